@@ -1,0 +1,46 @@
+/* What fs/ and net/ see of the task that is making a syscall. */
+#pragma once
+
+#include "base/cred.h"
+#include "base/pid.h"
+#include "base/wait.h"
+
+struct inode;
+
+struct caller {
+	const struct caller_ops *ops;
+	struct cred *cred;
+	struct pid *tid, *pid; /* of the thread and of its process */
+	struct sleeper sleeper;
+	bool interrupted; /* a signal or a stop awaits it */
+	bool killed;	  /* it will never return to the guest; implies `interrupted` */
+};
+
+struct caller_ops {
+	/* Each drops the kernel lock, and returns how many bytes it moved before a fault. */
+	size_t (*read)(struct caller *c, void *to, gaddr_t from, size_t size);
+	size_t (*write)(struct caller *c, gaddr_t to, const void *from, size_t size);
+	/* Sends the thread a signal that its own call provoked: SIGPIPE, SIGXFSZ. */
+	void (*raise)(struct caller *c, int signo);
+	/* The soft limit of an RLIMIT_ resource. */
+	uint64_t (*rlimit)(struct caller *c, int resource);
+	/* Records that the guest asked for something that Linux has and this kernel lacks. */
+	void (*unsupported)(struct caller *c, const char *what, uint64_t value);
+	/* The inode's bytes have moved to another host file: maps that one wherever the inode is mapped
+	 * shared. May sleep. */
+	void (*remap_inode)(struct caller *c, struct inode *inode);
+};
+
+/* Each drops the kernel lock, and returns 0 or -EFAULT. */
+int caller_copy_in(struct caller *c, void *to, gaddr_t from, size_t size);
+int caller_copy_out(struct caller *c, gaddr_t to, const void *from, size_t size);
+
+/* Copies a string and its NUL. Drops the kernel lock. Returns its length, -EFAULT, or -ENAMETOOLONG if
+ * the first `size` bytes hold no NUL. */
+ssize_t caller_copy_string(struct caller *c, char *to, gaddr_t from, size_t size);
+
+/* The number by which the caller knows a process: 0 if it cannot see it. */
+static inline pid_t caller_pid_nr(const struct caller *c, const struct pid *pid)
+{
+	return pid_nr(pid, pid_home(c->tid));
+}

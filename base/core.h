@@ -1,0 +1,43 @@
+/* The kernel lock, and the little state that belongs to the sentry process and not to a kernel object.
+ *
+ * The lock is held by default. It is dropped around sleeps, slow host calls and guest-memory copies:
+ * across a drop, hold a reference to what you still need, and check the state again afterwards. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/list.h"
+#include "base/quota.h"
+#include "base/tree.h"
+
+/* The one global variable. */
+extern struct core {
+	_Atomic uint32_t lock;
+	struct quota heap; /* bytes from kalloc */
+	uint64_t last_id;
+	struct tree timers;
+	struct list watches;
+	pid_t pid;	       /* the sentry's on the host, and the thread id of its event loop */
+	uint64_t loop_wake_ns; /* when the sleeping loop wakes unasked; 0 while it is awake or told to be */
+} core;
+
+void kernel_lock(void);
+void kernel_unlock(void);
+
+/* Evaluates `expression` without the kernel lock. */
+#define UNLOCKED(expression)                             \
+	({                                               \
+		kernel_unlock();                         \
+		__auto_type unlocked_value = expression; \
+		kernel_lock();                           \
+		unlocked_value;                          \
+	})
+
+/* Wakes the thread that sleeps on a futex word, as soon as this one drops the lock that it will need. */
+void kernel_wake_on_unlock(_Atomic uint32_t *word);
+
+/* A number that is never 0 and never given twice: for inodes, cookies and cache keys. */
+static inline uint64_t unique_id(void)
+{
+	return ++core.last_id;
+}

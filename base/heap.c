@@ -1,0 +1,64 @@
+/* malloc behind a quota. */
+#include "base/heap.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "base/core.h"
+
+static bool has_room(size_t size)
+{
+	return core.heap.used <= core.heap.limit && size <= core.heap.limit - core.heap.used;
+}
+
+static void *charged(void *block)
+{
+	core.heap.used += malloc_usable_size(block);
+	return block;
+}
+
+void *kalloc(size_t size)
+{
+	return has_room(size) ? charged(calloc(1, size ?: 1)) : NULL;
+}
+
+void *kalloc_array(size_t count, size_t size)
+{
+	size_t bytes;
+	return __builtin_mul_overflow(count, size, &bytes) ? NULL : kalloc(bytes);
+}
+
+void *kalloc_raw(size_t size)
+{
+	return krealloc(NULL, size);
+}
+
+void *krealloc(void *old, size_t size)
+{
+	size_t old_size = malloc_usable_size(old);
+	if (size > old_size && !has_room(size - old_size))
+		return NULL;
+	void *block = realloc(old, size ?: 1);
+	if (block)
+		quota_refund(&core.heap, old_size);
+	return charged(block);
+}
+
+void *kmemdup(const void *from, size_t size)
+{
+	void *copy = kalloc_raw(size);
+	return copy && size ? memcpy(copy, from, size) : copy;
+}
+
+char *kstrndup(const char *from, size_t max)
+{
+	size_t length = max == SIZE_MAX ? strlen(from) : strnlen(from, max);
+	char *copy = kalloc(length + 1);
+	return copy ? memcpy(copy, from, length) : NULL;
+}
+
+void kfree(void *block)
+{
+	quota_refund(&core.heap, malloc_usable_size(block));
+	free(block);
+}

@@ -1,0 +1,26 @@
+/* The kernel's heap. Every byte is charged to core.heap, so no kind of object can bloat the sentry.
+ * The caller holds the kernel lock. NULL means ENOMEM. */
+#pragma once
+
+#include "base/types.h"
+
+void *kalloc(size_t size); /* zeroed */
+void *kalloc_array(size_t count, size_t size);
+void *kalloc_raw(size_t size);		/* not zeroed: for a buffer that is about to be filled */
+void *krealloc(void *old, size_t size); /* the new part is not zeroed; failure keeps `old` */
+void *kmemdup(const void *from, size_t size);
+char *kstrndup(const char *from, size_t max);
+void kfree(void *block);
+
+static inline char *kstrdup(const char *from)
+{
+	return kstrndup(from, SIZE_MAX);
+}
+
+static inline void kfree_cleanup(void *variable)
+{
+	kfree(*(void **)variable);
+}
+
+/* `AUTO_FREE char *name = kstrdup(...)` frees it when it leaves scope. */
+#define AUTO_FREE __attribute__((cleanup(kfree_cleanup)))

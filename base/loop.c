@@ -1,0 +1,127 @@
+/* Timers and watches over ppoll. SIGCHLD, which only this poll unblocks, is also how it is woken. */
+#include "base/loop.h"
+
+#include "base/heap.h"
+
+enum { POLLED_INLINE = 64 };
+
+void loop_wake(void)
+{
+	if (core.loop_wake_ns)
+		host_tgkill(core.pid, core.pid, SIGCHLD);
+	core.loop_wake_ns = 0;
+}
+
+void timer_start(struct timer *timer, uint64_t deadline)
+{
+	timer_stop(timer);
+	tree_insert(&core.timers, &timer->node, deadline);
+	if (deadline < core.loop_wake_ns)
+		loop_wake();
+}
+
+void timer_stop(struct timer *timer)
+{
+	if (timer_running(timer))
+		tree_remove(&core.timers, &timer->node);
+}
+
+void timers_fire(uint64_t now)
+{
+	struct timer *timer;
+	while ((timer = tree_first(&core.timers, struct timer, node)) && timer_deadline(timer) <= now) {
+		timer_stop(timer);
+		timer->fire(timer);
+	}
+}
+
+void watch_arm(struct watch *watch, uint32_t events)
+{
+	if (list_linked(&watch->link) && !(events & ~watch->events))
+		return;
+	if (!list_linked(&watch->link))
+		list_append(&core.watches, &watch->link);
+	watch->events |= events;
+	loop_wake();
+}
+
+static void watch_disarm(struct watch *watch)
+{
+	list_remove(&watch->link);
+	watch->events = 0;
+	watch->slot = 0;
+}
+
+void watch_cancel(struct watch *watch)
+{
+	if (watch->slot)
+		loop_wake(); /* the poll holds the host's file open */
+	watch_disarm(watch);
+}
+
+static void on_wake(int signo)
+{
+}
+
+void loop_init(void)
+{
+	core.pid = getpid();
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	sigprocmask(SIG_SETMASK, &child, NULL);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = on_wake, .sa_flags = SA_NOCLDSTOP }, NULL);
+}
+
+static size_t count_watches(void)
+{
+	size_t count = 0;
+	list_for_each(watch, &core.watches, struct watch, link)
+		count++;
+	return count;
+}
+
+static void report_ready(const struct pollfd *polled)
+{
+	/* A callback may cancel any watch, so those yet to be told wait on a list of their own. */
+	struct list ready = { 0 };
+	list_for_each_safe(watch, &core.watches, struct watch, link) {
+		if (watch->slot && polled[watch->slot - 1].revents) {
+			list_remove(&watch->link);
+			list_append(&ready, &watch->link);
+		} else {
+			watch->slot = 0;
+		}
+	}
+	for (struct watch *watch; (watch = list_first(&ready, struct watch, link));) {
+		uint32_t events = polled[watch->slot - 1].revents;
+		watch_disarm(watch);
+		watch->ready(watch, events);
+	}
+}
+
+void loop_turn(void)
+{
+	struct pollfd few[POLLED_INLINE];
+	size_t count = count_watches(), used = 0;
+	AUTO_FREE struct pollfd *many = count > POLLED_INLINE ? kalloc_array(count, sizeof *many) : NULL;
+	struct pollfd *polled = many ?: few;
+	if (!many) /* out of memory, the oldest watches are still served */
+		count = MIN(count, POLLED_INLINE);
+	list_for_each(watch, &core.watches, struct watch, link) {
+		if (used == count)
+			break;
+		polled[used++] = (struct pollfd){ .fd = watch->fd, .events = (short)watch->events };
+		watch->slot = used;
+	}
+
+	struct timer *first = tree_first(&core.timers, struct timer, node);
+	uint64_t deadline = first ? timer_deadline(first) : FOREVER;
+	struct timespec timeout = timespec_from_ns(ns_until(deadline, monotonic_now()));
+	core.loop_wake_ns = deadline;
+	UNLOCKED(host_ppoll(polled, used, first ? &timeout : NULL, &(uint64_t){ 0 }));
+	core.loop_wake_ns = 0;
+
+	report_ready(polled);
+	timers_fire(monotonic_now());
+}

@@ -1,0 +1,11 @@
+kernel_sources += files(
+  'buffer.c',
+  'caller.c',
+  'core.c',
+  'cred.c',
+  'heap.c',
+  'loop.c',
+  'pid.c',
+  'tree.c',
+  'wait.c',
+)

@@ -1,0 +1,16 @@
+/* The x86-64 processor, as the whole kernel sees it. */
+#pragma once
+
+#include "base/types.h"
+
+/* A thread's registers, in the layout of Linux's user_regs_struct. */
+struct regs {
+	uint64_t r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;
+	uint64_t orig_rax; /* the number of the syscall in progress, or -1 */
+	uint64_t rip, cs, eflags, rsp, ss, fs_base, gs_base, ds, es, fs, gs;
+};
+
+static inline void cpu_relax(void)
+{
+	__builtin_ia32_pause();
+}

@@ -1,0 +1,81 @@
+/* Open files: Linux's open file descriptions.
+ *
+ * Data crosses this interface in kernel buffers. The syscall layer does the copies to and from the
+ * guest, so an operation keeps the kernel lock unless it sleeps or calls the host. */
+#pragma once
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/caller.h"
+
+struct file;
+
+/* A place in the tree. Whoever stores one holds a reference to both halves. */
+struct path {
+	struct mount *mount;
+	struct dentry *dentry;
+};
+
+/* One read or write. */
+struct io {
+	void *buf;
+	size_t size;
+	off_t pos;     /* where, in a seekable file. An appending write sets it to where the bytes went. */
+	bool nonblock; /* O_NONBLOCK, RWF_NOWAIT, or a read that has already got something */
+	bool append;
+};
+
+/* The host file that holds the bytes of a mapping. `fd` is good until the kernel lock is next dropped. */
+struct map_source {
+	int fd;
+	uint64_t id; /* a unique_id() for that open host file, which lets a stub keep it between mappings */
+};
+
+/* Lists only what a kind of file does; the file_ wrappers supply Linux's defaults. Any operation but
+ * `poll` may sleep. An interrupted one returns its progress or, with none, -ERESTARTSYS. */
+struct file_ops {
+	ssize_t (*read)(struct caller *c, struct file *f, struct io *io);
+	ssize_t (*write)(struct caller *c, struct file *f, struct io *io);
+	/* The POLL bits that hold now. Keeps the kernel lock. A change wakes f->waiters. */
+	uint32_t (*poll)(struct caller *c, struct file *f);
+	long (*ioctl)(struct caller *c, struct file *f, uint32_t request, gaddr_t arg);
+	off_t (*seek)(struct caller *c, struct file *f, off_t offset, int whence);
+	/* `may_write`: the mapping is shared, and could ever be made writable. */
+	int (*map)(struct caller *c, struct file *f, bool may_write, struct map_source *out);
+	int (*sync)(struct caller *c, struct file *f, bool data_only);
+	/* The last reference is gone. */
+	void (*release)(struct file *f);
+	const char *anon_name; /* "[eventfd]", for a file with no path */
+	bool seekable;	       /* reads and writes happen at f->pos, and pread works */
+};
+
+struct file {
+	int refs;
+	const struct file_ops *ops;
+	void *data;	     /* the type's own */
+	struct path path;    /* zeroed for an anonymous file */
+	struct inode *inode; /* never NULL */
+	struct cred *opener;
+	uint32_t flags; /* O_ flags, as F_GETFL shows them */
+	bool readable, writable;
+	off_t pos;
+	struct mutex pos_lock;
+	struct wait_queue *waiters; /* NULL if it is always ready. Lives as long as the file. */
+};
+
+/* Takes its own references to the inode, and to the path if there is one. NULL means ENOMEM. */
+struct file *file_new(struct caller *c, const struct file_ops *ops, struct inode *inode,
+		      const struct path *path, uint32_t flags);
+/* The same, for a file with no name and an inode of its own with this type and mode. */
+struct file *file_new_anon(struct caller *c, const struct file_ops *ops, mode_t mode, uint32_t flags);
+struct file *file_get(struct file *f);
+void file_put(struct file *f); /* the last may drop the kernel lock */
+DEFINE_AUTO(file);
+
+/* Each checks the access mode. `pos` is -1 for the file's own offset, which then advances. */
+ssize_t file_read(struct caller *c, struct file *f, void *buf, size_t size, off_t pos);
+ssize_t file_write(struct caller *c, struct file *f, const void *buf, size_t size, off_t pos);
+uint32_t file_poll(struct caller *c, struct file *f);
+int file_map(struct caller *c, struct file *f, bool may_write, struct map_source *out);
+int file_sync(struct caller *c, struct file *f, bool data_only);

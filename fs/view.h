@@ -1,0 +1,47 @@
+/* How the launcher describes a container's tree of files to the kernel. */
+#pragma once
+
+#include "base/types.h"
+
+enum view_kind {
+	VIEW_SYSTEM, /* from the host, read-only, and cached as if the host never changed it */
+	VIEW_RO,     /* from the host, read-only */
+	VIEW_RW,     /* from the host, and writes reach it */
+	VIEW_COW,    /* from the host, and writes stay in memory */
+	VIEW_TMP,    /* an empty file system in memory */
+	VIEW_MOUNT, /* a file system by the name that mount(2) knows: "proc", "sysfs", "devtmpfs", "devpts" */
+	VIEW_DIR,   /* an empty directory */
+	VIEW_FILE,  /* a file with the given text */
+	VIEW_SYMLINK,
+	VIEW_HIDE, /* a host file or directory that no grant shows, under any name */
+};
+
+/* Entries apply in order. The first is the root, and a path's entry comes after those above it. Missing
+ * mount points are made, but never on the host. */
+struct view_entry {
+	enum view_kind kind;
+	const char *path; /* absolute, in the guest */
+
+	/* What comes from the host is the entry `host_name` ("." for itself) of the directory `host_dir`,
+	 * an O_PATH descriptor that the kernel keeps. */
+	int host_dir;
+	const char *host_name;
+	bool hide_dotenv; /* .env and .env.* files do not show, at any depth */
+
+	const char *text; /* of a file; the target of a symlink; the name of a file system */
+	mode_t mode;
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Host ids as the jailed sentry sees them, and whose they are in the guest. Other owners show as root. */
+struct view_owner {
+	uid_t host_uid, guest_uid;
+	gid_t host_gid, guest_gid;
+};
+
+struct view {
+	const struct view_entry *entries;
+	size_t count;
+	struct view_owner owner;
+};

@@ -1,0 +1,36 @@
+project('sentry', 'c',
+  version: '0.1.0',
+  meson_version: '>= 0.61',
+  default_options: [
+    'c_std=gnu17', 'optimization=2', 'debug=true', 'warning_level=2', 'b_pie=true', 'default_library=static',
+  ])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DSENTRY_VERSION="@0@"'.format(meson.project_version()), language: 'c')
+add_project_arguments(cc.get_supported_arguments(
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  # Guest-chosen integers may wrap, and guest bytes are viewed through more than one type.
+  '-fwrapv', '-fno-strict-aliasing',
+  '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection', '-ftrivial-auto-var-init=zero',
+), language: 'c')
+if get_option('optimization') != '0'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+
+root_include = include_directories('.')
+threads = dependency('threads')
+cc.has_header('uthash.h', required: true)
+
+# A folder includes only from those before it in this list.
+kernel_sources = []
+foreach folder : ['hostfilter', 'base', 'platform', 'fs', 'net', 'sentry', 'syscalls']
+  subdir(folder)
+endforeach
+kernel = static_library('kernel', kernel_sources, include_directories: root_include, dependencies: threads)
+subdir('cmd')
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,98 @@
+/* The kernel as its launcher drives it: make one, lock down, add a container, start a process, run.
+ * The thread that calls kernel_new holds the kernel lock from then on, and is the event loop. */
+#pragma once
+
+#include "base/caller.h"
+#include "fs/view.h"
+
+struct task;
+
+struct sysargs {
+	uint64_t raw[6];
+};
+
+struct kernel_config {
+	const char *platform; /* "seccomp" */
+	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);
+	int trace_fd; /* a host descriptor, or -1 */
+	int cpu_count;
+	uint64_t memory_bytes; /* what the guest is told that it has */
+	uint64_t heap_bytes;   /* the limit on kernel objects */
+	uint64_t disk_bytes;   /* the limit on file data in memory */
+	size_t host_fd_limit;  /* the sentry's RLIMIT_NOFILE */
+};
+
+struct kernel {
+	struct kernel_config config;
+	struct core *core;
+	struct platform *platform;
+	struct vfs *vfs;
+	struct user_ns *user_ns;
+	struct list containers;
+	struct list tasks; /* every one that is not yet reaped */
+	struct list mms;
+	struct futex_table *futexes;
+	struct workers *workers;
+	uint64_t boot_ns; /* on the monotonic clock */
+	uint64_t tasks_started;
+};
+
+/* What a task sees. Each is a counted reference. */
+struct namespaces {
+	struct pid_ns *pid; /* for its children; its own is its tid's */
+	struct mount_ns *mount;
+	struct net_ns *net;
+	struct ipc_ns *ipc;
+	struct uts_ns *uts;
+};
+
+struct container_spec {
+	struct view view;
+	const char *hostname;
+	uint64_t task_limit;
+};
+
+struct container {
+	struct kernel *kernel;
+	struct list link;
+	struct quota tasks;
+	struct task *init; /* process 1, which only reaps orphans. It runs no guest code. */
+	struct stock *stock;
+};
+
+struct process_spec {
+	const char *const *argv; /* argv[0] is looked up in the PATH of envp if it has no slash */
+	const char *const *envp;
+	const char *cwd;
+	uid_t uid;
+	gid_t gid;
+	mode_t umask;
+	uint64_t ignored_signals; /* bit n-1 for signal n */
+	int stdio[3];		  /* host descriptors, which the kernel keeps; -1 for a closed one */
+
+	/* One of the two is called, on any thread, under the kernel lock. */
+	void (*failed)(void *context, bool in_cwd, int err); /* could not enter cwd, or could not exec */
+	void (*exited)(void *context, int wait_status);
+	void *context;
+};
+
+/* Starts the platform, which needs host calls that lockdown takes away. On failure, returns a negative
+ * errno, and *why says what could not be done. */
+int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why);
+
+/* On failure, *culprit is the entry at fault, or NULL. */
+int container_new(struct kernel *k, const struct container_spec *spec, struct container **out,
+		  const struct view_entry **culprit);
+
+/* Starts a child of the container's init, in a session of its own. The spec must outlive it. *out is a
+ * reference to its pid. */
+int container_start(struct container *c, const struct process_spec *spec, struct pid **out);
+
+/* A signal from outside, for a process or for the group that it leads. */
+void kernel_signal(struct pid *pid, int signo, bool whole_group);
+
+/* One turn of the event loop. Callbacks from other threads end it with loop_wake(). */
+void kernel_turn(struct kernel *k);
+
+/* Kills and reaps every host process that ran guest code. Exit next, without dropping the kernel lock. */
+void kernel_halt(struct kernel *k);

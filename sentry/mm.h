@@ -1,0 +1,82 @@
+/* Guest address spaces: the list of mappings. The host does the paging. */
+#pragma once
+
+#include <sys/mman.h>
+
+#include "fs/file.h"
+
+struct task;
+
+enum vma_flag {
+	VMA_SHARED = 1 << 0,
+	VMA_MAY_WRITE = 1 << 1, /* mprotect may make it writable */
+	VMA_NO_EXEC = 1 << 2,	/* but not executable */
+	VMA_STACK = 1 << 3,
+	VMA_LOCKED = 1 << 4,
+	VMA_DONT_FORK = 1 << 5,
+	VMA_WIPE_ON_FORK = 1 << 6,
+	VMA_SEALED = 1 << 7,
+};
+
+struct vma {
+	struct tree_node node; /* keyed by its start */
+	uint64_t end;
+	int prot;
+	uint32_t flags;
+	struct file *file; /* NULL for private anonymous memory */
+	uint64_t offset;
+};
+
+static inline uint64_t vma_start(const struct vma *v)
+{
+	return v->node.key;
+}
+
+enum { AUXV_WORDS = 48 };
+
+/* What exec sets and fork copies. */
+struct mm_layout {
+	uint64_t code_start, code_end, data_start, data_end, brk_start, brk, mmap_base, stack_start;
+	uint64_t arg_start, arg_end, env_start, env_end;
+	uint64_t auxv[AUXV_WORDS];
+};
+
+struct mm {
+	int refs;
+	struct kernel *kernel;
+	struct list kernel_link;
+	struct space *space;
+	struct mutex lock; /* held while the mappings change. To read them, the kernel lock is enough. */
+	struct tree vmas;
+	size_t vma_count;
+	uint64_t mapped_bytes;
+	struct mm_layout layout;
+	struct file *exe;
+	bool dumpable;
+};
+
+struct mm *mm_get(struct mm *mm);
+void mm_put(struct mm *mm); /* the last may drop the kernel lock */
+DEFINE_AUTO(mm);
+
+/* The mapping that holds `addr`, or NULL. It is borrowed until the kernel lock is dropped. */
+struct vma *mm_find(const struct mm *mm, uint64_t addr);
+
+/* How many of the `size` bytes from `addr` on are mapped with `prot`: PROT_READ or PROT_WRITE. */
+size_t mm_span(const struct mm *mm, gaddr_t addr, size_t size, int prot);
+
+/* Each drops the kernel lock, and returns how many bytes it moved before a fault. */
+size_t mm_read(struct mm *mm, void *to, gaddr_t from, size_t size);
+size_t mm_write(struct mm *mm, gaddr_t to, const void *from, size_t size);
+
+/* mmap's arguments. */
+struct map_request {
+	uint64_t addr, size;
+	int prot, flags;
+	struct file *file;
+	uint64_t offset;
+};
+
+/* As the syscalls, in t's address space. Each may sleep. */
+long mm_map(struct task *t, const struct map_request *request);
+int mm_unmap(struct task *t, uint64_t addr, uint64_t size);

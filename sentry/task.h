@@ -1,0 +1,157 @@
+/* Tasks (guest threads) and processes. Each task runs on a thread of the sentry's own. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "base/x86_64.h"
+#include "fs/fd_table.h"
+#include "sentry/kernel.h"
+#include "sentry/signal.h"
+
+enum { COMM_SIZE = 16 };
+
+struct cpu_time {
+	uint64_t user_ns, system_ns;
+};
+
+struct process {
+	int refs;
+	struct pid *pid;
+	struct task *leader; /* stays, as a zombie if need be, until the process is reaped */
+	struct list tasks;   /* those that have not exited */
+	size_t task_count;
+
+	struct process *parent;
+	struct list children, sibling;
+	struct wait_queue child_events;
+	bool subreaper, has_execed;
+
+	struct pid *group, *session;
+	struct list group_link, session_link;
+	struct tty *tty; /* its controlling terminal */
+
+	struct sighand *sighand;
+	struct signal_queue signals;
+	int exit_signal;
+	bool exiting;	 /* every task has been told to exit */
+	bool zombie;	 /* and has */
+	int exit_status; /* as wait reports it */
+
+	int stop_signal;       /* not 0 from the start of a job-control stop to SIGCONT */
+	size_t stopped_count;  /* tasks that have obeyed it */
+	int unreported_status; /* a stop or a continuation that wait has yet to report */
+
+	struct rlimit rlimits[RLIM_NLIMITS];
+	struct process_timers *timers;
+	struct cpu_time exited_time, children_time; /* of its exited tasks; of its reaped descendants */
+	int oom_score_adj;
+	const struct process_spec *spec; /* if the launcher started it */
+};
+
+struct task {
+	struct caller caller;
+	int refs;
+	struct kernel *kernel;
+	struct container *container;
+	struct process *process;
+	struct list kernel_link, process_link;
+	char comm[COMM_SIZE];
+	uint64_t start_ns; /* on the monotonic clock */
+
+	/* Each is NULL once the task has exited. */
+	struct mm *mm;
+	struct context *context;
+	struct fd_table *files;
+	struct fs_context *fs;
+	struct namespaces ns;
+
+	struct regs regs;
+	bool stopped, exited;
+	int exit_status;
+
+	sigmask_t blocked, saved_blocked;
+	bool restore_blocked;
+	struct signal_queue signals;
+	struct abi_stack altstack;
+	int parent_death_signal;
+
+	gaddr_t clear_tid, robust_list;
+	struct task *vfork_parent; /* asleep until this task execs or exits */
+	bool no_new_privs;
+	uint32_t personality;
+
+	struct {
+		uint64_t number, deadline;
+		bool armed, resumed;
+	} restart; /* what ERESTART_RESTARTBLOCK leaves for restart_syscall */
+};
+
+struct task *task_get(struct task *t);
+void task_put(struct task *t);
+DEFINE_AUTO(task);
+
+static inline struct task *task_of(struct caller *c)
+{
+	return container_of(c, struct task, caller);
+}
+
+/* Each gives a borrowed pointer to what `viewer` knows by that number, zombies included, or NULL. */
+struct task *task_find(const struct task *viewer, pid_t tid);
+struct process *process_find(const struct task *viewer, pid_t pid);
+
+/* The letter that ps shows: R, S, T, t or Z. */
+char task_state(const struct task *t);
+
+/* Linux's ptrace_may_access: whether `t` may look inside `target`. */
+bool task_may_inspect(const struct task *t, const struct task *target);
+
+/* Each may drop the kernel lock. */
+struct cpu_time task_cpu_time(struct task *t);
+struct cpu_time process_cpu_time(struct process *p);
+
+/* Whether no member has a parent in another group of the same session. */
+bool group_orphaned(const struct pid *group);
+
+/* The deadline for a relative timeout, in a call that returns -ERESTART_RESTARTBLOCK when it is
+ * interrupted: the restarted call gets the same one again. */
+uint64_t task_deadline(struct task *t, uint64_t timeout_ns);
+
+/* Each drops the kernel lock: see caller.h. */
+
+static inline int copy_in(struct task *t, void *to, gaddr_t from, size_t size)
+{
+	return caller_copy_in(&t->caller, to, from, size);
+}
+
+static inline int copy_out(struct task *t, gaddr_t to, const void *from, size_t size)
+{
+	return caller_copy_out(&t->caller, to, from, size);
+}
+
+static inline ssize_t copy_string_in(struct task *t, char *to, gaddr_t from, size_t size)
+{
+	return caller_copy_string(&t->caller, to, from, size);
+}
+
+static inline struct file *fd_get(struct task *t, int fd)
+{
+	return fd_table_lookup(t->files, fd);
+}
+
+static inline int fd_install(struct task *t, struct file *f, bool cloexec)
+{
+	return fd_table_install(&t->caller, t->files, f, cloexec);
+}
+
+static inline void report_unsupported(struct task *t, const char *what, uint64_t value)
+{
+	t->caller.ops->unsupported(&t->caller, what, value);
+}
+
+/* Whether `flags` has a bit outside `known`; if so, that is reported too. */
+static inline bool report_unknown_flags(struct task *t, uint64_t flags, uint64_t known)
+{
+	if (flags & ~known)
+		report_unsupported(t, "flags", flags & ~known);
+	return flags & ~known;
+}

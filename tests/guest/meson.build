@@ -1,0 +1,8 @@
+harness = static_library('harness', 'harness.c', include_directories: root_include)
+
+# Tests make bad calls on purpose, which libc's fortified wrappers would refuse.
+foreach family : [
+]
+  executable(family, family + '.c', include_directories: root_include, link_with: harness,
+    dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])
+endforeach

@@ -1,0 +1,2 @@
+subdir('guest')
+subdir('unit')
