@@ -2,6 +2,8 @@
  * The thread that calls kernel_new holds the kernel lock from then on, and is the event loop. */
 #pragma once
 
+#include <signal.h>
+
 #include "base/caller.h"
 #include "fs/view.h"
 
@@ -11,10 +13,18 @@ struct sysargs {
 	uint64_t raw[6];
 };
 
+/* What happens to a task outside the dispatch point. Each runs on its thread and keeps the kernel lock. */
+struct observer {
+	void (*signal)(struct task *t, const siginfo_t *info); /* is being delivered */
+	void (*exit)(struct task *t, int wait_status);
+	void (*unsupported)(struct task *t, const char *what, uint64_t value);
+};
+
 struct kernel_config {
 	const char *platform; /* "seccomp" */
 	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);
-	int trace_fd; /* a host descriptor, or -1 */
+	const struct observer *observer; /* &tracer, or NULL */
+	int trace_fd;			 /* a host descriptor, or -1 */
 	int cpu_count;
 	uint64_t memory_bytes; /* what the guest is told that it has */
 	uint64_t heap_bytes;   /* the limit on kernel objects */
@@ -35,6 +45,7 @@ struct kernel {
 	struct workers *workers;
 	uint64_t boot_ns; /* on the monotonic clock */
 	uint64_t tasks_started;
+	uint64_t trace_open_line; /* the id of the tid whose call ends the trace so far, or 0 */
 };
 
 /* What a task sees. Each is a counted reference. */

@@ -6,6 +6,7 @@
 #include "base/x86_64.h"
 #include "fs/fd_table.h"
 #include "sentry/kernel.h"
+#include "sentry/sched.h"
 #include "sentry/signal.h"
 
 enum { COMM_SIZE = 16 };
@@ -79,6 +80,8 @@ struct task {
 	struct task *vfork_parent; /* asleep until this task execs or exits */
 	bool no_new_privs;
 	uint32_t personality;
+	struct sched sched;
+	struct sem_undo_list *sem_undo;
 
 	struct {
 		uint64_t number, deadline;

@@ -1,0 +1,23 @@
+/* What a task has asked of the scheduler, and the limits that a first process starts with.
+ * The host schedules guest threads, and the sentry has no call that would pass these wishes on. */
+#pragma once
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "base/types.h"
+
+struct sched {
+	int nice;
+	int policy, priority; /* the priority is 0 unless the policy is a real-time one */
+	bool reset_on_fork;
+	uint64_t runtime_ns, deadline_ns, period_ns; /* of SCHED_DEADLINE */
+	int ioprio;
+	uint64_t timer_slack_ns, default_timer_slack_ns;
+	cpu_set_t affinity;
+};
+
+struct sched sched_initial(int cpu_count);
+struct sched sched_for_child(const struct sched *parent);
+
+void rlimits_init(struct rlimit limits[RLIM_NLIMITS], uint64_t task_limit);
