@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <poll.h>
 
+#include "base/buffer.h"
 #include "base/caller.h"
 
 struct file;
@@ -44,6 +45,10 @@ struct file_ops {
 	/* `may_write`: the mapping is shared, and could ever be made writable. */
 	int (*map)(struct caller *c, struct file *f, bool may_write, struct map_source *out);
 	int (*sync)(struct caller *c, struct file *f, bool data_only);
+	/* The commands that belong to a type: pipe sizes and seals. The default is -EINVAL. */
+	long (*fcntl)(struct caller *c, struct file *f, int command, uint64_t arg);
+	/* Appends the type's own lines of /proc/PID/fdinfo/N. */
+	void (*describe)(struct caller *c, struct file *f, struct buffer *out);
 	/* The last reference is gone. */
 	void (*release)(struct file *f);
 	const char *anon_name; /* "[eventfd]", for a file with no path */
@@ -59,9 +64,12 @@ struct file {
 	struct cred *opener;
 	uint32_t flags; /* O_ flags, as F_GETFL shows them */
 	bool readable, writable;
+	bool datagram; /* a read or a write is one message, even an empty one: it is never split */
 	off_t pos;
 	struct mutex pos_lock;
-	struct wait_queue *waiters; /* NULL if it is always ready. Lives as long as the file. */
+	/* NULL if it is always ready. Lives as long as the file. Name the events when waking it:
+	 * edge-triggered epoll and SIGIO go by them, and POLLPRI on a socket sends SIGURG. */
+	struct wait_queue *waiters;
 };
 
 /* Takes its own references to the inode, and to the path if there is one. NULL means ENOMEM. */

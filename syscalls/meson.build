@@ -1,3 +1,4 @@
 kernel_sources += files(
+  'iovec.c',
   'table.c',
 )

@@ -1,0 +1,18 @@
+/* Controlling terminals: what ties fs/tty to sessions, process groups and signals. */
+#pragma once
+
+#include "sentry/task.h"
+
+extern const struct job_control terminal_jobs;
+
+/* A process that the launcher started, once it has its session, its root and its stdio: makes the
+ * host's terminal, if it has one, its controlling terminal. */
+void terminal_start(struct task *t);
+
+/* Each keeps the kernel lock. */
+void terminal_fork(struct process *child, const struct process *parent);
+void terminal_setsid(struct process *p); /* it has left its session */
+void terminal_exit(struct process *p);	 /* its last task is exiting, and it is still in its session */
+
+/* A signal from the host's terminal, for the foreground group of the session that `leader` leads. */
+void terminal_signal(struct pid *leader, int signo);
