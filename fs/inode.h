@@ -1,0 +1,185 @@
+/* Inodes, and the file systems that they belong to.
+ *
+ * An inode's address is its identity: it is the same under every hard link and across a copy-up.
+ * Nothing here drops the kernel lock unless it says so, which makes every change to the tree atomic. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include "base/buffer.h"
+#include "fs/file.h"
+
+struct listing;
+struct vfs;
+
+enum { MAY_EXEC = 1, MAY_WRITE = 2, MAY_READ = 4 };
+
+struct inode {
+	int refs;
+	const struct inode_ops *ops;
+	struct filesystem *fs;
+	void *data; /* the type's own */
+
+	uint64_t ino;
+	mode_t mode;
+	uid_t uid;
+	gid_t gid;
+	uint32_t nlink;
+	dev_t rdev;
+	off_t size;
+	uint64_t blocks;
+	struct timespec atime, mtime, ctime, btime;
+
+	int writers; /* files open for writing or, if negative, processes that run it */
+	int shared_maps, writable_maps;
+	uint32_t seals;
+	bool linkable;	     /* made by O_TMPFILE without O_EXCL */
+	struct list watches; /* inotify's */
+	struct list xattrs;
+
+	/* Each is borrowed: whoever sets one holds a reference to the inode until it clears it. */
+	struct pipe *pipe;
+	struct file_locks *locks;
+	struct socket *socket;
+};
+
+/* What a new inode is to be. */
+struct inode_spec {
+	mode_t mode;
+	uid_t uid;
+	gid_t gid;
+	dev_t rdev;
+	const char *target; /* of a symlink */
+};
+
+enum attr_mask {
+	ATTR_MODE = 1 << 0,
+	ATTR_UID = 1 << 1,
+	ATTR_GID = 1 << 2,
+	ATTR_SIZE = 1 << 3,
+	ATTR_TIMES = 1 << 4,
+};
+
+struct attr_change {
+	uint32_t mask;
+	mode_t mode;
+	uid_t uid;
+	gid_t gid;
+	off_t size;
+	struct timespec times[2]; /* as utimensat takes them */
+};
+
+/* Completes an open. `f` has its inode, path and flags; on success, set its ops, data and waiters.
+ * May sleep. */
+typedef int file_opener(struct caller *c, struct file *f);
+
+/* Lists only what a kind of inode does. The VFS has checked types, permissions and flags. */
+struct inode_ops {
+	/* Gives a new reference to the entry of a directory, or -ENOENT. The answer is cached until
+	 * `revalidate` says that it no longer holds. Without that, a hit holds for ever and a miss is not
+	 * cached; with it, `found` is NULL for a miss only if the file system has `caches_misses`. */
+	int (*lookup)(struct caller *c, struct inode *dir, const char *name, struct inode **out);
+	bool (*revalidate)(struct caller *c, struct inode *dir, const char *name, struct inode *found);
+	/* Calls listing_add for each entry but "." and "..". */
+	int (*list)(struct caller *c, struct dentry *dir, struct listing *out);
+
+	/* Appends a symlink's text. A magic link also has `follow`, which gives new references. */
+	int (*readlink)(struct caller *c, struct inode *inode, struct buffer *out);
+	int (*follow)(struct caller *c, struct inode *inode, struct path *out);
+
+	/* For what is neither a directory, a FIFO nor a device; and for any anonymous inode. */
+	file_opener *open;
+	/* Brings the attributes up to date, before a stat. */
+	void (*refresh)(struct caller *c, struct inode *inode);
+	/* In place of inode_check_mode. */
+	int (*permission)(struct caller *c, struct inode *inode, int may);
+	/* In place of inode_apply. May sleep if the size changes. */
+	int (*setattr)(struct caller *c, struct dentry *dentry, const struct attr_change *change);
+	/* May sleep. */
+	int (*allocate)(struct caller *c, struct file *f, int mode, off_t offset, off_t size);
+
+	/* The directory's operations on `entry`, a child of it. They keep link counts and times; the VFS
+	 * updates the dentries. An entry for O_TMPFILE is not linked. `remove` also serves rmdir. */
+	int (*create)(struct caller *c, struct dentry *entry, const struct inode_spec *spec,
+		      struct inode **out);
+	int (*link)(struct caller *c, struct dentry *existing, struct dentry *entry);
+	int (*remove)(struct caller *c, struct dentry *entry);
+	int (*rename)(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags);
+
+	/* The last reference is gone. Keeps the kernel lock, like all the others. */
+	void (*release)(struct inode *inode);
+};
+
+/* A kind of file system. */
+struct fs_type {
+	const char *name;
+	uint32_t magic;
+	/* For mount(2): gives a new reference. `options` is never NULL. */
+	int (*mount)(struct caller *c, const char *options, struct filesystem **out);
+	/* Amends what statfs reports. */
+	void (*statfs)(struct filesystem *fs, struct statfs *out);
+	int (*remount)(struct caller *c, struct filesystem *fs, const char *options);
+	/* Its last inode is gone. */
+	void (*release)(struct filesystem *fs);
+	bool user_mountable; /* in a user namespace other than the first */
+};
+
+struct filesystem {
+	int refs; /* the last takes down the tree; the struct stays as long as an inode does */
+	size_t inode_count;
+	const struct fs_type *type;
+	struct vfs *vfs;
+	void *data; /* the type's own */
+	dev_t dev;
+	struct dentry *root;
+	struct user_ns *owner;
+	bool read_only, caches_misses, has_xattrs;
+};
+
+/* Each _new gives NULL for ENOMEM. A file system is complete once it has a root. */
+struct filesystem *filesystem_new(struct caller *c, const struct fs_type *type);
+int filesystem_set_root(struct filesystem *fs, struct inode *root); /* takes a reference of its own */
+struct filesystem *filesystem_get(struct filesystem *fs);
+void filesystem_put(struct filesystem *fs);
+DEFINE_AUTO(filesystem);
+
+/* Owned by root, with a unique number, one link (two for a directory) and the present time. */
+struct inode *inode_new(struct filesystem *fs, const struct inode_ops *ops, mode_t mode);
+/* For a pipe, a socket or (with no type in `mode`) an eventfd and its kin. The caller owns it. */
+struct inode *inode_new_anon(struct caller *c, mode_t mode);
+struct inode *inode_get(struct inode *inode);
+void inode_put(struct inode *inode);
+DEFINE_AUTO(inode);
+
+/* Each returns 0 or a negative errno. The second looks only at the mode, owners and capabilities. */
+int inode_permission(struct caller *c, struct inode *inode, int may);
+int inode_check_mode(const struct cred *cred, const struct inode *inode, int may);
+bool inode_owned_by(const struct inode *inode, const struct cred *cred); /* or it has CAP_FOWNER */
+
+/* With ids as the caller sees them. */
+void inode_stat(struct caller *c, struct inode *inode, struct stat *out);
+
+struct timespec inode_now(void);
+void inode_mark_modified(struct inode *inode); /* sets mtime and ctime */
+void inode_apply(struct inode *inode, const struct attr_change *change);
+
+/* ETXTBSY: a file is either run or written. Each success is undone by one inode_allow_write. */
+int inode_deny_write(struct inode *inode);
+void inode_allow_write(struct inode *inode);
+
+/* For mm: a shared mapping has come (+1) or gone (-1). */
+static inline void inode_count_mapping(struct inode *inode, bool may_write, int delta)
+{
+	inode->shared_maps += delta;
+	inode->writable_maps += may_write ? delta : 0;
+}
+
+/* If so, a new shared mapping may be made only if it can never be written. */
+static inline bool inode_write_sealed(const struct inode *inode)
+{
+	return inode->seals & (F_SEAL_WRITE | F_SEAL_FUTURE_WRITE);
+}
+
+/* Adds an entry to a directory's listing. `mode` gives only its type. A failure is noticed later. */
+void listing_add(struct listing *listing, const char *name, uint64_t ino, mode_t mode);

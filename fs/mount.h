@@ -1,0 +1,86 @@
+/* Mounts, their namespaces, and each task's place among them. */
+#pragma once
+
+#include <sys/mount.h>
+
+#include "fs/inode.h"
+#include "fs/view.h"
+
+struct mount {
+	int refs;
+	int id;
+	struct filesystem *fs;
+	struct dentry *root;
+	uint32_t flags;	       /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOSYMFOLLOW, and atime's */
+	uint32_t locked_flags; /* those that a remount may not clear */
+	bool locked;	       /* it may not be parted from its parent */
+	bool expiring;
+	int writers;
+	char *source;
+
+	/* While it is attached, its namespace holds a reference. */
+	struct mount_ns *ns;
+	struct mount *parent; /* NULL for the namespace's root */
+	struct dentry *point;
+	struct list ns_link, point_link, sibling, children;
+};
+
+struct mount_ns {
+	int refs;
+	uint64_t id;
+	struct user_ns *owner;
+	struct mount *root;
+	struct list mounts;
+	size_t mount_count;
+};
+
+struct fs_context {
+	int refs;
+	struct path root, cwd;
+	mode_t umask;
+	struct list link;
+};
+
+/* Neither drops the kernel lock. Both accept a zeroed path, which path_put leaves behind. */
+struct path path_get(const struct path *path);
+void path_put(struct path *path);
+struct inode *path_inode(const struct path *path);
+
+/* `AUTO_PATH found = { 0 };` */
+#define AUTO_PATH __attribute__((cleanup(path_put))) struct path
+
+/* Builds a container's tree. `c` mounts the named file systems, so it must be in the container's other
+ * namespaces already. On failure, *culprit is the entry at fault, or NULL. */
+int mount_ns_from_view(struct caller *c, const struct view *view, struct mount_ns **out,
+		       const struct view_entry **culprit);
+/* Moves the root and the working directory of `fs`, which is not shared, into the copy. */
+struct mount_ns *mount_ns_copy(struct mount_ns *from, struct user_ns *owner, struct fs_context *fs);
+struct mount_ns *mount_ns_get(struct mount_ns *ns);
+void mount_ns_put(struct mount_ns *ns);
+DEFINE_AUTO(mount_ns);
+
+/* Borrowed. */
+struct path mount_ns_root(const struct mount_ns *ns);
+
+/* Mounts a file system in no namespace, for the kernel's own use. *out is its root. */
+int mount_internal(struct filesystem *fs, struct path *out);
+
+/* Append the text of /proc/PID/mounts, /proc/PID/mountinfo and /proc/filesystems. */
+void mount_ns_print_mounts(const struct mount_ns *ns, const struct path *root, struct buffer *out);
+void mount_ns_print_info(const struct mount_ns *ns, const struct path *root, struct buffer *out);
+void vfs_print_types(const struct vfs *vfs, struct buffer *out);
+
+/* `root` is also its working directory. */
+struct fs_context *fs_context_new(struct path root, mode_t umask);
+struct fs_context *fs_context_copy(const struct fs_context *from);
+struct fs_context *fs_context_get(struct fs_context *fs);
+void fs_context_put(struct fs_context *fs);
+DEFINE_AUTO(fs_context);
+
+/* For setns. */
+void fs_context_enter(struct fs_context *fs, const struct mount_ns *ns);
+
+static inline bool fs_context_shared(const struct fs_context *fs)
+{
+	return fs->refs > 1;
+}
