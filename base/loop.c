@@ -119,7 +119,7 @@ void loop_turn(void)
 	uint64_t deadline = first ? timer_deadline(first) : FOREVER;
 	struct timespec timeout = timespec_from_ns(ns_until(deadline, monotonic_now()));
 	core.loop_wake_ns = deadline;
-	UNLOCKED(host_ppoll(polled, used, first ? &timeout : NULL, &(uint64_t){ 0 }));
+	UNLOCKED(host_ppoll(polled, used, first ? &timeout : NULL, &core.loop_blocked));
 	core.loop_wake_ns = 0;
 
 	report_ready(polled);

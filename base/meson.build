@@ -4,6 +4,7 @@ kernel_sources += files(
   'core.c',
   'cred.c',
   'heap.c',
+  'launcher.c',
   'loop.c',
   'pid.c',
   'tree.c',

@@ -1,0 +1,150 @@
+/* The allowlists: each call with its reason, and the forms in which it may be made. The filters,
+ * --list-host-syscalls and docs/host-syscalls.md are all made from these tables. */
+#include "hostfilter/allowlist.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#endif
+#ifndef MADV_GUARD_INSTALL
+#define MADV_GUARD_INSTALL 102
+#endif
+
+/* clang-format off */
+#define CALL(name, features, reason, ...) { #name, SYS_##name, features, reason, { __VA_ARGS__ } }
+#define ALWAYS 0
+#define ANY { .text = "" }
+#define WHEN(...) { #__VA_ARGS__, ALWAYS, { __VA_ARGS__ } }
+#define WHEN_ALSO(features, ...) { #__VA_ARGS__, features, { __VA_ARGS__ } }
+
+/* The host ignores the upper half of every argument that is checked here. */
+#define BITS(argument, mask, value) { argument, (uint32_t)(mask), (uint32_t)(value) }
+#define IS(argument, value) BITS(argument, ~0U, value)
+#define LACKS(argument, bits) BITS(argument, bits, 0)
+#define WITHIN(argument, bits) LACKS(argument, ~(bits))
+#define HAS_WITHIN(argument, required, bits) BITS(argument, ~(bits), required)
+
+#define THREAD_FLAGS (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
+		      CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID)
+#define FUTEX_COMMAND ~(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME)
+#define MAP_PLAIN_FLAGS (MAP_SHARED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE | MAP_STACK | \
+			 MAP_POPULATE)
+#define O_READING_FLAGS (O_PATH | O_DIRECTORY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC)
+#define O_WRITING_FLAGS (O_ACCMODE | O_CREAT | O_EXCL | O_TRUNC | O_APPEND | O_TMPFILE)
+#define SET_ID_BITS (S_ISUID | S_ISGID)
+
+static const struct host_call sentry_calls[] = {
+	/* Threads. */
+	CALL(futex, ALWAYS, "sleeping and waking, with no requeueing or priority inheritance",
+	     WHEN(BITS(1, FUTEX_COMMAND, FUTEX_WAIT)),
+	     WHEN(BITS(1, FUTEX_COMMAND, FUTEX_WAKE)),
+	     WHEN(BITS(1, FUTEX_COMMAND, FUTEX_WAIT_BITSET))),
+	CALL(clone, ALWAYS, "a thread for each guest thread; never a process or a namespace",
+	     WHEN(IS(0, THREAD_FLAGS))),
+	CALL(set_robust_list, ALWAYS, "libc starts a thread", ANY),
+	CALL(rseq, ALWAYS, "libc starts a thread", ANY),
+	CALL(rt_sigprocmask, ALWAYS, "libc starts and ends a thread", ANY),
+	CALL(rt_sigreturn, ALWAYS, "a signal wakes the event loop", ANY),
+	CALL(restart_syscall, ALWAYS, "the host resumes a sleep after a stop", ANY),
+	CALL(exit, ALWAYS, "a thread ends", ANY),
+	CALL(exit_group, ALWAYS, "the sentry ends", ANY),
+
+	/* Its own memory, which is never executable. */
+	CALL(brk, ALWAYS, "the heap", ANY),
+	CALL(mmap, ALWAYS, "the heap, thread stacks, and pages shared with stubs",
+	     WHEN(WITHIN(2, PROT_READ | PROT_WRITE), WITHIN(3, MAP_PLAIN_FLAGS))),
+	CALL(mprotect, ALWAYS, "thread stacks", WHEN(WITHIN(2, PROT_READ | PROT_WRITE))),
+	CALL(mremap, ALWAYS, "large heap blocks grow", WHEN(WITHIN(3, MREMAP_MAYMOVE))),
+	CALL(munmap, ALWAYS, "the heap and thread stacks", ANY),
+	CALL(madvise, ALWAYS, "libc guards and frees thread stacks",
+	     WHEN(IS(2, MADV_DONTNEED)),
+	     WHEN(IS(2, MADV_GUARD_INSTALL))),
+
+	CALL(clock_gettime, ALWAYS, "CPU clocks, which the vDSO does not serve", ANY),
+	CALL(getrandom, ALWAYS, "the guest's randomness", WHEN(WITHIN(2, GRND_NONBLOCK))),
+
+	/* Stubs. */
+	CALL(ioctl, ALWAYS, "waiting for a guest thread's syscall, and resuming it",
+	     WHEN(IS(1, SECCOMP_IOCTL_NOTIF_RECV)),
+	     WHEN(IS(1, SECCOMP_IOCTL_NOTIF_SEND)),
+	     WHEN(IS(1, SECCOMP_IOCTL_NOTIF_SET_FLAGS))),
+	CALL(process_vm_readv, ALWAYS, "reading guest memory", WHEN(IS(5, 0))),
+	CALL(process_vm_writev, ALWAYS, "writing guest memory", WHEN(IS(5, 0))),
+	CALL(tgkill, ALWAYS, "interrupting or killing a stub, and waking the event loop", ANY),
+	CALL(wait4, ALWAYS, "reaping stubs", ANY),
+
+	/* Descriptors that it was given. */
+	CALL(sendmsg, ALWAYS, "messages to stubs and the launcher",
+	     WHEN(WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL))),
+	CALL(recvmsg, ALWAYS, "messages from stubs and the launcher",
+	     WHEN(WITHIN(2, MSG_DONTWAIT | MSG_CMSG_CLOEXEC))),
+	CALL(ppoll, ALWAYS, "the event loop", ANY),
+	CALL(preadv2, ALWAYS, "reading files and standard input", WHEN(WITHIN(5, RWF_NOWAIT))),
+	CALL(pwritev2, ALWAYS, "writing files and standard output",
+	     WHEN(WITHIN(5, RWF_NOWAIT | RWF_APPEND | RWF_DSYNC | RWF_SYNC))),
+	CALL(lseek, ALWAYS, "directory positions, holes, and the offset of inherited files", ANY),
+	CALL(close, ALWAYS, "closing descriptors", ANY),
+
+	/* Granted files. */
+	CALL(openat, ALWAYS, "opening one name in a granted directory, never through a symlink",
+	     WHEN(HAS_WITHIN(2, O_NOFOLLOW, O_READING_FLAGS)),
+	     WHEN_ALSO(FOR_WRITES, HAS_WITHIN(2, O_NOFOLLOW, O_READING_FLAGS | O_WRITING_FLAGS), LACKS(3, SET_ID_BITS))),
+	CALL(statx, ALWAYS, "attributes of granted files", WHEN(IS(2, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))),
+	CALL(getdents64, ALWAYS, "listing granted directories", ANY),
+	CALL(readlinkat, ALWAYS, "reading granted symlinks", ANY),
+	CALL(fstatfs, ALWAYS, "the kind and free space of a granted file system", ANY),
+
+	/* Files in memory. */
+	CALL(memfd_create, ALWAYS, "memory that stubs can map", WHEN(WITHIN(1, MFD_CLOEXEC))),
+	CALL(ftruncate, ALWAYS, "sizing such memory, and writable files", ANY),
+	CALL(fallocate, ALWAYS, "holes in such memory, and in writable files", ANY),
+	{ 0 },
+};
+
+static const struct host_call launcher_calls[] = {
+	CALL(ppoll, ALWAYS, "waiting for requests, signals and the timeout", ANY),
+	CALL(recvmsg, ALWAYS, "requests", ANY),
+	CALL(sendmsg, ALWAYS, "replies and events", WHEN(WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL))),
+	CALL(read, ALWAYS, "signals, and the start of a program that failed to run", ANY),
+	CALL(write, ALWAYS, "messages to the user", WHEN(IS(0, STDERR_FILENO))),
+	CALL(close, ALWAYS, "closing descriptors", ANY),
+	CALL(clock_gettime, ALWAYS, "the timeout, on hosts whose vDSO has no clock", ANY),
+	CALL(restart_syscall, ALWAYS, "the host resumes a sleep after a stop", ANY),
+
+	CALL(kill, ALWAYS, "ending the sandbox, and stopping itself for job control",
+	     WHEN(IS(1, SIGKILL)),
+	     WHEN(IS(1, SIGTSTP))),
+	CALL(rt_sigprocmask, ALWAYS, "stopping itself for job control", ANY),
+	CALL(wait4, ALWAYS, "reaping the sandbox", ANY),
+	CALL(exit_group, ALWAYS, "the launcher ends", ANY),
+
+	CALL(brk, ALWAYS, "the heap", ANY),
+	CALL(mmap, ALWAYS, "the heap",
+	     WHEN(WITHIN(2, PROT_READ | PROT_WRITE), IS(3, MAP_PRIVATE | MAP_ANONYMOUS))),
+	CALL(mremap, ALWAYS, "the heap", WHEN(WITHIN(3, MREMAP_MAYMOVE))),
+	CALL(munmap, ALWAYS, "the heap", ANY),
+
+	CALL(openat, ALWAYS, "saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
+	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
+	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
+	{ 0 },
+};
+/* clang-format on */
+
+const struct host_call *const host_allowlists[ROLE_COUNT] = {
+	[ROLE_SENTRY] = sentry_calls,
+	[ROLE_LAUNCHER] = launcher_calls,
+};

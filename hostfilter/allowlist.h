@@ -1,0 +1,48 @@
+/* The host syscalls that the sentry and the launcher may make. Any other kills the process. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What a configuration may need beyond the least. */
+enum host_feature {
+	FOR_WRITES = 1, /* a writable grant */
+	FOR_NETWORK = 2,
+	FOR_PTRACE = 4, /* the ptrace platform */
+	HOST_FEATURES_ALL = 7,
+};
+
+enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_COUNT };
+enum { HOST_FORMS_MAX = 16, HOST_CHECKS_MAX = 3 };
+
+/* (argument & mask) == value. A mask of 0 ends a list. */
+struct host_check {
+	unsigned argument;
+	uint64_t mask, value;
+};
+
+/* One way in which a call may be made: with these features on, and passing every check. */
+struct host_form {
+	const char *text; /* NULL ends a list */
+	unsigned features;
+	struct host_check checks[HOST_CHECKS_MAX];
+};
+
+struct host_call {
+	const char *name; /* NULL ends a list */
+	int number;
+	unsigned features;
+	const char *reason;
+	struct host_form forms[HOST_FORMS_MAX];
+};
+
+extern const struct host_call *const host_allowlists[ROLE_COUNT];
+
+static inline bool host_features_cover(unsigned enabled, unsigned needed)
+{
+	return !(needed & ~enabled);
+}
+
+/* Puts every thread of this process under its list, for good. Returns 0 or a negative errno. */
+int allowlist_enforce(enum host_role role, unsigned features);

@@ -1,0 +1,76 @@
+/* Run by the build: compiles the allowlists with libseccomp, once for each set of features, and prints
+ * the programs as C. A sandbox then starts without the library, and without its milliseconds. */
+#include <err.h>
+#include <errno.h>
+#include <linux/filter.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "hostfilter/allowlist.h"
+
+enum { OPTIMIZE_AS_TREE = 2 };
+
+static void check(int result, const char *what)
+{
+	if (result < 0)
+		errx(EXIT_FAILURE, "libseccomp refuses %s: %s", what, strerror(-result));
+}
+
+static void allow(scmp_filter_ctx filter, const struct host_call *call, const struct host_form *form)
+{
+	struct scmp_arg_cmp comparisons[HOST_CHECKS_MAX];
+	unsigned count = 0;
+	for (; count < HOST_CHECKS_MAX && form->checks[count].mask; count++) {
+		const struct host_check *c = &form->checks[count];
+		comparisons[count] = SCMP_CMP(c->argument, SCMP_CMP_MASKED_EQ, c->mask, c->value);
+	}
+	check(seccomp_rule_add_exact_array(filter, SCMP_ACT_ALLOW, call->number, count, comparisons),
+	      call->name);
+}
+
+static scmp_filter_ctx build(const struct host_call *calls, unsigned features)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+	check(filter ? 0 : -EINVAL, "a new filter");
+	check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "the default");
+	check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE), "to build a tree");
+	/* A filter cannot see clone3's flags. Told that it is missing, libc falls back to clone. */
+	check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");
+
+	for (const struct host_call *call = calls; call->name; call++)
+		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++)
+			if (host_features_cover(features, call->features | call->forms[i].features))
+				allow(filter, call, &call->forms[i]);
+	return filter;
+}
+
+static void print_program(scmp_filter_ctx filter)
+{
+	FILE *program = tmpfile();
+	if (!program)
+		err(EXIT_FAILURE, "tmpfile");
+	check(seccomp_export_bpf(filter, fileno(program)), "to export");
+	rewind(program);
+	unsigned length = 0;
+	puts("{ .filter = (struct sock_filter *)(const struct sock_filter[]){");
+	for (struct sock_filter step; fread(&step, sizeof step, 1, program); length++)
+		printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+	printf("}, .len = %u },\n", length);
+	fclose(program);
+}
+
+int main(void)
+{
+	check(seccomp_api_set(3), "KILL_PROCESS"); /* the build's host need not be able to run the result */
+	for (int role = 0; role < ROLE_COUNT; role++) {
+		for (unsigned features = 0; features <= HOST_FEATURES_ALL; features++) {
+			scmp_filter_ctx filter = build(host_allowlists[role], features);
+			printf("[%d][%u] = ", role, features);
+			print_program(filter);
+			seccomp_release(filter);
+		}
+	}
+	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,20 @@
+/* Installs one of the filters that the build compiled from the allowlists. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+
+#include "hostfilter/allowlist.h"
+#include "hostfilter/host.h"
+
+static const struct sock_fprog programs[ROLE_COUNT][HOST_FEATURES_ALL + 1] = {
+#include "hostfilter/programs.inc"
+};
+
+int allowlist_enforce(enum host_role role, unsigned features)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L))
+		return -errno;
+	long result = HOST(seccomp, (long)SECCOMP_SET_MODE_FILTER, (long)SECCOMP_FILTER_FLAG_TSYNC,
+			   &programs[role][features]);
+	return result > 0 ? -ESRCH : (int)result; /* a thread that could not follow */
+}

@@ -1,0 +1,119 @@
+/* Entering the jail: namespaces and ids, then files, then capabilities. */
+#include "hostfilter/jail.h"
+
+#include <linux/capability.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "hostfilter/host.h"
+#include "hostfilter/jail_steps.h"
+
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+
+pid_t jail_fork(struct jail *jail)
+{
+	jail->uid = geteuid();
+	jail->gid = getegid();
+	if (jail->tier != JAIL_NAMESPACES)
+		return host_result(fork());
+	return HOST(clone, (long)(NAMESPACES | SIGCHLD), NULL, NULL, NULL, NULL);
+}
+
+static bool write_setting(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	bool written = write(fd, text, strlen(text)) >= 0;
+	close(fd);
+	return written;
+}
+
+static bool map_to_itself(const char *map, unsigned id)
+{
+	char line[32];
+	snprintf(line, sizeof line, "%u %u 1", id, id);
+	return write_setting(map, line);
+}
+
+static int enter_namespaces(struct jail *jail)
+{
+	if (!write_setting("/proc/self/setgroups", "deny") ||
+	    !map_to_itself("/proc/self/uid_map", jail->uid) ||
+	    !map_to_itself("/proc/self/gid_map", jail->gid))
+		return jail_failed(jail, "map ids in a user namespace");
+	return jail_pivot(jail);
+}
+
+static int open_exactly(struct jail *jail, const struct jail_path *path, const char *name)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+	int fd = HOST(openat2, (long)AT_FDCWD, name, &how, sizeof how);
+	if (fd == -ENOSYS)
+		fd = host_result(open(name, O_PATH | O_CLOEXEC));
+	if (fd < 0) {
+		jail->failed_step = "open it";
+		jail->failed_path = path;
+	}
+	return fd;
+}
+
+int jail_open_source(struct jail *jail, const struct jail_path *path)
+{
+	return open_exactly(jail, path, path->source);
+}
+
+static int find_in_place(struct jail *jail, struct jail_path *path)
+{
+	if (path->directory) {
+		path->place = (struct jail_place){ jail_open_source(jail, path), "." };
+	} else {
+		const char *name = strrchr(path->source, '/') + 1;
+		char parent[PATH_MAX];
+		snprintf(parent, sizeof parent, "%.*s", (int)(name - path->source), path->source);
+		snprintf(path->place.name, sizeof path->place.name, "%s", name);
+		path->place.dir = open_exactly(jail, path, parent);
+	}
+	return path->place.dir < 0 ? path->place.dir : 0;
+}
+
+static int find_all_in_place(struct jail *jail)
+{
+	int err = 0;
+	for (size_t i = 0; i < jail->count && !err; i++)
+		if (jail->paths[i].access != JAIL_HIDE)
+			err = find_in_place(jail, &jail->paths[i]);
+	return err;
+}
+
+static int drop_capabilities(struct jail *jail)
+{
+	/* Only a privileged process may empty its bounding set. For others, no_new_privs makes it moot. */
+	for (long cap = 0; !prctl(PR_CAPBSET_DROP, cap, 0L, 0L, 0L); cap++)
+		continue;
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	return syscall(SYS_capset, &header, none) ? jail_failed(jail, "drop capabilities") : 0;
+}
+
+int jail_enter(struct jail *jail)
+{
+	/* When the host runs out of memory, let it take the sandbox first. This is only advice. */
+	write_setting("/proc/self/oom_score_adj", "1000");
+
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L))
+		return jail_failed(jail, "set no_new_privs");
+	int err = jail->tier == JAIL_NAMESPACES ? enter_namespaces(jail) : find_all_in_place(jail);
+	if (err)
+		return err;
+	if (chdir("/"))
+		return jail_failed(jail, "leave the working directory");
+	if (jail->tier != JAIL_NONE)
+		err = jail_landlock(jail);
+	if (jail->tier == JAIL_NAMESPACES && (err == -ENOSYS || err == -EOPNOTSUPP))
+		err = 0;
+	return err ?: drop_capabilities(jail);
+}

@@ -1,0 +1,49 @@
+/* The jail: what the sentry and its stubs can reach of the host, even if the sentry is taken over. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/types.h>
+
+enum jail_tier {
+	JAIL_NAMESPACES, /* six namespaces and a root that holds only the grants; Landlock too, if it exists
+			  */
+	JAIL_LANDLOCK,	 /* for hosts that refuse user namespaces */
+	JAIL_NONE,
+};
+
+/* The entry `name` ("." for itself) of the O_PATH descriptor `dir`. */
+struct jail_place {
+	int dir;
+	char name[NAME_MAX + 1];
+};
+
+struct jail_path {
+	const char *source; /* absolute, and free of symlinks */
+	enum { JAIL_READ, JAIL_WRITE, JAIL_HIDE } access;
+	bool directory;
+	const struct jail_path *inside; /* the writable grant in which this one must stay read-only */
+
+	/* Set by jail_enter. */
+	struct jail_place place; /* where it is found from now on; nowhere, if it is hidden */
+	dev_t cover_device;	 /* the blank that lies over a hidden path, if the tier has mounts */
+	ino_t cover_inode;
+};
+
+struct jail {
+	enum jail_tier tier;
+	struct jail_path *paths;
+	size_t count;
+	uid_t uid; /* set by jail_fork */
+	gid_t gid;
+
+	/* Set when jail_enter fails. */
+	const char *failed_step;
+	const struct jail_path *failed_path; /* NULL unless the fault lies with one */
+};
+
+/* Like fork, into the tier's namespaces. The caller has one thread. Returns a negative errno on failure. */
+pid_t jail_fork(struct jail *jail);
+
+/* Confines the child, while it has one thread, and drops every capability. Returns 0 or a negative errno. */
+int jail_enter(struct jail *jail);

@@ -1,0 +1,69 @@
+/* What the launcher and the sentry say to each other, over two seqpacket sockets.
+ *
+ * On the request socket the sentry speaks first, and the launcher replies at once to each message that
+ * asks for it. On the event socket only the launcher speaks: slow work is begun by a request and ends in
+ * an event. The launcher trusts nothing that it receives.
+ *
+ * A new service is a type and a body here, a file in cmd/, and a row in cmd/services.c. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum message_type {
+	/* From the sentry. */
+	MESSAGE_LOCKED_DOWN,
+	MESSAGE_FAILED, /* failure */
+	MESSAGE_ENDED,	/* ended */
+
+	/* From the launcher. */
+	MESSAGE_REPLY,
+	MESSAGE_SIGNAL, /* signal */
+	MESSAGE_HALT,
+
+	MESSAGE_TYPE_COUNT
+};
+
+enum failure_stage {
+	FAILED_JAIL,
+	FAILED_GRANT, /* `entry` is its place in the view */
+	FAILED_KERNEL,
+	FAILED_CWD,
+	FAILED_EXEC,
+	FAILED_ASSERTION,
+};
+
+enum { MESSAGE_BODY_MAX = 1024 };
+
+struct message {
+	uint32_t type;
+	bool wants_reply;
+	bool has_fd; /* then `fd` travels too: the sender keeps its own, and the receiver gets a new one */
+	int fd;
+	int64_t result; /* of a reply: a value or a negative errno */
+
+	/* The body. It has no pointers, and its strings are unterminated until the receiver has seen to it.
+	 */
+	union {
+		char bytes[MESSAGE_BODY_MAX];
+		struct message_failure {
+			uint32_t stage, entry;
+			int32_t error;
+			char what[256];
+		} failure;
+		struct message_ended {
+			int32_t wait_status;
+			uint32_t discarded_writes;
+		} ended;
+		struct message_signal {
+			int32_t number;
+			uint32_t whole_group;
+		} signal;
+	};
+};
+
+/* `flags` is 0 or MSG_DONTWAIT. Each returns 0 or a negative errno: -EPIPE once the peer is gone, and
+ * -EBADMSG for what is not a message. */
+int message_send(int socket, const struct message *m, int flags);
+int message_receive(int socket, struct message *m, int flags);
