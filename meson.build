@@ -30,6 +30,8 @@ foreach folder : ['hostfilter', 'base', 'platform', 'fs', 'net', 'sentry', 'sysc
 endforeach
 kernel = static_library('kernel', kernel_sources, include_directories: root_include, dependencies: threads)
 subdir('cmd')
+executable('sentry-run', sentry_run_sources, include_directories: root_include, link_with: [launcher, kernel],
+  link_args: program_link_args, dependencies: threads, install: true)
 
 if get_option('tests')
   subdir('tests')

@@ -1,0 +1,25 @@
+launcher = static_library('launcher', include_directories: root_include, sources: [
+  'boot.c',
+  'confine.c',
+  'duration.c',
+  'env_file.c',
+  'environment.c',
+  'host_path.c',
+  'launcher.c',
+  'layout.c',
+  'listings.c',
+  'say.c',
+  'services.c',
+])
+
+# Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.
+program_link_args = ['-Wl,--wrap=__assert_fail'] + (get_option('b_sanitize') == 'none' ? ['-static-pie'] : [])
+
+sentry_run_sources = files(
+  'account.c',
+  'defaults.c',
+  'diagnose.c',
+  'options.c',
+  'plan.c',
+  'sentry_run.c',
+)

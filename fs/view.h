@@ -28,6 +28,10 @@ struct view_entry {
 	const char *host_name;
 	bool hide_dotenv; /* .env and .env.* files do not show, at any depth */
 
+	/* What is hidden is known by its numbers on the host, since the jail may hold no way to it. */
+	dev_t host_device;
+	ino_t host_inode;
+
 	const char *text; /* of a file; the target of a symlink; the name of a file system */
 	mode_t mode;
 	uid_t uid;

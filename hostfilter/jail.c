@@ -13,6 +13,12 @@
 
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
+const char *jail_tier_name(enum jail_tier tier)
+{
+	static const char *const names[] = { "namespaces", "landlock", "none" };
+	return names[tier];
+}
+
 pid_t jail_fork(struct jail *jail)
 {
 	jail->uid = geteuid();
@@ -89,6 +95,21 @@ static int find_all_in_place(struct jail *jail)
 	return err;
 }
 
+static int identify_hidden(struct jail *jail)
+{
+	for (struct jail_path *path = jail->paths; path < jail->paths + jail->count; path++) {
+		struct stat status;
+		if (path->access != JAIL_HIDE)
+			continue;
+		if (stat(path->source, &status)) {
+			jail->failed_path = path;
+			return jail_failed(jail, "find it");
+		}
+		path->hidden = (struct jail_inode){ status.st_dev, status.st_ino };
+	}
+	return 0;
+}
+
 static int drop_capabilities(struct jail *jail)
 {
 	/* Only a privileged process may empty its bounding set. For others, no_new_privs makes it moot. */
@@ -106,7 +127,9 @@ int jail_enter(struct jail *jail)
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L))
 		return jail_failed(jail, "set no_new_privs");
-	int err = jail->tier == JAIL_NAMESPACES ? enter_namespaces(jail) : find_all_in_place(jail);
+	int err = identify_hidden(jail);
+	if (!err)
+		err = jail->tier == JAIL_NAMESPACES ? enter_namespaces(jail) : find_all_in_place(jail);
 	if (err)
 		return err;
 	if (chdir("/"))

@@ -12,10 +12,18 @@ enum jail_tier {
 	JAIL_NONE,
 };
 
+/* As --jail spells it. */
+const char *jail_tier_name(enum jail_tier tier);
+
 /* The entry `name` ("." for itself) of the O_PATH descriptor `dir`. */
 struct jail_place {
 	int dir;
 	char name[NAME_MAX + 1];
+};
+
+struct jail_inode {
+	dev_t device;
+	ino_t number;
 };
 
 struct jail_path {
@@ -25,9 +33,9 @@ struct jail_path {
 	const struct jail_path *inside; /* the writable grant in which this one must stay read-only */
 
 	/* Set by jail_enter. */
-	struct jail_place place; /* where it is found from now on; nowhere, if it is hidden */
-	dev_t cover_device;	 /* the blank that lies over a hidden path, if the tier has mounts */
-	ino_t cover_inode;
+	struct jail_place place;  /* where it is found from now on; nowhere, if it is hidden */
+	struct jail_inode hidden; /* what a hidden path was */
+	struct jail_inode cover;  /* the blank that now lies over it; zero if the tier has no mounts */
 };
 
 struct jail {

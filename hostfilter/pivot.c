@@ -65,8 +65,7 @@ static int cover(int root, struct jail_path *path, int source)
 	close(blank);
 	if (mount < 0)
 		return mount;
-	path->cover_device = identity.st_dev;
-	path->cover_inode = identity.st_ino;
+	path->cover = (struct jail_inode){ identity.st_dev, identity.st_ino };
 	return host_close(mount);
 }
 

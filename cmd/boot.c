@@ -1,0 +1,167 @@
+/* The sentry's main: enter the jail, make the kernel, lock down, and only then look at the guest. */
+#include "cmd/boot.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sysinfo.h>
+
+#include "base/launcher.h"
+#include "cmd/confine.h"
+#include "cmd/say.h"
+#include "fs/vfs.h"
+#include "hostfilter/allowlist.h"
+#include "syscalls/trace.h"
+
+#define HEAP_BYTES_MAX (2ULL << 30)
+enum { TASK_LIMIT = 8192 };
+
+struct run {
+	struct launcher_listener signals, halt;
+	struct pid *command;
+	bool over;
+	struct message last_word;
+};
+
+static struct message failure(enum failure_stage stage, int err, const char *what, size_t entry)
+{
+	struct message m = { .type = MESSAGE_FAILED, .failure = { stage, entry, abs(err) } };
+	snprintf(m.failure.what, sizeof m.failure.what, "%s", what);
+	return m;
+}
+
+static _Noreturn void leave(struct message last_word)
+{
+	launcher_tell(&last_word);
+	_exit(0);
+}
+
+/* The linker sends every assert() here, because libc's report would die of the allowlist. */
+_Noreturn void assertion_failed(const char *condition, const char *file, unsigned line,
+				const char *function) __asm__("__wrap___assert_fail");
+
+void assertion_failed(const char *condition, const char *file, unsigned line, const char *function)
+{
+	struct message m = failure(FAILED_ASSERTION, 0, "", 0);
+	snprintf(m.failure.what, sizeof m.failure.what, "%s:%u: %s", file, line, condition);
+	if (!core.launcher)
+		give_up("internal error at %s", m.failure.what);
+	leave(m);
+}
+
+static void finish(struct run *run, struct message last_word)
+{
+	if (!run->over)
+		run->last_word = last_word;
+	run->over = true;
+	loop_wake();
+}
+
+static void on_failed(void *run, bool in_cwd, int err)
+{
+	finish(run, failure(in_cwd ? FAILED_CWD : FAILED_EXEC, err, "", 0));
+}
+
+static void on_exited(void *run, int wait_status)
+{
+	finish(run, (struct message){ .type = MESSAGE_ENDED, .ended.wait_status = wait_status });
+}
+
+static void on_halt(struct launcher_listener *listener, struct message *event)
+{
+	on_exited(container_of(listener, struct run, halt), SIGKILL);
+}
+
+static void on_signal(struct launcher_listener *listener, struct message *event)
+{
+	struct run *run = container_of(listener, struct run, signals);
+	kernel_signal(run->command, event->signal.number, event->signal.whole_group);
+}
+
+static struct kernel_config configure(const struct sandbox *sandbox, const struct inheritance *kept)
+{
+	cpu_set_t cpus;
+	struct sysinfo host;
+	sysinfo(&host);
+	uint64_t memory_bytes = host.totalram * host.mem_unit;
+	return (struct kernel_config){
+		.platform = sandbox->platform ?: "seccomp",
+		.dispatch = syscall_dispatch,
+		.observer = &tracer,
+		.trace_fd = kept->trace,
+		.cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) ? CPU_SETSIZE : CPU_COUNT(&cpus),
+		.memory_bytes = memory_bytes,
+		.heap_bytes = MIN(memory_bytes / 4, HEAP_BYTES_MAX),
+		.disk_bytes = memory_bytes / 2, /* as much as a tmpfs may take */
+		.host_fd_limit = kept->fd_limit,
+	};
+}
+
+static bool cwd_was_written(const struct kernel *k, const struct view *view)
+{
+	for (size_t i = 0; i < view->count; i++)
+		if (view->entries[i].hide_dotenv && vfs_view_written(k->vfs, &view->entries[i]))
+			return true;
+	return false;
+}
+
+static struct message run_guest(struct kernel *k, const struct sandbox *sandbox, struct view view)
+{
+	struct container *container;
+	const struct view_entry *culprit = NULL;
+	int err = container_new(k, &(struct container_spec){ view, sandbox->hostname, TASK_LIMIT },
+				&container, &culprit);
+	if (err && culprit)
+		return failure(FAILED_GRANT, err, "mount it", culprit - view.entries);
+	if (err)
+		return failure(FAILED_KERNEL, err, "make a container", 0);
+
+	struct run run = { .signals = { MESSAGE_SIGNAL, on_signal }, .halt = { MESSAGE_HALT, on_halt } };
+	struct process_spec process = sandbox->process;
+	process.failed = on_failed;
+	process.exited = on_exited;
+	process.context = &run;
+	err = container_start(container, &process, &run.command);
+	if (err)
+		return failure(FAILED_KERNEL, err, "start a process", 0);
+	launcher_listen(&run.signals);
+	launcher_listen(&run.halt);
+	while (!run.over)
+		kernel_turn(k);
+	if (run.last_word.type == MESSAGE_ENDED)
+		run.last_word.ended.discarded_writes = cwd_was_written(k, &view);
+	kernel_halt(k);
+	leave(run.last_word);
+}
+
+void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events)
+{
+	struct inheritance kept = { requests, events, sandbox->trace_fd };
+	kernel_unlock();
+	core = (struct core){
+		.heap = core.heap
+	}; /* the launcher's watches and timers are not the kernel's */
+	confine_process(&kept);
+	if (launcher_connect(kept.requests, kept.events))
+		give_up("out of memory");
+
+	struct view view;
+	size_t culprit;
+	int err = confine_files(sandbox, jail, &view, &culprit);
+	if (err)
+		leave(failure(jail->failed_path ? FAILED_GRANT : FAILED_JAIL, err, jail->failed_step,
+			      culprit));
+
+	struct kernel *k;
+	const char *why = "start the kernel";
+	struct kernel_config config = configure(sandbox, &kept);
+	err = kernel_new(&config, &k, &why);
+	if (err)
+		leave(failure(FAILED_KERNEL, err, why, 0));
+
+	err = allowlist_enforce(ROLE_SENTRY, sandbox_features(sandbox));
+	if (err)
+		leave(failure(FAILED_KERNEL, err, "apply the seccomp allowlist", 0));
+	launcher_tell(&(struct message){ .type = MESSAGE_LOCKED_DOWN });
+	leave(run_guest(k, sandbox, view));
+}

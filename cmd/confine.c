@@ -1,0 +1,145 @@
+/* What the sentry gives up before it has a kernel. */
+#include "cmd/confine.h"
+
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "cmd/host_path.h"
+#include "cmd/say.h"
+
+enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
+
+static void keep_only(struct inheritance *kept)
+{
+	int *fds[] = { &kept->requests, &kept->events, &kept->trace };
+	int count = kept->trace < 0 ? 2 : 3;
+	for (int i = 0; i < count; i++) /* first out of each other's way */
+		*fds[i] = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + count);
+	for (int i = 0; i < count; i++)
+		if ((*fds[i] = dup3(*fds[i], FIRST_KEPT_FD + i, O_CLOEXEC)) < 0)
+			give_up("cannot open a descriptor: %m; raise ulimit -n");
+	closefrom(FIRST_KEPT_FD + count);
+}
+
+static size_t set_limits(void)
+{
+	/* One byte holds no core file and, unlike 0, also turns away a handler that reads from a pipe. */
+	if (setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 }))
+		setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
+	struct rlimit files;
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = MIN(files.rlim_max, FD_LIMIT_MAX);
+	setrlimit(RLIMIT_NOFILE, &files);
+	return files.rlim_cur;
+}
+
+static void reset_signals(void)
+{
+	for (int signo = 1; signo < NSIG; signo++) {
+		bool ignored = signo == SIGPIPE || signo == SIGXFSZ || signo == SIGTTIN || signo == SIGTTOU;
+		signal(signo, SIG_IGN); /* drops one that was sent to the launcher's group a moment ago */
+		if (!ignored)
+			signal(signo, SIG_DFL);
+	}
+}
+
+static int compare_bytes(const void *a, const void *b)
+{
+	return 0;
+}
+
+/* Left alone, libc would make calls outside the allowlist when a second thread allocates, and when it first
+ * sorts more than 1 KiB. */
+static void settle_libc(void)
+{
+	mallopt(M_ARENA_MAX, 1);
+	char pair[2][1024] = { 0 };
+	qsort(pair, ARRAY_SIZE(pair), sizeof *pair, compare_bytes);
+}
+
+void confine_process(struct inheritance *kept)
+{
+	/* If the launcher is gone already, the event socket says so. */
+	prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
+	prctl(PR_SET_NAME, "sentry");
+	setsid();
+	reset_signals();
+	umask(0);
+	kept->fd_limit = set_limits();
+	keep_only(kept);
+	for (char **variable = environ; *variable; variable++)
+		explicit_bzero(*variable, strlen(*variable));
+	clearenv();
+	settle_libc();
+}
+
+/* The writable grant through which the guest would otherwise reach a part that must not change. */
+static const struct layout_part *writable_around(const struct layout *layout, const struct layout_part *part)
+{
+	enum view_kind kind = part->entry.kind;
+	if (kind == VIEW_RW || kind == VIEW_HIDE)
+		return NULL;
+	const struct layout_part *outer = layout_owner(layout, path_parent(part->entry.path));
+	if (!outer || outer->entry.kind != VIEW_RW)
+		return NULL;
+	const char *rest = path_below(part->entry.path, outer->entry.path);
+	return strcmp(path_extend(outer->source, rest), part->source) ? NULL : outer;
+}
+
+/* Returns, for each part, its path in the jail or NULL. */
+static struct jail_path **list_paths(const struct layout *layout, struct jail *jail)
+{
+	struct jail_path **paths = must_have(calloc(layout->count, sizeof(struct jail_path *)));
+	jail->paths = must_have(calloc(layout->count, sizeof *jail->paths));
+	for (size_t i = 0; i < layout->count; i++) {
+		const struct layout_part *part = &layout->parts[i];
+		if (!part->source)
+			continue;
+		const struct layout_part *outer = writable_around(layout, part);
+		enum view_kind kind = part->entry.kind;
+		paths[i] = &jail->paths[jail->count++];
+		*paths[i] = (struct jail_path){
+			.source = part->source,
+			.access = kind == VIEW_HIDE ? JAIL_HIDE
+				  : kind == VIEW_RW ? JAIL_WRITE
+						    : JAIL_READ,
+			.directory = part->directory,
+			.inside = outer ? paths[outer - layout->parts] : NULL,
+		};
+	}
+	return paths;
+}
+
+static struct view_entry hiding(const char *path, struct jail_inode inode)
+{
+	return (struct view_entry){ VIEW_HIDE, path, .host_device = inode.device,
+				    .host_inode = inode.number };
+}
+
+int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view *view, size_t *culprit)
+{
+	const struct layout *layout = &sandbox->layout;
+	struct jail_path **paths = list_paths(layout, jail);
+	int err = jail_enter(jail);
+
+	struct view_entry *entries = must_have(calloc(2 * layout->count, sizeof *entries));
+	struct view_owner owner = { jail->uid, sandbox->process.uid, jail->gid, sandbox->process.gid };
+	*view = (struct view){ entries, layout->count, owner };
+	*culprit = 0;
+	for (size_t i = 0; i < layout->count; i++) {
+		entries[i] = layout->parts[i].entry;
+		if (!paths[i])
+			continue;
+		if (paths[i] == jail->failed_path)
+			*culprit = i;
+		entries[i].host_dir = paths[i]->place.dir;
+		entries[i].host_name = paths[i]->place.name;
+		if (paths[i]->access == JAIL_HIDE)
+			entries[i] = hiding(entries[i].path, paths[i]->hidden);
+		if (paths[i]->cover.number)
+			entries[view->count++] = hiding(entries[i].path, paths[i]->cover);
+	}
+	free(paths);
+	return err;
+}

@@ -1,0 +1,19 @@
+/* The files that a guest of sentry-run has without asking. */
+#pragma once
+
+#include "cmd/account.h"
+#include "cmd/layout.h"
+
+#define GUEST_HOSTNAME "sandbox"
+
+/* The host's system directories, /etc, and the empty directories that programs expect. */
+void defaults_add_system(struct layout *layout);
+
+/* /etc/passwd and /etc/group. */
+void defaults_add_user(struct layout *layout, const struct account *user);
+
+/* /dev and /proc; and, unless `bare`, /sys, /tmp and /var/tmp. */
+void defaults_add_private(struct layout *layout, bool bare);
+
+/* An empty file system in memory. */
+struct layout_part tmp_part(const char *path, mode_t mode, uid_t uid, gid_t gid);

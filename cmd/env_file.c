@@ -1,0 +1,140 @@
+/* Files of variables, as people save them: with comments, `export`, quotes, a byte-order mark and any
+ * kind of line ending. Nothing in them is expanded. */
+#include <ctype.h>
+
+#include "cmd/environment.h"
+#include "cmd/host_path.h"
+#include "cmd/say.h"
+
+#define BLANKS " \t"
+#define UTF8_MARK "\xef\xbb\xbf"
+
+enum { FILE_BYTES_MAX = 2 << 20 };
+
+struct cursor {
+	const char *path;
+	char *next;
+	int line;
+};
+
+static _Noreturn void refuse(const struct cursor *at, const char *mistake)
+{
+	give_up("%s:%d: %s", at->path, at->line, mistake);
+}
+
+static void skip_blanks(struct cursor *at)
+{
+	at->next += strspn(at->next, BLANKS);
+}
+
+static bool at_line_end(const struct cursor *at)
+{
+	return !*at->next || *at->next == '\n' || *at->next == '#';
+}
+
+static char *take_name(struct cursor *at)
+{
+	size_t length = 0;
+	while (isalnum((unsigned char)at->next[length]) ||
+	       (at->next[length] && strchr("_.-", at->next[length])))
+		length++;
+	if (!length || isdigit((unsigned char)*at->next))
+		refuse(at,
+		       "expected NAME=VALUE, where NAME starts with a letter or _; a comment starts with #");
+	char *name = text_of("%.*s", (int)length, at->next);
+	at->next += length;
+	skip_blanks(at);
+	return name;
+}
+
+/* The character that a backslash and `c` stand for between double quotes, or 0 if they stand for themselves.
+ */
+static char unescape(char c)
+{
+	static const char written[] = "nrt\"\\$", meant[] = "\n\r\t\"\\$";
+	return meant[strchrnul(written, c) - written];
+}
+
+static char *take_quoted(struct cursor *at)
+{
+	struct cursor start = *at;
+	char quote = *at->next++, *end = start.next;
+	for (; *at->next != quote; at->next++) {
+		if (!*at->next)
+			refuse(&start, text_of("the value's opening %c is never closed", quote));
+		at->line += *at->next == '\n';
+		if (quote == '"' && *at->next == '\\' && unescape(at->next[1]))
+			*end++ = unescape(*++at->next);
+		else
+			*end++ = *at->next;
+	}
+	at->next++;
+	skip_blanks(at);
+	if (!at_line_end(at))
+		refuse(&start, "text follows the closing quote; put the whole value in one pair of quotes");
+	return text_of("%.*s", (int)(end - start.next), start.next);
+}
+
+/* It ends with its line, or at a # that follows a blank. */
+static char *take_plain(struct cursor *at)
+{
+	char *start = at->next, *end = start;
+	for (; *at->next && *at->next != '\n'; at->next++) {
+		if (*at->next == '#' && strchr(BLANKS, at->next[-1]))
+			break;
+		if (!strchr(BLANKS, *at->next))
+			end = at->next + 1;
+	}
+	return text_of("%.*s", (int)(end - start), start);
+}
+
+static char *take_setting(struct cursor *at)
+{
+	char *name = take_name(at);
+	if (!strcmp(name, "export") && *at->next != '=' && !at_line_end(at))
+		name = take_name(at);
+	if (at_line_end(at))
+		return name;
+	if (*at->next++ != '=')
+		refuse(at, text_of("expected = after \"%s\"", name));
+	skip_blanks(at);
+	return text_of("%s=%s", name,
+		       *at->next == '"' || *at->next == '\'' ? take_quoted(at) : take_plain(at));
+}
+
+static void unify_line_endings(char *text)
+{
+	char *end = text;
+	for (; *text; text++) {
+		if (*text != '\r')
+			*end++ = *text;
+		else if (text[strspn(text, "\r")] != '\n')
+			*end++ = '\n';
+	}
+	*end = '\0';
+}
+
+void environment_load(struct environment *env, const char *path)
+{
+	size_t size;
+	char *text = path_read(path, FILE_BYTES_MAX + 1, &size);
+	if (!text)
+		give_up("cannot read --env-file \"%s\": %m", path);
+	if (size > FILE_BYTES_MAX)
+		give_up("%s: larger than the %d MiB that a program's variables may take", path,
+			FILE_BYTES_MAX >> 20);
+	if (strlen(text) != size)
+		give_up("%s: holds NUL bytes, as UTF-16 text does; save it as UTF-8", path);
+	unify_line_endings(text);
+
+	for (struct cursor at = { path, text, 1 }; *at.next; at.line++) {
+		if (!strncmp(at.next, UTF8_MARK, strlen(UTF8_MARK)))
+			at.next += strlen(UTF8_MARK);
+		skip_blanks(&at);
+		if (!at_line_end(&at))
+			environment_set(env, take_setting(&at));
+		at.next = strchrnul(at.next, '\n');
+		at.next += *at.next == '\n';
+	}
+	free(text);
+}

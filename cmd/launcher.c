@@ -1,0 +1,216 @@
+/* The life of a sentry, seen from outside. The launcher runs its own copy of the kernel's event loop, so
+ * a service can use watches and timers. */
+#include "cmd/launcher.h"
+
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "cmd/boot.h"
+#include "cmd/say.h"
+#include "cmd/services.h"
+#include "hostfilter/allowlist.h"
+
+#define HALT_GRACE_NS NS_PER_SEC
+
+unsigned sandbox_features(const struct sandbox *sandbox)
+{
+	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
+	for (size_t i = 0; i < sandbox->layout.count; i++)
+		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
+			features |= FOR_WRITES;
+	return features;
+}
+
+/* A socket whose peer is gone leads nowhere, and exists on a host without /dev. */
+static void occupy(int fd)
+{
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) || close(pair[1]) || dup2(pair[0], fd) < 0)
+		give_up("cannot open a descriptor: %m; raise ulimit -n");
+	if (pair[0] != fd)
+		close(pair[0]);
+}
+
+void launcher_claim_stdio(int stdio[3])
+{
+	for (int fd = 0; fd < 3; fd++) {
+		stdio[fd] = fcntl(fd, F_GETFD) < 0 ? -1 : fd;
+		if (stdio[fd] < 0)
+			occupy(fd);
+	}
+}
+
+/* Once the guest closes its end of a pipe, the other side must see that. */
+static void release_stdio(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
+		if (!isatty(fd))
+			occupy(fd);
+}
+
+int launcher_announce(struct launcher *l, const struct message *event)
+{
+	return message_send(l->events, event, MSG_DONTWAIT);
+}
+
+static void forward(struct launcher *l, int signo, bool whole_group)
+{
+	launcher_announce(l, &(struct message){ .type = MESSAGE_SIGNAL, .signal = { signo, whole_group } });
+}
+
+/* The shell must see this process stop. The guest's group is orphaned, so only SIGSTOP stops it too. */
+static void suspend(struct launcher *l)
+{
+	sigset_t stop;
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
+	forward(l, SIGSTOP, true);
+	kill(core.pid, SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, NULL);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
+	forward(l, SIGCONT, true);
+}
+
+static void on_signals(struct watch *watch, uint32_t events)
+{
+	struct launcher *l = container_of(watch, struct launcher, signals);
+	for (struct signalfd_siginfo info; read(watch->fd, &info, sizeof info) > 0;) {
+		if (info.ssi_signo == SIGCHLD || info.ssi_pid == (uint32_t)core.pid)
+			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
+		if (info.ssi_signo == SIGTSTP)
+			suspend(l);
+		else /* a terminal signals a whole group, and kill(2) one process */
+			forward(l, (int)info.ssi_signo, info.ssi_code == SI_KERNEL);
+	}
+	watch_arm(watch, POLLIN);
+}
+
+/* The sentry gets a moment to say what became of the guest's files. */
+static void on_timeout(struct timer *timer)
+{
+	struct launcher *l = container_of(timer, struct launcher, timeout);
+	l->finished = l->timed_out;
+	l->timed_out = true;
+	launcher_announce(l, &(struct message){ .type = MESSAGE_HALT });
+	timer_start(timer, deadline_after(HALT_GRACE_NS));
+}
+
+static void on_request(struct watch *watch, uint32_t events)
+{
+	struct launcher *l = container_of(watch, struct launcher, requests);
+	struct message request;
+	int err = message_receive(watch->fd, &request, MSG_DONTWAIT);
+	if (!err)
+		err = services_answer(l, &request);
+	if (err && err != -EAGAIN)
+		l->finished = true;
+	watch_arm(watch, POLLIN);
+}
+
+static int start_sentry(struct launcher *l, struct jail *jail)
+{
+	int requests[2], events[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) ||
+	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, events))
+		give_up("cannot make a socket: %m; raise ulimit -n");
+	l->sentry = jail_fork(jail);
+	if (!l->sentry)
+		boot(l->sandbox, jail, requests[1], events[1]);
+	close(requests[1]);
+	close(events[1]);
+	l->requests = (struct watch){ .fd = requests[0], .ready = on_request };
+	l->events = events[0];
+	return MIN(l->sentry, 0);
+}
+
+/* Returns the sentry's wait status. If it died first, its stubs have become this process's children. */
+static int reap(pid_t sentry)
+{
+	int status = 0;
+	kill(sentry, SIGKILL);
+	kill(-sentry, SIGKILL);
+	host_wait4(sentry, &status, 0, NULL);
+	while (host_wait4(-sentry, NULL, __WALL, NULL) > 0)
+		continue;
+	return status;
+}
+
+static void serve(struct launcher *l)
+{
+	watch_arm(&l->requests, POLLIN);
+	if (l->sandbox->timeout_ns)
+		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
+	while (!l->finished)
+		loop_turn();
+	int sentry_status = reap(l->sentry);
+	if (l->timed_out)
+		l->outcome.kind = OUTCOME_TIMED_OUT;
+	else if (l->outcome.kind == OUTCOME_SENTRY_DIED)
+		l->outcome.wait_status = sentry_status;
+}
+
+static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier tier, int signals)
+{
+	struct launcher l = {
+		.sandbox = sandbox,
+		.signals = { .fd = signals, .ready = on_signals },
+		.timeout.fire = on_timeout,
+		.outcome.tier = tier,
+	};
+	int err = start_sentry(&l, &(struct jail){ .tier = tier });
+	if (err) {
+		l.outcome.kind = OUTCOME_FAILED;
+		l.outcome.failure = (struct message_failure){ FAILED_JAIL, .error = -err };
+		strcpy(l.outcome.failure.what, tier == JAIL_NAMESPACES ? "make a user namespace" : "fork");
+	} else {
+		serve(&l);
+	}
+	timer_stop(&l.timeout);
+	watch_cancel(&l.signals);
+	watch_cancel(&l.requests);
+	close(l.requests.fd);
+	close(l.events);
+	return l.outcome;
+}
+
+void launcher_lock_down(struct launcher *l)
+{
+	release_stdio();
+	watch_arm(&l->signals, POLLIN); /* until now they have waited, in case another tier had to be tried */
+	int err = allowlist_enforce(ROLE_LAUNCHER, sandbox_features(l->sandbox));
+	if (err)
+		give_up("cannot apply the launcher's allowlist: %s", strerror(-err));
+	l->locked_down = true;
+}
+
+static int catch_signals(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	signal(SIGCHLD, SIG_DFL); /* ignored, it would take the sentry's status with it */
+	core.loop_blocked = UINT64_MAX;
+	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (signals < 0)
+		give_up("cannot catch signals: %m; raise ulimit -n");
+	return signals;
+}
+
+struct outcome launcher_run(const struct sandbox *sandbox)
+{
+	core.pid = getpid();
+	prctl(PR_SET_CHILD_SUBREAPER, 1L);
+	int signals = catch_signals();
+	struct outcome outcome = { 0 };
+	kernel_lock();
+	for (enum jail_tier tier = 0; tier <= JAIL_NONE; tier++) {
+		if (!(sandbox->jail_tiers & 1U << tier))
+			continue;
+		outcome = run_in_tier(sandbox, tier, signals);
+		if (outcome.kind != OUTCOME_FAILED || outcome.failure.stage != FAILED_JAIL)
+			break;
+	}
+	kernel_unlock();
+	return outcome;
+}

@@ -1,0 +1,60 @@
+/* The launcher: it starts a sentry, serves its requests, and says how it ended. */
+#pragma once
+
+#include "base/loop.h"
+#include "cmd/layout.h"
+#include "hostfilter/jail.h"
+#include "hostfilter/message.h"
+#include "sentry/kernel.h"
+
+#define SAFE_JAIL_TIERS (1U << JAIL_NAMESPACES | 1U << JAIL_LANDLOCK)
+
+struct sandbox {
+	struct layout layout;
+	struct process_spec process; /* but for its callbacks */
+	const char *hostname;
+	const char *platform; /* NULL for the default */
+	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */
+	int trace_fd;	      /* or -1 */
+	uint64_t timeout_ns;  /* or 0 */
+};
+
+struct outcome {
+	enum {
+		OUTCOME_SENTRY_DIED, /* without a word; `wait_status` is its own */
+		OUTCOME_ENDED,
+		OUTCOME_TIMED_OUT,
+		OUTCOME_FAILED,
+	} kind;
+	int wait_status;
+	bool discarded_writes; /* to the implicit grant of the current directory */
+	struct message_failure failure;
+	enum jail_tier tier;
+};
+
+struct launcher {
+	const struct sandbox *sandbox;
+	pid_t sentry; /* also the id of its process group, which holds every stub */
+	struct watch requests, signals;
+	int events;
+	struct timer timeout;
+	bool locked_down; /* from then on the sentry is not trusted, and the launcher has its own allowlist */
+	bool timed_out, finished;
+	struct outcome outcome;
+};
+
+/* The host_feature bits that a sandbox needs. */
+unsigned sandbox_features(const struct sandbox *sandbox);
+
+/* Notes which of descriptors 0 to 2 are open, and occupies the rest. Call it before opening anything. */
+void launcher_claim_stdio(int stdio[3]);
+
+/* Runs the sandbox to its end. When it returns no process of the sandbox is left, signals are blocked,
+ * and the caller may be under the launcher's allowlist. */
+struct outcome launcher_run(const struct sandbox *sandbox);
+
+/* Sends the sentry an event, without waiting. Returns 0, or -EAGAIN if the sentry is far behind. */
+int launcher_announce(struct launcher *l, const struct message *event);
+
+/* For the service that hears that the guest is about to run. */
+void launcher_lock_down(struct launcher *l);

@@ -1,0 +1,37 @@
+/* The launcher's plan of the guest's files: the view, with where each part comes from on the host. */
+#pragma once
+
+#include "fs/view.h"
+
+struct layout_part {
+	struct view_entry entry;
+	const char *source; /* on the host, free of symlinks; NULL for what the kernel makes */
+	bool directory;
+};
+
+/* Parts are in the view's order, and no two have the same path. Hidden ones come last. */
+struct layout {
+	struct layout_part *parts;
+	size_t count;
+};
+
+/* Adds a part, in place of any with the same path. */
+void layout_add(struct layout *layout, struct layout_part part);
+
+/* Removes the parts at and under a guest path. Returns whether there were any. */
+bool layout_clear(struct layout *layout, const char *path);
+
+/* Hides a host path, and drops the parts that come from it. */
+void layout_hide(struct layout *layout, const char *source);
+
+/* The deepest part at or above a guest path, or NULL. */
+const struct layout_part *layout_owner(const struct layout *layout, const char *path);
+
+struct layout_lookup {
+	enum { LOOKUP_MISSING, LOOKUP_HIDDEN, LOOKUP_FOUND } state;
+	char *path;   /* in the guest, after following every symlink that the guest can see */
+	char *source; /* on the host, if it would come from there */
+};
+
+/* What the guest would find at an absolute path. With no layout, what the host finds. */
+struct layout_lookup layout_look_up(const struct layout *layout, const char *path);

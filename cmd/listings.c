@@ -1,0 +1,57 @@
+/* Printing the syscall table and the allowlists. */
+#include "cmd/listings.h"
+
+#include <stdio.h>
+
+#include "hostfilter/allowlist.h"
+#include "syscalls/syscalls.h"
+
+void list_syscalls(void)
+{
+	static const char *const levels[] = {
+		[SUPPORT_NONE] = "none", [SUPPORT_PARTIAL] = "partial", [SUPPORT_FULL] = "full"
+	};
+	for (int number = 0; number < SYSCALL_COUNT; number++) {
+		const struct syscall_desc *call = &syscall_table[number];
+		if (call->name)
+			printf("%d\t%s\t%s\t%s\n", number, call->name, levels[call->support], call->note);
+	}
+}
+
+void list_host_syscalls(unsigned features)
+{
+	for (const struct host_call *call = host_allowlists[ROLE_SENTRY]; call->name; call++)
+		if (host_features_cover(features, call->features))
+			puts(call->name);
+}
+
+static const char *feature_name(unsigned features)
+{
+	return features & FOR_PTRACE	? "ptrace"
+	       : features & FOR_NETWORK ? "network"
+	       : features		? "writes"
+					: "always";
+}
+
+static void list_role(const char *process, enum host_role role, unsigned features)
+{
+	for (const struct host_call *call = host_allowlists[role]; call->name; call++) {
+		if (!host_features_cover(features, call->features))
+			continue;
+		printf("%s\t%s\t%s\t%s\t", process, call->name, feature_name(call->features), call->reason);
+		const char *separator = "";
+		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++) {
+			if (host_features_cover(features, call->forms[i].features)) {
+				printf("%s%s", separator, call->forms[i].text);
+				separator = "; or ";
+			}
+		}
+		putchar('\n');
+	}
+}
+
+void list_host_surface(unsigned features)
+{
+	list_role("sentry", ROLE_SENTRY, features);
+	list_role("launcher", ROLE_LAUNCHER, features);
+}

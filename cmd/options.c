@@ -1,0 +1,240 @@
+/* One table of options, for both the parser and --help. */
+#include "cmd/options.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "cmd/duration.h"
+#include "cmd/host_path.h"
+#include "cmd/say.h"
+
+static void add_grant(struct options *o, enum view_kind kind, const char *source, const char *destination)
+{
+	if (destination && *destination != '/')
+		give_up("\"%s\" is not an absolute path; name the place in the sandbox from its /",
+			destination);
+	*APPEND(o->grants, o->grant_count) = (struct grant){ kind, source, destination };
+}
+
+/* A name that exists is never split, so a colon in it needs no escape. */
+static void add_pair(struct options *o, enum view_kind kind, const char *value)
+{
+	const char *colon = path_mode(value, 0) ? NULL : strstr(value, ":/") ?: strrchr(value, ':');
+	if (!colon) {
+		add_grant(o, kind, value, NULL);
+		return;
+	}
+	const char *suffix = strrchr(value, ':');
+	if (!strcmp(suffix, ":ro") || !strcmp(suffix, ":rw"))
+		give_up("a grant takes no \"%s\"; write --%s %.*s", suffix, suffix + 1, (int)(suffix - value),
+			value);
+	add_grant(o, kind, text_of("%.*s", (int)(colon - value), value), colon + 1);
+}
+
+static void take_ro(struct options *o, const char *value)
+{
+	add_pair(o, VIEW_RO, value);
+}
+
+static void take_rw(struct options *o, const char *value)
+{
+	add_pair(o, VIEW_RW, value);
+}
+
+static void take_cow(struct options *o, const char *value)
+{
+	add_pair(o, VIEW_COW, value);
+}
+
+static void take_hide(struct options *o, const char *value)
+{
+	add_grant(o, VIEW_HIDE, value, NULL);
+}
+
+static void take_tmpfs(struct options *o, const char *value)
+{
+	add_grant(o, VIEW_TMP, NULL, value);
+}
+
+static void take_rootfs(struct options *o, const char *value)
+{
+	o->rootfs = value;
+}
+
+static void take_no_cwd(struct options *o, const char *value)
+{
+	o->no_cwd = true;
+}
+
+static void take_bare(struct options *o, const char *value)
+{
+	o->bare = true;
+}
+
+static void take_env(struct options *o, const char *value)
+{
+	if (!environment_set(&o->environment, value))
+		give_up("-e \"%s\" names no variable; write NAME=VALUE, or NAME for the host's value", value);
+}
+
+static void take_env_file(struct options *o, const char *value)
+{
+	environment_load(&o->environment, value);
+}
+
+static void take_workdir(struct options *o, const char *value)
+{
+	o->workdir = value;
+}
+
+static void take_user(struct options *o, const char *value)
+{
+	if (!account_parse(value, &o->caller, &o->user))
+		give_up("-u \"%s\" is not a user; write UID or UID:GID, as in 1000:1000", value);
+}
+
+static void take_timeout(struct options *o, const char *value)
+{
+	o->timeout = value;
+	if (!duration_parse(value, &o->timeout_ns) || !o->timeout_ns)
+		give_up("--timeout \"%s\" is not a duration above zero; write it like 500ms, 10s, 1.5m or 2h",
+			value);
+}
+
+static void take_trace(struct options *o, const char *value)
+{
+	o->trace = true;
+	o->trace_path = value;
+}
+
+static void take_quiet(struct options *o, const char *value)
+{
+	o->quiet = true;
+}
+
+static void take_platform(struct options *o, const char *value)
+{
+	if (strcmp(value, "seccomp") != 0 && strcmp(value, "ptrace") != 0)
+		give_up("there is no --platform \"%s\"; choose seccomp or ptrace", value);
+	o->platform = value;
+}
+
+static void take_jail(struct options *o, const char *value)
+{
+	o->jail_tiers = strcmp(value, "auto") ? 0 : SAFE_JAIL_TIERS;
+	for (enum jail_tier tier = 0; tier <= JAIL_NONE; tier++)
+		if (!strcmp(value, jail_tier_name(tier)))
+			o->jail_tiers = 1U << tier;
+	if (!o->jail_tiers)
+		give_up("there is no --jail \"%s\"; choose auto, namespaces, landlock or none", value);
+}
+
+static const struct option {
+	const char *name;
+	char letter;
+	const char *value; /* what --help calls it; in brackets if it is optional */
+	const char *help;
+	void (*take)(struct options *o, const char *value);
+	int action;	     /* for one without `take` */
+	const char *heading; /* of the group that it starts */
+} table[] = {
+	{ "ro", 0, "SRC[:DST]", "show a host directory or file, read-only", take_ro, .heading = "Files" },
+	{ "rw", 0, "SRC[:DST]", "the same, and writes reach the host", take_rw },
+	{ "cow", 0, "SRC[:DST]", "the same, and writes stay in memory", take_cow },
+	{ "hide", 0, "PATH", "hide a path, whatever grants it", take_hide },
+	{ "tmpfs", 0, "DST", "an empty directory in memory", take_tmpfs },
+	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", take_rootfs },
+	{ "no-cwd", 0, NULL, "do not show the current directory", take_no_cwd },
+	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", take_bare },
+
+	{ "env", 'e', "NAME[=VALUE]", "set a variable, or pass on the host's", take_env,
+	  .heading = "The command" },
+	{ "env-file", 0, "FILE", "set the variables in a file of NAME=VALUE lines", take_env_file },
+	{ "workdir", 'w', "DIR", "start in this directory", take_workdir },
+	{ "user", 'u', "UID[:GID]", "run as this user; 0 is root, inside the sandbox only", take_user },
+	{ "timeout", 0, "DURATION", "kill everything after 500ms, 10s, 2m, ...", take_timeout },
+
+	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace,
+	  .heading = "The sandbox" },
+	{ "quiet", 'q', NULL, "print no notes, only errors", take_quiet },
+	{ "platform", 0, "NAME", "how syscalls are caught: seccomp or ptrace", take_platform },
+	{ "jail", 0, "TIER", "auto (the default), namespaces, landlock, or none (unsafe)", take_jail },
+
+	{ "list-syscalls", 0, NULL, "each guest syscall: number, name, support, note",
+	  .action = DO_LIST_SYSCALLS, .heading = "Information" },
+	{ "list-host-syscalls", 0, NULL, "the host syscalls that the sentry may make, with these options",
+	  .action = DO_LIST_HOST_SYSCALLS },
+	{ "list-host-surface", 0, NULL, "the same for every process, with reasons and constraints",
+	  .action = DO_LIST_SURFACE },
+	{ "help", 'h', NULL, "this text", .action = DO_HELP },
+	{ "version", 0, NULL, "the version", .action = DO_VERSION },
+};
+
+static bool needs_value(const struct option *option)
+{
+	return option->value && *option->value != '[';
+}
+
+/* Finds the option that `word` spells, and any value that is joined to it. */
+static const struct option *find(const char *word, const char **value)
+{
+	size_t length = strcspn(word + 2, "=");
+	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
+		if (word[1] == '-' && strlen(option->name) == length &&
+		    !strncmp(word + 2, option->name, length)) {
+			*value = word[2 + length] ? word + 3 + length : NULL;
+			return option;
+		}
+		if (word[1] == option->letter) {
+			*value = word[2] ? word + 2 : NULL;
+			return option;
+		}
+	}
+	give_up("unknown option \"%s\"; --help lists them", word);
+}
+
+struct options options_parse(char **arguments)
+{
+	struct options o = { .caller = account_of_caller(), .jail_tiers = SAFE_JAIL_TIERS };
+	o.user = o.caller;
+	while (*arguments && **arguments == '-' && (*arguments)[1]) {
+		const char *word = *arguments++, *value;
+		if (!strcmp(word, "--"))
+			break;
+		const struct option *option = find(word, &value);
+		if (value && !option->value)
+			give_up("--%s takes no value, but was given as \"%s\"", option->name, word);
+		if (!value && needs_value(option) && *arguments && strcmp(*arguments, "--") != 0)
+			value = *arguments++;
+		if (value ? !*value : needs_value(option))
+			give_up("%s needs a value: %s", word, option->value);
+		if (option->take)
+			option->take(&o, value);
+		else
+			o.action = option->action;
+	}
+	o.command = arguments;
+	return o;
+}
+
+void options_print_help(void)
+{
+	puts("Usage: sentry-run [OPTIONS] [--] COMMAND [ARG...]\n"
+	     "Run a program on a Linux kernel of its own, in user space.\n"
+	     "\n"
+	     "It sees the host's system directories, read-only, and the current directory, copy-on-write "
+	     "and\n"
+	     "without .env files. It sees no other file, no host variable, no host process and no network.");
+	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
+		if (option->heading)
+			printf("\n%s:\n", option->heading);
+		const char *letter = option->letter ? text_of("-%c,", option->letter) : "";
+		const char *form = text_of("--%s%s%s", option->name, needs_value(option) ? " " : "",
+					   option->value ?: "");
+		printf("  %-3s %-21s %s\n", letter, form, option->help);
+	}
+	puts("\nGrants nest, and the longer path wins.\n"
+	     "Exit status: the command's, or 128+N if signal N ended it; 124 for a timeout; 125 for an "
+	     "error\n"
+	     "of sentry-run; 126 if the command cannot be run; 127 if it is not found.");
+}

@@ -1,0 +1,35 @@
+/* sentry-run's command line. */
+#pragma once
+
+#include "cmd/account.h"
+#include "cmd/environment.h"
+#include "cmd/launcher.h"
+
+/* A grant, a --tmpfs or a --hide, as it was typed. */
+struct grant {
+	enum view_kind kind;
+	const char *source;	 /* NULL for VIEW_TMP */
+	const char *destination; /* NULL for where the source is */
+};
+
+struct options {
+	enum { DO_RUN, DO_HELP, DO_VERSION, DO_LIST_SYSCALLS, DO_LIST_HOST_SYSCALLS, DO_LIST_SURFACE } action;
+	struct grant *grants;
+	size_t grant_count;
+	const char *rootfs, *workdir;
+	bool bare, no_cwd, quiet;
+	struct account caller, user;
+	struct environment environment;
+	uint64_t timeout_ns;
+	const char *timeout; /* as it was typed */
+	bool trace;
+	const char *trace_path;
+	const char *platform;
+	unsigned jail_tiers;
+	char **command;
+};
+
+/* Gives up on a mistake. */
+struct options options_parse(char **arguments);
+
+void options_print_help(void);

@@ -1,0 +1,52 @@
+/* The table of services, and those that follow the sentry's start and end. */
+#include "cmd/services.h"
+
+static int64_t serve_locked_down(struct launcher *l, struct message *request, struct message *reply)
+{
+	if (!l->locked_down)
+		launcher_lock_down(l);
+	return 0;
+}
+
+static int64_t serve_failed(struct launcher *l, struct message *request, struct message *reply)
+{
+	struct message_failure *failure = &request->failure;
+	failure->what[sizeof failure->what - 1] = '\0';
+	/* A sentry that has run the guest must not talk its way into a second start, in a weaker tier. */
+	if (l->locked_down && failure->stage == FAILED_JAIL)
+		failure->stage = FAILED_KERNEL;
+	l->outcome.kind = OUTCOME_FAILED;
+	l->outcome.failure = *failure;
+	l->finished = true;
+	return 0;
+}
+
+static int64_t serve_ended(struct launcher *l, struct message *request, struct message *reply)
+{
+	l->outcome.kind = OUTCOME_ENDED;
+	l->outcome.wait_status = request->ended.wait_status;
+	l->outcome.discarded_writes = request->ended.discarded_writes;
+	l->finished = true;
+	return 0;
+}
+
+static service *const services[MESSAGE_TYPE_COUNT] = {
+	[MESSAGE_LOCKED_DOWN] = serve_locked_down,
+	[MESSAGE_FAILED] = serve_failed,
+	[MESSAGE_ENDED] = serve_ended,
+};
+
+int services_answer(struct launcher *l, struct message *request)
+{
+	struct message reply = { .type = MESSAGE_REPLY };
+	int err = services[request->type] ? 0 : -EBADMSG;
+	if (!err)
+		reply.result = services[request->type](l, request, &reply);
+	if (!err && request->wants_reply && message_send(l->requests.fd, &reply, MSG_DONTWAIT))
+		err = -EPIPE;
+	if (request->has_fd)
+		close(request->fd);
+	if (reply.has_fd)
+		close(reply.fd);
+	return err;
+}
