@@ -29,6 +29,8 @@ foreach folder : ['hostfilter', 'base', 'platform', 'fs', 'net', 'sentry', 'sysc
   subdir(folder)
 endforeach
 kernel = static_library('kernel', kernel_sources, include_directories: root_include, dependencies: threads)
+custom_target(output: 'folders-checked', input: kernel_sources, capture: true, build_by_default: true,
+  command: [find_program('scripts/check-folders'), '@INPUT@'])
 subdir('cmd')
 executable('sentry-run', sentry_run_sources, include_directories: root_include, link_with: [launcher, kernel],
   link_args: program_link_args, dependencies: threads, install: true)

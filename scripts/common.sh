@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installing what is missing, and building. All chatter goes to stderr.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+build=${BUILD_DIR:-$root/build}
+
+# Each need is PROGRAM:PACKAGE or /FILE:PACKAGE, with Debian's name for the package.
+build_needs=(cc:gcc /usr/include/stdio.h:libc6-dev meson:meson ninja:ninja-build pkg-config:pkg-config
+	python3:python3 /usr/include/seccomp.h:libseccomp-dev /usr/include/uthash.h:uthash-dev)
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then
+		"$@"
+	elif [ -t 2 ]; then
+		sudo "$@"
+	else
+		sudo -n "$@"
+	fi
+}
+
+# Installs the packages of those needs that are not met. Fails, and says what to install, if it cannot.
+install_missing() {
+	local need missing=()
+	for need; do
+		case $need in
+		/*) [ -e "${need%:*}" ] ;;
+		*) command -v "${need%:*}" >/dev/null ;;
+		esac || missing+=("${need#*:}")
+	done
+	[ ${#missing[@]} = 0 ] && return
+	echo "installing ${missing[*]}"
+	as_root apt-get update -qq || true # the lists that it has may do
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" && return
+	echo "cannot install packages; as root, run: apt-get install ${missing[*]}"
+	return 1
+} >&2 </dev/null
+
+# build TARGET [-DOPTION=VALUE...]: silent when there is nothing to do.
+build() (
+	local target=$1 option
+	shift
+	install_missing "${build_needs[@]}" || exit
+	mkdir -p "$build" && exec 9>"$build/lock" && flock 9 || exit
+	[ -f "$build/build.ninja" ] || meson setup "$build" "$root" "$@" || exit
+	for option; do
+		option=${option#-D}
+		grep -qx "${option/=/ = }" "$build/meson-private/cmd_line.txt" || meson configure "$build" "-D$option" || exit
+	done
+	ninja -C "$build" -n "$target" | grep -q 'no work to do' || ninja -C "$build" -j "$(nproc)" "$target"
+) >&2 </dev/null
