@@ -40,6 +40,14 @@ struct pid_ns *pid_ns_new(struct pid_ns *parent, struct user_ns *owner);
 struct pid_ns *pid_ns_get(struct pid_ns *ns);
 void pid_ns_put(struct pid_ns *ns);
 
+/* Whether `ns`, which may be NULL, is `top` or lies below it. */
+static inline bool pid_ns_within(const struct pid_ns *ns, const struct pid_ns *top)
+{
+	while (ns && ns != top)
+		ns = ns->parent;
+	return ns;
+}
+
 /* The numbers stay taken until the last reference goes. */
 struct pid *pid_new(struct pid_ns *ns);
 struct pid *pid_get(struct pid *pid); /* accepts NULL */

@@ -3,6 +3,9 @@
 
 #include "base/types.h"
 
+#define MACHINE_NAME "x86_64"
+#define MACHINE_NAME_32 "i686"
+
 /* A thread's registers, in the layout of Linux's user_regs_struct. */
 struct regs {
 	uint64_t r15, r14, r13, r12, rbp, rbx, r11, r10, r9, r8, rax, rcx, rdx, rsi, rdi;

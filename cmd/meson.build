@@ -8,6 +8,7 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'launcher.c',
   'layout.c',
   'listings.c',
+  'resident.c',
   'say.c',
   'services.c',
 ])

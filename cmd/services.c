@@ -1,6 +1,8 @@
 /* The table of services, and those that follow the sentry's start and end. */
 #include "cmd/services.h"
 
+#include "cmd/resident.h"
+
 static int64_t serve_locked_down(struct launcher *l, struct message *request, struct message *reply)
 {
 	if (!l->locked_down)
@@ -34,6 +36,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_LOCKED_DOWN] = serve_locked_down,
 	[MESSAGE_FAILED] = serve_failed,
 	[MESSAGE_ENDED] = serve_ended,
+	[MESSAGE_RESIDENT] = serve_resident,
 };
 
 int services_answer(struct launcher *l, struct message *request)

@@ -1,2 +1,3 @@
 kernel_sources += files(
+  'pseudo.c',
 )

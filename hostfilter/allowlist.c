@@ -118,7 +118,7 @@ static const struct host_call launcher_calls[] = {
 	CALL(ppoll, ALWAYS, "waiting for requests, signals and the timeout", ANY),
 	CALL(recvmsg, ALWAYS, "requests", ANY),
 	CALL(sendmsg, ALWAYS, "replies and events", WHEN(WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL))),
-	CALL(read, ALWAYS, "signals, and the start of a program that failed to run", ANY),
+	CALL(read, ALWAYS, "signals, the stubs' figures, and the start of a program that failed to run", ANY),
 	CALL(write, ALWAYS, "messages to the user", WHEN(IS(0, STDERR_FILENO))),
 	CALL(close, ALWAYS, "closing descriptors", ANY),
 	CALL(clock_gettime, ALWAYS, "the timeout, on hosts whose vDSO has no clock", ANY),
@@ -137,7 +137,7 @@ static const struct host_call launcher_calls[] = {
 	CALL(mremap, ALWAYS, "the heap", WHEN(WITHIN(3, MREMAP_MAYMOVE))),
 	CALL(munmap, ALWAYS, "the heap", ANY),
 
-	CALL(openat, ALWAYS, "saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
+	CALL(openat, ALWAYS, "the stubs' figures, and saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
 	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
 	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
 	{ 0 },

@@ -14,8 +14,9 @@
 enum message_type {
 	/* From the sentry. */
 	MESSAGE_LOCKED_DOWN,
-	MESSAGE_FAILED, /* failure */
-	MESSAGE_ENDED,	/* ended */
+	MESSAGE_FAILED,	  /* failure */
+	MESSAGE_ENDED,	  /* ended */
+	MESSAGE_RESIDENT, /* resident, and so is its reply */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -56,6 +57,10 @@ struct message {
 			int32_t wait_status;
 			uint32_t discarded_writes;
 		} ended;
+		struct message_resident {
+			uint64_t anon_bytes, file_bytes, peak_bytes;
+			int32_t pid; /* of a stub, or 0 for all */
+		} resident;
 		struct message_signal {
 			int32_t number;
 			uint32_t whole_group;

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "base/caller.h"
+#include "fs/file.h"
 #include "fs/view.h"
 
 struct task;
@@ -32,6 +32,12 @@ struct kernel_config {
 	size_t host_fd_limit;  /* the sentry's RLIMIT_NOFILE */
 };
 
+/* What usage.c remembers from one reading to the next. */
+struct usage_history {
+	uint64_t anon_bytes, mapped_bytes, resident_expiry_ns;
+	uint64_t loads[3], load_time_ns, load_cpu_ns;
+};
+
 struct kernel {
 	struct kernel_config config;
 	struct core *core;
@@ -46,6 +52,12 @@ struct kernel {
 	uint64_t boot_ns; /* on the monotonic clock */
 	uint64_t tasks_started;
 	uint64_t trace_open_line; /* the id of the tid whose call ends the trace so far, or 0 */
+	struct usage_history usage;
+
+	/* Each is zeroed until it is first needed. */
+	struct path ns_files;
+	uint64_t kcmp_key[2];
+	uint8_t boot_id[16];
 };
 
 /* What a task sees. Each is a counted reference. */

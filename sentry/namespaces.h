@@ -23,5 +23,12 @@ int namespaces_init(struct namespaces *out, struct user_ns *owner, const char *h
 int namespaces_clone(struct namespaces *out, const struct namespaces *from, uint64_t clone_flags,
 		     struct cred **cred, struct fs_context *fs);
 
+/* Makes those of *to that the CLONE_NEW flags name the same as `from`'s. May drop the kernel lock, but only
+ * once the change is complete. */
+void namespaces_assign(struct namespaces *to, const struct namespaces *from, uint64_t clone_flags);
+
+/* The credentials of one who enters a user namespace: every capability, in there. NULL for ENOMEM. */
+struct cred *cred_entering(const struct cred *from, struct user_ns *ns);
+
 /* Puts those that are not NULL, and zeroes the set. May drop the kernel lock. */
 void namespaces_put(struct namespaces *ns);

@@ -7,6 +7,9 @@
 
 #include "base/types.h"
 
+enum { NICE_MIN = -20, NICE_MAX = 19, REALTIME_PRIORITY_MAX = 99, ROUND_ROBIN_SLICE_MS = 100 };
+enum { OPEN_FILES_MAX = 1024 * 1024 }; /* no RLIMIT_NOFILE is above it: Linux's nr_open */
+
 struct sched {
 	int nice;
 	int policy, priority; /* the priority is 0 unless the policy is a real-time one */
@@ -15,9 +18,18 @@ struct sched {
 	int ioprio;
 	uint64_t timer_slack_ns, default_timer_slack_ns;
 	cpu_set_t affinity;
+	bool no_huge_pages;
 };
+
+static inline bool policy_realtime(int policy)
+{
+	return policy == SCHED_FIFO || policy == SCHED_RR;
+}
 
 struct sched sched_initial(int cpu_count);
 struct sched sched_for_child(const struct sched *parent);
+
+/* The CPU that the task is said to be on: one that its affinity allows. */
+int sched_cpu(const struct sched *s, pid_t tid);
 
 void rlimits_init(struct rlimit limits[RLIM_NLIMITS], uint64_t task_limit);

@@ -1,4 +1,17 @@
 kernel_sources += files(
+  'capabilities.c',
+  'credentials.c',
   'iovec.c',
+  'mqueue.c',
+  'namespaces.c',
+  'prctl.c',
+  'priority.c',
+  'rlimit.c',
+  'sched.c',
+  'system.c',
+  'sysv_ipc.c',
   'table.c',
+  'trace.c',
+  'trace_args.c',
+  'trace_names.c',
 )

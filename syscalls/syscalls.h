@@ -73,7 +73,8 @@ enum arg_kind {
 	A_CLOCK,
 	A_TIMESPEC_IN,
 	A_TIMESPEC_OUT,
-	A_RLIMIT,
+	A_RLIMIT, /* an RLIMIT_ resource */
+	A_PRCTL,
 	A_FAMILY,
 	A_SOCKET_TYPE,
 	A_SOCKADDR_IN,

@@ -1,0 +1,155 @@
+/* Linux's nsfs. */
+#include "sentry/ns_file.h"
+
+#include <linux/magic.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+
+#include "base/heap.h"
+#include "fs/dentry.h"
+#include "fs/vfs.h"
+#include "net/namespace.h"
+#include "sentry/ipc/namespace.h"
+#include "sentry/uts.h"
+
+#define FIRST_INODE 0xf0000000 /* where Linux starts too */
+
+struct identity {
+	const char *name;
+	uint64_t id;
+	struct user_ns *owner;
+};
+
+static struct identity identify(const struct ns_handle *ns)
+{
+	const struct namespaces *set = &ns->set;
+	switch (ns->kind) {
+	case CLONE_NEWPID:
+		return (struct identity){ "pid", set->pid->id, set->pid->owner };
+	case CLONE_NEWNS:
+		return (struct identity){ "mnt", set->mount->id, set->mount->owner };
+	case CLONE_NEWNET:
+		return (struct identity){ "net", set->net->id, set->net->owner };
+	case CLONE_NEWIPC:
+		return (struct identity){ "ipc", set->ipc->id, set->ipc->owner };
+	case CLONE_NEWUTS:
+		return (struct identity){ "uts", set->uts->id, set->uts->owner };
+	default:
+		return (struct identity){ "user", ns->user->id, ns->user->parent };
+	}
+}
+
+struct ns_handle ns_handle_of_task(const struct task *t, int kind)
+{
+	struct ns_handle ns = { kind, t->ns, t->caller.cred->ns };
+	ns.set.pid = pid_home(t->caller.tid);
+	return ns;
+}
+
+void ns_handle_print(const struct ns_handle *ns, struct buffer *out)
+{
+	struct identity identity = identify(ns);
+	buffer_printf(out, "%s:[%lu]", identity.name, FIRST_INODE + identity.id);
+}
+
+static long open_handle(struct task *t, const struct ns_handle *ns)
+{
+	AUTO_PATH path = { 0 };
+	AUTO(file) f = NULL;
+	return ns_handle_to_path(t, ns, &path) ?: vfs_open_path(&t->caller, &path, O_RDONLY, &f) ?: fd_install(t, f, true);
+}
+
+/* Nothing above the caller's own namespaces is given out. */
+static long open_owner(struct task *t, const struct ns_handle *ns)
+{
+	struct user_ns *owner = identify(ns).owner;
+	for (const struct user_ns *at = owner; at; at = at->parent)
+		if (at == t->caller.cred->ns)
+			return open_handle(t, &(struct ns_handle){ CLONE_NEWUSER, .user = owner });
+	return -EPERM;
+}
+
+static long open_parent(struct task *t, const struct ns_handle *ns)
+{
+	if (ns->kind != CLONE_NEWPID)
+		return ns->kind == CLONE_NEWUSER ? open_owner(t, ns) : -EINVAL;
+	struct pid_ns *parent = ns->set.pid->parent;
+	if (!pid_ns_within(parent, pid_home(t->caller.tid)))
+		return -EPERM;
+	return open_handle(t, &(struct ns_handle){ CLONE_NEWPID, { .pid = parent } });
+}
+
+static long control(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
+{
+	const struct ns_handle *ns = f->inode->data;
+	switch (request) {
+	case NS_GET_USERNS:
+		return open_owner(task_of(c), ns);
+	case NS_GET_PARENT:
+		return open_parent(task_of(c), ns);
+	case NS_GET_NSTYPE:
+		return ns->kind;
+	case NS_GET_OWNER_UID:
+		if (ns->kind != CLONE_NEWUSER)
+			return -EINVAL;
+		return caller_copy_out(c, arg, &(uid_t){ uid_to_guest(c->cred, ns->user->creator) },
+				       sizeof(uid_t));
+	default:
+		return -ENOTTY;
+	}
+}
+
+static const struct file_ops ns_file_ops = { .ioctl = control };
+
+const struct ns_handle *ns_handle_of_file(const struct file *f)
+{
+	return f->ops == &ns_file_ops ? f->inode->data : NULL;
+}
+
+static int open_file(struct caller *c, struct file *f)
+{
+	f->ops = &ns_file_ops;
+	return 0;
+}
+
+static void release_inode(struct inode *inode)
+{
+	AUTO_FREE struct ns_handle *ns = inode->data;
+	namespaces_put(&ns->set);
+	user_ns_put(ns->user);
+}
+
+static int mount_once(struct task *t)
+{
+	static const struct fs_type type = { .name = "nsfs", .magic = NSFS_MAGIC };
+	static const struct inode_ops no_ops;
+	if (t->kernel->ns_files.mount)
+		return 0;
+	AUTO(filesystem) fs = filesystem_new(&t->caller, &type);
+	AUTO(inode) root = fs ? inode_new(fs, &no_ops, S_IFDIR) : NULL;
+	return root ? filesystem_set_root(fs, root) ?: mount_internal(fs, &t->kernel->ns_files) : -ENOMEM;
+}
+
+int ns_handle_to_path(struct task *t, const struct ns_handle *ns, struct path *out)
+{
+	static const struct inode_ops ops = { .open = open_file, .release = release_inode };
+	AUTO_BUFFER name = { 0 };
+	ns_handle_print(ns, &name);
+	AUTO_FREE struct ns_handle *kept = kalloc(sizeof *kept);
+	if (name.failed || !kept || mount_once(t))
+		return -ENOMEM;
+	const struct path *root = &t->kernel->ns_files;
+	AUTO(inode) inode = inode_new(root->mount->fs, &ops, S_IFREG | 0444);
+	if (!inode)
+		return -ENOMEM;
+	kept->kind = ns->kind;
+	kept->user = ns->kind == CLONE_NEWUSER ? user_ns_get(ns->user) : NULL;
+	namespaces_assign(&kept->set, &ns->set, ns->kind);
+	inode->data = steal(kept);
+	inode->ino = FIRST_INODE + identify(ns).id;
+	AUTO(dentry) entry = dentry_new(inode->fs, NULL, name.data, inode);
+	if (!entry)
+		return -ENOMEM;
+	*out = path_get(&(struct path){ root->mount, entry });
+	return 0;
+}

@@ -1,0 +1,29 @@
+/* Sets of CPUs as text. */
+#include "sentry/procfs/procfs.h"
+
+void cpu_list_print(const cpu_set_t *set, struct buffer *out)
+{
+	const char *separator = "";
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+		if (!CPU_ISSET(cpu, set))
+			continue;
+		int first = cpu;
+		while (CPU_ISSET(cpu + 1, set))
+			cpu++;
+		buffer_printf(out, "%s%d", separator, first);
+		if (cpu > first)
+			buffer_printf(out, "-%d", cpu);
+		separator = ",";
+	}
+	buffer_printf(out, "\n");
+}
+
+void cpu_mask_print(const cpu_set_t *set, int cpu_count, struct buffer *out)
+{
+	for (int first = align_down(cpu_count - 1, 4); first >= 0; first -= 4) {
+		int digit = 0;
+		for (int bit = 0; bit < 4; bit++)
+			digit |= CPU_ISSET(first + bit, set) << bit;
+		buffer_printf(out, "%x%s", digit, !first ? "\n" : first % 32 ? "" : ",");
+	}
+}

@@ -1,0 +1,206 @@
+/* /proc/PID and /proc/PID/task/TID: their entries, their owner, and the smallest of their files. */
+#include "fs/mount.h"
+#include "net/namespace.h"
+#include "sentry/procfs/procfs.h"
+
+enum { OOM_SCORE_ADJ_MAX = 1000 };
+
+static void *find_task(const struct pseudo *p)
+{
+	return p->pid->task;
+}
+
+/* The files of a task that is not dumpable are root's. */
+static void get_task_owner(const struct pseudo *p, uid_t *uid, gid_t *gid)
+{
+	const struct task *t = p->subject;
+	const struct cred *cred = t->caller.cred;
+	bool own = S_ISDIR(p->node->mode) || (t->mm && t->mm->dumpable);
+	*uid = own ? cred->uid.effective : 0;
+	*gid = own ? cred->gid.effective : 0;
+}
+
+static bool may_inspect_task(const struct pseudo *p)
+{
+	return task_may_inspect(reader_of(p), p->subject);
+}
+
+const struct pseudo_scope task_scope = { find_task, get_task_owner, may_inspect_task };
+
+static int show_comm(const struct pseudo *p, struct buffer *out)
+{
+	const struct task *t = p->subject;
+	buffer_printf(out, "%s\n", t->comm);
+	return 0;
+}
+
+static int store_comm(const struct pseudo *p, const char *text, size_t size)
+{
+	struct task *t = p->subject;
+	if (t->process != reader_of(p)->process)
+		return -EINVAL;
+	memset(t->comm, 0, sizeof t->comm);
+	memcpy(t->comm, text, strnlen(text, sizeof t->comm - 1));
+	return 0;
+}
+
+/* `arg` is whether it is mountinfo. */
+static int show_mounts(const struct pseudo *p, struct buffer *out)
+{
+	const struct task *t = p->subject;
+	if (!t->ns.mount || !t->fs)
+		return -EINVAL;
+	(p->node->arg ? mount_ns_print_info : mount_ns_print_mounts)(t->ns.mount, &t->fs->root, out);
+	return 0;
+}
+
+static int show_oom_score_adj(const struct pseudo *p, struct buffer *out)
+{
+	const struct task *t = p->subject;
+	buffer_printf(out, "%d\n", t->process->oom_score_adj);
+	return 0;
+}
+
+static int store_oom_score_adj(const struct pseudo *p, const char *text, size_t size)
+{
+	struct process *process = ((struct task *)p->subject)->process;
+	long value;
+	if (pseudo_parse_long(text, -OOM_SCORE_ADJ_MAX, OOM_SCORE_ADJ_MAX, &value))
+		return -EINVAL;
+	if (value < MIN(process->oom_score_adj, 0) && !capable(p->caller->cred, CAP_SYS_RESOURCE))
+		return -EACCES;
+	process->oom_score_adj = (int)value;
+	return 0;
+}
+
+static int show_personality(const struct pseudo *p, struct buffer *out)
+{
+	const struct task *t = p->subject;
+	buffer_printf(out, "%08x\n", t->personality);
+	return 0;
+}
+
+static bool may_touch_slack(const struct pseudo *p)
+{
+	const struct task *t = p->subject;
+	return t == reader_of(p) || capable_in(p->caller->cred, t->caller.cred->ns, CAP_SYS_NICE);
+}
+
+static int show_timer_slack(const struct pseudo *p, struct buffer *out)
+{
+	const struct task *t = p->subject;
+	buffer_printf(out, "%lu\n", t->sched.timer_slack_ns);
+	return may_touch_slack(p) ? 0 : -EPERM;
+}
+
+static int store_timer_slack(const struct pseudo *p, const char *text, size_t size)
+{
+	struct task *t = p->subject;
+	long value;
+	int err = pseudo_parse_long(text, 0, LONG_MAX, &value) ?: may_touch_slack(p) ? 0 : -EPERM;
+	if (!err)
+		t->sched.timer_slack_ns = (uint64_t)value ?: t->sched.default_timer_slack_ns;
+	return err;
+}
+
+/* A leader that has exited stays for as long as its process does. */
+static bool advance_thread(struct pseudo *p)
+{
+	const struct process *process = ((const struct task *)p->subject)->process;
+	struct pid *exact = pid_find(shown_ns(p), (pid_t)p->number);
+	if (exact && exact->task && exact->task->process == process) {
+		p->pid = exact;
+		return true;
+	}
+	uint64_t lowest = pid_nr(process->pid, shown_ns(p));
+	p->pid = process->pid;
+	if (lowest < p->number)
+		lowest = UINT64_MAX;
+	list_for_each(t, &process->tasks, struct task, process_link) {
+		uint64_t tid = pid_nr(t->caller.tid, shown_ns(p));
+		if (tid >= p->number && tid < lowest) {
+			lowest = tid;
+			p->pid = t->caller.tid;
+		}
+	}
+	p->number = lowest;
+	return lowest != UINT64_MAX;
+}
+
+/* Programs count threads by this directory's links. */
+static void refresh_task_directory(const struct pseudo *p, struct inode *inode)
+{
+	const struct process *process = ((const struct task *)p->subject)->process;
+	inode->nlink = 2 + process->task_count + process->leader->exited;
+}
+
+/* Children belong to a process here, so they are all shown as its leader's. */
+static int show_children(const struct pseudo *p, struct buffer *out)
+{
+	const struct task *t = p->subject;
+	if (t == t->process->leader)
+		list_for_each(child, &t->process->children, struct process, sibling)
+			buffer_printf(out, "%d ", pid_nr(child->pid, shown_ns(p)));
+	return 0;
+}
+
+static void *find_net(const struct pseudo *p)
+{
+	return p->pid->task ? p->pid->task->ns.net : NULL;
+}
+
+static const struct pseudo_scope net_scope = { find_net };
+
+/* clang-format off */
+#define TASK_LINK(name, which) \
+	PSEUDO_LINK(name, .guarded = true, .show = task_link_show, .follow = task_link_follow, .arg = which)
+
+#define COMMON_NODES \
+	TASK_LINK("cwd", LINK_CWD), \
+	TASK_LINK("exe", LINK_EXE), \
+	TASK_LINK("root", LINK_ROOT), \
+	{ "fd", S_IFDIR | 0500, fd_nodes, .guarded = true, .refresh = fd_directory_refresh }, \
+	PSEUDO_DIR("fdinfo", fdinfo_nodes, .guarded = true), \
+	PSEUDO_DIR("net", NULL, &net_scope), \
+	{ "ns", S_IFDIR | 0511, ns_nodes }, \
+	{ "auxv", S_IFREG | 0400, .guarded = true, .show = auxv_show }, \
+	{ "environ", S_IFREG | 0400, .guarded = true, .show = environ_show }, \
+	{ "mem", S_IFREG | 0600, .guarded = true, .open = mem_open }, \
+	{ "personality", S_IFREG | 0400, .guarded = true, .show = show_personality }, \
+	{ "timerslack_ns", S_IFREG | 0666, .show = show_timer_slack, .store = store_timer_slack }, \
+	PSEUDO_FILE("cmdline", cmdline_show), \
+	PSEUDO_FILE("limits", limits_show), \
+	PSEUDO_FILE("maps", maps_show, .guarded = true), \
+	PSEUDO_FILE("mountinfo", show_mounts, .arg = true), \
+	PSEUDO_FILE("mounts", show_mounts), \
+	PSEUDO_FILE("smaps", smaps_show, .guarded = true), \
+	PSEUDO_FILE("smaps_rollup", smaps_rollup_show, .guarded = true), \
+	PSEUDO_FILE("statm", statm_show), \
+	PSEUDO_FILE("status", status_show), \
+	PSEUDO_SETTING("comm", show_comm, store_comm), \
+	PSEUDO_SETTING("gid_map", id_map_show, id_map_store, .arg = CAP_SETGID), \
+	PSEUDO_SETTING("oom_score_adj", show_oom_score_adj, store_oom_score_adj), \
+	PSEUDO_SETTING("setgroups", setgroups_show, setgroups_store), \
+	PSEUDO_SETTING("uid_map", id_map_show, id_map_store, .arg = CAP_SETUID), \
+	PSEUDO_TEXT("cgroup", "0::/\n"), \
+	PSEUDO_TEXT("wchan", "0")
+/* clang-format on */
+
+static const struct pseudo_node thread_nodes[] = {
+	COMMON_NODES,
+	PSEUDO_FILE("children", show_children),
+	PSEUDO_FILE("stat", stat_show),
+	{ 0 },
+};
+
+static const struct pseudo_node threads[] = {
+	PSEUDO_DIR("", thread_nodes, .advance = advance_thread),
+	{ 0 },
+};
+
+const struct pseudo_node process_nodes[] = {
+	COMMON_NODES,
+	PSEUDO_FILE("stat", stat_show, .arg = true),
+	PSEUDO_DIR("task", threads, .refresh = refresh_task_directory),
+	{ 0 },
+};

@@ -1,0 +1,76 @@
+/* What the files of /proc and /sys share. Functions named _show and _store are those of a pseudo_node. */
+#pragma once
+
+#include "fs/pseudo.h"
+#include "sentry/mm.h"
+#include "sentry/task.h"
+
+enum { TICKS_PER_SEC = 100, KIB = 1024 };
+
+extern const struct fs_type procfs_type, sysfs_type;
+extern const struct pseudo_node process_nodes[], sysctl_nodes[];
+
+/* Its subject is the task of p->pid, which may be a zombie. */
+extern const struct pseudo_scope task_scope;
+
+static inline struct task *reader_of(const struct pseudo *p)
+{
+	return task_of(p->caller);
+}
+
+static inline struct kernel *kernel_of(const struct pseudo *p)
+{
+	return reader_of(p)->kernel;
+}
+
+/* The PID namespace that this /proc shows. */
+static inline struct pid_ns *shown_ns(const struct pseudo *p)
+{
+	return p->fs->data;
+}
+
+static inline uint64_t ns_to_ticks(uint64_t ns)
+{
+	return ns / (NS_PER_SEC / TICKS_PER_SEC);
+}
+
+/* status.c. The `arg` of "stat" is whether it is about the whole process. */
+int stat_show(const struct pseudo *p, struct buffer *out);
+int status_show(const struct pseudo *p, struct buffer *out);
+int statm_show(const struct pseudo *p, struct buffer *out);
+int limits_show(const struct pseudo *p, struct buffer *out);
+
+/* maps.c */
+int maps_show(const struct pseudo *p, struct buffer *out);
+int smaps_show(const struct pseudo *p, struct buffer *out);
+int smaps_rollup_show(const struct pseudo *p, struct buffer *out);
+
+/* memory.c */
+int cmdline_show(const struct pseudo *p, struct buffer *out);
+int environ_show(const struct pseudo *p, struct buffer *out);
+int auxv_show(const struct pseudo *p, struct buffer *out);
+int mem_open(const struct pseudo *p, struct file *f);
+
+/* links.c. The `arg` of a task's link is its enum task_link. */
+enum task_link { LINK_EXE, LINK_CWD, LINK_ROOT, LINK_FD };
+extern const struct pseudo_node fd_nodes[], fdinfo_nodes[], ns_nodes[];
+int task_link_show(const struct pseudo *p, struct buffer *out);
+int task_link_follow(const struct pseudo *p, struct path *out);
+void fd_directory_refresh(const struct pseudo *p, struct inode *inode);
+
+/* id_map.c. The `arg` of a map is CAP_SETUID or CAP_SETGID. */
+int id_map_show(const struct pseudo *p, struct buffer *out);
+int id_map_store(const struct pseudo *p, const char *text, size_t size);
+int setgroups_show(const struct pseudo *p, struct buffer *out);
+int setgroups_store(const struct pseudo *p, const char *text, size_t size);
+
+/* system.c */
+int meminfo_show(const struct pseudo *p, struct buffer *out);
+int vmstat_show(const struct pseudo *p, struct buffer *out);
+int system_stat_show(const struct pseudo *p, struct buffer *out);
+int uptime_show(const struct pseudo *p, struct buffer *out);
+int loadavg_show(const struct pseudo *p, struct buffer *out);
+
+/* cpu_set.c: "0-3,6" and "4f", each with a newline. */
+void cpu_list_print(const cpu_set_t *set, struct buffer *out);
+void cpu_mask_print(const cpu_set_t *set, int cpu_count, struct buffer *out);

@@ -1,0 +1,123 @@
+/* The sandbox as a whole: its memory, its CPU time and its load. What it has none of is shown as 0. */
+#include "sentry/procfs/procfs.h"
+#include "sentry/usage.h"
+
+struct figure {
+	const char *name;
+	uint64_t bytes;
+};
+
+int meminfo_show(const struct pseudo *p, struct buffer *out)
+{
+	struct memory_usage m = memory_usage(kernel_of(p));
+	const struct figure lines[] = {
+		{ "MemTotal:", m.total },
+		{ "MemFree:", m.free },
+		{ "MemAvailable:", m.free },
+		{ "Buffers:" },
+		{ "Cached:", m.files },
+		{ "SwapCached:" },
+		{ "Active:", m.anon + m.files },
+		{ "Inactive:" },
+		{ "Active(anon):", m.anon + m.files },
+		{ "Inactive(anon):" },
+		{ "Active(file):" },
+		{ "Inactive(file):" },
+		{ "Unevictable:" },
+		{ "Mlocked:" },
+		{ "SwapTotal:" },
+		{ "SwapFree:" },
+		{ "Dirty:" },
+		{ "Writeback:" },
+		{ "AnonPages:", m.anon },
+		{ "Mapped:", m.mapped },
+		{ "Shmem:", m.files },
+		{ "KReclaimable:" },
+		{ "Slab:", m.kernel },
+		{ "SReclaimable:" },
+		{ "SUnreclaim:", m.kernel },
+		{ "KernelStack:" },
+		{ "PageTables:" },
+		{ "CommitLimit:", m.total },
+		{ "Committed_AS:", m.anon + m.files },
+		{ "AnonHugePages:" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		buffer_printf(out, "%-16s%8lu kB\n", lines[i].name, lines[i].bytes / KIB);
+	return 0;
+}
+
+int vmstat_show(const struct pseudo *p, struct buffer *out)
+{
+	struct memory_usage m = memory_usage(kernel_of(p));
+	const struct figure lines[] = {
+		{ "nr_free_pages", m.free },
+		{ "nr_anon_pages", m.anon },
+		{ "nr_mapped", m.mapped },
+		{ "nr_file_pages", m.files },
+		{ "nr_shmem", m.files },
+		{ "pgpgin" },
+		{ "pgpgout" },
+		{ "pswpin" },
+		{ "pswpout" },
+		{ "pgfault" },
+		{ "pgmajfault" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		buffer_printf(out, "%s %lu\n", lines[i].name, lines[i].bytes / PAGE_BYTES);
+	return 0;
+}
+
+static uint64_t idle_ns(const struct pseudo *p, struct cpu_time busy)
+{
+	return ns_until(uptime_ns() * kernel_of(p)->config.cpu_count, busy.user_ns + busy.system_ns);
+}
+
+static void print_cpu_times(struct cpu_time busy, uint64_t idle, int parts, struct buffer *out)
+{
+	buffer_printf(out, " %lu 0 %lu %lu 0 0 0 0 0 0\n", ns_to_ticks(busy.user_ns / parts),
+		      ns_to_ticks(busy.system_ns / parts), ns_to_ticks(idle / parts));
+}
+
+/* The host moves guest threads about as it likes, so each CPU is given an equal share. */
+int system_stat_show(const struct pseudo *p, struct buffer *out)
+{
+	const struct kernel *k = kernel_of(p);
+	struct cpu_time busy = namespace_cpu_time(shown_ns(p));
+	uint64_t idle = idle_ns(p, busy);
+	buffer_printf(out, "cpu ");
+	print_cpu_times(busy, idle, 1, out);
+	for (int cpu = 0; cpu < k->config.cpu_count; cpu++) {
+		buffer_printf(out, "cpu%d", cpu);
+		print_cpu_times(busy, idle, k->config.cpu_count, out);
+	}
+	size_t running;
+	count_tasks(k, shown_ns(p), &running);
+	buffer_printf(out,
+		      "intr 0\nctxt 0\nbtime %llu\nprocesses %lu\nprocs_running %zu\nprocs_blocked "
+		      "0\nsoftirq 0 0 0 0 0 0 0 0 0 0 0\n",
+		      (clock_now(CLOCK_REALTIME) - uptime_ns()) / NS_PER_SEC, k->tasks_started, running);
+	return 0;
+}
+
+static void print_hundredths(uint64_t hundredths, char end, struct buffer *out)
+{
+	buffer_printf(out, "%lu.%02lu%c", hundredths / 100, hundredths % 100, end);
+}
+
+int uptime_show(const struct pseudo *p, struct buffer *out)
+{
+	print_hundredths(ns_to_ticks(uptime_ns()), ' ', out);
+	print_hundredths(ns_to_ticks(idle_ns(p, namespace_cpu_time(shown_ns(p)))), '\n', out);
+	return 0;
+}
+
+int loadavg_show(const struct pseudo *p, struct buffer *out)
+{
+	struct load load = load_average(reader_of(p));
+	for (size_t i = 0; i < ARRAY_SIZE(load.averages); i++)
+		print_hundredths(load.averages[i] * 100 >> LOAD_SHIFT, ' ', out);
+	size_t running, count = count_tasks(kernel_of(p), shown_ns(p), &running);
+	buffer_printf(out, "%zu/%zu %d\n", running, count, pid_home(p->caller->tid)->last);
+	return 0;
+}

@@ -1,0 +1,49 @@
+/* Scheduling attributes and resource limits: what a task starts with. */
+#include "sentry/sched.h"
+
+enum { TIMER_SLACK_NS = 50000, MIB = 1024 * 1024 };
+
+struct sched sched_initial(int cpu_count)
+{
+	struct sched s = { .timer_slack_ns = TIMER_SLACK_NS, .default_timer_slack_ns = TIMER_SLACK_NS };
+	for (int cpu = 0; cpu < cpu_count; cpu++)
+		CPU_SET(cpu, &s.affinity);
+	return s;
+}
+
+struct sched sched_for_child(const struct sched *parent)
+{
+	struct sched s = *parent;
+	s.default_timer_slack_ns = s.timer_slack_ns ?: s.default_timer_slack_ns;
+	if (!s.reset_on_fork)
+		return s;
+	s.reset_on_fork = false;
+	s.nice = MAX(s.nice, 0);
+	if (policy_realtime(s.policy) || s.policy == SCHED_DEADLINE) {
+		s.policy = SCHED_OTHER;
+		s.nice = s.priority = 0;
+		s.runtime_ns = s.deadline_ns = s.period_ns = 0;
+	}
+	return s;
+}
+
+int sched_cpu(const struct sched *s, pid_t tid)
+{
+	int skip = tid % CPU_COUNT(&s->affinity), cpu = 0;
+	while (!CPU_ISSET(cpu, &s->affinity) || skip--)
+		cpu++;
+	return cpu;
+}
+
+void rlimits_init(struct rlimit limits[RLIM_NLIMITS], uint64_t task_limit)
+{
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+		limits[resource] = (struct rlimit){ RLIM_INFINITY, RLIM_INFINITY };
+	limits[RLIMIT_STACK].rlim_cur = 8 * MIB;
+	limits[RLIMIT_CORE].rlim_cur = 0;
+	limits[RLIMIT_NOFILE] = (struct rlimit){ 1024, OPEN_FILES_MAX };
+	limits[RLIMIT_MEMLOCK] = (struct rlimit){ 8 * MIB, 8 * MIB };
+	limits[RLIMIT_MSGQUEUE] = (struct rlimit){ 819200, 819200 };
+	limits[RLIMIT_NPROC] = limits[RLIMIT_SIGPENDING] = (struct rlimit){ task_limit, task_limit };
+	limits[RLIMIT_NICE] = limits[RLIMIT_RTPRIO] = (struct rlimit){ 0, 0 };
+}

@@ -1,0 +1,103 @@
+/* Figures for /proc and sysinfo. */
+#include "sentry/usage.h"
+
+#include "base/launcher.h"
+#include "fs/vfs.h"
+#include "platform/platform.h"
+
+#define RESIDENT_FRESH_NS (200 * NS_PER_MS)
+#define LOAD_STEP_NS (5 * NS_PER_SEC)
+
+/* A pid of 0 stands for every stub. */
+static struct resident ask_resident(pid_t host_pid)
+{
+	struct message m = { .type = MESSAGE_RESIDENT, .resident = { .pid = host_pid } };
+	if (launcher_ask(&m) < 0)
+		return (struct resident){ 0 };
+	return (struct resident){ m.resident.anon_bytes, m.resident.file_bytes, m.resident.peak_bytes };
+}
+
+struct resident mm_resident(struct mm *mm)
+{
+	pid_t host_pid = mm && mm->space ? space_host_pid(mm->space) : 0;
+	return host_pid ? ask_resident(host_pid) : (struct resident){ 0 };
+}
+
+/* libc calls sysinfo for as little as a qsort, so the launcher's answer is kept for a moment. */
+struct memory_usage memory_usage(struct kernel *k)
+{
+	struct usage_history *history = &k->usage;
+	if (monotonic_now() >= history->resident_expiry_ns) {
+		struct resident resident = ask_resident(0);
+		history->anon_bytes = resident.anon_bytes;
+		history->mapped_bytes = resident.file_bytes;
+		history->resident_expiry_ns = deadline_after(RESIDENT_FRESH_NS);
+	}
+	struct memory_usage usage = { .total = k->config.memory_bytes,
+				      .anon = history->anon_bytes,
+				      .mapped = history->mapped_bytes,
+				      .files = vfs_disk_used(k->vfs),
+				      .kernel = k->core->heap.used };
+	usage.free = usage.total - MIN(usage.total, usage.anon + usage.files + usage.kernel);
+	return usage;
+}
+
+struct cpu_time namespace_cpu_time(const struct pid_ns *ns)
+{
+	struct cpu_time sum = { 0 };
+	struct pid *pid;
+	for (pid_t nr = 1; (pid = pid_find_from(ns, nr)); nr++) {
+		nr = pid_nr(pid, ns);
+		if (!pid->task || pid->task->process->pid != pid)
+			continue;
+		AUTO(task) leader = task_get(pid->task);
+		struct cpu_time own = process_cpu_time(leader->process),
+				reaped = leader->process->children_time;
+		sum.user_ns += own.user_ns + reaped.user_ns;
+		sum.system_ns += own.system_ns + reaped.system_ns;
+	}
+	return sum;
+}
+
+static uint64_t fixed_power(uint64_t base, uint64_t exponent)
+{
+	uint64_t result = 1 << LOAD_SHIFT;
+	for (; exponent; exponent /= 2, base = base * base >> LOAD_SHIFT)
+		if (exponent % 2)
+			result = result * base >> LOAD_SHIFT;
+	return result;
+}
+
+struct load load_average(struct task *t)
+{
+	static const uint64_t decay_per_step[] = { 60296, 64453,
+						   65173 }; /* e^(-5/60), e^(-5/300), e^(-5/900) */
+	struct usage_history *history = &t->kernel->usage;
+	uint64_t since = history->load_time_ns ?: t->kernel->boot_ns, now = monotonic_now();
+	uint64_t steps = (now - since) / LOAD_STEP_NS;
+	if (steps) {
+		history->load_time_ns = now;
+		struct cpu_time time = namespace_cpu_time(t->caller.tid->numbers[0].ns);
+		uint64_t total_ns = time.user_ns + time.system_ns;
+		uint64_t busy = ns_until(total_ns, history->load_cpu_ns) / ((now - since) >> LOAD_SHIFT);
+		history->load_cpu_ns = total_ns;
+		for (size_t i = 0; i < ARRAY_SIZE(decay_per_step); i++) {
+			uint64_t kept = fixed_power(decay_per_step[i], steps);
+			history->loads[i] =
+				(history->loads[i] * kept + busy * ((1 << LOAD_SHIFT) - kept)) >> LOAD_SHIFT;
+		}
+	}
+	return (struct load){ { history->loads[0], history->loads[1], history->loads[2] } };
+}
+
+size_t count_tasks(const struct kernel *k, const struct pid_ns *ns, size_t *running)
+{
+	size_t count = *running = 0;
+	list_for_each(t, &k->tasks, struct task, kernel_link) {
+		if (pid_nr(t->caller.tid, ns)) {
+			count++;
+			*running += task_state(t) == 'R';
+		}
+	}
+	return count;
+}

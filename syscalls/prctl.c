@@ -1,0 +1,142 @@
+/* prctl: the odds and ends of a task's state. */
+#include <linux/prctl.h>
+#include <linux/securebits.h>
+
+#include "sentry/mm.h"
+#include "syscalls/capabilities.h"
+
+#define ABI_PR_GET_AUXV 0x41555856
+
+/* Whether the arguments from `index` on are all 0, as most options demand of those they do not use. */
+static bool unused_from(const struct sysargs *a, int index)
+{
+	for (; index < 5; index++)
+		if (arg_ulong(a, index))
+			return false;
+	return true;
+}
+
+static long give_int(struct task *t, const struct sysargs *a, int value)
+{
+	return copy_out(t, arg_addr(a, 1), &value, sizeof value);
+}
+
+static long set_name(struct task *t, gaddr_t addr)
+{
+	char name[COMM_SIZE];
+	if (copy_string_in(t, name, addr, sizeof name - 1) == -EFAULT)
+		return -EFAULT;
+	memset(t->comm, 0, sizeof t->comm);
+	memcpy(t->comm, name, strnlen(name, sizeof name - 1));
+	return 0;
+}
+
+static long get_name(struct task *t, gaddr_t addr)
+{
+	char name[COMM_SIZE] = { 0 };
+	memcpy(name, t->comm, strnlen(t->comm, sizeof name - 1));
+	return copy_out(t, addr, name, sizeof name);
+}
+
+static long get_auxv(struct task *t, const struct sysargs *a)
+{
+	struct mm_layout layout = t->mm->layout;
+	if (!unused_from(a, 3))
+		return -EINVAL;
+	return copy_out(t, arg_addr(a, 1), layout.auxv, MIN(arg_ulong(a, 2), sizeof layout.auxv))
+		       ?: (long)sizeof layout.auxv;
+}
+
+/* Moves what /proc takes for the command line or the environment, as setproctitle does. */
+static long set_layout(struct task *t, const struct sysargs *a)
+{
+	struct mm_layout layout = t->mm->layout;
+	uint64_t *const bounds[] = { &layout.arg_start, &layout.arg_end, &layout.env_start, &layout.env_end };
+	uint64_t index = arg_ulong(a, 1) - PR_SET_MM_ARG_START;
+	if (index >= ARRAY_SIZE(bounds)) {
+		report_unsupported(t, "PR_SET_MM field", arg_ulong(a, 1));
+		return -EINVAL;
+	}
+	if (!unused_from(a, 3))
+		return -EINVAL;
+	if (!capable(t->caller.cred, CAP_SYS_RESOURCE))
+		return -EPERM;
+	*bounds[index] = arg_ulong(a, 2);
+	if (!*bounds[index] || layout.arg_start > layout.arg_end || layout.env_start > layout.env_end)
+		return -EINVAL;
+	t->mm->layout = layout;
+	return 0;
+}
+
+static long set_flag(bool *flag, bool value)
+{
+	*flag = value;
+	return 0;
+}
+
+long sys_prctl(struct task *t, const struct sysargs *a)
+{
+	uint64_t value = arg_ulong(a, 1);
+	switch (arg_int(a, 0)) {
+	case PR_SET_PDEATHSIG:
+		if (value > SIGNAL_MAX)
+			return -EINVAL;
+		t->parent_death_signal = (int)value;
+		return 0;
+	case PR_GET_PDEATHSIG:
+		return give_int(t, a, t->parent_death_signal);
+	case PR_SET_DUMPABLE:
+		return value > 1 ? -EINVAL : set_flag(&t->mm->dumpable, value);
+	case PR_GET_DUMPABLE:
+		return t->mm->dumpable;
+	case PR_SET_NAME:
+		return set_name(t, gaddr(value));
+	case PR_GET_NAME:
+		return get_name(t, gaddr(value));
+	case PR_SET_CHILD_SUBREAPER:
+		return set_flag(&t->process->subreaper, value);
+	case PR_GET_CHILD_SUBREAPER:
+		return give_int(t, a, t->process->subreaper);
+	case PR_SET_NO_NEW_PRIVS:
+		return value == 1 && unused_from(a, 2) ? set_flag(&t->no_new_privs, true) : -EINVAL;
+	case PR_GET_NO_NEW_PRIVS:
+		return unused_from(a, 1) ? t->no_new_privs : -EINVAL;
+	case PR_SET_THP_DISABLE:
+		return unused_from(a, 2) ? set_flag(&t->sched.no_huge_pages, value) : -EINVAL;
+	case PR_GET_THP_DISABLE:
+		return unused_from(a, 1) ? t->sched.no_huge_pages : -EINVAL;
+	case PR_SET_TIMERSLACK:
+		t->sched.timer_slack_ns = value ?: t->sched.default_timer_slack_ns;
+		return 0;
+	case PR_GET_TIMERSLACK:
+		return (long)MIN(t->sched.timer_slack_ns, FOREVER);
+	case PR_SET_TIMING:
+		return value == PR_TIMING_STATISTICAL ? 0 : -EINVAL;
+	case PR_GET_TIMING:
+		return PR_TIMING_STATISTICAL;
+	case PR_GET_TSC:
+		return give_int(t, a, PR_TSC_ENABLE);
+	case PR_GET_TID_ADDRESS:
+		return copy_out(t, gaddr(value), &(gaddr_t){ t->clear_tid.raw }, sizeof(gaddr_t));
+	case ABI_PR_GET_AUXV:
+		return get_auxv(t, a);
+	case PR_SET_MM:
+		return set_layout(t, a);
+	case PR_SET_KEEPCAPS:
+		return prctl_set_keepcaps(t, a);
+	case PR_GET_KEEPCAPS:
+		return !!(t->caller.cred->securebits & SECBIT_KEEP_CAPS);
+	case PR_SET_SECUREBITS:
+		return prctl_set_securebits(t, a);
+	case PR_GET_SECUREBITS:
+		return t->caller.cred->securebits;
+	case PR_CAPBSET_READ:
+	case PR_CAPBSET_DROP:
+		return prctl_bounding_set(t, a);
+	case PR_CAP_AMBIENT:
+		return prctl_ambient_set(t, a);
+	default:
+		report_unsupported(t, "prctl option", arg_uint(a, 0));
+		return -EINVAL;
+	}
+}

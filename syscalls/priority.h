@@ -1,0 +1,13 @@
+/* Who may change whose scheduling. */
+#pragma once
+
+#include "syscalls/syscalls.h"
+
+/* Whether `t` runs as the owner of `target`, or has CAP_SYS_NICE over it. */
+bool may_schedule(const struct task *t, const struct task *target);
+
+/* Whether `target` has no capability that `t` lacks, or `t` has CAP_SYS_NICE over it. */
+bool may_outrank(const struct task *t, const struct task *target);
+
+/* Whether the RLIMIT_NICE of `target` lets it have this nice value. */
+bool nice_within_limit(const struct task *target, int nice);
