@@ -21,3 +21,41 @@ struct dentry {
 struct dentry *dentry_get(struct dentry *d);
 void dentry_put(struct dentry *d);
 DEFINE_AUTO(dentry);
+
+struct dentry_cache {
+	struct dentry **buckets;
+	size_t bucket_count, linked_count;
+	struct list idle; /* oldest first */
+	size_t idle_count;
+};
+
+/* An entry of `parent` that is not yet linked, or with no parent a root. It takes its own references to
+ * both, and may evict any dentry that nobody holds. NULL for ENOMEM. */
+struct dentry *dentry_new(struct filesystem *fs, struct dentry *parent, const char *name,
+			  struct inode *inode);
+
+/* What the cache has, unchecked and borrowed; or NULL. */
+struct dentry *dentry_find(const struct dentry *dir, const char *name);
+/* Asks the file system if need be. Gives a new reference to a dentry that has an inode, or -ENOENT. */
+int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out);
+
+void dentry_link(struct dentry *d); /* in place of any other of that name */
+void dentry_pin(struct dentry *d);
+/* Makes it and all below it unreachable: unpins them, and detaches what is mounted on them. */
+void dentry_unlink(struct dentry *d);
+/* Gives each the other's name and parent. */
+void dentry_swap(struct dentry *a, struct dentry *b);
+
+/* Whether `d` is `top` or lies below it. */
+bool dentry_within(const struct dentry *d, const struct dentry *top);
+
+static inline bool dentry_deleted(const struct dentry *d)
+{
+	return d->parent && !d->linked;
+}
+
+static inline void dentry_claim(struct dentry *d)
+{
+	if (d->inode->ops->claim)
+		d->inode->ops->claim(d);
+}

@@ -64,7 +64,8 @@ struct file {
 	struct cred *opener;
 	uint32_t flags; /* O_ flags, as F_GETFL shows them */
 	bool readable, writable;
-	bool datagram; /* a read or a write is one message, even an empty one: it is never split */
+	bool datagram;		  /* a read or a write is one message, even an empty one: it is never split */
+	bool opened, holds_write; /* by the VFS, which undoes each in vfs_file_closed */
 	off_t pos;
 	struct mutex pos_lock;
 	/* NULL if it is always ready. Lives as long as the file. Name the events when waking it:

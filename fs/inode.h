@@ -37,6 +37,7 @@ struct inode {
 	bool linkable;	     /* made by O_TMPFILE without O_EXCL */
 	struct list watches; /* inotify's */
 	struct list xattrs;
+	struct list kept_link;
 
 	/* Each is borrowed: whoever sets one holds a reference to the inode until it clears it. */
 	struct pipe *pipe;
@@ -51,6 +52,7 @@ struct inode_spec {
 	gid_t gid;
 	dev_t rdev;
 	const char *target; /* of a symlink */
+	bool unnamed;	    /* for O_TMPFILE: no directory is to hold it */
 };
 
 enum attr_mask {
@@ -96,11 +98,14 @@ struct inode_ops {
 	int (*permission)(struct caller *c, struct inode *inode, int may);
 	/* In place of inode_apply. May sleep if the size changes. */
 	int (*setattr)(struct caller *c, struct dentry *dentry, const struct attr_change *change);
-	/* May sleep. */
+	/* Of an inode that shows a lower layer: it is about to change, and to stop following that. */
+	void (*claim)(struct dentry *dentry);
+	/* Each may sleep. */
+	int (*sync_dir)(struct inode *dir);
 	int (*allocate)(struct caller *c, struct file *f, int mode, off_t offset, off_t size);
 
 	/* The directory's operations on `entry`, a child of it. They keep link counts and times; the VFS
-	 * updates the dentries. An entry for O_TMPFILE is not linked. `remove` also serves rmdir. */
+	 * updates the dentries. `remove` also serves rmdir. */
 	int (*create)(struct caller *c, struct dentry *entry, const struct inode_spec *spec,
 		      struct inode **out);
 	int (*link)(struct caller *c, struct dentry *existing, struct dentry *entry);
@@ -120,6 +125,7 @@ struct fs_type {
 	/* Amends what statfs reports. */
 	void (*statfs)(struct filesystem *fs, struct statfs *out);
 	int (*remount)(struct caller *c, struct filesystem *fs, const char *options);
+	int (*sync)(struct filesystem *fs); /* may sleep */
 	/* Its last inode is gone. */
 	void (*release)(struct filesystem *fs);
 	bool user_mountable; /* in a user namespace other than the first */
@@ -134,7 +140,11 @@ struct filesystem {
 	dev_t dev;
 	struct dentry *root;
 	struct user_ns *owner;
-	bool read_only, caches_misses, has_xattrs;
+	struct list mounts, kept, watches;
+	struct quota bytes, inodes; /* of what it holds in memory */
+	uint64_t first_ino;
+	bool read_only, caches_misses;
+	bool in_memory; /* it can hold extended attributes and device nodes */
 };
 
 /* Each _new gives NULL for ENOMEM. A file system is complete once it has a root. */
@@ -144,6 +154,11 @@ struct filesystem *filesystem_get(struct filesystem *fs);
 void filesystem_put(struct filesystem *fs);
 DEFINE_AUTO(filesystem);
 
+static inline int filesystem_sync(struct filesystem *fs)
+{
+	return fs->type->sync ? fs->type->sync(fs) : 0;
+}
+
 /* Owned by root, with a unique number, one link (two for a directory) and the present time. */
 struct inode *inode_new(struct filesystem *fs, const struct inode_ops *ops, mode_t mode);
 /* For a pipe, a socket or (with no type in `mode`) an eventfd and its kin. The caller owns it. */
@@ -152,10 +167,16 @@ struct inode *inode_get(struct inode *inode);
 void inode_put(struct inode *inode);
 DEFINE_AUTO(inode);
 
+/* Keeps it in memory for as long as it has a link: it knows something that its origin does not. */
+void inode_keep(struct inode *inode);
+void inode_forget(struct inode *inode);
+
 /* Each returns 0 or a negative errno. The second looks only at the mode, owners and capabilities. */
 int inode_permission(struct caller *c, struct inode *inode, int may);
 int inode_check_mode(const struct cred *cred, const struct inode *inode, int may);
 bool inode_owned_by(const struct inode *inode, const struct cred *cred); /* or it has CAP_FOWNER */
+
+bool inode_keeps_setgid(const struct inode *inode, const struct cred *cred, gid_t gid);
 
 /* With ids as the caller sees them. */
 void inode_stat(struct caller *c, struct inode *inode, struct stat *out);

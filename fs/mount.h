@@ -17,12 +17,15 @@ struct mount {
 	bool expiring;
 	int writers;
 	char *source;
+	int peer_group,
+		master_group; /* it shares mount events with the one and receives them from the other */
+	bool unbindable;
 
-	/* While it is attached, its namespace holds a reference. */
+	/* Its parent holds a reference to it; for the root, its namespace does. */
 	struct mount_ns *ns;
 	struct mount *parent; /* NULL for the namespace's root */
 	struct dentry *point;
-	struct list ns_link, point_link, sibling, children;
+	struct list ns_link, fs_link, point_link, sibling, children;
 };
 
 struct mount_ns {
@@ -61,6 +64,15 @@ DEFINE_AUTO(mount_ns);
 
 /* Borrowed. */
 struct path mount_ns_root(const struct mount_ns *ns);
+
+/* The id that statx and statmount give, which is told from the old kind by its size. */
+static inline uint64_t mount_unique_id(const struct mount *m)
+{
+	return (1ULL << 32) + m->id;
+}
+
+/* Flushes each of its file systems. May sleep. */
+void mount_ns_sync(struct mount_ns *ns);
 
 /* Mounts a file system in no namespace, for the kernel's own use. *out is its root. */
 int mount_internal(struct filesystem *fs, struct path *out);

@@ -30,6 +30,8 @@ struct pathname {
 
 int vfs_lookup(struct caller *c, const struct pathname *name, struct path *out);
 
+enum { O_UNNAMED = O_TMPFILE & ~O_DIRECTORY }; /* the bit that is O_TMPFILE's own */
+
 /* `flags` and `mode` are open(2)'s. May sleep. */
 int vfs_open(struct caller *c, const struct pathname *name, uint32_t flags, mode_t mode, struct file **out);
 /* Opens what has been looked up, with the same checks. May sleep. */

@@ -7,6 +7,7 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -15,6 +16,8 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#include "hostfilter/host.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -106,6 +109,22 @@ static const struct host_call sentry_calls[] = {
 	CALL(getdents64, ALWAYS, "listing granted directories", ANY),
 	CALL(readlinkat, ALWAYS, "reading granted symlinks", ANY),
 	CALL(fstatfs, ALWAYS, "the kind and free space of a granted file system", ANY),
+
+	/* Writable grants. */
+	CALL(mkdirat, FOR_WRITES, "making a directory", WHEN(LACKS(2, SET_ID_BITS))),
+	CALL(mknodat, FOR_WRITES, "making the name of a FIFO or a socket, never of a device",
+	     WHEN(BITS(2, S_IFMT | SET_ID_BITS, S_IFIFO)),
+	     WHEN(BITS(2, S_IFMT | SET_ID_BITS, S_IFSOCK))),
+	CALL(symlinkat, FOR_WRITES, "making a symlink", ANY),
+	CALL(linkat, FOR_WRITES, "making a hard link", WHEN(IS(4, 0))),
+	CALL(unlinkat, FOR_WRITES, "removing a file or a directory", WHEN(WITHIN(2, AT_REMOVEDIR))),
+	CALL(renameat2, FOR_WRITES, "renaming", WHEN(WITHIN(4, RENAME_NOREPLACE | RENAME_EXCHANGE))),
+	CALL(fchmod, FOR_WRITES, "changing a mode, never to a set-id one", WHEN(LACKS(1, SET_ID_BITS))),
+	CALL(fchmodat2, FOR_WRITES, "the same, for what cannot be opened",
+	     WHEN(LACKS(2, SET_ID_BITS), IS(3, AT_SYMLINK_NOFOLLOW))),
+	CALL(utimensat, FOR_WRITES, "changing times", WHEN(WITHIN(3, AT_SYMLINK_NOFOLLOW))),
+	CALL(fsync, FOR_WRITES, "flushing a file to the disk", ANY),
+	CALL(syncfs, FOR_WRITES, "flushing a whole grant to the disk", ANY),
 
 	/* Files in memory. */
 	CALL(memfd_create, ALWAYS, "memory that stubs can map", WHEN(WITHIN(1, MFD_CLOEXEC))),

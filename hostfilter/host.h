@@ -146,3 +146,65 @@ static inline ssize_t host_readlinkat(int dir, const char *name, char *buf, size
 {
 	return HOST(readlinkat, (long)dir, name, buf, size);
 }
+
+/* Only with a writable grant. None follows a symlink, and each name is one component. */
+
+#ifndef SYS_fchmodat2
+#define SYS_fchmodat2 452
+#endif
+
+static inline int host_mkdirat(int dir, const char *name, mode_t mode)
+{
+	return HOST(mkdirat, (long)dir, name, (long)mode);
+}
+
+static inline int host_mknodat(int dir, const char *name, mode_t mode)
+{
+	return HOST(mknodat, (long)dir, name, (long)mode, 0L);
+}
+
+static inline int host_symlinkat(const char *target, int dir, const char *name)
+{
+	return HOST(symlinkat, target, (long)dir, name);
+}
+
+static inline int host_linkat(int old_dir, const char *old_name, int dir, const char *name)
+{
+	return HOST(linkat, (long)old_dir, old_name, (long)dir, name, 0L);
+}
+
+static inline int host_unlinkat(int dir, const char *name, int flags)
+{
+	return HOST(unlinkat, (long)dir, name, (long)flags);
+}
+
+static inline int host_renameat2(int old_dir, const char *old_name, int dir, const char *name, int flags)
+{
+	return HOST(renameat2, (long)old_dir, old_name, (long)dir, name, (long)flags);
+}
+
+static inline int host_fchmod(int fd, mode_t mode)
+{
+	return HOST(fchmod, (long)fd, (long)mode);
+}
+
+static inline int host_fchmodat2(int dir, const char *name, mode_t mode)
+{
+	return HOST(fchmodat2, (long)dir, name, (long)mode, (long)AT_SYMLINK_NOFOLLOW);
+}
+
+/* A NULL name means `dir` itself. */
+static inline int host_utimensat(int dir, const char *name, const struct timespec times[2])
+{
+	return HOST(utimensat, (long)dir, name, times, name ? (long)AT_SYMLINK_NOFOLLOW : 0L);
+}
+
+static inline int host_syncfs(int fd)
+{
+	return HOST(syncfs, (long)fd);
+}
+
+static inline int host_fsync(int fd)
+{
+	return HOST(fsync, (long)fd);
+}

@@ -22,3 +22,16 @@ static inline void guest_pathname_put(struct guest_pathname *p)
 
 /* Copies the text, and looks up `dirfd` if the text needs it. Drops the kernel lock. */
 int pathname_copy_in(struct task *t, struct guest_pathname *p, int dirfd, gaddr_t text, uint32_t at_flags);
+
+/* The same, and then the lookup. */
+int path_from_guest(struct task *t, int dirfd, gaddr_t text, uint32_t at_flags, struct path *out);
+
+/* Where an open file is. An O_PATH one is EBADF. */
+int path_from_fd(struct task *t, int fd, struct path *out);
+
+/* For the newer calls, in which a NULL text with AT_EMPTY_PATH is an empty one. */
+int path_from_guest_or_null(struct task *t, int dirfd, gaddr_t text, uint32_t at_flags, struct path *out);
+
+/* Copies a struct that later versions of Linux may extend: what the guest leaves out is zero, and what it
+ * adds must be. Returns 0, -EINVAL if it is smaller than `least`, -E2BIG or -EFAULT. */
+int copy_struct_in(struct task *t, void *to, size_t size, size_t least, gaddr_t from, size_t guest_size);

@@ -1,0 +1,21 @@
+/* Reading and changing the attributes of files, with Linux's checks. */
+#pragma once
+
+#include "fs/vfs.h"
+
+/* Ids are as stored, and ID_NONE leaves one alone. NULL times mean now. */
+int path_chmod(struct caller *c, const struct path *path, mode_t mode);
+int path_chown(struct caller *c, const struct path *path, uid_t uid, gid_t gid);
+int path_set_times(struct caller *c, const struct path *path, const struct timespec times[2]);
+int path_truncate(struct caller *c, const struct path *path, off_t size); /* may sleep */
+
+/* As access(2), with the caller's present credentials. */
+int path_access(struct caller *c, const struct path *path, int may);
+int path_readlink(struct caller *c, const struct path *path, struct buffer *out);
+void path_statfs(const struct path *path, struct statfs *out);
+
+/* Something was read there: updates the access time as the mount's flags ask. */
+void path_mark_accessed(const struct path *path);
+
+/* Before a write: clears the set-id bits that the caller may not keep. */
+int file_drop_privileges(struct caller *c, struct file *f);

@@ -1,0 +1,238 @@
+/* The dentry cache: one hash table, and a bounded list of the entries that nobody holds. */
+#include "fs/dentry.h"
+
+#include "base/heap.h"
+#include "fs/mount_tree.h"
+#include "fs/notify.h"
+#include "fs/state.h"
+
+enum { FIRST_BUCKET_COUNT = 512, IDLE_MAX = 32768 };
+
+static struct dentry_cache *cache_of(const struct dentry *d)
+{
+	return &d->fs->vfs->dentries;
+}
+
+/* FNV-1a, seeded with an address that the guest does not know. */
+static uint32_t hash_name(const struct dentry *dir, const char *name)
+{
+	uint64_t hash = (uintptr_t)dir;
+	while (*name)
+		hash = (hash ^ (uint8_t)*name++) * 0x100000001b3;
+	return hash * 0x9e3779b97f4a7c15 >> 32;
+}
+
+static struct dentry **bucket_of(const struct dentry_cache *cache, uint32_t hash)
+{
+	return &cache->buckets[hash & (cache->bucket_count - 1)];
+}
+
+static void bucket_add(struct dentry_cache *cache, struct dentry *d)
+{
+	d->next_in_bucket = *bucket_of(cache, d->hash);
+	*bucket_of(cache, d->hash) = d;
+}
+
+/* If memory is short, the chains just get longer. */
+static void cache_grow(struct dentry_cache *cache)
+{
+	size_t old_count = cache->bucket_count, count = MAX(old_count * 4, FIRST_BUCKET_COUNT);
+	struct dentry **old = cache->buckets, **buckets = kalloc_array(count, sizeof *buckets);
+	if (!buckets)
+		return;
+	cache->buckets = buckets;
+	cache->bucket_count = count;
+	for (size_t i = 0; i < old_count; i++)
+		for (struct dentry *d = old[i], *next; d; d = next) {
+			next = d->next_in_bucket;
+			bucket_add(cache, d);
+		}
+	kfree(old);
+}
+
+static void cache_add(struct dentry *d)
+{
+	d->hash = hash_name(d->parent, d->name);
+	bucket_add(cache_of(d), d);
+	cache_of(d)->linked_count++;
+	list_append(&d->parent->children, &d->sibling);
+	d->linked = true;
+}
+
+static void cache_remove(struct dentry *d)
+{
+	struct dentry **link = bucket_of(cache_of(d), d->hash);
+	while (*link != d)
+		link = &(*link)->next_in_bucket;
+	*link = d->next_in_bucket;
+	cache_of(d)->linked_count--;
+	list_remove(&d->sibling);
+	d->linked = false;
+}
+
+/* The cache gives way when the heap runs low. */
+static void cache_trim(struct dentry_cache *cache)
+{
+	size_t limit = core.heap.used > core.heap.limit / 4 * 3 ? IDLE_MAX / 64 : IDLE_MAX;
+	while (cache->idle_count > limit)
+		dentry_unlink(list_first(&cache->idle, struct dentry, idle_link));
+}
+
+struct dentry *dentry_new(struct filesystem *fs, struct dentry *parent, const char *name, struct inode *inode)
+{
+	struct dentry_cache *cache = &fs->vfs->dentries;
+	AUTO(dentry) held = parent ? dentry_get(parent) : NULL;
+	cache_trim(cache);
+	if (cache->linked_count >= cache->bucket_count)
+		cache_grow(cache);
+	AUTO_FREE char *copy = kstrdup(name);
+	struct dentry *d = copy && cache->buckets ? kalloc(sizeof *d) : NULL;
+	if (!d)
+		return NULL;
+	d->refs = 1;
+	d->fs = fs;
+	d->inode = inode ? inode_get(inode) : NULL;
+	d->parent = steal(held);
+	d->name = steal(copy);
+	return d;
+}
+
+struct dentry *dentry_get(struct dentry *d)
+{
+	if (!d->refs++) {
+		list_remove(&d->idle_link);
+		cache_of(d)->idle_count--;
+	}
+	return d;
+}
+
+void dentry_put(struct dentry *d)
+{
+	while (d && !--d->refs) {
+		if (d->linked) {
+			list_append(&cache_of(d)->idle, &d->idle_link);
+			cache_of(d)->idle_count++;
+			return;
+		}
+		struct dentry *parent = d->parent;
+		if (d->inode && !d->inode->nlink)
+			notify_deleted(d->inode);
+		inode_put(d->inode);
+		kfree(d->name);
+		kfree(d);
+		d = parent;
+	}
+}
+
+struct dentry *dentry_find(const struct dentry *dir, const char *name)
+{
+	uint32_t hash = hash_name(dir, name);
+	for (struct dentry *d = *bucket_of(cache_of(dir), hash); d; d = d->next_in_bucket)
+		if (d->hash == hash && d->parent == dir && !strcmp(d->name, name))
+			return d;
+	return NULL;
+}
+
+static bool still_holds(struct caller *c, struct dentry *d)
+{
+	struct inode *dir = d->parent->inode;
+	return d->pinned || !dir->ops->revalidate || dir->ops->revalidate(c, dir, d->name, d->inode);
+}
+
+static int ask_filesystem(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
+{
+	const struct inode_ops *ops = dir->inode->ops;
+	if (!ops->lookup || !dir->inode->nlink)
+		return -ENOENT;
+	AUTO(inode) inode = NULL;
+	int err = ops->lookup(c, dir->inode, name, &inode);
+	if (err && (err != -ENOENT || !dir->fs->caches_misses))
+		return err;
+	AUTO(dentry) d = dentry_new(dir->fs, dir, name, inode);
+	if (!d)
+		return -ENOMEM;
+	cache_add(d);
+	if (!err)
+		*out = steal(d);
+	return err;
+}
+
+int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
+{
+	struct dentry *d = dentry_find(dir, name);
+	if (d && still_holds(c, d)) {
+		if (!d->inode)
+			return -ENOENT;
+		*out = dentry_get(d);
+		return 0;
+	}
+	if (d)
+		dentry_unlink(d);
+	return ask_filesystem(c, dir, name, out);
+}
+
+void dentry_link(struct dentry *d)
+{
+	struct dentry *old = dentry_find(d->parent, d->name);
+	if (old)
+		dentry_unlink(old);
+	cache_add(d);
+}
+
+void dentry_pin(struct dentry *d)
+{
+	if (!d->pinned)
+		dentry_get(d)->pinned = true;
+}
+
+static void unlink_leaf(struct dentry *d)
+{
+	if (d->linked) {
+		cache_remove(d);
+		mounts_detach_from(d);
+	}
+	if (d->pinned) {
+		d->pinned = false;
+		dentry_put(d);
+	}
+}
+
+void dentry_unlink(struct dentry *top)
+{
+	for (struct dentry *d = dentry_get(top), *next; d; d = next) {
+		next = list_first(&d->children, struct dentry, sibling);
+		if (!next) {
+			unlink_leaf(d);
+			next = d == top ? NULL : d->parent;
+		}
+		if (next)
+			dentry_get(next);
+		dentry_put(d);
+	}
+}
+
+void dentry_swap(struct dentry *a, struct dentry *b)
+{
+	bool a_linked = a->linked, b_linked = b->linked;
+	if (a_linked)
+		cache_remove(a);
+	if (b_linked)
+		cache_remove(b);
+	struct dentry *parent = a->parent;
+	char *name = a->name;
+	a->parent = b->parent;
+	a->name = b->name;
+	b->parent = parent;
+	b->name = name;
+	if (a_linked)
+		cache_add(a);
+	if (b_linked)
+		cache_add(b);
+}
+
+bool dentry_within(const struct dentry *d, const struct dentry *top)
+{
+	while (d && d != top)
+		d = d->parent;
+	return d;
+}

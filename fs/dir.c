@@ -1,0 +1,155 @@
+/* Directories: what is pinned in them, then what their file system lists. */
+#include "fs/dir.h"
+
+#include "base/heap.h"
+#include "fs/attr.h"
+
+enum { DOT_ENTRIES = 2 };
+
+struct stored_entry {
+	uint64_t ino;
+	uint32_t name_offset;
+	mode_t mode;
+};
+
+void listing_add(struct listing *listing, const char *name, uint64_t ino, mode_t mode)
+{
+	const struct dentry *cached = listing->shadow ? dentry_find(listing->shadow, name) : NULL;
+	if (cached && cached->pinned)
+		return;
+	const struct stored_entry entry = { ino, listing->names.size, mode & S_IFMT };
+	listing->names.failed |= listing->names.size > UINT32_MAX;
+	buffer_append(&listing->entries, &entry, sizeof entry);
+	buffer_append(&listing->names, name, strlen(name) + 1);
+}
+
+size_t listing_count(const struct listing *listing)
+{
+	return listing->entries.size / sizeof(struct stored_entry);
+}
+
+struct dir_entry listing_at(const struct listing *listing, size_t index)
+{
+	const struct stored_entry *entry = (const struct stored_entry *)listing->entries.data + index;
+	return (struct dir_entry){ listing->names.data + entry->name_offset, entry->ino, entry->mode };
+}
+
+size_t listing_bytes(const struct listing *listing)
+{
+	return sizeof *listing + listing->entries.capacity + listing->names.capacity;
+}
+
+bool listing_failed(const struct listing *listing)
+{
+	return listing->entries.failed || listing->names.failed;
+}
+
+void listing_free(struct listing *listing)
+{
+	buffer_free(&listing->entries);
+	buffer_free(&listing->names);
+	listing->shadow = NULL;
+}
+
+static int list_dir(struct caller *c, struct dentry *dir, struct listing *out)
+{
+	bool any_pinned = false;
+	list_for_each(child, &dir->children, struct dentry, sibling) {
+		any_pinned |= child->pinned;
+		if (child->pinned && child->inode)
+			listing_add(out, child->name, child->inode->ino, child->inode->mode);
+	}
+	out->shadow = any_pinned ? dir : NULL;
+	int err = dir->inode->ops->list ? dir->inode->ops->list(c, dir, out) : 0;
+	err = err ?: listing_failed(out) ? -ENOMEM : 0;
+	if (err)
+		listing_free(out);
+	return err;
+}
+
+int dir_check_empty(struct caller *c, struct dentry *dir)
+{
+	list_for_each(child, &dir->children, struct dentry, sibling)
+		if (child->pinned && child->inode)
+			return -ENOTEMPTY;
+	struct listing listing = { 0 };
+	int err = list_dir(c, dir, &listing) ?: listing_count(&listing) ? -ENOTEMPTY : 0;
+	listing_free(&listing);
+	return err;
+}
+
+static void dir_release(struct file *f)
+{
+	if (f->data)
+		listing_free(f->data);
+	kfree(steal(f->data));
+}
+
+static ssize_t dir_read(struct caller *c, struct file *f, struct io *io)
+{
+	return -EISDIR;
+}
+
+static off_t dir_seek(struct caller *c, struct file *f, off_t offset, int whence)
+{
+	if (whence != SEEK_SET && whence != SEEK_CUR)
+		return -EINVAL;
+	offset += whence == SEEK_CUR ? f->pos : 0;
+	return offset < 0 ? -EINVAL : (f->pos = offset);
+}
+
+static int dir_sync(struct caller *c, struct file *f, bool data_only)
+{
+	return f->inode->ops->sync_dir ? f->inode->ops->sync_dir(f->inode) : 0;
+}
+
+static const struct file_ops dir_file_ops = {
+	.read = dir_read,
+	.seek = dir_seek,
+	.sync = dir_sync,
+	.release = dir_release,
+	.seekable = true,
+};
+
+int dir_open(struct caller *c, struct file *f)
+{
+	if (f->flags & O_DIRECT)
+		return -EINVAL;
+	f->ops = &dir_file_ops;
+	return 0;
+}
+
+int dir_begin_read(struct caller *c, struct file *f)
+{
+	if (f->ops != &dir_file_ops)
+		return -ENOTDIR;
+	if (!f->inode->nlink)
+		return -ENOENT;
+	if (!f->pos)
+		dir_release(f);
+	if (!f->data) {
+		AUTO_FREE struct listing *listing = kalloc(sizeof *listing);
+		int err = listing ? list_dir(c, f->path.dentry, listing) : -ENOMEM;
+		if (err)
+			return err;
+		f->data = steal(listing);
+	}
+	if (!(f->flags & O_NOATIME))
+		path_mark_accessed(&f->path);
+	file_notify(f, IN_ACCESS);
+	return 0;
+}
+
+bool dir_entry_at(const struct file *f, off_t pos, struct dir_entry *out)
+{
+	const struct dentry *dir = f->path.dentry;
+	if (pos == 0)
+		*out = (struct dir_entry){ ".", dir->inode->ino, S_IFDIR };
+	else if (pos == 1)
+		*out = (struct dir_entry){ "..", (dir->parent ?: dir)->inode->ino, S_IFDIR };
+	else if ((uint64_t)pos - DOT_ENTRIES < listing_count(f->data))
+		*out = listing_at(f->data, pos - DOT_ENTRIES);
+	else
+		return false;
+	return true;
+}

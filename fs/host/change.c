@@ -1,0 +1,206 @@
+/* Changes to the directories and attributes of a writable grant. The VFS has just looked up every name. */
+#include <stdio.h>
+
+#include "fs/host/host.h"
+
+enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
+
+/* A descriptor of the file that is not O_PATH, if it is open already; or -1. */
+static int open_fd(const struct host_node *node)
+{
+	if (!S_ISREG(node->type))
+		return -1;
+	return node->writer.open ? node->writer.fd : node->reader.open ? node->reader.fd : -1;
+}
+
+/* Before Linux 6.6, only a descriptor keeps chmod from following a symlink. */
+static int chmod_by_opening(struct host_node *node, mode_t mode)
+{
+	if (S_ISDIR(node->type)) {
+		int fd = host_node_open_dir(node);
+		int err = fd < 0 ? fd : host_fchmod(fd, mode);
+		if (fd >= 0)
+			host_close(fd);
+		return err;
+	}
+	struct descriptor *d;
+	if (!S_ISREG(node->type) || (host_node_open(node, false, &d) && host_node_open(node, true, &d)))
+		return -EPERM;
+	int err = host_fchmod(d->fd, mode);
+	host_node_close(node, d);
+	return err;
+}
+
+static int set_mode(struct host_node *node, mode_t mode)
+{
+	if (open_fd(node) >= 0)
+		return host_fchmod(open_fd(node), mode);
+	int dir = host_node_parent_fd(node);
+	int err = dir < 0 ? dir : host_fchmodat2(dir, node->name, mode);
+	return err == -ENOSYS || err == -EPERM ? chmod_by_opening(node, mode) : err;
+}
+
+static int set_times(struct host_node *node, const struct timespec times[2])
+{
+	if (open_fd(node) >= 0)
+		return host_utimensat(open_fd(node), NULL, times);
+	int dir = host_node_parent_fd(node);
+	return dir < 0 ? dir : host_utimensat(dir, node->name, times);
+}
+
+static void remember(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
+{
+	struct host_inode *host = inode->data;
+	host->setid = mode & SETID_BITS;
+	host->guest_owned |= uid != inode->uid || gid != inode->gid;
+	inode->mode = (inode->mode & S_IFMT) | (mode & ALLPERMS);
+	inode->uid = uid;
+	inode->gid = gid;
+	if (host->setid || host->guest_owned)
+		inode_keep(inode);
+}
+
+int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
+{
+	struct inode *inode = dentry->inode;
+	struct host_node *node = host_node_of(inode);
+	uint32_t mask = change->mask;
+	if (node->read_only)
+		return -EROFS;
+	int err = mask & ATTR_SIZE ? host_fs_resize(node, change->size) : 0;
+	if (!err && mask & ATTR_MODE)
+		err = set_mode(node, change->mode & HOST_MODE_BITS);
+	if (!err && mask & ATTR_TIMES)
+		err = set_times(node, change->times);
+	if (!err && mask & (ATTR_MODE | ATTR_UID | ATTR_GID))
+		remember(inode, mask & ATTR_MODE ? change->mode : inode->mode,
+			 mask & ATTR_UID ? change->uid : inode->uid,
+			 mask & ATTR_GID ? change->gid : inode->gid);
+	return err;
+}
+
+/* The descriptor of the directory in which the guest wants to put `entry`. A hidden name is not free. */
+static int dir_for_new(const struct dentry *entry, mode_t type)
+{
+	struct host_node *dir = host_node_of(entry->parent->inode);
+	return grant_hides(dir->grant, dir->id, entry->name, (struct host_id){ 0 }, type)
+		       ? -EACCES
+		       : host_node_dir_fd(dir);
+}
+
+static int make_special(int dir, const char *name, const struct inode_spec *spec)
+{
+	mode_t mode = spec->mode & HOST_MODE_BITS;
+	if (S_ISDIR(spec->mode))
+		return host_mkdirat(dir, name, mode);
+	if (S_ISLNK(spec->mode))
+		return host_symlinkat(spec->target, dir, name);
+	if (S_ISFIFO(spec->mode) || S_ISSOCK(spec->mode))
+		return host_mknodat(dir, name, (spec->mode & S_IFMT) | mode);
+	return -EPERM;
+}
+
+/* The descriptor that makes a file serves the open that follows, which its mode may not allow. */
+static int make_regular(struct caller *c, int dir, struct dentry *entry, mode_t mode, struct inode **out)
+{
+	struct inode *parent = entry->parent->inode;
+	struct descriptor_cache *cache = host_node_cache(host_node_of(parent));
+	struct descriptor made = { 0 };
+	struct statx st;
+	int err = descriptor_open(cache, &made, dir, entry->name, O_CREAT | O_EXCL | O_RDWR,
+				  mode & HOST_MODE_BITS);
+	if (err)
+		return err;
+	descriptor_hold(cache, &made);
+	err = host_statx(made.fd, "", &st) ?: host_fs_lookup(c, parent, entry->name, out);
+	descriptor_release(cache, &made);
+	struct host_node *node = err ? NULL : host_node_of(*out);
+	if (node && host_id_equal(node->id, host_id_of(&st)) && !node->writer.open) {
+		descriptor_move(&node->writer, &made);
+		return 0;
+	}
+	descriptor_close(cache, &made);
+	return err ?: -EEXIST;
+}
+
+int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_spec *spec, struct inode **out)
+{
+	if (spec->unnamed) /* linking it later would take /proc or a capability */
+		return -EOPNOTSUPP;
+	int dir = dir_for_new(entry, spec->mode);
+	if (dir < 0)
+		return dir;
+	int err = S_ISREG(spec->mode) ? make_regular(c, dir, entry, spec->mode, out)
+				      : make_special(dir, entry->name, spec)
+						?: host_fs_lookup(c, entry->parent->inode, entry->name, out);
+	if (!err)
+		remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid,
+			 spec->gid);
+	return err;
+}
+
+/* A view may have put entries of its own into the grant. */
+static int may_relink(const struct inode *inode)
+{
+	return inode->ops != &host_inode_ops ? -EBUSY : host_node_of(inode)->read_only ? -EROFS : 0;
+}
+
+int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)
+{
+	int err = may_relink(existing->inode);
+	if (err)
+		return err;
+	struct host_node *node = host_node_of(existing->inode);
+	int old_dir = node->parent ? host_node_parent_fd(node) : -EXDEV;
+	if (old_dir < 0)
+		return old_dir == -ESTALE ? -ENOENT : old_dir;
+	HOLD_HOST_DIR(node->parent);
+	int dir = dir_for_new(entry, node->type);
+	return dir < 0 ? dir : host_linkat(old_dir, node->name, dir, entry->name);
+}
+
+static void note_unlinked(struct inode *inode)
+{
+	inode->nlink = S_ISDIR(inode->mode) || !inode->nlink ? 0 : inode->nlink - 1;
+	if (!inode->nlink)
+		host_node_removed(host_node_of(inode));
+}
+
+int host_fs_remove(struct caller *c, struct dentry *entry)
+{
+	int dir = may_relink(entry->inode) ?: host_node_dir_fd(host_node_of(entry->parent->inode));
+	int err = dir < 0 ? dir
+			  : host_unlinkat(dir, entry->name, S_ISDIR(entry->inode->mode) ? AT_REMOVEDIR : 0);
+	if (!err)
+		note_unlinked(entry->inode);
+	return err;
+}
+
+int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)
+{
+	struct host_node *old_parent = host_node_of(from->parent->inode);
+	int err = may_relink(from->inode) ?: to->inode ? may_relink(to->inode) : 0;
+	int old_dir = err
+			      ?: flags & RENAME_EXCHANGE ? dir_for_new(from, to->inode->mode)
+							 : host_node_dir_fd(old_parent);
+	if (old_dir < 0)
+		return old_dir;
+	HOLD_HOST_DIR(old_parent);
+	int dir = dir_for_new(to, from->inode->mode);
+	if (dir < 0)
+		return dir;
+	/* What the guest does not see, it does not replace: another name of a hidden file, for one. */
+	struct statx st;
+	if (!to->inode && !host_statx(dir, to->name, &st) &&
+	    grant_hides(old_parent->grant, (struct host_id){ 0 }, to->name, host_id_of(&st), st.stx_mode))
+		return -EACCES;
+	err = host_renameat2(old_dir, from->name, dir, to->name, flags);
+	if (err)
+		return err;
+	host_node_moved(host_node_of(from->inode), host_node_of(to->parent->inode), to->name);
+	if (flags & RENAME_EXCHANGE)
+		host_node_moved(host_node_of(to->inode), old_parent, from->name);
+	else if (to->inode)
+		note_unlinked(to->inode);
+	return 0;
+}

@@ -1,0 +1,111 @@
+/* The rules of a grant. They go by the identity of host files, so no rename or link sheds them. */
+#include "fs/host/grant.h"
+
+#include <linux/limits.h>
+
+#include "base/heap.h"
+
+/* Numbers stay below 2^53, which JavaScript can still tell apart. */
+enum { OWN_INO_SHIFT = 48, DEVICE_INO_SHIFT = 49 };
+
+/* The name is hidden too, for an editor may put another file there. */
+struct hidden_file {
+	struct host_id dir, id;
+	char name[NAME_MAX + 1];
+};
+
+static int hide(struct grant *grant, const struct view_entry *entry)
+{
+	struct hidden_file hidden = { 0 };
+	struct statx st;
+	int err = host_statx(entry->host_dir, "", &st);
+	if (err)
+		return err;
+	hidden.dir = host_id_of(&st);
+	err = host_statx(entry->host_dir, entry->host_name, &st);
+	if (err && err != -ENOENT)
+		return err;
+	if (!err)
+		hidden.id = host_id_of(&st);
+	memcpy(hidden.name, entry->host_name, strnlen(entry->host_name, NAME_MAX));
+	buffer_append(&grant->hidden, &hidden, sizeof hidden);
+	return grant->hidden.failed ? -ENOMEM : 0;
+}
+
+int grant_init(struct filesystem *fs, const struct view *view, const struct view_entry *entry)
+{
+	struct grant *grant = fs->data = kalloc(sizeof *grant);
+	if (!grant)
+		return -ENOMEM;
+	*grant = (struct grant){ .fs = fs,
+				 .entry = entry,
+				 .owner = view->owner,
+				 .immutable = entry->kind == VIEW_SYSTEM,
+				 .writable = entry->kind == VIEW_RW,
+				 .hide_dotenv = entry->hide_dotenv };
+	fs->first_ino = 1ULL << OWN_INO_SHIFT;
+	fs->caches_misses = grant->immutable;
+	int err = 0;
+	for (size_t i = 0; i < view->count && !err; i++)
+		if (view->entries[i].kind == VIEW_HIDE)
+			err = hide(grant, &view->entries[i]);
+	return err;
+}
+
+void grant_release(struct filesystem *fs)
+{
+	struct grant *grant = fs->data;
+	if (grant) {
+		buffer_free(&grant->hidden);
+		buffer_free(&grant->read_only);
+	}
+	kfree(grant);
+}
+
+int grant_protect(struct grant *grant, const struct view_entry *entry)
+{
+	struct statx st;
+	int err = host_statx(entry->host_dir, entry->host_name, &st);
+	if (err)
+		return err;
+	struct host_id id = host_id_of(&st);
+	buffer_append(&grant->read_only, &id, sizeof id);
+	return grant->read_only.failed ? -ENOMEM : 0;
+}
+
+bool grant_protects(const struct grant *grant, struct host_id id)
+{
+	const struct host_id *ids = (const struct host_id *)grant->read_only.data;
+	for (size_t i = 0; i < grant->read_only.size / sizeof *ids; i++)
+		if (host_id_equal(ids[i], id))
+			return true;
+	return false;
+}
+
+static bool is_dotenv(const char *name)
+{
+	return !strcmp(name, ".env") || !strncmp(name, ".env.", strlen(".env."));
+}
+
+bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id,
+		 mode_t mode)
+{
+	if (grant->hide_dotenv && !S_ISDIR(mode) && is_dotenv(name))
+		return true;
+	const struct hidden_file *hidden = (const struct hidden_file *)grant->hidden.data;
+	for (size_t i = 0; i < grant->hidden.size / sizeof *hidden; i++)
+		if ((id.ino && host_id_equal(hidden[i].id, id)) ||
+		    (host_id_equal(hidden[i].dir, dir) && !strcmp(hidden[i].name, name)))
+			return true;
+	return false;
+}
+
+uint64_t grant_ino(struct grant *grant, struct host_id id)
+{
+	uint64_t index = 0;
+	while (index < grant->device_count && grant->devices[index] != id.dev)
+		index++;
+	if (index == grant->device_count && index < GRANT_DEVICES_MAX)
+		grant->devices[grant->device_count++] = id.dev;
+	return id.ino ^ index << DEVICE_INO_SHIFT;
+}

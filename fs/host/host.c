@@ -1,0 +1,140 @@
+/* The inodes of the host file system. */
+#include "fs/host/host.h"
+
+#include <linux/magic.h>
+
+#include "base/heap.h"
+
+static void show(struct inode *inode, const struct statx *st)
+{
+	const struct host_inode *host = inode->data;
+	uid_t uid = inode->uid;
+	gid_t gid = inode->gid;
+	host_node_show(host->node, st);
+	inode->mode |= host->setid;
+	if (host->guest_owned) {
+		inode->uid = uid;
+		inode->gid = gid;
+	}
+}
+
+static int inode_for(struct host_node *node, const struct statx *st, struct inode **out)
+{
+	if (node->inode) {
+		*out = inode_get(node->inode);
+	} else {
+		AUTO_FREE struct host_inode *host = kalloc(sizeof *host);
+		*out = node->inode = host ? inode_new(node->grant->fs, &host_inode_ops, node->type) : NULL;
+		if (!*out)
+			return -ENOMEM;
+		node->refs++;
+		host->node = node;
+		node->inode->data = steal(host);
+	}
+	show(*out, st);
+	return 0;
+}
+
+static void host_fs_release(struct inode *inode)
+{
+	host_node_of(inode)->inode = NULL;
+	host_node_put(host_node_of(inode));
+	kfree(inode->data);
+}
+
+int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct inode **out)
+{
+	AUTO(host_node) node = NULL;
+	struct statx st;
+	return host_node_lookup(host_node_of(dir), name, &node, &st) ?: inode_for(node, &st, out);
+}
+
+static bool host_fs_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
+{
+	if (host_node_of(dir)->grant->immutable)
+		return true;
+	struct statx st;
+	if (!host_node_is_at(host_node_of(found), host_node_of(dir), name, &st))
+		return false;
+	show(found, &st);
+	return true;
+}
+
+void host_fs_refresh(struct caller *c, struct inode *inode)
+{
+	struct statx st;
+	if (!host_node_of(inode)->grant->immutable && !host_node_stat(host_node_of(inode), &st))
+		show(inode, &st);
+}
+
+static int host_fs_permission(struct caller *c, struct inode *inode, int may)
+{
+	struct host_node *node = host_node_of(inode);
+	if (may & MAY_WRITE && node->read_only && (S_ISREG(node->type) || S_ISDIR(node->type)))
+		return -EROFS;
+	return host_node_permission(c, node, may);
+}
+
+static int host_fs_list(struct caller *c, struct dentry *dir, struct listing *out)
+{
+	return host_node_list(host_node_of(dir->inode), out);
+}
+
+static int host_fs_readlink(struct caller *c, struct inode *inode, struct buffer *out)
+{
+	return host_node_readlink(host_node_of(inode), out);
+}
+
+const struct inode_ops host_inode_ops = {
+	.lookup = host_fs_lookup,
+	.revalidate = host_fs_revalidate,
+	.list = host_fs_list,
+	.readlink = host_fs_readlink,
+	.open = host_fs_open,
+	.refresh = host_fs_refresh,
+	.permission = host_fs_permission,
+	.setattr = host_fs_setattr,
+	.sync_dir = host_fs_sync_dir,
+	.allocate = host_fs_allocate,
+	.create = host_fs_create,
+	.link = host_fs_link,
+	.remove = host_fs_remove,
+	.rename = host_fs_rename,
+	.release = host_fs_release,
+};
+
+static void host_fs_statfs(struct filesystem *fs, struct statfs *out)
+{
+	const struct grant *grant = fs->data;
+	struct statfs host;
+	if (!host_fstatfs(grant->root->root_dir, &host))
+		*out = host;
+}
+
+/* A grant that is not writable stays so. */
+static int host_fs_remount(struct caller *c, struct filesystem *fs, const char *options)
+{
+	const struct grant *grant = fs->data;
+	return !grant->writable ? -EPERM : *options ? -EINVAL : 0;
+}
+
+const struct fs_type host_fs_type = {
+	.name = "hostfs",
+	.magic = HOSTFS_SUPER_MAGIC,
+	.statfs = host_fs_statfs,
+	.remount = host_fs_remount,
+	.sync = host_fs_sync_all,
+	.release = grant_release,
+};
+
+int host_fs_new(struct caller *c, const struct view *view, const struct view_entry *entry,
+		struct filesystem **out)
+{
+	AUTO(filesystem) fs = filesystem_new(c, &host_fs_type);
+	int err = fs ? host_node_mount(fs, view, entry, inode_for) : -ENOMEM;
+	if (err)
+		return err;
+	fs->read_only = entry->kind != VIEW_RW;
+	*out = steal(fs);
+	return 0;
+}

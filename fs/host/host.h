@@ -1,0 +1,41 @@
+/* The host file system: a grant, shown as it is. If it is writable, changes reach the host. */
+#pragma once
+
+#include "fs/host/read.h"
+
+extern const struct fs_type host_fs_type;
+
+/* For a VIEW_SYSTEM, VIEW_RO or VIEW_RW entry. */
+int host_fs_new(struct caller *c, const struct view *view, const struct view_entry *entry,
+		struct filesystem **out);
+
+/* The rest is shared by the files of this folder. */
+
+struct host_inode {
+	struct host_node *node;
+	/* What the host is never told: set-id bits, and owners that the guest has chosen. */
+	mode_t setid;
+	bool guest_owned;
+};
+
+extern const struct inode_ops host_inode_ops;
+
+static inline struct host_node *host_node_of(const struct inode *inode)
+{
+	return ((const struct host_inode *)inode->data)->node;
+}
+
+int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct inode **out);
+void host_fs_refresh(struct caller *c, struct inode *inode);
+
+file_opener host_fs_open;
+int host_fs_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size);
+int host_fs_resize(struct host_node *node, off_t size);
+int host_fs_sync_dir(struct inode *dir);
+int host_fs_sync_all(struct filesystem *fs);
+
+int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change);
+int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_spec *spec, struct inode **out);
+int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry);
+int host_fs_remove(struct caller *c, struct dentry *entry);
+int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags);

@@ -1,0 +1,256 @@
+/* Finding host files, and finding them again once their descriptors have left the cache. */
+#include "fs/host/node.h"
+
+#include "base/heap.h"
+#include "fs/state.h"
+
+struct descriptor_cache *host_node_cache(const struct host_node *node)
+{
+	return &node->grant->fs->vfs->descriptors;
+}
+
+static bool same_file(const struct host_node *node, const struct statx *st)
+{
+	return host_id_equal(node->id, host_id_of(st)) && node->type == (st->stx_mode & S_IFMT);
+}
+
+/* An open file keeps its number. Its birth time may still change: the host's overlayfs copies it up. */
+static bool recognise(struct host_node *node, const struct statx *st)
+{
+	bool same_birth =
+		node->birth.tv_sec == st->stx_btime.tv_sec && node->birth.tv_nsec == st->stx_btime.tv_nsec;
+	if (!same_file(node, st) || !(same_birth || node->reader.open || node->writer.open))
+		return false;
+	node->birth = st->stx_btime;
+	return true;
+}
+
+static struct host_node *node_new(struct grant *grant, const char *name, const struct statx *st)
+{
+	AUTO_FREE char *copy = kstrdup(name);
+	struct host_node *node = copy ? kalloc(sizeof *node) : NULL;
+	if (!node)
+		return NULL;
+	node->refs = 1;
+	node->grant = grant;
+	node->id = host_id_of(st);
+	node->type = st->stx_mode & S_IFMT;
+	node->birth = st->stx_btime;
+	node->name = steal(copy);
+	tree_insert(&grant->nodes, &node->tree_node, grant_ino(grant, node->id));
+	return node;
+}
+
+void host_node_removed(struct host_node *node)
+{
+	if (tree_linked(&node->tree_node))
+		tree_remove(&node->grant->nodes, &node->tree_node);
+	descriptor_close(host_node_cache(node), &node->reader);
+	descriptor_close(host_node_cache(node), &node->writer);
+}
+
+void host_node_put(struct host_node *node)
+{
+	while (node && !--node->refs) {
+		struct host_node *parent = node->parent;
+		if (!parent && node->reader.holders) /* see host_node_mount */
+			descriptor_release(host_node_cache(node), &node->reader);
+		host_node_removed(node);
+		if (node->listing) {
+			quota_refund(&node->grant->fs->vfs->listing_bytes, listing_bytes(node->listing));
+			listing_free(node->listing);
+		}
+		kfree(node->listing);
+		kfree(node->target);
+		kfree(node->name);
+		kfree(node);
+		node = parent;
+	}
+}
+
+int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
+		    int (*inode_for)(struct host_node *node, const struct statx *st, struct inode **out))
+{
+	struct statx st;
+	int err = grant_init(fs, view, entry) ?: host_statx(entry->host_dir, entry->host_name, &st);
+	if (err)
+		return err;
+	struct grant *grant = fs->data;
+	AUTO(host_node) node = grant->root = node_new(grant, entry->host_name, &st);
+	if (!node)
+		return -ENOMEM;
+	node->root_dir = entry->host_dir;
+	/* Like a bind mount, a grant of one file stays with that file if the host replaces it. */
+	struct descriptor *held;
+	if (S_ISREG(node->type) && !grant->immutable)
+		host_node_open(node, false, &held);
+	AUTO(inode) root = NULL;
+	return inode_for(node, &st, &root) ?: filesystem_set_root(fs, root);
+}
+
+static bool lies_below(const struct host_node *node, const struct host_node *top)
+{
+	while (node && node != top)
+		node = node->parent;
+	return node;
+}
+
+/* If it cannot record the new place, the node goes stale once its descriptors are closed. */
+void host_node_moved(struct host_node *node, struct host_node *dir, const char *name)
+{
+	node->read_only |= dir->read_only || grant_protects(node->grant, node->id);
+	if (!node->parent || (node->parent == dir && !strcmp(node->name, name)) || lies_below(dir, node))
+		return;
+	char *copy = kstrdup(name);
+	if (!copy)
+		return;
+	kfree(node->name);
+	node->name = copy;
+	dir->refs++;
+	host_node_put(node->parent);
+	node->parent = dir;
+}
+
+/* O_NONBLOCK, because the name may have become a FIFO's since it was looked up. */
+static int open_in(struct host_node *node, int dir, struct descriptor *d, int flags)
+{
+	int err = descriptor_open(host_node_cache(node), d, dir, node->name,
+				  flags | (flags & O_PATH ? 0 : O_NONBLOCK), 0);
+	if (err || node->grant->immutable)
+		return err == -ELOOP || err == -ENOTDIR ? -ENOENT : err;
+	struct statx st;
+	if (!host_statx(d->fd, "", &st) && recognise(node, &st))
+		return 0;
+	descriptor_close(host_node_cache(node), d);
+	return -ESTALE;
+}
+
+int host_node_dir_fd(struct host_node *dir)
+{
+	struct host_node *at = dir;
+	for (; !at->reader.open && at->parent; at = at->parent)
+		at->parent->below = at;
+	int err = at->reader.open ? 0 : open_in(at, at->root_dir, &at->reader, O_PATH | O_DIRECTORY);
+	for (; !err; at = at->below) {
+		/* This makes it the last to leave the cache. */
+		descriptor_hold(host_node_cache(at), &at->reader);
+		descriptor_release(host_node_cache(at), &at->reader);
+		if (at == dir)
+			return dir->reader.fd;
+		err = open_in(at->below, at->reader.fd, &at->below->reader, O_PATH | O_DIRECTORY);
+	}
+	return err == -ESTALE ? -ENOENT : err;
+}
+
+int host_node_open_dir(struct host_node *dir)
+{
+	int fd = host_node_dir_fd(dir);
+	return fd < 0 ? fd : host_openat(fd, ".", O_RDONLY | O_DIRECTORY, 0);
+}
+
+struct host_node *host_node_hold_dir(struct host_node *dir)
+{
+	descriptor_hold(host_node_cache(dir), &dir->reader);
+	return dir;
+}
+
+void host_node_release_dir(struct host_node **dir)
+{
+	descriptor_release(host_node_cache(*dir), &(*dir)->reader);
+}
+
+static int last_seen_in(struct host_node *node)
+{
+	return node->parent ? host_node_dir_fd(node->parent) : node->root_dir;
+}
+
+static int stat_entry(struct host_node *dir, const char *name, struct statx *st)
+{
+	int fd = host_node_dir_fd(dir);
+	int err = fd < 0 ? fd : host_statx(fd, name, st);
+	return err ?: grant_hides(dir->grant, dir->id, name, host_id_of(st), st->stx_mode) ? -ENOENT : 0;
+}
+
+int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
+{
+	struct grant *grant = dir->grant;
+	int err = stat_entry(dir, name, st);
+	if (err)
+		return err;
+	struct host_node *node = tree_entry(tree_find(&grant->nodes, grant_ino(grant, host_id_of(st))),
+					    struct host_node, tree_node);
+	if (node && recognise(node, st)) {
+		node->refs++;
+	} else {
+		if (node)
+			tree_remove(&grant->nodes, &node->tree_node);
+		node = node_new(grant, name, st);
+		if (!node)
+			return -ENOMEM;
+		node->parent = dir;
+		dir->refs++;
+	}
+	host_node_moved(node, dir, name);
+	*out = node;
+	return 0;
+}
+
+bool host_node_is_at(struct host_node *node, struct host_node *dir, const char *name, struct statx *st)
+{
+	if (stat_entry(dir, name, st) || !recognise(node, st))
+		return false;
+	host_node_moved(node, dir, name);
+	return true;
+}
+
+/* Returns the descriptor of the directory. */
+static int stat_by_name(struct host_node *node, struct statx *st)
+{
+	int fd = last_seen_in(node);
+	return (fd < 0 ? fd : host_statx(fd, node->name, st)) ?: same_file(node, st) ? fd : -ESTALE;
+}
+
+int host_node_parent_fd(struct host_node *node)
+{
+	struct statx st;
+	return stat_by_name(node, &st);
+}
+
+int host_node_stat(struct host_node *node, struct statx *st)
+{
+	const struct descriptor *d = node->reader.open ? &node->reader : &node->writer;
+	return MIN(d->open ? host_statx(d->fd, "", st) : stat_by_name(node, st), 0);
+}
+
+static int open_file(struct host_node *node, bool writing)
+{
+	int dir = last_seen_in(node);
+	if (dir < 0)
+		return dir;
+	if (!writing)
+		return open_in(node, dir, &node->reader, O_RDONLY);
+	int err = open_in(node, dir, &node->writer, O_RDWR);
+	return err == -EACCES ? open_in(node, dir, &node->writer, O_WRONLY) : err;
+}
+
+int host_node_open(struct host_node *node, bool writing, struct descriptor **out)
+{
+	struct descriptor *d = writing ? &node->writer : &node->reader;
+	int err = d->open ? 0 : open_file(node, writing);
+	if (err && !writing && node->writer.open) /* it has been removed, or made with no right to read */
+		d = &node->writer;
+	else if (err)
+		return err;
+	descriptor_hold(host_node_cache(node), d);
+	if (!writing) /* left over from making it; on the host, it would keep the file from running */
+		descriptor_close(host_node_cache(node), &node->writer);
+	*out = d;
+	return 0;
+}
+
+void host_node_close(struct host_node *node, struct descriptor *d)
+{
+	descriptor_release(host_node_cache(node), d);
+	if (!node->grant->immutable) /* or it would keep a removed file's blocks */
+		descriptor_close(host_node_cache(node), d);
+}

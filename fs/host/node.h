@@ -1,0 +1,70 @@
+/* Host files, as the host and overlay file systems reach them: by one name at a time, in a directory
+ * that is already open. No symlink and no ".." is ever left to the host, and what is opened is checked
+ * to be what was looked up. Nothing here drops the kernel lock unless it says so. */
+#pragma once
+
+#include "fs/dir.h"
+#include "fs/host/descriptor.h"
+#include "fs/host/grant.h"
+
+struct host_node {
+	int refs;
+	struct grant *grant;
+	struct tree_node tree_node;
+	struct inode *inode; /* the one that shows it, if any; borrowed */
+
+	struct host_id id;
+	mode_t type;
+	struct statx_timestamp birth; /* tells it from an earlier file with the same number */
+	bool foreign;		      /* its owner is not the caller of the sandbox */
+	bool read_only;		      /* it lies in a read-only grant within a writable one */
+
+	/* Where it was last seen. A grant's root has no parent, but `root_dir`. */
+	struct host_node *parent;
+	char *name;
+	int root_dir;
+	struct host_node *below; /* the way back down, while its descendants are being reopened */
+
+	struct descriptor reader, writer; /* a directory's reader is O_PATH */
+
+	/* Cached only if the grant is immutable. */
+	struct listing *listing;
+	char *target;
+};
+
+/* Gives `fs` its grant, and the root that `inode_for` makes of the granted file. */
+int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
+		    int (*inode_for)(struct host_node *node, const struct statx *st, struct inode **out));
+
+/* Gives a new reference, and the file's attributes. */
+int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st);
+void host_node_put(struct host_node *node);
+DEFINE_AUTO(host_node);
+
+/* Whether `name` in `dir` is still this file. */
+bool host_node_is_at(struct host_node *node, struct host_node *dir, const char *name, struct statx *st);
+int host_node_stat(struct host_node *node, struct statx *st);
+/* The guest has moved it; has removed its last name. */
+void host_node_moved(struct host_node *node, struct host_node *dir, const char *name);
+void host_node_removed(struct host_node *node);
+
+/* Each gives a descriptor that is not held, or a negative errno: of a directory; of the directory in
+ * which `node->name` has just been found to be this file. */
+int host_node_dir_fd(struct host_node *dir);
+int host_node_parent_fd(struct host_node *node);
+
+/* Keeps a directory's descriptor, which is open, so to the end of the scope. */
+#define HOLD_HOST_DIR(dir)                                                                   \
+	__attribute__((cleanup(host_node_release_dir), unused)) struct host_node *held_dir = \
+		host_node_hold_dir(dir)
+struct host_node *host_node_hold_dir(struct host_node *dir);
+void host_node_release_dir(struct host_node **dir);
+
+/* Opens a directory for reading. The caller closes the descriptor. */
+int host_node_open_dir(struct host_node *dir);
+
+/* Opens a regular file, and holds the descriptor until host_node_close. */
+int host_node_open(struct host_node *node, bool writing, struct descriptor **out);
+void host_node_close(struct host_node *node, struct descriptor *d);
+
+struct descriptor_cache *host_node_cache(const struct host_node *node);

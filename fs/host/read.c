@@ -1,0 +1,131 @@
+/* The attributes and contents of host files. */
+#include "fs/host/read.h"
+
+#include <dirent.h>
+#include <sys/sysmacros.h>
+
+#include "base/heap.h"
+#include "fs/state.h"
+
+enum { DIRENT_BUFFER_BYTES = 32 << 10 };
+
+static struct timespec timespec_of(struct statx_timestamp stamp)
+{
+	return (struct timespec){ stamp.tv_sec, stamp.tv_nsec };
+}
+
+void host_node_show(struct host_node *node, const struct statx *st)
+{
+	const struct grant *grant = node->grant;
+	struct inode *inode = node->inode;
+	/* The system belongs to root, even if root started the sandbox as someone else. */
+	node->foreign = grant->immutable || st->stx_uid != grant->owner.host_uid;
+	inode->ino = grant_ino(node->grant, node->id);
+	inode->mode = st->stx_mode;
+	inode->uid = node->foreign ? 0 : grant->owner.guest_uid;
+	inode->gid = grant->immutable || st->stx_gid != grant->owner.host_gid ? 0 : grant->owner.guest_gid;
+	inode->nlink = st->stx_nlink;
+	inode->rdev = makedev(st->stx_rdev_major, st->stx_rdev_minor);
+	inode->size = st->stx_size;
+	inode->blocks = st->stx_blocks;
+	inode->atime = timespec_of(st->stx_atime);
+	inode->mtime = timespec_of(st->stx_mtime);
+	inode->ctime = timespec_of(st->stx_ctime);
+	inode->btime = timespec_of(st->stx_btime);
+}
+
+static bool host_allows_reading(struct host_node *node, int may)
+{
+	struct descriptor *d;
+	struct statx st;
+	if (S_ISREG(node->type) && !host_node_open(node, false, &d)) {
+		host_node_close(node, d);
+		return true;
+	}
+	if (!S_ISDIR(node->type))
+		return false;
+	int fd = may & MAY_READ ? host_node_open_dir(node) : host_node_dir_fd(node);
+	if (fd >= 0 && may & MAY_READ)
+		return !host_close(fd);
+	return fd >= 0 && !host_statx(fd, ".", &st);
+}
+
+int host_node_permission(struct caller *c, struct host_node *node, int may)
+{
+	const struct grant *grant = node->grant;
+	int err = inode_check_mode(c->cred, node->inode, may);
+	if (!err || !node->foreign || c->cred->uid.fs != grant->owner.guest_uid)
+		return err;
+	/* The group's bits bound an access control list too. A write will be judged by the host. */
+	if (may & ~(node->inode->mode >> 3) || (may & MAY_WRITE && !grant->writable))
+		return err;
+	return host_allows_reading(node, may) ? 0 : err;
+}
+
+static void add_entry(struct host_node *dir, const struct dirent64 *entry, struct listing *out)
+{
+	const char *name = entry->d_name;
+	struct host_id id = { dir->id.dev, entry->d_ino };
+	mode_t type = DTTOIF(entry->d_type);
+	if (strcmp(name, ".") && strcmp(name, "..") && !grant_hides(dir->grant, dir->id, name, id, type))
+		listing_add(out, name, grant_ino(dir->grant, id), type);
+}
+
+static int read_listing(struct host_node *dir, struct listing *out)
+{
+	AUTO_FREE char *records = kalloc_raw(DIRENT_BUFFER_BYTES);
+	int fd = records ? host_node_open_dir(dir) : -ENOMEM;
+	if (fd < 0)
+		return fd;
+	ssize_t size;
+	while ((size = host_getdents64(fd, records, DIRENT_BUFFER_BYTES)) > 0)
+		for (ssize_t at = 0; at < size; at += ((struct dirent64 *)(records + at))->d_reclen)
+			add_entry(dir, (struct dirent64 *)(records + at), out);
+	host_close(fd);
+	return size ?: listing_failed(out) ? -ENOMEM : 0;
+}
+
+int host_node_list(struct host_node *dir, struct listing *out)
+{
+	if (!dir->grant->immutable)
+		return read_listing(dir, out);
+	struct listing fresh = { 0 };
+	const struct listing *from = dir->listing ?: &fresh;
+	int err = dir->listing ? 0 : read_listing(dir, &fresh);
+	for (size_t i = 0; !err && i < listing_count(from); i++) {
+		struct dir_entry entry = listing_at(from, i);
+		listing_add(out, entry.name, entry.ino, entry.mode);
+	}
+	struct quota *cache = &dir->grant->fs->vfs->listing_bytes;
+	if (!err && !dir->listing && quota_try_charge(cache, listing_bytes(&fresh))) {
+		dir->listing = kmemdup(&fresh, sizeof fresh);
+		if (dir->listing)
+			return 0;
+		quota_refund(cache, listing_bytes(&fresh));
+	}
+	listing_free(&fresh);
+	return err;
+}
+
+int host_node_readlink(struct host_node *node, struct buffer *out)
+{
+	if (node->target) {
+		buffer_append(out, node->target, strlen(node->target));
+		return 0;
+	}
+	char text[PATH_MAX];
+	int dir = host_node_parent_fd(node);
+	ssize_t length = dir < 0 ? dir : host_readlinkat(dir, node->name, text, sizeof text - 1);
+	if (length < 0)
+		return length == -EINVAL || length == -ESTALE ? -ENOENT : length;
+	if (node->grant->immutable)
+		node->target = kstrndup(text, length);
+	buffer_append(out, text, length);
+	return 0;
+}
+
+ssize_t host_descriptor_read(const struct descriptor *d, void *to, size_t size, off_t pos)
+{
+	int fd = d->fd;
+	return UNLOCKED(host_pread(fd, to, size, pos, 0));
+}

@@ -1,0 +1,17 @@
+/* Reading host files, for the host and overlay file systems alike. */
+#pragma once
+
+#include "fs/host/node.h"
+
+/* Sets the attributes of the node's inode. */
+void host_node_show(struct host_node *node, const struct statx *st);
+
+/* The mode decides, unless it refuses what the host allows the sandbox's caller through a group or an
+ * access control list. */
+int host_node_permission(struct caller *c, struct host_node *node, int may);
+
+int host_node_list(struct host_node *dir, struct listing *out);
+int host_node_readlink(struct host_node *node, struct buffer *out);
+
+/* `d` is held. Drops the kernel lock. */
+ssize_t host_descriptor_read(const struct descriptor *d, void *to, size_t size, off_t pos);

@@ -1,0 +1,50 @@
+/* Building and taking apart trees of mounts. Nothing here checks a permission. */
+#pragma once
+
+#include "fs/path.h"
+
+enum { MOUNTS_MAX = 10000 }; /* in one namespace */
+#define MS_ATIME_FLAGS (MS_NOATIME | MS_NODIRATIME | MS_RELATIME)
+#define MS_MOUNT_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW | MS_ATIME_FLAGS)
+
+/* Not yet attached. It takes its own references. NULL for ENOMEM. */
+struct mount *mount_new(struct dentry *root, const char *source, uint32_t flags);
+struct mount *mount_get(struct mount *m);
+void mount_put(struct mount *m);
+DEFINE_AUTO(mount);
+
+/* Both are borrowed. */
+static inline struct path mount_root(struct mount *m)
+{
+	return (struct path){ m, m->root };
+}
+
+static inline struct path mount_point(const struct mount *m)
+{
+	return (struct path){ m->parent, m->point };
+}
+
+/* The mount directly on `path`, or NULL. */
+struct mount *mount_covering(const struct path *path);
+
+/* Visits `top` and all below it, parents first. */
+struct mount *mount_next(const struct mount *m, const struct mount *top);
+#define mount_for_each(m, top) for (struct mount *m = top; m; m = mount_next(m, top))
+
+/* Copies the part of a mount from `top` down, with the mounts on it if `recursive`. Each copy takes part
+ * in the same propagation as its original. NULL for ENOMEM. */
+struct mount *mount_copy_tree(const struct path *top, bool recursive);
+
+/* Puts a tree that has no parent at `at`, and so in that place's namespace. It takes its own reference. */
+void mount_attach(struct mount *m, const struct path *at);
+/* Parts a tree from its parent, and drops the parent's reference. The tree stays in its namespace. */
+void mount_disconnect(struct mount *m);
+/* Takes a tree out of its namespace and to pieces. */
+void mount_detach(struct mount *m);
+void mounts_detach_from(struct dentry *point);
+
+/* It takes its own reference to the tree. NULL for ENOMEM. */
+struct mount_ns *mount_ns_new(struct mount *root, struct user_ns *owner);
+
+/* Stops it from sharing events with its peers. Returns the group that its slaves follow from now on. */
+int mount_leave_peers(struct mount *m);

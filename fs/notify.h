@@ -1,0 +1,16 @@
+/* Tells inotify's watches what has happened. Events are IN_ bits. Nothing here drops the kernel lock. */
+#pragma once
+
+#include "fs/dentry.h"
+#include "fs/vfs.h"
+
+void notify_inode(struct inode *inode, uint32_t event);			    /* its own watches */
+void notify_entry(const struct dentry *d, uint32_t event, uint32_t cookie); /* its directory's */
+void notify_dentry(const struct dentry *d, uint32_t event);		    /* both */
+
+/* Before the dentries change: the inode of `from` is to be at `to`. */
+void notify_moving(const struct dentry *from, const struct dentry *to);
+
+/* Each ends the watches. */
+void notify_deleted(struct inode *inode);
+void notify_unmounted(struct filesystem *fs);

@@ -1,0 +1,301 @@
+/* An overlay is a tmp file system that begins with the host's files in it.
+ *
+ * An inode that shows a host file follows it until it is claimed: from then on its attributes are its
+ * own, and its dentry is pinned like any in a tmp file system. Its bytes are copied only when they are
+ * first written. It keeps its host node wherever it is moved, so a directory renames like a file. */
+#include "fs/overlay/overlay.h"
+
+#include <linux/magic.h>
+
+#include "base/heap.h"
+#include "fs/host/read.h"
+#include "fs/regular.h"
+#include "fs/state.h"
+#include "fs/tmp/node.h"
+
+enum { COPY_CHUNK_BYTES = 128 << 10 };
+
+struct overlay_inode {
+	struct tmp_bytes bytes; /* first, for tmp's operations */
+	struct host_node *lower;
+	bool claimed, copied;
+	struct mutex copying;
+};
+
+static const struct inode_ops overlay_inode_ops;
+
+static struct overlay_inode *overlay_of(const struct inode *inode)
+{
+	return inode->data;
+}
+
+static void show(struct inode *inode, const struct statx *st)
+{
+	struct overlay_inode *o = overlay_of(inode);
+	if (!o->claimed) {
+		host_node_show(o->lower, st);
+	} else if (!o->copied) {
+		inode->size = st->stx_size;
+		inode->blocks = st->stx_blocks;
+	}
+}
+
+static int inode_for(struct host_node *node, const struct statx *st, struct inode **out)
+{
+	struct filesystem *fs = node->grant->fs;
+	if (node->inode) {
+		*out = inode_get(node->inode);
+	} else {
+		AUTO_FREE struct overlay_inode *o = kalloc(sizeof *o);
+		*out = node->inode = o ? inode_new(fs, &overlay_inode_ops, node->type) : NULL;
+		if (!*out)
+			return -ENOMEM;
+		node->refs++;
+		*o = (struct overlay_inode){ .bytes = tmp_bytes_empty(fs), .lower = node };
+		node->inode->data = steal(o);
+	}
+	show(*out, st);
+	return 0;
+}
+
+static void overlay_release(struct inode *inode)
+{
+	struct overlay_inode *o = overlay_of(inode);
+	tmp_bytes_free(&o->bytes);
+	o->lower->inode = NULL;
+	host_node_put(o->lower);
+	kfree(o);
+}
+
+static int overlay_lookup(struct caller *c, struct inode *dir, const char *name, struct inode **out)
+{
+	AUTO(host_node) node = NULL;
+	struct statx st;
+	return host_node_lookup(overlay_of(dir)->lower, name, &node, &st) ?: inode_for(node, &st, out);
+}
+
+static bool overlay_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
+{
+	struct statx st;
+	if (!host_node_is_at(overlay_of(found)->lower, overlay_of(dir)->lower, name, &st))
+		return false;
+	show(found, &st);
+	return true;
+}
+
+static void overlay_refresh(struct caller *c, struct inode *inode)
+{
+	struct overlay_inode *o = overlay_of(inode);
+	struct statx st;
+	if (o->copied)
+		tmp_refresh(c, inode);
+	else if (!host_node_stat(o->lower, &st))
+		show(inode, &st);
+}
+
+static int overlay_permission(struct caller *c, struct inode *inode, int may)
+{
+	return host_node_permission(c, overlay_of(inode)->lower, may);
+}
+
+static int overlay_list(struct caller *c, struct dentry *dir, struct listing *out)
+{
+	int err = host_node_list(overlay_of(dir->inode)->lower, out);
+	return err == -ENOENT ? 0 : err; /* the host has removed it, but the guest's entries remain */
+}
+
+static int overlay_readlink(struct caller *c, struct inode *inode, struct buffer *out)
+{
+	return host_node_readlink(overlay_of(inode)->lower, out);
+}
+
+bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry)
+{
+	const struct view_entry **written = (const struct view_entry **)vfs->written_entries.data;
+	for (size_t i = 0; i < vfs->written_entries.size / sizeof(void *); i++)
+		if (written[i] == entry)
+			return true;
+	return false;
+}
+
+static void overlay_claim(struct dentry *dentry)
+{
+	struct inode *inode = dentry->inode;
+	struct vfs *vfs = inode->fs->vfs;
+	const struct grant *grant = inode->fs->data;
+	if (!vfs_view_written(vfs, grant->entry))
+		buffer_append(&vfs->written_entries, &grant->entry, sizeof(void *));
+	overlay_of(inode)->claimed = true;
+	if (!S_ISDIR(inode->mode) && inode->nlink > 1) /* its other names may not have been looked up */
+		inode_keep(inode);
+	for (struct dentry *d = dentry; d->linked; d = d->parent)
+		dentry_pin(d);
+}
+
+/* Copies the first `size` bytes, but for holes. Drops the kernel lock. */
+static int copy_bytes(const struct descriptor *from, struct tmp_bytes *to, off_t size)
+{
+	AUTO_FREE char *chunk = kalloc_raw(MIN(size, COPY_CHUNK_BYTES));
+	if (!chunk)
+		return -ENOMEM;
+	for (off_t pos = 0;;) {
+		off_t data = host_lseek(from->fd, pos, SEEK_DATA);
+		pos = data == -ENXIO ? size : MAX(pos, data);
+		ssize_t got =
+			pos < size ? host_descriptor_read(from, chunk, MIN(size - pos, COPY_CHUNK_BYTES), pos)
+				   : 0;
+		if (got <= 0)
+			return got ?: tmp_bytes_resize(to, size);
+		ssize_t put = tmp_bytes_write(to, chunk, got, pos);
+		if (put < 0)
+			return put;
+		pos += put;
+	}
+}
+
+static int copy_lower(struct overlay_inode *o, off_t limit)
+{
+	struct descriptor *from;
+	struct statx st;
+	int err = host_node_open(o->lower, false, &from);
+	if (err)
+		return err;
+	err = host_node_stat(o->lower, &st) ?: copy_bytes(from, &o->bytes, MIN((off_t)st.stx_size, limit));
+	host_node_close(o->lower, from);
+	if (err)
+		tmp_bytes_free(&o->bytes);
+	return err;
+}
+
+/* Brings the file's bytes into memory, up to `limit` of them. May sleep. */
+static int copy_up(struct caller *c, struct dentry *dentry, off_t limit)
+{
+	struct inode *inode = dentry->inode;
+	struct overlay_inode *o = overlay_of(inode);
+	if (o->copied)
+		return 0;
+	{
+		WITH_MUTEX(&o->copying);
+		int err = o->copied || !limit ? 0 : copy_lower(o, limit);
+		if (err || o->copied)
+			return err;
+		overlay_claim(dentry);
+		o->copied = true;
+		tmp_refresh(c, inode);
+	}
+	if (inode->shared_maps)
+		c->ops->remap_inode(c, inode);
+	return 0;
+}
+
+static int overlay_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
+{
+	int err = change->mask & ATTR_SIZE ? copy_up(c, dentry, change->size) : 0;
+	if (err)
+		return err;
+	overlay_claim(dentry);
+	if (change->mask & (ATTR_MODE | ATTR_UID | ATTR_GID)) /* the host's groups no longer have a say */
+		overlay_of(dentry->inode)->lower->foreign = false;
+	return tmp_setattr(c, dentry, change);
+}
+
+static int overlay_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
+{
+	return copy_up(c, f->path.dentry, INT64_MAX) ?: tmp_allocate(c, f, mode, offset, size);
+}
+
+/* An open file's data is the descriptor of the host's file, unless that had been copied already. */
+
+static ssize_t overlay_read(struct caller *c, struct file *f, struct io *io)
+{
+	return overlay_of(f->inode)->copied ? tmp_file_ops.read(c, f, io)
+					    : host_descriptor_read(f->data, io->buf, io->size, io->pos);
+}
+
+static ssize_t overlay_write(struct caller *c, struct file *f, struct io *io)
+{
+	return io->size ? copy_up(c, f->path.dentry, INT64_MAX) ?: tmp_file_ops.write(c, f, io) : 0;
+}
+
+static off_t overlay_seek(struct caller *c, struct file *f, off_t offset, int whence)
+{
+	if (overlay_of(f->inode)->copied)
+		return tmp_file_ops.seek(c, f, offset, whence);
+	if (whence != SEEK_SET && whence != SEEK_CUR)
+		overlay_refresh(c, f->inode);
+	return regular_seek(f, offset, whence, ((const struct descriptor *)f->data)->fd);
+}
+
+static int overlay_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
+{
+	int err = may_write ? copy_up(c, f->path.dentry, INT64_MAX) : 0;
+	if (err || overlay_of(f->inode)->copied)
+		return err ?: tmp_file_ops.map(c, f, may_write, out);
+	const struct descriptor *d = f->data;
+	*out = (struct map_source){ d->fd, d->id };
+	return 0;
+}
+
+static void overlay_close(struct file *f)
+{
+	if (f->data)
+		host_node_close(overlay_of(f->inode)->lower, f->data);
+}
+
+static const struct file_ops overlay_file_ops = {
+	.read = overlay_read,
+	.write = overlay_write,
+	.ioctl = regular_ioctl,
+	.seek = overlay_seek,
+	.map = overlay_map,
+	.sync = tmp_sync,
+	.release = overlay_close,
+	.seekable = true,
+};
+
+static int overlay_open(struct caller *c, struct file *f)
+{
+	struct overlay_inode *o = overlay_of(f->inode);
+	struct descriptor *d = NULL;
+	int err = o->copied ? 0 : host_node_open(o->lower, false, &d);
+	f->ops = &overlay_file_ops;
+	f->data = d;
+	return err;
+}
+
+static const struct inode_ops overlay_inode_ops = {
+	.lookup = overlay_lookup,
+	.revalidate = overlay_revalidate,
+	.list = overlay_list,
+	.readlink = overlay_readlink,
+	.open = overlay_open,
+	.refresh = overlay_refresh,
+	.permission = overlay_permission,
+	.setattr = overlay_setattr,
+	.claim = overlay_claim,
+	.allocate = overlay_allocate,
+	.create = tmp_create,
+	.link = tmp_link,
+	.remove = tmp_unlink,
+	.rename = tmp_rename,
+	.release = overlay_release,
+};
+
+const struct fs_type overlay_fs_type = {
+	.name = "overlay",
+	.magic = OVERLAYFS_SUPER_MAGIC,
+	.statfs = tmp_statfs,
+	.release = grant_release,
+};
+
+int overlay_new(struct caller *c, const struct view *view, const struct view_entry *entry,
+		struct filesystem **out)
+{
+	AUTO(filesystem) fs = filesystem_new(c, &overlay_fs_type);
+	int err = fs ? host_node_mount(fs, view, entry, inode_for) : -ENOMEM;
+	if (err)
+		return err;
+	fs->in_memory = true;
+	*out = steal(fs);
+	return 0;
+}

@@ -1,0 +1,33 @@
+/* Places in the tree: comparing them, and naming them. */
+#pragma once
+
+#include "fs/dentry.h"
+#include "fs/vfs.h"
+
+/* Makes `path` refer to `to`, with references of its own. */
+void path_set(struct path *path, struct path to);
+
+static inline bool path_equal(const struct path *a, const struct path *b)
+{
+	return a->mount == b->mount && a->dentry == b->dentry;
+}
+
+static inline bool path_is_mount_root(const struct path *path)
+{
+	return path->dentry == path->mount->root;
+}
+
+/* Whether `path` is `top` or lies below it, across mounts. */
+bool path_within(const struct path *path, const struct path *top);
+
+/* 0, or -EROFS. */
+static inline int path_check_writable(const struct path *path)
+{
+	return path->mount->flags & MS_RDONLY || path->mount->fs->read_only ? -EROFS : 0;
+}
+
+/* Appends the name that getcwd gives. */
+int fs_context_print_cwd(const struct fs_context *fs, struct buffer *out);
+
+/* Appends the name of a dentry within its own file system. */
+void dentry_print(struct dentry *d, struct buffer *out);

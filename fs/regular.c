@@ -1,0 +1,86 @@
+/* Limits, offsets and seals of regular files. */
+#include "fs/regular.h"
+
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+#include "fs/attr.h"
+#include "fs/tmp/node.h"
+
+static int refuse_size(struct caller *c)
+{
+	c->ops->raise(c, SIGXFSZ);
+	return -EFBIG;
+}
+
+int regular_check_growth(struct caller *c, const struct inode *inode, off_t size)
+{
+	return size > inode->size && (uint64_t)size > c->ops->rlimit(c, RLIMIT_FSIZE) ? refuse_size(c) : 0;
+}
+
+int regular_prepare_write(struct caller *c, struct file *f, struct io *io)
+{
+	if (io->append)
+		io->pos = f->inode->size;
+	uint64_t limit = c->ops->rlimit(c, RLIMIT_FSIZE), pos = io->pos;
+	if (pos >= limit)
+		return refuse_size(c);
+	if (pos >= INT64_MAX)
+		return -EFBIG;
+	io->size = MIN(io->size, MIN(limit, INT64_MAX) - pos);
+	return file_drop_privileges(c, f);
+}
+
+static off_t find_data_or_hole(const struct inode *inode, off_t offset, int whence, int host_fd)
+{
+	if (offset < 0 || offset >= inode->size)
+		return -ENXIO;
+	if (host_fd >= 0)
+		return host_lseek(host_fd, offset, whence == SEEK_DATA ? SEEK_DATA : SEEK_HOLE);
+	return whence == SEEK_DATA ? offset : inode->size;
+}
+
+off_t regular_seek(struct file *f, off_t offset, int whence, int host_fd)
+{
+	if (whence == SEEK_DATA || whence == SEEK_HOLE) {
+		offset = find_data_or_hole(f->inode, offset, whence, host_fd);
+		return offset < 0 ? offset : (f->pos = offset);
+	}
+	if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END)
+		return -EINVAL;
+	offset += whence == SEEK_CUR ? f->pos : whence == SEEK_END ? f->inode->size : 0;
+	return offset < 0 ? -EINVAL : (f->pos = offset);
+}
+
+long regular_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
+{
+	if (request != FIONREAD)
+		return -ENOTTY;
+	struct stat st;
+	inode_stat(c, f->inode, &st);
+	int left = st.st_size - f->pos;
+	return caller_copy_out(c, arg, &left, sizeof left);
+}
+
+int file_get_seals(const struct file *f)
+{
+	return f->ops == &tmp_file_ops ? (int)f->inode->seals : -EINVAL;
+}
+
+int file_add_seals(struct file *f, uint32_t seals)
+{
+	const uint32_t frozen = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_FUTURE_WRITE;
+	struct inode *inode = f->inode;
+	if (!f->writable)
+		return -EPERM;
+	if (seals & ~(frozen | F_SEAL_SEAL | ABI_F_SEAL_EXEC) || file_get_seals(f) < 0)
+		return -EINVAL;
+	if (inode->seals & F_SEAL_SEAL)
+		return -EPERM;
+	if (seals & F_SEAL_WRITE && inode->writable_maps)
+		return -EBUSY;
+	if (seals & ABI_F_SEAL_EXEC && inode->mode & 0111) /* what can run must not change */
+		seals |= frozen;
+	inode->seals |= seals;
+	return 0;
+}

@@ -1,0 +1,17 @@
+/* What the regular files of every file system have in common. */
+#pragma once
+
+#include "fs/vfs.h"
+
+enum { ABI_F_SEAL_EXEC = 0x20 };
+
+/* Whether RLIMIT_FSIZE lets it reach `size`. If not, raises SIGXFSZ and returns -EFBIG. */
+int regular_check_growth(struct caller *c, const struct inode *inode, off_t size);
+
+/* Before a write: places an append, cuts the write to the limits, and drops set-id bits. */
+int regular_prepare_write(struct caller *c, struct file *f, struct io *io);
+
+/* Moves the file's offset. `host_fd` knows where its holes are; -1 if it has none. */
+off_t regular_seek(struct file *f, off_t offset, int whence, int host_fd);
+
+long regular_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg);

@@ -1,0 +1,40 @@
+/* What the parts of the VFS share. Nothing outside fs/ looks inside. */
+#pragma once
+
+#include "fs/dentry.h"
+#include "fs/host/descriptor.h"
+#include "fs/vfs.h"
+
+enum { FS_TYPES_MAX = 16, DEVICE_RANGES_MAX = 16 };
+
+/* The file systems that no namespace shows. */
+enum internal_fs { INTERNAL_ANON, INTERNAL_PIPE, INTERNAL_SOCKET, INTERNAL_TMP, INTERNAL_COUNT };
+
+struct device_range {
+	dev_t first, last;
+	file_opener *open;
+};
+
+struct vfs {
+	struct dentry_cache dentries;
+	struct descriptor_cache descriptors;
+	struct quota disk;	    /* bytes of file data in memory */
+	struct quota listing_bytes; /* of cached host directories */
+	struct path internal[INTERNAL_COUNT];
+	struct list contexts;
+	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */
+
+	const struct fs_type *types[FS_TYPES_MAX];
+	size_t type_count;
+	struct device_range devices[DEVICE_RANGES_MAX];
+	size_t device_count;
+	file_opener *open_fifo;
+
+	uint32_t last_minor;
+	int last_mount_id, last_peer_group;
+};
+
+const struct fs_type *vfs_find_type(const struct vfs *vfs, const char *name);
+
+/* filesystem_new, for where there is no caller. `owner` may be NULL. */
+struct filesystem *filesystem_alloc(struct vfs *vfs, const struct fs_type *type, struct user_ns *owner);

@@ -1,0 +1,176 @@
+/* File data in memory, and its accounting. */
+#include "fs/tmp/bytes.h"
+
+#include <linux/falloc.h>
+
+#include "base/heap.h"
+#include "fs/state.h"
+
+enum { HEAP_FILE_MAX = 256 << 10 };
+
+static uint64_t quota_room(const struct quota *q)
+{
+	return q->limit > q->used ? q->limit - q->used : 0;
+}
+
+uint64_t tmp_fs_room(const struct filesystem *fs)
+{
+	return page_down(MIN(quota_room(&fs->bytes), quota_room(&fs->vfs->disk)));
+}
+
+/* Records a fact, so it may pass the limits. */
+static void set_charge(struct tmp_bytes *b, uint64_t bytes)
+{
+	b->fs->bytes.used += bytes - b->charged;
+	b->fs->vfs->disk.used += bytes - b->charged;
+	b->charged = bytes;
+}
+
+void tmp_bytes_recount(struct tmp_bytes *b)
+{
+	struct statx st;
+	if (!b->sparse)
+		set_charge(b, page_up(b->size));
+	else if (!host_statx(b->memfd, "", &st))
+		set_charge(b, st.stx_blocks * S_BLKSIZE);
+}
+
+void tmp_bytes_free(struct tmp_bytes *b)
+{
+	set_charge(b, 0);
+	kfree(b->heap);
+	if (b->memfd >= 0) {
+		host_close(b->memfd);
+		quota_refund(&b->fs->vfs->descriptors.open, 1);
+	}
+	*b = tmp_bytes_empty(b->fs);
+}
+
+static int move_to_memfd(struct tmp_bytes *b)
+{
+	if (b->memfd >= 0)
+		return 0;
+	struct descriptor_cache *cache = &b->fs->vfs->descriptors;
+	if (!descriptor_cache_reserve(cache))
+		return -ENOSPC;
+	int fd = host_memfd_create("file");
+	if (fd < 0 || (b->size && host_pwrite(fd, b->heap, b->size, 0, 0) != b->size)) {
+		if (fd >= 0)
+			host_close(fd);
+		quota_refund(&cache->open, 1);
+		return -ENOSPC;
+	}
+	kfree(steal(b->heap));
+	b->capacity = 0;
+	b->memfd = fd;
+	b->memfd_id = unique_id();
+	return 0;
+}
+
+static int make_sparse(struct tmp_bytes *b)
+{
+	int err = move_to_memfd(b);
+	b->sparse = !err;
+	return err;
+}
+
+/* Makes a place for `size` bytes. With no descriptor to spare, even a large file stays on the heap. */
+static int reserve(struct tmp_bytes *b, uint64_t size)
+{
+	if (b->memfd >= 0 || size <= b->capacity)
+		return 0;
+	bool heap_is_tight = core.heap.used > core.heap.limit / 2;
+	if ((size > HEAP_FILE_MAX || heap_is_tight) && !move_to_memfd(b))
+		return 0;
+	size_t capacity = MAX(size, b->capacity * 2);
+	char *heap = core.heap.used + capacity < core.heap.limit / 4 * 3 ? krealloc(b->heap, capacity) : NULL;
+	if (!heap)
+		return -ENOSPC;
+	b->heap = heap;
+	b->capacity = capacity;
+	return 0;
+}
+
+ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos)
+{
+	if (pos >= b->size)
+		return 0;
+	size = MIN(size, (uint64_t)(b->size - pos));
+	if (b->memfd >= 0)
+		return host_pread(b->memfd, to, size, pos, 0);
+	memcpy(to, b->heap + pos, size);
+	return size;
+}
+
+/* How much of a write is sure to fit. */
+static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t pos)
+{
+	bool full = b->charged >= page_up(b->size);
+	uint64_t end = MAX(page_down(pos), full ? page_up(b->size) : 0) + tmp_fs_room(b->fs);
+	if (full) /* what fallocate has set aside past the end */
+		end += b->charged - page_up(b->size);
+	return end > pos ? MIN(size, end - pos) : 0;
+}
+
+ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
+{
+	size = size_that_fits(b, size, pos);
+	if (!size)
+		return -ENOSPC;
+	int err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
+	if (err)
+		return err;
+	ssize_t done = size;
+	if (b->memfd >= 0) {
+		done = host_pwrite(b->memfd, from, size, pos, 0);
+	} else {
+		if (pos > b->size)
+			memset(b->heap + b->size, 0, pos - b->size);
+		memcpy(b->heap + pos, from, size);
+	}
+	if (done > 0) {
+		b->size = MAX(b->size, pos + done);
+		tmp_bytes_recount(b);
+	}
+	return done;
+}
+
+int tmp_bytes_resize(struct tmp_bytes *b, off_t size)
+{
+	int err = page_up(size) > page_up(b->size) ? make_sparse(b) : reserve(b, size);
+	if (!err && b->memfd >= 0)
+		err = host_ftruncate(b->memfd, size);
+	if (err)
+		return err;
+	if (b->memfd < 0 && size > b->size)
+		memset(b->heap + b->size, 0, size - b->size);
+	if (!size) {
+		kfree(steal(b->heap));
+		b->capacity = 0;
+		b->sparse = false;
+	}
+	b->size = size;
+	tmp_bytes_recount(b);
+	return 0;
+}
+
+int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
+{
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
+		return -EOPNOTSUPP;
+	if (!(mode & FALLOC_FL_PUNCH_HOLE) && size_that_fits(b, size, offset) < (uint64_t)size)
+		return -ENOSPC;
+	int err = make_sparse(b) ?: host_fallocate(b->memfd, mode, offset, size);
+	if (!err && !mode)
+		b->size = MAX(b->size, offset + size);
+	tmp_bytes_recount(b);
+	return err;
+}
+
+int tmp_bytes_map(struct tmp_bytes *b, struct map_source *out)
+{
+	if (move_to_memfd(b))
+		return -ENOMEM;
+	*out = (struct map_source){ b->memfd, b->memfd_id };
+	return 0;
+}

@@ -1,0 +1,102 @@
+/* Regular files in memory. */
+#include <linux/falloc.h>
+
+#include "fs/attr.h"
+#include "fs/dentry.h"
+#include "fs/regular.h"
+#include "fs/tmp/node.h"
+
+static void show_size(struct inode *inode)
+{
+	const struct tmp_bytes *bytes = inode->data;
+	inode->size = bytes->size;
+	inode->blocks = bytes->charged / S_BLKSIZE;
+}
+
+void tmp_refresh(struct caller *c, struct inode *inode)
+{
+	if (S_ISREG(inode->mode)) {
+		tmp_bytes_recount(inode->data);
+		show_size(inode);
+	}
+}
+
+int tmp_resize(struct inode *inode, off_t size)
+{
+	int err = tmp_bytes_resize(inode->data, size);
+	show_size(inode);
+	return err;
+}
+
+int tmp_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
+{
+	int err = change->mask & ATTR_SIZE ? tmp_resize(dentry->inode, change->size) : 0;
+	if (!err)
+		inode_apply(dentry->inode, change);
+	return err;
+}
+
+int tmp_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
+{
+	struct inode *inode = f->inode;
+	if (mode & FALLOC_FL_PUNCH_HOLE ? inode_write_sealed(inode)
+					: inode->seals & F_SEAL_GROW && offset + size > inode->size)
+		return -EPERM;
+	int err = tmp_bytes_allocate(inode->data, mode, offset, size);
+	show_size(inode);
+	if (!err)
+		inode_mark_modified(inode);
+	return err;
+}
+
+static ssize_t tmp_read(struct caller *c, struct file *f, struct io *io)
+{
+	if (!(f->flags & O_NOATIME))
+		path_mark_accessed(&f->path);
+	return tmp_bytes_read(f->inode->data, io->buf, io->size, io->pos);
+}
+
+static ssize_t tmp_write(struct caller *c, struct file *f, struct io *io)
+{
+	struct inode *inode = f->inode;
+	if (!io->size)
+		return 0;
+	int err = regular_prepare_write(c, f, io);
+	if (err)
+		return err;
+	if (inode_write_sealed(inode) ||
+	    (inode->seals & F_SEAL_GROW && io->pos + (off_t)io->size > inode->size))
+		return -EPERM;
+	ssize_t done = tmp_bytes_write(inode->data, io->buf, io->size, io->pos);
+	show_size(inode);
+	inode_mark_modified(inode);
+	return done;
+}
+
+static off_t tmp_seek(struct caller *c, struct file *f, off_t offset, int whence)
+{
+	const struct tmp_bytes *bytes = f->inode->data;
+	return regular_seek(f, offset, whence, bytes->memfd);
+}
+
+static int tmp_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
+{
+	if (may_write && inode_write_sealed(f->inode))
+		return -EPERM;
+	return tmp_bytes_map(f->inode->data, out);
+}
+
+int tmp_sync(struct caller *c, struct file *f, bool data_only)
+{
+	return 0; /* memory is all the storage that it has */
+}
+
+const struct file_ops tmp_file_ops = {
+	.read = tmp_read,
+	.write = tmp_write,
+	.ioctl = regular_ioctl,
+	.seek = tmp_seek,
+	.map = tmp_map,
+	.sync = tmp_sync,
+	.seekable = true,
+};

@@ -1,0 +1,176 @@
+/* Builds a container's tree from the launcher's description of it. */
+#include "fs/host/host.h"
+#include "fs/mount_tree.h"
+#include "fs/overlay/overlay.h"
+#include "fs/state.h"
+#include "fs/tmp/node.h"
+#include "fs/walk.h"
+
+enum { DEFAULT_DIR_MODE = 0755 };
+
+static bool from_host(const struct view_entry *entry)
+{
+	return entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW ||
+	       entry->kind == VIEW_COW;
+}
+
+static struct grant *grant_of(const struct filesystem *fs)
+{
+	return fs->type == &host_fs_type || fs->type == &overlay_fs_type ? fs->data : NULL;
+}
+
+static int make_filesystem(struct caller *c, const struct view *view, const struct view_entry *entry,
+			   struct filesystem **out)
+{
+	if (from_host(entry))
+		return entry->kind == VIEW_COW ? overlay_new(c, view, entry, out)
+					       : host_fs_new(c, view, entry, out);
+	if (entry->kind == VIEW_MOUNT) {
+		const struct fs_type *type = vfs_find_type(c->vfs, entry->text);
+		return type ? type->mount(c, "", out) : -ENODEV;
+	}
+	*out = tmp_fs_new(c, &tmp_fs_type, &(struct inode_spec){ entry->mode, entry->uid, entry->gid });
+	return *out ? 0 : -ENOMEM;
+}
+
+static int make_mount(struct caller *c, const struct view *view, const struct view_entry *entry,
+		      struct mount **out)
+{
+	AUTO(filesystem) fs = NULL;
+	int err = make_filesystem(c, view, entry, &fs);
+	if (err)
+		return err;
+	/* A device node on the host is not the guest's device of that number. */
+	uint32_t locked = (fs->read_only ? MS_RDONLY : 0) | (from_host(entry) ? MS_NODEV : 0);
+	*out = mount_new(fs->root, fs->type->name, locked | MS_RELATIME);
+	if (!*out)
+		return -ENOMEM;
+	(*out)->locked_flags = locked;
+	return 0;
+}
+
+/* Adds an entry of the view's own to a directory. The host never sees it. */
+static int add(struct caller *c, const struct path *dir, const char *name, const struct inode_spec *spec,
+	       struct path *out)
+{
+	struct dentry *made;
+	int err = tmp_add(c, dir->dentry, name, spec, &made);
+	if (!err)
+		path_set(out, (struct path){ dir->mount, made });
+	return err;
+}
+
+/* Walks to the directory that is to hold `path`, making each one that is missing on the way. */
+static int walk_making_parents(struct walk *w, struct caller *c, struct fs_context *fs, const char *path)
+{
+	const struct pathname name = { fs, .text = path };
+	int err;
+	while ((err = walk_to_parent(w, c, &name)) == -ENOENT && w->missing) {
+		err = add(c, &w->at, w->last, &(struct inode_spec){ S_IFDIR | DEFAULT_DIR_MODE }, &w->at);
+		if (err)
+			break;
+		walk_end(w);
+		*w = (struct walk){ 0 };
+	}
+	return err;
+}
+
+/* Finds a place of the right kind, or makes one. Only a directory is reached through a symlink. */
+static int find_or_add(struct caller *c, struct walk *w, const struct inode_spec *spec)
+{
+	int result;
+	do
+		result = walk_last(w, S_ISDIR(spec->mode));
+	while (result == WALK_AGAIN);
+	if (result == -ENOENT && w->missing)
+		return add(c, &w->at, w->last, spec, &w->at);
+	if (!result && S_ISDIR(spec->mode) != S_ISDIR(path_inode(&w->at)->mode))
+		return S_ISDIR(spec->mode) ? -ENOTDIR : -EISDIR;
+	return result;
+}
+
+static int add_mount(struct caller *c, struct walk *w, const struct view *view,
+		     const struct view_entry *entry)
+{
+	AUTO(mount) m = NULL;
+	int err = make_mount(c, view, entry, &m);
+	if (err)
+		return err;
+	const struct grant *own = grant_of(m->fs);
+	if (own && grant_hides(own, (struct host_id){ 0 }, "", own->root->id, S_IFDIR))
+		return 0;
+	mode_t type = S_ISDIR(m->root->inode->mode) ? S_IFDIR : S_IFREG;
+	err = find_or_add(c, w, &(struct inode_spec){ type | DEFAULT_DIR_MODE });
+	if (err)
+		return err;
+
+	/* Neither the guest nor a change on the host uncovers what it covers in another grant. */
+	m->locked = grant_of(w->at.mount->fs);
+	if (m->locked)
+		dentry_pin(w->at.dentry);
+	mount_attach(m, &w->at);
+	for (struct mount *above = m->parent; above && own && !own->writable && !err; above = above->parent) {
+		struct grant *outer = grant_of(above->fs);
+		err = outer && outer->writable ? grant_protect(outer, entry) : 0;
+	}
+	return err;
+}
+
+static int add_file(struct caller *c, struct walk *w, const struct view_entry *entry, struct inode_spec spec)
+{
+	spec.mode |= S_IFREG;
+	int err = add(c, &w->at, w->last, &spec, &w->at);
+	if (err || !entry->text || !*entry->text)
+		return err;
+	struct inode *inode = path_inode(&w->at);
+	ssize_t size = strlen(entry->text), done = tmp_bytes_write(inode->data, entry->text, size, 0);
+	tmp_refresh(c, inode);
+	return done == size ? 0 : -ENOSPC;
+}
+
+static int apply(struct caller *c, struct fs_context *fs, const struct view *view,
+		 const struct view_entry *entry)
+{
+	AUTO_WALK w = { 0 };
+	int err = walk_making_parents(&w, c, fs, entry->path);
+	if (err)
+		return err;
+	struct inode_spec spec = { entry->mode & ALLPERMS, entry->uid, entry->gid };
+	if (entry->kind == VIEW_DIR) {
+		spec.mode |= S_IFDIR;
+		return find_or_add(c, &w, &spec);
+	}
+	if (entry->kind != VIEW_FILE && entry->kind != VIEW_SYMLINK)
+		return add_mount(c, &w, view, entry);
+	if (w.last_kind != LAST_NAME)
+		return -EISDIR;
+	if (entry->kind == VIEW_FILE)
+		return add_file(c, &w, entry, spec);
+	spec.mode = S_IFLNK | ACCESSPERMS;
+	spec.target = entry->text;
+	return add(c, &w.at, w.last, &spec, &w.at);
+}
+
+int mount_ns_from_view(struct caller *c, const struct view *view, struct mount_ns **out,
+		       const struct view_entry **culprit)
+{
+	AUTO(mount) root = NULL;
+	*culprit = view->entries;
+	int err = make_mount(c, view, view->entries, &root);
+	if (err || !S_ISDIR(root->root->inode->mode))
+		return err ?: -ENOTDIR;
+	AUTO(mount_ns) ns = mount_ns_new(root, c->cred->ns);
+	AUTO(fs_context) fs = ns ? fs_context_new(mount_ns_root(ns), 0) : NULL;
+	if (!fs)
+		return -ENOMEM;
+	for (size_t i = 1; i < view->count; i++) {
+		*culprit = &view->entries[i];
+		err = view->entries[i].kind == VIEW_HIDE ? 0 : apply(c, fs, view, &view->entries[i]);
+		if (err)
+			return err;
+		fs_context_enter(fs, ns);
+	}
+	*culprit = NULL;
+	*out = steal(ns);
+	return 0;
+}

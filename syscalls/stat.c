@@ -1,0 +1,132 @@
+/* Reading the attributes of files and of file systems. */
+#include <sys/sysmacros.h>
+
+#include "fs/attr.h"
+#include "fs/path.h"
+#include "syscalls/pathname.h"
+
+enum {
+	ABI_STAT_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH | AT_STATX_SYNC_TYPE,
+	ABI_STATX_MNT_ID_UNIQUE = 0x4000,
+};
+
+struct abi_ustat {
+	int32_t free_blocks, padding;
+	uint64_t free_inodes;
+	char names[16];
+};
+
+static long stat_out(struct task *t, struct inode *inode, gaddr_t to)
+{
+	struct stat st;
+	inode_stat(&t->caller, inode, &st);
+	return copy_out(t, to, &st, sizeof st);
+}
+
+static long stat_at(struct task *t, int dirfd, gaddr_t text, gaddr_t to, uint32_t flags)
+{
+	if (report_unknown_flags(t, flags, ABI_STAT_FLAGS))
+		return -EINVAL;
+	AUTO_PATH found = { 0 };
+	return path_from_guest_or_null(t, dirfd, text, flags, &found) ?: stat_out(t, path_inode(&found), to);
+}
+
+long sys_stat(struct task *t, const struct sysargs *a)
+{
+	return stat_at(t, AT_FDCWD, arg_addr(a, 0), arg_addr(a, 1), 0);
+}
+
+long sys_lstat(struct task *t, const struct sysargs *a)
+{
+	return stat_at(t, AT_FDCWD, arg_addr(a, 0), arg_addr(a, 1), AT_SYMLINK_NOFOLLOW);
+}
+
+long sys_newfstatat(struct task *t, const struct sysargs *a)
+{
+	return stat_at(t, arg_int(a, 0), arg_addr(a, 1), arg_addr(a, 2), arg_uint(a, 3));
+}
+
+long sys_fstat(struct task *t, const struct sysargs *a)
+{
+	AUTO(file) f = fd_table_lookup_raw(t->files, arg_int(a, 0));
+	return f ? stat_out(t, f->inode, arg_addr(a, 1)) : -EBADF;
+}
+
+static struct statx_timestamp stamp_of(struct timespec time)
+{
+	return (struct statx_timestamp){ time.tv_sec, time.tv_nsec };
+}
+
+long sys_statx(struct task *t, const struct sysargs *a)
+{
+	uint32_t flags = arg_uint(a, 2), mask = arg_uint(a, 3);
+	if (mask & STATX__RESERVED || (flags & AT_STATX_SYNC_TYPE) == AT_STATX_SYNC_TYPE ||
+	    report_unknown_flags(t, flags, ABI_STAT_FLAGS))
+		return -EINVAL;
+	AUTO_PATH found = { 0 };
+	int err = path_from_guest_or_null(t, arg_int(a, 0), arg_addr(a, 1), flags, &found);
+	if (err)
+		return err;
+	struct stat st;
+	struct inode *inode = path_inode(&found);
+	inode_stat(&t->caller, inode, &st);
+	bool unique = mask & ABI_STATX_MNT_ID_UNIQUE;
+	const struct statx out = {
+		.stx_mask = STATX_BASIC_STATS | (inode->btime.tv_sec ? STATX_BTIME : 0) |
+			    (unique ? ABI_STATX_MNT_ID_UNIQUE : STATX_MNT_ID),
+		.stx_blksize = st.st_blksize,
+		.stx_attributes = path_is_mount_root(&found) ? STATX_ATTR_MOUNT_ROOT : 0,
+		.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX,
+		.stx_nlink = st.st_nlink,
+		.stx_uid = st.st_uid,
+		.stx_gid = st.st_gid,
+		.stx_mode = st.st_mode,
+		.stx_ino = st.st_ino,
+		.stx_size = st.st_size,
+		.stx_blocks = st.st_blocks,
+		.stx_atime = stamp_of(st.st_atim),
+		.stx_btime = stamp_of(inode->btime),
+		.stx_ctime = stamp_of(st.st_ctim),
+		.stx_mtime = stamp_of(st.st_mtim),
+		.stx_rdev_major = major(st.st_rdev),
+		.stx_rdev_minor = minor(st.st_rdev),
+		.stx_dev_major = major(st.st_dev),
+		.stx_dev_minor = minor(st.st_dev),
+		.stx_mnt_id = unique ? mount_unique_id(found.mount) : (uint64_t)found.mount->id,
+	};
+	return copy_out(t, arg_addr(a, 4), &out, sizeof out);
+}
+
+static long statfs_out(struct task *t, const struct path *path, gaddr_t to)
+{
+	struct statfs st;
+	path_statfs(path, &st);
+	return copy_out(t, to, &st, sizeof st);
+}
+
+long sys_statfs(struct task *t, const struct sysargs *a)
+{
+	AUTO_PATH found = { 0 };
+	return path_from_guest(t, AT_FDCWD, arg_addr(a, 0), 0, &found)
+		       ?: statfs_out(t, &found, arg_addr(a, 1));
+}
+
+long sys_fstatfs(struct task *t, const struct sysargs *a)
+{
+	AUTO(file) f = fd_table_lookup_raw(t->files, arg_int(a, 0));
+	AUTO_PATH found = { 0 };
+	return f ? file_to_path(f, &found) ?: statfs_out(t, &found, arg_addr(a, 1)) : -EBADF;
+}
+
+long sys_ustat(struct task *t, const struct sysargs *a)
+{
+	list_for_each(m, &t->ns.mount->mounts, struct mount, ns_link) {
+		if (m->fs->dev != arg_uint(a, 0))
+			continue;
+		struct statfs st;
+		path_statfs(&(struct path){ m, m->root }, &st);
+		const struct abi_ustat out = { .free_blocks = st.f_bfree, .free_inodes = st.f_ffree };
+		return copy_out(t, arg_addr(a, 1), &out, sizeof out);
+	}
+	return -EINVAL;
+}
