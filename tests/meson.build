@@ -1,2 +1,3 @@
 subdir('guest')
 subdir('unit')
+subdir('integration')
