@@ -71,6 +71,8 @@ static const char *grant_for(const struct options *o, const char *path)
 	if (!strcmp(strrchr(directory, '/'), "/bin") && S_ISDIR(path_mode(path_join(prefix, "lib"), 0)) &&
 	    !account_home_is_within(&o->caller, prefix) && strcmp(basename(prefix), ".local") != 0)
 		return prefix;
+	if (!strcmp(strrchr(directory, '/'), "/shims") && !account_home_is_within(&o->caller, prefix))
+		return prefix; /* of pyenv and its kin */
 	bool shared = account_home_is_within(&o->caller, directory) || path_mode(directory, 0) & S_ISVTX;
 	return shared ? path : directory;
 }

@@ -15,8 +15,9 @@ import os, sys
 for path in sys.argv[1:]:
     for name, attempt in dict(
         read=lambda: open(path).read(), write=lambda: os.write(os.open(path, os.O_WRONLY), b"x"),
-        truncate=lambda: os.truncate(path, 0), chmod=lambda: os.chmod(path, 0o777), touch=lambda: os.utime(path, (1, 1)),
-        link=lambda: os.link(os.path.realpath(path), "linked"), rename=lambda: os.rename(os.path.realpath(path), "moved"),
+        truncate=lambda: os.truncate(path, 0), chmod=lambda: os.chmod(path, 0o777),
+        touch=lambda: os.utime(path, (1, 1)), link=lambda: os.link(os.path.realpath(path), "linked"),
+        rename=lambda: os.rename(os.path.realpath(path), "moved"),
     ).items():
         try:
             attempt()
@@ -44,7 +45,7 @@ class Witness:
 @in_every_jail
 def test_dot_dot_symlinks_and_proc_lead_nowhere(box: Box) -> None:
     secret = Witness(box, "../secret")
-    for name, target in dict(absolute=secret.path, relative="../secret", folder=box.top,
+    for name, target in dict(absolute=str(secret.path), relative="../secret", folder=str(box.top),
                              magic=f"/proc/{os.getpid()}/root{secret.path}").items():
         (box.work / name).symlink_to(target)
     with open(secret.path) as stray:
@@ -147,8 +148,8 @@ def test_a_directory_swapped_for_a_symlink_mid_walk(box: Box) -> None:
 
 @in_every_jail
 def test_set_id_bits_never_reach_the_host(box: Box) -> None:
-    box.run("-u", "0", "--rw", ".", "python3", "-c",
-            "import os; os.open('made', os.O_CREAT, 0o6755); open('changed', 'w'); os.chmod('changed', 0o6755)").expect()
+    box.run("-u", "0", "--rw", ".", "python3", "-c", "import os; os.open('made', os.O_CREAT, 0o6755); "
+            "open('changed', 'w'); os.chmod('changed', 0o6755)").expect()
     check_equal([path.stat().st_mode & 0o6000 for path in box.work.iterdir()], [0, 0])
 
 

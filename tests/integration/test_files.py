@@ -82,7 +82,7 @@ def test_no_cwd(box: Box) -> None:
 def test_each_kind_of_grant_of_a_directory_and_of_a_file(box: Box) -> None:
     for kind, outcome, left in (("ro", "refused\nold\n", "old\n"), ("cow", "new\n", "old\n"), ("rw", "new\n", "new\n")):
         file = box.top / "data/file"
-        for grant, path in ((file.parent, file), (file, file), ("../data:/mnt/x", "/mnt/x/file"),
+        for grant, path in ((f"{file.parent}", f"{file}"), (f"{file}", f"{file}"), ("../data:/mnt/x", "/mnt/x/file"),
                             (f"{file}:/renamed", "/renamed")):
             box.write(file, "old\n")
             box.run(f"--{kind}", grant, "sh", "-c", f"(echo new >{path}) 2>/dev/null || echo refused; cat {path}"
@@ -130,10 +130,9 @@ def test_hide_beats_every_grant(box: Box) -> None:
     box.write("secrets/inner/key")
     box.write("token")
     box.write("public")
+    hidden = existing("secrets", "secrets/inner/key", "token", "/token", "/again/token")
     box.run("--hide", "secrets", "--hide", "token", "--rw", ".", "--ro", "secrets/inner", "--ro", "token:/token",
-            "--cow", ".:/again", "sh", "-c", existing("secrets", "secrets/inner/key", "token", "/token",
-                                                 "/again/token") + "ls . /again"
-            ).expect(".:\npublic\n\n/again:\npublic\n")
+            "--cow", ".:/again", "sh", "-c", hidden + "ls . /again").expect(".:\npublic\n\n/again:\npublic\n")
 
 
 def test_hide_takes_a_path_in_the_guest_or_in_the_system(box: Box) -> None:

@@ -159,7 +159,7 @@ def test_dpkg_in_a_rootfs(box: Box) -> None:
     box.write("greet/DEBIAN/postinst", "#!/bin/sh\nchown daemon: /usr/bin/greet\n", 0o755)
     box.write("greet/usr/bin/greet", "#!/bin/sh\necho greetings\n", 0o755)
     box.native("dpkg-deb", "--root-owner-group", "--build", "greet").expect()
-    box.run("--rootfs", root, "-u", "0", "sh", "-ec",
-            "dpkg -i greet.deb >/dev/null; greet; stat -c %U /usr/bin/greet; dpkg -S bin/greet; dpkg -P greet >/dev/null"
+    box.run("--rootfs", root, "-u", "0", "sh", "-ec", "dpkg -i greet.deb >/dev/null; "
+            "greet; stat -c %U /usr/bin/greet; dpkg -S bin/greet; dpkg -P greet >/dev/null"
             ).expect("greetings\ndaemon\ngreet: /usr/bin/greet\n")
     check("Package: greet" not in (root / "var/lib/dpkg/status").read_text(), "the root was changed")

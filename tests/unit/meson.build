@@ -1,6 +1,10 @@
 check = dependency('check')
 
 foreach unit : [
+  'allowlist',
+  'jail',
+  'launcher',
 ]
-  executable(unit, unit + '.c', include_directories: root_include, link_with: kernel, dependencies: check)
+  executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
+    dependencies: check)
 endforeach
