@@ -21,6 +21,8 @@ extern struct core {
 	uint64_t loop_wake_ns; /* when the sleeping loop wakes unasked; 0 while it is awake or told to be */
 	uint64_t loop_blocked; /* the signals that stay blocked while the loop sleeps */
 	struct launcher_line *launcher;
+	struct list sockets_in_flight; /* Unix sockets that are being passed, across all namespaces */
+	size_t files_in_flight;
 } core;
 
 void kernel_lock(void);

@@ -12,7 +12,7 @@ int namespaces_init(struct namespaces *out, struct user_ns *owner, const char *h
 				    .net = net_ns_new(owner),
 				    .ipc = ipc_ns_new(owner),
 				    .uts = uts_ns_new(owner, hostname, "(none)") };
-	if (out->pid && out->net && out->ipc && out->uts)
+	if (out->pid && out->net && out->ipc && out->uts && !net_ns_start_loopback(out->net))
 		return 0;
 	namespaces_put(out);
 	return -ENOMEM;

@@ -1,0 +1,132 @@
+/* Interfaces and their addresses. */
+#include "net/interface.h"
+
+#include <stdio.h>
+
+#include "base/heap.h"
+#include "net/ip/route.h"
+
+enum { MTU_MIN = 68, MTU_MAX = 65536, BROADCAST_PREFIX_MAX = 30 };
+
+struct interface *interface_new(struct net_ns *ns, const struct link_ops *ops, const char *name)
+{
+	struct interface *interface = kalloc(sizeof *interface);
+	if (!interface)
+		return NULL;
+	const struct interface *last = list_last(&ns->interfaces, struct interface, link);
+	interface->ns = ns;
+	interface->ops = ops;
+	interface->index = last ? last->index + 1 : 1;
+	snprintf(interface->name, sizeof interface->name, "%s", name);
+	list_append(&ns->interfaces, &interface->link);
+	return interface;
+}
+
+void interface_free(struct interface *interface)
+{
+	if (interface->ops->release)
+		interface->ops->release(interface);
+	route_remove_all(interface);
+	list_for_each_safe(address, &interface->addresses, struct interface_address, link)
+		kfree(address);
+	list_remove(&interface->link);
+	kfree(interface);
+}
+
+struct interface *interface_by_index(const struct net_ns *ns, int index)
+{
+	list_for_each(interface, &ns->interfaces, struct interface, link)
+		if (interface->index == index)
+			return interface;
+	return NULL;
+}
+
+struct interface *interface_by_name(const struct net_ns *ns, const char *name)
+{
+	list_for_each(interface, &ns->interfaces, struct interface, link)
+		if (!strncmp(interface->name, name, sizeof interface->name))
+			return interface;
+	return NULL;
+}
+
+int interface_set_up(struct interface *interface, bool up)
+{
+	const uint32_t up_flags = IFF_UP | IFF_RUNNING;
+	int err = up && !(interface->flags & IFF_UP) && interface->ops->start
+			  ? interface->ops->start(interface)
+			  : 0;
+	if (!err)
+		interface->flags = up ? interface->flags | up_flags : interface->flags & ~up_flags;
+	return err;
+}
+
+int interface_set_mtu(struct interface *interface, int mtu)
+{
+	if (mtu < MTU_MIN || mtu > MTU_MAX)
+		return -EINVAL;
+	interface->mtu = mtu;
+	return 0;
+}
+
+int interface_add_address(struct interface *interface, struct ip_prefix prefix)
+{
+	size_t count = 0;
+	if (prefix.length < 0 || prefix.length > ip_bits(prefix.address))
+		return -EINVAL;
+	list_for_each(address, &interface->addresses, struct interface_address, link) {
+		if (ip_equal(address->prefix.address, prefix.address))
+			return -EEXIST;
+		count++;
+	}
+	struct interface_address *added = count < INTERFACE_ADDRESSES_MAX ? kalloc(sizeof *added) : NULL;
+	if (!added)
+		return -ENOBUFS;
+	added->prefix = prefix;
+	list_append(&interface->addresses, &added->link);
+	return 0;
+}
+
+int interface_remove_address(struct interface *interface, ip_t unwanted)
+{
+	list_for_each(address, &interface->addresses, struct interface_address, link) {
+		if (ip_equal(address->prefix.address, unwanted)) {
+			list_remove(&address->link);
+			kfree(address);
+			return 0;
+		}
+	}
+	return -EADDRNOTAVAIL;
+}
+
+const struct ip_prefix *interface_address(const struct interface *interface, int family)
+{
+	list_for_each(address, &interface->addresses, struct interface_address, link)
+		if (ip_family(address->prefix.address) == family)
+			return &address->prefix;
+	return NULL;
+}
+
+struct interface *interface_owning(const struct net_ns *ns, ip_t wanted)
+{
+	list_for_each(interface, &ns->interfaces, struct interface, link) {
+		bool whole_subnet = interface == ns->loopback && ip_is_v4(wanted);
+		list_for_each(address, &interface->addresses, struct interface_address, link)
+			if (ip_equal(address->prefix.address, wanted) ||
+			    (whole_subnet && ip_prefix_contains(address->prefix, wanted)))
+				return interface;
+	}
+	return NULL;
+}
+
+bool ip_is_broadcast(const struct net_ns *ns, ip_t wanted)
+{
+	if (!ip_is_v4(wanted))
+		return false;
+	list_for_each(interface, &ns->interfaces, struct interface, link)
+		list_for_each(address, &interface->addresses, struct interface_address, link)
+			if (ip_is_v4(address->prefix.address) &&
+			    address->prefix.length <= BROADCAST_PREFIX_MAX &&
+			    ip_equal(ip_prefix_last(address->prefix), wanted))
+				return true;
+	return ip_to_v4(wanted) == INADDR_BROADCAST;
+}

@@ -1,0 +1,132 @@
+/* SIOCGIFCONF and its kin. */
+#include "net/interface_ioctl.h"
+
+#include <sys/ioctl.h>
+
+#include "net/interface.h"
+
+static void put_address(struct ifreq *request, in_addr_t address)
+{
+	memcpy(&request->ifr_addr, &(struct sockaddr_in){ .sin_family = AF_INET, .sin_addr = { address } },
+	       sizeof request->ifr_addr);
+}
+
+static int list_addresses(struct caller *c, const struct net_ns *ns, gaddr_t arg)
+{
+	struct {
+		int size, padding;
+		gaddr_t buffer;
+	} conf;
+	if (caller_copy_in(c, &conf, arg, sizeof conf))
+		return -EFAULT;
+	AUTO_BUFFER list = { 0 };
+	list_for_each(interface, &ns->interfaces, struct interface, link) {
+		list_for_each(address, &interface->addresses, struct interface_address, link) {
+			struct ifreq entry = { 0 };
+			memcpy(entry.ifr_name, interface->name, IFNAMSIZ);
+			put_address(&entry, ip_to_v4(address->prefix.address));
+			if (ip_is_v4(address->prefix.address) &&
+			    (!conf.buffer.raw || (int)(list.size + sizeof entry) <= conf.size))
+				buffer_append(&list, &entry, sizeof entry);
+		}
+	}
+	if (list.failed)
+		return -ENOMEM;
+	conf.size = list.size;
+	if (conf.buffer.raw && caller_copy_out(c, conf.buffer, list.data, list.size))
+		return -EFAULT;
+	return caller_copy_out(c, arg, &conf.size, sizeof conf.size);
+}
+
+static int get_address(const struct interface *interface, uint32_t what, struct ifreq *request)
+{
+	const struct ip_prefix *prefix = interface_address(interface, AF_INET);
+	if (!prefix)
+		return -EADDRNOTAVAIL;
+	in_addr_t last = ip_to_v4(ip_prefix_last(*prefix));
+	if (what == SIOCGIFNETMASK)
+		put_address(request, ~(last ^ ip_to_v4(ip_prefix_first(*prefix))));
+	else if (what == SIOCGIFBRDADDR)
+		put_address(request, interface->flags & IFF_BROADCAST ? last : INADDR_ANY);
+	else
+		put_address(request, ip_to_v4(prefix->address));
+	return 0;
+}
+
+static int get(const struct interface *interface, uint32_t what, struct ifreq *request)
+{
+	switch (what) {
+	case SIOCGIFNAME:
+		memcpy(request->ifr_name, interface->name, IFNAMSIZ);
+		return 0;
+	case SIOCGIFINDEX:
+		request->ifr_ifindex = interface->index;
+		return 0;
+	case SIOCGIFFLAGS:
+		request->ifr_flags = (short)interface->flags;
+		return 0;
+	case SIOCGIFMTU:
+		request->ifr_mtu = interface->mtu;
+		return 0;
+	case SIOCGIFMETRIC:
+		request->ifr_metric = 0;
+		return 0;
+	case SIOCGIFTXQLEN:
+		request->ifr_qlen = INTERFACE_QUEUE_LENGTH;
+		return 0;
+	case SIOCGIFMAP:
+		memset(&request->ifr_map, 0, sizeof request->ifr_map);
+		return 0;
+	case SIOCGIFHWADDR:
+		request->ifr_hwaddr.sa_family = interface->hardware_type;
+		memcpy(request->ifr_hwaddr.sa_data, interface->hardware_address, ETH_ALEN);
+		return 0;
+	default:
+		return get_address(interface, what, request);
+	}
+}
+
+static int on_interface(struct caller *c, const struct net_ns *ns, uint32_t what, gaddr_t arg)
+{
+	bool changes = what == SIOCSIFFLAGS || what == SIOCSIFMTU;
+	struct ifreq request;
+	if (caller_copy_in(c, &request, arg, sizeof request))
+		return -EFAULT;
+	if (changes && !net_ns_admin(ns, c->cred))
+		return -EPERM;
+	request.ifr_name[IFNAMSIZ - 1] = '\0';
+	struct interface *interface = what == SIOCGIFNAME ? interface_by_index(ns, request.ifr_ifindex)
+							  : interface_by_name(ns, request.ifr_name);
+	if (!interface)
+		return -ENODEV;
+	if (!changes)
+		return get(interface, what, &request) ?: caller_copy_out(c, arg, &request, sizeof request);
+	return what == SIOCSIFMTU ? interface_set_mtu(interface, request.ifr_mtu)
+				  : interface_set_up(interface, request.ifr_flags & IFF_UP);
+}
+
+long interface_ioctl(struct caller *c, const struct socket *s, uint32_t request, gaddr_t arg)
+{
+	switch (request) {
+	case SIOCGIFCONF:
+		return list_addresses(c, s->ns, arg);
+	case SIOCGIFADDR:
+	case SIOCGIFDSTADDR:
+	case SIOCGIFBRDADDR:
+	case SIOCGIFNETMASK:
+		return s->family == AF_INET ? on_interface(c, s->ns, request, arg) : -ENOTTY;
+	case SIOCGIFNAME:
+	case SIOCGIFINDEX:
+	case SIOCGIFFLAGS:
+	case SIOCGIFMTU:
+	case SIOCGIFMETRIC:
+	case SIOCGIFTXQLEN:
+	case SIOCGIFMAP:
+	case SIOCGIFHWADDR:
+	case SIOCSIFFLAGS:
+	case SIOCSIFMTU:
+		return on_interface(c, s->ns, request, arg);
+	default:
+		return -ENOTTY;
+	}
+}

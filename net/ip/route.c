@@ -1,0 +1,97 @@
+/* The routing table, which is a short list, and the choice of a source address. */
+#include "net/ip/route.h"
+
+#include "base/heap.h"
+
+int route_add(const struct route *route)
+{
+	struct route *copy = kmemdup(route, sizeof *route);
+	if (!copy)
+		return -ENOMEM;
+	list_append(&route->interface->ns->routes, &copy->link);
+	return 0;
+}
+
+void route_remove_all(const struct interface *interface)
+{
+	list_for_each_safe(route, &interface->ns->routes, struct route, link) {
+		if (route->interface == interface) {
+			list_remove(&route->link);
+			kfree(route);
+		}
+	}
+}
+
+void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
+		  void *context)
+{
+	list_for_each(route, &ns->routes, struct route, link)
+		if (route->interface->flags & IFF_UP)
+			visit(route, context);
+	list_for_each(interface, &ns->interfaces, struct interface, link) {
+		if (interface == ns->loopback || !(interface->flags & IFF_UP))
+			continue;
+		list_for_each(address, &interface->addresses, struct interface_address, link) {
+			struct route subnet = {
+				.destination = { ip_prefix_first(address->prefix), address->prefix.length },
+				.gateway = ip_any(ip_family(address->prefix.address)),
+				.interface = interface,
+			};
+			visit(&subnet, context);
+		}
+	}
+}
+
+struct search {
+	ip_t destination;
+	int device;
+	struct route best;
+};
+
+static void consider(const struct route *route, void *context)
+{
+	struct search *search = context;
+	if (!ip_prefix_contains(route->destination, search->destination) ||
+	    (search->device && route->interface->index != search->device))
+		return;
+	int longer = route->destination.length - search->best.destination.length;
+	if (!search->best.interface || longer > 0 || (!longer && route->metric < search->best.metric))
+		search->best = *route;
+}
+
+/* Prefers an address of the destination's scope, and then one on the subnet of the next hop. */
+static int choose_source(struct way *way, ip_t destination)
+{
+	int best = 0;
+	list_for_each(address, &way->interface->addresses, struct interface_address, link) {
+		ip_t candidate = address->prefix.address;
+		int score = 1 + 2 * (ip_needs_scope(candidate) == ip_needs_scope(destination)) +
+			    ip_prefix_contains(address->prefix, way->next_hop);
+		if (ip_family(candidate) == ip_family(destination) && score > best) {
+			best = score;
+			way->source = candidate;
+		}
+	}
+	return best && way->interface->flags & IFF_UP ? 0 : -ENETUNREACH;
+}
+
+int route_find(const struct net_ns *ns, ip_t destination, int device, struct way *out)
+{
+	*out = (struct way){ ns->loopback, destination, destination };
+	if (interface_owning(ns, destination)) {
+		if (ip_is_loopback(destination))
+			out->source = ip_loopback(ip_family(destination));
+		return ns->loopback->flags & IFF_UP ? 0 : -ENETUNREACH;
+	}
+	bool to_many = ip_is_multicast(destination) || ip_is_broadcast(ns, destination);
+	if (to_many && device) {
+		out->interface = interface_by_index(ns, device);
+	} else {
+		struct search search = { destination, device };
+		routes_visit(ns, consider, &search);
+		out->interface = search.best.interface;
+		if (!to_many && !ip_is_any(search.best.gateway))
+			out->next_hop = search.best.gateway;
+	}
+	return out->interface ? choose_source(out, destination) : -ENETUNREACH;
+}

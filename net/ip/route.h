@@ -1,0 +1,28 @@
+/* Routing. An interface's addresses imply the routes to itself and to its subnets; others are added. */
+#pragma once
+
+#include "net/interface.h"
+
+struct route {
+	struct list link;
+	struct ip_prefix destination;
+	ip_t gateway; /* an "any" address if the destination is on the link */
+	struct interface *interface;
+	uint32_t metric;
+};
+
+int route_add(const struct route *route); /* copies it */
+void route_remove_all(const struct interface *interface);
+
+/* Calls `visit` for each route through an interface that is up, but for those to the namespace itself. */
+void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
+		  void *context);
+
+/* The way to one destination. */
+struct way {
+	struct interface *interface; /* the loopback one, for any address of the namespace's own */
+	ip_t source, next_hop;
+};
+
+/* `device` is the index of the only interface that may be used, or 0. Returns 0 or -ENETUNREACH. */
+int route_find(const struct net_ns *ns, ip_t destination, int device, struct way *out);

@@ -1,0 +1,118 @@
+/* The framing of netlink: requests, replies, attributes, dumps and acknowledgements. */
+#include "net/netlink/netlink.h"
+
+enum { DATAGRAM_FULL = 3072 }; /* with one more reply it still fits the page that programs read into */
+
+static void skip_padding(struct reader *r, size_t size)
+{
+	reader_skip(r, MIN(r->left, NLMSG_ALIGN(size) - size));
+}
+
+bool netlink_find(struct reader attributes, uint16_t type, struct reader *out)
+{
+	struct nlattr header;
+	while (reader_copy(&attributes, &header, sizeof header) && header.nla_len >= sizeof header &&
+	       reader_slice(&attributes, header.nla_len - sizeof header, out)) {
+		if ((header.nla_type & NLA_TYPE_MASK) == type)
+			return true;
+		skip_padding(&attributes, header.nla_len);
+	}
+	return false;
+}
+
+static void flush(struct netlink_request *request)
+{
+	const struct socket_address kernel = { .size = sizeof kernel.nl, .nl = { AF_NETLINK } };
+	AUTO_BUFFER replies = request->replies;
+	request->replies = (struct buffer){ 0 };
+	if (replies.failed)
+		request->from->socket.error = ENOBUFS;
+	else if (replies.size)
+		datagram_queue_push(&request->from->socket, &request->from->replies, &kernel,
+				    &(struct buffer){ 0 }, reader_over(replies.data, replies.size));
+}
+
+/* Appends to the last reply, and keeps its length, which comes first in its header, true. */
+static void extend(struct netlink_request *request, const void *data, size_t size)
+{
+	struct buffer *replies = &request->replies;
+	buffer_append(replies, data, size);
+	buffer_extend(replies, NLMSG_ALIGN(size) - size);
+	uint32_t length = replies->size - request->reply_start;
+	if (!replies->failed)
+		memcpy(replies->data + request->reply_start, &length, sizeof length);
+}
+
+static void begin(struct netlink_request *request, uint16_t type, uint16_t flags)
+{
+	if (request->replies.size >= DATAGRAM_FULL)
+		flush(request);
+	struct nlmsghdr header = { 0, type, flags, request->header.nlmsg_seq, request->from->port };
+	request->reply_start = request->replies.size;
+	extend(request, &header, sizeof header);
+}
+
+void netlink_reply(struct netlink_request *request, uint16_t type, const void *fixed, size_t size)
+{
+	begin(request, type, request->dump ? NLM_F_MULTI : 0);
+	extend(request, fixed, size);
+}
+
+void netlink_put(struct netlink_request *request, uint16_t type, const void *data, size_t size)
+{
+	extend(request, &(struct nlattr){ NLA_HDRLEN + size, type }, NLA_HDRLEN);
+	extend(request, data, size);
+}
+
+static void acknowledge(struct netlink_request *request, int err, struct reader body)
+{
+	bool quote = err && !request->from->short_acks;
+	begin(request, NLMSG_ERROR, quote ? 0 : NLM_F_CAPPED);
+	extend(request, &(struct nlmsgerr){ err, request->header }, sizeof(struct nlmsgerr));
+	if (quote)
+		extend(request, body.next, body.left);
+}
+
+static int dispatch(struct netlink_request *request)
+{
+	int protocol = request->from->socket.protocol, err = -EOPNOTSUPP;
+	if (!(request->header.nlmsg_flags & NLM_F_REQUEST) || request->header.nlmsg_type < NLMSG_MIN_TYPE)
+		return 0;
+	if (protocol == NETLINK_ROUTE)
+		err = netlink_route(request);
+	else if (protocol == NETLINK_SOCK_DIAG)
+		err = netlink_diag(request);
+	if (err == -EOPNOTSUPP)
+		request->caller->ops->unsupported(request->caller, "netlink request",
+						  (uint64_t)protocol << 32 | request->header.nlmsg_type);
+	return err;
+}
+
+static void answer(struct netlink_request *request)
+{
+	struct reader body = request->body;
+	int err = dispatch(request);
+	flush(request);
+	if (!err && request->dump)
+		netlink_reply(request, NLMSG_DONE, &err, sizeof err);
+	else if (err || request->header.nlmsg_flags & NLM_F_ACK)
+		acknowledge(request, err, body);
+	flush(request);
+}
+
+/* An answer is queued whole, however long. What bounds the queue is that a full one gets no more. */
+void netlink_serve(struct caller *c, struct netlink_socket *from, struct reader datagram)
+{
+	struct nlmsghdr header;
+	struct reader body;
+	while (reader_copy(&datagram, &header, sizeof header) && header.nlmsg_len >= sizeof header &&
+	       reader_slice(&datagram, header.nlmsg_len - sizeof header, &body)) {
+		if (datagram_queue_full(&from->socket, &from->replies)) {
+			from->replies.drops++;
+			from->socket.error = from->no_overrun_errors ? 0 : ENOBUFS;
+			return;
+		}
+		answer(&(struct netlink_request){ c, from, from->socket.ns, header, body });
+		skip_padding(&datagram, header.nlmsg_len);
+	}
+}

@@ -1,0 +1,294 @@
+/* The life of a socket, its open file, and the defaults of its operations. */
+#include "net/socket.h"
+
+#include <linux/sockios.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+
+#include "base/heap.h"
+#include "fs/vfs.h"
+#include "net/interface_ioctl.h"
+#include "net/ip/inet.h"
+#include "net/netlink/netlink.h"
+#include "net/unix/unix.h"
+
+void *socket_alloc(size_t size, const struct socket_ops *ops, struct net_ns *ns)
+{
+	struct socket *s = kalloc(size);
+	if (!s)
+		return NULL;
+	s->refs = 1;
+	s->ops = ops;
+	s->ns = net_ns_get(ns);
+	s->cookie = unique_id();
+	s->state = TCP_CLOSE;
+	s->options = (struct socket_options){
+		.send_buffer = SOCKET_BUFFER_DEFAULT,
+		.receive_buffer = SOCKET_BUFFER_DEFAULT,
+		.send_timeout_ns = FOREVER,
+		.receive_timeout_ns = FOREVER,
+		.low_water = 1,
+		.peek_offset = -1,
+		.incoming_cpu = -1,
+	};
+	return s;
+}
+
+void *socket_alloc_child(size_t size, const struct socket *listener)
+{
+	struct socket *s = socket_alloc(size, listener->ops, listener->ns);
+	if (!s)
+		return NULL;
+	s->uid = listener->uid;
+	s->family = listener->family;
+	s->type = listener->type;
+	s->protocol = listener->protocol;
+	return s;
+}
+
+struct socket *socket_get(struct socket *s)
+{
+	s->refs++;
+	return s;
+}
+
+void socket_put(struct socket *s)
+{
+	if (!s || --s->refs)
+		return;
+	if (s->ops->destroy)
+		s->ops->destroy(s);
+	net_ns_put(s->ns);
+	kfree(s);
+}
+
+static void socket_close(struct socket *s)
+{
+	s->file = NULL;
+	s->ops->close(s);
+	socket_put(s);
+}
+
+static ssize_t socket_file_read(struct caller *c, struct file *f, struct io *io)
+{
+	if (!io->size)
+		return 0;
+	AUTO_MESSAGE m = { .data = io->buf, .size = io->size, .flags = io->nonblock ? MSG_DONTWAIT : 0 };
+	return socket_receive(c, f->data, &m);
+}
+
+static ssize_t socket_file_write(struct caller *c, struct file *f, struct io *io)
+{
+	struct socket_message m = { .data = io->buf,
+				    .size = io->size,
+				    .flags = io->nonblock ? MSG_DONTWAIT : 0 };
+	return socket_send(c, f->data, &m);
+}
+
+static uint32_t socket_file_poll(struct caller *c, struct file *f)
+{
+	struct socket *s = f->data;
+	return s->ops->poll(s);
+}
+
+static long socket_file_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
+{
+	struct socket *s = f->data;
+	if (request != SIOCINQ && request != SIOCOUTQ && request != SIOCOUTQNSD && request != SIOCATMARK)
+		return interface_ioctl(c, s, request, arg);
+	int count = s->ops->measure ? s->ops->measure(s, request) : -ENOTTY;
+	return count < 0 ? count : caller_copy_out(c, arg, &count, sizeof count);
+}
+
+static void socket_file_release(struct file *f)
+{
+	socket_close(f->data);
+}
+
+static const struct file_ops socket_file_ops = {
+	.read = socket_file_read,
+	.write = socket_file_write,
+	.poll = socket_file_poll,
+	.ioctl = socket_file_ioctl,
+	.release = socket_file_release,
+};
+
+int socket_open(struct caller *c, struct socket *s, int flags, struct file **out)
+{
+	struct file *f = file_new_anon(c, &socket_file_ops, S_IFSOCK | 0777, O_RDWR | flags);
+	if (!f) {
+		socket_close(s);
+		return -ENOMEM;
+	}
+	f->data = s;
+	f->datagram = s->type != SOCK_STREAM;
+	f->waiters = &s->waiters;
+	s->file = f;
+	s->uid = c->cred->uid.fs;
+	*out = f;
+	return 0;
+}
+
+static int create_in_family(struct caller *c, struct net_ns *ns, int family, int type, int protocol,
+			    struct socket **out)
+{
+	switch (family) {
+	case AF_UNIX:
+		return unix_create(ns, type, protocol, out);
+	case AF_INET:
+	case AF_INET6:
+		return inet_create(c, ns, family, type, protocol, out);
+	case AF_NETLINK:
+		return netlink_create(c, ns, type, protocol, out);
+	default:
+		c->ops->unsupported(c, "socket family", family);
+		return -EAFNOSUPPORT;
+	}
+}
+
+int socket_create(struct caller *c, struct net_ns *ns, int family, int type, int protocol, int flags,
+		  struct file **out)
+{
+	if (family < 0 || family >= AF_MAX)
+		return -EAFNOSUPPORT;
+	if (type > SOCK_PACKET)
+		return -EINVAL;
+	struct socket *s;
+	int err = create_in_family(c, ns, family, type, protocol, &s);
+	if (err)
+		return err;
+	s->family = family;
+	return socket_open(c, s, flags, out);
+}
+
+struct socket *socket_of(const struct file *f)
+{
+	return f->ops == &socket_file_ops ? f->data : NULL;
+}
+
+uint64_t socket_inode_number(const struct socket *s)
+{
+	return s->file ? s->file->inode->ino : 0;
+}
+
+struct socket_queues socket_queues(const struct socket *s)
+{
+	if (s->state == TCP_LISTEN)
+		return (struct socket_queues){ s->queued, s->backlog };
+	return (struct socket_queues){ s->ops->measure(s, SIOCINQ), s->ops->measure(s, SIOCOUTQ) };
+}
+
+static int blocking_flags(const struct socket *s)
+{
+	return s->file->flags & O_NONBLOCK ? MSG_DONTWAIT : 0;
+}
+
+int socket_bind(struct caller *c, struct socket *s, const struct socket_address *address)
+{
+	return s->ops->bind(c, s, address);
+}
+
+int socket_connect(struct caller *c, struct socket *s, const struct socket_address *address)
+{
+	if (address->size < sizeof address->family)
+		return -EINVAL;
+	return s->ops->connect(c, s, address, blocking_flags(s));
+}
+
+int socket_pair(struct caller *c, struct socket *a, struct socket *b)
+{
+	return a->ops->pair ? a->ops->pair(c, a, b) : -EOPNOTSUPP;
+}
+
+int socket_listen(struct caller *c, struct socket *s, int backlog)
+{
+	if (!s->ops->listen)
+		return -EOPNOTSUPP;
+	return s->ops->listen(c, s, MIN((unsigned)backlog, (unsigned)s->ns->settings.backlog_max));
+}
+
+int socket_accept(struct caller *c, struct socket *s, int flags, struct file **out)
+{
+	struct socket *accepted;
+	int err = s->ops->accept ? s->ops->accept(c, s, blocking_flags(s), &accepted) : -EOPNOTSUPP;
+	return err ?: socket_open(c, accepted, flags, out);
+}
+
+int socket_shutdown(struct socket *s, int how)
+{
+	static const enum shut sides[] = {
+		[SHUT_RD] = SHUT_RECEIVING, [SHUT_WR] = SHUT_SENDING, [SHUT_RDWR] = SHUT_BOTH
+	};
+	if (!s->ops->shutdown)
+		return -EOPNOTSUPP;
+	return (size_t)how < ARRAY_SIZE(sides) ? s->ops->shutdown(s, sides[how]) : -EINVAL;
+}
+
+int socket_name(const struct socket *s, bool of_peer, struct socket_address *out)
+{
+	*out = (struct socket_address){ 0 };
+	return of_peer ? s->ops->peer_name(s, out) : s->ops->name(s, out);
+}
+
+ssize_t socket_send(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	ssize_t sent = s->ops->send(c, s, m);
+	if (sent == -EPIPE && s->type == SOCK_STREAM && !(m->flags & MSG_NOSIGNAL))
+		c->ops->raise(c, SIGPIPE);
+	return sent;
+}
+
+ssize_t socket_receive(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	return s->ops->receive(c, s, m);
+}
+
+struct waiter {
+	struct wait_entry entry;
+	uint32_t events;
+};
+
+/* A reader is not woken each time that its peer makes room for it to write, nor the other way round. */
+static void wake_if_wanted(struct wait_entry *entry, uint32_t events)
+{
+	if (!events || events & (container_of(entry, struct waiter, entry)->events | POLLERR | POLLHUP))
+		sleeper_wake(entry->owner);
+}
+
+int socket_wait(struct caller *c, struct wait_queue *q, struct patience *patience)
+{
+	if (!patience->timeout_ns)
+		return -EAGAIN;
+	if (!patience->deadline)
+		patience->deadline = deadline_after(patience->timeout_ns);
+	struct waiter waiter = { { .wake = wake_if_wanted, .owner = &c->sleeper }, patience->events };
+	wait_add(q, &waiter.entry);
+	int err = caller_sleep(c, patience->deadline);
+	wait_remove(&waiter.entry);
+	if (err == -EINTR)
+		return patience->timeout_ns == FOREVER ? -ERESTARTSYS : -EINTR;
+	return err ? -EAGAIN : 0;
+}
+
+ssize_t socket_take_datagram(struct socket *s, struct socket_message *m, struct reader datagram)
+{
+	socket_move_peek_offset(s, m->flags,
+				m->flags & MSG_PEEK ? MIN(m->size, datagram.left) : datagram.left);
+	return socket_message_fill(m, datagram.next, datagram.left);
+}
+
+uint32_t socket_poll_state(const struct socket *s)
+{
+	return (s->error ? POLLERR : 0) | (s->shutdown == SHUT_BOTH ? POLLHUP : 0) |
+	       (s->shutdown & SHUT_RECEIVING ? POLL_READABLE | POLLRDHUP : 0);
+}
+
+void socket_append_timestamp(const struct socket *s, struct buffer *control, uint64_t realtime_ns)
+{
+	struct timeval coarse = timeval_from_ns(realtime_ns);
+	struct timespec fine = timespec_from_ns(realtime_ns);
+	if (s->options.timestamp == SO_TIMESTAMP)
+		control_append(control, SOL_SOCKET, SCM_TIMESTAMP, &coarse, sizeof coarse);
+	else if (s->options.timestamp == SO_TIMESTAMPNS)
+		control_append(control, SOL_SOCKET, SCM_TIMESTAMPNS, &fine, sizeof fine);
+}

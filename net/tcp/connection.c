@@ -1,0 +1,275 @@
+/* The life of a TCP connection: opening, accepting, closing, and the states between. */
+#include "net/ip/ports.h"
+#include "net/tcp/transport.h"
+
+/* Where Linux's tuning of a send buffer starts on loopback. Programs do rely on writing this much ahead. */
+enum { SEND_BUFFER_ESTABLISHED = 2626560 };
+
+static void attach(struct tcp_socket *tcp, struct interface *interface)
+{
+	tcp->interface = interface;
+	tcp->transport = interface->ops->tcp;
+	socket_get(tcp_base(tcp));
+}
+
+/* As in Linux, the socket goes on showing a port that it no longer holds. */
+static void end(struct tcp_socket *tcp, int error, bool reset)
+{
+	struct socket *s = tcp_base(tcp);
+	const struct tcp_transport *transport = steal(tcp->transport);
+	if (!transport)
+		return;
+	transport->detach(tcp, reset);
+	tcp->link = NULL;
+	timer_stop(&tcp->push_timer);
+	stream_buffer_clear(&tcp->sending);
+	if (!tcp->inet.port_chosen || !s->file)
+		port_release(&tcp->inet);
+	s->state = TCP_CLOSE;
+	s->shutdown = SHUT_BOTH;
+	s->error = error ?: s->error;
+	socket_wake(s, 0);
+	socket_put(s);
+}
+
+void tcp_fail(struct tcp_socket *tcp, int error)
+{
+	end(tcp, error, false);
+}
+
+void tcp_abort(struct tcp_socket *tcp, int error)
+{
+	end(tcp, error, true);
+}
+
+void tcp_reset_by_peer(struct tcp_socket *tcp)
+{
+	int state = tcp_base(tcp)->state;
+	tcp_fail(tcp, state == TCP_SYN_SENT ? ECONNREFUSED : state == TCP_CLOSE_WAIT ? EPIPE : ECONNRESET);
+}
+
+void tcp_established(struct tcp_socket *tcp)
+{
+	struct socket *s = tcp_base(tcp);
+	s->state = TCP_ESTABLISHED;
+	if (!s->options.send_buffer_fixed)
+		s->options.send_buffer = SEND_BUFFER_ESTABLISHED;
+	socket_wake(s, 0);
+}
+
+bool tcp_finishing(const struct tcp_socket *tcp)
+{
+	int state = tcp->inet.socket.state;
+	return state == TCP_FIN_WAIT1 || state == TCP_CLOSING || state == TCP_LAST_ACK;
+}
+
+void tcp_finish_acknowledged(struct tcp_socket *tcp)
+{
+	struct socket *s = tcp_base(tcp);
+	if (s->state == TCP_FIN_WAIT1)
+		s->state = TCP_FIN_WAIT2;
+	else
+		end(tcp, 0, false);
+}
+
+void tcp_peer_finished(struct tcp_socket *tcp)
+{
+	struct socket *s = tcp_base(tcp);
+	tcp->peer_finished = true;
+	s->shutdown |= SHUT_RECEIVING;
+	if (s->state == TCP_FIN_WAIT2) {
+		end(tcp, 0, false);
+		return;
+	}
+	s->state = s->state == TCP_FIN_WAIT1 ? TCP_CLOSING : TCP_CLOSE_WAIT;
+	socket_wake(s, 0);
+}
+
+bool tcp_refuses_data(const struct tcp_socket *tcp)
+{
+	return tcp->inet.socket.shutdown == SHUT_BOTH;
+}
+
+struct tcp_socket *tcp_find_connection(const struct net_ns *ns, struct endpoint local, struct endpoint remote)
+{
+	struct inet_socket *inet = port_find_connected(&ns->tcp_ports, local, remote);
+	return inet ? tcp_of(&inet->socket) : NULL;
+}
+
+struct tcp_socket *tcp_find_listener(const struct interface *interface, struct endpoint local,
+				     struct endpoint remote)
+{
+	struct inet_socket *inet =
+		port_find_bound(&interface->ns->tcp_ports, TCP_LISTEN, local, remote, interface);
+	return inet ? tcp_of(&inet->socket) : NULL;
+}
+
+struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *interface, struct endpoint local,
+			     struct endpoint remote)
+{
+	struct tcp_socket *tcp = socket_alloc_child(sizeof *tcp, tcp_base(listener));
+	if (!tcp)
+		return NULL;
+	tcp_base(tcp)->options = tcp_base(listener)->options;
+	tcp->inet.options = listener->inet.options;
+	tcp->inet.ports = listener->inet.ports;
+	tcp->options = listener->options;
+	tcp->push_timer.fire = tcp_push_late;
+	tcp->connected = true;
+	port_connect(&tcp->inet, local, remote);
+	attach(tcp, interface);
+	tcp_established(tcp);
+
+	list_append(&listener->accept_queue, &tcp->accept_link);
+	tcp_base(listener)->queued++;
+	socket_wake(tcp_base(listener), POLL_READABLE);
+	return tcp;
+}
+
+/* The caller gets the queue's reference. */
+static struct tcp_socket *dequeue(struct tcp_socket *listener)
+{
+	struct tcp_socket *tcp = list_first(&listener->accept_queue, struct tcp_socket, accept_link);
+	list_remove(&tcp->accept_link);
+	tcp_base(listener)->queued--;
+	return tcp;
+}
+
+int tcp_listen(struct caller *c, struct socket *s, int backlog)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (tcp->connecting || tcp->connected)
+		return -EINVAL;
+	if (s->state != TCP_LISTEN &&
+	    (port_held(&tcp->inet) ? port_contested(&tcp->inet) : port_claim(&tcp->inet, 0)))
+		return -EADDRINUSE;
+	s->state = TCP_LISTEN;
+	s->backlog = backlog;
+	wait_wake(&tcp->room_waiters, 0);
+	return 0;
+}
+
+int tcp_accept(struct caller *c, struct socket *s, int flags, struct socket **out)
+{
+	struct tcp_socket *listener = tcp_of(s);
+	for (struct patience patience = patience_to_receive(s, flags); !s->queued;) {
+		int err = s->state == TCP_LISTEN ? socket_wait(c, &s->waiters, &patience) : -EINVAL;
+		if (err)
+			return err;
+	}
+	*out = tcp_base(dequeue(listener));
+	wait_wake(&listener->room_waiters, 0);
+	return 0;
+}
+
+/* Makes it a socket that can connect or listen afresh. */
+static void disconnect(struct tcp_socket *tcp)
+{
+	struct socket *s = tcp_base(tcp);
+	tcp_abort(tcp, ECONNRESET);
+	s->state = TCP_CLOSE;
+	while (s->queued) {
+		AUTO(socket) unwanted = tcp_base(dequeue(tcp));
+		tcp_abort(tcp_of(unwanted), 0);
+	}
+	wait_wake(&tcp->room_waiters, 0);
+	port_disconnect(&tcp->inet);
+	stream_buffer_clear(&tcp->received);
+	tcp->received.start = tcp->sending.start = tcp->urgent_sent = tcp->urgent_received = 0;
+	tcp->connecting = tcp->connected = tcp->peer_finished = tcp->held_back = false;
+	s->shutdown = 0;
+	socket_wake(s, 0);
+}
+
+static int start_connection(struct tcp_socket *tcp, const struct socket_address *address)
+{
+	struct inet_socket *inet = &tcp->inet;
+	struct socket *s = &inet->socket;
+	struct endpoint remote;
+	struct way way;
+	int scope;
+	int err = inet_parse(s->family, address, &remote, &scope)
+			  ?: inet_route(inet, &remote.address, scope, &way);
+	if (err)
+		return err;
+	if (ip_is_multicast(remote.address) || ip_is_broadcast(s->ns, remote.address))
+		return -ENETUNREACH;
+	if (!port_held(inet) && port_claim(inet, 0))
+		return -EADDRNOTAVAIL;
+	struct endpoint local = { way.source, inet->local.port };
+	if (tcp_find_connection(s->ns, local, remote))
+		return -EADDRNOTAVAIL;
+
+	port_connect(inet, local, remote);
+	s->options.device = scope ?: s->options.device;
+	s->state = TCP_SYN_SENT;
+	s->error = 0;
+	tcp->connecting = true;
+	attach(tcp, way.interface);
+	err = tcp->transport->connect(tcp, way.next_hop);
+	if (err) {
+		tcp_fail(tcp, 0);
+		disconnect(tcp);
+	}
+	return err;
+}
+
+int tcp_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (address->family == AF_UNSPEC) {
+		disconnect(tcp);
+		return 0;
+	}
+	if (tcp->connected || s->state == TCP_LISTEN)
+		return -EISCONN;
+	struct patience patience = patience_to_send(s, flags);
+	bool again = tcp->connecting;
+	int err = again ? 0 : start_connection(tcp, address);
+	if (!err && !again && !patience.timeout_ns)
+		return -EINPROGRESS; /* even if the outcome is known, as programs expect to poll for it */
+	while (!err && s->state == TCP_SYN_SENT)
+		err = socket_wait(c, &s->waiters, &patience);
+	if (err)
+		return err != -EAGAIN ? err : again ? -EALREADY : -EINPROGRESS;
+	if (s->state == TCP_CLOSE) {
+		err = socket_take_error(s) ?: -ECONNABORTED;
+		disconnect(tcp);
+		return err;
+	}
+	tcp->connecting = false;
+	tcp->connected = true;
+	return 0;
+}
+
+int tcp_shutdown(struct socket *s, enum shut how)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (s->state == TCP_SYN_SENT || (s->state == TCP_LISTEN && how & SHUT_RECEIVING)) {
+		disconnect(tcp);
+		return 0;
+	}
+	if (s->state == TCP_LISTEN)
+		return 0;
+	int err = s->state == TCP_CLOSE ? -ENOTCONN : 0;
+	s->shutdown |= how;
+	if (how & SHUT_SENDING && (s->state == TCP_ESTABLISHED || s->state == TCP_CLOSE_WAIT)) {
+		s->state = s->state == TCP_ESTABLISHED ? TCP_FIN_WAIT1 : TCP_LAST_ACK;
+		tcp_push(tcp);
+	}
+	socket_wake(s, 0);
+	return err;
+}
+
+/* What is yet to be sent goes on its way after the close; data that was never read resets the peer. */
+void tcp_close(struct socket *s)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	bool abortive = tcp->received.size || (s->options.linger.l_onoff && !s->options.linger.l_linger);
+	tcp->inet.port_chosen = false;
+	if (abortive || !tcp->transport)
+		disconnect(tcp);
+	else
+		tcp_shutdown(s, SHUT_BOTH);
+	tcp_option_changed(s);
+}

@@ -1,0 +1,124 @@
+/* TCP between two sockets of one namespace: bytes go straight from a send buffer to a receive buffer.
+ * Once a connection is made, each socket's `link` is the other. */
+#include "base/heap.h"
+#include "net/tcp/transport.h"
+
+enum { HOLD_BACK_MAX = 32768 }; /* stands in for a full segment */
+
+/* A client that waits for room in a listener's queue. Until it is connected, it is the `link`. */
+struct knock {
+	struct wait_entry entry;
+	struct tcp_socket *client;
+};
+
+static void join(struct tcp_socket *client, struct tcp_socket *server)
+{
+	kfree(client->link);
+	client->link = server;
+	server->link = client;
+	tcp_established(client);
+}
+
+static void knock_again(struct wait_entry *entry, uint32_t events);
+
+static void try_connect(struct tcp_socket *client)
+{
+	struct knock *knock = client->link;
+	struct endpoint here = client->inet.local, there = client->inet.remote;
+	const struct interface *entrance =
+		interface_owning(tcp_base(client)->ns, there.address) ?: client->interface;
+	struct tcp_socket *listener = tcp_find_listener(entrance, there, here);
+	if (listener && tcp_listener_full(listener)) {
+		if (knock->entry.owner != listener) {
+			wait_remove(&knock->entry);
+			knock->entry = (struct wait_entry){ .wake = knock_again, .owner = listener };
+			wait_add(&listener->room_waiters, &knock->entry);
+		}
+		return;
+	}
+	wait_remove(&knock->entry);
+	struct tcp_socket *server = listener ? tcp_admit(listener, client->interface, there, here) : NULL;
+	if (server)
+		join(client, server);
+	else
+		tcp_fail(client, listener ? ENOBUFS : ECONNREFUSED);
+}
+
+static void knock_again(struct wait_entry *entry, uint32_t events)
+{
+	try_connect(container_of(entry, struct knock, entry)->client);
+}
+
+static int loopback_connect(struct tcp_socket *client, ip_t next_hop)
+{
+	struct knock *knock = client->link = kalloc(sizeof *knock);
+	if (!knock)
+		return -ENOMEM;
+	knock->client = client;
+	try_connect(client);
+	return 0;
+}
+
+static void move_bytes(struct tcp_socket *from, struct tcp_socket *to)
+{
+	if (from->held_back && from->sending.size < HOLD_BACK_MAX)
+		return;
+	tcp_mark_urgent(to, from->urgent_sent);
+	size_t moved =
+		stream_buffer_move(&to->received, &from->sending, to->received.size + tcp_receive_room(to));
+	if (!moved)
+		return;
+	interface_count(&from->interface->sent, moved);
+	interface_count(&from->interface->received, moved);
+	tcp_arrived(to);
+	tcp_sent(from);
+}
+
+static void loopback_send(struct tcp_socket *from)
+{
+	struct tcp_socket *to = from->link;
+	if (!to || !(from->sending.size || tcp_finishing(from)))
+		return;
+	AUTO(socket) sender = socket_get(tcp_base(from));
+	AUTO(socket) receiver = socket_get(tcp_base(to));
+	if (from->sending.size && tcp_refuses_data(to)) {
+		tcp_abort(to, ECONNRESET);
+		return;
+	}
+	move_bytes(from, to);
+	if (!from->sending.size && tcp_finishing(from)) {
+		tcp_peer_finished(to);
+		tcp_finish_acknowledged(from);
+	}
+}
+
+static void loopback_receive(struct tcp_socket *to)
+{
+	if (to->link && tcp_base(to)->state != TCP_SYN_SENT)
+		loopback_send(to->link);
+}
+
+static void loopback_detach(struct tcp_socket *tcp, bool reset)
+{
+	if (tcp_base(tcp)->state == TCP_SYN_SENT) {
+		struct knock *knock = tcp->link;
+		if (knock)
+			wait_remove(&knock->entry);
+		kfree(knock);
+		return;
+	}
+	struct tcp_socket *peer = tcp->link;
+	if (!peer)
+		return;
+	peer->link = NULL;
+	if (reset)
+		tcp_reset_by_peer(peer);
+}
+
+const struct tcp_transport tcp_loopback = {
+	.connect = loopback_connect,
+	.send = loopback_send,
+	.receive = loopback_receive,
+	.detach = loopback_detach,
+	.changed = loopback_receive, /* the receive buffer may have grown */
+};

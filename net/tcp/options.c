@@ -1,0 +1,120 @@
+/* The socket options of level SOL_TCP. */
+#include "net/options.h"
+
+#include <limits.h>
+
+#include "net/tcp/transport.h"
+
+enum {
+	KEEP_ALIVE_SECONDS_MAX = 32767,
+	PROBES_MAX = 127,
+	SEGMENT_MIN = 88,
+	SEGMENT_MAX = 32767,
+	SEGMENT_DEFAULT = 536,
+	HEADERS_V4 = 52, /* of IP and of TCP with timestamps */
+	HEADERS_V6 = 72,
+	INITIAL_WINDOW_SEGMENTS = 10,
+	RETRANSMIT_MIN_US = 200000,
+};
+
+static const struct int_option plain_options[] = {
+	FLAG_OPTION(TCP_NODELAY, struct tcp_options, no_delay),
+	FLAG_OPTION(TCP_CORK, struct tcp_options, cork),
+	FLAG_OPTION(TCP_QUICKACK, struct tcp_options, quick_ack),
+	RANGE_OPTION(TCP_KEEPIDLE, struct tcp_options, keep_alive_idle_s, 1, KEEP_ALIVE_SECONDS_MAX),
+	RANGE_OPTION(TCP_KEEPINTVL, struct tcp_options, keep_alive_interval_s, 1, KEEP_ALIVE_SECONDS_MAX),
+	RANGE_OPTION(TCP_KEEPCNT, struct tcp_options, keep_alive_probes, 1, PROBES_MAX),
+	RANGE_OPTION(TCP_USER_TIMEOUT, struct tcp_options, user_timeout_ms, 0, INT_MAX),
+	RANGE_OPTION(TCP_SYNCNT, struct tcp_options, syn_retries, 1, PROBES_MAX),
+	RANGE_OPTION(TCP_LINGER2, struct tcp_options, fin_timeout_s, INT_MIN, INT_MAX),
+	RANGE_OPTION(TCP_MAXSEG, struct tcp_options, max_segment, 0, SEGMENT_MAX),
+	RANGE_OPTION(TCP_WINDOW_CLAMP, struct tcp_options, window_clamp, 0, INT_MAX),
+	RANGE_OPTION(TCP_DEFER_ACCEPT, struct tcp_options, defer_accept_s, INT_MIN, INT_MAX),
+	RANGE_OPTION(TCP_FASTOPEN, struct tcp_options, fast_open_queue, 0, INT_MAX),
+	RANGE_OPTION(TCP_NOTSENT_LOWAT, struct tcp_options, unsent_low_water, INT_MIN, INT_MAX),
+	{ 0 },
+};
+
+static int set_congestion(struct tcp_socket *tcp, struct reader value)
+{
+	char name[TCP_CONGESTION_NAME_SIZE] = "";
+	if (!value.left)
+		return -EINVAL;
+	reader_copy(&value, name, MIN(value.left, sizeof name - 1));
+	if (strcmp(name, "cubic") != 0 && strcmp(name, "reno") != 0)
+		return -ENOENT;
+	strncpy(tcp->options.congestion, name, sizeof tcp->options.congestion);
+	return 0;
+}
+
+int tcp_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (level != SOL_TCP)
+		return inet_set_option(c, s, level, name, value);
+	if (name == TCP_CONGESTION)
+		return set_congestion(tcp, value);
+	int number;
+	if (!reader_copy(&value, &number, sizeof number) ||
+	    (name == TCP_MAXSEG && number && number < SEGMENT_MIN))
+		return -EINVAL;
+	if (name == TCP_FASTOPEN_CONNECT)
+		return number ? -EOPNOTSUPP : 0;
+	int err = int_option_set(plain_options, &tcp->options, name, number);
+	if ((name == TCP_CORK && !number) || (name == TCP_NODELAY && number))
+		tcp_push(tcp);
+	return err;
+}
+
+void tcp_option_changed(struct socket *s)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (tcp->transport && tcp->transport->changed)
+		tcp->transport->changed(tcp);
+}
+
+static struct tcp_info describe(const struct tcp_socket *tcp)
+{
+	struct tcp_info info = {
+		.tcpi_state = tcp->inet.socket.state,
+		.tcpi_rto = RETRANSMIT_MIN_US,
+		.tcpi_snd_mss = tcp->options.max_segment ?: SEGMENT_DEFAULT,
+		.tcpi_snd_ssthresh = INT_MAX,
+		.tcpi_snd_cwnd = INITIAL_WINDOW_SEGMENTS,
+		.tcpi_unacked =
+			tcp->inet.socket.queued, /* these two are how Linux shows a listener's queue */
+		.tcpi_sacked = tcp->inet.socket.backlog,
+	};
+	if (!tcp->transport)
+		return info;
+	info.tcpi_pmtu = MIN(tcp->interface->mtu, UINT16_MAX);
+	info.tcpi_advmss =
+		MAX((int)info.tcpi_pmtu - (ip_is_v4(tcp->inet.remote.address) ? HEADERS_V4 : HEADERS_V6),
+		    SEGMENT_MIN);
+	info.tcpi_snd_mss = info.tcpi_rcv_mss =
+		MIN(info.tcpi_advmss, (uint32_t)tcp->options.max_segment ?: UINT32_MAX);
+	info.tcpi_rcv_space = tcp_receive_room(tcp);
+	if (tcp->transport->describe)
+		tcp->transport->describe(tcp, &info);
+	return info;
+}
+
+int tcp_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out)
+{
+	const struct tcp_socket *tcp = tcp_of(s);
+	if (level != SOL_TCP)
+		return inet_get_option(c, s, level, name, out);
+	struct tcp_info info = describe(tcp);
+	switch (name) {
+	case TCP_INFO:
+		return option_give(out, &info, sizeof info);
+	case TCP_MAXSEG:
+		return option_give_int(out, info.tcpi_snd_mss);
+	case TCP_CONGESTION:
+		return option_give(out, tcp->options.congestion, sizeof tcp->options.congestion);
+	case TCP_FASTOPEN_CONNECT:
+		return option_give_int(out, 0);
+	default:
+		return int_option_get(plain_options, &tcp->options, name, out);
+	}
+}

@@ -1,0 +1,286 @@
+/* The byte streams of a TCP socket: sending, receiving, urgent data and readiness. */
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
+#include "net/tcp/transport.h"
+
+enum {
+	SEND_BUFFER_INITIAL = 16384,
+	RECEIVE_BUFFER_INITIAL = 131072,
+	SEND_BUFFER_UNDER_PRESSURE = 65536,
+	HOLD_BACK_MS = 200,
+	SYN_RETRIES = 6,
+	FIN_TIMEOUT_S = 60,
+};
+
+/* Once the kernel's heap is half full, no connection may take much more of it. */
+static size_t send_limit(const struct tcp_socket *tcp)
+{
+	size_t limit = tcp->inet.socket.options.send_buffer;
+	return core.heap.used > core.heap.limit / 2 ? MIN(limit, SEND_BUFFER_UNDER_PRESSURE) : limit;
+}
+
+/* As in Linux, a third of the buffer must be free. */
+static bool writable(const struct tcp_socket *tcp)
+{
+	return tcp->sending.size + tcp->sending.size / 2 < send_limit(tcp);
+}
+
+void tcp_sent(struct tcp_socket *tcp)
+{
+	if (tcp->wants_room && writable(tcp)) {
+		tcp->wants_room = false;
+		socket_wake(tcp_base(tcp), POLL_WRITABLE);
+	}
+}
+
+void tcp_push(struct tcp_socket *tcp)
+{
+	tcp->held_back = false;
+	timer_stop(&tcp->push_timer);
+	if (tcp->transport && tcp_base(tcp)->state != TCP_SYN_SENT)
+		tcp->transport->send(tcp);
+}
+
+void tcp_push_late(struct timer *push_timer)
+{
+	struct tcp_socket *tcp = container_of(push_timer, struct tcp_socket, push_timer);
+	AUTO(socket) held = socket_get(tcp_base(tcp));
+	tcp_push(tcp);
+}
+
+static void offer(struct tcp_socket *tcp, int flags)
+{
+	if (flags & MSG_OOB || !(flags & MSG_MORE || tcp->options.cork) || !writable(tcp)) {
+		tcp_push(tcp);
+		return;
+	}
+	tcp->held_back = true;
+	if (!timer_running(&tcp->push_timer))
+		timer_start(&tcp->push_timer, deadline_after(HOLD_BACK_MS * NS_PER_MS));
+	tcp->transport->send(tcp);
+}
+
+static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct patience *patience)
+{
+	struct socket *s = tcp_base(tcp);
+	for (;;) {
+		if (s->error || s->shutdown & SHUT_SENDING || !tcp->transport)
+			return -EPIPE;
+		if (s->state != TCP_SYN_SENT && tcp->sending.size < send_limit(tcp))
+			return 0;
+		tcp->wants_room = true;
+		int err = socket_wait(c, &s->waiters, patience);
+		if (err)
+			return err;
+	}
+}
+
+static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (m->flags & MSG_FASTOPEN)
+		return -EOPNOTSUPP; /* as with net.ipv4.tcp_fastopen off */
+	struct patience patience = patience_to_send(s, m->flags);
+	size_t done = 0;
+	do {
+		int err = wait_for_room(c, tcp, &patience);
+		if (err)
+			return done ? (ssize_t)done : err == -EPIPE ? socket_take_error(s) ?: err : err;
+		size_t wanted = MIN(m->size - done, send_limit(tcp) - tcp->sending.size);
+		size_t taken = stream_buffer_append(&tcp->sending, (char *)m->data + done, wanted);
+		done += taken;
+		if (m->flags & MSG_OOB && taken)
+			tcp->urgent_sent = stream_buffer_end(&tcp->sending);
+		offer(tcp, m->flags);
+		if (taken < wanted)
+			return done ? (ssize_t)done : -ENOMEM;
+	} while (done < m->size);
+	return done;
+}
+
+/* The buffer stretches so that a low-water mark can always be reached. */
+size_t tcp_receive_room(const struct tcp_socket *tcp)
+{
+	const struct socket *s = &tcp->inet.socket;
+	size_t limit =
+		MAX(s->options.receive_buffer, MIN(s->options.low_water, s->ns->settings.receive_buffer_max));
+	return limit - MIN(limit, tcp->received.size);
+}
+
+/* The number of bytes before the urgent one, or SIZE_MAX if the guest has no mark ahead of it. */
+static size_t before_mark(const struct tcp_socket *tcp)
+{
+	return tcp->urgent_received > tcp->received.start ? tcp->urgent_received - 1 - tcp->received.start
+							  : SIZE_MAX;
+}
+
+/* Whether the first byte in the buffer is one that an ordinary read passes over. */
+static bool urgent_byte_first(const struct tcp_socket *tcp)
+{
+	return !before_mark(tcp) && tcp->received.size && !tcp->inet.socket.options.oob_inline;
+}
+
+static bool urgent_byte_waits(const struct tcp_socket *tcp)
+{
+	return before_mark(tcp) < tcp->received.size && !tcp->urgent_taken;
+}
+
+void tcp_mark_urgent(struct tcp_socket *tcp, uint64_t end)
+{
+	if (end <= MAX(tcp->urgent_received, tcp->received.start))
+		return;
+	if (urgent_byte_first(tcp))
+		stream_buffer_drop(&tcp->received, 1);
+	tcp->urgent_received = end;
+	tcp->urgent_announced = tcp->urgent_taken = false;
+}
+
+void tcp_arrived(struct tcp_socket *tcp)
+{
+	bool announce = urgent_byte_waits(tcp) && !tcp->urgent_announced;
+	tcp->urgent_announced |= announce;
+	socket_wake(tcp_base(tcp), POLL_READABLE | (announce ? POLLPRI : 0));
+}
+
+static ssize_t receive_urgent(struct tcp_socket *tcp, struct socket_message *m)
+{
+	if (tcp_base(tcp)->options.oob_inline || before_mark(tcp) == SIZE_MAX || tcp->urgent_taken)
+		return -EINVAL;
+	char byte;
+	if (!stream_buffer_peek(&tcp->received, before_mark(tcp), &byte, 1))
+		return tcp_base(tcp)->shutdown & SHUT_RECEIVING ? 0 : -EAGAIN;
+	tcp->urgent_taken = !(m->flags & MSG_PEEK);
+	m->result_flags |= MSG_OOB;
+	return socket_message_fill(m, &byte, 1);
+}
+
+/* Reads what is there into `m`, which has `done` bytes already, but never across the urgent mark. */
+static size_t take(struct tcp_socket *tcp, struct socket_message *m, size_t done)
+{
+	struct socket *s = tcp_base(tcp);
+	size_t offset = m->flags & MSG_PEEK ? socket_peek_offset(s, m->flags) : 0;
+	if (m->flags & MSG_PEEK && s->options.peek_offset < 0)
+		offset = done;
+	offset += urgent_byte_first(tcp);
+	size_t end = MIN(tcp->received.size, before_mark(tcp) ?: SIZE_MAX);
+	size_t size = MIN(end - MIN(offset, end), m->size - done);
+	if (size && !(m->flags & MSG_TRUNC))
+		stream_buffer_peek(&tcp->received, offset, (char *)m->data + done, size);
+	socket_move_peek_offset(s, m->flags, size);
+	if (!(m->flags & MSG_PEEK) && offset + size) {
+		stream_buffer_drop(&tcp->received, offset + size);
+		if (tcp->transport)
+			tcp->transport->receive(tcp);
+	}
+	return size;
+}
+
+static bool stream_ended(const struct socket *s)
+{
+	return s->error || s->shutdown & SHUT_RECEIVING || s->state == TCP_CLOSE;
+}
+
+static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (m->flags & MSG_ERRQUEUE)
+		return -EAGAIN;
+	if (s->state == TCP_LISTEN)
+		return -ENOTCONN;
+	if (m->flags & MSG_OOB)
+		return receive_urgent(tcp, m);
+	struct patience patience = patience_to_receive(s, m->flags);
+	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
+	for (size_t done = 0;;) {
+		size_t size = take(tcp, m, done);
+		done += size;
+		if (done == m->size ? done || tcp->received.size : done && !before_mark(tcp))
+			return done;
+		if (size)
+			continue; /* the transport may have refilled the buffer */
+		if (done && (done >= enough || stream_ended(s)))
+			return done;
+		if (stream_ended(s))
+			return tcp->peer_finished ? 0 : socket_take_error(s) ?: s->shutdown & SHUT_RECEIVING ? 0 : -ENOTCONN;
+		int err = socket_wait(c, &s->waiters, &patience);
+		if (err)
+			return done ? (ssize_t)done : err;
+	}
+}
+
+static uint32_t tcp_poll(struct socket *s)
+{
+	struct tcp_socket *tcp = tcp_of(s);
+	if (s->state == TCP_LISTEN)
+		return s->queued ? POLL_READABLE : 0;
+	uint32_t events = socket_poll_state(s) | (s->state == TCP_CLOSE ? POLLHUP : 0);
+	if (s->state == TCP_SYN_SENT)
+		return events;
+	if (tcp->received.size - urgent_byte_first(tcp) >= (size_t)s->options.low_water ||
+	    !tcp_receive_room(tcp))
+		events |= POLL_READABLE;
+	if (s->shutdown & SHUT_SENDING || writable(tcp))
+		events |= POLL_WRITABLE;
+	else
+		tcp->wants_room = true;
+	return events | (urgent_byte_waits(tcp) ? POLLPRI : 0);
+}
+
+static int tcp_measure(const struct socket *s, uint32_t request)
+{
+	const struct tcp_socket *tcp = tcp_of(s);
+	if (request == SIOCATMARK)
+		return !before_mark(tcp);
+	if (s->state == TCP_LISTEN)
+		return -EINVAL;
+	if (request == SIOCINQ)
+		return MIN(tcp->received.size, s->options.oob_inline ? SIZE_MAX : before_mark(tcp));
+	return tcp->sending.size;
+}
+
+static void tcp_destroy(struct socket *s)
+{
+	stream_buffer_clear(&tcp_of(s)->received);
+	inet_leave_groups(inet_of(s));
+}
+
+static const struct socket_ops tcp_ops = {
+	.bind = inet_bind,
+	.connect = tcp_connect,
+	.listen = tcp_listen,
+	.accept = tcp_accept,
+	.shutdown = tcp_shutdown,
+	.name = inet_name,
+	.peer_name = inet_peer_name,
+	.send = tcp_send,
+	.receive = tcp_receive,
+	.poll = tcp_poll,
+	.measure = tcp_measure,
+	.set_option = tcp_set_option,
+	.get_option = tcp_get_option,
+	.option_changed = tcp_option_changed,
+	.close = tcp_close,
+	.destroy = tcp_destroy,
+};
+
+struct inet_socket *tcp_new(struct net_ns *ns)
+{
+	struct tcp_socket *tcp = socket_alloc(sizeof *tcp, &tcp_ops, ns);
+	if (!tcp)
+		return NULL;
+	tcp->inet.ports = &ns->tcp_ports;
+	tcp_base(tcp)->options.send_buffer = SEND_BUFFER_INITIAL;
+	tcp_base(tcp)->options.receive_buffer = RECEIVE_BUFFER_INITIAL;
+	tcp->push_timer.fire = tcp_push_late;
+	tcp->options = (struct tcp_options){
+		.quick_ack = true,
+		.keep_alive_idle_s = ns->settings.keep_alive_idle_s,
+		.keep_alive_interval_s = ns->settings.keep_alive_interval_s,
+		.keep_alive_probes = ns->settings.keep_alive_probes,
+		.syn_retries = SYN_RETRIES,
+		.fin_timeout_s = FIN_TIMEOUT_S,
+		.congestion = "cubic",
+	};
+	return &tcp->inet;
+}

@@ -1,0 +1,72 @@
+/* TCP sockets. This layer owns ports, the accept queue, both buffers and the states of RFC 9293. How
+ * bytes reach the peer is up to a transport: see net/tcp/transport.h. */
+#pragma once
+
+#include "base/loop.h"
+#include "net/ip/inet.h"
+#include "net/stream_buffer.h"
+
+enum { TCP_CONGESTION_NAME_SIZE = 16 };
+
+struct tcp_options {
+	int no_delay, cork, quick_ack;
+	int keep_alive_idle_s, keep_alive_interval_s, keep_alive_probes;
+	int user_timeout_ms, syn_retries, fin_timeout_s;
+	int max_segment, window_clamp;			       /* 0 if the guest has not set them */
+	int defer_accept_s, fast_open_queue, unsent_low_water; /* only remembered */
+	char congestion[TCP_CONGESTION_NAME_SIZE];
+};
+
+struct tcp_socket {
+	struct inet_socket inet;
+	struct tcp_options options;
+
+	/* Set from the start of a connection to its end, and holding a reference meanwhile. */
+	const struct tcp_transport *transport;
+	void *link; /* the transport's own */
+	struct interface *interface;
+
+	struct stream_buffer received; /* what the guest has yet to read */
+	struct stream_buffer sending;  /* what the peer has yet to acknowledge */
+	bool connecting;	       /* connect has yet to report how it went */
+	bool connected;		       /* it has, or the socket was accepted */
+	bool peer_finished;
+	bool wants_room; /* a writer has found the send buffer full */
+
+	bool held_back; /* by MSG_MORE or TCP_CORK: the transport need not send a partial segment */
+	struct timer push_timer;
+
+	/* Each is the stream position just past an urgent byte, or 0. */
+	uint64_t urgent_sent, urgent_received;
+	bool urgent_announced, urgent_taken;
+
+	/* Of a listener. */
+	struct list accept_queue;
+
+	struct wait_queue room_waiters; /* woken when the queue shrinks, or the listening ends */
+	struct list accept_link;
+};
+
+static inline struct tcp_socket *tcp_of(const struct socket *s)
+{
+	return container_of(s, struct tcp_socket, inet.socket);
+}
+
+static inline struct socket *tcp_base(struct tcp_socket *tcp)
+{
+	return &tcp->inet.socket;
+}
+
+struct inet_socket *tcp_new(struct net_ns *ns); /* NULL means ENOMEM */
+
+/* Between the files of this folder. */
+int tcp_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags);
+int tcp_listen(struct caller *c, struct socket *s, int backlog);
+int tcp_accept(struct caller *c, struct socket *s, int flags, struct socket **out);
+int tcp_shutdown(struct socket *s, enum shut how);
+void tcp_close(struct socket *s);
+int tcp_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value);
+int tcp_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out);
+void tcp_option_changed(struct socket *s);
+void tcp_push(struct tcp_socket *tcp); /* ends any holding back, and lets the transport send */
+void tcp_push_late(struct timer *push_timer);

@@ -1,0 +1,137 @@
+/* Datagrams that arrive, and errors that come back for those that left. */
+#include "net/udp/udp.h"
+
+#include <linux/errqueue.h>
+
+#include "net/ip/ports.h"
+
+static void annotate(const struct inet_socket *inet, const struct ip_datagram *datagram, struct buffer *out)
+{
+	const struct inet_options *options = &inet->options;
+	ip_t to = datagram->to.address;
+	const struct interface *interface = interface_owning(inet->socket.ns, to) ?: datagram->interface;
+	if (inet->socket.options.timestamp)
+		socket_append_timestamp(&inet->socket, out, clock_now(CLOCK_REALTIME));
+	if (options->want_info6)
+		control_append(out, SOL_IPV6, IPV6_PKTINFO, &(struct in6_pktinfo){ to, interface->index },
+			       sizeof(struct in6_pktinfo));
+	if (!ip_is_v4(to)) {
+		if (options->want_hop_limit)
+			control_append_int(out, SOL_IPV6, IPV6_HOPLIMIT, datagram->ttl);
+		if (options->want_traffic_class)
+			control_append_int(out, SOL_IPV6, IPV6_TCLASS, datagram->tos);
+		return;
+	}
+	if (options->want_info) {
+		const struct ip_prefix *own = interface_address(interface, AF_INET);
+		bool to_many = ip_is_multicast(to) || ip_is_broadcast(inet->socket.ns, to);
+		struct in_pktinfo info = { interface->index,
+					   { ip_to_v4(to_many && own ? own->address : to) },
+					   { ip_to_v4(to) } };
+		control_append(out, SOL_IP, IP_PKTINFO, &info, sizeof info);
+	}
+	if (options->want_ttl)
+		control_append_int(out, SOL_IP, IP_TTL, datagram->ttl);
+	if (options->want_tos)
+		control_append(out, SOL_IP, IP_TOS, &datagram->tos, sizeof datagram->tos);
+}
+
+static void enqueue(struct inet_socket *inet, const struct ip_datagram *datagram)
+{
+	struct datagram_queue *queue = &udp_of(&inet->socket)->received;
+	if (datagram_queue_full(&inet->socket, queue)) {
+		queue->drops++;
+		return;
+	}
+	AUTO_BUFFER annotations = { 0 };
+	annotate(inet, datagram, &annotations);
+	struct socket_address from = inet_format(inet, datagram->from, datagram->interface->index);
+	datagram_queue_push(&inet->socket, queue, &from, &annotations, datagram->payload);
+}
+
+static struct tree *ports_for(const struct ip_datagram *datagram)
+{
+	struct net_ns *ns = datagram->interface->ns;
+	return datagram->protocol == IPPROTO_UDP ? &ns->udp_ports : &ns->icmp_ports;
+}
+
+static struct inet_socket *find_socket(const struct ip_datagram *datagram, struct endpoint local,
+				       struct endpoint remote)
+{
+	const struct tree *ports = ports_for(datagram);
+	if (datagram->protocol != IPPROTO_UDP)
+		remote.port = 0;
+	return port_find_connected(ports, local, remote)
+		       ?: port_find_bound(ports, TCP_CLOSE, local, remote, datagram->interface);
+}
+
+/* With IP_MULTICAST_ALL, which is the default, it is enough that any socket has joined the group. */
+static bool wants_group(const struct inet_socket *inet, const struct ip_datagram *datagram)
+{
+	ip_t group = datagram->to.address;
+	if (!(ip_is_v4(group) ? inet->options.multicast_all : inet->options.multicast_all6))
+		return inet_in_group(inet, group, datagram->interface);
+	tree_for_each(other, inet->ports, struct inet_socket, node)
+		if (inet_in_group(other, group, datagram->interface))
+			return true;
+	return false;
+}
+
+static void deliver_to_all(const struct ip_datagram *datagram)
+{
+	ip_t to = datagram->to.address;
+	port_for_each(inet, ports_for(datagram), datagram->to.port)
+		if (port_covers(inet, to, datagram->interface) &&
+		    (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
+		    (!ip_is_multicast(to) || wants_group(inet, datagram)))
+			enqueue(inet, datagram);
+}
+
+bool udp_deliver(const struct ip_datagram *datagram)
+{
+	if (ip_is_multicast(datagram->to.address) ||
+	    ip_is_broadcast(datagram->interface->ns, datagram->to.address)) {
+		deliver_to_all(datagram);
+		return true;
+	}
+	struct inet_socket *inet = find_socket(datagram, datagram->to, datagram->from);
+	if (inet)
+		enqueue(inet, datagram);
+	return inet;
+}
+
+static void queue_error(struct inet_socket *inet, const struct ip_datagram *sent,
+			const struct icmp_error *error)
+{
+	struct socket_address to = inet_format(inet, sent->to, sent->interface->index);
+	struct socket_address reporter =
+		inet_format(inet, (struct endpoint){ error->reporter }, sent->interface->index);
+	struct {
+		struct sock_extended_err error;
+		struct sockaddr_in6 reporter;
+	} report = {
+		{ error->error, ip_is_v4(sent->to.address) ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6,
+		  error->type, error->code, .ee_info = error->info },
+		reporter.in6,
+	};
+	bool v4 = inet->socket.family == AF_INET;
+	AUTO_BUFFER annotations = { 0 };
+	control_append(&annotations, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_RECVERR : IPV6_RECVERR, &report,
+		       sizeof report.error + reporter.size);
+	struct datagram_queue *queue = &udp_of(&inet->socket)->errors;
+	if (!datagram_queue_full(&inet->socket, queue))
+		datagram_queue_push(&inet->socket, queue, &to, &annotations, sent->payload);
+}
+
+void udp_report(const struct ip_datagram *sent, const struct icmp_error *error)
+{
+	struct inet_socket *inet = find_socket(sent, sent->from, sent->to);
+	if (!inet)
+		return;
+	if (ip_is_v4(sent->to.address) ? inet->options.report_errors : inet->options.report_errors6)
+		queue_error(inet, sent, error);
+	else if (inet->socket.state != TCP_ESTABLISHED)
+		return;
+	inet->socket.error = error->error;
+	socket_wake(&inet->socket, POLLERR);
+}

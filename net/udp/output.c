@@ -1,0 +1,224 @@
+/* Sending datagrams. */
+#include "net/udp/udp.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
+#include <netinet/udp.h>
+
+#include "net/ip/ports.h"
+
+/* What the control messages of one send ask for. */
+struct overrides {
+	int device, ttl, tos; /* 0, -1 and -1 for the socket's own */
+	ip_t source;
+};
+
+int udp_parse_peer(const struct socket *s, const struct socket_address *address, struct endpoint *out,
+		   int *scope)
+{
+	bool takes_v4 = address->family == AF_INET && !inet_of(s)->options.v6_only;
+	return inet_parse(takes_v4 ? AF_INET : s->family, address, out, scope);
+}
+
+int udp_route(const struct inet_socket *inet, ip_t *destination, int device, struct way *way)
+{
+	const struct net_ns *ns = inet->socket.ns;
+	bool broadcast = ip_is_broadcast(ns, *destination);
+	if (!device && ip_is_multicast(*destination))
+		device = inet->options.multicast_device;
+	if (!device && (broadcast || ip_is_multicast(*destination))) {
+		const struct interface *home = interface_owning(ns, inet->local.address);
+		device = home ? home->index : 0;
+	}
+	int err = inet_route(inet, destination, device, way);
+	return !err && broadcast && !inet->socket.options.broadcast ? -EACCES : err;
+}
+
+static int read_byte_override(struct reader data, int min, int *out)
+{
+	return data.left == sizeof *out && reader_copy(&data, out, sizeof *out) && *out >= min &&
+			       *out <= UINT8_MAX
+		       ? 0
+		       : -EINVAL;
+}
+
+static int read_v4_override(struct control *control, struct overrides *out)
+{
+	struct in_pktinfo info;
+	switch (control->type) {
+	case IP_PKTINFO:
+		if (!reader_copy(&control->data, &info, sizeof info) || control->data.left)
+			return -EINVAL;
+		out->device = info.ipi_ifindex;
+		out->source = ip_from_v4(info.ipi_spec_dst.s_addr);
+		return 0;
+	case IP_TTL:
+		return read_byte_override(control->data, 1, &out->ttl);
+	case IP_TOS:
+		if (control->data.left != 1)
+			return read_byte_override(control->data, 0, &out->tos);
+		out->tos = *control->data.next;
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+static int read_v6_override(struct control *control, struct overrides *out)
+{
+	struct in6_pktinfo info;
+	switch (control->type) {
+	case IPV6_PKTINFO:
+		if (!reader_copy(&control->data, &info, sizeof info))
+			return -EINVAL;
+		out->device = info.ipi6_ifindex;
+		out->source = info.ipi6_addr;
+		return 0;
+	case IPV6_HOPLIMIT:
+		return read_byte_override(control->data, -1, &out->ttl);
+	case IPV6_TCLASS:
+		return read_byte_override(control->data, -1, &out->tos);
+	default:
+		return -EINVAL;
+	}
+}
+
+static int read_overrides(const struct socket *s, struct reader controls, struct overrides *out)
+{
+	int err = 0;
+	for (struct control control; !err && control_next(&controls, &control) > 0;) {
+		if (control.level == SOL_IP)
+			err = read_v4_override(&control, out);
+		else if (control.level == SOL_IPV6 && s->family == AF_INET6)
+			err = read_v6_override(&control, out);
+	}
+	if (!err && out->device && !interface_by_index(s->ns, out->device))
+		return -ENODEV;
+	return err ?: ip_is_any(out->source) || interface_owning(s->ns, out->source) ? 0 : -EINVAL;
+}
+
+static int find_destination(const struct socket *s, const struct socket_message *m, struct endpoint *to,
+			    int *scope)
+{
+	struct socket_address address = m->address;
+	if (address.family == AF_UNSPEC && s->family == AF_INET)
+		address.family = AF_INET;
+	if (address.size && address.family != AF_UNSPEC)
+		return udp_parse_peer(s, &address, to, scope)
+			       ?: to->port || s->protocol != IPPROTO_UDP ? 0
+									 : -EINVAL;
+	*to = inet_of(s)->remote;
+	return s->state == TCP_ESTABLISHED ? 0 : -EDESTADDRREQ;
+}
+
+/* Fills in all but the payload. */
+static int address_datagram(const struct inet_socket *inet, const struct socket_message *m,
+			    struct ip_datagram *out, ip_t *next_hop)
+{
+	const struct socket *s = &inet->socket;
+	struct overrides overrides = { .ttl = -1, .tos = -1 };
+	struct way way;
+	int scope = 0;
+	int err = find_destination(s, m, &out->to, &scope) ?: read_overrides(s, m->control, &overrides);
+	if (err || (err = udp_route(inet, &out->to.address, overrides.device ?: scope, &way)))
+		return err;
+	out->protocol = s->protocol;
+	out->from = (struct endpoint){ ip_is_any(overrides.source) ? way.source : overrides.source,
+				       inet->local.port };
+	out->interface = way.interface;
+	out->ttl = overrides.ttl < 0 ? inet_ttl(inet, out->to.address) : overrides.ttl;
+	out->tos = overrides.tos < 0 ? inet_tos(inet, out->to.address) : overrides.tos;
+	*next_hop = way.next_hop;
+	return ip_family(out->from.address) == ip_family(out->to.address) ? 0 : -EINVAL;
+}
+
+static size_t payload_max(const struct inet_socket *inet, const struct ip_datagram *datagram)
+{
+	const struct inet_options *options = &inet->options;
+	bool v4 = ip_is_v4(datagram->to.address);
+	bool whole = v4 ? options->mtu_discovery == IP_PMTUDISC_DO
+			: options->mtu_discovery6 == IPV6_PMTUDISC_DO || options->dont_fragment6;
+	size_t max = UINT16_MAX - (v4 ? sizeof(struct iphdr) : 0);
+	if (whole)
+		max = MIN(max,
+			  datagram->interface->mtu - (v4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr)));
+	return max - (datagram->protocol == IPPROTO_UDP ? sizeof(struct udphdr) : 0);
+}
+
+static int transmit(const struct inet_socket *inet, const struct ip_datagram *datagram, ip_t next_hop)
+{
+	ip_t to = datagram->to.address;
+	bool looped = ip_is_broadcast(inet->socket.ns, to) ||
+		      (ip_is_multicast(to) &&
+		       (ip_is_v4(to) ? inet->options.multicast_loop : inet->options.multicast_loop6));
+	if (looped && datagram->protocol == IPPROTO_UDP && datagram->interface != inet->socket.ns->loopback)
+		udp_deliver(datagram);
+	return datagram->interface->ops->send_datagram(datagram, next_hop);
+}
+
+int udp_flush(struct udp_socket *udp)
+{
+	struct ip_datagram datagram = udp->corked_header;
+	AUTO_BUFFER payload = udp->corked;
+	udp->corked = (struct buffer){ 0 };
+	datagram.payload = reader_over(payload.data, payload.size);
+	if (payload.failed)
+		return -ENOBUFS;
+	return payload.data ? transmit(&udp->inet, &datagram, udp->corked_next_hop) : 0;
+}
+
+/* The socket's identifier replaces the guest's, as only replies with it come back. */
+static int stamp_echo_request(struct buffer *message, const struct ip_datagram *datagram)
+{
+	struct icmphdr header;
+	if (message->size < sizeof header)
+		return -EINVAL;
+	memcpy(&header, message->data, sizeof header);
+	if (header.type != (datagram->protocol == IPPROTO_ICMP ? ICMP_ECHO : ICMP6_ECHO_REQUEST) ||
+	    header.code)
+		return -EINVAL;
+	header.un.echo.id = htobe16(datagram->from.port);
+	memcpy(message->data, &header, sizeof header);
+	return 0;
+}
+
+static int send_datagram(struct udp_socket *udp, const struct socket_message *m)
+{
+	struct socket *s = &udp->inet.socket;
+	int err = udp->corked.data
+			  ? 0
+			  : address_datagram(&udp->inet, m, &udp->corked_header, &udp->corked_next_hop);
+	if (err)
+		return err;
+	if (udp->corked.size + m->size > payload_max(&udp->inet, &udp->corked_header))
+		return -EMSGSIZE;
+	if (s->error || s->shutdown & SHUT_SENDING)
+		return socket_take_error(s) ?: -EPIPE;
+
+	bool more = s->protocol == IPPROTO_UDP && (udp->cork || m->flags & MSG_MORE);
+	if (s->protocol == IPPROTO_UDP && !more && !udp->corked.data) {
+		struct ip_datagram datagram = udp->corked_header;
+		datagram.payload = reader_over(m->data, m->size);
+		return transmit(&udp->inet, &datagram, udp->corked_next_hop);
+	}
+	buffer_append(&udp->corked, m->data, m->size);
+	if (s->protocol != IPPROTO_UDP && (err = stamp_echo_request(&udp->corked, &udp->corked_header)))
+		return err;
+	return more && !udp->corked.failed ? 0 : udp_flush(udp);
+}
+
+ssize_t udp_send(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	struct udp_socket *udp = udp_of(s);
+	if (!port_held(&udp->inet) && port_claim(&udp->inet, 0))
+		return -EAGAIN;
+	if (m->size > UINT16_MAX)
+		return -EMSGSIZE;
+	if (m->flags & MSG_OOB)
+		return -EOPNOTSUPP;
+	int err = send_datagram(udp, m);
+	if (err)
+		buffer_free(&udp->corked);
+	return err ?: (ssize_t)m->size;
+}

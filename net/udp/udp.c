@@ -1,0 +1,127 @@
+/* The socket operations of UDP, but for sending. */
+#include "net/udp/udp.h"
+
+#include <linux/sockios.h>
+#include <netinet/udp.h>
+#include <sys/ioctl.h>
+
+#include "net/ip/ports.h"
+#include "net/options.h"
+
+static int udp_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags)
+{
+	struct inet_socket *inet = inet_of(s);
+	if (address->family == AF_UNSPEC) {
+		s->state = TCP_CLOSE;
+		port_disconnect(inet);
+		inet->local.port = inet->port_chosen ? inet->local.port : 0;
+		return 0;
+	}
+	if (!port_held(inet) && port_claim(inet, 0))
+		return -EAGAIN;
+	struct endpoint remote;
+	struct way way;
+	int scope;
+	int err =
+		udp_parse_peer(s, address, &remote, &scope) ?: udp_route(inet, &remote.address, scope, &way);
+	if (err)
+		return err;
+	if (s->protocol != IPPROTO_UDP)
+		remote.port = 0; /* an echo reply comes from none */
+	ip_t source = inet->address_chosen ? inet->local.address : way.source;
+	port_connect(inet, (struct endpoint){ source, inet->local.port }, remote);
+	s->options.device = scope ?: s->options.device;
+	s->state = TCP_ESTABLISHED;
+	return 0;
+}
+
+/* Even the one that fails wakes a reader, which programs rely on. */
+static int udp_shutdown(struct socket *s, enum shut how)
+{
+	s->shutdown |= how;
+	socket_wake(s, 0);
+	return s->state == TCP_ESTABLISHED ? 0 : -ENOTCONN;
+}
+
+static ssize_t udp_receive(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	struct udp_socket *udp = udp_of(s);
+	if (!(m->flags & MSG_ERRQUEUE))
+		return datagram_queue_receive(c, s, &udp->received, m);
+	m->flags &= ~(MSG_PEEK | MSG_TRUNC);
+	m->result_flags |= MSG_ERRQUEUE;
+	ssize_t result = datagram_queue_take(s, &udp->errors, m);
+	if (result >= 0 && !udp->errors.cost)
+		s->error = 0;
+	return result;
+}
+
+static uint32_t udp_poll(struct socket *s)
+{
+	const struct udp_socket *udp = udp_of(s);
+	return socket_poll_state(s) | POLL_WRITABLE | POLLWRBAND | (udp->received.cost ? POLL_READABLE : 0) |
+	       (udp->errors.cost ? POLLERR : 0);
+}
+
+static int udp_measure(const struct socket *s, uint32_t request)
+{
+	if (request == SIOCINQ)
+		return datagram_queue_next_size(&udp_of(s)->received);
+	return request == SIOCOUTQ ? (int)udp_of(s)->corked.size : -ENOTTY;
+}
+
+static int udp_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value)
+{
+	if (level != SOL_UDP)
+		return inet_set_option(c, s, level, name, value);
+	int number;
+	if (!reader_copy(&value, &number, sizeof number))
+		return -EINVAL;
+	if (name != UDP_CORK)
+		return -ENOPROTOOPT;
+	udp_of(s)->cork = !!number;
+	if (!number)
+		udp_flush(udp_of(s));
+	return 0;
+}
+
+static int udp_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out)
+{
+	if (level != SOL_UDP)
+		return inet_get_option(c, s, level, name, out);
+	return name == UDP_CORK ? option_give_int(out, udp_of(s)->cork) : -ENOPROTOOPT;
+}
+
+static void udp_close(struct socket *s)
+{
+	struct udp_socket *udp = udp_of(s);
+	port_release(&udp->inet);
+	inet_leave_groups(&udp->inet);
+	datagram_queue_clear(&udp->received);
+	datagram_queue_clear(&udp->errors);
+	buffer_free(&udp->corked);
+}
+
+static const struct socket_ops udp_ops = {
+	.bind = inet_bind,
+	.connect = udp_connect,
+	.shutdown = udp_shutdown,
+	.name = inet_name,
+	.peer_name = inet_peer_name,
+	.send = udp_send,
+	.receive = udp_receive,
+	.poll = udp_poll,
+	.measure = udp_measure,
+	.set_option = udp_set_option,
+	.get_option = udp_get_option,
+	.close = udp_close,
+};
+
+struct inet_socket *udp_new(struct net_ns *ns, int protocol)
+{
+	struct udp_socket *udp = socket_alloc(sizeof *udp, &udp_ops, ns);
+	if (!udp)
+		return NULL;
+	udp->inet.ports = protocol == IPPROTO_UDP ? &ns->udp_ports : &ns->icmp_ports;
+	return &udp->inet;
+}

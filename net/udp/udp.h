@@ -1,0 +1,44 @@
+/* UDP sockets, and ICMP echo sockets, which differ from them in little. What they send goes to
+ * link_ops.send_datagram; a link hands what arrives to udp_deliver. */
+#pragma once
+
+#include "net/datagram_queue.h"
+#include "net/ip/inet.h"
+
+struct udp_socket {
+	struct inet_socket inet;
+	struct datagram_queue received, errors;
+	int cork;
+	struct buffer corked; /* the start of a datagram that MSG_MORE or UDP_CORK holds back */
+	struct ip_datagram corked_header;
+	ip_t corked_next_hop;
+};
+
+static inline struct udp_socket *udp_of(const struct socket *s)
+{
+	return container_of(s, struct udp_socket, inet.socket);
+}
+
+struct inet_socket *udp_new(struct net_ns *ns, int protocol); /* NULL means ENOMEM */
+
+/* Hands a UDP datagram or an echo reply to the sockets that want it. Returns false if it was for one
+ * port that no socket has, which calls for an ICMP error. */
+bool udp_deliver(const struct ip_datagram *datagram);
+
+struct icmp_error {
+	int error; /* the errno that it stands for */
+	uint8_t type, code;
+	uint32_t info; /* the MTU, for EMSGSIZE */
+	ip_t reporter;
+};
+
+/* Tells the socket that sent a datagram, of which any start of the payload will do, what became of it. */
+void udp_report(const struct ip_datagram *sent, const struct icmp_error *error);
+
+ssize_t udp_send(struct caller *c, struct socket *s, struct socket_message *m);
+int udp_flush(struct udp_socket *udp); /* sends what is corked */
+
+/* Where the guest's address leads a datagram socket. */
+int udp_parse_peer(const struct socket *s, const struct socket_address *address, struct endpoint *out,
+		   int *scope);
+int udp_route(const struct inet_socket *inet, ip_t *destination, int device, struct way *way);

@@ -1,0 +1,121 @@
+/* The names of Unix sockets: paths and abstract ones. */
+#include "net/unix/unix.h"
+
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "fs/vfs.h"
+
+enum { PATH_START = offsetof(struct sockaddr_un, sun_path), AUTOMATIC_DIGITS = 5 };
+
+int unix_check_address(const struct socket_address *address)
+{
+	bool fits = address->size > PATH_START && address->size <= sizeof address->un;
+	return fits && address->family == AF_UNIX ? 0 : -EINVAL;
+}
+
+/* A path that fills sun_path is still terminated, by the rest of the union. */
+static struct pathname pathname_of(const struct socket_address *address)
+{
+	return (struct pathname){ .fs = address->fs, .text = address->bytes + PATH_START };
+}
+
+static uint64_t abstract_key(const struct socket_address *address, int type)
+{
+	unsigned hash;
+	HASH_VALUE(address->bytes, address->size, hash);
+	return (uint64_t)type << 32 | hash;
+}
+
+static struct unix_socket *find_abstract(const struct socket *s, const struct socket_address *address)
+{
+	uint64_t key = abstract_key(address, s->type);
+	for (struct tree_node *node = tree_at_least(&s->ns->unix_names, key); node && node->key == key;
+	     node = tree_next(node)) {
+		struct unix_socket *u = tree_entry(node, struct unix_socket, name_node);
+		if (u->name.size == address->size && !memcmp(u->name.bytes, address->bytes, address->size))
+			return u;
+	}
+	return NULL;
+}
+
+static int bind_abstract(struct unix_socket *u, const struct socket_address *address)
+{
+	if (u->name.size)
+		return -EINVAL;
+	if (find_abstract(&u->socket, address))
+		return -EADDRINUSE;
+	u->name = *address;
+	tree_insert(&u->socket.ns->unix_names, &u->name_node, abstract_key(address, u->socket.type));
+	return 0;
+}
+
+static int bind_automatic(struct unix_socket *u)
+{
+	const unsigned count = 1U << 4 * AUTOMATIC_DIGITS;
+	struct socket_address address = { .size = PATH_START + 1 + AUTOMATIC_DIGITS, .un = { AF_UNIX } };
+	for (unsigned tries = 0; !u->name.size && tries < count; tries++) {
+		snprintf(address.un.sun_path + 1, AUTOMATIC_DIGITS + 1, "%05x",
+			 (unsigned)(u->socket.cookie + tries) % count);
+		bind_abstract(u, &address);
+	}
+	return u->name.size ? 0 : -ENOSPC;
+}
+
+static int bind_path(struct caller *c, struct unix_socket *u, const struct socket_address *address)
+{
+	struct pathname path = pathname_of(address);
+	struct inode *inode;
+	int err = vfs_mknod(c, &path, u->socket.file->inode->mode, 0, &inode);
+	if (err)
+		return err == -EEXIST ? -EADDRINUSE : err;
+	if (u->name.size) { /* Linux finds this out last */
+		inode_put(inode);
+		vfs_unlink(c, &path);
+		return -EINVAL;
+	}
+	u->name = (struct socket_address){ .size = PATH_START + strlen(path.text) + 1 };
+	memcpy(u->name.bytes, address->bytes, u->name.size);
+	u->inode = inode;
+	inode->socket = &u->socket;
+	return 0;
+}
+
+int unix_bind(struct caller *c, struct socket *s, const struct socket_address *address)
+{
+	if (address->size == PATH_START && address->family == AF_UNIX)
+		return bind_automatic(unix_of(s));
+	if (unix_check_address(address))
+		return -EINVAL;
+	return *address->un.sun_path ? bind_path(c, unix_of(s), address) : bind_abstract(unix_of(s), address);
+}
+
+int unix_bind_for_credentials(struct unix_socket *u)
+{
+	return u->socket.options.pass_credentials && !u->name.size ? bind_automatic(u) : 0;
+}
+
+void unix_unbind(struct unix_socket *u)
+{
+	if (tree_linked(&u->name_node))
+		tree_remove(&u->socket.ns->unix_names, &u->name_node);
+	if (u->inode)
+		u->inode->socket = NULL;
+	inode_put(steal(u->inode));
+}
+
+int unix_lookup(struct caller *c, const struct unix_socket *u, const struct socket_address *address,
+		struct unix_socket **out)
+{
+	if (!*address->un.sun_path) {
+		*out = find_abstract(&u->socket, address);
+		return *out ? 0 : -ECONNREFUSED;
+	}
+	struct pathname path = pathname_of(address);
+	AUTO(inode) inode = NULL;
+	int err = vfs_lookup_socket(c, &path, &inode);
+	if (err || !inode->socket)
+		return err ?: -ECONNREFUSED;
+	*out = unix_of(inode->socket);
+	return inode->socket->type == u->socket.type ? 0 : -EPROTOTYPE;
+}

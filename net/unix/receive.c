@@ -1,0 +1,152 @@
+/* Receiving on Unix sockets. */
+#include "net/unix/unix.h"
+
+/* Tells the receiver who sent the first letter of a read. */
+static void introduce(struct caller *c, const struct socket *s, const struct letter *letter,
+		      struct socket_message *m)
+{
+	m->address = letter->from->name;
+	if (s->type != SOCK_STREAM && s->options.timestamp)
+		socket_append_timestamp(s, &m->annotations, letter->realtime_ns ?: clock_now(CLOCK_REALTIME));
+	if (s->options.pass_credentials) {
+		struct ucred sender = sender_to_guest(c, &letter->sender);
+		control_append(&m->annotations, SOL_SOCKET, SCM_CREDENTIALS, &sender, sizeof sender);
+	}
+}
+
+static void hand_over_rights(struct letter *letter, struct socket_message *m)
+{
+	if (!letter->rights)
+		return;
+	m->rights = m->flags & MSG_PEEK ? rights_copy(letter->rights) : letter_take_rights(letter);
+	if (!m->rights)
+		m->result_flags |= MSG_CTRUNC;
+}
+
+static ssize_t take_datagram(struct caller *c, struct unix_socket *u, struct socket_message *m)
+{
+	size_t skip = socket_peek_offset(&u->socket, m->flags);
+	list_for_each(letter, &u->letters, struct letter, link) {
+		if (skip && skip >= letter->size) {
+			skip -= letter->size;
+			continue;
+		}
+		introduce(c, &u->socket, letter, m);
+		hand_over_rights(letter, m);
+		ssize_t result = socket_take_datagram(&u->socket, m,
+						      reader_over(letter->bytes + skip, letter->size - skip));
+		if (!(m->flags & MSG_PEEK))
+			letter_remove(u, letter);
+		return result;
+	}
+	return -EAGAIN;
+}
+
+static ssize_t receive_datagram(struct caller *c, struct unix_socket *u, struct socket_message *m)
+{
+	struct socket *s = &u->socket;
+	if (s->type == SOCK_SEQPACKET && !u->peer)
+		return -ENOTCONN;
+	if (m->flags & MSG_OOB)
+		return -EOPNOTSUPP;
+	for (struct patience patience = patience_to_receive(s, m->flags);;) {
+		ssize_t result = socket_take_error(s) ?: take_datagram(c, u, m);
+		if (result != -EAGAIN)
+			return result;
+		if (s->shutdown & SHUT_RECEIVING && (patience.timeout_ns || s->type == SOCK_SEQPACKET))
+			return 0;
+		int err = socket_wait(c, &s->waiters, &patience);
+		if (err)
+			return err;
+	}
+}
+
+/* The emptied letter stays, to mark the place. */
+static ssize_t receive_urgent(struct unix_socket *u, struct socket_message *m)
+{
+	struct letter *letter = u->urgent;
+	if (!letter || u->socket.options.oob_inline)
+		return -EINVAL;
+	if (!(m->flags & MSG_PEEK)) {
+		letter->consumed = letter->size;
+		u->urgent = NULL;
+	}
+	m->result_flags |= MSG_OOB;
+	return socket_message_fill(m, letter->bytes, letter->size);
+}
+
+/* One read of a stream. */
+struct progress {
+	size_t done;
+	bool started, finished;
+	struct sender sender; /* of the first letter; only compared */
+};
+
+static bool same_sender(const struct sender *a, const struct sender *b)
+{
+	return a->pid == b->pid && a->uid == b->uid && a->gid == b->gid;
+}
+
+/* A read stops before an urgent byte or another sender's credentials, and after passed files. */
+static void read_letters(struct caller *c, struct unix_socket *u, struct socket_message *m,
+			 struct progress *p)
+{
+	struct socket *s = &u->socket;
+	bool peek = m->flags & MSG_PEEK;
+	size_t skip = socket_peek_offset(s, m->flags);
+	list_for_each_safe(letter, &u->letters, struct letter, link) {
+		size_t left = letter->size - letter->consumed;
+		bool at_mark = letter == u->urgent || !left;
+		bool stranger = s->options.pass_credentials && !same_sender(&p->sender, &letter->sender);
+		p->finished = p->started && (at_mark || stranger);
+		if (p->finished)
+			return;
+		if (at_mark && !s->options.oob_inline)
+			left = 0;
+		size_t skipped = MIN(skip, left), size = MIN(left - skipped, m->size - p->done);
+		skip -= skipped;
+		if (skipped && skipped == left)
+			continue;
+		if (left && !p->started) {
+			introduce(c, s, letter, m);
+			p->sender = letter->sender;
+			p->started = true;
+		}
+		hand_over_rights(letter, m);
+		memcpy((char *)m->data + p->done, letter->bytes + letter->consumed + skipped, size);
+		p->done += size;
+		socket_move_peek_offset(s, m->flags, size);
+		letter->consumed += peek ? 0 : size;
+		if (!peek && size == left)
+			letter_remove(u, letter);
+		p->finished = m->rights || p->done == m->size;
+		if (p->finished)
+			return;
+	}
+}
+
+static ssize_t receive_stream(struct caller *c, struct unix_socket *u, struct socket_message *m)
+{
+	struct socket *s = &u->socket;
+	if (!u->peer)
+		return -EINVAL;
+	if (m->flags & MSG_OOB)
+		return receive_urgent(u, m);
+	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
+	struct patience patience = patience_to_receive(s, m->flags);
+	for (struct progress progress = { 0 };;) {
+		read_letters(c, u, m, &progress);
+		if (progress.finished || (progress.done && (progress.done >= enough || m->flags & MSG_PEEK)))
+			return progress.done;
+		if (s->error || s->shutdown & SHUT_RECEIVING)
+			return progress.done ? (ssize_t)progress.done : socket_take_error(s);
+		int err = socket_wait(c, &s->waiters, &patience);
+		if (err)
+			return progress.done ? (ssize_t)progress.done : err;
+	}
+}
+
+ssize_t unix_receive(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	return s->type == SOCK_STREAM ? receive_stream(c, unix_of(s), m) : receive_datagram(c, unix_of(s), m);
+}

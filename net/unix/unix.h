@@ -1,0 +1,86 @@
+/* Unix domain sockets. */
+#pragma once
+
+#include "net/socket.h"
+
+struct unix_socket {
+	struct socket socket;
+	struct list link; /* in its namespace, until it is closed */
+	bool closed;
+
+	struct socket_address name; /* its size is 0 until it is bound */
+	struct inode *inode;	    /* of a name in the file system */
+	struct tree_node name_node; /* of an abstract one */
+
+	struct unix_socket *peer; /* a reference, which outlasts the peer's close */
+	struct pid *peer_pid;	  /* with peer_cred, for SO_PEERCRED. A listener's are its own. */
+	struct cred *peer_cred;
+
+	struct list letters; /* what it has yet to read */
+	struct letter *urgent;
+	size_t sent_cost; /* of its letters in others' queues */
+
+	struct list accept_queue, accept_link;
+	struct wait_queue room_waiters; /* woken when socket.queued falls, which counts letters too */
+	struct wait_entry peer_room;	/* passes that on from a datagram socket's peer, for poll */
+
+	struct list flight_link;
+	size_t in_flight;     /* how many times letters carry it */
+	size_t outside_count; /* the collector's: references that no socket in flight explains */
+};
+
+/* One datagram, or one piece of a stream. */
+struct letter {
+	struct list link;
+	struct unix_socket *from; /* a reference */
+	struct sender sender;
+	struct rights *rights;
+	uint64_t realtime_ns;
+	size_t size, consumed;
+	char bytes[];
+};
+
+static inline struct unix_socket *unix_of(const struct socket *s)
+{
+	return container_of(s, struct unix_socket, socket);
+}
+
+int unix_create(struct net_ns *ns, int type, int protocol, struct socket **out);
+
+/* Between the files of this folder. */
+
+/* name.c */
+int unix_bind(struct caller *c, struct socket *s, const struct socket_address *address);
+int unix_check_address(const struct socket_address *address);
+/* Gives it an abstract name if it has none and passes credentials. */
+int unix_bind_for_credentials(struct unix_socket *u);
+void unix_unbind(struct unix_socket *u);
+/* Gives a borrowed socket, of the type of `u`. */
+int unix_lookup(struct caller *c, const struct unix_socket *u, const struct socket_address *address,
+		struct unix_socket **out);
+
+/* unix.c */
+void unix_set_peer(struct unix_socket *u, struct unix_socket *peer); /* accepts NULL */
+/* Whether a datagram from `u` has to wait for `receiver` to read. */
+bool unix_queue_full(const struct unix_socket *receiver, const struct unix_socket *u);
+/* All of a close but freeing its letters, which join `unread`. */
+void unix_retire(struct unix_socket *u, struct list *unread);
+
+/* send.c and receive.c */
+ssize_t unix_send(struct caller *c, struct socket *s, struct socket_message *m);
+ssize_t unix_receive(struct caller *c, struct socket *s, struct socket_message *m);
+
+/* letter.c */
+bool unix_writable(const struct unix_socket *u);
+/* Queues a letter, which takes the rights of `m`, and wakes the receiver. NULL means ENOMEM. */
+struct letter *letter_post(struct caller *c, struct unix_socket *from, struct unix_socket *to,
+			   struct socket_message *m, struct reader data);
+struct rights *letter_take_rights(struct letter *letter);
+void letter_remove(struct unix_socket *owner, struct letter *letter); /* once it has no rights */
+void letters_take_all(struct unix_socket *owner, struct list *out);
+/* Frees letters, and closes the sockets that only they carry, however deep. May drop the kernel lock. */
+void letters_discard(struct list *letters);
+struct unix_socket *unix_of_file(const struct file *f); /* NULL if it is something else */
+
+/* garbage.c: closes the sockets that are only in each other's queues. May drop the kernel lock. */
+void unix_collect_garbage(void);

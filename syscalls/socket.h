@@ -1,0 +1,19 @@
+/* What the handlers of socket calls share. */
+#pragma once
+
+#include "net/socket.h"
+#include "syscalls/syscalls.h"
+
+/* Gives a reference to the file in *f, if there is one, and its socket. Returns 0, -EBADF or -ENOTSOCK. */
+int fd_get_socket(struct task *t, int fd, struct file **f, struct socket **s);
+
+/* Each drops the kernel lock. The second reads the room from `size`, and writes the whole size there. */
+int socket_address_copy_in(struct task *t, struct socket_address *address, gaddr_t from, int size);
+int socket_address_copy_out(struct task *t, const struct socket_address *address, gaddr_t to, gaddr_t size);
+
+/* Checks the control messages of a send, and takes those of level SOL_SOCKET into `m`. */
+int control_import(struct task *t, const struct socket *s, struct socket_message *m);
+
+/* Writes the control messages of a receive, and installs its files, as far as there is room. Drops the
+ * kernel lock. Returns how many bytes it used. */
+size_t control_export(struct task *t, struct socket_message *m, gaddr_t to, size_t room);
