@@ -111,19 +111,13 @@ static struct jail_path **list_paths(const struct layout *layout, struct jail *j
 	return paths;
 }
 
-static struct view_entry hiding(const char *path, struct jail_inode inode)
-{
-	return (struct view_entry){ VIEW_HIDE, path, .host_device = inode.device,
-				    .host_inode = inode.number };
-}
-
 int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view *view, size_t *culprit)
 {
 	const struct layout *layout = &sandbox->layout;
 	struct jail_path **paths = list_paths(layout, jail);
 	int err = jail_enter(jail);
 
-	struct view_entry *entries = must_have(calloc(2 * layout->count, sizeof *entries));
+	struct view_entry *entries = must_have(calloc(layout->count, sizeof *entries));
 	struct view_owner owner = { jail->uid, sandbox->process.uid, jail->gid, sandbox->process.gid };
 	*view = (struct view){ entries, layout->count, owner };
 	*culprit = 0;
@@ -133,12 +127,10 @@ int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view 
 			continue;
 		if (paths[i] == jail->failed_path)
 			*culprit = i;
-		entries[i].host_dir = paths[i]->place.dir;
-		entries[i].host_name = paths[i]->place.name;
-		if (paths[i]->access == JAIL_HIDE)
-			entries[i] = hiding(entries[i].path, paths[i]->hidden);
-		if (paths[i]->cover.number)
-			entries[view->count++] = hiding(entries[i].path, paths[i]->cover);
+		if (paths[i]->access != JAIL_HIDE) {
+			entries[i].host_dir = paths[i]->place.dir;
+			entries[i].host_name = paths[i]->place.name;
+		}
 	}
 	free(paths);
 	return err;

@@ -13,6 +13,6 @@ struct inheritance {
 /* Sheds the launcher's session, signals, variables and other descriptors, and renumbers those kept. */
 void confine_process(struct inheritance *kept);
 
-/* Enters the jail, and describes the layout as it is found there: the view starts with an entry for each
+/* Enters the jail, and describes the layout as it is found there: the view has an entry for each
  * part. Returns 0 or a negative errno; if jail->failed_path is set, *culprit is that part's index. */
 int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view *view, size_t *culprit);

@@ -49,6 +49,14 @@ static bool is_hidden(const struct layout *layout, const char *source)
 	return false;
 }
 
+static struct host_id identify(const char *path)
+{
+	struct statx status;
+	if (statx(AT_FDCWD, path, 0, STATX_INO, &status))
+		give_up("cannot hide \"%s\": %m", path);
+	return host_id_of(&status);
+}
+
 void layout_hide(struct layout *layout, const char *source)
 {
 	if (is_hidden(layout, source))
@@ -57,7 +65,8 @@ void layout_hide(struct layout *layout, const char *source)
 		if (layout->parts[i].source && path_below(layout->parts[i].source, source))
 			remove_part(layout, i);
 	*APPEND(layout->parts, layout->count) = (struct layout_part){
-		.entry = { .kind = VIEW_HIDE, .path = source },
+		.entry = { VIEW_HIDE, source, .host_name = basename(source), .hidden = identify(source),
+			   .hidden_in = identify(path_parent(source)) },
 		.source = source,
 		.directory = S_ISDIR(path_mode(source, 0)),
 	};

@@ -2,6 +2,8 @@
  * what is hidden. */
 #include "cmd/plan.h"
 
+#include <linux/magic.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "cmd/defaults.h"
@@ -27,6 +29,11 @@ static struct layout_part host_part(enum view_kind kind, const char *typed, cons
 	if (!S_ISDIR(mode) && !S_ISREG(mode))
 		give_up("cannot grant \"%s\": a socket, pipe or device would lead out of the sandbox; "
 			"pass its data through standard input or output",
+			typed);
+	struct statfs fs;
+	if (!statfs(source, &fs) && fs.f_type == PROC_SUPER_MAGIC)
+		give_up("cannot grant \"%s\": it would expose the host's processes; the sandbox has a /proc "
+			"of its own",
 			typed);
 	if (!S_ISDIR(mode) && !strcmp(path, "/"))
 		give_up("cannot make \"%s\" the root: it is not a directory; unpack an image into one first",

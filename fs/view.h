@@ -1,7 +1,19 @@
 /* How the launcher describes a container's tree of files to the kernel. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/types.h"
+
+/* A host file's identity. */
+struct host_id {
+	uint64_t dev, ino;
+};
+
+static inline struct host_id host_id_of(const struct statx *st)
+{
+	return (struct host_id){ (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor, st->stx_ino };
+}
 
 enum view_kind {
 	VIEW_SYSTEM, /* from the host, read-only, and cached as if the host never changed it */
@@ -28,9 +40,9 @@ struct view_entry {
 	const char *host_name;
 	bool hide_dotenv; /* .env and .env.* files do not show, at any depth */
 
-	/* What is hidden is known by its numbers on the host, since the jail may hold no way to it. */
-	dev_t host_device;
-	ino_t host_inode;
+	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and
+	 * as the entry `host_name` of the directory with these. */
+	struct host_id hidden, hidden_in;
 
 	const char *text; /* of a file; the target of a symlink; the name of a file system */
 	mode_t mode;

@@ -13,6 +13,9 @@
 
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
 
+/* The caller's ids in the namespace. Any will do but root's, and the one that unmapped owners show as. */
+enum { JAILED_ID = 1000 };
+
 const char *jail_tier_name(enum jail_tier tier)
 {
 	static const char *const names[] = { "namespaces", "landlock", "none" };
@@ -38,18 +41,18 @@ static bool write_setting(const char *path, const char *text)
 	return written;
 }
 
-static bool map_to_itself(const char *map, unsigned id)
+static bool map_id(const char *map, unsigned *id)
 {
 	char line[32];
-	snprintf(line, sizeof line, "%u %u 1", id, id);
+	snprintf(line, sizeof line, "%u %u 1", JAILED_ID, *id);
+	*id = JAILED_ID;
 	return write_setting(map, line);
 }
 
 static int enter_namespaces(struct jail *jail)
 {
-	if (!write_setting("/proc/self/setgroups", "deny") ||
-	    !map_to_itself("/proc/self/uid_map", jail->uid) ||
-	    !map_to_itself("/proc/self/gid_map", jail->gid))
+	if (!write_setting("/proc/self/setgroups", "deny") || !map_id("/proc/self/uid_map", &jail->uid) ||
+	    !map_id("/proc/self/gid_map", &jail->gid))
 		return jail_failed(jail, "map ids in a user namespace");
 	return jail_pivot(jail);
 }
@@ -95,21 +98,6 @@ static int find_all_in_place(struct jail *jail)
 	return err;
 }
 
-static int identify_hidden(struct jail *jail)
-{
-	for (struct jail_path *path = jail->paths; path < jail->paths + jail->count; path++) {
-		struct stat status;
-		if (path->access != JAIL_HIDE)
-			continue;
-		if (stat(path->source, &status)) {
-			jail->failed_path = path;
-			return jail_failed(jail, "find it");
-		}
-		path->hidden = (struct jail_inode){ status.st_dev, status.st_ino };
-	}
-	return 0;
-}
-
 static int drop_capabilities(struct jail *jail)
 {
 	/* Only a privileged process may empty its bounding set. For others, no_new_privs makes it moot. */
@@ -127,9 +115,7 @@ int jail_enter(struct jail *jail)
 
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L))
 		return jail_failed(jail, "set no_new_privs");
-	int err = identify_hidden(jail);
-	if (!err)
-		err = jail->tier == JAIL_NAMESPACES ? enter_namespaces(jail) : find_all_in_place(jail);
+	int err = jail->tier == JAIL_NAMESPACES ? enter_namespaces(jail) : find_all_in_place(jail);
 	if (err)
 		return err;
 	if (chdir("/"))

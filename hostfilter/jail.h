@@ -21,28 +21,20 @@ struct jail_place {
 	char name[NAME_MAX + 1];
 };
 
-struct jail_inode {
-	dev_t device;
-	ino_t number;
-};
-
 struct jail_path {
 	const char *source; /* absolute, and free of symlinks */
 	enum { JAIL_READ, JAIL_WRITE, JAIL_HIDE } access;
 	bool directory;
 	const struct jail_path *inside; /* the writable grant in which this one must stay read-only */
 
-	/* Set by jail_enter. */
-	struct jail_place place;  /* where it is found from now on; nowhere, if it is hidden */
-	struct jail_inode hidden; /* what a hidden path was */
-	struct jail_inode cover;  /* the blank that now lies over it; zero if the tier has no mounts */
+	struct jail_place place; /* where jail_enter has put it; nowhere, if it is hidden */
 };
 
 struct jail {
 	enum jail_tier tier;
 	struct jail_path *paths;
 	size_t count;
-	uid_t uid; /* set by jail_fork */
+	uid_t uid; /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
 	gid_t gid;
 
 	/* Set when jail_enter fails. */

@@ -60,13 +60,9 @@ static int cover(int root, struct jail_path *path, int source)
 	int blank = err ?: host_openat(root, path->place.name, O_PATH, 0);
 	if (blank < 0)
 		return blank;
-	struct stat identity;
-	int mount = host_result(fstat(blank, &identity)) ?: bind_tree(blank, source, "", false);
+	int mount = bind_tree(blank, source, "", false);
 	close(blank);
-	if (mount < 0)
-		return mount;
-	path->cover = (struct jail_inode){ identity.st_dev, identity.st_ino };
-	return host_close(mount);
+	return mount < 0 ? mount : host_close(mount);
 }
 
 static int grant(int root, struct jail_path *path, int source)

@@ -16,17 +16,7 @@ struct hidden_file {
 
 static int hide(struct grant *grant, const struct view_entry *entry)
 {
-	struct hidden_file hidden = { 0 };
-	struct statx st;
-	int err = host_statx(entry->host_dir, "", &st);
-	if (err)
-		return err;
-	hidden.dir = host_id_of(&st);
-	err = host_statx(entry->host_dir, entry->host_name, &st);
-	if (err && err != -ENOENT)
-		return err;
-	if (!err)
-		hidden.id = host_id_of(&st);
+	struct hidden_file hidden = { entry->hidden_in, entry->hidden };
 	memcpy(hidden.name, entry->host_name, strnlen(entry->host_name, NAME_MAX));
 	buffer_append(&grant->hidden, &hidden, sizeof hidden);
 	return grant->hidden.failed ? -ENOMEM : 0;

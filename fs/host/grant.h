@@ -7,15 +7,6 @@
 
 enum { GRANT_DEVICES_MAX = 16 };
 
-struct host_id {
-	uint64_t dev, ino;
-};
-
-static inline struct host_id host_id_of(const struct statx *st)
-{
-	return (struct host_id){ (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor, st->stx_ino };
-}
-
 static inline bool host_id_equal(struct host_id a, struct host_id b)
 {
 	return a.dev == b.dev && a.ino == b.ino;

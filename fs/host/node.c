@@ -1,6 +1,8 @@
 /* Finding host files, and finding them again once their descriptors have left the cache. */
 #include "fs/host/node.h"
 
+#include <linux/magic.h>
+
 #include "base/heap.h"
 #include "fs/state.h"
 
@@ -171,12 +173,26 @@ static int stat_entry(struct host_node *dir, const char *name, struct statx *st)
 	return err ?: grant_hides(dir->grant, dir->id, name, host_id_of(st), st->stx_mode) ? -ENOENT : 0;
 }
 
+/* The host's /proc would show its processes, and the sentry's own memory, to a grant of / or of a chroot. */
+static bool is_host_proc(int dir, const char *name)
+{
+	struct statfs fs = { .f_type = PROC_SUPER_MAGIC };
+	int fd = host_openat(dir, name, O_PATH, 0);
+	if (fd >= 0) {
+		host_fstatfs(fd, &fs);
+		host_close(fd);
+	}
+	return fs.f_type == PROC_SUPER_MAGIC;
+}
+
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
 {
 	struct grant *grant = dir->grant;
 	int err = stat_entry(dir, name, st);
 	if (err)
 		return err;
+	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT && is_host_proc(dir->reader.fd, name))
+		return -ENOENT;
 	struct host_node *node = tree_entry(tree_find(&grant->nodes, grant_ino(grant, host_id_of(st))),
 					    struct host_node, tree_node);
 	if (node && recognise(node, st)) {

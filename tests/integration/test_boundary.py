@@ -168,6 +168,7 @@ def test_a_grant_of_the_hosts_proc_shows_no_process(box: Box) -> None:
     result = box.run("--ro", "/:/host", "sh", "-c",
                      f"cd /host/proc; cat {bystander.pid}/environ {bystander.pid}/cmdline self/maps 2>/dev/null")
     result.expect("", status=1, stderr=None)
+    box.run("--ro", "/proc/self:/host", "true").complains(125, "host's processes")
 
 
 @in_every_jail
