@@ -75,3 +75,16 @@ static inline uint64_t deadline_at(clockid_t clock, uint64_t when_ns)
 {
 	return clock == CLOCK_MONOTONIC ? when_ns : deadline_after(ns_until(when_ns, clock_now(clock)));
 }
+
+/* Linux spells the CPU clock of a process or a thread as a negative clock id. */
+enum { CPU_CLOCK_SCHED = 2, CPU_CLOCK_KIND_MASK = 3, CPU_CLOCK_OF_THREAD = 4, CPU_CLOCK_ID_SHIFT = 3 };
+
+static inline clockid_t process_cpu_clock(pid_t pid)
+{
+	return (clockid_t)(~(uint32_t)pid << CPU_CLOCK_ID_SHIFT | CPU_CLOCK_SCHED);
+}
+
+static inline clockid_t thread_cpu_clock(pid_t tid)
+{
+	return process_cpu_clock(tid) | CPU_CLOCK_OF_THREAD;
+}

@@ -8,9 +8,15 @@ static int height(const struct tree_node *node)
 	return node ? node->height : 0;
 }
 
+static uint64_t heaviest(const struct tree_node *node)
+{
+	return node ? node->heaviest : 0;
+}
+
 static void measure(struct tree_node *node)
 {
 	node->height = 1 + MAX(height(node->child[LEFT]), height(node->child[RIGHT]));
+	node->heaviest = MAX(node->weight, MAX(heaviest(node->child[LEFT]), heaviest(node->child[RIGHT])));
 }
 
 static void adopt(struct tree_node *parent, int side, struct tree_node *child)
@@ -137,4 +143,27 @@ struct tree_node *tree_next(const struct tree_node *node)
 struct tree_node *tree_prev(const struct tree_node *node)
 {
 	return neighbour(node, LEFT);
+}
+
+void tree_set_weight(struct tree_node *node, uint64_t weight)
+{
+	for (node->weight = weight; node; node = node->parent)
+		measure(node);
+}
+
+struct tree_node *tree_last_heavy(const struct tree *tree, uint64_t key, uint64_t weight)
+{
+	struct tree_node *node = tree_at_most(tree, key);
+	while (node && node->weight < weight) {
+		if (heaviest(node->child[LEFT]) >= weight) {
+			node = node->child[LEFT];
+			while (heaviest(node->child[RIGHT]) >= weight)
+				node = node->child[RIGHT];
+			continue;
+		}
+		while (node->parent && node->parent->child[LEFT] == node)
+			node = node->parent;
+		node = node->parent;
+	}
+	return node;
 }

@@ -4,7 +4,8 @@
 #include "base/types.h"
 
 struct tree_node {
-	uint64_t key; /* may change in place only if the order stays the same */
+	uint64_t key;		   /* may change in place only if the order stays the same */
+	uint64_t weight, heaviest; /* 0 unless tree_set_weight is used; the greatest in its subtree */
 	struct tree_node *parent, *child[2];
 	int height; /* 0 while in no tree */
 };
@@ -22,6 +23,10 @@ struct tree_node *tree_at_most(const struct tree *tree, uint64_t key);	/* the la
 struct tree_node *tree_find(const struct tree *tree, uint64_t key);
 struct tree_node *tree_next(const struct tree_node *node);
 struct tree_node *tree_prev(const struct tree_node *node);
+
+/* Weights let a search skip whole subtrees: for the last node with a key <= key and at least this weight. */
+void tree_set_weight(struct tree_node *node, uint64_t weight);
+struct tree_node *tree_last_heavy(const struct tree *tree, uint64_t key, uint64_t weight);
 
 static inline bool tree_linked(const struct tree_node *node)
 {

@@ -13,6 +13,8 @@ struct regs {
 	uint64_t rip, cs, eflags, rsp, ss, fs_base, gs_base, ds, es, fs, gs;
 };
 
+#define USER_ADDRESS_END ((1UL << 47) - PAGE_BYTES) /* Linux's TASK_SIZE */
+
 static inline void cpu_relax(void)
 {
 	__builtin_ia32_pause();

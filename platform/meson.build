@@ -1,2 +1,28 @@
+# The stub has no libc, so it is built with flags of its own.
+stub_files = files('stub/start.c', 'stub/x86_64.S')
+stub = custom_target('sentry-stub',
+  input: stub_files,
+  output: 'sentry-stub',
+  depend_files: files('stub/abi.h', 'stub/calls.def', 'stub/link.ld', 'frame_x86_64.h'),
+  command: [
+    cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-Os', '-Wall', '-Werror', '-I', meson.project_source_root(),
+    '-ffreestanding', '-fPIE', '-fvisibility=hidden', '-fno-stack-protector', '-fcf-protection=none',
+    '-U_FORTIFY_SOURCE', '-nostdlib', '-static', '-no-pie', '-s', '-Wl,--build-id=none,--no-relax',
+    '-T', meson.current_source_dir() / 'stub/link.ld', '@INPUT@', '-o', '@OUTPUT@',
+  ])
+
+kernel_sources += custom_target('stub-image',
+  input: 'stub/image.S',
+  output: 'stub-image.o',
+  depends: stub,
+  command: [cc.cmd_array(), '-c', '@INPUT@', '-o', '@OUTPUT@'])
+
 kernel_sources += files(
+  'arena.c',
+  'context.c',
+  'launch.c',
+  'orders.c',
+  'seccomp/doorbell.c',
+  'seccomp/seccomp_x86_64.c',
+  'space.c',
 )

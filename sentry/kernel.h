@@ -49,7 +49,9 @@ struct kernel {
 	struct list mms;
 	struct futex_table *futexes;
 	struct workers *workers;
-	uint64_t boot_ns; /* on the monotonic clock */
+	struct wait_queue signal_arrivals; /* for signalfds */
+	uint64_t boot_ns;		   /* on the monotonic clock */
+	struct timespec coarse_resolution; /* of the host's coarse clocks */
 	uint64_t tasks_started;
 	uint64_t trace_open_line; /* the id of the tid whose call ends the trace so far, or 0 */
 	struct usage_history usage;
@@ -107,11 +109,11 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 int container_new(struct kernel *k, const struct container_spec *spec, struct container **out,
 		  const struct view_entry **culprit);
 
-/* Starts a child of the container's init, in a session of its own. The spec must outlive it. *out is a
+/* Starts a child of the container's init, in a group of its own. The spec must outlive it. *out is a
  * reference to its pid. */
 int container_start(struct container *c, const struct process_spec *spec, struct pid **out);
 
-/* A signal from outside, for a process or for the group that it leads. */
+/* A signal from outside, for a process or for its group. */
 void kernel_signal(struct pid *pid, int signo, bool whole_group);
 
 /* One turn of the event loop. Callbacks from other threads end it with loop_wake(). */

@@ -5,6 +5,7 @@
 
 #include "fs/file.h"
 
+struct container;
 struct task;
 
 enum vma_flag {
@@ -53,7 +54,13 @@ struct mm {
 	struct mm_layout layout;
 	struct file *exe;
 	bool dumpable;
+	uint32_t default_flags; /* VMA_LOCKED, after mlockall(MCL_FUTURE) */
+	int barriers;		/* the MEMBARRIER_CMD_REGISTER_ commands that it has given */
 };
+
+/* Each may sleep. */
+int mm_new(struct container *c, struct mm **out);
+int mm_fork(struct mm *parent, struct mm **out);
 
 struct mm *mm_get(struct mm *mm);
 void mm_put(struct mm *mm); /* the last may drop the kernel lock */
@@ -80,3 +87,31 @@ struct map_request {
 /* As the syscalls, in t's address space. Each may sleep. */
 long mm_map(struct task *t, const struct map_request *request);
 int mm_unmap(struct task *t, uint64_t addr, uint64_t size);
+long mm_brk(struct task *t, uint64_t brk);
+long mm_remap(struct task *t, uint64_t addr, uint64_t size, uint64_t new_size, int flags, uint64_t new_addr);
+int mm_protect(struct task *t, uint64_t addr, uint64_t size, int prot);
+int mm_advise(struct task *t, struct mm *mm, uint64_t addr, uint64_t size, int advice);
+int mm_sync(struct task *t, uint64_t addr, uint64_t size, int flags);
+int mm_mincore(struct task *t, uint64_t addr, uint64_t size, gaddr_t vector);
+int mm_seal(struct task *t, uint64_t addr, uint64_t size);
+int mm_lock(struct task *t, uint64_t addr, uint64_t size, bool lock, bool fault_in);
+int mm_lock_all(struct task *t, int flags); /* 0 unlocks */
+
+/* Extends a stack down to `addr`, if that is within its limit. May sleep. */
+bool mm_grow_stack(struct task *t, uint64_t addr);
+
+/* For a debugger: writes to private memory whatever its protection. May sleep. Returns 0 or -EIO. */
+int mm_poke(struct mm *mm, gaddr_t to, const void *from, size_t size);
+
+/* As space_compare_exchange, but -EFAULT for a word that cannot be written. May sleep. */
+long mm_compare_exchange(struct mm *mm, gaddr_t word, uint32_t expected, uint32_t desired);
+
+/* The caller_ops function of that name. */
+void mm_remap_inode(struct caller *c, struct inode *inode);
+
+/* For exec, which has a new address space to itself, between space_begin and space_commit. A request must
+ * have a place already: mm_place finds one for `size` bytes, or gives 0. */
+int mm_load(struct task *t, struct mm *mm, const struct map_request *request);
+uint64_t mm_place(const struct mm *mm, uint64_t size, uint64_t alignment);
+void mm_set_exe(struct mm *mm, struct file *exe); /* which then cannot be written */
+uint64_t mm_top(const struct mm *mm);

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/caller.h"
+#include "platform/frame_x86_64.h"
 
 struct task;
 struct process;
@@ -25,12 +26,6 @@ enum { SIGNAL_MAX = 64, SIGNAL_FIRST_REALTIME = 32 };
 struct abi_sigaction {
 	uint64_t handler, flags, restorer;
 	sigmask_t mask;
-};
-
-struct abi_stack {
-	uint64_t base;
-	uint32_t flags, padding;
-	uint64_t size;
 };
 
 /* Shared by the threads of a process, and by those cloned with CLONE_SIGHAND. */
@@ -60,3 +55,47 @@ bool signal_refused(const struct task *t, int signo);
 /* For ppoll and its kind: replaces the mask with the guest's one at `addr`, if that is not NULL, until
  * the call returns or, if it is interrupted, until the handler does. Returns 0, -EINVAL or -EFAULT. */
 int signal_mask_for_call(struct task *t, gaddr_t addr, size_t size);
+
+/* What the signal would say of `t` as its sender, to a receiver in `to`. */
+siginfo_t signal_info_from(const struct task *t, const struct process *to, int signo, int code);
+
+/* kill(2)'s rule. */
+bool signal_permitted(const struct task *t, const struct task *target, int signo);
+
+/* For a fault: if the thread blocks or ignores the signal, it gets the default action. */
+void signal_force(struct task *t, const siginfo_t *info);
+
+/* Takes the first signal of `wanted` that is pending for the thread or its process. */
+bool signal_dequeue(struct task *t, sigmask_t wanted, siginfo_t *info);
+sigmask_t signal_pending(const struct task *t);
+
+/* Only a task itself may change its mask. */
+void signal_set_blocked(struct task *t, sigmask_t blocked);
+void signal_set_action(struct process *p, int signo, const struct abi_sigaction *action);
+
+/* sigaltstack(2), for a thread whose stack pointer is `sp`. */
+struct abi_stack signal_get_altstack(const struct task *t, uint64_t sp);
+int signal_set_altstack(struct task *t, const struct abi_stack *stack, uint64_t sp);
+
+/* rt_sigreturn(2). Returns the restored rax. */
+long signal_return(struct task *t);
+
+/* With all its actions at their default if `from` is NULL. */
+struct sighand *sighand_new(const struct sighand *from);
+void sighand_reset_handlers(struct sighand *s); /* what is ignored stays so */
+void sighand_put(struct sighand *s);
+void signal_queue_clear(struct process *p, struct signal_queue *q);
+
+/* On the way back to the guest: acts on signals and stops, and restarts or fails an interrupted call. */
+void signal_deliver(struct task *t);
+
+/* A thread that is exiting leaves its process's signals, and its part in a stop, to the others. */
+void signal_task_left(struct task *t);
+
+/* signalfd(2): makes one, and changes one's mask (-EINVAL for another kind of file). */
+struct file *signalfd_new(struct task *t, sigmask_t mask, uint32_t flags);
+int signalfd_set_mask(struct file *f, sigmask_t mask);
+
+/* Sends to the thread or, if that is NULL, to the process, and says what became of the signal: 0 if it is
+ * queued, -EEXIST if it needs no place in a queue, or -EAGAIN. */
+int signal_offer(struct process *p, struct task *target, const siginfo_t *info);

@@ -5,6 +5,7 @@
 
 #include "base/x86_64.h"
 #include "fs/fd_table.h"
+#include "platform/platform.h"
 #include "sentry/kernel.h"
 #include "sentry/sched.h"
 #include "sentry/signal.h"
@@ -15,8 +16,8 @@ struct cpu_time {
 	uint64_t user_ns, system_ns;
 };
 
+/* It lives as long as any of its tasks does. */
 struct process {
-	int refs;
 	struct pid *pid;
 	struct task *leader; /* stays, as a zombie if need be, until the process is reaped */
 	struct list tasks;   /* those that have not exited */
@@ -33,10 +34,12 @@ struct process {
 
 	struct sighand *sighand;
 	struct signal_queue signals;
+	size_t queued_signals; /* its tasks' too */
 	int exit_signal;
-	bool exiting;	 /* every task has been told to exit */
-	bool zombie;	 /* and has */
-	int exit_status; /* as wait reports it */
+	struct task *execing; /* is waiting for the other tasks to die */
+	bool exiting;	      /* every task has been told to exit */
+	bool zombie;	      /* and has */
+	int exit_status;      /* as wait reports it */
 
 	int stop_signal;       /* not 0 from the start of a job-control stop to SIGCONT */
 	size_t stopped_count;  /* tasks that have obeyed it */
@@ -45,6 +48,7 @@ struct process {
 	struct rlimit rlimits[RLIM_NLIMITS];
 	struct process_timers *timers;
 	struct cpu_time exited_time, children_time; /* of its exited tasks; of its reaped descendants */
+	uint64_t space_cpu_counted_ns;		    /* how much of its space's time is not its own to add */
 	int oom_score_adj;
 	const struct process_spec *spec; /* if the launcher started it */
 };
@@ -55,6 +59,7 @@ struct task {
 	struct kernel *kernel;
 	struct container *container;
 	struct process *process;
+	struct task *anchor; /* a reference to the leader, with which the process is freed */
 	struct list kernel_link, process_link;
 	char comm[COMM_SIZE];
 	uint64_t start_ns; /* on the monotonic clock */
@@ -67,8 +72,16 @@ struct task {
 	struct namespaces ns;
 
 	struct regs regs;
+	struct fault fault;   /* the latest, for signal frames */
+	uint64_t guest_exits; /* how often it has trapped */
+	struct wait_queue guest_exit_waiters;
 	bool stopped, exited;
 	int exit_status;
+
+	struct cpu_time past_time; /* from before its present context; all of it, once it has exited */
+	clockid_t worker_clock;	   /* the CPU clock of the sentry's thread, or 0 */
+	uint64_t worker_base_ns;
+	bool cpu_timers_due;
 
 	sigmask_t blocked, saved_blocked;
 	bool restore_blocked;
@@ -76,8 +89,9 @@ struct task {
 	struct abi_stack altstack;
 	int parent_death_signal;
 
-	gaddr_t clear_tid, robust_list;
+	gaddr_t set_tid, clear_tid, robust_list;
 	struct task *vfork_parent; /* asleep until this task execs or exits */
+	bool context_borrowed;	   /* from that parent */
 	bool no_new_privs;
 	uint32_t personality;
 	struct sched sched;
@@ -108,7 +122,7 @@ char task_state(const struct task *t);
 /* Linux's ptrace_may_access: whether `t` may look inside `target`. */
 bool task_may_inspect(const struct task *t, const struct task *target);
 
-/* Each may drop the kernel lock. */
+/* The first may drop the kernel lock. */
 struct cpu_time task_cpu_time(struct task *t);
 struct cpu_time process_cpu_time(struct process *p);
 
@@ -129,6 +143,21 @@ static inline int copy_in(struct task *t, void *to, gaddr_t from, size_t size)
 static inline int copy_out(struct task *t, gaddr_t to, const void *from, size_t size)
 {
 	return caller_copy_out(&t->caller, to, from, size);
+}
+
+/* For a result that the guest declines by passing NULL. */
+static inline int copy_out_optional(struct task *t, gaddr_t to, const void *from, size_t size)
+{
+	return to.raw ? copy_out(t, to, from, size) : 0;
+}
+
+/* Also -EINVAL. */
+static inline int copy_timespec_in(struct task *t, uint64_t *ns, gaddr_t from)
+{
+	struct timespec time;
+	int err = copy_in(t, &time, from, sizeof time);
+	*ns = timespec_to_ns(time);
+	return err ?: timespec_valid(time) ? 0 : -EINVAL;
 }
 
 static inline ssize_t copy_string_in(struct task *t, char *to, gaddr_t from, size_t size)

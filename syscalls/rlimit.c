@@ -1,4 +1,5 @@
 /* Resource limits. Each is enforced where its resource is used. */
+#include "sentry/timers.h"
 #include "syscalls/syscalls.h"
 
 static bool ids_all(const struct ids *ids, uint32_t id)
@@ -34,6 +35,7 @@ static long exchange_limit(struct task *t, pid_t tid, uint32_t resource, gaddr_t
 		    (new.rlim_max > old.rlim_max && !capable(t->caller.cred, CAP_SYS_RESOURCE)))
 			return -EPERM;
 		target->process->rlimits[resource] = new;
+		process_timers_update_limit(target->process);
 	}
 	return old_addr.raw ? copy_out(t, old_addr, &old, sizeof old) : 0;
 }

@@ -1,0 +1,127 @@
+/* Guest threads. One that its task has finished with stays in its space, idle, for the next. */
+#include "base/heap.h"
+#include "platform/internal.h"
+
+#define ULTIMATUM_NS (2 * NS_PER_SEC)
+
+static void ultimatum_expired(struct timer *timer)
+{
+	space_kill(container_of(timer, struct context, ultimatum)->space);
+}
+
+struct context *context_alloc(struct space *s)
+{
+	struct context *c = kalloc(sizeof *c);
+	int slot = c ? arena_take(&s->platform->arena) : -ENOMEM;
+	if (slot < 0) {
+		kfree(c);
+		return NULL;
+	}
+	*c = (struct context){ .space = s, .slot = slot, .in_use = true, .bell.listener = -1 };
+	c->ultimatum.fire = ultimatum_expired;
+	list_append(&s->contexts, &c->link);
+	s->context_count++;
+	spawner_ask(s, s->platform->ops->thread_kind, slot);
+	return c;
+}
+
+/* A context that fails here is never used, but keeps its slot, which the stub may have mapped. */
+int context_adopt(struct context *c, struct report *report)
+{
+	int fd = spawner_answer(c->space, report);
+	if (fd < 0 || c->space->platform->ops->adopt(c, fd))
+		return -EAGAIN;
+	context_release(c);
+	return 0;
+}
+
+void context_free(struct context *c)
+{
+	list_remove(&c->link);
+	doorbell_close(&c->bell);
+	arena_give_back(&c->space->platform->arena, c->slot);
+	kfree(c);
+}
+
+static struct context *idle_context(const struct space *s)
+{
+	struct context *c = list_first(&s->contexts, struct context, link);
+	return c && !c->in_use ? c : NULL;
+}
+
+int context_new(struct space *s, struct context **out)
+{
+	struct context *c = idle_context(s);
+	if (!c) {
+		WITH_MUTEX(&s->lock);
+		struct report report;
+		c = context_alloc(s);
+		if (!c || context_adopt(c, &report))
+			return -EAGAIN;
+	}
+	c->in_use = true;
+	c->space_cpu_at_start_ns = space_cpu_ns(s);
+	c->cpu_base_known = false;
+	list_remove(&c->link);
+	list_append(&s->contexts, &c->link);
+	context_set_fpu(c, NULL);
+	*out = c;
+	return 0;
+}
+
+void context_release(struct context *c)
+{
+	c->in_use = false;
+	list_remove(&c->link);
+	list_prepend(&c->space->contexts, &c->link);
+}
+
+void context_run(struct context *c, struct regs *regs, struct trap *trap)
+{
+	c->running = true;
+	c->kicked = false;
+	c->space->platform->ops->run(c, regs, trap);
+	c->running = false;
+	timer_stop(&c->ultimatum);
+	if (trap->kind == TRAP_DEAD) {
+		c->kicked = true; /* so that the space is not reused */
+		space_kill(c->space);
+	}
+}
+
+void context_kick(struct context *c, bool insist)
+{
+	if (!c->running || !c->space->pid)
+		return;
+	if (!c->kicked)
+		host_tgkill(c->space->pid, c->tid, KICK_SIGNAL);
+	c->kicked = true;
+	if (insist && !timer_running(&c->ultimatum))
+		timer_start(&c->ultimatum, deadline_after(ULTIMATUM_NS));
+}
+
+/* The host thread may have served other tasks. Reading its clock takes an order, too dear for every
+ * context_new, so the first reading is instead capped by what the whole space has used since then. */
+uint64_t context_cpu_ns(struct context *c)
+{
+	uint64_t now = orders_thread_cpu_ns(c->space, c->tid);
+	if (!c->cpu_base_known)
+		c->cpu_base_ns = now - MIN(now, space_cpu_ns(c->space) - c->space_cpu_at_start_ns);
+	c->cpu_base_known = true;
+	return ns_until(now, c->cpu_base_ns);
+}
+
+void context_get_fpu(struct context *c, struct fpu *out)
+{
+	c->space->platform->ops->get_fpu(c, out);
+}
+
+void context_set_fpu(struct context *c, const struct fpu *fpu)
+{
+	c->space->platform->ops->set_fpu(c, fpu);
+}
+
+bool context_running(const struct context *c)
+{
+	return c->running;
+}

@@ -1,0 +1,136 @@
+/* What the files of platform/ share. */
+#pragma once
+
+#include "base/loop.h"
+#include "base/wait.h"
+#include "platform/platform.h"
+#include "platform/stub/abi.h"
+
+/* What differs between one way of trapping and another. */
+struct platform_ops {
+	const char *name;
+	int thread_kind; /* the SPAWN_ request that makes a guest thread */
+	/* Takes charge of a new guest thread, given the descriptor that came with it. */
+	int (*adopt)(struct context *c, int fd);
+	void (*run)(struct context *c, struct regs *regs, struct trap *trap);
+	void (*get_fpu)(struct context *c, struct fpu *out);
+	void (*set_fpu)(struct context *c, const struct fpu *fpu);
+};
+
+extern const struct platform_ops seccomp_platform;
+
+struct arena {
+	int fd;
+	char *base;
+	uint32_t fresh; /* no slot from here on was ever used */
+	uint32_t free_count;
+	uint16_t free[SLOT_COUNT];
+};
+
+/* A slot is wiped when it is given back, which it may be only once no stub maps it. */
+int arena_open(struct arena *a);
+int arena_take(struct arena *a); /* a slot, or -EAGAIN */
+void arena_give_back(struct arena *a, int slot);
+
+static inline uint64_t slot_offset(int slot)
+{
+	return (uint64_t)slot * SLOT_BYTES;
+}
+
+struct platform {
+	struct platform_info info; /* info.top is also where the slots begin */
+	const struct platform_ops *ops;
+	struct space *zygote;	      /* the first stub. It stays empty, and new spaces are its forks. */
+	struct tree live;	      /* spaces, by pid */
+	struct list finished;	      /* spaces that are both dead and released */
+	bool receive_outlives_thread; /* before Linux 6.11, NOTIF_RECV does not notice a death */
+	struct arena arena;
+};
+
+/* The sentry's end of a thread's user notifications. */
+struct doorbell {
+	int listener; /* -1 until there is a thread */
+	bool poll_first;
+	uint64_t id; /* of the ring that is yet to be answered */
+	pid_t tid;
+	uint64_t args[2];
+};
+
+/* Takes the listener, and waits for the thread's first ring. Drops the kernel lock. */
+int doorbell_open(struct doorbell *bell, const struct platform *p, int listener);
+void doorbell_close(struct doorbell *bell); /* only once the thread is dead */
+
+/* Neither touches the kernel lock. An answer can be lost to a host SIGSTOP, and the thread then rings
+ * again. Waiting returns 0, or -ESRCH if the thread is dead. */
+void doorbell_answer(struct doorbell *bell, int64_t value);
+int doorbell_wait(struct doorbell *bell);
+
+struct space {
+	struct platform *platform;
+	struct stock *stock;
+	struct list link; /* in its stock, or among the finished */
+	struct tree_node by_pid;
+	pid_t pid; /* 0 once it is reaped */
+	bool released;
+	void (*died)(void *owner);
+	void *owner;
+	uint64_t cpu_base_ns, cpu_last_ns;
+
+	struct list contexts; /* idle ones first */
+	size_t context_count;
+
+	struct mutex lock; /* over the rest */
+	int socket;
+	int orders_slot;
+	struct orders *orders;
+	struct doorbell mapper;
+	uint64_t batch;	  /* the number of the last one posted */
+	bool in_flight;	  /* which the mapper has yet to finish */
+	long result;	  /* of the batch being built, so far */
+	uint64_t file_id; /* of FD_FILE */
+};
+
+/* Wraps a stub that is about to exist. space_register gives it its pid. */
+struct space *space_alloc(struct platform *p);
+int space_register(struct space *s, pid_t pid);
+void space_kill(struct space *s);
+
+/* Asks the spawner, and takes its answer: returns a descriptor or a negative errno. */
+void spawner_ask(struct space *s, int kind, int slot);
+int spawner_answer(struct space *s, struct report *report);
+
+/* Unmaps all of the guest's memory in the background. The space must have a mapper. */
+void orders_wipe(struct space *s);
+uint64_t orders_thread_cpu_ns(struct space *s, pid_t tid);
+
+struct context {
+	struct space *space;
+	struct list link;
+	int slot;
+	pid_t tid;
+	struct doorbell bell;
+	bool in_use, running;
+	bool kicked; /* during its latest run */
+	struct timer ultimatum;
+	uint64_t space_cpu_at_start_ns, cpu_base_ns;
+	bool cpu_base_known;
+	uint64_t fpu_offset; /* of its floating-point state in the slot, or FPU_RESET */
+};
+
+#define FPU_RESET UINT64_MAX
+
+/* Adds an idle context to a space: first the request, and then its answer. */
+struct context *context_alloc(struct space *s);
+int context_adopt(struct context *c, struct report *report);
+void context_free(struct context *c); /* only once its thread is dead, or never was */
+
+/* A context's slot, as the sentry and as the stub address it. */
+static inline char *context_slot(const struct context *c)
+{
+	return c->space->platform->arena.base + slot_offset(c->slot);
+}
+
+static inline uint64_t context_slot_addr(const struct context *c)
+{
+	return c->space->platform->info.top + slot_offset(c->slot);
+}

@@ -1,0 +1,132 @@
+/* Starting the platform. This runs before lockdown, and so may call libc freely. */
+#include <asm/hwcap2.h>
+#include <elf.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#include "base/heap.h"
+#include "platform/internal.h"
+
+#ifndef MFD_EXEC
+#define MFD_EXEC 0x10 /* Linux 6.3 */
+#endif
+
+enum { VDSO_MARGIN = 16 << 20 }; /* its data pages lie just below it */
+
+extern const char stub_image[], stub_image_end[];
+
+static bool host_older_than(int major, int minor)
+{
+	struct utsname host;
+	char *rest;
+	if (uname(&host))
+		return true;
+	long host_major = strtol(host.release, &rest, 10);
+	return host_major != major ? host_major < major : strtol(rest + 1, NULL, 10) < minor;
+}
+
+static __attribute__((noinline)) int open_image(void)
+{
+	int fd = memfd_create("sentry-stub", MFD_CLOEXEC | MFD_EXEC);
+	if (fd < 0 && errno == EINVAL)
+		fd = memfd_create("sentry-stub", MFD_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	ssize_t size = stub_image_end - stub_image;
+	if (write(fd, stub_image, size) == size)
+		return fd;
+	close(fd);
+	return -ENOSPC;
+}
+
+static _Noreturn void exec_stub(int image, int socket, int arena)
+{
+	/* A limitless stack would make the host lay memory out from the bottom, vDSO and all. */
+	struct rlimit stack;
+	if (!getrlimit(RLIMIT_STACK, &stack) && stack.rlim_cur > 8 << 20) {
+		stack.rlim_cur = 8 << 20;
+		setrlimit(RLIMIT_STACK, &stack);
+	}
+	enum { FD_IMAGE = FD_HANDOVER };
+	int from[] = { [FD_SOCKET] = socket, [FD_ARENA] = arena, [FD_FILE] = arena, [FD_IMAGE] = image };
+	for (int fd = 0; fd <= FD_IMAGE; fd++)
+		from[fd] = fcntl(from[fd], F_DUPFD, FD_IMAGE + 1);
+	for (int fd = 0; fd <= FD_IMAGE; fd++)
+		if (dup3(from[fd], fd, fd == FD_IMAGE ? O_CLOEXEC : 0) < 0)
+			_exit(errno);
+	if (!close_range(FD_IMAGE + 1, ~0U, 0))
+		execveat(FD_IMAGE, "", (char *[]){ "sentry-stub", NULL }, (char *[]){ NULL }, AT_EMPTY_PATH);
+	_exit(errno);
+}
+
+static int start_zygote(struct platform *p)
+{
+	int sockets[2], image = open_image();
+	if (image < 0)
+		return image;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets))
+		return -errno;
+	p->zygote->socket = sockets[0];
+	pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the child only execs
+	if (!pid)
+		exec_stub(image, sockets[1], p->arena.fd); // NOLINT(clang-analyzer-unix.Vfork)
+	int err = pid < 0 ? -errno : 0;
+	close(image);
+	close(sockets[1]);
+	if (err)
+		return err;
+
+	struct report hello;
+	if (recv(sockets[0], &hello, sizeof hello, 0) != sizeof hello) {
+		int status = 0;
+		host_wait4(pid, &status, 0, NULL);
+		return WIFEXITED(status) ? -WEXITSTATUS(status) : -EPERM;
+	}
+	p->info.vdso = hello.value;
+	uint64_t ceiling = p->info.vdso ? MIN(p->info.vdso - VDSO_MARGIN, STUB_BASE) : STUB_BASE;
+	p->info.top = align_down(ceiling - ARENA_BYTES, 1UL << 21);
+	return space_register(p->zygote, pid);
+}
+
+/* The stubs' vDSO is the same file as ours. */
+static uint64_t vdso_size(void)
+{
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	return header ? page_up(header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize) : 0;
+}
+
+int platform_new(const char *name, struct platform **out, const char **why)
+{
+	*why = "find the platform";
+	if (name && strcmp(name, seccomp_platform.name) != 0)
+		return -EINVAL;
+	*why = "use the FSGSBASE instructions (they need Linux 5.9 and a processor from 2012 or later)";
+	if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
+		return -ENOTSUP;
+
+	*why = "make the memory that is shared with guest threads";
+	struct platform *p = kalloc(sizeof *p);
+	if (!p)
+		return -ENOMEM;
+	p->ops = &seccomp_platform;
+	p->info.name = p->ops->name;
+	p->info.vdso_size = vdso_size();
+	p->receive_outlives_thread = host_older_than(6, 11);
+	int err = arena_open(&p->arena);
+	if (err)
+		return err;
+
+	*why = "start the stub that hosts guest code";
+	p->zygote = space_alloc(p); /* its orders are the first slot, where the stub looks for them */
+	err = p->zygote ? start_zygote(p) : -ENOMEM;
+	*out = p;
+	return err;
+}
+
+const struct platform_info *platform_info(const struct platform *p)
+{
+	return &p->info;
+}

@@ -1,0 +1,218 @@
+/* Giving orders to a stub's spawner and mapper. */
+#include <linux/futex.h>
+#include <sys/mman.h>
+
+#include "platform/internal.h"
+
+enum { ORDERS_PER_STEP = 3 }; /* the most that one call below adds */
+
+union fd_control {
+	struct cmsghdr header;
+	char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+void spawner_ask(struct space *s, int kind, int slot)
+{
+	struct orders *orders = s->orders;
+	orders->spawn_kind = kind;
+	orders->spawn_offset = slot_offset(slot);
+	orders->spawn_stack = (struct abi_stack){ .base = orders->slots_base + slot_offset(slot),
+						  .size = SLOT_STACK_BYTES };
+	orders->spawn_serial++;
+	if (s->pid)
+		host_futex(&orders->spawn_serial, FUTEX_WAKE, 1, NULL);
+}
+
+int spawner_answer(struct space *s, struct report *report)
+{
+	union fd_control control = { 0 };
+	struct msghdr message = { .msg_iov = &(struct iovec){ report, sizeof *report },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = CMSG_LEN(sizeof(int)) };
+	if (UNLOCKED(host_recvmsg(s->socket, &message, 0)) != sizeof *report)
+		return -ESRCH;
+	if (message.msg_flags & MSG_CTRUNC) { /* no room for a listener, so its thread is out of control */
+		space_kill(s);
+		return -ESRCH;
+	}
+	int fd = -EAGAIN;
+	if (message.msg_controllen)
+		memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+	return fd;
+}
+
+static int mapper_start(struct space *s)
+{
+	/* The header is read-only in the stub. So recvmsg fails, but only after it has installed the file. */
+	s->orders->receive = (struct msghdr){ .msg_control = (void *)(STUB_SCRATCH + SCRATCH_OUTPUT),
+					      .msg_controllen = sizeof(union fd_control) };
+	struct report report;
+	spawner_ask(s, SPAWN_MAPPER, 0);
+	int listener = spawner_answer(s, &report);
+	return listener < 0 ? listener : doorbell_open(&s->mapper, s->platform, listener);
+}
+
+static long mapper_finish(struct space *s)
+{
+	while (!doorbell_wait(&s->mapper)) {
+		if (s->mapper.args[0] == s->batch)
+			return (long)s->mapper.args[1];
+		doorbell_answer(&s->mapper, (int64_t)s->batch);
+	}
+	return -ENOMEM;
+}
+
+static long mapper_run(struct space *s)
+{
+	doorbell_answer(&s->mapper, (int64_t)++s->batch);
+	return mapper_finish(s);
+}
+
+static void keep_result(struct space *s, long result)
+{
+	if (s->result >= 0)
+		s->result = result;
+}
+
+static void flush(struct space *s)
+{
+	if (s->orders->count && s->mapper.listener >= 0)
+		keep_result(s, UNLOCKED(mapper_run(s)));
+	s->orders->count = 0;
+}
+
+static void add(struct space *s, struct order order)
+{
+	s->orders->list[s->orders->count++] = order;
+}
+
+static void add_last(struct space *s, struct order order)
+{
+	add(s, order);
+	if (s->orders->count > ORDERS_MAX - ORDERS_PER_STEP)
+		flush(s);
+}
+
+void space_begin(struct space *s)
+{
+	mutex_lock(&s->lock);
+	s->result = s->mapper.listener < 0 && mapper_start(s) ? -ENOMEM : 0;
+	if (s->in_flight)
+		keep_result(s, UNLOCKED(mapper_finish(s)));
+	s->in_flight = false;
+	s->orders->count = 0;
+}
+
+long space_commit(struct space *s)
+{
+	flush(s);
+	long result = s->result;
+	mutex_unlock(&s->lock);
+	return result;
+}
+
+static bool send_file(struct space *s, const struct space_file *file)
+{
+	union fd_control control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
+	memcpy(CMSG_DATA(&control.header), &file->fd, sizeof file->fd);
+	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof control };
+	if (s->mapper.listener < 0 || host_sendmsg(s->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+		return false;
+	add(s, (struct order){ __NR_close, { FD_FILE } });
+	add(s, (struct order){ __NR_recvmsg | ORDER_UNCHECKED,
+			       { FD_SOCKET, STUB_ORDERS + ORDERS_RECEIVE, MSG_DONTWAIT } });
+	s->file_id = file->id;
+	return true;
+}
+
+static void check_range(const struct space *s, uint64_t addr, uint64_t size)
+{
+	assert(addr <= s->platform->info.top && size <= s->platform->info.top - addr);
+}
+
+/* The kernel reads guest memory as another process does, which takes PROT_READ. */
+static uint64_t host_prot(int prot)
+{
+	return prot ? prot | PROT_READ : PROT_NONE;
+}
+
+void space_map(struct space *s, uint64_t addr, uint64_t size, int prot, int flags,
+	       const struct space_file *file)
+{
+	check_range(s, addr, size);
+	if (file && file->id != s->file_id && !send_file(s, file)) {
+		keep_result(s, -ENOMEM);
+		return;
+	}
+	flags |= MAP_FIXED | (file ? 0 : MAP_ANONYMOUS);
+	add_last(s,
+		 (struct order){ __NR_mmap,
+				 { addr, size, host_prot(prot), flags, FD_FILE, file ? file->offset : 0 } });
+}
+
+void space_unmap(struct space *s, uint64_t addr, uint64_t size)
+{
+	check_range(s, addr, size);
+	add_last(s, (struct order){ __NR_munmap, { addr, size } });
+}
+
+void space_protect(struct space *s, uint64_t addr, uint64_t size, int prot)
+{
+	check_range(s, addr, size);
+	add_last(s, (struct order){ __NR_mprotect, { addr, size, host_prot(prot) } });
+}
+
+void space_remap(struct space *s, uint64_t addr, uint64_t size, uint64_t to, uint64_t new_size, bool keep_old)
+{
+	check_range(s, addr, size);
+	check_range(s, to, new_size);
+	uint64_t flags = (to == addr ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED) | (keep_old ? MREMAP_DONTUNMAP : 0);
+	add_last(s, (struct order){ __NR_mremap, { addr, size, new_size, flags, to } });
+}
+
+void space_advise(struct space *s, uint64_t addr, uint64_t size, int advice)
+{
+	check_range(s, addr, size);
+	add_last(s, (struct order){ __NR_madvise, { addr, size, advice } });
+}
+
+void space_mincore(struct space *s, uint64_t addr, uint64_t size, gaddr_t vector)
+{
+	check_range(s, addr, size);
+	check_range(s, vector.raw, size / PAGE_BYTES);
+	add_last(s, (struct order){ __NR_mincore, { addr, size, vector.raw } });
+}
+
+long space_compare_exchange(struct space *s, gaddr_t word, uint32_t expected, uint32_t desired)
+{
+	check_range(s, word.raw, sizeof expected);
+	space_begin(s);
+	add(s, (struct order){ ORDER_COMPARE_EXCHANGE, { word.raw, expected, desired } });
+	return space_commit(s);
+}
+
+/* A thread's clock can be read only from inside its process. The guest can falsify the reading. */
+uint64_t orders_thread_cpu_ns(struct space *s, pid_t tid)
+{
+	struct timespec time = { 0 };
+	struct iovec local = { &time, sizeof time },
+		     output = { (void *)(STUB_SCRATCH + SCRATCH_OUTPUT), sizeof time };
+	space_begin(s);
+	add(s, (struct order){ __NR_clock_gettime, { thread_cpu_clock(tid), (uint64_t)output.iov_base } });
+	flush(s);
+	if (s->pid)
+		host_process_vm_readv(s->pid, local, output);
+	return space_commit(s) || !timespec_valid(time) ? 0 : timespec_to_ns(time);
+}
+
+void orders_wipe(struct space *s)
+{
+	s->orders->count = 0;
+	add(s, (struct order){ __NR_munmap, { 0, s->platform->info.top } });
+	add(s, (struct order){ __NR_dup2, { FD_ARENA, FD_FILE } });
+	add(s, (struct order){ __NR_madvise, { STUB_SCRATCH, PAGE_BYTES, MADV_DONTNEED } });
+	s->file_id = 0;
+	s->in_flight = true;
+	doorbell_answer(&s->mapper, (int64_t)++s->batch);
+}

@@ -1,0 +1,111 @@
+/* Where guest code runs: address spaces, each a host process, and contexts, each a thread in one.
+ * Every call is made under the kernel lock, and may drop it unless it says otherwise. */
+#pragma once
+
+#include <signal.h>
+
+#include "base/x86_64.h"
+
+struct platform;
+struct stock;
+struct space;
+struct context;
+
+struct platform_info {
+	const char *name;
+	uint64_t top;	    /* the guest's addresses end here */
+	uint64_t vdso;	    /* the host's, at this address in every space */
+	uint64_t vdso_size; /* of its code */
+};
+
+/* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
+int platform_new(const char *name, struct platform **out, const char **why);
+const struct platform_info *platform_info(const struct platform *p);
+
+/* Collects the stubs that have died. For the event loop, which their deaths wake. */
+void platform_reap(struct platform *p);
+
+/* Kills and collects every stub. Keeps the kernel lock. */
+void platform_halt(struct platform *p);
+
+/* A container's store of wiped spaces. None is reused outside the stock that it came from. */
+struct stock *stock_new(struct platform *p);
+
+/* A space with nothing mapped, and a copy of one. */
+int space_new(struct stock *stock, struct space **out);
+int space_fork(struct space *parent, struct space **out);
+
+/* `died` is called, and must keep the kernel lock, if the host kills the space. */
+void space_set_owner(struct space *s, void (*died)(void *owner), void *owner);
+
+/* Its contexts must have been released. Keeps the kernel lock. */
+void space_release(struct space *s);
+
+/* Each keeps the kernel lock. The CPU time is that of all its contexts since it was made. The pid is for
+ * asking the launcher about it, and is 0 once it is dead. */
+uint64_t space_cpu_ns(struct space *s);
+pid_t space_host_pid(const struct space *s);
+
+/* Each returns how many bytes it moved before a fault. */
+size_t space_read(struct space *s, void *to, gaddr_t from, size_t size);
+size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size);
+
+/* Changes to a space go in batches: begin, any number of orders, commit. Every order runs, and commit
+ * returns the first error. Arguments are the host's, chosen by the kernel; ranges lie below `top`. */
+void space_begin(struct space *s);
+long space_commit(struct space *s);
+
+struct space_file {
+	int fd; /* is used before the kernel lock is dropped */
+	uint64_t id, offset;
+};
+
+/* `file` is NULL for anonymous memory. What was there is replaced. */
+void space_map(struct space *s, uint64_t addr, uint64_t size, int prot, int flags,
+	       const struct space_file *file);
+void space_unmap(struct space *s, uint64_t addr, uint64_t size);
+void space_protect(struct space *s, uint64_t addr, uint64_t size, int prot);
+void space_remap(struct space *s, uint64_t addr, uint64_t size, uint64_t to, uint64_t new_size,
+		 bool keep_old);
+void space_advise(struct space *s, uint64_t addr, uint64_t size, int advice);
+void space_mincore(struct space *s, uint64_t addr, uint64_t size, gaddr_t vector);
+
+/* Atomically replaces a word if it is `expected`. Returns what it was, or a negative errno. The word must
+ * be writable: a fault kills the space. */
+long space_compare_exchange(struct space *s, gaddr_t word, uint32_t expected, uint32_t desired);
+
+/* Why a context stopped. The guest can forge any of it. */
+struct trap {
+	enum {
+		TRAP_SYSCALL,
+		TRAP_FOREIGN_SYSCALL, /* through a 32-bit entry */
+		TRAP_FAULT,
+		TRAP_KICKED, /* or for no reason */
+		TRAP_DEAD,   /* the space is gone */
+	} kind;
+	struct fault {
+		int signo, code;
+		uint64_t addr, trap_number, error_code;
+	} fault;
+};
+
+/* A stopped thread whose floating-point state is as after exec. */
+int context_new(struct space *s, struct context **out);
+void context_release(struct context *c);
+
+/* Runs the guest from `regs` until it stops, and leaves its registers there. */
+void context_run(struct context *c, struct regs *regs, struct trap *trap);
+
+/* Asks a running context to stop. The guest can refuse: if `insist`, that soon costs it the space.
+ * Keeps the kernel lock. */
+void context_kick(struct context *c, bool insist);
+bool context_running(const struct context *c);
+
+/* Its CPU time since context_new. */
+uint64_t context_cpu_ns(struct context *c);
+
+/* Floating-point state, as a signal frame holds it. Only a context's own task may use it while it runs.
+ * Setting NULL resets it. */
+struct fpu;
+void context_get_fpu(struct context *c, struct fpu *out);
+void context_set_fpu(struct context *c, const struct fpu *fpu);

@@ -1,0 +1,57 @@
+/* User notifications, used only to pass the CPU between a stub's thread and the sentry's. */
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+
+#include "platform/internal.h"
+
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS /* Linux 6.6 */
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
+static int first_ring(struct doorbell *bell)
+{
+	/* Older hosts refuse this, and are slower for it. */
+	host_ioctl(bell->listener, SECCOMP_IOCTL_NOTIF_SET_FLAGS, (void *)SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+	return doorbell_wait(bell);
+}
+
+int doorbell_open(struct doorbell *bell, const struct platform *p, int listener)
+{
+	*bell = (struct doorbell){ .listener = listener, .poll_first = p->receive_outlives_thread };
+	return UNLOCKED(first_ring(bell));
+}
+
+void doorbell_close(struct doorbell *bell)
+{
+	if (bell->listener >= 0)
+		UNLOCKED(host_close(bell->listener));
+}
+
+void doorbell_answer(struct doorbell *bell, int64_t value)
+{
+	host_ioctl(bell->listener, SECCOMP_IOCTL_NOTIF_SEND,
+		   &(struct seccomp_notif_resp){ .id = bell->id, .val = value });
+}
+
+/* Waits for a ring or a hang-up, and tells which. */
+static bool hung_up(const struct doorbell *bell)
+{
+	struct pollfd listener = { .fd = bell->listener, .events = POLLIN };
+	return host_ppoll(&listener, 1, NULL, NULL) == 1 && listener.revents & (POLLHUP | POLLNVAL);
+}
+
+int doorbell_wait(struct doorbell *bell)
+{
+	for (bool poll = bell->poll_first; !poll || !hung_up(bell); poll = true) {
+		struct seccomp_notif ring = { 0 };
+		if (host_ioctl(bell->listener, SECCOMP_IOCTL_NOTIF_RECV, &ring))
+			continue; /* the ring was withdrawn, or the thread is dead */
+		bell->id = ring.id;
+		bell->tid = (pid_t)ring.pid;
+		bell->args[0] = ring.data.args[0];
+		bell->args[1] = ring.data.args[1];
+		return 0;
+	}
+	return -ESRCH;
+}

@@ -1,0 +1,227 @@
+/* The life of a stub process: forked, stocked, killed and reaped. */
+#include <sys/wait.h>
+
+#include "base/heap.h"
+#include "platform/internal.h"
+
+enum { STOCK_MAX = 8 };
+
+struct stock {
+	struct platform *platform;
+	struct list spaces;
+	size_t count;
+};
+
+struct stock *stock_new(struct platform *p)
+{
+	struct stock *stock = kalloc(sizeof *stock);
+	if (stock)
+		stock->platform = p;
+	return stock;
+}
+
+struct space *space_alloc(struct platform *p)
+{
+	struct space *s = kalloc(sizeof *s);
+	int slot = s ? arena_take(&p->arena) : -ENOMEM;
+	if (slot < 0) {
+		kfree(s);
+		return NULL;
+	}
+	*s = (struct space){ .platform = p, .socket = -1, .orders_slot = slot, .mapper.listener = -1 };
+	s->orders = (struct orders *)(p->arena.base + slot_offset(slot));
+	s->orders->slots_base = p->info.top;
+	return s;
+}
+
+static void space_free(struct space *s)
+{
+	list_for_each_safe(c, &s->contexts, struct context, link)
+		context_free(c);
+	doorbell_close(&s->mapper);
+	if (s->socket >= 0)
+		UNLOCKED(host_close(s->socket));
+	arena_give_back(&s->platform->arena, s->orders_slot);
+	kfree(s);
+}
+
+/* Only platform_reap frees a pid for reuse, and it holds the kernel lock. So a pid that is a live child
+ * now is ours to signal for as long as s->pid holds it. */
+int space_register(struct space *s, pid_t pid)
+{
+	if (pid <= 0 || host_wait4(pid, NULL, WNOHANG, NULL) != 0)
+		return -EAGAIN;
+	s->pid = pid;
+	tree_insert(&s->platform->live, &s->by_pid, pid);
+	return 0;
+}
+
+void space_kill(struct space *s)
+{
+	if (s->pid)
+		host_tgkill(s->pid, s->pid, SIGKILL);
+}
+
+static void space_discard(struct space *s)
+{
+	s->released = true;
+	space_kill(s);
+	if (!s->pid) {
+		list_append(&s->platform->finished, &s->link);
+		loop_wake();
+	}
+}
+
+static void space_reaped(struct space *s)
+{
+	tree_remove(&s->platform->live, &s->by_pid);
+	s->pid = 0;
+	if (s->released)
+		list_append(&s->platform->finished, &s->link);
+	else if (s->died)
+		s->died(s->owner);
+}
+
+void platform_reap(struct platform *p)
+{
+	for (pid_t pid; (pid = host_wait4(-1, NULL, WNOHANG, NULL)) > 0;) {
+		struct space *s = tree_entry(tree_find(&p->live, pid), struct space, by_pid);
+		if (s)
+			space_reaped(s);
+	}
+	for (struct space *s; (s = list_first(&p->finished, struct space, link));) {
+		list_remove(&s->link);
+		space_free(s);
+	}
+}
+
+void platform_halt(struct platform *p)
+{
+	tree_for_each(s, &p->live, struct space, by_pid)
+		space_kill(s);
+	tree_for_each(s, &p->live, struct space, by_pid)
+		host_wait4(s->pid, NULL, 0, NULL);
+}
+
+/* The child's first request, for a guest thread, is in its orders before it exists. */
+static int fork_into(struct space *parent, struct space *child)
+{
+	struct context *first = context_alloc(child);
+	if (!first)
+		return -EAGAIN;
+	struct report report;
+	mutex_lock(&parent->lock);
+	child->file_id = parent->file_id;
+	spawner_ask(parent, SPAWN_FORK, child->orders_slot);
+	child->socket = spawner_answer(parent, &report);
+	mutex_unlock(&parent->lock);
+	if (child->socket < 0)
+		return -EAGAIN;
+	return context_adopt(first, &report) ?: space_register(child, (pid_t)report.value);
+}
+
+int space_fork(struct space *parent, struct space **out)
+{
+	struct space *s = space_alloc(parent->platform);
+	if (!s)
+		return -EAGAIN;
+	s->stock = parent->stock;
+	int err = fork_into(parent, s);
+	if (err)
+		space_discard(s); /* a stub that fails its first request dies by itself */
+	else
+		*out = s;
+	return err;
+}
+
+int space_new(struct stock *stock, struct space **out)
+{
+	for (struct space *s; (s = list_first(&stock->spaces, struct space, link));) {
+		list_remove(&s->link);
+		stock->count--;
+		space_begin(s); /* waits for the wipe */
+		if (!space_commit(s) && s->pid) {
+			s->cpu_base_ns += space_cpu_ns(s);
+			s->cpu_last_ns = 0;
+			*out = s;
+			return 0;
+		}
+		space_discard(s);
+	}
+	int err = space_fork(stock->platform->zygote, out);
+	if (!err)
+		(*out)->stock = stock;
+	return err;
+}
+
+void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)
+{
+	s->died = died;
+	s->owner = owner;
+}
+
+/* A space is worth keeping if it has a mapper, and safe to keep if its one thread is sure to be at the
+ * doorbell: a kick may yet pull a hostile thread from there, into a frame at an address of its choice. */
+static bool space_reusable(const struct space *s)
+{
+	const struct context *only = list_first(&s->contexts, struct context, link);
+	return s->pid && s->mapper.listener >= 0 && s->context_count == 1 && !only->kicked && !s->lock.held;
+}
+
+void space_release(struct space *s)
+{
+	s->died = NULL;
+	if (!space_reusable(s) || s->stock->count == STOCK_MAX) {
+		space_discard(s);
+		return;
+	}
+	memset(context_slot(list_first(&s->contexts, struct context, link)), 0, SLOT_BYTES);
+	orders_wipe(s);
+	list_append(&s->stock->spaces, &s->link);
+	s->stock->count++;
+}
+
+uint64_t space_cpu_ns(struct space *s)
+{
+	uint64_t now = s->pid ? clock_now(process_cpu_clock(s->pid)) : 0;
+	if (now > s->cpu_base_ns)
+		s->cpu_last_ns = now - s->cpu_base_ns;
+	return s->cpu_last_ns;
+}
+
+pid_t space_host_pid(const struct space *s)
+{
+	return s->pid;
+}
+
+/* The part of a range that is the guest's, and not the stub's. */
+static struct iovec guest_part(const struct space *s, gaddr_t addr, size_t size)
+{
+	uint64_t top = s->platform->info.top;
+	return (struct iovec){ (void *)addr.raw, addr.raw < top && s->pid ? MIN(size, top - addr.raw) : 0 };
+}
+
+/* The guest may also read the vDSO, and so may pass the kernel a pointer into it. */
+static struct iovec readable_part(const struct space *s, gaddr_t addr, size_t size)
+{
+	const struct platform_info *info = &s->platform->info;
+	if (addr.raw - info->vdso < info->vdso_size && s->pid)
+		return (struct iovec){ (void *)addr.raw, MIN(size, info->vdso + info->vdso_size - addr.raw) };
+	return guest_part(s, addr, size);
+}
+
+size_t space_read(struct space *s, void *to, gaddr_t from, size_t size)
+{
+	struct iovec remote = readable_part(s, from, size), local = { to, remote.iov_len };
+	pid_t pid = s->pid;
+	ssize_t done = remote.iov_len ? UNLOCKED(host_process_vm_readv(pid, local, remote)) : 0;
+	return MAX(done, 0);
+}
+
+size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size)
+{
+	struct iovec remote = guest_part(s, to, size), local = { (void *)from, remote.iov_len };
+	pid_t pid = s->pid;
+	ssize_t done = remote.iov_len ? UNLOCKED(host_process_vm_writev(pid, local, remote)) : 0;
+	return MAX(done, 0);
+}

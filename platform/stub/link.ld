@@ -1,0 +1,11 @@
+/* The addresses are those of abi.h. The last segment is the scratch page, and room for the orders. */
+PHDRS {
+	text PT_LOAD FLAGS(5);
+	scratch PT_LOAD FLAGS(6);
+	stack PT_GNU_STACK FLAGS(6);
+}
+SECTIONS {
+	.text 0x7ff000001000 : { *(.text.first) *(.text*) *(.rodata*) *(.data.rel.ro*) } :text
+	.scratch 0x7ff000003000 (NOLOAD) : { . = 0x5000; } :scratch
+	/DISCARD/ : { *(.eh_frame*) *(.note*) *(.comment) }
+}

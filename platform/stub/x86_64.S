@@ -1,0 +1,237 @@
+/* The three kinds of thread in a stub: guest threads, the spawner and the mapper.
+ *
+ * The guest can write to any writable byte of the process. So the spawner and the mapper have no stack,
+ * block every signal, and take their orders from a page that is read-only here. A failure that the
+ * sentry cannot be told about ends in `die`, which kills the process. */
+#include <asm/errno.h>
+#include <asm/unistd.h>
+
+#include "platform/stub/abi.h"
+
+#define FUTEX_WAIT 0
+#define FUTEX_WAIT_PRIVATE 128
+#define FUTEX_WAKE_PRIVATE 129
+#define PROT_READ 1
+#define PROT_READ_WRITE 3
+#define MAP_SHARED_FIXED 0x11
+#define MSG_NOSIGNAL 0x4000
+#define AF_UNIX 1
+#define SOCK_SEQPACKET 5
+#define PR_SET_PDEATHSIG 1
+#define SIGKILL 9
+#define SET_MODE_FILTER 1
+#define NEW_LISTENER_SPEC_ALLOW 12
+
+#define ORDERS(field) (image + STUB_ORDERS - STUB_TEXT + ORDERS_##field)(%rip)
+#define SCRATCH(field) (image + STUB_SCRATCH - STUB_TEXT + SCRATCH_##field)(%rip)
+#define MAILBOX(field) (SLOT_STACK_BYTES + MAILBOX_##field)
+
+/* Loads the number and the arguments of a syscall. An argument is an operand of mov. */
+.macro prepare number, a, b, c, d, e, f
+	.irp pair, "\a, %rdi", "\b, %rsi", "\c, %rdx", "\d, %r10", "\e, %r8", "\f, %r9"
+	load \pair
+	.endr
+	mov $\number, %eax
+.endm
+
+.macro load value, register
+	.ifnb \value
+	mov \value, \register
+	.endif
+.endm
+
+.macro sys arguments:vararg
+	prepare \arguments
+	syscall
+	test %rax, %rax
+.endm
+
+/* A syscall instruction at a place that the guest filter names. */
+.macro syscall_before address
+	.org \address - STUB_TEXT - 2, 0x90
+	syscall
+.endm
+
+	.section .text.first, "ax"
+image:
+
+/* Guest threads. The handler of every trap, fault and kick: %rdx is the saved context, in the slot. */
+	.globl stub_trapped
+stub_trapped:
+	mov %rdx, %rbx
+	and $-SLOT_BYTES, %rbx
+	mov %rdx, MAILBOX(FRAME)(%rbx)
+	rdfsbase %rax
+	mov %rax, MAILBOX(FS_BASE)(%rbx)
+	rdgsbase %rax
+	mov %rax, MAILBOX(GS_BASE)(%rbx)
+	movl $1, MAILBOX(POSTED)(%rbx)
+	jmp ring
+
+	.org STUB_AFTER_DOORBELL - STUB_TEXT - 7, 0xcc
+ring:
+	mov $DOORBELL_CALL, %eax
+	syscall
+	/* The answer is the slot. Nothing from before the doorbell is used after it, so a thread that is
+	 * waiting there is harmless to the next user of its space, however it got there. */
+	test %rax, %rax
+	jle die
+	mov MAILBOX(FS_BASE)(%rax), %rdx
+	wrfsbase %rdx
+	mov MAILBOX(GS_BASE)(%rax), %rdx
+	wrgsbase %rdx
+	lea MAILBOX(RESUME)(%rax), %rsp
+	mov $__NR_rt_sigreturn, %eax
+	syscall_before STUB_AFTER_SIGRETURN
+die:
+	ud2
+
+/* A new thread wakes the spawner, which hands its listener over. */
+announce:
+	movl $1, SCRATCH(READY)
+	prepare __NR_futex, $(STUB_SCRATCH + SCRATCH_READY), $FUTEX_WAKE_PRIVATE, $1
+	syscall_before STUB_AFTER_READY
+	cmp $SPAWN_MAPPER, %ebx
+	je mapper
+	jmp ring
+
+/* %ebx is the kind of thread. */
+new_thread:
+	lea mapper_filter(%rip), %r12
+	cmp $SPAWN_MAPPER, %ebx
+	je 1f
+	lea guest_filter(%rip), %r12
+	sys __NR_sigaltstack, $(STUB_ORDERS + ORDERS_SPAWN_STACK), $0
+	js die
+1:	sys __NR_seccomp, $SET_MODE_FILTER, $NEW_LISTENER_SPEC_ALLOW, %r12
+	js die
+	xor %r15d, %r15d
+	jmp announce
+
+/* The mapper. It rings with the number of its last batch (%r15) and that batch's result (%r14): the
+ * first error, or else the last order's value. The answer is the number of the next batch. */
+mapper:
+	sys DOORBELL_CALL, %r15, %r14
+	jle die
+	mov %rax, %r15
+	xor %r14d, %r14d
+	mov ORDERS(COUNT), %rbp
+	lea ORDERS(LIST), %rbx
+next_order:
+	dec %rbp
+	js mapper
+	prepare 0, 8(%rbx), 16(%rbx), 24(%rbx), 32(%rbx), 40(%rbx), 48(%rbx)
+	mov (%rbx), %r12
+	add $ORDER_BYTES, %rbx
+	cmp $ORDER_COMPARE_EXCHANGE, %r12
+	je compare_exchange
+	mov %r12d, %eax
+	and $~ORDER_UNCHECKED, %eax
+	syscall
+	test $ORDER_UNCHECKED, %r12
+	jnz next_order
+keep_result:
+	test %r14, %r14
+	cmovns %rax, %r14
+	jmp next_order
+compare_exchange:
+	mov %esi, %eax
+	lock cmpxchg %edx, (%rdi)
+	jmp keep_result
+
+/* The spawner: the first thread, and the only one without a listener, since a thread can have but one.
+ * %r15d is the serial of the last request. Each request gets one message back. */
+	.globl stub_settle
+stub_settle:
+	sys __NR_munmap
+	js die
+	xor %esp, %esp
+	xor %r15d, %r15d
+spawner:
+	cmp ORDERS(SPAWN_SERIAL), %r15d
+	jne 1f
+	sys __NR_futex, $(STUB_ORDERS + ORDERS_SPAWN_SERIAL), $FUTEX_WAIT, %r15, $0
+	jmp spawner
+1:	mov ORDERS(SPAWN_SERIAL), %r15d
+	mov ORDERS(SPAWN_KIND), %ebx
+	mov ORDERS(SPAWN_OFFSET), %r13
+	cmp $SPAWN_FORK, %ebx
+	je fork
+	cmp $SPAWN_MAPPER, %ebx
+	je 2f
+	sys __NR_mmap, ORDERS(SPAWN_STACK), $SLOT_BYTES, $PROT_READ_WRITE, $MAP_SHARED_FIXED, $FD_ARENA, %r13
+	js report
+2:	movl $0, SCRATCH(READY)
+	sys __NR_clone, $THREAD_CLONE_FLAGS, $0
+	js report
+	jz new_thread
+	/* The guest can spoil the futex word, but that only makes this loop poll. */
+3:	lea ready_timeout(%rip), %r12
+	sys __NR_futex, $(STUB_SCRATCH + SCRATCH_READY), $FUTEX_WAIT_PRIVATE, $0, %r12
+hand_over:
+	lea handover_message(%rip), %r12
+	sys __NR_sendmsg, $FD_SOCKET, %r12, $MSG_NOSIGNAL
+	cmp $-EBADF, %rax
+	je 3b
+	test %rax, %rax
+	js die
+	sys __NR_close, $FD_HANDOVER
+	jmp spawner
+
+/* A stub that cannot make its first thread is one that the sentry has no pid for. */
+report:
+	cmp $1, %r15d
+	jne 1f
+	cmp $SPAWN_GUEST, %ebx
+	je die
+1:	mov %rax, SCRATCH(REPORT)
+	lea report_message(%rip), %r12
+	sys __NR_sendmsg, $FD_SOCKET, %r12, $MSG_NOSIGNAL
+	js die
+	jmp spawner
+
+/* The parent hands over the child's socket. If the fork failed, the sentry finds that closed. */
+fork:
+	sys __NR_socketpair, $AF_UNIX, $SOCK_SEQPACKET, $0, $(STUB_SCRATCH + SCRATCH_OUTPUT)
+	js report
+	sys __NR_clone, $FORK_CLONE_FLAGS, $0
+	jz forked
+	sys __NR_close, $FD_CHILD_SOCKET
+	jmp hand_over
+
+/* The child keeps nothing that its parent shares with the sentry. Its first request is waiting in its
+ * own orders, and the answer to that carries its pid. */
+forked:
+	sys __NR_prctl, $PR_SET_PDEATHSIG, $SIGKILL
+	sys __NR_dup2, $FD_CHILD_SOCKET, $FD_SOCKET
+	js die
+	sys __NR_close, $FD_HANDOVER
+	sys __NR_close, $FD_CHILD_SOCKET
+	sys __NR_mmap, $STUB_ORDERS, $SLOT_BYTES, $PROT_READ, $MAP_SHARED_FIXED, $FD_ARENA, %r13
+	js die
+	sys __NR_munmap, ORDERS(SLOTS_BASE), $ARENA_BYTES
+	js die
+	sys __NR_getpid
+	mov %rax, SCRATCH(REPORT)
+	xor %r15d, %r15d
+	jmp spawner
+
+/* For start.c. */
+	.globl _start
+_start:
+	mov %rsp, %rdi
+	call stub_start
+
+	.globl stub_syscall
+stub_syscall:
+	mov %rdi, %rax
+	mov %rsi, %rdi
+	mov %rdx, %rsi
+	mov %rcx, %rdx
+	mov %r8, %r10
+	mov %r9, %r8
+	mov 8(%rsp), %r9
+	syscall
+	ret
+
+	.section .note.GNU-stack, "", @progbits

@@ -1,0 +1,218 @@
+/* clone, in all its forms. */
+#include <linux/sched.h>
+
+#include "fs/mount.h"
+#include "platform/fpu_x86_64.h"
+#include "sentry/ipc/ipc.h"
+#include "sentry/lifecycle.h"
+#include "sentry/mm.h"
+#include "sentry/namespaces.h"
+#include "sentry/terminal.h"
+#include "sentry/timers.h"
+
+static bool has_all(uint64_t flags, uint64_t wanted)
+{
+	return (flags & wanted) == wanted;
+}
+
+static bool flags_conflict(const struct task *t, uint64_t flags)
+{
+	struct pid_ns *own_ns = pid_home(t->caller.tid);
+	bool elsewhere = t->ns.pid != own_ns;
+	return (flags & CLONE_FS && flags & (CLONE_NEWNS | CLONE_NEWUSER)) ||
+	       (flags & CLONE_THREAD &&
+		(!(flags & CLONE_SIGHAND) || flags & (CLONE_NEWUSER | CLONE_NEWPID))) ||
+	       (flags & CLONE_SIGHAND && !(flags & CLONE_VM)) ||
+	       (flags & (CLONE_THREAD | CLONE_NEWPID) && elsewhere) ||
+	       (flags & CLONE_PARENT && own_ns->reaper == t->process) ||
+	       has_all(flags, CLONE_NEWIPC | CLONE_SYSVSEM) ||
+	       has_all(flags, CLONE_SIGHAND | CLONE_CLEAR_SIGHAND);
+}
+
+static bool over_nproc_limit(const struct task *t)
+{
+	const struct cred *cred = t->caller.cred;
+	uint64_t limit = t->process->rlimits[RLIMIT_NPROC].rlim_cur, count = 0;
+	if (t->container->tasks.used < limit || cred->uid.real == 0 || capable(cred, CAP_SYS_RESOURCE) ||
+	    capable(cred, CAP_SYS_ADMIN))
+		return false;
+	list_for_each(other, &t->kernel->tasks, struct task, kernel_link)
+		count += other->caller.cred->uid.real == cred->uid.real;
+	return count >= limit;
+}
+
+/* The child's identity depends on its namespaces, and those on its credentials and its root. */
+static int make_child(struct task *t, uint64_t flags, struct task **out)
+{
+	AUTO(cred) cred = cred_get(t->caller.cred);
+	AUTO(fs_context) fs = flags & CLONE_FS ? fs_context_get(t->fs) : fs_context_copy(t->fs);
+	struct namespaces ns;
+	int err = fs ? namespaces_clone(&ns, &t->ns, flags & CLONE_NAMESPACES, &cred, fs) : -ENOMEM;
+	if (err)
+		return err;
+	err = task_new(t->container, ns.pid, cred, out);
+	if (err) {
+		namespaces_put(&ns);
+		return err;
+	}
+	struct task *child = *out;
+	child->ns = ns;
+	child->fs = steal(fs);
+	child->files = flags & CLONE_FILES ? fd_table_get(t->files) : fd_table_copy(t->files);
+	return child->files ? ipc_task_clone(child, t, flags) : -ENOMEM;
+}
+
+static int make_process(struct task *t, struct task *child, const struct clone_request *r)
+{
+	const struct process *from = t->process;
+	if (task_found_process(child))
+		return -ENOMEM;
+	struct process *p = child->process;
+	if (r->flags & CLONE_SIGHAND) {
+		p->sighand = from->sighand;
+		p->sighand->refs++;
+	} else if (!(p->sighand = sighand_new(from->sighand))) {
+		return -ENOMEM;
+	}
+	if (r->flags & CLONE_CLEAR_SIGHAND)
+		sighand_reset_handlers(p->sighand);
+	memcpy(p->rlimits, from->rlimits, sizeof p->rlimits);
+	p->oom_score_adj = from->oom_score_adj;
+	p->exit_signal = r->flags & CLONE_PARENT ? from->exit_signal : r->exit_signal;
+	return 0;
+}
+
+/* A vfork child borrows its parent's context, once it is sure to start. */
+static bool borrows_context(uint64_t flags)
+{
+	return has_all(flags, CLONE_VM | CLONE_VFORK);
+}
+
+static int make_memory(struct task *t, struct task *child, uint64_t flags)
+{
+	int err = 0;
+	if (flags & CLONE_VM)
+		child->mm = mm_get(t->mm);
+	else
+		err = mm_fork(t->mm, &child->mm);
+	if (!err && !(flags & CLONE_THREAD))
+		child->process->space_cpu_counted_ns = space_cpu_ns(child->mm->space);
+	return err || borrows_context(flags) ? err : context_new(child->mm->space, &child->context);
+}
+
+static void inherit(const struct task *t, struct task *child, const struct clone_request *r)
+{
+	child->regs = t->regs;
+	child->regs.rax = 0;
+	child->regs.orig_rax = -1;
+	child->regs.rsp = r->stack_pointer ?: t->regs.rsp;
+	if (r->flags & CLONE_SETTLS)
+		child->regs.fs_base = r->tls;
+	if (r->flags & CLONE_CHILD_SETTID)
+		child->set_tid = r->child_tid;
+	if (r->flags & CLONE_CHILD_CLEARTID)
+		child->clear_tid = r->child_tid;
+	if ((r->flags & (CLONE_VM | CLONE_VFORK)) != CLONE_VM)
+		child->altstack = t->altstack;
+	child->blocked = t->blocked;
+	memcpy(child->comm, t->comm, sizeof child->comm);
+	child->no_new_privs = t->no_new_privs;
+	child->personality = t->personality;
+	child->sched = sched_for_child(&t->sched);
+}
+
+/* Returns a reserved descriptor, whose number the guest has been told. */
+static int promise_pidfd(struct task *t, gaddr_t where)
+{
+	int fd = fd_table_reserve(&t->caller, t->files, 0);
+	if (fd < 0 || !copy_out(t, where, &fd, sizeof fd))
+		return fd;
+	fd_table_fill(t->files, fd, NULL, false);
+	return -EFAULT;
+}
+
+/* The last steps that can fail. The kernel lock is then kept until the child is published. */
+static int finish_preparing(struct task *t, struct task *child, const struct clone_request *r)
+{
+	AUTO(file) pidfd = NULL;
+	int fd = -1;
+	if (r->flags & CLONE_PIDFD) {
+		pidfd = pidfd_new(t, child->caller.tid, r->flags & CLONE_THREAD ? ABI_PIDFD_THREAD : 0);
+		fd = pidfd ? promise_pidfd(t, r->pidfd) : -ENOMEM;
+		if (fd < 0)
+			return fd;
+	}
+	if (r->flags & CLONE_PARENT_SETTID) {
+		pid_t tid = caller_pid_nr(&t->caller, child->caller.tid);
+		copy_out(t, r->parent_tid, &tid, sizeof tid); /* Linux ignores a fault here too */
+	}
+	/* A signal that reached the parent's group by now must not miss the child. */
+	int err = t->caller.interrupted ? -ERESTARTNOINTR : 0;
+	if (!err && child->ns.pid->dead)
+		err = -ENOMEM;
+	if (fd >= 0)
+		fd_table_fill(t->files, fd, err ? NULL : pidfd, true);
+	return err;
+}
+
+static void place_process(struct task *t, struct process *p, uint64_t flags)
+{
+	p->parent = flags & CLONE_PARENT ? t->process->parent : t->process;
+	process_move(p, t->process->group, t->process->session);
+	terminal_fork(p, t->process);
+	process_timers_update_limit(p);
+}
+
+static void await_vfork(struct task *t, struct task *child)
+{
+	while (child->vfork_parent && !t->caller.killed)
+		sleeper_sleep(&t->caller.sleeper, FOREVER);
+	child->vfork_parent = NULL;
+}
+
+long task_clone(struct task *t, const struct clone_request *r)
+{
+	if (flags_conflict(t, r->flags))
+		return -EINVAL;
+	if (r->flags & CLONE_SETTLS && r->tls >= USER_ADDRESS_END)
+		return -EPERM;
+	struct worker *worker = over_nproc_limit(t) ? NULL : worker_reserve(t->kernel->workers);
+	if (!worker)
+		return -EAGAIN;
+	AUTO(task) child = NULL;
+	int err = make_child(t, r->flags, &child);
+	if (!err && r->flags & CLONE_THREAD)
+		task_join_process(child, t->process);
+	else if (!err)
+		err = make_process(t, child, r);
+	err = err ?: make_memory(t, child, r->flags) ?: finish_preparing(t, child, r);
+	if (err) {
+		worker_start(worker, NULL);
+		if (child)
+			task_release_resources(child);
+		return err;
+	}
+
+	struct fpu fpu __attribute__((uninitialized));
+	context_get_fpu(t->context, &fpu);
+	inherit(t, child, r);
+	if (borrows_context(r->flags)) {
+		child->context = steal(t->context);
+		child->context_borrowed = true;
+	} else {
+		context_set_fpu(child->context, &fpu);
+	}
+	if (!(r->flags & CLONE_THREAD))
+		place_process(t, child->process, r->flags);
+	task_publish(child);
+	worker_start(worker, child);
+
+	pid_t tid = caller_pid_nr(&t->caller, child->caller.tid);
+	if (r->flags & CLONE_VFORK) {
+		child->vfork_parent = t;
+		await_vfork(t, child);
+		if (t->context)
+			context_set_fpu(t->context, &fpu);
+	}
+	return tid;
+}

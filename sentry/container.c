@@ -1,0 +1,154 @@
+/* Containers, and the processes that the launcher starts in them. */
+#include "base/heap.h"
+#include "fs/stdio.h"
+#include "fs/vfs.h"
+#include "sentry/exec/exec.h"
+#include "sentry/lifecycle.h"
+#include "sentry/namespaces.h"
+#include "sentry/terminal.h"
+
+/* A task with a process of its own, which is yet to be published. */
+static int make_first_task(struct container *c, const struct namespaces *ns, uid_t uid, gid_t gid,
+			   struct task **out)
+{
+	AUTO(cred) cred = cred_new(c->kernel->user_ns, uid, gid);
+	int err = cred ? task_new(c, ns->pid, cred, out) : -ENOMEM;
+	if (err || task_found_process(*out))
+		return err ?: -ENOMEM;
+	struct process *p = (*out)->process;
+	(*out)->sched = sched_initial(c->kernel->config.cpu_count);
+	rlimits_init(p->rlimits, c->tasks.limit);
+	p->exit_signal = SIGCHLD;
+	p->sighand = sighand_new(NULL);
+	return p->sighand ? 0 : -ENOMEM;
+}
+
+static int make_init(struct container *c, const struct container_spec *spec,
+		     const struct view_entry **culprit)
+{
+	struct namespaces ns;
+	int err = namespaces_init(&ns, c->kernel->user_ns, spec->hostname)
+			  ?: make_first_task(c, &ns, 0, 0, &c->init);
+	if (err)
+		return err;
+	struct task *init = c->init;
+	init->ns = ns;
+	strcpy(init->comm, "init");
+	init->process->sighand->actions[SIGCHLD].handler = ABI_SIG_IGN; /* so its children leave no zombies */
+	process_move(init->process, init->process->pid, init->process->pid);
+	task_publish(init);
+	return mount_ns_from_view(&init->caller, &spec->view, &init->ns.mount, culprit);
+}
+
+int container_new(struct kernel *k, const struct container_spec *spec, struct container **out,
+		  const struct view_entry **culprit)
+{
+	*culprit = NULL;
+	struct container *c = *out = kalloc(sizeof *c);
+	if (!c)
+		return -ENOMEM;
+	*c = (struct container){ .kernel = k,
+				 .tasks.limit = spec->task_limit,
+				 .stock = stock_new(k->platform) };
+	list_append(&k->containers, &c->link);
+	return c->stock ? make_init(c, spec, culprit) : -ENOMEM;
+}
+
+static int equip(struct task *t, const struct process_spec *spec)
+{
+	const struct task *init = t->container->init;
+	t->fs = fs_context_new(mount_ns_root(init->ns.mount), spec->umask);
+	t->files = fd_table_new();
+	if (!t->fs || !t->files)
+		return -ENOMEM;
+	for (int signo = 1; signo <= SIGNAL_MAX; signo++)
+		if (spec->ignored_signals & ~SIGNALS_UNBLOCKABLE & SIGNAL_BIT(signo))
+			t->process->sighand->actions[signo].handler = ABI_SIG_IGN;
+	return namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs);
+}
+
+int container_start(struct container *c, const struct process_spec *spec, struct pid **out)
+{
+	/* Like a command in a script, it leads neither its group nor its session, and so may call setsid. */
+	AUTO(pid) group = pid_new(c->init->ns.pid);
+	struct worker *worker = group ? worker_reserve(c->kernel->workers) : NULL;
+	if (!worker)
+		return -EAGAIN;
+	AUTO(task) t = NULL;
+	int err = make_first_task(c, &c->init->ns, spec->uid, spec->gid, &t) ?: equip(t, spec);
+	if (err) {
+		worker_start(worker, NULL);
+		if (t)
+			task_release_resources(t);
+		return err;
+	}
+	struct process *p = t->process;
+	p->spec = spec;
+	p->parent = c->init->process;
+	process_move(p, group, p->parent->session);
+	task_publish(t);
+	worker_start(worker, t);
+	*out = pid_get(p->pid);
+	return 0;
+}
+
+static int exec_file(struct task *t, const char *path, const struct process_spec *spec)
+{
+	enum { SCRIPT_PREFIX = 2 };
+	AUTO_EXEC_ARGS args = { 0 };
+	struct pathname name = { .fs = t->fs, .text = path };
+	int err = exec_args_from_kernel(&args, spec->argv, spec->envp) ?: task_exec(t, &name, path, &args);
+	if (err != -ENOEXEC)
+		return err;
+	/* As execvp does, take a file of no known format for a shell script. */
+	name.text = "/bin/sh";
+	err = exec_args_replace_first(&args, (const char *[]){ name.text, path }, SCRIPT_PREFIX);
+	return err || task_exec(t, &name, name.text, &args) ? -ENOEXEC : 0;
+}
+
+static const char *search_path(const char *const *envp)
+{
+	for (; *envp; envp++)
+		if (!strncmp(*envp, "PATH=", strlen("PATH=")))
+			return *envp + strlen("PATH=");
+	return "/bin:/usr/bin";
+}
+
+static int exec_command(struct task *t, const struct process_spec *spec)
+{
+	const char *command = spec->argv[0];
+	if (strchr(command, '/') || !*command)
+		return exec_file(t, command, spec);
+	int verdict = -ENOENT;
+	for (const char *dir = search_path(spec->envp);; dir++) {
+		int length = (int)strcspn(dir, ":");
+		AUTO_BUFFER path = { 0 };
+		buffer_printf(&path, "%.*s%s%s", length, dir, length ? "/" : "", command);
+		int err = path.failed ? -ENOMEM : exec_file(t, path.data, spec);
+		if (err == -EACCES)
+			verdict = err;
+		else if (err != -ENOENT && err != -ENOTDIR)
+			return err;
+		dir += length;
+		if (!*dir)
+			return verdict;
+	}
+}
+
+void container_run_first(struct task *t)
+{
+	const struct process_spec *spec = t->process->spec;
+	int err = vfs_chdir(&t->caller, &(struct pathname){ .fs = t->fs, .text = spec->cwd });
+	bool in_cwd = err;
+	if (!err)
+		err = stdio_install(&t->caller, t->files, spec->stdio);
+	if (!err) {
+		terminal_start(t);
+		err = exec_command(t, spec);
+	}
+	if (!err || t->caller.killed)
+		return;
+	t->process->spec = NULL;
+	process_kill(t->process, SIGKILL);
+	spec->failed(spec->context, in_cwd, err);
+}

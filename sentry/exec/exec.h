@@ -1,0 +1,34 @@
+/* Replacing a process's program. */
+#pragma once
+
+#include "base/buffer.h"
+#include "sentry/task.h"
+
+struct pathname;
+
+/* Strings, each with its NUL, one after another. */
+struct strings {
+	struct buffer bytes;
+	size_t count;
+};
+
+struct exec_args {
+	struct strings argv, envp;
+	bool name_is_closing; /* it goes through a close-on-exec descriptor, so no interpreter could open it
+			       */
+};
+
+void exec_args_free(struct exec_args *args);
+#define AUTO_EXEC_ARGS __attribute__((cleanup(exec_args_free))) struct exec_args
+
+/* Each returns 0 or a negative errno. The first drops the kernel lock. */
+int exec_args_from_guest(struct task *t, struct exec_args *args, gaddr_t argv, gaddr_t envp);
+int exec_args_from_kernel(struct exec_args *args, const char *const *argv, const char *const *envp);
+int exec_args_replace_first(struct exec_args *args, const char *const *with, size_t count);
+
+/* How many bytes of arguments, environment and pointers to them the task may pass. */
+size_t exec_args_limit(const struct task *t);
+
+/* `shown` is the program's name as a script's interpreter and AT_EXECFN get it. May sleep. A failure
+ * leaves the task as it was. */
+int task_exec(struct task *t, const struct pathname *name, const char *shown, struct exec_args *args);

@@ -1,0 +1,210 @@
+/* The end of tasks and processes. */
+#include <sys/wait.h>
+
+#include "sentry/cpu_time.h"
+#include "sentry/futex.h"
+#include "sentry/lifecycle.h"
+#include "sentry/mm.h"
+#include "sentry/terminal.h"
+#include "sentry/timers.h"
+
+void task_kill(struct task *t)
+{
+	t->caller.killed = true;
+	task_interrupt(t);
+}
+
+void process_kill(struct process *p, int wait_status)
+{
+	if (p->exiting)
+		return;
+	p->exiting = true;
+	p->exit_status = wait_status;
+	p->stop_signal = p->unreported_status = 0;
+	list_for_each(t, &p->tasks, struct task, process_link)
+		task_kill(t);
+}
+
+void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
+{
+	if (t->mm && t->caller.tid->task == t) {
+		futex_task_exit(t);
+		cpu_time_leave_mm(t);
+	}
+	struct task *parent = steal(t->vfork_parent);
+	if (parent && t->context_borrowed)
+		parent->context = t->context;
+	else if (t->context)
+		context_release(t->context);
+	if (parent)
+		sleeper_wake(&parent->caller.sleeper);
+	AUTO(mm) old = t->mm;
+	t->mm = mm;
+	t->context = context;
+	t->context_borrowed = false;
+	if (mm)
+		t->process->space_cpu_counted_ns = 0;
+}
+
+void task_reap(struct task *t)
+{
+	signal_queue_clear(t->process, &t->signals);
+	list_remove(&t->kernel_link);
+	t->caller.tid->task = NULL;
+	wait_wake(&t->caller.tid->exit_waiters, 0);
+	task_put(t);
+}
+
+void process_reap(struct process *p)
+{
+	list_remove(&p->sibling);
+	list_remove(&p->group_link);
+	list_remove(&p->session_link);
+	p->parent = p->leader->container->init->process;
+	task_reap(p->leader);
+}
+
+siginfo_t child_info(const struct task *child, const struct task *viewer, int wait_status)
+{
+	siginfo_t info = signal_info_from(child, viewer->process, SIGCHLD, CLD_EXITED);
+	info.si_pid = caller_pid_nr(&viewer->caller, child->caller.tid);
+	info.si_status = wait_status >> 8;
+	if (WIFCONTINUED(wait_status)) {
+		info.si_code = CLD_CONTINUED;
+		info.si_status = SIGCONT;
+	} else if (WIFSTOPPED(wait_status)) {
+		info.si_code = CLD_STOPPED;
+	} else if (WIFSIGNALED(wait_status)) {
+		info.si_code = CLD_KILLED;
+		info.si_status = WTERMSIG(wait_status);
+	}
+	return info;
+}
+
+static void tell_parent(struct process *p, int signo, int wait_status)
+{
+	if (signo) {
+		siginfo_t info = child_info(p->leader, p->parent->leader, wait_status);
+		struct cpu_time time = process_cpu_time(p);
+		info.si_signo = signo;
+		info.si_utime = ns_to_ticks(time.user_ns);
+		info.si_stime = ns_to_ticks(time.system_ns);
+		signal_send_process(p->parent, &info);
+	}
+	wait_wake(&p->parent->child_events, 0);
+}
+
+void process_report_stop(struct process *p, int wait_status)
+{
+	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
+	p->unreported_status = wait_status;
+	tell_parent(p, action->handler == ABI_SIG_IGN || action->flags & SA_NOCLDSTOP ? 0 : SIGCHLD,
+		    wait_status);
+}
+
+static void report_exit(struct process *p)
+{
+	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
+	bool ignored = p->exit_signal == SIGCHLD && action->handler == ABI_SIG_IGN;
+	bool unwanted = ignored || (p->exit_signal == SIGCHLD && action->flags & SA_NOCLDWAIT);
+	tell_parent(p, ignored ? 0 : p->exit_signal, p->exit_status);
+	if (unwanted)
+		process_reap(p);
+}
+
+/* Who adopts the children of `p`. */
+static struct process *find_reaper(const struct process *p)
+{
+	const struct pid_ns *ns = pid_home(p->pid);
+	for (struct process *a = p->parent; a && pid_home(a->pid) == ns; a = a->parent)
+		if (a->subreaper && !a->zombie)
+			return a;
+	return ns->dead ? p->leader->container->init->process : ns->reaper;
+}
+
+/* A PID namespace does not outlive its process 1. */
+static void end_namespace(struct pid_ns *ns)
+{
+	ns->dead = true;
+	ns->reaper = NULL;
+	for (struct pid *pid = pid_find_from(ns, 2); pid; pid = pid_find_from(ns, pid_nr(pid, ns) + 1))
+		if (pid->task)
+			process_kill(pid->task->process, SIGKILL);
+}
+
+static bool anchors_group(const struct process *parent, const struct process *p)
+{
+	return parent->group != p->group && parent->session == p->session;
+}
+
+static void give_up_children(struct process *p)
+{
+	struct process *reaper = find_reaper(p);
+	for (struct process *child; (child = list_first(&p->children, struct process, sibling));) {
+		AUTO(task) held = task_get(child->leader);
+		list_remove(&child->sibling);
+		list_append(&reaper->children, &child->sibling);
+		child->parent = reaper;
+		child->exit_signal = SIGCHLD;
+		list_for_each(t, &child->tasks, struct task, process_link) {
+			siginfo_t info = signal_info_from(p->leader, child, t->parent_death_signal, SI_USER);
+			if (info.si_signo)
+				signal_send_process(child, &info);
+		}
+		if (child->zombie)
+			report_exit(child);
+		if (anchors_group(p, child))
+			group_check_orphaned(child->group);
+	}
+}
+
+static void process_exit(struct process *p)
+{
+	if (!p->exiting)
+		p->exit_status = p->leader->exit_status;
+	p->exiting = p->zombie = true;
+	process_timers_free(p);
+	terminal_exit(p);
+	if (pid_home(p->pid)->reaper == p)
+		end_namespace(pid_home(p->pid));
+	give_up_children(p);
+	if (anchors_group(p->parent, p))
+		group_check_orphaned(p->group);
+	wait_wake(&p->pid->exit_waiters, 0);
+	if (p->spec)
+		p->spec->exited(p->spec->context, p->exit_status);
+
+	/* Zombies go to the front, where wait finds them at once. */
+	list_remove(&p->sibling);
+	list_prepend(&p->parent->children, &p->sibling);
+	report_exit(p);
+}
+
+void task_exit(struct task *t)
+{
+	struct process *p = t->process;
+	const struct observer *observer = t->kernel->config.observer;
+	if (p->exiting)
+		t->exit_status = p->exit_status;
+	if (observer)
+		observer->exit(t, t->exit_status);
+	task_release_resources(t);
+
+	/* From here on the kernel lock is kept. */
+	cpu_time_stop(t);
+	t->exited = true;
+	list_remove(&t->process_link);
+	p->task_count--;
+	wait_wake(&t->caller.tid->exit_waiters, 0);
+	if (p->execing)
+		sleeper_wake(&p->execing->caller.sleeper);
+	if (t != p->leader)
+		task_reap(t);
+	if (p->task_count) {
+		signal_task_left(t);
+	} else {
+		/* When no thread called exit_group, the last one's status is the process's. */
+		p->leader->exit_status = t->exit_status;
+		process_exit(p);
+	}
+}

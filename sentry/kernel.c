@@ -1,0 +1,55 @@
+/* Starting and stopping the kernel. */
+#include "base/heap.h"
+#include "base/loop.h"
+#include "fs/dev/dev.h"
+#include "fs/vfs.h"
+#include "sentry/filesystems.h"
+#include "sentry/futex.h"
+#include "sentry/lifecycle.h"
+#include "sentry/terminal.h"
+
+int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why)
+{
+	loop_init();
+	kernel_lock();
+	core.heap.limit = config->heap_bytes;
+	*why = "make the kernel's tables";
+	struct kernel *k = *out = kalloc(sizeof *k);
+	if (!k)
+		return -ENOMEM;
+	*k = (struct kernel){ .config = *config,
+			      .core = &core,
+			      .vfs = vfs_new(config->disk_bytes, config->host_fd_limit),
+			      .user_ns = user_ns_new(NULL, 0),
+			      .futexes = futex_table_new(),
+			      .boot_ns = monotonic_now() };
+	if (!k->vfs || !k->user_ns || !k->futexes || devices_register(k->vfs, &terminal_jobs) ||
+	    filesystems_register(k))
+		return -ENOMEM;
+	clock_getres(CLOCK_MONOTONIC_COARSE, &k->coarse_resolution);
+	int err = platform_new(config->platform, &k->platform, why);
+	if (err)
+		return err;
+	*why = "start a thread";
+	k->workers = workers_new();
+	return k->workers ? 0 : -EAGAIN;
+}
+
+void kernel_signal(struct pid *pid, int signo, bool whole_group)
+{
+	if (pid->task && whole_group)
+		signal_group(pid->task->process->group, signo);
+	else if (pid->task)
+		signal_process(pid->task->process, signo);
+}
+
+void kernel_turn(struct kernel *k)
+{
+	loop_turn();
+	platform_reap(k->platform);
+}
+
+void kernel_halt(struct kernel *k)
+{
+	platform_halt(k->platform);
+}

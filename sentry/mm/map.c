@@ -1,0 +1,264 @@
+/* Adding and removing mappings: mmap, munmap, brk, and stacks that grow. */
+#include "fs/vfs.h"
+#include "sentry/mm/vma.h"
+
+#define HUGE_PAGE_BYTES (2UL << 20)
+#define STACK_GUARD_BYTES (1UL << 20)
+#define STACK_STEP_BYTES (1UL << 20)
+#define LOW_WINDOW_START (1UL << 30) /* MAP_32BIT's */
+#define LOW_WINDOW_END (2UL << 30)
+#define HOST_FLAGS (MAP_NORESERVE | MAP_POPULATE | MAP_STACK)
+
+static bool is_data(const struct vma *v)
+{
+	return v->prot & PROT_WRITE && !(v->flags & (VMA_SHARED | VMA_STACK));
+}
+
+uint64_t mm_locked_bytes(const struct mm *mm, uint64_t start, uint64_t end)
+{
+	uint64_t bytes = 0;
+	vma_for_each(v, mm, start, end)
+		if (v->flags & VMA_LOCKED)
+			bytes += MIN(v->end, end) - MAX(vma_start(v), start);
+	return bytes;
+}
+
+int mm_may_grow(struct task *t, const struct vma *v, uint64_t size)
+{
+	const struct rlimit *limits = t->process->rlimits;
+	if (v->flags & VMA_LOCKED && !capable(t->caller.cred, CAP_IPC_LOCK) &&
+	    mm_locked_bytes(t->mm, 0, UINT64_MAX) + size > limits[RLIMIT_MEMLOCK].rlim_cur)
+		return -EAGAIN;
+	if (t->mm->mapped_bytes + size > limits[RLIMIT_AS].rlim_cur)
+		return -ENOMEM;
+	if (!is_data(v) || limits[RLIMIT_DATA].rlim_cur == RLIM_INFINITY)
+		return 0;
+	tree_for_each(other, &t->mm->vmas, struct vma, node)
+		size += is_data(other) ? vma_size(other) : 0;
+	return size > limits[RLIMIT_DATA].rlim_cur ? -ENOMEM : 0;
+}
+
+int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, uint64_t start, int extra)
+{
+	bool shared = v->flags & VMA_SHARED;
+	struct map_source source = { 0 };
+	int err = v->file ? file_map(c, v->file, shared && v->flags & VMA_MAY_WRITE, &source) : 0;
+	if (err)
+		return err;
+	int flags = extra | (shared ? MAP_SHARED : MAP_PRIVATE) | (v->flags & VMA_STACK ? MAP_NORESERVE : 0) |
+		    (v->flags & VMA_LOCKED ? MAP_POPULATE : 0);
+	struct space_file file = { source.fd, source.id, v->offset };
+	space_map(mm->space, start, vma_size(v), v->prot, flags, v->file ? &file : NULL);
+	return 0;
+}
+
+/* Maps a copy of `like` where it says, over what is there. The caller holds mm->lock. */
+static int install(struct task *t, const struct vma *like, int extra)
+{
+	struct mm *mm = t->mm;
+	uint64_t start = vma_start(like);
+	if (mm->vma_count >= VMA_COUNT_MAX)
+		return -ENOMEM;
+	AUTO(vma) v = vma_copy(like, start, vma_size(like));
+	if (!v || vma_isolate(mm, start, like->end))
+		return -ENOMEM;
+	space_begin(mm->space);
+	int err = mm_order_map(&t->caller, mm, v, start, extra);
+	long mapped = space_commit(mm->space);
+	if (err || mapped < 0)
+		return err ?: (int)mapped;
+	vma_insert(mm, steal(v), start);
+	return 0;
+}
+
+uint64_t mm_place(const struct mm *mm, uint64_t size, uint64_t alignment)
+{
+	uint64_t padded = size + alignment - PAGE_BYTES;
+	if (padded < size)
+		return 0;
+	uint64_t hole =
+		vma_find_hole(mm, padded, mm->layout.mmap_base) ?: vma_find_hole(mm, padded, mm_top(mm));
+	return align_up(hole, alignment);
+}
+
+static long choose_address(const struct mm *mm, const struct map_request *r, uint64_t size)
+{
+	if (r->flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) {
+		if (!mm_range_valid(mm, r->addr, size))
+			return -ENOMEM;
+		if (r->addr % PAGE_BYTES)
+			return -EINVAL;
+		if (r->addr < MAP_MIN_ADDR || vma_any_flagged(mm, r->addr, r->addr + size, VMA_SEALED))
+			return -EPERM;
+		bool taken = r->flags & MAP_FIXED_NOREPLACE && !vma_range_free(mm, r->addr, size);
+		return taken ? -EEXIST : (long)r->addr;
+	}
+	uint64_t hint = page_down(r->addr) ? MAX(page_down(r->addr), MAP_MIN_ADDR) : 0;
+	bool low = r->flags & MAP_32BIT;
+	if (hint && vma_range_free(mm, hint, size) && (!low || hint + size <= LOW_WINDOW_END))
+		return (long)hint;
+	if (low) {
+		uint64_t hole = vma_find_hole(mm, size, LOW_WINDOW_END);
+		return hole >= LOW_WINDOW_START ? (long)hole : -ENOMEM;
+	}
+	bool huge = !r->file && size % HUGE_PAGE_BYTES == 0; /* so that the host can use huge pages */
+	return (long)mm_place(mm, size, huge ? HUGE_PAGE_BYTES : PAGE_BYTES) ?: -ENOMEM;
+}
+
+/* Applies the rules of v->file to the mapping, and makes sure that the file has something to map. That
+ * can take a copy-up, so it comes before any lock. */
+static int check_file(struct task *t, struct vma *v, uint64_t size)
+{
+	struct file *f = v->file;
+	bool shared = v->flags & VMA_SHARED;
+	if (v->offset > INT64_MAX - size)
+		return -EOVERFLOW;
+	if (!f->readable || (shared && v->prot & PROT_WRITE && !f->writable))
+		return -EACCES;
+	if (file_mount_flags(f) & MS_NOEXEC)
+		v->flags |= VMA_NO_EXEC;
+	if (v->prot & PROT_EXEC && v->flags & VMA_NO_EXEC)
+		return -EPERM;
+	if (shared && (!f->writable || inode_write_sealed(f->inode))) {
+		if (v->prot & PROT_WRITE)
+			return -EPERM;
+		v->flags &= ~VMA_MAY_WRITE;
+	}
+	struct map_source source;
+	return file_map(&t->caller, f, shared && v->flags & VMA_MAY_WRITE, &source);
+}
+
+static struct vma describe(const struct map_request *r)
+{
+	return (struct vma){ .node.key = r->addr,
+			     .end = r->addr + r->size,
+			     .prot = r->prot & (PROT_READ | PROT_WRITE | PROT_EXEC),
+			     .flags = VMA_MAY_WRITE | (r->flags & MAP_SHARED ? VMA_SHARED : 0) |
+				      (r->flags & MAP_GROWSDOWN ? VMA_STACK : 0) |
+				      (r->flags & MAP_LOCKED ? VMA_LOCKED : 0),
+			     .file = r->file,
+			     .offset = r->file ? r->offset : 0 };
+}
+
+static uint64_t overlap_bytes(const struct mm *mm, uint64_t start, uint64_t end)
+{
+	uint64_t bytes = 0;
+	vma_for_each(v, mm, start, end)
+		bytes += MIN(v->end, end) - MAX(vma_start(v), start);
+	return bytes;
+}
+
+long mm_map(struct task *t, const struct map_request *r)
+{
+	struct mm *mm = t->mm;
+	uint64_t size = page_up(r->size);
+	if (!r->size)
+		return -EINVAL;
+	if (!size || size > mm_top(mm))
+		return -ENOMEM;
+	struct vma v = describe(r);
+	v.flags |= mm->default_flags;
+	if (v.flags & VMA_STACK && (v.file || v.flags & VMA_SHARED))
+		return -EINVAL;
+
+	AUTO(file) zeroes = NULL;
+	if (!v.file && v.flags & VMA_SHARED) {
+		if (vfs_open_unlinked(&t->caller, "dev/zero", (off_t)size, &zeroes))
+			return -ENOMEM;
+		v.file = zeroes;
+	}
+	int err = v.file ? check_file(t, &v, size) : 0;
+	if (err)
+		return err;
+
+	WITH_MUTEX(&mm->lock);
+	long addr = choose_address(mm, r, size);
+	if (addr < 0)
+		return addr;
+	v.node.key = addr;
+	v.end = addr + size;
+	err = mm_may_grow(t, &v, size - overlap_bytes(mm, addr, v.end))
+		      ?: install(t, &v, r->flags & HOST_FLAGS);
+	return err ?: addr;
+}
+
+int mm_load(struct task *t, struct mm *mm, const struct map_request *r)
+{
+	if (!mm_range_valid(mm, r->addr, r->size))
+		return -ENOMEM;
+	if (r->addr < MAP_MIN_ADDR)
+		return -EPERM;
+	struct vma like = describe(r);
+	AUTO(vma) v = vma_copy(&like, r->addr, r->size);
+	if (!v || vma_isolate(mm, r->addr, v->end))
+		return -ENOMEM;
+	int err = mm_order_map(&t->caller, mm, v, r->addr, r->flags & HOST_FLAGS);
+	if (!err)
+		vma_insert(mm, steal(v), r->addr);
+	return err;
+}
+
+int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end)
+{
+	if (vma_range_free(mm, start, end - start))
+		return 0;
+	if (vma_any_flagged(mm, start, end, VMA_SEALED))
+		return -EPERM;
+	if (vma_isolate(mm, start, end))
+		return -ENOMEM;
+	space_begin(mm->space);
+	space_unmap(mm->space, start, end - start);
+	int err = (int)space_commit(mm->space);
+	if (!err)
+		vma_remove_range(mm, start, end);
+	return err;
+}
+
+int mm_unmap(struct task *t, uint64_t addr, uint64_t size)
+{
+	if (addr % PAGE_BYTES || !size || addr > USER_ADDRESS_END || size > USER_ADDRESS_END - addr)
+		return -EINVAL;
+	WITH_MUTEX(&t->mm->lock);
+	uint64_t top = mm_top(t->mm);
+	return mm_unmap_locked(t->mm, MIN(addr, top), MIN(addr + page_up(size), top));
+}
+
+long mm_brk(struct task *t, uint64_t brk)
+{
+	struct mm *mm = t->mm;
+	WITH_MUTEX(&mm->lock);
+	uint64_t old_end = page_up(mm->layout.brk), end = page_up(brk);
+	int err = brk < mm->layout.brk_start || brk > mm_top(mm) ? -ENOMEM : 0;
+	if (!err && end < old_end) {
+		err = mm_unmap_locked(mm, end, old_end);
+	} else if (!err && end > old_end) {
+		struct vma v = { .node.key = old_end,
+				 .end = end,
+				 .prot = PROT_READ | PROT_WRITE,
+				 .flags = VMA_MAY_WRITE | mm->default_flags };
+		bool room = vma_range_free(mm, old_end, vma_size(&v) + PAGE_BYTES);
+		err = room ? mm_may_grow(t, &v, vma_size(&v)) ?: install(t, &v, 0) : -ENOMEM;
+	}
+	if (!err)
+		mm->layout.brk = brk;
+	return (long)mm->layout.brk;
+}
+
+bool mm_grow_stack(struct task *t, uint64_t addr)
+{
+	struct mm *mm = t->mm;
+	WITH_MUTEX(&mm->lock);
+	const struct vma *stack = vma_after(mm, addr);
+	if (!stack || !(stack->flags & VMA_STACK) || vma_start(stack) <= addr)
+		return false;
+	const struct vma *below = tree_entry(tree_prev(&stack->node), struct vma, node);
+	uint64_t floor = below ? below->end + (below->prot ? STACK_GUARD_BYTES : 0) : MAP_MIN_ADDR;
+	uint64_t limit = page_down(t->process->rlimits[RLIMIT_STACK].rlim_cur);
+	floor = MAX(floor, stack->end - MIN(limit, stack->end));
+	if (addr < floor)
+		return false;
+	struct vma more = *stack;
+	more.end = vma_start(stack);
+	more.node.key = MAX(align_down(addr, STACK_STEP_BYTES), floor);
+	return !mm_may_grow(t, &more, vma_size(&more)) && !install(t, &more, 0);
+}

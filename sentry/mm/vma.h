@@ -1,0 +1,64 @@
+/* The list of an address space's mappings. Changing it takes mm->lock, and changes nothing on the host. */
+#pragma once
+
+#include "platform/platform.h"
+#include "sentry/mm.h"
+#include "sentry/task.h"
+
+enum {
+	MAP_MIN_ADDR = 0x10000,
+	VMA_COUNT_MAX = 60000, /* the rest of the host's 65530 are for the stub */
+};
+
+/* The first mapping that ends after `addr`, and the one after `v`. */
+struct vma *vma_after(const struct mm *mm, uint64_t addr);
+struct vma *vma_next(const struct vma *v);
+
+/* Visits the mappings that overlap a range. */
+#define vma_for_each(v, mm, start, end) \
+	for (struct vma *v = vma_after(mm, start); v && vma_start(v) < (end); v = vma_next(v))
+
+/* The part [start, start + size) of `like`, which may reach past it, in no list. NULL for ENOMEM. */
+struct vma *vma_copy(const struct vma *like, uint64_t start, uint64_t size);
+void vma_put(struct vma *v); /* may drop the kernel lock */
+DEFINE_AUTO(vma);
+
+/* Splits the mappings that straddle either end, so that what follows cannot fail. Returns 0 or -ENOMEM. */
+int vma_isolate(struct mm *mm, uint64_t start, uint64_t end);
+
+/* Each takes a range that has been isolated, and may drop the kernel lock. Inserting replaces what was
+ * there, and takes `v` over. */
+void vma_remove_range(struct mm *mm, uint64_t start, uint64_t end);
+void vma_insert(struct mm *mm, struct vma *v, uint64_t start);
+
+/* Joins neighbours that are alike, in and next to a range. */
+void vma_merge_range(struct mm *mm, uint64_t start, uint64_t end);
+
+/* Where the unbroken run of mappings from `start` stops: `end` at most, and `start` if there is none. */
+uint64_t vma_run_end(const struct mm *mm, uint64_t start, uint64_t end);
+
+bool vma_range_free(const struct mm *mm, uint64_t start, uint64_t size); /* and within the guest's range */
+bool vma_any_flagged(const struct mm *mm, uint64_t start, uint64_t end, uint32_t flags);
+
+/* The highest free range that ends at or below `ceiling`, or 0. */
+uint64_t vma_find_hole(const struct mm *mm, uint64_t size, uint64_t ceiling);
+
+/* Whether RLIMIT_AS, RLIMIT_DATA and RLIMIT_MEMLOCK allow `size` more bytes like `v`: 0 or an errno. */
+int mm_may_grow(struct task *t, const struct vma *v, uint64_t size);
+uint64_t mm_locked_bytes(const struct mm *mm, uint64_t start, uint64_t end);
+
+/* Orders the host to map `v` at `start`, inside a batch. `extra` holds further MAP_ flags. */
+int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, uint64_t start, int extra);
+
+/* mm_unmap for a checked range, under mm->lock. */
+int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end);
+
+static inline uint64_t vma_size(const struct vma *v)
+{
+	return v->end - vma_start(v);
+}
+
+static inline bool mm_range_valid(const struct mm *mm, uint64_t start, uint64_t size)
+{
+	return size <= mm_top(mm) && start <= mm_top(mm) - size;
+}

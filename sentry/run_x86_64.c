@@ -1,0 +1,108 @@
+/* The loop that every task runs: into the guest, and out again with a syscall or a fault. */
+#include "sentry/cpu_time.h"
+#include "sentry/lifecycle.h"
+#include "sentry/mm.h"
+#include "sentry/timers.h"
+
+static void answer_syscall(struct task *t)
+{
+	struct regs *r = &t->regs;
+	r->orig_rax = (uint64_t)(int)r->rax; /* Linux ignores the upper half */
+	r->rax = -ENOSYS;
+	struct sysargs args = { { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
+	long result = t->kernel->config.dispatch(t, r->orig_rax, &args);
+	r->rax = result;
+}
+
+static void answer_fault(struct task *t, const struct fault *fault)
+{
+	if (fault->signo == SIGSEGV && fault->code == SEGV_MAPERR && mm_grow_stack(t, fault->addr))
+		return;
+	t->fault = *fault;
+	siginfo_t info = { .si_signo = fault->signo, .si_code = fault->code };
+	info.si_addr = (void *)fault->addr;
+	signal_force(t, &info);
+}
+
+static void run_guest(struct task *t)
+{
+	struct trap trap;
+	t->regs.orig_rax = -1;
+	context_run(t->context, &t->regs, &trap);
+	t->guest_exits++;
+	wait_wake(&t->guest_exit_waiters, 0);
+	switch (trap.kind) {
+	case TRAP_SYSCALL:
+		answer_syscall(t);
+		break;
+	case TRAP_FOREIGN_SYSCALL:
+		report_unsupported(t, "32-bit syscall", t->regs.rax);
+		t->regs.rax = -ENOSYS;
+		break;
+	case TRAP_FAULT:
+		answer_fault(t, &trap.fault);
+		break;
+	case TRAP_KICKED:
+		break;
+	case TRAP_DEAD:
+		process_kill(t->process, SIGKILL);
+		break;
+	}
+}
+
+void task_run(struct task *t)
+{
+	cpu_time_start(t);
+	if (!t->mm)
+		container_run_first(t);
+	if (t->set_tid.raw) {
+		pid_t tid = caller_pid_nr(&t->caller, t->caller.tid);
+		copy_out(t, t->set_tid, &tid, sizeof tid); /* Linux ignores a fault here too */
+	}
+	while (!t->caller.killed) {
+		signal_deliver(t);
+		if (t->cpu_timers_due)
+			thread_timers_check(t);
+		else if (!t->caller.killed)
+			run_guest(t);
+	}
+	task_exit(t);
+}
+
+void task_interrupt(struct task *t)
+{
+	t->caller.interrupted = true;
+	sleeper_wake(&t->caller.sleeper);
+	if (t->context)
+		context_kick(t->context, t->caller.killed);
+}
+
+/* Leaving the guest, through the host's kernel, is a full barrier. */
+static int task_barrier(struct task *t, struct task *other)
+{
+	if (!other->context || !context_running(other->context))
+		return 0;
+	context_kick(other->context, false);
+	for (uint64_t exits = other->guest_exits; other->guest_exits == exits;)
+		if (wait_killable(&t->caller, &other->guest_exit_waiters))
+			return -EINTR;
+	return 0;
+}
+
+int tasks_barrier(struct task *t, const struct mm *mm)
+{
+	/* Tasks come and go during the waits, so this goes by their numbers. */
+	struct pid_ns *ns = pid_home(t->container->init->caller.tid);
+	int err = 0;
+	for (pid_t nr = 0; !err; nr++) {
+		struct pid *pid = pid_find_from(ns, nr);
+		if (!pid)
+			break;
+		nr = pid_nr(pid, ns);
+		if (pid->task && (!mm || pid->task->mm == mm)) {
+			AUTO(task) other = task_get(pid->task);
+			err = task_barrier(t, other);
+		}
+	}
+	return err;
+}

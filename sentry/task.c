@@ -1,0 +1,192 @@
+/* Making, finding and freeing tasks. */
+#include "base/heap.h"
+#include "fs/mount.h"
+#include "sentry/ipc/ipc.h"
+#include "sentry/lifecycle.h"
+#include "sentry/mm.h"
+#include "sentry/namespaces.h"
+#include "sentry/timers.h"
+
+static size_t read_guest(struct caller *c, void *to, gaddr_t from, size_t size)
+{
+	return mm_read(task_of(c)->mm, to, from, size);
+}
+
+static size_t write_guest(struct caller *c, gaddr_t to, const void *from, size_t size)
+{
+	struct task *t = task_of(c);
+	size_t done = mm_write(t->mm, to, from, size);
+	return !done && size && mm_grow_stack(t, to.raw) ? mm_write(t->mm, to, from, size) : done;
+}
+
+static void raise_signal(struct caller *c, int signo)
+{
+	struct task *t = task_of(c);
+	siginfo_t info = signal_info_from(t, t->process, signo, SI_USER);
+	signal_send_task(t, &info);
+}
+
+static uint64_t soft_limit(struct caller *c, int resource)
+{
+	return task_of(c)->process->rlimits[resource].rlim_cur;
+}
+
+static void unsupported(struct caller *c, const char *what, uint64_t value)
+{
+	const struct observer *observer = task_of(c)->kernel->config.observer;
+	if (observer)
+		observer->unsupported(task_of(c), what, value);
+}
+
+static const struct caller_ops task_caller_ops = {
+	.read = read_guest,
+	.write = write_guest,
+	.raise = raise_signal,
+	.rlimit = soft_limit,
+	.unsupported = unsupported,
+	.remap_inode = mm_remap_inode,
+};
+
+int task_new(struct container *c, struct pid_ns *ns, struct cred *cred, struct task **out)
+{
+	if (!quota_try_charge(&c->tasks, 1))
+		return -EAGAIN;
+	struct task *t = kalloc(sizeof *t);
+	struct pid *tid = t ? pid_new(ns) : NULL;
+	if (!tid) {
+		kfree(t);
+		quota_refund(&c->tasks, 1);
+		return -ENOMEM;
+	}
+	t->caller = (struct caller){
+		.ops = &task_caller_ops, .cred = cred_get(cred), .vfs = c->kernel->vfs, .tid = tid
+	};
+	t->refs = 1;
+	t->kernel = c->kernel;
+	t->container = c;
+	t->start_ns = monotonic_now();
+	t->altstack.flags = SS_DISABLE;
+	t->regs.orig_rax = -1;
+	*out = t;
+	return 0;
+}
+
+int task_found_process(struct task *t)
+{
+	struct process *p = kalloc(sizeof *p);
+	if (!p)
+		return -ENOMEM;
+	t->process = p;
+	p->leader = t;
+	t->caller.pid = p->pid = pid_get(t->caller.tid);
+	return 0;
+}
+
+void task_join_process(struct task *t, struct process *p)
+{
+	t->process = p;
+	t->anchor = task_get(p->leader);
+	t->caller.pid = p->pid;
+}
+
+void task_publish(struct task *t)
+{
+	struct process *p = t->process;
+	t->caller.tid->task = task_get(t);
+	list_append(&t->kernel->tasks, &t->kernel_link);
+	t->kernel->tasks_started++;
+	list_append(&p->tasks, &t->process_link);
+	p->task_count++;
+	if (p->leader != t)
+		return;
+	if (p->parent)
+		list_append(&p->parent->children, &p->sibling);
+	struct pid_ns *ns = pid_home(p->pid);
+	if (pid_nr(p->pid, ns) == 1)
+		ns->reaper = p;
+}
+
+void task_release_resources(struct task *t)
+{
+	ipc_task_exit(t);
+	task_switch_mm(t, NULL, NULL);
+	fd_table_put(steal(t->files));
+	fs_context_put(steal(t->fs));
+	struct namespaces ns = t->ns;
+	t->ns = (struct namespaces){ 0 };
+	namespaces_put(&ns);
+}
+
+struct task *task_get(struct task *t)
+{
+	t->refs++;
+	return t;
+}
+
+static void process_free(struct process *p)
+{
+	process_timers_free(p);
+	signal_queue_clear(p, &p->signals);
+	sighand_put(p->sighand);
+	pid_put(p->pid);
+	pid_put(p->group);
+	pid_put(p->session);
+	kfree(p);
+}
+
+void task_put(struct task *t)
+{
+	while (t && !--t->refs) {
+		struct task *anchor = t->anchor;
+		if (!anchor && t->process)
+			process_free(t->process);
+		quota_refund(&t->container->tasks, 1);
+		pid_put(t->caller.tid);
+		cred_put(t->caller.cred);
+		kfree(t);
+		t = anchor;
+	}
+}
+
+struct task *task_find(const struct task *viewer, pid_t tid)
+{
+	struct pid *pid = tid > 0 ? pid_find(pid_home(viewer->caller.tid), tid) : NULL;
+	return pid ? pid->task : NULL;
+}
+
+struct process *process_find(const struct task *viewer, pid_t pid)
+{
+	struct task *t = task_find(viewer, pid);
+	return t && t->process->leader == t ? t->process : NULL;
+}
+
+char task_state(const struct task *t)
+{
+	if (t->exited)
+		return 'Z';
+	if (t->stopped)
+		return 'T';
+	return t->caller.sleeper.asleep || t == t->container->init ? 'S' : 'R';
+}
+
+static bool all_are(const struct ids *ids, uint32_t id)
+{
+	return ids->real == id && ids->effective == id && ids->saved == id;
+}
+
+bool task_may_inspect(const struct task *t, const struct task *target)
+{
+	const struct cred *mine = t->caller.cred, *theirs = target->caller.cred;
+	if (t->process == target->process || capable_in(mine, theirs->ns, CAP_SYS_PTRACE))
+		return true;
+	return all_are(&theirs->uid, mine->uid.fs) && all_are(&theirs->gid, mine->gid.fs) &&
+	       mine->ns == theirs->ns && !(theirs->cap_permitted & ~mine->cap_permitted) &&
+	       (!target->mm || target->mm->dumpable);
+}
+
+uint64_t task_deadline(struct task *t, uint64_t timeout_ns)
+{
+	if (!t->restart.resumed)
+		t->restart.deadline = deadline_after(timeout_ns);
+	return t->restart.deadline;
+}

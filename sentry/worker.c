@@ -1,0 +1,96 @@
+/* The sentry's threads. One that has finished with its task waits for another. */
+#include <pthread.h>
+
+#include "base/heap.h"
+#include "sentry/lifecycle.h"
+
+enum { IDLE_MAX = 16, STACK_BYTES = 256 << 10 };
+
+struct workers {
+	struct list idle;
+	size_t idle_count;
+};
+
+struct worker {
+	struct workers *pool;
+	struct list link;
+	struct sleeper sleeper;
+	struct task *task;
+};
+
+static void worker_rest(struct worker *w)
+{
+	list_prepend(&w->pool->idle, &w->link);
+	w->pool->idle_count++;
+}
+
+static void *worker_main(void *arg)
+{
+	struct worker *w = arg;
+	kernel_lock();
+	for (;;) {
+		while (!w->task)
+			sleeper_sleep(&w->sleeper, FOREVER);
+		task_run(w->task);
+		task_put(steal(w->task));
+		if (w->pool->idle_count >= IDLE_MAX)
+			break;
+		worker_rest(w);
+	}
+	kfree(w);
+	kernel_unlock();
+	return NULL;
+}
+
+static int start_thread(struct worker *w)
+{
+	pthread_t thread;
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	int err = pthread_create(&thread, &attributes, worker_main, w);
+	pthread_attr_destroy(&attributes);
+	return err;
+}
+
+struct worker *worker_reserve(struct workers *pool)
+{
+	struct worker *w = list_first(&pool->idle, struct worker, link);
+	if (w) {
+		list_remove(&w->link);
+		pool->idle_count--;
+		return w;
+	}
+	w = kalloc(sizeof *w);
+	if (!w)
+		return NULL;
+	w->pool = pool;
+	if (!UNLOCKED(start_thread(w)))
+		return w;
+	kfree(w);
+	return NULL;
+}
+
+void worker_start(struct worker *w, struct task *t)
+{
+	if (!t) {
+		worker_rest(w);
+		return;
+	}
+	w->task = task_get(t);
+	sleeper_wake(&w->sleeper);
+}
+
+/* libc's first thread makes calls that lockdown forbids, so one is started here. */
+struct workers *workers_new(void)
+{
+	struct workers *pool = kalloc(sizeof *pool);
+	struct worker *first = pool ? worker_reserve(pool) : NULL;
+	if (!first) {
+		kfree(pool);
+		return NULL;
+	}
+	worker_rest(first);
+	return pool;
+}

@@ -1,0 +1,266 @@
+/* Starting, naming, ending and waiting for processes. */
+#include <asm/prctl.h>
+#include <linux/sched.h>
+#include <sys/wait.h>
+
+#include "sentry/cpu_time.h"
+#include "sentry/exec/exec.h"
+#include "sentry/lifecycle.h"
+#include "syscalls/pathname.h"
+
+enum { ABI_P_PIDFD = 3, ABI_PIDFD_NONBLOCK = O_NONBLOCK };
+
+long sys_fork(struct task *t, const struct sysargs *a)
+{
+	return task_clone(t, &(struct clone_request){ .exit_signal = SIGCHLD });
+}
+
+long sys_vfork(struct task *t, const struct sysargs *a)
+{
+	return task_clone(t,
+			  &(struct clone_request){ .flags = CLONE_VM | CLONE_VFORK, .exit_signal = SIGCHLD });
+}
+
+long sys_clone(struct task *t, const struct sysargs *a)
+{
+	uint32_t flags = arg_uint(a, 0);
+	if (flags & CLONE_PIDFD && flags & (CLONE_PARENT_SETTID | CLONE_DETACHED))
+		return -EINVAL;
+	return task_clone(t, &(struct clone_request){
+				     .flags = flags & ~CSIGNAL,
+				     .exit_signal = (flags & CSIGNAL) <= SIGNAL_MAX ? flags & CSIGNAL : 0,
+				     .stack_pointer = arg_ulong(a, 1),
+				     .parent_tid = arg_addr(a, 2),
+				     .pidfd = arg_addr(a, 2),
+				     .child_tid = arg_addr(a, 3),
+				     .tls = arg_ulong(a, 4) });
+}
+
+long sys_clone3(struct task *t, const struct sysargs *a)
+{
+	struct clone_args in;
+	int err = copy_struct_in(t, &in, sizeof in, CLONE_ARGS_SIZE_VER0, arg_addr(a, 0), arg_ulong(a, 1));
+	if (err)
+		return err;
+	if (report_unknown_flags(t, in.flags,
+				 (UINT32_MAX & ~(CSIGNAL | CLONE_DETACHED)) | CLONE_CLEAR_SIGHAND))
+		return -EINVAL;
+	if (in.set_tid || in.set_tid_size) {
+		report_unsupported(t, "set_tid", in.set_tid_size);
+		return -EINVAL;
+	}
+	if (in.exit_signal > SIGNAL_MAX || (in.exit_signal && in.flags & (CLONE_THREAD | CLONE_PARENT)) ||
+	    !in.stack != !in.stack_size || in.stack > USER_ADDRESS_END ||
+	    in.stack_size > USER_ADDRESS_END - in.stack)
+		return -EINVAL;
+	if (in.flags & CLONE_PIDFD && in.flags & CLONE_PARENT_SETTID && in.pidfd == in.parent_tid)
+		return -EINVAL;
+	return task_clone(t, &(struct clone_request){ .flags = in.flags,
+						      .exit_signal = (int)in.exit_signal,
+						      .stack_pointer = in.stack + in.stack_size,
+						      .parent_tid = gaddr(in.parent_tid),
+						      .pidfd = gaddr(in.pidfd),
+						      .child_tid = gaddr(in.child_tid),
+						      .tls = in.tls });
+}
+
+static long exec_at(struct task *t, int dirfd, gaddr_t path, gaddr_t argv, gaddr_t envp, uint32_t flags)
+{
+	GUEST_PATHNAME(p);
+	AUTO_EXEC_ARGS args = { 0 };
+	AUTO_BUFFER shown = { 0 };
+	if (report_unknown_flags(t, flags, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW))
+		return -EINVAL;
+	int err = pathname_copy_in(t, &p, dirfd, path, flags) ?: exec_args_from_guest(t, &args, argv, envp);
+	if (err)
+		return err;
+	if (p.name.dir) {
+		buffer_printf(&shown, "/dev/fd/%d%s", dirfd, p.text[0] ? "/" : "");
+		args.name_is_closing = fd_table_cloexec(t->files, dirfd);
+	}
+	buffer_printf(&shown, "%s", p.text);
+	return shown.failed ? -ENOMEM : task_exec(t, &p.name, shown.data, &args);
+}
+
+long sys_execve(struct task *t, const struct sysargs *a)
+{
+	return exec_at(t, AT_FDCWD, arg_addr(a, 0), arg_addr(a, 1), arg_addr(a, 2), 0);
+}
+
+long sys_execveat(struct task *t, const struct sysargs *a)
+{
+	return exec_at(t, arg_int(a, 0), arg_addr(a, 1), arg_addr(a, 2), arg_addr(a, 3), arg_uint(a, 4));
+}
+
+long sys_exit(struct task *t, const struct sysargs *a)
+{
+	t->exit_status = W_EXITCODE(arg_int(a, 0) & 0xff, 0);
+	task_kill(t);
+	return 0;
+}
+
+long sys_exit_group(struct task *t, const struct sysargs *a)
+{
+	if (!t->caller.killed) /* or another thread's exec has won */
+		process_kill(t->process, W_EXITCODE(arg_int(a, 0) & 0xff, 0));
+	return 0;
+}
+
+static struct pid *find_pid(const struct task *t, pid_t nr)
+{
+	return pid_get(pid_find(pid_home(t->caller.tid), nr));
+}
+
+static int copy_usage_out(struct task *t, gaddr_t addr, const struct wait_result *result)
+{
+	struct rusage usage = cpu_time_to_rusage(result->time);
+	return result->info.si_pid ? copy_out_optional(t, addr, &usage, sizeof usage) : 0;
+}
+
+long sys_wait4(struct task *t, const struct sysargs *a)
+{
+	pid_t nr = arg_int(a, 0);
+	if (report_unknown_flags(t, arg_uint(a, 2),
+				 WNOHANG | WUNTRACED | WCONTINUED | __WNOTHREAD | __WCLONE | __WALL))
+		return -EINVAL;
+	if (nr == INT32_MIN)
+		return -ESRCH;
+	AUTO(pid) pid = nr ? find_pid(t, nr < 0 ? -nr : nr) : pid_get(t->process->group);
+	struct wait_request request = { nr == -1 ? AMONG_ALL
+					: nr > 0 ? AMONG_PID
+						 : AMONG_GROUP,
+					pid, arg_int(a, 2) | WEXITED };
+	struct wait_result result = { 0 };
+	int err = task_wait(t, &request, &result);
+	if (!err && result.info.si_pid)
+		err = copy_out_optional(t, arg_addr(a, 1), &result.status, sizeof result.status);
+	return err ?: copy_usage_out(t, arg_addr(a, 3), &result) ?: result.info.si_pid;
+}
+
+long sys_waitid(struct task *t, const struct sysargs *a)
+{
+	enum { EVENTS = WEXITED | WSTOPPED | WCONTINUED };
+	int type = arg_int(a, 0), id = arg_int(a, 1), options = arg_int(a, 3);
+	if (report_unknown_flags(t, arg_uint(a, 3),
+				 EVENTS | WNOHANG | WNOWAIT | __WNOTHREAD | __WCLONE | __WALL) ||
+	    !(options & EVENTS) || type < P_ALL || type > ABI_P_PIDFD ||
+	    (type != P_ALL && id < (type == P_PID)))
+		return -EINVAL;
+	AUTO(file) f = type == ABI_P_PIDFD ? fd_get(t, id) : NULL;
+	if (type == ABI_P_PIDFD && (!f || !pidfd_pid(f)))
+		return -EBADF;
+	bool nonblock = f && f->flags & O_NONBLOCK && !(options & WNOHANG);
+	AUTO(pid) pid = f ? pid_get(pidfd_pid(f)) : id ? find_pid(t, id) : pid_get(t->process->group);
+	struct wait_request request = { type == P_ALL	 ? AMONG_ALL
+					: type == P_PGID ? AMONG_GROUP
+							 : AMONG_PID,
+					pid, options | (nonblock ? WNOHANG : 0) };
+	struct wait_result result = { 0 };
+	int err = task_wait(t, &request, &result);
+	if (err || (nonblock && !result.info.si_pid))
+		return err ?: -EAGAIN;
+	return copy_usage_out(t, arg_addr(a, 4), &result)
+		       ?: copy_out_optional(t, arg_addr(a, 2), &result.info, offsetof(siginfo_t, si_utime));
+}
+
+long sys_getpid(struct task *t, const struct sysargs *a)
+{
+	return caller_pid_nr(&t->caller, t->caller.pid);
+}
+
+long sys_getppid(struct task *t, const struct sysargs *a)
+{
+	return caller_pid_nr(&t->caller, t->process->parent->pid);
+}
+
+long sys_gettid(struct task *t, const struct sysargs *a)
+{
+	return caller_pid_nr(&t->caller, t->caller.tid);
+}
+
+long sys_set_tid_address(struct task *t, const struct sysargs *a)
+{
+	t->clear_tid = arg_addr(a, 0);
+	return sys_gettid(t, a);
+}
+
+long sys_setpgid(struct task *t, const struct sysargs *a)
+{
+	return process_setpgid(t, arg_int(a, 0), arg_int(a, 1));
+}
+
+long sys_getpgid(struct task *t, const struct sysargs *a)
+{
+	const struct task *target = arg_int(a, 0) ? task_find(t, arg_int(a, 0)) : t;
+	return target ? caller_pid_nr(&t->caller, target->process->group) : -ESRCH;
+}
+
+long sys_getpgrp(struct task *t, const struct sysargs *a)
+{
+	return caller_pid_nr(&t->caller, t->process->group);
+}
+
+long sys_setsid(struct task *t, const struct sysargs *a)
+{
+	return process_setsid(t->process) ?: sys_getpid(t, a);
+}
+
+long sys_getsid(struct task *t, const struct sysargs *a)
+{
+	const struct task *target = arg_int(a, 0) ? task_find(t, arg_int(a, 0)) : t;
+	return target ? caller_pid_nr(&t->caller, target->process->session) : -ESRCH;
+}
+
+long sys_arch_prctl(struct task *t, const struct sysargs *a)
+{
+	int code = arg_int(a, 0);
+	uint64_t *base = code == ARCH_SET_FS || code == ARCH_GET_FS ? &t->regs.fs_base : &t->regs.gs_base;
+	switch (code) {
+	case ARCH_SET_FS:
+	case ARCH_SET_GS:
+		if (arg_ulong(a, 1) >= USER_ADDRESS_END)
+			return -EPERM;
+		*base = arg_ulong(a, 1);
+		return 0;
+	case ARCH_GET_FS:
+	case ARCH_GET_GS:
+		return copy_out(t, arg_addr(a, 1), &(uint64_t){ *base }, sizeof *base);
+	case ARCH_GET_CPUID:
+		return 1;
+	case ARCH_SET_CPUID: /* as on a processor that cannot make CPUID fault */
+		return -ENODEV;
+	default:
+		report_unsupported(t, "arch_prctl", code);
+		return -EINVAL;
+	}
+}
+
+long sys_pidfd_open(struct task *t, const struct sysargs *a)
+{
+	uint32_t flags = arg_uint(a, 1);
+	if (report_unknown_flags(t, flags, ABI_PIDFD_NONBLOCK | ABI_PIDFD_THREAD) || arg_int(a, 0) <= 0)
+		return -EINVAL;
+	struct task *target = task_find(t, arg_int(a, 0));
+	if (!target)
+		return -ESRCH;
+	if (target != target->process->leader && !(flags & ABI_PIDFD_THREAD))
+		return -ENOENT;
+	AUTO(file) f = pidfd_new(t, target->caller.tid, flags);
+	return f ? fd_install(t, f, true) : -ENOMEM;
+}
+
+long sys_pidfd_getfd(struct task *t, const struct sysargs *a)
+{
+	if (report_unknown_flags(t, arg_uint(a, 2), 0))
+		return -EINVAL;
+	AUTO(file) pidfd = fd_get(t, arg_int(a, 0));
+	const struct pid *pid = pidfd ? pidfd_pid(pidfd) : NULL;
+	if (!pid)
+		return -EBADF;
+	if (!pid->task || !pid->task->files)
+		return -ESRCH;
+	if (!task_may_inspect(t, pid->task))
+		return -EPERM;
+	AUTO(file) f = fd_table_lookup_raw(pid->task->files, arg_int(a, 1));
+	return f ? fd_install(t, f, true) : -EBADF;
+}
