@@ -30,6 +30,8 @@ struct caller_ops {
 	/* The inode's bytes have moved to another host file: maps that one wherever the inode is mapped
 	 * shared. May sleep. */
 	void (*remap_inode)(struct caller *c, struct inode *inode);
+	/* How terminals reach sessions and process groups: sentry/terminal.h's terminal_jobs. */
+	const struct job_control *jobs;
 };
 
 /* Each drops the kernel lock, and returns 0 or -EFAULT. */

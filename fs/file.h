@@ -10,6 +10,9 @@
 #include "base/buffer.h"
 #include "base/caller.h"
 
+#define POLL_READABLE (POLLIN | POLLRDNORM)
+#define POLL_WRITABLE (POLLOUT | POLLWRNORM)
+
 struct file;
 
 /* A place in the tree. Whoever stores one holds a reference to both halves. */
@@ -53,6 +56,22 @@ struct file_ops {
 	void (*release)(struct file *f);
 	const char *anon_name; /* "[eventfd]", for a file with no path */
 	bool seekable;	       /* reads and writes happen at f->pos, and pread works */
+	bool own_offset;       /* but the type keeps the offset, and gets a `pos` of -1 for it */
+	bool ignores_writes;   /* `write` gets no buffer, so the guest's is never read */
+};
+
+/* Who holds locks: a descriptor table for POSIX's, an open file for the others. Zeroed, it is ready. */
+struct lock_owner {
+	struct list waits; /* its blocked requests */
+};
+
+/* Who is told by a signal when a file is ready: see sentry/sigio.h. */
+struct file_owner {
+	struct wait_entry entry; /* on the file's waiters */
+	struct pid *pid;
+	struct cred *cred; /* of whoever named the pid */
+	int type;	   /* F_OWNER_ */
+	int signo, fd;
 };
 
 struct file {
@@ -71,6 +90,9 @@ struct file {
 	/* NULL if it is always ready. Lives as long as the file. Name the events when waking it:
 	 * edge-triggered epoll and SIGIO go by them, and POLLPRI on a socket sends SIGURG. */
 	struct wait_queue *waiters;
+	struct list epoll_items;
+	struct lock_owner locks;
+	struct file_owner *owner;
 };
 
 /* Takes its own references to the inode, and to the path if there is one. NULL means ENOMEM. */
@@ -88,3 +110,34 @@ ssize_t file_write(struct caller *c, struct file *f, const void *buf, size_t siz
 uint32_t file_poll(struct caller *c, struct file *f);
 int file_map(struct caller *c, struct file *f, bool may_write, struct map_source *out);
 int file_sync(struct caller *c, struct file *f, bool data_only);
+off_t file_seek(struct caller *c, struct file *f, off_t offset, int whence);
+long file_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg);
+
+/* One step of a longer transfer, which holds WITH_OFFSET throughout. Neither checks the access mode.
+ * Each advances io->pos or, if that is -1, the file's offset. */
+ssize_t file_read_io(struct caller *c, struct file *f, struct io *io);
+ssize_t file_write_io(struct caller *c, struct file *f, struct io *io);
+
+/* An io at `pos`, with the file's own O_NONBLOCK and O_APPEND. */
+static inline struct io io_for(const struct file *f, const void *buf, size_t size, off_t pos)
+{
+	return (struct io){ (void *)buf, size, pos, f->flags & O_NONBLOCK, f->flags & O_APPEND };
+}
+
+/* Holds the file's offset to the end of the scope, if a transfer at `pos` uses it. */
+#define WITH_OFFSET(f, pos)                               \
+	__attribute__((unused)) AUTO(mutex) held_offset = \
+		(pos) < 0 && (f)->ops->seekable ? mutex_lock(&(f)->pos_lock) : NULL
+
+/* For the types. */
+
+/* One sleep of a read or write that cannot go on yet. Returns 0, -EAGAIN or -ERESTARTSYS. */
+int io_wait(struct caller *c, struct wait_queue *q, bool nonblock);
+
+/* The default for a seekable file: Linux's generic_file_llseek, which knows of no holes. */
+off_t file_seek_by_size(struct caller *c, struct file *f, off_t offset, int whence);
+off_t file_seek_nowhere(struct caller *c, struct file *f, off_t offset, int whence); /* always gives 0 */
+void file_free_data(struct file *f);
+
+/* Whether a wake-up that names `events` can matter to one who waits for `want`. */
+bool poll_concerns(uint32_t events, uint32_t want);

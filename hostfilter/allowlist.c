@@ -80,7 +80,8 @@ static const struct host_call sentry_calls[] = {
 	CALL(getrandom, ALWAYS, "the guest's randomness", WHEN(WITHIN(2, GRND_NONBLOCK))),
 
 	/* Stubs. */
-	CALL(ioctl, ALWAYS, "waiting for a guest thread's syscall, and resuming it",
+	CALL(ioctl, ALWAYS, "waiting for a guest thread's syscall, and resuming it; how much standard input is waiting",
+	     WHEN(IS(1, FIONREAD)),
 	     WHEN(IS(1, SECCOMP_IOCTL_NOTIF_RECV)),
 	     WHEN(IS(1, SECCOMP_IOCTL_NOTIF_SEND)),
 	     WHEN(IS(1, SECCOMP_IOCTL_NOTIF_SET_FLAGS))),

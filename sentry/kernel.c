@@ -6,7 +6,6 @@
 #include "sentry/filesystems.h"
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
-#include "sentry/terminal.h"
 
 int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why)
 {
@@ -23,8 +22,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 			      .user_ns = user_ns_new(NULL, 0),
 			      .futexes = futex_table_new(),
 			      .boot_ns = monotonic_now() };
-	if (!k->vfs || !k->user_ns || !k->futexes || devices_register(k->vfs, &terminal_jobs) ||
-	    filesystems_register(k))
+	if (!k->vfs || !k->user_ns || !k->futexes || devices_register(k->vfs) || filesystems_register(k))
 		return -ENOMEM;
 	clock_getres(CLOCK_MONOTONIC_COARSE, &k->coarse_resolution);
 	int err = platform_new(config->platform, &k->platform, why);

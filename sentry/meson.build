@@ -44,6 +44,8 @@ kernel_sources += files(
   'signal/signalfd.c',
   'task.c',
   'timers.c',
+  'sigio.c',
+  'terminal.c',
   'uts.c',
   'wait.c',
   'worker.c',

@@ -5,6 +5,7 @@
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "sentry/namespaces.h"
+#include "sentry/terminal.h"
 #include "sentry/timers.h"
 
 static size_t read_guest(struct caller *c, void *to, gaddr_t from, size_t size)
@@ -45,6 +46,7 @@ static const struct caller_ops task_caller_ops = {
 	.rlimit = soft_limit,
 	.unsupported = unsupported,
 	.remap_inode = mm_remap_inode,
+	.jobs = &terminal_jobs,
 };
 
 int task_new(struct container *c, struct pid_ns *ns, struct cred *cred, struct task **out)

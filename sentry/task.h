@@ -31,6 +31,8 @@ struct process {
 	struct pid *group, *session;
 	struct list group_link, session_link;
 	struct tty *tty; /* its controlling terminal */
+	struct pid
+		*hung_up_group; /* in the foreground when that hung up: gets SIGHUP when this leader exits */
 
 	struct sighand *sighand;
 	struct signal_queue signals;

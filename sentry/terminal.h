@@ -16,3 +16,7 @@ void terminal_exit(struct process *p);	 /* its last task is exiting, and it is s
 
 /* A signal from the host's terminal, for the foreground group of the session that `leader` leads. */
 void terminal_signal(struct pid *leader, int signo);
+
+/* Of its controlling terminal: 0 or NULL if it has none. The pid is borrowed. */
+dev_t terminal_device(const struct process *p);
+struct pid *terminal_foreground(const struct process *p);

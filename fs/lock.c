@@ -1,0 +1,201 @@
+/* Advisory locks. */
+#include "fs/lock.h"
+
+#include "base/heap.h"
+#include "fs/inode.h"
+
+enum { DEADLOCK_STEPS_MAX = 10 }; /* Linux follows a chain of waiters no further */
+
+struct held {
+	struct list link;
+	struct lock lock;
+};
+
+/* An inode has one while somebody holds a lock on it or is asking for one. */
+struct file_locks {
+	struct inode *inode;
+	int users;
+	struct list held; /* in the order of their first bytes */
+	struct wait_queue waiters;
+};
+
+struct lock_wait {
+	struct list link; /* in its owner's waits, for as long as `blocker` is known to be in the way */
+	const struct lock_owner *blocker;
+	struct wait_entry entry;
+};
+
+static struct file_locks *file_locks_get(struct inode *inode)
+{
+	if (!inode->locks && (inode->locks = kalloc(sizeof *inode->locks)))
+		inode->locks->inode = inode_get(inode);
+	if (inode->locks)
+		inode->locks->users++;
+	return inode->locks;
+}
+
+static void file_locks_put(struct file_locks *locks)
+{
+	if (!locks || --locks->users || !list_empty(&locks->held))
+		return;
+	locks->inode->locks = NULL;
+	inode_put(locks->inode);
+	kfree(locks);
+}
+DEFINE_AUTO(file_locks);
+
+static bool same_world(const struct lock *a, const struct lock *b)
+{
+	return (a->kind == LOCK_KIND_FLOCK) == (b->kind == LOCK_KIND_FLOCK);
+}
+
+static bool overlaps(const struct lock *a, const struct lock *b)
+{
+	return same_world(a, b) && a->first <= b->last && b->first <= a->last;
+}
+
+static const struct lock *find_conflict(const struct file_locks *locks, const struct lock *want)
+{
+	list_for_each(held, &locks->held, struct held, link) {
+		const struct lock *lock = &held->lock;
+		if (lock->owner != want->owner && overlaps(lock, want) && want->type != F_UNLCK &&
+		    (lock->type == F_WRLCK || want->type == F_WRLCK))
+			return lock;
+	}
+	return NULL;
+}
+
+static void insert(struct file_locks *locks, struct held *held, struct lock lock)
+{
+	held->lock = lock;
+	pid_get(lock.pid);
+	struct held *before = list_last(&locks->held, struct held, link);
+	while (before && before->lock.first > lock.first)
+		before = list_owner(&locks->held, before->link.prev, offsetof(struct held, link));
+	list_prepend(before ? &before->link : &locks->held, &held->link);
+}
+
+static void drop(struct held *held)
+{
+	list_remove(&held->link);
+	pid_put(held->lock.pid);
+	kfree(held);
+}
+
+/* Makes the owner's locks in the range what `want` says, merging and splitting them. `spares` are for the
+ * new lock and for the tail of the one old lock that can reach past it. */
+static void apply(struct file_locks *locks, struct lock want, struct held *spares[2])
+{
+	list_for_each_safe(held, &locks->held, struct held, link) {
+		struct lock *old = &held->lock;
+		if (old->owner != want.owner || !same_world(old, &want))
+			continue;
+		if (old->type == want.type && old->first - 1 <= want.last && want.first - 1 <= old->last) {
+			want.first = MIN(want.first, old->first);
+			want.last = MAX(want.last, old->last);
+			drop(held);
+		} else if (overlaps(old, &want)) {
+			struct lock tail = *old;
+			tail.first = want.last + 1;
+			if (old->last > want.last)
+				insert(locks, steal(spares[1]), tail);
+			if (old->first < want.first)
+				old->last = want.first - 1;
+			else
+				drop(held);
+		}
+	}
+	if (want.type != F_UNLCK)
+		insert(locks, steal(spares[0]), want);
+	wait_wake(&locks->waiters, 0);
+}
+
+static int try_set(struct file_locks *locks, const struct lock *want)
+{
+	struct held *spares[] = { kalloc(sizeof **spares), kalloc(sizeof **spares) };
+	int err = !spares[0] || !spares[1] ? -ENOLCK : find_conflict(locks, want) ? -EAGAIN : 0;
+	if (!err)
+		apply(locks, *want, spares);
+	kfree(spares[0]);
+	kfree(spares[1]);
+	return err;
+}
+
+static bool would_deadlock(const struct lock_owner *owner, const struct lock_owner *blocker)
+{
+	for (int step = 0; step < DEADLOCK_STEPS_MAX; step++) {
+		const struct lock_wait *wait = list_first(&blocker->waits, struct lock_wait, link);
+		if (!wait)
+			break;
+		blocker = wait->blocker;
+		if (blocker == owner)
+			return true;
+	}
+	return false;
+}
+
+static void on_change(struct wait_entry *entry, uint32_t events)
+{
+	list_remove(&container_of(entry, struct lock_wait, entry)->link);
+	sleeper_wake(entry->owner);
+}
+
+static int wait_for_change(struct caller *c, struct file_locks *locks, const struct lock *want)
+{
+	struct lock_wait wait = { .blocker = find_conflict(locks, want)->owner,
+				  .entry = { .wake = on_change, .owner = &c->sleeper } };
+	if (want->kind == LOCK_KIND_POSIX) {
+		if (would_deadlock(want->owner, wait.blocker))
+			return -EDEADLK;
+		list_append(&want->owner->waits, &wait.link);
+	}
+	wait_add(&locks->waiters, &wait.entry);
+	int err = caller_sleep(c, FOREVER);
+	wait_remove(&wait.entry);
+	list_remove(&wait.link);
+	return err == -EINTR ? -ERESTARTSYS : 0;
+}
+
+/* flock does not convert a lock: it ends the old one, and then competes for the new one. */
+static int end_other_flock(struct file_locks *locks, const struct lock *want)
+{
+	struct lock none = *want;
+	none.type = F_UNLCK;
+	list_for_each(held, &locks->held, struct held, link)
+		if (held->lock.owner == want->owner && same_world(&held->lock, want))
+			return held->lock.type == want->type ? 0 : try_set(locks, &none);
+	return 0;
+}
+
+int lock_set(struct caller *c, struct file *f, const struct lock *want, bool wait)
+{
+	AUTO(file_locks) locks = file_locks_get(f->inode);
+	if (!locks)
+		return -ENOLCK;
+	int err = want->kind == LOCK_KIND_FLOCK ? end_other_flock(locks, want) : 0;
+	while (!err && (err = try_set(locks, want)) == -EAGAIN && wait)
+		err = wait_for_change(c, locks, want);
+	return err;
+}
+
+void lock_test(struct caller *c, struct file *f, struct lock *lock)
+{
+	const struct lock *conflict = f->inode->locks ? find_conflict(f->inode->locks, lock) : NULL;
+	if (conflict)
+		*lock = *conflict;
+	else
+		lock->type = F_UNLCK;
+}
+
+void locks_release(struct inode *inode, struct lock_owner *owner)
+{
+	if (!inode->locks)
+		return;
+	AUTO(file_locks) locks = file_locks_get(inode);
+	list_for_each_safe(held, &locks->held, struct held, link) {
+		if (held->lock.owner == owner) {
+			drop(held);
+			wait_wake(&locks->waiters, 0);
+		}
+	}
+}

@@ -1,0 +1,229 @@
+/* Inherited host descriptors. Each gets an inode of its own, so that /proc/self/fd can open it again, with
+ * no more access than the host gave. */
+#include "fs/stdio.h"
+
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+
+#include "base/heap.h"
+#include "fs/dentry.h"
+#include "fs/dev/memory.h"
+#include "fs/host_stream.h"
+
+struct inherited {
+	struct host_stream stream;
+	struct wait_queue waiters;
+	uint64_t map_id;
+};
+
+static struct host_stream *stream_of(const struct inode *inode)
+{
+	return &((struct inherited *)inode->data)->stream;
+}
+
+static int fd_of(const struct inode *inode)
+{
+	return stream_of(inode)->watch.fd;
+}
+
+static ssize_t stream_read(struct caller *c, struct file *f, struct io *io)
+{
+	ssize_t got;
+	while ((got = host_stream_read(stream_of(f->inode), io->buf, io->size)) == -EAGAIN) {
+		int err = io_wait(c, f->waiters, io->nonblock);
+		if (err)
+			return err;
+	}
+	return got;
+}
+
+static ssize_t stream_write(struct caller *c, struct file *f, struct io *io)
+{
+	size_t done = 0;
+	ssize_t step = 0;
+	while (done < io->size && step >= 0) {
+		step = host_stream_write(stream_of(f->inode), (char *)io->buf + done, io->size - done);
+		if (step == -EAGAIN)
+			step = io_wait(c, f->waiters, io->nonblock);
+		done += MAX(step, 0);
+	}
+	if (step == -EPIPE)
+		c->ops->raise(c, SIGPIPE);
+	return done ? (ssize_t)done : step;
+}
+
+static uint32_t stream_poll(struct caller *c, struct file *f)
+{
+	return host_stream_poll(stream_of(f->inode));
+}
+
+static long stream_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
+{
+	int size = 0;
+	if (request != FIONREAD)
+		return -ENOTTY;
+	return host_ioctl(fd_of(f->inode), FIONREAD, &size) ?: caller_copy_out(c, arg, &size, sizeof size);
+}
+
+static const struct file_ops stream_ops = {
+	.read = stream_read,
+	.write = stream_write,
+	.poll = stream_poll,
+	.ioctl = stream_ioctl,
+};
+
+static ssize_t stored_read(struct caller *c, struct file *f, struct io *io)
+{
+	return UNLOCKED(host_pread(fd_of(f->inode), io->buf, io->size, io->pos, 0));
+}
+
+static void inherited_refresh(struct caller *c, struct inode *inode)
+{
+	struct statx status;
+	if (host_statx(fd_of(inode), "", &status))
+		return;
+	inode->size = (off_t)status.stx_size;
+	inode->blocks = status.stx_blocks;
+	inode->atime = (struct timespec){ status.stx_atime.tv_sec, status.stx_atime.tv_nsec };
+	inode->mtime = (struct timespec){ status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec };
+	inode->ctime = (struct timespec){ status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec };
+}
+
+static ssize_t stored_write(struct caller *c, struct file *f, struct io *io)
+{
+	if (io->append && io->pos >= 0) {
+		inherited_refresh(c, f->inode);
+		io->pos = f->inode->size;
+	}
+	return UNLOCKED(
+		host_pwrite(fd_of(f->inode), io->buf, io->size, io->pos, io->append ? RWF_APPEND : 0));
+}
+
+static off_t stored_seek(struct caller *c, struct file *f, off_t offset, int whence)
+{
+	if (f->ops->own_offset)
+		return host_lseek(fd_of(f->inode), offset, whence);
+	inherited_refresh(c, f->inode);
+	return file_seek_by_size(c, f, offset, whence);
+}
+
+static int stored_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
+{
+	*out = (struct map_source){ fd_of(f->inode), ((struct inherited *)f->inode->data)->map_id };
+	return S_ISDIR(f->inode->mode) ? -ENODEV : 0;
+}
+
+/* With no fsync on the allowlist, a synchronous write of nothing is all that can be asked for, and that
+ * syncs nothing. The caller, who opened the file, keeps the duty to sync it. */
+static int stored_sync(struct caller *c, struct file *f, bool data_only)
+{
+	return 0;
+}
+
+/* The file that was inherited shares its offset with the caller; one that is opened again has its own. */
+#define STORED_OPS                                                                          \
+	.read = stored_read, .write = stored_write, .seek = stored_seek, .map = stored_map, \
+	.sync = stored_sync, .seekable = true
+static const struct file_ops shared_offset_ops = { STORED_OPS, .own_offset = true };
+static const struct file_ops private_offset_ops = { STORED_OPS };
+
+static bool is_stream(const struct inode *inode)
+{
+	return S_ISFIFO(inode->mode) || S_ISCHR(inode->mode);
+}
+
+static int inherited_permission(struct caller *c, struct inode *inode, int may)
+{
+	uint32_t needed = (may & MAY_READ ? POLLIN : 0) | (may & MAY_WRITE ? POLLOUT : 0);
+	return may & MAY_EXEC || needed & ~stream_of(inode)->directions ? -EACCES : 0;
+}
+
+static int inherited_open(struct caller *c, struct file *f)
+{
+	if (S_ISCHR(f->inode->mode) && !memory_device_open(c, f))
+		return 0;
+	f->ops = is_stream(f->inode) ? &stream_ops : &private_offset_ops;
+	f->waiters = is_stream(f->inode) ? stream_of(f->inode)->waiters : NULL;
+	return 0;
+}
+
+static int inherited_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
+{
+	int err = change->mask & ATTR_SIZE ? host_ftruncate(fd_of(dentry->inode), change->size) : 0;
+	if (!err)
+		inode_apply(dentry->inode, change);
+	return err;
+}
+
+static int inherited_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
+{
+	return UNLOCKED(host_fallocate(fd_of(f->inode), mode, offset, size));
+}
+
+static void inherited_release(struct inode *inode)
+{
+	host_stream_close(stream_of(inode));
+	kfree(inode->data);
+}
+
+static const struct inode_ops inherited_ops = {
+	.open = inherited_open,
+	.refresh = inherited_refresh,
+	.permission = inherited_permission,
+	.setattr = inherited_setattr,
+	.allocate = inherited_allocate,
+	.release = inherited_release,
+};
+
+/* A transfer of nothing checks the access mode and does no more. */
+static uint32_t access_mode(int fd)
+{
+	if (host_pwrite(fd, "", 0, -1, 0) == -EBADF)
+		return O_RDONLY;
+	return host_pread(fd, NULL, 0, -1, 0) == -EBADF ? O_WRONLY : O_RDWR;
+}
+
+static int open_inherited(struct caller *c, int fd, struct file **out)
+{
+	struct statx status;
+	int err = host_statx(fd, "", &status);
+	if (err)
+		return err;
+	/* No socket call may reach a host socket, so it passes for a pipe: runtimes that find a socket ask
+	 * it questions, and discard their output if it does not answer. */
+	bool socket = S_ISSOCK(status.stx_mode);
+	AUTO(inode) inode = inode_new_anon(c, socket ? S_IFIFO | 0600 : status.stx_mode & (S_IFMT | 0666));
+	struct inherited *host = inode ? kalloc(sizeof *host) : NULL;
+	if (!host)
+		return -ENOMEM;
+	uint32_t flags = access_mode(fd);
+	host_stream_init(&host->stream, fd, socket ? STREAM_BY_MSG_DONTWAIT : STREAM_BY_RWF_NOWAIT, flags,
+			 &host->waiters);
+	host->map_id = unique_id();
+	inode->ops = &inherited_ops;
+	inode->data = host;
+	inode->rdev = makedev(status.stx_rdev_major, status.stx_rdev_minor);
+	inode->size = (off_t)status.stx_size;
+
+	*out = file_new(c, NULL, inode, NULL, flags);
+	if (!*out)
+		return -ENOMEM;
+	inherited_open(c, *out);
+	if (!is_stream(inode))
+		(*out)->ops = &shared_offset_ops;
+	return 0;
+}
+
+int stdio_install(struct caller *c, struct fd_table *table, const int host_fds[3])
+{
+	for (int fd = 0; fd < 3; fd++) {
+		if (host_fds[fd] < 0)
+			continue;
+		AUTO(file) f = NULL;
+		int result =
+			open_inherited(c, host_fds[fd], &f) ?: fd_table_install_at(c, table, fd, f, false);
+		if (result < 0)
+			return result;
+	}
+	return 0;
+}

@@ -1,0 +1,175 @@
+/* Timers that are read as files. One that has expired is not started again until somebody looks at it,
+ * so a short interval costs nothing while it is ignored. */
+#include "fs/timerfd.h"
+
+#include <sys/ioctl.h>
+#include <sys/timerfd.h>
+
+#include "base/heap.h"
+#include "base/loop.h"
+
+#define ABI_TFD_IOC_SET_TICKS _IOW('T', 0, uint64_t)
+
+struct timerfd {
+	clockid_t clock;
+	int flags;
+	uint64_t next; /* the deadline of the first expiry that `ticks` does not count, or FOREVER */
+	uint64_t interval_ns, ticks;
+	struct timer timer;
+	struct wait_queue waiters;
+};
+
+static void count_expiries(struct timerfd *tfd)
+{
+	uint64_t now = monotonic_now();
+	if (now < tfd->next)
+		return;
+	uint64_t count = tfd->interval_ns ? 1 + (now - tfd->next) / tfd->interval_ns : 1;
+	tfd->ticks += count;
+	tfd->next = tfd->interval_ns ? ns_add(tfd->next, count * tfd->interval_ns) : FOREVER;
+}
+
+static void on_expiry(struct timer *timer)
+{
+	struct timerfd *tfd = container_of(timer, struct timerfd, timer);
+	count_expiries(tfd);
+	wait_wake(&tfd->waiters, POLLIN);
+}
+
+static void clear_and_restart(struct timerfd *tfd)
+{
+	tfd->ticks = 0;
+	if (tfd->next < FOREVER)
+		timer_start(&tfd->timer, tfd->next);
+	else
+		timer_stop(&tfd->timer);
+}
+
+static ssize_t timerfd_read(struct caller *c, struct file *f, struct io *io)
+{
+	struct timerfd *tfd = f->data;
+	if (io->size < sizeof tfd->ticks)
+		return -EINVAL;
+	for (count_expiries(tfd); !tfd->ticks; count_expiries(tfd)) {
+		int err = io_wait(c, &tfd->waiters, io->nonblock);
+		if (err)
+			return err;
+	}
+	memcpy(io->buf, &tfd->ticks, sizeof tfd->ticks);
+	clear_and_restart(tfd);
+	return sizeof tfd->ticks;
+}
+
+static uint32_t timerfd_poll(struct caller *c, struct file *f)
+{
+	struct timerfd *tfd = f->data;
+	count_expiries(tfd);
+	return tfd->ticks ? POLLIN : 0;
+}
+
+static long timerfd_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
+{
+	struct timerfd *tfd = f->data;
+	uint64_t ticks;
+	if (request != ABI_TFD_IOC_SET_TICKS)
+		return -ENOTTY;
+	if (caller_copy_in(c, &ticks, arg, sizeof ticks))
+		return -EFAULT;
+	if (!ticks)
+		return -EINVAL;
+	tfd->ticks = ticks;
+	wait_wake(&tfd->waiters, POLLIN);
+	return 0;
+}
+
+static struct itimerspec setting(struct timerfd *tfd)
+{
+	count_expiries(tfd);
+	uint64_t left_ns = tfd->next < FOREVER ? ns_until(tfd->next, monotonic_now()) ?: 1 : 0;
+	return (struct itimerspec){ timespec_from_ns(tfd->interval_ns), timespec_from_ns(left_ns) };
+}
+
+static void timerfd_describe(struct caller *c, struct file *f, struct buffer *out)
+{
+	struct timerfd *tfd = f->data;
+	struct itimerspec now = setting(tfd);
+	buffer_printf(out, "clockid: %d\nticks: %lu\nsettime flags: 0%o\n", tfd->clock, tfd->ticks,
+		      tfd->flags);
+	buffer_printf(out, "it_value: (%ld, %ld)\nit_interval: (%ld, %ld)\n", now.it_value.tv_sec,
+		      now.it_value.tv_nsec, now.it_interval.tv_sec, now.it_interval.tv_nsec);
+}
+
+static void timerfd_release(struct file *f)
+{
+	struct timerfd *tfd = f->data;
+	timer_stop(&tfd->timer);
+	kfree(tfd);
+}
+
+static const struct file_ops timerfd_ops = {
+	.read = timerfd_read,
+	.poll = timerfd_poll,
+	.ioctl = timerfd_ioctl,
+	.seek = file_seek_nowhere,
+	.describe = timerfd_describe,
+	.release = timerfd_release,
+	.anon_name = "[timerfd]",
+};
+
+/* The clock that an alarm clock reads like. */
+static clockid_t base_clock(clockid_t clock)
+{
+	return clock == CLOCK_REALTIME_ALARM   ? CLOCK_REALTIME
+	       : clock == CLOCK_BOOTTIME_ALARM ? CLOCK_BOOTTIME
+					       : clock;
+}
+
+int timerfd_new(struct caller *c, clockid_t clock, bool nonblock, struct file **out)
+{
+	clockid_t base = base_clock(clock);
+	if (base != CLOCK_MONOTONIC && base != CLOCK_REALTIME && base != CLOCK_BOOTTIME)
+		return -EINVAL;
+	if (base != clock && !capable(c->cred, CAP_WAKE_ALARM))
+		return -EPERM;
+	AUTO_FREE struct timerfd *tfd = kalloc(sizeof *tfd);
+	*out = tfd ? file_new_anon(c, &timerfd_ops, 0600, O_RDWR | (nonblock ? O_NONBLOCK : 0)) : NULL;
+	if (!*out)
+		return -ENOMEM;
+	*tfd = (struct timerfd){ .clock = clock, .next = FOREVER, .timer.fire = on_expiry };
+	(*out)->waiters = &tfd->waiters;
+	(*out)->data = steal(tfd);
+	return 0;
+}
+
+int timerfd_get(struct file *f, struct itimerspec *out)
+{
+	if (f->ops != &timerfd_ops)
+		return -EINVAL;
+	*out = setting(f->data);
+	return 0;
+}
+
+/* Unlike deadline_at, keeps a time in the past, which the intervals since then are counted from. */
+static uint64_t deadline_of(clockid_t clock, uint64_t when_ns)
+{
+	uint64_t late_ns = clock == CLOCK_MONOTONIC ? 0 : ns_until(clock_now(clock), when_ns);
+	return ns_until(deadline_at(clock, when_ns), late_ns);
+}
+
+int timerfd_arm(struct file *f, int flags, const struct itimerspec *want, struct itimerspec *old)
+{
+	if (timerfd_get(f, old))
+		return -EINVAL;
+	struct timerfd *tfd = f->data;
+	uint64_t value_ns = timespec_to_ns(want->it_value);
+	if (!value_ns)
+		tfd->next = FOREVER;
+	else if (flags & TFD_TIMER_ABSTIME)
+		tfd->next = deadline_of(base_clock(tfd->clock), value_ns);
+	else
+		tfd->next = deadline_after(value_ns);
+	tfd->flags = flags;
+	tfd->interval_ns = timespec_to_ns(want->it_interval);
+	clear_and_restart(tfd);
+	return 0;
+}

@@ -1,0 +1,9 @@
+/* Moving bytes between a file and the guest's buffers. */
+#pragma once
+
+#include "syscalls/iovec.h"
+
+/* preadv2 and pwritev2, once the file and the buffers are in hand. `pos` is -1 for the file's own offset;
+ * any other is for a seekable file. Each may sleep. */
+ssize_t read_to_guest(struct task *t, struct file *f, struct iov *iov, off_t pos, int rw_flags);
+ssize_t write_from_guest(struct task *t, struct file *f, struct iov *iov, off_t pos, int rw_flags);
