@@ -40,6 +40,11 @@ struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit)
 	return NULL;
 }
 
+uint64_t vfs_disk_used(const struct vfs *vfs)
+{
+	return vfs->disk.used;
+}
+
 int vfs_register_type(struct vfs *vfs, const struct fs_type *type)
 {
 	if (vfs->type_count == FS_TYPES_MAX)

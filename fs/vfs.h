@@ -10,6 +10,8 @@
 /* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
 struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit);
 
+uint64_t vfs_disk_used(const struct vfs *vfs); /* bytes of file data in memory */
+
 /* Makes a type known to mount(2) and to views. It must outlive the vfs. */
 int vfs_register_type(struct vfs *vfs, const struct fs_type *type);
 /* Who opens the character devices from `first` to `last`, and who opens FIFOs. */

@@ -44,6 +44,7 @@ struct mm_layout {
 
 struct mm {
 	int refs;
+	uint64_t id;
 	struct kernel *kernel;
 	struct list kernel_link;
 	struct space *space;

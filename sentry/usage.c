@@ -3,7 +3,7 @@
 
 #include "base/launcher.h"
 #include "fs/vfs.h"
-#include "platform/platform.h"
+#include "sentry/cpu_time.h"
 
 #define RESIDENT_FRESH_NS (200 * NS_PER_MS)
 #define LOAD_STEP_NS (5 * NS_PER_SEC)
@@ -50,11 +50,8 @@ struct cpu_time namespace_cpu_time(const struct pid_ns *ns)
 		nr = pid_nr(pid, ns);
 		if (!pid->task || pid->task->process->pid != pid)
 			continue;
-		AUTO(task) leader = task_get(pid->task);
-		struct cpu_time own = process_cpu_time(leader->process),
-				reaped = leader->process->children_time;
-		sum.user_ns += own.user_ns + reaped.user_ns;
-		sum.system_ns += own.system_ns + reaped.system_ns;
+		struct process *p = pid->task->process;
+		sum = cpu_time_add(sum, cpu_time_add(process_cpu_time(p), p->children_time));
 	}
 	return sum;
 }
@@ -77,8 +74,7 @@ struct load load_average(struct task *t)
 	uint64_t steps = (now - since) / LOAD_STEP_NS;
 	if (steps) {
 		history->load_time_ns = now;
-		struct cpu_time time = namespace_cpu_time(t->caller.tid->numbers[0].ns);
-		uint64_t total_ns = time.user_ns + time.system_ns;
+		uint64_t total_ns = cpu_time_total(namespace_cpu_time(t->caller.tid->numbers[0].ns));
 		uint64_t busy = ns_until(total_ns, history->load_cpu_ns) / ((now - since) >> LOAD_SHIFT);
 		history->load_cpu_ns = total_ns;
 		for (size_t i = 0; i < ARRAY_SIZE(decay_per_step); i++) {

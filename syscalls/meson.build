@@ -12,6 +12,7 @@ kernel_sources += files(
   'inotify.c',
   'ioctl.c',
   'iovec.c',
+  'kcmp.c',
   'memory.c',
   'mqueue.c',
   'namespaces.c',

@@ -3,6 +3,7 @@
 #include "net/namespace.h"
 #include "sentry/exec_cred.h"
 #include "sentry/ipc/namespace.h"
+#include "sentry/lifecycle.h"
 #include "sentry/ns_file.h"
 #include "sentry/uts.h"
 #include "syscalls/syscalls.h"
@@ -111,12 +112,27 @@ static int join(struct task *t, const struct ns_handle *to)
 	return 0;
 }
 
+static int join_process(struct task *t, const struct pid *pid, int kinds)
+{
+	const struct task *target = pid->task;
+	if (!kinds || report_unknown_flags(t, (uint32_t)kinds, CLONE_NAMESPACES))
+		return -EINVAL;
+	if (!target || !target->ns.mount)
+		return -ESRCH;
+	if (!task_may_inspect(t, target))
+		return -EPERM;
+	struct ns_handle to = ns_handle_of_task(target, kinds);
+	return join(t, &to);
+}
+
 long sys_setns(struct task *t, const struct sysargs *a)
 {
 	int kinds = arg_int(a, 1);
 	AUTO(file) f = fd_get(t, arg_int(a, 0));
 	if (!f)
 		return -EBADF;
+	if (pidfd_pid(f))
+		return join_process(t, pidfd_pid(f), kinds);
 	const struct ns_handle *ns = ns_handle_of_file(f);
 	return ns && (!kinds || kinds == ns->kind) ? join(t, ns) : -EINVAL;
 }

@@ -19,7 +19,7 @@ static int mm_wrap(struct kernel *k, struct space *space, struct mm **out)
 		space_release(space);
 		return -ENOMEM;
 	}
-	*mm = (struct mm){ .refs = 1, .kernel = k, .space = space };
+	*mm = (struct mm){ .refs = 1, .id = unique_id(), .kernel = k, .space = space };
 	list_append(&k->mms, &mm->kernel_link);
 	space_set_owner(space, space_died, mm);
 	*out = mm;

@@ -2,7 +2,6 @@
 #include <sys/sysmacros.h>
 
 #include "fs/vfs.h"
-#include "platform/platform.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/usage.h"
 

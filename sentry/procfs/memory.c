@@ -61,8 +61,9 @@ static ssize_t transfer(struct caller *c, struct file *f, struct io *io, bool wr
 	AUTO(mm) mm = pseudo_of_file(c, f, &p) ? NULL : get_mm(&p);
 	if (!mm || mm->id != *(uint64_t *)f->data || !io->size)
 		return 0;
-	size_t moved = writing ? mm_write(mm, gaddr(io->pos), io->buf, io->size)
-			       : mm_read(mm, io->buf, gaddr(io->pos), io->size);
+	if (writing)
+		return mm_poke(mm, gaddr(io->pos), io->buf, io->size) ?: (ssize_t)io->size;
+	size_t moved = mm_read(mm, io->buf, gaddr(io->pos), io->size);
 	return moved ? (ssize_t)moved : -EIO;
 }
 

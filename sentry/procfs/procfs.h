@@ -2,10 +2,10 @@
 #pragma once
 
 #include "fs/pseudo.h"
+#include "sentry/cpu_time.h"
 #include "sentry/mm.h"
-#include "sentry/task.h"
 
-enum { TICKS_PER_SEC = 100, KIB = 1024 };
+enum { KIB = 1024 };
 
 extern const struct fs_type procfs_type, sysfs_type;
 extern const struct pseudo_node process_nodes[], sysctl_nodes[];
@@ -27,11 +27,6 @@ static inline struct kernel *kernel_of(const struct pseudo *p)
 static inline struct pid_ns *shown_ns(const struct pseudo *p)
 {
 	return p->fs->data;
-}
-
-static inline uint64_t ns_to_ticks(uint64_t ns)
-{
-	return ns / (NS_PER_SEC / TICKS_PER_SEC);
 }
 
 /* status.c. The `arg` of "stat" is whether it is about the whole process. */

@@ -206,19 +206,11 @@ static void print_sizes(const struct sizes *s, struct buffer *out)
 		buffer_printf(out, "%s:\t%8lu kB\n", lines[i].name, lines[i].bytes / KIB);
 }
 
-static size_t queue_length(const struct signal_queue *q)
-{
-	size_t length = 0;
-	for (const struct list *link = q->entries.next; link && link != &q->entries; link = link->next)
-		length++;
-	return length;
-}
-
 static void print_signals(const struct task *t, struct buffer *out)
 {
 	const struct process *process = t->process;
 	struct dispositions d = dispositions_of(process);
-	buffer_printf(out, "SigQ:\t%zu/%lu\n", queue_length(&t->signals) + queue_length(&process->signals),
+	buffer_printf(out, "SigQ:\t%zu/%lu\n", process->queued_signals,
 		      process->rlimits[RLIMIT_SIGPENDING].rlim_cur);
 	buffer_printf(out,
 		      "SigPnd:\t%016lx\nShdPnd:\t%016lx\nSigBlk:\t%016lx\nSigIgn:\t%016lx\nSigCgt:\t%016lx\n",

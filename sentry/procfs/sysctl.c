@@ -3,6 +3,7 @@
 
 #include "net/namespace.h"
 #include "sentry/ipc/namespace.h"
+#include "sentry/mm/vma.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/uts.h"
 
@@ -201,6 +202,7 @@ static const struct pseudo_node fs_nodes[] = {
 };
 
 static const struct pseudo_node vm_nodes[] = {
+	CONSTANT("max_map_count", VMA_COUNT_MAX),
 	CONSTANT("overcommit_memory", 0),
 	{ 0 },
 };

@@ -70,7 +70,7 @@ int vmstat_show(const struct pseudo *p, struct buffer *out)
 
 static uint64_t idle_ns(const struct pseudo *p, struct cpu_time busy)
 {
-	return ns_until(uptime_ns() * kernel_of(p)->config.cpu_count, busy.user_ns + busy.system_ns);
+	return ns_until(uptime_ns() * kernel_of(p)->config.cpu_count, cpu_time_total(busy));
 }
 
 static void print_cpu_times(struct cpu_time busy, uint64_t idle, int parts, struct buffer *out)

@@ -1,7 +1,14 @@
-harness = static_library('harness', 'harness.c', include_directories: root_include)
+harness = static_library('harness', 'harness.c', 'proc_text.c', include_directories: root_include)
 
 # Tests make bad calls on purpose, which libc's fortified wrappers would refuse.
 foreach family : [
+  'credentials',
+  'mqueue',
+  'namespaces',
+  'procfs',
+  'scheduling',
+  'system',
+  'sysv_ipc',
 ]
   executable(family, family + '.c', include_directories: root_include, link_with: harness,
     dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])
