@@ -50,8 +50,18 @@ static void list_role(const char *process, enum host_role role, unsigned feature
 	}
 }
 
+static void list_stubs(void)
+{
+#define STUB_CALL(name, reason) puts("stubs\t" #name "\talways\t" reason "\t");
+#define STUB_CALL_WITH(name, reason, index, a, b)                                  \
+	printf("stubs\t" #name "\talways\t" reason "\tIS(" #index ", " #a ")%s\n", \
+	       strcmp(#a, #b) ? "; or IS(" #index ", " #b ")" : "");
+#include "platform/stub/calls.def"
+}
+
 void list_host_surface(unsigned features)
 {
 	list_role("sentry", ROLE_SENTRY, features);
+	list_stubs();
 	list_role("launcher", ROLE_LAUNCHER, features);
 }
