@@ -14,6 +14,11 @@
 
 enum { ID_MAP_EXTENTS_MAX = 340, USER_NS_DEPTH_MAX = 32 };
 
+static inline uint64_t caps_from_words(uint32_t low, uint32_t high)
+{
+	return (low | (uint64_t)high << 32) & CAP_ALL;
+}
+
 struct id_map {
 	size_t count;
 	struct id_extent {

@@ -199,3 +199,13 @@ void locks_release(struct inode *inode, struct lock_owner *owner)
 		}
 	}
 }
+
+const struct lock *lock_next(const struct inode *inode, const struct lock *after)
+{
+	if (!inode->locks)
+		return NULL;
+	const struct list *all = &inode->locks->held;
+	const struct held *held = after ? list_next(all, container_of(after, struct held, lock), link)
+					: list_first(all, struct held, link);
+	return held ? &held->lock : NULL;
+}

@@ -23,3 +23,6 @@ void lock_test(struct caller *c, struct file *f, struct lock *lock);
 
 /* Ends all of an owner's locks on an inode. May drop the kernel lock. */
 void locks_release(struct inode *inode, struct lock_owner *owner);
+
+/* The locks on an inode, one by one: the first if `after` is NULL, and NULL past the last. Borrowed. */
+const struct lock *lock_next(const struct inode *inode, const struct lock *after);

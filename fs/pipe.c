@@ -8,7 +8,7 @@
 #include "base/heap.h"
 #include "fs/inode.h"
 
-enum { DEFAULT_PAGES = 16, UNPRIVILEGED_PAGES_MAX = 256 };
+enum { DEFAULT_PAGES = 16 };
 
 struct page {
 	struct list link;
@@ -213,7 +213,7 @@ static int resize(struct caller *c, struct pipe *pipe, uint32_t size)
 	size_t limit = 1;
 	while (limit * PAGE_BYTES < size)
 		limit *= 2;
-	if (limit > MAX(pipe->page_limit, UNPRIVILEGED_PAGES_MAX) && !capable(c->cred, CAP_SYS_RESOURCE))
+	if (limit > MAX(pipe->page_limit, PIPE_UNPRIVILEGED_PAGES_MAX) && !capable(c->cred, CAP_SYS_RESOURCE))
 		return -EPERM;
 	if (limit < pipe->page_count)
 		return -EBUSY;

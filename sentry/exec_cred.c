@@ -3,7 +3,7 @@
 
 #include <linux/securebits.h>
 
-#include "fs/vfs.h"
+#include "fs/xattr.h"
 #include "sentry/mm.h"
 
 static void apply_set_id_bits(struct cred *cred, const struct inode *inode)
@@ -15,6 +15,38 @@ static void apply_set_id_bits(struct cred *cred, const struct inode *inode)
 		cred->uid.effective = inode->uid;
 	if (inode->mode & S_ISGID && inode->mode & S_IXGRP)
 		cred->gid.effective = inode->gid;
+}
+
+/* What a program's security.capability attribute grants. */
+struct file_caps {
+	bool present, effective;
+	uint64_t permitted, inheritable;
+};
+
+static struct file_caps read_file_caps(struct task *t, const struct file *program)
+{
+	AUTO_BUFFER value = { 0 };
+	struct vfs_cap_data data;
+	if (path_get_xattr(&t->caller, &program->path, "security.capability", &value) < 0 ||
+	    value.size != sizeof data)
+		return (struct file_caps){ 0 };
+	memcpy(&data, value.data, sizeof data);
+	if ((data.magic_etc & VFS_CAP_REVISION_MASK) != VFS_CAP_REVISION_2)
+		return (struct file_caps){ 0 };
+	return (struct file_caps){
+		.present = true,
+		.effective = data.magic_etc & VFS_CAP_FLAGS_EFFECTIVE,
+		.permitted = caps_from_words(data.data[0].permitted, data.data[1].permitted),
+		.inheritable = caps_from_words(data.data[0].inheritable, data.data[1].inheritable)
+	};
+}
+
+/* Root's programs have every capability, unless a set-uid one says which. */
+static bool runs_as_root(const struct cred *cred, struct file_caps caps)
+{
+	uid_t root = uid_from_guest(cred, 0);
+	return !(cred->securebits & SECBIT_NOROOT) &&
+	       (cred->uid.real == root || (cred->uid.effective == root && !caps.present));
 }
 
 static bool has_borrowed_ids(const struct cred *cred)
@@ -36,18 +68,21 @@ static bool steerable(const struct task *t)
 int exec_cred_compute(struct task *t, const struct file *program, struct exec_cred *out)
 {
 	const struct cred *old = t->caller.cred;
+	bool trusted = !(file_mount_flags(program) & MS_NOSUID);
+	struct file_caps caps = trusted ? read_file_caps(t, program) : (struct file_caps){ 0 };
+	uint64_t granted = (caps.permitted & old->cap_bounding) | (caps.inheritable & old->cap_inheritable);
+	if (caps.effective && caps.permitted & ~granted) /* it would not know what it lacks */
+		return -EPERM;
 	struct cred *cred = cred_copy(old);
 	if (!cred)
 		return -ENOMEM;
-	if (!t->no_new_privs && !(file_mount_flags(program) & MS_NOSUID))
+	if (trusted && !t->no_new_privs)
 		apply_set_id_bits(cred, program->inode);
 
 	uid_t root = uid_from_guest(cred, 0);
-	bool root_counts = !(cred->securebits & SECBIT_NOROOT);
-	bool effective = root_counts && cred->uid.effective == root;
-	cred->cap_permitted = effective || (root_counts && cred->uid.real == root)
-				      ? old->cap_bounding | old->cap_inheritable
-				      : 0;
+	bool as_root = runs_as_root(cred, caps),
+	     effective = caps.effective || (as_root && cred->uid.effective == root);
+	cred->cap_permitted = as_root ? old->cap_bounding | old->cap_inheritable : granted;
 
 	bool set_id = has_borrowed_ids(cred);
 	if ((set_id || cred->cap_permitted & ~old->cap_permitted) && (t->no_new_privs || steerable(t))) {
@@ -59,7 +94,7 @@ int exec_cred_compute(struct task *t, const struct file *program, struct exec_cr
 	}
 	cred->uid.saved = cred->uid.fs = cred->uid.effective;
 	cred->gid.saved = cred->gid.fs = cred->gid.effective;
-	if (set_id)
+	if (set_id || caps.present)
 		cred->cap_ambient = 0;
 	cred->cap_permitted |= cred->cap_ambient;
 	cred->cap_effective = effective ? cred->cap_permitted : cred->cap_ambient;

@@ -10,7 +10,7 @@ struct exec_cred {
 };
 
 /* `program` is the ELF file that will run: a script's bits count for nothing. Keeps the kernel lock.
- * Returns 0 or -ENOMEM. */
+ * Returns 0, -EPERM or -ENOMEM. */
 int exec_cred_compute(struct task *t, const struct file *program, struct exec_cred *out);
 
 /* Linux's commit_creds. Takes over the reference. A task that becomes someone else, or gains a capability,

@@ -33,6 +33,7 @@ kernel_sources += files(
   'procfs/cpu_x86_64.c',
   'procfs/id_map.c',
   'procfs/links.c',
+  'procfs/locks.c',
   'procfs/maps.c',
   'procfs/memory.c',
   'procfs/process.c',

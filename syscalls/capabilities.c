@@ -53,11 +53,6 @@ long sys_capget(struct task *t, const struct sysargs *a)
 	return copy_out(t, data_addr, data, words * sizeof *data);
 }
 
-static uint64_t join_words(uint32_t low, uint32_t high)
-{
-	return (low | (uint64_t)high << 32) & CAP_ALL;
-}
-
 static bool may_set_caps(const struct cred *cred)
 {
 	return capable_in(cred, cred->ns, CAP_SETPCAP);
@@ -78,9 +73,9 @@ long sys_capset(struct task *t, const struct sysargs *a)
 		return -EFAULT;
 
 	const struct cred *old = t->caller.cred;
-	uint64_t effective = join_words(data[0].effective, data[1].effective);
-	uint64_t permitted = join_words(data[0].permitted, data[1].permitted);
-	uint64_t inheritable = join_words(data[0].inheritable, data[1].inheritable);
+	uint64_t effective = caps_from_words(data[0].effective, data[1].effective);
+	uint64_t permitted = caps_from_words(data[0].permitted, data[1].permitted);
+	uint64_t inheritable = caps_from_words(data[0].inheritable, data[1].inheritable);
 	uint64_t may_inherit = old->cap_bounding & (may_set_caps(old) ? CAP_ALL : old->cap_permitted);
 	if (inheritable & ~(old->cap_inheritable | may_inherit) || permitted & ~old->cap_permitted ||
 	    effective & ~permitted)

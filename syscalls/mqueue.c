@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "net/netlink/netlink.h"
 #include "syscalls/syscalls.h"
 
 long sys_mq_open(struct task *t, const struct sysargs *a)
@@ -65,6 +66,23 @@ long sys_mq_timedreceive(struct task *t, const struct sysargs *a)
 	return f ? mqueue_receive(t, f, arg_addr(a, 1), arg_ulong(a, 2), arg_addr(a, 3), deadline) : -EBADF;
 }
 
+/* For SIGEV_THREAD, the value is the cookie's address and the signal is the socket's descriptor. */
+static int find_listener(struct task *t, struct mqueue_notice *notice)
+{
+	if (copy_in(t, notice->cookie, gaddr((uintptr_t)notice->value.sival_ptr), sizeof notice->cookie))
+		return -EFAULT;
+	AUTO(file) f = fd_get(t, notice->signo);
+	if (!f)
+		return -EBADF;
+	const struct socket *s = socket_of(f);
+	if (!s || s->family != AF_NETLINK)
+		return s ? -EINVAL : -ENOTSOCK;
+	if (datagram_queue_full(s, &container_of(s, struct netlink_socket, socket)->replies))
+		return -EAGAIN;
+	notice->socket = steal(f);
+	return 0;
+}
+
 /* On success, the socket is the caller's to put. */
 static int copy_notice_in(struct task *t, gaddr_t addr, struct mqueue_notice *notice)
 {
@@ -77,6 +95,8 @@ static int copy_notice_in(struct task *t, gaddr_t addr, struct mqueue_notice *no
 		return 0;
 	case SIGEV_SIGNAL:
 		return notice->signo >= 0 && notice->signo <= SIGNAL_MAX ? 0 : -EINVAL;
+	case SIGEV_THREAD:
+		return find_listener(t, notice);
 	default:
 		report_unsupported(t, "notification", (uint32_t)notice->method);
 		return -EINVAL;

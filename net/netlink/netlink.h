@@ -13,6 +13,9 @@ struct netlink_socket {
 
 int netlink_create(struct caller *c, struct net_ns *ns, int type, int protocol, struct socket **out);
 
+/* Queues a datagram from the kernel for a netlink socket. */
+void netlink_tell(struct socket *s, struct reader datagram);
+
 /* Answers every request of a datagram that `from` sent. */
 void netlink_serve(struct caller *c, struct netlink_socket *from, struct reader datagram);
 

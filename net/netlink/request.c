@@ -20,16 +20,21 @@ bool netlink_find(struct reader attributes, uint16_t type, struct reader *out)
 	return false;
 }
 
-static void flush(struct netlink_request *request)
+void netlink_tell(struct socket *s, struct reader datagram)
 {
 	const struct socket_address kernel = { .size = sizeof kernel.nl, .nl = { AF_NETLINK } };
+	datagram_queue_push(s, &container_of(s, struct netlink_socket, socket)->replies, &kernel,
+			    &(struct buffer){ 0 }, datagram);
+}
+
+static void flush(struct netlink_request *request)
+{
 	AUTO_BUFFER replies = request->replies;
 	request->replies = (struct buffer){ 0 };
 	if (replies.failed)
 		request->from->socket.error = ENOBUFS;
 	else if (replies.size)
-		datagram_queue_push(&request->from->socket, &request->from->replies, &kernel,
-				    &(struct buffer){ 0 }, reader_over(replies.data, replies.size));
+		netlink_tell(&request->from->socket, reader_over(replies.data, replies.size));
 }
 
 /* Appends to the last reply, and keeps its length, which comes first in its header, true. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/heap.h"
+#include "net/netlink/netlink.h"
 #include "sentry/ipc/mqueue_file.h"
 
 enum { COOKIE_WOKEN_UP = 1, COOKIE_REMOVED = 2 }; /* in its last byte */
@@ -25,6 +26,8 @@ static void end_notice(struct mqueue *q, uint8_t reason)
 	pid_put(steal(q->listener));
 	q->listener_file = NULL;
 	q->notice.cookie[NOTIFY_COOKIE_BYTES - 1] = reason;
+	if (socket)
+		netlink_tell(socket_of(socket), reader_over(q->notice.cookie, NOTIFY_COOKIE_BYTES));
 }
 
 static void give_notice(struct task *sender, struct mqueue *q)

@@ -59,6 +59,9 @@ int id_map_store(const struct pseudo *p, const char *text, size_t size);
 int setgroups_show(const struct pseudo *p, struct buffer *out);
 int setgroups_store(const struct pseudo *p, const char *text, size_t size);
 
+/* locks.c */
+int locks_show(const struct pseudo *p, struct buffer *out);
+
 /* system.c */
 int meminfo_show(const struct pseudo *p, struct buffer *out);
 int vmstat_show(const struct pseudo *p, struct buffer *out);

@@ -85,6 +85,7 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_FILE("cpuinfo", show_cpuinfo),
 	PSEUDO_FILE("filesystems", show_filesystems),
 	PSEUDO_FILE("loadavg", loadavg_show),
+	PSEUDO_FILE("locks", locks_show),
 	PSEUDO_FILE("meminfo", meminfo_show),
 	PSEUDO_FILE("stat", system_stat_show),
 	PSEUDO_FILE("uptime", uptime_show),

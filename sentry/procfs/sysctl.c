@@ -1,6 +1,8 @@
 /* /proc/sys. An entry can be written only if this kernel acts on it. */
 #include <stdlib.h>
 
+#include "fs/inotify.h"
+#include "fs/pipe.h"
 #include "net/namespace.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/mm/vma.h"
@@ -191,18 +193,30 @@ static const struct pseudo_node mqueue_nodes[] = {
 	{ 0 },
 };
 
+/* Only the kernel's heap limits instances and watches. */
+static const struct pseudo_node inotify_nodes[] = {
+	CONSTANT("max_queued_events", INOTIFY_QUEUE_MAX),
+	CONSTANT("max_user_instances", INT_MAX),
+	CONSTANT("max_user_watches", INT_MAX),
+	{ 0 },
+};
+
 static const struct pseudo_node fs_nodes[] = {
 	CONSTANT("file-max", LONG_MAX),
+	PSEUDO_DIR("inotify", inotify_nodes),
 	PSEUDO_DIR("mqueue", mqueue_nodes),
 	CONSTANT("nr_open", OPEN_FILES_MAX),
 	CONSTANT("overflowgid", ID_OVERFLOW),
 	CONSTANT("overflowuid", ID_OVERFLOW),
+	CONSTANT("pipe-max-size", PIPE_UNPRIVILEGED_PAGES_MAX *PAGE_BYTES),
+	CONSTANT("protected_hardlinks", 1),
 	CONSTANT("suid_dumpable", 0),
 	{ 0 },
 };
 
 static const struct pseudo_node vm_nodes[] = {
 	CONSTANT("max_map_count", VMA_COUNT_MAX),
+	CONSTANT("mmap_min_addr", MAP_MIN_ADDR),
 	CONSTANT("overcommit_memory", 0),
 	{ 0 },
 };

@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 
 #include "tests/guest/proc_text.h"
 
@@ -195,4 +196,17 @@ ROOT_TEST(root_is_ordinary_under_noroot)
 	copy_cat(0755);
 	OK(prctl(PR_SET_SECUREBITS, SECBIT_NOROOT));
 	SAME_STRING(after_exec("CapPrm"), "0000000000000000");
+}
+
+ROOT_TEST(a_file_can_grant_capabilities)
+{
+	struct vfs_cap_data caps = { VFS_CAP_REVISION_2 | VFS_CAP_FLAGS_EFFECTIVE,
+				     { { .permitted = BIT(CAP_KILL) } } };
+	copy_cat(0755);
+	if (setxattr("cat", "security.capability", &caps, sizeof caps, 0))
+		test_skip("no file capabilities here");
+	EQUAL(wait_for(SPAWN(become(5); EQUAL(strtoull(after_exec("CapEff"), NULL, 16), BIT(CAP_KILL)))), 0);
+	OK(prctl(PR_CAPBSET_DROP, CAP_KILL));
+	become(5);
+	FAILS(execl("./cat", "cat", "/nonexistent", NULL), EPERM);
 }

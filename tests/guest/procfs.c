@@ -304,3 +304,15 @@ SANDBOX_TEST(only_the_sandbox_shows)
 	CHECK(!lists("/proc", "kcore") && !lists("/proc", "kallsyms") && !lists("/sys", "firmware"));
 	CHECK(!strstr(text_of("/proc/self/maps"), "stub"));
 }
+
+TEST(locks_lists_a_held_lock)
+{
+	int fd = OK(creat("file", 0600));
+	struct stat status;
+	OK(fstat(fd, &status));
+	OK(dup(fd));
+	OK(fcntl(fd, F_SETLK, &(struct flock){ F_WRLCK, SEEK_SET, 3, 4 }));
+	const char *wanted = formatted(": POSIX  ADVISORY  WRITE %d ", getpid()),
+		   *line = strstr(text_of("/proc/locks"), wanted);
+	CHECK(line && strstr(line, formatted(":%lu 3 6\n", status.st_ino)) && !strstr(line + 1, wanted));
+}

@@ -4,6 +4,7 @@ foreach unit : [
   'allowlist',
   'jail',
   'launcher',
+  'proc_formats',
 ]
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
     dependencies: check)
