@@ -1,4 +1,5 @@
 /* The addresses are those of abi.h. The last segment is the scratch page, and room for the orders. */
+ENTRY(_start)
 PHDRS {
 	text PT_LOAD FLAGS(5);
 	scratch PT_LOAD FLAGS(6);

@@ -3,12 +3,19 @@ harness = static_library('harness', 'harness.c', 'proc_text.c', include_director
 # Tests make bad calls on purpose, which libc's fortified wrappers would refuse.
 foreach family : [
   'credentials',
+  'exec',
+  'futex',
+  'memory',
   'mqueue',
   'namespaces',
+  'process',
   'procfs',
   'scheduling',
+  'signal',
+  'stub',
   'system',
   'sysv_ipc',
+  'time',
 ]
   executable(family, family + '.c', include_directories: root_include, link_with: harness,
     dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])

@@ -5,6 +5,7 @@ foreach unit : [
   'jail',
   'launcher',
   'proc_formats',
+  'tree',
 ]
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
     dependencies: check)
