@@ -41,6 +41,11 @@ struct launcher {
 	bool locked_down; /* from then on the sentry is not trusted, and the launcher has its own allowlist */
 	bool timed_out, finished;
 	struct outcome outcome;
+	struct {
+		int queue; /* an inotify descriptor, or 0 */
+		struct tree descriptors;
+		size_t count;
+	} watches;
 	pid_t stub_pids[1024]; /* a cache, indexed by the pids that stubs have in the jail */
 };
 

@@ -11,6 +11,7 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'resident.c',
   'say.c',
   'services.c',
+  'watches.c',
 ])
 
 # Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.

@@ -2,6 +2,7 @@
 #include "cmd/services.h"
 
 #include "cmd/resident.h"
+#include "cmd/watches.h"
 
 static int64_t serve_locked_down(struct launcher *l, struct message *request, struct message *reply)
 {
@@ -37,6 +38,8 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_FAILED] = serve_failed,
 	[MESSAGE_ENDED] = serve_ended,
 	[MESSAGE_RESIDENT] = serve_resident,
+	[MESSAGE_WATCH] = serve_watch,
+	[MESSAGE_UNWATCH] = serve_unwatch,
 };
 
 int services_answer(struct launcher *l, struct message *request)

@@ -236,3 +236,18 @@ bool dentry_within(const struct dentry *d, const struct dentry *top)
 		d = d->parent;
 	return d;
 }
+
+struct dentry *dentry_search(struct dentry *top, uint64_t ino)
+{
+	struct dentry *d = top;
+	while (!d->inode || d->inode->ino != ino) {
+		struct dentry *next = list_first(&d->children, struct dentry, sibling);
+		for (; !next; d = d->parent) {
+			if (d == top)
+				return NULL;
+			next = list_next(&d->parent->children, d, sibling);
+		}
+		d = next;
+	}
+	return dentry_get(d);
+}

@@ -49,6 +49,9 @@ void dentry_swap(struct dentry *a, struct dentry *b);
 /* Whether `d` is `top` or lies below it. */
 bool dentry_within(const struct dentry *d, const struct dentry *top);
 
+/* A new reference to a cached name, at or below `top`, of the inode with this number; or NULL. */
+struct dentry *dentry_search(struct dentry *top, uint64_t ino);
+
 static inline bool dentry_deleted(const struct dentry *d)
 {
 	return d->parent && !d->linked;

@@ -36,6 +36,7 @@ struct inode {
 	uint32_t seals;
 	bool linkable;	     /* made by O_TMPFILE without O_EXCL */
 	struct list watches; /* inotify's */
+	struct host_watch *host_watch;
 	struct list xattrs;
 	struct list kept_link;
 
@@ -101,6 +102,7 @@ struct inode_ops {
 	/* Of an inode that shows a lower layer: it is about to change, and to stop following that. */
 	void (*claim)(struct dentry *dentry);
 	/* Each may sleep. */
+	int (*watch)(struct inode *inode); /* inotify is about to */
 	int (*sync_dir)(struct inode *dir);
 	int (*allocate)(struct caller *c, struct file *f, int mode, off_t offset, off_t size);
 

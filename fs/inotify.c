@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/heap.h"
+#include "fs/host/watch.h"
 
 struct queued_event {
 	struct list link;
@@ -68,6 +69,8 @@ static void watch_free(struct inotify_watch *watch)
 	tree_remove(&watch->owner->watches, &watch->node);
 	list_remove(&watch->inode_link);
 	list_remove(&watch->fs_link);
+	if (list_empty(&watch->inode->watches))
+		host_watch_end(watch->inode);
 	inode_put(watch->inode);
 	kfree(watch);
 }
@@ -80,6 +83,8 @@ void inotify_end_watch(struct inotify_watch *watch)
 
 void inotify_deliver(struct inotify_watch *watch, const struct fs_event *event)
 {
+	if (event->mask & IN_Q_OVERFLOW)
+		enqueue(watch->owner, -1, event);
 	if (!(event->mask & ((watch->mask & IN_ALL_EVENTS) | IN_UNMOUNT)) ||
 	    (event->unlinked && watch->mask & IN_EXCL_UNLINK))
 		return;
@@ -183,12 +188,17 @@ static struct inotify_watch *watch_new(struct inotify *in, struct inode *inode)
 
 int inotify_watch_add(struct caller *c, struct file *f, struct inode *inode, uint32_t mask)
 {
+	int err = inode->ops->watch ? inode->ops->watch(inode) : 0;
+	if (err)
+		return err;
 	struct inotify_watch *watch = list_first(&inode->watches, struct inotify_watch, inode_link);
 	while (watch && watch->owner != f->data)
 		watch = list_next(&inode->watches, watch, inode_link);
 	if (watch && mask & IN_MASK_CREATE)
 		return -EEXIST;
 	watch = watch ?: watch_new(f->data, inode);
+	if (list_empty(&inode->watches))
+		host_watch_end(inode);
 	if (!watch)
 		return -ENOSPC;
 	watch->mask = (mask & IN_MASK_ADD ? watch->mask : 0) |

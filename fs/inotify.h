@@ -1,4 +1,4 @@
-/* inotify: instances, their watches and their queues. Nothing here drops the kernel lock. */
+/* inotify: instances, their watches and their queues. */
 #pragma once
 
 #include "base/tree.h"
@@ -24,7 +24,7 @@ struct fs_event {
 struct file *inotify_new(struct caller *c, uint32_t flags);
 bool inotify_is(const struct file *f);
 
-/* As the syscalls. The first returns the watch's descriptor. */
+/* As the syscalls. The first returns the watch's descriptor, and may sleep. */
 int inotify_watch_add(struct caller *c, struct file *f, struct inode *inode, uint32_t mask);
 int inotify_watch_remove(struct file *f, int descriptor);
 

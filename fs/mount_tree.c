@@ -134,6 +134,14 @@ void mount_disconnect(struct mount *m)
 	mount_put(m);
 }
 
+void mount_reattach(struct mount *m, const struct path *at)
+{
+	AUTO(mount) held = mount_get(m);
+	if (m->parent)
+		mount_disconnect(m);
+	mount_attach(m, at);
+}
+
 /* The first in an order that puts children before their parent. */
 static struct mount *deepest_first(struct mount *m)
 {

@@ -37,6 +37,8 @@ struct mount *mount_copy_tree(const struct path *top, bool recursive);
 
 /* Puts a tree that has no parent at `at`, and so in that place's namespace. It takes its own reference. */
 void mount_attach(struct mount *m, const struct path *at);
+/* The same for one that may have a parent. The caller holds a reference to `at`. */
+void mount_reattach(struct mount *m, const struct path *at);
 /* Parts a tree from its parent, and drops the parent's reference. The tree stays in its namespace. */
 void mount_disconnect(struct mount *m);
 /* Takes a tree out of its namespace and to pieces. */

@@ -1,6 +1,7 @@
 /* Which watches hear of a change. */
 #include "fs/notify.h"
 
+#include "fs/host/watch.h"
 #include "fs/inotify.h"
 
 static uint32_t kind_of(const struct inode *inode)
@@ -8,10 +9,16 @@ static uint32_t kind_of(const struct inode *inode)
 	return S_ISDIR(inode->mode) ? IN_ISDIR : 0;
 }
 
-static void tell(struct inode *inode, const struct fs_event *event)
+void notify_tell(struct inode *inode, const struct fs_event *event)
 {
 	list_for_each_safe(watch, &inode->watches, struct inotify_watch, inode_link)
 		inotify_deliver(watch, event);
+}
+
+static void tell(struct inode *inode, const struct fs_event *event)
+{
+	if (!list_empty(&inode->watches) && !host_watch_covers(inode, event->mask))
+		notify_tell(inode, event);
 }
 
 void notify_inode(struct inode *inode, uint32_t event)
@@ -54,11 +61,17 @@ void notify_moving(const struct dentry *from, const struct dentry *to)
 	tell(from->inode, &(struct fs_event){ IN_MOVE_SELF });
 }
 
-void notify_deleted(struct inode *inode)
+void notify_end(struct inode *inode)
 {
-	tell(inode, &(struct fs_event){ IN_DELETE_SELF });
+	notify_tell(inode, &(struct fs_event){ IN_DELETE_SELF });
 	list_for_each_safe(watch, &inode->watches, struct inotify_watch, inode_link)
 		inotify_end_watch(watch);
+}
+
+void notify_deleted(struct inode *inode)
+{
+	host_watch_covers(inode, IN_DELETE_SELF); /* what the host has said comes first */
+	notify_end(inode);
 }
 
 void notify_unmounted(struct filesystem *fs)

@@ -54,13 +54,10 @@ static int open_checked(struct caller *c, const struct path *path, uint32_t flag
 {
 	struct inode *inode = path_inode(path);
 	flags = flags & O_PATH ? flags : flags | ABI_O_LARGEFILE;
-	AUTO(file) f = file_new(c, &no_file_ops, inode, path, flags & ~O_CLOEXEC);
+	AUTO(file) f = file_new(c, &no_file_ops, inode, path, flags);
 	if (!f)
 		return -ENOMEM;
-	f->flags = flags & ~O_CLOEXEC;
-	if (flags & O_PATH) {
-		f->readable = f->writable = false;
-	} else {
+	if (!(flags & O_PATH)) {
 		int err = f->writable && S_ISREG(inode->mode) ? hold_write(f) : 0;
 		err = err ?: opener_of(f)(c, f);
 		if (err)

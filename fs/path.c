@@ -24,6 +24,12 @@ void path_set(struct path *path, struct path to)
 	*path = to;
 }
 
+void path_enter_mounts(struct path *path)
+{
+	for (struct mount *m; (m = mount_covering(path));)
+		path_set(path, mount_root(m));
+}
+
 struct inode *path_inode(const struct path *path)
 {
 	return path->dentry->inode;

@@ -20,6 +20,9 @@ static inline bool path_is_mount_root(const struct path *path)
 /* Whether `path` is `top` or lies below it, across mounts. */
 bool path_within(const struct path *path, const struct path *top);
 
+/* Moves `path` to the root of the uppermost mount that covers it, if one does. */
+void path_enter_mounts(struct path *path);
+
 /* 0, or -EROFS. */
 static inline int path_check_writable(const struct path *path)
 {

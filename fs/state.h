@@ -3,6 +3,7 @@
 
 #include "fs/dentry.h"
 #include "fs/host/descriptor.h"
+#include "fs/host/watch.h"
 #include "fs/vfs.h"
 
 enum { FS_TYPES_MAX = 16, DEVICE_RANGES_MAX = 16 };
@@ -18,6 +19,7 @@ struct device_range {
 struct vfs {
 	struct dentry_cache dentries;
 	struct descriptor_cache descriptors;
+	struct host_watches host_watches;
 	struct quota disk;	    /* bytes of file data in memory */
 	struct quota listing_bytes; /* of cached host directories */
 	struct path internal[INTERNAL_COUNT];
@@ -33,8 +35,6 @@ struct vfs {
 	uint32_t last_minor;
 	int last_mount_id, last_peer_group;
 };
-
-const struct fs_type *vfs_find_type(const struct vfs *vfs, const char *name);
 
 /* filesystem_new, for where there is no caller. `owner` may be NULL. */
 struct filesystem *filesystem_alloc(struct vfs *vfs, const struct fs_type *type, struct user_ns *owner);

@@ -61,6 +61,11 @@ const struct fs_type *vfs_find_type(const struct vfs *vfs, const char *name)
 	return NULL;
 }
 
+const char *vfs_type_name(const struct vfs *vfs, size_t index)
+{
+	return index < vfs->type_count ? vfs->types[index]->name : NULL;
+}
+
 void vfs_print_types(const struct vfs *vfs, struct buffer *out)
 {
 	for (size_t i = 0; i < vfs->type_count; i++)

@@ -14,6 +14,10 @@ uint64_t vfs_disk_used(const struct vfs *vfs); /* bytes of file data in memory *
 
 /* Makes a type known to mount(2) and to views. It must outlive the vfs. */
 int vfs_register_type(struct vfs *vfs, const struct fs_type *type);
+/* Each gives NULL if there is no such type. */
+const struct fs_type *vfs_find_type(const struct vfs *vfs, const char *name);
+const char *vfs_type_name(const struct vfs *vfs, size_t index);
+
 /* Who opens the character devices from `first` to `last`, and who opens FIFOs. */
 int vfs_register_devices(struct vfs *vfs, dev_t first, dev_t last, file_opener *open);
 void vfs_register_fifo(struct vfs *vfs, file_opener *open);
@@ -21,12 +25,14 @@ void vfs_register_fifo(struct vfs *vfs, file_opener *open);
 /* Whether the guest has changed anything under this VIEW_COW entry. */
 bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry);
 
+enum { AT_UNMOUNTING = 1 << 30 }; /* the lookup does not count as a use of the mount */
+
 /* A name to look up. Everything in it is borrowed. */
 struct pathname {
 	struct fs_context *fs;
 	struct file *dir; /* where a relative name starts; NULL for the working directory */
 	const char *text;
-	uint32_t flags;	  /* AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH count; others are ignored */
+	uint32_t flags;	  /* AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH and AT_UNMOUNTING; others are ignored */
 	uint32_t resolve; /* RESOLVE_ flags */
 };
 

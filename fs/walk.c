@@ -16,12 +16,6 @@ void walk_end(struct walk *w)
 		buffer_free(&w->spliced);
 }
 
-void path_enter_mounts(struct path *path)
-{
-	for (struct mount *m; (m = mount_covering(path));)
-		path_set(path, mount_root(m));
-}
-
 static int jump(struct walk *w, struct path to)
 {
 	if (w->resolve & RESOLVE_NO_XDEV && w->at.mount && w->at.mount != to.mount)
@@ -186,9 +180,11 @@ int vfs_lookup(struct caller *c, const struct pathname *name, struct path *out)
 	int result = walk_to_parent(&w, c, name) ?: WALK_AGAIN;
 	while (result == WALK_AGAIN)
 		result = walk_last(&w, !(name->flags & AT_SYMLINK_NOFOLLOW));
-	if (!result)
-		*out = path_get(&w.at);
-	return result;
+	if (result)
+		return result;
+	w.at.mount->expiring &= !!(name->flags & AT_UNMOUNTING);
+	*out = path_get(&w.at);
+	return 0;
 }
 
 int vfs_lookup_dir(struct caller *c, const struct pathname *name, struct path *out)

@@ -36,6 +36,3 @@ int walk_last(struct walk *w, bool follow);
 
 /* vfs_lookup, for a directory that the caller may enter. */
 int vfs_lookup_dir(struct caller *c, const struct pathname *name, struct path *out);
-
-/* Moves `path` to the root of the uppermost mount that covers it, if one does. */
-void path_enter_mounts(struct path *path);

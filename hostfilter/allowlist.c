@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "hostfilter/host.h"
+#include "hostfilter/message.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
@@ -150,6 +151,13 @@ static const struct host_call launcher_calls[] = {
 	CALL(rt_sigprocmask, ALWAYS, "stopping itself for job control", ANY),
 	CALL(wait4, ALWAYS, "reaping the sandbox", ANY),
 	CALL(exit_group, ALWAYS, "the launcher ends", ANY),
+
+	CALL(inotify_init1, ALWAYS, "watching granted files for the guest", ANY),
+	CALL(inotify_add_watch, ALWAYS, "watching granted files for the guest", WHEN(IS(2, WATCHED_EVENTS))),
+	CALL(inotify_rm_watch, ALWAYS, "watching granted files for the guest", ANY),
+	CALL(fcntl, ALWAYS, "checking a file that is to be watched, and handing over the queue",
+	     WHEN(IS(1, F_GETFL)),
+	     WHEN(IS(1, F_DUPFD_CLOEXEC))),
 
 	CALL(brk, ALWAYS, "the heap", ANY),
 	CALL(mmap, ALWAYS, "the heap",

@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/inotify.h>
 
 enum message_type {
 	/* From the sentry. */
@@ -17,6 +18,8 @@ enum message_type {
 	MESSAGE_FAILED,	  /* failure */
 	MESSAGE_ENDED,	  /* ended */
 	MESSAGE_RESIDENT, /* resident, and so is its reply */
+	MESSAGE_WATCH,	  /* with a file; the reply is a watch descriptor, with the inotify queue */
+	MESSAGE_UNWATCH,  /* watch_descriptor */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -35,6 +38,9 @@ enum failure_stage {
 	FAILED_ASSERTION,
 };
 
+/* What MESSAGE_WATCH asks the host for: changes, and not who reads what. */
+#define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
+
 enum { MESSAGE_BODY_MAX = 1024 };
 
 struct message {
@@ -48,6 +54,7 @@ struct message {
 	 */
 	union {
 		char bytes[MESSAGE_BODY_MAX];
+		int32_t watch_descriptor;
 		struct message_failure {
 			uint32_t stage, entry;
 			int32_t error;

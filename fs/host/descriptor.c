@@ -1,10 +1,10 @@
 /* The cache of host descriptors. */
 #include "fs/host/descriptor.h"
 
-#include "base/core.h"
 #include "hostfilter/host.h"
 
 enum { IDLE_MAX = 256, IDLE_MIN = 2 };
+#define BRIEF_NS (200 * NS_PER_MS)
 
 static void leave_idle(struct descriptor_cache *cache, struct descriptor *d)
 {
@@ -17,8 +17,28 @@ static void close_oldest(struct descriptor_cache *cache)
 	descriptor_close(cache, list_first(&cache->idle, struct descriptor, idle_link));
 }
 
+static void sweep(struct timer *timer)
+{
+	struct descriptor_cache *cache = container_of(timer, struct descriptor_cache, sweep);
+	while (cache->idle_count)
+		close_oldest(cache);
+}
+
+static void plan_sweep(struct descriptor_cache *cache)
+{
+	if (cache->sweep.fire && !timer_running(&cache->sweep))
+		timer_start(&cache->sweep, deadline_after(BRIEF_NS));
+}
+
+void descriptor_cache_be_brief(struct descriptor_cache *cache)
+{
+	cache->sweep.fire = sweep;
+	plan_sweep(cache);
+}
+
 static void enter_idle(struct descriptor_cache *cache, struct descriptor *d)
 {
+	plan_sweep(cache);
 	list_append(&cache->idle, &d->idle_link);
 	if (++cache->idle_count > IDLE_MAX)
 		close_oldest(cache);

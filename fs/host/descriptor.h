@@ -1,13 +1,13 @@
 /* The host descriptors that files use. Those that nobody holds are a small cache. */
 #pragma once
 
-#include "base/list.h"
-#include "base/quota.h"
+#include "base/loop.h"
 
 struct descriptor_cache {
 	struct quota open; /* memfds included */
 	struct list idle;  /* oldest first */
 	size_t idle_count;
+	struct timer sweep;
 };
 
 /* Zeroed, it is closed. Unless it is held, `fd` is good only until two others have been opened. */
@@ -21,6 +21,9 @@ struct descriptor {
 
 /* Charges `open` for one more, closing an idle one if it must. */
 bool descriptor_cache_reserve(struct descriptor_cache *cache);
+
+/* From now on idle ones are soon closed: the host tells of no removal while the file is open. */
+void descriptor_cache_be_brief(struct descriptor_cache *cache);
 
 /* As host_openat, into a closed descriptor. Returns 0 or a negative errno. */
 int descriptor_open(struct descriptor_cache *cache, struct descriptor *d, int dir, const char *name,

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "base/heap.h"
+#include "fs/host/watch.h"
 
 static void show(struct inode *inode, const struct statx *st)
 {
@@ -85,6 +86,11 @@ static int host_fs_readlink(struct caller *c, struct inode *inode, struct buffer
 	return host_node_readlink(host_node_of(inode), out);
 }
 
+static int host_fs_watch(struct inode *inode)
+{
+	return host_watch_start(host_node_of(inode));
+}
+
 const struct inode_ops host_inode_ops = {
 	.lookup = host_fs_lookup,
 	.revalidate = host_fs_revalidate,
@@ -94,6 +100,7 @@ const struct inode_ops host_inode_ops = {
 	.refresh = host_fs_refresh,
 	.permission = host_fs_permission,
 	.setattr = host_fs_setattr,
+	.watch = host_fs_watch,
 	.sync_dir = host_fs_sync_dir,
 	.allocate = host_fs_allocate,
 	.create = host_fs_create,

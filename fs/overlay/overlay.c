@@ -109,6 +109,11 @@ static int overlay_readlink(struct caller *c, struct inode *inode, struct buffer
 	return host_node_readlink(overlay_of(inode)->lower, out);
 }
 
+static int overlay_watch(struct inode *inode)
+{
+	return overlay_of(inode)->copied ? 0 : host_watch_start(overlay_of(inode)->lower);
+}
+
 bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry)
 {
 	const struct view_entry **written = (const struct view_entry **)vfs->written_entries.data;
@@ -180,6 +185,7 @@ static int copy_up(struct caller *c, struct dentry *dentry, off_t limit)
 		if (err || o->copied)
 			return err;
 		overlay_claim(dentry);
+		host_watch_end(inode);
 		o->copied = true;
 		tmp_refresh(c, inode);
 	}
@@ -273,6 +279,7 @@ static const struct inode_ops overlay_inode_ops = {
 	.permission = overlay_permission,
 	.setattr = overlay_setattr,
 	.claim = overlay_claim,
+	.watch = overlay_watch,
 	.allocate = overlay_allocate,
 	.create = tmp_create,
 	.link = tmp_link,

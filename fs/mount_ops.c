@@ -1,0 +1,204 @@
+/* What mount(2) and its kin do. */
+#include "fs/mount_ops.h"
+
+#include "fs/propagation.h"
+#include "fs/state.h"
+
+bool mount_ns_may_change(const struct mount_ns *ns, const struct cred *cred)
+{
+	return capable_in(cred, ns->owner, CAP_SYS_ADMIN);
+}
+
+int filesystem_make(struct caller *c, const char *type_name, const char *options, struct filesystem **out)
+{
+	const struct fs_type *type = vfs_find_type(c->vfs, type_name);
+	if (!type)
+		return -ENODEV;
+	return type->user_mountable || capable(c->cred, CAP_SYS_ADMIN) ? type->mount(c, options, out)
+								       : -EPERM;
+}
+
+static bool covers_something_locked(const struct path *top)
+{
+	list_for_each(child, &top->mount->children, struct mount, sibling)
+		if (child->locked && dentry_within(child->point, top->dentry))
+			return true;
+	return false;
+}
+
+int mount_clone(struct mount_ns *ns, const struct path *top, bool recursive, struct mount **out)
+{
+	if (top->mount->unbindable || top->mount->ns != ns || (!recursive && covers_something_locked(top)))
+		return -EINVAL;
+	*out = mount_copy_tree(top, recursive);
+	return *out ? 0 : -ENOMEM;
+}
+
+static bool is_dir(const struct dentry *d)
+{
+	return S_ISDIR(d->inode->mode);
+}
+
+/* The tree of a descriptor from fsmount or open_tree is in no namespace, yet can be changed and moved. */
+static bool is_loose(const struct mount *m)
+{
+	while (m->parent)
+		m = m->parent;
+	return m->loose;
+}
+
+static int find_top(struct mount_ns *ns, const struct path *at, struct path *out)
+{
+	*out = path_get(at);
+	path_enter_mounts(out);
+	if (dentry_deleted(out->dentry))
+		return -ENOENT;
+	return out->mount->ns == ns ? 0 : -EINVAL;
+}
+
+int mount_add(struct mount_ns *ns, struct mount *tree, const struct path *at)
+{
+	AUTO_PATH top = { 0 };
+	int err = find_top(ns, at, &top);
+	return err ?: is_dir(tree->root) != is_dir(top.dentry) ? -ENOTDIR : mount_graft(tree, &top);
+}
+
+static bool holds_unbindable(struct mount *tree)
+{
+	mount_for_each(m, tree) if (m->unbindable) return true;
+	return false;
+}
+
+int mount_move(struct mount_ns *ns, const struct path *from, const struct path *to)
+{
+	struct mount *m = from->mount;
+	AUTO_PATH top = { 0 };
+	int err = find_top(ns, to, &top);
+	if (err)
+		return err;
+	bool movable = m->loose || (m->ns == ns && m->parent && !m->locked && !m->parent->peer_group);
+	if (!movable || !path_is_mount_root(from) || is_dir(m->root) != is_dir(top.dentry) ||
+	    (top.mount->peer_group && holds_unbindable(m)))
+		return -EINVAL;
+	err = path_within(&top, from) ? -ELOOP : mount_graft(m, &top);
+	if (!err)
+		m->loose = false;
+	return err;
+}
+
+int mount_remove(struct caller *c, struct mount_ns *ns, const struct fs_context *fs, struct path *at,
+		 uint32_t flags)
+{
+	path_enter_mounts(at);
+	struct mount *m = at->mount;
+	if (!path_is_mount_root(at) || m->ns != ns || m->locked)
+		return -EINVAL;
+	if (flags & MNT_FORCE && !capable(c->cred, CAP_SYS_ADMIN))
+		return -EPERM;
+	if (flags & MNT_EXPIRE) {
+		if (m == fs->root.mount || flags & (MNT_FORCE | MNT_DETACH))
+			return -EINVAL;
+		if (!m->expiring) {
+			m->expiring = m->refs == 2; /* its parent's, and the caller's */
+			return m->expiring ? -EAGAIN : -EBUSY;
+		}
+	}
+	if (m == fs->root.mount && !(flags & MNT_DETACH)) /* Linux's way to "unmount" the root */
+		return filesystem_reconfigure(c, m->fs, "", true);
+	return m->parent ? mount_prune(m, flags & MNT_DETACH) : -EINVAL;
+}
+
+static int check_mount_root(const struct mount_ns *ns, const struct path *at)
+{
+	return path_is_mount_root(at) && (at->mount->ns == ns || is_loose(at->mount)) ? 0 : -EINVAL;
+}
+
+int mount_change_flags(struct mount_ns *ns, const struct path *at, uint32_t clear, uint32_t set,
+		       bool recursive)
+{
+	struct mount *top = at->mount;
+	if (check_mount_root(ns, at))
+		return -EINVAL;
+	for (struct mount *m = top; m; m = recursive ? mount_next(m, top) : NULL) {
+		if (m->locked_flags & clear & ~set)
+			return -EPERM;
+		if (set & MS_RDONLY && m->writers)
+			return -EBUSY;
+	}
+	for (struct mount *m = top; m; m = recursive ? mount_next(m, top) : NULL)
+		m->flags = (m->flags & ~clear) | set;
+	return 0;
+}
+
+int mount_change_propagation(struct mount_ns *ns, const struct path *at, uint32_t type, bool recursive)
+{
+	if (check_mount_root(ns, at) ||
+	    (type != MS_SHARED && type != MS_SLAVE && type != MS_PRIVATE && type != MS_UNBINDABLE))
+		return -EINVAL;
+	mount_set_propagation(at->mount, type, recursive);
+	return 0;
+}
+
+int filesystem_reconfigure(struct caller *c, struct filesystem *fs, const char *options, bool read_only)
+{
+	if (!fs->owner || !capable_in(c->cred, fs->owner, CAP_SYS_ADMIN))
+		return -EPERM;
+	list_for_each(m, &fs->mounts, struct mount, fs_link)
+		if (read_only && m->writers)
+			return -EBUSY;
+	int err = fs->type->remount ? fs->type->remount(c, fs, options) : 0;
+	if (!err)
+		fs->read_only = read_only;
+	return err;
+}
+
+static bool parent_is_shared(const struct mount *m)
+{
+	return m->parent && m->parent->peer_group;
+}
+
+static int check_pivot(const struct mount_ns *ns, const struct path *root, const struct path *new_root,
+		       const struct path *put_old)
+{
+	if (put_old->mount->peer_group || parent_is_shared(new_root->mount) ||
+	    parent_is_shared(root->mount) || root->mount->ns != ns || new_root->mount->ns != ns ||
+	    new_root->mount->locked)
+		return -EINVAL;
+	if (dentry_deleted(new_root->dentry))
+		return -ENOENT;
+	if (new_root->mount == root->mount || put_old->mount == root->mount)
+		return -EBUSY;
+	return path_is_mount_root(root) && path_is_mount_root(new_root) && path_within(put_old, new_root) &&
+			       path_within(new_root, root)
+		       ? 0
+		       : -EINVAL;
+}
+
+int mount_ns_pivot(struct mount_ns *ns, struct fs_context *fs, const struct path *new_root,
+		   const struct path *put_old)
+{
+	AUTO_PATH root = path_get(&fs->root);
+	AUTO_PATH top = { 0 };
+	int err = find_top(ns, put_old, &top) ?: check_pivot(ns, &root, new_root, &top);
+	if (err)
+		return err;
+	struct mount *old = root.mount, *new = new_root->mount;
+	new->locked = old->locked;
+	old->locked = false;
+	if (old->parent) {
+		AUTO_PATH place = path_get(&(struct path){ old->parent, old->point });
+		mount_reattach(new, &place);
+	} else {
+		mount_disconnect(new);
+		ns->root = mount_get(new);
+		mount_put(old);
+	}
+	mount_reattach(old, &top);
+	list_for_each(context, &old->fs->vfs->contexts, struct fs_context, link) {
+		if (path_equal(&context->root, &root))
+			path_set(&context->root, *new_root);
+		if (path_equal(&context->cwd, &root))
+			path_set(&context->cwd, *new_root);
+	}
+	return 0;
+}
