@@ -1,4 +1,6 @@
 /* Containers, and the processes that the launcher starts in them. */
+#include <elf.h>
+
 #include "base/heap.h"
 #include "fs/stdio.h"
 #include "fs/vfs.h"
@@ -92,15 +94,24 @@ int container_start(struct container *c, const struct process_spec *spec, struct
 	return 0;
 }
 
+static bool is_text(struct task *t, const struct pathname *name)
+{
+	AUTO(file) file = NULL;
+	char head[128];
+	ssize_t size =
+		vfs_open_exec(&t->caller, name, &file) ?: file_read(&t->caller, file, head, sizeof head, 0);
+	return size >= 0 && !memchr(head, '\0', size) && !memmem(head, size, ELFMAG, SELFMAG);
+}
+
 static int exec_file(struct task *t, const char *path, const struct process_spec *spec)
 {
 	enum { SCRIPT_PREFIX = 2 };
 	AUTO_EXEC_ARGS args = { 0 };
 	struct pathname name = { .fs = t->fs, .text = path };
 	int err = exec_args_from_kernel(&args, spec->argv, spec->envp) ?: task_exec(t, &name, path, &args);
-	if (err != -ENOEXEC)
+	if (err != -ENOEXEC || !is_text(t, &name))
 		return err;
-	/* As execvp does, take a file of no known format for a shell script. */
+	/* As a shell does, take text with no #! line for a script. */
 	name.text = "/bin/sh";
 	err = exec_args_replace_first(&args, (const char *[]){ name.text, path }, SCRIPT_PREFIX);
 	return err || task_exec(t, &name, name.text, &args) ? -ENOEXEC : 0;

@@ -49,6 +49,7 @@ def test_commands_that_cannot_run(box: Box) -> None:
     box.run(box.write("plain", TOOL)).complains(126, "chmod +x")
     box.run("/usr").complains(126, "directory")
     box.run(box.write("garbage", "\x7fELF", 0o755)).complains(126, "Exec format error")
+    box.run(box.write("headless", "exit 3\n", 0o755)).expect(status=3)
     box.run(box.write("windows", TOOL.replace("\n", "\r\n"), 0o755)).complains(127, "line endings")
     box.run(box.write("orphan", "#!/no/such/shell\n", 0o755)).complains(127, "/no/such/shell")
     box.run("--hide", "/usr/bin/env", "/usr/bin/env").complains(127, "--hide")
