@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "cmd/boot.h"
+#include "cmd/host_path.h"
 #include "cmd/say.h"
 #include "cmd/services.h"
 #include "hostfilter/allowlist.h"
@@ -108,6 +109,22 @@ static void on_request(struct watch *watch, uint32_t events)
 	watch_arm(watch, POLLIN);
 }
 
+/* Whether root has granted something that lies in, or under, another user's directory. */
+static bool needs_any_owner(const struct layout *layout)
+{
+	if (geteuid())
+		return false;
+	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		if (!part->source || part->entry.kind == VIEW_SYSTEM)
+			continue;
+		struct stat status;
+		for (const char *path = part->source; path[1]; path = path_parent(path))
+			if (!stat(path, &status) && status.st_uid)
+				return true;
+	}
+	return false;
+}
+
 static int start_sentry(struct launcher *l, struct jail *jail)
 {
 	int requests[2], events[2];
@@ -158,7 +175,8 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 		.timeout.fire = on_timeout,
 		.outcome.tier = tier,
 	};
-	int err = start_sentry(&l, &(struct jail){ .tier = tier });
+	int err =
+		start_sentry(&l, &(struct jail){ tier, .for_any_owner = needs_any_owner(&sandbox->layout) });
 	if (err) {
 		l.outcome.kind = OUTCOME_FAILED;
 		l.outcome.failure = (struct message_failure){ FAILED_JAIL, .error = -err };

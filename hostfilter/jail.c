@@ -5,6 +5,7 @@
 #include <linux/openat2.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -15,20 +16,12 @@
 
 /* The caller's ids in the namespace. Any will do but root's, and the one that unmapped owners show as. */
 enum { JAILED_ID = 1000 };
+enum { ID_MAP_BYTES_MAX = 4096 };
 
 const char *jail_tier_name(enum jail_tier tier)
 {
 	static const char *const names[] = { "namespaces", "landlock", "none" };
 	return names[tier];
-}
-
-pid_t jail_fork(struct jail *jail)
-{
-	jail->uid = geteuid();
-	jail->gid = getegid();
-	if (jail->tier != JAIL_NAMESPACES)
-		return host_result(fork());
-	return HOST(clone, (long)(NAMESPACES | SIGCHLD), NULL, NULL, NULL, NULL);
 }
 
 static bool write_setting(const char *path, const char *text)
@@ -49,10 +42,62 @@ static bool map_id(const char *map, unsigned *id)
 	return write_setting(map, line);
 }
 
+/* Gives a child every id that this process has, which only the parent can do. */
+static bool map_every_id(pid_t child, const char *map)
+{
+	char path[64], text[ID_MAP_BYTES_MAX] = "", line[64];
+	snprintf(path, sizeof path, "/proc/self/%s", map);
+	FILE *own = fopen(path, "re");
+	if (!own)
+		return false;
+	for (size_t used = 0; used + sizeof line < sizeof text && fgets(line, sizeof line, own);) {
+		char *rest;
+		unsigned long first = strtoul(line, &rest, 10), count = strtoul(strrchr(rest, ' '), NULL, 10);
+		used += snprintf(text + used, sizeof line, "%lu %lu %lu\n", first, first, count);
+	}
+	fclose(own);
+	snprintf(path, sizeof path, "/proc/%d/%s", child, map);
+	return write_setting(path, text);
+}
+
+static pid_t clone_into_namespaces(void)
+{
+	return HOST(clone, (long)(NAMESPACES | SIGCHLD), NULL, NULL, NULL, NULL);
+}
+
+/* The child waits at a pipe until its ids are mapped. */
+static pid_t clone_with_every_id(void)
+{
+	int gate[2];
+	if (pipe2(gate, O_CLOEXEC))
+		return -errno;
+	pid_t child = clone_into_namespaces();
+	if (child > 0 && !(map_every_id(child, "uid_map") && map_every_id(child, "gid_map"))) {
+		kill(child, SIGKILL);
+		host_wait4(child, NULL, 0, NULL);
+		child = -EPERM;
+	}
+	close(gate[1]);
+	if (!child && read(gate[0], &(char){ 0 }, 1))
+		_exit(EXIT_FAILURE);
+	close(gate[0]);
+	return child;
+}
+
+pid_t jail_fork(struct jail *jail)
+{
+	jail->uid = geteuid();
+	jail->gid = getegid();
+	if (jail->tier != JAIL_NAMESPACES)
+		return host_result(fork());
+	return jail->for_any_owner ? clone_with_every_id() : clone_into_namespaces();
+}
+
 static int enter_namespaces(struct jail *jail)
 {
-	if (!write_setting("/proc/self/setgroups", "deny") || !map_id("/proc/self/uid_map", &jail->uid) ||
-	    !map_id("/proc/self/gid_map", &jail->gid))
+	if (!jail->for_any_owner &&
+	    !(write_setting("/proc/self/setgroups", "deny") && map_id("/proc/self/uid_map", &jail->uid) &&
+	      map_id("/proc/self/gid_map", &jail->gid)))
 		return jail_failed(jail, "map ids in a user namespace");
 	return jail_pivot(jail);
 }
@@ -98,14 +143,28 @@ static int find_all_in_place(struct jail *jail)
 	return err;
 }
 
+static uint32_t capabilities_needed(const struct jail *jail)
+{
+	uint32_t needed = 0;
+	for (size_t i = 0; i < jail->count && jail->for_any_owner; i++)
+		needed |= CAP_TO_MASK(CAP_DAC_OVERRIDE) |
+			  (jail->paths[i].access == JAIL_WRITE ? CAP_TO_MASK(CAP_FOWNER) : 0);
+	return needed;
+}
+
 static int drop_capabilities(struct jail *jail)
 {
 	/* Only a privileged process may empty its bounding set. For others, no_new_privs makes it moot. */
 	for (long cap = 0; !prctl(PR_CAPBSET_DROP, cap, 0L, 0L, 0L); cap++)
 		continue;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	return syscall(SYS_capset, &header, none) ? jail_failed(jail, "drop capabilities") : 0;
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+	if (syscall(SYS_capget, &header, sets))
+		return jail_failed(jail, "read capabilities");
+	uint32_t kept = sets[0].permitted & capabilities_needed(jail);
+	memset(sets, 0, sizeof sets);
+	sets[0].effective = sets[0].permitted = kept;
+	return syscall(SYS_capset, &header, sets) ? jail_failed(jail, "drop capabilities") : 0;
 }
 
 int jail_enter(struct jail *jail)

@@ -34,6 +34,9 @@ struct jail {
 	enum jail_tier tier;
 	struct jail_path *paths;
 	size_t count;
+	/* Root's grants lie among another user's files: map every id, and keep the capabilities that pass
+	 * over permissions. */
+	bool for_any_owner;
 	uid_t uid; /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
 	gid_t gid;
 
@@ -45,5 +48,5 @@ struct jail {
 /* Like fork, into the tier's namespaces. The caller has one thread. Returns a negative errno on failure. */
 pid_t jail_fork(struct jail *jail);
 
-/* Confines the child, while it has one thread, and drops every capability. Returns 0 or a negative errno. */
+/* Confines the child, while it has one thread, and drops its capabilities. Returns 0 or a negative errno. */
 int jail_enter(struct jail *jail);

@@ -18,7 +18,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 PLAIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-TIMEOUT_SECONDS = 60
+TIMEOUT_SECONDS = 30
+TIERS = ("namespaces", "landlock")
 ORDINARY_ID = 4242  # whom root becomes, to be an ordinary user
 
 Word = str | Path
@@ -126,10 +127,15 @@ class Setting:
 Test = Callable[["Box"], None]
 
 
+def in_both_tiers(test: Test) -> Test:
+    setattr(test, "settings", [Setting(jail) for jail in TIERS])
+    return test
+
+
 def in_every_jail(test: Test) -> Test:
     """Runs the test in both tiers; and if the caller is root, as an ordinary user too."""
     users = [False, True] if os.geteuid() == 0 else [False]
-    setattr(test, "settings", [Setting(jail, user) for jail in ("namespaces", "landlock") for user in users])
+    setattr(test, "settings", [Setting(jail, user) for jail in TIERS for user in users])
     return test
 
 

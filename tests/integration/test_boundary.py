@@ -156,8 +156,8 @@ def test_set_id_bits_never_reach_the_host(box: Box) -> None:
 @in_every_jail
 def test_host_processes_cannot_be_seen_or_signalled(box: Box) -> None:
     bystander = box.start_native("sleep", "100")
-    box.run("-u", "0", "sh", "-c", f"kill -KILL {bystander.pid} -{bystander.pid} 2>/dev/null; echo /proc/[0-9]*"
-            ).expect("/proc/1 /proc/2\n")
+    box.run("-u", "0", "sh", "-c", f"kill -KILL {bystander.pid} -{bystander.pid} 2>/dev/null; cat /proc/[0-9]*/comm"
+            ).expect("init\nsh\n")
     box.run("-u", "0", "sh", "-c", "kill -KILL 0").expect(status=128 + signal.SIGKILL)
     check_equal(state_of(bystander.pid), "S")
 

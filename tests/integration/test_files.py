@@ -2,7 +2,7 @@
 import os
 import shutil
 
-from tests.box import Box, check, check_equal, in_every_jail
+from tests.box import ORDINARY_ID, Box, Skip, check, check_equal, in_both_tiers, in_every_jail
 
 
 def existing(*paths: object) -> str:
@@ -171,6 +171,17 @@ def test_rootfs_replaces_the_system_and_is_not_changed(box: Box) -> None:
             "read -r line </etc/motd; echo $line; echo >/etc/motd >/new >/tmp/new >/dev/null").expect("other root\n")
     check_equal((sorted(root.rglob("*")), (root / "etc/motd").read_text()), (before, "other root\n"))
     box.run("--rootfs", root, "/usr/bin/env").complains(127, "--rootfs")
+
+
+@in_both_tiers
+def test_root_can_work_in_another_users_directory(box: Box) -> None:
+    if box.uid:
+        raise Skip("needs root")
+    private = box.write("private", "old\n", 0o600)
+    box.native("chown", "-R", f"{ORDINARY_ID}", box.top).expect()
+    box.run("cat", "private").expect("old\n")
+    box.run("--rw", ".", "sh", "-ec", "echo new >private; chmod 640 private; mkdir made").expect()
+    check_equal((private.read_text(), private.stat().st_mode & 0o777), ("new\n", 0o640))
 
 
 def test_a_removed_current_directory_is_no_obstacle(box: Box) -> None:

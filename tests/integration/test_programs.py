@@ -9,7 +9,9 @@ trap 'echo caught USR1' USR1
 kill -USR1 $$
 printf 'b\na\nc\na\n' | sort | uniq -c | while read -r count word; do echo "$word=$count"; done
 (exit 3) & first=$!
-sleep 100 & second=$!
+mkfifo "$1"
+sh -c 'echo through a fifo >"$0"; exec sleep 100' "$1" & second=$!
+cat "$1"; rm "$1"
 wait $first; echo "first $?"
 kill $second; wait $second 2>/dev/null; echo "second $?"
 yes | head -n 2
@@ -17,7 +19,6 @@ echo "$(echo nested "$(echo deeper)")"
 cat <<END
 here $((6 * 7))
 END
-mkfifo "$1"; echo through a fifo >"$1" & cat "$1"; wait; rm "$1"
 exec 3>"$1"; echo one >&3; echo two >>"$1"; exec 3>&-; cat "$1"; rm "$1"
 no-such-command 2>/dev/null; echo "missing $?"
 echo to stderr >&2
@@ -96,7 +97,7 @@ HELLO = '#include <stdio.h>\nint main(int argc, char **argv) { printf("hello %s\
 
 @in_every_jail
 def test_bash(box: Box) -> None:
-    box.same_as_native("bash", "-c", "diff <(seq 3) <(seq 4); coproc cat; kill $!; wait; " + SHELL_SCRIPT,
+    box.same_as_native("bash", "-c", "diff <(seq 3) <(seq 4); coproc true; wait; " + SHELL_SCRIPT,
                        "bash", "scratch", status=7)
 
 
