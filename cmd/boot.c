@@ -14,11 +14,15 @@
 #include "syscalls/trace.h"
 
 #define HEAP_BYTES_MAX (2ULL << 30)
+/* Time for the rest of a stopped command's group to put the terminal in order. */
+#define STOP_GRACE_NS (20 * NS_PER_MS)
 enum { TASK_LIMIT = 8192 };
 
 struct run {
 	struct launcher_listener signals, halt;
 	struct pid *command;
+	struct timer stop_grace;
+	int stop_signal;
 	bool over;
 	struct message last_word;
 };
@@ -65,6 +69,22 @@ static void on_failed(void *run, bool in_cwd, int err)
 static void on_exited(void *run, int wait_status)
 {
 	finish(run, (struct message){ .type = MESSAGE_ENDED, .ended.wait_status = wait_status });
+}
+
+static void on_stop_grace(struct timer *timer)
+{
+	struct run *run = container_of(timer, struct run, stop_grace);
+	launcher_tell(&(struct message){ .type = MESSAGE_STOPPED, .signal.number = run->stop_signal });
+}
+
+static void on_stopped(void *context, int wait_status)
+{
+	struct run *run = context;
+	run->stop_signal = WSTOPSIG(wait_status);
+	if (WIFSTOPPED(wait_status))
+		timer_start(&run->stop_grace, deadline_after(STOP_GRACE_NS));
+	else
+		timer_stop(&run->stop_grace);
 }
 
 static void on_halt(struct launcher_listener *listener, struct message *event)
@@ -120,6 +140,8 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	struct process_spec process = sandbox->process;
 	process.failed = on_failed;
 	process.exited = on_exited;
+	process.stopped = on_stopped;
+	run.stop_grace.fire = on_stop_grace;
 	process.context = &run;
 	err = container_start(container, &process, &run.command);
 	if (err)

@@ -33,11 +33,12 @@ static void occupy(int fd)
 		close(pair[0]);
 }
 
-void launcher_claim_stdio(int stdio[3])
+void launcher_claim_stdio(struct host_stdio stdio[3])
 {
 	for (int fd = 0; fd < 3; fd++) {
-		stdio[fd] = fcntl(fd, F_GETFD) < 0 ? -1 : fd;
-		if (stdio[fd] < 0)
+		int flags = fcntl(fd, F_GETFL);
+		stdio[fd] = (struct host_stdio){ flags < 0 ? -1 : fd, flags };
+		if (flags < 0)
 			occupy(fd);
 	}
 }
@@ -60,29 +61,51 @@ static void forward(struct launcher *l, int signo, bool whole_group)
 	launcher_announce(l, &(struct message){ .type = MESSAGE_SIGNAL, .signal = { signo, whole_group } });
 }
 
-/* The shell must see this process stop. The guest's group is orphaned, so only SIGSTOP stops it too. */
-static void suspend(struct launcher *l)
+static bool is_catchable_stop(int signo)
 {
+	return signo == SIGTSTP || signo == SIGTTIN || signo == SIGTTOU;
+}
+
+/* The whole sandbox stops with it, so that nothing runs while nobody keeps the time. */
+void launcher_follow_stop(struct launcher *l, int signo)
+{
+	if (l->timed_out || (!l->stop_forwarded && !l->terminal->controlling))
+		return;
+	l->stop_forwarded = false;
+	if (!is_catchable_stop(signo))
+		signo = SIGTSTP;
 	sigset_t stop;
 	sigemptyset(&stop);
-	sigaddset(&stop, SIGTSTP);
-	forward(l, SIGSTOP, true);
-	kill(core.pid, SIGTSTP);
+	sigaddset(&stop, signo);
+	kill(-l->sentry, SIGSTOP);
+	kill(core.pid, signo);
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
+	kill(-l->sentry, SIGCONT);
 	forward(l, SIGCONT, true);
+}
+
+/* A stopped launcher must still end the sandbox on time. */
+static void continue_at_timeout(uint64_t timeout_ns)
+{
+	timer_t timer;
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
+	if (timer_create(CLOCK_MONOTONIC, &event, &timer) ||
+	    timer_settime(timer, 0, &(struct itimerspec){ .it_value = timespec_from_ns(timeout_ns) }, NULL))
+		give_up("cannot make a timer: %m; raise ulimit -i");
 }
 
 static void on_signals(struct watch *watch, uint32_t events)
 {
 	struct launcher *l = container_of(watch, struct launcher, signals);
 	for (struct signalfd_siginfo info; read(watch->fd, &info, sizeof info) > 0;) {
-		if (info.ssi_signo == SIGCHLD || info.ssi_pid == (uint32_t)core.pid)
+		int signo = (int)info.ssi_signo;
+		if (signo == SIGCHLD || info.ssi_code == SI_TIMER || info.ssi_pid == (uint32_t)core.pid)
 			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
-		if (info.ssi_signo == SIGTSTP)
-			suspend(l);
-		else /* a terminal signals a whole group, and kill(2) one process */
-			forward(l, (int)info.ssi_signo, info.ssi_code == SI_KERNEL);
+		if (is_catchable_stop(signo) || signo == SIGCONT)
+			l->stop_forwarded = signo != SIGCONT;
+		/* A terminal signals a whole group, and so does a shell that stops or continues a job. */
+		forward(l, signo, info.ssi_code == SI_KERNEL || is_catchable_stop(signo) || signo == SIGCONT);
 	}
 	watch_arm(watch, POLLIN);
 }
@@ -132,8 +155,10 @@ static int start_sentry(struct launcher *l, struct jail *jail)
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, events))
 		give_up("cannot make a socket: %m; raise ulimit -n");
 	l->sentry = jail_fork(jail);
-	if (!l->sentry)
+	if (!l->sentry) {
+		terminal_hand_over(l->terminal, l->sandbox->process.stdio);
 		boot(l->sandbox, jail, requests[1], events[1]);
+	}
 	close(requests[1]);
 	close(events[1]);
 	l->requests = (struct watch){ .fd = requests[0], .ready = on_request };
@@ -156,8 +181,10 @@ static int reap(pid_t sentry)
 static void serve(struct launcher *l)
 {
 	watch_arm(&l->requests, POLLIN);
-	if (l->sandbox->timeout_ns)
+	if (l->sandbox->timeout_ns) {
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
+		continue_at_timeout(l->sandbox->timeout_ns);
+	}
 	while (!l->finished)
 		loop_turn();
 	int sentry_status = reap(l->sentry);
@@ -167,12 +194,14 @@ static void serve(struct launcher *l)
 		l->outcome.wait_status = sentry_status;
 }
 
-static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier tier, int signals)
+static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier tier, int signals,
+				  struct terminal *terminal)
 {
 	struct launcher l = {
 		.sandbox = sandbox,
 		.signals = { .fd = signals, .ready = on_signals },
 		.timeout.fire = on_timeout,
+		.terminal = terminal,
 		.outcome.tier = tier,
 	};
 	int err =
@@ -215,20 +244,23 @@ static int catch_signals(void)
 	return signals;
 }
 
-struct outcome launcher_run(const struct sandbox *sandbox)
+struct outcome launcher_run(struct sandbox *sandbox)
 {
 	core.pid = getpid();
 	prctl(PR_SET_CHILD_SUBREAPER, 1L);
 	int signals = catch_signals();
 	struct outcome outcome = { 0 };
+	struct terminal terminal;
+	terminal_open(&terminal, sandbox->process.stdio);
 	kernel_lock();
 	for (enum jail_tier tier = 0; tier <= JAIL_NONE; tier++) {
 		if (!(sandbox->jail_tiers & 1U << tier))
 			continue;
-		outcome = run_in_tier(sandbox, tier, signals);
+		outcome = run_in_tier(sandbox, tier, signals, &terminal);
 		if (outcome.kind != OUTCOME_FAILED || outcome.failure.stage != FAILED_JAIL)
 			break;
 	}
 	kernel_unlock();
+	terminal_restore(&terminal);
 	return outcome;
 }

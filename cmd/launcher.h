@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "cmd/layout.h"
+#include "cmd/terminal.h"
 #include "hostfilter/jail.h"
 #include "hostfilter/message.h"
 #include "sentry/kernel.h"
@@ -40,6 +41,8 @@ struct launcher {
 	struct timer timeout;
 	bool locked_down; /* from then on the sentry is not trusted, and the launcher has its own allowlist */
 	bool timed_out, finished;
+	bool stop_forwarded;
+	struct terminal *terminal;
 	struct outcome outcome;
 	struct {
 		int queue; /* an inotify descriptor, or 0 */
@@ -53,14 +56,18 @@ struct launcher {
 unsigned sandbox_features(const struct sandbox *sandbox);
 
 /* Notes which of descriptors 0 to 2 are open, and occupies the rest. Call it before opening anything. */
-void launcher_claim_stdio(int stdio[3]);
+void launcher_claim_stdio(struct host_stdio stdio[3]);
 
 /* Runs the sandbox to its end. When it returns no process of the sandbox is left, signals are blocked,
  * and the caller may be under the launcher's allowlist. */
-struct outcome launcher_run(const struct sandbox *sandbox);
+struct outcome launcher_run(struct sandbox *sandbox);
 
 /* Sends the sentry an event, without waiting. Returns 0, or -EAGAIN if the sentry is far behind. */
 int launcher_announce(struct launcher *l, const struct message *event);
 
 /* For the service that hears that the guest is about to run. */
 void launcher_lock_down(struct launcher *l);
+
+/* For the service that hears that the command has stopped: stops the launcher too, if that is a matter for
+ * the shell that started it, and returns once it has been continued. */
+void launcher_follow_stop(struct launcher *l, int signo);

@@ -4,6 +4,7 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'duration.c',
   'env_file.c',
   'environment.c',
+  'host_lock.c',
   'host_path.c',
   'launcher.c',
   'layout.c',
@@ -12,6 +13,7 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'say.c',
   'services.c',
   'watches.c',
+  'terminal.c',
 ])
 
 # Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.

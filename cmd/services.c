@@ -1,6 +1,7 @@
 /* The table of services, and those that follow the sentry's start and end. */
 #include "cmd/services.h"
 
+#include "cmd/host_lock.h"
 #include "cmd/resident.h"
 #include "cmd/watches.h"
 
@@ -33,10 +34,19 @@ static int64_t serve_ended(struct launcher *l, struct message *request, struct m
 	return 0;
 }
 
+static int64_t serve_stopped(struct launcher *l, struct message *request, struct message *reply)
+{
+	launcher_follow_stop(l, request->signal.number);
+	return 0;
+}
+
 static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_LOCKED_DOWN] = serve_locked_down,
 	[MESSAGE_FAILED] = serve_failed,
 	[MESSAGE_ENDED] = serve_ended,
+	[MESSAGE_TERMINAL] = serve_terminal,
+	[MESSAGE_STOPPED] = serve_stopped,
+	[MESSAGE_LOCK] = serve_lock,
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,

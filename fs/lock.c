@@ -1,10 +1,12 @@
-/* Advisory locks. */
+/* Advisory locks. On a writable grant the host holds, for the sandbox as a whole, the union of its locks. */
 #include "fs/lock.h"
 
 #include "base/heap.h"
+#include "fs/host/lock.h"
 #include "fs/inode.h"
 
-enum { DEADLOCK_STEPS_MAX = 10 }; /* Linux follows a chain of waiters no further */
+#define HOST_RETRY_NS (10 * NS_PER_MS) /* the host does not say when a lock is free */
+enum { DEADLOCK_STEPS_MAX = 10 };      /* Linux follows a chain of waiters no further */
 
 struct held {
 	struct list link;
@@ -15,7 +17,9 @@ struct held {
 struct file_locks {
 	struct inode *inode;
 	int users;
-	struct list held; /* in the order of their first bytes */
+	struct list held;      /* in the order of their first bytes */
+	struct mutex changing; /* `held` and the host agree whenever this is free */
+	struct descriptor host;
 	struct wait_queue waiters;
 };
 
@@ -38,6 +42,7 @@ static void file_locks_put(struct file_locks *locks)
 {
 	if (!locks || --locks->users || !list_empty(&locks->held))
 		return;
+	host_lock_close(locks->inode, &locks->host);
 	locks->inode->locks = NULL;
 	inode_put(locks->inode);
 	kfree(locks);
@@ -110,12 +115,37 @@ static void apply(struct file_locks *locks, struct lock want, struct held *spare
 	wait_wake(&locks->waiters, 0);
 }
 
+/* Ends the host's lock on the parts of a range that nobody here holds. */
+static void free_on_host(struct file_locks *locks, struct lock range)
+{
+	if (!locks->host.open)
+		return;
+	range.type = F_UNLCK;
+	list_for_each(held, &locks->held, struct held, link) {
+		if (!overlaps(&held->lock, &range))
+			continue;
+		struct lock gap = range;
+		gap.last = held->lock.first - 1;
+		if (gap.first <= gap.last)
+			host_lock_set(locks->inode, &locks->host, &gap);
+		if (held->lock.last >= range.last)
+			return;
+		range.first = held->lock.last + 1;
+	}
+	host_lock_set(locks->inode, &locks->host, &range);
+}
+
 static int try_set(struct file_locks *locks, const struct lock *want)
 {
+	WITH_MUTEX(&locks->changing);
 	struct held *spares[] = { kalloc(sizeof **spares), kalloc(sizeof **spares) };
 	int err = !spares[0] || !spares[1] ? -ENOLCK : find_conflict(locks, want) ? -EAGAIN : 0;
+	if (!err && want->type != F_UNLCK)
+		err = host_lock_set(locks->inode, &locks->host, want);
 	if (!err)
 		apply(locks, *want, spares);
+	if (!err && want->type == F_UNLCK)
+		free_on_host(locks, *want);
 	kfree(spares[0]);
 	kfree(spares[1]);
 	return err;
@@ -142,15 +172,16 @@ static void on_change(struct wait_entry *entry, uint32_t events)
 
 static int wait_for_change(struct caller *c, struct file_locks *locks, const struct lock *want)
 {
-	struct lock_wait wait = { .blocker = find_conflict(locks, want)->owner,
-				  .entry = { .wake = on_change, .owner = &c->sleeper } };
-	if (want->kind == LOCK_KIND_POSIX) {
-		if (would_deadlock(want->owner, wait.blocker))
+	const struct lock *conflict = find_conflict(locks, want); /* or else it is the host's */
+	struct lock_wait wait = { .entry = { .wake = on_change, .owner = &c->sleeper } };
+	if (conflict && want->kind == LOCK_KIND_POSIX) {
+		if (would_deadlock(want->owner, conflict->owner))
 			return -EDEADLK;
+		wait.blocker = conflict->owner;
 		list_append(&want->owner->waits, &wait.link);
 	}
 	wait_add(&locks->waiters, &wait.entry);
-	int err = caller_sleep(c, FOREVER);
+	int err = caller_sleep(c, conflict ? FOREVER : deadline_after(HOST_RETRY_NS));
 	wait_remove(&wait.entry);
 	list_remove(&wait.link);
 	return err == -EINTR ? -ERESTARTSYS : 0;
@@ -178,13 +209,18 @@ int lock_set(struct caller *c, struct file *f, const struct lock *want, bool wai
 	return err;
 }
 
-void lock_test(struct caller *c, struct file *f, struct lock *lock)
+int lock_test(struct file *f, struct lock *lock)
 {
-	const struct lock *conflict = f->inode->locks ? find_conflict(f->inode->locks, lock) : NULL;
+	AUTO(file_locks) locks = file_locks_get(f->inode);
+	if (!locks)
+		return -ENOLCK;
+	WITH_MUTEX(&locks->changing);
+	const struct lock *conflict = find_conflict(locks, lock);
 	if (conflict)
 		*lock = *conflict;
-	else
+	else if (lock->type == F_UNLCK || !host_lock_test(f->inode, &locks->host, lock))
 		lock->type = F_UNLCK;
+	return 0;
 }
 
 void locks_release(struct inode *inode, struct lock_owner *owner)
@@ -192,12 +228,20 @@ void locks_release(struct inode *inode, struct lock_owner *owner)
 	if (!inode->locks)
 		return;
 	AUTO(file_locks) locks = file_locks_get(inode);
+	WITH_MUTEX(&locks->changing);
+	bool had_range = false, had_flock = false;
 	list_for_each_safe(held, &locks->held, struct held, link) {
 		if (held->lock.owner == owner) {
+			*(held->lock.kind == LOCK_KIND_FLOCK ? &had_flock : &had_range) = true;
 			drop(held);
-			wait_wake(&locks->waiters, 0);
 		}
 	}
+	if (had_range || had_flock)
+		wait_wake(&locks->waiters, 0);
+	if (had_range)
+		free_on_host(locks, (struct lock){ LOCK_KIND_POSIX, .last = INT64_MAX });
+	if (had_flock)
+		free_on_host(locks, (struct lock){ LOCK_KIND_FLOCK, .last = INT64_MAX });
 }
 
 const struct lock *lock_next(const struct inode *inode, const struct lock *after)

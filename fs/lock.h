@@ -18,8 +18,8 @@ struct lock {
 int lock_set(struct caller *c, struct file *f, const struct lock *want, bool wait);
 
 /* Replaces *lock with one that is in its way, or sets its type to F_UNLCK. The pid is borrowed. May drop
- * the kernel lock. */
-void lock_test(struct caller *c, struct file *f, struct lock *lock);
+ * the kernel lock. Returns 0 or -ENOLCK. */
+int lock_test(struct file *f, struct lock *lock);
 
 /* Ends all of an owner's locks on an inode. May drop the kernel lock. */
 void locks_release(struct inode *inode, struct lock_owner *owner);

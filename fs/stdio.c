@@ -9,6 +9,7 @@
 #include "fs/dentry.h"
 #include "fs/dev/memory.h"
 #include "fs/host_stream.h"
+#include "fs/tty/console.h"
 
 struct inherited {
 	struct host_stream stream;
@@ -175,15 +176,7 @@ static const struct inode_ops inherited_ops = {
 	.release = inherited_release,
 };
 
-/* A transfer of nothing checks the access mode and does no more. */
-static uint32_t access_mode(int fd)
-{
-	if (host_pwrite(fd, "", 0, -1, 0) == -EBADF)
-		return O_RDONLY;
-	return host_pread(fd, NULL, 0, -1, 0) == -EBADF ? O_WRONLY : O_RDWR;
-}
-
-static int open_inherited(struct caller *c, int fd, struct file **out)
+static int open_inherited(struct caller *c, int fd, uint32_t flags, struct file **out)
 {
 	struct statx status;
 	int err = host_statx(fd, "", &status);
@@ -196,7 +189,6 @@ static int open_inherited(struct caller *c, int fd, struct file **out)
 	struct inherited *host = inode ? kalloc(sizeof *host) : NULL;
 	if (!host)
 		return -ENOMEM;
-	uint32_t flags = access_mode(fd);
 	host_stream_init(&host->stream, fd, socket ? STREAM_BY_MSG_DONTWAIT : STREAM_BY_RWF_NOWAIT, flags,
 			 &host->waiters);
 	host->map_id = unique_id();
@@ -214,15 +206,26 @@ static int open_inherited(struct caller *c, int fd, struct file **out)
 	return 0;
 }
 
-int stdio_install(struct caller *c, struct fd_table *table, const int host_fds[3])
+/* All the streams that lead to the console become one terminal, which needs only one of them. */
+static int open_console(struct caller *c, struct fs_context *fs, const struct host_stdio *host,
+			struct tty **console, struct file **out)
 {
+	int err = *console ? host_close(host->fd) : console_new(c, fs, host, console);
+	return err ?: console_open(c, *console, host->flags & O_ACCMODE, out);
+}
+
+int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
+		  const struct host_stdio host[3])
+{
+	AUTO(tty) console = NULL;
 	for (int fd = 0; fd < 3; fd++) {
-		if (host_fds[fd] < 0)
+		if (host[fd].fd < 0)
 			continue;
 		AUTO(file) f = NULL;
-		int result =
-			open_inherited(c, host_fds[fd], &f) ?: fd_table_install_at(c, table, fd, f, false);
-		if (result < 0)
+		int result = host[fd].console ? open_console(c, fs, &host[fd], &console, &f)
+					      : open_inherited(c, host[fd].fd,
+							       host[fd].flags & (O_ACCMODE | O_APPEND), &f);
+		if (result || (result = fd_table_install_at(c, table, fd, f, false)) < 0)
 			return result;
 	}
 	return 0;

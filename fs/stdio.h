@@ -3,6 +3,14 @@
 
 #include "fs/fd_table.h"
 
-/* Opens descriptors 0 to 2 of `table` on the host's, which the files then own; -1 leaves one closed.
- * May sleep. */
-int stdio_install(struct caller *c, struct fd_table *table, const int host_fds[3]);
+struct fs_context;
+
+struct host_stdio {
+	int fd;		/* -1 for a closed one */
+	uint32_t flags; /* as F_GETFL shows them */
+	bool console;	/* it is the terminal that the launcher looks after */
+};
+
+/* Opens descriptors 0 to 2 of `table` on the host's, which the files then own. May sleep. */
+int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
+		  const struct host_stdio host[3]);

@@ -2,6 +2,7 @@
  * --list-host-syscalls and docs/host-syscalls.md are all made from these tables. */
 #include "hostfilter/allowlist.h"
 
+#include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
@@ -145,9 +146,29 @@ static const struct host_call launcher_calls[] = {
 	CALL(clock_gettime, ALWAYS, "the timeout, on hosts whose vDSO has no clock", ANY),
 	CALL(restart_syscall, ALWAYS, "the host resumes a sleep after a stop", ANY),
 
-	CALL(kill, ALWAYS, "ending the sandbox, and stopping itself for job control",
+	CALL(kill, ALWAYS, "ending the sandbox, and stopping it and itself for job control",
 	     WHEN(IS(1, SIGKILL)),
-	     WHEN(IS(1, SIGTSTP))),
+	     WHEN(IS(1, SIGSTOP)),
+	     WHEN(IS(1, SIGCONT)),
+	     WHEN(IS(1, SIGTSTP)),
+	     WHEN(IS(1, SIGTTIN)),
+	     WHEN(IS(1, SIGTTOU))),
+	CALL(ioctl, ALWAYS, "the terminal's settings, queues and foreground group; never TIOCSTI",
+	     WHEN(IS(1, TCGETS2)),
+	     WHEN(IS(1, TCSETS2)),
+	     WHEN(IS(1, TIOCGWINSZ)),
+	     WHEN(IS(1, TIOCSWINSZ)),
+	     WHEN(IS(1, TIOCGPGRP)),
+	     WHEN(IS(1, TIOCSPGRP)),
+	     WHEN(IS(1, TIOCOUTQ)),
+	     WHEN(IS(1, FIONREAD)),
+	     WHEN(IS(1, TCFLSH)),
+	     WHEN(IS(1, TCXONC))),
+	CALL(setpgid, ALWAYS, "taking the terminal for a shell in the sandbox", WHEN(IS(0, 0))),
+	CALL(fcntl, FOR_WRITES, "range locks on granted files",
+	     WHEN(IS(1, F_OFD_SETLK)),
+	     WHEN(IS(1, F_OFD_GETLK))),
+	CALL(flock, FOR_WRITES, "whole-file locks on granted files", WHEN(BITS(1, LOCK_NB, LOCK_NB))),
 	CALL(rt_sigprocmask, ALWAYS, "stopping itself for job control", ANY),
 	CALL(wait4, ALWAYS, "reaping the sandbox", ANY),
 	CALL(exit_group, ALWAYS, "the launcher ends", ANY),

@@ -20,6 +20,9 @@ enum message_type {
 	MESSAGE_RESIDENT, /* resident, and so is its reply */
 	MESSAGE_WATCH,	  /* with a file; the reply is a watch descriptor, with the inotify queue */
 	MESSAGE_UNWATCH,  /* watch_descriptor */
+	MESSAGE_TERMINAL, /* terminal, and so is its reply */
+	MESSAGE_STOPPED,  /* signal: the one that has stopped the command */
+	MESSAGE_LOCK,	  /* lock, with the file; and so is its reply */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -40,6 +43,7 @@ enum failure_stage {
 
 /* What MESSAGE_WATCH asks the host for: changes, and not who reads what. */
 #define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
+enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
 
 enum { MESSAGE_BODY_MAX = 1024 };
 
@@ -72,6 +76,17 @@ struct message {
 			int32_t number;
 			uint32_t whole_group;
 		} signal;
+		/* A request of struct tty_driver's `control`. Two more have meanings of their own: TIOCGPGRP
+		 * asks whether the sandbox is in the background, and TIOCSPGRP says whether it runs jobs. */
+		struct message_terminal {
+			uint32_t request;
+			char arg[64];
+		} terminal;
+		struct message_lock {
+			uint32_t action;
+			int32_t type;
+			int64_t start, length; /* as in struct flock */
+		} lock;
 	};
 };
 

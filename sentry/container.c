@@ -152,7 +152,7 @@ void container_run_first(struct task *t)
 	int err = vfs_chdir(&t->caller, &(struct pathname){ .fs = t->fs, .text = spec->cwd });
 	bool in_cwd = err;
 	if (!err)
-		err = stdio_install(&t->caller, t->files, spec->stdio);
+		err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
 	if (!err) {
 		terminal_start(t);
 		err = exec_command(t, spec);

@@ -98,6 +98,8 @@ void process_report_stop(struct process *p, int wait_status)
 {
 	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
 	p->unreported_status = wait_status;
+	if (p->spec && p->spec->stopped)
+		p->spec->stopped(p->spec->context, wait_status);
 	tell_parent(p, action->handler == ABI_SIG_IGN || action->flags & SA_NOCLDSTOP ? 0 : SIGCHLD,
 		    wait_status);
 }

@@ -7,6 +7,7 @@
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
 
+#include "sentry/terminal.h"
 int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why)
 {
 	loop_init();
@@ -36,7 +37,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 void kernel_signal(struct pid *pid, int signo, bool whole_group)
 {
 	if (pid->task && whole_group)
-		signal_group(pid->task->process->group, signo);
+		terminal_signal(pid->task->process, signo);
 	else if (pid->task)
 		signal_process(pid->task->process, signo);
 }

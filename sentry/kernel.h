@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "fs/file.h"
+#include "fs/stdio.h"
 #include "fs/view.h"
 
 struct task;
@@ -92,12 +93,14 @@ struct process_spec {
 	uid_t uid;
 	gid_t gid;
 	mode_t umask;
-	uint64_t ignored_signals; /* bit n-1 for signal n */
-	int stdio[3];		  /* host descriptors, which the kernel keeps; -1 for a closed one */
+	uint64_t ignored_signals;   /* bit n-1 for signal n */
+	struct host_stdio stdio[3]; /* the kernel keeps the descriptors */
 
 	/* One of the two is called, on any thread, under the kernel lock. */
 	void (*failed)(void *context, bool in_cwd, int err); /* could not enter cwd, or could not exec */
 	void (*exited)(void *context, int wait_status);
+	/* Optional, and called in the same way: it has been stopped, or continued. */
+	void (*stopped)(void *context, int wait_status);
 	void *context;
 };
 

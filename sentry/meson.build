@@ -1,4 +1,5 @@
 kernel_sources += files(
+  'aio.c',
   'clock.c',
   'clone.c',
   'container.c',

@@ -54,6 +54,7 @@ struct mm {
 	uint64_t mapped_bytes;
 	struct mm_layout layout;
 	struct file *exe;
+	struct list aio_contexts;
 	bool dumpable;
 	uint32_t default_flags; /* VMA_LOCKED, after mlockall(MCL_FUTURE) */
 	int barriers;		/* the MEMBARRIER_CMD_REGISTER_ commands that it has given */

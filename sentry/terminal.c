@@ -30,11 +30,11 @@ static void take_from_session(struct tty *tty)
 	replace_pid(&tty->foreground, NULL);
 }
 
-static void give_to_session(struct tty *tty, struct process *leader)
+static void give_to_session(struct tty *tty, struct process *p)
 {
-	leader->tty = tty_get(tty);
-	replace_pid(&tty->session, leader->session);
-	replace_pid(&tty->foreground, leader->group);
+	p->tty = tty_get(tty);
+	replace_pid(&tty->session, p->session);
+	replace_pid(&tty->foreground, p->group);
 }
 
 static void signal_foreground(struct tty *tty, int signo)
@@ -140,7 +140,7 @@ static int set_foreground(struct task *t, struct tty *tty, gaddr_t arg)
 	struct pid *group = pid_find(pid_home(t->caller.tid), number);
 	if (!group)
 		return -ESRCH;
-	if (session_of(group) != tty->session)
+	if (group != tty->callers_group && session_of(group) != tty->session)
 		return -EPERM;
 	replace_pid(&tty->foreground, group);
 	if (tty->driver->foreground_changed)
@@ -189,8 +189,10 @@ void terminal_start(struct task *t)
 {
 	for (int fd = 0; fd < 3; fd++) {
 		struct file *f = fd_table_peek(t->files, fd);
-		if (f && file_tty(f))
-			opened(&t->caller, file_tty(f));
+		if (f && file_tty(f) && !t->process->tty) {
+			give_to_session(file_tty(f), t->process);
+			replace_pid(&file_tty(f)->callers_group, t->process->group);
+		}
 	}
 }
 
@@ -214,13 +216,13 @@ void terminal_exit(struct process *p)
 	renounce(p, false);
 }
 
-void terminal_signal(struct pid *leader, int signo)
+void terminal_signal(struct process *p, int signo)
 {
-	struct process *p = leader->task ? leader->task->process : NULL;
-	if (p && p->tty)
+	bool typed = signo == SIGINT || signo == SIGQUIT || signo == SIGTSTP || signo == SIGWINCH;
+	if (typed && p->tty && p->tty->callers_group)
 		signal_foreground(p->tty, signo);
 	else
-		signal_group(leader, signo);
+		signal_group(p->group, signo);
 }
 
 dev_t terminal_device(const struct process *p)

@@ -14,8 +14,9 @@ void terminal_fork(struct process *child, const struct process *parent);
 void terminal_setsid(struct process *p); /* it has left its session */
 void terminal_exit(struct process *p);	 /* its last task is exiting, and it is still in its session */
 
-/* A signal from the host's terminal, for the foreground group of the session that `leader` leads. */
-void terminal_signal(struct pid *leader, int signo);
+/* A signal from outside for the job that `p` is: its group or, for the terminal's own signals, the group
+ * to which it has handed the host's terminal. */
+void terminal_signal(struct process *p, int signo);
 
 /* Of its controlling terminal: 0 or NULL if it has none. The pid is borrowed. */
 dev_t terminal_device(const struct process *p);

@@ -59,7 +59,8 @@ static int decode_range(struct task *t, struct file *f, const struct flock *from
 
 static long test_range(struct task *t, struct file *f, struct lock *lock, struct flock *wire, gaddr_t addr)
 {
-	lock_test(&t->caller, f, lock);
+	if (lock_test(f, lock))
+		return -ENOLCK;
 	wire->l_type = (short)lock->type;
 	if (lock->type != F_UNLCK) {
 		wire->l_whence = SEEK_SET;

@@ -89,7 +89,7 @@ static size_t contiguous(const struct iov *iov, size_t size)
 	for (size_t i = 0; i < iov->count && run < size && iov->next[i].base.raw == iov->next->base.raw + run;
 	     i++)
 		run += iov->next[i].size;
-	return MIN(run, size);
+	return MIN(run, MIN(size, iov->size));
 }
 
 static size_t iov_copy(struct task *t, struct iov *iov, char *buf, size_t size, bool to_guest)

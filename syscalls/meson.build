@@ -1,4 +1,5 @@
 kernel_sources += files(
+  'aio.c',
   'attributes.c',
   'capabilities.c',
   'credentials.c',
@@ -9,7 +10,10 @@ kernel_sources += files(
   'fcntl.c',
   'file_cache.c',
   'futex.c',
+<<<<<<< HEAD
   'handle.c',
+=======
+>>>>>>> e9885e0 (Add the console, splicing, asynchronous I/O and locks that reach the host)
   'inotify.c',
   'ioctl.c',
   'iovec.c',
@@ -33,6 +37,7 @@ kernel_sources += files(
   'socket.c',
   'socket_control.c',
   'socket_transfer.c',
+  'splice.c',
   'stat.c',
   'system.c',
   'sysv_ipc.c',

@@ -5,11 +5,6 @@
 #include "sentry/mm.h"
 #include "syscalls/syscalls.h"
 
-#define ABI_RWF_NOAPPEND 0x20
-#define ABI_RWF_DONTCACHE 0x80
-#define RWF_KNOWN \
-	(RWF_HIPRI | RWF_DSYNC | RWF_SYNC | RWF_NOWAIT | RWF_APPEND | ABI_RWF_NOAPPEND | ABI_RWF_DONTCACHE)
-
 enum {
 	STREAM_CHUNK = 64 << 10, /* a pipe's worth */
 	FILE_CHUNK = 256 << 10,	 /* still in the processor's cache when it is copied again */

@@ -264,6 +264,19 @@ int host_node_open(struct host_node *node, bool writing, struct descriptor **out
 	return 0;
 }
 
+int host_node_open_apart(struct host_node *node, struct descriptor *d)
+{
+	int dir = last_seen_in(node);
+	if (dir < 0)
+		return dir;
+	int err = S_ISDIR(node->type) || node->read_only ? -EROFS : open_in(node, dir, d, O_RDWR);
+	if (err)
+		err = open_in(node, dir, d, O_RDONLY);
+	if (!err)
+		descriptor_hold(host_node_cache(node), d);
+	return err;
+}
+
 void host_node_close(struct host_node *node, struct descriptor *d)
 {
 	descriptor_release(host_node_cache(node), d);

@@ -65,6 +65,9 @@ int host_node_open_dir(struct host_node *dir);
 
 /* Opens a regular file, and holds the descriptor until host_node_close. */
 int host_node_open(struct host_node *node, bool writing, struct descriptor **out);
+/* The same for a file or directory, into a descriptor that shares nothing with the others: with write
+ * access if it can be had. */
+int host_node_open_apart(struct host_node *node, struct descriptor *d);
 void host_node_close(struct host_node *node, struct descriptor *d);
 
 struct descriptor_cache *host_node_cache(const struct host_node *node);

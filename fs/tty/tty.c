@@ -29,6 +29,7 @@ void tty_put(struct tty *tty)
 		return;
 	pid_put(tty->session);
 	pid_put(tty->foreground);
+	pid_put(tty->callers_group);
 	tty->driver->release(tty);
 }
 

@@ -14,7 +14,10 @@ struct tty {
 	const struct tty_driver *driver;
 	const struct job_control *jobs;
 	struct pid *session, *foreground; /* references, or NULL; job control's to change */
-	uint64_t hang_ups;		  /* a file that was opened before the last one is dead */
+	/* Only the console has one: it stands for the host group of whoever started the sandbox, and so a
+	 * shell can hand the terminal back to it even when no guest is in it. */
+	struct pid *callers_group;
+	uint64_t hang_ups; /* a file that was opened before the last one is dead */
 	int open_count;
 	bool gone, exclusive;
 	dev_t rdev;

@@ -1,6 +1,7 @@
 /* Address spaces: their life, and access to their memory. */
 #include "base/heap.h"
 #include "fs/inode.h"
+#include "sentry/aio.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm/vma.h"
 
@@ -74,6 +75,7 @@ void mm_put(struct mm *mm)
 	if (!mm || --mm->refs)
 		return;
 	list_remove(&mm->kernel_link);
+	aio_destroy_all(mm);
 	space_release(mm->space);
 	vma_remove_range(mm, 0, UINT64_MAX);
 	if (mm->exe)

@@ -1,0 +1,24 @@
+/* Locks on granted files. Each belongs to the open file that the sentry sent, so the launcher keeps nothing,
+ * and a lock ends with the sentry at the latest. */
+#include "cmd/host_lock.h"
+
+#include <sys/file.h>
+
+#include "hostfilter/allowlist.h"
+
+int64_t serve_lock(struct launcher *l, struct message *request, struct message *reply)
+{
+	const struct message_lock *lock = &request->lock;
+	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_WRITES))
+		return -EBADF;
+	if (lock->action == LOCK_ACTION_FLOCK) {
+		int operation = lock->type == F_RDLCK ? LOCK_SH : lock->type == F_WRLCK ? LOCK_EX : LOCK_UN;
+		return host_result(flock(request->fd, operation | LOCK_NB));
+	}
+	struct flock range = { .l_type = (short)lock->type, .l_start = lock->start, .l_len = lock->length };
+	if (fcntl(request->fd, lock->action == LOCK_ACTION_TEST ? F_OFD_GETLK : F_OFD_SETLK, &range))
+		return -errno;
+	reply->lock =
+		(struct message_lock){ .type = range.l_type, .start = range.l_start, .length = range.l_len };
+	return 0;
+}

@@ -1,0 +1,179 @@
+/* The launcher's care of the terminal. It blocks SIGTTOU, so the host would let it do anything from the
+ * background: every change checks for itself. */
+#include "cmd/terminal.h"
+
+#include <stdio.h>
+
+#include "cmd/launcher.h"
+#include "cmd/say.h"
+
+/* Returns the terminal's device number, or 0 if `fd` is not the side of one that programs run on. */
+static unsigned device_of(int fd)
+{
+	unsigned device, pty_number;
+	return fd >= 0 && isatty(fd) && ioctl(fd, TIOCGPTN, &pty_number) && !ioctl(fd, TIOCGDEV, &device)
+		       ? device
+		       : 0;
+}
+
+/* A description of our own can be non-blocking without troubling those who share the terminal. */
+static int open_again(int fd, bool controlling, int access)
+{
+	char path[sizeof "/proc/self/fd/0"];
+	snprintf(path, sizeof path, "/proc/self/fd/%c", '0' + fd);
+	int own = open(controlling ? "/dev/tty" : path, access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (device_of(own) == device_of(fd))
+		return own;
+	if (own >= 0)
+		close(own);
+	own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (own < 0)
+		give_up("cannot open a descriptor: %m; raise ulimit -n");
+	return own;
+}
+
+void terminal_open(struct terminal *terminal, struct host_stdio stdio[3])
+{
+	unsigned first_device = 0;
+	int first = -1, access = 0;
+	for (int fd = 0; fd < 3; fd++) {
+		unsigned device = device_of(stdio[fd].fd);
+		int own_access = stdio[fd].flags & O_ACCMODE;
+		if (device && first < 0) {
+			first = fd;
+			first_device = device;
+			access = own_access;
+		}
+		stdio[fd].console = device && device == first_device;
+		if (stdio[fd].console && own_access != access)
+			access = O_RDWR;
+	}
+	*terminal = (struct terminal){ .fd = -1 };
+	if (first < 0)
+		return;
+	terminal->callers_group = terminal->group = getpgrp();
+	terminal->controlling = tcgetpgrp(first) >= 0;
+	terminal->fd = open_again(first, terminal->controlling, access);
+	for (int fd = 0; fd < 3; fd++)
+		if (stdio[fd].console)
+			stdio[fd].flags =
+				(stdio[fd].flags & O_ACCMODE) | (fcntl(terminal->fd, F_GETFL) & O_NONBLOCK);
+}
+
+void terminal_hand_over(const struct terminal *terminal, const struct host_stdio stdio[3])
+{
+	for (int fd = 0; fd < 3; fd++)
+		if (stdio[fd].console)
+			dup2(terminal->fd, fd);
+}
+
+static bool in_background(const struct terminal *terminal)
+{
+	pid_t foreground;
+	return terminal->controlling && !host_ioctl(terminal->fd, TIOCGPGRP, &foreground) &&
+	       foreground != terminal->group;
+}
+
+/* A shell in the sandbox takes the terminal for its jobs, as one outside would: otherwise Ctrl-C and
+ * Ctrl-Z for those jobs would also reach the script that started the sandbox. */
+static int move_to_group(struct terminal *terminal, pid_t group)
+{
+	if (!terminal->controlling || group == terminal->group)
+		return 0;
+	if (setpgid(0, group))
+		return -errno;
+	terminal->group = group;
+	return host_ioctl(terminal->fd, TIOCSPGRP, &group);
+}
+
+static int change(struct terminal *terminal, struct terminal_change *change, uint32_t get, uint32_t set,
+		  union tty_arg want)
+{
+	union tty_arg now = { 0 };
+	int err = host_ioctl(terminal->fd, get, &now);
+	if (err)
+		return err;
+	if (set == TCSETS2) { /* the line itself is not the guest's: a speed of 0 would hang it up */
+		want.termios.c_cflag = now.termios.c_cflag;
+		want.termios.c_line = now.termios.c_line;
+		want.termios.c_ispeed = now.termios.c_ispeed;
+		want.termios.c_ospeed = now.termios.c_ospeed;
+	}
+	if (!change->made)
+		change->before = now;
+	change->made = true;
+	return host_ioctl(terminal->fd, set, &want) ?: host_ioctl(terminal->fd, get, &change->after);
+}
+
+static void undo(struct terminal *terminal, struct terminal_change *change, uint32_t get, uint32_t set)
+{
+	union tty_arg now = { 0 };
+	if (change->made && !host_ioctl(terminal->fd, get, &now) &&
+	    !memcmp(&now, &change->after, sizeof now.termios))
+		host_ioctl(terminal->fd, set, &change->before);
+	change->made = false;
+}
+
+static int act(struct terminal *terminal, uint32_t request, int value)
+{
+	return (int)host_result(ioctl(terminal->fd, request, (long)value));
+}
+
+/* Nothing here waits for output to drain: a service never blocks, and the speed never changes. */
+static int serve_change(struct terminal *terminal, uint32_t request, union tty_arg arg)
+{
+	switch (request) {
+	case TCSETSF2:
+		act(terminal, TCFLSH, TCIFLUSH);
+		__attribute__((fallthrough));
+	case TCSETS2:
+	case TCSETSW2:
+		return change(terminal, &terminal->modes, TCGETS2, TCSETS2, arg);
+	case TIOCSWINSZ:
+		return change(terminal, &terminal->size, TIOCGWINSZ, TIOCSWINSZ, arg);
+	case TCFLSH:
+		return act(terminal, TCFLSH, arg.value);
+	case TCXONC:
+		if (arg.value != TCOOFF && arg.value != TCOON)
+			return -EINVAL;
+		terminal->output_suspended = arg.value == TCOOFF;
+		return act(terminal, TCXONC, arg.value);
+	case TIOCSPGRP:
+		return move_to_group(terminal, arg.value ? core.pid : terminal->callers_group);
+	default:
+		return -EIO; /* TIOCSTI among them */
+	}
+}
+
+int64_t serve_terminal(struct launcher *l, struct message *request, struct message *reply)
+{
+	struct terminal *terminal = l->terminal;
+	uint32_t what = request->terminal.request;
+	union tty_arg arg = { 0 };
+	int err = 0;
+	if (terminal->fd < 0)
+		return -ENOTTY;
+	if (what == TCGETS2 || what == TIOCGWINSZ || what == FIONREAD || what == TIOCOUTQ) {
+		err = host_ioctl(terminal->fd, what, &arg);
+	} else if (what == TIOCGPGRP) {
+		arg.value = in_background(terminal);
+	} else {
+		memcpy(&arg, request->terminal.arg, sizeof arg);
+		err = in_background(terminal) ? -EIO : serve_change(terminal, what, arg);
+	}
+	memcpy(reply->terminal.arg, &arg, sizeof arg);
+	return err;
+}
+
+void terminal_restore(struct terminal *terminal)
+{
+	if (terminal->fd < 0)
+		return;
+	if (terminal->output_suspended)
+		act(terminal, TCXONC, TCOON);
+	if (in_background(terminal))
+		return;
+	undo(terminal, &terminal->modes, TCGETS2, TCSETS2);
+	undo(terminal, &terminal->size, TIOCGWINSZ, TIOCSWINSZ);
+	move_to_group(terminal, terminal->callers_group);
+}
