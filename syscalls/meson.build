@@ -10,10 +10,7 @@ kernel_sources += files(
   'fcntl.c',
   'file_cache.c',
   'futex.c',
-<<<<<<< HEAD
   'handle.c',
-=======
->>>>>>> e9885e0 (Add the console, splicing, asynchronous I/O and locks that reach the host)
   'inotify.c',
   'ioctl.c',
   'iovec.c',
