@@ -34,7 +34,6 @@ static struct message_resident read_stub(const struct launcher *l, pid_t pid)
 		.anon_bytes = status_field(status, "\nRssAnon:") * KIB,
 		.file_bytes =
 			(status_field(status, "\nRssFile:") + status_field(status, "\nRssShmem:")) * KIB,
-		.peak_bytes = status_field(status, "\nVmHWM:") * KIB,
 	};
 }
 
@@ -51,7 +50,6 @@ static void count_stub(struct launcher *l, pid_t pid, pid_t wanted, struct messa
 		return;
 	sum->anon_bytes += stub.anon_bytes;
 	sum->file_bytes += stub.file_bytes;
-	sum->peak_bytes += stub.peak_bytes;
 }
 
 /* Every stub is a child of the sentry's first thread. */

@@ -69,7 +69,7 @@ struct message {
 			uint32_t discarded_writes;
 		} ended;
 		struct message_resident {
-			uint64_t anon_bytes, file_bytes, peak_bytes;
+			uint64_t anon_bytes, file_bytes;
 			int32_t pid; /* of a stub, or 0 for all */
 		} resident;
 		struct message_signal {

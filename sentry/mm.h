@@ -52,6 +52,8 @@ struct mm {
 	struct tree vmas;
 	size_t vma_count;
 	uint64_t mapped_bytes;
+	uint64_t resident_peak_bytes; /* the most that was seen. The host's figure spans a stub's earlier
+					 uses. */
 	struct mm_layout layout;
 	struct file *exe;
 	struct list aio_contexts;

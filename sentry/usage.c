@@ -14,13 +14,15 @@ static struct resident ask_resident(pid_t host_pid)
 	struct message m = { .type = MESSAGE_RESIDENT, .resident = { .pid = host_pid } };
 	if (launcher_ask(&m) < 0)
 		return (struct resident){ 0 };
-	return (struct resident){ m.resident.anon_bytes, m.resident.file_bytes, m.resident.peak_bytes };
+	return (struct resident){ m.resident.anon_bytes, m.resident.file_bytes };
 }
 
 struct resident mm_resident(struct mm *mm)
 {
-	pid_t host_pid = mm && mm->space ? space_host_pid(mm->space) : 0;
-	return host_pid ? ask_resident(host_pid) : (struct resident){ 0 };
+	pid_t host_pid = space_host_pid(mm->space);
+	struct resident resident = host_pid ? ask_resident(host_pid) : (struct resident){ 0 };
+	mm->resident_peak_bytes = MAX(mm->resident_peak_bytes, resident.anon_bytes + resident.file_bytes);
+	return resident;
 }
 
 /* libc calls sysinfo for as little as a qsort, so the launcher's answer is kept for a moment. */

@@ -5,7 +5,7 @@
 #include "sentry/task.h"
 
 struct resident {
-	uint64_t anon_bytes, file_bytes, peak_bytes;
+	uint64_t anon_bytes, file_bytes;
 };
 
 /* The host does the paging, so the launcher is asked. Zero if it cannot tell. */

@@ -155,8 +155,10 @@ static void trace_unsupported(struct task *t, const char *what, uint64_t value)
 	AUTO_BUFFER text = { 0 };
 	if (!tracing(t))
 		return;
-	buffer_printf(&text, "!!! unsupported: %s %#lx !!!\n", what, value);
-	emit(t, NULL, &text);
+	bool within_call = t->kernel->trace_open_line == t->caller.tid->id;
+	buffer_printf(&text, within_call ? " /* unsupported: %s %#lx */" : "--- unsupported: %s %#lx ---\n",
+		      what, value);
+	emit(t, within_call ? "" : NULL, &text);
 }
 
 const struct observer tracer = { .signal = trace_signal,

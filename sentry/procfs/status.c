@@ -6,7 +6,7 @@
 
 /* In bytes. */
 struct sizes {
-	uint64_t total, locked, data, stack, program, libraries, resident;
+	uint64_t total, locked, data, stack, program, libraries, resident, resident_peak;
 	struct resident parts;
 };
 
@@ -18,6 +18,7 @@ static struct sizes measure(const struct task *t)
 		return (struct sizes){ 0 };
 	struct sizes sizes = { .parts = mm_resident(mm) };
 	sizes.resident = sizes.parts.anon_bytes + sizes.parts.file_bytes;
+	sizes.resident_peak = mm->resident_peak_bytes;
 	tree_for_each(v, &mm->vmas, struct vma, node) {
 		uint64_t size = v->end - vma_start(v);
 		sizes.total += size;
@@ -190,7 +191,7 @@ static void print_sizes(const struct sizes *s, struct buffer *out)
 		{ "VmSize", s->total },
 		{ "VmLck", s->locked },
 		{ "VmPin" },
-		{ "VmHWM", MAX(s->parts.peak_bytes, s->resident) },
+		{ "VmHWM", s->resident_peak },
 		{ "VmRSS", s->resident },
 		{ "RssAnon", s->parts.anon_bytes },
 		{ "RssFile", s->parts.file_bytes },
