@@ -2,12 +2,17 @@ harness = static_library('harness', 'harness.c', 'proc_text.c', include_director
 
 # Tests make bad calls on purpose, which libc's fortified wrappers would refuse.
 foreach family : [
+  'attributes',
   'credentials',
+  'directories',
   'exec',
   'futex',
+  'inotify',
   'memory',
+  'mounts',
   'mqueue',
   'namespaces',
+  'paths',
   'process',
   'procfs',
   'scheduling',

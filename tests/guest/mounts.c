@@ -1,0 +1,331 @@
+/* Mounts, each test in a mount namespace of its own. */
+#include <linux/magic.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
+
+#include "tests/guest/scratch.h"
+
+enum { NR_STATMOUNT = 457, NR_LISTMOUNT, STATX_UNIQUE_MOUNT_ID = 0x4000 };
+
+static void mount_tmp(const char *at, unsigned long flags, const char *options)
+{
+	CHECK(!mkdir(at, 0755) || errno == EEXIST);
+	OK(mount("scratch", at, "tmpfs", flags, options));
+}
+
+static void change(const char *at, unsigned long flags)
+{
+	OK(mount(NULL, at, NULL, flags, NULL));
+}
+
+static void bind(const char *from, const char *at, unsigned long flags)
+{
+	OK(mkdir(at, 0755));
+	OK(mount(from, at, NULL, MS_BIND | flags, NULL));
+}
+
+static void isolate(void)
+{
+	if (unshare(CLONE_NEWNS))
+		test_skip("no mount namespace here");
+	change("/", MS_REC | MS_PRIVATE);
+	mount_tmp("top", 0, NULL);
+	OK(chdir("top"));
+}
+
+static bool exists(const char *name)
+{
+	return !access(name, F_OK);
+}
+
+ROOT_TEST(a_mount_covers_a_directory_until_it_is_removed)
+{
+	isolate();
+	OK(mkdir("dir", 0755));
+	put_file("dir/under", "");
+	mount_tmp("dir", 0, "mode=0711,uid=5");
+	CHECK(!exists("dir/under") && status_at("dir").st_mode == (S_IFDIR | 0711) &&
+	      status_at("dir").st_uid == 5);
+	EQUAL(status_at("dir/..").st_ino, status_at(".").st_ino);
+	FAILS(rmdir("dir"), EBUSY);
+	FAILS(rename("dir", "other"), EBUSY);
+	int fd = OK(creat("dir/open", 0644));
+	FAILS(rename("dir/open", "out"), EXDEV);
+	FAILS(umount("dir"), EBUSY);
+	OK(umount2("dir", MNT_DETACH));
+	EQUAL(write(fd, "x", 1), 1);
+	CHECK(exists("dir/under"));
+	FAILS(umount("dir"), EINVAL);
+}
+
+ROOT_TEST(mounting_gets_its_errors)
+{
+	isolate();
+	put_file("file", "");
+	FAILS(mount("", ".", "no-such-type", 0, NULL), ENODEV);
+	FAILS(mount("x", "file", "tmpfs", 0, NULL), ENOTDIR);
+	FAILS(mount("x", ".", "tmpfs", 0, "size=lots"), EINVAL);
+	FAILS(mount(NULL, "file", NULL, MS_REMOUNT, NULL), EINVAL);
+	FAILS(mount(NULL, ".", NULL, MS_SHARED | MS_SLAVE, NULL), EINVAL);
+	AS_NOBODY(FAILS(mount("x", ".", "tmpfs", 0, NULL), EPERM); FAILS(umount("."), EPERM);
+		  FAILS(chroot("."), EPERM));
+}
+
+ROOT_TEST(a_small_tmpfs_fills_and_empties)
+{
+	static char block[16384];
+	struct statfs st;
+	isolate();
+	mount_tmp("small", 0, "size=8k,nr_inodes=2");
+	int fd = OK(creat("small/a", 0644));
+	EQUAL(write(fd, block, sizeof block), 8192);
+	FAILS(write(fd, block, 1), ENOSPC);
+	EQUAL(pwrite(fd, block, 100, 0), 100);
+	FAILS(creat("small/b", 0644), ENOSPC);
+	OK(ftruncate(fd, 0));
+	OK(statfs("small", &st));
+	CHECK(st.f_type == TMPFS_MAGIC && st.f_blocks == 2 && st.f_bfree == 2);
+	OK(mount(NULL, "small", NULL, MS_REMOUNT, "size=16k"));
+	EQUAL(pwrite(fd, block, sizeof block, 0), sizeof block);
+}
+
+ROOT_TEST(flags_restrict_a_mount)
+{
+	struct statvfs st;
+	isolate();
+	mount_tmp("m", MS_NOEXEC | MS_NODEV | MS_NOSYMFOLLOW, NULL);
+	int fd = OK(creat("m/file", 0755));
+	OK(mknod("m/null", S_IFCHR | 0666, makedev(1, 3)));
+	OK(symlink("file", "m/link"));
+	FAILS(access("m/file", X_OK), EACCES);
+	FAILS(open("m/null", O_RDONLY), EACCES);
+	FAILS(open("m/link", O_RDONLY), ELOOP);
+	FAILS(mount(NULL, "m", NULL, MS_REMOUNT | MS_RDONLY, NULL), EBUSY);
+	OK(close(fd));
+	change("m", MS_REMOUNT | MS_RDONLY);
+	OK(statvfs("m", &st));
+	EQUAL(st.f_flag & (ST_RDONLY | ST_NOEXEC), ST_RDONLY);
+	OK(open("m/null", O_WRONLY));
+	FAILS(open("m/file", O_WRONLY), EROFS);
+	FAILS(chmod("m/file", 0), EROFS);
+	FAILS(unlink("m/missing"), EROFS);
+	FAILS(mkdir("m/file", 0755), EEXIST);
+}
+
+ROOT_TEST(a_read_updates_the_access_time_as_the_mount_says)
+{
+	const struct {
+		unsigned long flag;
+		bool first, second;
+	} cases[] = { { MS_NOATIME }, { MS_RELATIME, true }, { MS_STRICTATIME, true, true } };
+	isolate();
+	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+		mount_tmp("m", cases[i].flag, NULL);
+		put_file("m/file", "x");
+		for (int round = 0; round < 2; round++) {
+			time_t stamp = round ? status_at("m/file").st_ctime + 1000 : 1;
+			OK(utimensat(AT_FDCWD, "m/file", (struct timespec[]){ { stamp }, { 2 } }, 0));
+			text_of("m/file");
+			EQUAL(status_at("m/file").st_atime != stamp,
+			      round ? cases[i].second : cases[i].first);
+		}
+	}
+}
+
+ROOT_TEST(a_bind_mount_has_its_own_flags_and_children)
+{
+	isolate();
+	OK(mkdir("from", 0755));
+	mount_tmp("from/inner", 0, NULL);
+	put_file("from/inner/file", "text");
+	bind("from", "plain", 0);
+	bind("from", "deep", MS_REC);
+	CHECK(!exists("plain/inner/file") && exists("deep/inner/file"));
+	change("plain", MS_REMOUNT | MS_BIND | MS_RDONLY);
+	FAILS(creat("plain/new", 0644), EROFS);
+	put_file("from/new", "");
+	OK(mount("from/inner/file", "plain/new", NULL, MS_BIND, NULL));
+	SAME_STRING(text_of("plain/new"), "text");
+	change("from/inner", MS_UNBINDABLE);
+	FAILS(mount("from/inner", "deep", NULL, MS_BIND, NULL), EINVAL);
+}
+
+ROOT_TEST(dot_dot_does_not_leave_a_bind_mount_for_a_directory_moved_out_of_it)
+{
+	isolate();
+	OK(mkdir("from", 0755));
+	OK(mkdir("from/dir", 0755));
+	bind("from", "to", 0);
+	int dir = OK(open("to/dir", O_PATH));
+	OK(rename("from/dir", "outside"));
+	FAILS(openat(dir, "..", O_PATH), ENOENT);
+}
+
+ROOT_TEST(a_mount_moves_but_not_into_itself)
+{
+	isolate();
+	mount_tmp("from", 0, NULL);
+	OK(mkdir("from/dir", 0755));
+	OK(mkdir("to", 0755));
+	FAILS(mount("from", "from/dir", NULL, MS_MOVE, NULL), ELOOP);
+	OK(mount("from", "to", NULL, MS_MOVE, NULL));
+	CHECK(exists("to/dir") && !exists("from/dir"));
+}
+
+ROOT_TEST(an_unused_mount_expires_at_the_second_asking)
+{
+	isolate();
+	mount_tmp("m", 0, NULL);
+	FAILS(umount2("m", MNT_EXPIRE), EAGAIN);
+	CHECK(exists("m"));
+	FAILS(umount2("m", MNT_EXPIRE), EAGAIN);
+	OK(umount2("m", MNT_EXPIRE));
+}
+
+ROOT_TEST(mounts_reach_peers_and_slaves_but_not_masters)
+{
+	isolate();
+	mount_tmp("first", 0, NULL);
+	change("first", MS_SHARED);
+	bind("first", "peer", 0);
+	bind("first", "slave", 0);
+	change("slave", MS_SLAVE);
+	mount_tmp("peer/down", 0, NULL);
+	put_file("peer/down/file", "");
+	CHECK(exists("first/down/file") && exists("slave/down/file"));
+	mount_tmp("slave/up", 0, NULL);
+	put_file("slave/up/file", "");
+	CHECK(!exists("first/up/file"));
+	OK(umount("first/down"));
+	CHECK(!exists("peer/down/file") && !exists("slave/down/file"));
+}
+
+ROOT_TEST(a_new_namespace_shares_only_what_is_shared)
+{
+	isolate();
+	mount_tmp("shared", 0, NULL);
+	change("shared", MS_SHARED);
+	EQUAL(wait_for(SPAWN(OK(unshare(CLONE_NEWNS)); mount_tmp("own", 0, NULL); put_file("own/file", "");
+			     mount_tmp("shared/m", 0, NULL); put_file("shared/m/file", ""))),
+	      0);
+	CHECK(!exists("own/file") && exists("shared/m/file"));
+}
+
+ROOT_TEST(a_user_namespace_cannot_undo_what_it_inherits)
+{
+	isolate();
+	mount_tmp("m", MS_NOEXEC, NULL);
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS))
+		test_skip("no user namespace here");
+	FAILS(umount("m"), EINVAL);
+	FAILS(mount(NULL, "m", NULL, MS_REMOUNT | MS_BIND, NULL), EPERM);
+	FAILS(mount(".", "m", NULL, MS_BIND, NULL), EINVAL);
+}
+
+ROOT_TEST(chroot_bounds_names_but_leaves_the_working_directory)
+{
+	char name[256];
+	OK(mkdir("jail", 0755));
+	put_file("jail/file", "inside");
+	OK(chroot("jail"));
+	SAME_STRING(text_of("/../file"), "inside");
+	OK(syscall(SYS_getcwd, name, sizeof name));
+	CHECK(!strncmp(name, "(unreachable)/", 14));
+}
+
+ROOT_TEST(pivot_root_swaps_the_root_and_the_old_one_can_go)
+{
+	isolate();
+	mount_tmp("new", 0, NULL);
+	put_file("new/file", "inside");
+	OK(mkdir("new/dir", 0755));
+	FAILS(syscall(SYS_pivot_root, "new/dir", "new/dir"), EINVAL);
+	FAILS(syscall(SYS_pivot_root, "/", "new"), EBUSY);
+	OK(chdir("new"));
+	OK(syscall(SYS_pivot_root, ".", "."));
+	OK(umount2(".", MNT_DETACH));
+	SAME_STRING(text_of("/../file"), "inside");
+	CHECK(!exists("/proc"));
+}
+
+ROOT_TEST(mountinfo_escapes_names)
+{
+	char line[1024];
+	isolate();
+	mount_tmp("a b", MS_NOSUID, NULL);
+	FILE *info = fopen("/proc/self/mountinfo", "r");
+	while (!strstr(fgets(line, sizeof line, info) ?: "end",
+		       "/top/a\\040b rw,nosuid,relatime - tmpfs scratch rw"))
+		CHECK(!feof(info));
+}
+
+ROOT_TEST(a_file_system_is_configured_mounted_and_moved_by_descriptor)
+{
+	struct statfs st;
+	isolate();
+	FAILS(fsopen("no-such-type", 0), ENODEV);
+	int setup = OK(fsopen("tmpfs", 0));
+	OK(fsconfig(setup, FSCONFIG_SET_STRING, "size", "8k", 0));
+	FAILS(fsmount(setup, 0, 0), EINVAL);
+	OK(fsconfig(setup, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
+	int root = OK(fsmount(setup, 0, MOUNT_ATTR_NOEXEC));
+	OK(mkdirat(root, "made-before", 0755));
+	OK(mkdir("m", 0755));
+	OK(move_mount(root, "", AT_FDCWD, "m", MOVE_MOUNT_F_EMPTY_PATH));
+	OK(statfs("m/made-before", &st));
+	CHECK(st.f_blocks == 2 && st.f_flags & ST_NOEXEC);
+	setup = OK(fspick(AT_FDCWD, "m", 0));
+	OK(fsconfig(setup, FSCONFIG_SET_FLAG, "ro", NULL, 0));
+	OK(fsconfig(setup, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0));
+	FAILS(rmdir("m/made-before"), EROFS);
+}
+
+ROOT_TEST(a_tree_is_cloned_and_restricted_before_it_is_attached)
+{
+	isolate();
+	mount_tmp("from", 0, NULL);
+	mount_tmp("from/inner", 0, NULL);
+	int tree = OK(open_tree(AT_FDCWD, "from", OPEN_TREE_CLONE | AT_RECURSIVE));
+	struct mount_attr attr = { .attr_set = MOUNT_ATTR_RDONLY };
+	OK(mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr));
+	OK(mkdir("to", 0755));
+	OK(move_mount(tree, "", AT_FDCWD, "to", MOVE_MOUNT_F_EMPTY_PATH));
+	put_file("from/inner/file", "");
+	FAILS(unlink("to/inner/file"), EROFS);
+}
+
+ROOT_TEST(mounts_are_listed_and_described_by_id)
+{
+	enum { ASK_FOR_POINT = 0x10, POINT_OFFSET_AT = 108, STRINGS_AT = 512 };
+	struct statx st;
+	uint64_t ids[4];
+	uint32_t answer[1024];
+	isolate();
+	mount_tmp("only", 0, NULL);
+	OK(statx(AT_FDCWD, ".", 0, STATX_UNIQUE_MOUNT_ID, &st));
+	uint64_t request[3] = { sizeof request, st.stx_mnt_id };
+	long count = syscall(NR_LISTMOUNT, request, ids, 4, 0);
+	if (count < 0 && errno == ENOSYS)
+		test_skip("the host is too old");
+	EQUAL(count, 1);
+	request[1] = ids[0];
+	request[2] = ASK_FOR_POINT;
+	FAILS(syscall(NR_STATMOUNT, request, answer, STRINGS_AT, 0), EOVERFLOW);
+	OK(syscall(NR_STATMOUNT, request, answer, sizeof answer, 0));
+	SAME_STRING(strrchr((char *)answer + STRINGS_AT + answer[POINT_OFFSET_AT / sizeof *answer], '/'),
+		    "/only");
+}
+
+TEST(sysfs_names_the_types)
+{
+	char name[64];
+	long index = syscall(SYS_sysfs, 1, "tmpfs");
+	if (index < 0 && errno == ENOSYS)
+		test_skip("the host lacks it");
+	OK(syscall(SYS_sysfs, 2, index, name));
+	SAME_STRING(name, "tmpfs");
+	FAILS(syscall(SYS_sysfs, 2, OK(syscall(SYS_sysfs, 3)), name), EINVAL);
+}
