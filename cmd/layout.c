@@ -52,7 +52,7 @@ static bool is_hidden(const struct layout *layout, const char *source)
 static struct host_id identify(const char *path)
 {
 	struct statx status;
-	if (statx(AT_FDCWD, path, 0, STATX_INO, &status))
+	if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status))
 		give_up("cannot hide \"%s\": %m", path);
 	return host_id_of(&status);
 }

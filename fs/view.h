@@ -8,11 +8,13 @@
 /* A host file's identity. */
 struct host_id {
 	uint64_t dev, ino;
+	uint64_t birth_ns; /* tells it from a later file with the same numbers; 0 if it is not known */
 };
 
 static inline struct host_id host_id_of(const struct statx *st)
 {
-	return (struct host_id){ (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor, st->stx_ino };
+	return (struct host_id){ (uint64_t)st->stx_dev_major << 32 | st->stx_dev_minor, st->stx_ino,
+				 st->stx_btime.tv_sec * 1000000000ULL + st->stx_btime.tv_nsec };
 }
 
 enum view_kind {

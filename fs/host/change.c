@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "fs/host/host.h"
+#include "fs/state.h"
 
 enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
 
@@ -169,6 +170,8 @@ static void note_unlinked(struct inode *inode)
 int host_fs_remove(struct caller *c, struct dentry *entry)
 {
 	int dir = may_relink(entry->inode) ?: host_node_dir_fd(host_node_of(entry->parent->inode));
+	if (dir >= 0) /* the host's inotify does not count a directory as gone while it is open */
+		descriptor_close(&entry->fs->vfs->descriptors, &host_node_of(entry->inode)->reader);
 	int err = dir < 0 ? dir
 			  : host_unlinkat(dir, entry->name, S_ISDIR(entry->inode->mode) ? AT_REMOVEDIR : 0);
 	if (!err)

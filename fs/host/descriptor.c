@@ -40,7 +40,7 @@ static void enter_idle(struct descriptor_cache *cache, struct descriptor *d)
 {
 	plan_sweep(cache);
 	list_append(&cache->idle, &d->idle_link);
-	if (++cache->idle_count > IDLE_MAX)
+	if (++cache->idle_count > MIN(IDLE_MAX, cache->open.limit / 4 + IDLE_MIN))
 		close_oldest(cache);
 }
 

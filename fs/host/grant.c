@@ -77,6 +77,11 @@ static bool is_dotenv(const char *name)
 	return !strcmp(name, ".env") || !strncmp(name, ".env.", strlen(".env."));
 }
 
+static bool may_be_same(struct host_id known, struct host_id id)
+{
+	return id.ino && host_id_equal(known, id) && (!id.birth_ns || id.birth_ns == known.birth_ns);
+}
+
 bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id,
 		 mode_t mode)
 {
@@ -84,7 +89,7 @@ bool grant_hides(const struct grant *grant, struct host_id dir, const char *name
 		return true;
 	const struct hidden_file *hidden = (const struct hidden_file *)grant->hidden.data;
 	for (size_t i = 0; i < grant->hidden.size / sizeof *hidden; i++)
-		if ((id.ino && host_id_equal(hidden[i].id, id)) ||
+		if (may_be_same(hidden[i].id, id) ||
 		    (host_id_equal(hidden[i].dir, dir) && !strcmp(hidden[i].name, name)))
 			return true;
 	return false;

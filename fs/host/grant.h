@@ -7,6 +7,7 @@
 
 enum { GRANT_DEVICES_MAX = 16 };
 
+/* By the numbers alone. */
 static inline bool host_id_equal(struct host_id a, struct host_id b)
 {
 	return a.dev == b.dev && a.ino == b.ino;

@@ -19,11 +19,10 @@ static bool same_file(const struct host_node *node, const struct statx *st)
 /* An open file keeps its number. Its birth time may still change: the host's overlayfs copies it up. */
 static bool recognise(struct host_node *node, const struct statx *st)
 {
-	bool same_birth =
-		node->birth.tv_sec == st->stx_btime.tv_sec && node->birth.tv_nsec == st->stx_btime.tv_nsec;
+	bool same_birth = node->id.birth_ns == host_id_of(st).birth_ns;
 	if (!same_file(node, st) || !(same_birth || node->reader.open || node->writer.open))
 		return false;
-	node->birth = st->stx_btime;
+	node->id = host_id_of(st);
 	return true;
 }
 
@@ -37,7 +36,6 @@ static struct host_node *node_new(struct grant *grant, const char *name, const s
 	node->grant = grant;
 	node->id = host_id_of(st);
 	node->type = st->stx_mode & S_IFMT;
-	node->birth = st->stx_btime;
 	node->name = steal(copy);
 	tree_insert(&grant->nodes, &node->tree_node, grant_ino(grant, node->id));
 	return node;
@@ -166,7 +164,7 @@ static int last_seen_in(struct host_node *node)
 	return node->parent ? host_node_dir_fd(node->parent) : node->root_dir;
 }
 
-static int stat_entry(struct host_node *dir, const char *name, struct statx *st)
+int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *st)
 {
 	int fd = host_node_dir_fd(dir);
 	int err = fd < 0 ? fd : host_statx(fd, name, st);
@@ -188,7 +186,7 @@ static bool is_host_proc(int dir, const char *name)
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
 {
 	struct grant *grant = dir->grant;
-	int err = stat_entry(dir, name, st);
+	int err = host_node_stat_entry(dir, name, st);
 	if (err)
 		return err;
 	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT && is_host_proc(dir->reader.fd, name))
@@ -213,7 +211,7 @@ int host_node_lookup(struct host_node *dir, const char *name, struct host_node *
 
 bool host_node_is_at(struct host_node *node, struct host_node *dir, const char *name, struct statx *st)
 {
-	if (stat_entry(dir, name, st) || !recognise(node, st))
+	if (host_node_stat_entry(dir, name, st) || !recognise(node, st))
 		return false;
 	host_node_moved(node, dir, name);
 	return true;

@@ -15,9 +15,8 @@ struct host_node {
 
 	struct host_id id;
 	mode_t type;
-	struct statx_timestamp birth; /* tells it from an earlier file with the same number */
-	bool foreign;		      /* its owner is not the caller of the sandbox */
-	bool read_only;		      /* it lies in a read-only grant within a writable one */
+	bool foreign;	/* its owner is not the caller of the sandbox */
+	bool read_only; /* it lies in a read-only grant within a writable one */
 
 	/* Where it was last seen. A grant's root has no parent, but `root_dir`. */
 	struct host_node *parent;
@@ -41,6 +40,8 @@ int host_node_lookup(struct host_node *dir, const char *name, struct host_node *
 void host_node_put(struct host_node *node);
 DEFINE_AUTO(host_node);
 
+/* What is hidden is -ENOENT. */
+int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *st);
 /* Whether `name` in `dir` is still this file. */
 bool host_node_is_at(struct host_node *node, struct host_node *dir, const char *name, struct statx *st);
 int host_node_stat(struct host_node *node, struct statx *st);

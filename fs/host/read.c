@@ -67,7 +67,11 @@ static void add_entry(struct host_node *dir, const struct dirent64 *entry, struc
 	const char *name = entry->d_name;
 	struct host_id id = { dir->id.dev, entry->d_ino };
 	mode_t type = DTTOIF(entry->d_type);
-	if (strcmp(name, ".") && strcmp(name, "..") && !grant_hides(dir->grant, dir->id, name, id, type))
+	struct statx st;
+	if (!strcmp(name, ".") || !strcmp(name, ".."))
+		return;
+	/* A listing does not tell a hidden file from one that has since been given its number. */
+	if (!grant_hides(dir->grant, dir->id, name, id, type) || !host_node_stat_entry(dir, name, &st))
 		listing_add(out, name, grant_ino(dir->grant, id), type);
 }
 

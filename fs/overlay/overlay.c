@@ -1,8 +1,9 @@
 /* An overlay is a tmp file system that begins with the host's files in it.
  *
  * An inode that shows a host file follows it until it is claimed: from then on its attributes are its
- * own, and its dentry is pinned like any in a tmp file system. Its bytes are copied only when they are
- * first written. It keeps its host node wherever it is moved, so a directory renames like a file. */
+ * own, and its dentry is pinned like any in a tmp file system, with the directories above it. Its bytes are
+ * copied only when they are first written. It keeps its host node wherever it is moved, so a directory
+ * renames like a file. */
 #include "fs/overlay/overlay.h"
 
 #include <linux/magic.h>
@@ -19,6 +20,7 @@ struct overlay_inode {
 	struct tmp_bytes bytes; /* first, for tmp's operations */
 	struct host_node *lower;
 	bool claimed, copied;
+	struct timespec lower_mtime;
 	struct mutex copying;
 };
 
@@ -32,12 +34,16 @@ static struct overlay_inode *overlay_of(const struct inode *inode)
 static void show(struct inode *inode, const struct statx *st)
 {
 	struct overlay_inode *o = overlay_of(inode);
+	struct timespec mtime = { st->stx_mtime.tv_sec, st->stx_mtime.tv_nsec };
 	if (!o->claimed) {
 		host_node_show(o->lower, st);
-	} else if (!o->copied) {
+	} else if (!o->copied) { /* the contents are still the host's */
 		inode->size = st->stx_size;
 		inode->blocks = st->stx_blocks;
+		if (mtime.tv_sec != o->lower_mtime.tv_sec || mtime.tv_nsec != o->lower_mtime.tv_nsec)
+			inode_mark_modified(inode);
 	}
+	o->lower_mtime = mtime;
 }
 
 static int inode_for(struct host_node *node, const struct statx *st, struct inode **out)
@@ -133,8 +139,11 @@ static void overlay_claim(struct dentry *dentry)
 	overlay_of(inode)->claimed = true;
 	if (!S_ISDIR(inode->mode) && inode->nlink > 1) /* its other names may not have been looked up */
 		inode_keep(inode);
-	for (struct dentry *d = dentry; d->linked; d = d->parent)
+	for (struct dentry *d = dentry; d->linked; d = d->parent) {
 		dentry_pin(d);
+		if (d->inode->ops == &overlay_inode_ops)
+			overlay_of(d->inode)->claimed = true;
+	}
 }
 
 /* Copies the first `size` bytes, but for holes. Drops the kernel lock. */
