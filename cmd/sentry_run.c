@@ -25,6 +25,12 @@ static void inherit(struct process_spec *process)
 {
 	process->umask = umask(0);
 	umask(process->umask);
+	const int resources[] = { RLIMIT_NOFILE, RLIMIT_STACK };
+	for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+		struct rlimit limit;
+		if (!getrlimit(resources[i], &limit))
+			process->soft_limits[resources[i]] = limit.rlim_cur;
+	}
 	for (int signo = 1; signo < NSIG; signo++) {
 		struct sigaction action;
 		if (!sigaction(signo, NULL, &action) && action.sa_handler == SIG_IGN)

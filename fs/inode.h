@@ -35,6 +35,7 @@ struct inode {
 	int shared_maps, writable_maps;
 	uint32_t seals;
 	bool linkable;	     /* made by O_TMPFILE without O_EXCL */
+	bool bindable;	     /* it can be bind-mounted, although it is in no mount namespace */
 	struct list watches; /* inotify's */
 	struct host_watch *host_watch;
 	struct list xattrs;

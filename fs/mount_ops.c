@@ -28,7 +28,8 @@ static bool covers_something_locked(const struct path *top)
 
 int mount_clone(struct mount_ns *ns, const struct path *top, bool recursive, struct mount **out)
 {
-	if (top->mount->unbindable || top->mount->ns != ns || (!recursive && covers_something_locked(top)))
+	bool reachable = top->mount->ns == ns || path_inode(top)->bindable;
+	if (top->mount->unbindable || !reachable || (!recursive && covers_something_locked(top)))
 		return -EINVAL;
 	*out = mount_copy_tree(top, recursive);
 	return *out ? 0 : -ENOMEM;

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "base/heap.h"
-#include "fs/inode.h"
+#include "fs/vfs.h"
 
 enum { DEFAULT_PAGES = 16 };
 
@@ -206,6 +206,11 @@ static long pipe_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr
 	return request == FIONREAD ? caller_copy_out(c, arg, &size, sizeof size) : -ENOTTY;
 }
 
+static size_t unprivileged_pages(struct caller *c)
+{
+	return vfs_settings(c->vfs)->pipe_bytes_max / PAGE_BYTES;
+}
+
 static int resize(struct caller *c, struct pipe *pipe, uint32_t size)
 {
 	if (size > 1U << 31)
@@ -213,7 +218,7 @@ static int resize(struct caller *c, struct pipe *pipe, uint32_t size)
 	size_t limit = 1;
 	while (limit * PAGE_BYTES < size)
 		limit *= 2;
-	if (limit > MAX(pipe->page_limit, PIPE_UNPRIVILEGED_PAGES_MAX) && !capable(c->cred, CAP_SYS_RESOURCE))
+	if (limit > MAX(pipe->page_limit, unprivileged_pages(c)) && !capable(c->cred, CAP_SYS_RESOURCE))
 		return -EPERM;
 	if (limit < pipe->page_count)
 		return -EBUSY;
@@ -274,7 +279,9 @@ static int attach(struct caller *c, struct file *f)
 	if (!pipe)
 		return -ENOMEM;
 	if (!f->inode->pipe)
-		pipe->page_limit = DEFAULT_PAGES;
+		pipe->page_limit = capable(c->cred, CAP_SYS_RESOURCE)
+					   ? DEFAULT_PAGES
+					   : MIN(DEFAULT_PAGES, unprivileged_pages(c));
 	f->inode->pipe = pipe;
 	f->ops = &pipe_ops;
 	f->waiters = &pipe->waiters;

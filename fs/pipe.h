@@ -3,8 +3,6 @@
 
 #include "fs/file.h"
 
-enum { PIPE_UNPRIVILEGED_PAGES_MAX = 256 };
-
 /* `flags` are O_NONBLOCK and O_DIRECT. Returns 0 or -ENOMEM. */
 int pipe_new(struct caller *c, uint32_t flags, struct file **reader, struct file **writer);
 

@@ -17,6 +17,7 @@ struct device_range {
 };
 
 struct vfs {
+	struct vfs_settings settings;
 	struct dentry_cache dentries;
 	struct descriptor_cache descriptors;
 	struct host_watches host_watches;

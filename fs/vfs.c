@@ -27,6 +27,7 @@ struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit)
 	struct vfs *vfs = kalloc(sizeof *vfs);
 	if (!vfs)
 		return NULL;
+	vfs->settings.pipe_bytes_max = 1 << 20;
 	vfs->disk.limit = disk_bytes;
 	vfs->listing_bytes.limit = LISTING_CACHE_BYTES;
 	vfs->descriptors.open.limit = host_fd_limit / 4 * 3; /* the platform and the network need the rest */
@@ -38,6 +39,11 @@ struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit)
 		path_put(&vfs->internal[i]);
 	kfree(vfs);
 	return NULL;
+}
+
+struct vfs_settings *vfs_settings(struct vfs *vfs)
+{
+	return &vfs->settings;
 }
 
 uint64_t vfs_disk_used(const struct vfs *vfs)

@@ -10,6 +10,12 @@
 /* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
 struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit);
 
+/* What /proc/sys/fs changes. */
+struct vfs_settings {
+	int pipe_bytes_max; /* without CAP_SYS_RESOURCE */
+};
+
+struct vfs_settings *vfs_settings(struct vfs *vfs);
 uint64_t vfs_disk_used(const struct vfs *vfs); /* bytes of file data in memory */
 
 /* Makes a type known to mount(2) and to views. It must outlive the vfs. */

@@ -7,8 +7,7 @@
 #include "sentry/task.h"
 
 enum {
-	EVENTS_MAX = 65536, /* Linux's fs.aio-max-nr, here for each address space */
-	RING_MIN = 128,	    /* Linux gives at least a page of events, and programs use them */
+	RING_MIN = 128, /* Linux gives at least a page of events, and programs use them */
 };
 
 struct aio_context {
@@ -69,7 +68,7 @@ int aio_setup(struct task *t, uint32_t capacity, uint64_t *id)
 	uint64_t total = capacity;
 	list_for_each(other, &t->mm->aio_contexts, struct aio_context, link)
 		total += other->asked;
-	if (total > EVENTS_MAX)
+	if (total > AIO_EVENTS_MAX)
 		return -EAGAIN;
 	uint32_t places = MAX(2 * capacity, RING_MIN);
 	AUTO_FREE struct aio_context *context = kalloc(sizeof *context + places * sizeof *context->ring);

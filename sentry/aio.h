@@ -7,6 +7,8 @@
 
 #include "sentry/mm.h"
 
+enum { AIO_EVENTS_MAX = 65536 }; /* Linux's fs.aio-max-nr, here for each address space */
+
 struct aio_context;
 
 /* What a request's completion says, and whom else it tells. */

@@ -66,6 +66,10 @@ static int equip(struct task *t, const struct process_spec *spec)
 	for (int signo = 1; signo <= SIGNAL_MAX; signo++)
 		if (spec->ignored_signals & ~SIGNALS_UNBLOCKABLE & SIGNAL_BIT(signo))
 			t->process->sighand->actions[signo].handler = ABI_SIG_IGN;
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+		struct rlimit *limit = &t->process->rlimits[resource];
+		limit->rlim_cur = MIN(spec->soft_limits[resource] ?: limit->rlim_cur, limit->rlim_max);
+	}
 	return namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "fs/file.h"
 #include "fs/stdio.h"
@@ -93,8 +94,9 @@ struct process_spec {
 	uid_t uid;
 	gid_t gid;
 	mode_t umask;
-	uint64_t ignored_signals;   /* bit n-1 for signal n */
-	struct host_stdio stdio[3]; /* the kernel keeps the descriptors */
+	uint64_t soft_limits[RLIM_NLIMITS]; /* 0 keeps the default */
+	uint64_t ignored_signals;	    /* bit n-1 for signal n */
+	struct host_stdio stdio[3];	    /* the kernel keeps the descriptors */
 
 	/* One of the two is called, on any thread, under the kernel lock. */
 	void (*failed)(void *context, bool in_cwd, int err); /* could not enter cwd, or could not exec */

@@ -146,6 +146,7 @@ int ns_handle_to_path(struct task *t, const struct ns_handle *ns, struct path *o
 	kept->user = ns->kind == CLONE_NEWUSER ? user_ns_get(ns->user) : NULL;
 	namespaces_assign(&kept->set, &ns->set, ns->kind);
 	inode->data = steal(kept);
+	inode->bindable = ns->kind != CLONE_NEWNS; /* those could hold each other, in a chain or a loop */
 	inode->ino = FIRST_INODE + identify(ns).id;
 	AUTO(dentry) entry = dentry_new(inode->fs, NULL, name.data, inode);
 	if (!entry)

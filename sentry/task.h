@@ -52,6 +52,9 @@ struct process {
 	struct cpu_time exited_time, children_time; /* of its exited tasks; of its reaped descendants */
 	uint64_t space_cpu_counted_ns;		    /* how much of its space's time is not its own to add */
 	int oom_score_adj;
+	struct io_count {
+		uint64_t calls, bytes;
+	} reads, writes;
 	const struct process_spec *spec; /* if the launcher started it */
 };
 

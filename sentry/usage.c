@@ -25,6 +25,12 @@ struct resident mm_resident(struct mm *mm)
 	return resident;
 }
 
+struct resident task_resident(const struct task *t)
+{
+	AUTO(mm) mm = t->mm ? mm_get(t->mm) : NULL;
+	return mm ? mm_resident(mm) : (struct resident){ 0 };
+}
+
 /* libc calls sysinfo for as little as a qsort, so the launcher's answer is kept for a moment. */
 struct memory_usage memory_usage(struct kernel *k)
 {

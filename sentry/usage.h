@@ -10,6 +10,7 @@ struct resident {
 
 /* The host does the paging, so the launcher is asked. Zero if it cannot tell. */
 struct resident mm_resident(struct mm *mm);
+struct resident task_resident(const struct task *t); /* zero if it has no address space */
 
 struct memory_usage {
 	uint64_t total, free, anon, mapped, files, kernel; /* in bytes. `files` is file data in memory. */

@@ -114,6 +114,8 @@ long sys_prctl(struct task *t, const struct sysargs *a)
 		return value == PR_TIMING_STATISTICAL ? 0 : -EINVAL;
 	case PR_GET_TIMING:
 		return PR_TIMING_STATISTICAL;
+	case PR_SET_TSC:
+		return report_unknown_flags(t, value, PR_TSC_ENABLE) || !value ? -EINVAL : 0;
 	case PR_GET_TSC:
 		return give_int(t, a, PR_TSC_ENABLE);
 	case PR_GET_TID_ADDRESS:

@@ -158,7 +158,11 @@ static long transfer(struct task *t, const struct sysargs *a, enum shape shape, 
 				   : iov_single(&iov, arg_addr(a, 1), arg_ulong(a, 2));
 	if (err || (shape & VECTORED && !iov.size))
 		return err;
-	return (shape & WRITES ? write_from_guest : read_to_guest)(t, f, &iov, pos, rw_flags);
+	ssize_t result = (shape & WRITES ? write_from_guest : read_to_guest)(t, f, &iov, pos, rw_flags);
+	struct io_count *count = shape & WRITES ? &t->process->writes : &t->process->reads;
+	count->calls++;
+	count->bytes += MAX(result, 0);
+	return result;
 }
 
 static long transfer_at(struct task *t, const struct sysargs *a, enum shape shape)

@@ -3,6 +3,7 @@
 
 #include "sentry/cpu_time.h"
 #include "sentry/timers.h"
+#include "sentry/usage.h"
 #include "syscalls/syscalls.h"
 
 long sys_time(struct task *t, const struct sysargs *a)
@@ -217,5 +218,9 @@ long sys_getrusage(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	}
 	struct rusage usage = cpu_time_to_rusage(time);
+	if (arg_int(a, 0) != RUSAGE_CHILDREN) {
+		mm_resident(t->mm);
+		usage.ru_maxrss = (long)(t->mm->resident_peak_bytes / 1024);
+	}
 	return copy_out(t, arg_addr(a, 1), &usage, sizeof usage);
 }

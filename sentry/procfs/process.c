@@ -2,6 +2,7 @@
 #include "fs/mount.h"
 #include "net/namespace.h"
 #include "sentry/procfs/procfs.h"
+#include "sentry/usage.h"
 
 enum { OOM_SCORE_ADJ_MAX = 1000 };
 
@@ -70,6 +71,29 @@ static int store_oom_score_adj(const struct pseudo *p, const char *text, size_t 
 	if (value < MIN(process->oom_score_adj, 0) && !capable(p->caller->cred, CAP_SYS_RESOURCE))
 		return -EACCES;
 	process->oom_score_adj = (int)value;
+	return 0;
+}
+
+/* Thousandths of the sandbox's memory, adjusted, on Linux's scale. */
+static int show_oom_score(const struct pseudo *p, struct buffer *out)
+{
+	AUTO(task) t = task_get(p->subject);
+	struct resident resident = task_resident(t);
+	long used = (long)((resident.anon_bytes + resident.file_bytes) /
+			   (t->kernel->config.memory_bytes / OOM_SCORE_ADJ_MAX + 1));
+	int adjustment = t->process->oom_score_adj;
+	bool spared = !t->mm || adjustment == -OOM_SCORE_ADJ_MAX;
+	buffer_printf(out, "%ld\n", spared ? 0 : (OOM_SCORE_ADJ_MAX + used + adjustment) * 2 / 3);
+	return 0;
+}
+
+/* Only the host knows what reached a disk. */
+static int show_io(const struct pseudo *p, struct buffer *out)
+{
+	const struct process *process = ((const struct task *)p->subject)->process;
+	buffer_printf(out, "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\n", process->reads.bytes,
+		      process->writes.bytes, process->reads.calls, process->writes.calls);
+	buffer_printf(out, "read_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n");
 	return 0;
 }
 
@@ -173,6 +197,7 @@ static const struct pseudo_scope net_scope = { find_net };
 	PSEUDO_FILE("maps", maps_show, .guarded = true), \
 	PSEUDO_FILE("mountinfo", show_mounts, .arg = true), \
 	PSEUDO_FILE("mounts", show_mounts), \
+	PSEUDO_FILE("oom_score", show_oom_score), \
 	PSEUDO_FILE("smaps", smaps_show, .guarded = true), \
 	PSEUDO_FILE("smaps_rollup", smaps_rollup_show, .guarded = true), \
 	PSEUDO_FILE("statm", statm_show), \
@@ -200,6 +225,7 @@ static const struct pseudo_node threads[] = {
 
 const struct pseudo_node process_nodes[] = {
 	COMMON_NODES,
+	{ "io", S_IFREG | 0400, .guarded = true, .show = show_io },
 	PSEUDO_FILE("stat", stat_show, .arg = true),
 	PSEUDO_DIR("task", threads, .refresh = refresh_task_directory),
 	{ 0 },

@@ -2,8 +2,9 @@
 #include <stdlib.h>
 
 #include "fs/inotify.h"
-#include "fs/pipe.h"
+#include "fs/vfs.h"
 #include "net/namespace.h"
+#include "sentry/aio.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/mm/vma.h"
 #include "sentry/procfs/procfs.h"
@@ -33,6 +34,13 @@ static void get_root_of(const struct user_ns *ns, uid_t *uid, gid_t *gid)
 NAMESPACE_SCOPE(ipc);
 NAMESPACE_SCOPE(net);
 NAMESPACE_SCOPE(uts);
+
+static void *find_vfs_settings(const struct pseudo *p)
+{
+	return vfs_settings(p->caller->vfs);
+}
+
+static const struct pseudo_scope vfs_scope = { find_vfs_settings };
 
 static void *field_of(const struct pseudo *p)
 {
@@ -202,13 +210,15 @@ static const struct pseudo_node inotify_nodes[] = {
 };
 
 static const struct pseudo_node fs_nodes[] = {
+	CONSTANT("aio-max-nr", AIO_EVENTS_MAX),
 	CONSTANT("file-max", LONG_MAX),
 	PSEUDO_DIR("inotify", inotify_nodes),
 	PSEUDO_DIR("mqueue", mqueue_nodes),
 	CONSTANT("nr_open", OPEN_FILES_MAX),
 	CONSTANT("overflowgid", ID_OVERFLOW),
 	CONSTANT("overflowuid", ID_OVERFLOW),
-	CONSTANT("pipe-max-size", PIPE_UNPRIVILEGED_PAGES_MAX *PAGE_BYTES),
+	PSEUDO_INT("pipe-max-size", struct vfs_settings, pipe_bytes_max, PAGE_BYTES, INT_MAX,
+		   .scope = &vfs_scope),
 	CONSTANT("protected_hardlinks", 1),
 	CONSTANT("suid_dumpable", 0),
 	{ 0 },
@@ -225,6 +235,7 @@ const struct pseudo_node sysctl_nodes[] = {
 	PSEUDO_DIR("fs", fs_nodes),
 	PSEUDO_DIR("kernel", kernel_nodes),
 	PSEUDO_DIR("net", NULL, &net_scope),
+	PSEUDO_DIR("user", PSEUDO_NODES(CONSTANT("max_user_namespaces", INT_MAX))),
 	PSEUDO_DIR("vm", vm_nodes),
 	{ 0 },
 };

@@ -192,3 +192,18 @@ ROOT_TEST(a_chroot_allows_no_user_namespace)
 	OK(chroot("."));
 	FAILS(unshare(CLONE_NEWUSER), EPERM);
 }
+
+TEST(a_mount_keeps_a_namespace)
+{
+	become_root_inside();
+	OK(unshare(CLONE_NEWNS | CLONE_NEWUTS));
+	OK(mount("none", "/tmp", "tmpfs", 0, NULL));
+	OK(close(creat("/tmp/kept", 0600)));
+	OK(sethostname("kept", 4));
+	FAILS(mount("/proc/self/ns/mnt", "/tmp/kept", NULL, MS_BIND, NULL), EINVAL);
+	OK(mount("/proc/self/ns/uts", "/tmp/kept", NULL, MS_BIND, NULL));
+	OK(unshare(CLONE_NEWUTS));
+	OK(sethostname("other", 5));
+	OK(setns(OK(open("/tmp/kept", O_RDONLY)), CLONE_NEWUTS));
+	SAME_STRING(hostname(), "kept");
+}

@@ -132,6 +132,9 @@ TEST(resident_size_follows_touched_memory)
 	CHECK(grown > 28 * 1024 && grown < 40 * 1024);
 	CHECK(atol(strchr(text_of("/proc/self/statm"), ' ')) > 28 * MIB / PAGE);
 	CHECK(atol(field_of("/proc/self/smaps_rollup", "Rss")) > 28 * 1024);
+	struct rusage usage;
+	OK(getrusage(RUSAGE_SELF, &usage));
+	CHECK(usage.ru_maxrss > 28 * 1024);
 	CHECK(atol(field_of("/proc/self/status", "VmSize")) > 64 * 1024);
 }
 
@@ -265,6 +268,7 @@ TEST(a_file_is_made_anew_from_its_start)
 	FAILS(write(fd, "1001", 4), EINVAL);
 	OK(pread(fd, text, 7, 0));
 	SAME_STRING(text, "1000\n");
+	CHECK(atoi(text_of("/proc/self/oom_score")) >= 1000);
 }
 
 TEST(the_cpus_are_counted_alike_everywhere)
@@ -315,4 +319,25 @@ TEST(locks_lists_a_held_lock)
 	const char *wanted = formatted(": POSIX  ADVISORY  WRITE %d ", getpid()),
 		   *line = strstr(text_of("/proc/locks"), wanted);
 	CHECK(line && strstr(line, formatted(":%lu 3 6\n", status.st_ino)) && !strstr(line + 1, wanted));
+}
+
+TEST(io_counts_what_was_written)
+{
+	int fd = OK(creat("file", 0600));
+	if (access("/proc/self/io", F_OK))
+		test_skip("no I/O accounting here");
+	long before = atol(field_of("/proc/self/io", "wchar"));
+	OK(write(fd, "hello", 5));
+	EQUAL(atol(field_of("/proc/self/io", "wchar")), before + 5);
+}
+
+TEST_NEEDING(the_pipe_limit_can_be_lowered, NEEDS_ROOT | NEEDS_SANDBOX)
+{
+	const char *path = "/proc/sys/fs/pipe-max-size", *old = text_of(path);
+	int ends[2];
+	OK(put_text(path, "8192"));
+	int status = wait_for(SPAWN(become(5); OK(pipe(ends)); EQUAL(fcntl(ends[0], F_GETPIPE_SZ), 8192);
+				    FAILS(fcntl(ends[0], F_SETPIPE_SZ, 8193), EPERM)));
+	OK(put_text(path, old));
+	EQUAL(status, 0);
 }

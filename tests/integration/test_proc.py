@@ -42,3 +42,8 @@ def test_the_trace_follows_children_and_signals(box: Box) -> None:
 def test_the_trace_escapes_guest_text(box: Box) -> None:
     result = box.run("--trace", "test", "-e", '\033[2J\n"1').expect(status=1, stderr=None)
     check(r'"\33[2J\n\"1"' in result.stderr and "\033" not in result.stderr, result)
+
+
+def test_the_callers_soft_limits_carry_over(box: Box) -> None:
+    script = 'ulimit -S -n 300; ulimit -S -s 4096; exec "$0" sh -c "ulimit -n; ulimit -s"'
+    box.native("sh", "-c", script, box.sentry_run).expect("300\n4096\n")
