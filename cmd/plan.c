@@ -123,13 +123,11 @@ static void add_cwd(struct plan *plan, const struct options *o)
 	if (o->no_cwd || o->bare)
 		return;
 	plan->cwd_withheld = account_home_is_within(&o->caller, cwd);
-	const char *path = layout_look_up(&plan->layout, cwd).path;
-	const struct view_entry *owner = &layout_owner(&plan->layout, path)->entry;
 	if (plan->cwd_withheld)
 		return;
 	plan->workdir = cwd;
-	/* The system directories stay read-only, and /proc stays ours. */
-	if (owner->kind != VIEW_SYSTEM && owner->kind != VIEW_MOUNT)
+	const char *path = layout_look_up(&plan->layout, cwd).path;
+	if (layout_owner(&plan->layout, path)->entry.kind != VIEW_MOUNT) /* /dev, /proc and /sys stay ours */
 		layout_add(&plan->layout,
 			   (struct layout_part){ { VIEW_COW, path, .hide_dotenv = true }, cwd, true });
 }

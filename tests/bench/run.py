@@ -42,8 +42,11 @@ def find_runners(arguments: argparse.Namespace, folder: Path) -> dict[str, list[
     runners: dict[str, list[str]] = {"native": []}
     runners["sentry"] = [f"{arguments.build}/sentry-run", "-q", "-e", "TMPDIR", *options, "--"]
     if bwrap := shutil.which("bwrap"):
-        runners["bwrap"] = [bwrap, "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
-                            "--bind", str(folder), str(folder)]
+        runners["bwrap"] = [bwrap, "--unshare-all", "--proc", "/proc", "--dev", "/dev"]
+        for path in filter(os.path.exists, ["/usr", "/etc", "/bin", "/lib", "/lib64"]):
+            runners["bwrap"] += ["--symlink", os.readlink(path), path] if os.path.islink(path) else [
+                "--ro-bind", path, path]
+        runners["bwrap"] += ["--bind", str(folder), str(folder)]
     if runsc := os.environ.get("RUNSC"):
         runners["gVisor"] = [runsc, *["--rootless"] * bool(os.geteuid()), "--network=none", "--ignore-cgroups", "do",
                              *["--force-overlay=false"] * arguments.disk, "--cwd", str(folder)]
@@ -81,7 +84,8 @@ def measure(workload: Workload, runners: dict[str, list[str]], folder: Path, sca
             if not workload.times_itself and output != expected:
                 sys.exit(f"{workload.name} prints {output!r} under {runner}, but {expected!r} natively")
             samples[runner].wall.append(float(output) / 1e9 if workload.times_itself else wall)
-            samples[runner].cpu.extend([] if workload.times_itself else [cpu])
+            if not workload.times_itself and runner != "bwrap":  # which exits without reaping its children
+                samples[runner].cpu.append(cpu)
     return samples
 
 

@@ -20,7 +20,6 @@ def test_the_default_view_has_only_the_system(box: Box) -> None:
 def test_system_directories_cannot_be_changed_even_by_root(box: Box) -> None:
     for command in (["touch", "/usr/new"], ["chmod", "700", "/usr/bin/env"], ["rm", "/usr/bin/env"]):
         box.run("-u", "0", *command).complains(1, "Read-only file system")
-    box.run("touch", "new", cwd="/usr/share").complains(1, "Read-only file system")
 
 
 def test_an_ordinary_user_owns_only_the_private_directories(box: Box) -> None:
@@ -72,6 +71,12 @@ def test_a_directory_under_home_is_granted_alone(box: Box) -> None:
     box.write("../home/secret")
     project = box.write("../home/project/file").parent
     box.run("ls", "-A", ".", "..", cwd=project).expect(".:\nfile\n\n..:\nproject\n")
+
+
+def test_any_other_directory_can_be_the_current_one(box: Box) -> None:
+    for cwd in ("/usr", "/usr/share", "/etc", "/var", "/var/tmp", "/run", "/dev/shm"):
+        box.run("-q", "-u", "0", "sh", "-ec", "echo >scratch; pwd; id -un", cwd=cwd).expect(f"{cwd}\nroot\n")
+    box.run("cat", "self/comm", cwd="/proc").expect("cat\n")
 
 
 def test_no_cwd(box: Box) -> None:
