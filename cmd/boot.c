@@ -63,7 +63,7 @@ static void finish(struct run *run, struct message last_word)
 
 static void on_failed(void *run, bool in_cwd, int err)
 {
-	finish(run, failure(in_cwd ? FAILED_CWD : FAILED_EXEC, err, "", 0));
+	finish(run, failure(in_cwd ? FAILED_CWD : FAILED_EXEC, err, "start the command", 0));
 }
 
 static void on_exited(void *run, int wait_status)
@@ -132,7 +132,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	int err = container_new(k, &(struct container_spec){ view, sandbox->hostname, TASK_LIMIT },
 				&container, &culprit);
 	if (err && culprit)
-		return failure(FAILED_GRANT, err, "mount it", culprit - view.entries);
+		return failure(FAILED_GRANT, err, "mount a grant", culprit - view.entries);
 	if (err)
 		return failure(FAILED_KERNEL, err, "make a container", 0);
 

@@ -76,13 +76,13 @@ static void add_grants(struct plan *plan, const struct options *o)
 }
 
 /* The host's path for it, so that a grant such as ~/.cargo lands where tools look. Some system users have
- * the likes of /bin or /tmp for a home, and get another. */
+ * the likes of /bin or /nonexistent for a home, and get another. */
 static const char *choose_home(const struct layout *defaults, const struct account *user)
 {
 	const struct layout_part *owner = layout_owner(defaults, user->home);
 	bool taken =
 		layout_look_up(defaults, user->home).state == LOOKUP_FOUND || owner->entry.kind != VIEW_TMP;
-	return taken ? text_of("/home/%s", user->name) : user->home;
+	return taken || !strcmp(user->home, "/nonexistent") ? text_of("/home/%s", user->name) : user->home;
 }
 
 static void add_home(struct plan *plan, const struct account *user)
@@ -114,7 +114,7 @@ static bool cwd_is_granted(const struct plan *plan, const struct options *o)
 static void add_cwd(struct plan *plan, const struct options *o)
 {
 	const char *cwd = plan->host_cwd;
-	if (!cwd)
+	if (!cwd || access(cwd, X_OK)) /* sudo -u often leaves a user in a directory that is closed to it */
 		return;
 	if (cwd_is_granted(plan, o)) {
 		plan->workdir = cwd;
@@ -145,7 +145,8 @@ static void hide(struct plan *plan, const char *typed)
 		layout_hide(&plan->layout, in_guest.source);
 	if (on_host)
 		layout_hide(&plan->layout, on_host);
-	if (strcmp(in_guest.path, plan->home) != 0) /* the private home is empty already */
+	const struct layout_part *owner = layout_owner(&plan->layout, in_guest.path);
+	if (owner && owner->entry.kind != VIEW_TMP) /* a private /tmp or home holds nothing of the host's */
 		layout_clear(&plan->layout, in_guest.path);
 	if (!layout_owner(&plan->layout, "/"))
 		give_up("cannot hide \"%s\": the sandbox's root lies in it; for an empty root use --bare",

@@ -38,13 +38,27 @@ static void inherit(struct process_spec *process)
 	}
 }
 
+/* What to do about an errno that means a shortage, or NULL for any other. */
+static const char *cure_for_shortage(int error)
+{
+	switch (error) {
+	case EAGAIN:
+		return "raise ulimit -u, or the cgroup's limit on processes";
+	case EMFILE:
+		return "raise ulimit -n";
+	case ENOMEM:
+		return "raise ulimit -v, or free some memory";
+	case EFBIG:
+		return "raise ulimit -f";
+	default:
+		return NULL;
+	}
+}
+
 static void say_no_jail(const struct options *o, const struct outcome *outcome)
 {
 	const char *what = outcome->failure.what, *cause = strerror(outcome->failure.error);
-	if (outcome->failure.error == EAGAIN || outcome->failure.error == EMFILE ||
-	    outcome->failure.error == ENOMEM)
-		say("cannot %s: %s; raise ulimit -u or ulimit -n, or free some memory", what, cause);
-	else if (o->jail_tiers == SAFE_JAIL_TIERS)
+	if (o->jail_tiers == SAFE_JAIL_TIERS)
 		say("this host offers no jail: it refuses user namespaces, and cannot %s: %s; allow user "
 		    "namespaces, "
 		    "or use Linux 5.13 or later with Landlock on, or accept the risk with --jail none",
@@ -58,8 +72,7 @@ static void say_bad_grant(const struct layout *layout, const struct message_fail
 {
 	const struct layout_part *part = &layout->parts[MIN(failure->entry, layout->count - 1)];
 	bool mismatch = failure->error == ENOTDIR || failure->error == EISDIR;
-	say("cannot put %s at %s: failed to %s: %s; %s", part->source ?: part->entry.text ?: "a directory",
-	    part->entry.path, failure->what, strerror(failure->error),
+	say("cannot show %s at %s: %s; %s", part->source ?: part->entry.text ?: "a directory", part->entry.path, strerror(failure->error),
 	    mismatch ? "a file cannot take a directory's place, nor the reverse, so choose another destination"
 		     : "check its permissions, or remove the grant");
 }
@@ -67,6 +80,11 @@ static void say_bad_grant(const struct layout *layout, const struct message_fail
 static int report_failure(const struct options *o, const struct plan *plan, const struct outcome *outcome)
 {
 	const struct message_failure *failure = &outcome->failure;
+	const char *cure = cure_for_shortage(failure->error);
+	if (cure && failure->stage != FAILED_EXEC) {
+		say("cannot %s: %s; %s", failure->what, strerror(failure->error), cure);
+		return EXIT_OWN_ERROR;
+	}
 	switch (failure->stage) {
 	case FAILED_EXEC:
 		diagnose_exec(o, plan, failure->error);

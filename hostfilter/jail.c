@@ -109,7 +109,7 @@ static int open_exactly(struct jail *jail, const struct jail_path *path, const c
 	if (fd == -ENOSYS)
 		fd = host_result(open(name, O_PATH | O_CLOEXEC));
 	if (fd < 0) {
-		jail->failed_step = "open it";
+		jail->failed_step = "open a grant";
 		jail->failed_path = path;
 	}
 	return fd;

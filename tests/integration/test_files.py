@@ -146,6 +146,10 @@ def test_hide_takes_a_path_in_the_guest_or_in_the_system(box: Box) -> None:
             "sh", "-c", existing("/data/token", "/usr/bin/env", "/bin/env", "/etc/hosts")).expect("")
 
 
+def test_hiding_the_hosts_home_leaves_the_private_one(box: Box) -> None:
+    box.run("--hide", box.home, "touch", box.home / "file").expect()
+
+
 def test_tmpfs_covers_what_was_there(box: Box) -> None:
     box.write("cache/old")
     box.run("--rw", ".", "--tmpfs", box.work / "cache", "--tmpfs", "/scratch", "sh", "-ec",
@@ -187,6 +191,11 @@ def test_root_can_work_in_another_users_directory(box: Box) -> None:
     box.run("cat", "private").expect("old\n")
     box.run("--rw", ".", "sh", "-ec", "echo new >private; chmod 640 private; mkdir made").expect()
     check_equal((private.read_text(), private.stat().st_mode & 0o777), ("new\n", 0o640))
+
+
+@in_every_jail
+def test_a_closed_current_directory_is_no_obstacle(box: Box) -> None:
+    box.native("sh", "-c", f"chmod 0 .; exec {box.sentry_run} --jail {box.setting.jail} true").expect()
 
 
 def test_a_removed_current_directory_is_no_obstacle(box: Box) -> None:

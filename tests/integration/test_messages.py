@@ -32,6 +32,11 @@ def test_bad_options(box: Box) -> None:
         box.run(*shlex.split(arguments)).complains(125, *words)
 
 
+def test_a_limit_that_is_too_low_is_named(box: Box) -> None:
+    for limit in ("-n 12", "-f 100", "-v 100000"):
+        box.native("sh", "-c", f"ulimit {limit}; exec {box.sentry_run} true").complains(125, f"ulimit {limit[:2]}")
+
+
 def test_a_mistake_in_an_env_file_is_named_by_line(box: Box) -> None:
     for text, *words in [("A=1\r\nB 2\r\n", ":2:", "expected ="), ("A='1\n2'\n\nB=\"x\n", ":4:", "never closed"),
                          ("=1", ":1:", "NAME"), ("A='1' 2", ":1:", "closing quote"), ("A\0=\0001\0", "UTF-8")]:
