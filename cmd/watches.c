@@ -25,6 +25,8 @@ int64_t serve_watch(struct launcher *l, struct message *request, struct message 
 	int descriptor = inotify_add_watch(l->watches.queue, path, WATCHED_EVENTS);
 	if (descriptor < 0)
 		return -errno;
+	close(request->fd); /* before the reply, or it could hold back the news of a removal */
+	request->has_fd = false;
 	if (!tree_find(&l->watches.descriptors, descriptor)) {
 		tree_insert(&l->watches.descriptors, must_have(malloc(sizeof(struct tree_node))), descriptor);
 		l->watches.count++;

@@ -2,6 +2,7 @@
 #include "fs/attr.h"
 
 #include <linux/falloc.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
 #include "fs/notify.h"
@@ -14,6 +15,10 @@ static int apply(struct caller *c, struct dentry *d, const struct attr_change *c
 {
 	struct inode *inode = d->inode;
 	int err = 0;
+	bool touches = change->mask == ATTR_TIMES && change->times[0].tv_nsec == UTIME_NOW &&
+		       change->times[1].tv_nsec == UTIME_NOW;
+	if (inode->flags & (touches ? INODE_IMMUTABLE : INODE_GUARDED))
+		return -EPERM;
 	if (inode->ops->setattr)
 		err = inode->ops->setattr(c, d, change);
 	else
@@ -165,6 +170,8 @@ int file_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_
 		return -EOPNOTSUPP;
 	if (!f->writable)
 		return -EBADF;
+	if (inode->flags & (mode & ~FALLOC_FL_KEEP_SIZE ? INODE_GUARDED : INODE_IMMUTABLE))
+		return -EPERM;
 	if (!S_ISREG(inode->mode))
 		return S_ISFIFO(inode->mode) ? -ESPIPE : S_ISDIR(inode->mode) ? -EISDIR : -ENODEV;
 	if (size > INT64_MAX - offset)
@@ -225,11 +232,38 @@ void path_mark_accessed(const struct path *path)
 {
 	struct inode *inode = path_inode(path);
 	uint32_t flags = path->mount->flags;
-	if (flags & MS_NOATIME || (flags & MS_NODIRATIME && S_ISDIR(inode->mode)) ||
-	    path_check_writable(path))
+	if (flags & MS_NOATIME || inode->flags & INODE_NO_ATIME ||
+	    (flags & MS_NODIRATIME && S_ISDIR(inode->mode)) || path_check_writable(path))
 		return;
 	struct timespec now = inode_now();
 	if (!(flags & MS_RELATIME) || !later(inode->atime, inode->mtime) ||
 	    !later(inode->atime, inode->ctime) || now.tv_sec - inode->atime.tv_sec >= SECONDS_PER_DAY)
 		inode->atime = now;
+}
+
+static int set_flags(struct caller *c, const struct path *path, uint32_t flags)
+{
+	struct inode *inode = path_inode(path);
+	if (path_check_writable(path))
+		return -EROFS;
+	if (!inode_owned_by(inode, c->cred) ||
+	    ((flags ^ inode->flags) & INODE_GUARDED && !capable(c->cred, CAP_LINUX_IMMUTABLE)))
+		return -EPERM;
+	if (flags & ~(INODE_GUARDED | INODE_NO_DUMP | INODE_NO_ATIME))
+		return -EOPNOTSUPP;
+	dentry_claim(path->dentry);
+	inode->flags = flags;
+	inode->ctime = inode_now();
+	return 0;
+}
+
+long attr_flags_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
+{
+	const uint32_t get = _IOR('f', 1, long), set = _IOW('f', 2, long); /* FS_IOC_GETFLAGS and its twin */
+	uint32_t flags = f->inode->flags;
+	if (!f->inode->fs->in_memory || (request != get && request != set))
+		return -ENOTTY;
+	if (request == get)
+		return caller_copy_out(c, arg, &flags, sizeof flags);
+	return caller_copy_in(c, &flags, arg, sizeof flags) ?: set_flags(c, &f->path, flags);
 }

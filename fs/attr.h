@@ -19,3 +19,6 @@ void path_mark_accessed(const struct path *path);
 
 /* Before a write: clears the set-id bits that the caller may not keep. */
 int file_drop_privileges(struct caller *c, struct file *f);
+
+/* The ioctls of lsattr and chattr, for files in memory. */
+long attr_flags_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg);

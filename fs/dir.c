@@ -95,7 +95,7 @@ static off_t dir_seek(struct caller *c, struct file *f, off_t offset, int whence
 	if (whence != SEEK_SET && whence != SEEK_CUR)
 		return -EINVAL;
 	offset += whence == SEEK_CUR ? f->pos : 0;
-	return offset < 0 ? -EINVAL : (f->pos = offset);
+	return offset < 0 ? -EINVAL : offset;
 }
 
 static int dir_sync(struct caller *c, struct file *f, bool data_only)
@@ -105,6 +105,7 @@ static int dir_sync(struct caller *c, struct file *f, bool data_only)
 
 static const struct file_ops dir_file_ops = {
 	.read = dir_read,
+	.ioctl = attr_flags_ioctl,
 	.seek = dir_seek,
 	.sync = dir_sync,
 	.release = dir_release,

@@ -24,6 +24,8 @@ static int may_delete(struct caller *c, const struct dentry *victim, bool as_dir
 	int err = may_change(c, dir);
 	if (err)
 		return err;
+	if ((dir->flags | inode->flags) & INODE_GUARDED)
+		return -EPERM;
 	if (dir->mode & S_ISVTX && uid != dir->uid && uid != inode->uid &&
 	    !capable_over(c->cred, CAP_FOWNER, inode->uid, inode->gid))
 		return -EPERM;
@@ -35,7 +37,7 @@ static int may_delete(struct caller *c, const struct dentry *victim, bool as_dir
 static bool is_mount_point(const struct dentry *d, const struct mount_ns *ns)
 {
 	list_for_each(m, &d->mounts, struct mount, point_link)
-		if (m->ns == ns || m->locked)
+		if (m->ns == ns)
 			return true;
 	return false;
 }
@@ -138,7 +140,7 @@ int vfs_link(struct caller *c, const struct pathname *existing, const struct pat
 		return err ?: -EXDEV;
 	struct inode *inode = path_inode(&old), *dir = path_inode(&w.at);
 	err = may_link(c, inode) ? may_create(c, dir) : -EPERM;
-	if (err || !dir->ops->link || S_ISDIR(inode->mode))
+	if (err || !dir->ops->link || S_ISDIR(inode->mode) || inode->flags & INODE_GUARDED)
 		return err ?: -EPERM;
 	if (!inode->nlink && !inode->linkable)
 		return -ENOENT;

@@ -140,6 +140,8 @@ int inode_check_mode(const struct cred *cred, const struct inode *inode, int may
 
 int inode_permission(struct caller *c, struct inode *inode, int may)
 {
+	if (may & MAY_WRITE && inode->flags & INODE_IMMUTABLE)
+		return -EPERM;
 	return inode->ops->permission ? inode->ops->permission(c, inode, may)
 				      : inode_check_mode(c->cred, inode, may);
 }

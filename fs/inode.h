@@ -13,6 +13,15 @@
 struct listing;
 struct vfs;
 
+/* What chattr sets. The values are those of FS_IOC_GETFLAGS, and for the first three of statx. */
+enum inode_flag {
+	INODE_IMMUTABLE = 0x10,
+	INODE_APPEND_ONLY = 0x20,
+	INODE_NO_DUMP = 0x40,
+	INODE_NO_ATIME = 0x80,
+	INODE_GUARDED = INODE_IMMUTABLE | INODE_APPEND_ONLY,
+};
+
 enum { MAY_EXEC = 1, MAY_WRITE = 2, MAY_READ = 4 };
 
 struct inode {
@@ -33,7 +42,7 @@ struct inode {
 
 	int writers; /* files open for writing or, if negative, processes that run it */
 	int shared_maps, writable_maps;
-	uint32_t seals;
+	uint32_t flags, seals;
 	bool linkable;	     /* made by O_TMPFILE without O_EXCL */
 	bool bindable;	     /* it can be bind-mounted, although it is in no mount namespace */
 	struct list watches; /* inotify's */

@@ -52,7 +52,7 @@ static int find_top(struct mount_ns *ns, const struct path *at, struct path *out
 {
 	*out = path_get(at);
 	path_enter_mounts(out);
-	if (dentry_deleted(out->dentry))
+	if (dentry_deleted(out->dentry) || path_inode(out)->ops->follow) /* a magic link is too fleeting */
 		return -ENOENT;
 	return out->mount->ns == ns ? 0 : -EINVAL;
 }
@@ -70,11 +70,24 @@ static bool holds_unbindable(struct mount *tree)
 	return false;
 }
 
-int mount_move(struct mount_ns *ns, const struct path *from, const struct path *to)
+/* Moves `top`, the root of a mount, to the place that it covers. */
+static int step_beneath(struct path *top, const struct mount *moved)
+{
+	struct mount *upper = top->mount;
+	if (!path_is_mount_root(top) || !upper->parent || upper->locked)
+		return -EINVAL;
+	for (; moved; moved = moved->parent)
+		if (moved == upper)
+			return -EINVAL;
+	path_set(top, mount_point(upper));
+	return 0;
+}
+
+int mount_move(struct mount_ns *ns, const struct path *from, const struct path *to, bool beneath)
 {
 	struct mount *m = from->mount;
 	AUTO_PATH top = { 0 };
-	int err = find_top(ns, to, &top);
+	int err = find_top(ns, to, &top) ?: beneath ? step_beneath(&top, m) : 0;
 	if (err)
 		return err;
 	bool movable = m->loose || (m->ns == ns && m->parent && !m->locked && !m->parent->peer_group);
@@ -137,6 +150,21 @@ int mount_change_propagation(struct mount_ns *ns, const struct path *at, uint32_
 	    (type != MS_SHARED && type != MS_SLAVE && type != MS_PRIVATE && type != MS_UNBINDABLE))
 		return -EINVAL;
 	mount_set_propagation(at->mount, type, recursive);
+	return 0;
+}
+
+int mount_join_group(struct mount_ns *ns, const struct path *model, const struct path *at)
+{
+	const struct mount *from = model->mount;
+	struct mount *m = at->mount;
+	if (check_mount_root(ns, model) || check_mount_root(ns, at) || !dentry_within(m->root, from->root) ||
+	    covers_something_locked(&(struct path){ model->mount, m->root }))
+		return -EINVAL;
+	if (m->peer_group || m->master_group || !(from->peer_group || from->master_group))
+		return -EINVAL;
+	m->peer_group = from->peer_group;
+	m->master_group = from->master_group;
+	m->unbindable = false;
 	return 0;
 }
 

@@ -93,6 +93,9 @@ static int may_open(struct caller *c, const struct path *path, uint32_t flags)
 	if ((S_ISCHR(inode->mode) || S_ISBLK(inode->mode)) && path->mount->flags & MS_NODEV)
 		return -EACCES;
 	int err = path_access(c, path, may);
+	if (!err && may & MAY_WRITE && inode->flags & INODE_APPEND_ONLY &&
+	    (flags & O_TRUNC || !(flags & O_APPEND)))
+		return -EPERM;
 	if (!err && flags & O_NOATIME && !inode_owned_by(inode, c->cred))
 		return -EPERM;
 	return err;

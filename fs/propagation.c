@@ -29,7 +29,7 @@ static void add_with_peers(struct buffer *list, struct receiver first, uint64_t 
 	if (!first.mount->peer_group)
 		return;
 	list_for_each(m, &first.mount->fs->mounts, struct mount, fs_link)
-		if (m->peer_group == first.mount->peer_group && m->mark != mark)
+		if (m->peer_group == first.mount->peer_group && m->ns && m->mark != mark)
 			add_receiver(list, (struct receiver){ m, index }, mark);
 }
 
@@ -42,7 +42,7 @@ static void find_receivers(struct mount *origin, struct buffer *list)
 		if (!group || (i && !receiver_at(list, i)->slave)) /* the first of its peers has been asked */
 			continue;
 		list_for_each(m, &origin->fs->mounts, struct mount, fs_link)
-			if (m->master_group == group && m->mark != mark)
+			if (m->master_group == group && m->ns && m->mark != mark)
 				add_with_peers(list, (struct receiver){ m, i, true }, mark);
 	}
 }
@@ -62,7 +62,7 @@ void mount_set_propagation(struct mount *top, uint32_t type, bool recursive)
 
 static bool shows(const struct mount *m, const struct dentry *point)
 {
-	return m->ns && dentry_within(point, m->root);
+	return dentry_within(point, m->root);
 }
 
 static int check_room(struct mount *tree, const struct buffer *receivers, const struct dentry *point)
@@ -96,11 +96,10 @@ static int make_copies(struct mount *tree, const struct buffer *receivers)
 	return 0;
 }
 
-/* What is mounted there already stays on top. */
 static void tuck(struct mount *tree, struct path at)
 {
 	struct mount *upper = mount_covering(&at);
-	mount_attach(tree, &at);
+	mount_reattach(tree, &at);
 	if (!upper)
 		return;
 	AUTO_PATH top = path_get(&(struct path){ tree, tree->root });
@@ -118,11 +117,9 @@ int mount_graft(struct mount *tree, const struct path *at)
 	if (at->mount->peer_group)
 		mount_set_propagation(tree, MS_SHARED, true);
 	err = make_copies(tree, &receivers);
-	if (!err)
-		mount_reattach(tree, at);
 	struct receiver *r;
 	for (size_t i = 0; (r = receiver_at(&receivers, i)); i++) {
-		if (!err && i && shows(r->mount, at->dentry))
+		if (!err && shows(r->mount, at->dentry))
 			tuck(r->copy, (struct path){ r->mount, at->dentry });
 		mount_put(r->copy);
 	}

@@ -7,7 +7,8 @@
 void mount_set_propagation(struct mount *top, uint32_t type, bool recursive);
 
 /* Attaches a tree at `at`, taking it from its parent if it has one, and copies of it wherever that
- * propagates. It does all of that or, with -ENOSPC or -ENOMEM, none. */
+ * propagates. What is mounted there already stays on top. It does all of that or, with -ENOSPC or -ENOMEM,
+ * none. */
 int mount_graft(struct mount *tree, const struct path *at);
 
 /* Detaches a tree, and its counterparts that have nothing else on them. Unless `lazily`, none may be in

@@ -1,7 +1,6 @@
 /* Limits, offsets and seals of regular files. */
 #include "fs/regular.h"
 
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include "fs/attr.h"
@@ -31,35 +30,11 @@ int regular_prepare_write(struct caller *c, struct file *f, struct io *io)
 	return file_drop_privileges(c, f);
 }
 
-static off_t find_data_or_hole(const struct inode *inode, off_t offset, int whence, int host_fd)
+off_t regular_seek(struct caller *c, struct file *f, off_t offset, int whence, int host_fd)
 {
-	if (offset < 0 || offset >= inode->size)
-		return -ENXIO;
-	if (host_fd >= 0)
-		return host_lseek(host_fd, offset, whence == SEEK_DATA ? SEEK_DATA : SEEK_HOLE);
-	return whence == SEEK_DATA ? offset : inode->size;
-}
-
-off_t regular_seek(struct file *f, off_t offset, int whence, int host_fd)
-{
-	if (whence == SEEK_DATA || whence == SEEK_HOLE) {
-		offset = find_data_or_hole(f->inode, offset, whence, host_fd);
-		return offset < 0 ? offset : (f->pos = offset);
-	}
-	if (whence != SEEK_SET && whence != SEEK_CUR && whence != SEEK_END)
-		return -EINVAL;
-	offset += whence == SEEK_CUR ? f->pos : whence == SEEK_END ? f->inode->size : 0;
-	return offset < 0 ? -EINVAL : (f->pos = offset);
-}
-
-long regular_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
-{
-	if (request != FIONREAD)
-		return -ENOTTY;
-	struct stat st;
-	inode_stat(c, f->inode, &st);
-	int left = st.st_size - f->pos;
-	return caller_copy_out(c, arg, &left, sizeof left);
+	off_t pos = file_seek_by_size(c, f, offset, whence);
+	bool searches = whence == SEEK_DATA || whence == SEEK_HOLE;
+	return searches && pos >= 0 && host_fd >= 0 ? host_lseek(host_fd, offset, whence) : pos;
 }
 
 int file_get_seals(const struct file *f)

@@ -24,6 +24,8 @@ static bool in_namespace(const char *name, const char *prefix)
 static int check_permission(struct caller *c, struct inode *inode, const char *name, int may)
 {
 	int refusal = may == MAY_WRITE ? -EPERM : -ENODATA;
+	if (may == MAY_WRITE && inode->flags & INODE_GUARDED)
+		return refusal;
 	if (in_namespace(name, "security.")) {
 		int cap = strcmp(name, "security.capability") ? CAP_SYS_ADMIN : CAP_SETFCAP;
 		return may == MAY_READ || capable(c->cred, cap) ? 0 : refusal;

@@ -21,6 +21,8 @@ static long duplicate(struct task *t, struct file *f, uint32_t lowest, bool cloe
 
 static long set_flags(struct task *t, struct file *f, int fd, uint32_t flags)
 {
+	if ((flags ^ f->flags) & O_APPEND && f->inode->flags & INODE_APPEND_ONLY)
+		return -EPERM;
 	if (flags & ~f->flags & O_NOATIME && !inode_owned_by(f->inode, t->caller.cred))
 		return -EPERM;
 	if (flags & O_DIRECT && !S_ISFIFO(f->inode->mode) && !S_ISREG(f->inode->mode))

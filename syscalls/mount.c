@@ -56,7 +56,7 @@ static int bind_or_move(struct task *t, const struct mount_request *r)
 	AUTO(mount) copy = NULL;
 	int err = vfs_lookup(&t->caller, &(struct pathname){ t->fs, .text = r->source }, &from);
 	if (err || !(r->flags & MS_BIND))
-		return err ?: mount_move(t->ns.mount, &from, &r->target);
+		return err ?: mount_move(t->ns.mount, &from, &r->target, false);
 	return mount_clone(t->ns.mount, &from, r->flags & MS_REC, &copy)
 		       ?: mount_add(t->ns.mount, copy, &r->target);
 }

@@ -4,7 +4,7 @@
 #include "syscalls/pathname.h"
 
 enum { KEY_MAX = 256, VALUE_MAX = 256, OPTIONS_MAX = PAGE_BYTES };
-enum { ABI_FSCONFIG_CMD_CREATE_EXCL = 8 };
+enum { ABI_FSCONFIG_CMD_CREATE_EXCL = 8, ABI_MOVE_MOUNT_BENEATH = 0x200, ABI_MOVE_MOUNT_FLAGS = 0x377 };
 
 #define MOUNT_ATTR_KNOWN                                                                                    \
 	(MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC | MOUNT_ATTR__ATIME | \
@@ -256,10 +256,8 @@ long sys_move_mount(struct task *t, const struct sysargs *a)
 	uint32_t flags = arg_uint(a, 4);
 	if (!may_mount(t))
 		return -EPERM;
-	if (report_unknown_flags(t, flags,
-				 MOVE_MOUNT_F_SYMLINKS | MOVE_MOUNT_F_AUTOMOUNTS | MOVE_MOUNT_F_EMPTY_PATH |
-					 MOVE_MOUNT_T_SYMLINKS | MOVE_MOUNT_T_AUTOMOUNTS |
-					 MOVE_MOUNT_T_EMPTY_PATH))
+	if (report_unknown_flags(t, flags, ABI_MOVE_MOUNT_FLAGS) ||
+	    (flags & MOVE_MOUNT_SET_GROUP && flags & ABI_MOVE_MOUNT_BENEATH))
 		return -EINVAL;
 	AUTO_PATH from = { 0 };
 	AUTO_PATH to = { 0 };
@@ -267,7 +265,9 @@ long sys_move_mount(struct task *t, const struct sysargs *a)
 	uint32_t to_flags = lookup_flags(flags & MOVE_MOUNT_T_SYMLINKS, flags & MOVE_MOUNT_T_EMPTY_PATH);
 	int err = path_from_guest_or_null(t, arg_int(a, 0), arg_addr(a, 1), from_flags, &from);
 	err = err ?: path_from_guest_or_null(t, arg_int(a, 2), arg_addr(a, 3), to_flags, &to);
-	return err ?: mount_move(t->ns.mount, &from, &to);
+	if (!err && flags & MOVE_MOUNT_SET_GROUP)
+		return mount_join_group(t->ns.mount, &from, &to);
+	return err ?: mount_move(t->ns.mount, &from, &to, flags & ABI_MOVE_MOUNT_BENEATH);
 }
 
 static bool attributes_valid(struct task *t, const struct mount_attr *attr)

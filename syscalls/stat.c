@@ -70,13 +70,16 @@ long sys_statx(struct task *t, const struct sysargs *a)
 	struct stat st;
 	struct inode *inode = path_inode(&found);
 	inode_stat(&t->caller, inode, &st);
+	uint32_t chattr_bits = inode->fs->in_memory ? INODE_GUARDED | INODE_NO_DUMP : 0;
 	bool unique = mask & ABI_STATX_MNT_ID_UNIQUE;
 	const struct statx out = {
 		.stx_mask = STATX_BASIC_STATS | (inode->btime.tv_sec ? STATX_BTIME : 0) |
 			    (unique ? ABI_STATX_MNT_ID_UNIQUE : STATX_MNT_ID),
 		.stx_blksize = st.st_blksize,
-		.stx_attributes = path_is_mount_root(&found) ? STATX_ATTR_MOUNT_ROOT : 0,
-		.stx_attributes_mask = STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX,
+		.stx_attributes = (inode->flags & chattr_bits) |
+				  (path_is_mount_root(&found) ? STATX_ATTR_MOUNT_ROOT : 0),
+		.stx_attributes_mask =
+			chattr_bits | STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX,
 		.stx_nlink = st.st_nlink,
 		.stx_uid = st.st_uid,
 		.stx_gid = st.st_gid,

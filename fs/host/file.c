@@ -33,7 +33,7 @@ static off_t host_fs_seek(struct caller *c, struct file *f, off_t offset, int wh
 {
 	if (whence != SEEK_SET && whence != SEEK_CUR)
 		host_fs_refresh(c, f->inode);
-	return regular_seek(f, offset, whence, fd_of(f));
+	return regular_seek(c, f, offset, whence, fd_of(f));
 }
 
 static int host_fs_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
@@ -57,7 +57,6 @@ static void host_fs_close(struct file *f)
 static const struct file_ops host_file_ops = {
 	.read = host_fs_read,
 	.write = host_fs_write,
-	.ioctl = regular_ioctl,
 	.seek = host_fs_seek,
 	.map = host_fs_map,
 	.sync = host_fs_sync,

@@ -9,6 +9,7 @@
 #include <linux/magic.h>
 
 #include "base/heap.h"
+#include "fs/attr.h"
 #include "fs/host/read.h"
 #include "fs/regular.h"
 #include "fs/state.h"
@@ -238,7 +239,7 @@ static off_t overlay_seek(struct caller *c, struct file *f, off_t offset, int wh
 		return tmp_file_ops.seek(c, f, offset, whence);
 	if (whence != SEEK_SET && whence != SEEK_CUR)
 		overlay_refresh(c, f->inode);
-	return regular_seek(f, offset, whence, ((const struct descriptor *)f->data)->fd);
+	return regular_seek(c, f, offset, whence, ((const struct descriptor *)f->data)->fd);
 }
 
 static int overlay_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
@@ -260,7 +261,7 @@ static void overlay_close(struct file *f)
 static const struct file_ops overlay_file_ops = {
 	.read = overlay_read,
 	.write = overlay_write,
-	.ioctl = regular_ioctl,
+	.ioctl = attr_flags_ioctl,
 	.seek = overlay_seek,
 	.map = overlay_map,
 	.sync = tmp_sync,

@@ -76,11 +76,13 @@ static ssize_t tmp_write(struct caller *c, struct file *f, struct io *io)
 static off_t tmp_seek(struct caller *c, struct file *f, off_t offset, int whence)
 {
 	const struct tmp_bytes *bytes = f->inode->data;
-	return regular_seek(f, offset, whence, bytes->memfd);
+	return regular_seek(c, f, offset, whence, bytes->memfd);
 }
 
 static int tmp_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
 {
+	if (may_write && f->inode->flags & INODE_APPEND_ONLY)
+		return -EACCES;
 	if (may_write && inode_write_sealed(f->inode))
 		return -EPERM;
 	return tmp_bytes_map(f->inode->data, out);
@@ -94,7 +96,7 @@ int tmp_sync(struct caller *c, struct file *f, bool data_only)
 const struct file_ops tmp_file_ops = {
 	.read = tmp_read,
 	.write = tmp_write,
-	.ioctl = regular_ioctl,
+	.ioctl = attr_flags_ioctl,
 	.seek = tmp_seek,
 	.map = tmp_map,
 	.sync = tmp_sync,

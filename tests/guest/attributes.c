@@ -1,5 +1,7 @@
 /* Modes, owners, times, sizes, holes, seals and extended attributes. */
+#include <linux/fs.h>
 #include <linux/magic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/statfs.h>
@@ -284,4 +286,23 @@ ROOT_TEST(trusted_attributes_are_only_for_root)
 	AS_NOBODY(FAILS(getxattr("file", "trusted.a", NULL, 0), ENODATA);
 		  FAILS(setxattr("file", "user.a", "", 0, 0), EACCES);
 		  CHECK(!memmem(names, OK(listxattr("file", names, sizeof names)), "trusted", 7)));
+}
+
+ROOT_TEST(chattr_makes_a_file_append_only_or_immutable)
+{
+	int fd = OK(memfd_create("leaves nothing behind if the test fails", 0)), flags = FS_APPEND_FL;
+	struct statx st;
+	if (ioctl(fd, FS_IOC_SETFLAGS, &flags))
+		test_skip("the host's tmpfs has no flags");
+	FAILS(open(magic_link(fd), O_WRONLY), EPERM);
+	FAILS(fcntl(OK(open(magic_link(fd), O_WRONLY | O_APPEND)), F_SETFL, 0), EPERM);
+	FAILS(ftruncate(fd, 1), EPERM);
+	OK(futimens(fd, NULL));
+	OK(ioctl(fd, FS_IOC_SETFLAGS, &(int){ FS_IMMUTABLE_FL }));
+	FAILS(open(magic_link(fd), O_WRONLY | O_APPEND), EPERM);
+	FAILS(fchmod(fd, 0600), EPERM);
+	OK(ioctl(fd, FS_IOC_GETFLAGS, &flags));
+	EQUAL(flags, FS_IMMUTABLE_FL);
+	OK(statx(fd, "", AT_EMPTY_PATH, 0, &st));
+	CHECK(st.stx_attributes & STATX_ATTR_IMMUTABLE);
 }

@@ -329,3 +329,31 @@ TEST(sysfs_names_the_types)
 	SAME_STRING(name, "tmpfs");
 	FAILS(syscall(SYS_sysfs, 2, OK(syscall(SYS_sysfs, 3)), name), EINVAL);
 }
+
+ROOT_TEST(a_shared_mount_bound_inside_itself_gets_no_copy)
+{
+	isolate();
+	change(".", MS_SHARED);
+	bind(".", "inside", 0);
+	change("inside", MS_SLAVE);
+	OK(umount("inside"));
+}
+
+ROOT_TEST(a_mount_goes_beneath_another_or_joins_its_group)
+{
+	enum { MOVE_BENEATH = 0x200 };
+	isolate();
+	mount_tmp("upper", 0, NULL);
+	mount_tmp("lower", 0, NULL);
+	put_file("lower/file", "");
+	if (move_mount(AT_FDCWD, "lower", AT_FDCWD, "upper", MOVE_BENEATH))
+		test_skip("the host is too old");
+	CHECK(!exists("upper/file"));
+	OK(umount("upper"));
+	CHECK(exists("upper/file"));
+	bind("upper", "peer", 0);
+	change("upper", MS_SHARED);
+	OK(move_mount(AT_FDCWD, "upper", AT_FDCWD, "peer", MOVE_MOUNT_SET_GROUP));
+	mount_tmp("upper/m", 0, NULL);
+	EQUAL(status_at("peer/m").st_dev, status_at("upper/m").st_dev);
+}
