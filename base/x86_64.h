@@ -13,6 +13,15 @@ struct regs {
 	uint64_t rip, cs, eflags, rsp, ss, fs_base, gs_base, ds, es, fs, gs;
 };
 
+struct sysargs {
+	uint64_t raw[6];
+};
+
+static inline struct sysargs syscall_args(const struct regs *r)
+{
+	return (struct sysargs){ { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
+}
+
 #define USER_ADDRESS_END ((1UL << 47) - PAGE_BYTES) /* Linux's TASK_SIZE */
 
 static inline void cpu_relax(void)

@@ -6,6 +6,7 @@
 #include "cmd/diagnose.h"
 #include "cmd/listings.h"
 #include "cmd/say.h"
+#include "platform/platform.h"
 
 static int open_trace(const struct options *o)
 {
@@ -167,6 +168,14 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	return report(o, plan, &outcome);
 }
 
+static const char *choose_platform(bool quiet)
+{
+	const char *reason, *name = platform_choose(&reason);
+	if (!quiet && strcmp(name, "seccomp") != 0)
+		say("using the slower %s platform, because %s", name, reason);
+	return name;
+}
+
 int main(int argc, char **argv)
 {
 	struct sandbox sandbox = { 0 };
@@ -174,7 +183,7 @@ int main(int argc, char **argv)
 	struct options o = options_parse(argv + (argc > 0));
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;
-	sandbox.platform = o.platform;
+	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 
 	switch (o.action) {
 	case DO_RUN:

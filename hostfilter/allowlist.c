@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -91,6 +92,19 @@ static const struct host_call sentry_calls[] = {
 	CALL(process_vm_writev, ALWAYS, "writing guest memory", WHEN(IS(5, 0))),
 	CALL(tgkill, ALWAYS, "interrupting or killing a stub, and waking the event loop", ANY),
 	CALL(wait4, ALWAYS, "reaping stubs", ANY),
+	CALL(ptrace, FOR_PTRACE, "running guest threads, on the ptrace platform",
+	     WHEN(IS(0, PTRACE_SEIZE), IS(3, PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)),
+	     WHEN(IS(0, PTRACE_INTERRUPT)),
+	     WHEN(IS(0, PTRACE_DETACH)),
+	     WHEN(IS(0, PTRACE_CONT)),
+	     WHEN(IS(0, PTRACE_SYSEMU)),
+	     WHEN(IS(0, PTRACE_SINGLESTEP)),
+	     WHEN(IS(0, PTRACE_GETREGS)),
+	     WHEN(IS(0, PTRACE_SETREGS)),
+	     WHEN(IS(0, PTRACE_GETREGSET)),
+	     WHEN(IS(0, PTRACE_SETREGSET)),
+	     WHEN(IS(0, PTRACE_SETSIGMASK)),
+	     WHEN(IS(0, PTRACE_GET_SYSCALL_INFO))),
 
 	/* Descriptors that it was given. */
 	CALL(sendmsg, ALWAYS, "messages to stubs and the launcher",

@@ -39,6 +39,11 @@ static inline pid_t host_wait4(pid_t pid, int *status, int options, void *usage)
 	return HOST(wait4, (long)pid, status, (long)options, usage);
 }
 
+static inline long host_ptrace(int request, pid_t tid, uint64_t addr, const void *data)
+{
+	return HOST(ptrace, (long)request, (long)tid, addr, data);
+}
+
 static inline ssize_t host_process_vm_readv(pid_t pid, struct iovec local, struct iovec remote)
 {
 	return HOST(process_vm_readv, (long)pid, &local, 1L, &remote, 1L, 0L);

@@ -29,7 +29,7 @@ struct context *context_alloc(struct space *s)
 int context_adopt(struct context *c, struct report *report)
 {
 	int fd = spawner_answer(c->space, report);
-	if (fd < 0 || c->space->platform->ops->adopt(c, fd))
+	if (fd == -ESRCH || c->space->platform->ops->adopt(c, fd, report))
 		return -EAGAIN;
 	context_release(c);
 	return 0;
@@ -67,6 +67,12 @@ int context_new(struct space *s, struct context **out)
 	context_set_fpu(c, NULL);
 	*out = c;
 	return 0;
+}
+
+void context_leave_thread(struct context *c)
+{
+	if (c->space->platform->ops->leave_thread)
+		c->space->platform->ops->leave_thread(c);
 }
 
 void context_release(struct context *c)
@@ -113,12 +119,13 @@ uint64_t context_cpu_ns(struct context *c)
 
 void context_get_fpu(struct context *c, struct fpu *out)
 {
-	c->space->platform->ops->get_fpu(c, out);
+	slot_get_fpu(c, out);
 }
 
 void context_set_fpu(struct context *c, const struct fpu *fpu)
 {
-	c->space->platform->ops->set_fpu(c, fpu);
+	slot_set_fpu(c, fpu);
+	c->fpu_changed = true;
 }
 
 bool context_running(const struct context *c)

@@ -10,14 +10,31 @@
 struct platform_ops {
 	const char *name;
 	int thread_kind; /* the SPAWN_ request that makes a guest thread */
-	/* Takes charge of a new guest thread, given the descriptor that came with it. */
-	int (*adopt)(struct context *c, int fd);
+	/* Takes charge of a new guest thread, given the spawner's answer. */
+	int (*adopt)(struct context *c, int fd, const struct report *report);
 	void (*run)(struct context *c, struct regs *regs, struct trap *trap);
-	void (*get_fpu)(struct context *c, struct fpu *out);
-	void (*set_fpu)(struct context *c, const struct fpu *fpu);
+	void (*leave_thread)(struct context *c); /* may be NULL */
+
+	/* Runs the orders in s->orders. Posting keeps the kernel lock; starting, if there is such a step,
+	 * comes once before it. */
+	int (*start_orders)(struct space *s);
+	void (*post_orders)(struct space *s);
+	long (*await_orders)(struct space *s);
 };
 
-extern const struct platform_ops seccomp_platform;
+extern const struct platform_ops seccomp_platform, ptrace_platform;
+
+#define HOST_SIGNAL(signo) (1ULL << ((signo)-1))
+#define FAULT_SIGNALS                                                                             \
+	(HOST_SIGNAL(SIGSYS) | HOST_SIGNAL(SIGSEGV) | HOST_SIGNAL(SIGBUS) | HOST_SIGNAL(SIGFPE) | \
+	 HOST_SIGNAL(SIGILL) | HOST_SIGNAL(SIGTRAP))
+#define TRAP_SIGNALS (FAULT_SIGNALS | HOST_SIGNAL(KICK_SIGNAL)) /* all that a guest thread leaves unblocked \
+								 */
+
+static inline bool is_fault_signal(int signo)
+{
+	return signo > 0 && signo <= SIGSYS && FAULT_SIGNALS & HOST_SIGNAL(signo);
+}
 
 struct arena {
 	int fd;
@@ -74,6 +91,7 @@ struct space {
 	bool released;
 	void (*died)(void *owner);
 	void *owner;
+	struct watch hangup;
 	uint64_t cpu_base_ns, cpu_last_ns;
 
 	struct list contexts; /* idle ones first */
@@ -83,6 +101,7 @@ struct space {
 	int socket;
 	int orders_slot;
 	struct orders *orders;
+	bool takes_orders;
 	struct doorbell mapper;
 	uint64_t batch;	  /* the number of the last one posted */
 	bool in_flight;	  /* which the mapper has yet to finish */
@@ -99,7 +118,7 @@ void space_kill(struct space *s);
 void spawner_ask(struct space *s, int kind, int slot);
 int spawner_answer(struct space *s, struct report *report);
 
-/* Unmaps all of the guest's memory in the background. The space must have a mapper. */
+/* Unmaps all of the guest's memory in the background. The space must take orders already. */
 void orders_wipe(struct space *s);
 uint64_t orders_thread_cpu_ns(struct space *s, pid_t tid);
 
@@ -115,6 +134,8 @@ struct context {
 	uint64_t space_cpu_at_start_ns, cpu_base_ns;
 	bool cpu_base_known;
 	uint64_t fpu_offset; /* of its floating-point state in the slot, or FPU_RESET */
+	bool fpu_changed;    /* since the thread last had it */
+	bool attached;	     /* by ptrace */
 };
 
 #define FPU_RESET UINT64_MAX
@@ -123,6 +144,12 @@ struct context {
 struct context *context_alloc(struct space *s);
 int context_adopt(struct context *c, struct report *report);
 void context_free(struct context *c); /* only once its thread is dead, or never was */
+
+/* Reads the frame that the host saved at `addr`, and notes where its floating-point state is. Returns
+ * false if that is not in the slot. None of the three needs the kernel lock. */
+bool slot_read_frame(struct context *c, uint64_t addr, struct abi_ucontext *context, struct trap *trap);
+void slot_get_fpu(const struct context *c, struct fpu *out);
+void slot_set_fpu(struct context *c, const struct fpu *fpu);
 
 /* A context's slot, as the sentry and as the stub address it. */
 static inline char *context_slot(const struct context *c)

@@ -1,9 +1,12 @@
 /* Starting the platform. This runs before lockdown, and so may call libc freely. */
 #include <asm/hwcap2.h>
 #include <elf.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
@@ -98,10 +101,46 @@ static uint64_t vdso_size(void)
 	return header ? page_up(header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize) : 0;
 }
 
+static _Noreturn void try_listener(void)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	long listener = HOST(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+			     &(struct sock_fprog){ 1, &allow });
+	_exit(listener < 0 ? (int)-listener : 0);
+}
+
+static int listener_error(void)
+{
+	/* With no filter above us, only the flag can be refused, and that comes before the bad pointer. */
+	if (prctl(PR_GET_SECCOMP) == SECCOMP_MODE_DISABLED) {
+		long err = HOST(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, NULL);
+		return err == -EFAULT ? 0 : (int)-err;
+	}
+	int status = 0;
+	pid_t pid =
+		vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the child only makes two calls
+	if (!pid)
+		try_listener(); // NOLINT(clang-analyzer-unix.Vfork)
+	if (pid > 0)
+		host_wait4(pid, &status, 0, NULL);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
+}
+
+const char *platform_choose(const char **reason)
+{
+	int err = listener_error();
+	*reason = err == EBUSY ? "another supervisor holds this process's seccomp listener"
+			       : "this host gives no seccomp listener";
+	return err ? ptrace_platform.name : seccomp_platform.name;
+}
+
 int platform_new(const char *name, struct platform **out, const char **why)
 {
 	*why = "find the platform";
-	if (name && strcmp(name, seccomp_platform.name) != 0)
+	const struct platform_ops *ops =
+		strcmp(name, ptrace_platform.name) ? &seccomp_platform : &ptrace_platform;
+	if (strcmp(name, ops->name) != 0)
 		return -EINVAL;
 	*why = "use the FSGSBASE instructions (they need Linux 5.9 and a processor from 2012 or later)";
 	if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
@@ -111,7 +150,7 @@ int platform_new(const char *name, struct platform **out, const char **why)
 	struct platform *p = kalloc(sizeof *p);
 	if (!p)
 		return -ENOMEM;
-	p->ops = &seccomp_platform;
+	p->ops = ops;
 	p->info.name = p->ops->name;
 	p->info.vdso_size = vdso_size();
 	p->receive_outlives_thread = host_older_than(6, 11);

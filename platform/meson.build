@@ -22,7 +22,9 @@ kernel_sources += files(
   'context.c',
   'launch.c',
   'orders.c',
+  'ptrace/ptrace_x86_64.c',
   'seccomp/doorbell.c',
   'seccomp/seccomp_x86_64.c',
+  'slot_x86_64.c',
   'space.c',
 )

@@ -42,33 +42,6 @@ int spawner_answer(struct space *s, struct report *report)
 	return fd;
 }
 
-static int mapper_start(struct space *s)
-{
-	/* The header is read-only in the stub. So recvmsg fails, but only after it has installed the file. */
-	s->orders->receive = (struct msghdr){ .msg_control = (void *)(STUB_SCRATCH + SCRATCH_OUTPUT),
-					      .msg_controllen = sizeof(union fd_control) };
-	struct report report;
-	spawner_ask(s, SPAWN_MAPPER, 0);
-	int listener = spawner_answer(s, &report);
-	return listener < 0 ? listener : doorbell_open(&s->mapper, s->platform, listener);
-}
-
-static long mapper_finish(struct space *s)
-{
-	while (!doorbell_wait(&s->mapper)) {
-		if (s->mapper.args[0] == s->batch)
-			return (long)s->mapper.args[1];
-		doorbell_answer(&s->mapper, (int64_t)s->batch);
-	}
-	return -ENOMEM;
-}
-
-static long mapper_run(struct space *s)
-{
-	doorbell_answer(&s->mapper, (int64_t)++s->batch);
-	return mapper_finish(s);
-}
-
 static void keep_result(struct space *s, long result)
 {
 	if (s->result >= 0)
@@ -77,8 +50,11 @@ static void keep_result(struct space *s, long result)
 
 static void flush(struct space *s)
 {
-	if (s->orders->count && s->mapper.listener >= 0)
-		keep_result(s, UNLOCKED(mapper_run(s)));
+	const struct platform_ops *ops = s->platform->ops;
+	if (s->orders->count && s->takes_orders) {
+		ops->post_orders(s);
+		keep_result(s, ops->await_orders(s));
+	}
 	s->orders->count = 0;
 }
 
@@ -96,10 +72,12 @@ static void add_last(struct space *s, struct order order)
 
 void space_begin(struct space *s)
 {
+	const struct platform_ops *ops = s->platform->ops;
 	mutex_lock(&s->lock);
-	s->result = s->mapper.listener < 0 && mapper_start(s) ? -ENOMEM : 0;
+	s->takes_orders = s->takes_orders || !ops->start_orders || !ops->start_orders(s);
+	s->result = s->takes_orders ? 0 : -ENOMEM;
 	if (s->in_flight)
-		keep_result(s, UNLOCKED(mapper_finish(s)));
+		keep_result(s, ops->await_orders(s));
 	s->in_flight = false;
 	s->orders->count = 0;
 }
@@ -117,8 +95,11 @@ static bool send_file(struct space *s, const struct space_file *file)
 	union fd_control control = { .header = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
 	memcpy(CMSG_DATA(&control.header), &file->fd, sizeof file->fd);
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof control };
-	if (s->mapper.listener < 0 || host_sendmsg(s->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
+	if (!s->takes_orders || host_sendmsg(s->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0)
 		return false;
+	/* The header is read-only in the stub. So recvmsg fails, but only after it has installed the file. */
+	s->orders->receive = (struct msghdr){ .msg_control = (void *)(STUB_SCRATCH + SCRATCH_OUTPUT),
+					      .msg_controllen = sizeof control };
 	add(s, (struct order){ __NR_close, { FD_FILE } });
 	add(s, (struct order){ __NR_recvmsg | ORDER_UNCHECKED,
 			       { FD_SOCKET, STUB_ORDERS + ORDERS_RECEIVE, MSG_DONTWAIT } });
@@ -214,5 +195,5 @@ void orders_wipe(struct space *s)
 	add(s, (struct order){ __NR_madvise, { STUB_SCRATCH, PAGE_BYTES, MADV_DONTNEED } });
 	s->file_id = 0;
 	s->in_flight = true;
-	doorbell_answer(&s->mapper, (int64_t)++s->batch);
+	s->platform->ops->post_orders(s);
 }

@@ -18,6 +18,9 @@ struct platform_info {
 	uint64_t vdso_size; /* of its code */
 };
 
+/* The best platform that this host allows. If that is not the fastest, *reason says why. */
+const char *platform_choose(const char **reason);
+
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
 int platform_new(const char *name, struct platform **out, const char **why);
 const struct platform_info *platform_info(const struct platform *p);
@@ -92,6 +95,10 @@ struct trap {
 /* A stopped thread whose floating-point state is as after exec. */
 int context_new(struct space *s, struct context **out);
 void context_release(struct context *c);
+
+/* The thread that has run a context calls this before another does, or it is released. Keeps the kernel
+ * lock. */
+void context_leave_thread(struct context *c);
 
 /* Runs the guest from `regs` until it stops, and leaves its registers there. */
 void context_run(struct context *c, struct regs *regs, struct trap *trap);

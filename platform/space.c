@@ -39,6 +39,7 @@ static void space_free(struct space *s)
 	list_for_each_safe(c, &s->contexts, struct context, link)
 		context_free(c);
 	doorbell_close(&s->mapper);
+	watch_cancel(&s->hangup);
 	if (s->socket >= 0)
 		UNLOCKED(host_close(s->socket));
 	arena_give_back(&s->platform->arena, s->orders_slot);
@@ -84,7 +85,7 @@ static void space_reaped(struct space *s)
 
 void platform_reap(struct platform *p)
 {
-	for (pid_t pid; (pid = host_wait4(-1, NULL, WNOHANG, NULL)) > 0;) {
+	for (pid_t pid; (pid = host_wait4(-1, NULL, WNOHANG | __WNOTHREAD, NULL)) > 0;) {
 		struct space *s = tree_entry(tree_find(&p->live, pid), struct space, by_pid);
 		if (s)
 			space_reaped(s);
@@ -99,8 +100,8 @@ void platform_halt(struct platform *p)
 {
 	tree_for_each(s, &p->live, struct space, by_pid)
 		space_kill(s);
-	tree_for_each(s, &p->live, struct space, by_pid)
-		host_wait4(s->pid, NULL, 0, NULL);
+	while (host_wait4(-1, NULL, __WALL, NULL) > 0)
+		;
 }
 
 /* The child's first request, for a guest thread, is in its orders before it exists. */
@@ -117,7 +118,7 @@ static int fork_into(struct space *parent, struct space *child)
 	mutex_unlock(&parent->lock);
 	if (child->socket < 0)
 		return -EAGAIN;
-	return context_adopt(first, &report) ?: space_register(child, (pid_t)report.value);
+	return context_adopt(first, &report) ?: space_register(child, (pid_t)report.pid);
 }
 
 int space_fork(struct space *parent, struct space **out)
@@ -160,12 +161,12 @@ void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)
 	s->owner = owner;
 }
 
-/* A space is worth keeping if it has a mapper, and safe to keep if its one thread is sure to be at the
- * doorbell: a kick may yet pull a hostile thread from there, into a frame at an address of its choice. */
+/* A space is worth keeping if it takes orders already, and safe to keep if its one thread is sure to be at
+ * the doorbell: a kick may yet pull a hostile thread from there, into a frame at an address of its choice. */
 static bool space_reusable(const struct space *s)
 {
 	const struct context *only = list_first(&s->contexts, struct context, link);
-	return s->pid && s->mapper.listener >= 0 && s->context_count == 1 && !only->kicked && !s->lock.held;
+	return s->pid && s->takes_orders && s->context_count == 1 && !only->kicked && !s->lock.held;
 }
 
 void space_release(struct space *s)

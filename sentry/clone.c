@@ -7,6 +7,8 @@
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "sentry/namespaces.h"
+#include "sentry/ptrace.h"
+#include "sentry/seccomp.h"
 #include "sentry/terminal.h"
 #include "sentry/timers.h"
 
@@ -82,10 +84,10 @@ static int make_process(struct task *t, struct task *child, const struct clone_r
 	return 0;
 }
 
-/* A vfork child borrows its parent's context, once it is sure to start. */
-static bool borrows_context(uint64_t flags)
+/* A vfork child borrows its parent's context, once it is sure to start, unless a tracer may look at that. */
+static bool borrows_context(const struct task *t, uint64_t flags)
 {
-	return has_all(flags, CLONE_VM | CLONE_VFORK);
+	return has_all(flags, CLONE_VM | CLONE_VFORK) && !t->tracee.tracer;
 }
 
 static int make_memory(struct task *t, struct task *child, uint64_t flags)
@@ -97,7 +99,7 @@ static int make_memory(struct task *t, struct task *child, uint64_t flags)
 		err = mm_fork(t->mm, &child->mm);
 	if (!err && !(flags & CLONE_THREAD))
 		child->process->space_cpu_counted_ns = space_cpu_ns(child->mm->space);
-	return err || borrows_context(flags) ? err : context_new(child->mm->space, &child->context);
+	return err || borrows_context(t, flags) ? err : context_new(child->mm->space, &child->context);
 }
 
 static void inherit(const struct task *t, struct task *child, const struct clone_request *r)
@@ -117,6 +119,7 @@ static void inherit(const struct task *t, struct task *child, const struct clone
 	child->blocked = t->blocked;
 	memcpy(child->comm, t->comm, sizeof child->comm);
 	child->no_new_privs = t->no_new_privs;
+	child->seccomp = seccomp_filter_get(t->seccomp);
 	child->personality = t->personality;
 	child->sched = sched_for_child(&t->sched);
 }
@@ -196,7 +199,8 @@ long task_clone(struct task *t, const struct clone_request *r)
 	struct fpu fpu __attribute__((uninitialized));
 	context_get_fpu(t->context, &fpu);
 	inherit(t, child, r);
-	if (borrows_context(r->flags)) {
+	if (!child->context) {
+		context_leave_thread(t->context);
 		child->context = steal(t->context);
 		child->context_borrowed = true;
 	} else {
@@ -206,13 +210,18 @@ long task_clone(struct task *t, const struct clone_request *r)
 		place_process(t, child->process, r->flags);
 	task_publish(child);
 	worker_start(worker, child);
+	child->vfork_parent = r->flags & CLONE_VFORK ? t : NULL;
 
 	pid_t tid = caller_pid_nr(&t->caller, child->caller.tid);
+	int event = ptrace_inherit(t, child, r->flags, r->exit_signal);
+	if (event && t->context)
+		ptrace_event(t, event, tid);
 	if (r->flags & CLONE_VFORK) {
-		child->vfork_parent = t;
+		bool lent = !t->context;
 		await_vfork(t, child);
-		if (t->context)
+		if (lent && t->context)
 			context_set_fpu(t->context, &fpu);
+		ptrace_event(t, PTRACE_EVENT_VFORK_DONE, tid);
 	}
 	return tid;
 }

@@ -54,9 +54,12 @@ static bool has_borrowed_ids(const struct cred *cred)
 	return cred->uid.effective != cred->uid.real || cred->gid.effective != cred->gid.real;
 }
 
-/* Whether another process could steer the new program, by changing its root or working directory. */
+/* Whether another process could steer the new program, by tracing it or by changing its root or working
+ * directory. */
 static bool steerable(const struct task *t)
 {
+	if (t->tracee.tracer && !t->tracee.privileged)
+		return true;
 	if (!fs_context_shared(t->fs))
 		return false;
 	list_for_each(other, &t->kernel->tasks, struct task, kernel_link)

@@ -5,6 +5,7 @@
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
+#include "sentry/ptrace.h"
 #include "sentry/terminal.h"
 #include "sentry/timers.h"
 
@@ -25,6 +26,13 @@ void process_kill(struct process *p, int wait_status)
 		task_kill(t);
 }
 
+void process_exit_from(struct task *t, int wait_status)
+{
+	ptrace_event(t, PTRACE_EVENT_EXIT, wait_status);
+	if (!t->caller.killed) /* or another thread's exit or exec has won */
+		process_kill(t->process, wait_status);
+}
+
 void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
 {
 	if (t->mm && t->caller.tid->task == t) {
@@ -32,6 +40,8 @@ void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
 		cpu_time_leave_mm(t);
 	}
 	struct task *parent = steal(t->vfork_parent);
+	if (t->context)
+		context_leave_thread(t->context);
 	if (parent && t->context_borrowed)
 		parent->context = t->context;
 	else if (t->context)
@@ -49,6 +59,8 @@ void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
 void task_reap(struct task *t)
 {
 	signal_queue_clear(t->process, &t->signals);
+	list_remove(&t->tracee.link);
+	t->tracee.tracer = NULL;
 	list_remove(&t->kernel_link);
 	t->caller.tid->task = NULL;
 	wait_wake(&t->caller.tid->exit_waiters, 0);
@@ -104,8 +116,12 @@ void process_report_stop(struct process *p, int wait_status)
 		    wait_status);
 }
 
-static void report_exit(struct process *p)
+void process_report_exit(struct process *p)
 {
+	if (p->leader->tracee.tracer) { /* who hears first */
+		ptrace_notify(p->leader, p->exit_status);
+		return;
+	}
 	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
 	bool ignored = p->exit_signal == SIGCHLD && action->handler == ABI_SIG_IGN;
 	bool unwanted = ignored || (p->exit_signal == SIGCHLD && action->flags & SA_NOCLDWAIT);
@@ -154,7 +170,7 @@ static void give_up_children(struct process *p)
 				signal_send_process(child, &info);
 		}
 		if (child->zombie)
-			report_exit(child);
+			process_report_exit(child);
 		if (anchors_group(p, child))
 			group_check_orphaned(child->group);
 	}
@@ -167,6 +183,7 @@ static void process_exit(struct process *p)
 	p->exiting = p->zombie = true;
 	process_timers_free(p);
 	terminal_exit(p);
+	ptrace_detach_all(p);
 	if (pid_home(p->pid)->reaper == p)
 		end_namespace(pid_home(p->pid));
 	give_up_children(p);
@@ -179,7 +196,7 @@ static void process_exit(struct process *p)
 	/* Zombies go to the front, where wait finds them at once. */
 	list_remove(&p->sibling);
 	list_prepend(&p->parent->children, &p->sibling);
-	report_exit(p);
+	process_report_exit(p);
 }
 
 void task_exit(struct task *t)
@@ -197,10 +214,13 @@ void task_exit(struct task *t)
 	t->exited = true;
 	list_remove(&t->process_link);
 	p->task_count--;
+	p->stopped_count -= t->stop_counted;
 	wait_wake(&t->caller.tid->exit_waiters, 0);
 	if (p->execing)
 		sleeper_wake(&p->execing->caller.sleeper);
-	if (t != p->leader)
+	if (t != p->leader && t->tracee.tracer)
+		ptrace_notify(t, t->exit_status);
+	else if (t != p->leader)
 		task_reap(t);
 	if (p->task_count) {
 		signal_task_left(t);

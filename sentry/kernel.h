@@ -5,15 +5,12 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "base/x86_64.h"
 #include "fs/file.h"
 #include "fs/stdio.h"
 #include "fs/view.h"
 
 struct task;
-
-struct sysargs {
-	uint64_t raw[6];
-};
 
 /* What happens to a task outside the dispatch point. Each runs on its thread and keeps the kernel lock. */
 struct observer {

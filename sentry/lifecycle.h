@@ -40,6 +40,9 @@ void task_interrupt(struct task *t);
 void task_kill(struct task *t);
 void process_kill(struct process *p, int wait_status);
 
+/* process_kill, by one of its own tasks, whose tracer hears first. May sleep. */
+void process_exit_from(struct task *t, int wait_status);
+
 /* Returns once every task in `mm` (any, if NULL) has been out of the guest. May sleep. */
 int tasks_barrier(struct task *t, const struct mm *mm);
 
@@ -50,7 +53,8 @@ void task_exit(struct task *t);
 void task_reap(struct task *t);
 void process_reap(struct process *p);
 
-/* Tells the parent that a process has stopped or gone on. */
+/* Each tells the parent: that a process has exited; that it has stopped or gone on. */
+void process_report_exit(struct process *p);
 void process_report_stop(struct process *p, int wait_status);
 
 /* What SIGCHLD and waitid say about a child. */

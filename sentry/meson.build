@@ -1,5 +1,6 @@
 kernel_sources += files(
   'aio.c',
+  'bpf.c',
   'clock.c',
   'clone.c',
   'container.c',
@@ -43,8 +44,10 @@ kernel_sources += files(
   'procfs/sysctl.c',
   'procfs/sysfs.c',
   'procfs/system.c',
+  'ptrace.c',
   'run_x86_64.c',
   'sched.c',
+  'seccomp.c',
   'session.c',
   'sigio.c',
   'signal/action.c',

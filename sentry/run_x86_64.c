@@ -2,6 +2,8 @@
 #include "sentry/cpu_time.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
+#include "sentry/ptrace.h"
+#include "sentry/seccomp.h"
 #include "sentry/timers.h"
 
 static void answer_syscall(struct task *t)
@@ -9,9 +11,16 @@ static void answer_syscall(struct task *t)
 	struct regs *r = &t->regs;
 	r->orig_rax = (uint64_t)(int)r->rax; /* Linux ignores the upper half */
 	r->rax = -ENOSYS;
-	struct sysargs args = { { r->rdi, r->rsi, r->rdx, r->r10, r->r8, r->r9 } };
-	long result = t->kernel->config.dispatch(t, r->orig_rax, &args);
-	r->rax = result;
+	/* A tracer may change the call, or cancel it with the number -1. */
+	bool traced = t->tracee.tracer;
+	bool runs = !traced || (ptrace_syscall_entered(t) && (int64_t)r->orig_rax != -1);
+	if (runs && (!t->seccomp || seccomp_permits(t))) {
+		struct sysargs args = syscall_args(r);
+		long result = t->kernel->config.dispatch(t, r->orig_rax, &args);
+		r->rax = result;
+	}
+	if (t->tracee.tracer)
+		ptrace_syscall_leaving(t);
 }
 
 static void answer_fault(struct task *t, const struct fault *fault)
@@ -28,7 +37,10 @@ static void run_guest(struct task *t)
 {
 	struct trap trap;
 	t->regs.orig_rax = -1;
+	uint64_t step = t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
+	t->regs.eflags |= step;
 	context_run(t->context, &t->regs, &trap);
+	t->regs.eflags &= ~step;
 	t->guest_exits++;
 	wait_wake(&t->guest_exit_waiters, 0);
 	switch (trap.kind) {

@@ -5,6 +5,7 @@
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "sentry/namespaces.h"
+#include "sentry/seccomp.h"
 #include "sentry/terminal.h"
 #include "sentry/timers.h"
 
@@ -143,6 +144,7 @@ void task_put(struct task *t)
 		if (!anchor && t->process)
 			process_free(t->process);
 		quota_refund(&t->container->tasks, 1);
+		seccomp_filter_put(t->seccomp);
 		pid_put(t->caller.tid);
 		cred_put(t->caller.cred);
 		kfree(t);
@@ -166,6 +168,8 @@ char task_state(const struct task *t)
 {
 	if (t->exited)
 		return 'Z';
+	if (t->tracee.stop)
+		return 't';
 	if (t->stopped)
 		return 'T';
 	return t->caller.sleeper.asleep || t == t->container->init ? 'S' : 'R';

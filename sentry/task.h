@@ -16,6 +16,24 @@ struct cpu_time {
 	uint64_t user_ns, system_ns;
 };
 
+struct ptrace_stop {
+	int code;	 /* what wait shows above the low byte */
+	siginfo_t *info; /* NULL in a job-control stop, unless the task was seized */
+	uint64_t message;
+};
+
+/* A task's state under ptrace. Zeroed, it is not traced. */
+struct tracee {
+	struct process *tracer;
+	struct list link;
+	uint32_t options;
+	bool seized;
+	bool privileged;	  /* its tracer may see it gain privileges */
+	struct ptrace_stop *stop; /* the one that it is in */
+	bool unreported, listening, stop_wanted;
+	int resumed_by, resume_signal;
+};
+
 /* It lives as long as any of its tasks does. */
 struct process {
 	struct pid *pid;
@@ -25,6 +43,7 @@ struct process {
 
 	struct process *parent;
 	struct list children, sibling;
+	struct list tracees;
 	struct wait_queue child_events;
 	bool subreaper, has_execed;
 
@@ -80,7 +99,8 @@ struct task {
 	struct fault fault;   /* the latest, for signal frames */
 	uint64_t guest_exits; /* how often it has trapped */
 	struct wait_queue guest_exit_waiters;
-	bool stopped, exited;
+	bool stop_pending, stop_counted, stopped; /* it is yet to obey a job-control stop; has; is in it */
+	bool exited;
 	int exit_status;
 
 	struct cpu_time past_time; /* from before its present context; all of it, once it has exited */
@@ -98,6 +118,8 @@ struct task {
 	struct task *vfork_parent; /* asleep until this task execs or exits */
 	bool context_borrowed;	   /* from that parent */
 	bool no_new_privs;
+	struct seccomp_filter *seccomp;
+	struct tracee tracee;
 	uint32_t personality;
 	struct sched sched;
 	struct sem_undo_list *sem_undo;

@@ -3,23 +3,30 @@
 
 #include "sentry/cpu_time.h"
 #include "sentry/lifecycle.h"
+#include "sentry/ptrace.h"
+
+static bool among(const struct wait_request *r, const struct task *t)
+{
+	return r->among == AMONG_ALL || r->pid == (r->among == AMONG_PID ? t->caller.tid : t->process->group);
+}
 
 static bool matches(const struct wait_request *r, const struct process *p)
 {
 	bool is_clone = p->exit_signal != SIGCHLD;
 	if (!(r->options & __WALL) && is_clone != !!(r->options & __WCLONE))
 		return false;
-	return r->among == AMONG_ALL || r->pid == (r->among == AMONG_PID ? p->pid : p->group);
+	return among(r, p->leader);
 }
 
 /* The WEXITED, WSTOPPED or WCONTINUED that it takes to hear from the child now, or 0. */
 static int news_of(const struct process *p)
 {
+	const struct process *tracer = p->leader->tracee.tracer;
 	if (p->zombie)
-		return WEXITED;
+		return tracer ? 0 : WEXITED;
 	if (!p->unreported_status)
 		return 0;
-	return WIFCONTINUED(p->unreported_status) ? WCONTINUED : WSTOPPED;
+	return WIFCONTINUED(p->unreported_status) ? WCONTINUED : tracer == p->parent ? 0 : WSTOPPED;
 }
 
 static void collect(struct task *t, struct process *p, int options, struct wait_result *result)
@@ -36,10 +43,53 @@ static void collect(struct task *t, struct process *p, int options, struct wait_
 	}
 }
 
+/* A leader's exit comes after those of its threads. */
+static bool tracee_has_news(const struct process *tracer, const struct task *t, int options)
+{
+	if (t->tracee.unreported && !t->caller.killed)
+		return true;
+	if (!t->exited || !(options & WEXITED) || t != t->process->leader)
+		return t->exited && options & WEXITED;
+	list_for_each(other, &tracer->tracees, struct task, tracee.link)
+		if (other->process == t->process && other != t)
+			return false;
+	return t->process->zombie;
+}
+
+static void collect_tracee(struct task *t, struct task *tracee, int options, struct wait_result *result)
+{
+	struct process *p = tracee->process;
+	if (tracee == p->leader && p->zombie && p->parent == t->process) {
+		collect(t, p, options, result);
+		return;
+	}
+	result->status = tracee == p->leader ? p->exit_status : tracee->exit_status;
+	if (!tracee->exited)
+		result->status = W_STOPCODE(tracee->tracee.stop->code);
+	result->info = child_info(tracee, t, result->status);
+	result->time = process_cpu_time(p);
+	if (!tracee->exited)
+		result->info.si_code = CLD_TRAPPED;
+	if (options & WNOWAIT)
+		return;
+	tracee->tracee.unreported = false;
+	if (tracee->exited)
+		ptrace_detach(tracee);
+}
+
 /* Returns 0 with a result, -EAGAIN if there could be one later, or -ECHILD. */
 static int look(struct task *t, const struct wait_request *r, struct wait_result *result)
 {
 	int err = -ECHILD;
+	list_for_each(tracee, &t->process->tracees, struct task, tracee.link) {
+		if (!among(r, tracee))
+			continue;
+		if (tracee_has_news(t->process, tracee, r->options)) {
+			collect_tracee(t, tracee, r->options, result);
+			return 0;
+		}
+		err = -EAGAIN;
+	}
 	list_for_each(p, &t->process->children, struct process, sibling) {
 		if (!matches(r, p))
 			continue;
@@ -47,7 +97,7 @@ static int look(struct task *t, const struct wait_request *r, struct wait_result
 			collect(t, p, r->options, result);
 			return 0;
 		}
-		if (!p->zombie)
+		if (!p->zombie || p->leader->tracee.tracer)
 			err = -EAGAIN;
 	}
 	return err;

@@ -3,6 +3,7 @@
 #include <linux/securebits.h>
 
 #include "sentry/mm.h"
+#include "sentry/seccomp.h"
 #include "syscalls/capabilities.h"
 
 #define ABI_PR_GET_AUXV 0x41555856
@@ -101,6 +102,12 @@ long sys_prctl(struct task *t, const struct sysargs *a)
 		return value == 1 && unused_from(a, 2) ? set_flag(&t->no_new_privs, true) : -EINVAL;
 	case PR_GET_NO_NEW_PRIVS:
 		return unused_from(a, 1) ? t->no_new_privs : -EINVAL;
+	case PR_GET_SECCOMP:
+		return seccomp_mode(t);
+	case PR_SET_SECCOMP:
+		if (value == SECCOMP_MODE_FILTER)
+			return sys_seccomp(t, &(struct sysargs){ { SECCOMP_SET_MODE_FILTER, 0, a->raw[2] } });
+		return value == SECCOMP_MODE_STRICT ? seccomp_enter_strict(t) : -EINVAL;
 	case PR_SET_THP_DISABLE:
 		return unused_from(a, 2) ? set_flag(&t->sched.no_huge_pages, value) : -EINVAL;
 	case PR_GET_THP_DISABLE:

@@ -6,6 +6,7 @@
 #include "sentry/cpu_time.h"
 #include "sentry/exec/exec.h"
 #include "sentry/lifecycle.h"
+#include "sentry/ptrace.h"
 #include "syscalls/pathname.h"
 
 enum { ABI_P_PIDFD = 3, ABI_PIDFD_NONBLOCK = O_NONBLOCK };
@@ -95,14 +96,14 @@ long sys_execveat(struct task *t, const struct sysargs *a)
 long sys_exit(struct task *t, const struct sysargs *a)
 {
 	t->exit_status = W_EXITCODE(arg_int(a, 0) & 0xff, 0);
+	ptrace_event(t, PTRACE_EVENT_EXIT, t->exit_status);
 	task_kill(t);
 	return 0;
 }
 
 long sys_exit_group(struct task *t, const struct sysargs *a)
 {
-	if (!t->caller.killed) /* or another thread's exec has won */
-		process_kill(t->process, W_EXITCODE(arg_int(a, 0) & 0xff, 0));
+	process_exit_from(t, W_EXITCODE(arg_int(a, 0) & 0xff, 0));
 	return 0;
 }
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from tests.box import Box, Failure, Setting, Skip, run_process
 
 # Every guest test runs on each. The first is the default, and runs the integration tests too.
-PLATFORMS = ["seccomp"]
+PLATFORMS = ["seccomp", "ptrace"]
 SLOW_SECONDS = 10
 
 

@@ -20,6 +20,10 @@
 #define STUB_AFTER_SIGRETURN (STUB_TEXT + 0xc0)
 #define STUB_AFTER_READY (STUB_TEXT + 0x100)
 
+/* Where a thread of the ptrace platform waits for a tracer. */
+#define STUB_PARK (STUB_TEXT + 0x120)
+#define STUB_PARK_BYTES 9
+
 #define SLOT_BYTES 0x4000
 #define SLOT_STACK_BYTES 0x2000 /* the mailbox follows it */
 #define SLOT_COUNT 0x10000
@@ -43,6 +47,8 @@
 #define SPAWN_FORK 1
 #define SPAWN_MAPPER 2
 #define SPAWN_GUEST 3
+#define SPAWN_TRACEE 4
+#define SPAWN_ORDERS 5
 
 /* Orders that are not syscalls, and a flag on one whose result does not count. */
 #define ORDER_COMPARE_EXCHANGE 0x1000
@@ -60,6 +66,7 @@
 #define ORDER_BYTES 56
 
 #define SCRATCH_REPORT 0
+#define SCRATCH_REPORT_PID 8
 #define SCRATCH_READY 16
 #define SCRATCH_OUTPUT 24
 
@@ -97,8 +104,8 @@ struct orders {
 /* The payload of every message from a stub. It is sent from the scratch page, so it can be believed only
  * from a stub that has yet to run guest code. */
 struct report {
-	int64_t value; /* a new stub's pid; an error; the first stub's vDSO */
-	uint64_t spare;
+	int64_t value; /* an error; a tracee's id; the result of orders; the first stub's vDSO */
+	int64_t pid;   /* of a new stub */
 };
 
 struct scratch {

@@ -53,6 +53,13 @@ static const struct sock_filter mapper_code[] = {
 };
 const struct sock_fprog mapper_filter = PROGRAM(mapper_code);
 
+/* The call with which a new thread wakes the spawner. */
+#define ALLOW_ONLY_READY                                                                           \
+	LOAD(instruction_pointer), REQUIRE(STUB_AFTER_READY), LOAD(nr), REQUIRE(__NR_futex),       \
+		LOAD_HIGH(args[0]), REQUIRE(STUB_BASE >> 32), LOAD(args[0]),                       \
+		REQUIRE(STUB_SCRATCH + SCRATCH_READY), LOAD(args[1]), REQUIRE(FUTEX_WAKE_PRIVATE), \
+		LOAD(args[2]), REQUIRE(1), RETURN(ALLOW)
+
 /* A guest thread's: three calls, each from one place in the stub. The guest may jump there, so the one
  * that takes arguments has them pinned. */
 static const struct sock_filter guest_code[] = {
@@ -70,20 +77,18 @@ static const struct sock_filter guest_code[] = {
 	REQUIRE(__NR_rt_sigreturn),
 	RETURN(ALLOW),
 
-	REQUIRE(STUB_AFTER_READY),
-	LOAD(nr),
-	REQUIRE(__NR_futex),
-	LOAD_HIGH(args[0]),
-	REQUIRE(STUB_BASE >> 32),
-	LOAD(args[0]),
-	REQUIRE(STUB_SCRATCH + SCRATCH_READY),
-	LOAD(args[1]),
-	REQUIRE(FUTEX_WAKE_PRIVATE),
-	LOAD(args[2]),
-	REQUIRE(1),
-	RETURN(ALLOW),
+	ALLOW_ONLY_READY,
 };
 const struct sock_fprog guest_filter = PROGRAM(guest_code);
+
+/* The host consults it only while the thread has no tracer, and for the vsyscall page. */
+static const struct sock_filter tracee_code[] = {
+	LOAD(nr),
+	SKIP_UNLESS(__NR_pause, 1),
+	RETURN(ALLOW),
+	ALLOW_ONLY_READY,
+};
+const struct sock_fprog tracee_filter = PROGRAM(tracee_code);
 
 /* Messages to the sentry. They are constants, so a hand-over rests on nothing that the guest can write. */
 static const struct iovec report = { SCRATCH_AT(report), sizeof(struct report) };

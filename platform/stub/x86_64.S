@@ -20,7 +20,8 @@
 #define PR_SET_PDEATHSIG 1
 #define SIGKILL 9
 #define SET_MODE_FILTER 1
-#define NEW_LISTENER_SPEC_ALLOW 12
+#define SPEC_ALLOW 4
+#define NEW_LISTENER 8
 
 #define ORDERS(field) (image + STUB_ORDERS - STUB_TEXT + ORDERS_##field)(%rip)
 #define SCRATCH(field) (image + STUB_SCRATCH - STUB_TEXT + SCRATCH_##field)(%rip)
@@ -93,17 +94,30 @@ announce:
 	syscall_before STUB_AFTER_READY
 	cmp $SPAWN_MAPPER, %ebx
 	je mapper
-	jmp ring
+	cmp $SPAWN_GUEST, %ebx
+	je ring
+	jmp park
 
-/* %ebx is the kind of thread. */
+	.org STUB_PARK - STUB_TEXT, 0xcc
+park:
+	mov $__NR_pause, %eax
+	syscall
+	jmp park
+
+/* %ebx is the kind of thread, and %r13 the offset of its slot. */
 new_thread:
 	lea mapper_filter(%rip), %r12
+	mov $SPEC_ALLOW | NEW_LISTENER, %ebp
 	cmp $SPAWN_MAPPER, %ebx
 	je 1f
-	lea guest_filter(%rip), %r12
 	sys __NR_sigaltstack, $(STUB_ORDERS + ORDERS_SPAWN_STACK), $0
 	js die
-1:	sys __NR_seccomp, $SET_MODE_FILTER, $NEW_LISTENER_SPEC_ALLOW, %r12
+	lea guest_filter(%rip), %r12
+	cmp $SPAWN_GUEST, %ebx
+	je 1f
+	lea tracee_filter(%rip), %r12
+	mov $SPEC_ALLOW, %ebp
+1:	sys __NR_seccomp, $SET_MODE_FILTER, %rbp, %r12
 	js die
 	xor %r15d, %r15d
 	jmp announce
@@ -114,13 +128,17 @@ mapper:
 	sys DOORBELL_CALL, %r15, %r14
 	jle die
 	mov %rax, %r15
+	lea mapper(%rip), %r13
+/* Runs the orders, and goes on at %r13. */
+run_orders:
 	xor %r14d, %r14d
 	mov ORDERS(COUNT), %rbp
 	lea ORDERS(LIST), %rbx
 next_order:
 	dec %rbp
-	js mapper
-	prepare 0, 8(%rbx), 16(%rbx), 24(%rbx), 32(%rbx), 40(%rbx), 48(%rbx)
+	jns 1f
+	jmp *%r13
+1:	prepare 0, 8(%rbx), 16(%rbx), 24(%rbx), 32(%rbx), 40(%rbx), 48(%rbx)
 	mov (%rbx), %r12
 	add $ORDER_BYTES, %rbx
 	cmp $ORDER_COMPARE_EXCHANGE, %r12
@@ -157,17 +175,22 @@ spawner:
 	mov ORDERS(SPAWN_OFFSET), %r13
 	cmp $SPAWN_FORK, %ebx
 	je fork
+	cmp $SPAWN_ORDERS, %ebx
+	je orders
 	cmp $SPAWN_MAPPER, %ebx
 	je 2f
 	sys __NR_mmap, ORDERS(SPAWN_STACK), $SLOT_BYTES, $PROT_READ_WRITE, $MAP_SHARED_FIXED, $FD_ARENA, %r13
-	js report
+	js refused
 2:	movl $0, SCRATCH(READY)
 	sys __NR_clone, $THREAD_CLONE_FLAGS, $0
-	js report
+	js refused
 	jz new_thread
+	mov %rax, %r14
 	/* The guest can spoil the futex word, but that only makes this loop poll. */
 3:	lea ready_timeout(%rip), %r12
 	sys __NR_futex, $(STUB_SCRATCH + SCRATCH_READY), $FUTEX_WAIT_PRIVATE, $0, %r12
+	cmp $SPAWN_TRACEE, %ebx
+	je report
 hand_over:
 	lea handover_message(%rip), %r12
 	sys __NR_sendmsg, $FD_SOCKET, %r12, $MSG_NOSIGNAL
@@ -179,21 +202,27 @@ hand_over:
 	jmp spawner
 
 /* A stub that cannot make its first thread is one that the sentry has no pid for. */
-report:
+refused:
+	mov %rax, %r14
 	cmp $1, %r15d
-	jne 1f
-	cmp $SPAWN_GUEST, %ebx
-	je die
-1:	mov %rax, SCRATCH(REPORT)
+	jne report
+	cmp $SPAWN_FORK, %ebx
+	jne die
+report:
+	mov %r14, SCRATCH(REPORT)
 	lea report_message(%rip), %r12
 	sys __NR_sendmsg, $FD_SOCKET, %r12, $MSG_NOSIGNAL
 	js die
 	jmp spawner
 
+orders:
+	lea report(%rip), %r13
+	jmp run_orders
+
 /* The parent hands over the child's socket. If the fork failed, the sentry finds that closed. */
 fork:
 	sys __NR_socketpair, $AF_UNIX, $SOCK_SEQPACKET, $0, $(STUB_SCRATCH + SCRATCH_OUTPUT)
-	js report
+	js refused
 	sys __NR_clone, $FORK_CLONE_FLAGS, $0
 	jz forked
 	sys __NR_close, $FD_CHILD_SOCKET
@@ -212,7 +241,7 @@ forked:
 	sys __NR_munmap, ORDERS(SLOTS_BASE), $ARENA_BYTES
 	js die
 	sys __NR_getpid
-	mov %rax, SCRATCH(REPORT)
+	mov %rax, SCRATCH(REPORT_PID)
 	xor %r15d, %r15d
 	jmp spawner
 

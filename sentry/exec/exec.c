@@ -6,6 +6,7 @@
 #include "sentry/exec/elf.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
+#include "sentry/ptrace.h"
 #include "sentry/timers.h"
 
 enum { SCRIPT_LINE_BYTES = 256, SCRIPT_DEPTH_MAX = 5 };
@@ -83,6 +84,8 @@ static void become_leader(struct task *t)
 	old->anchor = task_get(t);
 	task_put(steal(t->anchor));
 	task_reap(old);
+	if (t->tracee.tracer) /* who may be waiting for either number */
+		wait_wake(&t->tracee.tracer->child_events, 0);
 }
 
 static int kill_other_threads(struct task *t)
@@ -187,7 +190,9 @@ int task_exec(struct task *t, const struct pathname *name, const char *shown, st
 	struct context *context;
 	if (err || context_new(mm->space, &context))
 		return err ?: -ENOMEM;
+	pid_t former_tid = caller_pid_nr(&t->caller, t->caller.tid);
 	commit(t, steal(mm), context, &image);
 	set_comm(t, name->text[0] ? shown : program.file->path.dentry->name);
+	ptrace_execed(t, former_tid);
 	return 0;
 }

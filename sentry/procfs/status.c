@@ -1,6 +1,7 @@
 /* A task's state in numbers: stat, statm, status and limits. */
 #include "fs/mount.h"
 #include "sentry/procfs/procfs.h"
+#include "sentry/seccomp.h"
 #include "sentry/terminal.h"
 #include "sentry/usage.h"
 
@@ -165,9 +166,10 @@ static void print_identity(const struct pseudo *p, const struct task *t, struct 
 	print_name(t, out);
 	if (t->fs)
 		buffer_printf(out, "Umask:\t%04o\n", t->fs->umask);
-	buffer_printf(out, "State:\t%c (%s)\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n",
+	buffer_printf(out, "State:\t%c (%s)\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n",
 		      task_state(t), state_name(task_state(t)), pid_nr(process->pid, shown_ns(p)),
-		      pid_nr(t->caller.tid, shown_ns(p)), parent_nr(p, process));
+		      pid_nr(t->caller.tid, shown_ns(p)), parent_nr(p, process),
+		      t->tracee.tracer ? pid_nr(t->tracee.tracer->pid, shown_ns(p)) : 0);
 	print_ids("Uid", p->opener, &cred->uid, uid_to_guest, out);
 	print_ids("Gid", p->opener, &cred->gid, gid_to_guest, out);
 	buffer_printf(out, "FDSize:\t%d\nGroups:\t", t->files ? fd_table_size(t->files) : 0);
@@ -236,7 +238,8 @@ int status_show(const struct pseudo *p, struct buffer *out)
 		      "CapInh:\t%016lx\nCapPrm:\t%016lx\nCapEff:\t%016lx\nCapBnd:\t%016lx\nCapAmb:\t%016lx\n",
 		      cred->cap_inheritable, cred->cap_permitted, cred->cap_effective, cred->cap_bounding,
 		      cred->cap_ambient);
-	buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t0\nSeccomp_filters:\t0\n", t->no_new_privs);
+	buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%zu\n", t->no_new_privs,
+		      seccomp_mode(t), seccomp_mode(t) == SECCOMP_MODE_FILTER ? t->seccomp->depth : 0);
 	buffer_printf(out, "Cpus_allowed:\t");
 	cpu_mask_print(&t->sched.affinity, t->kernel->config.cpu_count, out);
 	buffer_printf(out, "Cpus_allowed_list:\t");

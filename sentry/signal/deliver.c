@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "sentry/lifecycle.h"
+#include "sentry/ptrace.h"
 #include "sentry/signal/internal.h"
 
 enum { SYSCALL_INSTRUCTION_BYTES = 2 };
@@ -14,12 +15,20 @@ static void report_if_all_stopped(struct process *p)
 
 static void obey_stop(struct task *t)
 {
-	t->stopped = true;
-	t->process->stopped_count++;
-	report_if_all_stopped(t->process);
+	struct process *p = t->process;
+	t->stop_pending = false;
+	if (p->stop_signal && !t->stop_counted) {
+		t->stop_counted = true;
+		p->stopped_count++;
+		report_if_all_stopped(p);
+	}
+	if (t->tracee.tracer) {
+		ptrace_job_stop(t);
+		return;
+	}
+	t->stopped = p->stop_signal;
 	while (t->stopped && !t->caller.killed)
 		sleeper_sleep(&t->caller.sleeper, FOREVER);
-	t->process->stopped_count -= t->stopped;
 	t->stopped = false;
 }
 
@@ -29,14 +38,17 @@ static void start_stop(struct process *p, int signo)
 	if (signo != SIGSTOP && group_orphaned(p->group))
 		return;
 	p->stop_signal = signo;
-	list_for_each(t, &p->tasks, struct task, process_link)
+	list_for_each(t, &p->tasks, struct task, process_link) {
+		t->stop_pending = !t->stopped;
 		task_interrupt(t);
+	}
 }
 
 void signal_task_left(struct task *t)
 {
 	signals_reassign(t->process, ~t->blocked);
-	report_if_all_stopped(t->process);
+	if (!t->stop_counted)
+		report_if_all_stopped(t->process);
 }
 
 static long syscall_error(const struct task *t)
@@ -87,6 +99,8 @@ static void run_handler(struct task *t, const siginfo_t *info)
 	}
 	t->restore_blocked = false;
 	t->regs.orig_rax = -1;
+	if (t->tracee.resumed_by == PTRACE_SINGLESTEP) /* entering the handler is the step */
+		signal_force(t, &(siginfo_t){ .si_signo = SIGTRAP, .si_code = TRAP_TRACE });
 	signal_set_blocked(t, t->blocked | action.mask | (action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(signo)));
 }
 
@@ -105,7 +119,7 @@ static void act_on(struct task *t, const siginfo_t *info)
 		break;
 	case EFFECT_KILL:
 		if (pid_home(p->pid)->reaper != p || is_fault || info->si_signo == SIGSEGV)
-			process_kill(p, info->si_signo);
+			process_exit_from(t, info->si_signo);
 		break;
 	case EFFECT_HANDLER:
 		run_handler(t, info);
@@ -128,9 +142,9 @@ void signal_deliver(struct task *t)
 	do {
 		while (t->caller.interrupted && !t->caller.killed) {
 			siginfo_t info;
-			if (t->process->stop_signal)
+			if (t->stop_pending || t->tracee.stop_wanted)
 				obey_stop(t);
-			else if (signal_dequeue(t, ~t->blocked, &info))
+			else if (signal_dequeue(t, ~t->blocked, &info) && ptrace_signal(t, &info))
 				act_on(t, &info);
 		}
 		settle_syscall(t, NULL);

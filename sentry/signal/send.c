@@ -3,6 +3,7 @@
 
 #include "base/heap.h"
 #include "sentry/lifecycle.h"
+#include "sentry/ptrace.h"
 #include "sentry/signal/internal.h"
 #include "sentry/timers.h"
 
@@ -86,13 +87,14 @@ sigmask_t signal_pending(const struct task *t)
 
 void signal_recheck(struct task *t)
 {
-	t->caller.interrupted =
-		t->caller.killed || t->process->stop_signal || signal_pending(t) & ~t->blocked;
+	t->caller.interrupted = t->caller.killed || t->stop_pending || t->tracee.stop_wanted ||
+				signal_pending(t) & ~t->blocked;
 }
 
 static bool may_take(const struct task *t, int signo)
 {
-	return !(t->blocked & SIGNAL_BIT(signo)) && !t->exited && !t->caller.killed && !t->stopped;
+	return !(t->blocked & SIGNAL_BIT(signo)) && !t->exited && !t->caller.killed && !t->stopped &&
+	       !t->tracee.stop;
 }
 
 /* The first thread that can take a signal for the process. The leader, if it lives, comes first. */
@@ -116,14 +118,15 @@ void signals_reassign(struct process *p, sigmask_t mask)
 static void resume(struct process *p)
 {
 	signals_discard(p, SIGNALS_STOPPING);
-	if (!p->stop_signal)
-		return;
-	bool complete = p->stopped_count == p->task_count;
+	bool complete = p->stop_signal && p->stopped_count == p->task_count;
 	p->stop_signal = 0;
 	p->stopped_count = 0;
 	list_for_each(t, &p->tasks, struct task, process_link) {
-		t->stopped = false;
-		sleeper_wake(&t->caller.sleeper);
+		if (t->stopped)
+			sleeper_wake(&t->caller.sleeper);
+		t->stopped = t->stop_pending = t->stop_counted = false;
+		if (t->tracee.seized)
+			ptrace_interrupt(t);
 	}
 	if (complete)
 		process_report_stop(p, __W_CONTINUED);
@@ -167,8 +170,10 @@ int signal_offer(struct process *p, struct task *target, const siginfo_t *info)
 	else if (signo == SIGCONT)
 		resume(p);
 
-	/* A blocked signal is kept, since its action may change before it is unblocked. */
-	enum signal_effect effect = signal_effect(p, signo);
+	/* A blocked signal is kept, since its action may change before it is unblocked. A tracer sees
+	 * every signal. */
+	enum signal_effect effect =
+		(target ?: p->leader)->tracee.tracer ? EFFECT_HANDLER : signal_effect(p, signo);
 	bool blocked = (target ?: p->leader)->blocked & SIGNAL_BIT(signo);
 	if (!blocked && (effect == EFFECT_IGNORE || init_is_immune(p, info)))
 		return -EEXIST;

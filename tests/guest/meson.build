@@ -21,6 +21,7 @@ foreach family : [
   'system',
   'sysv_ipc',
   'time',
+  'tracing',
 ]
   executable(family, family + '.c', include_directories: root_include, link_with: harness,
     dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])

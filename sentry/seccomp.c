@@ -1,0 +1,156 @@
+/* Attaching filters, and acting on their verdicts. */
+#include "sentry/seccomp.h"
+
+#include <linux/audit.h>
+
+#include "base/heap.h"
+#include "sentry/lifecycle.h"
+#include "sentry/ptrace.h"
+
+enum { TOTAL_LENGTH_MAX = 32768, LENGTH_PENALTY = 4, ERRNO_MAX = 4095, ABI_SYS_SECCOMP = 1 };
+
+struct seccomp_filter *seccomp_filter_get(struct seccomp_filter *filter)
+{
+	if (filter)
+		filter->refs++;
+	return filter;
+}
+
+void seccomp_filter_put(struct seccomp_filter *filter)
+{
+	while (filter && !--filter->refs) {
+		struct seccomp_filter *older = filter->older;
+		kfree(filter);
+		filter = older;
+	}
+}
+
+int seccomp_mode(const struct task *t)
+{
+	if (!t->seccomp)
+		return SECCOMP_MODE_DISABLED;
+	return t->seccomp->length ? SECCOMP_MODE_FILTER : SECCOMP_MODE_STRICT;
+}
+
+static int push_filter(struct task *t, const struct sock_filter *code, size_t length)
+{
+	struct seccomp_filter *older = t->seccomp;
+	size_t total = length + (older ? older->total_length + LENGTH_PENALTY : 0);
+	struct seccomp_filter *filter =
+		total <= TOTAL_LENGTH_MAX ? kalloc(sizeof *filter + length * sizeof *code) : NULL;
+	if (!filter)
+		return -ENOMEM;
+	*filter = (struct seccomp_filter){ 1, older, older ? older->depth + 1 : 1, total, length };
+	if (length)
+		memcpy(filter->code, code, length * sizeof *code);
+	t->seccomp = filter;
+	return 0;
+}
+
+int seccomp_enter_strict(struct task *t)
+{
+	return t->seccomp ? -EINVAL : push_filter(t, NULL, 0);
+}
+
+static bool builds_on(const struct seccomp_filter *filter, const struct seccomp_filter *base)
+{
+	while (filter && filter != base)
+		filter = filter->older;
+	return filter == base;
+}
+
+int seccomp_attach(struct task *t, const struct sock_filter *code, size_t length, bool all_threads)
+{
+	if (!bpf_valid(code, length) || seccomp_mode(t) == SECCOMP_MODE_STRICT)
+		return -EINVAL;
+	if (!all_threads)
+		return push_filter(t, code, length);
+	list_for_each(other, &t->process->tasks, struct task, process_link)
+		if (!builds_on(t->seccomp, other->seccomp))
+			return caller_pid_nr(&t->caller, other->caller.tid);
+	if (push_filter(t, code, length))
+		return -ENOMEM;
+	list_for_each(other, &t->process->tasks, struct task, process_link) {
+		struct seccomp_filter *old = other->seccomp;
+		other->seccomp = seccomp_filter_get(t->seccomp);
+		seccomp_filter_put(old);
+		other->no_new_privs |= t->no_new_privs;
+	}
+	return 0;
+}
+
+static int32_t action_of(uint32_t verdict)
+{
+	return (int32_t)(verdict & SECCOMP_RET_ACTION_FULL);
+}
+
+/* The strictest verdict wins, and of equals the newest. */
+static uint32_t judge(const struct task *t)
+{
+	struct sysargs args = syscall_args(&t->regs);
+	struct seccomp_data data = { (int)t->regs.orig_rax, AUDIT_ARCH_X86_64, t->regs.rip };
+	memcpy(data.args, args.raw, sizeof data.args);
+	uint32_t verdict = SECCOMP_RET_ALLOW;
+	for (const struct seccomp_filter *filter = t->seccomp; filter; filter = filter->older) {
+		uint32_t next = bpf_run(filter->code, &data);
+		if (action_of(next) < action_of(verdict))
+			verdict = next;
+	}
+	return verdict;
+}
+
+static void trap(struct task *t, uint32_t data)
+{
+	siginfo_t info = { .si_signo = SIGSYS, .si_errno = (int)data, .si_code = ABI_SYS_SECCOMP };
+	info.si_call_addr = (void *)t->regs.rip;
+	info.si_syscall = (int)t->regs.orig_rax;
+	info.si_arch = AUDIT_ARCH_X86_64;
+	t->regs.rax = t->regs.orig_rax;
+	signal_force(t, &info);
+}
+
+static void kill_thread(struct task *t, int signo)
+{
+	t->exit_status = signo;
+	task_kill(t);
+}
+
+bool seccomp_permits(struct task *t)
+{
+	uint64_t number = t->regs.orig_rax;
+	if (seccomp_mode(t) == SECCOMP_MODE_STRICT) {
+		if (number != __NR_read && number != __NR_write && number != __NR_exit &&
+		    number != __NR_rt_sigreturn)
+			kill_thread(t, SIGKILL);
+		return !t->caller.killed;
+	}
+	uint32_t verdict = judge(t);
+	if (action_of(verdict) == SECCOMP_RET_TRACE) {
+		/* The tracer may change the call, so it is judged again. */
+		if (!ptrace_event(t, PTRACE_EVENT_SECCOMP, verdict & SECCOMP_RET_DATA) ||
+		    (int)t->regs.orig_rax < 0)
+			return false;
+		verdict = judge(t);
+	}
+	switch (verdict & SECCOMP_RET_ACTION_FULL) {
+	case SECCOMP_RET_ALLOW:
+	case SECCOMP_RET_LOG:
+	case SECCOMP_RET_TRACE:
+		return true;
+	case SECCOMP_RET_USER_NOTIF: /* with no listener, ENOSYS */
+		break;
+	case SECCOMP_RET_ERRNO:
+		t->regs.rax = -(int64_t)MIN(verdict & SECCOMP_RET_DATA, ERRNO_MAX);
+		t->regs.orig_rax = -1; /* so that no errno passes for a restart */
+		break;
+	case SECCOMP_RET_TRAP:
+		trap(t, verdict & SECCOMP_RET_DATA);
+		break;
+	case SECCOMP_RET_KILL_THREAD:
+		kill_thread(t, SIGSYS);
+		break;
+	default:
+		process_kill(t->process, SIGSYS);
+	}
+	return false;
+}

@@ -1,0 +1,29 @@
+/* The guest's own seccomp filters. They only narrow what the kernel answers. */
+#pragma once
+
+#include "sentry/bpf.h"
+#include "sentry/task.h"
+
+/* A task's newest filter, which leads to the older ones. Strict mode is a filter with no code. */
+struct seccomp_filter {
+	int refs;
+	struct seccomp_filter *older;
+	size_t depth, total_length;
+	size_t length;
+	struct sock_filter code[];
+};
+
+/* Each accepts NULL. */
+struct seccomp_filter *seccomp_filter_get(struct seccomp_filter *filter);
+void seccomp_filter_put(struct seccomp_filter *filter);
+
+/* Adds a filter, checking the code but not the right to add it. With `all_threads`, a result above 0 is
+ * the id of a thread that has filters of its own. Keeps the kernel lock. */
+int seccomp_attach(struct task *t, const struct sock_filter *code, size_t length, bool all_threads);
+int seccomp_enter_strict(struct task *t);
+
+/* SECCOMP_MODE_DISABLED, _STRICT or _FILTER. */
+int seccomp_mode(const struct task *t);
+
+/* Judges the call in t->regs. If it may not run, its result is left there. May sleep. */
+bool seccomp_permits(struct task *t);
