@@ -10,7 +10,7 @@ struct inode;
 struct caller {
 	const struct caller_ops *ops;
 	struct cred *cred;
-	struct vfs *vfs; /* the kernel's */
+	struct vfs *vfs;       /* the kernel's */
 	struct pid *tid, *pid; /* of the thread and of its process */
 	struct sleeper sleeper;
 	bool interrupted; /* a signal or a stop awaits it */

@@ -132,7 +132,7 @@ static void on_request(struct watch *watch, uint32_t events)
 	watch_arm(watch, POLLIN);
 }
 
-/* Whether root has granted something that lies in, or under, another user's directory. */
+/* Whether root has granted something that lies in, or under, another user's directory or a closed one. */
 static bool needs_any_owner(const struct layout *layout)
 {
 	if (geteuid())
@@ -142,7 +142,7 @@ static bool needs_any_owner(const struct layout *layout)
 			continue;
 		struct stat status;
 		for (const char *path = part->source; path[1]; path = path_parent(path))
-			if (!stat(path, &status) && status.st_uid)
+			if (!stat(path, &status) && (status.st_uid || !(status.st_mode & S_IRWXU)))
 				return true;
 	}
 	return false;

@@ -104,7 +104,7 @@ def main() -> int:
                         help="run the tests whose names hold one: unit/, guest/pipe/, 'pipe*:native'")
     parser.add_argument("--full", action="store_true", help="add the tests that need heavy toolchains")
     parser.add_argument("--list", action="store_true", help="name the tests, and run none")
-    parser.add_argument("-v", "--verbose", action="store_true", help="name those that pass too")
+    parser.add_argument("-v", "--verbose", action="store_true", help="name every test, and not only those that fail or are slow")
     parser.add_argument("-j", "--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
     parser.add_argument("--build", type=Path, default=Path("build"), help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()
@@ -119,11 +119,15 @@ def main() -> int:
         return 0
 
     counts: Counter[str] = Counter()
+    skips: Counter[str] = Counter()
     with ThreadPoolExecutor(arguments.jobs) as pool:
         for case, (verdict, detail, seconds) in zip(cases, pool.map(judge, cases)):
             counts[verdict] += 1
-            if verdict != "passed" or arguments.verbose or seconds > SLOW_SECONDS:
+            skips.update([detail] if verdict == "skipped" else [])
+            if verdict == "failed" or arguments.verbose or seconds > SLOW_SECONDS:
                 print(verdict.upper(), case.name, f"({seconds:.1f} s)", detail.replace("\n", "\n    "), flush=True)
+    for reason, count in skips.items():
+        print(f"SKIPPED {count}: {reason}")
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return bool(counts["failed"])
 
