@@ -11,11 +11,13 @@
 #include "cmd/say.h"
 #include "fs/vfs.h"
 #include "hostfilter/allowlist.h"
+#include "net/broker/broker.h"
 #include "syscalls/trace.h"
 
 #define HEAP_BYTES_MAX (2ULL << 30)
 /* Time for the rest of a stopped command's group to put the terminal in order. */
 #define STOP_GRACE_NS (20 * NS_PER_MS)
+#define FLUSH_STALL_NS (5 * NS_PER_SEC)
 enum { TASK_LIMIT = 8192 };
 
 struct run {
@@ -125,6 +127,24 @@ static bool cwd_was_written(const struct kernel *k, const struct view *view)
 	return false;
 }
 
+static void ignore_timer(struct timer *timer)
+{
+}
+
+/* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
+static void flush_network(struct kernel *k, const struct broker *broker)
+{
+	struct timer patience = { .fire = ignore_timer };
+	for (size_t least = SIZE_MAX, unsent; (unsent = broker_unsent(broker)); kernel_turn(k)) {
+		if (unsent < least)
+			timer_start(&patience, deadline_after(FLUSH_STALL_NS));
+		if (!timer_running(&patience))
+			break;
+		least = MIN(least, unsent);
+	}
+	timer_stop(&patience);
+}
+
 static struct message run_guest(struct kernel *k, const struct sandbox *sandbox, struct view view)
 {
 	struct container *container;
@@ -135,6 +155,10 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		return failure(FAILED_GRANT, err, "mount a grant", culprit - view.entries);
 	if (err)
 		return failure(FAILED_KERNEL, err, "make a container", 0);
+	struct net_ns *net = container->init->ns.net;
+	err = broker_start(net, &sandbox->network.policy, sandbox->network.publication_count);
+	if (err)
+		return failure(FAILED_KERNEL, err, "make the network", 0);
 
 	struct run run = { .signals = { MESSAGE_SIGNAL, on_signal }, .halt = { MESSAGE_HALT, on_halt } };
 	struct process_spec process = sandbox->process;
@@ -150,6 +174,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	launcher_listen(&run.halt);
 	while (!run.over)
 		kernel_turn(k);
+	flush_network(k, net->broker);
 	if (run.last_word.type == MESSAGE_ENDED)
 		run.last_word.ended.discarded_writes = cwd_was_written(k, &view);
 	kernel_halt(k);

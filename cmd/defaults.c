@@ -100,6 +100,11 @@ void defaults_add_user(struct layout *layout, const struct account *user)
 	add_file(layout, "/etc/group", account_group(user));
 }
 
+void defaults_add_resolver(struct layout *layout)
+{
+	add_file(layout, "/etc/resolv.conf", "nameserver 127.0.0.53\n");
+}
+
 void defaults_add_system(struct layout *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(system_directories); i++)
@@ -109,7 +114,7 @@ void defaults_add_system(struct layout *layout)
 	add_file(layout, "/etc/hosts",
 		 "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" GUEST_HOSTNAME
 		 "\n");
-	add_file(layout, "/etc/resolv.conf", "nameserver 127.0.0.53\n");
+	defaults_add_resolver(layout);
 	add_file(layout, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 	add_made(layout, VIEW_SYMLINK, "/etc/mtab", "../proc/self/mounts", 0777);
 	add_made(layout, VIEW_DIR, "/run", NULL, 0755);

@@ -9,6 +9,9 @@
 /* The host's system directories, /etc, and the empty directories that programs expect. */
 void defaults_add_system(struct layout *layout);
 
+/* /etc/resolv.conf. */
+void defaults_add_resolver(struct layout *layout);
+
 /* /etc/passwd and /etc/group. */
 void defaults_add_user(struct layout *layout, const struct account *user);
 

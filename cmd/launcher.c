@@ -6,8 +6,11 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "cmd/backlog.h"
 #include "cmd/boot.h"
+#include "cmd/egress.h"
 #include "cmd/host_path.h"
+#include "cmd/publish.h"
 #include "cmd/say.h"
 #include "cmd/services.h"
 #include "hostfilter/allowlist.h"
@@ -20,6 +23,8 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 	for (size_t i = 0; i < sandbox->layout.count; i++)
 		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
 			features |= FOR_WRITES;
+	if (sandbox->network.policy.count || sandbox->network.publication_count)
+		features |= FOR_NETWORK;
 	return features;
 }
 
@@ -181,6 +186,7 @@ static int reap(pid_t sentry)
 static void serve(struct launcher *l)
 {
 	watch_arm(&l->requests, POLLIN);
+	egress_start(l);
 	if (l->sandbox->timeout_ns) {
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
 		continue_at_timeout(l->sandbox->timeout_ns);
@@ -188,6 +194,9 @@ static void serve(struct launcher *l)
 	while (!l->finished)
 		loop_turn();
 	int sentry_status = reap(l->sentry);
+	egress_stop(l);
+	publish_stop(l);
+	backlog_clear(l);
 	if (l->timed_out)
 		l->outcome.kind = OUTCOME_TIMED_OUT;
 	else if (l->outcome.kind == OUTCOME_SENTRY_DIED)
@@ -229,6 +238,7 @@ void launcher_lock_down(struct launcher *l)
 	if (err)
 		give_up("cannot apply the launcher's allowlist: %s", strerror(-err));
 	l->locked_down = true;
+	publish_resume(l);
 }
 
 static int catch_signals(void)

@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "cmd/layout.h"
+#include "cmd/network.h"
 #include "cmd/terminal.h"
 #include "hostfilter/jail.h"
 #include "hostfilter/message.h"
@@ -13,6 +14,7 @@
 struct sandbox {
 	struct layout layout;
 	struct process_spec process; /* but for its callbacks */
+	struct network_grants network;
 	const char *hostname;
 	const char *platform; /* NULL for the default */
 	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */
@@ -44,6 +46,7 @@ struct launcher {
 	bool stop_forwarded;
 	struct terminal *terminal;
 	struct outcome outcome;
+	struct network_state network;
 	struct {
 		int queue; /* an inotify descriptor, or 0 */
 		struct tree descriptors;

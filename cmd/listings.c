@@ -64,4 +64,5 @@ void list_host_surface(unsigned features)
 	list_role("sentry", ROLE_SENTRY, features);
 	list_stubs();
 	list_role("launcher", ROLE_LAUNCHER, features);
+	list_role("resolver", ROLE_RESOLVER, features);
 }

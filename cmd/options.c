@@ -71,6 +71,22 @@ static void take_bare(struct options *o, const char *value)
 	o->bare = true;
 }
 
+static void take_allow_net(struct options *o, const char *value)
+{
+	struct net_policy *policy = &o->network.policy;
+	const char *mistake = rule_parse(value, APPEND(policy->rules, policy->count));
+	if (mistake)
+		give_up("--allow-net \"%s\" is not a rule: %s", value, mistake);
+}
+
+static void take_publish(struct options *o, const char *value)
+{
+	const char *mistake =
+		publication_parse(value, APPEND(o->network.publications, o->network.publication_count));
+	if (mistake)
+		give_up("-p \"%s\" is not a port to publish: %s", value, mistake);
+}
+
 static void take_env(struct options *o, const char *value)
 {
 	if (!environment_set(&o->environment, value))
@@ -146,6 +162,11 @@ static const struct option {
 	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", take_rootfs },
 	{ "no-cwd", 0, NULL, "do not show the current directory", take_no_cwd },
 	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", take_bare },
+
+	{ "allow-net", 0, "RULE", "allow TCP to HOST, *.DOMAIN, CIDR or public, with an optional :PORT",
+	  take_allow_net, .heading = "The network" },
+	{ "publish", 'p', "SPEC", "[[ADDR:]HOSTPORT:]PORT: reach a guest's server from 127.0.0.1",
+	  take_publish },
 
 	{ "env", 'e', "NAME[=VALUE]", "set a variable, or pass on the host's", take_env,
 	  .heading = "The command" },

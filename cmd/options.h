@@ -20,6 +20,7 @@ struct options {
 	bool bare, no_cwd, quiet;
 	struct account caller, user;
 	struct environment environment;
+	struct network_grants network;
 	uint64_t timeout_ns;
 	const char *timeout; /* as it was typed */
 	bool trace;

@@ -166,6 +166,8 @@ struct plan plan_make(const struct options *o)
 		defaults_add_user(&plan.layout, &user);
 
 	add_grants(&plan, o);
+	if (o->rootfs && o->network.policy.count)
+		defaults_add_resolver(&plan.layout); /* the image's own name servers cannot be reached */
 	if (!o->bare)
 		add_home(&plan, &user);
 	add_cwd(&plan, o);

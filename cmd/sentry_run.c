@@ -5,6 +5,7 @@
 #include "cmd/defaults.h"
 #include "cmd/diagnose.h"
 #include "cmd/listings.h"
+#include "cmd/publish.h"
 #include "cmd/say.h"
 #include "platform/platform.h"
 
@@ -161,6 +162,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
 	sandbox->trace_fd = open_trace(o);
+	publish_listen(&sandbox->network);
 
 	if (!o->quiet)
 		diagnose_other_program(o, plan);
@@ -184,6 +186,8 @@ int main(int argc, char **argv)
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
+	sandbox.network = o.network;
+	sandbox.network.quiet = o.quiet;
 
 	switch (o.action) {
 	case DO_RUN:

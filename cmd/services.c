@@ -1,6 +1,7 @@
 /* The table of services, and those that follow the sentry's start and end. */
 #include "cmd/services.h"
 
+#include "cmd/egress.h"
 #include "cmd/host_lock.h"
 #include "cmd/resident.h"
 #include "cmd/watches.h"
@@ -47,6 +48,9 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_TERMINAL] = serve_terminal,
 	[MESSAGE_STOPPED] = serve_stopped,
 	[MESSAGE_LOCK] = serve_lock,
+	[MESSAGE_RESOLVE] = serve_resolve,
+	[MESSAGE_CONNECT] = serve_connect,
+	[MESSAGE_REFUSED] = serve_refused,
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,

@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -117,6 +119,7 @@ static const struct host_call sentry_calls[] = {
 	     WHEN(WITHIN(5, RWF_NOWAIT | RWF_APPEND | RWF_DSYNC | RWF_SYNC))),
 	CALL(lseek, ALWAYS, "directory positions, holes, and the offset of inherited files", ANY),
 	CALL(close, ALWAYS, "closing descriptors", ANY),
+	CALL(shutdown, FOR_NETWORK, "half-closing a stream that the launcher connected", WHEN(IS(1, SHUT_WR))),
 
 	/* Granted files. */
 	CALL(openat, ALWAYS, "opening one name in a granted directory, never through a symlink",
@@ -203,6 +206,67 @@ static const struct host_call launcher_calls[] = {
 	CALL(openat, ALWAYS, "the stubs' figures, and saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
 	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
 	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
+
+	CALL(socket, FOR_NETWORK, "an allowed connection, which is always TCP",
+	     WHEN(IS(0, AF_INET), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
+	     WHEN(IS(0, AF_INET6), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0))),
+	CALL(setsockopt, FOR_NETWORK, "an allowed connection", WHEN(IS(1, IPPROTO_TCP), IS(2, TCP_NODELAY))),
+	CALL(connect, FOR_NETWORK, "an allowed connection", ANY),
+	CALL(accept4, FOR_NETWORK, "a connection to a published port", ANY),
+	{ 0 },
+};
+
+/* What libc does to read /etc/hosts and to ask a name server. */
+static const struct host_call resolver_calls[] = {
+	CALL(futex, FOR_NETWORK, "a thread for each name", ANY),
+	CALL(clone, FOR_NETWORK, "a thread for each name", WHEN(IS(0, THREAD_FLAGS))),
+	CALL(set_robust_list, FOR_NETWORK, "libc starts a thread", ANY),
+	CALL(rseq, FOR_NETWORK, "libc starts a thread", ANY),
+	CALL(rt_sigaction, FOR_NETWORK, "libc starts its first thread", ANY),
+	CALL(rt_sigprocmask, FOR_NETWORK, "libc starts and ends a thread", ANY),
+	CALL(restart_syscall, FOR_NETWORK, "the host resumes a sleep after a stop", ANY),
+	CALL(exit, FOR_NETWORK, "a thread ends", ANY),
+	CALL(exit_group, FOR_NETWORK, "the resolver ends", ANY),
+
+	CALL(brk, FOR_NETWORK, "the heap", ANY),
+	CALL(mmap, FOR_NETWORK, "the heap and thread stacks", WHEN(WITHIN(2, PROT_READ | PROT_WRITE))),
+	CALL(mprotect, FOR_NETWORK, "thread stacks", WHEN(WITHIN(2, PROT_READ | PROT_WRITE))),
+	CALL(mremap, FOR_NETWORK, "the heap", WHEN(WITHIN(3, MREMAP_MAYMOVE))),
+	CALL(munmap, FOR_NETWORK, "the heap and thread stacks", ANY),
+	CALL(madvise, FOR_NETWORK, "libc guards and frees thread stacks",
+	     WHEN(IS(2, MADV_DONTNEED)),
+	     WHEN(IS(2, MADV_GUARD_INSTALL))),
+
+	CALL(openat, FOR_NETWORK, "reading the host's resolver settings", WHEN(WITHIN(2, O_READING_FLAGS))),
+	CALL(newfstatat, FOR_NETWORK, "noticing that those have changed", ANY),
+	CALL(fstat, FOR_NETWORK, "noticing that those have changed", ANY),
+	CALL(read, FOR_NETWORK, "settings, and DNS over TCP", ANY),
+	CALL(lseek, FOR_NETWORK, "settings", ANY),
+	CALL(close, FOR_NETWORK, "closing descriptors", ANY),
+	CALL(uname, FOR_NETWORK, "the default search domain", ANY),
+	CALL(getpid, FOR_NETWORK, "the ids of queries", ANY),
+	CALL(getrandom, FOR_NETWORK, "the ids of queries", ANY),
+	CALL(clock_gettime, FOR_NETWORK, "timeouts, on hosts whose vDSO has no clock", ANY),
+	CALL(time, FOR_NETWORK, "timeouts, on hosts whose vDSO has no clock", ANY),
+
+	CALL(socket, FOR_NETWORK, "asking name servers",
+	     WHEN(IS(0, AF_INET)),
+	     WHEN(IS(0, AF_INET6)),
+	     WHEN(IS(0, AF_UNIX))),
+	CALL(setsockopt, FOR_NETWORK, "hearing that a name server is down",
+	     WHEN(IS(1, IPPROTO_IP), IS(2, IP_RECVERR)),
+	     WHEN(IS(1, IPPROTO_IPV6), IS(2, IPV6_RECVERR))),
+	CALL(ioctl, FOR_NETWORK, "the size of a reply, and the interface of a link-local name server",
+	     WHEN(IS(1, FIONREAD)),
+	     WHEN(IS(1, SIOCGIFINDEX))),
+	CALL(connect, FOR_NETWORK, "asking name servers", ANY),
+	CALL(poll, FOR_NETWORK, "waiting for a name server", ANY),
+	CALL(sendto, FOR_NETWORK, "queries", ANY),
+	CALL(sendmmsg, FOR_NETWORK, "queries", ANY),
+	CALL(writev, FOR_NETWORK, "queries over TCP", ANY),
+	CALL(recvfrom, FOR_NETWORK, "replies", ANY),
+	CALL(recvmsg, FOR_NETWORK, "names from the launcher", ANY),
+	CALL(sendmsg, FOR_NETWORK, "addresses for the launcher", ANY),
 	{ 0 },
 };
 /* clang-format on */
@@ -210,4 +274,5 @@ static const struct host_call launcher_calls[] = {
 const struct host_call *const host_allowlists[ROLE_COUNT] = {
 	[ROLE_SENTRY] = sentry_calls,
 	[ROLE_LAUNCHER] = launcher_calls,
+	[ROLE_RESOLVER] = resolver_calls,
 };

@@ -13,7 +13,7 @@ enum host_feature {
 	HOST_FEATURES_ALL = 7,
 };
 
-enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_COUNT };
+enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_COUNT };
 enum { HOST_FORMS_MAX = 16, HOST_CHECKS_MAX = 3 };
 
 /* (argument & mask) == value. A mask of 0 ends a list. */

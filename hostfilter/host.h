@@ -91,6 +91,11 @@ static inline ssize_t host_recvmsg(int fd, struct msghdr *message, int flags)
 	return HOST(recvmsg, (long)fd, message, (long)flags);
 }
 
+static inline int host_shutdown_sending(int fd)
+{
+	return HOST(shutdown, (long)fd, (long)SHUT_WR);
+}
+
 /* An offset of -1 means the descriptor's own. */
 static inline ssize_t host_pread(int fd, void *buf, size_t size, off_t offset, int rw_flags)
 {

@@ -7,6 +7,7 @@
  * A new service is a type and a body here, a file in cmd/, and a row in cmd/services.c. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -23,11 +24,17 @@ enum message_type {
 	MESSAGE_TERMINAL, /* terminal, and so is its reply */
 	MESSAGE_STOPPED,  /* signal: the one that has stopped the command */
 	MESSAGE_LOCK,	  /* lock, with the file; and so is its reply */
+	MESSAGE_RESOLVE,  /* lookup, with only its name */
+	MESSAGE_CONNECT,  /* stream */
+	MESSAGE_REFUSED,  /* refused */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
 	MESSAGE_SIGNAL, /* signal */
 	MESSAGE_HALT,
+	MESSAGE_RESOLVED,  /* lookup, and a result */
+	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
+	MESSAGE_ACCEPTED,  /* stream, and a descriptor */
 
 	MESSAGE_TYPE_COUNT
 };
@@ -44,6 +51,11 @@ enum failure_stage {
 /* What MESSAGE_WATCH asks the host for: changes, and not who reads what. */
 #define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
+
+enum refusal { REFUSED_NO_ROUTE, REFUSED_DATAGRAM, REFUSED_SERVER_NAME };
+
+/* How many of each may await their event. */
+enum { LOOKUPS_MAX = 128, CONNECTS_MAX = 4096 };
 
 enum { MESSAGE_BODY_MAX = 1024 };
 
@@ -87,6 +99,24 @@ struct message {
 			int32_t type;
 			int64_t start, length; /* as in struct flock */
 		} lock;
+		/* In these three an IPv4 address is IPv4-mapped, and a port is in host order. */
+		struct message_lookup {
+			char name[256];
+			uint32_t count;
+			struct in6_addr addresses[16];
+		} lookup;
+		struct message_stream {
+			uint64_t id;
+			struct in6_addr address; /* of the far end */
+			uint16_t port, guest_port;
+			uint32_t check_name;
+		} stream;
+		struct message_refused {
+			uint32_t why;
+			struct in6_addr address;
+			uint16_t port;
+			char name[256];
+		} refused;
 	};
 };
 

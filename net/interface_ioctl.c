@@ -43,11 +43,12 @@ static int get_address(const struct interface *interface, uint32_t what, struct 
 	const struct ip_prefix *prefix = interface_address(interface, AF_INET);
 	if (!prefix)
 		return -EADDRNOTAVAIL;
-	in_addr_t last = ip_to_v4(ip_prefix_last(*prefix));
+
 	if (what == SIOCGIFNETMASK)
-		put_address(request, ~(last ^ ip_to_v4(ip_prefix_first(*prefix))));
+		put_address(request, ip_prefix_netmask(*prefix));
 	else if (what == SIOCGIFBRDADDR)
-		put_address(request, interface->flags & IFF_BROADCAST ? last : INADDR_ANY);
+		put_address(request, interface->flags & IFF_BROADCAST ? ip_to_v4(ip_prefix_last(*prefix))
+								      : INADDR_ANY);
 	else
 		put_address(request, ip_to_v4(prefix->address));
 	return 0;

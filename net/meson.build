@@ -1,4 +1,13 @@
 kernel_sources += files(
+  'broker/broker.c',
+  'broker/dns.c',
+  'broker/http_name.c',
+  'broker/inbound.c',
+  'broker/policy.c',
+  'broker/resolver.c',
+  'broker/server_name.c',
+  'broker/stream.c',
+  'broker/tls_name.c',
   'datagram_queue.c',
   'interface.c',
   'interface_ioctl.c',

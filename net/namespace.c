@@ -9,6 +9,8 @@
 
 static const struct net_settings default_settings = {
 	.backlog_max = 4096,
+	.send_buffer_default = 212992,
+	.receive_buffer_default = 212992,
 	.send_buffer_max = 4 << 20,
 	.receive_buffer_max = 4 << 20,
 	.ephemeral_ports = { 32768, 60999 },

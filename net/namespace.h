@@ -8,6 +8,7 @@
 /* What /proc/sys/net shows and changes. */
 struct net_settings {
 	int backlog_max;
+	int send_buffer_default, receive_buffer_default;
 	int send_buffer_max, receive_buffer_max;
 	int ephemeral_ports[2]; /* the first and the last */
 	int first_unprivileged_port;
@@ -27,7 +28,9 @@ struct net_ns {
 	struct list interfaces;
 	struct interface *loopback;
 	struct list routes;
+	struct broker *broker; /* NULL unless the launcher serves it */
 
+	size_t socket_count;
 	struct tree tcp_ports, udp_ports, icmp_ports; /* of struct inet_socket */
 	uint32_t port_cursor;
 	struct list unix_sockets;

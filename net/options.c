@@ -5,7 +5,7 @@
 
 #include "net/interface.h"
 
-enum { SEND_BUFFER_MIN = 4608, RECEIVE_BUFFER_MIN = 2304, PRIORITY_UNPRIVILEGED_MAX = 6 };
+enum { PRIORITY_UNPRIVILEGED_MAX = 6 };
 
 static const struct int_option *int_option_find(const struct int_option *table, int name)
 {

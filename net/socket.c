@@ -20,11 +20,12 @@ void *socket_alloc(size_t size, const struct socket_ops *ops, struct net_ns *ns)
 	s->refs = 1;
 	s->ops = ops;
 	s->ns = net_ns_get(ns);
+	ns->socket_count++;
 	s->cookie = unique_id();
 	s->state = TCP_CLOSE;
 	s->options = (struct socket_options){
-		.send_buffer = SOCKET_BUFFER_DEFAULT,
-		.receive_buffer = SOCKET_BUFFER_DEFAULT,
+		.send_buffer = ns->settings.send_buffer_default,
+		.receive_buffer = ns->settings.receive_buffer_default,
 		.send_timeout_ns = FOREVER,
 		.receive_timeout_ns = FOREVER,
 		.low_water = 1,
@@ -58,6 +59,7 @@ void socket_put(struct socket *s)
 		return;
 	if (s->ops->destroy)
 		s->ops->destroy(s);
+	s->ns->socket_count--;
 	net_ns_put(s->ns);
 	kfree(s);
 }

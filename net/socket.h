@@ -14,7 +14,7 @@ enum shut { SHUT_RECEIVING = 1, SHUT_SENDING = 2, SHUT_BOTH = 3 };
 #define POLL_READABLE (POLLIN | POLLRDNORM)
 #define POLL_WRITABLE (POLLOUT | POLLWRNORM)
 
-enum { SOCKET_BUFFER_DEFAULT = 212992 };
+enum { SEND_BUFFER_MIN = 4608, RECEIVE_BUFFER_MIN = 2304 };
 
 /* The options of level SOL_SOCKET. */
 struct socket_options {

@@ -38,6 +38,8 @@ kernel_sources += files(
   'procfs/locks.c',
   'procfs/maps.c',
   'procfs/memory.c',
+  'procfs/net.c',
+  'procfs/net_class.c',
   'procfs/process.c',
   'procfs/root.c',
   'procfs/status.c',

@@ -33,6 +33,11 @@ ip_t ip_prefix_last(struct ip_prefix prefix)
 	return last;
 }
 
+in_addr_t ip_prefix_netmask(struct ip_prefix prefix)
+{
+	return ~(ip_to_v4(ip_prefix_first(prefix)) ^ ip_to_v4(ip_prefix_last(prefix)));
+}
+
 bool ip_prefix_contains(struct ip_prefix prefix, ip_t ip)
 {
 	for (size_t i = 0; i < sizeof ip; i++)

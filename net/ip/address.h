@@ -112,6 +112,7 @@ bool ip_from_bytes(int family, const void *bytes, size_t size, ip_t *out);
 
 ip_t ip_prefix_first(struct ip_prefix prefix);
 ip_t ip_prefix_last(struct ip_prefix prefix);
+in_addr_t ip_prefix_netmask(struct ip_prefix prefix);	   /* of an IPv4 one */
 bool ip_prefix_contains(struct ip_prefix prefix, ip_t ip); /* never across families */
 
 uint32_t ip_hash(ip_t ip); /* no two IPv4 addresses share one */

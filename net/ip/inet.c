@@ -77,10 +77,10 @@ int inet_parse(int family, const struct socket_address *address, struct endpoint
 	return 0;
 }
 
-struct socket_address inet_format(const struct inet_socket *inet, struct endpoint endpoint, int scope)
+struct socket_address inet_format(int family, struct endpoint endpoint, int scope)
 {
 	struct socket_address address = { .size = sizeof address.in };
-	if (inet->socket.family == AF_INET) {
+	if (family == AF_INET) {
 		address.in = (struct sockaddr_in){ AF_INET,
 						   htobe16(endpoint.port),
 						   { ip_to_v4(endpoint.address) } };
@@ -173,13 +173,13 @@ int inet_bind(struct caller *c, struct socket *s, const struct socket_address *a
 
 int inet_name(const struct socket *s, struct socket_address *out)
 {
-	*out = inet_format(inet_of(s), inet_of(s)->local, s->options.device);
+	*out = inet_format(s->family, inet_of(s)->local, s->options.device);
 	return 0;
 }
 
 int inet_peer_name(const struct socket *s, struct socket_address *out)
 {
 	const struct inet_socket *inet = inet_of(s);
-	*out = inet_format(inet, inet->remote, s->options.device);
+	*out = inet_format(s->family, inet->remote, s->options.device);
 	return inet->remote.port && s->state != TCP_CLOSE && s->state != TCP_SYN_SENT ? 0 : -ENOTCONN;
 }

@@ -36,7 +36,7 @@ int inet_create(struct caller *c, struct net_ns *ns, int family, int type, int p
 
 /* Between the guest's addresses and endpoints. *scope is the index of an interface, or 0. */
 int inet_parse(int family, const struct socket_address *address, struct endpoint *out, int *scope);
-struct socket_address inet_format(const struct inet_socket *inet, struct endpoint endpoint, int scope);
+struct socket_address inet_format(int family, struct endpoint endpoint, int scope);
 
 /* Finds the way for a connection or a datagram, and settles its two addresses: "any" as a destination
  * means the namespace itself, and way->source is the socket's own address if it has one. */

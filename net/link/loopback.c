@@ -6,6 +6,7 @@
 #include <netinet/ip_icmp.h>
 
 #include "base/heap.h"
+#include "net/broker/broker.h"
 #include "net/tcp/transport.h"
 #include "net/udp/udp.h"
 
@@ -32,7 +33,8 @@ static int loopback_send_datagram(const struct ip_datagram *datagram, ip_t next_
 	interface_count(&datagram->interface->received, datagram->payload.left);
 	if (datagram->protocol != IPPROTO_UDP)
 		return answer_echo(datagram);
-	if (!udp_deliver(datagram)) {
+	struct broker *broker = datagram->interface->ns->broker;
+	if (!udp_deliver(datagram) && !(broker && broker_resolve(broker, datagram))) {
 		bool v4 = ip_is_v4(next_hop);
 		struct icmp_error unreachable = {
 			.error = ECONNREFUSED,

@@ -1,4 +1,5 @@
 /* The life of a TCP connection: opening, accepting, closing, and the states between. */
+#include "net/broker/broker.h"
 #include "net/ip/ports.h"
 #include "net/tcp/transport.h"
 
@@ -104,6 +105,18 @@ struct tcp_socket *tcp_find_listener(const struct interface *interface, struct e
 	return inet ? tcp_of(&inet->socket) : NULL;
 }
 
+bool tcp_wait_if_full(struct tcp_socket *listener, struct wait_entry *entry)
+{
+	struct tcp_socket *awaited = listener && tcp_listener_full(listener) ? listener : NULL;
+	if (awaited != entry->owner) { /* moving within the queue that is being woken would never end */
+		wait_remove(entry);
+		entry->owner = awaited;
+		if (awaited)
+			wait_add(&awaited->room_waiters, entry);
+	}
+	return awaited;
+}
+
 struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *interface, struct endpoint local,
 			     struct endpoint remote)
 {
@@ -190,6 +203,9 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 	int scope;
 	int err = inet_parse(s->family, address, &remote, &scope)
 			  ?: inet_route(inet, &remote.address, scope, &way);
+	if (err == -ENETUNREACH && s->ns->broker && !s->ns->broker->policy->count &&
+	    !ip_is_loopback(remote.address))
+		broker_report(REFUSED_NO_ROUTE, remote, "");
 	if (err)
 		return err;
 	if (ip_is_multicast(remote.address) || ip_is_broadcast(s->ns, remote.address))

@@ -19,24 +19,15 @@ static void join(struct tcp_socket *client, struct tcp_socket *server)
 	tcp_established(client);
 }
 
-static void knock_again(struct wait_entry *entry, uint32_t events);
-
-static void try_connect(struct tcp_socket *client)
+static void try_connect(struct wait_entry *entry, uint32_t events)
 {
-	struct knock *knock = client->link;
+	struct tcp_socket *client = container_of(entry, struct knock, entry)->client;
 	struct endpoint here = client->inet.local, there = client->inet.remote;
 	const struct interface *entrance =
 		interface_owning(tcp_base(client)->ns, there.address) ?: client->interface;
 	struct tcp_socket *listener = tcp_find_listener(entrance, there, here);
-	if (listener && tcp_listener_full(listener)) {
-		if (knock->entry.owner != listener) {
-			wait_remove(&knock->entry);
-			knock->entry = (struct wait_entry){ .wake = knock_again, .owner = listener };
-			wait_add(&listener->room_waiters, &knock->entry);
-		}
+	if (tcp_wait_if_full(listener, entry))
 		return;
-	}
-	wait_remove(&knock->entry);
 	struct tcp_socket *server = listener ? tcp_admit(listener, client->interface, there, here) : NULL;
 	if (server)
 		join(client, server);
@@ -44,18 +35,13 @@ static void try_connect(struct tcp_socket *client)
 		tcp_fail(client, listener ? ENOBUFS : ECONNREFUSED);
 }
 
-static void knock_again(struct wait_entry *entry, uint32_t events)
-{
-	try_connect(container_of(entry, struct knock, entry)->client);
-}
-
 static int loopback_connect(struct tcp_socket *client, ip_t next_hop)
 {
 	struct knock *knock = client->link = kalloc(sizeof *knock);
 	if (!knock)
 		return -ENOMEM;
-	knock->client = client;
-	try_connect(client);
+	*knock = (struct knock){ { .wake = try_connect }, client };
+	try_connect(&knock->entry, 0);
 	return 0;
 }
 

@@ -41,6 +41,10 @@ static inline bool tcp_listener_full(const struct tcp_socket *listener)
 	return listener->inet.socket.queued > listener->inet.socket.backlog;
 }
 
+/* If `listener`, which may be NULL, is full, has `entry` woken when that may have changed, and returns true.
+ * Otherwise takes the entry off any queue. */
+bool tcp_wait_if_full(struct tcp_socket *listener, struct wait_entry *entry);
+
 /* Queues an established connection for accept, carried by the interface's transport. Half-open ones are
  * the transport's business. Returns it, borrowed until it is detached, or NULL for ENOMEM. */
 struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *interface, struct endpoint local,

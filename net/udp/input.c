@@ -45,7 +45,8 @@ static void enqueue(struct inet_socket *inet, const struct ip_datagram *datagram
 	}
 	AUTO_BUFFER annotations = { 0 };
 	annotate(inet, datagram, &annotations);
-	struct socket_address from = inet_format(inet, datagram->from, datagram->interface->index);
+	struct socket_address from =
+		inet_format(inet->socket.family, datagram->from, datagram->interface->index);
 	datagram_queue_push(&inet->socket, queue, &from, &annotations, datagram->payload);
 }
 
@@ -103,9 +104,9 @@ bool udp_deliver(const struct ip_datagram *datagram)
 static void queue_error(struct inet_socket *inet, const struct ip_datagram *sent,
 			const struct icmp_error *error)
 {
-	struct socket_address to = inet_format(inet, sent->to, sent->interface->index);
-	struct socket_address reporter =
-		inet_format(inet, (struct endpoint){ error->reporter }, sent->interface->index);
+	struct socket_address to = inet_format(inet->socket.family, sent->to, sent->interface->index);
+	struct socket_address reporter = inet_format(
+		inet->socket.family, (struct endpoint){ error->reporter }, sent->interface->index);
 	struct {
 		struct sock_extended_err error;
 		struct sockaddr_in6 reporter;

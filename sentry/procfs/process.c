@@ -185,7 +185,7 @@ static const struct pseudo_scope net_scope = { find_net };
 	TASK_LINK("root", LINK_ROOT), \
 	{ "fd", S_IFDIR | 0500, fd_nodes, .guarded = true, .refresh = fd_directory_refresh }, \
 	PSEUDO_DIR("fdinfo", fdinfo_nodes, .guarded = true), \
-	PSEUDO_DIR("net", NULL, &net_scope), \
+	PSEUDO_DIR("net", net_nodes, &net_scope), \
 	{ "ns", S_IFDIR | 0511, ns_nodes }, \
 	{ "auxv", S_IFREG | 0400, .guarded = true, .show = auxv_show }, \
 	{ "environ", S_IFREG | 0400, .guarded = true, .show = environ_show }, \

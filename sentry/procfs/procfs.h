@@ -8,7 +8,8 @@
 enum { KIB = 1024 };
 
 extern const struct fs_type procfs_type, sysfs_type;
-extern const struct pseudo_node process_nodes[], sysctl_nodes[];
+extern const struct pseudo_node process_nodes[], sysctl_nodes[], net_nodes[], net_sysctl_nodes[],
+	net_class_nodes[];
 
 /* Its subject is the task of p->pid, which may be a zombie. */
 extern const struct pseudo_scope task_scope;

@@ -234,7 +234,7 @@ static const struct pseudo_node vm_nodes[] = {
 const struct pseudo_node sysctl_nodes[] = {
 	PSEUDO_DIR("fs", fs_nodes),
 	PSEUDO_DIR("kernel", kernel_nodes),
-	PSEUDO_DIR("net", NULL, &net_scope),
+	PSEUDO_DIR("net", net_sysctl_nodes, &net_scope),
 	PSEUDO_DIR("user", PSEUDO_NODES(CONSTANT("max_user_namespaces", INT_MAX))),
 	PSEUDO_DIR("vm", vm_nodes),
 	{ 0 },

@@ -135,7 +135,7 @@ static const struct pseudo_node cpus_nodes[] = {
 static const struct pseudo_node root_nodes[] = {
 	PSEUDO_DIR("block", NULL),
 	PSEUDO_DIR("bus", NULL),
-	PSEUDO_DIR("class", NULL),
+	PSEUDO_DIR("class", PSEUDO_NODES(PSEUDO_DIR("net", net_class_nodes))),
 	PSEUDO_DIR("dev", PSEUDO_NODES(PSEUDO_DIR("block", NULL), PSEUDO_DIR("char", NULL))),
 	PSEUDO_DIR("devices",
 		   PSEUDO_NODES(PSEUDO_DIR("system", PSEUDO_NODES(PSEUDO_DIR("cpu", cpus_nodes))))),

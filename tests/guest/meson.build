@@ -8,6 +8,7 @@ foreach family : [
   'exec',
   'futex',
   'inotify',
+  'interfaces',
   'memory',
   'mounts',
   'mqueue',
@@ -17,11 +18,15 @@ foreach family : [
   'procfs',
   'scheduling',
   'signal',
+  'socket',
   'stub',
   'system',
   'sysv_ipc',
+  'tcp',
   'time',
   'tracing',
+  'udp',
+  'unix_socket',
 ]
   executable(family, family + '.c', include_directories: root_include, link_with: harness,
     dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])

@@ -2,9 +2,11 @@ check = dependency('check')
 
 foreach unit : [
   'allowlist',
+  'egress',
   'jail',
   'launcher',
   'proc_formats',
+  'stream_buffer',
   'tree',
 ]
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],

@@ -1,0 +1,70 @@
+/* The interface that leads to the launcher. */
+#include "net/broker/broker.h"
+
+#include <net/if_arp.h>
+#include <stdio.h>
+
+#include "base/heap.h"
+#include "net/ip/route.h"
+
+void broker_report(enum refusal why, struct endpoint to, const char *name)
+{
+	struct message m = { .type = MESSAGE_REFUSED, .refused = { why, to.address, to.port } };
+	snprintf(m.refused.name, sizeof m.refused.name, "%s", name);
+	launcher_tell(&m);
+}
+
+static int refuse_datagram(const struct ip_datagram *datagram, ip_t next_hop)
+{
+	if (ip_is_multicast(datagram->to.address) ||
+	    ip_is_broadcast(datagram->interface->ns, datagram->to.address))
+		return 0; /* the guest's own sockets have had it, and nobody else is on this link */
+	datagram->interface->sent.drops++;
+	broker_report(REFUSED_DATAGRAM, datagram->to, "");
+	return -EPERM;
+}
+
+static const struct link_ops broker_ops = { .tcp = &tcp_brokered, .send_datagram = refuse_datagram };
+
+static int add_family(struct broker *broker, int family)
+{
+	struct route everywhere = { .destination = { ip_any(family) },
+				    .gateway = gateway_address(family),
+				    .interface = broker->interface };
+	return interface_add_address(broker->interface, guest_prefix(family))
+		       ?: broker->policy->count ? route_add(&everywhere)
+						: 0;
+}
+
+static int add_interface(struct broker *broker)
+{
+	static const uint8_t locally_administered[ETH_ALEN] = { 0x02, [ETH_ALEN - 1] = 0x02 };
+	struct interface *interface = broker->interface = interface_new(broker->ns, &broker_ops, "eth0");
+	if (!interface)
+		return -ENOMEM;
+	interface->flags = IFF_BROADCAST | IFF_MULTICAST;
+	interface->mtu = ETHERMTU;
+	interface->hardware_type = ARPHRD_ETHER;
+	memcpy(interface->hardware_address, locally_administered, ETH_ALEN);
+	return add_family(broker, AF_INET) ?: add_family(broker, AF_INET6) ?: interface_set_up(interface, true);
+}
+
+int broker_start(struct net_ns *ns, const struct net_policy *policy, bool publishes)
+{
+	struct broker *broker = ns->broker = kalloc(sizeof *broker);
+	if (!broker)
+		return -ENOMEM;
+	*broker = (struct broker){
+		.ns = net_ns_get(ns),
+		.policy = policy,
+		.resolved = { MESSAGE_RESOLVED, broker_hear_resolved },
+		.connected = { MESSAGE_CONNECTED, broker_hear_connected },
+		.accepted = { MESSAGE_ACCEPTED, broker_hear_accepted },
+	};
+	launcher_listen(&broker->resolved);
+	if (!policy->count && !publishes)
+		return 0;
+	launcher_listen(&broker->connected);
+	launcher_listen(&broker->accepted);
+	return add_interface(broker);
+}

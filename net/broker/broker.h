@@ -1,0 +1,36 @@
+/* The network of sentry-run. The sentry can make no host socket: the launcher judges each connection, makes
+ * it, and hands over a stream. Names are resolved the same way, and published ports come in the same way. */
+#pragma once
+
+#include "base/launcher.h"
+#include "net/broker/policy.h"
+#include "net/interface.h"
+
+struct broker {
+	struct net_ns *ns;
+	const struct net_policy *policy;
+	struct interface *interface; /* NULL if nothing is allowed or published */
+	struct launcher_listener resolved, connected, accepted;
+	struct list queries; /* that wait for the launcher */
+	struct tree streams; /* by id */
+	size_t query_count, stream_count, unanswered_count;
+};
+
+/* Connects a namespace to the launcher, for as long as the sentry runs. With no rules and nothing published
+ * it adds no interface, and only explains why names and addresses lead nowhere. Returns 0 or -ENOMEM. */
+int broker_start(struct net_ns *ns, const struct net_policy *policy, bool publishes);
+
+/* How many bytes the guest has written that the host has yet to take. */
+size_t broker_unsent(const struct broker *broker);
+
+/* Has the launcher tell the user. `name` may be empty. */
+void broker_report(enum refusal why, struct endpoint to, const char *name);
+
+/* Takes a datagram that no socket wanted, if it is a question for the resolver. */
+bool broker_resolve(struct broker *broker, const struct ip_datagram *datagram);
+
+/* Between the files of this folder. */
+extern const struct tcp_transport tcp_brokered;
+void broker_hear_resolved(struct launcher_listener *listener, struct message *event);
+void broker_hear_connected(struct launcher_listener *listener, struct message *event);
+void broker_hear_accepted(struct launcher_listener *listener, struct message *event);

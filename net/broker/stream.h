@@ -1,0 +1,25 @@
+/* A TCP connection that a host socket from the launcher carries. It is its socket's `link`. */
+#pragma once
+
+#include "net/broker/broker.h"
+#include "net/broker/server_name.h"
+#include "net/tcp/transport.h"
+
+struct stream {
+	struct broker *broker;
+	struct tree_node node;
+	struct tcp_socket *tcp; /* NULL while it waits for room in a listener's queue */
+	struct watch host;	/* its descriptor is -1 until the launcher has answered */
+
+	int64_t cleared; /* how many more bytes may leave before the name check is asked again */
+	struct name_check check;
+
+	/* Of one that comes in. */
+	uint16_t port;
+	struct endpoint client;
+	struct wait_entry room;
+};
+
+struct stream *stream_new(struct broker *broker); /* NULL if there are too many */
+void stream_free(struct stream *stream);
+void stream_attach(struct stream *stream, struct tcp_socket *tcp);

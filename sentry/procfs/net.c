@@ -1,0 +1,278 @@
+/* /proc/net and /proc/sys/net. Their subject is a struct net_ns. */
+#include "net/ip/inet.h"
+#include "net/netlink/netlink.h"
+#include "net/udp/udp.h"
+#include "net/unix/unix.h"
+#include "sentry/procfs/procfs.h"
+
+enum { ROUTE_UP = 1, ROUTE_GATEWAY = 2, UNIX_ACCEPTS = 0x10000, UNIX_UNCONNECTED = 1, UNIX_CONNECTED = 3 };
+enum { SCOPE_HOST = 0x10, SCOPE_LINK = 0x20, ADDRESS_PERMANENT = 0x80 };
+
+/* Linux prints an address as the 32-bit words that it is stored in. */
+static void print_endpoint(int family, struct endpoint endpoint, struct buffer *out)
+{
+	for (size_t i = family == AF_INET ? 3 : 0; i < ARRAY_SIZE(endpoint.address.s6_addr32); i++)
+		buffer_printf(out, "%08X", endpoint.address.s6_addr32[i]);
+	buffer_printf(out, ":%04X ", endpoint.port);
+}
+
+static void print_inet_socket(const struct pseudo *p, const struct inet_socket *inet, struct buffer *out)
+{
+	const struct socket *s = &inet->socket;
+	struct socket_queues queues = socket_queues(s);
+	print_endpoint(s->family, inet->local, out);
+	print_endpoint(s->family, inet->remote, out);
+	buffer_printf(out, "%02X %08zX:%08zX 00:00000000 00000000 %5u %8d %lu %d %016d ", s->state,
+		      s->state == TCP_LISTEN ? 0 : queues.sending, queues.received,
+		      uid_to_guest(p->opener, s->uid), 0, socket_inode_number(s), s->refs, 0);
+	if (s->type == SOCK_STREAM)
+		buffer_printf(out, "20 0 0 10 -1\n");
+	else
+		buffer_printf(out, "%lu\n", udp_of(s)->received.drops);
+}
+
+/* `arg` is the offset of a table of ports, and `count` the family. */
+static int show_inet_sockets(const struct pseudo *p, struct buffer *out)
+{
+	const struct tree *ports = (const struct tree *)((const char *)p->subject + p->node->arg);
+	bool v4 = p->node->count == AF_INET, tcp = p->node->arg == offsetof(struct net_ns, tcp_ports);
+	buffer_printf(out,
+		      "  sl  %-*s %-*s st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode%s\n",
+		      v4 ? 13 : 37, "local_address", v4 ? 13 : 37, v4 ? "rem_address" : "remote_address",
+		      tcp ? "" : " ref pointer drops");
+	int slot = 0;
+	tree_for_each(inet, ports, struct inet_socket, node) {
+		if (inet->socket.family != p->node->count || (tcp && inet->socket.state == TCP_CLOSE))
+			continue;
+		buffer_printf(out, "%4d: ", slot++);
+		print_inet_socket(p, inet, out);
+	}
+	return 0;
+}
+
+static void print_unix_name(const struct socket_address *name, struct buffer *out)
+{
+	const char *path = name->bytes + sizeof name->family;
+	if (*path) {
+		buffer_printf(out, " %s", path);
+	} else if (name->size) {
+		buffer_printf(out, " ");
+		for (size_t i = 0; i < name->size - sizeof name->family; i++)
+			buffer_printf(out, "%c", path[i] ?: '@');
+	}
+}
+
+static int show_unix_sockets(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	buffer_printf(out, "Num       RefCount Protocol Flags    Type St Inode Path\n");
+	list_for_each(u, &ns->unix_sockets, struct unix_socket, link) {
+		const struct socket *s = &u->socket;
+		buffer_printf(out, "%016d: %08X %08X %08X %04X %02X %5lu", 0, s->refs + 1, 0,
+			      s->state == TCP_LISTEN ? UNIX_ACCEPTS : 0, s->type,
+			      u->peer ? UNIX_CONNECTED : UNIX_UNCONNECTED, socket_inode_number(s));
+		print_unix_name(&u->name, out);
+		buffer_printf(out, "\n");
+	}
+	return 0;
+}
+
+static int show_netlink_sockets(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	buffer_printf(
+		out,
+		"sk               Eth Pid        Groups   Rmem     Wmem     Dump  Locks    Drops    Inode\n");
+	list_for_each(netlink, &ns->netlink_sockets, struct netlink_socket, link)
+		buffer_printf(out, "%016d %-3d %-10u %08x %-8zu %-8d %-5d %-8d %-8lu %-8lu\n", 0,
+			      netlink->socket.protocol, netlink->port, netlink->groups, netlink->replies.cost,
+			      0, 0, netlink->socket.refs + 1, netlink->replies.drops,
+			      socket_inode_number(&netlink->socket));
+	return 0;
+}
+
+static size_t count_sockets(const struct tree *ports, int family)
+{
+	size_t count = 0;
+	tree_for_each(inet, ports, struct inet_socket, node)
+		count += inet->socket.family == family;
+	return count;
+}
+
+/* `arg` is the family. */
+static int show_socket_counts(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	size_t tcp = count_sockets(&ns->tcp_ports, p->node->arg),
+	       udp = count_sockets(&ns->udp_ports, p->node->arg);
+	if (p->node->arg == AF_INET6)
+		buffer_printf(out, "TCP6: inuse %zu\nUDP6: inuse %zu\nRAW6: inuse 0\n", tcp, udp);
+	else
+		buffer_printf(out,
+			      "sockets: used %zu\nTCP: inuse %zu orphan 0 tw 0 alloc %zu mem 0\nUDP: inuse "
+			      "%zu mem 0\nRAW: inuse 0\n",
+			      ns->socket_count, tcp, tcp + count_sockets(&ns->tcp_ports, AF_INET6), udp);
+	return 0;
+}
+
+static int show_devices(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	buffer_printf(out, "Inter-|   Receive                                                |  Transmit\n"
+			   " face |bytes    packets errs drop fifo frame compressed multicast|"
+			   "bytes    packets errs drop fifo colls carrier compressed\n");
+	list_for_each(interface, &ns->interfaces, struct interface, link) {
+		const struct interface_counters *in = &interface->received, *sent = &interface->sent;
+		buffer_printf(out, "%6s: %7lu %7lu %4lu %4lu    0     0          0         0 ",
+			      interface->name, in->bytes, in->packets, in->errors, in->drops);
+		buffer_printf(out, "%8lu %7lu %4lu %4lu    0     0       0          0\n", sent->bytes,
+			      sent->packets, sent->errors, sent->drops);
+	}
+	return 0;
+}
+
+static void print_v6(ip_t address, struct buffer *out)
+{
+	for (size_t i = 0; i < sizeof address; i++)
+		buffer_printf(out, "%02x", address.s6_addr[i]);
+}
+
+static int show_v6_addresses(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	list_for_each(interface, &ns->interfaces, struct interface, link) {
+		list_for_each(address, &interface->addresses, struct interface_address, link) {
+			ip_t ip = address->prefix.address;
+			if (ip_is_v4(ip))
+				continue;
+			print_v6(ip, out);
+			buffer_printf(out, " %02x %02x %02x %02x %8s\n", interface->index,
+				      address->prefix.length,
+				      ip_is_loopback(ip)   ? SCOPE_HOST
+				      : ip_needs_scope(ip) ? SCOPE_LINK
+							   : 0,
+				      ADDRESS_PERMANENT, interface->name);
+		}
+	}
+	return 0;
+}
+
+static int route_flags(const struct route *route)
+{
+	return ROUTE_UP | (ip_is_any(route->gateway) ? 0 : ROUTE_GATEWAY);
+}
+
+static void print_v4_route(const struct route *route, void *out)
+{
+	if (ip_is_v4(route->destination.address))
+		buffer_printf(out, "%s\t%08X\t%08X\t%04X\t0\t0\t%u\t%08X\t0\t0\t0\n", route->interface->name,
+			      ip_to_v4(route->destination.address), ip_to_v4(route->gateway),
+			      route_flags(route), route->metric, ip_prefix_netmask(route->destination));
+}
+
+static void print_v6_route(const struct route *route, void *out)
+{
+	if (ip_is_v4(route->destination.address))
+		return;
+	print_v6(route->destination.address, out);
+	buffer_printf(out, " %02x %032d 00 ", route->destination.length, 0);
+	print_v6(route->gateway, out);
+	buffer_printf(out, " %08x 00000001 00000000 %08x %8s\n", route->metric, route_flags(route),
+		      route->interface->name);
+}
+
+/* `arg` is the family. */
+static int show_routes(const struct pseudo *p, struct buffer *out)
+{
+	if (p->node->arg == AF_INET)
+		buffer_printf(out, "Iface\tDestination\tGateway "
+				   "\tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n");
+	routes_visit(p->subject, p->node->arg == AF_INET ? print_v4_route : print_v6_route, out);
+	return 0;
+}
+
+static int store_port_range(const struct pseudo *p, const char *text, size_t size)
+{
+	struct net_settings *settings = &((struct net_ns *)p->subject)->settings;
+	int range[] = { settings->ephemeral_ports[0], settings->ephemeral_ports[1] };
+	if (pseudo_parse_ints(text, 1, UINT16_MAX, range, ARRAY_SIZE(range)) || range[0] > range[1])
+		return -EINVAL;
+	memcpy(settings->ephemeral_ports, range, sizeof range);
+	return 0;
+}
+
+/* clang-format off */
+#define SOCKETS(name, table, family) \
+	PSEUDO_FILE(name, show_inet_sockets, .arg = offsetof(struct net_ns, table), .count = (family))
+#define SETTING(name, field, ...) PSEUDO_INT(name, struct net_ns, settings.field, __VA_ARGS__)
+/* clang-format on */
+
+#define RAW_HEADING \
+	"  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n"
+
+const struct pseudo_node net_nodes[] = {
+	PSEUDO_FILE("dev", show_devices),
+	SOCKETS("icmp", icmp_ports, AF_INET),
+	SOCKETS("icmp6", icmp_ports, AF_INET6),
+	PSEUDO_FILE("if_inet6", show_v6_addresses),
+	PSEUDO_FILE("ipv6_route", show_routes, .arg = AF_INET6),
+	PSEUDO_FILE("netlink", show_netlink_sockets),
+	PSEUDO_TEXT("raw", RAW_HEADING),
+	PSEUDO_TEXT("raw6", RAW_HEADING),
+	PSEUDO_FILE("route", show_routes, .arg = AF_INET),
+	PSEUDO_FILE("sockstat", show_socket_counts, .arg = AF_INET),
+	PSEUDO_FILE("sockstat6", show_socket_counts, .arg = AF_INET6),
+	SOCKETS("tcp", tcp_ports, AF_INET),
+	SOCKETS("tcp6", tcp_ports, AF_INET6),
+	SOCKETS("udp", udp_ports, AF_INET),
+	SOCKETS("udp6", udp_ports, AF_INET6),
+	PSEUDO_FILE("unix", show_unix_sockets),
+	{ 0 },
+};
+
+static const struct pseudo_node core_nodes[] = {
+	SETTING("rmem_default", receive_buffer_default, RECEIVE_BUFFER_MIN, INT_MAX),
+	SETTING("rmem_max", receive_buffer_max, RECEIVE_BUFFER_MIN, INT_MAX),
+	SETTING("somaxconn", backlog_max, 0, INT_MAX),
+	SETTING("wmem_default", send_buffer_default, SEND_BUFFER_MIN, INT_MAX),
+	SETTING("wmem_max", send_buffer_max, SEND_BUFFER_MIN, INT_MAX),
+	{ 0 },
+};
+
+static const struct pseudo_node ipv4_nodes[] = {
+	SETTING("ip_default_ttl", default_ttl, 1, UINT8_MAX),
+	PSEUDO_TEXT("ip_forward", "0\n"),
+	PSEUDO_SETTING("ip_local_port_range", pseudo_show_int, store_port_range,
+		       .arg = offsetof(struct net_ns, settings.ephemeral_ports), .count = 2),
+	SETTING("ip_unprivileged_port_start", first_unprivileged_port, 0, UINT16_MAX),
+	SETTING("ping_group_range", ping_groups, 0, INT_MAX, .count = 2),
+	PSEUDO_TEXT("tcp_available_congestion_control", "reno cubic\n"),
+	PSEUDO_TEXT("tcp_congestion_control", "cubic\n"),
+	PSEUDO_TEXT("tcp_fastopen", "0\n"),
+	SETTING("tcp_keepalive_intvl", keep_alive_interval_s, 1, INT16_MAX),
+	SETTING("tcp_keepalive_probes", keep_alive_probes, 1, INT8_MAX),
+	SETTING("tcp_keepalive_time", keep_alive_idle_s, 1, INT16_MAX),
+	{ 0 },
+};
+
+static const struct pseudo_node ipv6_interface_nodes[] = {
+	PSEUDO_TEXT("disable_ipv6", "0\n"),
+	PSEUDO_TEXT("forwarding", "0\n"),
+	{ 0 },
+};
+
+static const struct pseudo_node ipv6_nodes[] = {
+	SETTING("bindv6only", bind_v6_only, 0, 1),
+	PSEUDO_DIR("conf", PSEUDO_NODES(PSEUDO_DIR("all", ipv6_interface_nodes),
+					PSEUDO_DIR("default", ipv6_interface_nodes),
+					PSEUDO_DIR("lo", ipv6_interface_nodes))),
+	{ 0 },
+};
+
+const struct pseudo_node net_sysctl_nodes[] = {
+	PSEUDO_DIR("core", core_nodes),
+	PSEUDO_DIR("ipv4", ipv4_nodes),
+	PSEUDO_DIR("ipv6", ipv6_nodes),
+	PSEUDO_DIR("unix", PSEUDO_NODES(SETTING("max_dgram_qlen", unix_datagram_backlog, 0, INT_MAX))),
+	{ 0 },
+};

@@ -1,0 +1,84 @@
+/* /sys/class/net, for the reader's own network namespace. */
+#include <stdio.h>
+
+#include "net/interface.h"
+#include "sentry/procfs/procfs.h"
+
+static void *find_loopback(const struct pseudo *p)
+{
+	return reader_of(p)->ns.net->loopback;
+}
+
+static void *find_ethernet(const struct pseudo *p)
+{
+	char name[IFNAMSIZ];
+	snprintf(name, sizeof name, "eth%u", (unsigned)p->number);
+	return interface_by_name(reader_of(p)->ns.net, name);
+}
+
+static bool advance_ethernet(struct pseudo *p)
+{
+	return p->number <= INT_MAX && find_ethernet(p);
+}
+
+static const struct pseudo_scope loopback_scope = { find_loopback }, ethernet_scope = { find_ethernet };
+
+static int show_address(const struct pseudo *p, struct buffer *out)
+{
+	const struct interface *interface = p->subject;
+	for (size_t i = 0; i < ETH_ALEN; i++)
+		buffer_printf(out, "%02x%c", interface->hardware_address[i], i == ETH_ALEN - 1 ? '\n' : ':');
+	return 0;
+}
+
+static int show_flags(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "%#x\n", ((const struct interface *)p->subject)->flags & ~IFF_RUNNING);
+	return 0;
+}
+
+static int show_state(const struct pseudo *p, struct buffer *out)
+{
+	uint32_t flags = ((const struct interface *)p->subject)->flags;
+	buffer_printf(out, "%s\n", !(flags & IFF_UP) ? "down" : flags & IFF_LOOPBACK ? "unknown" : "up");
+	return 0;
+}
+
+static int show_type(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "%u\n", ((const struct interface *)p->subject)->hardware_type);
+	return 0;
+}
+
+static int show_counter(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "%lu\n", *(const uint64_t *)((const char *)p->subject + p->node->arg));
+	return 0;
+}
+
+#define FIELD(name, shower, field) PSEUDO_FILE(name, shower, .arg = offsetof(struct interface, field))
+
+static const struct pseudo_node statistics_nodes[] = {
+	FIELD("rx_bytes", show_counter, received.bytes),
+	FIELD("rx_dropped", show_counter, received.drops),
+	FIELD("rx_errors", show_counter, received.errors),
+	FIELD("rx_packets", show_counter, received.packets),
+	FIELD("tx_bytes", show_counter, sent.bytes),
+	FIELD("tx_dropped", show_counter, sent.drops),
+	FIELD("tx_errors", show_counter, sent.errors),
+	FIELD("tx_packets", show_counter, sent.packets),
+	{ 0 },
+};
+
+static const struct pseudo_node interface_nodes[] = {
+	PSEUDO_FILE("address", show_address),	  PSEUDO_FILE("flags", show_flags),
+	FIELD("ifindex", pseudo_show_int, index), FIELD("mtu", pseudo_show_int, mtu),
+	PSEUDO_FILE("operstate", show_state),	  PSEUDO_DIR("statistics", statistics_nodes),
+	PSEUDO_FILE("type", show_type),		  { 0 },
+};
+
+const struct pseudo_node net_class_nodes[] = {
+	PSEUDO_DIR("lo", interface_nodes, &loopback_scope),
+	PSEUDO_DIR("eth", interface_nodes, &ethernet_scope, .advance = advance_ethernet),
+	{ 0 },
+};
