@@ -10,10 +10,14 @@
 
 #define ABI_TFD_IOC_SET_TICKS _IOW('T', 0, uint64_t)
 
+#define NEVER ((int64_t)FOREVER)
+
 struct timerfd {
 	clockid_t clock;
 	int flags;
-	uint64_t next; /* the deadline of the first expiry that `ticks` does not count, or FOREVER */
+	/* The deadline of the first expiry that `ticks` does not count, or NEVER. A time on the wall clock
+	 * can lie before the monotonic clock's zero. */
+	int64_t next;
 	uint64_t interval_ns, ticks;
 	struct timer timer;
 	struct wait_queue waiters;
@@ -21,12 +25,12 @@ struct timerfd {
 
 static void count_expiries(struct timerfd *tfd)
 {
-	uint64_t now = monotonic_now();
+	int64_t now = (int64_t)monotonic_now();
 	if (now < tfd->next)
 		return;
-	uint64_t count = tfd->interval_ns ? 1 + (now - tfd->next) / tfd->interval_ns : 1;
-	tfd->ticks += count;
-	tfd->next = tfd->interval_ns ? ns_add(tfd->next, count * tfd->interval_ns) : FOREVER;
+	uint64_t late_ns = now - tfd->next, interval_ns = tfd->interval_ns;
+	tfd->ticks += interval_ns ? 1 + late_ns / interval_ns : 1;
+	tfd->next = interval_ns ? (int64_t)ns_add(now, interval_ns - late_ns % interval_ns) : NEVER;
 }
 
 static void on_expiry(struct timer *timer)
@@ -39,8 +43,8 @@ static void on_expiry(struct timer *timer)
 static void clear_and_restart(struct timerfd *tfd)
 {
 	tfd->ticks = 0;
-	if (tfd->next < FOREVER)
-		timer_start(&tfd->timer, tfd->next);
+	if (tfd->next < NEVER)
+		timer_start(&tfd->timer, MAX(tfd->next, 0));
 	else
 		timer_stop(&tfd->timer);
 }
@@ -85,7 +89,7 @@ static long timerfd_ioctl(struct caller *c, struct file *f, uint32_t request, ga
 static struct itimerspec setting(struct timerfd *tfd)
 {
 	count_expiries(tfd);
-	uint64_t left_ns = tfd->next < FOREVER ? ns_until(tfd->next, monotonic_now()) ?: 1 : 0;
+	uint64_t left_ns = tfd->next < NEVER ? ns_until(tfd->next, monotonic_now()) ?: 1 : 0;
 	return (struct itimerspec){ timespec_from_ns(tfd->interval_ns), timespec_from_ns(left_ns) };
 }
 
@@ -135,7 +139,7 @@ int timerfd_new(struct caller *c, clockid_t clock, bool nonblock, struct file **
 	*out = tfd ? file_new_anon(c, &timerfd_ops, 0600, O_RDWR | (nonblock ? O_NONBLOCK : 0)) : NULL;
 	if (!*out)
 		return -ENOMEM;
-	*tfd = (struct timerfd){ .clock = clock, .next = FOREVER, .timer.fire = on_expiry };
+	*tfd = (struct timerfd){ .clock = clock, .next = NEVER, .timer.fire = on_expiry };
 	(*out)->waiters = &tfd->waiters;
 	(*out)->data = steal(tfd);
 	return 0;
@@ -150,10 +154,10 @@ int timerfd_get(struct file *f, struct itimerspec *out)
 }
 
 /* Unlike deadline_at, keeps a time in the past, which the intervals since then are counted from. */
-static uint64_t deadline_of(clockid_t clock, uint64_t when_ns)
+static int64_t deadline_of(clockid_t clock, uint64_t when_ns)
 {
 	uint64_t late_ns = clock == CLOCK_MONOTONIC ? 0 : ns_until(clock_now(clock), when_ns);
-	return ns_until(deadline_at(clock, when_ns), late_ns);
+	return (int64_t)(deadline_at(clock, when_ns) - late_ns);
 }
 
 int timerfd_arm(struct file *f, int flags, const struct itimerspec *want, struct itimerspec *old)
@@ -163,11 +167,11 @@ int timerfd_arm(struct file *f, int flags, const struct itimerspec *want, struct
 	struct timerfd *tfd = f->data;
 	uint64_t value_ns = timespec_to_ns(want->it_value);
 	if (!value_ns)
-		tfd->next = FOREVER;
+		tfd->next = NEVER;
 	else if (flags & TFD_TIMER_ABSTIME)
 		tfd->next = deadline_of(base_clock(tfd->clock), value_ns);
 	else
-		tfd->next = deadline_after(value_ns);
+		tfd->next = (int64_t)deadline_after(value_ns);
 	tfd->flags = flags;
 	tfd->interval_ns = timespec_to_ns(want->it_interval);
 	clear_and_restart(tfd);
