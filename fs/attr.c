@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
+#include "fs/lease.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 #include "fs/regular.h"
@@ -130,7 +131,7 @@ int path_truncate(struct caller *c, const struct path *path, off_t size)
 	if (err || inode->writers < 0)
 		return err ?: -ETXTBSY;
 	inode->writers++;
-	err = resize(c, path->dentry, size);
+	err = lease_break(c, inode, true, false) ?: resize(c, path->dentry, size);
 	inode->writers--;
 	return err;
 }

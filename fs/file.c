@@ -2,7 +2,9 @@
 #include "fs/file.h"
 
 #include "base/heap.h"
+#include "fs/dnotify.h"
 #include "fs/epoll.h"
+#include "fs/lease.h"
 #include "fs/lock.h"
 #include "fs/vfs.h"
 
@@ -52,6 +54,8 @@ void file_put(struct file *f)
 	if (!f || --f->refs)
 		return;
 	epoll_forget(f);
+	lease_end(f);
+	dnotify_end(f);
 	owner_free(f->owner);
 	locks_release(f->inode, &f->locks);
 	if (f->ops && f->ops->release) /* a failed open may have none */

@@ -72,6 +72,7 @@ struct file_owner {
 	struct cred *cred; /* of whoever named the pid */
 	int type;	   /* F_OWNER_ */
 	int signo, fd;
+	void (*tell)(const struct file *f); /* of a lease that must go, or a change in a directory */
 };
 
 struct file {
@@ -93,6 +94,10 @@ struct file {
 	struct list epoll_items;
 	struct lock_owner locks;
 	struct file_owner *owner;
+	struct lease *lease;
+	struct list dnotify_link;
+	uint32_t dnotify_mask;
+	bool created; /* by the open that made this */
 };
 
 /* Takes its own references to the inode, and to the path if there is one. NULL means ENOMEM. */

@@ -47,6 +47,10 @@ struct inode {
 	bool bindable;	     /* it can be bind-mounted, although it is in no mount namespace */
 	struct list watches; /* inotify's */
 	struct host_watch *host_watch;
+	struct list dnotify_files, leases;
+	struct wait_queue lease_waiters;
+	int open_count; /* of files that were opened by name, or are being */
+	uint8_t write_hint;
 	struct list xattrs;
 	struct list kept_link;
 
@@ -145,7 +149,7 @@ struct fs_type {
 
 struct filesystem {
 	int refs; /* the last takes down the tree; the struct stays as long as an inode does */
-	size_t inode_count;
+	size_t inode_count, dnotify_count;
 	const struct fs_type *type;
 	struct vfs *vfs;
 	void *data; /* the type's own */

@@ -1,6 +1,7 @@
 /* Which watches hear of a change. */
 #include "fs/notify.h"
 
+#include "fs/dnotify.h"
 #include "fs/host/watch.h"
 #include "fs/inotify.h"
 
@@ -17,6 +18,7 @@ void notify_tell(struct inode *inode, const struct fs_event *event)
 
 static void tell(struct inode *inode, const struct fs_event *event)
 {
+	dnotify_tell(inode, event->mask);
 	if (!list_empty(&inode->watches) && !host_watch_covers(inode, event->mask))
 		notify_tell(inode, event);
 }
@@ -49,13 +51,15 @@ void notify_dentry(const struct dentry *d, uint32_t event)
 void file_notify(const struct file *f, uint32_t event)
 {
 	const struct dentry *d = f->path.dentry;
-	if (d && !list_empty(&d->fs->watches))
+	if (d && (!list_empty(&d->fs->watches) || d->fs->dnotify_count))
 		tell_both(d, (struct fs_event){ event, .unlinked = dentry_deleted(d) });
 }
 
 void notify_moving(const struct dentry *from, const struct dentry *to)
 {
 	uint32_t cookie = unique_id();
+	if (from->parent == to->parent)
+		dnotify_tell_renamed(from->parent->inode);
 	notify_entry(from, IN_MOVED_FROM, cookie);
 	tell(to->parent->inode, &(struct fs_event){ IN_MOVED_TO | kind_of(from->inode), cookie, to->name });
 	tell(from->inode, &(struct fs_event){ IN_MOVE_SELF });

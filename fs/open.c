@@ -5,6 +5,7 @@
 #include "fs/attr.h"
 #include "fs/dir.h"
 #include "fs/entry.h"
+#include "fs/lease.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 #include "fs/state.h"
@@ -58,10 +59,13 @@ static int open_checked(struct caller *c, const struct path *path, uint32_t flag
 	if (!f)
 		return -ENOMEM;
 	if (!(flags & O_PATH)) {
+		inode->open_count++;
 		int err = f->writable && S_ISREG(inode->mode) ? hold_write(f) : 0;
-		err = err ?: opener_of(f)(c, f);
-		if (err)
+		err = err ?: lease_break(c, inode, f->writable, flags & O_NONBLOCK) ?: opener_of(f)(c, f);
+		if (err) {
+			inode->open_count--;
 			return err;
+		}
 		f->opened = true;
 		file_notify(f, IN_OPEN);
 	}
@@ -72,6 +76,7 @@ static int open_checked(struct caller *c, const struct path *path, uint32_t flag
 
 void vfs_file_closed(struct file *f)
 {
+	f->inode->open_count -= f->opened;
 	if (f->opened)
 		file_notify(f, f->writable ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
 	if (f->holds_write) {
@@ -127,7 +132,10 @@ static int open_new(struct caller *c, const struct path *dir, const char *name, 
 		return err;
 	if (spec.unnamed)
 		entry->inode->linkable = !(flags & O_EXCL);
-	return open_checked(c, &(struct path){ dir->mount, entry }, flags, out);
+	err = open_checked(c, &(struct path){ dir->mount, entry }, flags, out);
+	if (!err)
+		(*out)->created = !spec.unnamed;
+	return err;
 }
 
 static int open_or_create(struct caller *c, const struct pathname *name, uint32_t flags, mode_t mode,

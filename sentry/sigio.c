@@ -24,6 +24,8 @@ static void send_to(const struct file_owner *owner, struct task *t, const siginf
 
 static void send_to_owner(const struct file_owner *owner, const siginfo_t *info)
 {
+	if (!owner->pid)
+		return;
 	if (owner->type != F_OWNER_PGRP)
 		send_to(owner, owner->pid->task, info);
 	else
@@ -31,38 +33,33 @@ static void send_to_owner(const struct file_owner *owner, const siginfo_t *info)
 			send_to(owner, p->leader, info);
 }
 
-/* The signal for a wake-up, or one with no number if it does not concern the file. */
-static siginfo_t signal_for(const struct file *f, uint32_t events)
+static void send_io_signal(const struct file_owner *owner, int code, long band)
 {
-	siginfo_t info = { .si_signo = f->owner->signo, .si_fd = f->owner->fd };
-	if (events & POLLPRI) {
-		info.si_code = POLL_PRI;
-		info.si_band = POLLPRI | POLLRDBAND;
-	} else if (f->readable && poll_concerns(events, POLLIN)) {
-		info.si_code = POLL_IN;
-		info.si_band = POLL_READABLE;
-	} else if (f->writable && poll_concerns(events, POLLOUT)) {
-		info.si_code = POLL_OUT;
-		info.si_band = POLL_WRITABLE | POLLWRBAND;
-	} else if (events & POLLERR) {
-		info.si_code = POLL_ERR;
-		info.si_band = POLLERR;
-	} else {
-		return (siginfo_t){ 0 };
-	}
-	return info.si_signo ? info : (siginfo_t){ .si_signo = SIGIO, .si_code = SI_KERNEL };
+	siginfo_t plain = { .si_signo = SIGIO, .si_code = SI_KERNEL };
+	siginfo_t chosen = { .si_signo = owner->signo, .si_code = code, .si_band = band, .si_fd = owner->fd };
+	send_to_owner(owner, owner->signo ? &chosen : &plain);
+}
+
+static void tell(const struct file *f)
+{
+	send_io_signal(f->owner, POLL_MSG, POLL_READABLE | POLLMSG);
 }
 
 static void on_change(struct wait_entry *entry, uint32_t events)
 {
 	const struct file *f = entry->owner;
-	if (!f->owner->pid)
-		return;
 	if (events & POLLPRI && S_ISSOCK(f->inode->mode))
 		send_to_owner(f->owner, &(siginfo_t){ .si_signo = SIGURG, .si_code = SI_KERNEL });
-	siginfo_t info = signal_for(f, events);
-	if (f->flags & O_ASYNC && info.si_signo)
-		send_to_owner(f->owner, &info);
+	if (!(f->flags & O_ASYNC))
+		return;
+	if (events & POLLPRI)
+		send_io_signal(f->owner, POLL_PRI, POLLPRI | POLLRDBAND);
+	else if (f->readable && poll_concerns(events, POLLIN))
+		send_io_signal(f->owner, POLL_IN, POLL_READABLE);
+	else if (f->writable && poll_concerns(events, POLLOUT))
+		send_io_signal(f->owner, POLL_OUT, POLL_WRITABLE | POLLWRBAND);
+	else if (events & POLLERR)
+		send_io_signal(f->owner, POLL_ERR, POLLERR);
 }
 
 /* The types that Linux gives a fasync. A signalfd must not be one: its signal would wake it again. */
@@ -77,6 +74,7 @@ static struct file_owner *owner_of(struct file *f)
 	if (f->owner || !(f->owner = kalloc(sizeof *f->owner)))
 		return f->owner;
 	f->owner->entry = (struct wait_entry){ .wake = on_change, .owner = f };
+	f->owner->tell = tell;
 	if (can_signal(f))
 		wait_add(f->waiters, &f->owner->entry);
 	return f->owner;
@@ -150,4 +148,12 @@ int sigio_enable(struct task *t, struct file *f, int fd, bool on)
 	f->flags ^= O_ASYNC;
 	file_poll(&t->caller, f); /* a host stream wakes nobody until it has been polled */
 	return 0;
+}
+
+int sigio_subscribe(struct task *t, struct file *f, int fd)
+{
+	if (!owner_of(f))
+		return -ENOMEM;
+	f->owner->fd = fd;
+	return f->owner->pid ? 0 : set_owner(t, f, F_OWNER_PID, t->caller.pid);
 }

@@ -15,3 +15,6 @@ int sigio_set_signal(struct file *f, uint32_t signo);
 
 /* Turns O_ASYNC on or off; `fd` is what the signals will name. -ENOTTY if the file cannot signal. */
 int sigio_enable(struct task *t, struct file *f, int fd, bool on);
+
+/* Before a lease or F_NOTIFY: makes the caller the owner, unless there is one. */
+int sigio_subscribe(struct task *t, struct file *f, int fd);

@@ -1,12 +1,15 @@
 /* fcntl and flock. */
 #include <sys/file.h>
 
+#include "fs/dnotify.h"
+#include "fs/lease.h"
 #include "fs/lock.h"
 #include "fs/vfs.h"
 #include "sentry/sigio.h"
 #include "syscalls/syscalls.h"
 
 #define ABI_F_DUPFD_QUERY 1027
+#define ABI_F_CREATED_QUERY 1028
 #define SETTABLE_FLAGS (O_APPEND | O_NONBLOCK | O_DIRECT | O_NOATIME)
 
 static long duplicate(struct task *t, struct file *f, uint32_t lowest, bool cloexec)
@@ -110,6 +113,22 @@ static long owner_command(struct task *t, struct file *f, int command, gaddr_t a
 	return copy_in(t, &owner, addr, sizeof owner) ?: sigio_set_owner(t, f, owner);
 }
 
+/* Advice on how long written data will live, which is only remembered. */
+static long write_hint(struct task *t, struct inode *inode, int command, gaddr_t addr)
+{
+	uint64_t hint = inode->write_hint;
+	if (command == F_GET_RW_HINT)
+		return copy_out(t, addr, &hint, sizeof hint);
+	if (!inode_owned_by(inode, t->caller.cred))
+		return -EPERM;
+	if (copy_in(t, &hint, addr, sizeof hint))
+		return -EFAULT;
+	if (hint > RWH_WRITE_LIFE_EXTREME)
+		return -EINVAL;
+	inode->write_hint = hint;
+	return 0;
+}
+
 /* The commands that an O_PATH descriptor refuses. */
 static long open_file_command(struct task *t, struct file *f, const struct sysargs *a)
 {
@@ -140,6 +159,15 @@ static long open_file_command(struct task *t, struct file *f, const struct sysar
 		return S_ISFIFO(f->inode->mode) && f->ops->fcntl
 			       ? f->ops->fcntl(&t->caller, f, command, arg_ulong(a, 2))
 			       : -EBADF;
+	case F_GETLEASE:
+		return lease_type(f);
+	case F_SETLEASE:
+		return sigio_subscribe(t, f, fd) ?: lease_set(&t->caller, f, arg_int(a, 2));
+	case F_NOTIFY:
+		return sigio_subscribe(t, f, fd) ?: dnotify_listen(f, arg_uint(a, 2));
+	case F_GET_RW_HINT:
+	case F_SET_RW_HINT:
+		return write_hint(t, f->inode, command, arg_addr(a, 2));
 	case F_GET_SEALS:
 		return file_get_seals(f);
 	case F_ADD_SEALS:
@@ -164,6 +192,8 @@ long sys_fcntl(struct task *t, const struct sysargs *a)
 		const struct file *other = fd_table_peek(t->files, arg_int(a, 2));
 		return other ? other == f : -EBADF;
 	}
+	case ABI_F_CREATED_QUERY:
+		return f->created;
 	case F_GETFD:
 		return fd_table_cloexec(t->files, fd) ? FD_CLOEXEC : 0;
 	case F_SETFD:

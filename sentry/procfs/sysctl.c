@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "fs/inotify.h"
+#include "fs/lease.h"
 #include "fs/vfs.h"
 #include "net/namespace.h"
 #include "sentry/aio.h"
@@ -213,6 +214,7 @@ static const struct pseudo_node fs_nodes[] = {
 	CONSTANT("aio-max-nr", AIO_EVENTS_MAX),
 	CONSTANT("file-max", LONG_MAX),
 	PSEUDO_DIR("inotify", inotify_nodes),
+	CONSTANT("lease-break-time", LEASE_BREAK_SECONDS),
 	PSEUDO_DIR("mqueue", mqueue_nodes),
 	CONSTANT("nr_open", OPEN_FILES_MAX),
 	CONSTANT("overflowgid", ID_OVERFLOW),

@@ -116,16 +116,6 @@ TEST(ioctls_that_every_file_has)
 	FAILS(ioctl(OK(eventfd(0, 0)), FIOASYNC, &(int){ 1 }), ENOTTY);
 }
 
-static siginfo_t take_signal(int signo)
-{
-	sigset_t set;
-	siginfo_t info = { 0 };
-	sigemptyset(&set);
-	sigaddset(&set, signo);
-	sigtimedwait(&set, &info, &(struct timespec){ 0 });
-	return info;
-}
-
 TEST(the_owner_hears_of_input)
 {
 	struct ends p = pipe_with(0);
@@ -158,4 +148,47 @@ TEST(an_owner_is_a_thread_a_process_or_a_group)
 	EQUAL(syscall(SYS_fcntl, fd, F_GETOWN), gettid());
 	FAILS(fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ 3, 0 }), EINVAL);
 	FAILS(fcntl(fd, F_SETOWN, INT32_MAX), ESRCH);
+}
+
+TEST(a_directory_tells_once_or_every_time)
+{
+	int dir = OK(open(".", O_RDONLY));
+	block_signal(SIGRTMIN);
+	OK(fcntl(dir, F_SETSIG, SIGRTMIN));
+	OK(fcntl(dir, F_NOTIFY, DN_CREATE));
+	int fd = file_with("a", "");
+	siginfo_t info = take_signal(SIGRTMIN);
+	CHECK(info.si_code == POLL_MSG && info.si_fd == dir);
+	file_with("b", "");
+	EQUAL(take_signal(SIGRTMIN).si_signo, 0);
+
+	OK(fcntl(dir, F_NOTIFY, DN_MODIFY | DN_RENAME | DN_MULTISHOT));
+	put(fd, "x");
+	OK(rename("b", "c"));
+	OK(unlink("c"));
+	OK(fcntl(dir, F_NOTIFY, 0));
+	put(fd, "x");
+	CHECK(take_signal(SIGRTMIN).si_signo && take_signal(SIGRTMIN).si_signo);
+	EQUAL(take_signal(SIGRTMIN).si_signo, 0);
+	FAILS(fcntl(fd, F_NOTIFY, DN_MODIFY), ENOTDIR);
+}
+
+TEST(a_write_hint_is_remembered)
+{
+	int fd = file_with("f", "");
+	uint64_t hint = 0;
+	FAILS(fcntl(fd, F_SET_RW_HINT, &(uint64_t){ 6 }), EINVAL);
+	OK(fcntl(fd, F_SET_RW_HINT, &(uint64_t){ RWH_WRITE_LIFE_LONG }));
+	OK(fcntl(OK(open("f", O_RDONLY)), F_GET_RW_HINT, &hint));
+	EQUAL(hint, RWH_WRITE_LIFE_LONG);
+}
+
+TEST(a_descriptor_knows_its_twins_and_whether_it_made_its_file)
+{
+	enum { DUPFD_QUERY = 1027, CREATED_QUERY };
+	int made = file_with("f", ""), found = file_with("f", "");
+	if (fcntl(made, CREATED_QUERY) < 0)
+		test_skip("needs Linux 6.12");
+	CHECK(fcntl(made, CREATED_QUERY) == 1 && fcntl(found, CREATED_QUERY) == 0);
+	CHECK(fcntl(made, DUPFD_QUERY, dup(made)) == 1 && fcntl(made, DUPFD_QUERY, found) == 0);
 }

@@ -67,3 +67,13 @@ void block_signal(int signo)
 	sigaddset(&set, signo);
 	OK(sigprocmask(SIG_BLOCK, &set, NULL));
 }
+
+siginfo_t take_signal(int signo)
+{
+	sigset_t set;
+	siginfo_t info = { 0 };
+	sigemptyset(&set);
+	sigaddset(&set, signo);
+	sigtimedwait(&set, &info, &(struct timespec){ 0 });
+	return info;
+}

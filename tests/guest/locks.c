@@ -1,4 +1,4 @@
-/* POSIX, open-file-description and flock locks. */
+/* POSIX, open-file-description and flock locks, and leases. */
 #include <sys/file.h>
 
 #include "tests/guest/files.h"
@@ -116,4 +116,36 @@ TEST(flock_is_apart_from_ranges_and_converts_by_letting_go)
 	FAILS(flock(other, LOCK_EX | LOCK_NB), EWOULDBLOCK); /* the child's lock is that of `fd` */
 	FAILS(flock(-1, LOCK_SH | LOCK_EX), EINVAL);
 	OK(flock(OK(open(".", O_RDONLY)), LOCK_EX));
+}
+
+TEST(a_lease_needs_the_file_to_itself)
+{
+	int writer = file_with("f", ""), reader = OK(open("f", O_RDONLY));
+	FAILS(fcntl(reader, F_SETLEASE, F_RDLCK), EAGAIN);
+	FAILS(fcntl(writer, F_SETLEASE, F_WRLCK), EAGAIN);
+	FAILS(fcntl(reader, F_SETLEASE, F_UNLCK), EAGAIN);
+	FAILS(fcntl(pipe_with(0).in, F_SETLEASE, F_RDLCK), EINVAL);
+	OK(close(writer));
+	OK(fcntl(reader, F_SETLEASE, F_RDLCK));
+	OK(open("f", O_RDONLY | O_NONBLOCK));
+	EQUAL(fcntl(reader, F_GETLEASE), F_RDLCK);
+}
+
+TEST(an_open_waits_until_the_lease_allows_it)
+{
+	OK(close(file_with("f", "")));
+	int fd = OK(open("f", O_RDONLY));
+	block_signal(SIGIO);
+	OK(fcntl(fd, F_SETLEASE, F_WRLCK));
+	pid_t reader = SPAWN_ASLEEP(OK(open("f", O_RDONLY)));
+	EQUAL(take_signal(SIGIO).si_signo, SIGIO);
+	EQUAL(fcntl(fd, F_GETLEASE), F_RDLCK);
+	OK(fcntl(fd, F_SETLEASE, F_RDLCK));
+	EQUAL(wait_for(reader), 0);
+
+	FAILS(open("f", O_WRONLY | O_NONBLOCK), EWOULDBLOCK);
+	EQUAL(take_signal(SIGIO).si_signo, SIGIO);
+	pid_t cutter = SPAWN_ASLEEP(OK(truncate("f", 1)));
+	OK(fcntl(fd, F_SETLEASE, F_UNLCK));
+	EQUAL(wait_for(cutter), 0);
 }

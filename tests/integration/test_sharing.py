@@ -2,7 +2,6 @@
 import fcntl
 import os
 import socket
-import sys
 
 from tests.box import Box, check, check_equal, in_every_jail
 
@@ -22,7 +21,7 @@ class Holder:
 
     def __init__(self, box: Box, sandboxed: bool) -> None:
         command = "python3", "-c", HOLDER
-        self.process = box.start("--rw", ".", *command) if sandboxed else box.start_native(sys.executable, *command[1:])
+        self.process = box.start("--rw", ".", *command) if sandboxed else box.start_native(*command)
 
     def begin(self, statement: str) -> None:
         assert self.process.popen.stdin

@@ -35,7 +35,7 @@ class Terminal:
     def expect(self, pattern: str) -> str:
         """Returns what the screen has shown, up to and with the match."""
         while not (match := re.search(pattern, self.unread, re.DOTALL)):
-            check(select.select([self.master], [], [], 6)[0], f"no {pattern!r} in {self.unread!r}")
+            check(select.select([self.master], [], [], TIMEOUT_SECONDS)[0], f"no {pattern!r} in {self.unread!r}")
             self.unread += os.read(self.master, 65536).decode(errors="replace")
         shown, self.unread = self.unread[:match.end()], self.unread[match.end():]
         return shown

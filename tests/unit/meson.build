@@ -5,6 +5,7 @@ foreach unit : [
   'egress',
   'jail',
   'launcher',
+  'ldisc',
   'proc_formats',
   'stream_buffer',
   'tree',
