@@ -7,6 +7,7 @@
 #include "cmd/backlog.h"
 #include "cmd/resolver.h"
 #include "cmd/say.h"
+#include "hostfilter/allowlist.h"
 
 enum { LINE_SIZE = 3 * HOST_NAME_SIZE };
 
@@ -143,6 +144,11 @@ static void explain_connection(struct launcher *l, struct endpoint to)
 	suggest(l, what, name ?: endpoint_print(to).text, name ? to.port : 0);
 }
 
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof value);
+}
+
 /* Returns a socket that is connecting, or a negative errno. The guest's own writes decide the segments. */
 static int start_connecting(struct endpoint to)
 {
@@ -150,7 +156,7 @@ static int start_connecting(struct endpoint to)
 	int fd = socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return errno == EAFNOSUPPORT ? -ENETUNREACH : -errno;
-	setsockopt(fd, SOL_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	set_option(fd, SOL_TCP, TCP_NODELAY, true);
 	if (!connect(fd, (struct sockaddr *)address.bytes, address.size) || errno == EINPROGRESS)
 		return fd;
 	int err = -errno;
@@ -174,6 +180,26 @@ int64_t serve_connect(struct launcher *l, struct message *request, struct messag
 	event.stream.check_name =
 		!by_address && (!ip_is_loopback(to.address) || to.port == PORT_HTTP || to.port == PORT_HTTPS);
 	backlog_announce(l, &event);
+	return 0;
+}
+
+/* The first option fails on anything but a TCP socket. */
+int64_t serve_tune(struct launcher *l, struct message *request, struct message *reply)
+{
+	const struct message_tuning *tuning = &request->tuning;
+	int fd = request->fd;
+	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_NETWORK) ||
+	    set_option(fd, SOL_TCP, TCP_USER_TIMEOUT, tuning->user_timeout_ms))
+		return -EINVAL;
+	if (tuning->keep_alive) {
+		set_option(fd, SOL_TCP, TCP_KEEPIDLE, tuning->idle_s);
+		set_option(fd, SOL_TCP, TCP_KEEPINTVL, tuning->interval_s);
+		set_option(fd, SOL_TCP, TCP_KEEPCNT, tuning->probes);
+	}
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, tuning->keep_alive);
+	if (tuning->reset)
+		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = true },
+			   sizeof(struct linger));
 	return 0;
 }
 

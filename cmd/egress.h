@@ -8,4 +8,4 @@
 void egress_start(struct launcher *l);
 void egress_stop(struct launcher *l);
 
-service serve_resolve, serve_connect, serve_refused;
+service serve_resolve, serve_connect, serve_refused, serve_tune;

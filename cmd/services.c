@@ -51,6 +51,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_RESOLVE] = serve_resolve,
 	[MESSAGE_CONNECT] = serve_connect,
 	[MESSAGE_REFUSED] = serve_refused,
+	[MESSAGE_TUNE] = serve_tune,
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,

@@ -27,6 +27,7 @@ enum message_type {
 	MESSAGE_RESOLVE,  /* lookup, with only its name */
 	MESSAGE_CONNECT,  /* stream */
 	MESSAGE_REFUSED,  /* refused */
+	MESSAGE_TUNE,	  /* tuning, with the stream */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -117,6 +118,10 @@ struct message {
 			uint16_t port;
 			char name[256];
 		} refused;
+		struct message_tuning {
+			int32_t keep_alive, idle_s, interval_s, probes, user_timeout_ms;
+			int32_t reset; /* when it is closed */
+		} tuning;
 	};
 };
 

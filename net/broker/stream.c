@@ -104,9 +104,25 @@ static void brokered_receive(struct tcp_socket *tcp)
 		pull(stream);
 }
 
+/* The sentry has no setsockopt, so the launcher sets the few options that a peer can notice. */
+static void tune(struct stream *stream, bool reset)
+{
+	const struct tcp_options *options = &stream->tcp->options;
+	struct message m = { .type = MESSAGE_TUNE, .has_fd = true, .fd = stream->host.fd };
+	if (tcp_base(stream->tcp)->options.keep_alive)
+		m.tuning =
+			(struct message_tuning){ true, options->keep_alive_idle_s,
+						 options->keep_alive_interval_s, options->keep_alive_probes };
+	m.tuning.user_timeout_ms = options->user_timeout_ms;
+	m.tuning.reset = reset;
+	if (m.fd >= 0 && memcmp(&m.tuning, &stream->tuning, sizeof m.tuning) != 0 && !launcher_tell(&m))
+		stream->tuning = m.tuning;
+}
+
 /* Once the guest has closed it and all is sent, the host can finish it alone. */
 static void brokered_changed(struct tcp_socket *tcp)
 {
+	tune(tcp->link, false);
 	if (tcp_refuses_data(tcp) && !tcp_base(tcp)->file && !tcp->sending.size)
 		tcp_fail(tcp, 0);
 	else
@@ -159,6 +175,7 @@ void stream_attach(struct stream *stream, struct tcp_socket *tcp)
 {
 	stream->tcp = tcp;
 	tcp->link = stream;
+	tune(stream, false);
 }
 
 static int brokered_connect(struct tcp_socket *tcp, ip_t next_hop)
@@ -190,6 +207,7 @@ void broker_hear_connected(struct launcher_listener *listener, struct message *e
 	}
 	event->has_fd = false;
 	stream->host.fd = event->fd;
+	tune(stream, false);
 	if (event->stream.check_name) {
 		stream->check = (struct name_check){ broker->policy, stream->tcp->inet.remote.port };
 		stream->cleared = 0;
@@ -197,11 +215,13 @@ void broker_hear_connected(struct launcher_listener *listener, struct message *e
 	watch_arm(&stream->host, POLLOUT);
 }
 
-/* A reset would take setsockopt, so the peer sees one only if it has sent what was never read. */
 static void brokered_detach(struct tcp_socket *tcp, bool reset)
 {
-	if (tcp->link)
-		stream_free(tcp->link);
+	if (!tcp->link)
+		return;
+	if (reset)
+		tune(tcp->link, true);
+	stream_free(tcp->link);
 }
 
 size_t broker_unsent(const struct broker *broker)

@@ -11,7 +11,8 @@ struct stream {
 	struct tcp_socket *tcp; /* NULL while it waits for room in a listener's queue */
 	struct watch host;	/* its descriptor is -1 until the launcher has answered */
 
-	int64_t cleared; /* how many more bytes may leave before the name check is asked again */
+	struct message_tuning tuning; /* what the host socket has been given */
+	int64_t cleared;	      /* how many more bytes may leave before the name check is asked again */
 	struct name_check check;
 
 	/* Of one that comes in. */

@@ -22,6 +22,8 @@ static const struct int_option v4_options[] = {
 	RANGE_OPTION(IP_MULTICAST_ALL, struct inet_options, multicast_all, 0, 1),
 	FLAG_OPTION(IP_RECVERR, struct inet_options, report_errors),
 	FLAG_OPTION(IP_PKTINFO, struct inet_options, want_info),
+	FLAG_OPTION(IP_RECVOPTS, struct inet_options, want_options),
+	FLAG_OPTION(IP_RETOPTS, struct inet_options, want_raw_options),
 	FLAG_OPTION(IP_RECVTTL, struct inet_options, want_ttl),
 	FLAG_OPTION(IP_RECVTOS, struct inet_options, want_tos),
 	RANGE_OPTION(IP_MTU_DISCOVER, struct inet_options, mtu_discovery, IP_PMTUDISC_DONT, IP_PMTUDISC_OMIT),

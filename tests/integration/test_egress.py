@@ -175,6 +175,20 @@ def test_a_published_port_reaches_a_server_at_any_address(box: Box) -> None:
     world.run("", "-p", "8080", "true").complains(125, "127.0.0.1:8080", "-p 0:8080")
 
 
+def test_keep_alives_and_resets_reach_the_peer(box: Box) -> None:
+    world = Outside(box)
+    guest = world.start("--allow-net", PUBLIC, "python3", "-uc", f"""
+import socket, struct
+s = socket.create_connection(("{PUBLIC}", {DIGEST_PORT}))
+s.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+input()""")
+    wait_until(lambda: "keepalive" in world.native("ss", "-to").stdout, "the host's socket sends keep-alives")
+    guest.finish("\n").expect()
+    wait_until(lambda: not world.native("ss", "-Hta", "state", "connected").stdout, "the connection is gone")
+    check_equal(world.log("digest"), b"")
+
+
 def test_the_resolver_is_filtered_and_ends_with_the_launcher(box: Box) -> None:
     guest = Outside(box).start("--allow-net", "good.test", "sh", "-c", "getent hosts good.test; read line")
     check(PUBLIC in guest.read_line(), "the name did not resolve")
