@@ -15,6 +15,7 @@ extern struct core {
 	_Atomic uint32_t lock;
 	struct quota heap; /* bytes from kalloc */
 	uint64_t last_id;
+	uint64_t sleeps; /* of all sleepers together */
 	struct tree timers;
 	struct list watches;
 	pid_t pid;	       /* the sentry's on the host, and the thread id of its event loop */

@@ -7,6 +7,8 @@
 
 int sleeper_sleep(struct sleeper *s, uint64_t deadline)
 {
+	s->sleeps++;
+	core.sleeps++;
 	if (deadline < FOREVER && monotonic_now() >= deadline)
 		return -ETIMEDOUT;
 	struct timespec at = timespec_from_ns(deadline);

@@ -10,6 +10,7 @@ struct caller;
 /* A thread of the sentry, as something that sleeps. Zeroed, it is ready for use. */
 struct sleeper {
 	_Atomic uint32_t asleep;
+	uint64_t sleeps;
 };
 
 /* Drops the kernel lock until sleeper_wake or the deadline. Returns 0 or -ETIMEDOUT. */

@@ -67,7 +67,7 @@ static int priority_of(const struct sched *s)
 	return policy_realtime(s->policy) ? -1 - s->priority : s->nice - NICE_MIN;
 }
 
-/* Page faults and context switches happen on the host, and are shown as 0. */
+/* Page faults happen on the host, and are shown as 0. */
 int stat_show(const struct pseudo *p, struct buffer *out)
 {
 	const sigmask_t standard = SIGNAL_BIT(SIGNAL_FIRST_REALTIME) - 1;
@@ -244,8 +244,9 @@ int status_show(const struct pseudo *p, struct buffer *out)
 	cpu_mask_print(&t->sched.affinity, t->kernel->config.cpu_count, out);
 	buffer_printf(out, "Cpus_allowed_list:\t");
 	cpu_list_print(&t->sched.affinity, out);
-	buffer_printf(out, "Mems_allowed:\t1\nMems_allowed_list:\t0\nvoluntary_ctxt_switches:"
-			   "\t0\nnonvoluntary_ctxt_switches:\t0\n");
+	buffer_printf(out, "Mems_allowed:\t1\nMems_allowed_list:\t0\n");
+	buffer_printf(out, "voluntary_ctxt_switches:\t%lu\nnonvoluntary_ctxt_switches:\t0\n",
+		      t->caller.sleeper.sleeps);
 	return 0;
 }
 

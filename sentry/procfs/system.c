@@ -93,10 +93,10 @@ int system_stat_show(const struct pseudo *p, struct buffer *out)
 	}
 	size_t running;
 	count_tasks(k, shown_ns(p), &running);
-	buffer_printf(out,
-		      "intr 0\nctxt 0\nbtime %llu\nprocesses %lu\nprocs_running %zu\nprocs_blocked "
-		      "0\nsoftirq 0 0 0 0 0 0 0 0 0 0 0\n",
-		      (clock_now(CLOCK_REALTIME) - uptime_ns()) / NS_PER_SEC, k->tasks_started, running);
+	buffer_printf(out, "intr 0\nctxt %lu\nbtime %llu\n", k->core->sleeps,
+		      (clock_now(CLOCK_REALTIME) - uptime_ns()) / NS_PER_SEC);
+	buffer_printf(out, "processes %lu\nprocs_running %zu\nprocs_blocked 0\n", k->tasks_started, running);
+	buffer_printf(out, "softirq 0 0 0 0 0 0 0 0 0 0 0\n");
 	return 0;
 }
 

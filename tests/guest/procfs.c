@@ -341,3 +341,10 @@ TEST_NEEDING(the_pipe_limit_can_be_lowered, NEEDS_ROOT | NEEDS_SANDBOX)
 	OK(put_text(path, old));
 	EQUAL(status, 0);
 }
+
+TEST(a_sleep_is_a_voluntary_switch)
+{
+	long before = atol(field_of("/proc/self/status", "voluntary_ctxt_switches"));
+	OK(usleep(20000));
+	CHECK(atol(field_of("/proc/self/status", "voluntary_ctxt_switches")) > before);
+}
