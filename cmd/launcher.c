@@ -227,6 +227,7 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 	watch_cancel(&l.requests);
 	close(l.requests.fd);
 	close(l.events);
+	free(l.stub_pids);
 	return l.outcome;
 }
 

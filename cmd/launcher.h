@@ -52,7 +52,7 @@ struct launcher {
 		struct tree descriptors;
 		size_t count;
 	} watches;
-	pid_t stub_pids[1024]; /* a cache, indexed by the pids that stubs have in the jail */
+	pid_t *stub_pids; /* a cache, indexed by the pids that stubs have in the jail; or NULL */
 };
 
 /* The host_feature bits that a sandbox needs. */

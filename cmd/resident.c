@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { STATUS_BYTES_MAX = 8192, KIB = 1024 };
+#include "cmd/say.h"
+
+enum { STATUS_BYTES_MAX = 8192, KIB = 1024, CACHED_PIDS = 65536 };
 
 /* The last number on the line that starts with `label`. */
 static uint64_t status_field(const char *status, const char *label)
@@ -37,50 +39,62 @@ static struct message_resident read_stub(const struct launcher *l, pid_t pid)
 	};
 }
 
-static pid_t *known_pid(struct launcher *l, pid_t sentrys_name)
+/* Every stub is a child of the sentry's first thread. Gives their pids as text, the oldest first. */
+static char *list_stubs(const struct launcher *l)
 {
-	return &l->stub_pids[(uint32_t)sentrys_name % ARRAY_SIZE(l->stub_pids)];
-}
-
-static void count_stub(struct launcher *l, pid_t pid, pid_t wanted, struct message_resident *sum)
-{
-	struct message_resident stub = read_stub(l, pid);
-	*known_pid(l, stub.pid) = pid;
-	if (wanted && stub.pid != wanted)
-		return;
-	sum->anon_bytes += stub.anon_bytes;
-	sum->file_bytes += stub.file_bytes;
-}
-
-/* Every stub is a child of the sentry's first thread. */
-static int survey(struct launcher *l, pid_t wanted, struct message_resident *sum)
-{
-	char path[64], text[PAGE_BYTES];
+	char path[64], *text = NULL;
 	snprintf(path, sizeof path, "/proc/%d/task/%d/children", l->sentry, l->sentry);
 	int fd = host_openat(AT_FDCWD, path, O_RDONLY, 0);
 	if (fd < 0)
-		return fd;
-	pid_t pid = 0;
-	for (ssize_t size; (size = read(fd, text, sizeof text)) > 0;) {
-		for (ssize_t i = 0; i < size; i++) {
-			if (text[i] == ' ')
-				count_stub(l, pid, wanted, sum);
-			pid = text[i] == ' ' ? 0 : pid * 10 + (text[i] - '0');
-		}
+		return NULL;
+	size_t size = 0;
+	for (ssize_t got = 1; got > 0; text[size] = '\0') {
+		text = must_have(realloc(text, size + PAGE_BYTES + 1));
+		got = read(fd, text + size, PAGE_BYTES);
+		size += MAX(got, 0);
 	}
 	close(fd);
-	return 0;
+	return text;
+}
+
+/* Takes the last off the list. 0 once it is empty. */
+static pid_t pop_pid(char *list, size_t *length)
+{
+	if (!*length)
+		return 0;
+	const char *space = memrchr(list, ' ', *length - 1);
+	*length = space ? (size_t)(space + 1 - list) : 0;
+	return (pid_t)strtol(list + *length, NULL, 10);
+}
+
+/* Sums all, or finds one. The newest come first, since they are the ones that the cache lacks. */
+static struct message_resident survey(struct launcher *l, pid_t wanted)
+{
+	struct message_resident sum = { 0 };
+	char *list = list_stubs(l);
+	size_t length = list ? strlen(list) : 0;
+	for (pid_t pid; !sum.pid && (pid = pop_pid(list, &length));) {
+		struct message_resident stub = read_stub(l, pid);
+		l->stub_pids[(uint32_t)stub.pid % CACHED_PIDS] = pid;
+		if (!wanted) {
+			sum.anon_bytes += stub.anon_bytes;
+			sum.file_bytes += stub.file_bytes;
+		} else if (stub.pid == wanted) {
+			sum = stub;
+		}
+	}
+	free(list);
+	return sum;
 }
 
 int64_t serve_resident(struct launcher *l, struct message *request, struct message *reply)
 {
 	pid_t wanted = request->resident.pid;
-	if (wanted) {
-		struct message_resident stub = read_stub(l, *known_pid(l, wanted));
-		if (stub.pid == wanted) {
-			reply->resident = stub;
-			return 0;
-		}
-	}
-	return survey(l, wanted, &reply->resident);
+	if (!l->stub_pids)
+		l->stub_pids = must_have(calloc(CACHED_PIDS, sizeof *l->stub_pids));
+	if (wanted)
+		reply->resident = read_stub(l, l->stub_pids[(uint32_t)wanted % CACHED_PIDS]);
+	if (!wanted || reply->resident.pid != wanted)
+		reply->resident = survey(l, wanted);
+	return 0;
 }

@@ -31,15 +31,18 @@ struct resident task_resident(const struct task *t)
 	return mm ? mm_resident(mm) : (struct resident){ 0 };
 }
 
-/* libc calls sysinfo for as little as a qsort, so the launcher's answer is kept for a moment. */
+/* libc calls sysinfo for as little as a qsort, so the launcher's answer is kept for a moment, or for
+ * longer if there are so many stubs that it was slow to come. */
 struct memory_usage memory_usage(struct kernel *k)
 {
 	struct usage_history *history = &k->usage;
-	if (monotonic_now() >= history->resident_expiry_ns) {
+	uint64_t asked_ns = monotonic_now();
+	if (asked_ns >= history->resident_expiry_ns) {
 		struct resident resident = ask_resident(0);
 		history->anon_bytes = resident.anon_bytes;
 		history->mapped_bytes = resident.file_bytes;
-		history->resident_expiry_ns = deadline_after(RESIDENT_FRESH_NS);
+		history->resident_expiry_ns =
+			deadline_after(MAX(RESIDENT_FRESH_NS, 10 * (monotonic_now() - asked_ns)));
 	}
 	struct memory_usage usage = { .total = k->config.memory_bytes,
 				      .anon = history->anon_bytes,
