@@ -103,6 +103,8 @@ static void on_signal(struct launcher_listener *listener, struct message *event)
 static struct kernel_config configure(const struct sandbox *sandbox, const struct inheritance *kept)
 {
 	cpu_set_t cpus;
+	if (sched_getaffinity(0, sizeof cpus, &cpus)) /* the host has more than a set holds */
+		memset(&cpus, 0xff, sizeof cpus);
 	struct sysinfo host;
 	sysinfo(&host);
 	uint64_t memory_bytes = host.totalram * host.mem_unit;
@@ -111,7 +113,7 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 		.dispatch = syscall_dispatch,
 		.observer = &tracer,
 		.trace_fd = kept->trace,
-		.cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) ? CPU_SETSIZE : CPU_COUNT(&cpus),
+		.cpus = cpus,
 		.memory_bytes = memory_bytes,
 		.heap_bytes = MIN(memory_bytes / 4, HEAP_BYTES_MAX),
 		.disk_bytes = memory_bytes / 2, /* as much as a tmpfs may take */

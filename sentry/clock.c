@@ -73,6 +73,6 @@ uint64_t guest_clock_deadline(const struct guest_clock *clock, uint64_t left_ns)
 	if (clock->kind == CLOCK_OF_HOST)
 		return deadline_after(left_ns);
 	/* CPU time passes no faster than once on each processor. */
-	uint64_t speed = clock->kind == CLOCK_OF_PROCESS ? clock->task->kernel->config.cpu_count : 1;
+	uint64_t speed = clock->kind == CLOCK_OF_PROCESS ? CPU_COUNT(&clock->task->kernel->config.cpus) : 1;
 	return deadline_after(MAX(left_ns / speed, NS_PER_MS));
 }

@@ -18,7 +18,7 @@ static int make_first_task(struct container *c, const struct namespaces *ns, uid
 	if (err || task_found_process(*out))
 		return err ?: -ENOMEM;
 	struct process *p = (*out)->process;
-	(*out)->sched = sched_initial(c->kernel->config.cpu_count);
+	(*out)->sched = sched_initial(&c->kernel->config.cpus);
 	rlimits_init(p->rlimits, c->tasks.limit);
 	p->exit_signal = SIGCHLD;
 	p->sighand = sighand_new(NULL);

@@ -2,6 +2,7 @@
  * The thread that calls kernel_new holds the kernel lock from then on, and is the event loop. */
 #pragma once
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -24,7 +25,7 @@ struct kernel_config {
 	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);
 	const struct observer *observer; /* &tracer, or NULL */
 	int trace_fd;			 /* a host descriptor, or -1 */
-	int cpu_count;
+	cpu_set_t cpus;	       /* numbered as on the host, whose vDSO tells the guest which one it is on */
 	uint64_t memory_bytes; /* what the guest is told that it has */
 	uint64_t heap_bytes;   /* the limit on kernel objects */
 	uint64_t disk_bytes;   /* the limit on file data in memory */

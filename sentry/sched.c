@@ -3,12 +3,26 @@
 
 enum { TIMER_SLACK_NS = 50000, MIB = 1024 * 1024 };
 
-struct sched sched_initial(int cpu_count)
+int cpu_set_next(const cpu_set_t *set, int cpu)
 {
-	struct sched s = { .timer_slack_ns = TIMER_SLACK_NS, .default_timer_slack_ns = TIMER_SLACK_NS };
-	for (int cpu = 0; cpu < cpu_count; cpu++)
-		CPU_SET(cpu, &s.affinity);
-	return s;
+	while (cpu < CPU_SETSIZE && !CPU_ISSET(cpu, set))
+		cpu++;
+	return cpu < CPU_SETSIZE ? cpu : -1;
+}
+
+int cpu_set_span(const cpu_set_t *set)
+{
+	int span = CPU_SETSIZE;
+	while (span && !CPU_ISSET(span - 1, set))
+		span--;
+	return span;
+}
+
+struct sched sched_initial(const cpu_set_t *cpus)
+{
+	return (struct sched){ .timer_slack_ns = TIMER_SLACK_NS,
+			       .default_timer_slack_ns = TIMER_SLACK_NS,
+			       .affinity = *cpus };
 }
 
 struct sched sched_for_child(const struct sched *parent)
@@ -29,9 +43,9 @@ struct sched sched_for_child(const struct sched *parent)
 
 int sched_cpu(const struct sched *s, pid_t tid)
 {
-	int skip = tid % CPU_COUNT(&s->affinity), cpu = 0;
-	while (!CPU_ISSET(cpu, &s->affinity) || skip--)
-		cpu++;
+	int cpu = cpu_set_next(&s->affinity, 0);
+	for (int skip = tid % CPU_COUNT(&s->affinity); skip; skip--)
+		cpu = cpu_set_next(&s->affinity, cpu + 1);
 	return cpu;
 }
 

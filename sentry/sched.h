@@ -26,7 +26,11 @@ static inline bool policy_realtime(int policy)
 	return policy == SCHED_FIFO || policy == SCHED_RR;
 }
 
-struct sched sched_initial(int cpu_count);
+/* The first CPU of the set from `cpu` on, or -1; and a number above them all. */
+int cpu_set_next(const cpu_set_t *set, int cpu);
+int cpu_set_span(const cpu_set_t *set);
+
+struct sched sched_initial(const cpu_set_t *cpus);
 struct sched sched_for_child(const struct sched *parent);
 
 /* The CPU that the task is said to be on: one that its affinity allows. */

@@ -261,32 +261,35 @@ long sys_sched_yield(struct task *t, const struct sysargs *a)
 	return 0;
 }
 
+static uint32_t mask_bytes(const struct kernel *k)
+{
+	return CPU_ALLOC_SIZE(cpu_set_span(&k->config.cpus));
+}
+
 long sys_sched_getaffinity(struct task *t, const struct sysargs *a)
 {
 	uint32_t room = arg_uint(a, 1);
-	uint32_t size = howmany(t->kernel->config.cpu_count, 64) * sizeof(uint64_t);
+	uint32_t size = mask_bytes(t->kernel);
 	if (room < size || room % sizeof(uint64_t))
 		return -EINVAL;
 	const struct task *target = task_or_self(t, arg_int(a, 0));
 	if (!target)
 		return -ESRCH;
 	cpu_set_t set = target->sched.affinity;
-	size = MIN(size, sizeof set);
 	return copy_out(t, arg_addr(a, 2), &set, size) ?: (long)size;
 }
 
 long sys_sched_setaffinity(struct task *t, const struct sysargs *a)
 {
-	int cpu_count = t->kernel->config.cpu_count;
-	cpu_set_t set = { 0 }, online = sched_initial(cpu_count).affinity;
-	if (copy_in(t, &set, arg_addr(a, 2), MIN(arg_uint(a, 1), MIN(CPU_ALLOC_SIZE(cpu_count), sizeof set))))
+	cpu_set_t set = { 0 };
+	if (copy_in(t, &set, arg_addr(a, 2), MIN(arg_uint(a, 1), mask_bytes(t->kernel))))
 		return -EFAULT;
 	struct task *target = task_or_self(t, arg_int(a, 0));
 	if (!target)
 		return -ESRCH;
 	if (!may_schedule(t, target) || !may_outrank(t, target))
 		return -EPERM;
-	CPU_AND(&set, &set, &online);
+	CPU_AND(&set, &set, &t->kernel->config.cpus);
 	if (!CPU_COUNT(&set))
 		return -EINVAL;
 	target->sched.affinity = set;

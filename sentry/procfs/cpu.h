@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "sentry/sched.h"
 
 struct cpu_cache {
 	const char *type; /* "Data", "Instruction" or "Unified" */
@@ -12,4 +13,4 @@ struct cpu_cache {
 /* False past the last. */
 bool cpu_cache_at(uint32_t index, struct cpu_cache *out);
 
-void cpuinfo_print(int cpu_count, struct buffer *out);
+void cpuinfo_print(const cpu_set_t *cpus, struct buffer *out);

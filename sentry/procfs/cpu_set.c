@@ -4,9 +4,7 @@
 void cpu_list_print(const cpu_set_t *set, struct buffer *out)
 {
 	const char *separator = "";
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-		if (!CPU_ISSET(cpu, set))
-			continue;
+	for (int cpu = 0; (cpu = cpu_set_next(set, cpu)) >= 0; cpu++) {
 		int first = cpu;
 		while (CPU_ISSET(cpu + 1, set))
 			cpu++;
@@ -18,9 +16,9 @@ void cpu_list_print(const cpu_set_t *set, struct buffer *out)
 	buffer_printf(out, "\n");
 }
 
-void cpu_mask_print(const cpu_set_t *set, int cpu_count, struct buffer *out)
+void cpu_mask_print(const cpu_set_t *set, int span, struct buffer *out)
 {
-	for (int first = align_down(cpu_count - 1, 4); first >= 0; first -= 4) {
+	for (int first = align_down(span - 1, 4); first >= 0; first -= 4) {
 		int digit = 0;
 		for (int bit = 0; bit < 4; bit++)
 			digit |= CPU_ISSET(first + bit, set) << bit;

@@ -139,7 +139,7 @@ static void print_abilities(uint64_t khz, struct buffer *out)
 		      bits(address_bits, 0, 8), bits(address_bits, 8, 8));
 }
 
-void cpuinfo_print(int cpu_count, struct buffer *out)
+void cpuinfo_print(const cpu_set_t *cpus, struct buffer *out)
 {
 	AUTO_BUFFER model = { 0 };
 	AUTO_BUFFER abilities = { 0 };
@@ -147,13 +147,13 @@ void cpuinfo_print(int cpu_count, struct buffer *out)
 	print_model(khz, &model);
 	print_abilities(khz, &abilities);
 	out->failed |= model.failed || abilities.failed;
-	for (int cpu = 0; cpu < cpu_count; cpu++) {
+	for (int cpu = 0; (cpu = cpu_set_next(cpus, cpu)) >= 0; cpu++) {
 		buffer_printf(out, "processor\t: %d\n", cpu);
 		buffer_append(out, model.data, model.size);
 		buffer_printf(out,
 			      "physical id\t: 0\nsiblings\t: %d\ncore id\t\t: %d\ncpu cores\t: "
 			      "%d\napicid\t\t: %d\ninitial apicid\t: %d\n",
-			      cpu_count, cpu, cpu_count, cpu, cpu);
+			      CPU_COUNT(cpus), cpu, CPU_COUNT(cpus), cpu, cpu);
 		buffer_append(out, abilities.data, abilities.size);
 	}
 }

@@ -10,15 +10,20 @@ static struct file *file_of(const struct pseudo *p)
 	return t->files ? fd_table_peek(t->files, (int)p->number) : NULL;
 }
 
+/* A container's init has no root of its own. */
+struct path task_root(const struct task *t)
+{
+	return t->fs ? t->fs->root : t->ns.mount ? mount_ns_root(t->ns.mount) : (struct path){ 0 };
+}
+
 int task_link_follow(const struct pseudo *p, struct path *out)
 {
 	const struct task *t = p->subject;
 	enum task_link link = p->node->arg;
 	if (link == LINK_CWD || link == LINK_ROOT) {
-		if (!t->fs)
-			return -ENOENT;
-		*out = path_get(link == LINK_CWD ? &t->fs->cwd : &t->fs->root);
-		return 0;
+		struct path place = link == LINK_CWD && t->fs ? t->fs->cwd : task_root(t);
+		*out = path_get(&place);
+		return place.mount ? 0 : -ENOENT;
 	}
 	const struct file *f = link == LINK_FD ? file_of(p) : t->mm ? t->mm->exe : NULL;
 	return f ? file_to_path(f, out) : -ENOENT;

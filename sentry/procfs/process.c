@@ -49,9 +49,10 @@ static int store_comm(const struct pseudo *p, const char *text, size_t size)
 static int show_mounts(const struct pseudo *p, struct buffer *out)
 {
 	const struct task *t = p->subject;
-	if (!t->ns.mount || !t->fs)
+	struct path root = task_root(t);
+	if (!t->ns.mount)
 		return -EINVAL;
-	(p->node->arg ? mount_ns_print_info : mount_ns_print_mounts)(t->ns.mount, &t->fs->root, out);
+	(p->node->arg ? mount_ns_print_info : mount_ns_print_mounts)(t->ns.mount, &root, out);
 	return 0;
 }
 

@@ -24,6 +24,11 @@ static inline struct kernel *kernel_of(const struct pseudo *p)
 	return reader_of(p)->kernel;
 }
 
+static inline const cpu_set_t *cpus_of(const struct pseudo *p)
+{
+	return &kernel_of(p)->config.cpus;
+}
+
 /* The PID namespace that this /proc shows. */
 static inline struct pid_ns *shown_ns(const struct pseudo *p)
 {
@@ -46,6 +51,9 @@ int cmdline_show(const struct pseudo *p, struct buffer *out);
 int environ_show(const struct pseudo *p, struct buffer *out);
 int auxv_show(const struct pseudo *p, struct buffer *out);
 int mem_open(const struct pseudo *p, struct file *f);
+
+/* Borrowed, and zeroed for a zombie. */
+struct path task_root(const struct task *t);
 
 /* links.c. The `arg` of a task's link is its enum task_link. */
 enum task_link { LINK_EXE, LINK_CWD, LINK_ROOT, LINK_FD };
@@ -72,4 +80,4 @@ int loadavg_show(const struct pseudo *p, struct buffer *out);
 
 /* cpu_set.c: "0-3,6" and "4f", each with a newline. */
 void cpu_list_print(const cpu_set_t *set, struct buffer *out);
-void cpu_mask_print(const cpu_set_t *set, int cpu_count, struct buffer *out);
+void cpu_mask_print(const cpu_set_t *set, int span, struct buffer *out);

@@ -41,7 +41,7 @@ static int show_self(const struct pseudo *p, struct buffer *out)
 
 static int show_cpuinfo(const struct pseudo *p, struct buffer *out)
 {
-	cpuinfo_print(kernel_of(p)->config.cpu_count, out);
+	cpuinfo_print(cpus_of(p), out);
 	return 0;
 }
 

@@ -241,7 +241,7 @@ int status_show(const struct pseudo *p, struct buffer *out)
 	buffer_printf(out, "NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%zu\n", t->no_new_privs,
 		      seccomp_mode(t), seccomp_mode(t) == SECCOMP_MODE_FILTER ? t->seccomp->depth : 0);
 	buffer_printf(out, "Cpus_allowed:\t");
-	cpu_mask_print(&t->sched.affinity, t->kernel->config.cpu_count, out);
+	cpu_mask_print(&t->sched.affinity, cpu_set_span(&t->kernel->config.cpus), out);
 	buffer_printf(out, "Cpus_allowed_list:\t");
 	cpu_list_print(&t->sched.affinity, out);
 	buffer_printf(out, "Mems_allowed:\t1\nMems_allowed_list:\t0\n");

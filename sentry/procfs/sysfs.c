@@ -8,18 +8,13 @@
 /* How a set of CPUs is written, and whether it is all of them or only the node's own. */
 enum cpu_form { LIST = 0, MASK = 1, OWN = 2 };
 
-static int cpu_count(const struct pseudo *p)
-{
-	return kernel_of(p)->config.cpu_count;
-}
-
 static void print_cpus(const struct pseudo *p, int form, uint64_t own_cpu, struct buffer *out)
 {
-	cpu_set_t set = sched_initial(form & OWN ? 0 : cpu_count(p)).affinity;
+	cpu_set_t set = form & OWN ? (cpu_set_t){ 0 } : *cpus_of(p);
 	if (form & OWN)
 		CPU_SET(own_cpu, &set);
 	if (form & MASK)
-		cpu_mask_print(&set, cpu_count(p), out);
+		cpu_mask_print(&set, cpu_set_span(cpus_of(p)), out);
 	else
 		cpu_list_print(&set, out);
 }
@@ -36,15 +31,28 @@ static int show_number(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+/* With no gap, so that an array of that many has a place for every CPU. `arg` leaves out those online. */
+static int show_possible(const struct pseudo *p, struct buffer *out)
+{
+	cpu_set_t set = { 0 };
+	for (int cpu = cpu_set_span(cpus_of(p)); cpu--;)
+		if (!p->node->arg || !CPU_ISSET(cpu, cpus_of(p)))
+			CPU_SET(cpu, &set);
+	cpu_list_print(&set, out);
+	return 0;
+}
+
 static int show_kernel_max(const struct pseudo *p, struct buffer *out)
 {
-	buffer_printf(out, "%d\n", cpu_count(p) - 1);
+	buffer_printf(out, "%d\n", cpu_set_span(cpus_of(p)) - 1);
 	return 0;
 }
 
 static bool advance_cpu(struct pseudo *p)
 {
-	return p->number < (uint64_t)cpu_count(p);
+	int cpu = cpu_set_next(cpus_of(p), (int)p->number);
+	p->number = cpu;
+	return cpu >= 0;
 }
 
 static bool advance_cache(struct pseudo *p)
@@ -125,9 +133,9 @@ static const struct pseudo_node cpu_nodes[] = {
 static const struct pseudo_node cpus_nodes[] = {
 	PSEUDO_DIR("cpu", cpu_nodes, .advance = advance_cpu),
 	PSEUDO_FILE("kernel_max", show_kernel_max),
-	PSEUDO_TEXT("offline", "\n"),
+	PSEUDO_FILE("offline", show_possible, .arg = true),
 	PSEUDO_FILE("online", show_cpus),
-	PSEUDO_FILE("possible", show_cpus),
+	PSEUDO_FILE("possible", show_possible),
 	PSEUDO_FILE("present", show_cpus),
 	{ 0 },
 };

@@ -70,7 +70,7 @@ int vmstat_show(const struct pseudo *p, struct buffer *out)
 
 static uint64_t idle_ns(const struct pseudo *p, struct cpu_time busy)
 {
-	return ns_until(uptime_ns() * kernel_of(p)->config.cpu_count, cpu_time_total(busy));
+	return ns_until(uptime_ns() * CPU_COUNT(cpus_of(p)), cpu_time_total(busy));
 }
 
 static void print_cpu_times(struct cpu_time busy, uint64_t idle, int parts, struct buffer *out)
@@ -87,9 +87,9 @@ int system_stat_show(const struct pseudo *p, struct buffer *out)
 	uint64_t idle = idle_ns(p, busy);
 	buffer_printf(out, "cpu ");
 	print_cpu_times(busy, idle, 1, out);
-	for (int cpu = 0; cpu < k->config.cpu_count; cpu++) {
+	for (int cpu = 0; (cpu = cpu_set_next(cpus_of(p), cpu)) >= 0; cpu++) {
 		buffer_printf(out, "cpu%d", cpu);
-		print_cpu_times(busy, idle, k->config.cpu_count, out);
+		print_cpu_times(busy, idle, CPU_COUNT(cpus_of(p)), out);
 	}
 	size_t running;
 	count_tasks(k, shown_ns(p), &running);

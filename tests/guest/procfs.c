@@ -271,15 +271,17 @@ TEST(a_file_is_made_anew_from_its_start)
 	CHECK(atoi(text_of("/proc/self/oom_score")) >= 1000);
 }
 
-TEST(the_cpus_are_counted_alike_everywhere)
+TEST(the_present_cpu_shows_everywhere)
 {
-	int last = get_nprocs() - 1;
-	CHECK(strstr(text_of("/proc/cpuinfo"), formatted("processor\t: %d\n", last)));
+	int cpu = OK(sched_getcpu());
+	cpu_set_t allowed;
+	OK(sched_getaffinity(0, sizeof allowed, &allowed));
+	CHECK(CPU_ISSET(cpu, &allowed) && cpu < get_nprocs_conf() && CPU_COUNT(&allowed) <= get_nprocs());
+	CHECK(strstr(text_of("/proc/cpuinfo"), formatted("processor\t: %d\n", cpu)));
 	CHECK(strstr(text_of("/proc/cpuinfo"), " sse2 "));
-	CHECK(strstr(text_of("/proc/stat"), formatted("\ncpu%d ", last)));
-	SAME_STRING(text_of("/sys/devices/system/cpu/online"), last ? formatted("0-%d\n", last) : "0\n");
-	CHECK(lists("/sys/devices/system/cpu", formatted("cpu%d", last)));
-	SAME_STRING(text_of("/sys/devices/system/cpu/cpu0/cache/index0/level"), "1\n");
+	CHECK(strstr(text_of("/proc/stat"), formatted("\ncpu%d ", cpu)));
+	CHECK(lists("/sys/devices/system/cpu", formatted("cpu%d", cpu)));
+	SAME_STRING(text_of(formatted("/sys/devices/system/cpu/cpu%d/cache/index0/level", cpu)), "1\n");
 }
 
 TEST(the_system_files_parse)
@@ -304,6 +306,7 @@ TEST(the_system_files_parse)
 SANDBOX_TEST(only_the_sandbox_shows)
 {
 	SAME_STRING(text_of("/proc/1/comm"), "init\n");
+	SAME_STRING(text_of("/proc/1/mountinfo"), text_of("/proc/self/mountinfo"));
 	SAME_STRING(text_of("/proc/cmdline"), "\n");
 	CHECK(!lists("/proc", "kcore") && !lists("/proc", "kallsyms") && !lists("/sys", "firmware"));
 	CHECK(!strstr(text_of("/proc/self/maps"), "stub"));

@@ -1,4 +1,5 @@
 """The tools that read /proc see the sandbox, and the trace says what happened in it."""
+import os
 import re
 
 from tests.box import Box, check, in_every_jail
@@ -47,3 +48,10 @@ def test_the_trace_escapes_guest_text(box: Box) -> None:
 def test_the_callers_soft_limits_carry_over(box: Box) -> None:
     script = 'ulimit -S -n 300; ulimit -S -s 4096; exec "$0" sh -c "ulimit -n; ulimit -s"'
     box.native("sh", "-c", script, box.sentry_run).expect("300\n4096\n")
+
+
+def test_cpus_keep_the_hosts_numbers(box: Box) -> None:
+    box.need("taskset")
+    last = max(os.sched_getaffinity(0))
+    script = "nproc; getconf _NPROCESSORS_CONF; cat /sys/devices/system/cpu/online"
+    box.native("taskset", "-c", str(last), box.sentry_run, "sh", "-c", script).expect(f"1\n{last + 1}\n{last}\n")
