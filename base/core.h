@@ -15,8 +15,10 @@ extern struct core {
 	_Atomic uint32_t lock;
 	struct quota heap; /* bytes from kalloc */
 	uint64_t last_id;
-	uint64_t sleeps; /* of all sleepers together */
-	struct tree timers;
+	_Alignas(64) _Atomic int awake; /* threads that are not in sleeper_sleep, the loop aside; read
+					   unlocked */
+	uint64_t sleeps;		/* of all sleepers together */
+	_Alignas(64) struct tree timers;
 	struct list watches;
 	pid_t pid;	       /* the sentry's on the host, and the thread id of its event loop */
 	uint64_t loop_wake_ns; /* when the sleeping loop wakes unasked; 0 while it is awake or told to be */

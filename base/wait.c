@@ -12,17 +12,23 @@ int sleeper_sleep(struct sleeper *s, uint64_t deadline)
 	if (deadline < FOREVER && monotonic_now() >= deadline)
 		return -ETIMEDOUT;
 	struct timespec at = timespec_from_ns(deadline);
+	if (s->before_sleep)
+		s->before_sleep(s);
 	s->asleep = true;
+	core.awake--;
 	int err = UNLOCKED(
 		host_futex(&s->asleep, FUTEX_WAIT_BITSET_PRIVATE, true, deadline < FOREVER ? &at : NULL));
 	bool woken = !atomic_exchange(&s->asleep, false);
+	core.awake += !woken;
 	return err == -ETIMEDOUT && !woken ? err : 0;
 }
 
 void sleeper_wake(struct sleeper *s)
 {
-	if (atomic_exchange(&s->asleep, false))
-		kernel_wake_on_unlock(&s->asleep);
+	if (!atomic_exchange(&s->asleep, false))
+		return;
+	core.awake++;
+	kernel_wake_on_unlock(&s->asleep);
 }
 
 void wait_add(struct wait_queue *q, struct wait_entry *entry)

@@ -10,6 +10,7 @@ struct caller;
 /* A thread of the sentry, as something that sleeps. Zeroed, it is ready for use. */
 struct sleeper {
 	_Atomic uint32_t asleep;
+	void (*before_sleep)(struct sleeper *s); /* may be NULL; keeps the kernel lock */
 	uint64_t sleeps;
 };
 

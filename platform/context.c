@@ -61,7 +61,9 @@ int context_new(struct space *s, struct context **out)
 	}
 	c->in_use = true;
 	c->space_cpu_at_start_ns = space_cpu_ns(s);
-	c->cpu_base_known = false;
+	c->cpu_base_known = c->in_shortcut = false;
+	c->parcel.kind = PARCEL_NONE;
+	c->gap_ns = 0;
 	list_remove(&c->link);
 	list_append(&s->contexts, &c->link);
 	context_set_fpu(c, NULL);
@@ -82,8 +84,9 @@ void context_release(struct context *c)
 	list_prepend(&c->space->contexts, &c->link);
 }
 
-void context_run(struct context *c, struct regs *regs, struct trap *trap)
+void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
 {
+	c->watched = watched;
 	c->running = true;
 	c->kicked = false;
 	c->space->platform->ops->run(c, regs, trap);
@@ -93,6 +96,61 @@ void context_run(struct context *c, struct regs *regs, struct trap *trap)
 		c->kicked = true; /* so that the space is not reused */
 		space_kill(c->space);
 	}
+}
+
+bool context_in_shortcut(const struct context *c)
+{
+	return c->in_shortcut;
+}
+
+int context_complete(struct context *c, struct regs *regs)
+{
+	struct trap trap;
+	c->detour = true;
+	context_run(c, regs, &trap, true);
+	c->detour = false;
+	return c->in_shortcut || trap.kind == TRAP_DEAD ? -ESRCH : 0;
+}
+
+static char *parcel_bytes(const struct context *c)
+{
+	return context_slot(c) + SLOT_STACK_BYTES + MAILBOX_PARCEL;
+}
+
+static void deliver_parcel(struct context *c)
+{
+	if (c->parcel.kind != PARCEL_OUT)
+		return;
+	space_write(c->space, gaddr(c->parcel.addr), parcel_bytes(c), c->parcel.size);
+	c->parcel.kind = PARCEL_NONE;
+}
+
+size_t context_read(struct context *c, void *to, gaddr_t from, size_t size)
+{
+	uint64_t offset = from.raw - c->parcel.addr;
+	if (c->parcel.kind == PARCEL_IN && offset < c->parcel.size && size <= c->parcel.size - offset) {
+		memcpy(to, parcel_bytes(c) + offset, size);
+		return size;
+	}
+	deliver_parcel(c);
+	return space_read(c->space, to, from, size);
+}
+
+size_t context_write(struct context *c, gaddr_t to, const void *from, size_t size, bool may_delay)
+{
+	deliver_parcel(c);
+	c->parcel.kind = PARCEL_NONE;
+	if (!may_delay || !c->in_shortcut || size > PARCEL_BYTES)
+		return space_write(c->space, to, from, size);
+	memcpy(parcel_bytes(c), from, size);
+	c->parcel = (struct parcel){ PARCEL_OUT, to.raw, size };
+	return size;
+}
+
+void context_rest(struct context *c)
+{
+	if (c->space->platform->ops->rest)
+		c->space->platform->ops->rest(c);
 }
 
 void context_kick(struct context *c, bool insist)

@@ -13,7 +13,12 @@ struct platform_ops {
 	/* Takes charge of a new guest thread, given the spawner's answer. */
 	int (*adopt)(struct context *c, int fd, const struct report *report);
 	void (*run)(struct context *c, struct regs *regs, struct trap *trap);
-	void (*leave_thread)(struct context *c); /* may be NULL */
+
+	/* Each may be NULL, and keeps the kernel lock. `settle` says whether an idle thread is sure to run
+	 * nothing until it is next resumed. */
+	void (*leave_thread)(struct context *c);
+	void (*rest)(struct context *c);
+	bool (*settle)(struct context *c);
 
 	/* Runs the orders in s->orders. Posting keeps the kernel lock; starting, if there is such a step,
 	 * comes once before it. */
@@ -28,8 +33,9 @@ extern const struct platform_ops seccomp_platform, ptrace_platform;
 #define FAULT_SIGNALS                                                                             \
 	(HOST_SIGNAL(SIGSYS) | HOST_SIGNAL(SIGSEGV) | HOST_SIGNAL(SIGBUS) | HOST_SIGNAL(SIGFPE) | \
 	 HOST_SIGNAL(SIGILL) | HOST_SIGNAL(SIGTRAP))
-#define TRAP_SIGNALS (FAULT_SIGNALS | HOST_SIGNAL(KICK_SIGNAL)) /* all that a guest thread leaves unblocked \
-								 */
+#define TRAP_SIGNALS                                                                           \
+	(FAULT_SIGNALS | HOST_SIGNAL(KICK_SIGNAL)) /* all that a guest thread leaves unblocked \
+						    */
 
 static inline bool is_fault_signal(int signo)
 {
@@ -61,6 +67,8 @@ struct platform {
 	struct tree live;	      /* spaces, by pid */
 	struct list finished;	      /* spaces that are both dead and released */
 	bool receive_outlives_thread; /* before Linux 6.11, NOTIF_RECV does not notice a death */
+	int cpu_count;
+	_Atomic uint64_t ban_end_ns, ban_ns; /* on spinning */
 	struct arena arena;
 };
 
@@ -68,7 +76,8 @@ struct platform {
 struct doorbell {
 	int listener; /* -1 until there is a thread */
 	bool poll_first;
-	uint64_t id; /* of the ring that is yet to be answered */
+	bool held; /* a ring is yet to be answered */
+	uint64_t id;
 	pid_t tid;
 	uint64_t args[2];
 };
@@ -77,10 +86,13 @@ struct doorbell {
 int doorbell_open(struct doorbell *bell, const struct platform *p, int listener);
 void doorbell_close(struct doorbell *bell); /* only once the thread is dead */
 
-/* Neither touches the kernel lock. An answer can be lost to a host SIGSTOP, and the thread then rings
- * again. Waiting returns 0, or -ESRCH if the thread is dead. */
+/* None touches the kernel lock. An answer gives the thread this processor, or else a free one. It can be
+ * lost to a signal, and the thread then rings again. Waiting returns 0, or -ESRCH if the thread is dead;
+ * checking takes a ring only if there is one. */
 void doorbell_answer(struct doorbell *bell, int64_t value);
+void doorbell_answer_elsewhere(struct doorbell *bell, int64_t value);
 int doorbell_wait(struct doorbell *bell);
+int doorbell_check(struct doorbell *bell);
 
 struct space {
 	struct platform *platform;
@@ -136,6 +148,16 @@ struct context {
 	uint64_t fpu_offset; /* of its floating-point state in the slot, or FPU_RESET */
 	bool fpu_changed;    /* since the thread last had it */
 	bool attached;	     /* by ptrace */
+
+	bool watched;	  /* it may not take the shortcut */
+	bool in_shortcut; /* it stopped there, so only its call's registers are known */
+	bool detour;	  /* it is to stop again as it leaves */
+	struct parcel {
+		enum { PARCEL_NONE, PARCEL_IN, PARCEL_OUT } kind;
+		uint64_t addr, size;
+	} parcel;
+	int streak;	 /* calls since it last had to wait, up to a few */
+	uint64_t gap_ns; /* the recent mean time between its calls */
 };
 
 #define FPU_RESET UINT64_MAX

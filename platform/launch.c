@@ -135,7 +135,7 @@ const char *platform_choose(const char **reason)
 	return err ? ptrace_platform.name : seccomp_platform.name;
 }
 
-int platform_new(const char *name, struct platform **out, const char **why)
+int platform_new(const char *name, int cpu_count, struct platform **out, const char **why)
 {
 	*why = "find the platform";
 	const struct platform_ops *ops =
@@ -151,6 +151,8 @@ int platform_new(const char *name, struct platform **out, const char **why)
 	if (!p)
 		return -ENOMEM;
 	p->ops = ops;
+	p->cpu_count = cpu_count;
+	p->info.has_shortcut = ops == &seccomp_platform;
 	p->info.name = p->ops->name;
 	p->info.vdso_size = vdso_size();
 	p->receive_outlives_thread = host_older_than(6, 11);

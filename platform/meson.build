@@ -3,7 +3,8 @@ stub_files = files('stub/start.c', 'stub/x86_64.S')
 stub = custom_target('sentry-stub',
   input: stub_files,
   output: 'sentry-stub',
-  depend_files: files('stub/abi.h', 'stub/calls.def', 'stub/link.ld', 'frame_x86_64.h'),
+  depend_files: files('stub/abi.h', 'stub/calls.def', 'stub/link.ld', 'stub/shortcuts.def', 'stub/shortcuts.h',
+    'frame_x86_64.h'),
   command: [
     cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-Os', '-Wall', '-Werror', '-I', meson.project_source_root(),
     '-ffreestanding', '-fPIE', '-fvisibility=hidden', '-fno-stack-protector', '-fcf-protection=none',
@@ -24,7 +25,9 @@ kernel_sources += files(
   'orders.c',
   'ptrace/ptrace_x86_64.c',
   'seccomp/doorbell.c',
+  'seccomp/rewrite_x86_64.c',
   'seccomp/seccomp_x86_64.c',
+  'seccomp/turn.c',
   'slot_x86_64.c',
   'space.c',
 )

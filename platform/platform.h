@@ -16,13 +16,14 @@ struct platform_info {
 	uint64_t top;	    /* the guest's addresses end here */
 	uint64_t vdso;	    /* the host's, at this address in every space */
 	uint64_t vdso_size; /* of its code */
+	bool has_shortcut;
 };
 
 /* The best platform that this host allows. If that is not the fastest, *reason says why. */
 const char *platform_choose(const char **reason);
 
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
-int platform_new(const char *name, struct platform **out, const char **why);
+int platform_new(const char *name, int cpu_count, struct platform **out, const char **why);
 const struct platform_info *platform_info(const struct platform *p);
 
 /* Collects the stubs that have died. For the event loop, which their deaths wake. */
@@ -100,8 +101,28 @@ void context_release(struct context *c);
  * lock. */
 void context_leave_thread(struct context *c);
 
-/* Runs the guest from `regs` until it stops, and leaves its registers there. */
-void context_run(struct context *c, struct regs *regs, struct trap *trap);
+/* Runs the guest from `regs` until it stops, and leaves its registers there. If `watched`, it will not
+ * take the shortcut. */
+void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched);
+
+/* The shortcut is a way in for common syscalls that costs no signal. A context that took it has left only
+ * the call's number, arguments and address in `regs`, and takes back only the result. Before anything else
+ * is read or changed, floating-point state included, complete it: that returns 0, or -ESRCH. */
+bool context_in_shortcut(const struct context *c);
+int context_complete(struct context *c, struct regs *regs);
+
+/* Rewrites code to take the shortcut. It must be mapped `distance` bytes after its trampolines. Needs no
+ * kernel lock. */
+enum { TRAMPOLINES_BYTES = 4 * PAGE_BYTES };
+void shortcut_rewrite(uint8_t *text, size_t size, uint8_t trampolines[TRAMPOLINES_BYTES], uint32_t distance);
+
+/* As space_read and space_write, for the context's own call, and cheaper on the shortcut. If the range is
+ * writable and private, the write `may_delay` until the call returns. */
+size_t context_read(struct context *c, void *to, gaddr_t from, size_t size);
+size_t context_write(struct context *c, gaddr_t to, const void *from, size_t size, bool may_delay);
+
+/* A hint that it will not run again at once. Keeps the kernel lock. */
+void context_rest(struct context *c);
 
 /* Asks a running context to stop. The guest can refuse: if `insist`, that soon costs it the space.
  * Keeps the kernel lock. */

@@ -135,13 +135,24 @@ int space_fork(struct space *parent, struct space **out)
 	return err;
 }
 
+/* Finishes the wipe that space_release began. */
+static bool space_refresh(struct space *s)
+{
+	struct context *only = list_first(&s->contexts, struct context, link);
+	const struct platform_ops *ops = s->platform->ops;
+	space_begin(s);
+	if (space_commit(s) || !s->pid || (ops->settle && !ops->settle(only)))
+		return false;
+	memset(context_slot(only), 0, SLOT_BYTES);
+	return true;
+}
+
 int space_new(struct stock *stock, struct space **out)
 {
 	for (struct space *s; (s = list_first(&stock->spaces, struct space, link));) {
 		list_remove(&s->link);
 		stock->count--;
-		space_begin(s); /* waits for the wipe */
-		if (!space_commit(s) && s->pid) {
+		if (space_refresh(s)) {
 			s->cpu_base_ns += space_cpu_ns(s);
 			s->cpu_last_ns = 0;
 			*out = s;
@@ -176,7 +187,6 @@ void space_release(struct space *s)
 		space_discard(s);
 		return;
 	}
-	memset(context_slot(list_first(&s->contexts, struct context, link)), 0, SLOT_BYTES);
 	orders_wipe(s);
 	list_append(&s->stock->spaces, &s->link);
 	s->stock->count++;

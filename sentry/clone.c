@@ -179,6 +179,7 @@ long task_clone(struct task *t, const struct clone_request *r)
 		return -EINVAL;
 	if (r->flags & CLONE_SETTLS && r->tls >= USER_ADDRESS_END)
 		return -EPERM;
+	context_rest(t->context);
 	struct worker *worker = over_nproc_limit(t) ? NULL : worker_reserve(t->kernel->workers);
 	if (!worker)
 		return -EAGAIN;

@@ -33,6 +33,9 @@ void worker_start(struct worker *w, struct task *t); /* NULL gives the worker ba
 /* A task's whole life, on its worker. */
 void task_run(struct task *t);
 
+/* Fills in the registers that a call by the shortcut left out. May drop the kernel lock. */
+void task_complete_regs(struct task *t);
+
 /* Makes the task look at its signals soon, wherever it is. Keeps the kernel lock. */
 void task_interrupt(struct task *t);
 

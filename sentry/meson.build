@@ -27,6 +27,7 @@ kernel_sources += files(
   'mm/map.c',
   'mm/mm.c',
   'mm/remap.c',
+  'mm/rewrite.c',
   'mm/vma.c',
   'namespaces.c',
   'ns_file.c',

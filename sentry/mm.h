@@ -17,6 +17,8 @@ enum vma_flag {
 	VMA_DONT_FORK = 1 << 5,
 	VMA_WIPE_ON_FORK = 1 << 6,
 	VMA_SEALED = 1 << 7,
+	VMA_ALTERED = 1 << 8, /* code that may differ from its file */
+	VMA_TRAMPOLINES = 1 << 9,
 };
 
 struct vma {
@@ -58,6 +60,7 @@ struct mm {
 	struct file *exe;
 	struct list aio_contexts;
 	bool dumpable;
+	uint64_t traps;		/* calls that did not take the shortcut */
 	uint32_t default_flags; /* VMA_LOCKED, after mlockall(MCL_FUTURE) */
 	int barriers;		/* the MEMBARRIER_CMD_REGISTER_ commands that it has given */
 };
@@ -109,6 +112,9 @@ int mm_poke(struct mm *mm, gaddr_t to, const void *from, size_t size);
 
 /* As space_compare_exchange, but -EFAULT for a word that cannot be written. May sleep. */
 long mm_compare_exchange(struct mm *mm, gaddr_t word, uint32_t expected, uint32_t desired);
+
+/* The task has made a call, from `ip`, without the shortcut. May rewrite that code, and so sleep. */
+void mm_note_trap(struct task *t, uint64_t ip);
 
 /* The caller_ops function of that name. */
 void mm_remap_inode(struct caller *c, struct inode *inode);

@@ -112,7 +112,7 @@ void ptrace_notify(struct task *t, int wait_status)
 static int stop(struct task *t, int code, siginfo_t *info, uint64_t message)
 {
 	struct tracee *tracee = &t->tracee;
-	if (t->caller.killed)
+	if (t->caller.killed || !tracee->tracer)
 		return 0;
 	tracee->stop = &(struct ptrace_stop){ code, info, message };
 	tracee->unreported = true;

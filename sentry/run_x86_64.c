@@ -33,18 +33,29 @@ static void answer_fault(struct task *t, const struct fault *fault)
 	signal_force(t, &info);
 }
 
+static bool in_trampoline(const struct task *t)
+{
+	const struct vma *v = mm_find(t->mm, t->regs.rip);
+	return v && v->flags & VMA_TRAMPOLINES;
+}
+
 static void run_guest(struct task *t)
 {
 	struct trap trap;
 	t->regs.orig_rax = -1;
 	uint64_t step = t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
 	t->regs.eflags |= step;
-	context_run(t->context, &t->regs, &trap);
+	context_run(t->context, &t->regs, &trap, t->tracee.tracer);
+	/* No handler could unwind from a trampoline, and the thread is about to make a call. */
+	if (trap.kind == TRAP_KICKED && !t->caller.killed && !step && in_trampoline(t))
+		context_run(t->context, &t->regs, &trap, t->tracee.tracer);
 	t->regs.eflags &= ~step;
 	t->guest_exits++;
 	wait_wake(&t->guest_exit_waiters, 0);
 	switch (trap.kind) {
 	case TRAP_SYSCALL:
+		if (!context_in_shortcut(t->context))
+			mm_note_trap(t, t->regs.rip);
 		answer_syscall(t);
 		break;
 	case TRAP_FOREIGN_SYSCALL:
@@ -79,6 +90,18 @@ void task_run(struct task *t)
 			run_guest(t);
 	}
 	task_exit(t);
+}
+
+void task_complete_regs(struct task *t)
+{
+	if (t->caller.killed || !context_in_shortcut(t->context))
+		return;
+	uint64_t number = t->regs.orig_rax;
+	if (context_complete(t->context, &t->regs))
+		process_kill(t->process, SIGKILL);
+	t->regs.orig_rax = number;
+	t->guest_exits++;
+	wait_wake(&t->guest_exit_waiters, 0);
 }
 
 void task_interrupt(struct task *t)

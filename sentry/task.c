@@ -11,14 +11,25 @@
 
 static size_t read_guest(struct caller *c, void *to, gaddr_t from, size_t size)
 {
-	return mm_read(task_of(c)->mm, to, from, size);
+	struct task *t = task_of(c);
+	return t->context ? context_read(t->context, to, from, size) : mm_read(t->mm, to, from, size);
 }
 
 static size_t write_guest(struct caller *c, gaddr_t to, const void *from, size_t size)
 {
 	struct task *t = task_of(c);
-	size_t done = mm_write(t->mm, to, from, size);
-	return !done && size && mm_grow_stack(t, to.raw) ? mm_write(t->mm, to, from, size) : done;
+	const struct vma *v = mm_find(t->mm, to.raw);
+	if (!v && !mm_grow_stack(t, to.raw))
+		return 0;
+	bool own = v && v->prot & PROT_WRITE && !(v->flags & VMA_SHARED) && size <= v->end - to.raw;
+	return t->context ? context_write(t->context, to, from, size, own) : mm_write(t->mm, to, from, size);
+}
+
+static void before_sleep(struct sleeper *s)
+{
+	struct task *t = container_of(s, struct task, caller.sleeper);
+	if (t->context)
+		context_rest(t->context);
 }
 
 static void raise_signal(struct caller *c, int signo)
@@ -64,6 +75,7 @@ int task_new(struct container *c, struct pid_ns *ns, struct cred *cred, struct t
 	t->caller = (struct caller){
 		.ops = &task_caller_ops, .cred = cred_get(cred), .vfs = c->kernel->vfs, .tid = tid
 	};
+	t->caller.sleeper.before_sleep = before_sleep;
 	t->refs = 1;
 	t->kernel = c->kernel;
 	t->container = c;

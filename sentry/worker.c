@@ -28,6 +28,7 @@ static void *worker_main(void *arg)
 {
 	struct worker *w = arg;
 	kernel_lock();
+	core.awake++;
 	for (;;) {
 		while (!w->task)
 			sleeper_sleep(&w->sleeper, FOREVER);
@@ -37,6 +38,7 @@ static void *worker_main(void *arg)
 			break;
 		worker_rest(w);
 	}
+	core.awake--;
 	kfree(w);
 	kernel_unlock();
 	return NULL;

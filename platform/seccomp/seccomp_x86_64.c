@@ -1,12 +1,9 @@
-/* The seccomp platform. A guest thread's filter turns each syscall into SIGSYS. The host saves the
- * thread's state in its slot, the stub's handler rings the doorbell, and the sentry answers with a context
- * for the handler to return to. All that is in the slot is the guest's to forge: it is copied out once. */
-#include "platform/internal.h"
-
-static struct mailbox *mailbox_of(const struct context *c)
-{
-	return (struct mailbox *)(context_slot(c) + SLOT_STACK_BYTES);
-}
+/* The seccomp platform. A guest thread's filter turns each syscall into SIGSYS. The host saves the thread's
+ * state in its slot, the stub's handler posts that, and the sentry answers with a context for the handler to
+ * return to. Rewritten code takes a shortcut instead: it posts just the call, and gets just the result.
+ * All that is in the slot is the guest's to forge, so it is copied out once. */
+#include "platform/seccomp/seccomp.h"
+#include "platform/stub/shortcuts.h"
 
 static int adopt(struct context *c, int listener, const struct report *report)
 {
@@ -25,19 +22,40 @@ static void post_registers(struct context *c, const struct regs *regs)
 	struct mailbox *mailbox = mailbox_of(c);
 	mailbox->resume = resume;
 	mailbox->fs_base = regs->fs_base;
-	mailbox->gs_base = regs->gs_base;
-	mailbox->posted = false;
+	bool closed = regs->gs_base || c->watched || regs->eflags & EFLAGS_TRAP;
+	mailbox->gs_base = closed ? regs->gs_base : slot;
+	mailbox->framed = true;
+	mailbox->detour = false;
 }
 
-/* A ring with nothing posted means that a host SIGSTOP lost the answer. */
-static int await_stop(struct context *c)
+static void post_result(struct context *c, const struct regs *regs)
 {
-	do {
-		doorbell_answer(&c->bell, (int64_t)context_slot_addr(c));
-		if (doorbell_wait(&c->bell))
-			return -ESRCH;
-	} while (!mailbox_of(c)->posted);
-	return 0;
+	struct mailbox *mailbox = mailbox_of(c);
+	mailbox->result = regs->rax;
+	mailbox->parcel_addr = c->parcel.addr;
+	mailbox->parcel_size = c->parcel.kind == PARCEL_OUT ? c->parcel.size : 0;
+	if (c->detour)
+		mailbox->detour = true;
+}
+
+static void take_call(struct context *c, struct regs *regs, struct trap *trap)
+{
+	const volatile struct mailbox *mailbox = mailbox_of(c);
+	uint64_t args[6];
+	for (size_t i = 0; i < ARRAY_SIZE(args); i++)
+		args[i] = mailbox->args[i];
+	regs->rax = mailbox->number % SHORTCUT_CALLS;
+	regs->rip = mailbox->ip;
+	regs->rdi = args[0];
+	regs->rsi = args[1];
+	regs->rdx = args[2];
+	regs->r10 = args[3];
+	regs->r8 = args[4];
+	regs->r9 = args[5];
+	uint64_t addr = args[shortcuts[regs->rax] & SHORTCUT_ARGUMENT], size = mailbox->parcel_size;
+	if (size <= PARCEL_BYTES && addr < c->space->platform->info.top)
+		c->parcel = (struct parcel){ PARCEL_IN, addr, size };
+	trap->kind = shortcuts[regs->rax] ? TRAP_SYSCALL : TRAP_DEAD;
 }
 
 static bool take_registers(struct context *c, struct regs *regs, struct trap *trap)
@@ -49,14 +67,24 @@ static bool take_registers(struct context *c, struct regs *regs, struct trap *tr
 	ucontext_to_regs(&context, regs);
 	regs->fs_base = mailbox->fs_base;
 	regs->gs_base = mailbox->gs_base;
+	if (regs->gs_base == context_slot_addr(c))
+		regs->gs_base = 0;
 	return true;
 }
 
 static void run(struct context *c, struct regs *regs, struct trap *trap)
 {
 	kernel_unlock();
-	post_registers(c, regs);
-	if (await_stop(c) || !take_registers(c, regs, trap))
+	if (c->in_shortcut)
+		post_result(c, regs);
+	else
+		post_registers(c, regs);
+	c->parcel.kind = PARCEL_NONE;
+	int err = turn_pass(c);
+	c->in_shortcut = !err && !mailbox_of(c)->framed;
+	if (c->in_shortcut)
+		take_call(c, regs, trap);
+	else if (err || !take_registers(c, regs, trap))
 		trap->kind = TRAP_DEAD;
 	kernel_lock();
 }
@@ -95,6 +123,9 @@ const struct platform_ops seccomp_platform = {
 	.thread_kind = SPAWN_GUEST,
 	.adopt = adopt,
 	.run = run,
+	.leave_thread = turn_rest,
+	.rest = turn_rest,
+	.settle = turn_settle,
 	.start_orders = start_mapper,
 	.post_orders = post_orders,
 	.await_orders = await_orders,

@@ -16,12 +16,13 @@
 #define STUB_ORDERS (STUB_BASE + 0x4000)
 
 /* The addresses that follow the three syscall instructions of a guest thread. */
-#define STUB_AFTER_DOORBELL (STUB_TEXT + 0x80)
-#define STUB_AFTER_SIGRETURN (STUB_TEXT + 0xc0)
-#define STUB_AFTER_READY (STUB_TEXT + 0x100)
+#define STUB_AFTER_DOORBELL (STUB_TEXT + 0x100)
+#define STUB_AFTER_SIGRETURN (STUB_TEXT + 0x180)
+#define STUB_AFTER_READY (STUB_TEXT + 0x380)
 
-/* Where a thread of the ptrace platform waits for a tracer. */
-#define STUB_PARK (STUB_TEXT + 0x120)
+/* Where rewritten code enters, and where a thread of the ptrace platform waits for a tracer. */
+#define STUB_SHORTCUT STUB_TEXT
+#define STUB_PARK (STUB_TEXT + 0x3a0)
 #define STUB_PARK_BYTES 9
 
 #define SLOT_BYTES 0x4000
@@ -54,6 +55,22 @@
 #define ORDER_COMPARE_EXCHANGE 0x1000
 #define ORDER_UNCHECKED 0x2000
 
+/* Whose turn it is: the guest's, with the sentry spinning or asleep; the sentry's, with the guest so. */
+#define TURN_UNATTENDED 0
+#define TURN_ATTENDED 1
+#define TURN_SPINNING 2
+#define TURN_RINGING 3
+
+/* An entry of the table of shortcuts. */
+#define SHORTCUT_CALLS 512
+#define SHORTCUT_ARGUMENT 7
+#define SHORTCUT_POINTING 8
+#define SHORTCUT_SIZED 16
+#define SHORTCUT_OPEN 32
+
+#define PARCEL_BYTES 0x1e00
+#define PARCEL_POINTED_BYTES 256 /* or to the end of the page */
+
 /* Offsets into the structs below. */
 #define ORDERS_SPAWN_SERIAL 0
 #define ORDERS_SPAWN_KIND 4
@@ -70,11 +87,26 @@
 #define SCRATCH_READY 16
 #define SCRATCH_OUTPUT 24
 
-#define MAILBOX_POSTED 0
-#define MAILBOX_FRAME 8
-#define MAILBOX_FS_BASE 16
-#define MAILBOX_GS_BASE 24
-#define MAILBOX_RESUME 64
+#define MAILBOX_TURN 0
+#define MAILBOX_FRAMED 2
+#define MAILBOX_DETOUR 3
+#define MAILBOX_NUMBER 4
+#define MAILBOX_PARCEL_SIZE 6
+#define MAILBOX_ARGS 8
+#define MAILBOX_RESULT 8
+#define MAILBOX_PARCEL_ADDR 16
+#define MAILBOX_IP 56
+#define MAILBOX_SAVED 64
+#define MAILBOX_WOKE 88
+#define MAILBOX_FRAME 128
+#define MAILBOX_FS_BASE 136
+#define MAILBOX_GS_BASE 144
+#define MAILBOX_RESUME 160
+#define MAILBOX_PARCEL 512
+
+#define FRAME_RCX 152
+#define FRAME_RIP 168
+#define INFO_CODE 8
 
 #ifndef __ASSEMBLER__
 #include <sys/socket.h>
@@ -114,12 +146,29 @@ struct scratch {
 	uint64_t output[8]; /* for the host to write to */
 };
 
+/* A call that takes the shortcut, and its answer, move only the first cache line and the parcel. */
 struct mailbox {
-	_Atomic uint32_t posted; /* set by the thread when it stops, and cleared by the sentry */
-	uint64_t frame;		 /* the address of the context that the host saved */
+	_Atomic uint8_t turn;
+	uint8_t dismissed; /* the thread should stop spinning */
+	uint8_t framed; /* its registers are in a frame, and go back in `resume`; or it took the shortcut */
+	uint8_t detour; /* it must trap as it leaves the shortcut */
+	uint16_t number, parcel_size;
+	union {
+		uint64_t args[6];
+		struct {
+			uint64_t result, parcel_addr;
+		};
+	};
+	uint64_t ip;
+
+	uint64_t saved[3];    /* the stub's own */
+	_Atomic uint8_t woke; /* from the doorbell */
+
+	_Alignas(64) uint64_t frame; /* the address of the context that the host saved */
 	uint64_t fs_base, gs_base;
-	uint64_t spare[4];
-	struct abi_ucontext resume;
+	_Alignas(16) struct abi_ucontext resume;
+
+	_Alignas(512) char parcel[PARCEL_BYTES]; /* guest memory, on its way in or out */
 };
 
 static_assert(offsetof(struct orders, spawn_kind) == ORDERS_SPAWN_KIND, "");
@@ -132,8 +181,22 @@ static_assert(offsetof(struct orders, list) == ORDERS_LIST, "");
 static_assert(sizeof(struct order) == ORDER_BYTES && sizeof(struct orders) <= SLOT_BYTES, "");
 static_assert(offsetof(struct scratch, ready) == SCRATCH_READY, "");
 static_assert(offsetof(struct scratch, output) == SCRATCH_OUTPUT, "");
+static_assert(offsetof(struct mailbox, framed) == MAILBOX_FRAMED, "");
+static_assert(offsetof(struct mailbox, detour) == MAILBOX_DETOUR, "");
+static_assert(offsetof(struct mailbox, number) == MAILBOX_NUMBER, "");
+static_assert(offsetof(struct mailbox, parcel_size) == MAILBOX_PARCEL_SIZE, "");
+static_assert(offsetof(struct mailbox, args) == MAILBOX_ARGS, "");
+static_assert(offsetof(struct mailbox, parcel_addr) == MAILBOX_PARCEL_ADDR, "");
+static_assert(offsetof(struct mailbox, ip) == MAILBOX_IP, "");
+static_assert(offsetof(struct mailbox, saved) == MAILBOX_SAVED, "");
+static_assert(offsetof(struct mailbox, woke) == MAILBOX_WOKE, "");
 static_assert(offsetof(struct mailbox, frame) == MAILBOX_FRAME, "");
 static_assert(offsetof(struct mailbox, fs_base) == MAILBOX_FS_BASE, "");
 static_assert(offsetof(struct mailbox, gs_base) == MAILBOX_GS_BASE, "");
 static_assert(offsetof(struct mailbox, resume) == MAILBOX_RESUME, "");
+static_assert(offsetof(struct mailbox, parcel) == MAILBOX_PARCEL, "");
+static_assert(SLOT_STACK_BYTES + sizeof(struct mailbox) == SLOT_BYTES, "");
+static_assert(offsetof(struct abi_ucontext, rcx) == FRAME_RCX &&
+		      offsetof(struct abi_ucontext, rip) == FRAME_RIP,
+	      "");
 #endif

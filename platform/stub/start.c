@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "platform/stub/abi.h"
+#include "platform/stub/shortcuts.h"
 
 /* In x86_64.S. */
 long stub_syscall(long number, long a, long b, long c, long d, long e, long f);
@@ -18,6 +18,8 @@ _Noreturn void stub_settle(uint64_t stack_bottom, uint64_t stack_size);
 void stub_trapped(void);
 
 _Noreturn void stub_start(const uint64_t *stack);
+
+extern const uint8_t stub_shortcuts[SHORTCUT_CALLS] __attribute__((alias("shortcuts")));
 
 #define SCRATCH_AT(member) ((void *)(STUB_SCRATCH + offsetof(struct scratch, member)))
 
@@ -132,7 +134,7 @@ static void catch_traps(void)
 		uint64_t flags;
 		const void *restorer;
 		uint64_t mask;
-	} action = { stub_trapped, SA_SIGINFO | SA_ONSTACK | RESTORER, NULL, UINT64_MAX };
+	} action = { stub_trapped, SA_SIGINFO | SA_ONSTACK | SA_RESTART | RESTORER, NULL, UINT64_MAX };
 
 	call(__NR_rt_sigprocmask, SIG_SETMASK, (long)&action.mask, 0, sizeof action.mask, 0, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)

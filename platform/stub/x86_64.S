@@ -19,6 +19,7 @@
 #define SOCK_SEQPACKET 5
 #define PR_SET_PDEATHSIG 1
 #define SIGKILL 9
+#define SPINS 4000 /* about 100 microseconds */
 #define SET_MODE_FILTER 1
 #define SPEC_ALLOW 4
 #define NEW_LISTENER 8
@@ -49,41 +50,189 @@
 
 /* A syscall instruction at a place that the guest filter names. */
 .macro syscall_before address
-	.org \address - STUB_TEXT - 2, 0x90
+	jmp .Lsite\@
+	.org \address - STUB_TEXT - 2, 0xcc
+.Lsite\@:
 	syscall
 .endm
 
 	.section .text.first, "ax"
 image:
 
-/* Guest threads. The handler of every trap, fault and kick: %rdx is the saved context, in the slot. */
-	.globl stub_trapped
-stub_trapped:
-	mov %rdx, %rbx
-	and $-SLOT_BYTES, %rbx
-	mov %rdx, MAILBOX(FRAME)(%rbx)
-	rdfsbase %rax
-	mov %rax, MAILBOX(FS_BASE)(%rbx)
-	rdgsbase %rax
-	mov %rax, MAILBOX(GS_BASE)(%rbx)
-	movl $1, MAILBOX(POSTED)(%rbx)
-	jmp ring
+/* Guest threads. Rewritten code comes here with a syscall's registers, and in %rcx the address after its
+ * syscall instruction. Like that instruction this keeps all but %rax, %rcx and %r11; unlike it, not the
+ * flags. Signals are not blocked. The GS base is the slot, unless the shortcut is closed to this thread. */
+shortcut:
+	rdgsbase %r11
+	sub ORDERS(SLOTS_BASE), %r11
+	cmp $ARENA_BYTES, %r11
+	jae decline
+	cmp $SHORTCUT_CALLS, %rax
+	jae decline
+	add ORDERS(SLOTS_BASE), %r11
+	mov %rcx, MAILBOX(SAVED)(%r11)
+	mov %rdi, MAILBOX(SAVED) + 8(%r11)
+	mov %rsi, MAILBOX(SAVED) + 16(%r11)
+	lea stub_shortcuts(%rip), %rcx
+	movzbl (%rcx, %rax), %ecx
+	test %ecx, %ecx
+	jz decline_saved
+	mov %ax, MAILBOX(NUMBER)(%r11)
+	mov %rdi, MAILBOX(ARGS)(%r11)
+	mov %rsi, MAILBOX(ARGS) + 8(%r11)
+	mov %rdx, MAILBOX(ARGS) + 16(%r11)
+	mov %r10, MAILBOX(ARGS) + 24(%r11)
+	mov %r8, MAILBOX(ARGS) + 32(%r11)
+	mov %r9, MAILBOX(ARGS) + 40(%r11)
+	mov MAILBOX(SAVED)(%r11), %rax
+	mov %rax, MAILBOX(IP)(%r11)
+	test $SHORTCUT_POINTING, %cl
+	jnz pack
+no_parcel:
+	xor %eax, %eax
+packed:
+	mov %ax, MAILBOX(PARCEL_SIZE)(%r11)
+	movb $0, MAILBOX(FRAMED)(%r11)
 
-	.org STUB_AFTER_DOORBELL - STUB_TEXT - 7, 0xcc
+/* Gives the sentry the turn, and waits to get it back. %r11 is the slot. */
+post:
+	mov $TURN_ATTENDED, %al
+	mov $TURN_SPINNING, %cl
+	lock cmpxchg %cl, MAILBOX(TURN)(%r11)
+	je spin
+	movb $TURN_RINGING, MAILBOX(TURN)(%r11)
 ring:
 	mov $DOORBELL_CALL, %eax
-	syscall
-	/* The answer is the slot. Nothing from before the doorbell is used after it, so a thread that is
-	 * waiting there is harmless to the next user of its space, however it got there. */
+	syscall_before STUB_AFTER_DOORBELL
+	/* The answer is the slot. A frame is resumed with nothing from before the doorbell, so a thread that
+	 * is waiting there is harmless to the next user of its space, however it got there. */
 	test %rax, %rax
 	jle die
-	mov MAILBOX(FS_BASE)(%rax), %rdx
+	mov %rax, %r11
+	movb $1, MAILBOX(WOKE)(%r11)
+	cmpb $TURN_RINGING, MAILBOX(TURN)(%r11)
+	je ring
+answered:
+	cmpb $0, MAILBOX(FRAMED)(%r11)
+	je unpack
+	mov MAILBOX(FS_BASE)(%r11), %rdx
 	wrfsbase %rdx
-	mov MAILBOX(GS_BASE)(%rax), %rdx
+	mov MAILBOX(GS_BASE)(%r11), %rdx
 	wrgsbase %rdx
-	lea MAILBOX(RESUME)(%rax), %rsp
+	lea MAILBOX(RESUME)(%r11), %rdx
+sigreturn:
+	mov %rdx, %rsp
 	mov $__NR_rt_sigreturn, %eax
 	syscall_before STUB_AFTER_SIGRETURN
+	jmp die
+
+spin:
+	mov $SPINS, %ecx
+1:	pause
+	cmpw $TURN_SPINNING, MAILBOX(TURN)(%r11) /* and not dismissed */
+	loope 1b
+	cmpb $TURN_SPINNING, MAILBOX(TURN)(%r11)
+	jne answered
+	mov $TURN_SPINNING, %al
+	mov $TURN_RINGING, %cl
+	lock cmpxchg %cl, MAILBOX(TURN)(%r11)
+	je ring
+	jmp answered
+
+/* %cl is the call's entry in the table. */
+pack:
+	mov %ecx, %eax
+	and $SHORTCUT_ARGUMENT, %eax
+	mov MAILBOX(ARGS)(%r11, %rax, 8), %rsi
+	mov MAILBOX(ARGS) + 8(%r11, %rax, 8), %rax
+	test $SHORTCUT_SIZED, %cl
+	jnz 1f
+	mov %rsi, %rcx
+	or $-4096, %rcx
+	neg %rcx
+	mov $PARCEL_POINTED_BYTES, %eax
+	cmp %rax, %rcx
+	cmovb %rcx, %rax
+1:	test %rsi, %rsi
+	jz no_parcel
+	cmp $PARCEL_BYTES, %rax
+	ja no_parcel
+	mov %rax, %rcx
+	lea MAILBOX(PARCEL)(%r11), %rdi
+packing:
+	rep movsb
+	jmp packed
+
+decline_saved:
+	mov MAILBOX(SAVED)(%r11), %rcx
+decline:
+	sub $2, %rcx
+	jmp *%rcx
+
+unpack_failed:
+	mov $-EFAULT, %rax
+	jmp 1f
+unpack:
+	mov MAILBOX(RESULT)(%r11), %rax
+	movzwl MAILBOX(PARCEL_SIZE)(%r11), %ecx
+	jrcxz 1f
+	mov MAILBOX(PARCEL_ADDR)(%r11), %rdi
+	lea MAILBOX(PARCEL)(%r11), %rsi
+unpacking:
+	rep movsb
+1:	mov MAILBOX(SAVED)(%r11), %rcx
+	mov MAILBOX(SAVED) + 8(%r11), %rdi
+	mov MAILBOX(SAVED) + 16(%r11), %rsi
+leaving:
+	cmpb $0, MAILBOX(DETOUR)(%r11)
+	jne detour
+	jmp *%rcx
+detour:
+	ud2
+
+/* The handler of every trap, fault and kick: %edi is the signal, and %rsi and %rdx are its details and the
+ * saved context, in the slot. */
+	.globl stub_trapped
+stub_trapped:
+	mov %rdx, %r11
+	and $-SLOT_BYTES, %r11
+	mov FRAME_RIP(%rdx), %rax
+	lea image(%rip), %rbx
+	sub %rbx, %rax
+	cmp $detour - image, %rax
+	jb in_shortcut
+	ja post_frame
+	mov FRAME_RCX(%rdx), %rax /* a detour passes for a kick just after the call */
+	mov %rax, FRAME_RIP(%rdx)
+	movl $0, INFO_CODE(%rsi)
+post_frame:
+	mov %rdx, MAILBOX(FRAME)(%r11)
+	rdfsbase %rax
+	mov %rax, MAILBOX(FS_BASE)(%r11)
+	rdgsbase %rax
+	mov %rax, MAILBOX(GS_BASE)(%r11)
+	movb $1, MAILBOX(FRAMED)(%r11)
+	jmp post
+
+/* A kick is put off until the thread leaves, and a fault in a copy abandons the copy. */
+in_shortcut:
+	cmp $KICK_SIGNAL, %edi
+	jne 1f
+	movb $1, MAILBOX(DETOUR)(%r11)
+	mov $leaving - image, %ecx
+	cmp %rcx, %rax
+	ja 2f
+	jmp sigreturn
+1:	mov $no_parcel - image, %ecx
+	cmp $packing - image, %rax
+	je 2f
+	mov $unpack_failed - image, %ecx
+	cmp $unpacking - image, %rax
+	jne post_frame
+2:	add %rbx, %rcx
+	mov %rcx, FRAME_RIP(%rdx)
+	jmp sigreturn
+
 die:
 	ud2
 

@@ -80,9 +80,10 @@ int mm_protect(struct task *t, uint64_t addr, uint64_t size, int prot)
 	space_begin(mm->space);
 	space_protect(mm->space, addr, reached - addr, prot);
 	int failure = (int)space_commit(mm->space);
-	if (!failure)
-		vma_for_each(v, mm, addr, reached)
-			v->prot = prot;
+	vma_for_each(v, mm, addr, failure ? addr : reached) {
+		v->flags |= v->file && (v->prot | prot) & PROT_EXEC ? VMA_ALTERED : 0;
+		v->prot = prot;
+	}
 	vma_merge_range(mm, addr, reached);
 	return failure ?: err;
 }

@@ -63,7 +63,7 @@ static int install(struct task *t, const struct vma *like, int extra)
 	if (!v || vma_isolate(mm, start, like->end))
 		return -ENOMEM;
 	space_begin(mm->space);
-	int err = mm_order_map(&t->caller, mm, v, start, extra);
+	int err = mm_order_rewritten(t, mm, v) ? 0 : mm_order_map(&t->caller, mm, v, start, extra);
 	long mapped = space_commit(mm->space);
 	if (err || mapped < 0)
 		return err ?: (int)mapped;
@@ -192,7 +192,9 @@ int mm_load(struct task *t, struct mm *mm, const struct map_request *r)
 	AUTO(vma) v = vma_copy(&like, r->addr, r->size);
 	if (!v || vma_isolate(mm, r->addr, v->end))
 		return -ENOMEM;
-	int err = mm_order_map(&t->caller, mm, v, r->addr, r->flags & HOST_FLAGS);
+	int err = mm_order_rewritten(t, mm, v)
+			  ? 0
+			  : mm_order_map(&t->caller, mm, v, r->addr, r->flags & HOST_FLAGS);
 	if (!err)
 		vma_insert(mm, steal(v), r->addr);
 	return err;

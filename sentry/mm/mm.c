@@ -125,7 +125,9 @@ static long protect_page(struct mm *mm, uint64_t page, int prot)
 /* `size` stays within one page. */
 static bool poke_page(struct mm *mm, gaddr_t to, const void *from, size_t size)
 {
-	const struct vma *v = mm_find(mm, to.raw);
+	struct vma *v = mm_find(mm, to.raw);
+	if (v && v->file)
+		v->flags |= VMA_ALTERED;
 	if (v && v->prot & PROT_WRITE)
 		return mm_write(mm, to, from, size) == size;
 	if (!v || v->flags & VMA_SHARED || protect_page(mm, page_down(to.raw), v->prot | PROT_WRITE))

@@ -50,6 +50,9 @@ uint64_t mm_locked_bytes(const struct mm *mm, uint64_t start, uint64_t end);
 /* Orders the host to map `v` at `start`, inside a batch. `extra` holds further MAP_ flags. */
 int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, uint64_t start, int extra);
 
+/* The same with a rewritten copy of its code, if there is one and room for it. Returns whether it did. */
+bool mm_order_rewritten(struct task *t, struct mm *mm, struct vma *v);
+
 /* mm_unmap for a checked range, under mm->lock. */
 int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end);
 

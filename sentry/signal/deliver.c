@@ -140,6 +140,8 @@ void signal_deliver(struct task *t)
 	if (error != EINTR && !is_restart(error))
 		restore_mask(t);
 	do {
+		if (t->caller.interrupted || is_restart(error))
+			task_complete_regs(t);
 		while (t->caller.interrupted && !t->caller.killed) {
 			siginfo_t info;
 			if (t->stop_pending || t->tracee.stop_wanted)

@@ -4,6 +4,7 @@ harness = static_library('harness', 'files.c', 'harness.c', 'proc_text.c', inclu
 foreach family : [
   'aio',
   'attributes',
+  'busy',
   'credentials',
   'descriptors',
   'directories',

@@ -1,0 +1,117 @@
+/* Taking turns with a guest thread.
+ *
+ * Ordinarily the two share a processor, and the doorbell switches between them. While calls come fast and a
+ * processor is free, the sentry's thread *attends* instead: each keeps a processor and spins on the mailbox,
+ * which is ten times quicker. Either gives up after a short while, so an idle sandbox uses no CPU.
+ *
+ * The guest can write any state. That can cost it its turn, and can make the sentry spin no longer. */
+#include "platform/seccomp/seccomp.h"
+
+#define ATTEND_NS (200 * NS_PER_US)
+#define BUSY_GAP_NS (60 * NS_PER_US) /* calls are fast while they are, on average, closer than this */
+#define BAN_MIN_NS (250 * NS_PER_US)
+#define BAN_MAX_NS (256 * NS_PER_MS)
+
+/* Moving to a second processor costs about as much as attending saves on this many calls. */
+enum { STREAK_TO_MOVE = 6 };
+
+static bool processor_free(const struct platform *p)
+{
+	return 2 * core.awake <= p->cpu_count;
+}
+
+/* The kernel knows only its own threads. It learns that the host is busy from spins that are wasted. */
+static void ban_attending(struct platform *p, uint64_t now)
+{
+	uint64_t last = p->ban_ns;
+	p->ban_ns = now < p->ban_end_ns + 2 * last + NS_PER_MS ? MIN(2 * last, BAN_MAX_NS) : BAN_MIN_NS;
+	p->ban_end_ns = now + p->ban_ns;
+}
+
+static bool worth_attending(const struct context *c, uint64_t now)
+{
+	const struct platform *p = c->space->platform;
+	return c->streak >= STREAK_TO_MOVE && c->gap_ns < BUSY_GAP_NS && now >= p->ban_end_ns &&
+	       processor_free(p);
+}
+
+static int answer(struct context *c, bool attending)
+{
+	struct mailbox *mailbox = mailbox_of(c);
+	mailbox->dismissed = false;
+	bool ringing =
+		atomic_exchange(&mailbox->turn, attending ? TURN_ATTENDED : TURN_UNATTENDED) == TURN_RINGING;
+	if (!c->bell.held && ringing && doorbell_wait(&c->bell))
+		return -ESRCH;
+	if (!c->bell.held)
+		return 0;
+	mailbox->woke = false;
+	if (attending)
+		doorbell_answer_elsewhere(&c->bell, (int64_t)context_slot_addr(c));
+	else
+		doorbell_answer(&c->bell, (int64_t)context_slot_addr(c));
+	return 0;
+}
+
+/* Returns whether the thread has posted. */
+static bool attend(struct context *c, uint64_t start)
+{
+	enum { SPINS_PER_LOOK = 32 };
+	struct platform *p = c->space->platform;
+	struct mailbox *mailbox = mailbox_of(c);
+	uint8_t turn = TURN_ATTENDED;
+	uint64_t now = start;
+	for (unsigned spins = 1; turn == TURN_ATTENDED; spins++) {
+		cpu_relax();
+		turn = mailbox->turn;
+		if (spins % SPINS_PER_LOOK ||
+		    ((now = monotonic_now()) - start < ATTEND_NS && processor_free(p)))
+			continue;
+		if (turn == TURN_ATTENDED &&
+		    atomic_compare_exchange_strong(&mailbox->turn, &turn, TURN_UNATTENDED))
+			turn = TURN_UNATTENDED;
+	}
+	bool guest_starved = turn == TURN_UNATTENDED && !mailbox->woke && now - start >= ATTEND_NS;
+	if (guest_starved || turn == TURN_RINGING) /* the second means that this thread was */
+		ban_attending(p, monotonic_now());
+	return turn == TURN_SPINNING || turn == TURN_RINGING;
+}
+
+/* A ring with nothing posted is a repeat: a kick or a host SIGSTOP lost the answer. */
+static int await_ring(struct context *c)
+{
+	while (!doorbell_wait(&c->bell)) {
+		if (mailbox_of(c)->turn == TURN_RINGING)
+			return 0;
+		doorbell_answer(&c->bell, (int64_t)context_slot_addr(c));
+	}
+	return -ESRCH;
+}
+
+int turn_pass(struct context *c)
+{
+	enum { GAP_WEIGHT = 8 };
+	uint64_t start = monotonic_now();
+	bool attending = worth_attending(c, start);
+	int err = answer(c, attending);
+	if (!err && !(attending && attend(c, start))) {
+		err = await_ring(c);
+		c->streak = attending ? 0 : c->streak;
+	}
+	uint64_t gap = MIN(monotonic_now() - start, ATTEND_NS);
+	c->gap_ns = (c->gap_ns * (GAP_WEIGHT - 1) + gap) / GAP_WEIGHT;
+	c->streak = MIN(c->streak + 1, STREAK_TO_MOVE);
+	return err;
+}
+
+void turn_rest(struct context *c)
+{
+	c->streak = 0;
+	if (!c->bell.held)
+		mailbox_of(c)->dismissed = true;
+}
+
+bool turn_settle(struct context *c)
+{
+	return c->bell.held || !doorbell_check(&c->bell);
+}

@@ -1,0 +1,137 @@
+/* Copies of libc and the loader whose syscalls take the platform's shortcut. Once a sandbox has made enough
+ * calls to pay for one, it is mapped in place of the file's code, with its trampolines just below the file.
+ * This is only for speed: the filter still guards every syscall instruction. */
+#include "base/heap.h"
+#include "fs/dentry.h"
+#include "fs/inode.h"
+#include "sentry/mm/vma.h"
+
+enum { COPIES_MAX = 8, TEXT_MAX_BYTES = 4 << 20, TRAPS_TO_COPY = 300, TRAPS_TO_SWITCH = 40 };
+
+struct rewritten {
+	struct list link;
+	struct inode *inode;
+	struct timespec ctime;
+	uint64_t offset, size; /* of the code, in the file */
+	int fd;		       /* the trampolines, then the code; -1 until it is ready, or if it failed */
+	uint64_t id;
+};
+
+static bool is_pristine_libc(const struct vma *v)
+{
+	if (!v->file || v->prot != (PROT_READ | PROT_EXEC) || v->flags != VMA_MAY_WRITE ||
+	    !v->file->path.dentry)
+		return false;
+	const char *name = v->file->path.dentry->name;
+	bool named = !strncmp(name, "libc.so", strlen("libc.so")) || !strncmp(name, "ld-", strlen("ld-"));
+	return named && v->offset + vma_size(v) <= TEXT_MAX_BYTES;
+}
+
+static struct rewritten *find_copy(const struct kernel *k, const struct vma *v, size_t *count)
+{
+	const struct inode *inode = v->file->inode;
+	list_for_each(copy, &k->rewritten, struct rewritten, link) {
+		if (copy->inode == inode && copy->offset == v->offset && copy->size == vma_size(v) &&
+		    !memcmp(&copy->ctime, &inode->ctime, sizeof inode->ctime))
+			return copy;
+		++*count;
+	}
+	return NULL;
+}
+
+/* Returns a memfd, or -1. */
+static int write_copy(const struct rewritten *copy, uint8_t *bytes)
+{
+	ssize_t size = (ssize_t)(TRAMPOLINES_BYTES + copy->size);
+	shortcut_rewrite(bytes + TRAMPOLINES_BYTES, copy->size, bytes, TRAMPOLINES_BYTES + copy->offset);
+	int fd = host_memfd_create("sentry-libc");
+	if (fd >= 0 && host_pwrite(fd, bytes, size, 0, 0) == size)
+		return fd;
+	host_close(fd);
+	return -1;
+}
+
+static void make_copy(struct task *t, const struct vma *v)
+{
+	AUTO(file) f = file_get(v->file);
+	struct rewritten *copy = kalloc(sizeof *copy);
+	if (!copy)
+		return;
+	*copy = (struct rewritten){ .inode = inode_get(f->inode),
+				    .ctime = f->inode->ctime,
+				    .offset = v->offset,
+				    .size = vma_size(v),
+				    .fd = -1,
+				    .id = unique_id() };
+	list_append(&t->kernel->rewritten, &copy->link);
+	AUTO_FREE uint8_t *bytes = kalloc(TRAMPOLINES_BYTES + copy->size);
+	ssize_t got =
+		bytes ? file_read(&t->caller, f, bytes + TRAMPOLINES_BYTES, copy->size, (off_t)copy->offset)
+		      : -1;
+	if (got > 0 && page_up(got) == copy->size)
+		copy->fd = UNLOCKED(write_copy(copy, bytes));
+}
+
+/* The room is taken as the code is mapped, even if there is no copy yet, since later it would be gone. */
+static struct vma *find_room(struct mm *mm, uint64_t start)
+{
+	if (start >= MAP_MIN_ADDR && vma_range_free(mm, start, TRAMPOLINES_BYTES)) {
+		struct vma *room =
+			vma_copy(&(struct vma){ .flags = VMA_TRAMPOLINES }, start, TRAMPOLINES_BYTES);
+		if (room)
+			vma_insert(mm, room, start);
+	}
+	struct vma *room = mm_find(mm, start);
+	bool fits = room && vma_start(room) == start && vma_size(room) == TRAMPOLINES_BYTES;
+	return fits && room->flags == VMA_TRAMPOLINES && !room->prot ? room : NULL;
+}
+
+bool mm_order_rewritten(struct task *t, struct mm *mm, struct vma *v)
+{
+	if (!platform_info(mm->kernel->platform)->has_shortcut || t->tracee.tracer || !is_pristine_libc(v))
+		return false;
+	size_t count = 0;
+	uint64_t start = vma_start(v), below = start - v->offset - TRAMPOLINES_BYTES;
+	const struct rewritten *copy = find_copy(mm->kernel, v, &count);
+	struct vma *room = find_room(mm, below);
+	if (!room || !copy || copy->fd < 0)
+		return false;
+	room->prot = v->prot;
+	v->flags |= VMA_ALTERED;
+	struct space_file file = { copy->fd, copy->id };
+	space_map(mm->space, below, TRAMPOLINES_BYTES, v->prot, MAP_PRIVATE, &file);
+	file.offset = TRAMPOLINES_BYTES;
+	space_map(mm->space, start, copy->size, v->prot, MAP_PRIVATE, &file);
+	return true;
+}
+
+/* Threads may be running the old code. The new has an instruction wherever that had one. */
+static void switch_to_copy(struct task *t, uint64_t ip)
+{
+	struct mm *mm = t->mm;
+	WITH_MUTEX(&mm->lock);
+	struct vma *v = mm_find(mm, ip);
+	if (!v || !is_pristine_libc(v))
+		return;
+	space_begin(mm->space);
+	mm_order_rewritten(t, mm, v);
+	v->flags |= VMA_ALTERED; /* if there was no room, there will be none next time */
+	space_commit(mm->space);
+}
+
+void mm_note_trap(struct task *t, uint64_t ip)
+{
+	struct kernel *k = t->kernel;
+	t->mm->traps++;
+	if (++k->traps < TRAPS_TO_COPY || !platform_info(k->platform)->has_shortcut)
+		return;
+	const struct vma *v = mm_find(t->mm, ip);
+	if (!v || !is_pristine_libc(v))
+		return;
+	size_t count = 0;
+	const struct rewritten *copy = find_copy(k, v, &count);
+	if (!copy && count < COPIES_MAX)
+		make_copy(t, v);
+	else if (copy && copy->fd >= 0 && t->mm->traps >= TRAPS_TO_SWITCH)
+		switch_to_copy(t, ip);
+}
