@@ -26,7 +26,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 	if (!k->vfs || !k->user_ns || !k->futexes || devices_register(k->vfs) || filesystems_register(k))
 		return -ENOMEM;
 	clock_getres(CLOCK_MONOTONIC_COARSE, &k->coarse_resolution);
-	int err = platform_new(config->platform, config->cpu_count, &k->platform, why);
+	int err = platform_new(config->platform, CPU_COUNT(&config->cpus), &k->platform, why);
 	if (err)
 		return err;
 	*why = "start a thread";
