@@ -54,6 +54,9 @@ static int compare_bytes(const void *a, const void *b)
 static void settle_libc(void)
 {
 	mallopt(M_ARENA_MAX, 1);
+	/* Buffers of data in transit come and go with every call. Each return to the host costs page faults. */
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	mallopt(M_TRIM_THRESHOLD, 4 << 20);
 	char pair[2][1024] = { 0 };
 	qsort(pair, ARRAY_SIZE(pair), sizeof *pair, compare_bytes);
 }
