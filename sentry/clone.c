@@ -120,6 +120,7 @@ static void inherit(const struct task *t, struct task *child, const struct clone
 	memcpy(child->comm, t->comm, sizeof child->comm);
 	child->no_new_privs = t->no_new_privs;
 	child->seccomp = seccomp_filter_get(t->seccomp);
+	child->memory_policy = t->memory_policy;
 	child->personality = t->personality;
 	child->sched = sched_for_child(&t->sched);
 }

@@ -25,7 +25,8 @@ struct vma {
 	struct tree_node node; /* keyed by its start */
 	uint64_t end;
 	int prot;
-	uint32_t flags;
+	uint16_t flags;
+	uint16_t policy;   /* mbind's */
 	struct file *file; /* NULL for private anonymous memory */
 	uint64_t offset;
 };
@@ -89,6 +90,7 @@ struct map_request {
 	int prot, flags;
 	struct file *file;
 	uint64_t offset;
+	bool never_writable;
 };
 
 /* As the syscalls, in t's address space. Each may sleep. */
@@ -100,6 +102,7 @@ int mm_protect(struct task *t, uint64_t addr, uint64_t size, int prot);
 int mm_advise(struct task *t, struct mm *mm, uint64_t addr, uint64_t size, int advice);
 int mm_sync(struct task *t, uint64_t addr, uint64_t size, int flags);
 int mm_mincore(struct task *t, uint64_t addr, uint64_t size, gaddr_t vector);
+int mm_set_policy(struct task *t, uint64_t addr, uint64_t size, int policy);
 int mm_seal(struct task *t, uint64_t addr, uint64_t size);
 int mm_lock(struct task *t, uint64_t addr, uint64_t size, bool lock, bool fault_in);
 int mm_lock_all(struct task *t, int flags); /* 0 unlocks */

@@ -70,6 +70,8 @@ struct process {
 	struct process_timers *timers;
 	struct cpu_time exited_time, children_time; /* of its exited tasks; of its reaped descendants */
 	uint64_t space_cpu_counted_ns;		    /* how much of its space's time is not its own to add */
+	uint64_t peak_resident_bytes,
+		peak_resident_stale_ns; /* that getrusage has seen; when to look again */
 	int oom_score_adj;
 	struct io_count {
 		uint64_t calls, bytes;
@@ -121,6 +123,7 @@ struct task {
 	struct seccomp_filter *seccomp;
 	struct tracee tracee;
 	uint32_t personality;
+	int memory_policy;
 	struct sched sched;
 	struct sem_undo_list *sem_undo;
 

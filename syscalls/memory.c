@@ -38,10 +38,12 @@ long sys_mmap(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	if (type == MAP_SHARED_VALIDATE && r.size && arg_ulong(a, 3) & ~(uint64_t)MAP_LEGACY_FLAGS)
 		return -EOPNOTSUPP;
-	if (f && is_dev_zero(f) &&
-	    (!f->readable || (type != MAP_PRIVATE && r.prot & PROT_WRITE && !f->writable)))
+	if (f && is_dev_zero(f))
+		r.never_writable = type != MAP_PRIVATE && !f->writable;
+	else
+		r.file = f;
+	if (f && (!f->readable || (r.never_writable && r.prot & PROT_WRITE)))
 		return -EACCES;
-	r.file = f && !is_dev_zero(f) ? f : NULL;
 	return mm_map(t, &r);
 }
 
@@ -97,6 +99,32 @@ long sys_remap_file_pages(struct task *t, const struct sysargs *a)
 long sys_madvise(struct task *t, const struct sysargs *a)
 {
 	return mm_advise(t, t->mm, arg_ulong(a, 0), arg_ulong(a, 1), arg_int(a, 2));
+}
+
+long sys_process_madvise(struct task *t, const struct sysargs *a)
+{
+	AUTO_IOV ranges = { 0 };
+	int advice = arg_int(a, 3);
+	if (report_unknown_flags(t, arg_uint(a, 4), 0))
+		return -EINVAL;
+	int err = iov_import(t, &ranges, arg_addr(a, 1), arg_ulong(a, 2));
+	AUTO(file) f = fd_get(t, arg_int(a, 0));
+	const struct pid *pid = f ? pidfd_pid(f) : NULL;
+	if (err || !pid)
+		return err ?: -EBADF;
+	if (!pid->task || !pid->task->mm)
+		return -ESRCH;
+	if (!task_may_inspect(t, pid->task))
+		return -EACCES;
+	AUTO(mm) mm = mm_get(pid->task->mm);
+	if (mm != t->mm && advice != MADV_COLD && advice != MADV_PAGEOUT && advice != MADV_WILLNEED)
+		return -EINVAL;
+	if (mm != t->mm && !capable(t->caller.cred, CAP_SYS_NICE))
+		return -EPERM;
+	size_t total = ranges.size;
+	while (ranges.size && !(err = mm_advise(t, mm, ranges.next->base.raw, ranges.next->size, advice)))
+		iov_advance(&ranges, ranges.next->size);
+	return (long)(total - ranges.size) ?: err;
 }
 
 long sys_msync(struct task *t, const struct sysargs *a)

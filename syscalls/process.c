@@ -48,7 +48,8 @@ long sys_clone3(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	if (in.set_tid || in.set_tid_size) {
 		report_unsupported(t, "set_tid", in.set_tid_size);
-		return -EINVAL;
+		return in.set_tid && in.set_tid_size && in.set_tid_size <= PID_NS_DEPTH_MAX ? -EPERM
+											    : -EINVAL;
 	}
 	if (in.exit_signal > SIGNAL_MAX || (in.exit_signal && in.flags & (CLONE_THREAD | CLONE_PARENT)) ||
 	    !in.stack != !in.stack_size || in.stack > USER_ADDRESS_END ||

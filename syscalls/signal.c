@@ -1,6 +1,7 @@
 /* Signals. */
 #include <sys/signalfd.h>
 
+#include "sentry/filesystems.h"
 #include "sentry/lifecycle.h"
 #include "syscalls/syscalls.h"
 
@@ -223,7 +224,7 @@ long sys_pidfd_send_signal(struct task *t, const struct sysargs *a)
 	if (report_unknown_flags(t, scope, ABI_PIDFD_SIGNAL_PROCESS_GROUP * 2 - 1) || !powerof2(scope))
 		return -EINVAL;
 	AUTO(file) f = fd_get(t, arg_int(a, 0));
-	struct pid *pid = f ? pidfd_pid(f) : NULL;
+	struct pid *pid = f ? pidfd_pid(f) ?: procfs_directory_pid(&t->caller, f) : NULL;
 	if (!pid)
 		return -EBADF;
 	pid_t nr = caller_pid_nr(&t->caller, pid);

@@ -98,8 +98,10 @@ long syscall_dispatch(struct task *t, uint64_t number, const struct sysargs *a);
 
 #define FULL(number, name, ...) long sys_##name(struct task *t, const struct sysargs *a);
 #define PARTIAL FULL
+#define REFUSED FULL
 #define NONE(number, name, note)
 #include "syscalls/table.def"
 #undef FULL
 #undef PARTIAL
+#undef REFUSED
 #undef NONE

@@ -201,6 +201,18 @@ long sys_times(struct task *t, const struct sysargs *a)
 	return copy_out_optional(t, arg_addr(a, 0), &out, sizeof out) ?: ns_to_ticks(monotonic_now());
 }
 
+/* Asking the host is slow, and some programs call getrusage in a loop for the times alone. */
+static uint64_t peak_resident_bytes(struct task *t)
+{
+	struct process *p = t->process;
+	if (monotonic_now() >= p->peak_resident_stale_ns) {
+		struct resident now = task_resident(t);
+		p->peak_resident_bytes = MAX(p->peak_resident_bytes, now.anon_bytes + now.file_bytes);
+		p->peak_resident_stale_ns = deadline_after(2 * NS_PER_MS);
+	}
+	return p->peak_resident_bytes;
+}
+
 long sys_getrusage(struct task *t, const struct sysargs *a)
 {
 	struct cpu_time time;
@@ -222,5 +234,7 @@ long sys_getrusage(struct task *t, const struct sysargs *a)
 		mm_resident(t->mm);
 		usage.ru_maxrss = (long)(t->mm->resident_peak_bytes / 1024);
 	}
+	if (arg_int(a, 0) != RUSAGE_CHILDREN)
+		usage.ru_maxrss = (long)(peak_resident_bytes(t) / 1024);
 	return copy_out(t, arg_addr(a, 1), &usage, sizeof usage);
 }

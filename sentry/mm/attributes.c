@@ -228,6 +228,23 @@ int mm_seal(struct task *t, uint64_t addr, uint64_t size)
 	return vma_run_end(t->mm, addr, end) < end ? -ENOMEM : change_flags(t->mm, addr, end, VMA_SEALED, 0);
 }
 
+int mm_set_policy(struct task *t, uint64_t addr, uint64_t size, int policy)
+{
+	uint64_t end;
+	int err = range_end(addr, size, -EINVAL, &end);
+	if (err || !size)
+		return err;
+	WITH_MUTEX(&t->mm->lock);
+	if (vma_run_end(t->mm, addr, end) < end)
+		return -EFAULT;
+	if (vma_isolate(t->mm, addr, end))
+		return -ENOMEM;
+	vma_for_each(v, t->mm, addr, end)
+		v->policy = policy;
+	vma_merge_range(t->mm, addr, end);
+	return 0;
+}
+
 static void populate(struct mm *mm, uint64_t start, uint64_t end)
 {
 	space_begin(mm->space);

@@ -133,7 +133,8 @@ static struct vma describe(const struct map_request *r)
 	return (struct vma){ .node.key = r->addr,
 			     .end = r->addr + r->size,
 			     .prot = r->prot & (PROT_READ | PROT_WRITE | PROT_EXEC),
-			     .flags = VMA_MAY_WRITE | (r->flags & MAP_SHARED ? VMA_SHARED : 0) |
+			     .flags = (r->never_writable ? 0 : VMA_MAY_WRITE) |
+				      (r->flags & MAP_SHARED ? VMA_SHARED : 0) |
 				      (r->flags & MAP_GROWSDOWN ? VMA_STACK : 0) |
 				      (r->flags & MAP_LOCKED ? VMA_LOCKED : 0),
 			     .file = r->file,

@@ -39,7 +39,11 @@ struct vma *vma_copy(const struct vma *like, uint64_t start, uint64_t size)
 	struct vma *v = kalloc(sizeof *v);
 	if (!v)
 		return NULL;
-	*v = (struct vma){ .node.key = start, .end = start + size, .prot = like->prot, .flags = like->flags };
+	*v = (struct vma){ .node.key = start,
+			   .end = start + size,
+			   .prot = like->prot,
+			   .flags = like->flags,
+			   .policy = like->policy };
 	if (like->file) {
 		v->file = file_get(like->file);
 		v->offset = like->offset + (start - vma_start(like));
@@ -123,7 +127,8 @@ void vma_insert(struct mm *mm, struct vma *v, uint64_t start)
 static bool continues(const struct vma *v, const struct vma *next)
 {
 	return v->end == vma_start(next) && v->prot == next->prot && v->flags == next->flags &&
-	       v->file == next->file && (!v->file || v->offset + vma_size(v) == next->offset);
+	       v->policy == next->policy && v->file == next->file &&
+	       (!v->file || v->offset + vma_size(v) == next->offset);
 }
 
 void vma_merge_range(struct mm *mm, uint64_t start, uint64_t end)

@@ -1,6 +1,7 @@
 /* /proc/PID and /proc/PID/task/TID: their entries, their owner, and the smallest of their files. */
 #include "fs/mount.h"
 #include "net/namespace.h"
+#include "sentry/filesystems.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/usage.h"
 
@@ -231,3 +232,12 @@ const struct pseudo_node process_nodes[] = {
 	PSEUDO_DIR("task", threads, .refresh = refresh_task_directory),
 	{ 0 },
 };
+
+struct pid *procfs_directory_pid(struct caller *c, const struct file *f)
+{
+	struct pseudo p;
+	if (!f->inode->fs || f->inode->fs->type != &procfs_type)
+		return NULL;
+	pseudo_of_file(c, f, &p);
+	return p.node->children == process_nodes ? p.pid : NULL;
+}

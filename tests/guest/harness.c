@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 enum { TIMEOUT_SECONDS = 20, EXIT_SKIPPED = 77 };
 
@@ -81,6 +82,12 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 	return 0;
 }
 
+static bool in_sandbox(void)
+{
+	struct utsname system;
+	return !uname(&system) && strstr(system.version, "Sentry");
+}
+
 static void run_in(const struct test *test, const char *directory)
 {
 	current = test;
@@ -88,6 +95,8 @@ static void run_in(const struct test *test, const char *directory)
 	OK(chdir(directory));
 	if (test->needs & NEEDS_ROOT && geteuid() != 0)
 		test_skip("needs root");
+	if (test->needs & NEEDS_SANDBOX && !in_sandbox()) /* it may try what must never work on a host */
+		test_skip("needs the sandbox");
 	test->run();
 }
 

@@ -1,5 +1,6 @@
 /* Mappings: making, moving, protecting and advising them. */
 #include <linux/membarrier.h>
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -73,6 +74,9 @@ TEST(mmap_refuses_bad_arguments)
 	FAILS(mmap(NULL, PAGE, RW, MAP_SHARED, read_only, 0), EACCES);
 	FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, ends[0], 0), ENODEV);
 	FAILS(mmap(pages(1, PRIVATE), PAGE, RW, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0), EEXIST);
+	FAILS(mprotect((void *)OK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, open("/dev/zero", O_RDONLY), 0)),
+		       PAGE, RW),
+	      EACCES);
 	FAILS(mprotect((void *)OK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, read_only, 0)), PAGE, RW), EACCES);
 }
 
@@ -230,6 +234,37 @@ TEST(process_vm_reaches_another_process)
 	FAILS(process_vm_readv(child, &remote, 1, &(struct iovec){ bad_address, 1 }, 1, 0), EFAULT);
 	OK(write(gate[1], "", 1));
 	EQUAL(wait_for(child), 0);
+}
+
+TEST(memory_policies_are_checked_and_kept)
+{
+	unsigned long first_node = 1, nodes = 0;
+	int mode;
+	char *map = pages(2, PRIVATE);
+	if (syscall(SYS_get_mempolicy, &mode, NULL, 0, NULL, 0))
+		test_skip("the host has no memory policies");
+	FAILS(syscall(SYS_set_mempolicy, MPOL_BIND, &nodes, 64), EINVAL);
+	OK(syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &first_node, 64));
+	OK(syscall(SYS_mbind, map, PAGE, MPOL_BIND, &first_node, 64, 0));
+	OK(syscall(SYS_get_mempolicy, &mode, NULL, 0, NULL, 0));
+	EQUAL(mode, MPOL_INTERLEAVE);
+	OK(syscall(SYS_get_mempolicy, &mode, NULL, 0, map, MPOL_F_ADDR));
+	EQUAL(mode, MPOL_BIND);
+	OK(syscall(SYS_get_mempolicy, &mode, NULL, 0, map + PAGE, MPOL_F_ADDR));
+	EQUAL(mode, MPOL_DEFAULT);
+}
+
+ROOT_TEST(process_madvise_takes_only_hints_for_another_process)
+{
+	struct iovec range = { pages(1, PRIVATE), PAGE };
+	pid_t child = SPAWN(pause());
+	int pidfd = OK(syscall(SYS_pidfd_open, child, 0));
+	long done = syscall(SYS_process_madvise, pidfd, &range, 1, MADV_COLD, 0);
+	int refusal = syscall(SYS_process_madvise, pidfd, &range, 1, MADV_DONTNEED, 0) < 0 ? errno : 0;
+	OK(kill(child, SIGKILL));
+	if (done < 0 && refusal != EINVAL)
+		test_skip("the host refuses process_madvise");
+	CHECK(done == PAGE && refusal == EINVAL);
 }
 
 static void *spin(void *stop)

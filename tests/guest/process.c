@@ -113,6 +113,7 @@ TEST(a_pidfd_signals_and_lends_descriptors)
 	int borrowed = OK(syscall(SYS_pidfd_getfd, pidfd, ends[1], 0));
 	OK(write(borrowed, "x", 1));
 	EQUAL(read(ends[0], &byte, 1), 1);
+	OK(syscall(SYS_pidfd_send_signal, OK(open("/proc/self", O_RDONLY)), 0, NULL, 0));
 	OK(syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0));
 	EQUAL(wait_for(child), 128 + SIGKILL);
 	FAILS(syscall(SYS_pidfd_send_signal, pidfd, 0, NULL, 0), ESRCH);

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/times.h>
+#include <sys/timex.h>
 #include <time.h>
 
 #include "tests/guest/harness.h"
@@ -48,6 +49,22 @@ TEST(the_calls_agree_with_the_vdso)
 	EQUAL(resolution.tv_nsec, 1);
 	FAILS(syscall(SYS_clock_gettime, 99, &resolution), EINVAL);
 	FAILS(syscall(SYS_clock_gettime, CLOCK_MONOTONIC, bad_address), EFAULT);
+}
+
+TEST(the_clock_discipline_can_be_read)
+{
+	struct timex state = { 0 };
+	OK(syscall(SYS_adjtimex, &state));
+	CHECK(state.tick > 0 && state.time.tv_sec >= time(NULL) - 10);
+	FAILS(clock_adjtime(CLOCK_MONOTONIC, &state), EOPNOTSUPP);
+}
+
+TEST_NEEDING(even_root_cannot_set_the_hosts_clock, NEEDS_ROOT | NEEDS_SANDBOX)
+{
+	struct timespec time;
+	OK(clock_gettime(CLOCK_REALTIME, &time));
+	FAILS(clock_settime(CLOCK_REALTIME, &time), EPERM);
+	FAILS(syscall(SYS_settimeofday, NULL, NULL), EPERM);
 }
 
 TEST(sleeps_last_and_tell_what_is_left)
@@ -140,6 +157,8 @@ TEST(cpu_time_adds_up_over_threads_and_children)
 	struct tms ticks;
 	OK(getrusage(RUSAGE_CHILDREN, &usage));
 	CHECK(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec >= 45000);
+	OK(getrusage(RUSAGE_SELF, &usage));
+	CHECK(usage.ru_maxrss > 0);
 	times(&ticks);
 	CHECK(ticks.tms_utime + ticks.tms_stime >= 10 && ticks.tms_cutime + ticks.tms_cstime >= 3);
 }
