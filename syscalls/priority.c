@@ -137,16 +137,20 @@ long sys_ioprio_get(struct task *t, const struct sysargs *a)
 	return best;
 }
 
+/* The bits above the level are hints for disks that this kernel does not have. */
 static int check_ioprio(const struct cred *cred, int ioprio)
 {
 	switch (IOPRIO_PRIO_CLASS(ioprio)) {
 	case IOPRIO_CLASS_RT:
-		return capable(cred, CAP_SYS_ADMIN) || capable(cred, CAP_SYS_NICE) ? 0 : -EPERM;
+		if (!capable(cred, CAP_SYS_ADMIN) && !capable(cred, CAP_SYS_NICE))
+			return -EPERM;
+		__attribute__((fallthrough));
 	case IOPRIO_CLASS_BE:
+		return IOPRIO_PRIO_DATA(ioprio) < IOPRIO_LEVELS ? 0 : -EINVAL;
 	case IOPRIO_CLASS_IDLE:
 		return 0;
 	case IOPRIO_CLASS_NONE:
-		return ioprio % IOPRIO_LEVELS ? -EINVAL : 0;
+		return ioprio ? -EINVAL : 0;
 	default:
 		return -EINVAL;
 	}

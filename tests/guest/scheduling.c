@@ -160,3 +160,8 @@ ROOT_TEST(another_users_process_is_out_of_reach)
 	FAILS(setpriority(PRIO_PROCESS, parent, 19), EPERM);
 	FAILS(prlimit(parent, RLIMIT_CORE, NULL, &(struct rlimit){ 0 }), EPERM);
 }
+
+SANDBOX_TEST(an_io_priority_takes_no_hint)
+{
+	FAILS(syscall(SYS_ioprio_set, IOPRIO_PROCESS, 0, IOPRIO_BE | 8), EINVAL);
+}
