@@ -45,6 +45,8 @@ static void wake_one_sleeper(struct epoll *ep)
 
 static void enlist(struct item *item)
 {
+	if (list_linked(&item->ready_link)) /* even polling a file may wake its waiters */
+		return;
 	list_append(&item->epoll->ready, &item->ready_link);
 	item->epoll->ready_count++;
 }
@@ -62,8 +64,7 @@ static void on_change(struct wait_entry *entry, uint32_t events)
 	bool listed = list_linked(&item->ready_link);
 	if (!want || !poll_concerns(events & ~REPEATED, want) || (listed && events & REPEATED))
 		return;
-	if (!listed)
-		enlist(item);
+	enlist(item);
 	wake_one_sleeper(item->epoll);
 	wait_wake(&item->epoll->pollers, POLL_READABLE | (listed ? REPEATED : 0));
 }

@@ -3,12 +3,14 @@
 #include "fs/stdio.h"
 
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 
 #include "base/heap.h"
 #include "fs/dentry.h"
 #include "fs/dev/memory.h"
 #include "fs/host_stream.h"
+#include "fs/regular.h"
 #include "fs/tty/console.h"
 
 struct inherited {
@@ -92,12 +94,17 @@ static void inherited_refresh(struct caller *c, struct inode *inode)
 
 static ssize_t stored_write(struct caller *c, struct file *f, struct io *io)
 {
-	if (io->append && io->pos >= 0) {
+	bool limited = S_ISREG(f->inode->mode) && c->ops->rlimit(c, RLIMIT_FSIZE) != RLIM_INFINITY;
+	int fd = fd_of(f->inode);
+	off_t pos = io->pos;
+	if (limited || (io->append && pos >= 0)) { /* only then does it matter where the bytes will go */
 		inherited_refresh(c, f->inode);
-		io->pos = f->inode->size;
+		io->pos = pos < 0 ? host_lseek(fd, 0, SEEK_CUR) : pos;
+		int err = regular_prepare_write(c, f, io);
+		if (err)
+			return err;
 	}
-	return UNLOCKED(
-		host_pwrite(fd_of(f->inode), io->buf, io->size, io->pos, io->append ? RWF_APPEND : 0));
+	return UNLOCKED(host_pwrite(fd, io->buf, io->size, pos, io->append ? RWF_APPEND : 0));
 }
 
 static off_t stored_seek(struct caller *c, struct file *f, off_t offset, int whence)
@@ -114,11 +121,9 @@ static int stored_map(struct caller *c, struct file *f, bool may_write, struct m
 	return S_ISDIR(f->inode->mode) ? -ENODEV : 0;
 }
 
-/* With no fsync on the allowlist, a synchronous write of nothing is all that can be asked for, and that
- * syncs nothing. The caller, who opened the file, keeps the duty to sync it. */
 static int stored_sync(struct caller *c, struct file *f, bool data_only)
 {
-	return 0;
+	return UNLOCKED(host_fsync(fd_of(f->inode)));
 }
 
 /* The file that was inherited shares its offset with the caller; one that is opened again has its own. */

@@ -118,6 +118,7 @@ static const struct host_call sentry_calls[] = {
 	CALL(pwritev2, ALWAYS, "writing files and standard output",
 	     WHEN(WITHIN(5, RWF_NOWAIT | RWF_APPEND | RWF_DSYNC | RWF_SYNC))),
 	CALL(lseek, ALWAYS, "directory positions, holes, and the offset of inherited files", ANY),
+	CALL(fsync, ALWAYS, "flushing an inherited or a granted file to the disk", ANY),
 	CALL(close, ALWAYS, "closing descriptors", ANY),
 	CALL(shutdown, FOR_NETWORK, "half-closing a stream that the launcher connected", WHEN(IS(1, SHUT_WR))),
 
@@ -143,7 +144,6 @@ static const struct host_call sentry_calls[] = {
 	CALL(fchmodat2, FOR_WRITES, "the same, for what cannot be opened",
 	     WHEN(LACKS(2, SET_ID_BITS), IS(3, AT_SYMLINK_NOFOLLOW))),
 	CALL(utimensat, FOR_WRITES, "changing times", WHEN(WITHIN(3, AT_SYMLINK_NOFOLLOW))),
-	CALL(fsync, FOR_WRITES, "flushing a file to the disk", ANY),
 	CALL(syncfs, FOR_WRITES, "flushing a whole grant to the disk", ANY),
 
 	/* Files in memory. */

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -52,6 +53,13 @@ static inline ssize_t host_process_vm_readv(pid_t pid, struct iovec local, struc
 static inline ssize_t host_process_vm_writev(pid_t pid, struct iovec local, struct iovec remote)
 {
 	return HOST(process_vm_writev, (long)pid, &local, 1L, &remote, 1L, 0L);
+}
+
+static inline ssize_t host_process_vm_copy(pid_t pid, bool writing, struct iovec local,
+					   const struct iovec *remote, size_t count)
+{
+	return writing ? HOST(process_vm_writev, (long)pid, &local, 1L, remote, count, 0L)
+		       : HOST(process_vm_readv, (long)pid, &local, 1L, remote, count, 0L);
 }
 
 static inline int host_clock_gettime(clockid_t clock, struct timespec *now)

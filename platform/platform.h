@@ -4,6 +4,8 @@
 
 #include <signal.h>
 
+#include <sys/uio.h>
+
 #include "base/x86_64.h"
 
 struct platform;
@@ -53,6 +55,8 @@ pid_t space_host_pid(const struct space *s);
 /* Each returns how many bytes it moved before a fault. */
 size_t space_read(struct space *s, void *to, gaddr_t from, size_t size);
 size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size);
+/* The same between one buffer and several ranges of the guest's, which it may shorten. */
+size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *ranges, size_t count);
 
 /* Changes to a space go in batches: begin, any number of orders, commit. Every order runs, and commit
  * returns the first error. Arguments are the host's, chosen by the kernel; ranges lie below `top`. */

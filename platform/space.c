@@ -236,3 +236,19 @@ size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size)
 	ssize_t done = remote.iov_len ? UNLOCKED(host_process_vm_writev(pid, local, remote)) : 0;
 	return MAX(done, 0);
 }
+
+size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *ranges, size_t count)
+{
+	struct iovec local = { buf, 0 };
+	size_t used = 0;
+	for (bool whole = true; whole && used < count; used++) {
+		struct iovec asked = ranges[used];
+		ranges[used] = (to_guest ? guest_part : readable_part)(s, gaddr((uintptr_t)asked.iov_base),
+								       asked.iov_len);
+		local.iov_len += ranges[used].iov_len;
+		whole = ranges[used].iov_len == asked.iov_len;
+	}
+	pid_t pid = s->pid;
+	ssize_t done = local.iov_len ? UNLOCKED(host_process_vm_copy(pid, to_guest, local, ranges, used)) : 0;
+	return MAX(done, 0);
+}

@@ -2,9 +2,12 @@
 #include "syscalls/iovec.h"
 
 #include "base/heap.h"
+#include "platform/platform.h"
 #include "sentry/mm.h"
 
 #define USER_HALF_END ((1ULL << 47) - PAGE_BYTES)
+
+enum { BATCH_MAX = 64 };
 
 static bool in_user_half(gaddr_t base, uint64_t size)
 {
@@ -82,23 +85,27 @@ void iov_advance(struct iov *iov, size_t size)
 	}
 }
 
-/* How many of the next `size` bytes lie side by side, so that one copy can move them. */
-static size_t contiguous(const struct iov *iov, size_t size)
+/* One host call, for as many of the next `*size` bytes as it can take; *size becomes that number. */
+static size_t copy_batch(struct task *t, const struct iov *iov, char *buf, size_t *size, bool to_guest)
 {
-	size_t run = 0;
-	for (size_t i = 0; i < iov->count && run < size && iov->next[i].base.raw == iov->next->base.raw + run;
-	     i++)
-		run += iov->next[i].size;
-	return MIN(run, MIN(size, iov->size));
+	struct caller *c = &t->caller;
+	if (*size <= iov->next->size)
+		return to_guest ? c->ops->write(c, iov->next->base, buf, *size)
+				: c->ops->read(c, buf, iov->next->base, *size);
+	struct iovec ranges[BATCH_MAX];
+	size_t count = 0, total = 0;
+	for (; count < BATCH_MAX && total < *size; total += ranges[count++].iov_len)
+		ranges[count] = (struct iovec){ (void *)iov->next[count].base.raw,
+						MIN(iov->next[count].size, *size - total) };
+	*size = total;
+	return space_copy(t->mm->space, to_guest, buf, ranges, count);
 }
 
 static size_t iov_copy(struct task *t, struct iov *iov, char *buf, size_t size, bool to_guest)
 {
-	struct caller *c = &t->caller;
 	size_t done = 0;
-	for (size_t step; (step = contiguous(iov, size - done));) {
-		size_t moved = to_guest ? c->ops->write(c, iov->next->base, buf + done, step)
-					: c->ops->read(c, buf + done, iov->next->base, step);
+	for (size_t step; (step = MIN(size - done, iov->size));) {
+		size_t moved = copy_batch(t, iov, buf + done, &step, to_guest);
 		iov_advance(iov, moved);
 		done += moved;
 		if (moved < step)

@@ -8,8 +8,8 @@
 
 #include "base/heap.h"
 #include "fs/dentry.h"
-#include "fs/mount.h"
 #include "fs/tmp/tmp.h"
+#include "fs/vfs.h"
 
 struct instance {
 	struct tree names;
@@ -102,6 +102,19 @@ static uint32_t lowest_free_number(const struct instance *pts)
 		number++;
 	}
 	return number;
+}
+
+int pts_find(struct caller *c, const struct path *ptmx, struct path *out)
+{
+	struct path at = *ptmx;
+	while (at.dentry == at.mount->root && at.mount->parent) /* it is a bind mount */
+		at = (struct path){ at.mount->parent, at.mount->point };
+	if (at.dentry == at.mount->root || !at.dentry->parent)
+		return -ENODEV;
+	at.dentry = at.dentry->parent;
+	AUTO(fs_context) beside = fs_context_new(at, 0);
+	struct pathname name = { .fs = beside, .text = at.mount->fs->type == &pts_fs_type ? "." : "pts" };
+	return beside && !vfs_lookup(c, &name, out) ? 0 : -ENODEV;
 }
 
 int pts_name_add(struct caller *c, struct mount *mount, struct pts_name *name, struct tty *tty)

@@ -16,6 +16,10 @@ struct pts_name {
 	bool locked; /* it cannot be opened yet */
 };
 
+/* The directory in which a ptmx makes its terminals: the devpts that it is in, or else the "pts" beside it.
+ * Returns 0 or -ENODEV. Keeps the kernel lock. */
+int pts_find(struct caller *c, const struct path *ptmx, struct path *out);
+
 /* Names `tty` in the instance that `mount` shows. Returns 0, -ENODEV if that is no devpts, -ENOSPC or
  * -ENOMEM. Both keep the kernel lock. */
 int pts_name_add(struct caller *c, struct mount *mount, struct pts_name *name, struct tty *tty);

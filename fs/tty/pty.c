@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/heap.h"
+#include "fs/mount.h"
 
 struct pty {
 	struct tty tty;
@@ -294,7 +295,8 @@ int pty_open_master(struct caller *c, struct file *f)
 	tty_init(c, &pty->tty, &pty_driver);
 	ldisc_init(&pty->ldisc);
 	pty->name.locked = true;
-	int err = pts_name_add(c, f->path.mount, &pty->name, &pty->tty);
+	AUTO_PATH pts = { 0 };
+	int err = pts_find(c, &f->path, &pts) ?: pts_name_add(c, pts.mount, &pty->name, &pty->tty);
 	if (err)
 		return err;
 	f->ops = &master_ops;

@@ -3,7 +3,7 @@
 
 #include "fs/tty/devpts.h"
 
-/* A file_opener, for a devpts's ptmx: makes a new pair. */
+/* A file_opener, for ptmx: makes a new pair. */
 int pty_open_master(struct caller *c, struct file *f);
 
 /* TIOCGPTPEER, but for the descriptor. Returns 0, -ENOTTY if `master` is none, or what open would. */

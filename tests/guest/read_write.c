@@ -191,3 +191,14 @@ TEST(the_links_in_dev_lead_to_descriptors)
 	put(OK(open(formatted("/dev/fd/%d", p.out), O_WRONLY)), "round");
 	SAME_STRING(got(OK(open("/dev/stdin", O_RDONLY))), "round");
 }
+
+TEST(a_fault_in_a_vector_ends_it_there)
+{
+	int fd = file_with("f", "0123456789");
+	char first[3] = "", last[3] = "";
+	struct iovec parts[] = { { first, 2 }, { page_before_hole() + PAGE - 1, 2 }, { last, 2 } };
+	EQUAL(readv(fd, parts, 3), 3);
+	CHECK(!strcmp(first, "01") && !*last);
+	parts[1].iov_base = bad_address;
+	EQUAL(pwritev(fd, parts, 3, 10), 2);
+}

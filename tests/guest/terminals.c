@@ -1,6 +1,8 @@
 /* Pseudoterminals: the line discipline, and job control. */
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <termios.h>
 
 #include "tests/guest/files.h"
@@ -292,4 +294,24 @@ ROOT_TEST(vhangup_kills_the_open_files_but_not_the_terminal)
 	put(OK(open(formatted("/proc/self/fd/%d", again), O_WRONLY)), "x");
 	give_up_root();
 	FAILS(vhangup(), EPERM);
+}
+
+ROOT_TEST(each_devpts_has_numbers_of_its_own_and_serves_the_ptmx_beside_it)
+{
+	OK(unshare(CLONE_NEWNS));
+	OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	OK(mount("none", ".", "tmpfs", 0, NULL));
+	OK(chdir(get_current_dir_name()));
+	OK(mknod("ptmx", S_IFCHR | 0600, makedev(5, 2)));
+	OK(mkdir("pts", 0700));
+	FAILS(open("ptmx", O_RDWR), ENODEV);
+	FAILS(mount("none", "pts", "devpts", 0, "colour=red"), EINVAL);
+	OK(mount("none", "pts", "devpts", 0, "newinstance,gid=5,mode=640,max=2"));
+	OK(open("pts/ptmx", O_RDWR));
+	OK(open("ptmx", O_RDWR));
+	FAILS(open("ptmx", O_RDWR), ENOSPC);
+	struct stat status;
+	OK(stat("pts/1", &status));
+	CHECK(status.st_gid == 5 && status.st_mode == (S_IFCHR | 0640));
+	FAILS(mkdir("pts/other", 0700), EPERM);
 }

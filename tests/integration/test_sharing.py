@@ -1,6 +1,7 @@
 """What the sandbox shares with host processes: its standard streams, and the locks on writable grants."""
 import fcntl
 import os
+import signal
 import socket
 
 from tests.box import Box, check, check_equal, in_every_jail
@@ -94,11 +95,19 @@ def test_a_blocked_read_or_write_can_be_interrupted(box: Box) -> None:
 
 @in_every_jail
 def test_streams_can_be_opened_again_but_gain_no_access(box: Box) -> None:
-    box.run("sh", "-c", "cat /dev/stdin >/dev/stdout; echo err >/proc/self/fd/2", text="in\n").expect("in\n", 0, "err\n")
+    script = "cat /dev/stdin >/dev/stdout; echo err >/proc/self/fd/2"
+    box.run("sh", "-c", script, text="in\n").expect("in\n", 0, "err\n")
     box.write("in", "data\n")
     script = "cat /dev/stdin /dev/stdin >>/dev/stdout; echo gone >/dev/stdin; cat /dev/stdout"
     box.native("sh", "-c", f"echo old >out; {box.sentry_run} -u 0 sh -c '{script}' <in >>out 2>&-; cat in out").expect(
         "data\nold\ndata\ndata\n")
+
+
+def test_a_file_can_be_synced_and_obeys_the_size_limit(box: Box) -> None:
+    with box.write("out").open("w") as file:
+        box.run("sh", "-c", "echo | dd conv=fsync status=none && ulimit -f 1 && exec seq 9999", stdout=file).expect(
+            status=128 + signal.SIGXFSZ)
+    check_equal((box.work / "out").stat().st_size, 512)
 
 
 def test_a_file_can_be_mapped_and_a_directory_leads_nowhere(box: Box) -> None:
