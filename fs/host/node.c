@@ -145,7 +145,17 @@ int host_node_dir_fd(struct host_node *dir)
 int host_node_open_dir(struct host_node *dir)
 {
 	int fd = host_node_dir_fd(dir);
-	return fd < 0 ? fd : host_openat(fd, ".", O_RDONLY | O_DIRECTORY, 0);
+	fd = fd < 0 ? fd : host_openat(fd, ".", O_RDONLY | O_DIRECTORY, 0);
+	if (fd != -EACCES || !dir->parent)
+		return fd;
+	/* It may be one that can be listed but not searched, even for ".". */
+	struct statx st;
+	int parent = host_node_dir_fd(dir->parent);
+	fd = parent < 0 ? parent : host_openat(parent, dir->name, O_RDONLY | O_DIRECTORY, 0);
+	if (fd < 0 || (!host_statx(fd, "", &st) && same_file(dir, &st)))
+		return fd;
+	host_close(fd);
+	return -ENOENT;
 }
 
 struct host_node *host_node_hold_dir(struct host_node *dir)

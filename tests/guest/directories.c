@@ -200,3 +200,9 @@ ROOT_TEST(a_setgid_directory_hands_down_its_group)
 	EQUAL(status_at("project/file").st_gid, 77);
 	CHECK(!(status_at("project/file").st_mode & S_ISGID));
 }
+
+TEST(a_directory_that_cannot_be_searched_can_be_listed)
+{
+	OK(mkdir("dir", 0600));
+	CHECK(readdir(opendir("dir")));
+}

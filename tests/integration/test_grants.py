@@ -1,11 +1,12 @@
 """Granted files behave as Linux's do, while the guest and the host both change them."""
+import itertools
 import os
 import resource
 import shutil
 import subprocess
 import textwrap
 
-from tests.box import Box, Process, Skip, Word, check, check_equal, in_every_jail
+from tests.box import ROOT, Box, Process, Skip, Word, check, check_equal, in_every_jail
 
 PRELUDE = """
 import ctypes, errno, mmap, os, struct, sys
@@ -193,3 +194,19 @@ def test_a_supplementary_group_opens_what_it_opens_on_the_host(box: Box) -> None
                             env=box.environment, user=4242, group=4242, extra_groups=[4300], text=True,
                             stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
     check(result.stdout == "text" and "theirs/file: Permission denied" in result.stderr, result)
+
+
+def test_random_operations_end_as_they_do_on_the_host(box: Box) -> None:
+    script = ROOT / "tests" / "integration" / "random_files.py"
+    for seed in range(4):
+        trees = [box.top / f"{seed}-{name}" for name in ("native", "rw", "cow")]
+        for tree in trees:
+            for name in "a/a/a", "a/b", "b/c/a", "c":
+                box.write(tree / name, name)
+            os.link(tree / "c", tree / "a/c")
+        command: list[Word] = ["/usr/bin/python3", script, str(seed)]
+        wanted = box.native(*command, cwd=trees[0]).expect().stdout.splitlines()
+        for kind, tree in zip(("--rw", "--cow"), trees[1:]):
+            lines = box.run("--ro", script, kind, ".", *command, cwd=tree).expect().stdout.splitlines()
+            for line, wanted_line in itertools.zip_longest(lines, wanted):
+                check(line == wanted_line, f"seed {seed}, {kind}: {line}; on the host: {wanted_line}")
