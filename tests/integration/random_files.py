@@ -27,6 +27,7 @@ def describe(status: os.stat_result) -> object:
 
 
 def rename(old: str, new: str) -> None:
+    old, new = old.rstrip("/"), new.rstrip("/")  # versions of Linux judge a trailing slash at different points
     if libc.renameat2(AT_FDCWD, old.encode(), AT_FDCWD, new.encode(), rng.choice(RENAME_FLAGS)):
         raise OSError(ctypes.get_errno(), "")
 
