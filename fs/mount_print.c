@@ -22,8 +22,7 @@ static void print_source(const struct mount *m, struct buffer *out)
 static void print_place(struct mount *m, const struct path *root, struct buffer *out)
 {
 	struct buffer name = { 0 };
-	struct path place = mount_root(m);
-	path_print(&place, root, &name);
+	path_print_names(mount_root(m), root, &name);
 	print_field(out, &name);
 }
 

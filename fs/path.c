@@ -58,8 +58,10 @@ bool path_within(const struct path *path, const struct path *top)
 }
 
 /* The names come last first, so measure them, then fill the space from its end. */
-static void print_names(struct path from, const struct path *root, struct buffer *out)
+void path_print_names(struct path from, const struct path *root, struct buffer *out)
 {
+	const struct path nowhere = { 0 };
+	root = root ?: &nowhere;
 	size_t length = 0;
 	for (struct path at = from; find_named(&at, root); at.dentry = at.dentry->parent)
 		length += 1 + strlen(at.dentry->name);
@@ -82,7 +84,7 @@ void path_print(const struct path *path, const struct path *root, struct buffer 
 		buffer_printf(out, "%s", d->name);
 		return;
 	}
-	print_names(*path, root ?: &(struct path){ 0 }, out);
+	path_print_names(*path, root, out);
 	if (dentry_deleted(d))
 		buffer_printf(out, " (deleted)");
 }
@@ -90,7 +92,7 @@ void path_print(const struct path *path, const struct path *root, struct buffer 
 void dentry_print(struct dentry *d, struct buffer *out)
 {
 	struct mount whole = { .root = d->fs->root };
-	print_names((struct path){ &whole, d }, &(struct path){ 0 }, out);
+	path_print_names((struct path){ &whole, d }, NULL, out);
 }
 
 int fs_context_print_cwd(const struct fs_context *fs, struct buffer *out)
@@ -99,7 +101,7 @@ int fs_context_print_cwd(const struct fs_context *fs, struct buffer *out)
 		return -ENOENT;
 	if (!path_within(&fs->cwd, &fs->root))
 		buffer_printf(out, "(unreachable)");
-	print_names(fs->cwd, &fs->root, out);
+	path_print_names(fs->cwd, &fs->root, out);
 	return out->failed ? -ENOMEM : 0;
 }
 

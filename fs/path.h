@@ -29,6 +29,9 @@ static inline int path_check_writable(const struct path *path)
 	return path->mount->flags & MS_RDONLY || path->mount->fs->read_only ? -EROFS : 0;
 }
 
+/* As path_print, with no remark if it is deleted. */
+void path_print_names(struct path from, const struct path *root, struct buffer *out);
+
 /* Appends the name that getcwd gives. */
 int fs_context_print_cwd(const struct fs_context *fs, struct buffer *out);
 

@@ -142,6 +142,18 @@ static void find_counterparts(struct mount *m, struct buffer *out)
 	}
 }
 
+/* Detaches it unless something is mounted inside it. What covers it whole takes its place. */
+static void prune_counterpart(struct mount *twin)
+{
+	struct mount *upper = mount_covering(&(struct path){ twin, twin->root });
+	list_for_each(child, &twin->children, struct mount, sibling)
+		if (child != upper)
+			return;
+	if (upper)
+		mount_reattach(upper, &(struct path){ twin->parent, twin->point });
+	mount_detach(twin);
+}
+
 int mount_prune(struct mount *tree, bool lazily)
 {
 	const int idle_refs = 2; /* its parent's, and one from here */
@@ -159,8 +171,8 @@ int mount_prune(struct mount *tree, bool lazily)
 		mount_detach(tree);
 	while (count--) { /* children before their parents */
 		struct mount *twin = twins[count];
-		if (!err && twin->parent && !twin->locked && list_empty(&twin->children))
-			mount_detach(twin);
+		if (!err && twin->parent && !twin->locked)
+			prune_counterpart(twin);
 		mount_put(twin);
 	}
 	return err;

@@ -40,8 +40,7 @@ static int make_mount(struct caller *c, const struct view *view, const struct vi
 	int err = make_filesystem(c, view, entry, &fs);
 	if (err)
 		return err;
-	/* A device node on the host is not the guest's device of that number. */
-	uint32_t locked = (fs->read_only ? MS_RDONLY : 0) | (from_host(entry) ? MS_NODEV : 0);
+	uint32_t locked = fs->read_only ? MS_RDONLY : 0;
 	*out = mount_new(fs->root, fs->type->name, locked | MS_RELATIME);
 	if (!*out)
 		return -ENOMEM;

@@ -125,7 +125,7 @@ static void describe_strings(const struct path *place, const struct path *root, 
 	}
 	if (st->mask & ABI_STATMOUNT_MNT_POINT) {
 		st->point = next_string(strings);
-		path_print(place, root, strings);
+		path_print_names(*place, root, strings);
 	}
 	if (st->mask & ABI_STATMOUNT_SB_SOURCE) {
 		st->source = next_string(strings);

@@ -253,13 +253,9 @@ ROOT_TEST(pivot_root_swaps_the_root_and_the_old_one_can_go)
 
 ROOT_TEST(mountinfo_escapes_names)
 {
-	char line[1024];
 	isolate();
 	mount_tmp("a b", MS_NOSUID, NULL);
-	FILE *info = fopen("/proc/self/mountinfo", "r");
-	while (!strstr(fgets(line, sizeof line, info) ?: "end",
-		       "/top/a\\040b rw,nosuid,relatime - tmpfs scratch rw"))
-		CHECK(!feof(info));
+	CHECK(strstr(text_of("/proc/self/mountinfo"), "/top/a\\040b rw,nosuid,relatime - tmpfs scratch rw"));
 }
 
 ROOT_TEST(a_file_system_is_configured_mounted_and_moved_by_descriptor)
@@ -356,4 +352,29 @@ ROOT_TEST(a_mount_goes_beneath_another_or_joins_its_group)
 	OK(move_mount(AT_FDCWD, "upper", AT_FDCWD, "peer", MOVE_MOUNT_SET_GROUP));
 	mount_tmp("upper/m", 0, NULL);
 	EQUAL(status_at("peer/m").st_dev, status_at("upper/m").st_dev);
+}
+
+ROOT_TEST(a_propagated_mount_comes_and_goes_beneath_one_that_is_there)
+{
+	isolate();
+	mount_tmp("first", 0, NULL);
+	change("first", MS_SHARED);
+	bind("first", "slave", 0);
+	change("slave", MS_SLAVE);
+	mount_tmp("slave/m", 0, NULL);
+	put_file("slave/m/own", "");
+	mount_tmp("first/m", 0, NULL);
+	CHECK(exists("slave/m/own"));
+	OK(umount("first/m"));
+	OK(umount("slave/m"));
+	FAILS(umount("slave/m"), EINVAL);
+}
+
+ROOT_TEST(mountinfo_names_the_place_of_a_mount_whose_source_is_removed)
+{
+	isolate();
+	OK(mkdir("source", 0755));
+	bind("source", "place", 0);
+	OK(rmdir("source"));
+	CHECK(strstr(text_of("/proc/self/mountinfo"), "/top/place rw"));
 }

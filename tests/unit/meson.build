@@ -8,6 +8,7 @@ foreach unit : [
   'ldisc',
   'proc_formats',
   'stream_buffer',
+  'tmp_bytes',
   'tree',
 ]
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],

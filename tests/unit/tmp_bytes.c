@@ -1,0 +1,88 @@
+/* The contents of a file in memory, against a plain array. */
+#include <check.h>
+#include <linux/falloc.h>
+#include <stdlib.h>
+
+#include "fs/state.h"
+#include "fs/tmp/bytes.h"
+
+enum { FILE_MAX = 600 << 10, WRITE_MAX = 9000, STEPS = 200, SEEDS = 20 };
+
+struct model {
+	char bytes[FILE_MAX + WRITE_MAX];
+	off_t size;
+};
+
+static struct tmp_bytes new_file(uint64_t disk_bytes)
+{
+	core.heap.limit = UINT32_MAX;
+	return tmp_bytes_empty(vfs_new(disk_bytes, 64)->internal[INTERNAL_TMP].mount->fs);
+}
+
+/* Mostly near the end, so that a file stays on the heap for a while. */
+static off_t random_place(const struct model *m)
+{
+	off_t place = random() % 40 ? m->size + 100 - random() % 2000 : random() % FILE_MAX;
+	return MIN(MAX(place, 0), FILE_MAX);
+}
+
+static void change_both(struct tmp_bytes *b, struct model *m)
+{
+	off_t pos = random_place(m), size = 1 + random() % WRITE_MAX;
+	long choice = random() % 100;
+	if (choice < 80) {
+		memset(m->bytes + pos, 1 + (int)choice, size);
+		m->size = MAX(m->size, pos + size);
+		ck_assert_int_eq(tmp_bytes_write(b, m->bytes + pos, size, pos), size);
+	} else if (choice < 98) {
+		m->size = choice == 80 ? 0 : pos;
+		memset(m->bytes + m->size, 0, sizeof m->bytes - m->size);
+		ck_assert_int_eq(tmp_bytes_resize(b, m->size), 0);
+	} else {
+		memset(m->bytes + pos, 0, size);
+		ck_assert_int_eq(tmp_bytes_allocate(b, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, pos, size),
+				 0);
+	}
+}
+
+START_TEST(a_file_reads_back_what_was_written_and_refunds_all_it_took)
+{
+	static struct model m, seen;
+	struct tmp_bytes b = new_file(UINT32_MAX);
+	uint64_t heap_before = core.heap.used;
+	memset(&m, 0, sizeof m);
+	srandom(_i);
+	for (int step = 0; step < STEPS; step++) {
+		change_both(&b, &m);
+		ck_assert_int_eq(tmp_bytes_read(&b, seen.bytes, sizeof seen.bytes, 0), m.size);
+		ck_assert(!memcmp(seen.bytes, m.bytes, m.size));
+	}
+	tmp_bytes_free(&b);
+	ck_assert_uint_eq(b.fs->vfs->disk.used + b.fs->vfs->descriptors.open.used, 0);
+	ck_assert_uint_eq(core.heap.used, heap_before);
+}
+END_TEST
+
+START_TEST(scattered_writes_stop_at_the_limit)
+{
+	static const char page[PAGE_BYTES];
+	struct tmp_bytes b = new_file(10 * PAGE_BYTES);
+	srandom(_i);
+	for (int step = 0; step < STEPS; step++)
+		tmp_bytes_write(&b, page, 1 + random() % PAGE_BYTES, random() % FILE_MAX);
+	ck_assert_uint_eq(b.charged, 10 * PAGE_BYTES);
+	ck_assert_int_eq(tmp_bytes_write(&b, page, 1, 2L * FILE_MAX), -ENOSPC);
+}
+END_TEST
+
+int main(void)
+{
+	Suite *suite = suite_create("tmp_bytes");
+	TCase *tests = tcase_create("against a model");
+	tcase_add_loop_test(tests, a_file_reads_back_what_was_written_and_refunds_all_it_took, 0, SEEDS);
+	tcase_add_loop_test(tests, scattered_writes_stop_at_the_limit, 0, SEEDS);
+	suite_add_tcase(suite, tests);
+	SRunner *runner = srunner_create(suite);
+	srunner_run_all(runner, CK_ENV);
+	return srunner_ntests_failed(runner) != 0;
+}
