@@ -214,16 +214,16 @@ TEST(the_working_directory_follows_renames_until_it_is_removed)
 
 TEST(a_tree_may_be_deeper_than_a_name_can_be_long)
 {
-	enum { DEPTH = 3000 };
+	enum { DEPTH = 600 };
 	char name[PATH_MAX];
 	for (int i = 0; i < DEPTH; i++) {
-		OK(mkdir("d", 0755));
-		OK(chdir("d"));
+		OK(mkdir("directory", 0755));
+		OK(chdir("directory"));
 	}
 	FAILS(syscall(SYS_getcwd, name, sizeof name), ENAMETOOLONG);
 	for (int i = 0; i < DEPTH; i++) {
 		OK(chdir(".."));
-		OK(rmdir("d"));
+		OK(rmdir("directory"));
 	}
 }
 
