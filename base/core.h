@@ -15,9 +15,9 @@ extern struct core {
 	_Atomic uint32_t lock;
 	struct quota heap; /* bytes from kalloc */
 	uint64_t last_id;
-	_Alignas(64) _Atomic int awake; /* threads that are not in sleeper_sleep, the loop aside; read
-					   unlocked */
+	_Alignas(64) _Atomic int awake; /* threads that are not asleep, the loop aside; read unlocked */
 	uint64_t sleeps;		/* of all sleepers together */
+	int cpu_count;
 	_Alignas(64) struct tree timers;
 	struct list watches;
 	pid_t pid;	       /* the sentry's on the host, and the thread id of its event loop */

@@ -72,6 +72,8 @@ void pid_put(struct pid *pid)
 		return;
 	for (int depth = 0; depth <= pid->depth; depth++)
 		tree_remove(&pid->numbers[depth].ns->numbers, &pid->numbers[depth].node);
+	if (!pid_home(pid)->numbers.root) /* its process 1 failed to start, and another may try */
+		pid_home(pid)->last = 0;
 	pid_ns_put(pid_home(pid));
 	kfree(pid);
 }

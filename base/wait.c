@@ -4,31 +4,58 @@
 #include <linux/futex.h>
 
 #include "base/caller.h"
+#include "base/x86_64.h"
+
+#define DOZE_NS (60 * NS_PER_US)
+
+enum { AWAKE, DOZING, ASLEEP };
+enum { DOZES_SKIPPED_MAX = 64 };
+
+/* Waking a thread on an idle processor takes longer than many waits do, so a sleeper first spins if a
+ * processor is free. Each time that is wasted, it skips twice as many chances. */
+static void doze(struct sleeper *s, uint64_t deadline)
+{
+	if (s->dozes_to_skip || core.awake > core.cpu_count || core.cpu_count == 1) {
+		s->dozes_to_skip -= !!s->dozes_to_skip;
+		return;
+	}
+	deadline = MIN(deadline, deadline_after(DOZE_NS));
+	while (s->state == DOZING && core.awake <= core.cpu_count && monotonic_now() < deadline)
+		cpu_relax();
+	s->doze_penalty = s->state == DOZING ? MIN(2 * s->doze_penalty + 1, DOZES_SKIPPED_MAX) : 0;
+	s->dozes_to_skip = s->doze_penalty;
+}
+
+static int sleep_unlocked(struct sleeper *s, uint64_t deadline)
+{
+	doze(s, deadline);
+	uint32_t dozing = DOZING;
+	if (!atomic_compare_exchange_strong(&s->state, &dozing, ASLEEP))
+		return 0;
+	core.awake--;
+	struct timespec at = timespec_from_ns(deadline);
+	return host_futex(&s->state, FUTEX_WAIT_BITSET_PRIVATE, ASLEEP, deadline < FOREVER ? &at : NULL);
+}
 
 int sleeper_sleep(struct sleeper *s, uint64_t deadline)
 {
-	s->sleeps++;
-	core.sleeps++;
 	if (deadline < FOREVER && monotonic_now() >= deadline)
 		return -ETIMEDOUT;
-	struct timespec at = timespec_from_ns(deadline);
 	if (s->before_sleep)
 		s->before_sleep(s);
-	s->asleep = true;
-	core.awake--;
-	int err = UNLOCKED(
-		host_futex(&s->asleep, FUTEX_WAIT_BITSET_PRIVATE, true, deadline < FOREVER ? &at : NULL));
-	bool woken = !atomic_exchange(&s->asleep, false);
+	s->state = DOZING;
+	int err = UNLOCKED(sleep_unlocked(s, deadline));
+	bool woken = atomic_exchange(&s->state, AWAKE) == AWAKE;
 	core.awake += !woken;
 	return err == -ETIMEDOUT && !woken ? err : 0;
 }
 
 void sleeper_wake(struct sleeper *s)
 {
-	if (!atomic_exchange(&s->asleep, false))
+	if (atomic_exchange(&s->state, AWAKE) != ASLEEP)
 		return;
 	core.awake++;
-	kernel_wake_on_unlock(&s->asleep);
+	kernel_wake_on_unlock(&s->state);
 }
 
 void wait_add(struct wait_queue *q, struct wait_entry *entry)

@@ -9,7 +9,8 @@ struct caller;
 
 /* A thread of the sentry, as something that sleeps. Zeroed, it is ready for use. */
 struct sleeper {
-	_Atomic uint32_t asleep;
+	_Atomic uint32_t state; /* 0 while it is awake */
+	int doze_penalty, dozes_to_skip;
 	void (*before_sleep)(struct sleeper *s); /* may be NULL; keeps the kernel lock */
 	uint64_t sleeps;
 };

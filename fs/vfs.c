@@ -30,7 +30,8 @@ struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit)
 	vfs->settings.pipe_bytes_max = 1 << 20;
 	vfs->disk.limit = disk_bytes;
 	vfs->listing_bytes.limit = LISTING_CACHE_BYTES;
-	vfs->descriptors.open.limit = host_fd_limit / 4 * 3; /* the platform and the network need the rest */
+	vfs->descriptors.open.limit =
+		host_fd_limit / 8 * 3; /* half are the platform's, and the rest the network's */
 	vfs_register_type(vfs, &tmp_fs_type);
 	if (!mount_empty(vfs, INTERNAL_ANON, &anon_type) && !mount_empty(vfs, INTERNAL_PIPE, &pipe_type) &&
 	    !mount_empty(vfs, INTERNAL_SOCKET, &socket_type) && !mount_empty(vfs, INTERNAL_TMP, &tmp_fs_type))

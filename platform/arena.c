@@ -6,8 +6,9 @@
 
 enum { WARM_SLOTS = 32 }; /* free ones that keep their pages */
 
-int arena_open(struct arena *a)
+int arena_open(struct arena *a, size_t slots)
 {
+	a->limit = MIN(slots, SLOT_COUNT);
 	a->fd = host_memfd_create("sentry-arena");
 	int err = a->fd < 0 ? a->fd : host_ftruncate(a->fd, ARENA_BYTES);
 	if (err)
@@ -20,7 +21,7 @@ int arena_take(struct arena *a)
 {
 	if (a->free_count)
 		return a->free[--a->free_count];
-	return a->fresh < SLOT_COUNT ? (int)a->fresh++ : -EAGAIN;
+	return a->fresh < a->limit ? (int)a->fresh++ : -EAGAIN;
 }
 
 void arena_give_back(struct arena *a, int slot)

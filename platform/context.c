@@ -1,5 +1,6 @@
 /* Guest threads. One that its task has finished with stays in its space, idle, for the next. */
 #include "base/heap.h"
+#include "platform/fpu_x86_64.h"
 #include "platform/internal.h"
 
 #define ULTIMATUM_NS (2 * NS_PER_SEC)
@@ -61,8 +62,7 @@ int context_new(struct space *s, struct context **out)
 	}
 	c->in_use = true;
 	c->space_cpu_at_start_ns = space_cpu_ns(s);
-	c->cpu_base_known = c->in_shortcut = false;
-	c->parcel.kind = PARCEL_NONE;
+	c->cpu_base_known = false;
 	c->gap_ns = 0;
 	list_remove(&c->link);
 	list_append(&s->contexts, &c->link);
@@ -73,6 +73,9 @@ int context_new(struct space *s, struct context **out)
 
 void context_leave_thread(struct context *c)
 {
+	c->abandoned |= c->in_shortcut;
+	c->in_shortcut = false;
+	c->parcel.kind = PARCEL_NONE;
 	if (c->space->platform->ops->leave_thread)
 		c->space->platform->ops->leave_thread(c);
 }
@@ -84,7 +87,7 @@ void context_release(struct context *c)
 	list_prepend(&c->space->contexts, &c->link);
 }
 
-void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
+static void run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
 {
 	c->watched = watched;
 	c->running = true;
@@ -98,6 +101,25 @@ void context_run(struct context *c, struct regs *regs, struct trap *trap, bool w
 	}
 }
 
+/* Brings a thread out of another task's call, so that it can take this task's registers. */
+static void reclaim(struct context *c, struct trap *trap)
+{
+	struct fpu fpu;
+	context_get_fpu(c, &fpu);
+	c->abandoned = false;
+	c->in_shortcut = true;
+	trap->kind = context_complete(c, &(struct regs){ 0 }) ? TRAP_DEAD : TRAP_KICKED;
+	context_set_fpu(c, &fpu);
+}
+
+void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
+{
+	if (c->abandoned)
+		reclaim(c, trap);
+	else
+		run(c, regs, trap, watched);
+}
+
 bool context_in_shortcut(const struct context *c)
 {
 	return c->in_shortcut;
@@ -107,7 +129,7 @@ int context_complete(struct context *c, struct regs *regs)
 {
 	struct trap trap;
 	c->detour = true;
-	context_run(c, regs, &trap, true);
+	run(c, regs, &trap, true);
 	c->detour = false;
 	return c->in_shortcut || trap.kind == TRAP_DEAD ? -ESRCH : 0;
 }

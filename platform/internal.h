@@ -46,12 +46,12 @@ struct arena {
 	int fd;
 	char *base;
 	uint32_t fresh; /* no slot from here on was ever used */
-	uint32_t free_count;
+	uint32_t limit, free_count;
 	uint16_t free[SLOT_COUNT];
 };
 
 /* A slot is wiped when it is given back, which it may be only once no stub maps it. */
-int arena_open(struct arena *a);
+int arena_open(struct arena *a, size_t slots);
 int arena_take(struct arena *a); /* a slot, or -EAGAIN */
 void arena_give_back(struct arena *a, int slot);
 
@@ -67,7 +67,6 @@ struct platform {
 	struct tree live;	      /* spaces, by pid */
 	struct list finished;	      /* spaces that are both dead and released */
 	bool receive_outlives_thread; /* before Linux 6.11, NOTIF_RECV does not notice a death */
-	int cpu_count;
 	_Atomic uint64_t ban_end_ns, ban_ns; /* on spinning */
 	struct arena arena;
 };
@@ -151,6 +150,7 @@ struct context {
 
 	bool watched;	  /* it may not take the shortcut */
 	bool in_shortcut; /* it stopped there, so only its call's registers are known */
+	bool abandoned;	  /* there, by a task that was killed */
 	bool detour;	  /* it is to stop again as it leaves */
 	struct parcel {
 		enum { PARCEL_NONE, PARCEL_IN, PARCEL_OUT } kind;

@@ -135,7 +135,7 @@ const char *platform_choose(const char **reason)
 	return err ? ptrace_platform.name : seccomp_platform.name;
 }
 
-int platform_new(const char *name, int cpu_count, struct platform **out, const char **why)
+int platform_new(const char *name, size_t fd_limit, struct platform **out, const char **why)
 {
 	*why = "find the platform";
 	const struct platform_ops *ops =
@@ -151,12 +151,12 @@ int platform_new(const char *name, int cpu_count, struct platform **out, const c
 	if (!p)
 		return -ENOMEM;
 	p->ops = ops;
-	p->cpu_count = cpu_count;
 	p->info.has_shortcut = ops == &seccomp_platform;
 	p->info.name = p->ops->name;
 	p->info.vdso_size = vdso_size();
 	p->receive_outlives_thread = host_older_than(6, 11);
-	int err = arena_open(&p->arena);
+	/* At most, two slots go with three descriptors: a space's socket, its mapper and one thread. */
+	int err = arena_open(&p->arena, fd_limit * 2 / 3);
 	if (err)
 		return err;
 

@@ -25,7 +25,7 @@ struct platform_info {
 const char *platform_choose(const char **reason);
 
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
-int platform_new(const char *name, int cpu_count, struct platform **out, const char **why);
+int platform_new(const char *name, size_t fd_limit, struct platform **out, const char **why);
 const struct platform_info *platform_info(const struct platform *p);
 
 /* Collects the stubs that have died. For the event loop, which their deaths wake. */

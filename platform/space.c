@@ -177,7 +177,8 @@ void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)
 static bool space_reusable(const struct space *s)
 {
 	const struct context *only = list_first(&s->contexts, struct context, link);
-	return s->pid && s->takes_orders && s->context_count == 1 && !only->kicked && !s->lock.held;
+	return s->pid && s->takes_orders && s->context_count == 1 && !only->kicked && !only->abandoned &&
+	       !s->lock.held;
 }
 
 void space_release(struct space *s)

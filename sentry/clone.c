@@ -150,9 +150,10 @@ static int finish_preparing(struct task *t, struct task *child, const struct clo
 		pid_t tid = caller_pid_nr(&t->caller, child->caller.tid);
 		copy_out(t, r->parent_tid, &tid, sizeof tid); /* Linux ignores a fault here too */
 	}
-	/* A signal that reached the parent's group by now must not miss the child. */
-	int err = t->caller.interrupted ? -ERESTARTNOINTR : 0;
-	if (!err && child->ns.pid->dead)
+	/* A new thread would miss an exit or a stop that has begun. */
+	int err = t->caller.killed || t->stop_pending ? -ERESTARTNOINTR : 0;
+	const struct pid_ns *ns = child->ns.pid;
+	if (!err && (ns->dead || (!ns->reaper && pid_nr(child->caller.tid, ns) != 1)))
 		err = -ENOMEM;
 	if (fd >= 0)
 		fd_table_fill(t->files, fd, err ? NULL : pidfd, true);
@@ -180,6 +181,9 @@ long task_clone(struct task *t, const struct clone_request *r)
 		return -EINVAL;
 	if (r->flags & CLONE_SETTLS && r->tls >= USER_ADDRESS_END)
 		return -EPERM;
+	if (t->caller.interrupted)
+		return -ERESTARTNOINTR;
+	t->group_signals = 0;
 	context_rest(t->context);
 	struct worker *worker = over_nproc_limit(t) ? NULL : worker_reserve(t->kernel->workers);
 	if (!worker)
@@ -212,6 +216,8 @@ long task_clone(struct task *t, const struct clone_request *r)
 		place_process(t, child->process, r->flags);
 	task_publish(child);
 	worker_start(worker, child);
+	for (sigmask_t missed = r->flags & CLONE_THREAD ? 0 : t->group_signals; missed; missed &= missed - 1)
+		signal_process(child->process, __builtin_ctzll(missed) + 1);
 	child->vfork_parent = r->flags & CLONE_VFORK ? t : NULL;
 
 	pid_t tid = caller_pid_nr(&t->caller, child->caller.tid);

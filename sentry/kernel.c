@@ -12,6 +12,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 {
 	loop_init();
 	kernel_lock();
+	core.cpu_count = CPU_COUNT(&config->cpus);
 	core.heap.limit = config->heap_bytes;
 	*why = "make the kernel's tables";
 	struct kernel *k = *out = kalloc(sizeof *k);
@@ -26,7 +27,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 	if (!k->vfs || !k->user_ns || !k->futexes || devices_register(k->vfs) || filesystems_register(k))
 		return -ENOMEM;
 	clock_getres(CLOCK_MONOTONIC_COARSE, &k->coarse_resolution);
-	int err = platform_new(config->platform, CPU_COUNT(&config->cpus), &k->platform, why);
+	int err = platform_new(config->platform, config->host_fd_limit / 2, &k->platform, why);
 	if (err)
 		return err;
 	*why = "start a thread";

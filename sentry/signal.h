@@ -49,6 +49,9 @@ int signal_send_process(struct process *p, const siginfo_t *info);
 void signal_process(struct process *p, int signo);
 void signal_group(struct pid *group, int signo);
 
+/* A signal that is meant for many processes is also for any child that `p` is in the middle of making. */
+void signal_unborn(struct process *p, int signo);
+
 /* Whether the thread blocks or ignores the signal. */
 bool signal_refused(const struct task *t, int signo);
 

@@ -114,6 +114,7 @@ struct task {
 	bool restore_blocked;
 	struct signal_queue signals;
 	struct abi_stack altstack;
+	sigmask_t group_signals; /* sent to many processes since its latest clone began: the child's too */
 	int parent_death_signal;
 
 	gaddr_t set_tid, clear_tid, robust_list;

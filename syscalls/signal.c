@@ -129,13 +129,21 @@ static int send_to(const struct sending *s, struct task *target, bool thread_onl
 	return thread_only ? signal_send_task(target, &info) : signal_send_process(target->process, &info);
 }
 
+static int send_to_one_of_many(const struct sending *s, struct process *p)
+{
+	int err = send_to(s, p->leader, false);
+	if (!err && s->signo)
+		signal_unborn(p, s->signo);
+	return err;
+}
+
 static int send_to_group(const struct sending *s, struct pid *group)
 {
 	int result = -ESRCH;
 	if (!group)
 		return result;
 	list_for_each(p, &group->group_members, struct process, group_link) {
-		int err = send_to(s, p->leader, false);
+		int err = send_to_one_of_many(s, p);
 		result = result ? err : 0;
 	}
 	return result;
@@ -148,7 +156,7 @@ static int send_to_all(const struct sending *s)
 		struct process *p = t->process;
 		if (p->leader != t || p == s->from->process || caller_pid_nr(&s->from->caller, p->pid) <= 1)
 			continue;
-		int err = send_to(s, t, false);
+		int err = send_to_one_of_many(s, p);
 		result = err != -EPERM ? err : result == -ESRCH ? 0 : result;
 	}
 	return result;

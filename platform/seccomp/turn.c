@@ -15,9 +15,9 @@
 /* Moving to a second processor costs about as much as attending saves on this many calls. */
 enum { STREAK_TO_MOVE = 6 };
 
-static bool processor_free(const struct platform *p)
+static bool processor_free(void)
 {
-	return 2 * core.awake <= p->cpu_count;
+	return 2 * core.awake <= core.cpu_count;
 }
 
 /* The kernel knows only its own threads. It learns that the host is busy from spins that are wasted. */
@@ -32,7 +32,7 @@ static bool worth_attending(const struct context *c, uint64_t now)
 {
 	const struct platform *p = c->space->platform;
 	return c->streak >= STREAK_TO_MOVE && c->gap_ns < BUSY_GAP_NS && now >= p->ban_end_ns &&
-	       processor_free(p);
+	       processor_free();
 }
 
 static int answer(struct context *c, bool attending)
@@ -65,7 +65,7 @@ static bool attend(struct context *c, uint64_t start)
 		cpu_relax();
 		turn = mailbox->turn;
 		if (spins % SPINS_PER_LOOK ||
-		    ((now = monotonic_now()) - start < ATTEND_NS && processor_free(p)))
+		    ((now = monotonic_now()) - start < ATTEND_NS && processor_free()))
 			continue;
 		if (turn == TURN_ATTENDED &&
 		    atomic_compare_exchange_strong(&mailbox->turn, &turn, TURN_UNATTENDED))

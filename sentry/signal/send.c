@@ -203,10 +203,19 @@ void signal_process(struct process *p, int signo)
 	signal_send_process(p, &(siginfo_t){ .si_signo = signo, .si_code = SI_KERNEL });
 }
 
+void signal_unborn(struct process *p, int signo)
+{
+	sigmask_t undone = signo == SIGCONT ? SIGNALS_STOPPING : 0;
+	list_for_each(t, &p->tasks, struct task, process_link)
+		t->group_signals = (t->group_signals & ~undone) | SIGNAL_BIT(signo);
+}
+
 void signal_group(struct pid *group, int signo)
 {
-	list_for_each(p, &group->group_members, struct process, group_link)
+	list_for_each(p, &group->group_members, struct process, group_link) {
 		signal_process(p, signo);
+		signal_unborn(p, signo);
+	}
 }
 
 void signal_force(struct task *t, const siginfo_t *info)

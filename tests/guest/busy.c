@@ -1,4 +1,5 @@
 /* Calls behave the same once a process has made many, and the kernel has begun to take shortcuts. */
+#include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -85,6 +86,25 @@ TEST(blocking_calls_lose_nothing_under_a_storm_of_signals)
 	}
 	close(there[1]);
 	EQUAL(pthread_join(thread, NULL), 0);
+}
+
+TEST(fork_gets_through_a_storm_of_signals)
+{
+	OK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = tick, .sa_flags = SA_RESTART }, NULL));
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 200 }, { 0, 200 } }, NULL));
+	for (int i = 0; i < 20; i++)
+		EQUAL(wait_for(SPAWN(_exit(i))), i);
+}
+
+TEST(a_vfork_parent_outlives_a_child_that_is_killed_in_a_call)
+{
+	warm_up();
+	pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+	if (!child) {
+		ualarm(5000, 0); // NOLINT(clang-analyzer-unix.Vfork)
+		_exit(poll(NULL, 0, -1));
+	}
+	EQUAL(wait_for(child), 128 + SIGALRM);
 }
 
 static void note_cleanup(void *flag)
