@@ -121,10 +121,11 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 	};
 }
 
-static bool cwd_was_written(const struct kernel *k, const struct view *view)
+static bool implicit_grant_written(const struct kernel *k, const struct layout *layout,
+				   const struct view *view)
 {
 	for (size_t i = 0; i < view->count; i++)
-		if (view->entries[i].hide_dotenv && vfs_view_written(k->vfs, &view->entries[i]))
+		if (layout->parts[i].implicit && vfs_view_written(k->vfs, &view->entries[i]))
 			return true;
 	return false;
 }
@@ -178,7 +179,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		kernel_turn(k);
 	flush_network(k, net->broker);
 	if (run.last_word.type == MESSAGE_ENDED)
-		run.last_word.ended.discarded_writes = cwd_was_written(k, &view);
+		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
 	kernel_halt(k);
 	leave(run.last_word);
 }

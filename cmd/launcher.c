@@ -3,7 +3,6 @@
 #include "cmd/launcher.h"
 
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "cmd/backlog.h"
@@ -11,8 +10,10 @@
 #include "cmd/egress.h"
 #include "cmd/host_path.h"
 #include "cmd/publish.h"
+#include "cmd/relay.h"
 #include "cmd/say.h"
 #include "cmd/services.h"
+#include "cmd/streams.h"
 #include "hostfilter/allowlist.h"
 
 #define HALT_GRACE_NS NS_PER_SEC
@@ -28,91 +29,9 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 	return features;
 }
 
-/* A socket whose peer is gone leads nowhere, and exists on a host without /dev. */
-static void occupy(int fd)
-{
-	int pair[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) || close(pair[1]) || dup2(pair[0], fd) < 0)
-		give_up("cannot open a descriptor: %m; raise ulimit -n");
-	if (pair[0] != fd)
-		close(pair[0]);
-}
-
-void launcher_claim_stdio(struct host_stdio stdio[3])
-{
-	for (int fd = 0; fd < 3; fd++) {
-		int flags = fcntl(fd, F_GETFL);
-		stdio[fd] = (struct host_stdio){ flags < 0 ? -1 : fd, flags };
-		if (flags < 0)
-			occupy(fd);
-	}
-}
-
-/* Once the guest closes its end of a pipe, the other side must see that. */
-static void release_stdio(void)
-{
-	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
-		if (!isatty(fd))
-			occupy(fd);
-}
-
 int launcher_announce(struct launcher *l, const struct message *event)
 {
 	return message_send(l->events, event, MSG_DONTWAIT);
-}
-
-static void forward(struct launcher *l, int signo, bool whole_group)
-{
-	launcher_announce(l, &(struct message){ .type = MESSAGE_SIGNAL, .signal = { signo, whole_group } });
-}
-
-static bool is_catchable_stop(int signo)
-{
-	return signo == SIGTSTP || signo == SIGTTIN || signo == SIGTTOU;
-}
-
-/* The whole sandbox stops with it, so that nothing runs while nobody keeps the time. */
-void launcher_follow_stop(struct launcher *l, int signo)
-{
-	if (l->timed_out || (!l->stop_forwarded && !l->terminal->controlling))
-		return;
-	l->stop_forwarded = false;
-	if (!is_catchable_stop(signo))
-		signo = SIGTSTP;
-	sigset_t stop;
-	sigemptyset(&stop);
-	sigaddset(&stop, signo);
-	kill(-l->sentry, SIGSTOP);
-	kill(core.pid, signo);
-	sigprocmask(SIG_UNBLOCK, &stop, NULL);
-	sigprocmask(SIG_BLOCK, &stop, NULL);
-	kill(-l->sentry, SIGCONT);
-	forward(l, SIGCONT, true);
-}
-
-/* A stopped launcher must still end the sandbox on time. */
-static void continue_at_timeout(uint64_t timeout_ns)
-{
-	timer_t timer;
-	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
-	if (timer_create(CLOCK_MONOTONIC, &event, &timer) ||
-	    timer_settime(timer, 0, &(struct itimerspec){ .it_value = timespec_from_ns(timeout_ns) }, NULL))
-		give_up("cannot make a timer: %m; raise ulimit -i");
-}
-
-static void on_signals(struct watch *watch, uint32_t events)
-{
-	struct launcher *l = container_of(watch, struct launcher, signals);
-	for (struct signalfd_siginfo info; read(watch->fd, &info, sizeof info) > 0;) {
-		int signo = (int)info.ssi_signo;
-		if (signo == SIGCHLD || info.ssi_code == SI_TIMER || info.ssi_pid == (uint32_t)core.pid)
-			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
-		if (is_catchable_stop(signo) || signo == SIGCONT)
-			l->stop_forwarded = signo != SIGCONT;
-		/* A terminal signals a whole group, and so does a shell that stops or continues a job. */
-		forward(l, signo, info.ssi_code == SI_KERNEL || is_catchable_stop(signo) || signo == SIGCONT);
-	}
-	watch_arm(watch, POLLIN);
 }
 
 /* The sentry gets a moment to say what became of the guest's files. */
@@ -189,7 +108,7 @@ static void serve(struct launcher *l)
 	egress_start(l);
 	if (l->sandbox->timeout_ns) {
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
-		continue_at_timeout(l->sandbox->timeout_ns);
+		relay_continue_after(l->sandbox->timeout_ns);
 	}
 	while (!l->finished)
 		loop_turn();
@@ -208,13 +127,13 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 {
 	struct launcher l = {
 		.sandbox = sandbox,
-		.signals = { .fd = signals, .ready = on_signals },
+		.signals = { .fd = signals, .ready = relay_signals },
 		.timeout.fire = on_timeout,
 		.terminal = terminal,
 		.outcome.tier = tier,
 	};
-	int err =
-		start_sentry(&l, &(struct jail){ tier, .for_any_owner = needs_any_owner(&sandbox->layout) });
+	struct jail jail = { tier, .for_any_owner = needs_any_owner(&sandbox->layout) };
+	int err = start_sentry(&l, &jail);
 	if (err) {
 		l.outcome.kind = OUTCOME_FAILED;
 		l.outcome.failure = (struct message_failure){ FAILED_JAIL, .error = -err };
@@ -233,7 +152,7 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 
 void launcher_lock_down(struct launcher *l)
 {
-	release_stdio();
+	streams_release();
 	watch_arm(&l->signals, POLLIN); /* until now they have waited, in case another tier had to be tried */
 	int err = allowlist_enforce(ROLE_LAUNCHER, sandbox_features(l->sandbox));
 	if (err)
@@ -242,24 +161,11 @@ void launcher_lock_down(struct launcher *l)
 	publish_resume(l);
 }
 
-static int catch_signals(void)
-{
-	sigset_t all;
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, NULL);
-	signal(SIGCHLD, SIG_DFL); /* ignored, it would take the sentry's status with it */
-	core.loop_blocked = UINT64_MAX;
-	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (signals < 0)
-		give_up("cannot catch signals: %m; raise ulimit -n");
-	return signals;
-}
-
 struct outcome launcher_run(struct sandbox *sandbox)
 {
 	core.pid = getpid();
 	prctl(PR_SET_CHILD_SUBREAPER, 1L);
-	int signals = catch_signals();
+	int signals = relay_open();
 	struct outcome outcome = { 0 };
 	struct terminal terminal;
 	terminal_open(&terminal, sandbox->process.stdio);

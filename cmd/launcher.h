@@ -30,7 +30,7 @@ struct outcome {
 		OUTCOME_FAILED,
 	} kind;
 	int wait_status;
-	bool discarded_writes; /* to the implicit grant of the current directory */
+	bool discarded_writes; /* to an implicit grant */
 	struct message_failure failure;
 	enum jail_tier tier;
 };
@@ -58,9 +58,6 @@ struct launcher {
 /* The host_feature bits that a sandbox needs. */
 unsigned sandbox_features(const struct sandbox *sandbox);
 
-/* Notes which of descriptors 0 to 2 are open, and occupies the rest. Call it before opening anything. */
-void launcher_claim_stdio(struct host_stdio stdio[3]);
-
 /* Runs the sandbox to its end. When it returns no process of the sandbox is left, signals are blocked,
  * and the caller may be under the launcher's allowlist. */
 struct outcome launcher_run(struct sandbox *sandbox);
@@ -70,7 +67,3 @@ int launcher_announce(struct launcher *l, const struct message *event);
 
 /* For the service that hears that the guest is about to run. */
 void launcher_lock_down(struct launcher *l);
-
-/* For the service that hears that the command has stopped: stops the launcher too, if that is a matter for
- * the shell that started it, and returns once it has been continued. */
-void launcher_follow_stop(struct launcher *l, int signo);

@@ -7,6 +7,7 @@ struct layout_part {
 	struct view_entry entry;
 	const char *source; /* on the host, free of symlinks; NULL for what the kernel makes */
 	bool directory;
+	bool implicit; /* nobody asked for it, so its user should hear if writes to it are discarded */
 };
 
 /* Parts are in the view's order, and no two have the same path. Hidden ones come last. */

@@ -13,10 +13,12 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'listings.c',
   'network.c',
   'publish.c',
+  'relay.c',
   'resident.c',
   'resolver.c',
   'say.c',
   'services.c',
+  'streams.c',
   'watches.c',
   'terminal.c',
 ])

@@ -7,6 +7,7 @@
 #include "cmd/listings.h"
 #include "cmd/publish.h"
 #include "cmd/say.h"
+#include "cmd/streams.h"
 #include "platform/platform.h"
 
 static int open_trace(const struct options *o)
@@ -181,7 +182,7 @@ static const char *choose_platform(bool quiet)
 int main(int argc, char **argv)
 {
 	struct sandbox sandbox = { 0 };
-	launcher_claim_stdio(sandbox.process.stdio);
+	streams_claim(sandbox.process.stdio);
 	struct options o = options_parse(argv + (argc > 0));
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;

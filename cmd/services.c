@@ -3,6 +3,7 @@
 
 #include "cmd/egress.h"
 #include "cmd/host_lock.h"
+#include "cmd/relay.h"
 #include "cmd/resident.h"
 #include "cmd/watches.h"
 
@@ -37,7 +38,7 @@ static int64_t serve_ended(struct launcher *l, struct message *request, struct m
 
 static int64_t serve_stopped(struct launcher *l, struct message *request, struct message *reply)
 {
-	launcher_follow_stop(l, request->signal.number);
+	relay_stop(l, request->signal.number);
 	return 0;
 }
 

@@ -104,7 +104,7 @@ def main() -> int:
                         help="run the tests whose names hold one: unit/, guest/pipe/, 'pipe*:native'")
     parser.add_argument("--full", action="store_true", help="add the tests that need heavy toolchains")
     parser.add_argument("--list", action="store_true", help="name the tests, and run none")
-    parser.add_argument("-v", "--verbose", action="store_true", help="name every test, and not only those that fail or are slow")
+    parser.add_argument("-v", "--verbose", action="store_true", help="name every test, whatever its result")
     parser.add_argument("-j", "--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
     parser.add_argument("--build", type=Path, default=Path("build"), help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()
