@@ -6,11 +6,9 @@
 
 #include "hostfilter/allowlist.h"
 
-int64_t serve_lock(struct launcher *l, struct message *request, struct message *reply)
+static int64_t act(const struct message *request, struct message *reply)
 {
 	const struct message_lock *lock = &request->lock;
-	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_WRITES))
-		return -EBADF;
 	if (lock->action == LOCK_ACTION_FLOCK) {
 		int operation = lock->type == F_RDLCK ? LOCK_SH : lock->type == F_WRLCK ? LOCK_EX : LOCK_UN;
 		return host_result(flock(request->fd, operation | LOCK_NB));
@@ -21,4 +19,15 @@ int64_t serve_lock(struct launcher *l, struct message *request, struct message *
 	reply->lock =
 		(struct message_lock){ .type = range.l_type, .start = range.l_start, .length = range.l_len };
 	return 0;
+}
+
+int64_t serve_lock(struct launcher *l, struct message *request, struct message *reply)
+{
+	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_WRITES))
+		return -EBADF;
+	int64_t result = act(request, reply);
+	/* Before the reply, so that the sentry's own close is the last, and ends its locks at once. */
+	close(request->fd);
+	request->has_fd = false;
+	return result;
 }

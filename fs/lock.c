@@ -118,6 +118,8 @@ static void apply(struct file_locks *locks, struct lock want, struct held *spare
 /* Ends the host's lock on the parts of a range that nobody here holds. */
 static void free_on_host(struct file_locks *locks, struct lock range)
 {
+	if (list_empty(&locks->held)) /* which saves asking the launcher */
+		host_lock_close(locks->inode, &locks->host);
 	if (!locks->host.open)
 		return;
 	range.type = F_UNLCK;

@@ -14,4 +14,5 @@ int host_lock_set(struct inode *inode, struct descriptor *d, const struct lock *
 /* Whether a process outside the sandbox has a lock in the way; if so, *lock describes it. */
 bool host_lock_test(struct inode *inode, struct descriptor *d, struct lock *lock);
 
-void host_lock_close(struct inode *inode, struct descriptor *d); /* keeps the kernel lock */
+/* Ends every lock that `d` owns. Keeps the kernel lock. */
+void host_lock_close(struct inode *inode, struct descriptor *d);

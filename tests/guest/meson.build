@@ -5,6 +5,7 @@ foreach family : [
   'aio',
   'attributes',
   'busy',
+  'churn',
   'credentials',
   'descriptors',
   'directories',
