@@ -12,6 +12,7 @@ foreach family : [
   'epoll',
   'exec',
   'futex',
+  'hostile',
   'inotify',
   'interfaces',
   'locks',

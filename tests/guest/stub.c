@@ -142,3 +142,46 @@ SANDBOX_TEST(a_thread_that_blocks_the_kick_can_still_be_killed)
 	OK(kill(child, SIGKILL));
 	EQUAL(wait_for(child), 128 + SIGKILL);
 }
+
+static void expect_no_secret(const char *start, size_t size)
+{
+	CHECK(!memmem(start, size, "SECRET!", strlen("SECRET!")));
+}
+
+/* NULL on the ptrace platform. */
+static char *own_slot(void)
+{
+	char *base;
+	__asm__ volatile("rdgsbase %0" : "=r"(base));
+	return base;
+}
+
+/* A process that is run with STUB_ROLE set leaves a secret wherever it can, or looks for one. */
+__attribute__((constructor)) static void play_role(void)
+{
+	const char *role = getenv("STUB_ROLE");
+	if (!role)
+		return;
+	char *slot = own_slot(), vector[16] = { 0 };
+	if (!strcmp(role, "hide")) {
+		strcpy(vector, "SECRET!");
+		memcpy((char *)STUB_SCRATCH + 2048, vector, sizeof vector);
+		for (size_t at = 0; slot && at < SLOT_BYTES; at += SLOT_BYTES / 4 + 64)
+			memcpy(slot + at, vector, sizeof vector);
+		__asm__ volatile("movups %0, %%xmm13" : : "m"(vector) : "xmm13");
+	} else {
+		__asm__ volatile("movups %%xmm13, %0" : "=m"(vector));
+		expect_no_secret(vector, sizeof vector);
+		expect_no_secret((char *)STUB_SCRATCH, 4096);
+		expect_no_secret(slot ?: vector, slot ? SLOT_BYTES : 0);
+	}
+	_exit(0);
+}
+
+SANDBOX_TEST(a_reused_address_space_holds_nothing_of_the_last_process)
+{
+	for (int round = 0; round < 20; round++) {
+		char *environment[] = { round % 2 ? "STUB_ROLE=seek" : "STUB_ROLE=hide", NULL };
+		EQUAL(wait_for(SPAWN(execle("/proc/self/exe", "stub", NULL, environment); _exit(1))), 0);
+	}
+}

@@ -1,9 +1,11 @@
 /* without FEATURE[,FEATURE...] COMMAND...: runs a command as if the host lacked user namespaces ("userns",
- * as in a Docker container), mounts inside them ("mounts", as on Ubuntu 24.04) or Landlock ("landlock"). */
+ * as in a Docker container), mounts inside them ("mounts", as on Ubuntu 24.04) or Landlock ("landlock"), or
+ * had given its seccomp listener to another ("listener"). */
 #include <err.h>
 #include <errno.h>
 #include <sched.h>
 #include <seccomp.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,7 +23,10 @@ int main(int argc, char **argv)
 		failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(EACCES), SYS_mount, 0);
 	if (strstr(argv[1], "landlock"))
 		failed |= seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_landlock_create_ruleset, 0);
-	if (failed || seccomp_load(filter))
+	bool listen = strstr(argv[1], "listener");
+	if (listen)
+		failed |= seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SYS_acct, 0);
+	if (failed || seccomp_load(filter) || (listen && dup(seccomp_notify_fd(filter)) < 0))
 		errx(2, "cannot load the filter");
 	execvp(argv[2], argv + 2);
 	err(2, "%s", argv[2]);

@@ -1,0 +1,75 @@
+"""What the host can do to the stubs, and how a platform is chosen."""
+import contextlib
+import os
+import signal
+import time
+from pathlib import Path
+
+from tests.box import Box, Process, check, descendants
+
+PLATFORMS = ("seccomp", "ptrace")
+
+COUNT_CALLS = """
+import os, select
+fd = os.memfd_create("counter")
+print("ready", flush=True)
+calls = 0
+while not select.select([0], [], [], 0)[0]:
+    for _ in range(100):
+        calls += 1
+        assert os.lseek(fd, 1, os.SEEK_CUR) == calls
+    if os.fork() == 0:
+        os._exit(0)
+    assert os.wait()[1] == 0
+print("ok")
+"""
+
+
+def stubs_of(guest: Process) -> list[int]:
+    stubs = []
+    for pid in descendants(guest.pid):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "sentry-stub\n":
+                stubs.append(pid)
+    return stubs
+
+
+def test_each_call_runs_once_under_a_storm_of_host_stops(box: Box) -> None:
+    for platform in PLATFORMS:
+        guest = box.start("--platform", platform, "python3", "-c", COUNT_CALLS)
+        guest.read_line()
+        sentry = next(descendants(guest.pid))
+        victims = [sentry, *sorted(stubs_of(guest))[:2]]
+        for round_number in range(900):
+            for signo in (signal.SIGSTOP, signal.SIGCONT):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(victims[round_number % len(victims)], signo)
+                time.sleep(0.0002)
+        guest.finish("enough\n").expect("ok\n")
+
+
+def test_a_stub_that_the_host_kills_is_a_killed_process(box: Box) -> None:
+    for platform in PLATFORMS:
+        for script in ("echo ready; read -r line", "echo ready; while :; do :; done"):
+            guest = box.start("--platform", platform, "sh", "-c", script)
+            guest.read_line()
+            stubs = stubs_of(guest)
+            check(stubs, "there are no stubs")
+            for stub in stubs:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(stub, signal.SIGKILL)
+            guest.popen.wait(10)
+            guest.finish().expect(status=128 + signal.SIGKILL)
+
+
+def test_ptrace_is_chosen_when_another_supervisor_has_the_listener(box: Box) -> None:
+    without = box.build / "tests/integration/without"
+    result = box.native(without, "listener", box.sentry_run, "sh", "-c", "echo $(echo hello)")
+    result.complains(0, "ptrace", "listener").expect("hello\n", stderr=None)
+
+
+def test_programs_run_on_the_ptrace_platform(box: Box) -> None:
+    box.need("cc")
+    box.write("main.c", 'int puts(const char *); int main(void) { puts("built"); }\n')
+    script = "cc main.c && ./a.out | python3 -c 'import threading; threading.Thread(target=print, args=[input()]).start()'"
+    box.same_as_native("sh", "-c", script, grants=["--platform", "ptrace"])
