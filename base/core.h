@@ -13,7 +13,9 @@
 /* The one global variable. */
 extern struct core {
 	_Atomic uint32_t lock;
-	struct quota heap; /* bytes from kalloc */
+	struct quota heap;   /* bytes from kalloc */
+	struct quota output; /* bytes to the host's standard streams; a limit of 0 is none */
+	unsigned limits_hit; /* a bit for each enum limit */
 	uint64_t last_id;
 	_Alignas(64) _Atomic int awake; /* threads that are not asleep, the loop aside; read unlocked */
 	uint64_t sleeps;		/* of all sleepers together */

@@ -5,6 +5,7 @@ kernel_sources += files(
   'cred.c',
   'heap.c',
   'launcher.c',
+  'limits.c',
   'loop.c',
   'pid.c',
   'tree.c',

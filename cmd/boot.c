@@ -4,7 +4,6 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/sysinfo.h>
 
 #include "base/launcher.h"
 #include "cmd/confine.h"
@@ -14,11 +13,9 @@
 #include "net/broker/broker.h"
 #include "syscalls/trace.h"
 
-#define HEAP_BYTES_MAX (2ULL << 30)
 /* Time for the rest of a stopped command's group to put the terminal in order. */
 #define STOP_GRACE_NS (20 * NS_PER_MS)
 #define FLUSH_STALL_NS (5 * NS_PER_SEC)
-enum { TASK_LIMIT = 8192 };
 
 struct run {
 	struct launcher_listener signals, halt;
@@ -105,20 +102,16 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 	cpu_set_t cpus;
 	if (sched_getaffinity(0, sizeof cpus, &cpus)) /* the host has more than a set holds */
 		memset(&cpus, 0xff, sizeof cpus);
-	struct sysinfo host;
-	sysinfo(&host);
-	uint64_t memory_bytes = host.totalram * host.mem_unit;
-	return (struct kernel_config){
+	struct kernel_config config = {
 		.platform = sandbox->platform ?: "seccomp",
 		.dispatch = syscall_dispatch,
 		.observer = &tracer,
 		.trace_fd = kept->trace,
 		.cpus = cpus,
-		.memory_bytes = memory_bytes,
-		.heap_bytes = MIN(memory_bytes / 4, HEAP_BYTES_MAX),
-		.disk_bytes = memory_bytes / 2, /* as much as a tmpfs may take */
 		.host_fd_limit = kept->fd_limit,
 	};
+	limits_configure(&sandbox->limits, &config);
+	return config;
 }
 
 static bool implicit_grant_written(const struct kernel *k, const struct layout *layout,
@@ -152,7 +145,8 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 {
 	struct container *container;
 	const struct view_entry *culprit = NULL;
-	int err = container_new(k, &(struct container_spec){ view, sandbox->hostname, TASK_LIMIT },
+	uint64_t task_limit = sandbox->limits.pids + 1; /* process 1 is ours */
+	int err = container_new(k, &(struct container_spec){ view, sandbox->hostname, task_limit },
 				&container, &culprit);
 	if (err && culprit)
 		return failure(FAILED_GRANT, err, "mount a grant", culprit - view.entries);
@@ -175,6 +169,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		return failure(FAILED_KERNEL, err, "start a process", 0);
 	launcher_listen(&run.signals);
 	launcher_listen(&run.halt);
+	watchdog_start(&k->watchdog, governor_first_interval(&sandbox->limits));
 	while (!run.over)
 		kernel_turn(k);
 	flush_network(k, net->broker);

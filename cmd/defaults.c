@@ -130,6 +130,7 @@ void defaults_add_private(struct layout *layout, bool bare)
 	if (bare)
 		return;
 	add_made(layout, VIEW_MOUNT, "/sys", "sysfs", 0555);
+	add_made(layout, VIEW_MOUNT, "/sys/fs/cgroup", "cgroup2", 0555);
 	layout_add(layout, tmp_part("/tmp", 01777, 0, 0));
 	layout_add(layout, tmp_part("/var/tmp", 01777, 0, 0));
 }

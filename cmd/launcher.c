@@ -78,7 +78,9 @@ static int start_sentry(struct launcher *l, struct jail *jail)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) ||
 	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, events))
 		give_up("cannot make a socket: %m; raise ulimit -n");
+	governor_prepare(l);
 	l->sentry = jail_fork(jail);
+	governor_forked(l);
 	if (!l->sentry) {
 		terminal_hand_over(l->terminal, l->sandbox->process.stdio);
 		boot(l->sandbox, jail, requests[1], events[1]);
@@ -91,12 +93,12 @@ static int start_sentry(struct launcher *l, struct jail *jail)
 }
 
 /* Returns the sentry's wait status. If it died first, its stubs have become this process's children. */
-static int reap(pid_t sentry)
+static int reap(pid_t sentry, struct rusage *usage)
 {
 	int status = 0;
 	kill(sentry, SIGKILL);
 	kill(-sentry, SIGKILL);
-	host_wait4(sentry, &status, 0, NULL);
+	host_wait4(sentry, &status, 0, usage);
 	while (host_wait4(-sentry, NULL, __WALL, NULL) > 0)
 		continue;
 	return status;
@@ -112,7 +114,7 @@ static void serve(struct launcher *l)
 	}
 	while (!l->finished)
 		loop_turn();
-	int sentry_status = reap(l->sentry);
+	int sentry_status = reap(l->sentry, &l->governor.sentry_usage);
 	egress_stop(l);
 	publish_stop(l);
 	backlog_clear(l);
@@ -141,6 +143,7 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 	} else {
 		serve(&l);
 	}
+	governor_finish(&l);
 	timer_stop(&l.timeout);
 	watch_cancel(&l.signals);
 	watch_cancel(&l.requests);
@@ -164,6 +167,7 @@ void launcher_lock_down(struct launcher *l)
 struct outcome launcher_run(struct sandbox *sandbox)
 {
 	core.pid = getpid();
+	limits_complete(&sandbox->limits);
 	prctl(PR_SET_CHILD_SUBREAPER, 1L);
 	int signals = relay_open();
 	struct outcome outcome = { 0 };

@@ -3,6 +3,7 @@
 
 #include "base/loop.h"
 #include "cmd/layout.h"
+#include "cmd/limits/governor.h"
 #include "cmd/network.h"
 #include "cmd/terminal.h"
 #include "hostfilter/jail.h"
@@ -20,6 +21,7 @@ struct sandbox {
 	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */
 	int trace_fd;	      /* or -1 */
 	uint64_t timeout_ns;  /* or 0 */
+	struct limits limits; /* launcher_run fills in the defaults */
 };
 
 struct outcome {
@@ -33,6 +35,7 @@ struct outcome {
 	bool discarded_writes; /* to an implicit grant */
 	struct message_failure failure;
 	enum jail_tier tier;
+	struct consumption used;
 };
 
 struct launcher {
@@ -47,6 +50,7 @@ struct launcher {
 	struct terminal *terminal;
 	struct outcome outcome;
 	struct network_state network;
+	struct governor governor;
 	struct {
 		int queue; /* an inotify descriptor, or 0 */
 		struct tree descriptors;

@@ -10,6 +10,12 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'host_path.c',
   'launcher.c',
   'layout.c',
+  'limits/cgroup.c',
+  'limits/governor.c',
+  'limits/janitor.c',
+  'limits/limits.c',
+  'limits/sample.c',
+  'limits/size.c',
   'listings.c',
   'network.c',
   'publish.c',
@@ -19,8 +25,8 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'say.c',
   'services.c',
   'streams.c',
-  'watches.c',
   'terminal.c',
+  'watches.c',
 ])
 
 # Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.

@@ -117,6 +117,36 @@ static void take_timeout(struct options *o, const char *value)
 			value);
 }
 
+static void take_memory(struct options *o, const char *value)
+{
+	limits_set_memory(&o->limits, value);
+}
+
+static void take_pids(struct options *o, const char *value)
+{
+	limits_set_pids(&o->limits, value);
+}
+
+static void take_cpus(struct options *o, const char *value)
+{
+	limits_set_cpus(&o->limits, value);
+}
+
+static void take_cpu_time(struct options *o, const char *value)
+{
+	limits_set_cpu_time(&o->limits, value);
+}
+
+static void take_disk(struct options *o, const char *value)
+{
+	limits_set_disk(&o->limits, value);
+}
+
+static void take_max_output(struct options *o, const char *value)
+{
+	limits_set_max_output(&o->limits, value);
+}
+
 static void take_trace(struct options *o, const char *value)
 {
 	o->trace = true;
@@ -173,7 +203,17 @@ static const struct option {
 	{ "env-file", 0, "FILE", "set the variables in a file of NAME=VALUE lines", take_env_file },
 	{ "workdir", 'w', "DIR", "start in this directory", take_workdir },
 	{ "user", 'u', "UID[:GID]", "run as this user; 0 is root, inside the sandbox only", take_user },
-	{ "timeout", 0, "DURATION", "kill everything after 500ms, 10s, 2m, ...", take_timeout },
+
+	{ "timeout", 0, "DURATION", "kill everything after 500ms, 10s, 2m, ...", take_timeout,
+	  .heading = "Limits" },
+	{ "memory", 0, "SIZE", "past it the largest process is killed (default: 4G, at most half the host's)",
+	  take_memory },
+	{ "pids", 0, "N", "processes and threads at a time (default: 2048)", take_pids },
+	{ "disk", 0, "SIZE", "files in memory, and growth of --rw grants (default: 8G)", take_disk },
+	{ "cpus", 0, "N", "a share of the CPUs, such as 2 or 0.5", take_cpus },
+	{ "cpu-time", 0, "DURATION", "kill everything after this much CPU time in all", take_cpu_time },
+	{ "max-output", 0, "SIZE", "kill everything after this much stdout and stderr together",
+	  take_max_output },
 
 	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace,
 	  .heading = "The sandbox" },

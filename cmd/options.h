@@ -23,6 +23,7 @@ struct options {
 	struct network_grants network;
 	uint64_t timeout_ns;
 	const char *timeout; /* as it was typed */
+	struct limits limits;
 	bool trace;
 	const char *trace_path;
 	const char *platform;

@@ -6,41 +6,49 @@
 
 #include "cmd/say.h"
 
-enum { STATUS_BYTES_MAX = 8192, KIB = 1024, CACHED_PIDS = 65536 };
+enum { KIB = 1024, CACHED_PIDS = 65536 };
 
-/* The last number on the line that starts with `label`. */
-static uint64_t status_field(const char *status, const char *label)
+struct proc_text proc_text_of(pid_t pid, const char *name)
+{
+	struct proc_text file;
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+	int fd = host_openat(AT_FDCWD, path, O_RDONLY, 0);
+	ssize_t size = fd < 0 ? 0 : read(fd, file.text, sizeof file.text - 1);
+	if (fd >= 0)
+		close(fd);
+	file.text[MAX(size, 0)] = '\0';
+	return file;
+}
+
+uint64_t proc_field(const struct proc_text *file, const char *label)
 {
 	uint64_t value = 0;
-	char *at = strstr(status, label);
-	for (at = at ? at + strlen(label) : NULL; at && *at == '\t';)
-		value = strtoul(at, &at, 10);
+	char *at = strstr(file->text, label);
+	for (at = at ? at + strlen(label) : NULL; at && (*at == '\t' || *at == ' ');) {
+		char *start = at;
+		value = strtoul(start, &at, 10) ?: value;
+		if (at == start)
+			break;
+	}
 	return value;
 }
 
 /* Its pid is the one that the sentry knows it by, or 0 if it is not a stub of this sandbox. */
 static struct message_resident read_stub(const struct launcher *l, pid_t pid)
 {
-	char path[32], status[STATUS_BYTES_MAX];
-	snprintf(path, sizeof path, "/proc/%d/status", pid);
-	int fd = host_openat(AT_FDCWD, path, O_RDONLY, 0);
-	if (fd < 0)
-		return (struct message_resident){ 0 };
-	ssize_t size = read(fd, status, sizeof status - 1);
-	close(fd);
-	status[MAX(size, 0)] = '\0';
-	if (status_field(status, "\nPPid:") != (uint64_t)l->sentry)
+	struct proc_text status = proc_text_of(pid, "status");
+	if (proc_field(&status, "\nPPid:") != (uint64_t)l->sentry)
 		return (struct message_resident){ 0 };
 	return (struct message_resident){
-		.pid = (int32_t)status_field(status, "\nNSpid:"),
-		.anon_bytes = status_field(status, "\nRssAnon:") * KIB,
-		.file_bytes =
-			(status_field(status, "\nRssFile:") + status_field(status, "\nRssShmem:")) * KIB,
+		.pid = (int32_t)proc_field(&status, "\nNSpid:"),
+		.anon_bytes = proc_field(&status, "\nRssAnon:") * KIB,
+		.file_bytes = (proc_field(&status, "\nRssFile:") + proc_field(&status, "\nRssShmem:")) * KIB,
 	};
 }
 
-/* Every stub is a child of the sentry's first thread. Gives their pids as text, the oldest first. */
-static char *list_stubs(const struct launcher *l)
+/* Every stub is a child of the sentry's first thread. */
+char *list_stubs(const struct launcher *l)
 {
 	char path[64], *text = NULL;
 	snprintf(path, sizeof path, "/proc/%d/task/%d/children", l->sentry, l->sentry);
@@ -57,8 +65,7 @@ static char *list_stubs(const struct launcher *l)
 	return text;
 }
 
-/* Takes the last off the list. 0 once it is empty. */
-static pid_t pop_pid(char *list, size_t *length)
+pid_t pop_pid(char *list, size_t *length)
 {
 	if (!*length)
 		return 0;

@@ -162,6 +162,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->hostname = GUEST_HOSTNAME;
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
+	sandbox->limits = o->limits;
 	sandbox->trace_fd = open_trace(o);
 	publish_listen(&sandbox->network);
 

@@ -54,6 +54,8 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_REFUSED] = serve_refused,
 	[MESSAGE_TUNE] = serve_tune,
 	[MESSAGE_RESIDENT] = serve_resident,
+	[MESSAGE_SAMPLE] = serve_sample,
+	[MESSAGE_LIMIT] = serve_limit,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,
 };

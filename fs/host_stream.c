@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include "base/limits.h"
+
 static void on_ready(struct watch *watch, uint32_t events)
 {
 	wait_wake(container_of(watch, struct host_stream, watch)->waiters,
@@ -91,4 +93,10 @@ ssize_t host_stream_read(struct host_stream *s, void *buf, size_t size)
 ssize_t host_stream_write(struct host_stream *s, const void *buf, size_t size)
 {
 	return transfer(s, POLLOUT, (struct iovec){ (void *)buf, size });
+}
+
+ssize_t host_stream_write_output(struct host_stream *s, const void *buf, size_t size)
+{
+	size_t room = output_reserve(size);
+	return output_settle(size, room, room || !size ? host_stream_write(s, buf, room) : 0);
 }

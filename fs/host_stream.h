@@ -28,6 +28,7 @@ void host_stream_close(struct host_stream *s);
 /* Each drops the kernel lock. After -EAGAIN, the waiters are woken when it is worth trying again. */
 ssize_t host_stream_read(struct host_stream *s, void *buf, size_t size);
 ssize_t host_stream_write(struct host_stream *s, const void *buf, size_t size);
+ssize_t host_stream_write_output(struct host_stream *s, const void *buf, size_t size); /* within its limit */
 
 /* Keeps the kernel lock. The waiters are woken when a bit that is now off turns on. */
 uint32_t host_stream_poll(struct host_stream *s);

@@ -17,7 +17,7 @@ struct filesystem *filesystem_alloc(struct vfs *vfs, const struct fs_type *type,
 					   .vfs = vfs,
 					   .dev = makedev(0, ++vfs->last_minor),
 					   .owner = owner ? user_ns_get(owner) : NULL,
-					   .bytes.limit = vfs->disk.limit,
+					   .bytes.limit = storage_tmp_limit(&vfs->storage),
 					   .inodes.limit = UINT32_MAX };
 	return fs;
 }

@@ -4,6 +4,7 @@
 #include "fs/dentry.h"
 #include "fs/host/descriptor.h"
 #include "fs/host/watch.h"
+#include "fs/storage.h"
 #include "fs/vfs.h"
 
 enum { FS_TYPES_MAX = 16, DEVICE_RANGES_MAX = 16 };
@@ -21,7 +22,7 @@ struct vfs {
 	struct dentry_cache dentries;
 	struct descriptor_cache descriptors;
 	struct host_watches host_watches;
-	struct quota disk;	    /* bytes of file data in memory */
+	struct storage storage;
 	struct quota listing_bytes; /* of cached host directories */
 	struct path internal[INTERNAL_COUNT];
 	struct list contexts;

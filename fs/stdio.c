@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 
 #include "base/heap.h"
+#include "base/limits.h"
 #include "fs/dentry.h"
 #include "fs/dev/memory.h"
 #include "fs/host_stream.h"
@@ -45,7 +46,7 @@ static ssize_t stream_write(struct caller *c, struct file *f, struct io *io)
 	size_t done = 0;
 	ssize_t step = 0;
 	while (done < io->size && step >= 0) {
-		step = host_stream_write(stream_of(f->inode), (char *)io->buf + done, io->size - done);
+		step = host_stream_write_output(stream_of(f->inode), (char *)io->buf + done, io->size - done);
 		if (step == -EAGAIN)
 			step = io_wait(c, f->waiters, io->nonblock);
 		done += MAX(step, 0);
@@ -104,7 +105,9 @@ static ssize_t stored_write(struct caller *c, struct file *f, struct io *io)
 		if (err)
 			return err;
 	}
-	return UNLOCKED(host_pwrite(fd, io->buf, io->size, pos, io->append ? RWF_APPEND : 0));
+	size_t room = output_reserve(io->size);
+	return output_settle(io->size, room,
+			     UNLOCKED(host_pwrite(fd, io->buf, room, pos, io->append ? RWF_APPEND : 0)));
 }
 
 static off_t stored_seek(struct caller *c, struct file *f, off_t offset, int whence)
@@ -118,7 +121,7 @@ static off_t stored_seek(struct caller *c, struct file *f, off_t offset, int whe
 static int stored_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
 {
 	*out = (struct map_source){ fd_of(f->inode), ((struct inherited *)f->inode->data)->map_id };
-	return S_ISDIR(f->inode->mode) ? -ENODEV : 0;
+	return S_ISDIR(f->inode->mode) || (may_write && output_is_limited()) ? -ENODEV : 0;
 }
 
 static int stored_sync(struct caller *c, struct file *f, bool data_only)
@@ -163,7 +166,8 @@ static int inherited_setattr(struct caller *c, struct dentry *dentry, const stru
 
 static int inherited_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
 {
-	return UNLOCKED(host_fallocate(fd_of(f->inode), mode, offset, size));
+	return output_is_limited() ? -EOPNOTSUPP
+				   : UNLOCKED(host_fallocate(fd_of(f->inode), mode, offset, size));
 }
 
 static void inherited_release(struct inode *inode)

@@ -19,16 +19,17 @@ static int mount_empty(struct vfs *vfs, enum internal_fs which, const struct fs_
 	if (!root)
 		return -ENOMEM;
 	fs->in_memory = which == INTERNAL_TMP;
+	fs->bytes.limit = vfs->storage.memory_limit;
 	return filesystem_set_root(fs, root) ?: mount_internal(fs, &vfs->internal[which]);
 }
 
-struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit)
+struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_limit)
 {
 	struct vfs *vfs = kalloc(sizeof *vfs);
 	if (!vfs)
 		return NULL;
 	vfs->settings.pipe_bytes_max = 1 << 20;
-	vfs->disk.limit = disk_bytes;
+	vfs->storage = (struct storage){ disk_bytes, memory_bytes };
 	vfs->listing_bytes.limit = LISTING_CACHE_BYTES;
 	vfs->descriptors.open.limit =
 		host_fd_limit / 8 * 3; /* half are the platform's, and the rest the network's */
@@ -49,7 +50,7 @@ struct vfs_settings *vfs_settings(struct vfs *vfs)
 
 uint64_t vfs_disk_used(const struct vfs *vfs)
 {
-	return vfs->disk.used;
+	return vfs->storage.in_memory;
 }
 
 int vfs_register_type(struct vfs *vfs, const struct fs_type *type)

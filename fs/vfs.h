@@ -8,7 +8,7 @@
 #include "fs/mount.h"
 
 /* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
-struct vfs *vfs_new(uint64_t disk_bytes, size_t host_fd_limit);
+struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_limit);
 
 /* What /proc/sys/fs changes. */
 struct vfs_settings {

@@ -162,6 +162,8 @@ int mount_ns_from_view(struct caller *c, const struct view *view, struct mount_n
 	AUTO(fs_context) fs = ns ? fs_context_new(mount_ns_root(ns), 0) : NULL;
 	if (!fs)
 		return -ENOMEM;
+	struct storage *storage = &c->vfs->storage;
+	uint64_t stored_before = storage->named;
 	for (size_t i = 1; i < view->count; i++) {
 		*culprit = &view->entries[i];
 		err = view->entries[i].kind == VIEW_HIDE ? 0 : apply(c, fs, view, &view->entries[i]);
@@ -169,6 +171,8 @@ int mount_ns_from_view(struct caller *c, const struct view *view, struct mount_n
 			return err;
 		fs_context_enter(fs, ns);
 	}
+	storage->disk_limit +=
+		storage->named - stored_before; /* the view's files are not the guest's doing */
 	*culprit = NULL;
 	*out = steal(ns);
 	return 0;

@@ -28,6 +28,8 @@ enum message_type {
 	MESSAGE_CONNECT,  /* stream */
 	MESSAGE_REFUSED,  /* refused */
 	MESSAGE_TUNE,	  /* tuning, with the stream */
+	MESSAGE_SAMPLE,	  /* memfd_bytes; MESSAGE_PACE answers it */
+	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -36,6 +38,7 @@ enum message_type {
 	MESSAGE_RESOLVED,  /* lookup, and a result */
 	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
 	MESSAGE_ACCEPTED,  /* stream, and a descriptor */
+	MESSAGE_PACE,	   /* interval_ns */
 
 	MESSAGE_TYPE_COUNT
 };
@@ -72,6 +75,8 @@ struct message {
 	union {
 		char bytes[MESSAGE_BODY_MAX];
 		int32_t watch_descriptor;
+		uint32_t limit;
+		uint64_t memfd_bytes, interval_ns;
 		struct message_failure {
 			uint32_t stage, entry;
 			int32_t error;

@@ -7,5 +7,10 @@
 
 int filesystems_register(struct kernel *k)
 {
-	return vfs_register_type(k->vfs, &procfs_type) ?: vfs_register_type(k->vfs, &sysfs_type) ?: vfs_register_type(k->vfs, &mqueue_fs_type);
+	static const struct fs_type *const types[] = { &procfs_type, &sysfs_type, &cgroup_type,
+						       &mqueue_fs_type };
+	int err = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(types) && !err; i++)
+		err = vfs_register_type(k->vfs, types[i]);
+	return err;
 }

@@ -14,13 +14,15 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 	kernel_lock();
 	core.cpu_count = CPU_COUNT(&config->cpus);
 	core.heap.limit = config->heap_bytes;
+	core.output.limit = config->output_bytes;
 	*why = "make the kernel's tables";
 	struct kernel *k = *out = kalloc(sizeof *k);
 	if (!k)
 		return -ENOMEM;
 	*k = (struct kernel){ .config = *config,
 			      .core = &core,
-			      .vfs = vfs_new(config->disk_bytes, config->host_fd_limit),
+			      .vfs = vfs_new(config->disk_bytes, config->file_memory_bytes,
+					     config->host_fd_limit),
 			      .user_ns = user_ns_new(NULL, 0),
 			      .futexes = futex_table_new(),
 			      .boot_ns = monotonic_now() };

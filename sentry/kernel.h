@@ -10,6 +10,7 @@
 #include "fs/file.h"
 #include "fs/stdio.h"
 #include "fs/view.h"
+#include "sentry/watchdog.h"
 
 struct task;
 
@@ -20,6 +21,8 @@ struct observer {
 	void (*unsupported)(struct task *t, const char *what, uint64_t value);
 };
 
+enum { CPU_PERIOD_US = 100000 };
+
 struct kernel_config {
 	const char *platform; /* "seccomp" */
 	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);
@@ -28,7 +31,9 @@ struct kernel_config {
 	cpu_set_t cpus;	       /* numbered as on the host, whose vDSO tells the guest which one it is on */
 	uint64_t memory_bytes; /* what the guest is told that it has */
 	uint64_t heap_bytes;   /* the limit on kernel objects */
-	uint64_t disk_bytes;   /* the limit on file data in memory */
+	uint64_t disk_bytes, file_memory_bytes; /* see fs/storage.h */
+	uint64_t output_bytes;			/* or 0 */
+	uint64_t cpu_quota_us; /* what the guest is told that it has of each CPU_PERIOD_US, or 0 */
 	size_t host_fd_limit;  /* the sentry's RLIMIT_NOFILE */
 };
 
@@ -57,6 +62,7 @@ struct kernel {
 	uint64_t tasks_started;
 	uint64_t trace_open_line; /* the id of the tid whose call ends the trace so far, or 0 */
 	struct usage_history usage;
+	struct watchdog watchdog;
 
 	/* Each is zeroed until it is first needed. */
 	struct path ns_files;

@@ -32,6 +32,7 @@ kernel_sources += files(
   'namespaces.c',
   'ns_file.c',
   'pidfd.c',
+  'procfs/cgroup.c',
   'procfs/cpu_set.c',
   'procfs/cpu_x86_64.c',
   'procfs/id_map.c',
@@ -64,5 +65,6 @@ kernel_sources += files(
   'usage.c',
   'uts.c',
   'wait.c',
+  'watchdog.c',
   'worker.c',
 )

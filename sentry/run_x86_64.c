@@ -45,6 +45,7 @@ static void run_guest(struct task *t)
 	t->regs.orig_rax = -1;
 	uint64_t step = t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
 	t->regs.eflags |= step;
+	watchdog_note_run(&t->kernel->watchdog);
 	context_run(t->context, &t->regs, &trap, t->tracee.tracer);
 	/* No handler could unwind from a trampoline, and the thread is about to make a call. */
 	if (trap.kind == TRAP_KICKED && !t->caller.killed && !step && in_trampoline(t))

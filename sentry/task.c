@@ -1,5 +1,6 @@
 /* Making, finding and freeing tasks. */
 #include "base/heap.h"
+#include "base/limits.h"
 #include "fs/mount.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/lifecycle.h"
@@ -63,8 +64,10 @@ static const struct caller_ops task_caller_ops = {
 
 int task_new(struct container *c, struct pid_ns *ns, struct cred *cred, struct task **out)
 {
-	if (!quota_try_charge(&c->tasks, 1))
+	if (!quota_try_charge(&c->tasks, 1)) {
+		limit_hit(LIMIT_PIDS);
 		return -EAGAIN;
+	}
 	struct task *t = kalloc(sizeof *t);
 	struct pid *tid = t ? pid_new(ns) : NULL;
 	if (!tid) {

@@ -139,6 +139,12 @@ def in_every_jail(test: Test) -> Test:
     return test
 
 
+def as_every_user(test: Test) -> Test:
+    """If the caller is root, runs the test as an ordinary user too."""
+    setattr(test, "settings", [Setting(ordinary=user) for user in ([False, True] if os.geteuid() == 0 else [False])])
+    return test
+
+
 def heavy(test: Test) -> Test:
     """Runs the test only under --full."""
     setattr(test, "heavy", True)

@@ -128,16 +128,17 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 {
 	if (spec->unnamed) /* linking it later would take /proc or a capability */
 		return -EOPNOTSUPP;
-	int dir = dir_for_new(entry, spec->mode);
+	int dir = growth_check_entry(&c->vfs->storage) ?: dir_for_new(entry, spec->mode);
 	if (dir < 0)
 		return dir;
 	int err = S_ISREG(spec->mode) ? make_regular(c, dir, entry, spec->mode, out)
 				      : make_special(dir, entry->name, spec)
 						?: host_fs_lookup(c, entry->parent->inode, entry->name, out);
-	if (!err)
-		remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid,
-			 spec->gid);
-	return err;
+	if (err)
+		return err;
+	growth_count_entry(&c->vfs->storage, +1);
+	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
+	return 0;
 }
 
 /* A view may have put entries of its own into the grant. */
@@ -148,7 +149,7 @@ static int may_relink(const struct inode *inode)
 
 int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)
 {
-	int err = may_relink(existing->inode);
+	int err = may_relink(existing->inode) ?: growth_check_entry(&c->vfs->storage);
 	if (err)
 		return err;
 	struct host_node *node = host_node_of(existing->inode);
@@ -157,14 +158,22 @@ int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry
 		return old_dir == -ESTALE ? -ENOENT : old_dir;
 	HOLD_HOST_DIR(node->parent);
 	int dir = dir_for_new(entry, node->type);
-	return dir < 0 ? dir : host_linkat(old_dir, node->name, dir, entry->name);
+	err = dir < 0 ? dir : host_linkat(old_dir, node->name, dir, entry->name);
+	growth_count_entry(&c->vfs->storage, !err);
+	return err;
 }
 
 static void note_unlinked(struct inode *inode)
 {
 	inode->nlink = S_ISDIR(inode->mode) || !inode->nlink ? 0 : inode->nlink - 1;
-	if (!inode->nlink)
-		host_node_removed(host_node_of(inode));
+	growth_count_entry(&inode->fs->vfs->storage, -1);
+	if (inode->nlink)
+		return;
+	struct host_inode *host = inode->data;
+	host->removed = true;
+	if (!host->growth.writers)
+		host->growth.counted = inode->blocks * S_BLKSIZE;
+	host_node_removed(host->node);
 }
 
 int host_fs_remove(struct caller *c, struct dentry *entry)

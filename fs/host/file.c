@@ -1,10 +1,16 @@
 /* Open regular files of the host file system. Each holds a descriptor, so it outlives its name. */
 #include "fs/host/host.h"
 #include "fs/regular.h"
+#include "fs/state.h"
 
 static int fd_of(const struct file *f)
 {
 	return ((const struct descriptor *)f->data)->fd;
+}
+
+static struct growth *growth_of(const struct inode *inode)
+{
+	return &((struct host_inode *)inode->data)->growth;
 }
 
 static ssize_t host_fs_read(struct caller *c, struct file *f, struct io *io)
@@ -21,12 +27,13 @@ static ssize_t host_fs_write(struct caller *c, struct file *f, struct io *io)
 	if (io->append)
 		host_fs_refresh(c, f->inode);
 	int err = regular_prepare_write(c, f, io);
-	if (err)
-		return err;
+	ssize_t size = err ?: growth_reserve(growth_of(f->inode), io->pos, io->size);
+	if (size < 0)
+		return size;
 	int fd = fd_of(f), flags = io->append ? RWF_APPEND : 0;
 	if (f->flags & O_DSYNC)
 		flags |= (f->flags & O_SYNC) == O_SYNC ? RWF_SYNC : RWF_DSYNC;
-	return UNLOCKED(host_pwrite(fd, io->buf, io->size, io->pos, flags));
+	return UNLOCKED(host_pwrite(fd, io->buf, size, io->pos, flags));
 }
 
 static off_t host_fs_seek(struct caller *c, struct file *f, off_t offset, int whence)
@@ -39,6 +46,7 @@ static off_t host_fs_seek(struct caller *c, struct file *f, off_t offset, int wh
 static int host_fs_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
 {
 	const struct descriptor *d = f->data;
+	growth_of(f->inode)->mapped |= may_write;
 	*out = (struct map_source){ d->fd, d->id };
 	return 0;
 }
@@ -51,6 +59,8 @@ static int host_fs_sync(struct caller *c, struct file *f, bool data_only)
 
 static void host_fs_close(struct file *f)
 {
+	if (f->writable)
+		growth_close(growth_of(f->inode));
 	host_node_close(host_node_of(f->inode), f->data);
 }
 
@@ -82,13 +92,18 @@ int host_fs_open(struct caller *c, struct file *f)
 		return err;
 	f->ops = &host_file_ops;
 	f->data = d;
+	if (f->writable)
+		growth_open(growth_of(f->inode), &c->vfs->storage, d->fd, f->inode->blocks);
 	return f->writable && f->inode->mode & (S_ISUID | S_ISGID) ? clear_host_setid(d->fd) : 0;
 }
 
 int host_fs_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
 {
-	int fd = fd_of(f);
-	return UNLOCKED(host_fallocate(fd, mode, offset, size));
+	struct growth *growth = growth_of(f->inode);
+	int fd = fd_of(f), err = mode & FALLOC_FL_PUNCH_HOLE ? 0 : growth_reserve_all(growth, offset, size);
+	err = err ?: UNLOCKED(host_fallocate(fd, mode, offset, size));
+	growth_settle(growth);
+	return err;
 }
 
 int host_fs_resize(struct host_node *node, off_t size)
@@ -98,7 +113,11 @@ int host_fs_resize(struct host_node *node, off_t size)
 	if (err)
 		return err;
 	int fd = d->fd;
+	struct growth *growth = growth_of(node->inode);
+	growth_open(growth, &node->inode->fs->vfs->storage, fd, node->inode->blocks);
 	err = UNLOCKED(host_ftruncate(fd, size));
+	growth->unsettled = true;
+	growth_close(growth);
 	host_node_close(node, d);
 	return err;
 }

@@ -5,6 +5,7 @@
 
 #include "base/heap.h"
 #include "fs/host/watch.h"
+#include "fs/state.h"
 
 static void show(struct inode *inode, const struct statx *st)
 {
@@ -38,6 +39,9 @@ static int inode_for(struct host_node *node, const struct statx *st, struct inod
 
 static void host_fs_release(struct inode *inode)
 {
+	const struct host_inode *host = inode->data;
+	if (host->removed && S_ISREG(inode->mode))
+		inode->fs->vfs->storage.grown -= (int64_t)host->growth.counted;
 	host_node_of(inode)->inode = NULL;
 	host_node_put(host_node_of(inode));
 	kfree(inode->data);

@@ -1,6 +1,7 @@
 /* The host file system: a grant, shown as it is. If it is writable, changes reach the host. */
 #pragma once
 
+#include "fs/host/growth.h"
 #include "fs/host/read.h"
 
 extern const struct fs_type host_fs_type;
@@ -16,6 +17,8 @@ struct host_inode {
 	/* What the host is never told: set-id bits, and owners that the guest has chosen. */
 	mode_t setid;
 	bool guest_owned;
+	struct growth growth;
+	bool removed; /* by the guest, which gets its room back once it is closed */
 };
 
 extern const struct inode_ops host_inode_ops;

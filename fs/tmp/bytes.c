@@ -4,6 +4,7 @@
 #include <linux/falloc.h>
 
 #include "base/heap.h"
+#include "base/limits.h"
 #include "fs/state.h"
 
 enum { HEAP_FILE_MAX = 256 << 10 };
@@ -13,16 +14,38 @@ static uint64_t quota_room(const struct quota *q)
 	return q->limit > q->used ? q->limit - q->used : 0;
 }
 
+/* The others are shared memory and memfds. */
+static bool has_names(const struct filesystem *fs)
+{
+	return fs != fs->vfs->internal[INTERNAL_TMP].mount->fs;
+}
+
+static uint64_t sandbox_room(const struct filesystem *fs)
+{
+	const struct storage *s = &fs->vfs->storage;
+	return MIN(storage_memory_room(s), has_names(fs) ? storage_disk_room(s) : UINT64_MAX);
+}
+
 uint64_t tmp_fs_room(const struct filesystem *fs)
 {
-	return page_down(MIN(quota_room(&fs->bytes), quota_room(&fs->vfs->disk)));
+	return page_down(MIN(quota_room(&fs->bytes), sandbox_room(fs)));
+}
+
+/* A size that the guest chose at mount is no limit of the user's. */
+static int refuse_for_room(const struct filesystem *fs)
+{
+	if (sandbox_room(fs) <= quota_room(&fs->bytes))
+		limit_hit(LIMIT_DISK);
+	return -ENOSPC;
 }
 
 /* Records a fact, so it may pass the limits. */
 static void set_charge(struct tmp_bytes *b, uint64_t bytes)
 {
 	b->fs->bytes.used += bytes - b->charged;
-	b->fs->vfs->disk.used += bytes - b->charged;
+	b->fs->vfs->storage.in_memory += bytes - b->charged;
+	if (bytes != b->charged && has_names(b->fs))
+		b->fs->vfs->storage.named += bytes - b->charged;
 	b->charged = bytes;
 }
 
@@ -41,6 +64,7 @@ void tmp_bytes_free(struct tmp_bytes *b)
 	kfree(b->heap);
 	if (b->memfd >= 0) {
 		host_close(b->memfd);
+		list_remove(&b->link);
 		quota_refund(&b->fs->vfs->descriptors.open, 1);
 	}
 	*b = tmp_bytes_empty(b->fs);
@@ -63,6 +87,7 @@ static int move_to_memfd(struct tmp_bytes *b)
 	kfree(steal(b->heap));
 	b->capacity = 0;
 	b->memfd = fd;
+	list_append(&b->fs->vfs->storage.memfds, &b->link);
 	b->memfd_id = unique_id();
 	return 0;
 }
@@ -116,7 +141,7 @@ ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_
 {
 	size = size_that_fits(b, size, pos);
 	if (!size)
-		return -ENOSPC;
+		return refuse_for_room(b->fs);
 	int err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
 	if (err)
 		return err;
@@ -159,7 +184,7 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
 		return -EOPNOTSUPP;
 	if (!(mode & FALLOC_FL_PUNCH_HOLE) && size_that_fits(b, size, offset) < (uint64_t)size)
-		return -ENOSPC;
+		return refuse_for_room(b->fs);
 	int err = make_sparse(b) ?: host_fallocate(b->memfd, mode, offset, size);
 	if (!err && !mode)
 		b->size = MAX(b->size, offset + size);

@@ -12,7 +12,8 @@ struct tmp_bytes {
 	size_t capacity;
 	int memfd; /* or -1 */
 	uint64_t memfd_id;
-	bool sparse; /* only the host knows which pages it has */
+	struct list link; /* among those with a memfd */
+	bool sparse;	  /* only the host knows which pages it has */
 };
 
 static inline struct tmp_bytes tmp_bytes_empty(struct filesystem *fs)

@@ -44,7 +44,7 @@ static bool parse_option(struct caller *c, struct reader option, struct tmp_opti
 	uint64_t value = 0;
 	bool valid = !option.left;
 	if (take_key(&option, "size=")) {
-		valid = parse_number(option, 10, c->vfs->disk.limit, &o->bytes);
+		valid = parse_number(option, 10, storage_tmp_limit(&c->vfs->storage), &o->bytes);
 	} else if (take_key(&option, "nr_blocks=")) {
 		valid = parse_number(option, 10, 0, &value) &&
 			!__builtin_mul_overflow(value, PAGE_BYTES, &o->bytes);
@@ -75,7 +75,8 @@ static int parse_options(struct caller *c, const char *text, struct tmp_options 
 		text += length + (text[length] == ',');
 	}
 	/* 0 means no limit but the sandbox's. */
-	o->bytes = o->bytes && o->bytes < c->vfs->disk.limit ? page_up(o->bytes) : c->vfs->disk.limit;
+	uint64_t most = storage_tmp_limit(&c->vfs->storage);
+	o->bytes = o->bytes && o->bytes < most ? page_up(o->bytes) : most;
 	o->inodes = o->inodes ?: UINT32_MAX;
 	return 0;
 }

@@ -26,7 +26,7 @@ static ssize_t console_read(struct tty *tty, void *buf, size_t size)
 
 static ssize_t console_write(struct tty *tty, const void *buf, size_t size)
 {
-	return host_stream_write(&console_of(tty)->stream, buf, size);
+	return host_stream_write_output(&console_of(tty)->stream, buf, size);
 }
 
 static uint32_t console_poll(struct tty *tty)

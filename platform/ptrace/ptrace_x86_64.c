@@ -134,7 +134,7 @@ static int read_fault(struct context *c, int signo, struct trap *trap)
 
 static int read_syscall(struct context *c, struct regs *regs, struct trap *trap)
 {
-	struct __ptrace_syscall_info info;
+	struct __ptrace_syscall_info info = { 0 };
 	if (order(c, PTRACE_GET_SYSCALL_INFO, sizeof info, &info) < 0)
 		return -ESRCH;
 	trap->kind = info.arch == AUDIT_ARCH_X86_64 ? TRAP_SYSCALL : TRAP_FOREIGN_SYSCALL;

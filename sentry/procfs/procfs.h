@@ -7,7 +7,7 @@
 
 enum { KIB = 1024 };
 
-extern const struct fs_type procfs_type, sysfs_type;
+extern const struct fs_type procfs_type, sysfs_type, cgroup_type;
 extern const struct pseudo_node process_nodes[], sysctl_nodes[], net_nodes[], net_sysctl_nodes[],
 	net_class_nodes[];
 

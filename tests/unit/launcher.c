@@ -4,6 +4,7 @@
 
 #include "cmd/duration.h"
 #include "cmd/host_path.h"
+#include "cmd/limits/size.h"
 #include "cmd/say.h"
 #include "cmd/services.h"
 
@@ -23,6 +24,22 @@ START_TEST(durations_are_read_as_typed)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		ck_assert_msg(!duration_parse(bad[i], &ns), "%s", bad[i]);
 	ck_assert(duration_parse("99999999999999999999d", &ns) && ns == FOREVER);
+}
+END_TEST
+
+START_TEST(sizes_are_read_as_typed)
+{
+	const char *half_gig[] = { "512m",  "512M",  "512mb", "512MB",	  "512MiB",
+				   "512Mi", "512 M", ".5G",   "536870912" };
+	const char *bad[] = { "",    "M",   "-1M", "1e3", "0x10", "1,5G",    "1.2.3G",
+			      "1.5", "1Mb", "1MM", "1G5", "1 ",	  "9999999T" };
+	uint64_t bytes;
+	for (size_t i = 0; i < ARRAY_SIZE(half_gig); i++)
+		ck_assert_msg(size_parse(half_gig[i], &bytes) && bytes == 512 << 20, "%s", half_gig[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		ck_assert_msg(!size_parse(bad[i], &bytes), "%s", bad[i]);
+	ck_assert_str_eq(size_text(3 << 29), "1.5G");
+	ck_assert_str_eq(size_text(1000 << 20), "1000M");
 }
 END_TEST
 
@@ -104,6 +121,7 @@ int main(void)
 {
 	TCase *tests = tcase_create("launcher");
 	tcase_add_test(tests, durations_are_read_as_typed);
+	tcase_add_test(tests, sizes_are_read_as_typed);
 	tcase_add_test(tests, joined_paths_are_normal);
 	tcase_add_test(tests, a_longer_name_is_not_below_a_shorter);
 	tcase_add_test(tests, a_message_carries_its_body_and_descriptor);

@@ -1,0 +1,34 @@
+/* Running into a limit, and the count of output. */
+#include "base/limits.h"
+
+#include "base/core.h"
+#include "base/launcher.h"
+
+void limit_hit(enum limit limit)
+{
+	if (core.limits_hit & 1U << limit)
+		return;
+	core.limits_hit |= 1U << limit;
+	launcher_tell(&(struct message){ .type = MESSAGE_LIMIT, .limit = limit });
+}
+
+bool output_is_limited(void)
+{
+	return core.output.limit;
+}
+
+size_t output_reserve(size_t wanted)
+{
+	size_t reserved = output_is_limited() ? MIN(wanted, core.output.limit - core.output.used) : wanted;
+	core.output.used += reserved;
+	return reserved;
+}
+
+ssize_t output_settle(size_t wanted, size_t reserved, ssize_t written)
+{
+	quota_refund(&core.output, reserved - MAX(written, 0));
+	if (reserved == wanted || written != (ssize_t)reserved)
+		return written;
+	limit_hit(LIMIT_OUTPUT);
+	return written ?: -EFBIG;
+}

@@ -1,0 +1,17 @@
+/* The limits that a user sets on a sandbox, as far as the kernel's parts run into them. */
+#pragma once
+
+#include "base/types.h"
+
+enum limit { LIMIT_MEMORY, LIMIT_PIDS, LIMIT_CPU_TIME, LIMIT_DISK, LIMIT_OUTPUT, LIMIT_COUNT };
+
+/* Tells the launcher, the first time. Keeps the kernel lock. */
+void limit_hit(enum limit limit);
+
+/* Bracket a write to the host's standard streams. The first gives how much of it the limit on output has
+ * room for. The second takes the write's result, and gives what the guest is to see. */
+size_t output_reserve(size_t wanted);
+ssize_t output_settle(size_t wanted, size_t reserved, ssize_t written);
+
+/* If so, the streams may change by nothing but writes. */
+bool output_is_limited(void);

@@ -1,0 +1,32 @@
+/* How much the guest has added to the host's disk. A write is charged as if all of it were new; the host
+ * is asked for the truth only when the file is closed, or when the room seems to have run out. */
+#pragma once
+
+#include "fs/storage.h"
+
+/* Zeroed, it belongs to a file that nobody is writing. */
+struct growth {
+	struct storage *storage;
+	struct list link;
+	int writers, fd;
+	uint64_t counted; /* the file's size on disk, as `grown` has it */
+	bool unsettled, mapped;
+};
+
+/* Around each use of the file's descriptor for writing. */
+void growth_open(struct growth *g, struct storage *storage, int fd, uint64_t blocks);
+void growth_close(struct growth *g);
+
+/* Charges a write. Returns how much of it there is room for, or -ENOSPC. */
+ssize_t growth_reserve(struct growth *g, off_t pos, size_t size);
+int growth_reserve_all(struct growth *g, off_t pos, size_t size); /* 0 or -ENOSPC */
+
+void growth_settle(struct growth *g);
+
+/* A new name costs a page, so that empty files cannot fill a disk. Returns 0 or -ENOSPC. */
+int growth_check_entry(struct storage *storage);
+
+static inline void growth_count_entry(struct storage *storage, int delta)
+{
+	storage->grown += delta * (int64_t)PAGE_BYTES;
+}

@@ -1,0 +1,66 @@
+/* Pacing the launcher's samples. */
+#include "sentry/watchdog.h"
+
+#include "base/limits.h"
+#include "fs/storage.h"
+#include "fs/vfs.h"
+#include "sentry/lifecycle.h"
+#include "sentry/mm.h"
+
+static bool may_store_to_disk(struct mm *mm)
+{
+	tree_for_each(v, &mm->vmas, struct vma, node)
+		if (v->flags & VMA_SHARED && v->prot & PROT_WRITE && v->file->inode->nlink)
+			return true;
+	return false;
+}
+
+/* As on Linux, filling the holes of a mapped file on a full disk ends in SIGBUS. */
+static void stop_stores(struct kernel *k)
+{
+	limit_hit(LIMIT_DISK);
+	list_for_each(t, &k->tasks, struct task, kernel_link)
+		if (t->mm && t == list_first(&t->process->tasks, struct task, process_link) &&
+		    may_store_to_disk(t->mm))
+			process_kill(t->process, SIGBUS);
+}
+
+static void on_due(struct timer *timer)
+{
+	struct kernel *k = container_of(timer, struct kernel, watchdog.timer);
+	struct storage_census census = storage_recount(k->vfs);
+	if (census.overrun)
+		stop_stores(k);
+	launcher_tell(&(struct message){ .type = MESSAGE_SAMPLE, .memfd_bytes = census.memfd_bytes });
+}
+
+static bool any_task_runs(struct kernel *k)
+{
+	list_for_each(t, &k->tasks, struct task, kernel_link)
+		if (task_state(t) == 'R')
+			return true;
+	return false;
+}
+
+static void on_answer(struct launcher_listener *listener, struct message *event)
+{
+	struct kernel *k = container_of(listener, struct kernel, watchdog.answers);
+	k->watchdog.interval_ns = event->interval_ns;
+	if (any_task_runs(k))
+		watchdog_wake(&k->watchdog);
+	else
+		k->watchdog.asleep = true;
+}
+
+void watchdog_wake(struct watchdog *w)
+{
+	w->asleep = false;
+	timer_start(&w->timer, deadline_after(w->interval_ns));
+}
+
+void watchdog_start(struct watchdog *w, uint64_t interval_ns)
+{
+	*w = (struct watchdog){ .timer.fire = on_due, .answers = { MESSAGE_PACE, on_answer }, interval_ns };
+	launcher_listen(&w->answers);
+	watchdog_wake(w);
+}
