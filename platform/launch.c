@@ -73,9 +73,9 @@ static int start_zygote(struct platform *p)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets))
 		return -errno;
 	p->zygote->socket = sockets[0];
-	pid_t pid = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the child only execs
+	pid_t pid = vfork();
 	if (!pid)
-		exec_stub(image, sockets[1], p->arena.fd); // NOLINT(clang-analyzer-unix.Vfork)
+		exec_stub(image, sockets[1], p->arena.fd);
 	int err = pid < 0 ? -errno : 0;
 	close(image);
 	close(sockets[1]);
@@ -118,10 +118,9 @@ static int listener_error(void)
 		return err == -EFAULT ? 0 : (int)-err;
 	}
 	int status = 0;
-	pid_t pid =
-		vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): the child only makes two calls
+	pid_t pid = vfork();
 	if (!pid)
-		try_listener(); // NOLINT(clang-analyzer-unix.Vfork)
+		try_listener();
 	if (pid > 0)
 		host_wait4(pid, &status, 0, NULL);
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;

@@ -99,9 +99,9 @@ TEST(fork_gets_through_a_storm_of_signals)
 TEST(a_vfork_parent_outlives_a_child_that_is_killed_in_a_call)
 {
 	warm_up();
-	pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+	pid_t child = vfork();
 	if (!child) {
-		ualarm(5000, 0); // NOLINT(clang-analyzer-unix.Vfork)
+		ualarm(5000, 0);
 		_exit(poll(NULL, 0, -1));
 	}
 	EQUAL(wait_for(child), 128 + SIGALRM);

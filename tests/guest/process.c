@@ -52,9 +52,9 @@ TEST(a_child_knows_its_parent)
 TEST(vfork_shares_memory_and_holds_the_parent)
 {
 	static volatile int mark;
-	pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+	pid_t child = vfork();
 	if (!child) {
-		mark = 1; // NOLINT(clang-analyzer-unix.Vfork)
+		mark = 1;
 		_exit(7);
 	}
 	EQUAL(mark, 1);

@@ -71,5 +71,5 @@ def test_ptrace_is_chosen_when_another_supervisor_has_the_listener(box: Box) -> 
 def test_programs_run_on_the_ptrace_platform(box: Box) -> None:
     box.need("cc")
     box.write("main.c", 'int puts(const char *); int main(void) { puts("built"); }\n')
-    script = "cc main.c && ./a.out | python3 -c 'import threading; threading.Thread(target=print, args=[input()]).start()'"
+    script = "cc main.c && ./a.out | python3 -c 'import threading as t; t.Thread(None, print, args=[input()]).start()'"
     box.same_as_native("sh", "-c", script, grants=["--platform", "ptrace"])
