@@ -100,8 +100,14 @@ void platform_halt(struct platform *p)
 {
 	tree_for_each(s, &p->live, struct space, by_pid)
 		space_kill(s);
-	while (host_wait4(-1, NULL, __WALL, NULL) > 0)
-		;
+	/* A stub whose fork is under way has not said who it is. It ran no guest code, and dies with the
+	 * sentry. */
+	pid_t pid;
+	while (tree_first(&p->live, struct space, by_pid) && (pid = host_wait4(-1, NULL, __WALL, NULL)) > 0) {
+		struct tree_node *reaped = tree_find(&p->live, pid);
+		if (reaped)
+			tree_remove(&p->live, reaped);
+	}
 }
 
 /* The child's first request, for a guest thread, is in its orders before it exists. */

@@ -111,6 +111,11 @@ def test_nothing_outlives_the_command_the_launcher_or_the_sentry(box: Box) -> No
     check_equal(os.listdir(box.home), [])
 
 
+def test_the_command_may_end_while_others_fork(box: Box) -> None:
+    for _ in range(30):
+        box.run("sh", "-c", "for i in 1 2 3; do (while :; do sleep 1 & done) & done; /bin/true").expect()
+
+
 def test_pipes_carry_large_streams(box: Box) -> None:
     text = "".join(f"{number}\n" for number in range(300000))
     box.run("sh", "-c", "cat; echo err >&2", text=text).expect(text, stderr="err\n")
