@@ -21,6 +21,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 root_include = include_directories('.')
 threads = dependency('threads')
+uring = dependency('liburing', static: true)
 cc.has_header('uthash.h', required: true)
 
 # A folder includes only from those before it in this list.
@@ -28,7 +29,7 @@ kernel_sources = []
 foreach folder : ['hostfilter', 'base', 'platform', 'fs', 'net', 'sentry', 'syscalls']
   subdir(folder)
 endforeach
-kernel = static_library('kernel', kernel_sources, include_directories: root_include, dependencies: threads)
+kernel = static_library('kernel', kernel_sources, include_directories: root_include, dependencies: [threads, uring])
 custom_target(output: 'folders-checked', input: kernel_sources, capture: true, build_by_default: true,
   command: [find_program('scripts/check-folders'), '@INPUT@'])
 subdir('cmd')

@@ -22,7 +22,8 @@ extern struct core {
 	int cpu_count;
 	_Alignas(64) struct tree timers;
 	struct list watches;
-	pid_t pid;	       /* the sentry's on the host, and the thread id of its event loop */
+	struct poll_ring *poll_ring; /* NULL while ppoll serves */
+	pid_t pid;		     /* the sentry's on the host, and the thread id of its event loop */
 	uint64_t loop_wake_ns; /* when the sleeping loop wakes unasked; 0 while it is awake or told to be */
 	uint64_t loop_blocked; /* the signals that stay blocked while the loop sleeps */
 	struct launcher_line *launcher;

@@ -1,7 +1,8 @@
-/* Timers and watches over ppoll. SIGCHLD, which only this poll unblocks, is also how it is woken. */
+/* Timers, and watches over ppoll. SIGCHLD, which only the loop's sleep unblocks, is also how it is woken. */
 #include "base/loop.h"
 
 #include "base/heap.h"
+#include "base/poll_ring.h"
 
 enum { POLLED_INLINE = 64 };
 
@@ -37,8 +38,9 @@ void timers_fire(uint64_t now)
 
 void watch_arm(struct watch *watch, uint32_t events)
 {
-	if (list_linked(&watch->link) && !(events & ~watch->events))
+	if ((list_linked(&watch->link) || watch->request) && !(events & ~watch->events))
 		return;
+	poll_ring_withdraw(watch);
 	if (!list_linked(&watch->link))
 		list_append(&core.watches, &watch->link);
 	watch->events |= events;
@@ -54,8 +56,9 @@ static void watch_disarm(struct watch *watch)
 
 void watch_cancel(struct watch *watch)
 {
-	if (watch->slot)
+	if (watch->slot || watch->request)
 		loop_wake(); /* the poll holds the host's file open */
+	poll_ring_withdraw(watch);
 	watch_disarm(watch);
 }
 
@@ -100,7 +103,7 @@ static void report_ready(const struct pollfd *polled)
 	}
 }
 
-void loop_turn(void)
+static void ppoll_turn(uint64_t deadline)
 {
 	struct pollfd few[POLLED_INLINE];
 	size_t count = count_watches(), used = 0;
@@ -115,13 +118,21 @@ void loop_turn(void)
 		watch->slot = used;
 	}
 
-	struct timer *first = tree_first(&core.timers, struct timer, node);
-	uint64_t deadline = first ? timer_deadline(first) : FOREVER;
 	struct timespec timeout = timespec_from_ns(ns_until(deadline, monotonic_now()));
 	core.loop_wake_ns = deadline;
-	UNLOCKED(host_ppoll(polled, used, first ? &timeout : NULL, &core.loop_blocked));
+	UNLOCKED(host_ppoll(polled, used, deadline < FOREVER ? &timeout : NULL, &core.loop_blocked));
 	core.loop_wake_ns = 0;
 
 	report_ready(polled);
+}
+
+void loop_turn(void)
+{
+	struct timer *first = tree_first(&core.timers, struct timer, node);
+	uint64_t deadline = first ? timer_deadline(first) : FOREVER;
+	if (core.poll_ring)
+		poll_ring_turn(deadline);
+	else
+		ppoll_turn(deadline);
 	timers_fire(monotonic_now());
 }

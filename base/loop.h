@@ -34,7 +34,9 @@ struct watch {
 	void (*ready)(struct watch *watch, uint32_t events);
 	struct list link;
 	uint32_t events;
-	size_t slot; /* its place in the poll under way, counted from 1 */
+	size_t slot;		      /* its place in the poll under way, counted from 1 */
+	struct poll_request *request; /* or the poll that the ring has for it */
+	bool half_closed;
 };
 
 void watch_arm(struct watch *watch, uint32_t events); /* adds to the POLL bits that it waits for */
@@ -42,6 +44,10 @@ void watch_cancel(struct watch *watch);		      /* before its descriptor is close
 
 /* Makes this thread the loop. Call it before lockdown, and before any other thread exists. */
 void loop_init(void);
+
+/* Has the loop wait through an io_uring, which pays where many descriptors are watched. Call it before
+ * lockdown and the first turn. Returns false if the host refuses one, and ppoll goes on serving. */
+bool loop_use_ring(void);
 
 /* Sleeps until a timer, a watch, loop_wake or the death of a host child, and runs the callbacks. */
 void loop_turn(void);

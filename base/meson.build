@@ -8,6 +8,7 @@ kernel_sources += files(
   'limits.c',
   'loop.c',
   'pid.c',
+  'poll_ring.c',
   'tree.c',
   'wait.c',
 )

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "hostfilter/allowlist.h"
+#include "hostfilter/ring.h"
 #include "syscalls/syscalls.h"
 
 void list_syscalls(void)
@@ -59,10 +60,19 @@ static void list_stubs(void)
 #include "platform/stub/calls.def"
 }
 
+static void list_rings(void)
+{
+	for (const struct ring_operation *operation = ring_operations; operation->name; operation++)
+		printf("rings\t%s\tnetwork\t%s\t%s\n", operation->name, operation->reason,
+		       operation->kind == RING_PACKETS ? "IOSQE_FIXED_FILE, which is the packet socket" : "");
+}
+
 void list_host_surface(unsigned features)
 {
 	list_role("sentry", ROLE_SENTRY, features);
 	list_stubs();
+	if (features & FOR_NETWORK)
+		list_rings();
 	list_role("launcher", ROLE_LAUNCHER, features);
 	list_role("resolver", ROLE_RESOLVER, features);
 }

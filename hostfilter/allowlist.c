@@ -5,6 +5,7 @@
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -114,6 +115,8 @@ static const struct host_call sentry_calls[] = {
 	CALL(recvmsg, ALWAYS, "messages from stubs and the launcher",
 	     WHEN(WITHIN(2, MSG_DONTWAIT | MSG_CMSG_CLOEXEC))),
 	CALL(ppoll, ALWAYS, "the event loop", ANY),
+	CALL(io_uring_enter, FOR_NETWORK, "the event loop and packets, on rings that were restricted before lockdown",
+	     WHEN(WITHIN(3, IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG))),
 	CALL(preadv2, ALWAYS, "reading files and standard input", WHEN(WITHIN(5, RWF_NOWAIT))),
 	CALL(pwritev2, ALWAYS, "writing files and standard output",
 	     WHEN(WITHIN(5, RWF_NOWAIT | RWF_APPEND | RWF_DSYNC | RWF_SYNC))),

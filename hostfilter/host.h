@@ -115,6 +115,11 @@ static inline ssize_t host_pwrite(int fd, const void *buf, size_t size, off_t of
 	return HOST(pwritev2, (long)fd, &(struct iovec){ (void *)buf, size }, 1L, offset, 0L, (long)rw_flags);
 }
 
+static inline ssize_t host_writev(int fd, const struct iovec *pieces, size_t count)
+{
+	return HOST(pwritev2, (long)fd, pieces, count, -1L, 0L, 0L);
+}
+
 static inline off_t host_lseek(int fd, off_t offset, int whence)
 {
 	return HOST(lseek, (long)fd, offset, (long)whence);

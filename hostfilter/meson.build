@@ -9,4 +9,5 @@ kernel_sources += files(
   'landlock.c',
   'message.c',
   'pivot.c',
+  'ring.c',
 )
