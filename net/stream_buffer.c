@@ -63,11 +63,18 @@ size_t stream_buffer_peek(const struct stream_buffer *b, size_t offset, void *ou
 	return done;
 }
 
+size_t stream_buffer_piece(const struct stream_buffer *b, size_t offset, const void **data)
+{
+	const struct chunk *chunk = list_first(&b->chunks, struct chunk, link);
+	for (; chunk && offset >= chunk_size(chunk); chunk = list_next(&b->chunks, chunk, link))
+		offset -= chunk_size(chunk);
+	*data = chunk ? chunk->bytes + chunk->head + offset : NULL;
+	return chunk ? chunk_size(chunk) - offset : 0;
+}
+
 size_t stream_buffer_front(const struct stream_buffer *b, const void **data)
 {
-	const struct chunk *first = list_first(&b->chunks, struct chunk, link);
-	*data = first ? first->bytes + first->head : NULL;
-	return first ? chunk_size(first) : 0;
+	return stream_buffer_piece(b, 0, data);
 }
 
 void stream_buffer_drop(struct stream_buffer *b, size_t size)

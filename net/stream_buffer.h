@@ -23,6 +23,9 @@ size_t stream_buffer_peek(const struct stream_buffer *b, size_t offset, void *ou
 /* The first bytes that lie in one piece, which stay in place until they are dropped. */
 size_t stream_buffer_front(const struct stream_buffer *b, const void **data);
 
+/* The same, from `offset` on. */
+size_t stream_buffer_piece(const struct stream_buffer *b, size_t offset, const void **data);
+
 void stream_buffer_drop(struct stream_buffer *b, size_t size); /* from the front; at most all */
 
 /* Hands bytes over until `to` holds at least `limit`, without copying any but small pieces. Returns

@@ -1,0 +1,17 @@
+/* Putting fragments together. */
+#pragma once
+
+#include "base/list.h"
+
+struct ip_packet;
+
+enum { REASSEMBLIES_MAX = 64 }; /* of 65 KiB each; the oldest makes room */
+
+struct reassembly {
+	struct list partials;
+	size_t count;
+};
+
+/* Takes a fragment. If that completes a packet, it becomes that packet, and *storage is a block that
+ * holds the payload, for the caller to free. */
+int reassembly_add(struct ip_packet *packet, void **storage);

@@ -1,0 +1,39 @@
+/* The hardware addresses of the hosts on a link, as ARP and NDP find them. */
+#pragma once
+
+#include <net/ethernet.h>
+
+#include "base/list.h"
+#include "base/tree.h"
+#include "net/ip/address.h"
+#include "net/link/frame.h"
+
+struct wire;
+
+enum { NEIGHBOURS_MAX = 1024, NEIGHBOUR_WAITING_BYTES_MAX = 1 << 20 };
+
+struct neighbours {
+	struct tree by_address;
+	struct list unresolved, resolved; /* in the order in which they make room for others */
+	size_t count, waiting_bytes;
+};
+
+/* Queues an IP packet for the next hop, or keeps a copy until that answers. If it never does, the
+ * packet's sender is told. */
+void neighbour_queue(struct wire *wire, struct frame *packet, ip_t next_hop);
+
+enum neighbour_news {
+	NEIGHBOUR_ASKS_US = 1,	 /* so it is worth an entry */
+	NEIGHBOUR_ANSWERS = 2,	 /* so it is known to hear us */
+	NEIGHBOUR_OVERRIDES = 4, /* its word replaces an earlier one */
+};
+
+/* `hardware_address` is NULL if the message gave none. */
+void neighbour_learn(struct wire *wire, ip_t address, const struct ether_addr *hardware_address,
+		     unsigned news);
+
+/* Adds an entry that never changes. Returns 0 or -ENOMEM. */
+int neighbour_pin(struct wire *wire, ip_t address, struct ether_addr hardware_address);
+
+/* Where a packet for a multicast or a broadcast address goes. */
+struct ether_addr ether_for_group(ip_t group);

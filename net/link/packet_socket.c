@@ -1,0 +1,159 @@
+/* Frames to and from the host: a batch in one call through a ring or, without one, a call for each. */
+#include "net/link/packet_socket.h"
+
+#include "base/heap.h"
+#include "hostfilter/ring.h"
+
+enum {
+	BATCH_MAX = 32,
+	FRAME_BYTES_MAX = sizeof(struct virtio_net_hdr) + ETH_HLEN + UINT16_MAX + FRAME_HEAD_MAX,
+	TURN_BYTES_MAX = 512 * 1024, /* then the lock is dropped, and timers and the guest have their turn */
+	FRAME_COST = 2048,	     /* what a frame counts as beyond its bytes */
+};
+
+struct outgoing {
+	struct frame frame;
+	struct iovec pieces[2 + FRAME_PIECES_MAX];
+};
+
+struct packet_socket {
+	struct wire wire;
+	struct watch watch;
+	struct io_uring ring;
+	bool has_ring;
+	ssize_t results[BATCH_MAX]; /* of the last batch */
+	struct outgoing queue[BATCH_MAX];
+	size_t queued;
+	uint8_t incoming[BATCH_MAX][FRAME_BYTES_MAX];
+};
+
+static struct packet_socket *socket_of_wire(struct wire *wire)
+{
+	return container_of(wire, struct packet_socket, wire);
+}
+
+/* RWF_NOWAIT has it end within the call that submits it, so it is tied to no thread. */
+static void prepare(struct packet_socket *s, size_t index, int opcode, const void *data, size_t size)
+{
+	struct io_uring_sqe *entry = io_uring_get_sqe(&s->ring);
+	io_uring_prep_rw(opcode, entry, 0, data, size, -1);
+	entry->flags = IOSQE_FIXED_FILE;
+	entry->rw_flags = RWF_NOWAIT;
+	entry->user_data = index;
+	s->results[index] = -EAGAIN;
+}
+
+/* A ring that will not take a whole batch is never entered again, as the rest would run late. */
+static void run_prepared(struct packet_socket *s, size_t count)
+{
+	int submitted = io_uring_submit(&s->ring);
+	s->has_ring = submitted == (int)count;
+	for (struct io_uring_cqe *done; submitted > 0;) {
+		if (io_uring_wait_cqe(&s->ring, &done))
+			continue;
+		s->results[done->user_data] = done->res;
+		io_uring_cqe_seen(&s->ring, done);
+		submitted--;
+	}
+}
+
+static void flush(struct wire *wire)
+{
+	struct packet_socket *s = socket_of_wire(wire);
+	for (size_t i = 0; i < s->queued; i++) {
+		size_t count = 2 + s->queue[i].frame.piece_count;
+		if (s->has_ring)
+			prepare(s, i, IORING_OP_WRITEV, s->queue[i].pieces, count);
+		else
+			s->results[i] = host_writev(s->watch.fd, s->queue[i].pieces, count);
+	}
+	if (s->has_ring && s->queued)
+		run_prepared(s, s->queued);
+	for (size_t i = 0; i < s->queued; i++)
+		wire->interface->sent.drops += s->results[i] < 0;
+	s->queued = 0;
+}
+
+static void queue(struct wire *wire, const struct frame *frame)
+{
+	struct packet_socket *s = socket_of_wire(wire);
+	struct outgoing *out = &s->queue[s->queued++];
+	out->frame = *frame;
+	out->pieces[0] = (struct iovec){ &out->frame.offload, sizeof frame->offload };
+	out->pieces[1] = (struct iovec){ frame_head(&out->frame), frame->head_size };
+	memcpy(out->pieces + 2, frame->pieces, sizeof frame->pieces);
+	if (s->queued == BATCH_MAX)
+		flush(wire);
+}
+
+/* Tries for `count` frames, and returns how many came. What they cost is added to *spent. */
+static size_t receive_batch(struct packet_socket *s, size_t count, size_t *spent)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (s->has_ring)
+			prepare(s, i, IORING_OP_READ, s->incoming[i], FRAME_BYTES_MAX);
+		else if (i && s->results[i - 1] == -EAGAIN)
+			s->results[i] = -EAGAIN;
+		else
+			s->results[i] = host_pread(s->watch.fd, s->incoming[i], FRAME_BYTES_MAX, -1, 0);
+	}
+	if (s->has_ring)
+		run_prepared(s, count);
+
+	ssize_t sizes[BATCH_MAX]; /* an answer may start another batch */
+	memcpy(sizes, s->results, sizeof sizes);
+	size_t came = 0;
+	for (size_t i = 0; i < count; i++) {
+		if (sizes[i] < 0)
+			continue;
+		wire_receive(&s->wire, reader_over(s->incoming[i], sizes[i]));
+		*spent += FRAME_COST + sizes[i];
+		came++;
+	}
+	return came;
+}
+
+/* A read that finds nothing is not free, so a batch grows only while the last one was full. */
+static void on_readable(struct watch *watch, uint32_t events)
+{
+	struct packet_socket *s = container_of(watch, struct packet_socket, watch);
+	size_t spent = 0;
+	for (size_t count = 2; spent < TURN_BYTES_MAX; count = MIN(2 * count, BATCH_MAX))
+		if (receive_batch(s, count, &spent) < count)
+			break;
+	wire_answer(&s->wire);
+	watch_arm(watch, POLLIN);
+}
+
+static uint64_t now(struct wire *wire)
+{
+	return monotonic_now();
+}
+
+static const struct device_ops packet_socket_ops = { .now = now, .queue = queue, .flush = flush };
+
+struct wire *packet_socket_open(int fd)
+{
+	struct packet_socket *s = kalloc(sizeof *s);
+	if (!s)
+		return NULL;
+	s->wire.device = &packet_socket_ops;
+	host_getrandom(s->wire.secret, sizeof s->wire.secret);
+	s->watch = (struct watch){ .fd = fd, .ready = on_readable };
+	/* Sockets take RWF_NOWAIT from Linux 6.4 on. */
+	s->has_ring = !ring_open(&s->ring, RING_PACKETS, BATCH_MAX, fd);
+	if (s->has_ring) {
+		prepare(s, 0, IORING_OP_READ, s->incoming, 0);
+		run_prepared(s, 1);
+		s->has_ring &= s->results[0] != -EOPNOTSUPP;
+	}
+	return &s->wire;
+}
+
+int packet_socket_start(struct wire *wire, struct net_ns *ns, const struct wire_config *config)
+{
+	int err = wire_attach(wire, ns, config);
+	if (!err)
+		watch_arm(&socket_of_wire(wire)->watch, POLLIN);
+	return err;
+}

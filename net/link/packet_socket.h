@@ -1,0 +1,10 @@
+/* The device of a real wire: a host packet socket, bound to an interface, with PACKET_VNET_HDR on. */
+#pragma once
+
+#include "net/link/wire.h"
+
+/* Makes a wire on the descriptor, which does not block. Call it before lockdown. NULL means ENOMEM. */
+struct wire *packet_socket_open(int fd);
+
+/* As wire_attach, and starts reading frames. */
+int packet_socket_start(struct wire *wire, struct net_ns *ns, const struct wire_config *config);

@@ -1,0 +1,76 @@
+/* An Ethernet interface, and the state of the stack that runs on it. Nothing in the stack drops the kernel
+ * lock, reads the host's clock or makes a host call: that is the device's part, so a test can be one.
+ *
+ * Whatever takes a packet returns 0, -EBADMSG if it is malformed, or another negative errno if it had to
+ * be dropped. The interface counts the first as errors, and the others as drops. */
+#pragma once
+
+#include "base/loop.h"
+#include "net/interface.h"
+#include "net/ip/path_mtu.h"
+#include "net/ip/reassembly.h"
+#include "net/link/frame.h"
+#include "net/link/neighbour.h"
+#include "net/link/wire_config.h"
+#include "net/tcp/wire/state.h"
+
+struct wire;
+
+struct device_ops {
+	uint64_t (*now)(struct wire *wire); /* on the clock by which timers fire */
+	/* The frame's pieces must stay in place until the flush. */
+	void (*queue)(struct wire *wire, const struct frame *frame);
+	void (*flush)(struct wire *wire);
+};
+
+/* Zeroed but for the first two fields, it is ready for wire_attach. */
+struct wire {
+	const struct device_ops *device;
+	uint64_t secret[2]; /* keys what a stranger must not guess */
+	struct interface *interface;
+	struct neighbours neighbours;
+	struct reassembly reassembly;
+	struct path_mtus path_mtus;
+	uint64_t fragment_ids_made, icmp_busy_until;
+	struct tcp_wire_state tcp;
+};
+
+/* Adds the interface, which keeps the namespace for good. Returns 0 or a negative errno. */
+int wire_attach(struct wire *wire, struct net_ns *ns, const struct wire_config *config);
+
+/* Takes one frame, which starts with a virtio_net_hdr. After a batch of them, call wire_answer. */
+void wire_receive(struct wire *wire, struct reader frame);
+void wire_answer(struct wire *wire);
+
+/* Puts the Ethernet header on a frame, and queues it. */
+void wire_queue(struct wire *wire, struct frame *frame, struct ether_addr to, uint16_t type);
+
+static inline void wire_flush(struct wire *wire)
+{
+	wire->device->flush(wire);
+}
+
+static inline uint64_t wire_now(struct wire *wire)
+{
+	return wire->device->now(wire);
+}
+
+static inline struct ether_addr wire_hardware_address(const struct wire *wire)
+{
+	return *(const struct ether_addr *)wire->interface->hardware_address;
+}
+
+static inline bool wire_has_address(const struct wire *wire, ip_t address)
+{
+	return interface_owning(wire->interface->ns, address) == wire->interface;
+}
+
+/* Whether a packet may claim to come from it. */
+bool wire_peer_plausible(const struct wire *wire, ip_t address);
+
+static inline bool ether_is_group(struct ether_addr address)
+{
+	return address.ether_addr_octet[0] & 1;
+}
+
+#define ETHER_BROADCAST ((struct ether_addr){ { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff } })
