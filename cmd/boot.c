@@ -11,6 +11,8 @@
 #include "fs/vfs.h"
 #include "hostfilter/allowlist.h"
 #include "net/broker/broker.h"
+#include "net/link/packet_socket.h"
+#include "net/tcp/wire/wire.h"
 #include "syscalls/trace.h"
 
 /* Time for the rest of a stopped command's group to put the terminal in order. */
@@ -128,10 +130,11 @@ static void ignore_timer(struct timer *timer)
 }
 
 /* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
-static void flush_network(struct kernel *k, const struct broker *broker)
+static void flush_network(struct kernel *k, const struct broker *broker, struct wire *wire)
 {
 	struct timer patience = { .fire = ignore_timer };
-	for (size_t least = SIZE_MAX, unsent; (unsent = broker_unsent(broker)); kernel_turn(k)) {
+	for (size_t least = SIZE_MAX, unsent; (unsent = wire ? tcp_wire_unsent(wire) : broker_unsent(broker));
+	     kernel_turn(k)) {
 		if (unsent < least)
 			timer_start(&patience, deadline_after(FLUSH_STALL_NS));
 		if (!timer_running(&patience))
@@ -139,9 +142,12 @@ static void flush_network(struct kernel *k, const struct broker *broker)
 		least = MIN(least, unsent);
 	}
 	timer_stop(&patience);
+	if (wire)
+		tcp_wire_halt(wire);
 }
 
-static struct message run_guest(struct kernel *k, const struct sandbox *sandbox, struct view view)
+static struct message run_guest(struct kernel *k, const struct sandbox *sandbox, struct view view,
+				struct wire *wire)
 {
 	struct container *container;
 	const struct view_entry *culprit = NULL;
@@ -153,7 +159,8 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	if (err)
 		return failure(FAILED_KERNEL, err, "make a container", 0);
 	struct net_ns *net = container->init->ns.net;
-	err = broker_start(net, &sandbox->network.policy, sandbox->network.publication_count);
+	err = wire ? packet_socket_start(wire, net, &sandbox->netns->config)
+		   : broker_start(net, &sandbox->network.policy, sandbox->network.publication_count);
 	if (err)
 		return failure(FAILED_KERNEL, err, "make the network", 0);
 
@@ -172,7 +179,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	watchdog_start(&k->watchdog, governor_first_interval(&sandbox->limits));
 	while (!run.over)
 		kernel_turn(k);
-	flush_network(k, net->broker);
+	flush_network(k, net->broker, wire);
 	if (run.last_word.type == MESSAGE_ENDED)
 		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
 	kernel_halt(k);
@@ -181,7 +188,8 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 
 void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events)
 {
-	struct inheritance kept = { requests, events, sandbox->trace_fd };
+	struct inheritance kept = { requests, events, sandbox->trace_fd,
+				    sandbox->netns ? sandbox->netns->packets : -1 };
 	kernel_unlock();
 	core = (struct core){
 		.heap = core.heap
@@ -204,9 +212,13 @@ void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int ev
 	if (err)
 		leave(failure(FAILED_KERNEL, err, why, 0));
 
+	if (sandbox_features(sandbox) & FOR_NETWORK)
+		loop_use_ring();
+	struct wire *wire = sandbox->netns ? must_have(packet_socket_open(kept.packets)) : NULL;
+
 	err = allowlist_enforce(ROLE_SENTRY, sandbox_features(sandbox));
 	if (err)
 		leave(failure(FAILED_KERNEL, err, "apply the seccomp allowlist", 0));
 	launcher_tell(&(struct message){ .type = MESSAGE_LOCKED_DOWN });
-	leave(run_guest(k, sandbox, view));
+	leave(run_guest(k, sandbox, view, wire));
 }

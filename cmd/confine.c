@@ -12,8 +12,11 @@ enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
 
 static void keep_only(struct inheritance *kept)
 {
-	int *fds[] = { &kept->requests, &kept->events, &kept->trace };
-	int count = kept->trace < 0 ? 2 : 3;
+	int *fds[] = { &kept->requests, &kept->events, &kept->trace, &kept->packets };
+	int count = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (*fds[i] >= 0)
+			fds[count++] = fds[i];
 	for (int i = 0; i < count; i++) /* first out of each other's way */
 		*fds[i] = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + count);
 	for (int i = 0; i < count; i++)

@@ -6,7 +6,7 @@
 /* The descriptors that stay open, beside 0 to 2. */
 struct inheritance {
 	int requests, events;
-	int trace; /* or -1 */
+	int trace, packets; /* each may be -1 */
 	size_t fd_limit;
 };
 

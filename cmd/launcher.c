@@ -24,7 +24,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 	for (size_t i = 0; i < sandbox->layout.count; i++)
 		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
 			features |= FOR_WRITES;
-	if (sandbox->network.policy.count || sandbox->network.publication_count)
+	if (sandbox->network.policy.count || sandbox->network.publication_count || sandbox->netns)
 		features |= FOR_NETWORK;
 	return features;
 }

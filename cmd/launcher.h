@@ -4,6 +4,7 @@
 #include "base/loop.h"
 #include "cmd/layout.h"
 #include "cmd/limits/governor.h"
+#include "cmd/netns.h"
 #include "cmd/network.h"
 #include "cmd/terminal.h"
 #include "hostfilter/jail.h"
@@ -16,6 +17,7 @@ struct sandbox {
 	struct layout layout;
 	struct process_spec process; /* but for its callbacks */
 	struct network_grants network;
+	const struct netns *netns; /* in place of those grants, or NULL */
 	const char *hostname;
 	const char *platform; /* NULL for the default */
 	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */

@@ -98,6 +98,11 @@ static void take_env_file(struct options *o, const char *value)
 	environment_load(&o->environment, value);
 }
 
+static void take_netns(struct options *o, const char *value)
+{
+	o->netns = value;
+}
+
 static void take_workdir(struct options *o, const char *value)
 {
 	o->workdir = value;
@@ -197,6 +202,7 @@ static const struct option {
 	  take_allow_net, .heading = "The network" },
 	{ "publish", 'p', "SPEC", "[[ADDR:]HOSTPORT:]PORT: reach a guest's server from 127.0.0.1",
 	  take_publish },
+	{ "netns", 0, "PATH", "take over a network namespace's interface instead; needs root", take_netns },
 
 	{ "env", 'e', "NAME[=VALUE]", "set a variable, or pass on the host's", take_env,
 	  .heading = "The command" },
@@ -274,6 +280,9 @@ struct options options_parse(char **arguments)
 		else
 			o.action = option->action;
 	}
+	if (o.netns && (o.network.policy.count || o.network.publication_count))
+		give_up("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
+			"one or the other");
 	o.command = arguments;
 	return o;
 }

@@ -21,6 +21,7 @@ struct options {
 	struct account caller, user;
 	struct environment environment;
 	struct network_grants network;
+	const char *netns;
 	uint64_t timeout_ns;
 	const char *timeout; /* as it was typed */
 	struct limits limits;

@@ -8,6 +8,7 @@
 #include "cmd/publish.h"
 #include "cmd/say.h"
 #include "cmd/streams.h"
+#include "hostfilter/allowlist.h"
 #include "platform/platform.h"
 
 static int open_trace(const struct options *o)
@@ -165,6 +166,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->limits = o->limits;
 	sandbox->trace_fd = open_trace(o);
 	publish_listen(&sandbox->network);
+	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
 
 	if (!o->quiet)
 		diagnose_other_program(o, plan);
@@ -190,6 +192,7 @@ int main(int argc, char **argv)
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 	sandbox.network = o.network;
 	sandbox.network.quiet = o.quiet;
+	unsigned features = sandbox_features(&sandbox) | (o.netns ? FOR_NETWORK : 0);
 
 	switch (o.action) {
 	case DO_RUN:
@@ -204,10 +207,10 @@ int main(int argc, char **argv)
 		list_syscalls();
 		break;
 	case DO_LIST_HOST_SYSCALLS:
-		list_host_syscalls(sandbox_features(&sandbox));
+		list_host_syscalls(features);
 		break;
 	case DO_LIST_SURFACE:
-		list_host_surface(sandbox_features(&sandbox));
+		list_host_surface(features);
 		break;
 	}
 	if (fflush(stdout) || ferror(stdout))

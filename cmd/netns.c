@@ -1,0 +1,113 @@
+/* Opening the sockets of another network namespace. */
+#include "cmd/netns.h"
+
+#include <linux/if_packet.h>
+#include <linux/netlink.h>
+#include <sched.h>
+
+#include "cmd/say.h"
+#include "hostfilter/host.h"
+
+enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
+
+struct sockets {
+	int route, netfilter, packets;
+};
+
+static bool same_file(int a, int b)
+{
+	struct stat first, second;
+	return !fstat(a, &first) && !fstat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static int open_socket(int family, int flags, int protocol, const char *what)
+{
+	int fd = socket(family, SOCK_RAW | SOCK_CLOEXEC | flags, protocol);
+	if (fd < 0)
+		give_up("cannot open %s socket: %m; --netns needs root, and a host with packet sockets and "
+			"nftables",
+			what);
+	return fd;
+}
+
+/* A socket stays in the namespace where it was made. */
+static struct sockets open_sockets_in(const char *path)
+{
+	int there = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (there < 0)
+		give_up("cannot open the network namespace \"%s\": %m; name one like /run/netns/NAME", path);
+	int here = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	if (here < 0)
+		give_up("cannot find this process's network namespace: %m; mount /proc");
+	if (same_file(here, there))
+		give_up("\"%s\" is this process's own network, which would be cut off; name another "
+			"namespace",
+			path);
+	if (setns(there, CLONE_NEWNET)) {
+		if (errno == EINVAL)
+			give_up("\"%s\" is not a network namespace; name one like /run/netns/NAME", path);
+		give_up("cannot enter the network namespace \"%s\": %m; --netns needs root", path);
+	}
+	struct sockets sockets = {
+		open_socket(AF_NETLINK, 0, NETLINK_ROUTE, "a netlink"),
+		open_socket(AF_NETLINK, 0, NETLINK_NETFILTER, "a netfilter"),
+		open_socket(AF_PACKET, SOCK_NONBLOCK, 0, "a packet"),
+	};
+	if (setns(here, CLONE_NEWNET))
+		give_up("cannot leave the network namespace \"%s\": %m; --netns needs root", path);
+	close(here);
+	close(there);
+	return sockets;
+}
+
+static int set_number(int socket, int level, int name, int value)
+{
+	return setsockopt(socket, level, name, &value, sizeof value);
+}
+
+/* The root of a user namespace gets only as much as the host's limit allows. */
+static void enlarge(int socket, int forced, int plain)
+{
+	if (set_number(socket, SOL_SOCKET, forced, SOCKET_BUFFER_BYTES))
+		set_number(socket, SOL_SOCKET, plain, SOCKET_BUFFER_BYTES);
+}
+
+static bool bind_packets(int socket, int index)
+{
+	struct packet_mreq groups = { index, PACKET_MR_ALLMULTI };
+	struct sockaddr_ll address = { AF_PACKET, htobe16(ETH_P_ALL), index };
+	enlarge(socket, SO_RCVBUFFORCE, SO_RCVBUF);
+	enlarge(socket, SO_SNDBUFFORCE, SO_SNDBUF);
+	return !set_number(socket, SOL_PACKET, PACKET_VNET_HDR, true) &&
+	       !set_number(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, true) &&
+	       !setsockopt(socket, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &groups, sizeof groups) &&
+	       !bind(socket, (struct sockaddr *)&address, sizeof address);
+}
+
+struct netns *netns_take_over(const char *path)
+{
+	struct sockets sockets = open_sockets_in(path);
+	struct netns *netns = must_have(calloc(1, sizeof *netns));
+	int count = netns_survey(sockets.route, netns);
+	close(sockets.route);
+	if (count < 0)
+		give_up("cannot read the settings of \"%s\": %s", path, strerror(-count));
+	if (count != 1)
+		give_up("\"%s\" has %d Ethernet interfaces that are up; --netns needs exactly one", path,
+			count);
+
+	const char *name = netns->config.name;
+	int err = netns_claim(sockets.netfilter, name);
+	if (err == -EPERM || err == -EEXIST)
+		give_up("cannot claim %s in \"%s\": another sandbox has it; give each a namespace of its own",
+			name, path);
+	if (err)
+		give_up("cannot claim %s in \"%s\": %s; --netns needs Linux 5.13 or later, with nftables",
+			name, path, strerror(-err));
+	if (!bind_packets(sockets.packets, netns->index))
+		give_up("cannot receive the packets of %s in \"%s\": %m", name, path);
+	netns->packets = sockets.packets;
+	netns->claim = sockets.netfilter;
+	return netns;
+}
