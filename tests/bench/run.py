@@ -18,9 +18,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.bench.workloads import Workload, prepare
-from tests.box import PLAIN_PATH
+from tests.box import PLAIN_PATH, Skip
+from tests.lab import Lab, need
 
-DEFAULT_GROUPS = ["start", "jobs", "operations"]
+DEFAULT_GROUPS = ["start", "jobs", "operations", "wire"]
 
 
 @dataclass
@@ -122,10 +123,23 @@ def report(group: str, workloads: list[Workload], runners: dict[str, list[str]],
         print_row("geometric mean", *(f"{mean:.2f}×" for mean in means))
 
 
+def report_wire(workloads: list[Workload], runners: dict[str, list[str]], folder: Path, scale: int) -> None:
+    """Linux's stack and the sentry's take turns at one end of a veth pair, with Linux at the other."""
+    try:
+        need("iperf3")
+        with Lab() as lab:
+            lab.connect_directly()
+            lab.peer.start("iperf3", "--server", "--interval=0", "--forceflush").read_line()
+            sentry = [*runners["sentry"][:-1], "--netns", lab.guest.path, "--"]
+            report("wire", workloads, {"native": lab.guest.enter, "sentry": sentry}, folder, scale)
+    except Skip as reason:
+        print(f"wire is left out: {reason}", file=sys.stderr)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", default=DEFAULT_GROUPS, metavar="NAME",
-                        help="start, jobs, operations, build, or part of a workload's name (default: all but build)")
+                        help="start, jobs, operations, wire, build, or part of a name (default: all but build)")
     parser.add_argument("--disk", action="store_true", help="work on disk, under --rw")
     parser.add_argument("--scale", type=int, default=1, help="take this many times the usual number of samples")
     parser.add_argument("--options", default="", help="more options for sentry-run, as --options='...'")
@@ -143,7 +157,11 @@ def main() -> None:
         print(f"Linux {platform.release()}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}. "
               "Medians, with time over native and the median deviation.")
         for group in dict.fromkeys(workload.group for workload in chosen):
-            report(group, [each for each in chosen if each.group == group], runners, folder, arguments.scale)
+            workloads = [each for each in chosen if each.group == group]
+            if group == "wire":
+                report_wire(workloads, runners, folder, arguments.scale)
+            else:
+                report(group, workloads, runners, folder, arguments.scale)
 
 
 if __name__ == "__main__":

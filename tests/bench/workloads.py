@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.box import ROOT
+from tests.lab import PEER4
 
 MODULES = "argparse, asyncio, decimal, email.mime.text, http.server, json, logging, sqlite3, unittest, xml.dom.minidom"
 C_FILES, TREE_FILES = 24, 2000
@@ -21,6 +22,12 @@ class Workload:
 
 def job(name: str, script: str) -> Workload:
     return Workload("jobs", name, ["sh", "-ec", script])
+
+
+def iperf(name: str, options: str) -> Workload:
+    """It prints the nanoseconds that a gigabyte takes."""
+    script = f"iperf3 -c {PEER4} -t 2 -f m {options} | awk '/receiver/ {{ print 8e12 / $7 }}'"
+    return Workload("wire", name, ["sh", "-ec", script], runs=3, times_itself=True)
 
 
 def write_inputs(folder: Path) -> None:
@@ -56,6 +63,8 @@ def prepare(folder: Path) -> list[Workload]:
         job("grep -r", "grep -r 'line 42 of' tree | wc -l"),
         job("numeric loop", "python3 -c 'print(sum(n * n % 7 for n in range(5000000)))'"),
         *(Workload("operations", name, ["./operations", name], runs=3, times_itself=True) for name in operations),
+        iperf("iperf3, 1 GB out", ""),
+        iperf("iperf3, 1 GB in", "--reverse"),
         Workload("build", "this project", ["sh", "-ec", "meson setup out sentry >/dev/null; ninja -j2 -C out | wc -l"],
                  runs=1),
     ]

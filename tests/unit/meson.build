@@ -5,6 +5,7 @@ foreach unit : [
   'egress',
   'jail',
   'launcher',
+  'loop',
   'ldisc',
   'proc_formats',
   'stream_buffer',
@@ -14,3 +15,4 @@ foreach unit : [
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
     dependencies: check)
 endforeach
+executable('tcp', 'tcp.c', 'simulation.c', include_directories: root_include, link_with: kernel, dependencies: check)
