@@ -41,6 +41,8 @@ int sleeper_sleep(struct sleeper *s, uint64_t deadline)
 {
 	if (deadline < FOREVER && monotonic_now() >= deadline)
 		return -ETIMEDOUT;
+	s->sleeps++;
+	core.sleeps++;
 	if (s->before_sleep)
 		s->before_sleep(s);
 	s->state = DOZING;
