@@ -38,13 +38,12 @@ long sys_mmap(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	if (type == MAP_SHARED_VALIDATE && r.size && arg_ulong(a, 3) & ~(uint64_t)MAP_LEGACY_FLAGS)
 		return -EOPNOTSUPP;
-	if (f && is_dev_zero(f))
+	r.file = f;
+	if (f && is_dev_zero(f) && f->readable) {
+		r.file = NULL;
 		r.never_writable = type != MAP_PRIVATE && !f->writable;
-	else
-		r.file = f;
-	if (f && (!f->readable || (r.never_writable && r.prot & PROT_WRITE)))
-		return -EACCES;
-	return mm_map(t, &r);
+	}
+	return r.never_writable && r.prot & PROT_WRITE ? -EACCES : mm_map(t, &r);
 }
 
 long sys_munmap(struct task *t, const struct sysargs *a)

@@ -67,6 +67,7 @@ TEST(mmap_refuses_bad_arguments)
 	int fd = lettered_file(1), read_only = OK(open("file", O_RDONLY)), ends[2];
 	OK(pipe(ends));
 	FAILS(mmap(NULL, 0, RW, PRIVATE, -1, 0), EINVAL);
+	FAILS(mmap(NULL, 0, RW, MAP_SHARED, open("file", O_WRONLY), 0), EINVAL);
 	FAILS(mmap(NULL, PAGE, RW, MAP_ANONYMOUS, -1, 0), EINVAL);
 	FAILS(mmap(NULL, 1UL << 60, RW, PRIVATE, -1, 0), ENOMEM);
 	FAILS(mmap(NULL, PAGE, RW, MAP_PRIVATE, 99, 0), EBADF);
