@@ -131,8 +131,10 @@ static int load_stack(struct loader *l, uint64_t top)
 	r.addr = top - r.size;
 	for_each_segment(s, l->image->program, PT_GNU_STACK)
 		r.prot |= segment_prot(s);
+	/* The top has 28 random bits already. Many more would leave the range that ThreadSanitizer expects.
+	 */
 	l->mm->layout.mmap_base = top - MIN(limit, STACK_MAX_ROOM) - STACK_MIN_ROOM -
-				  random_pages(l->image, RANDOM_MAPPINGS, 28);
+				  random_pages(l->image, RANDOM_MAPPINGS, 26);
 	return mm_load(l->task, l->mm, &r);
 }
 

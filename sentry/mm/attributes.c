@@ -205,12 +205,10 @@ int mm_mincore(struct task *t, uint64_t addr, uint64_t size, gaddr_t vector)
 {
 	struct mm *mm = t->mm;
 	uint64_t end;
-	int err = range_end(addr, size, -ENOMEM, &end);
+	WITH_MUTEX(&mm->lock);
+	int err = range_end(addr, size, -ENOMEM, &end) ?: vma_run_end(mm, addr, end) < end ? -ENOMEM : 0;
 	if (err || !size)
 		return err;
-	WITH_MUTEX(&mm->lock);
-	if (vma_run_end(mm, addr, end) < end)
-		return -ENOMEM;
 	if (!mm_range_valid(mm, vector.raw, (end - addr) / PAGE_BYTES))
 		return -EFAULT;
 	space_begin(mm->space);

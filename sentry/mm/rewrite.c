@@ -17,14 +17,25 @@ struct rewritten {
 	uint64_t id;
 };
 
+static bool maps_file_named(const struct vma *v, const char *prefix)
+{
+	return v && v->file && v->file->path.dentry &&
+	       !strncmp(v->file->path.dentry->name, prefix, strlen(prefix));
+}
+
 static bool is_pristine_libc(const struct vma *v)
 {
-	if (!v->file || v->prot != (PROT_READ | PROT_EXEC) || v->flags != VMA_MAY_WRITE ||
-	    !v->file->path.dentry)
-		return false;
-	const char *name = v->file->path.dentry->name;
-	bool named = !strncmp(name, "libc.so", strlen("libc.so")) || !strncmp(name, "ld-", strlen("ld-"));
-	return named && v->offset + vma_size(v) <= TEXT_MAX_BYTES;
+	return v->prot == (PROT_READ | PROT_EXEC) && v->flags == VMA_MAY_WRITE &&
+	       (maps_file_named(v, "libc.so") || maps_file_named(v, "ld-")) &&
+	       v->offset + vma_size(v) <= TEXT_MAX_BYTES;
+}
+
+/* Anything but exec, the loader or the code itself may be an emulator, which could not follow a jump to the
+ * stub. */
+static bool will_run_natively(const struct task *t, const struct mm *mm, const struct vma *v)
+{
+	const struct vma *caller = mm_find(mm, t->regs.rip);
+	return mm != t->mm || caller == v || maps_file_named(caller, "ld-");
 }
 
 static struct rewritten *find_copy(const struct kernel *k, const struct vma *v, size_t *count)
@@ -88,7 +99,8 @@ static struct vma *find_room(struct mm *mm, uint64_t start)
 
 bool mm_order_rewritten(struct task *t, struct mm *mm, struct vma *v)
 {
-	if (!platform_info(mm->kernel->platform)->has_shortcut || t->tracee.tracer || !is_pristine_libc(v))
+	if (!platform_info(mm->kernel->platform)->has_shortcut || t->tracee.tracer || !is_pristine_libc(v) ||
+	    !will_run_natively(t, mm, v))
 		return false;
 	size_t count = 0;
 	uint64_t start = vma_start(v), below = start - v->offset - TRAMPOLINES_BYTES;
