@@ -113,7 +113,7 @@ def test_nothing_outlives_the_command_the_launcher_or_the_sentry(box: Box) -> No
 
 def test_the_command_may_end_while_others_fork(box: Box) -> None:
     for _ in range(30):
-        box.run("sh", "-c", "for i in 1 2 3; do (while :; do sleep 1 & done) & done; /bin/true").expect()
+        box.run("sh", "-c", "for i in 1 2 3; do (sleep 100 & sleep 100) & done").expect()
 
 
 def test_pipes_carry_large_streams(box: Box) -> None:

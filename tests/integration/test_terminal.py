@@ -66,13 +66,13 @@ def test_the_keys_of_an_inner_shell_spare_the_script_that_started_it(box: Box) -
     for key in CTRL_C, CTRL_Z:
         screen.type("sh -c 'echo $((6*7)); exec sleep 60'\n", "42")
         screen.type(key, "iner:")
-    screen.type("kill -9 %1; wait; exit 0\n", "status 0")
+    screen.type("kill -9 %1; exec true\n", "status 0")
     screen.type("back\n", "got back")
 
 
 def test_a_command_stops_continues_and_is_interrupted(box: Box) -> None:
     screen = Terminal(box)
-    screen.type("$S sh -c 'echo $((6*7)); cat'\n", "42")
+    screen.type("$S sh -c 'echo $((6*7)); exec cat'\n", "42")
     screen.type(CTRL_Z, r"Stopped.*outer\$ ")
     screen.type("echo $((7*8))\n", r"56.*outer\$ ")
     screen.type("fg\n", r"fg\r\n.*cat'\r\n")
