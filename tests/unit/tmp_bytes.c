@@ -16,7 +16,7 @@ struct model {
 static struct tmp_bytes new_file(uint64_t disk_bytes)
 {
 	core.heap.limit = UINT32_MAX;
-	return tmp_bytes_empty(vfs_new(disk_bytes, 64)->internal[INTERNAL_TMP].mount->fs);
+	return tmp_bytes_empty(vfs_new(disk_bytes, disk_bytes, 64)->internal[INTERNAL_TMP].mount->fs);
 }
 
 /* Mostly near the end, so that a file stays on the heap for a while. */
@@ -58,7 +58,7 @@ START_TEST(a_file_reads_back_what_was_written_and_refunds_all_it_took)
 		ck_assert(!memcmp(seen.bytes, m.bytes, m.size));
 	}
 	tmp_bytes_free(&b);
-	ck_assert_uint_eq(b.fs->vfs->disk.used + b.fs->vfs->descriptors.open.used, 0);
+	ck_assert_uint_eq(b.fs->vfs->storage.in_memory + b.fs->vfs->descriptors.open.used, 0);
 	ck_assert_uint_eq(core.heap.used, heap_before);
 }
 END_TEST
