@@ -6,7 +6,8 @@
 
 enum { MODE_FLAGS = MPOL_F_STATIC_NODES | MPOL_F_RELATIVE_NODES, MASK_BYTES_MAX = PAGE_BYTES };
 
-/* Checks a mode and its node mask, which has one bit fewer than `bits`. */
+/* Checks a mode and its node mask, which has one bit fewer than `bits`. Returns the policy to keep, or
+ * a negative errno. Preferring no node is the local policy. */
 static int check_policy(struct task *t, int policy, gaddr_t addr, uint64_t bits)
 {
 	uint8_t mask[MASK_BYTES_MAX] = { 0 };
@@ -21,34 +22,29 @@ static int check_policy(struct task *t, int policy, gaddr_t addr, uint64_t bits)
 	for (size_t bit = 0; bit < bits; bit++)
 		any |= mask[bit / 8] >> bit % 8 & 1;
 	if (mode == MPOL_DEFAULT || mode == MPOL_LOCAL || (mode == MPOL_PREFERRED && !any))
-		return any || (mode != MPOL_DEFAULT && policy & MODE_FLAGS) ? -EINVAL : 0;
-	return any && (mask[0] & 1 || policy & MPOL_F_RELATIVE_NODES) ? 0 : -EINVAL;
-}
-
-/* Preferring no node is the local policy. */
-static int normal_policy(int policy, gaddr_t mask)
-{
-	return policy == MPOL_PREFERRED && !mask.raw ? MPOL_LOCAL : policy;
+		return any || (mode != MPOL_DEFAULT && policy & MODE_FLAGS) ? -EINVAL
+		       : mode						    ? MPOL_LOCAL
+									    : MPOL_DEFAULT;
+	return any && (mask[0] & 1 || policy & MPOL_F_RELATIVE_NODES) ? policy : -EINVAL;
 }
 
 long sys_set_mempolicy(struct task *t, const struct sysargs *a)
 {
-	int err = check_policy(t, arg_int(a, 0), arg_addr(a, 1), arg_ulong(a, 2));
-	if (!err)
-		t->memory_policy = normal_policy(arg_int(a, 0), arg_addr(a, 1));
-	return err;
+	int policy = check_policy(t, arg_int(a, 0), arg_addr(a, 1), arg_ulong(a, 2));
+	if (policy >= 0)
+		t->memory_policy = policy;
+	return MIN(policy, 0);
 }
 
 long sys_mbind(struct task *t, const struct sysargs *a)
 {
 	uint32_t flags = arg_uint(a, 5);
-	int err = check_policy(t, arg_int(a, 2), arg_addr(a, 3), arg_ulong(a, 4));
-	if (err || report_unknown_flags(t, flags, MPOL_MF_STRICT | MPOL_MF_MOVE | MPOL_MF_MOVE_ALL))
-		return err ?: -EINVAL;
+	int policy = check_policy(t, arg_int(a, 2), arg_addr(a, 3), arg_ulong(a, 4));
+	if (policy < 0 || report_unknown_flags(t, flags, MPOL_MF_STRICT | MPOL_MF_MOVE | MPOL_MF_MOVE_ALL))
+		return policy < 0 ? policy : -EINVAL;
 	if (flags & MPOL_MF_MOVE_ALL && !capable(t->caller.cred, CAP_SYS_NICE))
 		return -EPERM;
-	return mm_set_policy(t, arg_ulong(a, 0), arg_ulong(a, 1),
-			     normal_policy(arg_int(a, 2), arg_addr(a, 3)));
+	return mm_set_policy(t, arg_ulong(a, 0), arg_ulong(a, 1), policy);
 }
 
 long sys_get_mempolicy(struct task *t, const struct sysargs *a)

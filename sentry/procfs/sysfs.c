@@ -4,6 +4,7 @@
 #include "net/namespace.h"
 #include "sentry/procfs/cpu.h"
 #include "sentry/procfs/procfs.h"
+#include "sentry/usage.h"
 
 /* How a set of CPUs is written, and whether it is all of them or only the node's own. */
 enum cpu_form { LIST = 0, MASK = 1, OWN = 2 };
@@ -140,13 +141,33 @@ static const struct pseudo_node cpus_nodes[] = {
 	{ 0 },
 };
 
+static int show_node_memory(const struct pseudo *p, struct buffer *out)
+{
+	struct memory_usage usage = memory_usage(kernel_of(p));
+	buffer_printf(out, "Node 0 MemTotal: %14lu kB\nNode 0 MemFree: %15lu kB\nNode 0 MemUsed: %15lu kB\n",
+		      usage.total / KIB, usage.free / KIB, (usage.total - usage.free) / KIB);
+	return 0;
+}
+
+/* All of it is one NUMA node. */
+static const struct pseudo_node numa_nodes[] = {
+	PSEUDO_DIR("node0",
+		   PSEUDO_NODES(PSEUDO_FILE("cpulist", show_cpus, .arg = LIST),
+				PSEUDO_FILE("cpumap", show_cpus, .arg = MASK),
+				PSEUDO_TEXT("distance", "10\n"), PSEUDO_FILE("meminfo", show_node_memory))),
+	PSEUDO_TEXT("online", "0\n"),
+	PSEUDO_TEXT("possible", "0\n"),
+	{ 0 },
+};
+
 static const struct pseudo_node root_nodes[] = {
 	PSEUDO_DIR("block", NULL),
 	PSEUDO_DIR("bus", NULL),
 	PSEUDO_DIR("class", PSEUDO_NODES(PSEUDO_DIR("net", net_class_nodes))),
 	PSEUDO_DIR("dev", PSEUDO_NODES(PSEUDO_DIR("block", NULL), PSEUDO_DIR("char", NULL))),
 	PSEUDO_DIR("devices",
-		   PSEUDO_NODES(PSEUDO_DIR("system", PSEUDO_NODES(PSEUDO_DIR("cpu", cpus_nodes))))),
+		   PSEUDO_NODES(PSEUDO_DIR("system", PSEUDO_NODES(PSEUDO_DIR("cpu", cpus_nodes),
+								  PSEUDO_DIR("node", numa_nodes))))),
 	PSEUDO_DIR("fs", PSEUDO_NODES(PSEUDO_DIR("cgroup", NULL))),
 	PSEUDO_DIR("kernel", NULL),
 	PSEUDO_DIR("module", NULL),

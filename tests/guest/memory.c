@@ -244,6 +244,7 @@ TEST(memory_policies_are_checked_and_kept)
 	char *map = pages(2, PRIVATE);
 	if (syscall(SYS_get_mempolicy, &mode, NULL, 0, NULL, 0))
 		test_skip("the host has no memory policies");
+	OK(access("/sys/devices/system/node/node0/meminfo", R_OK));
 	FAILS(syscall(SYS_set_mempolicy, MPOL_BIND, &nodes, 64), EINVAL);
 	OK(syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &first_node, 64));
 	OK(syscall(SYS_mbind, map, PAGE, MPOL_BIND, &first_node, 64, 0));
