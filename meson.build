@@ -36,6 +36,15 @@ subdir('cmd')
 executable('sentry-run', sentry_run_sources, include_directories: root_include, link_with: [launcher, kernel],
   link_args: program_link_args, dependencies: threads, install: true)
 
+linked_statically = get_option('b_sanitize') == 'none'
+jansson = dependency('jansson', version: '>= 2.14', static: linked_statically, required: false)
+if jansson.found()
+  subdir('cmd/oci')
+  executable('sentry-oci', sentry_oci_sources, include_directories: root_include, link_with: [launcher, kernel],
+    link_args: program_link_args, install: true,
+    dependencies: [threads, jansson, dependency('libseccomp', static: linked_statically)])
+endif
+
 if get_option('tests')
   subdir('tests')
 endif

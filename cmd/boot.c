@@ -220,5 +220,9 @@ void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int ev
 	if (err)
 		leave(failure(FAILED_KERNEL, err, "apply the seccomp allowlist", 0));
 	launcher_tell(&(struct message){ .type = MESSAGE_LOCKED_DOWN });
-	leave(run_guest(k, sandbox, view, wire));
+	if (!sandbox->engine)
+		leave(run_guest(k, sandbox, view, wire));
+	sandbox->engine->run(k, &view);
+	kernel_halt(k);
+	leave((struct message){ .type = MESSAGE_ENDED });
 }

@@ -21,6 +21,8 @@
 unsigned sandbox_features(const struct sandbox *sandbox)
 {
 	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
+	if (sandbox->engine)
+		features |= FOR_ENGINE;
 	for (size_t i = 0; i < sandbox->layout.count; i++)
 		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
 			features |= FOR_WRITES;
@@ -134,7 +136,8 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 		.terminal = terminal,
 		.outcome.tier = tier,
 	};
-	struct jail jail = { tier, .for_any_owner = needs_any_owner(&sandbox->layout) };
+	struct jail jail = { tier, .for_any_owner = sandbox->engine || needs_any_owner(&sandbox->layout),
+			     .sets_owners = sandbox->engine };
 	int err = start_sentry(&l, &jail);
 	if (err) {
 		l.outcome.kind = OUTCOME_FAILED;
@@ -156,6 +159,8 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 void launcher_lock_down(struct launcher *l)
 {
 	streams_release();
+	if (l->sandbox->engine)
+		l->sandbox->engine->started(l->sandbox->engine, l);
 	watch_arm(&l->signals, POLLIN); /* until now they have waited, in case another tier had to be tried */
 	int err = allowlist_enforce(ROLE_LAUNCHER, sandbox_features(l->sandbox));
 	if (err)

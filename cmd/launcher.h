@@ -13,7 +13,15 @@
 
 #define SAFE_JAIL_TIERS (1U << JAIL_NAMESPACES | 1U << JAIL_LANDLOCK)
 
+/* For a sandbox whose containers come and go on a container engine's orders. */
+struct engine {
+	void (*started)(struct engine *engine,
+			struct launcher *l); /* in the launcher, just before its lockdown */
+	void (*run)(struct kernel *k, const struct view *view); /* in the sentry, to its end */
+};
+
 struct sandbox {
+	struct engine *engine; /* in place of `process`, or NULL */
 	struct layout layout;
 	struct process_spec process; /* but for its callbacks */
 	struct network_grants network;

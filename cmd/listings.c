@@ -29,6 +29,7 @@ void list_host_syscalls(unsigned features)
 static const char *feature_name(unsigned features)
 {
 	return features & FOR_PTRACE	? "ptrace"
+	       : features & FOR_ENGINE	? "engine"
 	       : features & FOR_NETWORK ? "network"
 	       : features		? "writes"
 					: "always";

@@ -147,7 +147,9 @@ static int serve_change(struct terminal *terminal, uint32_t request, union tty_a
 
 int64_t serve_terminal(struct launcher *l, struct message *request, struct message *reply)
 {
-	struct terminal *terminal = l->terminal;
+	/* An engine makes a terminal for each process that wants one, and shares it with nothing else. */
+	struct terminal *terminal =
+		l->sandbox->engine ? &(struct terminal){ .fd = request->fd } : l->terminal;
 	uint32_t what = request->terminal.request;
 	union tty_arg arg = { 0 };
 	int err = 0;

@@ -1,4 +1,5 @@
 /* Builds a container's tree from the launcher's description of it. */
+#include "fs/entry.h"
 #include "fs/host/host.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
@@ -27,7 +28,7 @@ static int make_filesystem(struct caller *c, const struct view *view, const stru
 					       : host_fs_new(c, view, entry, out);
 	if (entry->kind == VIEW_MOUNT) {
 		const struct fs_type *type = vfs_find_type(c->vfs, entry->text);
-		return type ? type->mount(c, "", out) : -ENODEV;
+		return type ? type->mount(c, entry->options ?: "", out) : -ENODEV;
 	}
 	*out = tmp_fs_new(c, &tmp_fs_type, &(struct inode_spec){ entry->mode, entry->uid, entry->gid });
 	return *out ? 0 : -ENOMEM;
@@ -41,21 +42,26 @@ static int make_mount(struct caller *c, const struct view *view, const struct vi
 	if (err)
 		return err;
 	uint32_t locked = fs->read_only ? MS_RDONLY : 0;
-	*out = mount_new(fs->root, fs->type->name, locked | MS_RELATIME);
+	*out = mount_new(fs->root, fs->type->name, locked | entry->mount_flags | MS_RELATIME);
 	if (!*out)
 		return -ENOMEM;
 	(*out)->locked_flags = locked;
 	return 0;
 }
 
-/* Adds an entry of the view's own to a directory. The host never sees it. */
+/* Adds an entry of the view's own to a directory. The host sees it only in an engine's tree. */
 static int add(struct caller *c, const struct path *dir, const char *name, const struct inode_spec *spec,
 	       struct path *out)
 {
+	const struct grant *grant = grant_of(dir->mount->fs);
+	bool on_host = grant && grant->owner.engine && grant->writable;
 	struct dentry *made;
-	int err = tmp_add(c, dir->dentry, name, spec, &made);
+	int err = on_host ? entry_create(c, dir, name, *spec, 0, &made)
+			  : tmp_add(c, dir->dentry, name, spec, &made);
 	if (!err)
 		path_set(out, (struct path){ dir->mount, made });
+	if (!err && on_host)
+		dentry_put(made);
 	return err;
 }
 

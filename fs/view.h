@@ -50,12 +50,17 @@ struct view_entry {
 	mode_t mode;
 	uid_t uid;
 	gid_t gid;
+	const char *options; /* of a VIEW_MOUNT, or NULL */
+	uint32_t mount_flags;
 };
 
 /* Host ids as the jailed sentry sees them, and whose they are in the guest. Other owners show as root. */
 struct view_owner {
 	uid_t host_uid, guest_uid;
 	gid_t host_gid, guest_gid;
+	/* In place of those: the trees are an engine's. Owners and set-id bits are the same on both sides,
+	 * missing mount points are made on the host, and the kernel keeps no `host_dir`. */
+	bool engine;
 };
 
 struct view {

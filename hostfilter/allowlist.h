@@ -10,7 +10,8 @@ enum host_feature {
 	FOR_WRITES = 1, /* a writable grant */
 	FOR_NETWORK = 2,
 	FOR_PTRACE = 4, /* the ptrace platform */
-	HOST_FEATURES_ALL = 7,
+	FOR_ENGINE = 8, /* a container engine's trees, which keep owners and set-id bits */
+	HOST_FEATURES_ALL = 15,
 };
 
 enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_COUNT };

@@ -216,6 +216,13 @@ static inline int host_fchmodat2(int dir, const char *name, mode_t mode)
 	return HOST(fchmodat2, (long)dir, name, (long)mode, (long)AT_SYMLINK_NOFOLLOW);
 }
 
+/* Only under an engine. An empty name means `dir` itself. */
+static inline int host_fchownat(int dir, const char *name, uid_t uid, gid_t gid)
+{
+	return HOST(fchownat, (long)dir, name, (long)uid, (long)gid,
+		    (long)(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH));
+}
+
 /* A NULL name means `dir` itself. */
 static inline int host_utimensat(int dir, const char *name, const struct timespec times[2])
 {

@@ -37,7 +37,8 @@ struct jail {
 	/* Root's grants lie among another user's files: map every id, and keep the capabilities that pass
 	 * over permissions. */
 	bool for_any_owner;
-	uid_t uid; /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
+	bool sets_owners; /* and those that give files away */
+	uid_t uid;	  /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
 	gid_t gid;
 
 	/* Set when jail_enter fails. */

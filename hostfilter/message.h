@@ -39,6 +39,7 @@ enum message_type {
 	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
 	MESSAGE_ACCEPTED,  /* stream, and a descriptor */
 	MESSAGE_PACE,	   /* interval_ns */
+	MESSAGE_CLIENT,	   /* a socket, on which sentry-oci gives orders */
 
 	MESSAGE_TYPE_COUNT
 };

@@ -37,6 +37,13 @@ void platform_halt(struct platform *p);
 /* A container's store of wiped spaces. None is reused outside the stock that it came from. */
 struct stock *stock_new(struct platform *p);
 
+/* The host pid of the stub from which the stock's spaces descend, and so get their cgroup; or a negative
+ * errno. With `own`, that becomes one that serves no other stock. */
+pid_t stock_seed(struct stock *stock, bool own);
+
+/* Empties it for good. Keeps the kernel lock. */
+void stock_close(struct stock *stock);
+
 /* A space with nothing mapped, and a copy of one. */
 int space_new(struct stock *stock, struct space **out);
 int space_fork(struct space *parent, struct space **out);

@@ -8,6 +8,7 @@ enum { STOCK_MAX = 8 };
 
 struct stock {
 	struct platform *platform;
+	struct space *seed; /* its new spaces are forks of this one */
 	struct list spaces;
 	size_t count;
 };
@@ -16,7 +17,7 @@ struct stock *stock_new(struct platform *p)
 {
 	struct stock *stock = kalloc(sizeof *stock);
 	if (stock)
-		stock->platform = p;
+		*stock = (struct stock){ .platform = p, .seed = p->zygote };
 	return stock;
 }
 
@@ -166,10 +167,27 @@ int space_new(struct stock *stock, struct space **out)
 		}
 		space_discard(s);
 	}
-	int err = space_fork(stock->platform->zygote, out);
+	int err = space_fork(stock->seed, out);
 	if (!err)
 		(*out)->stock = stock;
 	return err;
+}
+
+pid_t stock_seed(struct stock *stock, bool own)
+{
+	return (own ? space_fork(stock->platform->zygote, &stock->seed) : 0) ?: stock->seed->pid;
+}
+
+/* A seed of its own is killed but not freed: a task that is dying may be asking it for a space. */
+void stock_close(struct stock *stock)
+{
+	for (struct space *s; (s = list_first(&stock->spaces, struct space, link));) {
+		list_remove(&s->link);
+		space_discard(s);
+	}
+	stock->count = STOCK_MAX;
+	if (stock->seed != stock->platform->zygote)
+		space_kill(stock->seed);
 }
 
 void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)

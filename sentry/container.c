@@ -5,16 +5,17 @@
 #include "fs/stdio.h"
 #include "fs/vfs.h"
 #include "sentry/exec/exec.h"
+#include "sentry/exec_cred.h"
 #include "sentry/lifecycle.h"
 #include "sentry/namespaces.h"
+#include "sentry/seccomp.h"
 #include "sentry/terminal.h"
 
 /* A task with a process of its own, which is yet to be published. */
-static int make_first_task(struct container *c, const struct namespaces *ns, uid_t uid, gid_t gid,
-			   struct task **out)
+static int make_first_task(struct container *c, struct pid_ns *ns, uid_t uid, gid_t gid, struct task **out)
 {
 	AUTO(cred) cred = cred_new(c->kernel->user_ns, uid, gid);
-	int err = cred ? task_new(c, ns->pid, cred, out) : -ENOMEM;
+	int err = cred ? task_new(c, ns, cred, out) : -ENOMEM;
 	if (err || task_found_process(*out))
 		return err ?: -ENOMEM;
 	struct process *p = (*out)->process;
@@ -25,14 +26,36 @@ static int make_first_task(struct container *c, const struct namespaces *ns, uid
 	return p->sighand ? 0 : -ENOMEM;
 }
 
+/* A hidden init lives in the PID namespace above that of its children. */
+static int make_namespaces(struct kernel *k, const struct container_spec *spec, struct namespaces *ns)
+{
+	const struct namespaces *shared = &spec->shared;
+	int err = namespaces_init(ns, k->user_ns, spec->hostname);
+	if (!err && spec->hides_init) {
+		struct pid_ns *outer = ns->pid;
+		ns->pid = pid_ns_new(outer, k->user_ns);
+		pid_ns_put(outer);
+		err = ns->pid ? 0 : -ENOMEM;
+	}
+	if (!err)
+		namespaces_assign(ns, shared,
+				  (shared->pid ? CLONE_NEWPID : 0) | (shared->net ? CLONE_NEWNET : 0) |
+					  (shared->ipc ? CLONE_NEWIPC : 0) |
+					  (shared->uts ? CLONE_NEWUTS : 0));
+	return err;
+}
+
 static int make_init(struct container *c, const struct container_spec *spec,
 		     const struct view_entry **culprit)
 {
 	struct namespaces ns;
-	int err = namespaces_init(&ns, c->kernel->user_ns, spec->hostname)
-			  ?: make_first_task(c, &ns, 0, 0, &c->init);
-	if (err)
+	int err = make_namespaces(c->kernel, spec, &ns)
+			  ?: make_first_task(c, ns.pid->parent ?: ns.pid, 0, 0, &c->init);
+	if (err) {
+		namespaces_put(&ns);
+		task_put(steal(c->init));
 		return err;
+	}
 	struct task *init = c->init;
 	init->ns = ns;
 	strcpy(init->comm, "init");
@@ -53,7 +76,57 @@ int container_new(struct kernel *k, const struct container_spec *spec, struct co
 				 .tasks.limit = spec->task_limit,
 				 .stock = stock_new(k->platform) };
 	list_append(&k->containers, &c->link);
-	return c->stock ? make_init(c, spec, culprit) : -ENOMEM;
+	if (spec->filter.left)
+		buffer_append(&c->filter, spec->filter.next, spec->filter.left);
+	return c->stock && !c->filter.failed ? make_init(c, spec, culprit) : -ENOMEM;
+}
+
+void container_pause(struct container *c, bool paused)
+{
+	c->paused = paused;
+	wait_wake(&c->resumed, 0);
+	list_for_each(t, &c->kernel->tasks, struct task, kernel_link)
+		if (paused && t->container == c && t->context)
+			context_kick(t->context, true);
+}
+
+void container_signal(struct container *c, int signo)
+{
+	list_for_each(t, &c->kernel->tasks, struct task, kernel_link)
+		if (t->container == c && t == t->process->leader)
+			signal_process(t->process, signo);
+}
+
+/* The container itself stays, since its init is the last parent of whatever is still dying. */
+void container_end(struct container *c)
+{
+	container_signal(c, SIGKILL);
+	buffer_free(&c->filter);
+	if (c->stock)
+		stock_close(c->stock);
+	if (c->init)
+		namespaces_put(&c->init->ns);
+}
+
+static int apply_terms(struct task *t, const struct process_terms *terms)
+{
+	struct cred *cred = cred_copy_with_groups(t->caller.cred, terms->groups, terms->group_count);
+	if (!cred)
+		return -ENOMEM;
+	cred->cap_bounding = terms->cap_bounding;
+	cred->cap_permitted = terms->cap_permitted;
+	cred->cap_effective = terms->cap_effective & terms->cap_permitted;
+	cred->cap_inheritable = terms->cap_inheritable;
+	cred->cap_ambient = terms->cap_ambient & terms->cap_permitted & terms->cap_inheritable;
+	task_set_cred(t, cred);
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
+		if (terms->rlimits_given & 1U << resource)
+			t->process->rlimits[resource] = terms->rlimits[resource];
+	t->process->oom_score_adj = terms->oom_score_adj;
+	t->no_new_privs = terms->no_new_privs;
+	const struct buffer *filter = &t->container->filter;
+	size_t length = filter->size / sizeof(struct sock_filter);
+	return length ? seccomp_attach(t, (const struct sock_filter *)filter->data, length, false) : 0;
 }
 
 static int equip(struct task *t, const struct process_spec *spec)
@@ -70,18 +143,21 @@ static int equip(struct task *t, const struct process_spec *spec)
 		struct rlimit *limit = &t->process->rlimits[resource];
 		limit->rlim_cur = MIN(spec->soft_limits[resource] ?: limit->rlim_cur, limit->rlim_max);
 	}
-	return namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs);
+	return namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs)
+		       ?: spec->terms ? apply_terms(t, spec->terms)
+				      : 0;
 }
 
 int container_start(struct container *c, const struct process_spec *spec, struct pid **out)
 {
 	/* Like a command in a script, it leads neither its group nor its session, and so may call setsid. */
-	AUTO(pid) group = pid_new(c->init->ns.pid);
-	struct worker *worker = group ? worker_reserve(c->kernel->workers) : NULL;
+	struct pid_ns *ns = c->init->ns.pid;
+	AUTO(pid) group = spec->terms ? NULL : pid_new(ns);
+	struct worker *worker = group || spec->terms ? worker_reserve(c->kernel->workers) : NULL;
 	if (!worker)
 		return -EAGAIN;
 	AUTO(task) t = NULL;
-	int err = make_first_task(c, &c->init->ns, spec->uid, spec->gid, &t) ?: equip(t, spec);
+	int err = ns->dead ? -ESRCH : make_first_task(c, ns, spec->uid, spec->gid, &t) ?: equip(t, spec);
 	if (err) {
 		worker_start(worker, NULL);
 		if (t)
@@ -91,7 +167,7 @@ int container_start(struct container *c, const struct process_spec *spec, struct
 	struct process *p = t->process;
 	p->spec = spec;
 	p->parent = c->init->process;
-	process_move(p, group, p->parent->session);
+	process_move(p, group ?: p->pid, group ? p->parent->session : p->pid);
 	task_publish(t);
 	worker_start(worker, t);
 	*out = pid_get(p->pid);
@@ -129,17 +205,25 @@ static const char *search_path(const char *const *envp)
 	return "/bin:/usr/bin";
 }
 
-static int exec_command(struct task *t, const struct process_spec *spec)
+static int find_file(struct task *t, const char *path, const struct process_spec *spec)
+{
+	AUTO(file) file = NULL;
+	return vfs_open_exec(&t->caller, &(struct pathname){ .fs = t->fs, .text = path }, &file);
+}
+
+/* Makes an attempt on each file that the command may name, until one is there. */
+static int try_command(struct task *t, const struct process_spec *spec,
+		       int (*attempt)(struct task *t, const char *path, const struct process_spec *spec))
 {
 	const char *command = spec->argv[0];
 	if (strchr(command, '/') || !*command)
-		return exec_file(t, command, spec);
+		return attempt(t, command, spec);
 	int verdict = -ENOENT;
 	for (const char *dir = search_path(spec->envp);; dir++) {
 		int length = (int)strcspn(dir, ":");
 		AUTO_BUFFER path = { 0 };
 		buffer_printf(&path, "%.*s%s%s", length, dir, length ? "/" : "", command);
-		int err = path.failed ? -ENOMEM : exec_file(t, path.data, spec);
+		int err = path.failed ? -ENOMEM : attempt(t, path.data, spec);
 		if (err == -EACCES)
 			verdict = err;
 		else if (err != -ENOENT && err != -ENOTDIR)
@@ -153,14 +237,16 @@ static int exec_command(struct task *t, const struct process_spec *spec)
 void container_run_first(struct task *t)
 {
 	const struct process_spec *spec = t->process->spec;
-	int err = vfs_chdir(&t->caller, &(struct pathname){ .fs = t->fs, .text = spec->cwd });
-	bool in_cwd = err;
+	int err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
+	terminal_start(t);
+	/* An engine's process starts where it is told to, whether or not its user could get there. */
+	struct task *entrant = spec->terms ? t->container->init : t;
+	bool in_cwd = !err && (err = vfs_chdir(&entrant->caller,
+					       &(struct pathname){ .fs = t->fs, .text = spec->cwd }));
+	if (!err && spec->found)
+		err = try_command(t, spec, find_file) ?: spec->found(spec->context, t);
 	if (!err)
-		err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
-	if (!err) {
-		terminal_start(t);
-		err = exec_command(t, spec);
-	}
+		err = try_command(t, spec, exec_file);
 	if (!err || t->caller.killed)
 		return;
 	t->process->spec = NULL;

@@ -83,6 +83,11 @@ struct container_spec {
 	struct view view;
 	const char *hostname;
 	uint64_t task_limit;
+
+	/* As under an engine: its first process is process 1, and no process sees its init. */
+	bool hides_init;
+	struct reader filter;	  /* a seccomp program for each of its processes, or nothing */
+	struct namespaces shared; /* borrowed from other containers; NULL for those that are its own */
 };
 
 struct container {
@@ -91,6 +96,22 @@ struct container {
 	struct quota tasks;
 	struct task *init; /* process 1, which only reaps orphans. It runs no guest code. */
 	struct stock *stock;
+	uint64_t memory_bytes,
+		cpu_quota_us; /* what its guests are told, if not 0, in place of the kernel's */
+	struct buffer filter;
+	bool paused;
+	struct wait_queue resumed;
+};
+
+/* What an engine says of a process, beyond what a shell would. Such a process leads a session. */
+struct process_terms {
+	const gid_t *groups;
+	size_t group_count;
+	uint64_t cap_bounding, cap_effective, cap_permitted, cap_inheritable, cap_ambient;
+	struct rlimit rlimits[RLIM_NLIMITS];
+	uint32_t rlimits_given; /* a bit for each */
+	int oom_score_adj;
+	bool no_new_privs;
 };
 
 struct process_spec {
@@ -104,6 +125,11 @@ struct process_spec {
 	uint64_t ignored_signals;	    /* bit n-1 for signal n */
 	struct host_stdio stdio[3];	    /* the kernel keeps the descriptors */
 
+	const struct process_terms *terms; /* or NULL */
+
+	/* Optional. It is called on the task's thread once the program has been found, and may sleep: the
+	 * program runs when it returns 0. */
+	int (*found)(void *context, struct task *t);
 	/* One of the two is called, on any thread, under the kernel lock. */
 	void (*failed)(void *context, bool in_cwd, int err); /* could not enter cwd, or could not exec */
 	void (*exited)(void *context, int wait_status);
@@ -123,6 +149,15 @@ int container_new(struct kernel *k, const struct container_spec *spec, struct co
 /* Starts a child of the container's init, in a group of its own. The spec must outlive it. *out is a
  * reference to its pid. */
 int container_start(struct container *c, const struct process_spec *spec, struct pid **out);
+
+/* While it is paused, none of its tasks runs guest code. Keeps the kernel lock. */
+void container_pause(struct container *c, bool paused);
+
+/* Signals each of its processes. Keeps the kernel lock. */
+void container_signal(struct container *c, int signo);
+
+/* Kills its processes, and lets go of what they would have needed. No other may be started. */
+void container_end(struct container *c);
 
 /* A signal from outside, for a process or for its group. */
 void kernel_signal(struct pid *pid, int signo, bool whole_group);

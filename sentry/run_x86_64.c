@@ -87,6 +87,8 @@ void task_run(struct task *t)
 		signal_deliver(t);
 		if (t->cpu_timers_due)
 			thread_timers_check(t);
+		else if (t->container->paused)
+			wait_killable(&t->caller, &t->container->resumed);
 		else if (!t->caller.killed)
 			run_guest(t);
 	}

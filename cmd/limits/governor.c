@@ -120,7 +120,7 @@ static void note_hit(struct launcher *l, enum limit limit)
 
 int64_t serve_limit(struct launcher *l, struct message *request, struct message *reply)
 {
-	if (request->limit < LIMIT_COUNT)
+	if (request->limit < LIMIT_COUNT && !l->sandbox->engine) /* whose limits are not set by our flags */
 		note_hit(l, request->limit);
 	return 0;
 }

@@ -49,9 +49,30 @@ static int set_times(struct host_node *node, const struct timespec times[2])
 	return dir < 0 ? dir : host_utimensat(dir, node->name, times);
 }
 
-static void remember(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
+static int set_owner(struct host_node *node, uid_t uid, gid_t gid)
+{
+	if (open_fd(node) >= 0)
+		return host_fchownat(open_fd(node), "", uid, gid);
+	int dir = host_node_parent_fd(node);
+	return dir < 0 ? dir : host_fchownat(dir, node->name, uid, gid);
+}
+
+/* In an engine's tree, the host is told all. The set-id bits come last, since chown clears them. */
+static int record(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
+{
+	struct host_node *node = host_node_of(inode);
+	int err = uid != inode->uid || gid != inode->gid ? set_owner(node, uid, gid) : 0;
+	if (!err && mode & SETID_BITS)
+		err = set_mode(node, mode & ALLPERMS);
+	host_fs_refresh(NULL, inode);
+	return err;
+}
+
+static int remember(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
 {
 	struct host_inode *host = inode->data;
+	if (host->node->grant->owner.engine)
+		return record(inode, mode, uid, gid);
 	host->setid = mode & SETID_BITS;
 	host->guest_owned |= uid != inode->uid || gid != inode->gid;
 	inode->mode = (inode->mode & S_IFMT) | (mode & ALLPERMS);
@@ -59,6 +80,7 @@ static void remember(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
 	inode->gid = gid;
 	if (host->setid || host->guest_owned)
 		inode_keep(inode);
+	return 0;
 }
 
 int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
@@ -74,9 +96,9 @@ int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_c
 	if (!err && mask & ATTR_TIMES)
 		err = set_times(node, change->times);
 	if (!err && mask & (ATTR_MODE | ATTR_UID | ATTR_GID))
-		remember(inode, mask & ATTR_MODE ? change->mode : inode->mode,
-			 mask & ATTR_UID ? change->uid : inode->uid,
-			 mask & ATTR_GID ? change->gid : inode->gid);
+		err = remember(inode, mask & ATTR_MODE ? change->mode : inode->mode,
+			       mask & ATTR_UID ? change->uid : inode->uid,
+			       mask & ATTR_GID ? change->gid : inode->gid);
 	return err;
 }
 

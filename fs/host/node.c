@@ -55,6 +55,8 @@ void host_node_put(struct host_node *node)
 		struct host_node *parent = node->parent;
 		if (!parent && node->reader.holders) /* see host_node_mount */
 			descriptor_release(host_node_cache(node), &node->reader);
+		if (!parent && node->grant->owner.engine)
+			host_close(node->root_dir);
 		host_node_removed(node);
 		if (node->listing) {
 			quota_refund(&node->grant->fs->vfs->listing_bytes, listing_bytes(node->listing));
@@ -79,7 +81,9 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 	AUTO(host_node) node = grant->root = node_new(grant, entry->host_name, &st);
 	if (!node)
 		return -ENOMEM;
-	node->root_dir = entry->host_dir;
+	node->root_dir = view->owner.engine ? host_openat(entry->host_dir, ".", O_PATH, 0) : entry->host_dir;
+	if (node->root_dir < 0)
+		return node->root_dir;
 	/* Like a bind mount, a grant of one file stays with that file if the host replaces it. */
 	struct descriptor *held;
 	if (S_ISREG(node->type) && !grant->immutable)

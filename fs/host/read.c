@@ -24,6 +24,11 @@ void host_node_show(struct host_node *node, const struct statx *st)
 	inode->mode = st->stx_mode;
 	inode->uid = node->foreign ? 0 : grant->owner.guest_uid;
 	inode->gid = grant->immutable || st->stx_gid != grant->owner.host_gid ? 0 : grant->owner.guest_gid;
+	if (grant->owner.engine) {
+		node->foreign = false;
+		inode->uid = st->stx_uid;
+		inode->gid = st->stx_gid;
+	}
 	inode->nlink = st->stx_nlink;
 	inode->rdev = makedev(st->stx_rdev_major, st->stx_rdev_minor);
 	inode->size = st->stx_size;

@@ -37,6 +37,8 @@ static uint32_t console_poll(struct tty *tty)
 static int console_control(struct tty *tty, uint32_t request, union tty_arg *arg)
 {
 	struct message m = { .type = MESSAGE_TERMINAL, .terminal.request = request };
+	m.has_fd = true;
+	m.fd = console_of(tty)->stream.watch.fd;
 	static_assert(sizeof *arg <= sizeof m.terminal.arg, "a message holds any argument");
 	memcpy(m.terminal.arg, arg, sizeof *arg);
 	long result = launcher_ask(&m);

@@ -13,7 +13,7 @@ static uint64_t figure_of(const struct pseudo *p)
 	if (p->node->arg == PIDS_MAX || p->node->arg == PIDS_CURRENT)
 		return (p->node->arg == PIDS_MAX ? tasks->limit : tasks->used) - 1; /* process 1 is free */
 	if (p->node->arg == MEMORY_MAX)
-		return kernel_of(p)->config.memory_bytes;
+		return reader_of(p)->container->memory_bytes ?: kernel_of(p)->config.memory_bytes;
 	struct memory_usage usage = memory_usage(kernel_of(p));
 	return usage.total - usage.free;
 }
@@ -34,7 +34,7 @@ static int show_memory_stat(const struct pseudo *p, struct buffer *out)
 
 static int show_cpu_max(const struct pseudo *p, struct buffer *out)
 {
-	uint64_t quota_us = kernel_of(p)->config.cpu_quota_us;
+	uint64_t quota_us = reader_of(p)->container->cpu_quota_us ?: kernel_of(p)->config.cpu_quota_us;
 	if (quota_us)
 		buffer_printf(out, "%lu %d\n", quota_us, CPU_PERIOD_US);
 	else

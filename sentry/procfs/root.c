@@ -108,7 +108,8 @@ static const struct pseudo_node root_nodes[] = {
 static int mount_proc(struct caller *c, const char *options, struct filesystem **out)
 {
 	static const struct pseudo_node root = PSEUDO_DIR("", root_nodes);
-	struct pid_ns *ns = pid_home(c->tid);
+	struct task *t = task_of(c);
+	struct pid_ns *ns = t == t->container->init ? t->ns.pid : pid_home(c->tid); /* init may be hidden */
 	if (!capable_in(c->cred, ns->owner, CAP_SYS_ADMIN))
 		return -EPERM;
 	*out = pseudo_fs_new(c, &procfs_type, &root);

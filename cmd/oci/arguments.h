@@ -1,0 +1,47 @@
+/* runc's command line. */
+#pragma once
+
+#include "base/types.h"
+
+struct words {
+	const char **list;
+	size_t count;
+};
+
+struct arguments {
+	const struct command *command;
+	struct words operands; /* the first is the container's id, for most commands */
+
+	const char *root, *log, *log_format;
+	bool systemd_cgroup, help, version;
+
+	const char *bundle, *pid_file, *console_socket, *preserve_fds;
+	bool detach, keep, all, force, quiet, stats;
+	const char *format, *interval;
+
+	const char *process, *cwd, *user;
+	struct words env, caps;
+	bool tty, no_new_privs;
+
+	const char *resources, *memory, *memory_swap, *cpu_quota, *cpu_period, *cpu_share, *cpuset_cpus,
+		*pids_limit;
+};
+
+typedef int command_main(const struct arguments *a);
+
+struct command {
+	const char *name; /* NULL ends a list */
+	command_main *run;
+	const char *operands;
+	size_t least, most; /* of the operands */
+	const char *purpose;
+};
+
+/* Opens the log as soon as it is named, so that later mistakes reach it. */
+struct arguments arguments_parse(char **argv, const struct command *commands);
+
+/* Of one command or, if there is none, of all. */
+void arguments_print_help(const struct arguments *a, const struct command *commands);
+
+/* All of `text` as a whole number, which may end in k, m or g if `sized`. */
+int64_t argument_number(const char *what, const char *text, bool sized);

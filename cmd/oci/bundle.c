@@ -1,0 +1,124 @@
+/* Reading config.json. */
+#include "cmd/oci/bundle.h"
+
+#include "cmd/oci/hooks.h"
+#include "cmd/oci/log.h"
+#include "cmd/oci/process.h"
+#include "cmd/oci/profile.h"
+#include "cmd/oci/resources.h"
+#include "sentry/uts.h"
+
+const char *const shared_kind_names[SHARED_KIND_COUNT] = {
+	[SHARED_NET] = "network", [SHARED_IPC] = "ipc", [SHARED_UTS] = "uts", [SHARED_PID] = "pid"
+};
+
+static void refuse_unsupported(const json_t *config)
+{
+	static const char *const keys[] = {
+		"linux.uidMappings",	 "linux.gidMappings",	    "linux.timeOffsets",
+		"linux.mountLabel",	 "linux.intelRdt",	    "linux.netDevices",
+		"linux.memoryPolicy",	 "linux.personality.flags", "linux.seccomp.listenerPath",
+		"hooks.createContainer", "hooks.startContainer",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (field_set(config, keys[i]))
+			fail("%s is not supported", keys[i]);
+	if (strcmp(field_string(config, "linux.personality.domain") ?: "LINUX", "LINUX") != 0)
+		fail("linux.personality is not supported: there are no 32-bit guests");
+	if (strstr(field_string(config, "linux.rootfsPropagation") ?: "", "shared"))
+		fail("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
+		     "host");
+}
+
+/* An engine asks for privilege by allowing every device. */
+static void refuse_devices(const json_t *config)
+{
+	field_for_each(rule, config, "linux.resources.devices")
+		if (field_true(rule, "allow") && !strcmp(field_string(rule, "type") ?: "a", "a") &&
+		    strcmp(field_string(rule, "access") ?: "rwm", "m") != 0)
+			fail("a privileged container is not supported: the sandbox gives no way to the "
+			     "host's devices");
+	static const char built_in[] =
+		" /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx ";
+	field_for_each(device, config, "linux.devices")
+		if (!strstr(built_in, text_of(" %s ", field_required(device, "path"))))
+			fail("the host device %s is not supported: the sandbox has only devices of its own",
+			     field_required(device, "path"));
+}
+
+static void read_namespaces(struct bundle *b)
+{
+	bool listed[SHARED_KIND_COUNT] = { 0 };
+	field_for_each(ns, b->config, "linux.namespaces") {
+		const char *type = field_required(ns, "type"), *path = field_string(ns, "path") ?: "";
+		int kind = 0;
+		while (kind < SHARED_KIND_COUNT && strcmp(shared_kind_names[kind], type) != 0)
+			kind++;
+		if (kind < SHARED_KIND_COUNT) {
+			listed[kind] = true;
+			b->namespace_paths[kind] = *path ? path : NULL;
+		} else if (strcmp(type, "cgroup") != 0 && (strcmp(type, "mount") != 0 || *path)) {
+			fail("linux.namespaces: %s \"%s\" namespace is not supported",
+			     *path ? "joining a" : "a", type);
+		}
+	}
+	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++)
+		if (!listed[kind])
+			fail("the host's %s namespace is not supported: it lies outside the sandbox",
+			     shared_kind_names[kind]);
+}
+
+static const char **read_sysctls(const json_t *config)
+{
+	const char **list = NULL, *name;
+	size_t count = 0;
+	json_t *value;
+	json_object_foreach(field_object(config, "linux.sysctl"), name, value) {
+		char *path = text_of("/proc/sys/%s", name);
+		if (!json_is_string(value) || strstr(name, ".."))
+			fail("linux.sysctl: \"%s\" is not the name of a string", name);
+		for (char *dot = path; !strchr(name, '/') && (dot = strchr(dot, '.'));)
+			*dot = '/';
+		*APPEND(list, count) = path;
+		*APPEND(list, count) = json_string_value(value);
+	}
+	*APPEND(list, count) = NULL;
+	return list;
+}
+
+static const char *read_name(const json_t *config, const char *key)
+{
+	const char *name = field_string(config, key);
+	if (name && strlen(name) > UTS_NAME_MAX)
+		fail("the %s is longer than %d bytes", key, UTS_NAME_MAX);
+	return name && *name ? name : NULL;
+}
+
+void bundle_read(const char *path, struct bundle *out)
+{
+	*out = (struct bundle){ .path = realpath(path, NULL) };
+	if (!out->path)
+		fail("cannot use the bundle \"%s\": %m", path);
+	json_t *config = out->config = json_read(text_of("%s/config.json", out->path));
+	if (strncmp(field_required(config, "ociVersion"), "1.", strlen("1.")) != 0)
+		fail("ociVersion %s is not supported", field_required(config, "ociVersion"));
+	refuse_devices(config);
+	refuse_unsupported(config);
+	read_namespaces(out);
+	hooks_check(config);
+	if (!field_object(config, "process"))
+		fail("\"process\" is missing");
+	process_read(field(config, "process"), &out->parcel);
+
+	struct container_plan *plan = &out->parcel.container;
+	*plan = (struct container_plan){
+		.hostname = read_name(config, "hostname") ?: "localhost",
+		.domainname = read_name(config, "domainname"),
+		.masked = field_strings(config, "linux.maskedPaths"),
+		.read_only = field_strings(config, "linux.readonlyPaths"),
+		.sysctls = read_sysctls(config),
+	};
+	resources_for_guest(field_object(config, "linux.resources"), plan->limits);
+	out->sources = mounts_read(config, out->path, plan);
+	profile_compile(field_object(config, "linux.seccomp"), plan);
+}

@@ -1,0 +1,23 @@
+/* A container's cgroup, at the path that its engine has chosen. It is a JSON object, which is kept in the
+ * record: whether it is of version 2, its directory in each hierarchy, and its systemd scope if it has one.
+ */
+#pragma once
+
+#include "cmd/oci/json.h"
+
+/* Makes nothing. With `systemd`, linux.cgroupsPath is SLICE:PREFIX:NAME. */
+json_t *container_cgroup_plan(const json_t *config, const char *id, bool systemd);
+
+/* Makes it, and moves the calling process, which has one thread, into it. A caller that may not make cgroups
+ * goes without, and fails only if it has limits to set. */
+void container_cgroup_enter(json_t *cgroup);
+
+void container_cgroup_adopt(json_t *cgroup, pid_t pid);
+void container_cgroup_limit(json_t *cgroup, const json_t *resources);
+bool container_cgroup_is_unified(const json_t *cgroup);
+
+/* One of its files, whose name starts with its controller's. NULL if it has none. */
+char *container_cgroup_read(json_t *cgroup, const char *file);
+
+/* Waits a while for its processes to be gone. */
+void container_cgroup_remove(json_t *cgroup);

@@ -1,0 +1,37 @@
+/* Giving orders to a container's sentry. */
+#pragma once
+
+#include "cmd/oci/packet.h"
+#include "cmd/oci/parcel.h"
+#include "cmd/oci/record.h"
+
+extern const char *const status_names[STATUS_COUNT];
+
+/* The control socket of a new sandbox, for its launcher to read. */
+int client_make_control(const struct record *r);
+
+/* A connection, or -1 if the sandbox is gone. */
+int client_connect(const struct record *r);
+
+/* The next answer. A sandbox that is gone says that the container has stopped; one that is silent for long
+ * fails with ETIMEDOUT. */
+struct packet client_hear(int connection);
+
+/* Names the container in the order, sends it, and hears the first answer. */
+struct packet client_ask(const struct record *r, int connection, struct packet order);
+
+/* The same on a connection of its own; and it returns the value, or fails. `verb` is for the message. */
+int64_t client_order(const struct record *r, struct packet order, const char *verb);
+
+/* Sends ORDER_CREATE or ORDER_EXEC, and waits until the program has been found. Returns the value, or fails.
+ */
+int64_t client_launch(const struct record *r, int connection, enum packet_kind kind,
+		      const struct parcel *parcel);
+
+enum status client_status(const struct record *r);
+
+/* The host pids of the sandbox's stubs, by the pids that they have in the jail. */
+json_t *client_stubs(const struct record *r);
+
+/* What a failure to start a process says to the user. */
+char *client_explain(const struct packet *failure, const struct process_spec *process);

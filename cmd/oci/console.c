@@ -1,0 +1,65 @@
+/* Streams, and terminals for the console socket. */
+#include "cmd/oci/console.h"
+
+#include <limits.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "cmd/oci/log.h"
+
+static void send_master(const char *path, int master)
+{
+	struct sockaddr_un address = { AF_UNIX };
+	const char *slash = strrchr(path, '/');
+	int dir = open(slash ? text_of("%.*s/", (int)(slash - path), path) : ".", O_PATH | O_CLOEXEC);
+	strncpy(address.sun_path, text_of("/proc/self/fd/%d/%s", dir, slash ? slash + 1 : path),
+		sizeof address.sun_path - 1);
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof master)];
+	} control = { .header = { CMSG_LEN(sizeof master), SOL_SOCKET, SCM_RIGHTS } };
+	memcpy(CMSG_DATA(&control.header), &master, sizeof master);
+	struct msghdr message = { .msg_iov = &(struct iovec){ "/dev/ptmx", strlen("/dev/ptmx") },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof control };
+	int console = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	if (dir < 0 || connect(console, &address, sizeof address) ||
+	    sendmsg(console, &message, MSG_NOSIGNAL) < 0)
+		fail("cannot send the terminal to \"%s\": %m", path);
+	close(console);
+	close(dir);
+}
+
+static int make_terminal(const char *console_socket, const json_t *process)
+{
+	struct winsize size = { field_within(process, "consoleSize.height", 0, USHRT_MAX),
+				field_within(process, "consoleSize.width", 0, USHRT_MAX) };
+	int master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+	int slave = master < 0 || unlockpt(master) || ioctl(master, TIOCSWINSZ, &size)
+			    ? -1
+			    : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+	if (slave < 0)
+		fail("cannot make a terminal: %m");
+	send_master(console_socket, master);
+	close(master);
+	return slave;
+}
+
+int console_choose_streams(const struct arguments *a, const json_t *process, bool detached,
+			   struct host_stdio stdio[3])
+{
+	bool terminal = field_true(process, "terminal");
+	if (a->console_socket && !terminal)
+		fail("--console-socket needs process.terminal");
+	if (terminal && !a->console_socket && (detached || !isatty(STDIN_FILENO)))
+		fail("process.terminal needs --console-socket, or a terminal to run in the foreground of");
+	int slave = a->console_socket ? make_terminal(a->console_socket, process) : -1;
+	for (int i = 0; i < 3; i++) {
+		int fd = slave >= 0 ? slave : i;
+		stdio[i] = (struct host_stdio){ fd, fcntl(fd, F_GETFL), .console = terminal && isatty(fd) };
+	}
+	return slave;
+}

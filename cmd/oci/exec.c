@@ -1,0 +1,71 @@
+/* `exec`. */
+#include <unistd.h>
+
+#include "cmd/oci/client.h"
+#include "cmd/oci/commands.h"
+#include "cmd/oci/console.h"
+#include "cmd/oci/log.h"
+#include "cmd/oci/process.h"
+#include "cmd/oci/stand_in.h"
+
+static void append_all(json_t *object, const char *key, struct words words)
+{
+	json_t *array = field_array(object, key) ?: json_array();
+	json_array_extend(array, json_strings(words.list, words.count));
+	json_object_set(object, key, array);
+}
+
+static json_t *user_from(const char *text)
+{
+	char *gid = text_of("%s", text);
+	const char *uid = strsep(&gid, ":");
+	return json_pack("{sI sI}", "uid", (json_int_t)argument_number("--user", uid, false), "gid",
+			 (json_int_t)argument_number("--user", gid ?: "0", false));
+}
+
+/* The container's first process, as the flags change it. */
+static json_t *process_from_flags(const struct arguments *a, const struct record *r)
+{
+	json_t *process = field_object(r->config, "process");
+	if (a->operands.count < 2)
+		fail("exec needs a command, or --process");
+	json_object_set_new(process, "args", json_strings(a->operands.list + 1, a->operands.count - 1));
+	json_object_set_new(process, "terminal", json_boolean(a->tty));
+	append_all(process, "env", a->env);
+	if (a->cwd)
+		json_object_set_new(process, "cwd", json_text(a->cwd));
+	if (a->user)
+		json_object_set_new(process, "user", user_from(a->user));
+	if (a->no_new_privs)
+		json_object_set_new(process, "noNewPrivileges", json_true());
+	json_t *capabilities = field_object(process, "capabilities") ?: json_object();
+	json_object_set(process, "capabilities", capabilities);
+	append_all(capabilities, "bounding", a->caps);
+	append_all(capabilities, "effective", a->caps);
+	append_all(capabilities, "permitted", a->caps);
+	return process;
+}
+
+int command_exec(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	json_t *process = a->process ? json_read(a->process) : process_from_flags(a, &r);
+	struct parcel parcel = { 0 };
+	process_read(process, &parcel);
+	struct stand_in stand_in = {
+		.terminal = console_choose_streams(a, process, a->detach, parcel.process.stdio),
+		.connection = client_connect(&r),
+		.detached = a->detach || a->console_socket,
+		.process = &parcel.process,
+	};
+	client_launch(&r, stand_in.connection, ORDER_EXEC, &parcel);
+	pid_t pid = stand_in_fork();
+	if (!pid) {
+		stand_in_settle(&stand_in);
+		stand_in_run(&stand_in);
+	}
+	close(stand_in.connection);
+	close(stand_in.terminal);
+	stand_in_write_pid(a->pid_file, pid);
+	return a->detach ? 0 : stand_in_wait(pid);
+}

@@ -1,0 +1,57 @@
+/* Writing host files. */
+#include "cmd/oci/host_file.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "cmd/oci/log.h"
+
+enum { WALK_FDS_MAX = 8 };
+
+int memory_file(const void *data, size_t size)
+{
+	int fd = memfd_create("sentry-oci", MFD_CLOEXEC);
+	if (fd < 0 || pwrite(fd, data, size, 0) != (ssize_t)size)
+		fail("cannot make a file in memory: %m");
+	return fd;
+}
+
+static bool write_and_close(int fd, const char *text)
+{
+	if (fd < 0)
+		return false;
+	errno = ENOSPC; /* for a short write */
+	bool written = write(fd, text, strlen(text)) == (ssize_t)strlen(text);
+	return !close(fd) && written;
+}
+
+bool host_file_write(const char *path, const char *text)
+{
+	return write_and_close(open(path, O_WRONLY | O_CLOEXEC), text);
+}
+
+bool host_file_replace(const char *path, const char *text, mode_t mode)
+{
+	const char *draft = text_of("%s.new", path);
+	unlink(draft);
+	if (write_and_close(open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), text) &&
+	    !rename(draft, path))
+		return true;
+	int cause = errno;
+	unlink(draft);
+	errno = cause;
+	return false;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+	return remove(path) && errno != ENOENT;
+}
+
+bool host_tree_remove(const char *path)
+{
+	return !nftw(path, remove_entry, WALK_FDS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) || errno == ENOENT;
+}

@@ -1,0 +1,157 @@
+/* The commands that only look: `state`, `list`, `ps` and `events`. */
+#include <ctype.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cmd/duration.h"
+#include "cmd/oci/cgroup.h"
+#include "cmd/oci/client.h"
+#include "cmd/oci/commands.h"
+#include "cmd/oci/log.h"
+
+#define OOM_CHECK_NS (100 * NS_PER_MS)
+
+static json_t *state_of(const struct record *r)
+{
+	enum status status = client_status(r);
+	return record_state(r, status_names[status], status != STATUS_STOPPED);
+}
+
+int command_state(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	puts(json_page(state_of(&r)));
+	return 0;
+}
+
+static bool wants_json(const struct arguments *a)
+{
+	if (a->format && strcmp(a->format, "json") != 0 && strcmp(a->format, "table") != 0)
+		fail("--format must be table or json, not \"%s\"", a->format);
+	return a->format && !strcmp(a->format, "json");
+}
+
+int command_list(const struct arguments *a)
+{
+	size_t count;
+	const struct record *records = records_load_all(a->root, &count);
+	json_t *states = json_array();
+	bool as_table = !wants_json(a) && !a->quiet;
+	if (as_table)
+		printf("%-24s %-8s %-9s %-31s %s\n", "ID", "PID", "STATUS", "CREATED", "BUNDLE");
+	for (const struct record *r = records; r < records + count; r++) {
+		json_t *state = a->quiet ? NULL : state_of(r);
+		if (a->quiet)
+			puts(r->id);
+		else if (as_table)
+			printf("%-24s %-8ld %-9s %-31s %s\n", r->id, field_number(state, "pid"),
+			       field_string(state, "status"), r->created, r->bundle);
+		json_array_append_new(states, state);
+	}
+	if (!as_table && !a->quiet)
+		puts(json_line(states));
+	return 0;
+}
+
+/* Gives each process's "hostPid" and "row", and returns the count of tasks. */
+static int64_t list_processes(const struct record *r, json_t *out)
+{
+	int connection = client_connect(r);
+	struct packet answer = client_ask(r, connection, (struct packet){ ORDER_LIST });
+	json_t *stubs = client_stubs(r);
+	for (size_t rows = 0; answer.kind == ANSWER_LISTED && rows < PID_LIMIT;
+	     rows++, answer = client_hear(connection)) {
+		for (char *byte = answer.text; *byte; byte++) /* the guest chose its name */
+			*byte = isprint(*byte) ? *byte : '?';
+		json_array_append_new(out, json_pack("{sO* ss}", "hostPid",
+						     field(stubs, text_of("%ld", answer.value)), "row",
+						     answer.text));
+	}
+	close(connection);
+	if (answer.kind != ANSWER_DONE && answer.detail != STEP_STATUS)
+		fail("cannot list the processes of %s: %s", r->id, client_explain(&answer, NULL));
+	return answer.kind == ANSWER_DONE ? answer.value : 0;
+}
+
+int command_ps(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	json_t *processes = json_array(), *pids = json_array();
+	list_processes(&r, processes);
+	if (!wants_json(a))
+		puts("HOSTPID  UID      PID     PPID    STATE COMMAND");
+	field_for_each(process, processes, "") {
+		json_array_append(pids, field(process, "hostPid"));
+		if (!wants_json(a))
+			printf("%-8ld %s\n", field_number(process, "hostPid"), field_string(process, "row"));
+	}
+	if (wants_json(a))
+		puts(json_line(pids));
+	return 0;
+}
+
+/* The number in one of the cgroup's files: after `label`, if it has many. 0 for "max", or if there is none.
+ */
+static json_int_t figure(const struct record *r, const char *file, const char *label)
+{
+	char *text = container_cgroup_read(r->cgroup, file), *at = text ? strstr(text, label) : NULL;
+	json_int_t value = at ? strtoll(at + strlen(label), NULL, 10) : 0;
+	free(text);
+	return value;
+}
+
+static json_t *statistics(const struct record *r)
+{
+	bool unified = container_cgroup_is_unified(r->cgroup);
+	json_int_t cpu_ns = unified ? figure(r, "cpu.stat", "usage_usec ") * (json_int_t)NS_PER_US
+				    : figure(r, "cpuacct.usage", "");
+	return json_pack("{s{s{sI}} s{s{sI sI sI}} s{sI}}", "cpu", "usage", "total", cpu_ns, "memory",
+			 "usage", "usage",
+			 figure(r, unified ? "memory.current" : "memory.usage_in_bytes", ""), "max",
+			 figure(r, unified ? "memory.peak" : "memory.max_usage_in_bytes", ""), "limit",
+			 figure(r, unified ? "memory.max" : "memory.limit_in_bytes", ""), "pids", "current",
+			 (json_int_t)list_processes(r, NULL));
+}
+
+static json_int_t oom_kills(const struct record *r)
+{
+	return figure(r, container_cgroup_is_unified(r->cgroup) ? "memory.events" : "memory.oom_control",
+		      "\noom_kill ");
+}
+
+static void print_event(const struct record *r, const char *type, json_t *data)
+{
+	json_t *event = json_pack("{ss ss so*}", "type", type, "id", r->id, "data", data);
+	json_dumpf(event, stdout, JSON_COMPACT);
+	json_decref(event);
+	putchar('\n');
+	fflush(stdout);
+}
+
+int command_events(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	uint64_t interval_ns;
+	if (!duration_parse(a->interval ?: "5s", &interval_ns) || !interval_ns)
+		fail("--interval must be a length of time, such as 5s");
+	if (client_status(&r) == STATUS_STOPPED)
+		fail("cannot follow %s: container not running", r.id);
+	if (a->stats) {
+		print_event(&r, "stats", statistics(&r));
+		return 0;
+	}
+	json_int_t kills = oom_kills(&r);
+	uint64_t due = deadline_after(interval_ns);
+	for (bool lives = true; lives;) {
+		usleep(MIN(OOM_CHECK_NS, ns_until(due, monotonic_now())) / NS_PER_US);
+		lives = host_process_lives(r.stand_in);
+		for (json_int_t now = oom_kills(&r); kills < now; kills++)
+			print_event(&r, "oom", NULL);
+		if (lives && monotonic_now() >= due) {
+			print_event(&r, "stats", statistics(&r));
+			due = deadline_after(interval_ns);
+		}
+	}
+	return 0;
+}

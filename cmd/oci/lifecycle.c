@@ -1,0 +1,143 @@
+/* The commands that change a container which exists. */
+#include "cmd/oci/lifecycle.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "cmd/oci/cgroup.h"
+#include "cmd/oci/client.h"
+#include "cmd/oci/commands.h"
+#include "cmd/oci/hooks.h"
+#include "cmd/oci/log.h"
+#include "cmd/oci/resources.h"
+#include "cmd/oci/shelf.h"
+#include "sentry/signal.h"
+
+static void run_hooks_regardless(const struct record *r, const char *kind, enum status status)
+{
+	const char *fault = hooks_run(r, kind, status_names[status]);
+	if (fault)
+		warn("%s", fault);
+}
+
+void container_begin(const struct record *r)
+{
+	if (r->creator.pid)
+		fail("cannot start %s: it has not been created", r->id);
+	client_order(r, (struct packet){ ORDER_START }, "start");
+	run_hooks_regardless(r, "poststart", STATUS_RUNNING);
+}
+
+void container_destroy(const struct record *r)
+{
+	bool creating_elsewhere = r->creator.pid != getpid();
+	if ((creating_elsewhere && !host_process_end(r->creator)) || !host_process_end(r->stand_in) ||
+	    (record_is_founder(r) && !host_process_end(r->sentry)))
+		fail("cannot delete %s: its processes do not die", r->id);
+	container_cgroup_remove(r->cgroup);
+	shelf_clear(r);
+	run_hooks_regardless(r, "poststop", STATUS_STOPPED);
+	record_remove(r->root, r->id);
+}
+
+int command_start(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	container_begin(&r);
+	return 0;
+}
+
+int command_delete(const struct arguments *a)
+{
+	const char *id = *a->operands.list;
+	struct record r;
+	if (a->force && !record_find(a->root, id, &r)) {
+		record_remove(a->root, id);
+		return 0;
+	}
+	if (!a->force) {
+		r = record_load(a->root, id);
+		enum status status = client_status(&r);
+		if (status != STATUS_STOPPED && status != STATUS_CREATED)
+			fail("cannot delete %s: it is %s; stop it, or add --force", id, status_names[status]);
+	}
+	container_destroy(&r);
+	return 0;
+}
+
+static int signal_named(const char *text)
+{
+	const char *name = strncasecmp(text, "SIG", strlen("SIG")) ? text : text + strlen("SIG");
+	int64_t number = isdigit(*text) ? argument_number("the signal", text, false) : -1;
+	for (int signo = 1; signo < SIGNAL_FIRST_REALTIME; signo++)
+		if (!strcasecmp(sigabbrev_np(signo), name))
+			number = signo;
+	if (number < 0 || number > SIGNAL_MAX)
+		fail("unknown signal \"%s\"", text);
+	return (int)number;
+}
+
+int command_kill(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	int signo = signal_named(a->operands.count > 1 ? a->operands.list[1] : "TERM");
+	struct packet answer =
+		client_ask(&r, client_connect(&r), (struct packet){ ORDER_KILL, a->all, signo });
+	bool stopped = answer.detail == STEP_STATUS;
+	if (answer.kind == ANSWER_DONE || (stopped && a->all))
+		return 0;
+	/* A sentry that does not answer cannot save its container. */
+	if (stopped || signo != SIGKILL || !host_process_end(r.stand_in))
+		fail("cannot signal %s: %s", r.id, client_explain(&answer, NULL));
+	return 0;
+}
+
+static int set_paused(const struct arguments *a, bool paused)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	client_order(&r, (struct packet){ ORDER_PAUSE, .value = paused }, a->command->name);
+	return 0;
+}
+
+int command_pause(const struct arguments *a)
+{
+	return set_paused(a, true);
+}
+
+int command_resume(const struct arguments *a)
+{
+	return set_paused(a, false);
+}
+
+static json_t *number_from(const char *flag, const char *text)
+{
+	return text ? json_integer(
+			      argument_number(flag, text, !strncmp(flag, "--memory", strlen("--memory"))))
+		    : NULL;
+}
+
+static json_t *resources_from_flags(const struct arguments *a)
+{
+	return json_pack("{s{so* so*} s{so* so* so* ss*} s{so*}}", "memory", "limit",
+			 number_from("--memory", a->memory), "swap",
+			 number_from("--memory-swap", a->memory_swap), "cpu", "quota",
+			 number_from("--cpu-quota", a->cpu_quota), "period",
+			 number_from("--cpu-period", a->cpu_period), "shares",
+			 number_from("--cpu-share", a->cpu_share), "cpus", a->cpuset_cpus, "pids", "limit",
+			 number_from("--pids-limit", a->pids_limit));
+}
+
+int command_update(const struct arguments *a)
+{
+	struct record r = record_load(a->root, *a->operands.list);
+	json_t *resources = a->resources ? json_read(a->resources) : resources_from_flags(a);
+	if (client_status(&r) == STATUS_STOPPED)
+		fail("cannot update %s: container not running", r.id);
+	container_cgroup_limit(r.cgroup, resources);
+	int64_t limits[GUEST_LIMIT_COUNT];
+	resources_for_guest(resources, limits);
+	for (int limit = 0; limit < GUEST_LIMIT_COUNT; limit++)
+		client_order(&r, (struct packet){ ORDER_LIMIT, limit, limits[limit] }, "update");
+	return 0;
+}

@@ -1,0 +1,71 @@
+/* The log. */
+#include "cmd/oci/log.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "cmd/oci/json.h"
+
+static struct {
+	int fd;
+	bool as_json;
+} destination = { .fd = -1 };
+
+void log_open(const char *path, bool as_json)
+{
+	destination.as_json = as_json;
+	destination.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0644);
+	if (destination.fd < 0)
+		fail("cannot open the log \"%s\": %m", path);
+}
+
+char *timestamp(void)
+{
+	struct timespec now;
+	struct tm parts;
+	char seconds[sizeof "2000-01-01T00:00:00"];
+	clock_gettime(CLOCK_REALTIME, &now);
+	strftime(seconds, sizeof seconds, "%FT%T", gmtime_r(&now.tv_sec, &parts));
+	return text_of("%s.%09ldZ", seconds, now.tv_nsec);
+}
+
+static char *write_entry(const char *level, const char *format, va_list args)
+{
+	const char *cause = strerror(errno);
+	char *text;
+	if (vasprintf(&text, format, args) < 0)
+		give_up("out of memory");
+	char *shown = strstr(format, "%m") ? strstr(text, cause) : NULL;
+	if (shown)
+		*shown = (char)tolower(*shown);
+	if (destination.fd < 0)
+		return text;
+	json_t *message = json_text(text);
+	if (destination.as_json)
+		dprintf(destination.fd, "%s\n",
+			json_line(json_pack("{ss so ss}", "level", level, "msg", message, "time",
+					    timestamp())));
+	else
+		dprintf(destination.fd, "time=\"%s\" level=%s msg=%s\n", timestamp(), level,
+			json_line(message));
+	return text;
+}
+
+void fail(const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	say("%s", write_entry("error", format, args));
+	va_end(args);
+	exit(EXIT_FAILURE);
+}
+
+void warn(const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	free(write_entry("warning", format, args));
+	va_end(args);
+}

@@ -1,0 +1,164 @@
+/* From OCI mounts to a view. Destinations are only ever looked up by the guest kernel, inside the container's
+ * root, so no symlink in an image can lead a mount astray on the host. */
+#include "cmd/oci/mounts.h"
+
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+
+#include "cmd/host_path.h"
+#include "cmd/oci/log.h"
+
+#define FOLLOWS_HOST MS_SLAVE
+
+/* clang-format off */
+static const struct option {
+	const char *name;
+	uint32_t set, clear;
+} options[] = {
+	{ "ro", MS_RDONLY }, { "rro", MS_RDONLY }, { "rw", .clear = MS_RDONLY },
+	{ "nosuid", MS_NOSUID }, { "suid", .clear = MS_NOSUID },
+	{ "nodev", MS_NODEV }, { "dev", .clear = MS_NODEV },
+	{ "noexec", MS_NOEXEC }, { "exec", .clear = MS_NOEXEC },
+	{ "nosymfollow", MS_NOSYMFOLLOW }, { "symfollow", .clear = MS_NOSYMFOLLOW },
+	{ "bind", MS_BIND }, { "rbind", MS_BIND | MS_REC },
+	{ "private" }, { "rprivate" }, { "slave", FOLLOWS_HOST }, { "rslave", FOLLOWS_HOST },
+	{ "defaults" }, { "async" }, { "atime" }, { "noatime" }, { "nodiratime" }, { "relatime" }, { "strictatime" },
+};
+/* clang-format on */
+
+struct request {
+	const char *destination, *type, *source;
+	uint32_t flags;
+	const char *data; /* the options that are the file system's own */
+};
+
+json_t *mounts_option_names(void)
+{
+	json_t *names = json_array();
+	for (size_t i = 0; i < ARRAY_SIZE(options); i++)
+		json_array_append_new(names, json_string(options[i].name));
+	return names;
+}
+
+static void read_option(struct request *r, const char *name)
+{
+	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
+		if (!strcmp(option->name, name)) {
+			r->flags = (r->flags | option->set) & ~option->clear;
+			return;
+		}
+	}
+	r->data = text_of("%s%s%s", r->data, *r->data ? "," : "", name);
+}
+
+static struct request read_request(const json_t *mount)
+{
+	struct request r = { path_join("/", field_required(mount, "destination")),
+			     field_string(mount, "type") ?: "", field_string(mount, "source") ?: "",
+			     .data = "" };
+	for (const char **name = field_strings(mount, "options"); *name; name++)
+		read_option(&r, *name);
+	if (field_set(mount, "uidMappings") || field_set(mount, "gidMappings"))
+		fail("the mount at %s maps ids, which is not supported", r.destination);
+	if (!r.destination[1])
+		fail("a mount cannot replace the root; name it in root.path");
+	return r;
+}
+
+static struct view_entry *add_entry(struct container_plan *plan, enum view_kind kind, const char *path)
+{
+	struct view_entry *entry = APPEND(plan->entries, plan->entry_count);
+	*entry = (struct view_entry){ kind, path, .mode = 0755 };
+	return entry;
+}
+
+static void add_source(struct sources *sources, struct container_plan *plan, const struct request *r,
+		       const char *bundle)
+{
+	bool writable = !(r->flags & MS_RDONLY);
+	struct view_entry *entry = add_entry(plan, writable ? VIEW_RW : VIEW_RO, r->destination);
+	entry->mount_flags = r->flags & (MS_NOSUID | MS_NOEXEC | MS_NOSYMFOLLOW);
+	entry->host_name = text_of("%zu", sources->count);
+	*APPEND(sources->list, sources->count) =
+		(struct source){ *r->source == '/' ? r->source : text_of("%s/%s", bundle, r->source),
+				 entry->host_name, r->flags & MS_REC, writable, r->flags & FOLLOWS_HOST };
+}
+
+/* The usual way to blank out a file. */
+static bool is_host_null(const char *path)
+{
+	struct stat status;
+	return !stat(path, &status) && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
+}
+
+static void add_mask(struct container_plan *plan, const char *path)
+{
+	size_t count = 0;
+	while (plan->masked[count])
+		count++;
+	plan->masked[count++] = path;
+	*APPEND(plan->masked, count) = NULL;
+}
+
+static void add_own(struct container_plan *plan, const struct request *r)
+{
+	static const char *const types[] = { "proc", "sysfs", "tmpfs", "devpts", "mqueue", "cgroup2" };
+	size_t known = 0;
+	while (known < ARRAY_SIZE(types) && strcmp(types[known], r->type) != 0)
+		known++;
+	if (known == ARRAY_SIZE(types))
+		fail("the mount at %s has the type \"%s\", which is not supported; mount it on the host, and "
+		     "bind it",
+		     r->destination, r->type);
+	struct view_entry *entry = add_entry(plan, VIEW_MOUNT, r->destination);
+	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;
+	entry->options = r->data;
+	entry->mount_flags = r->flags & ~FOLLOWS_HOST;
+}
+
+static void add_mount(struct sources *sources, struct container_plan *plan, struct request r,
+		      const char *bundle)
+{
+	if (!strcmp(r.type, "cgroup")) /* whatever the host has, the guest sees its limits in version 2 */
+		r.type = "cgroup2";
+	if (!(r.flags & MS_BIND) && strcmp(r.type, "bind") != 0) {
+		add_own(plan, &r);
+		return;
+	}
+	if (*r.data)
+		fail("the mount at %s has the option \"%s\", which is not supported", r.destination, r.data);
+	if (is_host_null(r.source))
+		add_mask(plan, r.destination);
+	else
+		add_source(sources, plan, &r, bundle);
+}
+
+static bool mounts_at(const struct container_plan *plan, const char *path)
+{
+	for (size_t i = 0; i < plan->entry_count; i++)
+		if (!strcmp(plan->entries[i].path, path))
+			return true;
+	return false;
+}
+
+struct sources mounts_read(const json_t *config, const char *bundle, struct container_plan *plan)
+{
+	struct sources sources = { 0 };
+	struct request root = { "/", .source = field_required(config, "root.path"),
+				.flags = MS_REC | (field_true(config, "root.readonly") ? MS_RDONLY : 0) };
+	add_source(&sources, plan, &root, bundle);
+	field_for_each(mount, config, "mounts")
+		add_mount(&sources, plan, read_request(mount), bundle);
+	if (!mounts_at(plan, "/dev")) { /* every container gets the usual devices */
+		add_own(plan, &(struct request){ "/dev", "tmpfs", .data = "" });
+		struct view_entry dev = plan->entries[plan->entry_count - 1];
+		memmove(&plan->entries[2], &plan->entries[1], (plan->entry_count - 2) * sizeof dev);
+		plan->entries[1] = dev;
+	}
+	const char *cwd = path_join("/", field_required(config, "process.cwd"));
+	if (cwd[1])
+		add_entry(plan, VIEW_DIR, cwd);
+	if (field_true(config, "process.terminal"))
+		add_entry(plan, VIEW_SYMLINK, "/dev/console")->text = "pts/0";
+	return sources;
+}

@@ -1,0 +1,21 @@
+/* The root and the mounts of config.json. */
+#pragma once
+
+#include "cmd/oci/json.h"
+#include "cmd/oci/parcel.h"
+
+/* What a view entry with a host_name comes from. */
+struct source {
+	const char *path, *name;
+	bool recursive, writable, follows_host; /* the last: it receives the host's later mounts */
+};
+
+struct sources {
+	struct source *list; /* the first is the root */
+	size_t count;
+};
+
+/* Fills in the plan's entries. Relative sources are taken from `bundle`. */
+struct sources mounts_read(const json_t *config, const char *bundle, struct container_plan *plan);
+
+json_t *mounts_option_names(void);

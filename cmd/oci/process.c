@@ -1,0 +1,156 @@
+/* Reading an OCI process. */
+#include "cmd/oci/process.h"
+
+#include <fnmatch.h>
+
+#include "cmd/oci/log.h"
+#include "sentry/sched.h"
+
+/* clang-format off */
+#define NAMED(constant) [constant] = #constant
+const char *const capability_names[CAP_COUNT + 1] = {
+	NAMED(CAP_CHOWN), NAMED(CAP_DAC_OVERRIDE), NAMED(CAP_DAC_READ_SEARCH), NAMED(CAP_FOWNER),
+	NAMED(CAP_FSETID), NAMED(CAP_KILL), NAMED(CAP_SETGID), NAMED(CAP_SETUID), NAMED(CAP_SETPCAP),
+	NAMED(CAP_LINUX_IMMUTABLE), NAMED(CAP_NET_BIND_SERVICE), NAMED(CAP_NET_BROADCAST), NAMED(CAP_NET_ADMIN),
+	NAMED(CAP_NET_RAW), NAMED(CAP_IPC_LOCK), NAMED(CAP_IPC_OWNER), NAMED(CAP_SYS_MODULE), NAMED(CAP_SYS_RAWIO),
+	NAMED(CAP_SYS_CHROOT), NAMED(CAP_SYS_PTRACE), NAMED(CAP_SYS_PACCT), NAMED(CAP_SYS_ADMIN),
+	NAMED(CAP_SYS_BOOT), NAMED(CAP_SYS_NICE), NAMED(CAP_SYS_RESOURCE), NAMED(CAP_SYS_TIME),
+	NAMED(CAP_SYS_TTY_CONFIG), NAMED(CAP_MKNOD), NAMED(CAP_LEASE), NAMED(CAP_AUDIT_WRITE),
+	NAMED(CAP_AUDIT_CONTROL), NAMED(CAP_SETFCAP), NAMED(CAP_MAC_OVERRIDE), NAMED(CAP_MAC_ADMIN),
+	NAMED(CAP_SYSLOG), NAMED(CAP_WAKE_ALARM), NAMED(CAP_BLOCK_SUSPEND), NAMED(CAP_AUDIT_READ),
+	NAMED(CAP_PERFMON), NAMED(CAP_BPF), NAMED(CAP_CHECKPOINT_RESTORE),
+};
+
+static const char *const rlimit_names[RLIM_NLIMITS + 1] = {
+	NAMED(RLIMIT_CPU), NAMED(RLIMIT_FSIZE), NAMED(RLIMIT_DATA), NAMED(RLIMIT_STACK), NAMED(RLIMIT_CORE),
+	NAMED(RLIMIT_RSS), NAMED(RLIMIT_NPROC), NAMED(RLIMIT_NOFILE), NAMED(RLIMIT_MEMLOCK), NAMED(RLIMIT_AS),
+	NAMED(RLIMIT_LOCKS), NAMED(RLIMIT_SIGPENDING), NAMED(RLIMIT_MSGQUEUE), NAMED(RLIMIT_NICE),
+	NAMED(RLIMIT_RTPRIO), NAMED(RLIMIT_RTTIME),
+};
+/* clang-format on */
+
+/* They keep a container from the host's files and devices, which a guest cannot reach anyway. */
+static const char *const stock_apparmor_profiles[] = {
+	"",
+	"unconfined",
+	"docker-default",
+	"cri-containerd.apparmor.d",
+	"containers-default*",
+	"crio-default*",
+	"nerdctl-default",
+	NULL,
+};
+
+static int index_of(const char *const *patterns, const char *name)
+{
+	for (int i = 0; patterns[i]; i++)
+		if (!fnmatch(patterns[i], name, 0))
+			return i;
+	return -1;
+}
+
+static uint64_t read_capabilities(const json_t *process, const char *key)
+{
+	uint64_t set = 0;
+	for (const char **name = field_strings(process, key); *name; name++) {
+		int cap = index_of(capability_names, *name);
+		if (cap < 0) /* the specification asks for no more */
+			warn("ignoring the unknown capability %s", *name);
+		else
+			set |= CAP_BIT(cap);
+	}
+	return set;
+}
+
+static void read_rlimit(const json_t *limit, struct process_terms *terms)
+{
+	const char *name = field_required(limit, "type");
+	int resource = index_of(rlimit_names, name);
+	struct rlimit value = { field_number(limit, "soft"), field_number(limit, "hard") };
+	if (resource < 0)
+		fail("process.rlimits: unknown type %s", name);
+	if (value.rlim_cur > value.rlim_max)
+		fail("process.rlimits: the soft %s is above the hard one", name);
+	if (resource == RLIMIT_NOFILE)
+		value = (struct rlimit){ MIN(value.rlim_cur, OPEN_FILES_MAX),
+					 MIN(value.rlim_max, OPEN_FILES_MAX) };
+	terms->rlimits[resource] = value;
+	terms->rlimits_given |= 1U << resource;
+}
+
+static struct process_terms read_terms(const json_t *process)
+{
+	struct process_terms terms = {
+		.cap_bounding = read_capabilities(process, "capabilities.bounding"),
+		.cap_effective = read_capabilities(process, "capabilities.effective"),
+		.cap_permitted = read_capabilities(process, "capabilities.permitted"),
+		.cap_inheritable = read_capabilities(process, "capabilities.inheritable"),
+		.cap_ambient = read_capabilities(process, "capabilities.ambient"),
+		.oom_score_adj = (int)field_within(process, "oomScoreAdj", -1000, 1000),
+		.no_new_privs = field_true(process, "noNewPrivileges"),
+	};
+	gid_t *groups = NULL;
+	field_for_each(group, process, "user.additionalGids")
+		*APPEND(groups, terms.group_count) = field_within(group, "", 0, ID_NONE - 1);
+	if (terms.group_count > NGROUPS_MAX)
+		fail("process.user.additionalGids: more than %d groups", NGROUPS_MAX);
+	terms.groups = groups;
+	field_for_each(limit, process, "rlimits")
+		read_rlimit(limit, &terms);
+	return terms;
+}
+
+/* As under runc, the last value of a variable counts. */
+static void read_environment(const json_t *process, struct parcel *out)
+{
+	json_t *by_name = json_object();
+	for (const char **variable = field_strings(process, "env"); *variable; variable++) {
+		size_t length = strcspn(*variable, "=");
+		if (!length || !(*variable)[length])
+			fail("process.env: \"%s\" is not NAME=VALUE", *variable);
+		json_object_setn_new(by_name, *variable, length, json_string(*variable));
+	}
+	out->lacks_home = json_string_length(json_object_get(by_name, "HOME")) <= strlen("HOME=");
+	if (out->lacks_home) {
+		json_object_del(by_name, "HOME");
+		json_object_set_new(by_name, "HOME", json_string("HOME=/"));
+	}
+	const char **list = NULL, *name;
+	size_t count = 0;
+	json_t *variable;
+	json_object_foreach(by_name, name, variable)
+		*APPEND(list, count) = json_string_value(variable);
+	*APPEND(list, count) = NULL;
+	out->process.envp = list;
+}
+
+static void refuse_unsupported(const json_t *process)
+{
+	static const char *const keys[] = { "selinuxLabel", "scheduler", "ioPriority", "execCPUAffinity" };
+	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+		if (field_set(process, keys[i]))
+			fail("process.%s is not supported", keys[i]);
+	const char *profile = field_string(process, "apparmorProfile") ?: "";
+	if (index_of(stock_apparmor_profiles, profile) < 0)
+		fail("process.apparmorProfile \"%s\" is not supported: the guest kernel has no AppArmor",
+		     profile);
+}
+
+void process_read(const json_t *process, struct parcel *out)
+{
+	refuse_unsupported(process);
+	out->process = (struct process_spec){
+		.argv = field_strings(process, "args"),
+		.cwd = field_required(process, "cwd"),
+		.uid = field_within(process, "user.uid", 0, ID_NONE - 1),
+		.gid = field_within(process, "user.gid", 0, ID_NONE - 1),
+		.umask = field(process, "user.umask") ? field_within(process, "user.umask", 0, ACCESSPERMS)
+						      : 022,
+	};
+	if (!*out->process.argv)
+		fail("process.args is empty");
+	if (*out->process.cwd != '/')
+		fail("process.cwd must be absolute, not \"%s\"", out->process.cwd);
+	out->terms = read_terms(process);
+	read_environment(process, out);
+}

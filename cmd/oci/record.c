@@ -1,0 +1,131 @@
+/* Records on disk. An engine may give runc the same root, so a directory without a record is left alone. */
+#include "cmd/oci/record.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cmd/host_path.h"
+#include "cmd/oci/commands.h"
+#include "cmd/oci/host_file.h"
+#include "cmd/oci/log.h"
+
+#define RECORD_NAME "sentry.json"
+#define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
+enum { RECORD_FORMAT = 1 };
+
+static bool id_is_valid(const char *id)
+{
+	return *id && !id[strspn(id, ID_CHARACTERS)] && strlen(id) <= NAME_MAX && strcmp(id, ".") != 0 &&
+	       strcmp(id, "..") != 0;
+}
+
+static char *path_of(const char *root, const char *id, const char *name)
+{
+	if (!id_is_valid(id))
+		fail("\"%s\" is not a container id; use letters, digits and _+-.", id);
+	return text_of("%s/%s/%s", root, id, name);
+}
+
+char *record_sandbox_path(const struct record *r, const char *name)
+{
+	return path_of(r->root, r->sandbox, name);
+}
+
+struct record record_claim(const char *root, const char *id)
+{
+	const char *directory = path_of(root, id, "");
+	char *above = text_of("%s/", root);
+	for (char *slash = above; (slash = strchr(slash + 1, '/'));)
+		mkdir(text_of("%.*s", (int)(slash - above), above), 0711);
+	if (mkdir(directory, 0700))
+		fail(errno == EEXIST ? "container %s already exists" : "cannot keep the state of %s: %m", id);
+	return (struct record){ must_have(realpath(root, NULL)), id, .sandbox = id, .created = timestamp(),
+				.creator = host_process_of(getpid()) };
+}
+
+static json_t *process_to_json(struct host_process p)
+{
+	return json_pack("{si sI}", "pid", p.pid, "start", (json_int_t)p.start_ticks);
+}
+
+static struct host_process process_from_json(const json_t *p)
+{
+	return (struct host_process){ (pid_t)field_within(p, "pid", 0, INT_MAX), field_number(p, "start") };
+}
+
+void record_save(const struct record *r)
+{
+	json_t *document = json_pack("{si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "bundle",
+				     json_text(r->bundle), "rootfs", json_text(r->rootfs), "created",
+				     r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
+				     r->cgroup, "creator", process_to_json(r->creator), "standIn",
+				     process_to_json(r->stand_in), "sentry", process_to_json(r->sentry));
+	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
+		fail("cannot keep the state of %s: %m", r->id);
+}
+
+bool record_find(const char *root, const char *id, struct record *out)
+{
+	const char *path = path_of(root, id, RECORD_NAME);
+	json_t *document = json_read_optional(path);
+	if (!document)
+		return false;
+	if (field_number(document, "format") != RECORD_FORMAT)
+		fail("%s has format %ld, and this sentry-oci knows %d; use the version that made it", path,
+		     field_number(document, "format"), RECORD_FORMAT);
+	*out = (struct record){
+		.root = root,
+		.id = id,
+		.bundle = field_required(document, "bundle"),
+		.rootfs = field_required(document, "rootfs"),
+		.created = field_required(document, "created"),
+		.sandbox = field_required(document, "sandbox"),
+		.config = field_object(document, "config"),
+		.cgroup = field_object(document, "cgroup"),
+		.creator = process_from_json(field(document, "creator")),
+		.stand_in = process_from_json(field(document, "standIn")),
+		.sentry = process_from_json(field(document, "sentry")),
+	};
+	return true;
+}
+
+struct record record_load(const char *root, const char *id)
+{
+	struct record r;
+	if (!record_find(root, id, &r))
+		fail("container %s does not exist", id);
+	return r;
+}
+
+struct record *records_load_all(const char *root, size_t *count)
+{
+	struct dirent **entries;
+	int entry_count = scandir(root, &entries, NULL, alphasort);
+	if (entry_count < 0 && errno != ENOENT)
+		fail("cannot list \"%s\": %m", root);
+	struct record *records = NULL, found;
+	*count = 0;
+	for (int i = 0; i < entry_count; i++)
+		if (id_is_valid(entries[i]->d_name) && record_find(root, entries[i]->d_name, &found))
+			*APPEND(records, *count) = found;
+	return records;
+}
+
+void record_remove(const char *root, const char *id)
+{
+	/* The record goes last. */
+	static const char *const names[] = { SHELF_NAME, CONTROL_NAME, RECORD_NAME ".new", RECORD_NAME };
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (!host_tree_remove(path_of(root, id, names[i])))
+			fail("cannot remove \"%s\": %m", path_of(root, id, names[i]));
+	rmdir(path_of(root, id, ""));
+}
+
+json_t *record_state(const struct record *r, const char *status, bool has_pid)
+{
+	return json_pack("{ss ss ss si so so ss sO*}", "ociVersion", OCI_VERSION, "id", r->id, "status",
+			 status, "pid", has_pid ? r->stand_in.pid : 0, "bundle", json_text(r->bundle),
+			 "rootfs", json_text(r->rootfs), "created", r->created, "annotations",
+			 field_object(r->config, "annotations"));
+}

@@ -1,0 +1,48 @@
+/* What is kept on disk about a container, in ROOT/ID/sentry.json.
+ *
+ * The record names each thing before it is made, or else the thing dies with the process that is making it;
+ * so whenever that is killed, `delete` can clean up. It is replaced in one step, and never after `create`.
+ * It holds no status: that is asked of the host and the sentry each time, and so cannot be stale. */
+#pragma once
+
+#include "cmd/oci/host_process.h"
+#include "cmd/oci/json.h"
+
+/* Beside the record of a sandbox's first container. */
+#define CONTROL_NAME "control"
+#define SHELF_NAME "shelf"
+
+struct record {
+	const char *root, *id;
+	const char *bundle, *rootfs, *created;
+	const char *sandbox; /* the id of the container that its sandbox was made for */
+	json_t *config;	     /* the parts of config.json that are needed later */
+	json_t *cgroup;
+	struct host_process creator; /* until it has finished */
+	struct host_process stand_in, sentry;
+};
+
+/* Takes the id, and makes its directory. Fails if it is taken, or is not a safe name. */
+struct record record_claim(const char *root, const char *id);
+void record_save(const struct record *r);
+
+/* The first returns false if there is none, and the second fails. */
+bool record_find(const char *root, const char *id, struct record *out);
+struct record record_load(const char *root, const char *id);
+
+/* In the order of their ids. */
+struct record *records_load_all(const char *root, size_t *count);
+
+/* Also what a crash in record_claim has left. */
+void record_remove(const char *root, const char *id);
+
+/* A path in the directory of the container's sandbox. */
+char *record_sandbox_path(const struct record *r, const char *name);
+
+/* The OCI state, for hooks and for `state`. */
+json_t *record_state(const struct record *r, const char *status, bool has_pid);
+
+static inline bool record_is_founder(const struct record *r)
+{
+	return !strcmp(r->sandbox, r->id);
+}

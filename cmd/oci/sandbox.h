@@ -1,0 +1,13 @@
+/* Starting a sandbox for an engine, and choosing the one that a container belongs in. */
+#pragma once
+
+#include "cmd/oci/bundle.h"
+#include "cmd/oci/record.h"
+
+/* Containers that share a network namespace share a sandbox. If the bundle joins another container's, fills
+ * in whose namespaces it shares, and returns true with that container's record. */
+bool sandbox_find(const char *root, struct bundle *b, struct record *out);
+
+/* Forks the launcher, which dies with the caller and reads `control`. It answers on `line` with the sentry's
+ * pid, or with what failed. `spare` is a descriptor that it is not to keep. */
+pid_t sandbox_start(const struct record *r, int control, int line, int spare);

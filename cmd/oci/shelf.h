@@ -1,0 +1,13 @@
+/* The shelf: the one directory that an engine's sentry is granted. Landlock cannot be widened later, so each
+ * container's trees are mounted below it, in the jail's mount namespace alone. On the host it holds only the
+ * empty mount points. */
+#pragma once
+
+#include "cmd/oci/mounts.h"
+#include "cmd/oci/record.h"
+
+/* Mounts each source at SHELF/ID/NAME. */
+void shelf_stock(const struct record *r, const struct sources *sources);
+
+/* Removing the mount points takes the mounts with them. */
+void shelf_clear(const struct record *r);

@@ -1,0 +1,401 @@
+"""sentry-oci by itself: runc's command line, and config.json."""
+import json
+import os
+import signal
+import socket
+import stat
+import termios
+import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.box import TIMEOUT_SECONDS, Box, check, check_equal, descendants, state_of, wait_until
+from tests.bundle import Config, Runtime, grant, runtime
+
+FOREVER = "exec sleep 1000"
+WAITING = "while :; do sleep 1000 & wait; done"  # as a shell that can run its traps
+
+
+def namespaces(**paths: str) -> Config:
+    return {"namespaces": [{"type": kind, "path": paths.get(kind, "")} for kind in ("pid", "network", "ipc", "uts")]}
+
+
+def test_a_container_goes_through_its_states(box: Box) -> None:
+    with runtime(box) as oci:
+        container, process = oci.create("echo $$ $PPID; read line; echo $line; exit 3", annotations={"a": "b"})
+        state = oci.state_of(container)
+        check_equal((state["status"], state["id"], state["annotations"]), ("created", container, {"a": "b"}))
+        oci.call("create", *oci.bundle("true")).complains(1, "already exists")
+        oci.call("start", container).expect("")
+        check_equal(process.read_line(), "1 0\n")
+        oci.call("start", container).complains(1, "is running")
+        oci.call("delete", container).complains(1, "--force")
+        check_equal(json.loads(oci.call("list", "--format=json").stdout), [{**state, "status": "running"}])
+        process.finish("last\n").expect("last\n")
+        oci.wait_for(container, "stopped")
+        check_equal(oci.state_of(container)["pid"], 0)
+        oci.call("kill", container, "9").complains(1, "container not running")
+        oci.call("kill", "--all", container, "9").expect("")
+        oci.call("delete", container).expect("")
+        oci.call("state", container).complains(1, "does not exist")
+        oci.call("delete", "--force", container).expect("")
+
+
+def test_run_gives_the_status_and_passes_signals(box: Box) -> None:
+    with runtime(box) as oci:
+        oci.run("echo out; echo err >&2; exit 7").expect("out\n", 7, "err\n")
+        process = oci.start("run", *oci.bundle("trap 'exit 5' USR1; echo ready; sleep 1000 & wait"))
+        check_equal(process.read_line(), "ready\n")
+        os.kill(process.pid, signal.SIGUSR1)
+        process.finish().expect("", 5)
+
+
+def test_process_one_gets_only_signals_that_it_handles(box: Box) -> None:
+    with runtime(box) as oci:
+        container, process = oci.launch("trap 'echo got' HUP; echo ready; " + WAITING)
+        check_equal(process.read_line(), "ready\n")
+        oci.call("kill", container).expect("")
+        oci.call("kill", container, "sighup").expect("")
+        check_equal(process.read_line(), "got\n")
+        oci.call("kill", container, "NOSUCH").complains(1, "unknown signal")
+        oci.call("kill", container, "KILL").expect("")
+        oci.wait_for(container, "stopped")
+
+
+def test_the_process_is_as_configured(box: Box) -> None:
+    script = ("id; umask; pwd; hostname; echo $HOME $A; ulimit -n; ulimit -Hl; cat /proc/self/oom_score_adj;"
+              "grep -E 'Cap(Eff|Bnd|Amb)|NoNewPrivs' /proc/self/status | tr -d '\\t'; echo again >/dev/stdout")
+    process = {
+        "user": {"uid": 1000, "gid": 1000, "additionalGids": [7, 5], "umask": 0o27},
+        "cwd": "/made/here", "env": ["PATH=/bin", "A=1", "A=2"], "oomScoreAdj": 300,
+        "capabilities": {**grant("KILL", "CHOWN"), "inheritable": ["CAP_KILL"], "ambient": ["CAP_KILL"]},
+        "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 77, "hard": 99},
+                    {"type": "RLIMIT_MEMLOCK", "soft": 0, "hard": 2**64 - 1}],
+    }
+    with runtime(box) as oci:
+        oci.run(script, process=process, hostname="named").expect(
+            "uid=1000(user) gid=1000(user) groups=5,7\n0027\n/made/here\nnamed\n/home/user 2\n77\nunlimited\n300\n"
+            "CapEff:0000000000000020\nCapBnd:0000000000000021\nCapAmb:0000000000000020\nNoNewPrivs:1\nagain\n")
+
+
+def test_a_program_that_cannot_run_fails_create(box: Box) -> None:
+    with runtime(box) as oci:
+        for program, words in ("absent", "executable file not found"), ("/absent", "no such file or directory"), \
+                              ("/etc/passwd", "permission denied"):
+            log = box.work / "log.json"
+            oci.call("--log", log, "--log-format=json", "create",
+                     *oci.bundle("", process={"args": [program]})).complains(1, words)
+            entry = json.loads(log.read_text().splitlines()[-1])
+            check(entry["level"] == "error" and words in entry["msg"], entry)
+            check_equal(oci.leftovers(), [])
+        box.write(oci.root / "bin/broken", "\0", 0o755)
+        oci.run("", process={"args": ["broken"]}).complains(1, "exec format error")
+
+
+def test_writes_reach_the_root_with_owners_and_set_id_bits(box: Box) -> None:
+    script = "cd /tmp; echo a >f; chown 12:34 f; chmod 4751 f; su user -c 'mkdir d; ln -s f l'; stat -c %u:%a f"
+    with runtime(box) as oci:
+        oci.run(script, process={"capabilities": grant("CHOWN", "FOWNER", "FSETID", "SETUID", "SETGID")}
+                ).expect("12:4751\n")
+        found = [(oci.root / "tmp" / name).lstat() for name in "fdl"]
+        check_equal([(s.st_uid, s.st_gid) for s in found], [(12, 34), (1000, 1000), (1000, 1000)])
+        check_equal(stat.S_IMODE(found[0].st_mode), 0o4751)
+
+
+def test_mounts(box: Box) -> None:
+    box.write("shared/file", "from the host\n")
+    mounts = [
+        {"destination": "/rw", "type": "bind", "source": "../shared", "options": ["rbind", "noexec"]},
+        {"destination": "/deep/ro", "source": str(box.work / "shared"), "options": ["bind", "ro"]},
+        {"destination": "/etc/one", "type": "bind", "source": str(box.work / "shared/file")},
+        {"destination": "/etc/group", "type": "bind", "source": "/dev/null"},
+        {"destination": "/small", "type": "tmpfs", "options": ["size=8k", "mode=750"]},
+        {"destination": "/kept", "type": "tmpfs"},
+    ]
+    script = """cat /deep/ro/file /etc/one /etc/group /etc/passwd; ls /home; cp /bin/busybox /rw; stat -c %a /small
+        for try in /rw/busybox 'touch /new' 'touch /deep/ro/new' 'touch /kept/new' 'cp /bin/busybox /small'; do
+            $try 2>&1 | sed 's/.*: //'; done; cat /proc/sys/kernel/msgmax"""
+    linux = {"maskedPaths": ["/etc/passwd", "/home", "/absent"], "readonlyPaths": ["/kept", "/proc/sys"],
+             "sysctl": {"kernel.msgmax": "4321"}}
+    with runtime(box) as oci:
+        oci.run(script, mounts=mounts, root={"readonly": True}, linux=linux).expect(
+            "from the host\n" * 2 + "750\nPermission denied\n" + "Read-only file system\n" * 3 +
+            "No space left on device\n4321\n")
+        check((box.work / "shared/busybox").exists(), "a write did not reach the host")
+
+
+def test_a_symlink_in_a_mount_path_stays_inside(box: Box) -> None:
+    outside = box.write("outside/kept").parent
+    with runtime(box) as oci:
+        (oci.root / "absolute").symlink_to(outside)
+        (oci.root / "relative").symlink_to(os.path.relpath(outside, oci.root))
+        for link in "/absolute", "/relative", "/../work/outside":
+            oci.run(f"touch {link}/made/file", mounts=[{"destination": f"{link}/made", "type": "tmpfs"}]).expect("")
+        check_equal(os.listdir(outside), ["kept"])
+
+
+def test_a_host_socket_in_a_mount_is_closed(box: Box) -> None:
+    with runtime(box) as oci, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        server.bind(str(box.work / "log"))
+        mount = {"destination": "/dev/log", "type": "bind", "source": str(box.work / "log")}
+        oci.run("test -S /dev/log && logger hello", mounts=[mount]).expect("")
+        server.setblocking(False)
+        try:
+            check(False, f"the host got {server.recv(100)!r}")
+        except BlockingIOError:
+            pass
+
+
+def test_the_seccomp_profile_binds_the_guest_and_its_execs(box: Box) -> None:
+    profile = {"defaultAction": "SCMP_ACT_ALLOW", "architectures": ["SCMP_ARCH_X86_64", "SCMP_ARCH_X86"], "syscalls": [
+        {"names": ["mkdir", "mkdirat", "no_such_call"], "action": "SCMP_ACT_ERRNO", "errnoRet": 28},
+        {"names": ["kill"], "action": "SCMP_ACT_ERRNO", "args": [{"index": 1, "op": "SCMP_CMP_EQ", "value": 10}]},
+    ]}
+    with runtime(box) as oci:
+        container, _ = oci.launch(FOREVER, linux={"seccomp": profile})
+        oci.call("exec", container, "mkdir", "/x").complains(1, "No space left")
+        oci.call("exec", container, "kill", "-10", "1").complains(1, "not permitted")
+        oci.call("exec", container, "kill", "-12", "1").expect("")
+
+
+def test_what_cannot_be_honoured_is_refused_by_name(box: Box) -> None:
+    def bind(source: str, *options: str) -> Config:
+        return {"mounts": [{"destination": "/m", "type": "bind", "source": source, "options": options}]}
+
+    refusals: list[tuple[Config, str]] = [
+        ({"linux": {"devices": [{"path": "/dev/fuse"}]}}, "host device /dev/fuse"),
+        ({"linux": {"resources": {"devices": [{"allow": True, "access": "rwm"}]}}}, "privileged"),
+        ({"linux": {"namespaces": [{"type": kind} for kind in ("network", "ipc", "uts")]}}, "host's pid"),
+        ({"linux": namespaces(network="/proc/self/ns/net")}, "host's network"),
+        ({"linux": namespaces(ipc="/proc/self/ns/ipc")}, "cannot join the ipc"),
+        ({"linux": {"uidMappings": [{"size": 1}]}}, "uidMappings"),
+        ({"linux": {"sysctl": {"kernel.absent": "1"}}}, "kernel/absent"),
+        ({"linux": {"cgroupsPath": "../up"}}, "cgroupsPath"),
+        ({"linux": {"seccomp": {"defaultAction": "SCMP_ACT_NOTIFY"}}}, "SCMP_ACT_NOTIFY"),
+        ({"process": {"apparmorProfile": "mine"}}, "apparmorProfile"),
+        ({"process": {"user": {"uid": "root"}}}, "user.uid"),
+        ({"process": {"args": []}}, "args"),
+        ({"process": {"cwd": "/etc/passwd"}}, "cwd"),
+        ({"process": {"terminal": True}}, "--console-socket"),
+        ({"hooks": {"startContainer": [{"path": "/bin/true"}]}}, "startContainer"),
+        ({"root": {"path": "absent"}}, "absent"),
+        ({"mounts": [{"destination": "/m", "type": "nfs"}]}, "nfs"),
+        ({"mounts": [{"destination": "/m", "type": "tmpfs", "options": ["odd"]}]}, "cannot mount /m"),
+        (bind("/dev/zero"), "host device /dev/zero"),
+        (bind("/proc"), "host's /proc"),
+        (bind(".", "rshared"), "rshared"),
+    ]
+    with runtime(box) as oci:
+        for changes, words in refusals:
+            oci.run("echo ran", **changes).complains(1, words).expect("", 1, None)
+            check_equal(oci.leftovers(), [])
+        for name in "a/b", "..", "":
+            oci.call("run", *oci.bundle("true")[:-1], name).complains(1, "not a container id")
+        for text, words in ('{\n"a": }', "config.json:2"), ("[]", "not a JSON object"), ("{}", "ociVersion"):
+            oci.call("run", "-b", box.write("bad/config.json", text).parent, "bad").complains(1, words)
+        oci.call("run", "--odd", "x").complains(1, "--odd")
+
+
+def test_exec(box: Box) -> None:
+    with runtime(box) as oci:
+        container, _ = oci.launch(FOREVER)
+        oci.call("exec", "-u", "1000:5", "--cwd=/tmp", "-e", "A=b", container, "sh", "-c",
+                 "cat; echo $A $PPID $HOME $PWD $(id -g); exit 4", text="in\n").expect("in\nb 0 /home/user /tmp 5\n", 4)
+        oci.call("exec", container, "absent").complains(1, "executable file not found")
+        oci.call("exec", "--cwd", "/absent", container, "true").complains(1, "chdir")
+
+        spec = box.write("process.json", json.dumps({"args": ["/bin/sleep", "999"], "cwd": "/"}))
+        detached = oci.start("exec", "--detach", "--pid-file", "pid", "--process", spec, container)
+        check_equal(detached.popen.wait(), 0)
+        wait_until(lambda: oci.call("ps", container).stdout.count("sleep") == 2, "both are listed")
+        check_equal(len(set(json.loads(oci.call("ps", "--format", "json", container).stdout))), 2)
+        os.kill(int((box.work / "pid").read_text()), signal.SIGKILL)
+        detached.finish().expect("")
+        oci.call("kill", container, "9").expect("")
+        oci.wait_for(container, "stopped")
+        oci.call("exec", container, "true").complains(1, "container not running")
+
+
+def test_a_terminal_goes_to_the_console_socket(box: Box) -> None:
+    script = "tty; stty size; trap 'stty size' WINCH; trap 'exit 9' INT; echo ready; " + WAITING
+    with runtime(box) as oci, socket.create_server(str(box.work / "console"), family=socket.AF_UNIX) as server:
+        process = oci.start("run", "--console-socket", "console", *oci.bundle(
+            script, process={"terminal": True, "consoleSize": {"height": 11, "width": 22}}))
+        server.settimeout(TIMEOUT_SECONDS)
+        with server.accept()[0] as peer, open(socket.recv_fds(peer, 100, 1)[1][0], "r+b", 0) as master:
+            check_equal([master.readline() for _ in range(3)], [b"/dev/pts/0\r\n", b"11 22\r\n", b"ready\r\n"])
+            termios.tcsetwinsize(master, (33, 44))
+            check_equal(master.readline(), b"33 44\r\n")
+            master.write(b"\x03")
+            process.finish().expect("", 9)
+
+
+def test_pause(box: Box) -> None:
+    def ticks(stub: int) -> int:
+        return sum(map(int, Path(f"/proc/{stub}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+    def holds_still(stub: int) -> bool:
+        before = ticks(stub)
+        time.sleep(0.2)
+        return ticks(stub) == before
+
+    with runtime(box) as oci:
+        container, process = oci.launch("trap 'echo got; exit' TERM; echo ready; while :; do :; done")
+        check_equal(process.read_line(), "ready\n")
+        stub, = json.loads(oci.call("ps", "-f", "json", container).stdout)
+        oci.call("pause", container).expect("")
+        check_equal(oci.state_of(container)["status"], "paused")
+        wait_until(lambda: holds_still(stub), "it holds still")
+        oci.call("exec", container, "true").complains(1, "is paused")
+        oci.call("kill", container, "15").expect("")
+        check_equal(oci.state_of(container)["status"], "paused")
+        oci.call("resume", container).expect("")
+        process.finish().expect("got\n")
+
+
+def test_hooks(box: Box) -> None:
+    def hook(name: str, more: str = "") -> list[Config]:
+        return [{"path": "/bin/sh", "args": ["sh", "-c", f"(cat; echo $KIND) >>{box.work}/said; {more}"],
+                 "env": [f"KIND= {name}", "PATH=/bin:/usr/bin"], "timeout": 1 if more == FOREVER else 60}]
+
+    kinds = ["prestart", "createRuntime", "poststart", "poststop"]
+    with runtime(box) as oci:
+        oci.run("true", hooks={kind: hook(kind) for kind in kinds}).expect("")
+        said = [line.rpartition("}") for line in (box.work / "said").read_text().splitlines()]
+        check_equal([(json.loads(state + end)["status"], kind) for state, end, kind in said],
+                    list(zip(["creating", "creating", "running", "stopped"], kinds)))
+        oci.run("echo ran", hooks={"prestart": hook("", "echo why; exit 2")}).complains(1, "exit status 2: why")
+        oci.run("echo ran", hooks={"prestart": hook("", FOREVER)}).complains(1, "no end after 1 s")
+
+
+def test_the_pids_limit_counts_guest_tasks(box: Box) -> None:
+    with runtime(box) as oci:
+        oci.run("for i in $(seq 20); do sleep 1000 & echo $i; done", linux={"resources": {"pids": {"limit": 4}}}
+                ).complains(2, "can't fork").expect("1\n2\n3\n", 2, None)
+        container, _ = oci.launch(FOREVER, linux={"resources": {"pids": {"limit": 1}}})
+        oci.call("exec", container, "true").complains(1, "temporarily unavailable")
+        oci.call("update", "--resources", "-", container, text='{"pids": {"limit": 2}, "cpu": {"quota": 0}}').expect("")
+        oci.call("exec", container, "true").expect("")
+
+
+def test_a_memory_hog_is_killed_alone(box: Box) -> None:
+    with runtime(box) as oci:
+        oci.need_controller("memory")
+        container, _ = oci.launch(FOREVER)
+        oci.call("update", "--memory", "64m", "--memory-swap", "64m", container).expect("")
+        oci.call("exec", container, "cat", "/sys/fs/cgroup/memory.max").expect(f"{64 << 20}\n")
+        events = oci.start("events", "--interval", "100ms", container)
+        figures = json.loads(events.read_line())["data"]
+        check_equal((figures["memory"]["usage"]["limit"], figures["pids"]["current"]), (64 << 20, 1))
+        oci.call("exec", container, "sh", "-c", "dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?"
+                 ).expect("137\n", stderr=None)
+        wait_until(lambda: json.loads(events.read_line())["type"] == "oom", "the kill is reported")
+        check_equal(oci.state_of(container)["status"], "running")
+
+
+def test_a_pod_shares_one_sentry(box: Box) -> None:
+    with runtime(box) as oci:
+        first, _ = oci.launch(FOREVER, "first", hostname="pod")
+        pid = oci.state_of(first)["pid"]
+        shared = {kind: f"/proc/{pid}/ns/{kind.replace('network', 'net')}" for kind in ("network", "ipc", "uts")}
+        server, output = oci.launch("touch /dev/shm/mine; echo $$; exec nc -l -p 8000 -e echo hello", "server",
+                                    linux=namespaces(**shared))
+        check_equal(output.read_line(), "1\n")
+        oci.run("until nc 127.0.0.1 8000 2>/dev/null; do sleep 0.05; done; hostname; ls /dev/shm; pidof sleep",
+                linux=namespaces(**shared)).expect("hello\npod\n", 1)
+        oci.wait_for(server, "stopped")
+        oci.run("sleep 1000 & cat /proc/1/comm", linux=namespaces(**shared, pid=f"/proc/{pid}/ns/pid")
+                ).expect("sleep\n")
+        oci.run("true", process={"args": ["absent"]}, linux=namespaces(**shared)).complains(1, "not found")
+        oci.call("delete", server).expect("")
+        check_equal(os.listdir(oci.state / first / "shelf"), [first])
+
+        last, _ = oci.launch(FOREVER, "last", linux=namespaces(**shared))
+        oci.call("kill", first, "9").expect("")
+        oci.wait_for(last, "stopped")
+
+
+def test_a_pod_member_has_its_own_memory_limit(box: Box) -> None:
+    with runtime(box) as oci:
+        oci.need_controller("memory")
+        first, _ = oci.launch(FOREVER, "first")
+        linux = {**namespaces(network=f"/proc/{oci.state_of(first)['pid']}/ns/net"),
+                 "resources": {"memory": {"limit": 32 << 20, "swap": 32 << 20}}}
+        hog = "dd if=/dev/zero of=/dev/null bs=100M count=1 2>/dev/null"
+        oci.run(f"{hog}; echo $?", linux=linux).expect("137\n", stderr=None)
+        oci.call("exec", first, "sh", "-c", hog).expect("")
+
+
+def test_the_state_is_true_whichever_process_is_killed(box: Box) -> None:
+    with runtime(box) as oci:
+        for victim in range(3):  # the stand-in, the launcher and the sentry
+            container, process = oci.launch(FOREVER)
+            stand_in = oci.state_of(container)["pid"]
+            family = [stand_in, *descendants(stand_in)]
+            os.kill(family[victim], signal.SIGKILL)
+            oci.wait_for(container, "stopped")
+            oci.call("delete", container).expect("")
+            check_equal([pid for pid in family if state_of(pid) not in "XZ"], [])
+            process.finish().expect("")
+
+
+def test_create_may_be_killed_at_any_moment(box: Box) -> None:
+    with runtime(box) as oci:
+        *arguments, container = oci.bundle(FOREVER)
+        for delay_ms in range(0, 40, 2):
+            process = oci.start("create", *arguments, container)
+            time.sleep(delay_ms / 1000)
+            process.popen.kill()
+            process.popen.wait()
+            state = oci.call("state", container)
+            check(any(word in state.stdout + state.stderr for word in ("not exist", '"stopped"', ': "created"')), state)
+            oci.call("delete", "--force", container).expect("")
+            process.finish()  # nothing holds its streams
+            check_equal(oci.leftovers(), [])
+
+
+def test_a_record_of_another_format_is_left_alone(box: Box) -> None:
+    with runtime(box) as oci:
+        record = box.write(oci.state / "later/sentry.json", '{"format": 2}')
+        oci.call("delete", "--force", "later").complains(1, "format 2")
+        record.unlink()
+
+
+def run_many(oci: Runtime, rounds: int) -> None:
+    def one_round(number: int) -> None:
+        container, process = oci.launch(f"echo {number}; sleep 9 & sleep 9 &", f"c{number}")
+        process.finish().expect(f"{number}\n")
+        oci.wait_for(container, "stopped")
+        oci.call("delete", container).expect("")
+
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(one_round, range(rounds)))
+    check_equal(oci.leftovers(), [])
+    check(oci.prefix not in Path("/proc/self/mountinfo").read_text(), "a mount is left")
+
+
+def test_many_at_once_leave_nothing(box: Box) -> None:
+    with runtime(box) as oci:
+        run_many(oci, 200)
+
+
+def test_install_adds_to_what_is_there(box: Box) -> None:
+    with runtime(box) as oci:
+        program = str(oci.program)
+        daemon = box.write("daemon.json", '{"debug": true, "runtimes": {"other": {"path": "/o"}}}', 0o600)
+        oci.call("install", "docker", daemon).expect()
+        check_equal(json.loads(daemon.read_text()),
+                    {"debug": True, "runtimes": {"other": {"path": "/o"}, "sentry": {"path": program}}})
+        check_equal(stat.S_IMODE(daemon.stat().st_mode), 0o600)
+
+        old = "version = 2 # kept\n[plugins.'io.containerd.grpc.v1.cri'.containerd.runtimes.runc.options]\n" \
+              "SystemdCgroup = true\n"
+        config = box.write("config.toml", old)
+        for _ in range(2):
+            oci.call("install", "containerd", config).expect()
+        check(config.read_text().startswith(old), config.read_text())
+        runtimes = tomllib.loads(config.read_text())["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["runtimes"]
+        check_equal(runtimes["sentry"]["options"], {"BinaryName": program, "SystemdCgroup": True})
+        oci.call("install", "docker", box.write("bad.json", "{")).complains(1, "not valid JSON")
+        check("SCMP_ACT_ERRNO" in json.loads(oci.call("features").stdout)["linux"]["seccomp"]["actions"], "features")
