@@ -210,6 +210,10 @@ int64_t serve_refused(struct launcher *l, struct message *request, struct messag
 	char what[LINE_SIZE], name[HOST_NAME_SIZE];
 	if (refused->why == REFUSED_NO_ROUTE) {
 		explain_connection(l, to);
+	} else if (refused->why == REFUSED_OWN_LOOPBACK) {
+		snprintf(what, sizeof what, "a connection to %s, which is the sandbox's own",
+			 endpoint_print(to).text);
+		explain(l, what, "the host's loopback is " HOST_ALIAS);
 	} else if (refused->why == REFUSED_DATAGRAM) {
 		snprintf(what, sizeof what, "a datagram to %s", endpoint_print(to).text);
 		explain(l, what, "--allow-net opens only TCP");

@@ -59,6 +59,7 @@ kernel_sources += files(
   'tcp/wire/time_wait.c',
   'udp/input.c',
   'udp/output.c',
+  'udp/raw.c',
   'udp/udp.c',
   'udp/wire.c',
   'unix/garbage.c',

@@ -19,11 +19,18 @@ struct net_settings {
 	int unix_datagram_backlog;
 };
 
+/* What /proc/net/snmp shows. */
+struct net_counters {
+	uint64_t tcp_connects, tcp_admissions, tcp_failed_connects, tcp_resets;
+	uint64_t udp_received, udp_unwanted, udp_overflows, udp_sent;
+};
+
 struct net_ns {
 	int refs;
 	uint64_t id;
 	struct user_ns *owner;
 	struct net_settings settings;
+	struct net_counters counters;
 
 	struct list interfaces;
 	struct interface *loopback;

@@ -14,6 +14,16 @@ void broker_report(enum refusal why, struct endpoint to, const char *name)
 	launcher_tell(&m);
 }
 
+void broker_explain_failure(const struct net_ns *ns, struct endpoint to)
+{
+	if (!ns->broker)
+		return;
+	if (!ns->broker->policy->count && !interface_owning(ns, to.address))
+		broker_report(REFUSED_NO_ROUTE, to, "");
+	else if (ip_is_loopback(to.address) && policy_allows_address(ns->broker->policy, to))
+		broker_report(REFUSED_OWN_LOOPBACK, to, "");
+}
+
 static int refuse_datagram(const struct ip_datagram *datagram, ip_t next_hop)
 {
 	if (ip_is_multicast(datagram->to.address) ||

@@ -26,6 +26,9 @@ size_t broker_unsent(const struct broker *broker);
 /* Has the launcher tell the user. `name` may be empty. */
 void broker_report(enum refusal why, struct endpoint to, const char *name);
 
+/* For a connection that found no route or no listener: reports it, if the rules are the likely cause. */
+void broker_explain_failure(const struct net_ns *ns, struct endpoint to);
+
 /* Takes a datagram that no socket wanted, if it is a question for the resolver. */
 bool broker_resolve(struct broker *broker, const struct ip_datagram *datagram);
 

@@ -38,8 +38,11 @@ static int choose_protocol(struct caller *c, const struct net_ns *ns, int family
 		return IPPROTO_TCP;
 	if (type == SOCK_DGRAM && (!protocol || protocol == IPPROTO_UDP))
 		return IPPROTO_UDP;
-	if (type == SOCK_DGRAM && protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6))
+	bool icmp = protocol == (family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+	if (type == SOCK_DGRAM && icmp)
 		return may_ping(ns, c->cred) ? protocol : -EACCES;
+	if (type == SOCK_RAW && icmp)
+		return capable_in(c->cred, ns->owner, CAP_NET_RAW) ? protocol : -EPERM;
 	c->ops->unsupported(c, "socket type and protocol", (uint64_t)type << 32 | protocol);
 	if (type == SOCK_RAW && protocol)
 		return -EPERM; /* as in a container without CAP_NET_RAW */

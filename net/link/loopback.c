@@ -7,6 +7,7 @@
 
 #include "base/heap.h"
 #include "net/broker/broker.h"
+#include "net/ip/checksum.h"
 #include "net/tcp/transport.h"
 #include "net/udp/udp.h"
 
@@ -15,14 +16,18 @@ enum { LOOPBACK_MTU = 65536, LOOPBACK_V4_PREFIX = 8 };
 static int answer_echo(const struct ip_datagram *request)
 {
 	struct ip_datagram reply = *request;
-	AUTO_FREE uint8_t *message = kmemdup(request->payload.next, request->payload.left);
+	AUTO_FREE struct icmphdr *message = kmemdup(request->payload.next, request->payload.left);
 	if (!message)
 		return -ENOBUFS;
-	message[0] = request->protocol == IPPROTO_ICMP ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY;
+	message->type = request->protocol == IPPROTO_ICMP ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY;
 	reply.from = (struct endpoint){ request->to.address };
 	reply.to = request->from;
 	reply.ttl = request->interface->ns->settings.default_ttl;
-	reply.payload.next = message;
+	reply.payload.next = (const uint8_t *)message;
+	message->checksum = 0;
+	message->checksum = ~checksum_add(
+		checksum_pseudo(reply.from.address, reply.to.address, reply.protocol, reply.payload.left),
+		reply.payload);
 	udp_deliver(&reply);
 	return 0;
 }

@@ -20,6 +20,8 @@ static void end(struct tcp_socket *tcp, int error, bool reset)
 	const struct tcp_transport *transport = steal(tcp->transport);
 	if (!transport)
 		return;
+	s->ns->counters.tcp_failed_connects += s->state == TCP_SYN_SENT;
+	s->ns->counters.tcp_resets += s->state == TCP_ESTABLISHED || s->state == TCP_CLOSE_WAIT;
 	transport->detach(tcp, reset);
 	tcp->link = NULL;
 	timer_stop(&tcp->push_timer);
@@ -135,6 +137,7 @@ struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *inte
 
 	list_append(&listener->accept_queue, &tcp->accept_link);
 	tcp_base(listener)->queued++;
+	interface->ns->counters.tcp_admissions++;
 	socket_wake(tcp_base(listener), POLL_READABLE);
 	return tcp;
 }
@@ -203,9 +206,8 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 	int scope;
 	int err = inet_parse(s->family, address, &remote, &scope)
 			  ?: inet_route(inet, &remote.address, scope, &way);
-	if (err == -ENETUNREACH && s->ns->broker && !s->ns->broker->policy->count &&
-	    !ip_is_loopback(remote.address))
-		broker_report(REFUSED_NO_ROUTE, remote, "");
+	if (err == -ENETUNREACH)
+		broker_explain_failure(s->ns, remote);
 	if (err)
 		return err;
 	if (ip_is_multicast(remote.address) || ip_is_broadcast(s->ns, remote.address))
@@ -220,6 +222,7 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 	s->options.device = scope ?: s->options.device;
 	s->state = TCP_SYN_SENT;
 	s->error = 0;
+	s->ns->counters.tcp_connects++;
 	tcp->connecting = true;
 	attach(tcp, way.interface);
 	err = tcp->transport->connect(tcp, way.next_hop);

@@ -1,6 +1,7 @@
 /* TCP between two sockets of one namespace: bytes go straight from a send buffer to a receive buffer.
  * Once a connection is made, each socket's `link` is the other. */
 #include "base/heap.h"
+#include "net/broker/broker.h"
 #include "net/tcp/transport.h"
 
 enum { HOLD_BACK_MAX = 32768 }; /* stands in for a full segment */
@@ -28,6 +29,8 @@ static void try_connect(struct wait_entry *entry, uint32_t events)
 	struct tcp_socket *listener = tcp_find_listener(entrance, there, here);
 	if (tcp_wait_if_full(listener, entry))
 		return;
+	if (!listener)
+		broker_explain_failure(tcp_base(client)->ns, there);
 	struct tcp_socket *server = listener ? tcp_admit(listener, client->interface, there, here) : NULL;
 	if (server)
 		join(client, server);

@@ -36,13 +36,16 @@ static void annotate(const struct inet_socket *inet, const struct ip_datagram *d
 		control_append(out, SOL_IP, IP_TOS, &datagram->tos, sizeof datagram->tos);
 }
 
-static void enqueue(struct inet_socket *inet, const struct ip_datagram *datagram)
+void udp_enqueue(struct inet_socket *inet, const struct ip_datagram *datagram)
 {
 	struct datagram_queue *queue = &udp_of(&inet->socket)->received;
+	bool udp = datagram->protocol == IPPROTO_UDP;
 	if (datagram_queue_full(&inet->socket, queue)) {
 		queue->drops++;
+		inet->socket.ns->counters.udp_overflows += udp;
 		return;
 	}
+	inet->socket.ns->counters.udp_received += udp;
 	AUTO_BUFFER annotations = { 0 };
 	annotate(inet, datagram, &annotations);
 	struct socket_address from =
@@ -85,7 +88,7 @@ static void deliver_to_all(const struct ip_datagram *datagram)
 		if (port_covers(inet, to, datagram->interface) &&
 		    (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
 		    (!ip_is_multicast(to) || wants_group(inet, datagram)))
-			enqueue(inet, datagram);
+			udp_enqueue(inet, datagram);
 }
 
 bool udp_deliver(const struct ip_datagram *datagram)
@@ -96,8 +99,12 @@ bool udp_deliver(const struct ip_datagram *datagram)
 		return true;
 	}
 	struct inet_socket *inet = find_socket(datagram, datagram->to, datagram->from);
-	if (inet)
-		enqueue(inet, datagram);
+	if (inet && inet->socket.type != SOCK_RAW)
+		udp_enqueue(inet, datagram);
+	if (datagram->protocol != IPPROTO_UDP)
+		raw_deliver(datagram);
+	else
+		datagram->interface->ns->counters.udp_unwanted += !inet;
 	return inet;
 }
 

@@ -154,6 +154,7 @@ static int transmit(const struct inet_socket *inet, const struct ip_datagram *da
 		       (ip_is_v4(to) ? inet->options.multicast_loop : inet->options.multicast_loop6));
 	if (looped && datagram->protocol == IPPROTO_UDP && datagram->interface != inet->socket.ns->loopback)
 		udp_deliver(datagram);
+	inet->socket.ns->counters.udp_sent += datagram->protocol == IPPROTO_UDP;
 	return datagram->interface->ops->send_datagram(datagram, next_hop);
 }
 
@@ -168,9 +169,11 @@ int udp_flush(struct udp_socket *udp)
 	return payload.data ? transmit(&udp->inet, &datagram, udp->corked_next_hop) : 0;
 }
 
-/* The socket's identifier replaces the guest's, as only replies with it come back. */
-static int stamp_echo_request(struct buffer *message, const struct ip_datagram *datagram)
+/* Unless the socket is raw, its identifier replaces the guest's, as only replies with it come back. */
+static int stamp_echo_request(struct udp_socket *udp)
 {
+	struct buffer *message = &udp->corked;
+	struct ip_datagram *datagram = &udp->corked_header;
 	struct icmphdr header;
 	if (message->size < sizeof header)
 		return -EINVAL;
@@ -178,6 +181,8 @@ static int stamp_echo_request(struct buffer *message, const struct ip_datagram *
 	if (header.type != (datagram->protocol == IPPROTO_ICMP ? ICMP_ECHO : ICMP6_ECHO_REQUEST) ||
 	    header.code)
 		return -EINVAL;
+	if (udp->inet.socket.type == SOCK_RAW)
+		datagram->from.port = be16toh(header.un.echo.id);
 	header.un.echo.id = htobe16(datagram->from.port);
 	memcpy(message->data, &header, sizeof header);
 	return 0;
@@ -203,7 +208,7 @@ static int send_datagram(struct udp_socket *udp, const struct socket_message *m)
 		return transmit(&udp->inet, &datagram, udp->corked_next_hop);
 	}
 	buffer_append(&udp->corked, m->data, m->size);
-	if (s->protocol != IPPROTO_UDP && (err = stamp_echo_request(&udp->corked, &udp->corked_header)))
+	if (s->protocol != IPPROTO_UDP && (err = stamp_echo_request(udp)))
 		return err;
 	return more && !udp->corked.failed ? 0 : udp_flush(udp);
 }

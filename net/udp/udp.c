@@ -72,6 +72,8 @@ static int udp_measure(const struct socket *s, uint32_t request)
 
 static int udp_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value)
 {
+	if (s->type == SOCK_RAW && (level == SOL_RAW || level == SOL_ICMPV6))
+		return raw_set_option(s, level, name, value);
 	if (level != SOL_UDP)
 		return inet_set_option(c, s, level, name, value);
 	int number;

@@ -8,6 +8,7 @@
 struct udp_socket {
 	struct inet_socket inet;
 	struct datagram_queue received, errors;
+	bool deaf; /* a raw socket whose filter blocks echo replies */
 	int cork;
 	struct buffer corked; /* the start of a datagram that MSG_MORE or UDP_CORK holds back */
 	struct ip_datagram corked_header;
@@ -35,6 +36,11 @@ struct icmp_error {
 /* Tells the socket that sent a datagram, of which any start of the payload will do, what became of it. */
 void udp_report(const struct ip_datagram *sent, const struct icmp_error *error);
 
+/* Between the files of this folder. */
+
+void udp_enqueue(struct inet_socket *inet, const struct ip_datagram *datagram);
+void raw_deliver(const struct ip_datagram *reply);
+int raw_set_option(struct socket *s, int level, int name, struct reader value);
 ssize_t udp_send(struct caller *c, struct socket *s, struct socket_message *m);
 int udp_flush(struct udp_socket *udp); /* sends what is corked */
 

@@ -115,6 +115,23 @@ static int show_socket_counts(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+/* Readers go by the headings, so only what is counted is listed. */
+static int show_counters(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	const struct net_counters *n = &ns->counters;
+	size_t established = 0;
+	tree_for_each(inet, &ns->tcp_ports, struct inet_socket, node)
+		established += inet->socket.state == TCP_ESTABLISHED || inet->socket.state == TCP_CLOSE_WAIT;
+	buffer_printf(out, "Tcp: ActiveOpens PassiveOpens AttemptFails EstabResets CurrEstab\n");
+	buffer_printf(out, "Tcp: %lu %lu %lu %lu %zu\n", n->tcp_connects, n->tcp_admissions,
+		      n->tcp_failed_connects, n->tcp_resets, established);
+	buffer_printf(out, "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n");
+	buffer_printf(out, "Udp: %lu %lu %lu %lu %lu\n", n->udp_received, n->udp_unwanted, n->udp_overflows,
+		      n->udp_sent, n->udp_overflows);
+	return 0;
+}
+
 static int show_devices(const struct pseudo *p, struct buffer *out)
 {
 	const struct net_ns *ns = p->subject;
@@ -220,6 +237,7 @@ const struct pseudo_node net_nodes[] = {
 	PSEUDO_TEXT("raw", RAW_HEADING),
 	PSEUDO_TEXT("raw6", RAW_HEADING),
 	PSEUDO_FILE("route", show_routes, .arg = AF_INET),
+	PSEUDO_FILE("snmp", show_counters),
 	PSEUDO_FILE("sockstat", show_socket_counts, .arg = AF_INET),
 	PSEUDO_FILE("sockstat6", show_socket_counts, .arg = AF_INET6),
 	SOCKETS("tcp", tcp_ports, AF_INET),

@@ -144,6 +144,13 @@ TEST(sockets_show_in_proc)
 	CHECK(has_line_with("/proc/net/dev", "    lo: ", "\n"));
 }
 
+TEST(connections_are_counted)
+{
+	enter_loopback_network();
+	tcp_pair();
+	CHECK(has_line_with("/proc/net/snmp", "Tcp:", " 1 1 0 0 2"));
+}
+
 ROOT_TEST(the_port_range_is_a_setting_of_the_namespace)
 {
 	enter_empty_network();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sched.h>
@@ -207,4 +208,11 @@ static inline void enter_empty_network(void)
 {
 	if (unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET))
 		test_skip("needs a network namespace");
+}
+
+static inline void enter_loopback_network(void)
+{
+	enter_empty_network();
+	OK(ioctl(OK(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS,
+		 &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }));
 }

@@ -2,7 +2,6 @@
 #include <time.h>
 
 #include <linux/errqueue.h>
-#include <net/if.h>
 #include <netinet/ip_icmp.h>
 
 #include "tests/guest/sockets.h"
@@ -142,13 +141,6 @@ TEST(shutdown_wakes_a_reader)
 	EQUAL(wait_for(child), 0);
 }
 
-static void enter_loopback_network(void)
-{
-	enter_empty_network();
-	OK(ioctl(OK(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS,
-		 &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }));
-}
-
 TEST(a_broadcast_needs_permission)
 {
 	enter_loopback_network();
@@ -191,4 +183,22 @@ ROOT_TEST(loopback_answers_a_ping)
 	EQUAL(recv(fd, &echo, sizeof echo, 0), sizeof echo);
 	CHECK(echo.type == ICMP_ECHOREPLY && echo.un.echo.sequence == 7 &&
 	      ntohs(echo.un.echo.id) == port_of(fd));
+}
+
+TEST(a_raw_socket_hears_its_reply_with_the_header)
+{
+	enter_loopback_network();
+	int fd = OK(socket(AF_INET, SOCK_RAW, IPPROTO_ICMP));
+	struct icmphdr echo = { ICMP_ECHO, .checksum = (uint16_t) ~(ICMP_ECHO + 9), .un.echo.id = 9 };
+	struct {
+		struct iphdr ip;
+		struct icmphdr icmp;
+	} packet;
+	struct address to = ip_address("127.0.0.1", 0);
+	EQUAL(sendto(fd, &echo, sizeof echo, 0, &to.any, to.size), sizeof echo);
+	do /* on loopback, Linux shows it the request too */
+		EQUAL(recv(fd, &packet, sizeof packet, 0), sizeof packet);
+	while (packet.icmp.type != ICMP_ECHOREPLY);
+	CHECK(packet.ip.saddr == to.in.sin_addr.s_addr && packet.icmp.un.echo.id == 9);
+	EQUAL(packet.icmp.checksum, (uint16_t)~9);
 }

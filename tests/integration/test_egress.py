@@ -93,6 +93,8 @@ def test_the_hosts_loopback_has_a_name(box: Box) -> None:
     world.run(f"{alias}:8080", *CURL, "localhost:8080").expect(status=CANNOT_CONNECT)
     world.run(f"{alias}:8080", *CURL, f"{alias}:7000").complains(CANNOT_CONNECT, f"--allow-net {alias}:7000")
     world.run(f"{alias}:1", *CURL, f"{alias}:1").expect(status=CANNOT_CONNECT)
+    world.run("127.0.0.1:8080", *CURL, f"{alias}:8080/page").expect("the page\n")
+    world.run("127.0.0.1:8080", *CURL, "localhost:8080").complains(CANNOT_CONNECT, alias)
     world.run("public", *CURL, f"{alias}:8080").complains(NO_SUCH_HOST, f"--allow-net {alias}:PORT")
 
 
