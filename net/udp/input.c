@@ -69,25 +69,30 @@ static struct inet_socket *find_socket(const struct ip_datagram *datagram, struc
 		       ?: port_find_bound(ports, TCP_CLOSE, local, remote, datagram->interface);
 }
 
-/* With IP_MULTICAST_ALL, which is the default, it is enough that any socket has joined the group. */
-static bool wants_group(const struct inet_socket *inet, const struct ip_datagram *datagram)
+static bool anyone_in_group(const struct ip_datagram *datagram)
 {
-	ip_t group = datagram->to.address;
-	if (!(ip_is_v4(group) ? inet->options.multicast_all : inet->options.multicast_all6))
-		return inet_in_group(inet, group, datagram->interface);
-	tree_for_each(other, inet->ports, struct inet_socket, node)
-		if (inet_in_group(other, group, datagram->interface))
+	tree_for_each(inet, ports_for(datagram), struct inet_socket, node)
+		if (inet_in_group(inet, datagram->to.address, datagram->interface))
 			return true;
 	return false;
+}
+
+/* With IP_MULTICAST_ALL, which is the default, it is enough that any socket has joined the group. */
+static bool hears_group(const struct inet_socket *inet, const struct ip_datagram *datagram)
+{
+	ip_t group = datagram->to.address;
+	bool all = ip_is_v4(group) ? inet->options.multicast_all : inet->options.multicast_all6;
+	return all || inet_in_group(inet, group, datagram->interface);
 }
 
 static void deliver_to_all(const struct ip_datagram *datagram)
 {
 	ip_t to = datagram->to.address;
+	if (ip_is_multicast(to) && !anyone_in_group(datagram))
+		return;
 	port_for_each(inet, ports_for(datagram), datagram->to.port)
-		if (port_covers(inet, to, datagram->interface) &&
-		    (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
-		    (!ip_is_multicast(to) || wants_group(inet, datagram)))
+		if (port_covers(inet, to, datagram->interface) && (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
+		    (!ip_is_multicast(to) || hears_group(inet, datagram)))
 			udp_enqueue(inet, datagram);
 }
 
