@@ -72,6 +72,8 @@ static ssize_t read_chunks(struct task *t, struct file *f, struct iov *iov, stru
 		}
 		if (copied < io.size || f->datagram || should_stop(t, f))
 			return done;
+		if (S_ISSOCK(f->inode->mode) && file_poll(&t->caller, f) & POLLERR)
+			return done; /* another read would take the error, which is for the next call */
 		io.size = iov_span(t, iov, chunk, PROT_WRITE);
 		io.nonblock |= !f->ops->seekable;
 		if (!io.size)

@@ -91,7 +91,8 @@ static ssize_t receive_into(struct task *t, struct socket *s, struct iov *iov, s
 		if (got < 0)
 			return done ?: got;
 		done += got;
-		if (!in_steps || !(m->flags & MSG_WAITALL) || (size_t)got < step || !iov->size || m->rights)
+		if (!in_steps || !(m->flags & MSG_WAITALL) || (size_t)got < step || !iov->size || m->rights ||
+		    s->error)
 			return done;
 	}
 }

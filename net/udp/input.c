@@ -91,7 +91,8 @@ static void deliver_to_all(const struct ip_datagram *datagram)
 	if (ip_is_multicast(to) && !anyone_in_group(datagram))
 		return;
 	port_for_each(inet, ports_for(datagram), datagram->to.port)
-		if (port_covers(inet, to, datagram->interface) && (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
+		if (port_covers(inet, to, datagram->interface) &&
+		    (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
 		    (!ip_is_multicast(to) || hears_group(inet, datagram)))
 			udp_enqueue(inet, datagram);
 }

@@ -126,6 +126,19 @@ TEST(closing_with_unread_data_or_no_linger_resets)
 	expect_reset(abrupt.a);
 }
 
+TEST(a_large_read_leaves_the_reset_for_the_next)
+{
+	static char bytes[1 << 20];
+	struct pair pair = tcp_pair();
+	OK(set_int(pair.b, SOL_SOCKET, SO_RCVLOWAT, 65536));
+	EQUAL(write(pair.a, bytes, 65536), 65536);
+	events_of(pair.b, POLLIN);
+	OK(connect(pair.a, &(struct sockaddr){ AF_UNSPEC }, sizeof(struct sockaddr)));
+	events_of(pair.b, POLLERR);
+	EQUAL(read(pair.b, bytes, sizeof bytes), 65536);
+	expect_reset(pair.b);
+}
+
 TEST(what_was_written_arrives_after_the_close)
 {
 	struct pair pair = tcp_pair();
