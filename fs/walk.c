@@ -161,8 +161,11 @@ int walk_to_parent(struct walk *w, struct caller *c, const struct pathname *name
 int walk_last(struct walk *w, bool follow)
 {
 	int result = step(w, follow || w->trailing_slash);
-	if (result == WALK_AGAIN)
-		return advance_to_last(w) ?: WALK_AGAIN;
+	if (result == WALK_AGAIN) {
+		int err = advance_to_last(w);
+		w->missing = false; /* a directory on the way is not for the caller to make */
+		return err ?: WALK_AGAIN;
+	}
 	if (!result && w->trailing_slash && !S_ISDIR(w->at.dentry->inode->mode))
 		return -ENOTDIR;
 	return result;

@@ -70,6 +70,13 @@ TEST(creating_follows_a_dangling_symlink_unless_it_is_exclusive)
 	CHECK(S_ISREG(status_at("target").st_mode));
 }
 
+TEST(creating_through_a_symlink_needs_the_targets_directory)
+{
+	OK(symlink("absent/file", "link"));
+	FAILS(open("link", O_CREAT | O_WRONLY, 0644), ENOENT);
+	FAILS(access("absent", F_OK), ENOENT);
+}
+
 TEST(the_umask_applies_and_a_new_file_opens_whatever_its_mode)
 {
 	umask(027);
