@@ -84,10 +84,11 @@ static int make_process(struct task *t, struct task *child, const struct clone_r
 	return 0;
 }
 
-/* A vfork child borrows its parent's context, once it is sure to start, unless a tracer may look at that. */
+/* A vfork child borrows its parent's context, once it is sure to start, unless a tracer may look at that.
+ * What is borrowed is not lent on: a borrower that is killed must have it to give back. */
 static bool borrows_context(const struct task *t, uint64_t flags)
 {
-	return has_all(flags, CLONE_VM | CLONE_VFORK) && !t->tracee.tracer;
+	return has_all(flags, CLONE_VM | CLONE_VFORK) && !t->tracee.tracer && !t->context_borrowed;
 }
 
 static int make_memory(struct task *t, struct task *child, uint64_t flags)

@@ -62,6 +62,29 @@ TEST(vfork_shares_memory_and_holds_the_parent)
 	EQUAL(posix_spawn(&child, "/no/such", NULL, NULL, (char *[]){ "x", NULL }, environ), ENOENT);
 }
 
+enum { VFORK_FLAGS = CLONE_VM | CLONE_VFORK | SIGCHLD };
+
+static int kill_parent(void *unused)
+{
+	pid_t parent = getppid();
+	kill(parent, SIGKILL);
+	while (getppid() == parent)
+		sched_yield();
+	return 0;
+}
+
+static int vfork_a_killer(void *stack)
+{
+	return clone(kill_parent, stack, VFORK_FLAGS, NULL);
+}
+
+TEST(a_vfork_child_may_be_killed_while_it_waits_for_its_own)
+{
+	static char stacks[2][1 << 16] __attribute__((aligned(16)));
+	pid_t child = OK(clone(vfork_a_killer, stacks[1], VFORK_FLAGS, stacks[1] + sizeof *stacks));
+	EQUAL(wait_for(child), 128 + SIGKILL);
+}
+
 TEST(a_child_inherits_floating_point_state)
 {
 	enum { ROUND_UP = 0x5f80 };
