@@ -106,7 +106,10 @@ static struct attr_change change_for_write(const struct cred *cred, const struct
 int file_drop_privileges(struct caller *c, struct file *f)
 {
 	struct attr_change change = change_for_write(c->cred, f->inode);
-	return change.mask ? apply(c, f->path.dentry, &change, IN_ATTRIB) : 0;
+	if (!change.mask)
+		return 0;
+	AUTO_PATH path = { 0 };
+	return file_to_path(f, &path) ?: apply(c, path.dentry, &change, IN_ATTRIB);
 }
 
 static int resize(struct caller *c, struct dentry *d, off_t size)

@@ -143,6 +143,12 @@ def test_stdio_may_be_a_socket(box: Box) -> None:
         check_equal(ours.recv(100), b"SHOUT")
 
 
+def test_a_write_takes_the_set_id_bits_of_an_inherited_file(box: Box) -> None:
+    code = "import os; os.fchmod(1, 0o4755); os.posix_fallocate(1, 0, 1); assert os.fstat(1).st_mode == 0o100755"
+    with open(box.write("output"), "w") as output:
+        box.run("-u", "1000", "/usr/bin/python3", "-c", code, stdout=output).expect()
+
+
 def test_stdio_may_be_a_terminal(box: Box) -> None:
     master, terminal = pty.openpty()
     os.write(master, b"typed\n")
