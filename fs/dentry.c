@@ -133,10 +133,10 @@ struct dentry *dentry_find(const struct dentry *dir, const char *name)
 	return NULL;
 }
 
-static bool still_holds(struct caller *c, struct dentry *d)
+static int revalidate(struct caller *c, struct dentry *d)
 {
 	struct inode *dir = d->parent->inode;
-	return d->pinned || !dir->ops->revalidate || dir->ops->revalidate(c, dir, d->name, d->inode);
+	return d->pinned || !dir->ops->revalidate ? 0 : dir->ops->revalidate(c, dir, d->name, d->inode);
 }
 
 static int ask_filesystem(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
@@ -160,9 +160,10 @@ static int ask_filesystem(struct caller *c, struct dentry *dir, const char *name
 int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
 {
 	struct dentry *d = dentry_find(dir, name);
-	if (d && still_holds(c, d)) {
-		if (!d->inode)
-			return -ENOENT;
+	int err = d ? revalidate(c, d) : -ENOENT;
+	if (err != -ENOENT) {
+		if (err || !d->inode)
+			return err ?: -ENOENT;
 		*out = dentry_get(d);
 		return 0;
 	}

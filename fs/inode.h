@@ -94,10 +94,11 @@ typedef int file_opener(struct caller *c, struct file *f);
 /* Lists only what a kind of inode does. The VFS has checked types, permissions and flags. */
 struct inode_ops {
 	/* Gives a new reference to the entry of a directory, or -ENOENT. The answer is cached until
-	 * `revalidate` says that it no longer holds. Without that, a hit holds for ever and a miss is not
-	 * cached; with it, `found` is NULL for a miss only if the file system has `caches_misses`. */
+	 * `revalidate` gives -ENOENT; any other error fails only the one lookup. Without that, a hit holds
+	 * for ever. `found` is NULL for a miss, which is cached only if the file system has `caches_misses`.
+	 */
 	int (*lookup)(struct caller *c, struct inode *dir, const char *name, struct inode **out);
-	bool (*revalidate)(struct caller *c, struct inode *dir, const char *name, struct inode *found);
+	int (*revalidate)(struct caller *c, struct inode *dir, const char *name, struct inode *found);
 	/* Calls listing_add for each entry but "." and "..". */
 	int (*list)(struct caller *c, struct dentry *dir, struct listing *out);
 

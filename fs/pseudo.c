@@ -118,10 +118,10 @@ static int lookup(struct caller *c, struct inode *dir, const char *name, struct 
 }
 
 /* The inode keeps its pid's number taken, so the same name is the same thing. */
-static bool revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
+static int revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
 {
 	struct pseudo entry;
-	return !find_entry(c, dir, name, &entry);
+	return find_entry(c, dir, name, &entry);
 }
 
 static void list_numbered(struct pseudo entry, const struct inode *dir, struct listing *out)

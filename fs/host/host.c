@@ -54,15 +54,15 @@ int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct
 	return host_node_lookup(host_node_of(dir), name, &node, &st) ?: inode_for(node, &st, out);
 }
 
-static bool host_fs_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
+static int host_fs_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
 {
 	if (host_node_of(dir)->grant->immutable)
-		return true;
+		return 0;
 	struct statx st;
-	if (!host_node_is_at(host_node_of(found), host_node_of(dir), name, &st))
-		return false;
-	show(found, &st);
-	return true;
+	int err = host_node_confirm(host_node_of(found), host_node_of(dir), name, &st);
+	if (!err)
+		show(found, &st);
+	return err;
 }
 
 void host_fs_refresh(struct caller *c, struct inode *inode)

@@ -223,12 +223,13 @@ int host_node_lookup(struct host_node *dir, const char *name, struct host_node *
 	return 0;
 }
 
-bool host_node_is_at(struct host_node *node, struct host_node *dir, const char *name, struct statx *st)
+int host_node_confirm(struct host_node *node, struct host_node *dir, const char *name, struct statx *st)
 {
-	if (host_node_stat_entry(dir, name, st) || !recognise(node, st))
-		return false;
+	int err = host_node_stat_entry(dir, name, st);
+	if (err || !recognise(node, st))
+		return err && err != -ESTALE ? err : -ENOENT;
 	host_node_moved(node, dir, name);
-	return true;
+	return 0;
 }
 
 /* Returns the descriptor of the directory. */

@@ -42,8 +42,8 @@ DEFINE_AUTO(host_node);
 
 /* What is hidden is -ENOENT. */
 int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *st);
-/* Whether `name` in `dir` is still this file. */
-bool host_node_is_at(struct host_node *node, struct host_node *dir, const char *name, struct statx *st);
+/* Returns 0 if `name` in `dir` is still this file, -ENOENT if it is not, or why the host cannot say. */
+int host_node_confirm(struct host_node *node, struct host_node *dir, const char *name, struct statx *st);
 int host_node_stat(struct host_node *node, struct statx *st);
 /* The guest has moved it; has removed its last name. */
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name);

@@ -81,13 +81,13 @@ static int overlay_lookup(struct caller *c, struct inode *dir, const char *name,
 	return host_node_lookup(overlay_of(dir)->lower, name, &node, &st) ?: inode_for(node, &st, out);
 }
 
-static bool overlay_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
+static int overlay_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
 {
 	struct statx st;
-	if (!host_node_is_at(overlay_of(found)->lower, overlay_of(dir)->lower, name, &st))
-		return false;
-	show(found, &st);
-	return true;
+	int err = host_node_confirm(overlay_of(found)->lower, overlay_of(dir)->lower, name, &st);
+	if (!err)
+		show(found, &st);
+	return err;
 }
 
 static void overlay_refresh(struct caller *c, struct inode *inode)

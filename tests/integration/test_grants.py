@@ -158,6 +158,27 @@ def test_a_hidden_name_is_neither_taken_nor_shown_once_replaced(box: Box) -> Non
     check_equal(secret.read_text(), "second")
 
 
+def test_a_lookup_that_the_host_refuses_for_a_while_removes_no_mount(box: Box) -> None:
+    box.write("top/middle/covered/file")
+    box.run("--rw", ".", "--tmpfs", box.work / "top/middle/covered", *python("""
+        held = []
+        os.chdir("top/middle")
+        for number in range(200):
+            os.makedirs(f"{number}/inner")
+            os.stat(f"{number}/inner")
+        place = os.getcwd()
+        try:
+            while True:
+                held.append(os.open(f"{len(held)}/file", os.O_CREAT))
+        except OSError as error:
+            assert error.errno == errno.ENFILE
+        os.path.exists(place)
+        for fd in held:
+            os.close(fd)
+        assert os.listdir(f"{place}/covered") == [] and os.getcwd() == place
+    """), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))).expect()
+
+
 def test_a_tree_larger_than_the_caches_is_walked_with_few_descriptors(box: Box) -> None:
     for outer in range(40):
         for inner in range(20):
