@@ -2,7 +2,6 @@
 the processes that hold them."""
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 from tests.box import PLAIN_PATH, Failure, Process, Skip, Word, wait_until

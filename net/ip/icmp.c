@@ -20,9 +20,10 @@ enum {
 /* The errnos are Linux's. The first row that matches is the one, in either direction. */
 static const struct meaning {
 	int family, type, code, error;
+	bool soft;
 } meanings[] = {
-	{ AF_INET, ICMP_DEST_UNREACH, ICMP_HOST_UNREACH, EHOSTUNREACH },
-	{ AF_INET, ICMP_DEST_UNREACH, ICMP_NET_UNREACH, ENETUNREACH },
+	{ AF_INET, ICMP_DEST_UNREACH, ICMP_HOST_UNREACH, EHOSTUNREACH, .soft = true },
+	{ AF_INET, ICMP_DEST_UNREACH, ICMP_NET_UNREACH, ENETUNREACH, .soft = true },
 	{ AF_INET, ICMP_DEST_UNREACH, ICMP_PROT_UNREACH, ENOPROTOOPT },
 	{ AF_INET, ICMP_DEST_UNREACH, ICMP_PORT_UNREACH, ECONNREFUSED },
 	{ AF_INET, ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, EMSGSIZE },
@@ -30,25 +31,25 @@ static const struct meaning {
 	{ AF_INET, ICMP_DEST_UNREACH, ICMP_HOST_UNKNOWN, EHOSTDOWN },
 	{ AF_INET, ICMP_DEST_UNREACH, ICMP_NET_ANO, ENETUNREACH },
 	{ AF_INET, ICMP_DEST_UNREACH, ANY_CODE, EHOSTUNREACH },
-	{ AF_INET, ICMP_TIME_EXCEEDED, ANY_CODE, EHOSTUNREACH },
+	{ AF_INET, ICMP_TIME_EXCEEDED, ANY_CODE, EHOSTUNREACH, .soft = true },
 	{ AF_INET, ICMP_PARAMETERPROB, ANY_CODE, EPROTO },
-	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_ADDR, EHOSTUNREACH },
-	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_NOROUTE, ENETUNREACH },
-	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_BEYONDSCOPE, EHOSTUNREACH },
+	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_ADDR, EHOSTUNREACH, .soft = true },
+	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_NOROUTE, ENETUNREACH, .soft = true },
+	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_BEYONDSCOPE, EHOSTUNREACH, .soft = true },
 	{ AF_INET6, ICMP6_DST_UNREACH, ICMP6_DST_UNREACH_NOPORT, ECONNREFUSED },
 	{ AF_INET6, ICMP6_DST_UNREACH, ANY_CODE, EACCES },
 	{ AF_INET6, ICMP6_PACKET_TOO_BIG, ANY_CODE, EMSGSIZE },
-	{ AF_INET6, ICMP6_TIME_EXCEEDED, ANY_CODE, EHOSTUNREACH },
+	{ AF_INET6, ICMP6_TIME_EXCEEDED, ANY_CODE, EHOSTUNREACH, .soft = true },
 	{ AF_INET6, ICMP6_PARAM_PROB, ANY_CODE, EPROTO },
 };
 
-/* 0 if the message is no error. */
-static int error_for(int family, uint8_t type, uint8_t code)
+/* NULL if the message is no error. */
+static const struct meaning *meaning_of(int family, uint8_t type, uint8_t code)
 {
 	for (const struct meaning *m = meanings; m < meanings + ARRAY_SIZE(meanings); m++)
 		if (m->family == family && m->type == type && (m->code == code || m->code == ANY_CODE))
-			return m->error;
-	return 0;
+			return m;
+	return NULL;
 }
 
 static struct icmp_error message_for(int family, int error)
@@ -56,7 +57,7 @@ static struct icmp_error message_for(int family, int error)
 	const struct meaning *m = meanings;
 	while (m->family != family || m->error != error)
 		m++;
-	return (struct icmp_error){ error, m->type, m->code };
+	return (struct icmp_error){ error, m->type, m->code, .soft = m->soft };
 }
 
 static int report(struct wire *wire, int family, struct reader quote, struct icmp_error error)
@@ -125,10 +126,12 @@ int icmp_receive(const struct ip_packet *packet)
 	if (!v4 && (header.type == ND_NEIGHBOR_SOLICIT || header.type == ND_NEIGHBOR_ADVERT))
 		return ndp_receive(packet);
 
-	int family = ip_family(packet->to), error = error_for(family, header.type, header.code);
-	if (!error || packet->to_many)
+	const struct meaning *m = meaning_of(ip_family(packet->to), header.type, header.code);
+	if (!m || packet->to_many)
 		return 0;
-	uint32_t mtu = error != EMSGSIZE ? 0 : v4 ? be16toh(header.un.frag.mtu) : be32toh(header.un.gateway);
-	return report(packet->wire, family, body,
-		      (struct icmp_error){ error, header.type, header.code, mtu, packet->from });
+	struct icmp_error error = { m->error, header.type, header.code, .reporter = packet->from,
+				    .soft = m->soft };
+	if (m->error == EMSGSIZE)
+		error.info = v4 ? be16toh(header.un.frag.mtu) : be32toh(header.un.gateway);
+	return report(packet->wire, m->family, body, error);
 }

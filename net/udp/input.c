@@ -144,7 +144,7 @@ void udp_report(const struct ip_datagram *sent, const struct icmp_error *error)
 		return;
 	if (ip_is_v4(sent->to.address) ? inet->options.report_errors : inet->options.report_errors6)
 		queue_error(inet, sent, error);
-	else if (inet->socket.state != TCP_ESTABLISHED)
+	else if (inet->socket.state != TCP_ESTABLISHED || error->soft)
 		return;
 	inet->socket.error = error->error;
 	socket_wake(&inet->socket, POLLERR);

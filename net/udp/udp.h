@@ -31,6 +31,7 @@ struct icmp_error {
 	uint8_t type, code;
 	uint32_t info; /* the MTU, for EMSGSIZE */
 	ip_t reporter;
+	bool soft; /* it may pass, so only a socket with IP_RECVERR hears of it */
 };
 
 /* Tells the socket that sent a datagram, of which any start of the payload will do, what became of it. */

@@ -27,7 +27,8 @@ def ipv4(protocol: int, payload: bytes, first: int = 0x45, surplus: int = 0, nam
 
 
 def ipv6(protocol: int, payload: bytes, surplus: int = 0, source: bytes = PEER6) -> bytes:
-    return frame(0x86dd, struct.pack("!IHBB", 6 << 28, len(payload) + surplus, protocol, 255) + source + GUEST6 + payload)
+    header = struct.pack("!IHBB", 6 << 28, len(payload) + surplus, protocol, 255) + source + GUEST6
+    return frame(0x86dd, header + payload)
 
 
 def tcp(flags: int, port: int = 1, options: bytes = b"", words: int = 0, source: bytes = PEER4) -> bytes:

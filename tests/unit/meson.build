@@ -15,4 +15,8 @@ foreach unit : [
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
     dependencies: check)
 endforeach
-executable('tcp', 'tcp.c', 'simulation.c', include_directories: root_include, link_with: kernel, dependencies: check)
+
+foreach unit : ['ip', 'tcp']
+  executable(unit, unit + '.c', 'simulation.c', include_directories: root_include, link_with: kernel,
+    dependencies: check)
+endforeach

@@ -2,7 +2,6 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "net/ip/siphash.h"
 #include "tests/unit/simulation.h"
 
 #define MS NS_PER_MS
@@ -109,6 +108,8 @@ START_TEST(every_byte_arrives_whatever_the_link_does)
 		tcp_base(server)->options.receive_buffer = 2304 + random() % 20000;
 		tcp_base(server)->options.receive_buffer_fixed = true;
 	}
+	if (random() % 8 == 0)
+		client->options.window_clamp = 1 + random() % 3000;
 	uint64_t up = random() % MB, down = random() % 2 ? random() % MB : 0;
 	converse(up, down);
 	ck_assert_uint_eq(server->received.start, up);
@@ -237,11 +238,12 @@ START_TEST(keep_alives_find_a_peer_that_is_gone)
 	neighbour_pin(&world.client.wire, world.server.address, wire_hardware_address(&world.server.wire));
 	client->options.keep_alive_idle_s = 10;
 	client->options.keep_alive_interval_s = client->options.keep_alive_probes = 2;
+	world_run(60 * SECONDS); /* so the first is overdue */
 	tcp_base(client)->options.keep_alive = true;
 	tcp_option_changed(tcp_base(client));
 	size_t before = world.client.segments_sent;
 	world_run(101 * SECONDS);
-	ck_assert_uint_eq(world.client.segments_sent, before + 10);
+	ck_assert_uint_eq(world.client.segments_sent, before + 11);
 	world.server.faults.loss_percent = 100;
 	world_run(12 * SECONDS);
 	ck_assert_int_eq(stream_read(client, 1), -EAGAIN);
@@ -362,10 +364,13 @@ START_TEST(time_wait_repeats_its_ack_and_yields_to_a_new_connection)
 }
 END_TEST
 
-START_TEST(siphash_gives_the_published_value)
+START_TEST(a_crowded_heap_slows_a_transfer_but_does_not_stop_it)
 {
-	const uint64_t key[] = { 0x0706050403020100, 0x0f0e0d0c0b0a0908 };
-	ck_assert_uint_eq(siphash(key, reader_over(key, 15)), 0xa129ca6149be45e5);
+	start_pair(clean);
+	core.heap.used += 100 * MB;
+	core.heap.limit = 150 * MB;
+	converse(MB, MB);
+	ck_assert(server->received.start == MB && client->received.start == MB);
 }
 END_TEST
 
@@ -391,7 +396,7 @@ int main(int argc, char **argv)
 	tcase_add_test(tests, a_full_queue_delays_connections_and_loses_none);
 	tcase_add_test(tests, two_syns_that_cross_make_one_connection);
 	tcase_add_test(tests, time_wait_repeats_its_ack_and_yields_to_a_new_connection);
-	tcase_add_test(tests, siphash_gives_the_published_value);
+	tcase_add_test(tests, a_crowded_heap_slows_a_transfer_but_does_not_stop_it);
 	Suite *suite = suite_create("tcp");
 	suite_add_tcase(suite, tests);
 	SRunner *runner = srunner_create(suite);

@@ -43,9 +43,8 @@ static uint64_t idle_deadline(const struct flow *flow)
 		return flow->heard_at + MAX(options->fin_timeout_s, 0) * NS_PER_SEC;
 	if (!s->options.keep_alive || flow->unacknowledged != flow_end(flow))
 		return 0;
-	return flow->heard_at +
-	       (options->keep_alive_idle_s + (uint64_t)flow->unanswered * options->keep_alive_interval_s) *
-		       NS_PER_SEC;
+	return flow->unanswered ? flow->probed_at + options->keep_alive_interval_s * NS_PER_SEC
+				: flow->heard_at + options->keep_alive_idle_s * NS_PER_SEC;
 }
 
 void flow_set_alarms(struct flow *flow)

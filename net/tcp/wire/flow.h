@@ -37,7 +37,7 @@ struct flow {
 	int64_t short_segment_end;		 /* for Nagle's rule */
 	int64_t window_full_at;			 /* `next`, when the congestion window last held it back */
 	uint32_t mss, peer_window_max;
-	uint64_t sent_at, stalled_since;
+	uint64_t sent_at, probed_at, stalled_since;
 	struct scoreboard board;
 	struct congestion congestion;
 	uint64_t srtt_ns, rtt_variance_ns; /* 0 until there is a sample */

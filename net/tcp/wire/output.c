@@ -1,7 +1,8 @@
 /* What to send, and when. Data leaves in bursts of up to 64 KiB, which the device cuts into segments. */
 #include "net/tcp/wire/flow.h"
 
-enum { BURST_BYTES_MAX = UINT16_MAX - FRAME_HEAD_MAX, BURSTS_PER_WINDOW = 4, ROOM_UNDER_PRESSURE = 16384 };
+enum { BURST_BYTES_MAX = UINT16_MAX - FRAME_HEAD_MAX, BURSTS_PER_WINDOW = 4 };
+enum { WINDOW_CLAMP_MIN = 1152, ROOM_UNDER_PRESSURE = 16384 };
 
 static int own_scale(const struct flow *flow)
 {
@@ -12,13 +13,13 @@ static int own_scale(const struct flow *flow)
 static int64_t possible_edge(const struct flow *flow)
 {
 	const struct tcp_socket *tcp = flow->tcp;
-	int64_t room = MIN(tcp_receive_room(tcp), (size_t)TCP_MAXWIN << own_scale(flow));
+	size_t room = tcp_receive_room(tcp), limit = (size_t)TCP_MAXWIN << own_scale(flow);
 	if (tcp->options.window_clamp)
-		room = MIN(room, MAX(tcp->options.window_clamp, (int)flow->mss));
+		limit = MIN(limit, (size_t)MAX(tcp->options.window_clamp, WINDOW_CLAMP_MIN));
 	if (core.heap.used > core.heap.limit / 2)
-		room = MIN(room, ROOM_UNDER_PRESSURE - (int64_t)MIN(tcp->received.size, ROOM_UNDER_PRESSURE));
-	int64_t edge = flow->expected + (room >> own_scale(flow) << own_scale(flow));
-	int64_t step = MIN((int)flow->mss, tcp->inet.socket.options.receive_buffer / 2);
+		limit = tcp->received.size < ROOM_UNDER_PRESSURE ? MIN(limit, ROOM_UNDER_PRESSURE) : 0;
+	int64_t edge = flow->expected + (MIN(room, limit) >> own_scale(flow) << own_scale(flow));
+	int64_t step = MIN(flow->mss, MIN(limit, room + tcp->received.size) / 2);
 	return edge >= flow->receive_edge + step ? edge : flow->receive_edge;
 }
 
@@ -66,6 +67,7 @@ void flow_send_ack(struct flow *flow)
 
 void flow_send_probe(struct flow *flow)
 {
+	flow->probed_at = flow_now(flow);
 	terms_queue(&flow->terms, acknowledging(flow, flow->unacknowledged - 1));
 }
 
@@ -159,6 +161,8 @@ static bool send_next(struct flow *flow, int64_t size)
 		return false;
 	if (flow->next == flow->unacknowledged)
 		flow->stalled_since = now;
+	if (flow->probed_at > flow->sent_at)
+		flow->backoff = 0; /* it counted probes, which say nothing of the round trip */
 	if (size < flow->mss)
 		flow->short_segment_end = flow->next + size;
 	flow->interactive |= now - flow->data_heard_at < ACK_DELAY_NS;
