@@ -13,6 +13,7 @@
 #include "net/broker/broker.h"
 #include "net/link/packet_socket.h"
 #include "net/tcp/wire/wire.h"
+#include "syscalls/recorder.h"
 #include "syscalls/trace.h"
 
 /* Time for the rest of a stopped command's group to put the terminal in order. */
@@ -113,6 +114,8 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 		.host_fd_limit = kept->fd_limit,
 	};
 	limits_configure(&sandbox->limits, &config);
+	if (sandbox->record)
+		recorder_attach(&config, sandbox->record);
 	return config;
 }
 

@@ -52,6 +52,12 @@ static int compare_bytes(const void *a, const void *b)
 	return 0;
 }
 
+void settle_qsort(void)
+{
+	char pair[2][1024] = { 0 };
+	qsort(pair, ARRAY_SIZE(pair), sizeof *pair, compare_bytes);
+}
+
 /* Left alone, libc would make calls outside the allowlist when a second thread allocates, and when it first
  * sorts more than 1 KiB. */
 static void settle_libc(void)
@@ -61,8 +67,7 @@ static void settle_libc(void)
 	 */
 	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	mallopt(M_TRIM_THRESHOLD, 4 << 20);
-	char pair[2][1024] = { 0 };
-	qsort(pair, ARRAY_SIZE(pair), sizeof *pair, compare_bytes);
+	settle_qsort();
 }
 
 void confine_process(struct inheritance *kept)
@@ -126,7 +131,7 @@ int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view 
 
 	struct view_entry *entries = must_have(calloc(layout->count, sizeof *entries));
 	struct view_owner owner = { jail->uid, sandbox->process.uid, jail->gid, sandbox->process.gid };
-	*view = (struct view){ entries, layout->count, owner };
+	*view = (struct view){ entries, layout->count, owner, sandbox->pins, sandbox->pin_count };
 	*culprit = 0;
 	for (size_t i = 0; i < layout->count; i++) {
 		entries[i] = layout->parts[i].entry;

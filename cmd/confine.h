@@ -16,3 +16,6 @@ void confine_process(struct inheritance *kept);
 /* Enters the jail, and describes the layout as it is found there: the view has an entry for each
  * part. Returns 0 or a negative errno; if jail->failed_path is set, *culprit is that part's index. */
 int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view *view, size_t *culprit);
+
+/* Makes the host call that libc would make on its first large sort, which no allowlist has. */
+void settle_qsort(void);

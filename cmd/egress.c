@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "cmd/backlog.h"
+#include "cmd/report/log.h"
 #include "cmd/resolver.h"
 #include "cmd/say.h"
 #include "hostfilter/allowlist.h"
@@ -74,6 +75,7 @@ static void answer(struct launcher *l, const struct message_lookup *found, int e
 		snprintf(what, sizeof what, "to look up %s, whose address is not a public one",
 			 event.lookup.name);
 		suggest(l, what, endpoint_print((struct endpoint){ found->addresses[0] }).text, 0);
+		log_destination(l->sandbox->log, false, event.lookup.name);
 	}
 	event.result = event.lookup.count ? 0 : err ?: -ENOENT;
 	backlog_announce(l, &event);
@@ -106,6 +108,7 @@ int64_t serve_resolve(struct launcher *l, struct message *request, struct messag
 		char what[LINE_SIZE];
 		snprintf(what, sizeof what, "to look up %s", lookup->name);
 		suggest(l, what, lookup->name, 0);
+		log_destination(l->sandbox->log, false, lookup->name);
 		answer(l, lookup, -EACCES);
 	} else if (!strcmp(lookup->name, HOST_ALIAS)) {
 		lookup->addresses[lookup->count++] = ip_loopback(AF_INET);
@@ -131,6 +134,13 @@ static const char *find_name(struct launcher *l, struct endpoint to)
 		    !(name && policy_allows_name(policy_of(l), name, to.port)))
 			name = lease->name;
 	return name;
+}
+
+static void log_connection(struct launcher *l, struct endpoint to, const char *name, bool allowed)
+{
+	char named[LINE_SIZE];
+	snprintf(named, sizeof named, "%s:%u", name ?: "", to.port);
+	log_destination(l->sandbox->log, allowed, name ? named : endpoint_print(to).text);
 }
 
 static void explain_connection(struct launcher *l, struct endpoint to)
@@ -173,6 +183,7 @@ int64_t serve_connect(struct launcher *l, struct message *request, struct messag
 	bool by_name = name && policy_allows_by_name(policy_of(l), name, to);
 	if (to.port && !by_address && !by_name)
 		explain_connection(l, to);
+	log_connection(l, to, name, by_address || by_name);
 	event.fd = !to.port ? -ECONNREFUSED : by_address || by_name ? start_connecting(to) : -EACCES;
 	event.has_fd = event.fd >= 0;
 	event.result = MIN(event.fd, 0);
@@ -208,6 +219,7 @@ int64_t serve_refused(struct launcher *l, struct message *request, struct messag
 	const struct message_refused *refused = &request->refused;
 	struct endpoint to = { address_for_host(refused->address), refused->port };
 	char what[LINE_SIZE], name[HOST_NAME_SIZE];
+	const char *asked_for = find_name(l, to);
 	if (refused->why == REFUSED_NO_ROUTE) {
 		explain_connection(l, to);
 	} else if (refused->why == REFUSED_OWN_LOOPBACK) {
@@ -221,11 +233,13 @@ int64_t serve_refused(struct launcher *l, struct message *request, struct messag
 		   !policy_allows_name(policy_of(l), name, to.port)) {
 		snprintf(what, sizeof what, "a request for %s at %s", name, endpoint_print(to).text);
 		suggest(l, what, name, to.port);
+		asked_for = name;
 	} else {
 		snprintf(what, sizeof what, "a request to %s that does not plainly name its server",
 			 endpoint_print(to).text);
 		suggest(l, what, endpoint_print(to).text, 0);
 	}
+	log_connection(l, to, asked_for, false);
 	return 0;
 }
 

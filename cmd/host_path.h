@@ -5,6 +5,8 @@
 
 #include "base/types.h"
 
+#define UTF8_MARK "\xef\xbb\xbf" /* with which some editors begin a file */
+
 /* `path`, taken from `base` if it is relative, with no ".", ".." or spare slash. It follows no symlink. */
 char *path_join(const char *base, const char *path);
 

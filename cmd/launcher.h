@@ -32,6 +32,10 @@ struct sandbox {
 	int trace_fd;	      /* or -1 */
 	uint64_t timeout_ns;  /* or 0 */
 	struct limits limits; /* launcher_run fills in the defaults */
+	struct view_pin *pins;
+	size_t pin_count;
+	struct record *record; /* each is NULL unless something is to be reported */
+	struct launcher_log *log;
 };
 
 struct outcome {

@@ -7,15 +7,21 @@
 #include "hostfilter/ring.h"
 #include "syscalls/syscalls.h"
 
-void list_syscalls(void)
+const char *support_name(int support)
 {
 	static const char *const levels[] = {
 		[SUPPORT_NONE] = "none", [SUPPORT_PARTIAL] = "partial", [SUPPORT_FULL] = "full"
 	};
+	return levels[support];
+}
+
+void list_syscalls(void)
+{
 	for (int number = 0; number < SYSCALL_COUNT; number++) {
 		const struct syscall_desc *call = &syscall_table[number];
 		if (call->name)
-			printf("%d\t%s\t%s\t%s\n", number, call->name, levels[call->support], call->note);
+			printf("%d\t%s\t%s\t%s\n", number, call->name, support_name(call->support),
+			       call->note);
 	}
 }
 

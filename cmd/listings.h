@@ -1,6 +1,8 @@
 /* The tables that sentry-run prints for programs to read. */
 #pragma once
 
+const char *support_name(int support);
+
 /* Number, name, support and note, between tabs. */
 void list_syscalls(void);
 

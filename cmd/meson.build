@@ -1,4 +1,6 @@
-launcher = static_library('launcher', include_directories: root_include, sources: [
+jansson = dependency('jansson', version: '>= 2.13', static: get_option('b_sanitize') == 'none')
+
+launcher = static_library('launcher', include_directories: root_include, dependencies: jansson, sources: [
   'backlog.c',
   'boot.c',
   'confine.c',
@@ -24,6 +26,15 @@ launcher = static_library('launcher', include_directories: root_include, sources
   'network.c',
   'publish.c',
   'relay.c',
+  'report/docker.c',
+  'report/document.c',
+  'report/grants.c',
+  'report/output.c',
+  'report/profile.c',
+  'report/report.c',
+  'report/seccomp.c',
+  'report/summary.c',
+  'report/text.c',
   'resident.c',
   'resolver.c',
   'say.c',

@@ -152,6 +152,26 @@ static void take_max_output(struct options *o, const char *value)
 	limits_set_max_output(&o->limits, value);
 }
 
+static void take_report(struct options *o, const char *value)
+{
+	report_expect(&o->reports, value);
+}
+
+static void take_summary(struct options *o, const char *value)
+{
+	o->reports.summary = true;
+}
+
+static void take_record_seccomp(struct options *o, const char *value)
+{
+	o->reports.record_seccomp = value;
+}
+
+static void take_check_seccomp(struct options *o, const char *value)
+{
+	o->reports.check_seccomp = value;
+}
+
 static void take_trace(struct options *o, const char *value)
 {
 	o->trace = true;
@@ -220,6 +240,13 @@ static const struct option {
 	{ "cpu-time", 0, "DURATION", "kill everything after this much CPU time in all", take_cpu_time },
 	{ "max-output", 0, "SIZE", "kill everything after this much stdout and stderr together",
 	  take_max_output },
+
+	{ "report", 0, "FILE", "write what the command did and needed, as JSON", take_report,
+	  .heading = "Reports" },
+	{ "summary", 0, NULL, "the same in short, on stderr", take_summary },
+	{ "record-seccomp", 0, "FILE", "write or extend the least Docker seccomp profile for it",
+	  take_record_seccomp },
+	{ "check-seccomp", 0, "FILE", "fail if a profile would block any of its calls", take_check_seccomp },
 
 	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace,
 	  .heading = "The sandbox" },

@@ -4,6 +4,7 @@
 #include "cmd/account.h"
 #include "cmd/environment.h"
 #include "cmd/launcher.h"
+#include "cmd/report/report.h"
 
 /* A grant, a --tmpfs or a --hide, as it was typed. */
 struct grant {
@@ -25,6 +26,7 @@ struct options {
 	uint64_t timeout_ns;
 	const char *timeout; /* as it was typed */
 	struct limits limits;
+	struct report_options reports;
 	bool trace;
 	const char *trace_path;
 	const char *platform;

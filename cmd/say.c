@@ -21,10 +21,18 @@ static size_t printable_length(const unsigned char *text)
 	return length;
 }
 
+static char last_text[SAID_MAX];
+
+const char *last_said(void)
+{
+	return last_text;
+}
+
 static void vsay(const char *format, va_list args)
 {
 	char text[SAID_MAX], line[SAID_MAX];
 	vsnprintf(text, sizeof text, format, args);
+	strcpy(last_text, text);
 	size_t used = snprintf(line, sizeof line, "%.64s: ", program_invocation_short_name);
 	for (const unsigned char *next = (unsigned char *)text; *next && used + ESCAPE_MAX < sizeof line;) {
 		size_t length = printable_length(next);

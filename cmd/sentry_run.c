@@ -165,13 +165,14 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->timeout_ns = o->timeout_ns;
 	sandbox->limits = o->limits;
 	sandbox->trace_fd = open_trace(o);
+	report_begin(&o->reports, sandbox);
 	publish_listen(&sandbox->network);
 	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
 
 	if (!o->quiet)
 		diagnose_other_program(o, plan);
 	struct outcome outcome = launcher_run(sandbox);
-	return report(o, plan, &outcome);
+	return report_end(&outcome, report(o, plan, &outcome));
 }
 
 static const char *choose_platform(bool quiet)

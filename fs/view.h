@@ -63,8 +63,16 @@ struct view_owner {
 	bool engine;
 };
 
+/* A host file that no writable grant lets the guest change, or a directory that none lets it move. */
+struct view_pin {
+	struct host_id id;
+	bool directory;
+};
+
 struct view {
 	const struct view_entry *entries;
 	size_t count;
 	struct view_owner owner;
+	const struct view_pin *pins;
+	size_t pin_count;
 };

@@ -12,6 +12,7 @@
 #include "fs/view.h"
 #include "sentry/watchdog.h"
 
+struct exec_args;
 struct task;
 
 /* What happens to a task outside the dispatch point. Each runs on its thread and keeps the kernel lock. */
@@ -19,6 +20,7 @@ struct observer {
 	void (*signal)(struct task *t, const siginfo_t *info); /* is being delivered */
 	void (*exit)(struct task *t, int wait_status);
 	void (*unsupported)(struct task *t, const char *what, uint64_t value);
+	void (*exec)(struct task *t, const struct exec_args *args, bool first); /* optional */
 };
 
 enum { CPU_PERIOD_US = 100000 };
@@ -27,6 +29,7 @@ struct kernel_config {
 	const char *platform; /* "seccomp" */
 	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);
 	const struct observer *observer; /* &tracer, or NULL */
+	struct record *record;		 /* see syscalls/recorder.h */
 	int trace_fd;			 /* a host descriptor, or -1 */
 	cpu_set_t cpus;	       /* numbered as on the host, whose vDSO tells the guest which one it is on */
 	uint64_t memory_bytes; /* what the guest is told that it has */

@@ -76,6 +76,7 @@ struct process {
 	struct io_count {
 		uint64_t calls, bytes;
 	} reads, writes;
+	struct record_item *recorded;	 /* the recorder's */
 	const struct process_spec *spec; /* if the launcher started it */
 };
 
@@ -126,6 +127,7 @@ struct task {
 	uint32_t personality;
 	int memory_policy;
 	struct sched sched;
+	struct recorded_names *recorded_names; /* set while the recorder is watching a call */
 	struct sem_undo_list *sem_undo;
 
 	struct {

@@ -1,6 +1,8 @@
 /* Copying in and looking up the names of files. */
 #include "syscalls/pathname.h"
 
+#include "syscalls/recorder.h"
+
 int pathname_copy_in(struct task *t, struct guest_pathname *p, int dirfd, gaddr_t text, uint32_t at_flags)
 {
 	ssize_t length = copy_string_in(t, p->text, text, sizeof p->text);
@@ -9,10 +11,11 @@ int pathname_copy_in(struct task *t, struct guest_pathname *p, int dirfd, gaddr_
 	if (!length && !(at_flags & AT_EMPTY_PATH))
 		return -ENOENT;
 	p->name = (struct pathname){ t->fs, .text = p->text, .flags = at_flags };
-	if (dirfd == AT_FDCWD || p->text[0] == '/')
-		return 0;
-	p->name.dir = fd_table_lookup_raw(t->files, dirfd);
-	return p->name.dir ? 0 : -EBADF;
+	if (dirfd != AT_FDCWD && p->text[0] != '/' && !(p->name.dir = fd_table_lookup_raw(t->files, dirfd)))
+		return -EBADF;
+	if (t->recorded_names)
+		recorder_note_name(t, &p->name);
+	return 0;
 }
 
 int path_from_guest(struct task *t, int dirfd, gaddr_t text, uint32_t at_flags, struct path *out)

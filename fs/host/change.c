@@ -166,7 +166,8 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 /* A view may have put entries of its own into the grant. */
 static int may_relink(const struct inode *inode)
 {
-	return inode->ops != &host_inode_ops ? -EBUSY : host_node_of(inode)->read_only ? -EROFS : 0;
+	const struct host_node *node = inode->ops == &host_inode_ops ? host_node_of(inode) : NULL;
+	return !node || grant_pins(node->grant, node->id) ? -EBUSY : node->read_only ? -EROFS : 0;
 }
 
 int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)

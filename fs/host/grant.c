@@ -39,7 +39,10 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 	for (size_t i = 0; i < view->count && !err; i++)
 		if (view->entries[i].kind == VIEW_HIDE)
 			err = hide(grant, &view->entries[i]);
-	return err;
+	for (size_t i = 0; i < view->pin_count && grant->writable; i++)
+		buffer_append(view->pins[i].directory ? &grant->unmovable : &grant->read_only,
+			      &view->pins[i].id, sizeof(struct host_id));
+	return err ?: grant->unmovable.failed || grant->read_only.failed ? -ENOMEM : 0;
 }
 
 void grant_release(struct filesystem *fs)
@@ -48,6 +51,7 @@ void grant_release(struct filesystem *fs)
 	if (grant) {
 		buffer_free(&grant->hidden);
 		buffer_free(&grant->read_only);
+		buffer_free(&grant->unmovable);
 	}
 	kfree(grant);
 }
@@ -63,13 +67,23 @@ int grant_protect(struct grant *grant, const struct view_entry *entry)
 	return grant->read_only.failed ? -ENOMEM : 0;
 }
 
-bool grant_protects(const struct grant *grant, struct host_id id)
+static bool is_among(const struct buffer *list, struct host_id id)
 {
-	const struct host_id *ids = (const struct host_id *)grant->read_only.data;
-	for (size_t i = 0; i < grant->read_only.size / sizeof *ids; i++)
+	const struct host_id *ids = (const struct host_id *)list->data;
+	for (size_t i = 0; i < list->size / sizeof *ids; i++)
 		if (host_id_equal(ids[i], id))
 			return true;
 	return false;
+}
+
+bool grant_protects(const struct grant *grant, struct host_id id)
+{
+	return is_among(&grant->read_only, id);
+}
+
+bool grant_pins(const struct grant *grant, struct host_id id)
+{
+	return is_among(&grant->unmovable, id);
 }
 
 static bool is_dotenv(const char *name)

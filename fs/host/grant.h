@@ -18,10 +18,10 @@ struct grant {
 	const struct view_entry *entry; /* only to tell it from others: it may be gone */
 	struct view_owner owner;
 	bool immutable, writable, hide_dotenv;
-	struct buffer hidden;	 /* of struct hidden_file */
-	struct buffer read_only; /* of struct host_id */
-	struct tree nodes;	 /* by the guest's inode number */
-	struct host_node *root;	 /* borrowed from the root inode */
+	struct buffer hidden;		    /* of struct hidden_file */
+	struct buffer read_only, unmovable; /* of struct host_id */
+	struct tree nodes;		    /* by the guest's inode number */
+	struct host_node *root;		    /* borrowed from the root inode */
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };
@@ -33,6 +33,7 @@ void grant_release(struct filesystem *fs);
 /* Makes the host file of `entry`, and all below it, read-only under any name. */
 int grant_protect(struct grant *grant, const struct view_entry *entry);
 bool grant_protects(const struct grant *grant, struct host_id id);
+bool grant_pins(const struct grant *grant, struct host_id id); /* a directory that must stay where it is */
 
 /* Whether the entry `name` of `dir`, which is the file `id` of this type, is kept from the guest. */
 bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id,

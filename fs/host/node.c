@@ -84,6 +84,7 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 	node->root_dir = view->owner.engine ? host_openat(entry->host_dir, ".", O_PATH, 0) : entry->host_dir;
 	if (node->root_dir < 0)
 		return node->root_dir;
+	node->read_only = grant_protects(grant, node->id);
 	/* Like a bind mount, a grant of one file stays with that file if the host replaces it. */
 	struct descriptor *held;
 	if (S_ISREG(node->type) && !grant->immutable)

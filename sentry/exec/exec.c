@@ -191,8 +191,12 @@ int task_exec(struct task *t, const struct pathname *name, const char *shown, st
 	if (err || context_new(mm->space, &context))
 		return err ?: -ENOMEM;
 	pid_t former_tid = caller_pid_nr(&t->caller, t->caller.tid);
+	bool first = !t->process->has_execed;
 	commit(t, steal(mm), context, &image);
 	set_comm(t, name->text[0] ? shown : program.file->path.dentry->name);
+	const struct observer *observer = t->kernel->config.observer;
+	if (observer && observer->exec)
+		observer->exec(t, args, first);
 	ptrace_execed(t, former_tid);
 	return 0;
 }

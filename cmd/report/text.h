@@ -1,0 +1,32 @@
+/* The guest's bytes, as text that can be shown and parsed. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/buffer.h"
+
+/* Call it before lockdown, and before any other use of the JSON library. */
+void json_prepare(void);
+
+/* A byte that is no part of a UTF-8 character becomes \xNN. */
+json_t *json_of_bytes(struct reader bytes);
+
+static inline json_t *json_of_text(const char *text)
+{
+	return json_of_bytes(reader_over(text, strlen(text)));
+}
+
+/* With a newline at its end, and nothing but ASCII. */
+char *json_text(const json_t *value);
+
+/* So does each byte of a control character, or of one that reorders text, unless it is among `kept`. The
+ * caller may free the result. */
+char *printable(struct reader bytes, const char *kept);
+
+static inline char *printable_text(const char *text)
+{
+	return printable(reader_over(text, strlen(text)), "");
+}
+
+/* Orders pointers to strings, for qsort. */
+int compare_texts(const void *a, const void *b);

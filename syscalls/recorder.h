@@ -1,0 +1,22 @@
+/* The recorder fills in kernel_config.record. It stands in front of the dispatch point and of the tracer,
+ * so a kernel that records nothing never calls it. */
+#pragma once
+
+#include "syscalls/record.h"
+
+struct pathname;
+
+/* Puts it in the configuration. */
+void recorder_attach(struct kernel_config *config, struct record *record);
+
+/* The names that the call under way has looked up, as absolute paths. */
+struct recorded_names {
+	struct buffer paths[2];
+	size_t count;
+};
+
+/* Call it, if t->recorded_names is set, with the kernel's one copy of a name. Keeps the kernel lock. */
+void recorder_note_name(struct task *t, const struct pathname *name);
+
+/* What the call did to those names. For recorder.c. */
+void recorder_note_files(struct task *t, uint64_t number, const struct sysargs *a, long result);
