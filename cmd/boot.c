@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/launcher.h"
+#include "cmd/changes/session.h"
 #include "cmd/confine.h"
 #include "cmd/say.h"
 #include "fs/vfs.h"
@@ -149,6 +150,13 @@ static void flush_network(struct kernel *k, const struct broker *broker, struct 
 		tcp_wire_halt(wire);
 }
 
+static struct message layer_failure(const char *verb, const struct layer *layer, int err)
+{
+	struct message m = failure(FAILED_KERNEL, err, "", 0);
+	snprintf(m.failure.what, sizeof m.failure.what, "%s the changes, at \"%.200s\"", verb, layer->path);
+	return m;
+}
+
 static struct message run_guest(struct kernel *k, const struct sandbox *sandbox, struct view view,
 				struct wire *wire)
 {
@@ -166,6 +174,10 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		   : broker_start(net, &sandbox->network.policy, sandbox->network.publication_count);
 	if (err)
 		return failure(FAILED_KERNEL, err, "make the network", 0);
+
+	struct layer layer;
+	if (sandbox->session && (err = session_load(&layer, container, &view)))
+		return layer_failure("restore", &layer, err);
 
 	struct run run = { .signals = { MESSAGE_SIGNAL, on_signal }, .halt = { MESSAGE_HALT, on_halt } };
 	struct process_spec process = sandbox->process;
@@ -186,6 +198,8 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	if (run.last_word.type == MESSAGE_ENDED)
 		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
 	kernel_halt(k);
+	if (sandbox->session && run.last_word.type == MESSAGE_ENDED && (err = layer_save(&layer)))
+		leave(layer_failure("save", &layer, err));
 	leave(run.last_word);
 }
 

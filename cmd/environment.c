@@ -2,6 +2,7 @@
 #include "cmd/environment.h"
 
 #include "cmd/say.h"
+#include "cmd/settings.h"
 
 #define PLAIN_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define TERM_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-._"
@@ -49,4 +50,14 @@ void environment_complete(struct environment *env, const char *home)
 	set_default(env, "HOME", home);
 	set_default(env, "TERM", term && *term && !term[strspn(term, TERM_CHARACTERS)] ? term : "dumb");
 	set_default(env, "LANG", "C.UTF-8");
+}
+
+static void take_variable(void *env, const char *setting)
+{
+	environment_set(env, setting);
+}
+
+void environment_load(struct environment *env, const char *path)
+{
+	settings_read(&(struct settings_reader){ "--env-file", take_variable, env }, path);
 }

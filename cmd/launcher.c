@@ -17,6 +17,7 @@
 #include "hostfilter/allowlist.h"
 
 #define HALT_GRACE_NS NS_PER_SEC
+#define SAVE_GRACE_NS (300 * NS_PER_SEC)
 
 unsigned sandbox_features(const struct sandbox *sandbox)
 {
@@ -43,7 +44,7 @@ static void on_timeout(struct timer *timer)
 	l->finished = l->timed_out;
 	l->timed_out = true;
 	launcher_announce(l, &(struct message){ .type = MESSAGE_HALT });
-	timer_start(timer, deadline_after(HALT_GRACE_NS));
+	timer_start(timer, deadline_after(l->sandbox->session ? SAVE_GRACE_NS : HALT_GRACE_NS));
 }
 
 static void on_request(struct watch *watch, uint32_t events)

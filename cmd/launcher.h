@@ -36,6 +36,7 @@ struct sandbox {
 	size_t pin_count;
 	struct record *record; /* each is NULL unless something is to be reported */
 	struct launcher_log *log;
+	struct session *session; /* NULL unless changes are to be saved */
 };
 
 struct outcome {

@@ -3,10 +3,12 @@ jansson = dependency('jansson', version: '>= 2.13', static: get_option('b_saniti
 launcher = static_library('launcher', include_directories: root_include, dependencies: jansson, sources: [
   'backlog.c',
   'boot.c',
+  'changes/session.c',
+  'changes/state.c',
+  'changes/store.c',
   'confine.c',
   'duration.c',
   'egress.c',
-  'env_file.c',
   'environment.c',
   'host_lock.c',
   'host_netlink.c',
@@ -39,6 +41,7 @@ launcher = static_library('launcher', include_directories: root_include, depende
   'resolver.c',
   'say.c',
   'services.c',
+  'settings.c',
   'streams.c',
   'terminal.c',
   'watches.c',
@@ -49,9 +52,15 @@ program_link_args = ['-Wl,--wrap=__assert_fail'] + (get_option('b_sanitize') == 
 
 sentry_run_sources = files(
   'account.c',
+  'changes/apply.c',
+  'changes/diff.c',
+  'changes/review.c',
+  'changes/show.c',
   'defaults.c',
   'diagnose.c',
   'options.c',
   'plan.c',
   'sentry_run.c',
+  'setup/doctor.c',
+  'setup/tool.c',
 )

@@ -7,6 +7,7 @@
 #include "cmd/duration.h"
 #include "cmd/host_path.h"
 #include "cmd/say.h"
+#include "cmd/settings.h"
 
 static void add_grant(struct options *o, enum view_kind kind, const char *source, const char *destination)
 {
@@ -152,6 +153,48 @@ static void take_max_output(struct options *o, const char *value)
 	limits_set_max_output(&o->limits, value);
 }
 
+static void take_tool(struct options *o, const char *value)
+{
+	size_t known = o->tools.path_count;
+	tools_add(&o->tools, value, &o->caller, &o->environment);
+	while (known < o->tools.path_count)
+		add_grant(o, VIEW_RO, o->tools.paths[known++], NULL);
+}
+
+static void take_changes(struct options *o, const char *value)
+{
+	o->changes.run = value;
+}
+
+static void take_show_changes(struct options *o, const char *value)
+{
+	o->changes.show = value;
+	o->action = DO_SHOW_CHANGES;
+}
+
+static void take_apply_changes(struct options *o, const char *value)
+{
+	o->changes.apply = value;
+	o->action = DO_APPLY_CHANGES;
+}
+
+static void take_only(struct options *o, const char *value)
+{
+	*APPEND(o->changes.only, o->changes.only_count) = value;
+}
+
+static void take_except(struct options *o, const char *value)
+{
+	*APPEND(o->changes.except, o->changes.except_count) = value;
+}
+
+static void take_json(struct options *o, const char *value)
+{
+	o->changes.json = true;
+}
+
+static void take_config(struct options *o, const char *value);
+
 static void take_report(struct options *o, const char *value)
 {
 	report_expect(&o->reports, value);
@@ -215,6 +258,7 @@ static const struct option {
 	{ "hide", 0, "PATH", "hide a path, whatever grants it", take_hide },
 	{ "tmpfs", 0, "DST", "an empty directory in memory", take_tmpfs },
 	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", take_rootfs },
+	{ "tool", 0, "NAME", "show a program's installation, read-only, and put it on PATH", take_tool },
 	{ "no-cwd", 0, NULL, "do not show the current directory", take_no_cwd },
 	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", take_bare },
 
@@ -241,6 +285,13 @@ static const struct option {
 	{ "max-output", 0, "SIZE", "kill everything after this much stdout and stderr together",
 	  take_max_output },
 
+	{ "changes", 0, "DIR", "keep copy-on-write changes, home and /tmp in DIR, and resume from it", take_changes, .heading = "Saved changes" },
+	{ "show-changes", 0, "DIR", "print as a diff what applying them would write", take_show_changes },
+	{ "apply-changes", 0, "DIR", "write them to the granted directories", take_apply_changes },
+	{ "only", 0, "PATH", "show or apply only what is under PATH", take_only },
+	{ "except", 0, "PATH", "leave out what is under PATH", take_except },
+	{ "json", 0, NULL, "show them as JSON", take_json },
+
 	{ "report", 0, "FILE", "write what the command did and needed, as JSON", take_report,
 	  .heading = "Reports" },
 	{ "summary", 0, NULL, "the same in short, on stderr", take_summary },
@@ -250,6 +301,7 @@ static const struct option {
 
 	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace,
 	  .heading = "The sandbox" },
+	{ "config", 0, "FILE", "take options from a file of NAME = VALUE lines", take_config },
 	{ "quiet", 'q', NULL, "print no notes, only errors", take_quiet },
 	{ "platform", 0, "NAME", "how syscalls are caught: seccomp or ptrace", take_platform },
 	{ "jail", 0, "TIER", "auto (the default), namespaces, landlock, or none (unsafe)", take_jail },
@@ -260,6 +312,7 @@ static const struct option {
 	  .action = DO_LIST_HOST_SYSCALLS },
 	{ "list-host-surface", 0, NULL, "the same for every process, with reasons and constraints",
 	  .action = DO_LIST_SURFACE },
+	{ "doctor", 0, NULL, "what this host offers, and how to get what it lacks", .action = DO_DOCTOR },
 	{ "help", 'h', NULL, "this text", .action = DO_HELP },
 	{ "version", 0, NULL, "the version", .action = DO_VERSION },
 };
@@ -287,6 +340,42 @@ static const struct option *find(const char *word, const char **value)
 	give_up("unknown option \"%s\"; --help lists them", word);
 }
 
+/* The dashes are optional, and an option without a value may be given as true or false. */
+static void take_setting(void *o, const char *setting)
+{
+	const char *value;
+	const struct option *option = find(text_of("--%s", setting + strspn(setting, "-")), &value);
+	if (option->take == take_config)
+		give_up("one --config file cannot name another; give both on the command line");
+	if (!option->take || option->take == take_show_changes || option->take == take_apply_changes)
+		give_up("--%s belongs on the command line", option->name);
+	bool is_switch = !needs_value(option) && (!value || !strcmp(value, "true") || !strcmp(value, "false"));
+	if (!is_switch && (!option->value || !value || !*value))
+		give_up("%s needs a value: %s", option->name, option->value ?: "true or false");
+	if (!is_switch || !value || !strcmp(value, "true"))
+		option->take(o, is_switch ? NULL : value);
+}
+
+static void take_config(struct options *o, const char *value)
+{
+	o->config = value;
+	settings_read(&(struct settings_reader){ "--config", take_setting, o, .blank_separates = true }, value);
+}
+
+/* Mistakes that lie between options. */
+static void check_changes(const struct options *o)
+{
+	const struct changes_options *changes = &o->changes;
+	if (changes->show && changes->apply)
+		give_up("--show-changes and --apply-changes do not go together; run one, then the other");
+	if ((changes->show || changes->apply) && *o->command)
+		give_up("--show-changes and --apply-changes run no command, but \"%s\" follows; to choose files, use --only", *o->command);
+	if (!changes->show && !changes->apply && (changes->only_count || changes->except_count))
+		give_up("--only and --except go with --show-changes or --apply-changes");
+	if (changes->json && !changes->show)
+		give_up("--json goes with --show-changes; for a run, use --report");
+}
+
 struct options options_parse(char **arguments)
 {
 	struct options o = { .caller = account_of_caller(), .jail_tiers = SAFE_JAIL_TIERS };
@@ -311,6 +400,7 @@ struct options options_parse(char **arguments)
 		give_up("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
 			"one or the other");
 	o.command = arguments;
+	check_changes(&o);
 	return o;
 }
 

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "cmd/account.h"
+#include "cmd/changes/review.h"
 #include "cmd/environment.h"
 #include "cmd/launcher.h"
 #include "cmd/report/report.h"
+#include "cmd/setup/tool.h"
 
 /* A grant, a --tmpfs or a --hide, as it was typed. */
 struct grant {
@@ -14,7 +16,7 @@ struct grant {
 };
 
 struct options {
-	enum { DO_RUN, DO_HELP, DO_VERSION, DO_LIST_SYSCALLS, DO_LIST_HOST_SYSCALLS, DO_LIST_SURFACE } action;
+	enum { DO_RUN, DO_HELP, DO_VERSION, DO_LIST_SYSCALLS, DO_LIST_HOST_SYSCALLS, DO_LIST_SURFACE, DO_DOCTOR, DO_SHOW_CHANGES, DO_APPLY_CHANGES } action;
 	struct grant *grants;
 	size_t grant_count;
 	const char *rootfs, *workdir;
@@ -27,6 +29,9 @@ struct options {
 	const char *timeout; /* as it was typed */
 	struct limits limits;
 	struct report_options reports;
+	struct changes_options changes;
+	struct tools tools;
+	const char *config;
 	bool trace;
 	const char *trace_path;
 	const char *platform;

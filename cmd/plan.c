@@ -38,7 +38,8 @@ static struct layout_part host_part(enum view_kind kind, const char *typed, cons
 	if (!S_ISDIR(mode) && !strcmp(path, "/"))
 		give_up("cannot make \"%s\" the root: it is not a directory; unpack an image into one first",
 			typed);
-	return (struct layout_part){ { kind, path }, source, S_ISDIR(mode) };
+	enum guard guard = kind == VIEW_RW ? guard_of_grant(source) : GUARD_OFF;
+	return (struct layout_part){ { kind, path, .guard = guard }, source, S_ISDIR(mode) };
 }
 
 static struct layout_part granted_part(const struct plan *plan, const struct options *o,

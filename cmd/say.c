@@ -23,6 +23,15 @@ static size_t printable_length(const unsigned char *text)
 
 static char last_text[SAID_MAX];
 
+static const char *origin = "";
+
+const char *say_from(const char *place)
+{
+	const char *outer = origin;
+	origin = place;
+	return outer;
+}
+
 const char *last_said(void)
 {
 	return last_text;
@@ -31,7 +40,8 @@ const char *last_said(void)
 static void vsay(const char *format, va_list args)
 {
 	char text[SAID_MAX], line[SAID_MAX];
-	vsnprintf(text, sizeof text, format, args);
+	int lead = snprintf(text, sizeof text, "%.1024s", origin);
+	vsnprintf(text + lead, sizeof text - lead, format, args);
 	strcpy(last_text, text);
 	size_t used = snprintf(line, sizeof line, "%.64s: ", program_invocation_short_name);
 	for (const unsigned char *next = (unsigned char *)text; *next && used + ESCAPE_MAX < sizeof line;) {

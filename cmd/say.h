@@ -10,6 +10,9 @@ enum { EXIT_TIMEOUT = 124, EXIT_OWN_ERROR = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT
 /* One line on stderr, under the program's name. Bytes that a terminal would act on are escaped. */
 void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Puts `place` before every message from now on, and returns what stood there. */
+const char *say_from(const char *place);
+
 const char *last_said(void); /* unescaped */
 
 /* Says it, and exits with EXIT_OWN_ERROR. */

@@ -2,11 +2,14 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "cmd/changes/session.h"
 #include "cmd/defaults.h"
 #include "cmd/diagnose.h"
 #include "cmd/listings.h"
 #include "cmd/publish.h"
+#include "cmd/report/output.h"
 #include "cmd/say.h"
+#include "cmd/setup/doctor.h"
 #include "cmd/streams.h"
 #include "hostfilter/allowlist.h"
 #include "platform/platform.h"
@@ -135,7 +138,7 @@ static int report(const struct options *o, const struct plan *plan, const struct
 		return report_failure(o, plan, outcome);
 	if (outcome->kind == OUTCOME_SENTRY_DIED)
 		return report_death(status);
-	if (outcome->discarded_writes && !o->quiet)
+	if (outcome->discarded_writes && !o->quiet && !o->changes.run)
 		say("changes to %s were discarded; to keep them, add --rw .", plan->host_cwd);
 	if (outcome->kind == OUTCOME_TIMED_OUT) {
 		say("timed out after %s; raise --timeout if the command needs longer", o->timeout);
@@ -153,6 +156,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	if (!*o->command)
 		give_up("no command; usage: sentry-run [OPTIONS] [--] COMMAND [ARG...], or --help");
 	environment_complete(&o->environment, plan->home);
+	tools_extend_path(&o->tools, &o->environment);
 	struct process_spec *process = &sandbox->process;
 	process->argv = (const char *const *)o->command;
 	process->envp = (const char *const *)o->environment.variables;
@@ -166,13 +170,20 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->limits = o->limits;
 	sandbox->trace_fd = open_trace(o);
 	report_begin(&o->reports, sandbox);
+	if (o->config)
+		sandbox_pin(sandbox, o->config, open(o->config, O_PATH | O_CLOEXEC));
+	if (sandbox->session)
+		session_begin(sandbox->session, sandbox);
 	publish_listen(&sandbox->network);
 	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
 
 	if (!o->quiet)
 		diagnose_other_program(o, plan);
 	struct outcome outcome = launcher_run(sandbox);
-	return report_end(&outcome, report(o, plan, &outcome));
+	int status = report(o, plan, &outcome);
+	if (sandbox->session && !session_end(sandbox->session, &outcome))
+		status = EXIT_OWN_ERROR;
+	return report_end(&outcome, status);
 }
 
 static const char *choose_platform(bool quiet)
@@ -188,6 +199,10 @@ int main(int argc, char **argv)
 	struct sandbox sandbox = { 0 };
 	streams_claim(sandbox.process.stdio);
 	struct options o = options_parse(argv + (argc > 0));
+	if (o.changes.run && o.action == DO_RUN) {
+		sandbox.session = session_open(o.changes.run);
+		*APPEND(o.grants, o.grant_count) = (struct grant){ VIEW_HIDE, o.changes.run };
+	}
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
@@ -198,6 +213,14 @@ int main(int argc, char **argv)
 	switch (o.action) {
 	case DO_RUN:
 		return run(&o, &plan, &sandbox);
+	case DO_SHOW_CHANGES:
+		changes_show(&o.changes);
+		break;
+	case DO_APPLY_CHANGES:
+		changes_apply(&o.changes, o.quiet);
+		break;
+	case DO_DOCTOR:
+		return doctor_examine() ? EXIT_SUCCESS : EXIT_FAILURE;
 	case DO_HELP:
 		options_print_help();
 		break;

@@ -1,6 +1,7 @@
 /* The table of services, and those that follow the sentry's start and end. */
 #include "cmd/services.h"
 
+#include "cmd/changes/session.h"
 #include "cmd/egress.h"
 #include "cmd/host_lock.h"
 #include "cmd/relay.h"
@@ -56,6 +57,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_SAMPLE] = serve_sample,
 	[MESSAGE_LIMIT] = serve_limit,
+	[MESSAGE_LAYER] = serve_layer,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,
 };

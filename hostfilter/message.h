@@ -30,6 +30,7 @@ enum message_type {
 	MESSAGE_TUNE,	  /* tuning, with the stream */
 	MESSAGE_SAMPLE,	  /* memfd_bytes; MESSAGE_PACE answers it */
 	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
+	MESSAGE_LAYER, /* for_saving; the reply has the file */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -76,7 +77,7 @@ struct message {
 	union {
 		char bytes[MESSAGE_BODY_MAX];
 		int32_t watch_descriptor;
-		uint32_t limit;
+		uint32_t limit, for_saving;
 		uint64_t memfd_bytes, interval_ns;
 		struct message_failure {
 			uint32_t stage, entry;

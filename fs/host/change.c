@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "fs/host/host.h"
+#include "fs/host/protect.h"
 #include "fs/state.h"
 
 enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
@@ -108,7 +109,7 @@ static int dir_for_new(const struct dentry *entry, mode_t type)
 	struct host_node *dir = host_node_of(entry->parent->inode);
 	return grant_hides(dir->grant, dir->id, entry->name, (struct host_id){ 0 }, type)
 		       ? -EACCES
-		       : host_node_dir_fd(dir);
+		       : protect_check_new(dir, entry->name, type) ?: host_node_dir_fd(dir);
 }
 
 static int make_special(int dir, const char *name, const struct inode_spec *spec)
@@ -159,6 +160,7 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 	if (err)
 		return err;
 	growth_count_entry(&c->vfs->storage, +1);
+	protect_note_made(*out, host_node_of(*out));
 	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
 	return 0;
 }
@@ -211,10 +213,17 @@ int host_fs_remove(struct caller *c, struct dentry *entry)
 	return err;
 }
 
+static int may_move(const struct dentry *from, const struct dentry *to)
+{
+	return may_relink(from->inode) ?: protect_check_move(host_node_of(from->inode), host_node_of(to->parent->inode), to->name);
+}
+
 int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)
 {
 	struct host_node *old_parent = host_node_of(from->parent->inode);
-	int err = may_relink(from->inode) ?: to->inode ? may_relink(to->inode) : 0;
+	int err = may_move(from, to);
+	if (!err && to->inode)
+		err = flags & RENAME_EXCHANGE ? may_move(to, from) : may_relink(to->inode);
 	int old_dir = err
 			      ?: flags & RENAME_EXCHANGE ? dir_for_new(from, to->inode->mode)
 							 : host_node_dir_fd(old_parent);

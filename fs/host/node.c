@@ -85,6 +85,7 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 	if (node->root_dir < 0)
 		return node->root_dir;
 	node->read_only = grant_protects(grant, node->id);
+	node->guard = entry->guard;
 	/* Like a bind mount, a grant of one file stays with that file if the host replaces it. */
 	struct descriptor *held;
 	if (S_ISREG(node->type) && !grant->immutable)
@@ -103,7 +104,8 @@ static bool lies_below(const struct host_node *node, const struct host_node *top
 /* If it cannot record the new place, the node goes stale once its descriptors are closed. */
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name)
 {
-	node->read_only |= dir->read_only || grant_protects(node->grant, node->id);
+	node->guard = node->guests_own ? GUARD_OFF : guard_step(dir->guard, name);
+	node->read_only |= dir->read_only || grant_protects(node->grant, node->id) || guard_forbids(node->guard, S_ISDIR(node->type));
 	if (!node->parent || (node->parent == dir && !strcmp(node->name, name)) || lies_below(dir, node))
 		return;
 	char *copy = kstrdup(name);

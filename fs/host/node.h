@@ -15,6 +15,8 @@ struct host_node {
 
 	struct host_id id;
 	mode_t type;
+	enum guard guard;
+	bool guests_own; /* a directory that the guest has made */
 	bool foreign;	/* its owner is not the caller of the sandbox */
 	bool read_only; /* it lies in a read-only grant within a writable one */
 

@@ -316,3 +316,18 @@ int overlay_new(struct caller *c, const struct view *view, const struct view_ent
 	*out = steal(fs);
 	return 0;
 }
+
+struct host_node *overlay_lower(const struct inode *inode)
+{
+	return inode->ops == &overlay_inode_ops ? overlay_of(inode)->lower : NULL;
+}
+
+struct host_node *overlay_unchanged_content(const struct inode *inode)
+{
+	return overlay_lower(inode) && !overlay_of(inode)->copied ? overlay_lower(inode) : NULL;
+}
+
+bool overlay_is_claimed(const struct inode *inode)
+{
+	return !overlay_lower(inode) || overlay_of(inode)->claimed;
+}

@@ -1,13 +1,13 @@
-/* Files of variables, as people save them: with comments, `export`, quotes, a byte-order mark and any
+/* Files of settings, as people save them: with comments, `export`, quotes, a byte-order mark and any
  * kind of line ending. Nothing in them is expanded. */
+#include "cmd/settings.h"
+
 #include <ctype.h>
 
-#include "cmd/environment.h"
 #include "cmd/host_path.h"
 #include "cmd/say.h"
 
 #define BLANKS " \t"
-#define UTF8_MARK "\xef\xbb\xbf"
 
 enum { FILE_BYTES_MAX = 2 << 20 };
 
@@ -15,6 +15,7 @@ struct cursor {
 	const char *path;
 	char *next;
 	int line;
+	bool blank_separates;
 };
 
 static _Noreturn void refuse(const struct cursor *at, const char *mistake)
@@ -95,7 +96,9 @@ static char *take_setting(struct cursor *at)
 		name = take_name(at);
 	if (at_line_end(at))
 		return name;
-	if (*at->next++ != '=')
+	if (*at->next == '=')
+		at->next++;
+	else if (!at->blank_separates || !strchr(BLANKS, at->next[-1]))
 		refuse(at, text_of("expected = after \"%s\"", name));
 	skip_blanks(at);
 	return text_of("%s=%s", name,
@@ -114,25 +117,29 @@ static void unify_line_endings(char *text)
 	*end = '\0';
 }
 
-void environment_load(struct environment *env, const char *path)
+void settings_read(const struct settings_reader *reader, const char *path)
 {
 	size_t size;
 	char *text = path_read(path, FILE_BYTES_MAX + 1, &size);
 	if (!text)
-		give_up("cannot read --env-file \"%s\": %m", path);
+		give_up("cannot read %s \"%s\": %m", reader->option, path);
 	if (size > FILE_BYTES_MAX)
-		give_up("%s: larger than the %d MiB that a program's variables may take", path,
+		give_up("%s: larger than the %d MiB that settings may take", path,
 			FILE_BYTES_MAX >> 20);
 	if (strlen(text) != size)
 		give_up("%s: holds NUL bytes, as UTF-16 text does; save it as UTF-8", path);
 	unify_line_endings(text);
 
-	for (struct cursor at = { path, text, 1 }; *at.next; at.line++) {
+	for (struct cursor at = { path, text, 1, reader->blank_separates }; *at.next; at.line++) {
 		if (!strncmp(at.next, UTF8_MARK, strlen(UTF8_MARK)))
 			at.next += strlen(UTF8_MARK);
 		skip_blanks(&at);
-		if (!at_line_end(&at))
-			environment_set(env, take_setting(&at));
+		if (!at_line_end(&at)) {
+			const char *place = text_of("%s:%d: ", path, at.line), *setting = take_setting(&at);
+			const char *outer = say_from(place);
+			reader->take(reader->context, setting);
+			say_from(outer);
+		}
 		at.next = strchrnul(at.next, '\n');
 		at.next += *at.next == '\n';
 	}

@@ -1,0 +1,138 @@
+/* Handing the layers to the sentry, and checking and completing the one that it writes. */
+#include "cmd/changes/session.h"
+
+#include "base/launcher.h"
+#include "cmd/changes/state.h"
+#include "cmd/report/output.h"
+#include "cmd/say.h"
+#include "sentry/task.h"
+
+struct session *session_open(const char *path)
+{
+	struct session *session = must_have(calloc(1, sizeof *session));
+	session->store = store_open(path, STORE_RUN);
+	session->before = store_changes(&session->store);
+	return session;
+}
+
+/* The root of the default view holds generated files, and shared memory is not meant to last. */
+static bool lasts(const struct view_entry *entry)
+{
+	return entry->kind == VIEW_COW || (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 && strcmp(entry->path, "/dev/shm") != 0);
+}
+
+void session_begin(struct session *session, struct sandbox *sandbox)
+{
+	struct store *store = &session->store;
+	struct layout *layout = &sandbox->layout;
+	session->mounted = must_have(calloc(store->root_count + layout->count, sizeof *session->mounted));
+	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		if (!lasts(&part->entry))
+			continue;
+		size_t root = store_add_root(store, (struct root){ part->entry.path, part->source });
+		part->entry.layer_root = root + 1;
+		session->mounted[root] = true;
+	}
+	if (ftruncate(store->layers[store_spare(store)], 0))
+		give_up("cannot write in \"%s\": %m", store->path);
+	sandbox_pin(sandbox, store->path, store->dir);
+	session->started_ns = clock_now(CLOCK_REALTIME);
+}
+
+/* The current layer is opened anew, so that the sentry cannot write to it. */
+int64_t serve_layer(struct launcher *l, struct message *request, struct message *reply)
+{
+	if (!l->sandbox->session)
+		return -EINVAL;
+	const struct store *store = &l->sandbox->session->store;
+	if (!request->for_saving && store->current < 0)
+		return -ENOENT;
+	reply->fd = request->for_saving ? (int)host_result(fcntl(store->layers[store_spare(store)], F_DUPFD_CLOEXEC, 0))
+					: host_openat(store->dir, store->current ? "layer.1" : "layer.0", O_RDONLY, 0);
+	reply->has_fd = reply->fd >= 0;
+	return MIN(reply->fd, 0);
+}
+
+static int ask_for_layer(bool for_saving)
+{
+	struct message m = { .type = MESSAGE_LAYER, .for_saving = for_saving };
+	return (int)launcher_ask(&m) ?: m.has_fd ? m.fd : -EMFILE;
+}
+
+int session_load(struct layer *layer, const struct container *container, const struct view *view)
+{
+	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
+	layer->save_fd = err ?: ask_for_layer(true); /* later, the guest may have taken every descriptor */
+	int fd = layer->save_fd < 0 ? layer->save_fd : ask_for_layer(false);
+	if (fd < 0)
+		return fd == -ENOENT && layer->save_fd >= 0 ? 0 : fd;
+	err = layer_load(layer, fd);
+	host_close(fd);
+	return err;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+	const struct change *x = a, *y = b;
+	return x->entry.root != y->entry.root ? (x->entry.root < y->entry.root ? -1 : 1) : strcmp(x->path, y->path);
+}
+
+/* What the guest's change was made to. If the host's file has changed during the run, that is not known. */
+static struct layer_state find_base(const struct session *session, const struct change *change, const struct changes *sorted)
+{
+	const struct change *earlier = sorted->count ? bsearch(change, sorted->list, sorted->count, sizeof *change, compare_places) : NULL;
+	char *path = change_host_path(&session->store, change);
+	struct layer_state base = earlier ? earlier->entry.base : (struct layer_state){ 0 };
+	struct statx st = { 0 };
+	if (!earlier && path && change->entry.flags & LAYER_COVERS && !state_of_host(path, &base, &st) && !S_ISDIR(base.mode) &&
+	    timespec_to_ns((struct timespec){ st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec }) > session->started_ns)
+		base.size = UINT64_MAX;
+	free(path);
+	return base;
+}
+
+/* Appends the entries of the roots that this run did not have. Hard links among them become copies. */
+static int carry_over(const struct session *session, uint64_t at)
+{
+	const struct store *store = &session->store;
+	int to = store->layers[store_spare(store)], err = 0;
+	for (size_t i = 0; i < session->before.count && !err; i++) {
+		const struct change *change = &session->before.list[i];
+		struct layer_entry entry = change->entry;
+		if (session->mounted[entry.root])
+			continue;
+		entry.content_at = at + sizeof entry + entry.path_size;
+		entry.next_at = entry.content_at + entry.size;
+		err = layer_write_entry(to, at, &entry, change->path)
+			      ?: layer_transfer(store->layers[store->current], change->entry.content_at, entry.size, layer_store,
+						&(struct layer_place){ to, entry.content_at });
+		at = entry.next_at;
+	}
+	return err ?: layer_write_entry(to, at, &(struct layer_entry){ LAYER_END }, "");
+}
+
+static int commit(struct session *session)
+{
+	struct store *store = &session->store;
+	struct changes saved, sorted = session->before;
+	int err = store_read(store, store_spare(store), &saved);
+	if (sorted.count) {
+		sorted.list = memcpy(must_have(calloc(sorted.count, sizeof *sorted.list)), sorted.list, sorted.count * sizeof *sorted.list);
+		qsort(sorted.list, sorted.count, sizeof *sorted.list, compare_places);
+	}
+	for (struct change *change = saved.list; !err && change < saved.list + saved.count; change++) {
+		change->entry.base = find_base(session, change, &sorted);
+		err = session->mounted[change->entry.root] ? store_amend(store, store_spare(store), change) : -EBADMSG;
+	}
+	return err ?: host_ftruncate(store->layers[store_spare(store)], (off_t)saved.end_at) ?: carry_over(session, saved.end_at) ?: store_switch(store);
+}
+
+bool session_end(struct session *session, const struct outcome *outcome)
+{
+	if (outcome->kind == OUTCOME_FAILED) /* which has been explained */
+		return true;
+	int err = outcome->kind == OUTCOME_SENTRY_DIED ? -EBADMSG : commit(session);
+	if (err)
+		say("this run's changes are lost (%s); \"%s\" is as it was before", err == -EBADMSG ? "the sentry did not save them" : strerror(-err), session->store.path);
+	return !err;
+}

@@ -1,0 +1,23 @@
+/* Looking at the host's files, and at a layer's, to tell whether they are the same. No symlink is followed. */
+#pragma once
+
+#include "base/buffer.h"
+#include "cmd/changes/store.h"
+
+/* Opens, as O_PATH, the directory that holds an absolute path. Returns a negative errno on failure. */
+int open_parent(const char *path);
+
+/* Returns 0, with a zeroed state if there is no such file; or a negative errno, also if its directory is
+ * missing. `status` may be NULL. */
+int state_of_host(const char *path, struct layer_state *out, struct statx *status);
+
+struct layer_state state_of_change(int layer_fd, const struct layer_entry *entry);
+
+/* Set-id bits do not count, since they are never written. */
+bool states_equal(const struct layer_state *a, const struct layer_state *b);
+
+/* The bytes of a file or the text of a symlink, followed by a NUL. The caller frees them. */
+char *content_of_host(const char *path, const struct layer_state *state);
+char *content_of_change(int layer_fd, const struct layer_entry *entry);
+
+#define APPLIED_MODE_BITS (ACCESSPERMS | S_ISVTX)

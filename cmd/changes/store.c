@@ -1,0 +1,158 @@
+/* Making, locking and reading a store. */
+#include "cmd/changes/store.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <sys/file.h>
+
+#include "cmd/host_path.h"
+#include "cmd/report/output.h"
+#include "cmd/report/text.h"
+#include "cmd/say.h"
+
+#define FORMAT_NAME "sentry-changes"
+#define MANIFEST "manifest.json"
+#define MANIFEST_DRAFT "manifest.new"
+
+enum { FORMAT_VERSION = 1, MANIFEST_BYTES_MAX = 4 << 20 };
+
+static int open_part(const struct store *store, const char *name, int flags)
+{
+	int fd = openat(store->dir, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+	if (fd < 0)
+		give_up("cannot open %s in \"%s\": %m", name, store->path);
+	return fd;
+}
+
+static void write_manifest(const struct store *store)
+{
+	json_t *roots = json_array();
+	for (const struct root *root = store->roots; root < store->roots + store->root_count; root++)
+		if (json_array_append_new(roots, json_pack("{ss ss?}", "path", root->path, "source", root->source)))
+			give_up("cannot keep changes to \"%s\", whose name is not UTF-8; rename it", root->source ?: root->path);
+	const char *text = json_text(json_pack("{ss si so}", "format", FORMAT_NAME, "version", FORMAT_VERSION, "roots", roots));
+	int fd = open_part(store, MANIFEST_DRAFT, O_WRONLY | O_CREAT | O_TRUNC);
+	int err = write_fully(fd, text, strlen(text), 0) ?: host_fsync(fd);
+	err = err ?: (int)host_result(renameat(store->dir, MANIFEST_DRAFT, store->dir, MANIFEST)) ?: host_fsync(store->dir);
+	if (err)
+		give_up("cannot write in \"%s\": %s", store->path, strerror(-err));
+	close(fd);
+}
+
+static bool is_plain_absolute(const char *path)
+{
+	return !strcmp(path_join("/", path), path);
+}
+
+static void read_manifest(struct store *store)
+{
+	size_t size;
+	const char *text = path_read(text_of("%s/" MANIFEST, store->path), MANIFEST_BYTES_MAX, &size);
+	if (!text)
+		give_up("\"%s\" holds no saved changes: " MANIFEST ": %m; name a directory that --changes made, or a new one", store->path);
+	const char *format = "";
+	int version = 0;
+	json_t *manifest = json_loadb(text, size, 0, NULL), *roots = json_object_get(manifest, "roots");
+	json_unpack(manifest, "{ss si}", "format", &format, "version", &version);
+	bool sound = !strcmp(format, FORMAT_NAME) && json_is_array(roots);
+	if (!strcmp(format, FORMAT_NAME) && version != FORMAT_VERSION)
+		give_up("\"%s\" has format version %d, and this is version %d; use the release that made it", store->path, version, FORMAT_VERSION);
+	for (size_t i = 0; sound && i < json_array_size(roots); i++) {
+		const json_t *listed = json_array_get(roots, i);
+		struct root root = { json_string_value(json_object_get(listed, "path")), json_string_value(json_object_get(listed, "source")) };
+		sound = root.path && (!root.source || is_plain_absolute(root.source));
+		*APPEND(store->roots, store->root_count) = root;
+	}
+	if (!sound)
+		give_up("%s/" MANIFEST " is damaged, or not that of saved changes; name another directory", store->path);
+}
+
+static bool is_unused(const char *path)
+{
+	DIR *dir = opendir(path);
+	bool unused = dir;
+	for (struct dirent *entry; unused && (entry = readdir(dir));)
+		unused = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || !strcmp(entry->d_name, MANIFEST_DRAFT);
+	if (dir)
+		closedir(dir);
+	return unused;
+}
+
+struct store store_open(const char *path, enum store_use use)
+{
+	json_prepare();
+	if (use == STORE_RUN && mkdir(path, 0700) && errno != EEXIST)
+		give_up("cannot make \"%s\": %m; name a place in a directory that you can write", path);
+	struct store store = { path, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
+	if (store.dir < 0)
+		give_up("cannot open \"%s\": %m; name a directory that --changes made", path);
+	if (flock(store.dir, (use == STORE_SHOW ? LOCK_SH : LOCK_EX) | LOCK_NB))
+		give_up("\"%s\" is in use (locked): %m; wait for the other sentry-run to end", path);
+	if (use == STORE_RUN && is_unused(path))
+		write_manifest(&store);
+	read_manifest(&store);
+	int flags = O_CREAT | (use == STORE_SHOW ? O_RDONLY : O_RDWR);
+	store.layers[0] = open_part(&store, "layer.0", flags);
+	store.layers[1] = open_part(&store, "layer.1", flags);
+	store.pointer = open_part(&store, "current", flags);
+	char digit = '\0';
+	if (read(store.pointer, &digit, 1) && digit != '0' && digit != '1')
+		give_up("%s/current is damaged; remove the directory to start anew", path);
+	store.current = digit ? digit - '0' : -1;
+	return store;
+}
+
+size_t store_add_root(struct store *store, struct root root)
+{
+	for (size_t i = 0; i < store->root_count; i++)
+		if (!strcmp(store->roots[i].path, root.path) && !strcmp(store->roots[i].source ?: "", root.source ?: ""))
+			return i;
+	*APPEND(store->roots, store->root_count) = root;
+	write_manifest(store);
+	return store->root_count - 1;
+}
+
+int store_read(const struct store *store, int layer, struct changes *out)
+{
+	*out = (struct changes){ 0 };
+	for (struct layer_entry entry;; out->end_at = entry.next_at) {
+		char path[PATH_MAX] __attribute__((uninitialized));
+		int err = layer_read_entry(store->layers[layer], out->end_at, &entry, path);
+		if (err || entry.root == LAYER_END)
+			return err;
+		if (entry.root >= store->root_count)
+			return -EBADMSG;
+		if (!(entry.flags & LAYER_APPLIED))
+			*APPEND(out->list, out->count) = (struct change){ entry, out->end_at, text_of("%s", path) };
+	}
+}
+
+struct changes store_changes(const struct store *store)
+{
+	struct changes changes = { 0 };
+	int err = store->current < 0 ? 0 : store_read(store, store->current, &changes);
+	if (err)
+		give_up("%s/layer.%d is damaged: %s; remove the directory to start anew", store->path, store->current, strerror(-err));
+	return changes;
+}
+
+char *change_host_path(const struct store *store, const struct change *change)
+{
+	const char *source = store->roots[change->entry.root].source;
+	return source ? path_join(source, change->path) : NULL;
+}
+
+int store_amend(const struct store *store, int layer, const struct change *change)
+{
+	return write_fully(store->layers[layer], &change->entry, sizeof change->entry, (off_t)change->at);
+}
+
+int store_switch(struct store *store)
+{
+	int spare = store_spare(store);
+	int err = host_fsync(store->layers[spare]) ?: write_fully(store->pointer, spare ? "1\n" : "0\n", 2, 0) ?: host_fsync(store->pointer);
+	if (err)
+		return err;
+	store->current = spare;
+	return host_ftruncate(store->layers[store_spare(store)], 0);
+}

@@ -1,0 +1,14 @@
+/* Files of NAME=VALUE lines: those of --env-file and --config. */
+#pragma once
+
+#include <stdbool.h>
+
+struct settings_reader {
+	const char *option;
+	void (*take)(void *context, const char *setting); /* NAME=VALUE, or NAME */
+	void *context;
+	bool blank_separates; /* the = may be left out */
+};
+
+/* Gives up on a mistake, naming its line; and so does whatever `take` says. */
+void settings_read(const struct settings_reader *reader, const char *path);

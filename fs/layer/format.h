@@ -1,0 +1,57 @@
+/* A layer: what guests have changed in the file systems that live in memory, as a sequence of entries in one
+ * host file. Each is followed by its path and, at `content_at`, its bytes, with holes where the file has
+ * them. A directory that is made comes before what is in it, and one that is removed or replaced after.
+ * The sentry writes a layer, so whoever else reads one trusts none of it. */
+#pragma once
+
+#include <linux/limits.h>
+#include <sys/stat.h>
+
+#include "base/types.h"
+
+#define LAYER_END UINT32_MAX	 /* the root of the last entry */
+#define LAYER_OWN_ID UINT32_MAX /* an owner who is the guest's user, whoever that is in the next run */
+
+/* What a host's file is like. Zeroed, there is none. */
+struct layer_state {
+	uint64_t mode, size, hash;
+};
+
+enum layer_flag {
+	LAYER_COVERS = 1, /* the guest could see a host file at its path */
+	LAYER_APPLIED = 2, /* it has been written to the host, and no longer counts */
+};
+
+struct layer_entry {
+	uint32_t root; /* which file system */
+	uint32_t flags;
+	uint32_t mode; /* 0 for a deletion */
+	uint32_t uid, gid;
+	uint32_t path_size;
+	uint64_t size;	     /* of a regular file, or of a symlink's text */
+	uint64_t content_at; /* hard links have the same */
+	uint64_t next_at;
+	int64_t mtime_s, mtime_ns;
+	struct layer_state base; /* the launcher's: the host's file when the guest first changed it */
+};
+
+/* Reads and checks the entry at `at`. Its path is relative and plain, or empty for a root that is a file.
+ * Returns 0, -EBADMSG or a host error. */
+int layer_read_entry(int fd, uint64_t at, struct layer_entry *entry, char path[PATH_MAX]);
+
+/* Writes an entry and its path. Returns 0 or a negative errno, like all that follow. */
+int layer_write_entry(int fd, uint64_t at, const struct layer_entry *entry, const char *path);
+
+/* Takes the bytes from `pos` on in a file. */
+typedef int layer_sink(void *context, const void *bytes, size_t size, uint64_t pos);
+
+/* Hands over the `size` bytes at `at` in a host file, but for its holes. Only for a thread with a large stack. */
+int layer_transfer(int fd, uint64_t at, uint64_t size, layer_sink *sink, void *context);
+
+/* A sink whose context is a place in a host file. */
+struct layer_place {
+	int fd;
+	uint64_t at;
+};
+
+layer_sink layer_store;

@@ -1,0 +1,21 @@
+/* Loading a layer into a container's file systems before its guest runs, and saving them afterwards. */
+#pragma once
+
+#include "fs/layer/format.h"
+#include "fs/mount.h"
+
+struct layer {
+	struct caller *caller; /* with every capability */
+	const struct view *view;
+	struct path *roots; /* for each entry of the view that has a layer_root; nothing is mounted on them */
+	int save_fd;
+	char path[PATH_MAX]; /* of the entry at hand, and so of the one at fault */
+};
+
+/* Each returns 0 or a negative errno, and is for the event loop's thread. */
+
+int layer_open(struct layer *layer, struct caller *c, struct mount_ns *ns, const struct view *view);
+int layer_load(struct layer *layer, int fd);
+
+/* Keeps the kernel lock, so it sees every file at one moment. */
+int layer_save(struct layer *layer);

@@ -1,0 +1,218 @@
+"""--changes keeps a layer, --show-changes and --apply-changes review it, and what the host runs is protected."""
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+from typing import Any
+
+from tests.box import Box, Result, Word, check, check_equal, in_every_jail
+
+GIT = "git -c user.name=a -c user.email=a@b -c gc.auto=0"
+DATES = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "2020-01-01T00:00:00Z")
+
+
+def tree(top: Path) -> dict[str, tuple[int, object]]:
+    """Git's index holds inode numbers and times."""
+    def content(path: Path) -> object:
+        return os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+
+    return {str(path.relative_to(top)): (path.lstat().st_mode, content(path))
+            for path in top.rglob("*") if path.name != "index"}
+
+
+def change(box: Box, script: str, *options: Word) -> Result:
+    return box.run("--changes", box.top / "layer", *options, "sh", "-ec", script)
+
+
+def apply(box: Box, *options: Word) -> Result:
+    return box.run("-q", "--apply-changes", box.top / "layer", *options)
+
+
+def show(box: Box, *options: Word) -> str:
+    return box.run("--show-changes", box.top / "layer", *options).expect().stdout
+
+
+def listed(box: Box, *options: Word) -> dict[str, Any]:
+    changes = json.loads(show(box, "--json", *options))["changes"]
+    return {os.path.relpath(item["path"], box.work): item for item in changes}
+
+
+def make_checkout(box: Box, where: str = ".") -> None:
+    box.need("git")
+    for name in ("edit", "gone", "old", "mode", "dir/a", "dir/deep/b", "doomed/c", "to-dir", "to-file/d"):
+        box.write(f"{where}/{name}", f"{name}\n")
+    box.native("sh", "-ec", f"cd {where}; git init -q; git add .; {GIT} commit -qm one", env=DATES).expect()
+
+
+@in_every_jail
+def test_saved_and_applied_is_the_same_as_native(box: Box) -> None:
+    make_checkout(box)
+    native = shutil.copytree(box.work, box.top / "native")
+    before = tree(box.work)
+    scripts = ["echo more >>edit; rm gone; git mv old new; chmod +x mode; mv dir moved; rm -r doomed; mkdir -m750 e",
+               "rm to-dir; mkdir to-dir; ln -s ../edit to-dir/link; rm -r to-file; printf 'a\\0b' >to-file",
+               f"echo x >>moved/deep/b; ln new twin; mkdir dir; echo >dir/other; git add -A; {GIT} commit -qm two"]
+    for script in scripts:
+        change(box, script, *(f"-e{name}={date}" for name, date in DATES.items())).expect()
+        box.native("sh", "-ec", script, cwd=native, env=DATES).expect()
+    check_equal(tree(box.work), before)
+    apply(box).expect("")
+    check_equal(tree(box.work), tree(native))
+    check((box.work / "new").samefile(box.work / "twin"), "the hard link is lost")
+    check_equal(show(box), "")
+    change(box, "git status --short").expect("")
+
+
+def test_home_and_tmp_last_but_are_not_applied(box: Box) -> None:
+    change(box, "echo a >~/file; ln ~/file ~/twin; touch -d @1000 /tmp/old; truncate -s 9G /tmp/holes").expect()
+    change(box, "echo b >here").expect()
+    change(box, "echo c >>~/twin", "--no-cwd").expect()
+    change(box, "cat ~/file here; stat -c %Y /tmp/old; stat -c %s /tmp/holes; rm ~/file").expect(
+        f"a\nc\nb\n1000\n{9 << 30}\n")
+    check_equal(list(listed(box)), ["here"])
+    apply(box).expect()
+    check_equal(list(box.home.iterdir()), [])
+    change(box, "test ! -e ~/file; cat ~/twin").expect("a\nc\n")
+
+
+def test_a_layer_in_the_current_directory_is_hidden(box: Box) -> None:
+    box.run("--changes", "layer", "sh", "-c", "touch new; ls").expect("new\n")
+    check("layer" not in box.run("--show-changes", "layer").expect().stdout, "it shows itself")
+
+
+def test_a_single_file_grant_lasts(box: Box) -> None:
+    file = box.write("../file", "a\n")
+    for _ in range(2):
+        change(box, "echo b >>/file", "--cow", f"{file}:/file").expect()
+    apply(box).expect()
+    check_equal(file.read_text(), "a\nb\nb\n")
+
+
+def test_the_layer_is_locked_and_survives_a_timeout_and_a_kill(box: Box) -> None:
+    change(box, "echo first >file; sleep 20", "--timeout", "1s").complains(124)
+    process = box.start("--changes", box.top / "layer", "sh", "-c", "cat file; echo second >file; read line")
+    check_equal(process.read_line(), "first\n")
+    change(box, "true").complains(125, "in use")
+    apply(box).complains(125, "in use")
+    process.kill()
+    change(box, "cat file").expect("first\n")
+
+
+def test_what_is_not_a_layer_is_refused(box: Box) -> None:
+    box.run("--changes", box.write("other/file").parent, "true").complains(125, "no saved changes")
+    box.run("--show-changes", "absent").complains(125, "absent")
+    box.run("--only", "file", "true").complains(125, "--apply-changes")
+    change(box, "echo >abcd").expect()
+    layer, manifest = box.top / "layer/layer.0", box.top / "layer/manifest.json"
+    whole = layer.read_bytes()
+    for damaged in (whole[:-9], whole.replace(b"abcd", b"../x"), whole.replace(b"abcd", b"/abc")):
+        layer.write_bytes(damaged)
+        apply(box).complains(125, "damaged")
+    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
+    change(box, "true").complains(125, "version 2")
+
+
+def test_the_diff_shows_every_kind_of_change_harmlessly(box: Box) -> None:
+    for name in ("edit", "gone", "mode", "touched"):
+        box.write(name, "one\ntwo\n")
+    change(box, r"printf 'one\n\033[2J' >edit; rm gone; chmod 4755 mode; touch touched").expect()
+    change(box, r"ln -s edit link; printf '\0' >bin").expect()
+    check_equal(show(box), "diff --git a/bin b/bin\nnew file mode 100644\n"
+                "Binary files /dev/null and b/bin differ (0 bytes, then 1)\n"
+                "diff --git a/edit b/edit\n--- a/edit\n+++ b/edit\n@@ -1,2 +1,2 @@\n one\n-two\n+\\x1b[2J\n"
+                "\\ No newline at end of file\n"
+                "diff --git a/gone b/gone\ndeleted file mode 100644\n--- a/gone\n+++ /dev/null\n"
+                "@@ -1,2 +0,0 @@\n-one\n-two\n"
+                "diff --git a/link b/link\nnew file mode 120000\n--- /dev/null\n+++ b/link\n@@ -0,0 +1,1 @@\n+edit\n"
+                "\\ No newline at end of file\n"
+                "diff --git a/mode b/mode\nold mode 100644\nnew mode 100755\n")
+    check_equal({path: item["change"] for path, item in listed(box, "--except", "bin", "--except", "mode").items()},
+                {"edit": "modified", "gone": "deleted", "link": "added"})
+    apply(box).expect()
+    check_equal((box.work / "mode").stat().st_mode, 0o100755)
+
+
+def test_git_can_apply_the_diff_of_random_edits(box: Box) -> None:
+    box.need("git")
+    chance = random.Random(1)
+    for i in range(60):
+        lines = [f"{chance.randrange(4)}\n" for _ in range(chance.randrange(1, 60))]
+        box.write(str(i), "".join(lines))
+        edited = (chance.choices([line, "", line + "new\n"], [12, 1, 1])[0] for line in lines)
+        box.write(f"../edited/{i}", "".join(edited))
+    change(box, "cp /edited/* .", "--ro", f"{box.top}/edited:/edited").expect()
+    box.native("git", "apply", text=show(box)).expect()
+    check_equal(tree(box.work), tree(box.top / "edited"))
+
+
+def test_apply_changes_nothing_if_the_host_has_changed(box: Box) -> None:
+    for name in ("edit", "gone", "dir/file", ".env"):
+        box.write(name, "old\n")
+    change(box, "for name in edit new dir/file fine .env; do echo guest >$name; done; rm gone").expect()
+    change(box, "true").expect()
+    for name in ("edit", "gone", "new"):
+        box.write(name, "hos\n")
+    (box.work / "dir").rename(box.top / "outside")
+    (box.work / "dir").symlink_to(box.top / "outside")
+    before = tree(box.work)
+    conflicts = [path for path, item in listed(box).items() if item["conflict"]]
+    check_equal(conflicts, [".env", "dir/file", "edit", "gone", "new"])
+    check("nothing was applied" in apply(box).expect(status=125, stderr=None).stderr, "no explanation")
+    check_equal((tree(box.work), (box.top / "outside/file").read_text()), (before, "old\n"))
+    apply(box, "--only", "fine").expect()
+    check_equal(set(tree(box.work)) - set(before), {"fine"})
+
+
+def test_an_edit_on_the_host_during_the_run_is_a_conflict(box: Box) -> None:
+    box.write("file", "old\n")
+    process = box.start("--changes", box.top / "layer", "sh", "-c", "echo guest >>file; echo; read line")
+    process.read_line()
+    box.write("file", "host\n")
+    process.finish("\n").expect()
+    check(listed(box)["file"]["conflict"], "the host's edit would be lost")
+
+
+def test_an_interrupted_apply_can_be_run_again(box: Box) -> None:
+    box.write("to-dir")
+    change(box, "echo a >a; mkdir -p new/deep; echo b >new/deep/b; rm to-dir; mkdir to-dir; seq 200000 >z").expect()
+    cut_short = box.native("sh", "-c", 'ulimit -f 500; exec "$0" --apply-changes ../layer', box.sentry_run)
+    check(cut_short.status and not (box.work / "z").exists(), cut_short)
+    apply(box).expect()
+    check_equal(sorted(tree(box.work)), ["a", "new", "new/deep", "new/deep/b", "to-dir", "z"])
+    check_equal((box.work / "new").stat().st_mode, 0o40755)
+
+
+def test_apply_leaves_hidden_files_and_their_directory(box: Box) -> None:
+    box.write("dir/.env")
+    box.write("dir/file")
+    change(box, "rm -r dir").expect()
+    apply(box).expect()
+    check_equal(sorted(tree(box.work)), ["dir", "dir/.env"])
+
+
+def test_apply_skips_what_the_host_runs_unless_it_is_named(box: Box) -> None:
+    make_checkout(box)
+    protected = [".envrc", ".git/config", ".git/hooks/pre-commit", ".vscode/tasks.json"]
+    change(box, "mkdir .vscode; for name in edit " + " ".join(protected) + "; do echo '#' >>$name; done").expect()
+    check_equal([path for path, item in listed(box).items() if item["protected"]], protected)
+    skipped = apply(box, "--only", ".", "--only", ".git").expect(stderr=None).stderr
+    check(all(name in skipped for name in protected), skipped)
+    check_equal(list(listed(box)), protected)
+    apply(box, "--only", ".envrc").expect()
+    check_equal(list(listed(box)), protected[1:])
+
+
+@in_every_jail
+def test_a_writable_grant_protects_what_the_host_runs(box: Box) -> None:
+    make_checkout(box, "outer/repo")
+    box.write("outer/repo/.vscode/tasks.json")
+    attempts = ["echo >.git/hooks/pre-commit", "echo >>.git/config", "git config a.b c", "rm .git/config",
+                "mv edit .envrc", "ln -s edit dir/.envrc", "ln .git/config twin", "mv .git/hooks x", "mv .git x",
+                "echo >.git/commondir", "echo >dir/.git", "chmod +x .git/config", "mv .vscode x", "mv ../repo ../x",
+                "echo >.envrc", "mv ../../outer ../../x",
+                "mkdir dir/.vscode && echo >dir/.vscode/tasks.json", "mkdir y && mv y .zed"]
+    script = "cd outer/repo\n" + "".join(f"({attempt}) 2>/dev/null && echo '{attempt}'\n" for attempt in attempts)
+    script += f"set -e; mv doomed renamed; git add -A; {GIT} commit -qm two; git clone -q . ../clone; git init -q ../.."
+    box.run("--rw", ".", "sh", "-c", script).expect("")
+    box.run("--rw", ".", "--rw", "outer/repo/.git/hooks", "touch", "outer/repo/.git/hooks/pre-commit").expect()
