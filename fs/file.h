@@ -48,7 +48,7 @@ struct file_ops {
 	/* `may_write`: the mapping is shared, and could ever be made writable. */
 	int (*map)(struct caller *c, struct file *f, bool may_write, struct map_source *out);
 	int (*sync)(struct caller *c, struct file *f, bool data_only);
-	/* The commands that belong to a type: pipe sizes and seals. The default is -EINVAL. */
+	/* The commands that belong to a type: F_GETPIPE_SZ and F_SETPIPE_SZ. */
 	long (*fcntl)(struct caller *c, struct file *f, int command, uint64_t arg);
 	/* Appends the type's own lines of /proc/PID/fdinfo/N. */
 	void (*describe)(struct caller *c, struct file *f, struct buffer *out);
