@@ -10,6 +10,8 @@ add_project_arguments('-D_GNU_SOURCE', '-DSENTRY_VERSION="@0@"'.format(meson.pro
 add_project_arguments(cc.get_supported_arguments(
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
+  # A list whose head is on the stack looks to gcc like a pointer that escapes.
+  '-Wno-dangling-pointer',
   # Guest-chosen integers may wrap, and guest bytes are viewed through more than one type.
   '-fwrapv', '-fno-strict-aliasing',
   '-fstack-protector-strong', '-fstack-clash-protection', '-fcf-protection', '-ftrivial-auto-var-init=zero',
