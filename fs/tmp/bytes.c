@@ -130,10 +130,8 @@ ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t p
 /* How much of a write is sure to fit. */
 static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t pos)
 {
-	bool full = b->charged >= page_up(b->size);
-	uint64_t end = MAX(page_down(pos), full ? page_up(b->size) : 0) + tmp_fs_room(b->fs);
-	if (full) /* what fallocate has set aside past the end */
-		end += b->charged - page_up(b->size);
+	bool full = b->charged >= page_up(b->size); /* any more is what fallocate has set aside */
+	uint64_t end = MAX(page_down(pos), full ? b->charged : 0) + tmp_fs_room(b->fs);
 	return end > pos ? MIN(size, end - pos) : 0;
 }
 

@@ -92,6 +92,17 @@ ROOT_TEST(a_small_tmpfs_fills_and_empties)
 	EQUAL(pwrite(fd, block, sizeof block, 0), sizeof block);
 }
 
+ROOT_TEST(space_set_aside_past_the_end_counts_against_the_size)
+{
+	enum { SIZE = 64 << 10 };
+	isolate();
+	mount_tmp("small", 0, "size=64k");
+	int fd = OK(open("small/file", O_CREAT | O_RDWR, 0644));
+	OK(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, SIZE));
+	FAILS(fallocate(fd, FALLOC_FL_KEEP_SIZE, SIZE, SIZE), ENOSPC);
+	EQUAL(pwrite(fd, "x", 1, 0), 1);
+}
+
 ROOT_TEST(flags_restrict_a_mount)
 {
 	struct statvfs st;
