@@ -26,11 +26,21 @@ static bool covers_something_locked(const struct path *top)
 	return false;
 }
 
+/* A copy would leave it out, and so show what it covers. */
+static bool holds_locked_unbindable(const struct path *top)
+{
+	mount_for_each(m, top->mount) if (m->locked && m->unbindable &&
+					  path_within(&(struct path){ m, m->root }, top)) return true;
+	return false;
+}
+
 int mount_clone(struct mount_ns *ns, const struct path *top, bool recursive, struct mount **out)
 {
 	bool reachable = top->mount->ns == ns || path_inode(top)->bindable;
 	if (top->mount->unbindable || !reachable || (!recursive && covers_something_locked(top)))
 		return -EINVAL;
+	if (recursive && holds_locked_unbindable(top))
+		return -EPERM;
 	*out = mount_copy_tree(top, recursive);
 	return *out ? 0 : -ENOMEM;
 }

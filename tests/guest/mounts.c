@@ -236,6 +236,17 @@ ROOT_TEST(a_user_namespace_cannot_undo_what_it_inherits)
 	FAILS(mount(".", "m", NULL, MS_BIND, NULL), EINVAL);
 }
 
+ROOT_TEST(a_locked_mount_is_not_left_out_of_a_copy_as_unbindable)
+{
+	isolate();
+	OK(mkdir("tree", 0755));
+	OK(mkdir("copy", 0755));
+	mount_tmp("tree/cover", 0, NULL);
+	OK(unshare(CLONE_NEWUSER | CLONE_NEWNS));
+	change("tree/cover", MS_UNBINDABLE);
+	FAILS(mount("tree", "copy", NULL, MS_BIND | MS_REC, NULL), EPERM);
+}
+
 ROOT_TEST(chroot_bounds_names_but_leaves_the_working_directory)
 {
 	char name[256];
