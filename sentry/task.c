@@ -23,7 +23,9 @@ static size_t write_guest(struct caller *c, gaddr_t to, const void *from, size_t
 	if (!v && !mm_grow_stack(t, to.raw))
 		return 0;
 	bool own = v && v->prot & PROT_WRITE && !(v->flags & VMA_SHARED) && size <= v->end - to.raw;
-	return t->context ? context_write(t->context, to, from, size, own) : mm_write(t->mm, to, from, size);
+	bool may_delay = own && !c->killed; /* or the call never returns */
+	return t->context ? context_write(t->context, to, from, size, may_delay)
+			  : mm_write(t->mm, to, from, size);
 }
 
 static void before_sleep(struct sleeper *s)

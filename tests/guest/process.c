@@ -7,7 +7,7 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 
-#include "tests/guest/harness.h"
+#include "tests/guest/proc_text.h"
 
 static pid_t sleeper(void)
 {
@@ -83,6 +83,28 @@ TEST(a_vfork_child_may_be_killed_while_it_waits_for_its_own)
 	static char stacks[2][1 << 16] __attribute__((aligned(16)));
 	pid_t child = OK(clone(vfork_a_killer, stacks[1], VFORK_FLAGS, stacks[1] + sizeof *stacks));
 	EQUAL(wait_for(child), 128 + SIGKILL);
+}
+
+static int poll_for_ever(void *calls)
+{
+	for (;; ++*(volatile int *)calls)
+		poll(NULL, 0,
+		     *(volatile int *)calls < 2000 ? 0 : -1); /* enough calls to make them fast ones */
+	return 0;
+}
+
+TEST(a_child_that_is_killed_in_a_call_clears_its_tid)
+{
+	static char stack[1 << 16] __attribute__((aligned(16)));
+	volatile int calls = 0, tid = -1;
+	pid_t child = OK(clone(poll_for_ever, stack + sizeof stack, CLONE_VM | CLONE_CHILD_CLEARTID | SIGCHLD,
+			       (void *)&calls, NULL, NULL, &tid));
+	while (calls < 2000)
+		sched_yield();
+	await_state(child, 'S');
+	OK(kill(child, SIGKILL));
+	EQUAL(wait_for(child), 128 + SIGKILL);
+	EQUAL(tid, 0);
 }
 
 TEST(a_child_inherits_floating_point_state)
