@@ -37,7 +37,6 @@ static long exchange_limit(struct task *t, pid_t tid, uint32_t resource, gaddr_t
 		target->process->rlimits[resource] = new;
 		if (resource == RLIMIT_CPU)
 			process_timers_update_limit(target->process);
-		process_timers_update_limit(target->process);
 	}
 	return old_addr.raw ? copy_out(t, old_addr, &old, sizeof old) : 0;
 }

@@ -230,10 +230,6 @@ long sys_getrusage(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	}
 	struct rusage usage = cpu_time_to_rusage(time);
-	if (arg_int(a, 0) != RUSAGE_CHILDREN) {
-		mm_resident(t->mm);
-		usage.ru_maxrss = (long)(t->mm->resident_peak_bytes / 1024);
-	}
 	if (arg_int(a, 0) != RUSAGE_CHILDREN)
 		usage.ru_maxrss = (long)(peak_resident_bytes(t) / 1024);
 	return copy_out(t, arg_addr(a, 1), &usage, sizeof usage);
