@@ -157,10 +157,14 @@ bool inode_keeps_setgid(const struct inode *inode, const struct cred *cred, gid_
 	return cred_in_group(cred, gid) || capable_on(cred, CAP_FSETID, inode);
 }
 
-void inode_stat(struct caller *c, struct inode *inode, struct stat *out)
+void inode_refresh(struct caller *c, struct inode *inode)
 {
 	if (inode->ops->refresh)
 		inode->ops->refresh(c, inode);
+}
+
+void inode_stat(struct caller *c, const struct inode *inode, struct stat *out)
+{
 	*out = (struct stat){ .st_dev = inode->fs->dev,
 			      .st_ino = inode->ino,
 			      .st_nlink = inode->nlink,

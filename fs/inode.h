@@ -161,7 +161,8 @@ struct filesystem {
 	struct quota bytes, inodes; /* of what it holds in memory */
 	uint64_t first_ino;
 	bool read_only, caches_misses;
-	bool in_memory; /* it can hold extended attributes and device nodes */
+	bool lookup_refreshes; /* `lookup` and `revalidate` do the work of `refresh` */
+	bool in_memory;	       /* it can hold extended attributes and device nodes */
 };
 
 /* Each _new gives NULL for ENOMEM. A file system is complete once it has a root. */
@@ -195,8 +196,9 @@ bool inode_owned_by(const struct inode *inode, const struct cred *cred); /* or i
 
 bool inode_keeps_setgid(const struct inode *inode, const struct cred *cred, gid_t gid);
 
-/* With ids as the caller sees them. */
-void inode_stat(struct caller *c, struct inode *inode, struct stat *out);
+/* The first brings the attributes up to date. The second gives them, with ids as the caller sees them. */
+void inode_refresh(struct caller *c, struct inode *inode);
+void inode_stat(struct caller *c, const struct inode *inode, struct stat *out);
 
 struct timespec inode_now(void);
 void inode_mark_modified(struct inode *inode); /* sets mtime and ctime */

@@ -31,14 +31,17 @@ void vfs_register_fifo(struct vfs *vfs, file_opener *open);
 /* Whether the guest has changed anything under this VIEW_COW entry. */
 bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry);
 
-enum { AT_UNMOUNTING = 1 << 30 }; /* the lookup does not count as a use of the mount */
+enum {
+	AT_REFRESHING = 1 << 29, /* the lookup leaves the attributes of what it finds up to date */
+	AT_UNMOUNTING = 1 << 30, /* the lookup does not count as a use of the mount */
+};
 
 /* A name to look up. Everything in it is borrowed. */
 struct pathname {
 	struct fs_context *fs;
 	struct file *dir; /* where a relative name starts; NULL for the working directory */
 	const char *text;
-	uint32_t flags;	  /* AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH and AT_UNMOUNTING; others are ignored */
+	uint32_t flags;	  /* AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH and those above; others are ignored */
 	uint32_t resolve; /* RESOLVE_ flags */
 };
 

@@ -85,6 +85,7 @@ static int follow_link(struct walk *w, const struct path *link)
 
 static int step(struct walk *w, bool follow)
 {
+	w->fresh = false;
 	if (w->last_kind != LAST_NAME)
 		return w->last_kind == LAST_DOTDOT ? step_up(w) : 0;
 	struct dentry *child;
@@ -99,6 +100,7 @@ static int step(struct walk *w, bool follow)
 	if (follow && S_ISLNK(next.dentry->inode->mode))
 		return follow_link(w, &next);
 	path_set(&w->at, next);
+	w->fresh = next.dentry == child && !child->pinned && child->fs->lookup_refreshes;
 	return 0;
 }
 
@@ -171,14 +173,20 @@ int walk_last(struct walk *w, bool follow)
 	return result;
 }
 
+static int lookup_empty(struct caller *c, const struct pathname *name, struct path *out)
+{
+	if (name->flags & AT_REFRESHING)
+		inode_refresh(c, name->dir ? name->dir->inode : path_inode(&name->fs->cwd));
+	if (name->dir)
+		return file_to_path(name->dir, out);
+	*out = path_get(&name->fs->cwd);
+	return 0;
+}
+
 int vfs_lookup(struct caller *c, const struct pathname *name, struct path *out)
 {
-	if (!*name->text && name->flags & AT_EMPTY_PATH) {
-		if (name->dir)
-			return file_to_path(name->dir, out);
-		*out = path_get(&name->fs->cwd);
-		return 0;
-	}
+	if (!*name->text && name->flags & AT_EMPTY_PATH)
+		return lookup_empty(c, name, out);
 	AUTO_WALK w = { 0 };
 	int result = walk_to_parent(&w, c, name) ?: WALK_AGAIN;
 	while (result == WALK_AGAIN)
@@ -186,6 +194,8 @@ int vfs_lookup(struct caller *c, const struct pathname *name, struct path *out)
 	if (result)
 		return result;
 	w.at.mount->expiring &= !!(name->flags & AT_UNMOUNTING);
+	if (name->flags & AT_REFRESHING && !w.fresh)
+		inode_refresh(c, path_inode(&w.at));
 	*out = path_get(&w.at);
 	return 0;
 }

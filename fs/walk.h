@@ -21,6 +21,7 @@ struct walk {
 	enum last_kind last_kind;
 	bool trailing_slash;
 	bool missing; /* the step failed because `at` has no such entry */
+	bool fresh;   /* the step has read the attributes of `at` from their origin */
 };
 
 void walk_end(struct walk *w);

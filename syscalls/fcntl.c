@@ -43,9 +43,8 @@ static int decode_range(struct task *t, struct file *f, const struct flock *from
 	if (from->l_whence == SEEK_CUR) {
 		base = f->ops->own_offset ? MAX(file_seek(&t->caller, f, 0, SEEK_CUR), 0) : f->pos;
 	} else if (from->l_whence == SEEK_END) {
-		struct stat status;
-		inode_stat(&t->caller, f->inode, &status);
-		base = status.st_size;
+		inode_refresh(&t->caller, f->inode);
+		base = f->inode->size;
 	} else if (from->l_whence != SEEK_SET) {
 		return -EINVAL;
 	}

@@ -36,13 +36,12 @@ static long socket_owner(struct task *t, struct file *f, uint32_t request, gaddr
 
 static long stored_size(struct task *t, struct file *f, uint32_t request, gaddr_t arg)
 {
-	struct stat status;
-	inode_stat(&t->caller, f->inode, &status);
+	inode_refresh(&t->caller, f->inode);
 	if (request == FIOQSIZE)
-		return copy_out(t, arg, &(off_t){ status.st_blocks * S_BLKSIZE }, sizeof(off_t));
+		return copy_out(t, arg, &(off_t){ (off_t)f->inode->blocks * S_BLKSIZE }, sizeof(off_t));
 	if (request == ABI_FIGETBSZ)
-		return put_int(t, arg, (int)status.st_blksize);
-	return put_int(t, arg, (int)(status.st_size - file_seek(&t->caller, f, 0, SEEK_CUR)));
+		return put_int(t, arg, PAGE_BYTES);
+	return put_int(t, arg, (int)(f->inode->size - file_seek(&t->caller, f, 0, SEEK_CUR)));
 }
 
 static long open_peer(struct task *t, struct file *master, uint32_t flags)

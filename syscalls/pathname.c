@@ -37,7 +37,7 @@ int path_from_guest_or_null(struct task *t, int dirfd, gaddr_t text, uint32_t at
 	AUTO(file) f = fd_table_lookup_raw(t->files, dirfd);
 	if (!f && dirfd != AT_FDCWD)
 		return -EBADF;
-	return vfs_lookup(&t->caller, &(struct pathname){ t->fs, f, "", AT_EMPTY_PATH }, out);
+	return vfs_lookup(&t->caller, &(struct pathname){ t->fs, f, "", at_flags }, out);
 }
 
 int copy_struct_in(struct task *t, void *to, size_t size, size_t least, gaddr_t from, size_t guest_size)

@@ -164,9 +164,9 @@ static ssize_t check_copy(struct task *t, const struct operand *in, const struct
 		return -EINVAL;
 	if (write_at >= INT64_MAX)
 		return -EFBIG;
-	struct stat status;
-	inode_stat(&t->caller, from->inode, &status);
-	size = MIN(size, MIN(status.st_size - MIN(read_at, (uint64_t)status.st_size), INT64_MAX - write_at));
+	inode_refresh(&t->caller, from->inode);
+	uint64_t end = from->inode->size;
+	size = MIN(size, MIN(end - MIN(read_at, end), INT64_MAX - write_at));
 	bool overlap = from->inode == to->inode && write_at < read_at + size && read_at < write_at + size;
 	return overlap ? -EINVAL : (ssize_t)size;
 }

@@ -28,7 +28,8 @@ static long stat_at(struct task *t, int dirfd, gaddr_t text, gaddr_t to, uint32_
 	if (report_unknown_flags(t, flags, ABI_STAT_FLAGS))
 		return -EINVAL;
 	AUTO_PATH found = { 0 };
-	return path_from_guest_or_null(t, dirfd, text, flags, &found) ?: stat_out(t, path_inode(&found), to);
+	return path_from_guest_or_null(t, dirfd, text, flags | AT_REFRESHING, &found)
+		       ?: stat_out(t, path_inode(&found), to);
 }
 
 long sys_stat(struct task *t, const struct sysargs *a)
@@ -49,7 +50,10 @@ long sys_newfstatat(struct task *t, const struct sysargs *a)
 long sys_fstat(struct task *t, const struct sysargs *a)
 {
 	AUTO(file) f = fd_table_lookup_raw(t->files, arg_int(a, 0));
-	return f ? stat_out(t, f->inode, arg_addr(a, 1)) : -EBADF;
+	if (!f)
+		return -EBADF;
+	inode_refresh(&t->caller, f->inode);
+	return stat_out(t, f->inode, arg_addr(a, 1));
 }
 
 static struct statx_timestamp stamp_of(struct timespec time)
@@ -64,7 +68,7 @@ long sys_statx(struct task *t, const struct sysargs *a)
 	    report_unknown_flags(t, flags, ABI_STAT_FLAGS))
 		return -EINVAL;
 	AUTO_PATH found = { 0 };
-	int err = path_from_guest_or_null(t, arg_int(a, 0), arg_addr(a, 1), flags, &found);
+	int err = path_from_guest_or_null(t, arg_int(a, 0), arg_addr(a, 1), flags | AT_REFRESHING, &found);
 	if (err)
 		return err;
 	struct stat st;

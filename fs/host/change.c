@@ -125,26 +125,22 @@ static int make_special(int dir, const char *name, const struct inode_spec *spec
 }
 
 /* The descriptor that makes a file serves the open that follows, which its mode may not allow. */
-static int make_regular(struct caller *c, int dir, struct dentry *entry, mode_t mode, struct inode **out)
+static int make_regular(int dir, struct dentry *entry, mode_t mode, struct inode **out)
 {
-	struct inode *parent = entry->parent->inode;
-	struct descriptor_cache *cache = host_node_cache(host_node_of(parent));
+	struct host_node *parent = host_node_of(entry->parent->inode);
+	struct descriptor_cache *cache = host_node_cache(parent);
 	struct descriptor made = { 0 };
-	struct statx st;
 	int err = descriptor_open(cache, &made, dir, entry->name, O_CREAT | O_EXCL | O_RDWR,
 				  mode & HOST_MODE_BITS);
 	if (err)
 		return err;
-	descriptor_hold(cache, &made);
-	err = host_statx(made.fd, "", &st) ?: host_fs_lookup(c, parent, entry->name, out);
-	descriptor_release(cache, &made);
-	struct host_node *node = err ? NULL : host_node_of(*out);
-	if (node && host_id_equal(node->id, host_id_of(&st)) && !node->writer.open) {
+	AUTO(host_node) node = NULL;
+	struct statx st;
+	err = host_statx(made.fd, "", &st) ?: host_node_for(parent, entry->name, &st, &node);
+	if (!err && !node->writer.open)
 		descriptor_move(&node->writer, &made);
-		return 0;
-	}
 	descriptor_close(cache, &made);
-	return err ?: -EEXIST;
+	return err ?: host_fs_inode_for(node, &st, out);
 }
 
 int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_spec *spec, struct inode **out)
@@ -154,7 +150,7 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 	int dir = growth_check_entry(&c->vfs->storage) ?: dir_for_new(entry, spec->mode);
 	if (dir < 0)
 		return dir;
-	int err = S_ISREG(spec->mode) ? make_regular(c, dir, entry, spec->mode, out)
+	int err = S_ISREG(spec->mode) ? make_regular(dir, entry, spec->mode, out)
 				      : make_special(dir, entry->name, spec)
 						?: host_fs_lookup(c, entry->parent->inode, entry->name, out);
 	if (err)

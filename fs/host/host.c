@@ -20,7 +20,7 @@ static void show(struct inode *inode, const struct statx *st)
 	}
 }
 
-static int inode_for(struct host_node *node, const struct statx *st, struct inode **out)
+int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out)
 {
 	if (node->inode) {
 		*out = inode_get(node->inode);
@@ -51,7 +51,7 @@ int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct
 {
 	AUTO(host_node) node = NULL;
 	struct statx st;
-	return host_node_lookup(host_node_of(dir), name, &node, &st) ?: inode_for(node, &st, out);
+	return host_node_lookup(host_node_of(dir), name, &node, &st) ?: host_fs_inode_for(node, &st, out);
 }
 
 static int host_fs_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
@@ -142,7 +142,7 @@ int host_fs_new(struct caller *c, const struct view *view, const struct view_ent
 		struct filesystem **out)
 {
 	AUTO(filesystem) fs = filesystem_new(c, &host_fs_type);
-	int err = fs ? host_node_mount(fs, view, entry, inode_for) : -ENOMEM;
+	int err = fs ? host_node_mount(fs, view, entry, host_fs_inode_for) : -ENOMEM;
 	if (err)
 		return err;
 	fs->read_only = entry->kind != VIEW_RW;

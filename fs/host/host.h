@@ -28,6 +28,7 @@ static inline struct host_node *host_node_of(const struct inode *inode)
 	return ((const struct host_inode *)inode->data)->node;
 }
 
+int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out);
 int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct inode **out);
 void host_fs_refresh(struct caller *c, struct inode *inode);
 

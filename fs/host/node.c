@@ -176,7 +176,7 @@ void host_node_release_dir(struct host_node **dir)
 	descriptor_release(host_node_cache(*dir), &(*dir)->reader);
 }
 
-static int last_seen_in(struct host_node *node)
+int host_node_last_dir_fd(struct host_node *node)
 {
 	return node->parent ? host_node_dir_fd(node->parent) : node->root_dir;
 }
@@ -202,12 +202,17 @@ static bool is_host_proc(int dir, const char *name)
 
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
 {
-	struct grant *grant = dir->grant;
 	int err = host_node_stat_entry(dir, name, st);
 	if (err)
 		return err;
 	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT && is_host_proc(dir->reader.fd, name))
 		return -ENOENT;
+	return host_node_for(dir, name, st, out);
+}
+
+int host_node_for(struct host_node *dir, const char *name, const struct statx *st, struct host_node **out)
+{
+	struct grant *grant = dir->grant;
 	struct host_node *node = tree_entry(tree_find(&grant->nodes, grant_ino(grant, host_id_of(st))),
 					    struct host_node, tree_node);
 	if (node && recognise(node, st)) {
@@ -238,7 +243,7 @@ int host_node_confirm(struct host_node *node, struct host_node *dir, const char 
 /* Returns the descriptor of the directory. */
 static int stat_by_name(struct host_node *node, struct statx *st)
 {
-	int fd = last_seen_in(node);
+	int fd = host_node_last_dir_fd(node);
 	return (fd < 0 ? fd : host_statx(fd, node->name, st)) ?: same_file(node, st) ? fd : -ESTALE;
 }
 
@@ -256,7 +261,7 @@ int host_node_stat(struct host_node *node, struct statx *st)
 
 static int open_file(struct host_node *node, bool writing)
 {
-	int dir = last_seen_in(node);
+	int dir = host_node_last_dir_fd(node);
 	if (dir < 0)
 		return dir;
 	if (!writing)
@@ -282,7 +287,7 @@ int host_node_open(struct host_node *node, bool writing, struct descriptor **out
 
 int host_node_open_apart(struct host_node *node, struct descriptor *d)
 {
-	int dir = last_seen_in(node);
+	int dir = host_node_last_dir_fd(node);
 	if (dir < 0)
 		return dir;
 	int err = S_ISDIR(node->type) || node->read_only ? -EROFS : open_in(node, dir, d, O_RDWR);

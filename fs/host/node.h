@@ -39,6 +39,8 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 
 /* Gives a new reference, and the file's attributes. */
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st);
+/* The same for a file that the guest has just made, whose attributes are known. */
+int host_node_for(struct host_node *dir, const char *name, const struct statx *st, struct host_node **out);
 void host_node_put(struct host_node *node);
 DEFINE_AUTO(host_node);
 
@@ -51,9 +53,10 @@ int host_node_stat(struct host_node *node, struct statx *st);
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name);
 void host_node_removed(struct host_node *node);
 
-/* Each gives a descriptor that is not held, or a negative errno: of a directory; of the directory in
- * which `node->name` has just been found to be this file. */
+/* Each gives a descriptor that is not held, or a negative errno: of a directory; of the one in which
+ * `node` was last seen; of that one, once `node->name` there has been found still to be this file. */
 int host_node_dir_fd(struct host_node *dir);
+int host_node_last_dir_fd(struct host_node *node);
 int host_node_parent_fd(struct host_node *node);
 
 /* Keeps a directory's descriptor, which is open, so to the end of the scope. */

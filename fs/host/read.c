@@ -123,7 +123,7 @@ int host_node_readlink(struct host_node *node, struct buffer *out)
 		return 0;
 	}
 	char text[PATH_MAX];
-	int dir = host_node_parent_fd(node);
+	int dir = host_node_last_dir_fd(node);
 	ssize_t length = dir < 0 ? dir : host_readlinkat(dir, node->name, text, sizeof text - 1);
 	if (length < 0)
 		return length == -EINVAL || length == -ESTALE ? -ENOENT : length;

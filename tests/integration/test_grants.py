@@ -194,6 +194,20 @@ def test_a_tree_larger_than_the_caches_is_walked_with_few_descriptors(box: Box) 
     """), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))).expect()
 
 
+def test_each_call_asks_the_host_once_about_a_name(box: Box) -> None:
+    box.need("strace")
+    if box.native("strace", "-o", "/dev/null", "true").status:
+        raise Skip("strace cannot trace here")
+    box.write("probed")
+    (box.work / "pointer").symlink_to("nowhere")
+    for kind in "--ro", "--rw", "--cow":
+        trace = box.top / "trace"
+        box.native("strace", "-f", "-o", trace, "-e", "trace=statx", box.sentry_run, kind, ".", *python("""
+            os.stat("probed"), os.stat("probed"), os.readlink("pointer")
+        """)).expect()
+        check_equal([trace.read_text().count(f'"{name}"') for name in ("probed", "pointer")], [2, 1])
+
+
 def test_a_written_program_is_not_left_busy_on_the_host(box: Box) -> None:
     guest = paused(box, "--rw", ".", *python("""
         assert os.system("cp /bin/true program") == 0
