@@ -116,7 +116,7 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 	};
 	limits_configure(&sandbox->limits, &config);
 	if (sandbox->record)
-		recorder_attach(&config, sandbox->record);
+		recorder_attach(&config);
 	return config;
 }
 
@@ -175,6 +175,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	if (err)
 		return failure(FAILED_KERNEL, err, "make the network", 0);
 
+	container->record = sandbox->record;
 	struct layer layer;
 	if (sandbox->session && (err = session_load(&layer, container, &view)))
 		return layer_failure("restore", &layer, err);

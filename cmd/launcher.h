@@ -34,7 +34,7 @@ struct sandbox {
 	struct limits limits; /* launcher_run fills in the defaults */
 	struct view_pin *pins;
 	size_t pin_count;
-	struct record *record; /* each is NULL unless something is to be reported */
+	struct run_record *record; /* each is NULL unless something is to be reported */
 	struct launcher_log *log;
 	struct session *session; /* NULL unless changes are to be saved */
 };

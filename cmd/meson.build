@@ -28,6 +28,7 @@ launcher = static_library('launcher', include_directories: root_include, depende
   'network.c',
   'publish.c',
   'relay.c',
+  'report/container.c',
   'report/docker.c',
   'report/document.c',
   'report/grants.c',

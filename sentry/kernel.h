@@ -29,7 +29,6 @@ struct kernel_config {
 	const char *platform; /* "seccomp" */
 	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);
 	const struct observer *observer; /* &tracer, or NULL */
-	struct record *record;		 /* see syscalls/recorder.h */
 	int trace_fd;			 /* a host descriptor, or -1 */
 	cpu_set_t cpus;	       /* numbered as on the host, whose vDSO tells the guest which one it is on */
 	uint64_t memory_bytes; /* what the guest is told that it has */
@@ -102,6 +101,7 @@ struct container {
 	uint64_t memory_bytes,
 		cpu_quota_us; /* what its guests are told, if not 0, in place of the kernel's */
 	struct buffer filter;
+	struct run_record *record; /* or NULL: see syscalls/recorder.h */
 	bool paused;
 	struct wait_queue resumed;
 };

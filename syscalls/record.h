@@ -38,7 +38,7 @@ enum record_kind {
 	RECORD_KINDS
 };
 
-struct record {
+struct run_record {
 	uint8_t watched[SYSCALL_COUNT]; /* set by the launcher: a bit for each argument that a profile tests
 					 */
 	struct record_calls {

@@ -10,7 +10,7 @@ enum { COMMAND_BYTES_MAX = 2048, ERRNO_MAX = 4095 };
 
 static struct record_list *list_of(const struct task *t, enum record_kind kind)
 {
-	return &t->kernel->config.record->lists[kind];
+	return &t->container->record->lists[kind];
 }
 
 /* Appends its path and a NUL. */
@@ -35,7 +35,7 @@ static void add_process(struct process *p, const void *command, size_t size)
 /* Until it execs, a process runs its parent's command. */
 static void note_forked(struct process *p)
 {
-	if (p->recorded || !p->parent->recorded)
+	if (p->recorded || !p->parent->recorded || p->parent->leader->container != p->leader->container)
 		return;
 	struct reader command = record_text(list_of(p->leader, RECORD_PROCESSES), p->parent->recorded);
 	add_process(p, command.next, command.left);
@@ -44,6 +44,8 @@ static void note_forked(struct process *p)
 /* A process has an item for each program that it execs. The first takes over that of the fork. */
 static void note_exec(struct task *t, const struct exec_args *args, bool first)
 {
+	if (!t->container->record)
+		return;
 	struct process *p = t->process;
 	struct record_list *processes = list_of(t, RECORD_PROCESSES);
 	AUTO_BUFFER command = { 0 };
@@ -58,22 +60,27 @@ static void note_exec(struct task *t, const struct exec_args *args, bool first)
 	else
 		add_process(p, command.data, command.size);
 	if (!t->recorded_names) /* the launcher's, which a native run makes with a call */
-		t->kernel->config.record->syscalls[SYS_execve].calls++;
+		t->container->record->syscalls[SYS_execve].calls++;
 }
 
 static void note_exit(struct task *t, int wait_status)
 {
 	struct process *p = t->process;
+	tracer.exit(t, wait_status);
+	if (!t->container->record)
+		return;
 	note_forked(p);
 	if (p->recorded && p->task_count == 1) {
 		p->recorded->wait_status = wait_status;
 		p->recorded->ended = true;
 	}
-	tracer.exit(t, wait_status);
 }
 
 static void note_unsupported(struct task *t, const char *what, uint64_t value)
 {
+	tracer.unsupported(t, what, value);
+	if (!t->container->record)
+		return;
 	AUTO_BUFFER text = { 0 };
 	buffer_append(&text, what, strlen(what) + 1);
 	print_program(t, &text);
@@ -82,7 +89,6 @@ static void note_unsupported(struct task *t, const char *what, uint64_t value)
 	else
 		record_add(list_of(t, RECORD_UNSUPPORTED),
 			   (uint64_t[RECORD_VALUES]){ t->regs.orig_rax, value }, text.data, text.size);
-	tracer.unsupported(t, what, value);
 }
 
 static void note_signal(struct task *t, const siginfo_t *info)
@@ -98,7 +104,8 @@ static void note_arguments(struct task *t, uint64_t number, const struct sysargs
 		values[1 + i] = watched & 1U << i ? a->raw[i] : 0;
 	if (number == SYS_clone3 && copy_in(t, &values[1], arg_addr(a, 0), sizeof *values))
 		values[1] = 0;
-	record_add(list_of(t, RECORD_ARGUMENTS), values, "", 0);
+	if (t->container->record)
+		record_add(list_of(t, RECORD_ARGUMENTS), values, "", 0);
 }
 
 static bool failed(uint64_t number, long result)
@@ -108,9 +115,9 @@ static bool failed(uint64_t number, long result)
 
 static long dispatch(struct task *t, uint64_t number, const struct sysargs *a)
 {
-	if (number >= SYSCALL_COUNT)
+	struct run_record *record = t->container->record;
+	if (!record || number >= SYSCALL_COUNT)
 		return syscall_dispatch(t, number, a);
-	struct record *record = t->kernel->config.record;
 	record->syscalls[number].calls++;
 	if (!t->process->has_execed)
 		note_forked(t->process);
@@ -120,21 +127,21 @@ static long dispatch(struct task *t, uint64_t number, const struct sysargs *a)
 	struct recorded_names names = { 0 };
 	t->recorded_names = &names;
 	long result = syscall_dispatch(t, number, a);
-	record->syscalls[number].errors += failed(number, result);
-	if (names.count)
+	if (t->container->record) {
+		record->syscalls[number].errors += failed(number, result);
 		recorder_note_files(t, number, a, result);
+	}
 	t->recorded_names = NULL;
 	for (size_t i = 0; i < names.count; i++)
 		buffer_free(&names.paths[i]);
 	return result;
 }
 
-void recorder_attach(struct kernel_config *config, struct record *record)
+void recorder_attach(struct kernel_config *config)
 {
 	static const struct observer recorder = {
 		.signal = note_signal, .exit = note_exit, .unsupported = note_unsupported, .exec = note_exec
 	};
-	config->record = record;
 	config->observer = &recorder;
 	config->dispatch = dispatch;
 }

@@ -1,13 +1,14 @@
-/* The recorder fills in kernel_config.record. It stands in front of the dispatch point and of the tracer,
- * so a kernel that records nothing never calls it. */
+/* The recorder fills in the record of each container that has one. It stands in front of the dispatch point
+ * and of the tracer, so a kernel that records nothing never calls it. */
 #pragma once
 
 #include "syscalls/record.h"
 
 struct pathname;
 
-/* Puts it in the configuration. */
-void recorder_attach(struct kernel_config *config, struct record *record);
+/* Puts it in the configuration, also of a running kernel. A container may lose its record whenever the kernel
+ * lock is dropped. */
+void recorder_attach(struct kernel_config *config);
 
 /* The names that the call under way has looked up, as absolute paths. */
 struct recorded_names {

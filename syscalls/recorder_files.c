@@ -78,7 +78,7 @@ void recorder_note_name(struct task *t, const struct pathname *name)
 
 static void add(struct task *t, enum record_kind kind, const struct buffer *path)
 {
-	struct record_list *list = &t->kernel->config.record->lists[kind];
+	struct record_list *list = &t->container->record->lists[kind];
 	if (path->failed)
 		list->cut = true;
 	else

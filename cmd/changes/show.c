@@ -23,7 +23,8 @@ static char *hunks_of(const struct review *review, const struct step *step)
 	if (step->host.size > TEXT_BYTES_MAX || step->wanted.size > TEXT_BYTES_MAX)
 		return NULL;
 	char *before = content_of_host(step->path, &step->host);
-	char *after = content_of_change(review->store.layers[review->store.current], &step->change.entry), *hunks = NULL;
+	char *after = content_of_change(review->store.layers[review->store.current], &step->change.entry),
+	     *hunks = NULL;
 	if (strlen(before) == step->host.size && strlen(after) == step->wanted.size) {
 		size_t size;
 		FILE *out = must_have(open_memstream(&hunks, &size));
@@ -57,7 +58,8 @@ static void print_step(const struct review *review, const struct step *step)
 	if (hunks)
 		printf("--- %s\n+++ %s\n%s", a, b, hunks);
 	else
-		printf("Binary files %s and %s differ (%lu bytes, then %lu)\n", a, b, step->host.size, step->wanted.size);
+		printf("Binary files %s and %s differ (%lu bytes, then %lu)\n", a, b, step->host.size,
+		       step->wanted.size);
 	free(hunks);
 }
 
@@ -65,16 +67,21 @@ static json_t *describe_side(const struct layer_state *state)
 {
 	if (!state->mode)
 		return json_null();
-	return json_pack("{ss ss sI}", "type", type_name(state->mode), "mode", mode_text(state->mode), "size", (json_int_t)state->size);
+	return json_pack("{ss ss sI}", "type", type_name(state->mode), "mode", mode_text(state->mode), "size",
+			 (json_int_t)state->size);
 }
 
 static json_t *describe_step(const struct review *review, const struct step *step)
 {
 	char *hunks = hunks_of(review, step);
-	json_t *described = json_pack("{so ss so so sb sb sb ss?}", "path", json_of_text(step->path), "change",
-				      !step->wanted.mode ? "deleted" : step->host.mode ? "modified" : "added", "old",
-				      describe_side(&step->host), "new", describe_side(&step->wanted), "protected",
-				      step->verdict == STEP_PROTECTED, "conflict", step->verdict == STEP_CONFLICT, "binary", !hunks, "diff", hunks);
+	json_t *described =
+		json_pack("{so ss so so sb sb sb ss?}", "path", json_of_text(step->path), "change",
+			  !step->wanted.mode ? "deleted"
+			  : step->host.mode  ? "modified"
+					     : "added",
+			  "old", describe_side(&step->host), "new", describe_side(&step->wanted), "protected",
+			  step->verdict == STEP_PROTECTED, "conflict", step->verdict == STEP_CONFLICT,
+			  "binary", !hunks, "diff", hunks);
 	free(hunks);
 	return described;
 }
@@ -97,5 +104,5 @@ void changes_show(const struct changes_options *options)
 			print_step(&review, step);
 	}
 	if (options->json)
-		fputs(json_text(json_pack("{si so}", "version", JSON_VERSION, "changes", list)), stdout);
+		fputs(json_ascii(json_pack("{si so}", "version", JSON_VERSION, "changes", list)), stdout);
 }

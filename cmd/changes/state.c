@@ -32,13 +32,8 @@ static int add_to_hash(void *hash, const void *bytes, size_t size, uint64_t pos)
 	return 0;
 }
 
-static int copy_to_memory(void *memory, const void *bytes, size_t size, uint64_t pos)
-{
-	memcpy((char *)memory + pos, bytes, size);
-	return 0;
-}
-
-static int transfer_from_host(int dir, const char *name, const struct layer_state *state, layer_sink *sink, void *context)
+static int transfer_from_host(int dir, const char *name, const struct layer_state *state, layer_sink *sink,
+			      void *context)
 {
 	if (S_ISLNK(state->mode)) {
 		char target[PATH_MAX];
@@ -86,7 +81,8 @@ struct layer_state state_of_change(int layer_fd, const struct layer_entry *entry
 
 bool states_equal(const struct layer_state *a, const struct layer_state *b)
 {
-	return !((a->mode ^ b->mode) & (S_IFMT | APPLIED_MODE_BITS)) && a->size == b->size && a->hash == b->hash;
+	return !((a->mode ^ b->mode) & (S_IFMT | APPLIED_MODE_BITS)) && a->size == b->size &&
+	       a->hash == b->hash;
 }
 
 char *content_of_host(const char *path, const struct layer_state *state)
@@ -95,7 +91,8 @@ char *content_of_host(const char *path, const struct layer_state *state)
 	if (!has_content(state->mode))
 		return content;
 	int dir = open_parent(path);
-	int err = dir < 0 ? dir : transfer_from_host(dir, basename(path), state, copy_to_memory, content);
+	int err =
+		dir < 0 ? dir : transfer_from_host(dir, basename(path), state, layer_copy_to_memory, content);
 	if (err)
 		give_up("cannot read \"%s\": %s", path, strerror(-err));
 	close(dir);
@@ -106,7 +103,7 @@ char *content_of_change(int layer_fd, const struct layer_entry *entry)
 {
 	uint64_t size = has_content(entry->mode) ? entry->size : 0;
 	char *content = must_have(calloc(1, size + 1));
-	int err = layer_transfer(layer_fd, entry->content_at, size, copy_to_memory, content);
+	int err = layer_transfer(layer_fd, entry->content_at, size, layer_copy_to_memory, content);
 	if (err)
 		give_up("cannot read the saved changes: %s", strerror(-err));
 	return content;

@@ -28,9 +28,12 @@ static void write_manifest(const struct store *store)
 {
 	json_t *roots = json_array();
 	for (const struct root *root = store->roots; root < store->roots + store->root_count; root++)
-		if (json_array_append_new(roots, json_pack("{ss ss?}", "path", root->path, "source", root->source)))
-			give_up("cannot keep changes to \"%s\", whose name is not UTF-8; rename it", root->source ?: root->path);
-	const char *text = json_text(json_pack("{ss si so}", "format", FORMAT_NAME, "version", FORMAT_VERSION, "roots", roots));
+		if (json_array_append_new(roots,
+					  json_pack("{ss ss?}", "path", root->path, "source", root->source)))
+			give_up("cannot keep changes to \"%s\", whose name is not UTF-8; rename it",
+				root->source ?: root->path);
+	const char *text = json_ascii(
+		json_pack("{ss si so}", "format", FORMAT_NAME, "version", FORMAT_VERSION, "roots", roots));
 	int fd = open_part(store, MANIFEST_DRAFT, O_WRONLY | O_CREAT | O_TRUNC);
 	int err = write_fully(fd, text, strlen(text), 0) ?: host_fsync(fd);
 	err = err ?: (int)host_result(renameat(store->dir, MANIFEST_DRAFT, store->dir, MANIFEST)) ?: host_fsync(store->dir);
@@ -49,22 +52,27 @@ static void read_manifest(struct store *store)
 	size_t size;
 	const char *text = path_read(text_of("%s/" MANIFEST, store->path), MANIFEST_BYTES_MAX, &size);
 	if (!text)
-		give_up("\"%s\" holds no saved changes: " MANIFEST ": %m; name a directory that --changes made, or a new one", store->path);
+		give_up("\"%s\" holds no saved changes: " MANIFEST
+			": %m; name a directory that --changes made, or a new one",
+			store->path);
 	const char *format = "";
 	int version = 0;
 	json_t *manifest = json_loadb(text, size, 0, NULL), *roots = json_object_get(manifest, "roots");
 	json_unpack(manifest, "{ss si}", "format", &format, "version", &version);
 	bool sound = !strcmp(format, FORMAT_NAME) && json_is_array(roots);
 	if (!strcmp(format, FORMAT_NAME) && version != FORMAT_VERSION)
-		give_up("\"%s\" has format version %d, and this is version %d; use the release that made it", store->path, version, FORMAT_VERSION);
+		give_up("\"%s\" has format version %d, and this is version %d; use the release that made it",
+			store->path, version, FORMAT_VERSION);
 	for (size_t i = 0; sound && i < json_array_size(roots); i++) {
 		const json_t *listed = json_array_get(roots, i);
-		struct root root = { json_string_value(json_object_get(listed, "path")), json_string_value(json_object_get(listed, "source")) };
+		struct root root = { json_string_value(json_object_get(listed, "path")),
+				     json_string_value(json_object_get(listed, "source")) };
 		sound = root.path && (!root.source || is_plain_absolute(root.source));
 		*APPEND(store->roots, store->root_count) = root;
 	}
 	if (!sound)
-		give_up("%s/" MANIFEST " is damaged, or not that of saved changes; name another directory", store->path);
+		give_up("%s/" MANIFEST " is damaged, or not that of saved changes; name another directory",
+			store->path);
 }
 
 static bool is_unused(const char *path)
@@ -72,7 +80,8 @@ static bool is_unused(const char *path)
 	DIR *dir = opendir(path);
 	bool unused = dir;
 	for (struct dirent *entry; unused && (entry = readdir(dir));)
-		unused = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || !strcmp(entry->d_name, MANIFEST_DRAFT);
+		unused = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+			 !strcmp(entry->d_name, MANIFEST_DRAFT);
 	if (dir)
 		closedir(dir);
 	return unused;
@@ -105,7 +114,8 @@ struct store store_open(const char *path, enum store_use use)
 size_t store_add_root(struct store *store, struct root root)
 {
 	for (size_t i = 0; i < store->root_count; i++)
-		if (!strcmp(store->roots[i].path, root.path) && !strcmp(store->roots[i].source ?: "", root.source ?: ""))
+		if (!strcmp(store->roots[i].path, root.path) &&
+		    !strcmp(store->roots[i].source ?: "", root.source ?: ""))
 			return i;
 	*APPEND(store->roots, store->root_count) = root;
 	write_manifest(store);
@@ -123,7 +133,8 @@ int store_read(const struct store *store, int layer, struct changes *out)
 		if (entry.root >= store->root_count)
 			return -EBADMSG;
 		if (!(entry.flags & LAYER_APPLIED))
-			*APPEND(out->list, out->count) = (struct change){ entry, out->end_at, text_of("%s", path) };
+			*APPEND(out->list, out->count) =
+				(struct change){ entry, out->end_at, text_of("%s", path) };
 	}
 }
 
@@ -132,7 +143,8 @@ struct changes store_changes(const struct store *store)
 	struct changes changes = { 0 };
 	int err = store->current < 0 ? 0 : store_read(store, store->current, &changes);
 	if (err)
-		give_up("%s/layer.%d is damaged: %s; remove the directory to start anew", store->path, store->current, strerror(-err));
+		give_up("%s/layer.%d is damaged: %s; remove the directory to start anew", store->path,
+			store->current, strerror(-err));
 	return changes;
 }
 

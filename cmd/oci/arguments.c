@@ -23,6 +23,7 @@ static const struct flag flags[] = {
 	{ NULL, "log", 0, VALUE, AT(log), "a file that gets errors too" },
 	{ NULL, "log-format", 0, VALUE, AT(log_format), "text or json" },
 	{ NULL, "systemd-cgroup", 0, SWITCH, AT(systemd_cgroup), "cgroupsPath is SLICE:PREFIX:NAME" },
+	{ NULL, "report-dir", 0, VALUE, AT(report_dir), "gets a report and a seccomp profile for each container" },
 	{ NULL, "version", 'v', SWITCH, AT(version), "print the version" },
 	{ NULL, "debug", 0, IGNORED },
 	{ NULL, "rootless", 0, IGNORED_VALUE },

@@ -12,7 +12,7 @@ struct arguments {
 	const struct command *command;
 	struct words operands; /* the first is the container's id, for most commands */
 
-	const char *root, *log, *log_format;
+	const char *root, *log, *log_format, *report_dir;
 	bool systemd_cgroup, help, version;
 
 	const char *bundle, *pid_file, *console_socket, *preserve_fds;

@@ -6,6 +6,7 @@
 #include "cmd/oci/client.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
+#include "cmd/oci/dossier.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/host_file.h"
 #include "cmd/oci/lifecycle.h"
@@ -151,10 +152,12 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 						   parcel->process.stdio),
 		.detached = detached || a->console_socket,
 		.process = &parcel->process,
+		.dossier = dossier_open(a->report_dir, r, &c->bundle),
 	};
 	start_stand_in(c);
 	container_cgroup_limit(r->cgroup, field_object(c->bundle.config, "linux.resources"));
 	shelf_stock(r, &c->bundle.sources);
+	dossier_hand_over(c->stand_in.dossier, c->stand_in.connection);
 	place_stubs(c, client_launch(r, c->stand_in.connection, ORDER_CREATE, parcel));
 	close(c->stand_in.connection);
 	close(c->stand_in.terminal);

@@ -6,6 +6,7 @@ sentry_oci_sources = files(
   'console.c',
   'create.c',
   'describe.c',
+  'dossier.c',
   'exec.c',
   'furnish.c',
   'hooks.c',

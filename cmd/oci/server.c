@@ -3,6 +3,7 @@
 #include "cmd/oci/server.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "base/heap.h"
 #include "base/launcher.h"
@@ -11,6 +12,7 @@
 #include "cmd/oci/packet.h"
 #include "sentry/mm.h"
 #include "sentry/task.h"
+#include "syscalls/recorder.h"
 
 struct server {
 	struct kernel *kernel;
@@ -40,6 +42,7 @@ struct client {
 	/* Of the process that it has started. */
 	struct tenant *tenant; /* only if that is a container's first */
 	struct buffer parcel;
+	struct run_record *record;
 	struct pid *pid;
 	bool ended;
 };
@@ -127,6 +130,8 @@ static int start_process(struct client *client, struct container *c, struct parc
 	spec->failed = on_failed;
 	spec->exited = on_exited;
 	spec->context = client;
+	if (client->tenant)
+		c->record = client->record;
 	int err = furnish_home(c, parcel) ?: container_start(c, spec, &client->pid);
 	if (!err)
 		order->fd_count = 1; /* the rest are the process's now */
@@ -244,6 +249,16 @@ static struct packet steer(struct client *client, struct tenant *tenant, const s
 	}
 }
 
+static void take_record(struct server *s, struct client *client, const struct packet *order)
+{
+	if (client->record || order->fd_count != 1)
+		return;
+	void *memory =
+		mmap(NULL, sizeof *client->record, PROT_READ | PROT_WRITE, MAP_SHARED, order->fds[0], 0);
+	client->record = memory == MAP_FAILED ? NULL : memory;
+	recorder_attach(&s->kernel->config);
+}
+
 static void hear(struct server *s, struct client *client)
 {
 	struct packet order;
@@ -258,6 +273,8 @@ static void hear(struct server *s, struct client *client)
 		return;
 	if (order.kind == ORDER_CREATE || order.kind == ORDER_EXEC)
 		launch(s, client, &order);
+	else if (order.kind == ORDER_RECORD)
+		take_record(s, client, &order);
 	else if (order.kind != ORDER_SIGNAL)
 		answer(client, steer(client, find_tenant(s, order.text), &order));
 	else if (client->pid)
@@ -269,6 +286,8 @@ static void evict(struct server *s, struct tenant *tenant)
 {
 	s->over |= tenant->founder;
 	list_remove(&tenant->link);
+	if (tenant->container)
+		tenant->container->record = NULL;
 	if (tenant->container && !s->over)
 		container_end(tenant->container);
 	kfree(tenant->id);
@@ -284,6 +303,8 @@ static void dismiss(struct server *s, struct client *client)
 	host_close(client->watch.fd);
 	pid_put(client->pid);
 	buffer_free(&client->parcel);
+	if (client->record)
+		munmap(client->record, sizeof *client->record);
 	kfree(client);
 }
 

@@ -9,6 +9,7 @@
 #include <termios.h>
 
 #include "cmd/oci/client.h"
+#include "cmd/oci/dossier.h"
 #include "cmd/oci/host_file.h"
 #include "cmd/oci/log.h"
 #include "hostfilter/allowlist.h"
@@ -79,6 +80,7 @@ static void pass_signal(int signals, int connection)
 		    MSG_DONTWAIT);
 }
 
+/* Returns the wait status, or -1 if the process could not be run. */
 static int follow(const struct stand_in *s, int signals)
 {
 	struct pollfd watched[] = { { s->connection, POLLIN }, { signals, POLLIN } };
@@ -87,11 +89,11 @@ static int follow(const struct stand_in *s, int signals)
 			pass_signal(signals, s->connection);
 	struct packet last = client_hear(s->connection);
 	if (last.kind == ANSWER_EXITED)
-		return exit_status_of((int)last.value);
+		return (uint16_t)last.value;
 	if (last.detail != STEP_EXEC) /* the sandbox is gone, and the process with it */
-		return EXIT_BY_SIGNAL + SIGKILL;
+		return SIGKILL;
 	say("%s", client_explain(&last, s->process));
-	return EXIT_FAILURE;
+	return -1;
 }
 
 void stand_in_run(const struct stand_in *s)
@@ -101,7 +103,9 @@ void stand_in_run(const struct stand_in *s)
 	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals < 0 || allowlist_enforce(ROLE_LAUNCHER, 0))
 		fail("cannot set up a stand-in: %m");
-	int status = follow(s, signals);
+	int wait_status = follow(s, signals),
+	    status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
+	dossier_write(s->dossier, wait_status, status);
 	close(s->connection);
 	if (s->launcher)
 		host_wait4(s->launcher, NULL, 0, NULL);

@@ -11,7 +11,8 @@ struct stand_in {
 	int terminal;  /* the slave of one that was made for the process, or -1 */
 	bool detached; /* from the caller's session */
 	const struct process_spec *process;
-	pid_t launcher; /* its child, if the process is a sandbox's first */
+	struct dossier *dossier; /* or NULL */
+	pid_t launcher;		 /* its child, if the process is a sandbox's first */
 };
 
 /* As fork. The child has every signal blocked, and none of the descriptors that this program inherited

@@ -66,7 +66,7 @@ static const char *name_of_call(uint64_t number)
 	return (number < SYSCALL_COUNT ? syscall_table[number].name : NULL) ?: text_of("syscall_%ld", number);
 }
 
-static json_t *describe_syscalls(const struct record *record)
+static json_t *describe_syscalls(const struct run_record *record)
 {
 	json_t *calls = json_object();
 	for (unsigned number = 0; number < SYSCALL_COUNT; number++) {
@@ -163,7 +163,8 @@ static json_t *describe_files(const struct sandbox *sandbox, json_t *truncated)
 		json_object_set_new(files, names[kind],
 				    describe_list(&sandbox->record->lists[kind], describe_text,
 						  text_of("files.%s", names[kind]), truncated));
-	add_withheld(sandbox);
+	if (!sandbox->engine) /* a container's paths are not the host's */
+		add_withheld(sandbox);
 	bool said = sandbox->record->lists[RECORD_DENIED].cut;
 	json_array_extend(json_object_get(files, "denied"),
 			  describe_list(&sandbox->log->withheld, describe_text, "files.denied",
@@ -173,7 +174,7 @@ static json_t *describe_files(const struct sandbox *sandbox, json_t *truncated)
 
 json_t *document_make(const struct sandbox *sandbox, const struct outcome *outcome, int status)
 {
-	const struct record *record = sandbox->record;
+	const struct run_record *record = sandbox->record;
 	json_t *truncated = json_array();
 	json_t *document =
 		json_pack("{si so so so}", "version", REPORT_VERSION, "exit", describe_exit(outcome, status),

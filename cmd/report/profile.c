@@ -100,7 +100,7 @@ static bool rule_applies(const json_t *rule, unsigned number)
 	       !json_is_string(json_object_get(excludes, "minKernel"));
 }
 
-void profile_watch(const json_t *profile, struct record *record)
+void profile_watch(const json_t *profile, struct run_record *record)
 {
 	const json_t *rules = json_object_get(profile, "syscalls");
 	for (size_t i = 0; i < json_array_size(rules); i++) {

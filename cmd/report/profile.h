@@ -16,7 +16,7 @@ struct call {
 json_t *profile_parse(const char *text, size_t size, const char **mistake);
 
 /* Has the record keep the arguments that the profile tests. */
-void profile_watch(const json_t *profile, struct record *record);
+void profile_watch(const json_t *profile, struct run_record *record);
 
 /* The rule that decides a call, or NULL if the default does. */
 const json_t *profile_find_rule(const json_t *profile, const struct call *call);

@@ -45,7 +45,7 @@ static void report_giving_up(int status, void *unused)
 		return;
 	if (!run.sandbox)
 		give_record(&none);
-	char *text = json_text(document_make(run.sandbox, NULL, status));
+	char *text = json_ascii(document_make(run.sandbox, NULL, status));
 	open_report();
 	if (run.report.path)
 		output_replace(&run.report, text);
@@ -86,10 +86,10 @@ int report_end(const struct outcome *outcome, int status)
 	if (!run.sandbox)
 		return status;
 	run.ended = true;
-	const struct record *record = run.sandbox->record;
+	const struct run_record *record = run.sandbox->record;
 	json_t *document =
 		run.report.path || run.options.summary ? document_make(run.sandbox, outcome, status) : NULL;
-	bool written = !run.report.path || output_replace(&run.report, json_text(document));
+	bool written = !run.report.path || output_replace(&run.report, json_ascii(document));
 	if (run.options.summary)
 		summary_print(document);
 	if (run.profile.path)

@@ -16,7 +16,7 @@ struct calls {
 	size_t count;
 };
 
-static struct calls calls_of(const struct record *record)
+static struct calls calls_of(const struct run_record *record)
 {
 	struct calls calls = { 0 };
 	for (unsigned number = 0; number < SYSCALL_COUNT; number++)
@@ -40,7 +40,7 @@ static struct call fallback_of(const struct call *clone3)
 }
 
 /* Sets of calls are JSON objects, from each name to how it is shown. */
-static void list_call(json_t *set, const struct call *call, const struct record *record)
+static void list_call(json_t *set, const struct call *call, const struct run_record *record)
 {
 	const char *name = syscall_table[call->number].name;
 	char *shown = text_of("%s", name);
@@ -55,13 +55,13 @@ static void say_calls(json_t *set, const char *heading)
 {
 	const char *name, *line = NULL;
 	json_t *shown;
-	json_object_foreach(set, name, shown) line =
-		text_of("%s%s %s", line ?: heading, line ? "," : ":", json_string_value(shown));
+	json_object_foreach(set, name, shown)
+		line = text_of("%s%s %s", line ?: heading, line ? "," : ":", json_string_value(shown));
 	if (line)
 		say("%s", line);
 }
 
-json_t *seccomp_prepare_check(const char *path, struct record *record)
+json_t *seccomp_prepare_check(const char *path, struct run_record *record)
 {
 	size_t size;
 	const char *text = path_read(path, PROFILE_BYTES_MAX, &size), *mistake;
@@ -74,7 +74,7 @@ json_t *seccomp_prepare_check(const char *path, struct record *record)
 	return profile;
 }
 
-bool seccomp_check(const json_t *profile, const char *path, const struct record *record)
+bool seccomp_check(const json_t *profile, const char *path, const struct run_record *record)
 {
 	json_t *blocked = json_object();
 	struct calls calls = calls_of(record);
@@ -123,7 +123,7 @@ static void unlock(const struct output *out)
 	flock(out->fd, LOCK_UN | LOCK_NB);
 }
 
-void seccomp_prepare_record(const struct output *out, struct record *record)
+void seccomp_prepare_record(const struct output *out, struct run_record *record)
 {
 	lock(out);
 	json_t *profile = read_back(out);
@@ -158,7 +158,7 @@ static void allow_name(json_t *rules, const char *name)
 struct extension {
 	json_t *profile, *rules, *docker;
 	json_t *blocked_by_docker, *blocked_by_rule;
-	const struct record *record;
+	const struct run_record *record;
 };
 
 static bool docker_tests_arguments(unsigned number)
@@ -182,7 +182,7 @@ static void allow(struct extension *e, const struct call *call)
 		allow_name(e->rules, syscall_table[call->number].name);
 }
 
-static void extend(json_t *profile, const char *path, const struct record *record)
+static void extend(json_t *profile, const char *path, const struct run_record *record)
 {
 	if (!json_is_array(json_object_get(profile, "syscalls")))
 		json_object_set_new(profile, "syscalls", json_array());
@@ -198,6 +198,8 @@ static void extend(json_t *profile, const char *path, const struct record *recor
 	struct calls calls = calls_of(record);
 	for (const struct call *call = calls.list; call < calls.list + calls.count; call++) {
 		allow(&e, call);
+		if (call->number == SYS_clone) /* a profile may have hidden the clone3 that came first */
+			allow(&e, &(struct call){ SYS_clone3 });
 		struct call fallback = fallback_of(call);
 		if (call->number == SYS_clone3)
 			allow(&e, &fallback);
@@ -209,13 +211,13 @@ static void extend(json_t *profile, const char *path, const struct record *recor
 		say("arguments took more than %d values, so %s may lack some calls", RECORD_ITEMS_MAX, path);
 }
 
-bool seccomp_record(const struct output *out, const struct record *record)
+bool seccomp_record(const struct output *out, const struct run_record *record)
 {
 	lock(out);
 	json_t *profile = read_back(out);
 	if (profile)
 		extend(profile, out->path, record);
-	bool written = profile && output_replace(out, json_text(profile));
+	bool written = profile && output_replace(out, json_ascii(profile));
 	unlock(out);
 	return written;
 }

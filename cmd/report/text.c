@@ -70,7 +70,7 @@ json_t *json_of_bytes(struct reader bytes)
 	return string;
 }
 
-char *json_text(const json_t *value)
+char *json_ascii(const json_t *value)
 {
 	return text_of("%s\n", (char *)must_have(json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII |
 									   JSON_REAL_PRECISION(12))));

@@ -17,7 +17,7 @@ static inline json_t *json_of_text(const char *text)
 }
 
 /* With a newline at its end, and nothing but ASCII. */
-char *json_text(const json_t *value);
+char *json_ascii(const json_t *value);
 
 /* So does each byte of a control character, or of one that reorders text, unless it is among `kept`. The
  * caller may free the result. */

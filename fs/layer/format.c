@@ -18,7 +18,8 @@ static bool path_is_plain(const char *path)
 static bool entry_is_sound(const struct layer_entry *entry, uint64_t at, const char *path)
 {
 	mode_t mode = entry->mode;
-	bool known = !mode || S_ISREG(mode) || S_ISDIR(mode) || S_ISFIFO(mode) || (S_ISLNK(mode) && entry->size && entry->size < PATH_MAX);
+	bool known = !mode || S_ISREG(mode) || S_ISDIR(mode) || S_ISFIFO(mode) ||
+		     (S_ISLNK(mode) && entry->size && entry->size < PATH_MAX);
 	return known && strlen(path) == entry->path_size && path_is_plain(path) && (*path || S_ISREG(mode)) &&
 	       entry->next_at >= at + sizeof *entry + entry->path_size && entry->next_at < INT64_MAX &&
 	       entry->content_at <= entry->next_at && entry->size <= entry->next_at - entry->content_at;
@@ -40,7 +41,8 @@ int layer_store(void *context, const void *bytes, size_t size, uint64_t pos)
 {
 	const struct layer_place *place = context;
 	for (size_t done = 0; done < size;) {
-		ssize_t put = host_pwrite(place->fd, (const char *)bytes + done, size - done, (off_t)(place->at + pos + done), 0);
+		ssize_t put = host_pwrite(place->fd, (const char *)bytes + done, size - done,
+					  (off_t)(place->at + pos + done), 0);
 		if (put < 0)
 			return (int)put;
 		done += put;
@@ -48,10 +50,17 @@ int layer_store(void *context, const void *bytes, size_t size, uint64_t pos)
 	return 0;
 }
 
+int layer_copy_to_memory(void *memory, const void *bytes, size_t size, uint64_t pos)
+{
+	memcpy((char *)memory + pos, bytes, size);
+	return 0;
+}
+
 int layer_write_entry(int fd, uint64_t at, const struct layer_entry *entry, const char *path)
 {
 	struct layer_place place = { fd, at };
-	return layer_store(&place, entry, sizeof *entry, 0) ?: layer_store(&place, path, entry->path_size, sizeof *entry);
+	return layer_store(&place, entry, sizeof *entry, 0)
+		       ?: layer_store(&place, path, entry->path_size, sizeof *entry);
 }
 
 int layer_transfer(int fd, uint64_t at, uint64_t size, layer_sink *sink, void *context)
@@ -60,7 +69,9 @@ int layer_transfer(int fd, uint64_t at, uint64_t size, layer_sink *sink, void *c
 	for (uint64_t pos = 0; pos < size;) {
 		off_t data = size > sizeof chunk ? host_lseek(fd, (off_t)(at + pos), SEEK_DATA) : 0;
 		pos = data == -ENXIO ? size : data > 0 ? data - at : pos;
-		ssize_t got = pos < size ? host_pread(fd, chunk, MIN(sizeof chunk, size - pos), (off_t)(at + pos), 0) : 0;
+		ssize_t got = pos < size ? host_pread(fd, chunk, MIN(sizeof chunk, size - pos),
+						      (off_t)(at + pos), 0)
+					 : 0;
 		int err = got <= 0 ? (int)got : sink(context, chunk, got, pos);
 		if (err || !got)
 			return err;

@@ -9,7 +9,7 @@
 
 #include "base/types.h"
 
-#define LAYER_END UINT32_MAX	 /* the root of the last entry */
+#define LAYER_END UINT32_MAX	/* the root of the last entry */
 #define LAYER_OWN_ID UINT32_MAX /* an owner who is the guest's user, whoever that is in the next run */
 
 /* What a host's file is like. Zeroed, there is none. */
@@ -18,7 +18,7 @@ struct layer_state {
 };
 
 enum layer_flag {
-	LAYER_COVERS = 1, /* the guest could see a host file at its path */
+	LAYER_COVERS = 1,  /* the guest could see a host file at its path */
 	LAYER_APPLIED = 2, /* it has been written to the host, and no longer counts */
 };
 
@@ -45,7 +45,8 @@ int layer_write_entry(int fd, uint64_t at, const struct layer_entry *entry, cons
 /* Takes the bytes from `pos` on in a file. */
 typedef int layer_sink(void *context, const void *bytes, size_t size, uint64_t pos);
 
-/* Hands over the `size` bytes at `at` in a host file, but for its holes. Only for a thread with a large stack. */
+/* Hands over the `size` bytes at `at` in a host file, but for its holes. Only for a thread with a large
+ * stack. */
 int layer_transfer(int fd, uint64_t at, uint64_t size, layer_sink *sink, void *context);
 
 /* A sink whose context is a place in a host file. */
@@ -55,3 +56,6 @@ struct layer_place {
 };
 
 layer_sink layer_store;
+
+/* One whose context is zeroed memory of the whole size. */
+layer_sink layer_copy_to_memory;

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.box import ROOT, Box, Skip, Word, check, check_equal, descendants, heavy, in_every_jail
+from tests.bundle import runtime
 
 SYSCALL = "import ctypes; call = ctypes.CDLL(None).syscall\n"
 PYTHON = ["python3", "-c", "import json, sqlite3, subprocess, threading\nthreading.Thread(target=print).start()\n"
@@ -235,3 +236,24 @@ def test_a_check_heeds_arguments_and_capabilities(box: Box) -> None:
     box.run("--check-seccomp", profile, "sh", "-c", "umask 077; sync").complains(
         1, "umask (argument 0 is 0x3f)", "sync")
     box.run("--check-seccomp", box.write("empty", "{}"), "true").complains(125, "defaultAction")
+
+
+def test_each_container_of_a_pod_has_its_own_report_and_profile(box: Box) -> None:
+    reports = box.top / "reports"
+    reports.mkdir()
+    with runtime(box) as oci:
+        first = oci.start("--report-dir", reports, "run", *oci.bundle("mkdir /made; echo; read line; exit 3", "first"))
+        check_equal(first.read_line(), "\n")
+        network = {"type": "network", "path": f"/proc/{oci.state_of(f'{oci.prefix}-first')['pid']}/ns/net"}
+        namespaces = [network, *({"type": kind} for kind in ("pid", "ipc", "uts"))]
+        second = oci.bundle("rmdir /made", "second", linux={"namespaces": namespaces})
+        oci.call("--report-dir", reports, "run", *second).expect()
+        first.finish("\n").expect(status=3)
+        oci.call("--report-dir", "relative", "run", *oci.bundle("true")).complains(1, "absolute")
+    for name, code, files, own, others in [("first", 3, "written", "mkdir", "rmdir"),
+                                           ("second", 0, "deleted", "rmdir", "mkdir")]:
+        report = json.loads((reports / f"{oci.prefix}-{name}.report.json").read_text())
+        check_equal((report["exit"]["code"], report["files"][files]), (code, ["/made"]))
+        check({"kind": "rw", "path": "/", "source": str(oci.root)} in report["sandbox"]["grants"], report["sandbox"])
+        check(report["usage"]["cpu_seconds"] and report["usage"]["peak_memory_bytes"], report["usage"])
+        check_equal(allowed_by(reports / f"{oci.prefix}-{name}.seccomp.json") & {own, others}, {own})

@@ -1,0 +1,55 @@
+/* The sentry can still write to the record, and even cut it short, so it is copied before it is read. */
+#include "cmd/report/container.h"
+
+#include <sys/mman.h>
+
+#include "cmd/report/document.h"
+#include "cmd/report/log.h"
+#include "cmd/report/seccomp.h"
+#include "cmd/report/text.h"
+#include "cmd/say.h"
+#include "fs/layer/format.h"
+
+struct container_report {
+	struct sandbox sandbox;
+	struct engine engine;
+	struct output report, profile;
+	int memory;
+};
+
+struct container_report *container_report_open(const char *stem, struct sandbox sandbox)
+{
+	json_prepare();
+	struct container_report *r = must_have(malloc(sizeof *r));
+	*r = (struct container_report){
+		sandbox,
+		.report = output_open("the report", text_of("%s.report.json", stem), O_WRONLY | O_TRUNC),
+		.profile = output_open("the profile", text_of("%s.seccomp.json", stem), O_RDWR),
+		.memory = (int)host_result(memfd_create("record", MFD_CLOEXEC)),
+	};
+	struct run_record *record = r->sandbox.record = must_have(calloc(1, sizeof *record));
+	r->sandbox.engine = &r->engine;
+	r->sandbox.log = must_have(calloc(1, sizeof *r->sandbox.log));
+	/* Its packets go out on its own interface, where no launcher sees them. */
+	r->sandbox.log->allowed.cut = true;
+	seccomp_prepare_record(&r->profile, record);
+	int err = MIN(r->memory, 0) ?: host_ftruncate(r->memory, sizeof *record);
+	err = err
+		      ?: write_fully(r->memory, record->watched, sizeof record->watched,
+				     offsetof(struct run_record, watched));
+	if (err)
+		give_up("cannot make the memory for a report: %s", strerror(-err));
+	return r;
+}
+
+int container_report_memory(const struct container_report *report)
+{
+	return report->memory;
+}
+
+void container_report_write(struct container_report *r, const struct outcome *outcome, int status)
+{
+	layer_transfer(r->memory, 0, sizeof *r->sandbox.record, layer_copy_to_memory, r->sandbox.record);
+	output_replace(&r->report, json_ascii(document_make(&r->sandbox, outcome, status)));
+	seccomp_record(&r->profile, r->sandbox.record);
+}
