@@ -46,7 +46,7 @@ if jansson.found()
     link_args: program_link_args, install: true,
     dependencies: [threads, jansson, dependency('libseccomp', static: linked_statically)])
 endif
-install_man('docs/man/sentry-run.1')
+install_man('docs/man/sentry-run.1', 'docs/man/sentry-oci.8')
 install_data('completion/sentry-run.bash', rename: 'sentry-run',
   install_dir: get_option('datadir') / 'bash-completion/completions')
 install_data('completion/_sentry-run', install_dir: get_option('datadir') / 'zsh/site-functions')

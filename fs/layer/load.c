@@ -44,7 +44,8 @@ static void make_parents(struct loader *l)
 		*slash = '\0';
 		AUTO_PATH made = { 0 };
 		const struct view_owner *owner = &l->layer->view->owner;
-		if (!vfs_mkdir(l->layer->caller, &l->name, 0755) && !vfs_lookup(l->layer->caller, &l->name, &made))
+		if (!vfs_mkdir(l->layer->caller, &l->name, 0755) &&
+		    !vfs_lookup(l->layer->caller, &l->name, &made))
 			path_chown(l->layer->caller, &made, owner->guest_uid, owner->guest_gid);
 	}
 }
@@ -56,8 +57,6 @@ static int clear_place(struct loader *l)
 	int err = vfs_unlink(c, &l->name);
 	if (err == -EISDIR)
 		err = S_ISDIR(l->entry.mode) ? 0 : vfs_rmdir(c, &l->name);
-	if (err == -ENOENT && l->entry.mode)
-		make_parents(l);
 	return err == -ENOENT || !l->entry.mode ? 0 : err;
 }
 
@@ -94,7 +93,9 @@ static int make_regular(struct loader *l)
 	AUTO(file) f = NULL;
 	int err = *l->name.text ? vfs_open(c, &l->name, O_WRONLY | O_CREAT | O_EXCL, 0600, &f)
 				: vfs_open_path(c, l->root, O_WRONLY | O_TRUNC, &f);
-	err = err ?: layer_transfer(l->fd, l->entry.content_at, l->entry.size, fill, &(struct filling){ c, f });
+	err = err
+		      ?: layer_transfer(l->fd, l->entry.content_at, l->entry.size, fill,
+					&(struct filling){ c, f });
 	return err ?: file_truncate(c, f, (off_t)l->entry.size) ?: remember_file(l);
 }
 
@@ -123,8 +124,9 @@ static int set_attributes(struct loader *l)
 	const struct timespec time = { entry->mtime_s, entry->mtime_ns };
 	AUTO_PATH made = *l->name.text ? (struct path){ 0 } : path_get(l->root);
 	int err = made.mount ? 0 : vfs_lookup(c, &l->name, &made);
-	err = err ?: path_chown(c, &made, entry->uid == LAYER_OWN_ID ? owner->guest_uid : entry->uid,
-				entry->gid == LAYER_OWN_ID ? owner->guest_gid : entry->gid);
+	err = err
+		      ?: path_chown(c, &made, entry->uid == LAYER_OWN_ID ? owner->guest_uid : entry->uid,
+				    entry->gid == LAYER_OWN_ID ? owner->guest_gid : entry->gid);
 	if (!err && !S_ISLNK(entry->mode))
 		err = path_chmod(c, &made, entry->mode & ALLPERMS);
 	return err ?: path_set_times(c, &made, (struct timespec[]){ time, time });
@@ -142,7 +144,14 @@ static int load_entry(struct loader *l)
 	AUTO(fs_context) fs = fs_context_new(*l->root, 0);
 	l->name = (struct pathname){ fs, NULL, l->layer->path, AT_SYMLINK_NOFOLLOW, RESOLVE_NO_SYMLINKS };
 	int err = !fs ? -ENOMEM : *l->name.text ? clear_place(l) : 0;
-	return err || !l->entry.mode ? err : make(l) ?: set_attributes(l);
+	if (err || !l->entry.mode)
+		return err;
+	err = make(l);
+	if (err == -ENOENT) {
+		make_parents(l);
+		err = make(l);
+	}
+	return err ?: set_attributes(l);
 }
 
 int layer_load(struct layer *layer, int fd)

@@ -76,6 +76,20 @@ def test_home_and_tmp_last_but_are_not_applied(box: Box) -> None:
     change(box, "test ! -e ~/file; cat ~/twin").expect("a\nc\n")
 
 
+def test_a_deep_tree_is_restored_in_good_time(box: Box) -> None:
+    deep = "/tmp" + "/d" * 1000
+    change(box, f"mkdir -p {deep}").expect()
+    change(box, f"test -d {deep}", "--cpu-time", "10s").expect()
+
+
+def test_a_change_outlives_its_directory_on_the_host(box: Box) -> None:
+    box.write("dir/inner/old")
+    change(box, "echo a >dir/inner/new").expect()
+    shutil.rmtree(box.work / "dir")
+    check(listed(box)["dir/inner/new"]["conflict"], "it has nowhere to go")
+    change(box, "cat dir/inner/new").expect("a\n")
+
+
 def test_a_layer_in_the_current_directory_is_hidden(box: Box) -> None:
     box.run("--changes", "layer", "sh", "-c", "touch new; ls").expect("new\n")
     check("layer" not in box.run("--show-changes", "layer").expect().stdout, "it shows itself")
