@@ -109,7 +109,7 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 	struct kernel_config config = {
 		.platform = sandbox->platform ?: "seccomp",
 		.dispatch = syscall_dispatch,
-		.observer = &tracer,
+		.observer = kept->trace >= 0 ? &tracer : NULL,
 		.trace_fd = kept->trace,
 		.cpus = cpus,
 		.host_fd_limit = kept->fd_limit,

@@ -285,7 +285,8 @@ static const struct option {
 	{ "max-output", 0, "SIZE", "kill everything after this much stdout and stderr together",
 	  take_max_output },
 
-	{ "changes", 0, "DIR", "keep copy-on-write changes, home and /tmp in DIR, and resume from it", take_changes, .heading = "Saved changes" },
+	{ "changes", 0, "DIR", "keep copy-on-write changes, home and /tmp in DIR, and resume from it",
+	  take_changes, .heading = "Saved changes" },
 	{ "show-changes", 0, "DIR", "print as a diff what applying them would write", take_show_changes },
 	{ "apply-changes", 0, "DIR", "write them to the granted directories", take_apply_changes },
 	{ "only", 0, "PATH", "show or apply only what is under PATH", take_only },
@@ -349,7 +350,8 @@ static void take_setting(void *o, const char *setting)
 		give_up("one --config file cannot name another; give both on the command line");
 	if (!option->take || option->take == take_show_changes || option->take == take_apply_changes)
 		give_up("--%s belongs on the command line", option->name);
-	bool is_switch = !needs_value(option) && (!value || !strcmp(value, "true") || !strcmp(value, "false"));
+	bool is_switch =
+		!needs_value(option) && (!value || !strcmp(value, "true") || !strcmp(value, "false"));
 	if (!is_switch && (!option->value || !value || !*value))
 		give_up("%s needs a value: %s", option->name, option->value ?: "true or false");
 	if (!is_switch || !value || !strcmp(value, "true"))
@@ -359,7 +361,8 @@ static void take_setting(void *o, const char *setting)
 static void take_config(struct options *o, const char *value)
 {
 	o->config = value;
-	settings_read(&(struct settings_reader){ "--config", take_setting, o, .blank_separates = true }, value);
+	settings_read(&(struct settings_reader){ "--config", take_setting, o, .blank_separates = true },
+		      value);
 }
 
 /* Mistakes that lie between options. */
@@ -369,7 +372,9 @@ static void check_changes(const struct options *o)
 	if (changes->show && changes->apply)
 		give_up("--show-changes and --apply-changes do not go together; run one, then the other");
 	if ((changes->show || changes->apply) && *o->command)
-		give_up("--show-changes and --apply-changes run no command, but \"%s\" follows; to choose files, use --only", *o->command);
+		give_up("--show-changes and --apply-changes run no command, but \"%s\" follows; to choose "
+			"files, use --only",
+			*o->command);
 	if (!changes->show && !changes->apply && (changes->only_count || changes->except_count))
 		give_up("--only and --except go with --show-changes or --apply-changes");
 	if (changes->json && !changes->show)

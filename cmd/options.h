@@ -16,7 +16,17 @@ struct grant {
 };
 
 struct options {
-	enum { DO_RUN, DO_HELP, DO_VERSION, DO_LIST_SYSCALLS, DO_LIST_HOST_SYSCALLS, DO_LIST_SURFACE, DO_DOCTOR, DO_SHOW_CHANGES, DO_APPLY_CHANGES } action;
+	enum {
+		DO_RUN,
+		DO_HELP,
+		DO_VERSION,
+		DO_LIST_SYSCALLS,
+		DO_LIST_HOST_SYSCALLS,
+		DO_LIST_SURFACE,
+		DO_DOCTOR,
+		DO_SHOW_CHANGES,
+		DO_APPLY_CHANGES
+	} action;
 	struct grant *grants;
 	size_t grant_count;
 	const char *rootfs, *workdir;

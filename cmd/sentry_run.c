@@ -181,8 +181,10 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 		diagnose_other_program(o, plan);
 	struct outcome outcome = launcher_run(sandbox);
 	int status = report(o, plan, &outcome);
-	if (sandbox->session && !session_end(sandbox->session, &outcome))
+	if (sandbox->session && !session_end(sandbox->session, &outcome)) {
+		outcome.kind = OUTCOME_FAILED;
 		status = EXIT_OWN_ERROR;
+	}
 	return report_end(&outcome, status);
 }
 

@@ -124,8 +124,7 @@ void settings_read(const struct settings_reader *reader, const char *path)
 	if (!text)
 		give_up("cannot read %s \"%s\": %m", reader->option, path);
 	if (size > FILE_BYTES_MAX)
-		give_up("%s: larger than the %d MiB that settings may take", path,
-			FILE_BYTES_MAX >> 20);
+		give_up("%s: larger than the %d MiB that settings may take", path, FILE_BYTES_MAX >> 20);
 	if (strlen(text) != size)
 		give_up("%s: holds NUL bytes, as UTF-16 text does; save it as UTF-8", path);
 	unify_line_endings(text);

@@ -41,9 +41,9 @@ struct view_entry {
 	 * an O_PATH descriptor that the kernel keeps. */
 	int host_dir;
 	const char *host_name;
-	enum guard guard; /* of a writable grant's root */
+	enum guard guard;    /* of a writable grant's root */
 	uint32_t layer_root; /* its place in a layer, counted from 1; or 0 if its changes do not last */
-	bool hide_dotenv; /* .env and .env.* files do not show, at any depth */
+	bool hide_dotenv;    /* .env and .env.* files do not show, at any depth */
 
 	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and
 	 * as the entry `host_name` of the directory with these. */

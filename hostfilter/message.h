@@ -30,7 +30,7 @@ enum message_type {
 	MESSAGE_TUNE,	  /* tuning, with the stream */
 	MESSAGE_SAMPLE,	  /* memfd_bytes; MESSAGE_PACE answers it */
 	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
-	MESSAGE_LAYER, /* for_saving; the reply has the file */
+	MESSAGE_LAYER,	  /* for_saving; the reply has the file */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,

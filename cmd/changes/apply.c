@@ -44,7 +44,8 @@ static int draft_regular(struct applier *a, const struct step *step, int dir)
 	int fd = host_openat(dir, DRAFT, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	if (fd < 0)
 		return fd;
-	int err = layer_transfer(a->layer_fd, entry->content_at, entry->size, layer_store, &(struct layer_place){ fd });
+	int err = layer_transfer(a->layer_fd, entry->content_at, entry->size, layer_store,
+				 &(struct layer_place){ fd });
 	err = err ?: host_ftruncate(fd, (off_t)entry->size) ?: host_fchmod(fd, entry->mode & APPLIED_MODE_BITS);
 	close(fd);
 	return err;
@@ -54,9 +55,10 @@ static int replace(struct applier *a, const struct step *step, int dir, const ch
 {
 	const struct layer_entry *entry = &step->change.entry;
 	host_unlinkat(dir, DRAFT, 0);
-	int err = S_ISREG(entry->mode)	 ? draft_regular(a, step, dir)
-		  : S_ISLNK(entry->mode) ? host_symlinkat(content_of_change(a->layer_fd, entry), dir, DRAFT)
-					 : host_mknodat(dir, DRAFT, S_IFIFO | (entry->mode & APPLIED_MODE_BITS));
+	int err = S_ISREG(entry->mode) ? draft_regular(a, step, dir)
+		  : S_ISLNK(entry->mode)
+			  ? host_symlinkat(content_of_change(a->layer_fd, entry), dir, DRAFT)
+			  : host_mknodat(dir, DRAFT, S_IFIFO | (entry->mode & APPLIED_MODE_BITS));
 	if (!err)
 		keep_owner(dir, name, DRAFT);
 	if (!err && S_ISDIR(step->host.mode))
@@ -95,12 +97,14 @@ static int write_step(struct applier *a, const struct step *step, int dir, const
 	return S_ISDIR(step->wanted.mode) ? make_directory(step, dir, name) : replace(a, step, dir, name);
 }
 
-static void take(struct applier *a, const struct step *step, int (*act)(struct applier *a, const struct step *step, int dir, const char *name))
+static void take(struct applier *a, const struct step *step,
+		 int (*act)(struct applier *a, const struct step *step, int dir, const char *name))
 {
 	int dir = open_parent(step->path);
 	int err = dir < 0 ? dir : act(a, step, dir, basename(step->path));
 	if (err)
-		give_up("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest", step->path, strerror(-err));
+		give_up("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest",
+			step->path, strerror(-err));
 	close(dir);
 }
 
@@ -109,7 +113,8 @@ static void strike(struct applier *a, struct step *step)
 	step->change.entry.flags |= LAYER_APPLIED;
 	int err = store_amend(&a->review.store, a->review.store.current, &step->change);
 	if (err)
-		give_up("cannot write in \"%s\": %s; apply again for the rest", a->review.store.path, strerror(-err));
+		give_up("cannot write in \"%s\": %s; apply again for the rest", a->review.store.path,
+			strerror(-err));
 }
 
 static void stop_at_conflicts(const struct review *review)
@@ -117,7 +122,8 @@ static void stop_at_conflicts(const struct review *review)
 	size_t conflicts = 0;
 	for (const struct step *step = review->steps; step < review->steps + review->count; step++) {
 		if (step->verdict == STEP_CONFLICT) {
-			say("conflict: %s has changed on the host since the guest saw it", review_short_path(review, step));
+			say("conflict: %s has changed on the host since the guest saw it",
+			    review_short_path(review, step));
 			conflicts++;
 		}
 	}
@@ -136,11 +142,14 @@ void changes_apply(const struct changes_options *options, bool quiet)
 	for (struct step *step = steps; step < steps + count; step++) {
 		const char *shown = review_short_path(&a.review, step);
 		if (step->verdict == STEP_PROTECTED)
-			say("skipped %s, which the host may run unasked; read it, then apply it with --only %s", shown, shown);
+			say("skipped %s, which the host may run unasked; read it, then apply it with --only "
+			    "%s",
+			    shown, shown);
 		if (step->verdict == STEP_WRITE)
 			take(&a, step, write_step);
 		written += step->verdict == STEP_WRITE;
-		if (step->verdict == STEP_DONE || (step->verdict == STEP_WRITE && !S_ISDIR(step->wanted.mode)))
+		if (step->verdict == STEP_DONE ||
+		    (step->verdict == STEP_WRITE && !S_ISDIR(step->wanted.mode)))
 			strike(&a, step);
 	}
 	while (count--) {

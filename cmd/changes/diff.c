@@ -51,7 +51,9 @@ static long search(struct lines a, struct lines b, int *reach)
 		for (long diagonal = -edits; diagonal <= edits; diagonal += 2) {
 			long x = 0;
 			if (edits)
-				x = comes_by_insertion(reach, edits, diagonal) ? row_of(reach, edits - 1)[diagonal + 1] : row_of(reach, edits - 1)[diagonal - 1] + 1;
+				x = comes_by_insertion(reach, edits, diagonal)
+					    ? row_of(reach, edits - 1)[diagonal + 1]
+					    : row_of(reach, edits - 1)[diagonal - 1] + 1;
 			while (x < a.count && x - diagonal < b.count && same(&a.at[x], &b.at[x - diagonal]))
 				x++;
 			row_of(reach, edits)[diagonal] = (int)x;
@@ -87,7 +89,8 @@ static void print_line(FILE *out, char sign, struct reader text)
 	bool ended = text.next[text.left - 1] == '\n';
 	bool returns = ended && text.left > 1 && text.next[text.left - 2] == '\r';
 	char *shown = printable(reader_over(text.next, text.left - ended - returns), "\t");
-	fprintf(out, "%c%s%s\n%s", sign, shown, returns ? "\r" : "", ended ? "" : "\\ No newline at end of file\n");
+	fprintf(out, "%c%s%s\n%s", sign, shown, returns ? "\r" : "",
+		ended ? "" : "\\ No newline at end of file\n");
 	free(shown);
 }
 
@@ -110,7 +113,8 @@ static char advance(struct lines a, struct lines b, struct cursor *at)
 
 static void print_hunk(FILE *out, struct lines a, struct lines b, struct cursor from, struct cursor to)
 {
-	fprintf(out, "@@ -%ld,%ld +%ld,%ld @@\n", from.x + (to.x > from.x), to.x - from.x, from.y + (to.y > from.y), to.y - from.y);
+	fprintf(out, "@@ -%ld,%ld +%ld,%ld @@\n", from.x + (to.x > from.x), to.x - from.x,
+		from.y + (to.y > from.y), to.y - from.y);
 	while (from.x < to.x || from.y < to.y) {
 		char sign = advance(a, b, &from);
 		print_line(out, sign, sign == '+' ? b.at[from.y - 1].text : a.at[from.x - 1].text);
@@ -133,7 +137,8 @@ void diff_print(FILE *out, const char *before, const char *after)
 		if (!sign)
 			break;
 		if (sign != ' ' && !open) {
-			start = (struct cursor){ line.x - MIN(unchanged, CONTEXT_LINES), line.y - MIN(unchanged, CONTEXT_LINES) };
+			start = (struct cursor){ line.x - MIN(unchanged, CONTEXT_LINES),
+						 line.y - MIN(unchanged, CONTEXT_LINES) };
 			open = true;
 		}
 		unchanged = sign == ' ' ? unchanged + 1 : 0;

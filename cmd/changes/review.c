@@ -16,7 +16,8 @@ struct paths {
 struct judge {
 	struct review *review;
 	struct paths only, except;
-	json_t *made, *gone; /* sets of paths: the directories that earlier steps make, and what they remove */
+	json_t *made,
+		*gone; /* sets of paths: the directories that earlier steps make, and what they remove */
 };
 
 /* The directory that holds it has its symlinks resolved, like a root's source. */
@@ -47,7 +48,8 @@ static bool is_protected(const struct judge *j, const struct step *step)
 		if (!strcmp(step->path, j->only.list[i]))
 			return false;
 	const char *source = j->review->store.roots[step->change.entry.root].source;
-	enum guard guard = *step->change.path ? guard_walk(guard_of_grant(source), step->change.path) : GUARD_OFF;
+	enum guard guard =
+		*step->change.path ? guard_walk(guard_of_grant(source), step->change.path) : GUARD_OFF;
 	return (step->wanted.mode && guard_forbids(guard, S_ISDIR(step->wanted.mode))) ||
 	       (step->host.mode && guard_forbids(guard, S_ISDIR(step->host.mode)));
 }
@@ -62,7 +64,8 @@ static bool will_be_empty(const struct judge *j, const char *path)
 	DIR *dir = opendir(path);
 	bool empty = dir;
 	for (struct dirent *entry; empty && (entry = readdir(dir));)
-		empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || has(j->gone, path_join(path, entry->d_name));
+		empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+			has(j->gone, path_join(path, entry->d_name));
 	if (dir)
 		closedir(dir);
 	return empty;
@@ -106,12 +109,14 @@ struct review review_make(const char *path, enum store_use use, const struct cha
 	struct review review = { store_open(path, use), .cwd = getcwd(NULL, 0) ?: "/" };
 	const struct store *store = &review.store;
 	struct judge j = { &review, resolve_all(review.cwd, options->only, options->only_count),
-			   resolve_all(review.cwd, options->except, options->except_count), json_object(), json_object() };
+			   resolve_all(review.cwd, options->except, options->except_count), json_object(),
+			   json_object() };
 	const char *own_path = must_have(realpath(path, NULL));
 	struct changes changes = store_changes(store);
 	for (const struct change *change = changes.list; change < changes.list + changes.count; change++) {
 		struct step step = { *change, change_host_path(store, change) };
-		if (!step.path || path_below(step.path, own_path) || !is_chosen(&j, step.path, S_ISDIR(change->entry.mode)))
+		if (!step.path || path_below(step.path, own_path) ||
+		    !is_chosen(&j, step.path, S_ISDIR(change->entry.mode)))
 			continue;
 		step.wanted = state_of_change(store->layers[store->current], &change->entry);
 		/* A file that was only touched is no change, whatever the host has done to it since. */

@@ -1,4 +1,5 @@
-/* What applying a layer would do to the host as it is now. --show-changes and --apply-changes both go by it. */
+/* What applying a layer would do to the host as it is now. --show-changes and --apply-changes both go by it.
+ */
 #pragma once
 
 #include "cmd/changes/state.h"

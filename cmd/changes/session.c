@@ -18,7 +18,8 @@ struct session *session_open(const char *path)
 /* The root of the default view holds generated files, and shared memory is not meant to last. */
 static bool lasts(const struct view_entry *entry)
 {
-	return entry->kind == VIEW_COW || (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 && strcmp(entry->path, "/dev/shm") != 0);
+	return entry->kind == VIEW_COW || (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 &&
+					   strcmp(entry->path, "/dev/shm") != 0);
 }
 
 void session_begin(struct session *session, struct sandbox *sandbox)
@@ -47,8 +48,9 @@ int64_t serve_layer(struct launcher *l, struct message *request, struct message 
 	const struct store *store = &l->sandbox->session->store;
 	if (!request->for_saving && store->current < 0)
 		return -ENOENT;
-	reply->fd = request->for_saving ? (int)host_result(fcntl(store->layers[store_spare(store)], F_DUPFD_CLOEXEC, 0))
-					: host_openat(store->dir, store->current ? "layer.1" : "layer.0", O_RDONLY, 0);
+	reply->fd = request->for_saving
+			    ? (int)host_result(fcntl(store->layers[store_spare(store)], F_DUPFD_CLOEXEC, 0))
+			    : host_openat(store->dir, store->current ? "layer.1" : "layer.0", O_RDONLY, 0);
 	reply->has_fd = reply->fd >= 0;
 	return MIN(reply->fd, 0);
 }
@@ -74,18 +76,24 @@ int session_load(struct layer *layer, const struct container *container, const s
 static int compare_places(const void *a, const void *b)
 {
 	const struct change *x = a, *y = b;
-	return x->entry.root != y->entry.root ? (x->entry.root < y->entry.root ? -1 : 1) : strcmp(x->path, y->path);
+	return x->entry.root != y->entry.root ? (x->entry.root < y->entry.root ? -1 : 1)
+					      : strcmp(x->path, y->path);
 }
 
 /* What the guest's change was made to. If the host's file has changed during the run, that is not known. */
-static struct layer_state find_base(const struct session *session, const struct change *change, const struct changes *sorted)
+static struct layer_state find_base(const struct session *session, const struct change *change,
+				    const struct changes *sorted)
 {
-	const struct change *earlier = sorted->count ? bsearch(change, sorted->list, sorted->count, sizeof *change, compare_places) : NULL;
+	const struct change *earlier =
+		sorted->count ? bsearch(change, sorted->list, sorted->count, sizeof *change, compare_places)
+			      : NULL;
 	char *path = change_host_path(&session->store, change);
 	struct layer_state base = earlier ? earlier->entry.base : (struct layer_state){ 0 };
 	struct statx st = { 0 };
-	if (!earlier && path && change->entry.flags & LAYER_COVERS && !state_of_host(path, &base, &st) && !S_ISDIR(base.mode) &&
-	    timespec_to_ns((struct timespec){ st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec }) > session->started_ns)
+	if (!earlier && path && change->entry.flags & LAYER_COVERS && !state_of_host(path, &base, &st) &&
+	    !S_ISDIR(base.mode) &&
+	    timespec_to_ns((struct timespec){ st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec }) >
+		    session->started_ns)
 		base.size = UINT64_MAX;
 	free(path);
 	return base;
@@ -104,7 +112,8 @@ static int carry_over(const struct session *session, uint64_t at)
 		entry.content_at = at + sizeof entry + entry.path_size;
 		entry.next_at = entry.content_at + entry.size;
 		err = layer_write_entry(to, at, &entry, change->path)
-			      ?: layer_transfer(store->layers[store->current], change->entry.content_at, entry.size, layer_store,
+			      ?: layer_transfer(store->layers[store->current], change->entry.content_at,
+						entry.size, layer_store,
 						&(struct layer_place){ to, entry.content_at });
 		at = entry.next_at;
 	}
@@ -117,12 +126,14 @@ static int commit(struct session *session)
 	struct changes saved, sorted = session->before;
 	int err = store_read(store, store_spare(store), &saved);
 	if (sorted.count) {
-		sorted.list = memcpy(must_have(calloc(sorted.count, sizeof *sorted.list)), sorted.list, sorted.count * sizeof *sorted.list);
+		sorted.list = memcpy(must_have(calloc(sorted.count, sizeof *sorted.list)), sorted.list,
+				     sorted.count * sizeof *sorted.list);
 		qsort(sorted.list, sorted.count, sizeof *sorted.list, compare_places);
 	}
 	for (struct change *change = saved.list; !err && change < saved.list + saved.count; change++) {
 		change->entry.base = find_base(session, change, &sorted);
-		err = session->mounted[change->entry.root] ? store_amend(store, store_spare(store), change) : -EBADMSG;
+		err = session->mounted[change->entry.root] ? store_amend(store, store_spare(store), change)
+							   : -EBADMSG;
 	}
 	return err ?: host_ftruncate(store->layers[store_spare(store)], (off_t)saved.end_at) ?: carry_over(session, saved.end_at) ?: store_switch(store);
 }
@@ -133,6 +144,7 @@ bool session_end(struct session *session, const struct outcome *outcome)
 		return true;
 	int err = outcome->kind == OUTCOME_SENTRY_DIED ? -EBADMSG : commit(session);
 	if (err)
-		say("this run's changes are lost (%s); \"%s\" is as it was before", err == -EBADMSG ? "the sentry did not save them" : strerror(-err), session->store.path);
+		say("this run's changes are lost (%s); \"%s\" is as it was before",
+		    err == -EBADMSG ? "the sentry did not save them" : strerror(-err), session->store.path);
 	return !err;
 }

@@ -23,5 +23,6 @@ bool session_end(struct session *session, const struct outcome *outcome);
 
 service serve_layer;
 
-/* In the sentry, which later calls layer_save. Returns 0 or a negative errno; layer->path is then the file at fault. */
+/* In the sentry, which later calls layer_save. Returns 0 or a negative errno; layer->path is then the file at
+ * fault. */
 int session_load(struct layer *layer, const struct container *container, const struct view *view);

@@ -1,4 +1,5 @@
-/* Looking at the host's files, and at a layer's, to tell whether they are the same. No symlink is followed. */
+/* Looking at the host's files, and at a layer's, to tell whether they are the same. No symlink is followed.
+ */
 #pragma once
 
 #include "base/buffer.h"

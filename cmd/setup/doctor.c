@@ -47,32 +47,44 @@ static int try_jail(enum jail_tier tier)
 static const char *cure_for_namespaces(void)
 {
 	if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'))
-		return "give sentry-run an AppArmor profile with \"userns,\", or sysctl kernel.apparmor_restrict_unprivileged_userns=0";
+		return "give sentry-run an AppArmor profile with \"userns,\", or sysctl "
+		       "kernel.apparmor_restrict_unprivileged_userns=0";
 	if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", '0'))
 		return "sysctl kernel.unprivileged_userns_clone=1";
 	if (setting_is("/proc/sys/user/max_user_namespaces", '0'))
 		return "sysctl user.max_user_namespaces=16384";
-	return "in a container, start it with a seccomp and an AppArmor profile that allow user namespaces and mounts";
+	return "in a container, start it with a seccomp and an AppArmor profile that allow user namespaces "
+	       "and mounts";
 }
 
 static bool examine_jail(void)
 {
 	int namespaces = try_jail(JAIL_NAMESPACES), landlock = try_jail(JAIL_LANDLOCK);
 	long abi = HOST(landlock_create_ruleset, NULL, 0L, (long)LANDLOCK_CREATE_RULESET_VERSION);
-	print_finding("jail", !namespaces ? "namespaces" : !landlock ? "landlock, the weaker tier" : "none, so a sandbox starts only with --jail none", NULL);
-	print_finding("  namespaces", namespaces ? text_of("no (%s)", strerror(namespaces)) : "yes", namespaces ? cure_for_namespaces() : NULL);
-	print_finding("  landlock", landlock ? text_of("no (%s)", strerror(landlock)) : text_of("yes, ABI %ld", abi),
+	print_finding("jail",
+		      !namespaces ? "namespaces"
+		      : !landlock ? "landlock, the weaker tier"
+				  : "none, so a sandbox starts only with --jail none",
+		      NULL);
+	print_finding("  namespaces", namespaces ? text_of("no (%s)", strerror(namespaces)) : "yes",
+		      namespaces ? cure_for_namespaces() : NULL);
+	print_finding("  landlock",
+		      landlock ? text_of("no (%s)", strerror(landlock)) : text_of("yes, ABI %ld", abi),
 		      landlock ? "use Linux 5.13 or later, with landlock in the lsm= boot parameter" : NULL);
 	return !namespaces || !landlock;
 }
 
-static void examine_cgroup(enum controller controller, const char *subject, uint64_t limit, const char *without)
+static void examine_cgroup(enum controller controller, const char *subject, uint64_t limit,
+			   const char *without)
 {
 	struct cgroup group = cgroup_find_place(controller, text_of("sentry-%d-trial", getpid()));
 	if (cgroup_make(&group, controller, limit))
-		print_finding(subject, text_of("yes, v%d in %s", group.unified ? 2 : 1, path_parent(group.directory)), NULL);
+		print_finding(subject,
+			      text_of("yes, v%d in %s", group.unified ? 2 : 1, path_parent(group.directory)),
+			      NULL);
 	else
-		print_finding(subject, text_of("no, so %s", without), "run as root, or with cgroup v2 under systemd-run --user --scope");
+		print_finding(subject, text_of("no, so %s", without),
+			      "run as root, or with cgroup v2 under systemd-run --user --scope");
 	cgroup_remove(&group);
 }
 
@@ -82,7 +94,9 @@ static void examine_io_uring(void)
 	if (ring >= 0)
 		close(ring);
 	print_finding("io_uring", ring >= 0 ? "yes" : text_of("no (%s), so ppoll serves", strerror(-ring)),
-		      ring >= 0 ? NULL : "sysctl kernel.io_uring_disabled=0; in a container, allow io_uring in its seccomp profile");
+		      ring >= 0 ? NULL
+				: "sysctl kernel.io_uring_disabled=0; in a container, allow io_uring in its "
+				  "seccomp profile");
 }
 
 bool doctor_examine(void)
@@ -95,11 +109,13 @@ bool doctor_examine(void)
 	if (!strcmp(platform, "seccomp"))
 		print_finding("platform", platform, NULL);
 	else
-		print_finding("platform", text_of("%s, which is slower than seccomp, because %s", platform, reason),
+		print_finding("platform",
+			      text_of("%s, which is slower than seccomp, because %s", platform, reason),
 			      "run where no other seccomp listener or filter is in the way");
 	bool jailed = examine_jail();
 	examine_cgroup(CONTROLLER_MEMORY, "cgroup (memory)", TRIAL_MEMORY_BYTES, "--memory is best effort");
-	examine_cgroup(CONTROLLER_CPU, "cgroup (cpu)", CPU_PERIOD_US, "a fraction of --cpus is kept by pausing");
+	examine_cgroup(CONTROLLER_CPU, "cgroup (cpu)", CPU_PERIOD_US,
+		       "a fraction of --cpus is kept by pausing");
 	examine_io_uring();
 	return jailed;
 }

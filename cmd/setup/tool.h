@@ -11,7 +11,8 @@ struct tools {
 	const char *search_path; /* to go before the guest's PATH, with a colon at its end */
 };
 
-/* `name` is a command on the host's PATH, a program, or an installation's directory. Gives up if there is none. */
+/* `name` is a command on the host's PATH, a program, or an installation's directory. Gives up if there is
+ * none. */
 void tools_add(struct tools *tools, const char *name, const struct account *caller, struct environment *env);
 
 /* Once the environment has a PATH. */

@@ -211,7 +211,9 @@ int host_fs_remove(struct caller *c, struct dentry *entry)
 
 static int may_move(const struct dentry *from, const struct dentry *to)
 {
-	return may_relink(from->inode) ?: protect_check_move(host_node_of(from->inode), host_node_of(to->parent->inode), to->name);
+	return may_relink(from->inode)
+		       ?: protect_check_move(host_node_of(from->inode), host_node_of(to->parent->inode),
+					     to->name);
 }
 
 int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)

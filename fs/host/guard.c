@@ -53,7 +53,8 @@ static const struct rule {
 
 static bool holds_in(const struct rule *rule, enum guard dir)
 {
-	return rule->in == dir || (rule->in == GUARD_GIT && dir == GUARD_GIT_INNER) || (rule->in == GUARD_PLAIN && dir == GUARD_EDITOR);
+	return rule->in == dir || (rule->in == GUARD_GIT && dir == GUARD_GIT_INNER) ||
+	       (rule->in == GUARD_PLAIN && dir == GUARD_EDITOR);
 }
 
 enum guard guard_step(enum guard dir, const char *name)

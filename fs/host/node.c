@@ -105,7 +105,8 @@ static bool lies_below(const struct host_node *node, const struct host_node *top
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name)
 {
 	node->guard = node->guests_own ? GUARD_OFF : guard_step(dir->guard, name);
-	node->read_only |= dir->read_only || grant_protects(node->grant, node->id) || guard_forbids(node->guard, S_ISDIR(node->type));
+	node->read_only |= dir->read_only || grant_protects(node->grant, node->id) ||
+			   guard_forbids(node->guard, S_ISDIR(node->type));
 	if (!node->parent || (node->parent == dir && !strcmp(node->name, name)) || lies_below(dir, node))
 		return;
 	char *copy = kstrdup(name);

@@ -17,8 +17,8 @@ struct host_node {
 	mode_t type;
 	enum guard guard;
 	bool guests_own; /* a directory that the guest has made */
-	bool foreign;	/* its owner is not the caller of the sandbox */
-	bool read_only; /* it lies in a read-only grant within a writable one */
+	bool foreign;	 /* its owner is not the caller of the sandbox */
+	bool read_only;	 /* it lies in a read-only grant within a writable one */
 
 	/* Where it was last seen. A grant's root has no parent, but `root_dir`. */
 	struct host_node *parent;

@@ -23,8 +23,10 @@ static bool would_hold_protected(struct host_node *dir, enum guard guard, int de
 		bool maybe_directory = !entry.mode || S_ISDIR(entry.mode);
 		AUTO(host_node) child = NULL;
 		found = guard_forbids(inner, maybe_directory) ||
-			(maybe_directory && !host_node_lookup(dir, entry.name, &child, &(struct statx){ 0 }) &&
-			 S_ISDIR(child->type) && !child->guests_own && would_hold_protected(child, inner, depth + 1));
+			(maybe_directory &&
+			 !host_node_lookup(dir, entry.name, &child, &(struct statx){ 0 }) &&
+			 S_ISDIR(child->type) && !child->guests_own &&
+			 would_hold_protected(child, inner, depth + 1));
 	}
 	listing_free(&listing);
 	return found;
@@ -38,13 +40,15 @@ int protect_check_move(struct host_node *node, const struct host_node *dir, cons
 		return -EROFS;
 	if (!S_ISDIR(node->type) || node->guests_own)
 		return 0;
-	bool holds = would_hold_protected(node, node->guard, 0) || (there != node->guard && would_hold_protected(node, there, 0));
+	bool holds = would_hold_protected(node, node->guard, 0) ||
+		     (there != node->guard && would_hold_protected(node, there, 0));
 	return holds ? -EROFS : 0;
 }
 
 void protect_note_made(struct inode *inode, struct host_node *node)
 {
-	bool may_be_own = node->guard == GUARD_PLAIN || node->guard == GUARD_GIT || node->guard == GUARD_GIT_INNER;
+	bool may_be_own =
+		node->guard == GUARD_PLAIN || node->guard == GUARD_GIT || node->guard == GUARD_GIT_INNER;
 	if (!S_ISDIR(node->type) || !may_be_own)
 		return;
 	node->guests_own = true;

@@ -69,7 +69,8 @@ static int save_content(struct saver *s, struct inode *inode, struct layer_entry
 static int save_entry(struct saver *s, struct inode *inode, bool covers)
 {
 	const struct view_owner *owner = &s->layer->view->owner;
-	struct layer_entry entry = { s->root, covers ? LAYER_COVERS : 0, .path_size = strlen(s->layer->path) };
+	struct layer_entry entry = { s->root, covers ? LAYER_COVERS : 0,
+				     .path_size = strlen(s->layer->path) };
 	entry.next_at = entry.content_at = s->at + sizeof entry + entry.path_size;
 	int err = 0;
 	if (inode) {
@@ -100,7 +101,8 @@ static int save_difference(struct saver *s, struct dentry *upper, struct host_no
 	struct host_node *lower_dir = lower && S_ISDIR(lower->type) ? lower : NULL;
 	bool in_place = inode && lower && overlay_lower(inode) == lower;
 	if (inode && S_ISDIR(inode->mode)) {
-		bool same = lower_dir && (inode->mode == lower_mode || (in_place && !overlay_is_claimed(inode)));
+		bool same =
+			lower_dir && (inode->mode == lower_mode || (in_place && !overlay_is_claimed(inode)));
 		return (same ? 0 : save_entry(s, inode, lower)) ?: save_dir(s, upper, lower_dir);
 	}
 	if ((!inode && !lower) || (in_place && !overlay_is_claimed(inode)))
@@ -122,7 +124,9 @@ static int save_child(struct saver *s, struct dentry *dir, struct host_node *low
 		err = host_node_lookup(lower_dir, name, &lower, &st);
 	/* A mount point is the view's doing. */
 	if (!err || err == -ENOENT)
-		err = upper && !list_empty(&upper->mounts) && !lower ? 0 : save_difference(s, upper, lower, st.stx_mode);
+		err = upper && !list_empty(&upper->mounts) && !lower
+			      ? 0
+			      : save_difference(s, upper, lower, st.stx_mode);
 	if (!err)
 		*end = '\0';
 	return err;
