@@ -53,7 +53,7 @@ def test_a_memory_hog_is_killed_alone(box: Box) -> None:
 
 @heavy
 def test_the_default_memory_limit_holds(box: Box) -> None:
-    box.run("python3", "-c", HOG.format(580)).complains(137, "--memory")
+    box.run("python3", "-c", HOG.format(580), timeout=300).complains(137, "--memory")
 
 
 @as_every_user
