@@ -171,9 +171,11 @@ int signal_offer(struct process *p, struct task *target, const siginfo_t *info)
 		resume(p);
 
 	/* A blocked signal is kept, since its action may change before it is unblocked. A tracer sees
-	 * every signal. */
-	enum signal_effect effect =
-		(target ?: p->leader)->tracee.tracer ? EFFECT_HANDLER : signal_effect(p, signo);
+	 * every signal, and the kernel's own trace every fatal one. */
+	enum signal_effect effect = signal_effect(p, signo);
+	if ((target ?: p->leader)->tracee.tracer ||
+	    (effect == EFFECT_KILL && p->leader->kernel->config.trace_fd >= 0))
+		effect = EFFECT_HANDLER;
 	bool blocked = (target ?: p->leader)->blocked & SIGNAL_BIT(signo);
 	if (!blocked && (effect == EFFECT_IGNORE || init_is_immune(p, info)))
 		return -EEXIST;
