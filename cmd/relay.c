@@ -15,6 +15,21 @@ static bool is_catchable_stop(int signo)
 	return signo == SIGTSTP || signo == SIGTTIN || signo == SIGTTOU;
 }
 
+static void forward_pending(struct launcher *l, int except)
+{
+	for (struct signalfd_siginfo info; read(l->signals.fd, &info, sizeof info) > 0;) {
+		int signo = (int)info.ssi_signo;
+		if (signo == SIGCHLD || info.ssi_code == SI_TIMER || info.ssi_pid == (uint32_t)core.pid)
+			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
+		if (signo == except)
+			continue;
+		if (is_catchable_stop(signo) || signo == SIGCONT)
+			l->stop_forwarded = signo != SIGCONT;
+		/* A terminal signals a whole group, and so does a shell that stops or continues a job. */
+		forward(l, signo, info.ssi_code == SI_KERNEL || is_catchable_stop(signo) || signo == SIGCONT);
+	}
+}
+
 /* The whole sandbox stops with it, so that nothing runs while nobody keeps the time. */
 void relay_stop(struct launcher *l, int signo)
 {
@@ -31,7 +46,9 @@ void relay_stop(struct launcher *l, int signo)
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
 	kill(-l->sentry, SIGCONT);
+	/* Exactly once: there is no SIGCONT to pass on if the host would not stop an orphaned group. */
 	forward(l, SIGCONT, true);
+	forward_pending(l, SIGCONT);
 }
 
 void relay_continue_after(uint64_t timeout_ns)
@@ -46,15 +63,7 @@ void relay_continue_after(uint64_t timeout_ns)
 void relay_signals(struct watch *watch, uint32_t events)
 {
 	struct launcher *l = container_of(watch, struct launcher, signals);
-	for (struct signalfd_siginfo info; read(watch->fd, &info, sizeof info) > 0;) {
-		int signo = (int)info.ssi_signo;
-		if (signo == SIGCHLD || info.ssi_code == SI_TIMER || info.ssi_pid == (uint32_t)core.pid)
-			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
-		if (is_catchable_stop(signo) || signo == SIGCONT)
-			l->stop_forwarded = signo != SIGCONT;
-		/* A terminal signals a whole group, and so does a shell that stops or continues a job. */
-		forward(l, signo, info.ssi_code == SI_KERNEL || is_catchable_stop(signo) || signo == SIGCONT);
-	}
+	forward_pending(l, 0);
 	watch_arm(watch, POLLIN);
 }
 
