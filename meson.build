@@ -44,7 +44,7 @@ if jansson.found()
   subdir('cmd/oci')
   executable('sentry-oci', sentry_oci_sources, include_directories: root_include, link_with: [launcher, kernel],
     link_args: program_link_args, install: true,
-    dependencies: [threads, jansson, dependency('libseccomp', static: linked_statically)])
+    dependencies: [threads, uring, jansson, dependency('libseccomp', static: linked_statically)])
 endif
 install_man('docs/man/sentry-run.1', 'docs/man/sentry-oci.8')
 install_data('completion/sentry-run.bash', rename: 'sentry-run',

@@ -133,8 +133,7 @@ static void ignore_timer(struct timer *timer)
 {
 }
 
-/* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
-static void flush_network(struct kernel *k, const struct broker *broker, struct wire *wire)
+void boot_flush_network(struct kernel *k, const struct broker *broker, struct wire *wire)
 {
 	struct timer patience = { .fire = ignore_timer };
 	for (size_t least = SIZE_MAX, unsent; (unsent = wire ? tcp_wire_unsent(wire) : broker_unsent(broker));
@@ -195,7 +194,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	watchdog_start(&k->watchdog, governor_first_interval(&sandbox->limits));
 	while (!run.over)
 		kernel_turn(k);
-	flush_network(k, net->broker, wire);
+	boot_flush_network(k, net->broker, wire);
 	if (run.last_word.type == MESSAGE_ENDED)
 		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
 	kernel_halt(k);
@@ -232,7 +231,7 @@ void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int ev
 
 	if (sandbox_features(sandbox) & FOR_NETWORK)
 		loop_use_ring();
-	struct wire *wire = sandbox->netns ? must_have(packet_socket_open(kept.packets)) : NULL;
+	struct wire *wire = sandbox->netns ? must_have(packet_socket_open(kept.packets, true)) : NULL;
 
 	err = allowlist_enforce(ROLE_SENTRY, sandbox_features(sandbox));
 	if (err)

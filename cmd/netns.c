@@ -85,20 +85,21 @@ static bool bind_packets(int socket, int index)
 	       !bind(socket, (struct sockaddr *)&address, sizeof address);
 }
 
-struct netns *netns_take_over(const char *path)
+int netns_take_one(const char *path, struct netns *netns)
 {
 	struct sockets sockets = open_sockets_in(path);
-	struct netns *netns = must_have(calloc(1, sizeof *netns));
 	int count = netns_survey(sockets.route, netns);
 	close(sockets.route);
 	if (count < 0)
 		give_up("cannot read the settings of \"%s\": %s", path, strerror(-count));
-	if (count != 1)
-		give_up("\"%s\" has %d Ethernet interfaces that are up; --netns needs exactly one", path,
-			count);
+	if (count <= netns->ordinal) {
+		close(sockets.netfilter);
+		close(sockets.packets);
+		return count;
+	}
 
 	const char *name = netns->config.name;
-	int err = netns_claim(sockets.netfilter, name);
+	int err = netns_claim(sockets.netfilter, netns);
 	if (err == -EPERM || err == -EEXIST)
 		give_up("cannot claim %s in \"%s\": another sandbox has it; give each a namespace of its own",
 			name, path);
@@ -109,5 +110,15 @@ struct netns *netns_take_over(const char *path)
 		give_up("cannot receive the packets of %s in \"%s\": %m", name, path);
 	netns->packets = sockets.packets;
 	netns->claim = sockets.netfilter;
+	return count;
+}
+
+struct netns *netns_take_over(const char *path)
+{
+	struct netns *netns = must_have(calloc(1, sizeof *netns));
+	int count = netns_take_one(path, netns);
+	if (count != 1)
+		give_up("\"%s\" has %d Ethernet interfaces that are up; --netns needs exactly one", path,
+			count);
 	return netns;
 }

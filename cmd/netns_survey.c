@@ -34,7 +34,8 @@ static void take_link(struct reader body, void *context)
 	if (!reader_copy(&body, &link, sizeof link) || link.ifi_type != ARPHRD_ETHER ||
 	    !(link.ifi_flags & IFF_UP))
 		return;
-	survey->interface_count++;
+	if (survey->interface_count++ != survey->netns->ordinal)
+		return;
 	survey->netns->index = link.ifi_index;
 	find_value(body, IFLA_IFNAME, config->name, sizeof config->name - 1);
 	find_value(body, IFLA_ADDRESS, &config->hardware_address, sizeof config->hardware_address);
@@ -110,7 +111,7 @@ int netns_survey(int socket, struct netns *out)
 {
 	struct survey survey = { out };
 	int err = dump(socket, RTM_GETLINK, take_link, &survey);
-	if (!err && survey.interface_count == 1)
+	if (!err && survey.interface_count > out->ordinal)
 		err = dump(socket, RTM_GETADDR, take_address, out) ?: dump(socket, RTM_GETROUTE, take_route, out) ?: dump(socket, RTM_GETNEIGH, take_neighbour, out);
 	return err ?: survey.interface_count;
 }

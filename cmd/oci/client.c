@@ -38,20 +38,29 @@ int client_make_control(const struct record *r)
 	return open_control(r, true);
 }
 
+static void knock(const struct record *r, enum packet_kind kind, int fd)
+{
+	int control = open_control(r, false);
+	struct timeval patience = { PATIENCE_SECONDS };
+	setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+	if (packet_send(control, &(struct packet){ kind, .fds = { fd }, .fd_count = 1 }, 0) == -EAGAIN)
+		fail("the sandbox of %s does not answer", r->id);
+	close(control);
+}
+
+void client_entrust(const struct record *r, int fd)
+{
+	knock(r, KNOCK_ENTRUST, fd);
+}
+
 int client_connect(const struct record *r)
 {
-	int control = open_control(r, false), pair[2];
-	if (control < 0)
-		return -1;
+	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
 		fail("cannot make a socket: %m");
 	/* The sentry never waits for room, and a list of processes is long. */
 	setsockopt(pair[1], SOL_SOCKET, SO_SNDBUFFORCE, &(int){ ANSWER_ROOM_BYTES }, sizeof(int));
-	setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ PATIENCE_SECONDS },
-		   sizeof(struct timeval));
-	if (packet_send(control, &(struct packet){ .fds = { pair[1] }, .fd_count = 1 }, 0) == -EAGAIN)
-		fail("the sandbox of %s does not answer", r->id);
-	close(control);
+	knock(r, KNOCK_CONNECT, pair[1]);
 	close(pair[1]);
 	return pair[0];
 }
@@ -59,8 +68,7 @@ int client_connect(const struct record *r)
 struct packet client_hear(int connection)
 {
 	struct packet answer;
-	if (connection >= 0 &&
-	    !ppoll(&(struct pollfd){ connection, POLLIN }, 1, &(struct timespec){ PATIENCE_SECONDS }, NULL))
+	if (!ppoll(&(struct pollfd){ connection, POLLIN }, 1, &(struct timespec){ PATIENCE_SECONDS }, NULL))
 		return (struct packet){ ANSWER_FAILED, STEP_OTHER, ETIMEDOUT, "hear from the sandbox" };
 	if (packet_receive(connection, &answer, MSG_DONTWAIT))
 		return (struct packet){ ANSWER_FAILED, STEP_STATUS, STATUS_STOPPED };
@@ -121,22 +129,34 @@ int64_t client_order(const struct record *r, struct packet order, const char *ve
 	return value_of(r, answer, verb, NULL);
 }
 
-int64_t client_launch(const struct record *r, int connection, enum packet_kind kind,
-		      const struct parcel *parcel)
+/* The parcel becomes the order's first descriptor. */
+static struct packet enclose(const struct parcel *parcel, struct packet order)
 {
 	AUTO_BUFFER bytes = { 0 };
 	parcel_pack(*parcel, &bytes);
+	order.value = (int64_t)bytes.size;
+	order.fds[0] = memory_file(must_have(bytes.failed ? NULL : bytes.data), bytes.size);
+	return order;
+}
+
+int64_t client_launch(const struct record *r, int connection, enum packet_kind kind,
+		      const struct parcel *parcel)
+{
 	const struct host_stdio *stdio = parcel->process.stdio;
-	struct packet order = {
-		kind,
-		.value = (int64_t)bytes.size,
-		.fd_count = PACKET_FDS_MAX,
-		.fds = { memory_file(must_have(bytes.failed ? NULL : bytes.data), bytes.size), stdio[0].fd,
-			 stdio[1].fd, stdio[2].fd },
-	};
+	struct packet order =
+		enclose(parcel, (struct packet){ kind, .fds = { [1] = stdio[0].fd, stdio[1].fd, stdio[2].fd },
+						 .fd_count = 4 });
 	struct packet answer = client_ask(r, connection, order);
 	close(order.fds[0]);
 	return value_of(r, answer, kind == ORDER_CREATE ? "create" : "exec in", &parcel->process);
+}
+
+void client_attach(const struct record *r, const struct wire_config *config, int packets)
+{
+	struct packet order = enclose(&(struct parcel){ *config },
+				      (struct packet){ ORDER_ATTACH, .fds[1] = packets, .fd_count = 2 });
+	client_order(r, order, "start");
+	close(order.fds[0]);
 }
 
 enum status client_status(const struct record *r)

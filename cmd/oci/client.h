@@ -10,7 +10,10 @@ extern const char *const status_names[STATUS_COUNT];
 /* The control socket of a new sandbox, for its launcher to read. */
 int client_make_control(const struct record *r);
 
-/* A connection, or -1 if the sandbox is gone. */
+/* Has the launcher keep a descriptor open for as long as the sandbox lasts. */
+void client_entrust(const struct record *r, int fd);
+
+/* If the sandbox is gone, the connection's other end is closed. */
 int client_connect(const struct record *r);
 
 /* The next answer. A sandbox that is gone says that the container has stopped; one that is silent for long
@@ -27,6 +30,8 @@ int64_t client_order(const struct record *r, struct packet order, const char *ve
  */
 int64_t client_launch(const struct record *r, int connection, enum packet_kind kind,
 		      const struct parcel *parcel);
+
+void client_attach(const struct record *r, const struct wire_config *config, int packets);
 
 enum status client_status(const struct record *r);
 

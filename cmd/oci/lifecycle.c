@@ -10,6 +10,7 @@
 #include "cmd/oci/commands.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
+#include "cmd/oci/network.h"
 #include "cmd/oci/resources.h"
 #include "cmd/oci/shelf.h"
 #include "sentry/signal.h"
@@ -23,8 +24,11 @@ static void run_hooks_regardless(const struct record *r, const char *kind, enum 
 
 void container_begin(const struct record *r)
 {
-	if (r->creator.pid)
-		fail("cannot start %s: it has not been created", r->id);
+	enum status status = client_status(r);
+	if (status != STATUS_CREATED)
+		fail("cannot start %s: it is %s", r->id, status_names[status]);
+	if (record_is_founder(r))
+		network_hand_over(r);
 	client_order(r, (struct packet){ ORDER_START }, "start");
 	run_hooks_regardless(r, "poststart", STATUS_RUNNING);
 }

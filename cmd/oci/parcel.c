@@ -82,6 +82,9 @@ static struct parcel *carry_parcel(struct walk *w, struct parcel *p)
 	if (memcmp(carry(w, &own_label, sizeof own_label), &own_label, sizeof own_label) != 0)
 		return NULL;
 	CARRY(w, p, 1);
+	CARRY(w, p->wire.addresses, p->wire.address_count);
+	CARRY(w, p->wire.routes, p->wire.route_count);
+	CARRY(w, p->wire.neighbours, p->wire.neighbour_count);
 	carry_container(w, &p->container);
 	p->process.argv = carry_strings(w, p->process.argv);
 	p->process.envp = carry_strings(w, p->process.envp);

@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "cmd/oci/packet.h"
+#include "net/link/wire_config.h"
 #include "sentry/kernel.h"
 
 enum shared_kind { SHARED_NET, SHARED_IPC, SHARED_UTS, SHARED_PID, SHARED_KIND_COUNT };
@@ -25,6 +26,7 @@ struct container_plan {
 };
 
 struct parcel {
+	struct wire_config wire;	 /* for ORDER_ATTACH, which uses nothing else */
 	struct container_plan container; /* zeroed for an exec */
 	struct process_spec process;	 /* with no descriptors, terms or callbacks */
 	struct process_terms terms;

@@ -70,7 +70,9 @@ static void on_knock(struct watch *watch, uint32_t events)
 {
 	struct launcher *l = container_of(watch, struct porter, control)->launcher;
 	struct packet knock;
-	if (!packet_receive(watch->fd, &knock, MSG_DONTWAIT) && knock.fd_count == 1)
+	if (!packet_receive(watch->fd, &knock, MSG_DONTWAIT) && knock.kind == KNOCK_ENTRUST)
+		knock.fd_count = 0;
+	if (knock.fd_count == 1)
 		launcher_announce(l, &(struct message){ MESSAGE_CLIENT, .has_fd = true, .fd = knock.fds[0] });
 	packet_close_fds(&knock);
 	watch_arm(watch, POLLIN);

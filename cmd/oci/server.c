@@ -8,11 +8,16 @@
 #include "base/heap.h"
 #include "base/launcher.h"
 #include "base/loop.h"
+#include "cmd/boot.h"
+#include "cmd/oci/dns_relay.h"
 #include "cmd/oci/furnish.h"
 #include "cmd/oci/packet.h"
+#include "net/link/packet_socket.h"
 #include "sentry/mm.h"
 #include "sentry/task.h"
 #include "syscalls/recorder.h"
+
+enum { WIRES_MAX = 64 };
 
 struct server {
 	struct kernel *kernel;
@@ -20,6 +25,9 @@ struct server {
 	struct launcher_listener arrivals, halt;
 	struct list clients, tenants;
 	bool occupied, over;
+	struct wire *wires[WIRES_MAX];
+	size_t wire_count;
+	struct dns_relay relay;
 };
 
 /* A container. It is forgotten when its first process ends. */
@@ -109,9 +117,9 @@ static enum status status_of(const struct tenant *tenant)
 					   : STATUS_CREATED;
 }
 
-static struct parcel *read_parcel(struct client *client, const struct packet *order)
+static struct parcel *read_parcel(struct client *client, const struct packet *order, size_t fd_count)
 {
-	void *bytes = order->fd_count == PACKET_FDS_MAX && !client->parcel.size
+	void *bytes = order->fd_count == fd_count && !client->parcel.size
 			      ? buffer_extend(&client->parcel, order->value)
 			      : NULL;
 	if (!bytes || host_pread(order->fds[0], bytes, order->value, 0, 0) != order->value)
@@ -182,7 +190,7 @@ static bool create(struct server *s, struct client *client, struct parcel *parce
 
 static void launch(struct server *s, struct client *client, struct packet *order)
 {
-	struct parcel *parcel = read_parcel(client, order);
+	struct parcel *parcel = read_parcel(client, order, PACKET_FDS_MAX);
 	struct tenant *tenant = find_tenant(s, order->text);
 	int err = 0;
 	if (!parcel)
@@ -194,6 +202,36 @@ static void launch(struct server *s, struct client *client, struct packet *order
 		answer(client, failed(STEP_STATUS, -(int)status_of(tenant), ""));
 	else if ((err = start_process(client, tenant->container, parcel, order)))
 		answer(client, failed(STEP_OTHER, err, "start a process"));
+}
+
+static int attach(struct server *s, struct client *client, const struct container *c, struct packet *order)
+{
+	const struct parcel *parcel = read_parcel(client, order, 2);
+	if (!parcel || s->wire_count == WIRES_MAX)
+		return parcel ? -ENOSPC : -EPROTO;
+	struct wire *wire = packet_socket_open(order->fds[1], false);
+	if (!wire)
+		return -ENOMEM;
+	order->fd_count--;
+	int err = packet_socket_start(wire, c->init->ns.net, &parcel->wire);
+	if (!err)
+		s->wires[s->wire_count++] = wire;
+	return err;
+}
+
+static int relay_dns(struct server *s, const struct container *c, struct packet *order)
+{
+	int err = order->fd_count != 1 || s->relay.guest
+			  ? -EPROTO
+			  : dns_relay_start(&s->relay, &c->init->caller, c->init->ns.net, *order->fds);
+	if (!err)
+		order->fd_count--;
+	return err;
+}
+
+static struct packet outcome(int err, const char *what)
+{
+	return err ? failed(STEP_OTHER, err, what) : done(0);
 }
 
 static void list_processes(const struct client *client, const struct container *c)
@@ -211,8 +249,9 @@ static void list_processes(const struct client *client, const struct container *
 }
 
 /* An order that needs no more than a living container. */
-static struct packet steer(struct client *client, struct tenant *tenant, const struct packet *order)
+static struct packet steer(struct server *s, struct client *client, struct packet *order)
 {
+	struct tenant *tenant = find_tenant(s, order->text);
 	enum status status = status_of(tenant);
 	struct packet wrong_status = failed(STEP_STATUS, -(int)status, "");
 	if (order->kind == ORDER_STATUS)
@@ -241,6 +280,10 @@ static struct packet steer(struct client *client, struct tenant *tenant, const s
 	case ORDER_LIMIT:
 		furnish_limit(c, order->detail, order->value);
 		return done(0);
+	case ORDER_ATTACH:
+		return outcome(attach(s, client, c, order), "take over an interface");
+	case ORDER_RELAY_DNS:
+		return outcome(relay_dns(s, c, order), "relay DNS");
 	case ORDER_LIST:
 		list_processes(client, c);
 		return done((int64_t)c->tasks.used - 1);
@@ -276,7 +319,7 @@ static void hear(struct server *s, struct client *client)
 	else if (order.kind == ORDER_RECORD)
 		take_record(s, client, &order);
 	else if (order.kind != ORDER_SIGNAL)
-		answer(client, steer(client, find_tenant(s, order.text), &order));
+		answer(client, steer(s, client, &order));
 	else if (client->pid)
 		kernel_signal(client->pid, (int)order.value, order.detail);
 	packet_close_fds(&order);
@@ -341,6 +384,7 @@ void server_run(struct kernel *k, const struct view *view)
 	launcher_listen(&s->halt);
 	while (!s->over) {
 		kernel_turn(k);
+		dns_relay_run(&s->relay);
 		/* Only this thread changes the list. */
 		list_for_each_safe(client, &s->clients, struct client, link) {
 			if (client->readable)
@@ -349,4 +393,8 @@ void server_run(struct kernel *k, const struct view *view)
 				dismiss(s, client);
 		}
 	}
+	list_for_each(c, &k->containers, struct container, link)
+		container_signal(c, SIGKILL);
+	for (size_t i = 0; i < s->wire_count; i++)
+		boot_flush_network(k, NULL, s->wires[i]);
 }

@@ -132,7 +132,7 @@ static uint64_t now(struct wire *wire)
 
 static const struct device_ops packet_socket_ops = { .now = now, .queue = queue, .flush = flush };
 
-struct wire *packet_socket_open(int fd)
+struct wire *packet_socket_open(int fd, bool with_ring)
 {
 	struct packet_socket *s = kalloc(sizeof *s);
 	if (!s)
@@ -141,7 +141,7 @@ struct wire *packet_socket_open(int fd)
 	host_getrandom(s->wire.secret, sizeof s->wire.secret);
 	s->watch = (struct watch){ .fd = fd, .ready = on_readable };
 	/* Sockets take RWF_NOWAIT from Linux 6.4 on. */
-	s->has_ring = !ring_open(&s->ring, RING_PACKETS, BATCH_MAX, fd);
+	s->has_ring = with_ring && !ring_open(&s->ring, RING_PACKETS, BATCH_MAX, fd);
 	if (s->has_ring) {
 		prepare(s, 0, IORING_OP_READ, s->incoming, 0);
 		run_prepared(s, 1);

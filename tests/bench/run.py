@@ -4,6 +4,7 @@ The peers are bubblewrap, and gVisor if RUNSC names its program. Files are in me
 the native runs work on a tmpfs. With --disk they are on disk for every runner, under --rw.
 """
 import argparse
+import json
 import os
 import platform
 import resource
@@ -19,9 +20,10 @@ from pathlib import Path
 
 from tests.bench.workloads import Workload, prepare
 from tests.box import PLAIN_PATH, Skip
+from tests.bundle import BUSYBOX, make_root, merge
 from tests.lab import Lab, need
 
-DEFAULT_GROUPS = ["start", "jobs", "operations", "wire"]
+DEFAULT_GROUPS = ["start", "jobs", "operations", "wire", "oci"]
 
 
 @dataclass
@@ -78,7 +80,7 @@ def run_once(command: list[str], folder: Path) -> tuple[str, float, float]:
 
 def measure(workload: Workload, runners: dict[str, list[str]], folder: Path, scale: int) -> dict[str, Samples]:
     samples = {runner: Samples() for runner in runners}
-    expected = run_once(workload.command, folder)[0]  # this also warms the host's caches
+    expected = run_once([*runners["native"], *workload.command], folder)[0]  # this also warms the host's caches
     for _ in range(workload.runs * scale):
         for runner, prefix in runners.items():
             output, wall, cpu = run_once([*prefix, *workload.command], folder)
@@ -136,10 +138,25 @@ def report_wire(workloads: list[Workload], runners: dict[str, list[str]], folder
         print(f"wire is left out: {reason}", file=sys.stderr)
 
 
+def report_oci(workloads: list[Workload], build: Path, folder: Path, scale: int) -> None:
+    """Each runtime creates, runs and deletes a container from the bundle in `folder`. runc stands for native."""
+    runtimes = {"native": shutil.which("runc", path=PLAIN_PATH), "sentry": shutil.which(build / "sentry-oci")}
+    if os.geteuid() or not all(runtimes.values()) or not BUSYBOX.exists():
+        print("oci is left out: it needs root, runc, sentry-oci and busybox-static", file=sys.stderr)
+        return
+    make_root(folder / "rootfs")
+    subprocess.check_call([build / "sentry-oci", "spec"], cwd=folder)
+    config = folder / "config.json"
+    config.write_text(json.dumps(merge(json.loads(config.read_text()),
+                                       {"process": {"terminal": False, "args": ["/bin/true"]}})))
+    runners = {name: [str(path), "--root", f"{folder}/state", "run", folder.name] for name, path in runtimes.items()}
+    report("oci (native: runc)", workloads, runners, folder, scale)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", default=DEFAULT_GROUPS, metavar="NAME",
-                        help="start, jobs, operations, wire, build, or part of a name (default: all but build)")
+                        help="start, jobs, operations, wire, oci, build, or part of a name (default: all but build)")
     parser.add_argument("--disk", action="store_true", help="work on disk, under --rw")
     parser.add_argument("--scale", type=int, default=1, help="take this many times the usual number of samples")
     parser.add_argument("--options", default="", help="more options for sentry-run, as --options='...'")
@@ -160,6 +177,8 @@ def main() -> None:
             workloads = [each for each in chosen if each.group == group]
             if group == "wire":
                 report_wire(workloads, runners, folder, arguments.scale)
+            elif group == "oci":
+                report_oci(workloads, arguments.build, folder, arguments.scale)
             else:
                 report(group, workloads, runners, folder, arguments.scale)
 

@@ -65,6 +65,7 @@ def prepare(folder: Path) -> list[Workload]:
         *(Workload("operations", name, ["./operations", name], runs=3, times_itself=True) for name in operations),
         iperf("iperf3, 1 GB out", ""),
         iperf("iperf3, 1 GB in", "--reverse"),
+        Workload("oci", "run of /bin/true", [], runs=40),
         Workload("build", "this project", ["sh", "-ec", "meson setup out sentry >/dev/null; ninja -j2 -C out | wc -l"],
                  runs=1),
     ]

@@ -1,0 +1,239 @@
+"""Real engines, on sockets of their own, with sentry-oci as their runtime."""
+import contextlib
+import json
+import os
+import pty
+import re
+import shutil
+import termios
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tests.box import ROOT, Box, Process, Result, Skip, Word, check, check_equal, heavy, wait_until
+from tests.bundle import make_root, need_runtime
+
+IMAGE = "localhost/busybox:1"
+HOST_ADDRESS = "10.99.0.1"
+SLOW_SECONDS = 180
+
+# Gives one address for every name.
+NAME_SERVER = f"""
+import socket
+s = socket.socket(type=socket.SOCK_DGRAM)
+s.bind(("{HOST_ADDRESS}", 53))
+print("ready")
+while True:
+    query, asker = s.recvfrom(512)
+    s.sendto(query[:2] + bytes.fromhex("8180 0001 0001 0000 0000") + query[12:query.index(0, 12) + 5] +
+             bytes.fromhex("c00c 0001 0001 0000003c 0004 c0000207"), asker)
+"""
+
+
+class Engines:
+    def __init__(self, box: Box, pid: int) -> None:
+        self.box, self.pid = box, pid
+
+    def start(self, *command: Word, **options: Any) -> Process:
+        return self.box.start_native("nsenter", f"--target={self.pid}", "--mount", "--net", "--pid", "--cgroup",
+                                     f"--wdns={self.box.work}", *command, **options)
+
+    def call(self, *command: Word, text: str = "") -> Result:
+        return self.start(*command).finish(text, SLOW_SECONDS)
+
+    def docker(self, *arguments: Word, text: str = "") -> Result:
+        return self.call("docker", *arguments, text=text)
+
+    def run(self, script: str, *flags: Word, text: str = "") -> Result:
+        return self.docker("run", "--rm", "--network=none", *flags, IMAGE, "sh", "-c", script, text=text)
+
+    def inspect(self, name: str, field: str) -> str:
+        return self.docker("inspect", "--format", "{{" + field + "}}", name).expect().stdout.strip()
+
+
+@contextlib.contextmanager
+def engines(box: Box) -> Iterator[Engines]:
+    program = need_runtime(box)
+    box.need("dockerd", "containerd", "iptables", "ip")
+    if box.native("unshare", "--cgroup", "--mount", "mount", "-t", "tmpfs", "none", "/opt").status:
+        raise Skip("needs to mount")
+    box.environment.update(DOCKER_HOST=f"unix://{box.top}/docker.sock", CONTAINERD_ADDRESS=f"{box.top}/c.sock",
+                           PATH="/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin", DOCKER_BUILDKIT="0")
+    daemons = box.start_native(ROOT / "tests/engines.sh", box.top, program)
+    try:
+        assert daemons.popen.stdout
+        pid = daemons.popen.stdout.readline()
+        check(pid, "the engines did not start")
+        e = Engines(box, int(pid))
+        box.native("tar", "-C", make_root(box.top / "rootfs"), "-cf", "root.tar", ".").expect()
+        e.docker("import", "--change", 'CMD ["/bin/sleep", "1000000"]', "root.tar", IMAGE).expect()
+        yield e
+    finally:
+        daemons.finish(timeout=SLOW_SECONDS).expect("")
+
+
+def test_docker_run(box: Box) -> None:
+    with engines(box) as e:
+        e.run("cat; uname -r | grep -o sentry; echo err >&2; exit 3", "-i", text="in\n").expect("in\nsentry\n", 3, "err\n")
+        for program, status in ("absent", 127), ("/etc/passwd", 126):
+            e.docker("run", "--rm", "--network=none", IMAGE, program).expect("", status, None)
+        e.run("id -u; echo $HOME $PPID; cat /proc/1/comm; touch /v/file /t/file; touch /file 2>&1; unshare -U true 2>&1",
+              "--init", "-u", "1000", "-v", f"{box.write('volume/old').parent}:/v", "--read-only", "--tmpfs", "/t"
+              ).expect("1000\n/home/user 1\ndocker-init\ntouch: /file: Read-only file system\n"
+                       "unshare: unshare(0x10000000): Operation not permitted\n", 1, "touch: /v/file: Permission denied\n")
+        e.run("for i in $(seq 20); do sleep 9 & echo -n .; done", "--pids-limit", "10").expect("." * 9, 2, None)
+        e.docker("run", "--name", "hog", "--network=none", "-m", "64m", "--memory-swap", "64m", IMAGE, "sh", "-c",
+                 "dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?; sleep 1").expect("137\n", 0, None)
+        check_equal(e.inspect("hog", ".State.OOMKilled"), "true")
+        for flag, words in ("--privileged", "privileged"), ("--pid=host", "host's pid"), \
+                           ("--network=host", "host's network"), ("--device=/dev/zero:/dev/other", "/dev/other"):
+            refusal = e.docker("run", "--rm", flag, IMAGE, "true").expect("", 125, None)
+            check(words in refusal.stderr, refusal)
+
+        master, slave = pty.openpty()
+        termios.tcsetwinsize(slave, (11, 22))
+        script = "tty; until [ \"$(stty size 2>&1)\" = '11 22' ]; do sleep 0.1; done; echo sized; read a; exit $a"
+        client = e.start("docker", "run", "--rm", "-it", "--network=none", IMAGE, "sh", "-c", script,
+                         stdin=slave, stdout=slave)
+        os.close(slave)
+        with open(master, "r+b", 0) as terminal:
+            check_equal([terminal.readline().strip() for _ in range(2)], [b"/dev/pts/0", b"sized"])
+            terminal.write(b"6\r")
+            client.finish().expect(status=6)
+
+
+def test_docker_manages_a_running_container(box: Box) -> None:
+    with engines(box) as e:
+        e.docker("run", "-di", "--name", "job", "--network=none", "--health-cmd", "test -e /well", "--health-interval=500ms",
+                 "--health-retries=1000", IMAGE, "sh", "-c", "echo began; sleep 1000 & while read a; do echo got $a; done"
+                 ).expect()
+        wait_until(lambda: e.docker("logs", "job").stdout == "began\n", "it has logged")
+        attached = e.start("docker", "attach", "job")
+        assert attached.popen.stdin
+        attached.popen.stdin.write(b"this\n")
+        check_equal(attached.read_line(), "got this\n")
+        e.docker("exec", "-i", "-u", "1000", "job", "sh", "-c", "cat; id -u; exit 4", text="in\n").expect("in\n1000\n", 4)
+        e.docker("exec", "-t", "job", "tty").expect("/dev/pts/0\r\n")
+        e.docker("exec", "job", "absent").expect(status=126, stderr=None)
+        check(len(e.docker("top", "job").expect().stdout.splitlines()) >= 3, "a row for each process")
+        usage = json.loads(e.docker("stats", "--no-stream", "--format", "{{json .}}", "job").expect().stdout)["MemUsage"]
+        check(re.match(r"[1-9][\d.]*[KM]iB", usage), usage)
+
+        e.docker("cp", box.write("well", "yes\n"), "job:/well").expect("")
+        wait_until(lambda: e.inspect("job", ".State.Health.Status") == "healthy", "it is healthy")
+        e.docker("exec", "job", "sh", "-c", "cp /well /tmp/copy; chown 7 /tmp/copy; rm /bin/vi").expect("")
+        e.docker("cp", "job:/tmp/copy", "back").expect("")
+        check_equal((box.work / "back").read_text(), "yes\n")
+        check_equal(sorted(e.docker("diff", "job").stdout.splitlines()),
+                    ["A /tmp/copy", "A /well", "C /bin", "C /tmp", "D /bin/vi"])
+        e.docker("commit", "job", "committed").expect()
+        box.write("image/Dockerfile", "FROM committed\nRUN uname -r >/built && chmod u+s /built\n")
+        e.docker("build", "-q", "--network=none", "-t", "built", "image").expect(stderr=None)
+        e.docker("run", "--rm", "--network=none", "built", "sh", "-c", "grep -o sentry /built; stat -c %u:%a /built /tmp/copy"
+                 ).expect("sentry\n0:4644\n7:644\n")
+
+        e.docker("update", "--pids-limit", "50", "--cpus", "0.5", "job").expect()
+        e.docker("pause", "job").expect()
+        e.docker("stop", "-t", "1", "job").expect()
+        check_equal(e.inspect("job", ".State.ExitCode"), "137")
+        attached.finish().expect("", 137)
+        e.docker("start", "job").expect()
+        e.docker("restart", "-t", "0", "job").expect()
+        e.docker("kill", "job").expect()
+        e.docker("rm", "job").expect()
+        e.call("pgrep", "-x", "sentry(-.*)?").expect("", 1)
+
+
+def test_docker_networks(box: Box) -> None:
+    with engines(box) as e:
+        for network in "front", "back":
+            e.docker("network", "create", network).expect()
+        e.docker("create", "--name", "web", "--network=front", "-p", f"{HOST_ADDRESS}:8080:80", IMAGE,
+                 "sh", "-c", "head -c 3000000 /dev/zero >/tmp/big; echo page >/tmp/index.html; exec httpd -f -h /tmp").expect()
+        e.docker("network", "connect", "back", "web").expect()
+        e.docker("start", "web").expect()
+        wait_until(lambda: e.call("busybox", "wget", "-qO-", f"http://{HOST_ADDRESS}:8080").stdout == "page\n",
+                   "the published port answers")
+        for network in "front", "back":
+            e.docker("run", "--rm", f"--network={network}", IMAGE, "sh", "-c",
+                     "wget -qO- http://$(nslookup -type=a web. | sed -n 's/^Address: //p')/big | wc -c").expect("3000000\n")
+        e.docker("run", "--rm", "--network=container:web", IMAGE, "wget", "-qO-", "http://127.0.0.1").expect("page\n")
+
+        # Docker asks the host's name server from inside the container's network.
+        check_equal(e.start("python3", "-uc", NAME_SERVER).read_line(), "ready\n")
+        check("192.0.2.7" in e.docker("exec", "web", "nslookup", "-type=a", "outside.test").stdout, "an outside name")
+
+        # What a program has written is sent even though it exits at once.
+        listener = e.start("sh", "-c", "busybox nc -l -p 9000 | wc -c")
+        e.docker("run", "--rm", IMAGE, "sh", "-c",
+                 f"until nc {HOST_ADDRESS} 9000 -e head -c 2000000 /dev/zero; do sleep 0.1; done").expect(stderr=None)
+        listener.finish().expect("2000000\n")
+
+
+def test_containerd(box: Box) -> None:
+    with engines(box) as e:
+        e.docker("save", "-o", "image.tar", IMAGE).expect()
+        e.call("ctr", "images", "import", "image.tar").expect()
+        run: list[Word] = ["ctr", "run", "--runc-binary", box.build / "sentry-oci"]
+        e.call(*run, "--rm", IMAGE, "once", "sh", "-c", "uname -r | grep -o sentry; exit 5").expect("sentry\n", 5)
+        e.call(*run, "--detach", IMAGE, "c").expect("")
+        e.call("ctr", "task", "exec", "--exec-id", "e", "c", "cat", "/proc/1/comm").expect("sleep\n")
+        e.call("ctr", "task", "delete", "--force", "c").expect(stderr=None)
+
+
+@heavy
+def test_podman(box: Box) -> None:
+    box.need("podman")
+    with engines(box) as e:
+        podman: list[Word] = ["podman", "--cgroup-manager=cgroupfs", "--events-backend=file", "--runtime",
+                              box.build / "sentry-oci"]
+        e.docker("save", "-o", "image.tar", IMAGE).expect()
+        e.call(*podman, "load", "-i", "image.tar").expect(stderr=None)
+        e.call(*podman, "run", "--rm", "-i", IMAGE, "sh", "-c", "cat; uname -r | grep -o sentry; exit 5", text="in\n"
+               ).expect("in\nsentry\n", 5, None)
+        e.call(*podman, "run", "--rm", IMAGE, "absent").expect("", 127, None)
+        e.call(*podman, "pod", "create", "--name", "pod", "--infra-image", IMAGE, "--infra-command", "/bin/sleep 1000"
+               ).expect(stderr=None)
+        e.call(*podman, "run", "-d", "--name", "web", "--pod", "pod", IMAGE, "nc", "-ll", "-p", "80", "-e", "hostname"
+               ).expect(stderr=None)
+        e.call(*podman, "run", "--rm", "--pod", "pod", IMAGE, "sh", "-c", "until nc 127.0.0.1 80; do sleep 0.1; done"
+               ).expect("pod\n", stderr=None)
+        e.call(*podman, "exec", "web", "cat", "/proc/1/comm").expect("nc\n", stderr=None)
+        e.call(*podman, "pod", "rm", "--force", "--time=0", "pod").expect(stderr=None)
+
+
+def pod_container(name: str, script: str, **more: object) -> dict[str, object]:
+    return {"name": name, "image": IMAGE, "command": ["sh", "-c", script],
+            "volumeMounts": [{"name": "site", "mountPath": "/site"}], **more}
+
+
+@heavy
+def test_kubernetes(box: Box) -> None:
+    """Takes Kubernetes and etcd from the PATH that the tests were started with."""
+    kubelet = shutil.which("kubelet")
+    if not kubelet or not Path("/usr/lib/cni/bridge").exists():
+        raise Skip("needs kubelet, with kube-apiserver, kubectl and etcd beside it, and containernetworking-plugins")
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {
+        "nodeName": "node", "runtimeClassName": "sentry", "volumes": [{"name": "site", "emptyDir": {}}],
+        "initContainers": [pod_container("init", "uname -r | grep -o sentry >/site/index.html")],
+        "containers": [
+            pod_container("web", "exec httpd -f -h /site", resources={"limits": {"memory": "64Mi"}},
+                          readinessProbe={"httpGet": {"port": 80}, "periodSeconds": 1}),
+            pod_container("client", "until wget -qO- 127.0.0.1 2>&-; do sleep 1; done; touch /got; exec sleep 1000",
+                          readinessProbe={"exec": {"command": ["test", "-e", "/got"]}, "periodSeconds": 1}),
+        ]}}
+    with engines(box) as e:
+        box.environment["PATH"] += f":{Path(kubelet).parent}"
+        e.docker("save", "-o", "image.tar", IMAGE).expect()
+        e.call("ctr", "-n", "k8s.io", "images", "import", "image.tar").expect()
+        e.call(ROOT / "tests/kubernetes.sh").expect(stderr=None)
+        e.call("kubectl", "create", "-f", ROOT / "deploy/runtime-class.yaml").expect()
+        e.call("kubectl", "create", "-f", "-", text=json.dumps(pod)).expect()
+        ready = e.call("kubectl", "wait", "--for=condition=Ready", "--timeout=90s", "pod/p")
+        check(ready.status == 0, e.call("kubectl", "describe", "pod/p"))
+        e.call("kubectl", "logs", "p", "-c", "client").expect("sentry\n")
+        e.call("kubectl", "exec", "p", "-c", "web", "--", "cat", "/proc/1/comm", "/sys/fs/cgroup/memory.max"
+               ).expect(f"httpd\n{64 << 20}\n")
+        check_equal(len(e.call("pgrep", "-x", "sentry").stdout.split()), 1)
+        e.call("kubectl", "delete", "--grace-period=1", "pod/p").expect()
+        e.call("pgrep", "-x", "sentry(-.*)?").expect("", 1)
