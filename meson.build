@@ -38,13 +38,11 @@ subdir('cmd')
 executable('sentry-run', sentry_run_sources, include_directories: root_include, link_with: [launcher, kernel],
   link_args: program_link_args, dependencies: threads, install: true)
 
-linked_statically = get_option('b_sanitize') == 'none'
-jansson = dependency('jansson', version: '>= 2.14', static: linked_statically, required: false)
-if jansson.found()
+if jansson.version().version_compare('>= 2.14')
   subdir('cmd/oci')
   executable('sentry-oci', sentry_oci_sources, include_directories: root_include, link_with: [launcher, kernel],
     link_args: program_link_args, install: true,
-    dependencies: [threads, uring, jansson, dependency('libseccomp', static: linked_statically)])
+    dependencies: [threads, uring, jansson, dependency('libseccomp', static: get_option('b_sanitize') == 'none')])
 endif
 install_man('docs/man/sentry-run.1', 'docs/man/sentry-oci.8')
 install_data('completion/sentry-run.bash', rename: 'sentry-run',

@@ -239,7 +239,7 @@ void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int ev
 	launcher_tell(&(struct message){ .type = MESSAGE_LOCKED_DOWN });
 	if (!sandbox->engine)
 		leave(run_guest(k, sandbox, view, wire));
-	sandbox->engine->run(k, &view);
+	sandbox->engine->run(sandbox->engine, k, &view);
 	kernel_halt(k);
 	leave((struct message){ .type = MESSAGE_ENDED });
 }

@@ -15,9 +15,13 @@
 
 /* For a sandbox whose containers come and go on a container engine's orders. */
 struct engine {
+	/* The sandbox's own grants, if the guest's ports are to be published as it listens on them; or NULL.
+	 */
+	struct network_grants *mirrors;
 	void (*started)(struct engine *engine,
 			struct launcher *l); /* in the launcher, just before its lockdown */
-	void (*run)(struct kernel *k, const struct view *view); /* in the sentry, to its end */
+	void (*run)(const struct engine *engine, struct kernel *k,
+		    const struct view *view); /* in the sentry, to its end */
 };
 
 struct sandbox {

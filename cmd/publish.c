@@ -59,6 +59,24 @@ void publish_listen(struct network_grants *grants)
 		listen_on(&grants->publications[i]);
 }
 
+int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
+{
+	struct network_grants *grants = l->sandbox->engine ? l->sandbox->engine->mirrors : NULL;
+	if (!grants || grants->publication_count == PUBLICATIONS_MAX)
+		return -EPERM;
+	uint16_t port = request->stream.guest_port;
+	struct socket_address address = endpoint_to_host((struct endpoint){ ip_loopback(AF_INET), port });
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || bind(fd, &address.in, address.size) || listen(fd, SOMAXCONN)) {
+		close(fd);
+		return -EADDRINUSE; /* as it is if the guest has listened there before */
+	}
+	grants->publications[grants->publication_count++] =
+		(struct publication){ .guest_port = port, .listener = { fd, on_client } };
+	publish_resume(l);
+	return 0;
+}
+
 void publish_resume(struct launcher *l)
 {
 	const struct network_grants *grants = &l->sandbox->network;

@@ -4,6 +4,7 @@
 #include "cmd/changes/session.h"
 #include "cmd/egress.h"
 #include "cmd/host_lock.h"
+#include "cmd/publish.h"
 #include "cmd/relay.h"
 #include "cmd/resident.h"
 #include "cmd/watches.h"
@@ -54,6 +55,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_CONNECT] = serve_connect,
 	[MESSAGE_REFUSED] = serve_refused,
 	[MESSAGE_TUNE] = serve_tune,
+	[MESSAGE_LISTEN] = serve_listening,
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_SAMPLE] = serve_sample,
 	[MESSAGE_LIMIT] = serve_limit,

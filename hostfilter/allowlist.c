@@ -233,6 +233,8 @@ static const struct host_call launcher_calls[] = {
 	     WHEN(IS(1, IPPROTO_TCP), IS(2, TCP_USER_TIMEOUT))),
 	CALL(connect, FOR_NETWORK, "an allowed connection", ANY),
 	CALL(accept4, FOR_NETWORK, "a connection to a published port", ANY),
+	CALL(bind, FOR_NETWORK | FOR_ENGINE, "publishing a pod's port in its own network namespace", ANY),
+	CALL(listen, FOR_NETWORK | FOR_ENGINE, "publishing a pod's port in its own network namespace", ANY),
 	{ 0 },
 };
 

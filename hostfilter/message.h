@@ -31,6 +31,7 @@ enum message_type {
 	MESSAGE_SAMPLE,	  /* memfd_bytes; MESSAGE_PACE answers it */
 	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
 	MESSAGE_LAYER,	  /* for_saving; the reply has the file */
+	MESSAGE_LISTEN,	  /* stream, with only its guest_port */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,

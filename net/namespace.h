@@ -35,6 +35,7 @@ struct net_ns {
 	struct list interfaces;
 	struct interface *loopback;
 	struct list routes;
+	bool mirrored;	       /* the launcher is told of its TCP listeners */
 	struct broker *broker; /* NULL unless the launcher serves it */
 
 	size_t socket_count;

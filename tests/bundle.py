@@ -18,7 +18,7 @@ def need_runtime(box: Box) -> Path:
     if os.geteuid() != 0:
         raise Skip("needs root")
     if not (box.build / "sentry-oci").exists():
-        raise Skip("needs sentry-oci, which needs libjansson-dev")
+        raise Skip("needs sentry-oci, which needs Jansson 2.14")
     if not BUSYBOX.exists() or b"ld-linux" in BUSYBOX.read_bytes()[:4096]:
         raise Skip("needs busybox-static")
     if box.native("unshare", "--user", "true").status or box.native("unshare", "--mount", "--net", "true").status:

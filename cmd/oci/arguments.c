@@ -25,6 +25,7 @@ static const struct flag flags[] = {
 	{ NULL, "systemd-cgroup", 0, SWITCH, AT(systemd_cgroup), "cgroupsPath is SLICE:PREFIX:NAME" },
 	{ NULL, "report-dir", 0, VALUE, AT(report_dir), "gets a report and a seccomp profile for each container" },
 	{ NULL, "version", 'v', SWITCH, AT(version), "print the version" },
+	{ NULL, "list-host-syscalls", 0, SWITCH, AT(list_host_syscalls), "print the most that a sentry may ask of the host" },
 	{ NULL, "debug", 0, IGNORED },
 	{ NULL, "rootless", 0, IGNORED_VALUE },
 	{ NULL, "criu", 0, IGNORED_VALUE },
@@ -170,7 +171,7 @@ void arguments_print_help(const struct arguments *a, const struct command *comma
 	putchar('\n');
 	for (const struct flag *flag = flags; flag->name; flag++)
 		if (flag->help && belongs_to(flag, a->command))
-			printf("  %3s --%-16s%s\n", flag->letter ? text_of("-%c,", flag->letter) : "",
+			printf("  %3s --%-20s%s\n", flag->letter ? text_of("-%c,", flag->letter) : "",
 			       flag->name, flag->help);
 }
 

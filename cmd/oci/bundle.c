@@ -1,10 +1,10 @@
 /* Reading config.json. */
 #include "cmd/oci/bundle.h"
 
+#include "cmd/oci/filter.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
-#include "cmd/oci/profile.h"
 #include "cmd/oci/resources.h"
 #include "sentry/uts.h"
 
@@ -120,5 +120,5 @@ void bundle_read(const char *path, struct bundle *out)
 	};
 	resources_for_guest(field_object(config, "linux.resources"), plan->limits);
 	out->sources = mounts_read(config, out->path, plan);
-	profile_compile(field_object(config, "linux.seccomp"), plan);
+	filter_compile(field_object(config, "linux.seccomp"), plan);
 }

@@ -67,7 +67,7 @@ json_t *container_cgroup_plan(const json_t *config, const char *id, bool systemd
 			fail("the cgroup %s is in use", directory);
 		json_array_append_new(directories,
 				      json_pack("{ss so so}", "controllers", controllers, "mount",
-						json_text(mount), "path", json_text(directory)));
+						json_lossy(mount), "path", json_lossy(directory)));
 	}
 	resources_settings(field_object(config, "linux.resources"), unified); /* for its refusals */
 	return cgroup;

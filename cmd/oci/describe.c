@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "cmd/oci/commands.h"
+#include "cmd/oci/filter.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/process.h"
-#include "cmd/oci/profile.h"
 
 /* With ' for ". */
 static const char example[] =
@@ -54,7 +54,7 @@ int command_features(const struct arguments *a)
 		json_pack("{s[ssssss] so s{sb sb sb sb} so sO sO sO}", "namespaces", "cgroup", "ipc", "mount",
 			  "network", "pid", "uts", "capabilities", json_strings(capability_names, CAP_COUNT),
 			  "cgroup", "v1", true, "v2", true, "systemd", true, "systemdUser", false, "seccomp",
-			  profile_features(), "apparmor", off, "selinux", off, "intelRdt", off);
+			  filter_features(), "apparmor", off, "selinux", off, "intelRdt", off);
 	puts(json_page(json_pack("{ss ss so so so}", "ociVersionMin", "1.0.0", "ociVersionMax", OCI_VERSION,
 				 "hooks", hooks_kind_names(), "mountOptions", mounts_option_names(), "linux",
 				 on_linux)));

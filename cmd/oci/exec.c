@@ -33,7 +33,7 @@ static json_t *process_from_flags(const struct arguments *a, const struct record
 	json_object_set_new(process, "terminal", json_boolean(a->tty));
 	append_all(process, "env", a->env);
 	if (a->cwd)
-		json_object_set_new(process, "cwd", json_text(a->cwd));
+		json_object_set_new(process, "cwd", json_lossy(a->cwd));
 	if (a->user)
 		json_object_set_new(process, "user", user_from(a->user));
 	if (a->no_new_privs)

@@ -23,7 +23,7 @@ static char *for_docker(const char *program, const char *path, const char *old)
 {
 	json_t *config = old[strspn(old, " \t\r\n")] ? json_read(path) : json_object();
 	json_object_set_new(object_at(object_at(config, "runtimes"), RUNTIME_NAME), "path",
-			    json_text(program));
+			    json_lossy(program));
 	return text_of("%s\n", json_page(config));
 }
 
@@ -44,7 +44,7 @@ static char *bare(const char *toml)
 /* The file is only ever added to, so nothing in it is lost, down to its comments. */
 static char *for_containerd(const char *program, const char *path, const char *old)
 {
-	const char *lines = bare(old), *quoted = json_line(json_text(program));
+	const char *lines = bare(old), *quoted = json_line(json_lossy(program));
 	bool empty = !lines[strspn(lines, "\n")];
 	if (!empty && !strstr(lines, "\nversion=2\n") && !strstr(lines, "\nversion=3\n"))
 		fail("%s has no \"version = 2\" or 3; \"containerd config dump\" gives it in that form",

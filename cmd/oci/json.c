@@ -137,7 +137,7 @@ bool field_set(const json_t *object, const char *key)
 	       json_array_size(value) || json_object_size(value);
 }
 
-json_t *json_text(const char *text)
+json_t *json_lossy(const char *text)
 {
 	json_t *string = json_string(text);
 	if (string)
@@ -165,6 +165,6 @@ json_t *json_strings(const char *const *strings, size_t count)
 {
 	json_t *array = json_array();
 	for (size_t i = 0; i < count; i++)
-		json_array_append_new(array, json_text(strings[i]));
+		json_array_append_new(array, json_lossy(strings[i]));
 	return array;
 }

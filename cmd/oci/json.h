@@ -34,7 +34,7 @@ bool field_set(const json_t *object, const char *key);
 json_t **field_items(const json_t *object, const char *key);
 
 /* A string of any bytes: those that are not UTF-8 become question marks. */
-json_t *json_text(const char *text);
+json_t *json_lossy(const char *text);
 json_t *json_strings(const char *const *strings, size_t count);
 
 char *json_line(const json_t *value);

@@ -42,7 +42,7 @@ static char *write_entry(const char *level, const char *format, va_list args)
 		*shown = (char)tolower(*shown);
 	if (destination.fd < 0)
 		return text;
-	json_t *message = json_text(text);
+	json_t *message = json_lossy(text);
 	if (destination.as_json)
 		dprintf(destination.fd, "%s\n",
 			json_line(json_pack("{ss so ss}", "level", level, "msg", message, "time",

@@ -110,6 +110,8 @@ static void add_own(struct container_plan *plan, const struct request *r)
 		fail("the mount at %s has the type \"%s\", which is not supported; mount it on the host, and "
 		     "bind it",
 		     r->destination, r->type);
+	if (strstr(r->data, "tmpcopyup"))
+		fail("the mount at %s has the option tmpcopyup, which is not supported", r->destination);
 	struct view_entry *entry = add_entry(plan, VIEW_MOUNT, r->destination);
 	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;
 	entry->options = r->data;

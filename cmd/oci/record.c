@@ -57,7 +57,7 @@ static struct host_process process_from_json(const json_t *p)
 void record_save(const struct record *r)
 {
 	json_t *document = json_pack("{si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "bundle",
-				     json_text(r->bundle), "rootfs", json_text(r->rootfs), "created",
+				     json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs), "created",
 				     r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
 				     r->cgroup, "creator", process_to_json(r->creator), "standIn",
 				     process_to_json(r->stand_in), "sentry", process_to_json(r->sentry));
@@ -125,7 +125,7 @@ void record_remove(const char *root, const char *id)
 json_t *record_state(const struct record *r, const char *status, bool has_pid)
 {
 	return json_pack("{ss ss ss si so so ss sO*}", "ociVersion", OCI_VERSION, "id", r->id, "status",
-			 status, "pid", has_pid ? r->stand_in.pid : 0, "bundle", json_text(r->bundle),
-			 "rootfs", json_text(r->rootfs), "created", r->created, "annotations",
+			 status, "pid", has_pid ? r->stand_in.pid : 0, "bundle", json_lossy(r->bundle),
+			 "rootfs", json_lossy(r->rootfs), "created", r->created, "annotations",
 			 field_object(r->config, "annotations"));
 }

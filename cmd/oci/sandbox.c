@@ -9,6 +9,7 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/packet.h"
 #include "cmd/oci/server.h"
+#include "cmd/publish.h"
 
 static bool same_file(const char *a, const char *b)
 {
@@ -117,7 +118,9 @@ pid_t sandbox_start(const struct record *r, int control, int line, int spare)
 	prctl(PR_SET_NAME, "sentry-launcher");
 	setsid();
 	close(spare);
-	struct porter porter = { { on_started, server_run }, .control = { control, on_knock }, .line = line };
+	struct porter porter = { { .started = on_started, .run = server_run },
+				 .control = { control, on_knock },
+				 .line = line };
 	struct layout_part shelf = { { VIEW_RW, "/" },
 				     record_sandbox_path(r, SHELF_NAME),
 				     .directory = true };
@@ -130,6 +133,13 @@ pid_t sandbox_start(const struct record *r, int control, int line, int spare)
 		/* The real limits are the cgroup's and the host's. */
 		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
 	};
+	/* For port-forward, the engine dials the loopback of the pod's network namespace, with no word to us.
+	 */
+	if (json_object_get(field(r->config, "annotations"), "io.kubernetes.cri.container-type")) {
+		sandbox.network.publications =
+			must_have(calloc(PUBLICATIONS_MAX, sizeof(struct publication)));
+		porter.engine.mirrors = &sandbox.network;
+	}
 	struct outcome outcome = launcher_run(&sandbox);
 	report(&porter, &outcome);
 	_exit(0);

@@ -1,9 +1,11 @@
 /* sentry-oci: an OCI runtime with runc's command line. docs/containers.md has the design. */
 #include <stdio.h>
 
+#include "cmd/listings.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/log.h"
 #include "cmd/streams.h"
+#include "hostfilter/allowlist.h"
 
 static const struct command commands[] = {
 	{ "create", command_create, "ID", 1, 1, "Make a container from a bundle, ready to start" },
@@ -34,6 +36,8 @@ int main(int argc, char **argv)
 	if (a.version)
 		puts("sentry-oci version " SENTRY_VERSION "\ncommit: v" SENTRY_VERSION
 		     "\nspec: " OCI_VERSION);
+	else if (a.list_host_syscalls)
+		list_host_syscalls(FOR_WRITES | FOR_NETWORK | FOR_ENGINE);
 	else if (a.help || !a.command)
 		arguments_print_help(&a, commands);
 	else

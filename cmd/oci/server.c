@@ -12,6 +12,7 @@
 #include "cmd/oci/dns_relay.h"
 #include "cmd/oci/furnish.h"
 #include "cmd/oci/packet.h"
+#include "net/broker/broker.h"
 #include "net/link/packet_socket.h"
 #include "sentry/mm.h"
 #include "sentry/task.h"
@@ -28,6 +29,8 @@ struct server {
 	struct wire *wires[WIRES_MAX];
 	size_t wire_count;
 	struct dns_relay relay;
+	bool mirrors;
+	struct broker forwarded; /* connections to mirrored ports */
 };
 
 /* A container. It is forgotten when its first process ends. */
@@ -164,6 +167,14 @@ static int find_shared(const struct server *s, const struct container_plan *plan
 	return 0;
 }
 
+static void mirror_ports(struct server *s, struct net_ns *ns)
+{
+	ns->mirrored = true;
+	s->forwarded = (struct broker){ net_ns_get(ns), .interface = ns->loopback,
+					.accepted = { MESSAGE_ACCEPTED, broker_hear_accepted } };
+	launcher_listen(&s->forwarded.accepted);
+}
+
 /* Returns whether it has started the first process, which then answers. */
 static bool create(struct server *s, struct client *client, struct parcel *parcel, struct packet *order)
 {
@@ -180,6 +191,8 @@ static bool create(struct server *s, struct client *client, struct parcel *parce
 	int err = find_shared(s, f.plan, &shared) ?: furnish_container(&f, &shared, &tenant->container);
 	if (!err)
 		err = MIN(tenant->seed = stock_seed(tenant->container->stock, !tenant->founder), 0);
+	if (!err && tenant->founder && s->mirrors)
+		mirror_ports(s, tenant->container->init->ns.net);
 	err = err ?: start_process(client, tenant->container, parcel, order);
 	if (err)
 		answer(client, failed(f.step, err, f.object));
@@ -372,7 +385,7 @@ static void on_halt(struct launcher_listener *listener, struct message *event)
 	container_of(listener, struct server, halt)->over = true;
 }
 
-void server_run(struct kernel *k, const struct view *view)
+void server_run(const struct engine *engine, struct kernel *k, const struct view *view)
 {
 	struct server *s = kalloc(sizeof *s); /* the launcher's line points to it for good */
 	if (!s)
@@ -380,6 +393,7 @@ void server_run(struct kernel *k, const struct view *view)
 	*s = (struct server){
 		k, view->entries->host_dir, { MESSAGE_CLIENT, on_arrival }, { MESSAGE_HALT, on_halt }
 	};
+	s->mirrors = engine->mirrors;
 	launcher_listen(&s->arrivals);
 	launcher_listen(&s->halt);
 	while (!s->over) {

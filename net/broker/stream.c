@@ -174,6 +174,7 @@ void stream_free(struct stream *stream)
 void stream_attach(struct stream *stream, struct tcp_socket *tcp)
 {
 	stream->tcp = tcp;
+	tcp->transport = &tcp_brokered; /* even on the loopback interface */
 	tcp->link = stream;
 	tune(stream, false);
 }

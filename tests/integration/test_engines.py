@@ -74,13 +74,15 @@ def engines(box: Box) -> Iterator[Engines]:
 
 def test_docker_run(box: Box) -> None:
     with engines(box) as e:
-        e.run("cat; uname -r | grep -o sentry; echo err >&2; exit 3", "-i", text="in\n").expect("in\nsentry\n", 3, "err\n")
+        e.run("cat; uname -r | grep -o sentry; echo err >&2; exit 3", "-i", text="in\n"
+              ).expect("in\nsentry\n", 3, "err\n")
         for program, status in ("absent", 127), ("/etc/passwd", 126):
             e.docker("run", "--rm", "--network=none", IMAGE, program).expect("", status, None)
-        e.run("id -u; echo $HOME $PPID; cat /proc/1/comm; touch /v/file /t/file; touch /file 2>&1; unshare -U true 2>&1",
+        e.run("id -u; echo $HOME $PPID; cat /proc/1/comm; touch /v/file /t/file; touch /f 2>&1; unshare -U true 2>&1",
               "--init", "-u", "1000", "-v", f"{box.write('volume/old').parent}:/v", "--read-only", "--tmpfs", "/t"
-              ).expect("1000\n/home/user 1\ndocker-init\ntouch: /file: Read-only file system\n"
-                       "unshare: unshare(0x10000000): Operation not permitted\n", 1, "touch: /v/file: Permission denied\n")
+              ).expect("1000\n/home/user 1\ndocker-init\ntouch: /f: Read-only file system\n"
+                       "unshare: unshare(0x10000000): Operation not permitted\n", 1,
+                       "touch: /v/file: Permission denied\n")
         e.run("for i in $(seq 20); do sleep 9 & echo -n .; done", "--pids-limit", "10").expect("." * 9, 2, None)
         e.docker("run", "--name", "hog", "--network=none", "-m", "64m", "--memory-swap", "64m", IMAGE, "sh", "-c",
                  "dd if=/dev/zero of=/dev/null bs=200M count=1; echo $?; sleep 1").expect("137\n", 0, None)
@@ -104,19 +106,20 @@ def test_docker_run(box: Box) -> None:
 
 def test_docker_manages_a_running_container(box: Box) -> None:
     with engines(box) as e:
-        e.docker("run", "-di", "--name", "job", "--network=none", "--health-cmd", "test -e /well", "--health-interval=500ms",
-                 "--health-retries=1000", IMAGE, "sh", "-c", "echo began; sleep 1000 & while read a; do echo got $a; done"
-                 ).expect()
+        e.docker("run", "-di", "--name", "job", "--network=none", "--health-cmd", "test -e /well",
+                 "--health-interval=500ms", "--health-retries=1000", IMAGE,
+                 "sh", "-c", "echo began; sleep 1000 & while read a; do echo got $a; done").expect()
         wait_until(lambda: e.docker("logs", "job").stdout == "began\n", "it has logged")
         attached = e.start("docker", "attach", "job")
         assert attached.popen.stdin
         attached.popen.stdin.write(b"this\n")
         check_equal(attached.read_line(), "got this\n")
-        e.docker("exec", "-i", "-u", "1000", "job", "sh", "-c", "cat; id -u; exit 4", text="in\n").expect("in\n1000\n", 4)
+        e.docker("exec", "-i", "-u", "1000", "job", "sh", "-c", "cat; id -u; exit 4", text="in\n"
+                 ).expect("in\n1000\n", 4)
         e.docker("exec", "-t", "job", "tty").expect("/dev/pts/0\r\n")
         e.docker("exec", "job", "absent").expect(status=126, stderr=None)
         check(len(e.docker("top", "job").expect().stdout.splitlines()) >= 3, "a row for each process")
-        usage = json.loads(e.docker("stats", "--no-stream", "--format", "{{json .}}", "job").expect().stdout)["MemUsage"]
+        usage = e.docker("stats", "--no-stream", "--format", "{{.MemUsage}}", "job").expect().stdout
         check(re.match(r"[1-9][\d.]*[KM]iB", usage), usage)
 
         e.docker("cp", box.write("well", "yes\n"), "job:/well").expect("")
@@ -129,8 +132,8 @@ def test_docker_manages_a_running_container(box: Box) -> None:
         e.docker("commit", "job", "committed").expect()
         box.write("image/Dockerfile", "FROM committed\nRUN uname -r >/built && chmod u+s /built\n")
         e.docker("build", "-q", "--network=none", "-t", "built", "image").expect(stderr=None)
-        e.docker("run", "--rm", "--network=none", "built", "sh", "-c", "grep -o sentry /built; stat -c %u:%a /built /tmp/copy"
-                 ).expect("sentry\n0:4644\n7:644\n")
+        e.docker("run", "--rm", "--network=none", "built", "sh", "-c",
+                 "grep -o sentry /built; stat -c %u:%a /built /tmp/copy").expect("sentry\n0:4644\n7:644\n")
 
         e.docker("update", "--pids-limit", "50", "--cpus", "0.5", "job").expect()
         e.docker("pause", "job").expect()
@@ -149,14 +152,16 @@ def test_docker_networks(box: Box) -> None:
         for network in "front", "back":
             e.docker("network", "create", network).expect()
         e.docker("create", "--name", "web", "--network=front", "-p", f"{HOST_ADDRESS}:8080:80", IMAGE,
-                 "sh", "-c", "head -c 3000000 /dev/zero >/tmp/big; echo page >/tmp/index.html; exec httpd -f -h /tmp").expect()
+                 "sh", "-c", "head -c 3000000 /dev/zero >/tmp/big; echo page >/tmp/index.html; exec httpd -f -h /tmp"
+                 ).expect()
         e.docker("network", "connect", "back", "web").expect()
         e.docker("start", "web").expect()
         wait_until(lambda: e.call("busybox", "wget", "-qO-", f"http://{HOST_ADDRESS}:8080").stdout == "page\n",
                    "the published port answers")
         for network in "front", "back":
             e.docker("run", "--rm", f"--network={network}", IMAGE, "sh", "-c",
-                     "wget -qO- http://$(nslookup -type=a web. | sed -n 's/^Address: //p')/big | wc -c").expect("3000000\n")
+                     "wget -qO- http://$(nslookup -type=a web. | sed -n 's/^Address: //p')/big | wc -c"
+                     ).expect("3000000\n")
         e.docker("run", "--rm", "--network=container:web", IMAGE, "wget", "-qO-", "http://127.0.0.1").expect("page\n")
 
         # Docker asks the host's name server from inside the container's network.
@@ -234,6 +239,9 @@ def test_kubernetes(box: Box) -> None:
         e.call("kubectl", "logs", "p", "-c", "client").expect("sentry\n")
         e.call("kubectl", "exec", "p", "-c", "web", "--", "cat", "/proc/1/comm", "/sys/fs/cgroup/memory.max"
                ).expect(f"httpd\n{64 << 20}\n")
+        forwarder = e.start("kubectl", "port-forward", "p", "8080:80")
+        check("Forwarding" in forwarder.read_line(), "port-forward did not start")
+        e.call("busybox", "wget", "-qO-", "http://127.0.0.1:8080").expect("sentry\n")
         check_equal(len(e.call("pgrep", "-x", "sentry").stdout.split()), 1)
         e.call("kubectl", "delete", "--grace-period=1", "pod/p").expect()
         e.call("pgrep", "-x", "sentry(-.*)?").expect("", 1)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.box import TIMEOUT_SECONDS, Box, check, check_equal, descendants, state_of, wait_until
-from tests.bundle import Config, Runtime, grant, runtime
+from tests.bundle import Config, Runtime, grant, need_runtime, runtime
 
 FOREVER = "exec sleep 1000"
 WAITING = "while :; do sleep 1000 & wait; done"  # as a shell that can run its traps
@@ -316,6 +316,17 @@ def test_a_pod_shares_one_sentry(box: Box) -> None:
         oci.wait_for(last, "stopped")
 
 
+def test_a_pods_ports_are_mirrored_for_port_forward(box: Box) -> None:
+    with runtime(box) as oci:
+        container, _ = oci.create("exec nc -ll -p 8000 -e head -n1",
+                                  annotations={"io.kubernetes.cri.container-type": "sandbox"})
+        inside = ["nsenter", "--net", f"--target={oci.state_of(container)['pid']}", "busybox"]
+        box.native(*inside, "ip", "link", "set", "lo", "up").expect()
+        oci.call("start", container).expect("")
+        wait_until(lambda: box.native(*inside, "nc", "127.0.0.1", "8000", text="hello\n").stdout == "hello\n",
+                   "the port answers")
+
+
 def test_a_pod_member_has_its_own_memory_limit(box: Box) -> None:
     with runtime(box) as oci:
         oci.need_controller("memory")
@@ -378,6 +389,11 @@ def run_many(oci: Runtime, rounds: int) -> None:
 def test_many_at_once_leave_nothing(box: Box) -> None:
     with runtime(box) as oci:
         run_many(oci, 200)
+
+
+def test_the_host_surface_stays_small(box: Box) -> None:
+    calls = box.native(need_runtime(box), "--list-host-syscalls").expect().stdout.split()
+    check("fchownat" in calls and len(calls) <= 55, calls)
 
 
 def test_install_adds_to_what_is_there(box: Box) -> None:

@@ -5,7 +5,7 @@
 #include "cmd/oci/parcel.h"
 
 /* Compiles linux.seccomp, which may be NULL, into the plan's filter. */
-void profile_compile(const json_t *profile, struct container_plan *plan);
+void filter_compile(const json_t *profile, struct container_plan *plan);
 
 /* The "seccomp" object of `features`. */
-json_t *profile_features(void);
+json_t *filter_features(void);

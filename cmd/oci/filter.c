@@ -1,6 +1,6 @@
 /* From an OCI profile to classic BPF, by way of libseccomp. The guest has only x86-64 calls, so the other
  * architectures of a profile need no rules. */
-#include "cmd/oci/profile.h"
+#include "cmd/oci/filter.h"
 
 #include <linux/seccomp.h>
 #include <seccomp.h>
@@ -100,7 +100,7 @@ static void excuse_newer_calls(int program, int highest)
 	check(write(program, steps, sizeof steps) < 0 ? -errno : 0, "the profile");
 }
 
-void profile_compile(const json_t *profile, struct container_plan *plan)
+void filter_compile(const json_t *profile, struct container_plan *plan)
 {
 	if (!json_object_size(profile))
 		return;
@@ -134,7 +134,7 @@ static json_t *names_of(const struct named *list)
 	return names;
 }
 
-json_t *profile_features(void)
+json_t *filter_features(void)
 {
 	return json_pack("{sb so so s[s]}", "enabled", true, "actions", names_of(actions), "operators",
 			 names_of(operators), "archs", "SCMP_ARCH_X86_64");
