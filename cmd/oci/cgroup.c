@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cmd/host_path.h"
 #include "cmd/oci/host_file.h"
 #include "cmd/oci/log.h"
@@ -16,7 +17,10 @@ enum { FILE_BYTES_MAX = 64 << 10, REMOVE_TRIES = 5000, REMOVE_PAUSE_US = 2000 };
 
 static char *read_file(const char *directory, const char *file)
 {
-	return path_read(text_of("%s/%s", directory, file), FILE_BYTES_MAX, &(size_t){ 0 });
+	char *path = text_of("%s/%s", directory, file),
+	     *text = path_read(path, FILE_BYTES_MAX, &(size_t){ 0 });
+	free(path);
+	return text;
 }
 
 static bool write_file(const char *directory, const char *file, const char *text)
@@ -24,7 +28,7 @@ static bool write_file(const char *directory, const char *file, const char *text
 	return host_file_write(text_of("%s/%s", directory, file), text);
 }
 
-bool container_cgroup_is_unified(const json_t *cgroup)
+static bool is_unified(const json_t *cgroup)
 {
 	return field_true(cgroup, UNIFIED);
 }
@@ -113,7 +117,7 @@ static bool make_path(const json_t *hierarchy)
 
 void container_cgroup_enter(json_t *cgroup)
 {
-	bool unified = container_cgroup_is_unified(cgroup);
+	bool unified = is_unified(cgroup);
 	if (field(cgroup, "scope"))
 		systemd_scope_enter(field(cgroup, "scope"));
 	field_for_each(hierarchy, cgroup, "directories") {
@@ -137,12 +141,22 @@ void container_cgroup_adopt(json_t *cgroup, pid_t pid)
 			fail("cannot enter the cgroup %s: %m", field_required(hierarchy, "path"));
 }
 
+/* Whether a list of controllers, such as "cpu,cpuacct", has the one with which a file's name starts. */
+static bool governs(const char *controllers, const char *file)
+{
+	size_t wanted = strcspn(file, ".");
+	for (size_t length; *controllers; controllers += length + (controllers[length] == ',')) {
+		length = strcspn(controllers, ",");
+		if (length == wanted && !memcmp(controllers, file, wanted))
+			return true;
+	}
+	return false;
+}
+
 static const char *directory_of(json_t *cgroup, const char *file)
 {
-	const char *wanted = text_of(",%.*s,", (int)strcspn(file, "."), file);
 	field_for_each(hierarchy, cgroup, "directories")
-		if (container_cgroup_is_unified(cgroup) ||
-		    strstr(text_of(",%s,", field_string(hierarchy, "controllers")), wanted))
+		if (is_unified(cgroup) || governs(field_string(hierarchy, "controllers"), file))
 			return field_required(hierarchy, "path");
 	errno = ENOENT;
 	return NULL;
@@ -150,8 +164,7 @@ static const char *directory_of(json_t *cgroup, const char *file)
 
 void container_cgroup_limit(json_t *cgroup, const json_t *resources)
 {
-	for (const struct setting *s = resources_settings(resources, container_cgroup_is_unified(cgroup));
-	     s->file; s++) {
+	for (const struct setting *s = resources_settings(resources, is_unified(cgroup)); s->file; s++) {
 		const char *directory = directory_of(cgroup, s->file);
 		if ((!directory || !write_file(directory, s->file, s->value)) &&
 		    !(s->optional && errno == ENOENT))
@@ -159,10 +172,27 @@ void container_cgroup_limit(json_t *cgroup, const json_t *resources)
 	}
 }
 
-char *container_cgroup_read(json_t *cgroup, const char *file)
+/* The number in one of its files: after `label`, if that has many. */
+static int64_t figure(json_t *cgroup, const char *file, const char *label)
 {
 	const char *directory = directory_of(cgroup, file);
-	return directory ? read_file(directory, file) : NULL;
+	char *text = directory ? read_file(directory, file) : NULL, *at = text ? strstr(text, label) : NULL;
+	int64_t value = at ? strtol(at + strlen(label), NULL, 10) : 0;
+	free(text);
+	return value;
+}
+
+struct cgroup_figures container_cgroup_figures(json_t *cgroup)
+{
+	bool unified = is_unified(cgroup);
+	return (struct cgroup_figures){
+		unified ? figure(cgroup, "cpu.stat", "usage_usec ") * (int64_t)NS_PER_US
+			: figure(cgroup, "cpuacct.usage", ""),
+		figure(cgroup, unified ? "memory.current" : "memory.usage_in_bytes", ""),
+		figure(cgroup, unified ? "memory.peak" : "memory.max_usage_in_bytes", ""),
+		figure(cgroup, unified ? "memory.max" : "memory.limit_in_bytes", ""),
+		figure(cgroup, unified ? "memory.events" : "memory.oom_control", "\noom_kill "),
+	};
 }
 
 void container_cgroup_remove(json_t *cgroup)
@@ -175,7 +205,7 @@ void container_cgroup_remove(json_t *cgroup)
 				fail("cannot remove the cgroup %s: %m", path);
 			usleep(REMOVE_PAUSE_US);
 		}
-		if (field(cgroup, "scope") && container_cgroup_is_unified(cgroup))
+		if (field(cgroup, "scope") && is_unified(cgroup))
 			rmdir(path_parent(path));
 	}
 }

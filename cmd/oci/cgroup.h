@@ -14,10 +14,13 @@ void container_cgroup_enter(json_t *cgroup);
 
 void container_cgroup_adopt(json_t *cgroup, pid_t pid);
 void container_cgroup_limit(json_t *cgroup, const json_t *resources);
-bool container_cgroup_is_unified(const json_t *cgroup);
 
-/* One of its files, whose name starts with its controller's. NULL if it has none. */
-char *container_cgroup_read(json_t *cgroup, const char *file);
+/* Each is 0 where the host does not say, or there is no limit. */
+struct cgroup_figures {
+	int64_t cpu_ns, memory_bytes, memory_peak_bytes, memory_limit_bytes, oom_kills;
+};
+
+struct cgroup_figures container_cgroup_figures(json_t *cgroup);
 
 /* Waits a while for its processes to be gone. */
 void container_cgroup_remove(json_t *cgroup);

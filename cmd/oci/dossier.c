@@ -56,29 +56,17 @@ void dossier_hand_over(const struct dossier *d, int connection)
 			    0);
 }
 
-/* The number after `label` in one of the cgroup's files, or 0. */
-static uint64_t figure(json_t *cgroup, const char *file, const char *label)
-{
-	const char *text = container_cgroup_read(cgroup, file), *at = text ? strstr(text, label) : NULL;
-	return at ? strtoull(at + strlen(label), NULL, 10) : 0;
-}
-
 void dossier_write(struct dossier *d, int wait_status, int exit_status)
 {
 	if (!d)
 		return;
-	bool unified = container_cgroup_is_unified(d->cgroup);
-	bool out_of_memory =
-		figure(d->cgroup, unified ? "memory.events" : "memory.oom_control", "\noom_kill ");
+	struct cgroup_figures used = container_cgroup_figures(d->cgroup);
 	const struct outcome outcome = {
 		wait_status < 0 ? OUTCOME_FAILED : OUTCOME_ENDED,
 		wait_status,
 		.tier = JAIL_NAMESPACES,
-		.used = { monotonic_now() - d->started_ns,
-			  unified ? figure(d->cgroup, "cpu.stat", "usage_usec ") * NS_PER_US
-				  : figure(d->cgroup, "cpuacct.usage", ""),
-			  figure(d->cgroup, unified ? "memory.peak" : "memory.max_usage_in_bytes", ""),
-			  out_of_memory ? 1U << LIMIT_MEMORY : 0, .by_cgroup = { true, true } },
+		.used = { monotonic_now() - d->started_ns, used.cpu_ns, used.memory_peak_bytes,
+			  used.oom_kills ? 1U << LIMIT_MEMORY : 0, .by_cgroup = { true, true } },
 	};
 	container_report_write(d->report, &outcome, exit_status);
 }

@@ -1,6 +1,7 @@
 /* Watching, ending and running host processes. */
 #include "cmd/oci/host_process.h"
 
+#include <stdio.h>
 #include <sys/wait.h>
 
 #include "cmd/host_path.h"
@@ -14,7 +15,9 @@ enum { END_WAIT_SECONDS = 30, SAID_BYTES_MAX = 1024 };
 /* Its start, or 0 if it has ended. The first thread is a zombie until the last has gone. */
 static int64_t start_of(pid_t pid)
 {
-	char *text = path_read(text_of("/proc/%d/stat", pid), STAT_BYTES_MAX, &(size_t){ 0 });
+	char path[32];
+	snprintf(path, sizeof path, "/proc/%d/stat", pid);
+	char *text = path_read(path, STAT_BYTES_MAX, &(size_t){ 0 });
 	char *rest = text ? strrchr(text, ')') : NULL, *fields[STAT_START + 1] = { 0 };
 	for (int i = STAT_STATE - 1; i <= STAT_START; i++)
 		fields[i] = strsep(&rest, " ");

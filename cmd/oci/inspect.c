@@ -91,33 +91,12 @@ int command_ps(const struct arguments *a)
 	return 0;
 }
 
-/* The number in one of the cgroup's files: after `label`, if it has many. 0 for "max", or if there is none.
- */
-static json_int_t figure(const struct record *r, const char *file, const char *label)
-{
-	char *text = container_cgroup_read(r->cgroup, file), *at = text ? strstr(text, label) : NULL;
-	json_int_t value = at ? strtoll(at + strlen(label), NULL, 10) : 0;
-	free(text);
-	return value;
-}
-
 static json_t *statistics(const struct record *r)
 {
-	bool unified = container_cgroup_is_unified(r->cgroup);
-	json_int_t cpu_ns = unified ? figure(r, "cpu.stat", "usage_usec ") * (json_int_t)NS_PER_US
-				    : figure(r, "cpuacct.usage", "");
-	return json_pack("{s{s{sI}} s{s{sI sI sI}} s{sI}}", "cpu", "usage", "total", cpu_ns, "memory",
-			 "usage", "usage",
-			 figure(r, unified ? "memory.current" : "memory.usage_in_bytes", ""), "max",
-			 figure(r, unified ? "memory.peak" : "memory.max_usage_in_bytes", ""), "limit",
-			 figure(r, unified ? "memory.max" : "memory.limit_in_bytes", ""), "pids", "current",
-			 (json_int_t)list_processes(r, NULL));
-}
-
-static json_int_t oom_kills(const struct record *r)
-{
-	return figure(r, container_cgroup_is_unified(r->cgroup) ? "memory.events" : "memory.oom_control",
-		      "\noom_kill ");
+	struct cgroup_figures used = container_cgroup_figures(r->cgroup);
+	return json_pack("{s{s{sI}} s{s{sI sI sI}} s{sI}}", "cpu", "usage", "total", used.cpu_ns, "memory",
+			 "usage", "usage", used.memory_bytes, "max", used.memory_peak_bytes, "limit",
+			 used.memory_limit_bytes, "pids", "current", list_processes(r, NULL));
 }
 
 static void print_event(const struct record *r, const char *type, json_t *data)
@@ -141,12 +120,12 @@ int command_events(const struct arguments *a)
 		print_event(&r, "stats", statistics(&r));
 		return 0;
 	}
-	json_int_t kills = oom_kills(&r);
+	int64_t kills = container_cgroup_figures(r.cgroup).oom_kills;
 	uint64_t due = deadline_after(interval_ns);
 	for (bool lives = true; lives;) {
 		usleep(MIN(OOM_CHECK_NS, ns_until(due, monotonic_now())) / NS_PER_US);
 		lives = host_process_lives(r.stand_in);
-		for (json_int_t now = oom_kills(&r); kills < now; kills++)
+		for (int64_t now = container_cgroup_figures(r.cgroup).oom_kills; kills < now; kills++)
 			print_event(&r, "oom", NULL);
 		if (lives && monotonic_now() >= due) {
 			print_event(&r, "stats", statistics(&r));

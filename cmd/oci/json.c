@@ -81,15 +81,6 @@ const char *field_required(const json_t *object, const char *key)
 	return text;
 }
 
-json_t **field_items(const json_t *object, const char *key)
-{
-	const json_t *array = field_array(object, key);
-	json_t **items = must_have(calloc(json_array_size(array) + 1, sizeof(json_t *)));
-	for (size_t i = 0; i < json_array_size(array); i++)
-		items[i] = json_array_get(array, i);
-	return items;
-}
-
 const char **field_strings(const json_t *object, const char *key)
 {
 	const json_t *array = field_array(object, key);

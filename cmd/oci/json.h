@@ -29,9 +29,9 @@ int64_t field_within(const json_t *object, const char *key, int64_t least, int64
 bool field_set(const json_t *object, const char *key);
 
 /* Declares `item`, for each element of the array at `key`. */
-#define field_for_each(item, object, key) \
-	for (json_t **item##_next = field_items(object, key), *item; (item = *item##_next); item##_next++)
-json_t **field_items(const json_t *object, const char *key);
+#define field_for_each(item, object, key)                                       \
+	for (size_t item##_at = 0; item##_at != SIZE_MAX; item##_at = SIZE_MAX) \
+		for (json_t * item; (item = json_array_get(field_array(object, key), item##_at)); item##_at++)
 
 /* A string of any bytes: those that are not UTF-8 become question marks. */
 json_t *json_lossy(const char *text);

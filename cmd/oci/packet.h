@@ -16,13 +16,13 @@ enum packet_kind {
 	ORDER_EXEC,   /* with a parcel and the stdio */
 	ORDER_START,
 	ORDER_STATUS,
-	ORDER_KILL,	 /* value: a signal; detail: for every process */
-	ORDER_PAUSE,	 /* value: or resume */
-	ORDER_LIMIT,	 /* detail: a guest_limit */
-	ORDER_LIST,	 /* answered with a LISTED for each process, and then the count of tasks */
-	ORDER_SIGNAL,	 /* for the connection's process, and not answered; detail: for its whole job */
-	ORDER_ATTACH,	 /* with a parcel and a packet socket */
-	ORDER_RELAY_DNS, /* with a socket that is connected to the server */
+	ORDER_KILL,	   /* value: a signal; detail: for every process */
+	ORDER_PAUSE,	   /* value: or resume */
+	ORDER_LIMIT,	   /* detail: a guest_limit */
+	ORDER_LIST,	   /* answered with a LISTED for each process, and then the count of tasks */
+	ORDER_SIGNAL,	   /* for the connection's process, and not answered; detail: for its whole job */
+	ORDER_ATTACH,	   /* with a parcel and a packet socket */
+	ORDER_RELAY_DNS,   /* with a socket that is connected to the server */
 	ORDER_RECORD = 50, /* with the memory for the record of the container to be created; not answered */
 
 	/* To the control socket, each with a descriptor. */
