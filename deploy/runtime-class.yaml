@@ -6,4 +6,4 @@ metadata:
 handler: sentry
 overhead:
   podFixed:
-    memory: 16Mi # docs/containers.md has the measurement
+    memory: 8Mi # docs/containers.md has the measurement

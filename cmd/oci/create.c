@@ -7,6 +7,7 @@
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
 #include "cmd/oci/dossier.h"
+#include "cmd/oci/facade.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/host_file.h"
 #include "cmd/oci/lifecycle.h"
@@ -88,6 +89,8 @@ static _Noreturn void be_stand_in(struct creation *c)
 	struct packet word;
 	if (c->stand_in.launcher < 0 || packet_receive(c->line, &word, 0))
 		_exit(EXIT_FAILURE);
+	facade_raise(&c->bundle);
+	packet_send(c->line, &(struct packet){ ANSWER_DONE }, 0);
 	close(c->line);
 	stand_in_run(&c->stand_in);
 }
@@ -169,7 +172,8 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	r->creator = (struct host_process){ 0 };
 	record_save(r);
 	stand_in_write_pid(a->pid_file, r->stand_in.pid);
-	packet_send(c->line, &(struct packet){ ANSWER_DONE }, 0);
+	if (client_ask(r, c->line, (struct packet){ ANSWER_DONE }).kind != ANSWER_DONE)
+		fail("cannot create %s: its stand-in has ended", r->id);
 	close(c->line);
 }
 

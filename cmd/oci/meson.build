@@ -9,6 +9,7 @@ sentry_oci_sources = files(
   'dns_relay.c',
   'dossier.c',
   'exec.c',
+  'facade.c',
   'filter.c',
   'furnish.c',
   'hooks.c',

@@ -81,7 +81,11 @@ static void add_source(struct sources *sources, struct container_plan *plan, con
 	entry->host_name = text_of("%zu", sources->count);
 	*APPEND(sources->list, sources->count) =
 		(struct source){ *r->source == '/' ? r->source : text_of("%s/%s", bundle, r->source),
-				 entry->host_name, r->flags & MS_REC, writable, r->flags & FOLLOWS_HOST };
+				 entry->host_name,
+				 r->destination,
+				 r->flags & MS_REC,
+				 writable,
+				 r->flags & FOLLOWS_HOST };
 }
 
 /* The usual way to blank out a file. */

@@ -6,7 +6,7 @@
 
 /* What a view entry with a host_name comes from. */
 struct source {
-	const char *path, *name;
+	const char *path, *name, *destination;
 	bool recursive, writable, follows_host; /* the last: it receives the host's later mounts */
 };
 

@@ -17,20 +17,27 @@ static const char *directory_of(const struct record *r)
 	return record_sandbox_path(r, text_of(SHELF_NAME "/%s", r->id));
 }
 
-/* Returns a copy of the source's tree that is mounted nowhere, having made its mount point. */
-static int prepare(const struct source *source, const char *point, bool is_root)
+int shelf_copy_tree(const struct source *source)
 {
-	struct stat status;
-	struct statfs fs;
 	struct mount_attr limits = {
 		.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (source->writable ? 0 : MOUNT_ATTR_RDONLY),
 		.propagation = source->follows_host ? MS_SLAVE : MS_PRIVATE,
 	};
 	int tree = open_tree(AT_FDCWD, source->path,
 			     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (source->recursive ? AT_RECURSIVE : 0));
-	if (tree < 0 || fstat(tree, &status) || fstatfs(tree, &fs) ||
-	    mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &limits, sizeof limits))
-		fail("cannot use \"%s\" as %s: %m", source->path, is_root ? "the root" : "a mount");
+	if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &limits, sizeof limits))
+		fail("cannot mount \"%s\" at %s: %m", source->path, source->destination);
+	return tree;
+}
+
+/* Returns a copy of the source's tree, having made its mount point. */
+static int prepare(const struct source *source, const char *point)
+{
+	struct stat status;
+	struct statfs fs;
+	int tree = shelf_copy_tree(source);
+	if (fstat(tree, &status) || fstatfs(tree, &fs))
+		fail("cannot examine \"%s\": %m", source->path);
 	if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
 		fail("the host device %s is not supported: the sandbox has only devices of its own",
 		     source->path);
@@ -49,7 +56,7 @@ static _Noreturn void visit(const struct record *r, const struct sources *source
 	if (mkdir(directory, 0700))
 		fail("cannot make \"%s\": %m", directory);
 	for (size_t i = 0; i < sources->count; i++)
-		trees[i] = prepare(&sources->list[i], text_of("%s/%s", directory, sources->list[i].name), !i);
+		trees[i] = prepare(&sources->list[i], text_of("%s/%s", directory, sources->list[i].name));
 
 	/* Once the shelf itself is read-only, the sentry cannot lay a trap there for a later visit. */
 	int sentry = HOST(pidfd_open, (long)r->sentry.pid, 0L);

@@ -6,6 +6,9 @@
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/record.h"
 
+/* A copy of the source's tree that is mounted nowhere. */
+int shelf_copy_tree(const struct source *source);
+
 /* Mounts each source at SHELF/ID/NAME. */
 void shelf_stock(const struct record *r, const struct sources *sources);
 

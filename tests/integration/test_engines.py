@@ -204,6 +204,9 @@ def test_podman(box: Box) -> None:
         e.call(*podman, "run", "--rm", "--pod", "pod", IMAGE, "sh", "-c", "until nc 127.0.0.1 80; do sleep 0.1; done"
                ).expect("pod\n", stderr=None)
         e.call(*podman, "exec", "web", "cat", "/proc/1/comm").expect("nc\n", stderr=None)
+        e.call(*podman, "exec", "web", "mkdir", "-p", box.work).expect(stderr=None)
+        e.call(*podman, "cp", box.write("copied", "in\n"), f"web:{box.work}/copy").expect(stderr=None)
+        e.call(*podman, "exec", "web", "cat", box.work / "copy").expect("in\n", stderr=None)
         e.call(*podman, "pod", "rm", "--force", "--time=0", "pod").expect(stderr=None)
 
 

@@ -135,6 +135,14 @@ def test_a_symlink_in_a_mount_path_stays_inside(box: Box) -> None:
         check_equal(os.listdir(outside), ["kept"])
 
 
+def test_podman_finds_the_container_in_the_stand_ins_mount_namespace(box: Box) -> None:
+    mount = {"destination": "/v", "type": "bind", "source": str(box.write("volume/file").parent)}
+    with runtime(box) as oci:
+        container, _ = oci.launch(FOREVER, mounts=[mount], annotations={"io.container.manager": "libpod"})
+        box.native("nsenter", "--mount", f"--target={oci.state_of(container)['pid']}", "/bin/ls", "/home", "/v"
+                   ).expect("/home:\nuser\n\n/v:\nfile\n")
+
+
 def test_a_host_socket_in_a_mount_is_closed(box: Box) -> None:
     with runtime(box) as oci, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
         server.bind(str(box.work / "log"))

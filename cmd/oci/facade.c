@@ -1,0 +1,44 @@
+/* A mount namespace that looks like the container's. */
+#include "cmd/oci/facade.h"
+
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "cmd/oci/log.h"
+#include "cmd/oci/shelf.h"
+#include "hostfilter/host.h"
+
+/* A read-only root may lack the mount point. Nothing can be copied in there either. */
+static void mount_within(int root, const struct source *source)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+	int point = HOST(openat2, (long)root, source->destination, &how, sizeof how);
+	if (point < 0)
+		return;
+	int tree = shelf_copy_tree(source);
+	if (move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH))
+		fail("cannot mount \"%s\" for Podman: %m", source->path);
+	close(tree);
+	close(point);
+}
+
+void facade_raise(const struct bundle *b)
+{
+	if (!json_object_get(field(b->config, "annotations"), "io.container.manager"))
+		return;
+	int host = open("/", O_PATH | O_CLOEXEC);
+	if (host < 0 || unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
+		fail("cannot make a mount namespace: %m");
+	int root = shelf_copy_tree(b->sources.list);
+	if (move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH))
+		fail("cannot mount the root for Podman: %m");
+	for (size_t i = 1; i < b->sources.count; i++)
+		mount_within(root, &b->sources.list[i]);
+	if (fchdir(root) || syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH) || fchdir(host) ||
+	    chroot("."))
+		fail("cannot change the root for Podman: %m");
+	close(root);
+	close(host);
+}
