@@ -16,17 +16,17 @@ enum packet_kind {
 	ORDER_EXEC,   /* with a parcel and the stdio */
 	ORDER_START,
 	ORDER_STATUS,
-	ORDER_KILL,	   /* value: a signal; detail: for every process */
-	ORDER_PAUSE,	   /* value: or resume */
-	ORDER_LIMIT,	   /* detail: a guest_limit */
-	ORDER_LIST,	   /* answered with a LISTED for each process, and then the count of tasks */
-	ORDER_SIGNAL,	   /* for the connection's process, and not answered; detail: for its whole job */
-	ORDER_ATTACH,	   /* with a parcel and a packet socket */
-	ORDER_RELAY_DNS,   /* with a socket that is connected to the server */
-	ORDER_RECORD = 50, /* with the memory for the record of the container to be created; not answered */
+	ORDER_KILL,	 /* value: a signal; detail: for every process */
+	ORDER_PAUSE,	 /* value: or resume */
+	ORDER_LIMIT,	 /* detail: a guest_limit */
+	ORDER_LIST,	 /* answered with a LISTED for each process, and then the count of tasks */
+	ORDER_SIGNAL,	 /* for the connection's process, and not answered; detail: for its whole job */
+	ORDER_ATTACH,	 /* with a parcel and a packet socket */
+	ORDER_RELAY_DNS, /* with a socket that is connected to the server */
+	ORDER_RECORD,	 /* with the memory for the next container's record; not answered */
 
 	/* To the control socket, each with a descriptor. */
-	KNOCK_CONNECT = 70,
+	KNOCK_CONNECT = 50,
 	KNOCK_ENTRUST, /* the launcher is to keep it open */
 
 	ANSWER_DONE = 100,

@@ -302,6 +302,27 @@ def test_a_memory_hog_is_killed_alone(box: Box) -> None:
         check_equal(oci.state_of(container)["status"], "running")
 
 
+def test_limits_are_put_in_the_words_of_cgroup_version_2(box: Box) -> None:
+    """Plain files stand for the cgroup of a systemd scope, on a host where systemd is not running."""
+    resources = {"memory": {"limit": 1 << 30, "swap": 3 << 29, "reservation": -1}, "pids": {"limit": 10},
+                 "cpu": {"shares": 1024, "quota": 50000, "period": 200000, "cpus": "0"},
+                 "blockIO": {"throttleReadBpsDevice": [{"major": 8, "minor": 0, "rate": 5}]},
+                 "unified": {"memory.high": "7"}}
+    wanted = {"memory.max": f"{1 << 30}", "memory.swap.max": f"{1 << 29}", "memory.low": "max", "pids.max": "296",
+              "cpu.weight": "39", "cpu.max": "50000 200000", "cpuset.cpus": "0", "io.max": "8:0 rbps=5",
+              "memory.high": "7", "cgroup.procs": "0"}
+    box.write("tree/cgroup.controllers")
+    files = {name: box.write(f"tree/a.slice/a-b.slice/engine-c.scope/container/{name}") for name in wanted}
+    with runtime(box) as oci:
+        box.native("unshare", "--mount", "sh", "-ec",
+                   'mount --bind tree /sys/fs/cgroup; mount -t tmpfs none /run; exec "$@"', "sh",
+                   oci.program, "--root", oci.state, "--systemd-cgroup", "run",
+                   *oci.bundle("cat /sys/fs/cgroup/cpu.max",
+                               linux={"cgroupsPath": "a-b.slice:engine:c", "resources": resources})
+                   ).expect("25000 100000\n")
+        check_equal({name: file.read_text() for name, file in files.items()}, wanted)
+
+
 def test_a_pod_shares_one_sentry(box: Box) -> None:
     with runtime(box) as oci:
         first, _ = oci.launch(FOREVER, "first", hostname="pod")
