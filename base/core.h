@@ -4,6 +4,7 @@
  * across a drop, hold a reference to what you still need, and check the state again afterwards. */
 #pragma once
 
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "base/list.h"
@@ -20,6 +21,7 @@ extern struct core {
 	_Alignas(64) _Atomic int awake; /* threads that are not asleep, the loop aside; read unlocked */
 	uint64_t sleeps;		/* of all sleepers together */
 	int cpu_count;
+	cpu_set_t cpus;
 	_Alignas(64) struct tree timers;
 	struct list watches;
 	struct poll_ring *poll_ring; /* NULL while ppoll serves */

@@ -68,6 +68,7 @@ static const struct host_call sentry_calls[] = {
 	CALL(rt_sigprocmask, ALWAYS, "libc starts and ends a thread", ANY),
 	CALL(rt_sigreturn, ALWAYS, "a signal wakes the event loop", ANY),
 	CALL(restart_syscall, ALWAYS, "the host resumes a sleep after a stop", ANY),
+	CALL(sched_setaffinity, ALWAYS, "a thread leaves its processor to the guest thread that it serves", WHEN(IS(0, 0))),
 	CALL(exit, ALWAYS, "a thread ends", ANY),
 	CALL(exit_group, ALWAYS, "the sentry ends", ANY),
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -28,6 +29,11 @@ static inline long host_result(long value)
 static inline int host_futex(void *word, int op, uint32_t value, const struct timespec *timeout)
 {
 	return HOST(futex, word, (long)op, (long)value, timeout, NULL, -1L /* every bit of a bitset */);
+}
+
+static inline int host_sched_setaffinity(const cpu_set_t *cpus)
+{
+	return HOST(sched_setaffinity, 0L, sizeof *cpus, cpus);
 }
 
 static inline int host_tgkill(pid_t pid, pid_t tid, int signo)

@@ -12,6 +12,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 {
 	loop_init();
 	kernel_lock();
+	core.cpus = config->cpus;
 	core.cpu_count = CPU_COUNT(&config->cpus);
 	core.heap.limit = config->heap_bytes;
 	core.output.limit = config->output_bytes;

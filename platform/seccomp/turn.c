@@ -10,7 +10,8 @@
 #define ATTEND_NS (200 * NS_PER_US)
 #define BUSY_GAP_NS (60 * NS_PER_US) /* calls are fast while they are, on average, closer than this */
 #define BAN_MIN_NS (250 * NS_PER_US)
-#define BAN_MAX_NS (256 * NS_PER_MS)
+#define BAN_MAX_NS (64 * NS_PER_MS)
+#define RELAPSE_NS (4 * NS_PER_MS)
 
 /* Moving to a second processor costs about as much as attending saves on this many calls. */
 enum { STREAK_TO_MOVE = 6 };
@@ -23,8 +24,8 @@ static bool processor_free(void)
 /* The kernel knows only its own threads. It learns that the host is busy from spins that are wasted. */
 static void ban_attending(struct platform *p, uint64_t now)
 {
-	uint64_t last = p->ban_ns;
-	p->ban_ns = now < p->ban_end_ns + 2 * last + NS_PER_MS ? MIN(2 * last, BAN_MAX_NS) : BAN_MIN_NS;
+	bool again = now < p->ban_end_ns + RELAPSE_NS;
+	p->ban_ns = MIN(MAX(again ? 2 * p->ban_ns : p->ban_ns / 4, BAN_MIN_NS), BAN_MAX_NS);
 	p->ban_end_ns = now + p->ban_ns;
 }
 
@@ -33,6 +34,20 @@ static bool worth_attending(const struct context *c, uint64_t now)
 	const struct platform *p = c->space->platform;
 	return c->streak >= STREAK_TO_MOVE && c->gap_ns < BUSY_GAP_NS && now >= p->ban_end_ns &&
 	       processor_free();
+}
+
+/* Leaves this processor to the guest. With few to choose from, the host would often wake it on this one
+ * even if another is idle. */
+static void step_aside(void)
+{
+	enum { FEW_PROCESSORS = 4 };
+	int current = sched_getcpu();
+	if (core.cpu_count > FEW_PROCESSORS || current < 0)
+		return;
+	cpu_set_t others = core.cpus;
+	CPU_CLR(current, &others);
+	host_sched_setaffinity(&others);
+	host_sched_setaffinity(&core.cpus);
 }
 
 static int answer(struct context *c, bool attending)
@@ -46,10 +61,12 @@ static int answer(struct context *c, bool attending)
 	if (!c->bell.held)
 		return 0;
 	mailbox->woke = false;
-	if (attending)
+	if (attending) {
+		step_aside();
 		doorbell_answer_elsewhere(&c->bell, (int64_t)context_slot_addr(c));
-	else
+	} else {
 		doorbell_answer(&c->bell, (int64_t)context_slot_addr(c));
+	}
 	return 0;
 }
 
@@ -93,8 +110,9 @@ int turn_pass(struct context *c)
 	enum { GAP_WEIGHT = 8 };
 	uint64_t start = monotonic_now();
 	bool attending = worth_attending(c, start);
+	bool moved = attending && c->bell.held;
 	int err = answer(c, attending);
-	if (!err && !(attending && attend(c, start))) {
+	if (!err && !(attending && attend(c, moved ? monotonic_now() : start))) {
 		err = await_ring(c);
 		c->streak = attending ? 0 : c->streak;
 	}
