@@ -20,6 +20,7 @@ extern struct core {
 	uint64_t last_id;
 	_Alignas(64) _Atomic int awake; /* threads that are not asleep, the loop aside; read unlocked */
 	uint64_t sleeps;		/* of all sleepers together */
+	_Atomic uint64_t host_busy_ns;	/* until then, the loop and some peer on the host need a processor */
 	int cpu_count;
 	cpu_set_t cpus;
 	_Alignas(64) struct tree timers;

@@ -54,6 +54,12 @@ static void watch_disarm(struct watch *watch)
 	watch->slot = 0;
 }
 
+void watch_fire(struct watch *watch, uint32_t events)
+{
+	core.host_busy_ns = deadline_after(NS_PER_MS);
+	watch->ready(watch, events);
+}
+
 void watch_cancel(struct watch *watch)
 {
 	if (watch->slot || watch->request)
@@ -99,7 +105,7 @@ static void report_ready(const struct pollfd *polled)
 	for (struct watch *watch; (watch = list_first(&ready, struct watch, link));) {
 		uint32_t events = polled[watch->slot - 1].revents;
 		watch_disarm(watch);
-		watch->ready(watch, events);
+		watch_fire(watch, events);
 	}
 }
 

@@ -39,8 +39,9 @@ struct watch {
 	bool half_closed;
 };
 
-void watch_arm(struct watch *watch, uint32_t events); /* adds to the POLL bits that it waits for */
-void watch_cancel(struct watch *watch);		      /* before its descriptor is closed */
+void watch_arm(struct watch *watch, uint32_t events);  /* adds to the POLL bits that it waits for */
+void watch_fire(struct watch *watch, uint32_t events); /* for the loop */
+void watch_cancel(struct watch *watch);		       /* before its descriptor is closed */
 
 /* Makes this thread the loop. Call it before lockdown, and before any other thread exists. */
 void loop_init(void);

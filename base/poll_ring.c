@@ -91,7 +91,7 @@ static void complete(struct poll_request *request, int result, bool last)
 	uint32_t events = result == -EBADF ? POLLNVAL : MAX(result, 0) & (watch->events | POLLHUP | POLLERR);
 	if (events) {
 		watch_cancel(watch);
-		watch->ready(watch, events);
+		watch_fire(watch, events);
 	} else if (last) {
 		watch->half_closed = true;
 		list_append(&core.watches, &watch->link);

@@ -7,18 +7,18 @@
  * The guest can write any state. That can cost it its turn, and can make the sentry spin no longer. */
 #include "platform/seccomp/seccomp.h"
 
-#define ATTEND_NS (200 * NS_PER_US)
-#define BUSY_GAP_NS (60 * NS_PER_US) /* calls are fast while they are, on average, closer than this */
+#define ATTEND_NS (500 * NS_PER_US)
+#define BUSY_GAP_NS (150 * NS_PER_US) /* calls are fast while they are, on average, closer than this */
 #define BAN_MIN_NS (250 * NS_PER_US)
 #define BAN_MAX_NS (64 * NS_PER_MS)
 #define RELAPSE_NS (4 * NS_PER_MS)
 
 /* Moving to a second processor costs about as much as attending saves on this many calls. */
-enum { STREAK_TO_MOVE = 6 };
+enum { STREAK_TO_MOVE = 12 };
 
-static bool processor_free(void)
+static bool processor_free(uint64_t now)
 {
-	return 2 * core.awake <= core.cpu_count;
+	return 2 * core.awake + (now < core.host_busy_ns) <= core.cpu_count;
 }
 
 /* The kernel knows only its own threads. It learns that the host is busy from spins that are wasted. */
@@ -33,7 +33,7 @@ static bool worth_attending(const struct context *c, uint64_t now)
 {
 	const struct platform *p = c->space->platform;
 	return c->streak >= STREAK_TO_MOVE && c->gap_ns < BUSY_GAP_NS && now >= p->ban_end_ns &&
-	       processor_free();
+	       processor_free(now);
 }
 
 /* Leaves this processor to the guest. With few to choose from, the host would often wake it on this one
@@ -82,7 +82,7 @@ static bool attend(struct context *c, uint64_t start)
 		cpu_relax();
 		turn = mailbox->turn;
 		if (spins % SPINS_PER_LOOK ||
-		    ((now = monotonic_now()) - start < ATTEND_NS && processor_free()))
+		    ((now = monotonic_now()) - start < ATTEND_NS && processor_free(now)))
 			continue;
 		if (turn == TURN_ATTENDED &&
 		    atomic_compare_exchange_strong(&mailbox->turn, &turn, TURN_UNATTENDED))
