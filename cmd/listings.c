@@ -61,9 +61,7 @@ static void list_role(const char *process, enum host_role role, unsigned feature
 static void list_stubs(void)
 {
 #define STUB_CALL(name, reason) puts("stubs\t" #name "\talways\t" reason "\t");
-#define STUB_CALL_WITH(name, reason, index, a, b)                                  \
-	printf("stubs\t" #name "\talways\t" reason "\tIS(" #index ", " #a ")%s\n", \
-	       strcmp(#a, #b) ? "; or IS(" #index ", " #b ")" : "");
+#define STUB_CALL_WITH(name, reason, ...) puts("stubs\t" #name "\talways\t" reason "\t" #__VA_ARGS__);
 #include "platform/stub/calls.def"
 }
 

@@ -36,8 +36,13 @@ extern const uint8_t stub_shortcuts[SHORTCUT_CALLS] __attribute__((alias("shortc
 
 /* What no thread of a stub can get past. */
 #define STUB_CALL(name, why) SKIP_UNLESS(__NR_##name, 1), RETURN(ALLOW),
-#define STUB_CALL_WITH(name, why, index, a, b) \
-	SKIP_UNLESS(__NR_##name, 5), LOAD(args[index]), SKIP_IF(a, 2), REQUIRE(b), RETURN(ALLOW),
+#define STUB_CALL_WITH(name, why, ...)                                                                  \
+	SKIP_UNLESS(__NR_##name, ARRAY_SIZE(((struct sock_filter[]){ __VA_ARGS__ })) + 1), __VA_ARGS__, \
+		RETURN(ALLOW),
+#define IS(index, value) LOAD(args[index]), REQUIRE(value)
+#define EITHER(index, a, b) LOAD(args[index]), SKIP_IF(a, 2), REQUIRE(b)
+#define WITHIN(index, bits) \
+	LOAD(args[index]), BPF_STMT(BPF_ALU | BPF_AND | BPF_K, ~(uint32_t)(bits)), REQUIRE(0)
 static const struct sock_filter stub_code[] = {
 	LOAD(arch),
 	REQUIRE(AUDIT_ARCH_X86_64),
