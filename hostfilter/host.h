@@ -51,16 +51,6 @@ static inline long host_ptrace(int request, pid_t tid, uint64_t addr, const void
 	return HOST(ptrace, (long)request, (long)tid, addr, data);
 }
 
-static inline ssize_t host_process_vm_readv(pid_t pid, struct iovec local, struct iovec remote)
-{
-	return HOST(process_vm_readv, (long)pid, &local, 1L, &remote, 1L, 0L);
-}
-
-static inline ssize_t host_process_vm_writev(pid_t pid, struct iovec local, struct iovec remote)
-{
-	return HOST(process_vm_writev, (long)pid, &local, 1L, &remote, 1L, 0L);
-}
-
 static inline ssize_t host_process_vm_copy(pid_t pid, bool writing, struct iovec local,
 					   const struct iovec *remote, size_t count)
 {

@@ -183,7 +183,7 @@ uint64_t orders_thread_cpu_ns(struct space *s, pid_t tid)
 	add(s, (struct order){ __NR_clock_gettime, { thread_cpu_clock(tid), (uint64_t)output.iov_base } });
 	flush(s);
 	if (s->pid)
-		host_process_vm_readv(s->pid, local, output);
+		host_process_vm_copy(s->pid, false, local, &output, 1);
 	return space_commit(s) || !timespec_valid(time) ? 0 : timespec_to_ns(time);
 }
 

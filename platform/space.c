@@ -246,22 +246,6 @@ static struct iovec readable_part(const struct space *s, gaddr_t addr, size_t si
 	return guest_part(s, addr, size);
 }
 
-size_t space_read(struct space *s, void *to, gaddr_t from, size_t size)
-{
-	struct iovec remote = readable_part(s, from, size), local = { to, remote.iov_len };
-	pid_t pid = s->pid;
-	ssize_t done = remote.iov_len ? UNLOCKED(host_process_vm_readv(pid, local, remote)) : 0;
-	return MAX(done, 0);
-}
-
-size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size)
-{
-	struct iovec remote = guest_part(s, to, size), local = { (void *)from, remote.iov_len };
-	pid_t pid = s->pid;
-	ssize_t done = remote.iov_len ? UNLOCKED(host_process_vm_writev(pid, local, remote)) : 0;
-	return MAX(done, 0);
-}
-
 size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *ranges, size_t count)
 {
 	struct iovec local = { buf, 0 };
@@ -276,4 +260,14 @@ size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *range
 	pid_t pid = s->pid;
 	ssize_t done = local.iov_len ? UNLOCKED(host_process_vm_copy(pid, to_guest, local, ranges, used)) : 0;
 	return MAX(done, 0);
+}
+
+size_t space_read(struct space *s, void *to, gaddr_t from, size_t size)
+{
+	return space_copy(s, false, to, &(struct iovec){ (void *)from.raw, size }, 1);
+}
+
+size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size)
+{
+	return space_copy(s, true, (void *)from, &(struct iovec){ (void *)to.raw, size }, 1);
 }

@@ -129,5 +129,5 @@ long sys_mq_getsetattr(struct task *t, const struct sysargs *a)
 	struct mq_attr old = mqueue_attributes(f);
 	if (new_addr.raw)
 		f->flags = (f->flags & ~O_NONBLOCK) | new.mq_flags;
-	return old_addr.raw ? copy_out(t, old_addr, &old, sizeof old) : 0;
+	return copy_out_optional(t, old_addr, &old, sizeof old);
 }

@@ -38,7 +38,7 @@ static long exchange_limit(struct task *t, pid_t tid, uint32_t resource, gaddr_t
 		if (resource == RLIMIT_CPU)
 			process_timers_update_limit(target->process);
 	}
-	return old_addr.raw ? copy_out(t, old_addr, &old, sizeof old) : 0;
+	return copy_out_optional(t, old_addr, &old, sizeof old);
 }
 
 long sys_getrlimit(struct task *t, const struct sysargs *a)

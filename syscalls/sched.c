@@ -299,7 +299,7 @@ long sys_sched_setaffinity(struct task *t, const struct sysargs *a)
 long sys_getcpu(struct task *t, const struct sysargs *a)
 {
 	uint32_t cpu = sched_cpu(&t->sched, caller_pid_nr(&t->caller, t->caller.tid)), node = 0;
-	int cpu_err = arg_addr(a, 0).raw ? copy_out(t, arg_addr(a, 0), &cpu, sizeof cpu) : 0;
-	int node_err = arg_addr(a, 1).raw ? copy_out(t, arg_addr(a, 1), &node, sizeof node) : 0;
+	int cpu_err = copy_out_optional(t, arg_addr(a, 0), &cpu, sizeof cpu);
+	int node_err = copy_out_optional(t, arg_addr(a, 1), &node, sizeof node);
 	return cpu_err ?: node_err;
 }

@@ -247,5 +247,5 @@ long sys_recvmmsg(struct task *t, const struct sysargs *a)
 	if (err && err != -EAGAIN && err != -ERESTARTSYS && err != -EINTR)
 		s->error = -err;
 	timeout = timespec_from_ns(ns_until(deadline, monotonic_now()));
-	return timeout_at.raw && copy_out(t, timeout_at, &timeout, sizeof timeout) ? -EFAULT : count;
+	return copy_out_optional(t, timeout_at, &timeout, sizeof timeout) ?: count;
 }

@@ -22,7 +22,7 @@ static int pos_import(struct task *t, struct operand *o)
 
 static int pos_export(struct task *t, const struct operand *o)
 {
-	return o->pos_addr.raw ? copy_out(t, o->pos_addr, &o->end.pos, sizeof o->end.pos) : 0;
+	return copy_out_optional(t, o->pos_addr, &o->end.pos, sizeof o->end.pos);
 }
 
 static bool pos_valid(const struct operand *o)

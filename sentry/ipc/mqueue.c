@@ -115,7 +115,7 @@ ssize_t mqueue_receive(struct task *t, struct file *f, gaddr_t text, size_t size
 	q->bytes -= m->size;
 	inode_mark_modified(q->inode);
 	wait_wake(&q->waiters, POLLOUT | POLLWRNORM);
-	if (priority_addr.raw && copy_out(t, priority_addr, &priority, sizeof priority))
+	if (copy_out_optional(t, priority_addr, &priority, sizeof priority))
 		return -EFAULT;
 	return copy_out(t, text, m->text, m->size) ?: (ssize_t)m->size;
 }

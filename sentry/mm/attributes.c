@@ -272,7 +272,7 @@ int mm_lock(struct task *t, uint64_t addr, uint64_t size, bool lock, bool fault_
 	struct mm *mm = t->mm;
 	uint64_t start = page_down(addr), end = start + page_up(size + (addr - start));
 	WITH_MUTEX(&mm->lock);
-	uint64_t elsewhere = mm_locked_bytes(mm, 0, UINT64_MAX) - mm_locked_bytes(mm, start, end);
+	uint64_t elsewhere = vma_bytes(mm, 0, UINT64_MAX, VMA_LOCKED) - vma_bytes(mm, start, end, VMA_LOCKED);
 	int err = lock ? check_lock_limit(t, elsewhere + (end - start)) : 0;
 	if (err || end < start)
 		return err ?: -EINVAL;

@@ -14,20 +14,11 @@ static bool is_data(const struct vma *v)
 	return v->prot & PROT_WRITE && !(v->flags & (VMA_SHARED | VMA_STACK));
 }
 
-uint64_t mm_locked_bytes(const struct mm *mm, uint64_t start, uint64_t end)
-{
-	uint64_t bytes = 0;
-	vma_for_each(v, mm, start, end)
-		if (v->flags & VMA_LOCKED)
-			bytes += MIN(v->end, end) - MAX(vma_start(v), start);
-	return bytes;
-}
-
 int mm_may_grow(struct task *t, const struct vma *v, uint64_t size)
 {
 	const struct rlimit *limits = t->process->rlimits;
 	if (v->flags & VMA_LOCKED && !capable(t->caller.cred, CAP_IPC_LOCK) &&
-	    mm_locked_bytes(t->mm, 0, UINT64_MAX) + size > limits[RLIMIT_MEMLOCK].rlim_cur)
+	    vma_bytes(t->mm, 0, UINT64_MAX, VMA_LOCKED) + size > limits[RLIMIT_MEMLOCK].rlim_cur)
 		return -EAGAIN;
 	if (t->mm->mapped_bytes + size > limits[RLIMIT_AS].rlim_cur)
 		return -ENOMEM;
@@ -38,7 +29,7 @@ int mm_may_grow(struct task *t, const struct vma *v, uint64_t size)
 	return size > limits[RLIMIT_DATA].rlim_cur ? -ENOMEM : 0;
 }
 
-int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, uint64_t start, int extra)
+int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, int extra)
 {
 	bool shared = v->flags & VMA_SHARED;
 	struct map_source source = { 0 };
@@ -48,8 +39,13 @@ int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, uint64_t 
 	int flags = extra | (shared ? MAP_SHARED : MAP_PRIVATE) | (v->flags & VMA_STACK ? MAP_NORESERVE : 0) |
 		    (v->flags & VMA_LOCKED ? MAP_POPULATE : 0);
 	struct space_file file = { source.fd, source.id, v->offset };
-	space_map(mm->space, start, vma_size(v), v->prot, flags, v->file ? &file : NULL);
+	space_map(mm->space, vma_start(v), vma_size(v), v->prot, flags, v->file ? &file : NULL);
 	return 0;
+}
+
+static int order_new(struct task *t, struct mm *mm, struct vma *v, int extra)
+{
+	return mm_order_rewritten(t, mm, v) ? 0 : mm_order_map(&t->caller, mm, v, extra);
 }
 
 /* Maps a copy of `like` where it says, over what is there. The caller holds mm->lock. */
@@ -63,7 +59,7 @@ static int install(struct task *t, const struct vma *like, int extra)
 	if (!v || vma_isolate(mm, start, like->end))
 		return -ENOMEM;
 	space_begin(mm->space);
-	int err = mm_order_rewritten(t, mm, v) ? 0 : mm_order_map(&t->caller, mm, v, start, extra);
+	int err = order_new(t, mm, v, extra);
 	long mapped = space_commit(mm->space);
 	if (err || mapped < 0)
 		return err ?: (int)mapped;
@@ -141,14 +137,6 @@ static struct vma describe(const struct map_request *r)
 			     .offset = r->file ? r->offset : 0 };
 }
 
-static uint64_t overlap_bytes(const struct mm *mm, uint64_t start, uint64_t end)
-{
-	uint64_t bytes = 0;
-	vma_for_each(v, mm, start, end)
-		bytes += MIN(v->end, end) - MAX(vma_start(v), start);
-	return bytes;
-}
-
 long mm_map(struct task *t, const struct map_request *r)
 {
 	struct mm *mm = t->mm;
@@ -178,7 +166,7 @@ long mm_map(struct task *t, const struct map_request *r)
 		return addr;
 	v.node.key = addr;
 	v.end = addr + size;
-	err = mm_may_grow(t, &v, size - overlap_bytes(mm, addr, v.end))
+	err = mm_may_grow(t, &v, size - vma_bytes(mm, addr, v.end, 0))
 		      ?: install(t, &v, r->flags & HOST_FLAGS);
 	return err ?: addr;
 }
@@ -193,9 +181,7 @@ int mm_load(struct task *t, struct mm *mm, const struct map_request *r)
 	AUTO(vma) v = vma_copy(&like, r->addr, r->size);
 	if (!v || vma_isolate(mm, r->addr, v->end))
 		return -ENOMEM;
-	int err = mm_order_rewritten(t, mm, v)
-			  ? 0
-			  : mm_order_map(&t->caller, mm, v, r->addr, r->flags & HOST_FLAGS);
+	int err = order_new(t, mm, v, r->flags & HOST_FLAGS);
 	if (!err)
 		vma_insert(mm, steal(v), r->addr);
 	return err;

@@ -164,7 +164,7 @@ static void remap_in(struct caller *c, struct mm *mm, const struct inode *inode)
 		if (!(v->flags & VMA_SHARED) || v->file->inode != inode)
 			continue;
 		space_begin(mm->space);
-		int err = mm_order_map(c, mm, v, vma_start(v), 0);
+		int err = mm_order_map(c, mm, v, 0);
 		if (v->flags & VMA_DONT_FORK)
 			space_advise(mm->space, vma_start(v), vma_size(v), MADV_DONTFORK);
 		if (space_commit(mm->space) < 0 || err) /* it would go on seeing stale data */

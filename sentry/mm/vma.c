@@ -166,6 +166,15 @@ bool vma_any_flagged(const struct mm *mm, uint64_t start, uint64_t end, uint32_t
 	return false;
 }
 
+uint64_t vma_bytes(const struct mm *mm, uint64_t start, uint64_t end, uint32_t flags)
+{
+	uint64_t bytes = 0;
+	vma_for_each(v, mm, start, end)
+		if ((v->flags & flags) == flags)
+			bytes += MIN(v->end, end) - MAX(vma_start(v), start);
+	return bytes;
+}
+
 uint64_t vma_find_hole(const struct mm *mm, uint64_t size, uint64_t ceiling)
 {
 	if (size > ceiling - MAP_MIN_ADDR)

@@ -40,15 +40,17 @@ uint64_t vma_run_end(const struct mm *mm, uint64_t start, uint64_t end);
 bool vma_range_free(const struct mm *mm, uint64_t start, uint64_t size); /* and within the guest's range */
 bool vma_any_flagged(const struct mm *mm, uint64_t start, uint64_t end, uint32_t flags);
 
+/* How much of a range is mapped with all of these flags. */
+uint64_t vma_bytes(const struct mm *mm, uint64_t start, uint64_t end, uint32_t flags);
+
 /* The highest free range that ends at or below `ceiling`, or 0. */
 uint64_t vma_find_hole(const struct mm *mm, uint64_t size, uint64_t ceiling);
 
 /* Whether RLIMIT_AS, RLIMIT_DATA and RLIMIT_MEMLOCK allow `size` more bytes like `v`: 0 or an errno. */
 int mm_may_grow(struct task *t, const struct vma *v, uint64_t size);
-uint64_t mm_locked_bytes(const struct mm *mm, uint64_t start, uint64_t end);
 
-/* Orders the host to map `v` at `start`, inside a batch. `extra` holds further MAP_ flags. */
-int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, uint64_t start, int extra);
+/* Orders the host to map `v`, inside a batch. `extra` holds further MAP_ flags. */
+int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, int extra);
 
 /* The same with a rewritten copy of its code, if there is one and room for it. Returns whether it did. */
 bool mm_order_rewritten(struct task *t, struct mm *mm, struct vma *v);

@@ -70,7 +70,8 @@ static void try_everything(enum jail_tier tier, pid_t parent)
 	EXPECT(linkat(paths[READABLE].place.dir, "file", paths[WRITABLE].place.dir, "linked", 0));
 	EXPECT(execl("/bin/false", "false", NULL));
 	char byte;
-	EXPECT(host_process_vm_readv(parent, (struct iovec){ &byte, 1 }, (struct iovec){ top, 1 }) < 0);
+	EXPECT(host_process_vm_copy(parent, false, (struct iovec){ &byte, 1 }, &(struct iovec){ top, 1 }, 1) <
+	       0);
 	if (tier != JAIL_NAMESPACES)
 		return;
 
