@@ -9,7 +9,7 @@
 #include "cmd/changes/session.h"
 #include "cmd/confine.h"
 #include "cmd/say.h"
-#include "fs/host/disarm.h"
+#include "fs/host/untrusted.h"
 #include "fs/refusals.h"
 #include "fs/vfs.h"
 #include "hostfilter/allowlist.h"
@@ -219,7 +219,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
 	kernel_halt(k);
 	vfs_lift_limits(k->vfs);
-	disarm_own_directories(k->vfs);
+	untrusted_settle_all(k->vfs);
 	if (sandbox->session && run.last_word.type == MESSAGE_ENDED && (err = layer_save(&layer)))
 		leave(layer_failure("save", &layer, err));
 	if (layer.incomplete)
@@ -227,9 +227,9 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	leave(run.last_word);
 }
 
-void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events)
+void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events, int guard_helper)
 {
-	struct inheritance kept = { requests, events, sandbox->trace_fd,
+	struct inheritance kept = { requests, events, guard_helper, sandbox->trace_fd,
 				    sandbox->netns ? sandbox->netns->packets : -1 };
 	kernel_unlock();
 	/* The launcher's watches and timers are not the kernel's. */
@@ -245,6 +245,8 @@ void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int ev
 		leave(failure(jail->failed_path ? FAILED_GRANT : FAILED_JAIL, err, jail->failed_step,
 			      culprit));
 
+	view.helper = kept.guard_helper;
+	view.marks = sandbox->marks;
 	struct kernel *k;
 	const char *why = "start the kernel";
 	struct kernel_config config = configure(sandbox, &kept);

@@ -4,7 +4,8 @@
 #include "cmd/launcher.h"
 
 /* Call it in the child of jail_fork, with the kernel lock held. */
-_Noreturn void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events);
+_Noreturn void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events,
+		    int guard_helper);
 
 /* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading: on
  * the wire or, if that is NULL, through the broker. */

@@ -12,7 +12,7 @@ enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
 
 static void keep_only(struct inheritance *kept)
 {
-	int *fds[] = { &kept->requests, &kept->events, &kept->trace, &kept->packets };
+	int *fds[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->trace, &kept->packets };
 	int count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
 		if (*fds[i] >= 0)

@@ -6,7 +6,7 @@
 /* The descriptors that stay open, beside 0 to 2. */
 struct inheritance {
 	int requests, events;
-	int trace, packets; /* each may be -1 */
+	int guard_helper, trace, packets; /* each may be -1 */
 	size_t fd_limit;
 };
 

@@ -50,7 +50,8 @@ static void add_made(struct layout *layout, enum view_kind kind, const char *pat
 {
 	struct view_entry entry = { .kind = kind, .path = path, .text = text, .mode = mode };
 	layout_add(layout, (struct layout_part){ .entry = entry,
-						 .directory = kind != VIEW_FILE && kind != VIEW_SYMLINK });
+						 .directory = kind != VIEW_FILE && kind != VIEW_GIT_USER &&
+							      kind != VIEW_SYMLINK });
 }
 
 static void add_file(struct layout *layout, const char *path, const char *text)
@@ -110,6 +111,7 @@ void defaults_add_system(struct layout *layout)
 	for (size_t i = 0; i < ARRAY_SIZE(system_directories); i++)
 		mirror(layout, system_directories[i]);
 	mirror_etc(layout);
+	add_made(layout, VIEW_GIT_USER, "/etc/gitconfig", NULL, 0644);
 	add_file(layout, "/etc/hostname", GUEST_HOSTNAME "\n");
 	add_file(layout, "/etc/hosts",
 		 "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" GUEST_HOSTNAME

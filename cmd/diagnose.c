@@ -76,11 +76,6 @@ static const char *grant_for(const struct options *o, const char *path)
 	return shared ? path : directory;
 }
 
-static const char *for_shell(const char *word)
-{
-	return strpbrk(word, " \t\"$&()*;<>?[\\`|") && !strchr(word, '\'') ? text_of("'%s'", word) : word;
-}
-
 struct need {
 	const char *path;    /* the first that the guest lacks, or NULL if it lacks nothing */
 	const char *grants;  /* " --ro ..." for everything that it lacks */

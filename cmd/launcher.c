@@ -10,6 +10,7 @@
 #include "cmd/network/backlog.h"
 #include "cmd/network/egress.h"
 #include "cmd/network/publish.h"
+#include "cmd/protection/helper.h"
 #include "cmd/relay.h"
 #include "cmd/say.h"
 #include "cmd/services.h"
@@ -38,7 +39,7 @@ int launcher_announce(struct launcher *l, const struct message *event)
 	return message_send(l->events, event, MSG_DONTWAIT);
 }
 
-/* The sentry gets a moment to say what became of the guest's files, and longer to save or disarm them. */
+/* The sentry gets a moment to say what became of the guest's files, and longer to save them. */
 static void on_timeout(struct timer *timer)
 {
 	struct launcher *l = container_of(timer, struct launcher, timeout);
@@ -77,21 +78,39 @@ static bool needs_any_owner(const struct layout *layout)
 	return false;
 }
 
+static void make_socket_pair(int pair[2])
+{
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
+		give_up("cannot make a socket: %m; raise ulimit -n");
+}
+
+/* It starts while the sentry does, which has the other end of its socket by now. */
+static void start_guard_helper(struct launcher *l, const int pair[2])
+{
+	close(pair[1]);
+	l->guard_helper = guard_helper_start(&l->sandbox->layout, l->sandbox->quiet, pair[0]);
+	if (l->guard_helper < 0)
+		give_up("cannot start the guard helper: %m; raise ulimit -u");
+}
+
 static int start_sentry(struct launcher *l, struct jail *jail)
 {
-	int requests[2], events[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) ||
-	    socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, events))
-		give_up("cannot make a socket: %m; raise ulimit -n");
+	int requests[2], events[2], guard[2] = { -1, -1 };
+	make_socket_pair(requests);
+	make_socket_pair(events);
+	if (guard_helper_is_needed(&l->sandbox->layout))
+		make_socket_pair(guard);
 	governor_prepare(l);
 	l->sentry = jail_fork(jail);
 	governor_forked(l);
 	if (!l->sentry) {
 		terminal_hand_over(l->terminal, l->sandbox->process.stdio);
-		boot(l->sandbox, jail, requests[1], events[1]);
+		boot(l->sandbox, jail, requests[1], events[1], guard[1]);
 	}
 	close(requests[1]);
 	close(events[1]);
+	if (guard[0] >= 0)
+		start_guard_helper(l, guard);
 	l->requests = (struct watch){ .fd = requests[0], .ready = on_request };
 	l->events = events[0];
 	return MIN(l->sentry, 0);
@@ -149,6 +168,8 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 	} else {
 		serve(&l);
 	}
+	if (l.guard_helper)
+		host_wait4(l.guard_helper, NULL, 0, NULL);
 	governor_finish(&l);
 	timer_stop(&l.timeout);
 	watch_cancel(&l.signals);

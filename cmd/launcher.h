@@ -40,6 +40,7 @@ struct sandbox {
 	uint64_t timeout_ns;  /* or 0 */
 	struct limits limits; /* launcher_run fills in the defaults */
 	bool quiet;	      /* notes are not wanted */
+	struct guard_mark *marks;
 	struct view_pin *pins;
 	const char **lifted; /* protected files that it may write all the same */
 	size_t pin_count, lifted_count;
@@ -72,7 +73,7 @@ struct launcher {
 	bool locked_down; /* from then on the sentry is not trusted, and the launcher has its own allowlist */
 	bool timed_out, finished;
 	bool stop_forwarded;
-	unsigned notices[MADE_FATE_COUNT];
+	pid_t guard_helper; /* or 0 */
 	struct terminal *terminal;
 	struct outcome outcome;
 	struct network_state network;

@@ -184,6 +184,7 @@ static const struct option {
 	{ "tmpfs", 0, "DST", "an empty directory in memory", take_tmpfs },
 	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", TEXT(rootfs) },
 	{ "tool", 0, "NAME", "show a program's installation, read-only, and put it on PATH", take_tool },
+	{ "unprotected", 0, NULL, "x", SWITCH(unprotected) },
 	{ "no-cwd", 0, NULL, "do not show the current directory", SWITCH(no_cwd) },
 	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", SWITCH(bare) },
 

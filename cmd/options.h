@@ -30,7 +30,7 @@ struct options {
 	struct grant_option *grants;
 	size_t grant_count;
 	const char *rootfs, *workdir;
-	bool bare, no_cwd, quiet;
+	bool unprotected, bare, no_cwd, quiet;
 	struct account caller, user;
 	struct environment environment;
 	struct network_grants network;

@@ -128,10 +128,9 @@ static void add_cwd(struct plan *plan, const struct options *o)
 	plan->workdir = cwd;
 	const char *path = layout_look_up(&plan->layout, cwd).path;
 	if (layout_owner(&plan->layout, path)->entry.kind != VIEW_MOUNT) /* /dev, /proc and /sys stay ours */
-		layout_add(&plan->layout, (struct layout_part){ { VIEW_COW, path, .hide_dotenv = true },
-								cwd,
-								.directory = true,
-								.implicit = true });
+		layout_add(
+			&plan->layout,
+			(struct layout_part){ { VIEW_COW, path }, cwd, .directory = true, .implicit = true });
 }
 
 /* The path may be the host's or the guest's. If it is both, both are hidden. */

@@ -73,3 +73,8 @@ char *text_of(const char *format, ...)
 	va_end(args);
 	return must_have(length < 0 ? NULL : text);
 }
+
+const char *for_shell(const char *word)
+{
+	return strpbrk(word, " \t\"$&()*;<>?[\\`|") && !strchr(word, '\'') ? text_of("'%s'", word) : word;
+}

@@ -28,3 +28,4 @@ void *must_have(void *block);
 		(array) = must_have(reallocarray(array, (count) + 1, sizeof *(array))); \
 		(__typeof__(array))memset((array) + (count)++, 0, sizeof *(array));     \
 	})
+const char *for_shell(const char *word);

@@ -103,7 +103,7 @@ int main(int argc, char **argv)
 	struct survey survey = writable_survey(&o);
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;
-	writable_guard(&sandbox, &survey);
+	writable_guard(&sandbox, &survey, o.unprotected);
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 	sandbox.network = o.network;
 	sandbox.quiet = o.quiet;

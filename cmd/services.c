@@ -5,7 +5,6 @@
 #include "cmd/host_lock.h"
 #include "cmd/network/egress.h"
 #include "cmd/network/publish.h"
-#include "cmd/protection/notices.h"
 #include "cmd/relay.h"
 #include "cmd/resident.h"
 #include "cmd/watches.h"
@@ -71,7 +70,6 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_SAMPLE] = serve_sample,
 	[MESSAGE_LIMIT] = serve_limit,
 	[MESSAGE_LAYER] = serve_layer,
-	[MESSAGE_MADE] = serve_made,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/dentry.h"
+#include "fs/git_user.h"
 #include "fs/host/descriptor.h"
 #include "fs/host/watch.h"
 #include "fs/refusals.h"
@@ -29,8 +30,11 @@ struct vfs {
 	struct quota listing_bytes; /* of cached host directories */
 	struct path internal[INTERNAL_COUNT];
 	struct list contexts;
-	struct list own_directories;   /* of struct host_node: see fs/host/protect.h */
-	struct list owning_grants;     /* those that have had any */
+	struct list writable_grants;
+	struct list unsettled;	   /* of struct host_node: see fs/host/untrusted.h */
+	uint64_t guard_generation; /* see host_guards_changed */
+	size_t added_marks;
+	struct git_user git_user;
 	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */
 
 	const struct fs_type *types[FS_TYPES_MAX];

@@ -10,7 +10,7 @@
 /* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
 struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_limit);
 
-/* Once no guest runs: what its tasks still hold must not keep their files from being saved or disarmed. */
+/* Once no guest runs: what its tasks still hold must not keep their files from being saved or settled. */
 void vfs_lift_limits(struct vfs *vfs);
 
 /* What /proc/sys/fs changes. */

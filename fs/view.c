@@ -1,6 +1,8 @@
 /* Builds a container's tree from the launcher's description of it. */
 #include "fs/entry.h"
+#include "fs/git_user.h"
 #include "fs/host/host.h"
+#include "fs/host/names.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/state.h"
@@ -22,9 +24,10 @@ static struct grant *grant_of(const struct filesystem *fs)
 
 bool view_may_withhold(const struct inode *dir, const char *name)
 {
-	const struct host_node *node = dir->ops == &host_inode_ops ? host_node_of(dir) : overlay_lower(dir);
+	struct host_node *node = dir->ops == &host_inode_ops ? host_node_of(dir) : overlay_lower(dir);
 	if (node)
-		return grant_hides(node->grant, node->id, name, (struct host_id){ 0 }, S_IFREG);
+		return grant_hides(node->grant, node->id, name, (struct host_id){ 0 }) ||
+		       guard_may_withhold(host_entry_guard(node, name), S_IFREG);
 	return dir->fs->type == &tmp_fs_type;
 }
 
@@ -110,7 +113,7 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	if (err)
 		return err;
 	const struct grant *own = grant_of(m->fs);
-	if (own && grant_hides(own, (struct host_id){ 0 }, "", own->root->id, S_IFDIR))
+	if (own && grant_hides(own, (struct host_id){ 0 }, "", own->root->id))
 		return 0;
 	mode_t type = S_ISDIR(m->root->inode->mode) ? S_IFDIR : S_IFREG;
 	err = find_or_add(c, w, &(struct inode_spec){ type | DEFAULT_DIR_MODE });
@@ -153,12 +156,14 @@ static int apply(struct caller *c, struct fs_context *fs, const struct view *vie
 		spec.mode |= S_IFDIR;
 		return find_or_add(c, &w, &spec);
 	}
-	if (entry->kind != VIEW_FILE && entry->kind != VIEW_SYMLINK)
+	if (entry->kind != VIEW_FILE && entry->kind != VIEW_GIT_USER && entry->kind != VIEW_SYMLINK)
 		return add_mount(c, &w, view, entry);
 	if (w.last_kind != LAST_NAME)
 		return -EISDIR;
 	if (entry->kind == VIEW_FILE)
 		return add_file(c, &w, entry, spec);
+	if (entry->kind == VIEW_GIT_USER)
+		return add_file(c, &w, entry, spec) ?: git_user_attach(path_inode(&w.at), view->helper);
 	spec.mode = S_IFLNK | ACCESSPERMS;
 	spec.target = entry->text;
 	return add(c, &w.at, w.last, &spec, &w.at);

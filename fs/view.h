@@ -18,11 +18,6 @@ static inline struct host_id host_id_of(const struct statx *st)
 				 st->stx_btime.tv_sec * 1000000000ULL + st->stx_btime.tv_nsec };
 }
 
-static inline bool is_dotenv(const char *name)
-{
-	return !strcmp(name, ".env") || !strncmp(name, ".env.", strlen(".env."));
-}
-
 enum view_kind {
 	VIEW_SYSTEM, /* from the host, read-only, and cached as if the host never changed it */
 	VIEW_RO,     /* from the host, read-only */
@@ -32,6 +27,7 @@ enum view_kind {
 	VIEW_MOUNT, /* a file system by the name that mount(2) knows: "proc", "sysfs", "devtmpfs", "devpts" */
 	VIEW_DIR,   /* an empty directory */
 	VIEW_FILE,  /* a file with the given text */
+	VIEW_GIT_USER, /* a file of git's settings, with the caller's name and address */
 	VIEW_SYMLINK,
 	VIEW_HIDE, /* a host file or directory that no grant shows, under any name */
 };
@@ -46,10 +42,10 @@ struct view_entry {
 	 * an O_PATH descriptor that the kernel keeps. */
 	int host_dir;
 	const char *host_name;
-	struct guard guard;  /* of a writable grant's root */
+	struct guard guard;  /* of a granted directory */
+	const char *source;  /* its path on the host, if it has a guard */
 	uint32_t layer_root; /* its place in a layer, counted from 1; or 0 if its changes do not last */
 	bool copy_up;	     /* a tmpfs under an engine starts with what it covers */
-	bool hide_dotenv;    /* .env and .env.* files do not show, at any depth */
 
 	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and
 	 * as the entry `host_name` of the directory with these. */
@@ -72,10 +68,15 @@ struct view_owner {
 	bool engine;
 };
 
-/* A host file that no writable grant lets the guest change, or a directory that none lets it move. */
+/* A host file that every writable grant knows by its identity. */
 struct view_pin {
 	struct host_id id;
-	bool directory;
+	enum pin_kind {
+		PIN_READ_ONLY,
+		PIN_UNMOVABLE,	    /* a directory */
+		PIN_PROTECTED_LINK, /* a protected file, which is read-only under its other names */
+		PIN_KIND_COUNT
+	} kind;
 };
 
 struct view {
@@ -84,6 +85,8 @@ struct view {
 	struct view_owner owner;
 	const struct view_pin *pins;
 	size_t pin_count;
+	int helper; /* a socket to the guard helper, if any entry has a guard or is a VIEW_GIT_USER */
+	struct guard_mark *marks; /* the root of those in the entries' guards. The kernel adds to them. */
 };
 
 /* Whether a name that a directory lacks may be one that the view keeps from the guest. */

@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -299,10 +300,87 @@ static const struct host_call resolver_calls[] = {
 	CALL(sendmsg, FOR_NETWORK, "addresses for the launcher", ANY),
 	{ 0 },
 };
+
+/* What git does to read and edit its own files. It can start no other process, and open no socket. */
+static const struct host_call git_calls[] = {
+	CALL(execve, ALWAYS, "starting git", ANY),
+	CALL(exit_group, ALWAYS, "ending", ANY),
+	CALL(arch_prctl, ALWAYS, "libc starts", ANY),
+	CALL(set_tid_address, ALWAYS, "libc starts", ANY),
+	CALL(futex, ALWAYS, "libc starts", ANY),
+	CALL(getrandom, ALWAYS, "the seeds of hash tables, and the names of drafts", ANY),
+	CALL(rt_sigaction, ALWAYS, "cleaning up after a signal", ANY),
+	CALL(rt_sigprocmask, ALWAYS, "cleaning up after a signal", ANY),
+	CALL(brk, ALWAYS, "the heap", ANY),
+	CALL(mmap, ALWAYS, "the heap, libraries and the index", ANY),
+	CALL(mprotect, ALWAYS, "libraries", ANY),
+	CALL(mremap, ALWAYS, "the heap", ANY),
+	CALL(munmap, ALWAYS, "the heap", ANY),
+	CALL(open, ALWAYS, "opening files", ANY),
+	CALL(openat, ALWAYS, "opening files", ANY),
+	CALL(close, ALWAYS, "closing descriptors", ANY),
+	CALL(dup, ALWAYS, "the standard streams", ANY),
+	CALL(fcntl, ALWAYS, "the flags of descriptors", WHEN(IS(1, F_GETFD)), WHEN(IS(1, F_SETFD)), WHEN(IS(1, F_GETFL))),
+	CALL(read, ALWAYS, "reading files", ANY),
+	CALL(pread64, ALWAYS, "reading files", ANY),
+	CALL(lseek, ALWAYS, "reading files", ANY),
+	CALL(write, ALWAYS, "output", ANY),
+	CALL(writev, ALWAYS, "output", ANY),
+	CALL(access, ALWAYS, "finding files", ANY),
+	CALL(stat, ALWAYS, "finding files", ANY),
+	CALL(lstat, ALWAYS, "finding files", ANY),
+	CALL(fstat, ALWAYS, "finding files", ANY),
+	CALL(newfstatat, ALWAYS, "finding files", ANY),
+	CALL(statx, ALWAYS, "finding files", ANY),
+	CALL(readlink, ALWAYS, "finding files", ANY),
+	CALL(getdents64, ALWAYS, "finding files", ANY),
+	CALL(getcwd, ALWAYS, "finding files", ANY),
+	CALL(chdir, ALWAYS, "finding files", ANY),
+	CALL(getpid, ALWAYS, "telling its own lock files from others", ANY),
+	CALL(geteuid, ALWAYS, "checking the owner of a repository", ANY),
+	CALL(getuid, ALWAYS, "checking the owner of a repository", ANY),
+	CALL(clock_gettime, ALWAYS, "the time, on hosts whose vDSO has no clock", ANY),
+	CALL(chmod, FOR_WRITES, "editing a draft of settings", WHEN(LACKS(1, SET_ID_BITS))),
+	CALL(rename, FOR_WRITES, "editing a draft of settings", ANY),
+	CALL(unlink, FOR_WRITES, "editing a draft of settings", ANY),
+	{ 0 },
+};
+
+/* The guard helper has git's calls too, since git inherits its filter. */
+static const struct host_call guard_calls[] = {
+	CALL(recvmsg, ALWAYS, "requests", ANY),
+	CALL(ppoll, ALWAYS, "waiting for requests while a message for the user is due", ANY),
+	CALL(sendmsg, ALWAYS, "replies", ANY),
+	CALL(memfd_create, ALWAYS, "filtered settings, and git's input and output", ANY),
+	CALL(preadv2, ALWAYS, "git's output", ANY),
+	CALL(pwritev2, ALWAYS, "filtered settings, and git's input", ANY),
+	CALL(readlinkat, ALWAYS, "reading symlinks", ANY),
+	CALL(clock_getres, ALWAYS, "letting the clock of files move on", ANY),
+	CALL(clock_nanosleep, ALWAYS, "letting the clock of files move on", ANY),
+	CALL(clone, ALWAYS, "starting git; never a thread or a namespace",
+	     WHEN(WITHIN(0, CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | CSIGNAL))),
+	CALL(wait4, ALWAYS, "reaping git", ANY),
+	CALL(alarm, ALWAYS, "confining git", ANY),
+	CALL(prlimit64, ALWAYS, "confining git", WHEN(IS(0, 0))),
+	CALL(fchdir, ALWAYS, "confining git", ANY),
+	CALL(dup2, ALWAYS, "confining git", ANY),
+	CALL(close_range, ALWAYS, "confining git", ANY),
+	CALL(prctl, ALWAYS, "confining git", WHEN(IS(0, PR_SET_NO_NEW_PRIVS))),
+	CALL(seccomp, ALWAYS, "confining git", WHEN(IS(1, SECCOMP_FILTER_FLAG_TSYNC))),
+	CALL(landlock_create_ruleset, ALWAYS, "confining git", ANY),
+	CALL(landlock_add_rule, ALWAYS, "confining git", ANY),
+	CALL(landlock_restrict_self, ALWAYS, "confining git", ANY),
+	CALL(symlinkat, FOR_WRITES, "putting back a protected symlink", ANY),
+	CALL(fchmod, FOR_WRITES, "the mode of a protected file", WHEN(LACKS(1, SET_ID_BITS))),
+	CALL(fchownat, FOR_WRITES, "the owner of a protected file", ANY),
+	CALL(utimensat, FOR_WRITES, "the times of a protected file", ANY),
+	CALL(renameat2, FOR_WRITES, "replacing a protected file", WHEN(IS(4, 0))),
+	CALL(unlinkat, FOR_WRITES, "removing drafts, and versions that have been passed on", WHEN(IS(2, 0))),
+	{ 0 },
+};
 /* clang-format on */
 
 const struct host_call *const host_allowlists[ROLE_COUNT] = {
-	[ROLE_SENTRY] = sentry_calls,
-	[ROLE_LAUNCHER] = launcher_calls,
-	[ROLE_RESOLVER] = resolver_calls,
+	[ROLE_SENTRY] = sentry_calls, [ROLE_LAUNCHER] = launcher_calls, [ROLE_RESOLVER] = resolver_calls,
+	[ROLE_GUARD] = guard_calls,   [ROLE_GIT] = git_calls,
 };

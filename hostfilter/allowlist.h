@@ -1,4 +1,5 @@
-/* The host syscalls that the sentry and the launcher may make. Any other kills the process. */
+/* The host syscalls that the sentry, the launcher and their helpers may make. Any other kills the process, or
+ * in git and the guard helper that starts it fails with ENOSYS, since each version of git tries others. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,7 +16,7 @@ enum host_feature {
 	HOST_FEATURES_ALL = 31,
 };
 
-enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_COUNT };
+enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_GUARD, ROLE_GIT, ROLE_COUNT };
 enum { HOST_FORMS_MAX = 16, HOST_CHECKS_MAX = 3 };
 
 /* (argument & mask) == value. A mask of 0 ends a list. */

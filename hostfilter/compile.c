@@ -30,19 +30,27 @@ static void allow(scmp_filter_ctx filter, const struct host_call *call, const st
 	      call->name);
 }
 
-static scmp_filter_ctx build(const struct host_call *calls, unsigned features)
+static void allow_all(scmp_filter_ctx filter, enum host_role role, unsigned features)
 {
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+	for (const struct host_call *call = host_allowlists[role]; call->name; call++)
+		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++)
+			if (host_features_cover(features, call->features | call->forms[i].features))
+				allow(filter, call, &call->forms[i]);
+}
+
+static scmp_filter_ctx build(enum host_role role, unsigned features)
+{
+	bool runs_git = role == ROLE_GUARD || role == ROLE_GIT;
+	scmp_filter_ctx filter = seccomp_init(runs_git ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS);
 	check(filter ? 0 : -EINVAL, "a new filter");
 	check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "the default");
 	check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, OPTIMIZE_AS_TREE), "to build a tree");
 	/* A filter cannot see clone3's flags. Told that it is missing, libc falls back to clone. */
-	check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");
-
-	for (const struct host_call *call = calls; call->name; call++)
-		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++)
-			if (host_features_cover(features, call->features | call->forms[i].features))
-				allow(filter, call, &call->forms[i]);
+	if (!runs_git)
+		check(seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0), "clone3");
+	allow_all(filter, role, features);
+	if (role == ROLE_GUARD)
+		allow_all(filter, ROLE_GIT, features);
 	return filter;
 }
 
@@ -66,7 +74,7 @@ int main(void)
 	check(seccomp_api_set(3), "KILL_PROCESS"); /* the build's host need not be able to run the result */
 	for (int role = 0; role < ROLE_COUNT; role++) {
 		for (unsigned features = 0; features <= HOST_FEATURES_ALL; features++) {
-			scmp_filter_ctx filter = build(host_allowlists[role], features);
+			scmp_filter_ctx filter = build(role, features);
 			printf("[%d][%u] = ", role, features);
 			print_program(filter);
 			seccomp_release(filter);

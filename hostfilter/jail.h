@@ -23,7 +23,7 @@ struct jail_place {
 
 struct jail_path {
 	const char *source; /* absolute, and free of symlinks */
-	enum { JAIL_READ, JAIL_WRITE, JAIL_HIDE } access;
+	enum { JAIL_READ, JAIL_WRITE, JAIL_HIDE, JAIL_RUN } access;
 	bool directory;
 	const struct jail_path *inside; /* the writable grant in which this one must stay read-only */
 

@@ -7,6 +7,7 @@
 
 /* Spelled out, because system headers lag behind the kernels that they run on. */
 enum {
+	FS_EXECUTE = 1 << 0,
 	FS_WRITE_FILE = 1 << 1,
 	FS_READ_FILE = 1 << 2,
 	FS_READ_DIR = 1 << 3,
@@ -56,6 +57,8 @@ static uint64_t access_to(const struct jail_path *path)
 	uint64_t access = FS_READ_FILE | (path->directory ? FS_READ_DIR : 0);
 	if (path->access == JAIL_WRITE)
 		access |= FS_CHANGE_FILE | (path->directory ? FS_CHANGE_DIR : 0);
+	if (path->access == JAIL_RUN)
+		access |= FS_EXECUTE;
 	return access;
 }
 

@@ -15,10 +15,16 @@ union one_fd {
 	char space[CMSG_SPACE(sizeof(int))];
 };
 
+/* Only a file's path needs the whole of a body. */
+static size_t body_bytes(uint32_t type)
+{
+	return type >= MESSAGE_INSPECT && type <= MESSAGE_GIT_USER ? MESSAGE_BODY_MAX : MESSAGE_BODY_BYTES;
+}
+
 int message_send(int socket, const struct message *m, int flags)
 {
 	struct header header = { m->type, m->wants_reply, m->result };
-	struct iovec parts[] = { { &header, sizeof header }, { (void *)m->bytes, sizeof m->bytes } };
+	struct iovec parts[] = { { &header, sizeof header }, { (void *)m->bytes, body_bytes(m->type) } };
 	struct msghdr packet = { .msg_iov = parts, .msg_iovlen = 2 };
 	union one_fd control = { .header = { CMSG_LEN(sizeof m->fd), SOL_SOCKET, SCM_RIGHTS } };
 	if (m->has_fd) {
@@ -35,7 +41,7 @@ int message_send(int socket, const struct message *m, int flags)
 
 int message_receive(int socket, struct message *m, int flags)
 {
-	struct header header;
+	struct header header = { 0 };
 	struct iovec parts[] = { { &header, sizeof header }, { m->bytes, sizeof m->bytes } };
 	union one_fd control = { 0 };
 	/* CMSG_SPACE would leave room for a second descriptor, which nobody would close. */
@@ -56,7 +62,7 @@ int message_receive(int socket, struct message *m, int flags)
 	m->fd = -1;
 	if (m->has_fd)
 		memcpy(&m->fd, CMSG_DATA(&control.header), sizeof m->fd);
-	if (size != sizeof header + sizeof m->bytes || packet.msg_flags & MSG_TRUNC ||
+	if ((size_t)size != sizeof header + body_bytes(header.type) || packet.msg_flags & MSG_TRUNC ||
 	    header.type >= MESSAGE_TYPE_COUNT) {
 		if (m->has_fd)
 			host_close(m->fd);

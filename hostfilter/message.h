@@ -7,6 +7,7 @@
  * A new service is a type and a body here, a file in cmd/, and a row in cmd/services.c. */
 #pragma once
 
+#include <linux/limits.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,9 +33,17 @@ enum message_type {
 	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
 	MESSAGE_LAYER,	  /* for_saving; the reply has the file */
 	MESSAGE_LISTEN,	  /* stream, with only its guest_port */
-	MESSAGE_MADE,	  /* made */
 	MESSAGE_DIAL,	  /* socket_type, with a socket's file or else for DNS; the reply has a socket */
 
+	/* From the sentry to the guard helper. Each has a file, and comes with that file's directory. A
+	 * reply has the type of its request. */
+	MESSAGE_INSPECT,  /* the result is a visibility; a filtered copy comes with it */
+	MESSAGE_DISCLOSE, /* the guest has made the file, which is therefore no secret from it */
+	MESSAGE_REMEMBER, /* the file is about to be removed */
+	MESSAGE_SETTLE, /* the result is a settlement; the reply's path, if any, must not become a symlink */
+	MESSAGE_MAY_MOVE, /* a directory; its new path follows the old one's NUL */
+	MESSAGE_LEFT, /* a directory that the guest has removed stays, because of what is withheld in it */
+	MESSAGE_GIT_USER, /* with no file; the reply's body is git's name and address, as settings */
 	/* From the launcher. */
 	MESSAGE_REPLY,
 	MESSAGE_SIGNAL, /* signal */
@@ -63,14 +72,16 @@ enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
 
 enum refusal { REFUSED_NO_ROUTE, REFUSED_DATAGRAM, REFUSED_SERVER_NAME, REFUSED_OWN_LOOPBACK };
 
-/* What has become of a protected file that the guest made. One that is set aside gets the suffix. */
-enum made_fate { MADE_LEFT, MADE_SET_ASIDE, MADE_UNCHECKED, MADE_FATE_COUNT };
-#define MADE_SUFFIX ".untrusted"
+/* What the guest may have of a file that has the name of a credential, or of git's settings. */
+enum visibility { FILE_SHOWN, FILE_WITHHELD, FILE_FILTERED };
+
+/* What has become of the guest's version of a protected file. */
+enum settlement { SETTLED_KEPT, SETTLED_PASSED };
 
 /* How many of each may await their event. */
 enum { LOOKUPS_MAX = 128, CONNECTS_MAX = 4096 };
 
-enum { MESSAGE_BODY_MAX = 1024 };
+enum { MESSAGE_BODY_BYTES = 1024, MESSAGE_BODY_MAX = PATH_MAX + 64 };
 
 struct message {
 	uint32_t type;
@@ -95,10 +106,14 @@ struct message {
 			int32_t wait_status;
 			uint32_t discarded_writes, layer_incomplete;
 		} ended;
-		struct message_made {
-			uint32_t fate;
-			char path[512];
-		} made;
+		struct message_file {
+			uint32_t check, secret; /* see fs/host/guard.h */
+			uint32_t unprotected;
+			uint32_t in_git;  /* a directory that is a repository, or holds those of submodules or
+					     worktrees */
+			uint32_t by_name; /* the guest has asked for it, and not just listed its directory */
+			char path[PATH_MAX]; /* on the host */
+		} file;
 		struct message_resident {
 			uint64_t anon_bytes, file_bytes;
 			int32_t pid; /* of a stub, or 0 for all */

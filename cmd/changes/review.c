@@ -53,8 +53,10 @@ static bool is_protected(const struct judge *j, const struct step *step)
 	if (!*step->change.path)
 		return false;
 	struct guard guard = guard_walk(guard_of_grant(j->survey.marks, source), step->change.path);
-	return (step->wanted.mode && guard_forbids(guard, step->wanted.mode)) ||
-	       (step->host.mode && guard_forbids(guard, step->host.mode));
+	if (guard.check > CHECK_SETTINGS && guard.check != CHECK_GIT_FILE && guard.check != CHECK_COMMONDIR)
+		return false;
+	return (step->wanted.mode && guard_checks(guard, step->wanted.mode)) ||
+	       (step->host.mode && guard_checks(guard, step->host.mode));
 }
 
 static bool has(const json_t *set, const char *path)

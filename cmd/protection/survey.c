@@ -5,8 +5,10 @@
 #include <fcntl.h>
 
 #include "cmd/host_path.h"
+#include "cmd/protection/git.h"
+#include "cmd/protection/git_settings.h"
+#include "cmd/protection/pointers.h"
 #include "cmd/say.h"
-#include "fs/host/git_config.h"
 
 enum { NAMES_MAX = 256 };	 /* on the way to one path */
 enum { INCLUDE_DEPTH_MAX = 10 }; /* as in git */
@@ -29,62 +31,96 @@ static char *path_from(const char *base, const char *path)
 	return *path == '/' ? text_of("%s", path) : text_of("%s/%s", base, path);
 }
 
+struct surveyed_mark {
+	struct guard_mark mark;
+	bool is_no_symlink;
+};
+
 static struct guard_mark *child_of(struct guard_mark *dir, const char *name)
 {
-	for (struct guard_mark *mark = dir->children; mark; mark = mark->next)
-		if (!strcmp(mark->name, name))
-			return mark;
-	struct guard_mark *mark = must_have(malloc(sizeof *mark));
-	*mark = (struct guard_mark){ name, .parent = dir, .next = dir->children };
+	struct guard_mark *mark = guard_mark_find(dir, name);
+	if (mark)
+		return mark;
+	mark = must_have(calloc(1, sizeof(struct surveyed_mark)));
+	*mark = (struct guard_mark){ name, CHECK_SYMLINK, .parent = dir, .next = dir->children };
 	return dir->children = mark;
 }
 
-static void set_kind(struct guard_mark *mark, enum guard_kind kind)
+static void add_effect(struct guard_mark *mark, const struct guard_mark *effect)
 {
-	if (mark->kind != GUARD_PLAIN && mark->kind != GUARD_PROTECTED)
-		mark->kind = kind;
+	bool disagree =
+		mark->check > CHECK_SYMLINK && effect->check > CHECK_SYMLINK && mark->check != effect->check;
+	mark->check = disagree ? CHECK_SAME : MAX(mark->check, effect->check);
+	mark->secret = MAX(mark->secret, effect->secret);
+	mark->directory = mark->directory ?: effect->directory;
+	mark->holds_hooks |= effect->holds_hooks;
+	mark->checkout |= effect->checkout;
 }
 
-/* Zeroed, the way there has no end. */
-struct place {
-	struct guard_mark *mark;
-	const char *path;
-};
-
-/* Resolves a path as the host would, marking each name that it passes. */
-static struct place follow(struct survey *s, const char *path)
+/* The guest may put a directory in a symlink's place, and then the rest of the path lies there. */
+static void mark_beyond_symlink(struct guard_mark *mark, const char *path, const struct guard_mark *effect)
 {
-	const struct place root = { s->marks, "/" };
-	struct place at = root;
+	char *rest = text_of("%s", path);
+	for (int names = 0; rest && names < NAMES_MAX; names++) {
+		const char *name = strsep(&rest, "/");
+		if (!strcmp(name, ".."))
+			mark = mark->parent ?: mark;
+		else if (*name && strcmp(name, ".") != 0)
+			mark = child_of(mark, name);
+	}
+	add_effect(mark, effect);
+}
+
+/* Resolves a path as the host would, marks each name that it passes, and gives the last one the effect.
+ * Returns the path that it ends at, or NULL if the way has no end. */
+static const char *follow(struct survey *s, const char *path, struct guard_mark effect)
+{
+	struct guard_mark *mark = s->marks;
+	const char *at = "/";
 	char *rest = text_of("%s", path);
 	for (int names = 0; rest; names++) {
 		const char *name = strsep(&rest, "/");
 		if (names == NAMES_MAX)
-			return (struct place){ 0 };
-		if (!strcmp(name, ".."))
-			at = (struct place){ at.mark->parent ?: at.mark, path_parent(at.path) };
+			return NULL;
+		if (!strcmp(name, "..")) {
+			mark = mark->parent ?: mark;
+			at = path_parent(at);
+		}
 		if (!*name || !strcmp(name, ".") || !strcmp(name, ".."))
 			continue;
-		struct place next = { child_of(at.mark, name), path_join(at.path, name) };
-		/* Only a directory has names below it. */
-		const char *target = next.mark->children ? NULL : path_link_target(next.path);
-		at = !target ? next : *target == '/' ? root : at;
-		if (target)
-			rest = text_of("%s/%s", target, rest ?: "");
+		struct surveyed_mark *next = container_of(child_of(mark, name), struct surveyed_mark, mark);
+		const char *target = next->is_no_symlink ? NULL : path_link_target(path_join(at, name));
+		next->is_no_symlink = !target;
+		if (!target) {
+			mark = &next->mark;
+			at = path_join(at, name);
+			continue;
+		}
+		mark_beyond_symlink(&next->mark, rest ?: "", &effect);
+		rest = text_of("%s/%s", target, rest ?: "");
+		if (*target == '/') {
+			mark = s->marks;
+			at = "/";
+		}
 	}
+	add_effect(mark, &effect);
 	return at;
 }
 
-/* The paths of those entries of a directory that may be of this type, or of any for DT_UNKNOWN. The list ends
- * with NULL. */
-static const char **list_entries(const char *path, int type)
+static const char *follow_way(struct survey *s, const char *path)
+{
+	return follow(s, path, (struct guard_mark){ 0 });
+}
+
+/* The paths of those entries of a directory that may be directories. The list ends with NULL. */
+static const char **list_directories(const char *path)
 {
 	const char **paths = NULL;
 	size_t count = 0;
 	DIR *dir = opendir(path);
 	for (struct dirent *entry; dir && (entry = readdir(dir));)
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-		    (!type || !entry->d_type || entry->d_type == type))
+		    (!entry->d_type || entry->d_type == DT_DIR))
 			*APPEND(paths, count) = path_join(path, entry->d_name);
 	if (dir)
 		closedir(dir);
@@ -100,49 +136,65 @@ static bool exists(const char *directory, const char *name)
 	return found;
 }
 
-static void protect_file(struct survey *s, const char *path)
+static void note_if_linked(struct survey *s, const char *path)
 {
-	struct place file = follow(s, path);
 	struct stat status;
-	if (!file.mark || file.mark->kind == GUARD_PROTECTED || file.mark->kind == GUARD_PLAIN)
+	if (path && !stat(path, &status) && S_ISREG(status.st_mode) && status.st_nlink > 1)
+		*APPEND(s->linked, s->linked_count) = path;
+}
+
+static void survey_entries(struct survey *s, const char *path, struct guard guard);
+
+static void survey_entry(struct survey *s, const char *directory, const struct dirent *entry,
+			 struct guard outer)
+{
+	struct guard guard = guard_step(outer, entry->d_name);
+	if (!guard.check || guard.check == CHECK_INDEX)
 		return;
-	file.mark->kind = GUARD_PROTECTED;
-	if (!stat(file.path, &status) && S_ISREG(status.st_mode) && status.st_nlink > 1)
-		*APPEND(s->linked, s->linked_count) = file.path;
+	const char *path = path_join(directory, entry->d_name);
+	const char *target = entry->d_type == DT_LNK || !entry->d_type ? path_link_target(path) : NULL;
+	if (target)
+		path = follow(s, path_from(directory, target),
+			      (struct guard_mark){ .check = guard.check,
+						   .directory = guard.directory,
+						   .holds_hooks = guard.zone == ZONE_HOOKS &&
+								  outer.zone != ZONE_HOOKS });
+	if (entry->d_type != DT_DIR)
+		note_if_linked(s, path);
+	bool holds_protected = guard.directory || guard.zone == ZONE_HOOKS;
+	if (path && entry->d_type != DT_REG && holds_protected && outer.zone != ZONE_HOOKS)
+		survey_entries(s, path, guard);
 }
 
-static void protect_hooks(struct survey *s, const char *path)
+/* Follows the protected entries of a directory that are symlinks, and notes those with other hard links. */
+static void survey_entries(struct survey *s, const char *path, struct guard guard)
 {
-	struct place hooks = follow(s, path);
-	if (!hooks.mark || !is_news(s, "hooks", hooks.path))
+	DIR *dir = is_news(s, text_of("entries %d %s", guard.zone, guard.directory ?: ""), path)
+			   ? opendir(path)
+			   : NULL;
+	if (!dir)
 		return;
-	set_kind(hooks.mark, GUARD_HOOKS);
-	for (const char **hook = list_entries(hooks.path, DT_UNKNOWN); *hook; hook++)
-		if (guard_rule(GUARD_HOOKS, basename(*hook)) == GUARD_PROTECTED)
-			protect_file(s, *hook);
+	for (struct dirent *entry; (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			survey_entry(s, path, entry, guard);
+	closedir(dir);
 }
 
-static void protect(struct survey *s, const char *path, enum guard_kind kind)
+static void protect_pointed_at(struct survey *s, const char *top, struct git_pointer pointer)
 {
-	if (kind == GUARD_PROTECTED)
-		protect_file(s, path);
-	else if (kind == GUARD_HOOKS)
-		protect_hooks(s, path);
-}
-
-/* The directory may have a name that the rules do not know. */
-static void protect_names_in(struct survey *s, const char *directory, enum guard_kind kind)
-{
-	size_t cursor = 0;
-	for (const char *name; (name = guard_next_name(kind, &cursor));)
-		protect(s, path_from(directory, name), guard_rule(kind, name));
+	const char *path =
+		follow(s, path_from(top, pointer.path),
+		       (struct guard_mark){ .check = CHECK_SAME, .holds_hooks = pointer.to_hooks });
+	note_if_linked(s, path);
+	if (path && pointer.to_hooks)
+		survey_entries(s, path, (struct guard){ ZONE_HOOKS });
 }
 
 /* "" for what is not a regular file: opening a FIFO would wait. */
 static char *read_text(const char *path, size_t *size)
 {
 	*size = 0;
-	char *text = S_ISREG(path_mode(path, 0)) ? path_read(path, GIT_CONFIG_BYTES_MAX, size) : NULL;
+	char *text = S_ISREG(path_mode(path, 0)) ? path_read(path, SETTINGS_BYTES_MAX, size) : NULL;
 	return text ?: text_of("%s", "");
 }
 
@@ -153,38 +205,67 @@ static const char *read_pointer(struct survey *s, const char *directory, const c
 	text[strcspn(text, "\r\n")] = '\0';
 	if (!*text || strncmp(text, prefix, strlen(prefix)) != 0)
 		return NULL;
-	return follow(s, path_from(directory, text + strlen(prefix))).path;
+	return follow_way(s, path_from(directory, text + strlen(prefix)));
+}
+
+/* A key is never split or quoted, so git need not be asked about a file that has none of these words. */
+static bool may_point(const struct survey *s, const char *text, size_t size)
+{
+	static const char *const words[] = { "include", "hookspath", "fsmonitor", "worktree" };
+	for (size_t i = 0; i < (s->knows_user ? ARRAY_SIZE(words) : 1); i++)
+		if (strcasestr(text, words[i]))
+			return true;
+	return strlen(text) != size;
+}
+
+/* The settings in a file that point to other files, as git prints them; or NULL. */
+static char *list_pointers(const struct survey *s, const char *path, size_t *size)
+{
+	const char *const keys =
+		"^(include\\.path|includeif\\..*\\.path|core\\.(hookspath|fsmonitor|worktree))$";
+	const char *const arguments[] = { "git",    "config",	    "--file", "-", "--no-includes",
+					  "--null", "--get-regexp", keys,     NULL };
+	struct git_job job = { arguments };
+	char *text = read_text(path, &job.input_size);
+	job.input = text;
+	char *output = may_point(s, text, job.input_size) ? git_run(&job, size) : NULL;
+	explicit_bzero(text, job.input_size); /* it may hold tokens, and the sentry inherits this memory */
+	free(text);
+	return output;
+}
+
+static const char *read_settings(struct survey *s, const char *path, int depth);
+
+static void protect_settings(struct survey *s, const char *path, int depth)
+{
+	note_if_linked(s, follow(s, path,
+				 (struct guard_mark){ .check = CHECK_SETTINGS, .secret = SECRET_SETTINGS }));
+	read_settings(s, path, depth);
 }
 
 /* Every condition on an include is taken to be met. Returns core.worktree, or NULL. */
 static const char *read_settings(struct survey *s, const char *path, int depth)
 {
-	size_t size;
+	size_t size = 0;
+	char *next = list_pointers(s, path, &size);
+	if (!next)
+		return NULL;
 	const char *worktree = NULL, *directory = text_of("%.*s", (int)(basename(path) - path), path);
-	protect_file(s, path);
-	char *text = read_text(path, &size);
-	struct git_config c = { reader_over(text, size) };
-	while (git_config_next(&c)) {
-		bool includes = !strcmp(c.key, "include.path") || !strcmp(c.key, "includeif.*.path");
-		bool hooks = !strcmp(c.key, "core.hookspath"), moves = !strcmp(c.key, "core.worktree");
-		bool monitors = !strcmp(c.key, "core.fsmonitor") && strchr(c.value, '/');
-		if (!*c.value || !(includes || hooks || moves || monitors))
+	const char *end = next + size, *key, *value;
+	while ((key = git_next_setting(&next, end, &value))) {
+		bool hooks = !strcmp(key, "core.hookspath"), monitors = !strcmp(key, "core.fsmonitor");
+		if (!*value || (monitors && !strchr(value, '/')))
 			continue;
-		bool from_home = !strncmp(c.value, "~/", strlen("~/"));
-		const char *named = text_of("%s%s", from_home ? s->home : "", c.value + from_home);
+		bool from_home = !strncmp(value, "~/", strlen("~/"));
+		const char *named = text_of("%s%s", from_home ? s->home : "", value + from_home);
 		if (hooks || monitors)
-			*APPEND(s->pointers, s->pointer_count) =
-				(struct git_pointer){ named, hooks ? GUARD_HOOKS : GUARD_PROTECTED };
-		else if (moves)
+			*APPEND(s->pointers, s->pointer_count) = (struct git_pointer){ named, hooks };
+		else if (!strcmp(key, "core.worktree"))
 			worktree = path_from(directory, named);
 		else if (depth < INCLUDE_DEPTH_MAX &&
 			 is_news(s, text_of("include %zu", s->round), path_join(directory, named)))
-			read_settings(s, path_from(directory, named), depth + 1);
+			protect_settings(s, path_from(directory, named), depth + 1);
 	}
-	/* They may hold credentials, and the sentry inherits this memory. */
-	explicit_bzero(text, size);
-	explicit_bzero(&c, sizeof c);
-	free(text);
 	return worktree;
 }
 
@@ -194,21 +275,22 @@ static void survey_repository(struct survey *s, const char *own, const char *top
 	if (!is_news(s, own, top))
 		return;
 	const char *common = read_pointer(s, own, "commondir", "") ?: own;
-	protect_names_in(s, own, GUARD_GIT);
-	if (common != own)
-		protect_names_in(s, common, GUARD_GIT);
+	survey_entries(s, own, (struct guard){ ZONE_GIT });
+	survey_entries(s, common, (struct guard){ ZONE_GIT });
+
 	size_t shared_count = s->pointer_count;
 	s->round++;
 	const char *worktree = read_settings(s, path_from(common, "config"), 0);
 	read_settings(s, path_from(own, "config.worktree"), 0);
+	follow(s, top, (struct guard_mark){ .checkout = true });
 	for (size_t i = 0; i < s->pointer_count; i++)
-		protect(s, path_from(top, s->pointers[i].path), s->pointers[i].kind);
+		protect_pointed_at(s, top, s->pointers[i]);
 	s->pointer_count = shared_count;
 
-	if (worktree && (worktree = realpath(worktree, NULL)))
+	if (worktree && (worktree = follow_way(s, worktree)))
 		survey_one(s, worktree);
 	survey_submodules(s, path_join(own, "modules"), SUBMODULE_LEVELS);
-	for (const char **other = list_entries(path_join(own, "worktrees"), DT_DIR); *other; other++) {
+	for (const char **other = list_directories(path_join(own, "worktrees")); *other; other++) {
 		const char *git_file = read_pointer(s, *other, "gitdir", "");
 		if (git_file)
 			survey_one(s, path_parent(git_file));
@@ -217,7 +299,7 @@ static void survey_repository(struct survey *s, const char *own, const char *top
 
 static void survey_submodules(struct survey *s, const char *path, int levels)
 {
-	for (const char **inner = list_entries(path, DT_DIR); *inner && levels; inner++) {
+	for (const char **inner = list_directories(path); *inner && levels; inner++) {
 		if (exists(*inner, "config") && exists(*inner, "HEAD"))
 			survey_repository(s, *inner, *inner);
 		else
@@ -230,52 +312,54 @@ static bool is_bare_repository(const char *path)
 	return exists(path, "HEAD") && exists(path, "objects") && exists(path, "refs");
 }
 
-static void survey_checkout(struct survey *s, const char *top)
+static const char *find_repository(struct survey *s, const char *top)
 {
-	const char *git = path_join(top, ".git");
-	const char *own = read_pointer(s, top, ".git", "gitdir: ") ?: follow(s, git).path;
-	if (S_ISREG(path_mode(git, 0)))
-		protect_file(s, git);
-	if (own)
-		survey_repository(s, own, top);
-	/* With its .git spoilt, git would take the checkout itself for the repository if it had a HEAD. */
-	struct guard_mark *head = exists(top, "HEAD") ? NULL : follow(s, path_join(top, "HEAD")).mark;
-	if (head) {
-		set_kind(head, GUARD_PROTECTED);
-		head->exact_case = true;
-	}
+	return read_pointer(s, top, ".git", GIT_FILE_PREFIX) ?: follow_way(s, path_join(top, ".git"));
 }
 
 static void survey_one(struct survey *s, const char *path)
 {
 	if (!is_news(s, "directory", path))
 		return;
-	size_t cursor = 0;
-	for (const char *name; (name = guard_next_name(GUARD_PLAIN, &cursor));) {
-		enum guard_kind kind = guard_rule(GUARD_PLAIN, name);
-		if (kind == GUARD_LOOSE || !exists(path, name))
-			continue;
-		if (kind == GUARD_EDITOR)
-			protect_names_in(s, path_join(path, name), kind);
-		else
-			protect(s, path_join(path, name), kind);
-	}
-	if (exists(path, ".git"))
-		survey_checkout(s, path);
+	if (!(path_mode(path, 0) & S_ISVTX)) /* the likes of /tmp are large, and nobody's project */
+		survey_entries(s, path, (struct guard){ ZONE_PROJECT });
+	const char *repository = exists(path, ".git") ? find_repository(s, path) : NULL;
+	if (repository)
+		survey_repository(s, repository, path);
 	if (is_bare_repository(path))
 		survey_repository(s, path, path);
 }
 
+static void survey_user(struct survey *s)
+{
+	s->knows_user = true;
+	const char *settings = getenv("XDG_CONFIG_HOME") ?: path_join(s->home, ".config");
+	const char *files[] = { getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig",
+				path_from(settings, "git/config"),
+				getenv("GIT_CONFIG_GLOBAL") ?: path_join(s->home, ".gitconfig") };
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		if (*files[i] == '/')
+			protect_settings(s, files[i], 0);
+	for (size_t i = 0; i < s->pointer_count; i++)
+		if (*s->pointers[i].path == '/')
+			protect_pointed_at(s, "/", s->pointers[i]);
+	const char *real_home = realpath(s->home, NULL);
+	if (real_home)
+		survey_one(s, real_home);
+}
+
 void survey_directory(struct survey *s, const char *path)
 {
+	if (!s->knows_user)
+		survey_user(s);
 	for (; is_news(s, "way up", path); path = path_parent(path))
 		survey_one(s, path);
 }
 
 static void survey_checkouts_below(struct survey *s, const char *path, int levels)
 {
-	for (const char **inner = list_entries(path, DT_DIR); *inner; inner++) {
-		if (guard_rule(GUARD_PLAIN, basename(*inner)) != GUARD_PLAIN)
+	for (const char **inner = list_directories(path); *inner; inner++) {
+		if (guard_step((struct guard){ ZONE_PROJECT }, basename(*inner)).zone != ZONE_PROJECT)
 			continue;
 		if (exists(*inner, ".git") || is_bare_repository(*inner))
 			survey_one(s, *inner);
@@ -286,41 +370,40 @@ static void survey_checkouts_below(struct survey *s, const char *path, int level
 
 void survey_grant(struct survey *s, const char *path)
 {
+	follow_way(s, path); /* so that the marks which the kernel adds are found from the grant's root */
 	survey_directory(s, path);
-	if (guard_of_grant(NULL, path).kind == GUARD_PLAIN)
+	if (guard_of_grant(NULL, path).zone == ZONE_PROJECT)
 		survey_checkouts_below(s, path, CHECKOUT_LEVELS);
+}
+
+void survey_includes(struct survey *s, const char *path)
+{
+	const char *repository = exists(path, ".git") ? find_repository(s, path) : NULL;
+	size_t shared_count = s->pointer_count;
+	if (repository)
+		read_settings(s, path_from(repository, "config"), 0);
+	read_settings(s, path_join(path, ".gitconfig"), 0);
+	s->pointer_count = shared_count;
 }
 
 void survey_head(struct survey *s, const char *path)
 {
-	enum guard_kind kind = guard_of_grant(NULL, path).kind;
-	if ((kind == GUARD_PLAIN || kind == GUARD_LOOSE) && !strstr(path, "/.git/") && !path_mode(path, 0))
-		protect_file(s, path);
+	enum guard_zone zone = guard_of_grant(NULL, path).zone;
+	if (zone <= ZONE_PROJECT && !strstr(path, "/.git/") && !path_mode(path, 0))
+		follow(s, path, (struct guard_mark){ .check = CHECK_SAME });
 }
 
 void survey_lift(struct survey *s, const char *path)
 {
-	struct guard_mark *dir = follow(s, path_parent(path)).mark;
-	if (dir)
-		child_of(dir, basename(path))->kind = GUARD_PLAIN;
+	struct guard_mark *mark = s->marks;
+	for (char *name, *rest = text_of("%s", path + 1); (name = strsep(&rest, "/"));)
+		mark = child_of(mark, name);
+	mark->lifted = true;
 	*APPEND(s->lifted, s->lifted_count) = path;
 }
 
 struct survey survey_begin(const char *home)
 {
-	struct survey s = { must_have(calloc(1, sizeof *s.marks)), .home = home, .seen = json_object() };
-	const char *settings = getenv("XDG_CONFIG_HOME") ?: path_join(home, ".config");
-	const char *files[] = { getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig",
-				path_from(settings, "git/config"),
-				getenv("GIT_CONFIG_GLOBAL") ?: path_join(home, ".gitconfig") };
-	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
-		if (*files[i] == '/')
-			read_settings(&s, files[i], 0);
-	for (size_t i = 0; i < s.pointer_count; i++)
-		if (*s.pointers[i].path == '/')
-			protect(&s, s.pointers[i].path, s.pointers[i].kind);
-	const char *real_home = realpath(home, NULL);
-	if (real_home)
-		survey_one(&s, real_home);
-	return s;
+	return (struct survey){ must_have(calloc(1, sizeof(struct surveyed_mark))), .home = home,
+				.seen = json_object() };
 }

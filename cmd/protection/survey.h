@@ -8,7 +8,7 @@
 
 struct git_pointer {
 	const char *path; /* from the top of a checkout */
-	enum guard_kind kind;
+	bool to_hooks;	  /* or else to a program */
 };
 
 struct survey {
@@ -18,23 +18,27 @@ struct survey {
 	size_t linked_count, lifted_count;
 
 	const char *home;
+	bool knows_user; /* the user's own files have been surveyed */
 	json_t *seen;
 	size_t round;		      /* of reading settings; each reads an included file once */
 	struct git_pointer *pointers; /* those of the user's settings, which hold for every checkout */
 	size_t pointer_count;
 };
 
-/* Begins with the user's home directory, and git's settings for the user and the system. */
 struct survey survey_begin(const char *home);
 
-/* Each takes a host path that is free of symlinks. The first goes through the protected names in a directory
- * and in those above it, and through their checkouts' submodules and worktrees. The second also does so for
- * the checkouts just below. */
+/* Each takes a host path that is free of symlinks. The first goes through the protected names in a directory,
+ * in those above it and in the user's home, and through their checkouts' submodules and worktrees. The second
+ * also does so for the checkouts just below. */
 void survey_directory(struct survey *s, const char *path);
 void survey_grant(struct survey *s, const char *path);
+
+/* For a directory that cannot be written: finds only the files that the settings of its checkout include,
+ * since they may have tokens. */
+void survey_includes(struct survey *s, const char *path);
 
 /* This file, named HEAD, is about to be written. If it is new and in no .git, it is marked. */
 void survey_head(struct survey *s, const char *path);
 
-/* The user has named this file, so it is not protected. */
+/* The user has named this file, so it is neither protected nor withheld. */
 void survey_lift(struct survey *s, const char *path);

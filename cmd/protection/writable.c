@@ -13,8 +13,10 @@ static const char *writable_directory(const struct grant_option *g)
 
 static bool lifts(const struct options *o, const struct survey *survey, const char *path)
 {
-	struct guard parent = guard_walk((struct guard){ GUARD_PLAIN, survey->marks }, path_parent(path));
-	if (parent.kind == GUARD_PROTECTED || guard_step(parent, basename(path)).kind != GUARD_PROTECTED)
+	struct guard parent =
+		guard_walk((struct guard){ ZONE_PROJECT, .mark = survey->marks }, path_parent(path));
+	struct guard guard = guard_step(parent, basename(path));
+	if (parent.secret == SECRET_TREE || (guard.check <= CHECK_SYMLINK && !guard.secret))
 		return false;
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
 		if (!g->destination && writable_directory(g) && path_below(path, writable_directory(g)))
@@ -24,15 +26,13 @@ static bool lifts(const struct options *o, const struct survey *survey, const ch
 
 struct survey writable_survey(struct options *o)
 {
-	struct survey survey = { 0 };
+	struct survey survey = survey_begin(o->caller.home);
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++) {
 		const char *directory = writable_directory(g);
-		if (directory && !survey.marks)
-			survey = survey_begin(o->caller.home);
 		if (directory)
 			survey_grant(&survey, directory);
 	}
-	for (size_t i = o->grant_count; survey.marks && i--;) {
+	for (size_t i = o->grant_count; i--;) {
 		struct grant_option *g = &o->grants[i];
 		if (g->kind != VIEW_RW || g->destination || writable_directory(g))
 			continue;
@@ -45,15 +45,32 @@ struct survey writable_survey(struct options *o)
 	return survey;
 }
 
-void writable_guard(struct sandbox *sandbox, const struct survey *survey)
+static bool is_granted_directory(const struct layout_part *part)
+{
+	return part->source && part->directory && part->entry.kind != VIEW_HIDE;
+}
+
+void writable_guard(struct sandbox *sandbox, struct survey *survey, bool unprotected)
 {
 	struct layout *layout = &sandbox->layout;
 	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
-		if (part->entry.kind == VIEW_RW)
-			part->entry.guard = guard_of_grant(survey->marks, part->source);
-	for (size_t i = 0; i < survey->linked_count; i++)
-		if (guard_of_grant(survey->marks, survey->linked[i]).mark->kind == GUARD_PROTECTED)
-			sandbox_pin(sandbox, survey->linked[i]);
+		if (is_granted_directory(part) && part->entry.kind != VIEW_SYSTEM)
+			survey_includes(survey, part->source);
+	survey_includes(survey, path_absolute("."));
+	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		if (!is_granted_directory(part))
+			continue;
+		part->entry.source = part->source;
+		part->entry.guard = guard_of_grant(survey->marks, part->source);
+		part->entry.guard.unprotected = unprotected;
+	}
+	for (size_t i = 0; i < survey->linked_count; i++) {
+		struct guard root = { ZONE_PROJECT, .mark = survey->marks };
+		const struct guard_mark *mark = guard_walk(root, survey->linked[i]).mark;
+		if (!mark || !mark->lifted)
+			sandbox_pin_links(sandbox, survey->linked[i]);
+	}
+	sandbox->marks = survey->marks;
 	sandbox->lifted = survey->lifted;
 	sandbox->lifted_count = survey->lifted_count;
 }

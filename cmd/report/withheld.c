@@ -22,7 +22,10 @@ static bool was_withheld(const struct layout *layout, const char *path)
 	if (!owner || owner->entry.kind == VIEW_MOUNT ||
 	    !path_mode(at.source ?: at.path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT))
 		return false;
-	return at.state != LOOKUP_FOUND || (owner->entry.hide_dotenv && is_dotenv(basename(at.path)));
+	if (at.state != LOOKUP_FOUND)
+		return true;
+	return guard_may_withhold(guard_walk(owner->entry.guard, path_below(at.path, owner->entry.path)),
+				  S_IFREG);
 }
 
 void withheld_find(const struct sandbox *sandbox)

@@ -1,8 +1,10 @@
 /* Changes to the directories and attributes of a writable grant. The VFS has just looked up every name. */
 #include <stdio.h>
 
+#include "fs/host/helper.h"
 #include "fs/host/host.h"
-#include "fs/host/protect.h"
+#include "fs/host/transition.h"
+#include "fs/host/untrusted.h"
 #include "fs/state.h"
 
 enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
@@ -16,7 +18,7 @@ static void note_changed(const struct inode *inode)
 /* A descriptor of the file that is not O_PATH, if it is open already; or -1. */
 static int open_fd(const struct host_node *node)
 {
-	if (!S_ISREG(node->type))
+	if (!S_ISREG(node->type) || node->filter.on)
 		return -1;
 	return node->writer.open ? node->writer.fd : node->reader.open ? node->reader.fd : -1;
 }
@@ -90,13 +92,10 @@ static int remember(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
 	return 0;
 }
 
-int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
+static int change_attributes(struct inode *inode, const struct attr_change *change)
 {
-	struct inode *inode = dentry->inode;
 	struct host_node *node = host_node_of(inode);
 	uint32_t mask = change->mask;
-	if (node->read_only)
-		return -EROFS;
 	note_changed(inode);
 	int err = mask & ATTR_SIZE ? host_fs_resize(node, change->size) : 0;
 	if (!err && mask & ATTR_MODE)
@@ -110,13 +109,54 @@ int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_c
 	return err;
 }
 
-/* The descriptor of the directory in which the guest wants to put `entry`. A hidden name is not free. */
-static int dir_for_new(const struct dentry *entry, mode_t type)
+int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
 {
-	struct host_node *dir = host_node_of(entry->parent->inode);
-	return grant_hides(dir->grant, dir->id, entry->name, (struct host_id){ 0 }, type)
-		       ? -EACCES
-		       : protect_check_new(dir, entry->name, type) ?: host_node_dir_fd(dir);
+	struct inode *inode = dentry->inode;
+	if (host_node_of(inode)->read_only)
+		return -EROFS;
+	if (!(change->mask & (ATTR_SIZE | ATTR_MODE)))
+		return change_attributes(inode, change);
+	int err = untrusted_copy_up(inode);
+	if (err)
+		return err;
+	untrusted_begin(host_node_of(inode));
+	err = change_attributes(inode, change);
+	untrusted_end(host_node_of(inode));
+	return err;
+}
+
+static struct host_node *dir_of(const struct dentry *entry)
+{
+	return host_node_of(entry->parent->inode);
+}
+
+/* The name on the host of an entry that exists. */
+static const char *stored_name(const struct dentry *entry)
+{
+	const struct host_node *node = host_node_of(entry->inode);
+	return node->untrusted ? node->name : entry->name;
+}
+
+/* Finds where a file of this type goes that is to be `entry`, and makes way for it. A hidden name is not
+ * free. Returns the descriptor of the directory. */
+static int prepare_place(struct transition *t, const struct dentry *entry, bool replaces, mode_t type,
+			 struct host_name *place)
+{
+	struct host_node *dir = dir_of(entry);
+	if (grant_hides(dir->grant, dir->id, entry->name, (struct host_id){ 0 }))
+		return -EACCES;
+	int err =
+		transition_entry(t, dir, entry->name, true) ?: untrusted_place(dir, entry->name, type, place);
+	if (!err && place->untrusted && !replaces)
+		untrusted_discard(dir, entry->name); /* one that the host's change has outdated */
+	return err ?: host_node_dir_fd(dir);
+}
+
+/* Shows again a directory that the guest had removed, and that stayed on the host. */
+static bool revive_directory(struct host_node *parent, int dir, const char *name)
+{
+	struct statx st;
+	return !host_statx(dir, name, &st) && grant_show_removed(parent->grant, host_id_of(&st));
 }
 
 static int make_special(int dir, const char *name, const struct inode_spec *spec)
@@ -132,39 +172,56 @@ static int make_special(int dir, const char *name, const struct inode_spec *spec
 }
 
 /* The descriptor that makes a file serves the open that follows, which its mode may not allow. */
-static int make_regular(int dir, struct dentry *entry, mode_t mode, struct inode **out)
+static int make_regular(struct host_node *parent, int dir, const char *name, mode_t mode, struct inode **out)
 {
-	struct host_node *parent = host_node_of(entry->parent->inode);
 	struct descriptor_cache *cache = host_node_cache(parent);
 	struct descriptor made = { 0 };
-	int err = descriptor_open(cache, &made, dir, entry->name, O_CREAT | O_EXCL | O_RDWR,
-				  mode & HOST_MODE_BITS);
+	int err = descriptor_open(cache, &made, dir, name, O_CREAT | O_EXCL | O_RDWR, mode & HOST_MODE_BITS);
 	if (err)
 		return err;
 	AUTO(host_node) node = NULL;
 	struct statx st;
-	err = host_statx(made.fd, "", &st) ?: host_node_for(parent, entry->name, &st, &node);
+	err = host_statx(made.fd, "", &st) ?: host_node_for(parent, name, &st, &node);
 	if (!err && !node->writer.open)
 		descriptor_move(&node->writer, &made);
 	descriptor_close(cache, &made);
 	return err ?: host_fs_inode_for(node, &st, out);
 }
 
+static int make_file(struct caller *c, struct dentry *entry, int dir, const struct host_name *place,
+		     const struct inode_spec *spec, struct inode **out)
+{
+	struct host_node *parent = dir_of(entry);
+	int err = S_ISREG(spec->mode) ? make_regular(parent, dir, place->text, spec->mode, out)
+				      : make_special(dir, place->text, spec);
+	if (err == -EEXIST && S_ISDIR(spec->mode) && revive_directory(parent, dir, place->text))
+		err = 0;
+	if (err)
+		return err;
+	untrusted_arrived(parent, entry->name, place);
+	return S_ISREG(spec->mode) ? 0 : host_fs_lookup(c, entry->parent->inode, entry->name, out);
+}
+
 int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_spec *spec, struct inode **out)
 {
 	if (spec->unnamed) /* linking it later would take /proc or a capability */
 		return -EOPNOTSUPP;
-	int dir = growth_check_entry(&c->vfs->storage) ?: dir_for_new(entry, spec->mode);
+	AUTO_TRANSITION transition = { 0 };
+	struct host_name place;
+	int dir = growth_check_entry(&c->vfs->storage)
+			  ?: prepare_place(&transition, entry, false, spec->mode, &place);
 	if (dir < 0)
 		return dir;
-	int err = S_ISREG(spec->mode) ? make_regular(dir, entry, spec->mode, out)
-				      : make_special(dir, entry->name, spec)
-						?: host_fs_lookup(c, entry->parent->inode, entry->name, out);
+	int err = make_file(c, entry, dir, &place, spec, out);
 	if (err)
 		return err;
 	growth_count_entry(&c->vfs->storage, +1);
-	protect_note_made(host_node_of(*out));
 	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
+	struct host_node *node = host_node_of(*out);
+	node->untrusted = place.untrusted;
+	untrusted_begin(node);
+	if (!S_ISREG(spec->mode)) /* a regular file is settled when it is closed */
+		untrusted_end(node);
 	return 0;
 }
 
@@ -175,18 +232,36 @@ static int may_relink(const struct inode *inode)
 	return !node || grant_pins(node->grant, node->id) ? -EBUSY : node->read_only ? -EROFS : 0;
 }
 
-int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)
+static int link_node(struct host_node *node, struct dentry *entry)
 {
-	int err = may_relink(existing->inode) ?: growth_check_entry(&c->vfs->storage);
-	if (err)
-		return err;
-	struct host_node *node = host_node_of(existing->inode);
+	AUTO_TRANSITION transition = { 0 };
+	struct host_name place;
+	int dir = prepare_place(&transition, entry, false, node->type, &place);
+	if (dir < 0)
+		return dir;
+	HOLD_HOST_DIR(dir_of(entry));
 	int old_dir = node->parent ? host_node_parent_fd(node) : -EXDEV;
 	if (old_dir < 0)
 		return old_dir == -ESTALE ? -ENOENT : old_dir;
-	HOLD_HOST_DIR(node->parent);
-	int dir = dir_for_new(entry, node->type);
-	err = dir < 0 ? dir : host_linkat(old_dir, node->name, dir, entry->name);
+	int err = host_linkat(old_dir, node->name, dir, place.text);
+	if (err)
+		return err;
+	untrusted_arrived(dir_of(entry), entry->name, &place);
+	if (place.untrusted)
+		untrusted_settle(dir_of(entry), entry->name);
+	return 0;
+}
+
+/* A protected file of the host's never gets a second name, by which it could be changed. Its copy does. */
+int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)
+{
+	struct inode *inode = existing->inode;
+	int err = may_relink(inode) ?: growth_check_entry(&c->vfs->storage) ?: untrusted_copy_up(inode);
+	if (err)
+		return err;
+	untrusted_begin(host_node_of(inode));
+	err = link_node(host_node_of(inode), entry);
+	untrusted_end(host_node_of(inode));
 	growth_count_entry(&c->vfs->storage, !err);
 	return err;
 }
@@ -202,59 +277,128 @@ static void note_unlinked(struct inode *inode)
 	if (!host->growth.writers)
 		host->growth.counted = inode->blocks * S_BLKSIZE;
 	host_node_removed(host->node);
-	protect_note_removed(host->node);
+}
+
+/* What the guest cannot see, it cannot remove. A directory that holds nothing else is hidden instead. */
+static int remove_directory(struct caller *c, struct dentry *entry, int dir)
+{
+	struct host_node *node = host_node_of(entry->inode);
+	int err = host_unlinkat(dir, stored_name(entry), AT_REMOVEDIR);
+	if (err != -ENOTEMPTY || host_node_guard(node).zone == ZONE_OFF || dir_check_empty(c, entry))
+		return err;
+	helper_tell(dir_of(entry), stored_name(entry), MESSAGE_LEFT, (struct guard){ 0 });
+	return grant_hide_removed(node->grant, node->id);
 }
 
 int host_fs_remove(struct caller *c, struct dentry *entry)
 {
-	int dir = may_relink(entry->inode) ?: host_node_dir_fd(host_node_of(entry->parent->inode));
-	if (dir >= 0) /* the host's inotify does not count a directory as gone while it is open */
-		descriptor_close(&entry->fs->vfs->descriptors, &host_node_of(entry->inode)->reader);
-	int err = dir < 0 ? dir
-			  : host_unlinkat(dir, entry->name, S_ISDIR(entry->inode->mode) ? AT_REMOVEDIR : 0);
+	struct host_node *parent = dir_of(entry);
+	bool is_dir = S_ISDIR(entry->inode->mode);
+	AUTO_TRANSITION transition = { 0 };
+	int err = may_relink(entry->inode) ?: transition_entry(&transition, parent, entry->name, false);
+	if (err)
+		return err;
+	if (!is_dir)
+		untrusted_leaving(parent, entry->name);
+	int dir = host_node_dir_fd(parent);
+	if (dir < 0)
+		return dir;
+	/* The host's inotify does not count a directory as gone while it is open. */
+	descriptor_close(&entry->fs->vfs->descriptors, &host_node_of(entry->inode)->reader);
+	err = is_dir ? remove_directory(c, entry, dir) : host_unlinkat(dir, stored_name(entry), 0);
 	note_changed(entry->inode);
-	if (!err)
-		note_unlinked(entry->inode);
-	return err;
+	if (err)
+		return err;
+	untrusted_left(parent, entry->name);
+	note_unlinked(entry->inode);
+	return 0;
 }
 
-static int may_move(const struct dentry *from, const struct dentry *to)
+/* Prepares the move of the file at `from` to the name of `to`, and finds where that is on the host. */
+static int prepare_move(struct transition *t, const struct dentry *from, const struct dentry *to,
+			struct host_name *place)
 {
-	return may_relink(from->inode)
-		       ?: protect_check_move(host_node_of(from->inode), host_node_of(to->parent->inode),
-					     to->name);
+	struct inode *inode = from->inode;
+	int err = may_relink(inode);
+	if (!err && host_node_of(inode)->filter.on) /* its tokens stay behind */
+		err = untrusted_copy_up(inode);
+	if (err)
+		return err;
+	struct host_node *node = host_node_of(inode);
+	int dir = prepare_place(t, to, to->inode && host_node_of(to->inode)->untrusted, node->type, place);
+	if (dir < 0)
+		return dir;
+	if (S_ISDIR(node->type))
+		return transition_move(t, node, dir_of(to), place->text);
+	untrusted_leaving(dir_of(from), from->name);
+	if (node->untrusted)
+		untrusted_untie(node);
+	return 0;
+}
+
+static void finish_move(struct inode *inode, const struct dentry *to, const struct host_name *place)
+{
+	struct host_node *node = host_node_of(inode);
+	note_changed(inode);
+	host_node_moved(node, dir_of(to), place->text);
+	node->untrusted = place->untrusted;
+	untrusted_arrived(dir_of(to), to->name, place);
+	untrusted_begin(node);
+	untrusted_end(node);
+}
+
+static int rename_entry(const struct dentry *from, const struct dentry *to, const char *name, uint32_t flags)
+{
+	int old_dir = host_node_dir_fd(dir_of(from));
+	if (old_dir < 0)
+		return old_dir;
+	HOLD_HOST_DIR(dir_of(from));
+	int dir = host_node_dir_fd(dir_of(to));
+	if (dir < 0)
+		return dir;
+	/* What the guest does not see, it does not replace: another name of a hidden file, for one. A
+	 * directory that it has removed comes back if mv copies instead. */
+	struct statx st;
+	if (!to->inode && !host_statx(dir, name, &st) &&
+	    grant_hides(dir_of(to)->grant, (struct host_id){ 0 }, name, host_id_of(&st)))
+		return S_ISDIR(st.stx_mode) ? -EXDEV : -EACCES;
+	return host_renameat2(old_dir, stored_name(from), dir, name, flags);
+}
+
+/* Each file must land exactly where the other is, so protected ones are exchanged as the guest's versions. */
+static int exchange_entries(struct dentry *a, struct dentry *b)
+{
+	AUTO_TRANSITION transition = { 0 };
+	struct host_name at_a, at_b;
+	int err = may_relink(a->inode) ?: may_relink(b->inode);
+	err = err ?: untrusted_copy_up(a->inode) ?: untrusted_copy_up(b->inode);
+	err = err ?: prepare_move(&transition, a, b, &at_b) ?: prepare_move(&transition, b, a, &at_a);
+	if (!err && (strcmp(at_a.text, stored_name(a)) != 0 || strcmp(at_b.text, stored_name(b)) != 0))
+		err = -EINVAL;
+	err = err ?: rename_entry(a, b, at_b.text, RENAME_EXCHANGE);
+	if (err)
+		return err;
+	finish_move(a->inode, b, &at_b);
+	finish_move(b->inode, a, &at_a);
+	return 0;
 }
 
 int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)
 {
-	struct host_node *old_parent = host_node_of(from->parent->inode);
-	int err = may_move(from, to);
-	if (!err && to->inode)
-		err = flags & RENAME_EXCHANGE ? may_move(to, from) : may_relink(to->inode);
-	int old_dir = err
-			      ?: flags & RENAME_EXCHANGE ? dir_for_new(from, to->inode->mode)
-							 : host_node_dir_fd(old_parent);
-	if (old_dir < 0)
-		return old_dir;
-	HOLD_HOST_DIR(old_parent);
-	int dir = dir_for_new(to, from->inode->mode);
-	if (dir < 0)
-		return dir;
-	/* What the guest does not see, it does not replace: another name of a hidden file, for one. */
-	struct statx st;
-	if (!to->inode && !host_statx(dir, to->name, &st) &&
-	    grant_hides(old_parent->grant, (struct host_id){ 0 }, to->name, host_id_of(&st), st.stx_mode))
-		return -EACCES;
-	err = host_renameat2(old_dir, from->name, dir, to->name, flags);
+	if (flags & RENAME_EXCHANGE)
+		return exchange_entries(from, to);
+	AUTO_TRANSITION transition = { 0 };
+	struct host_name place;
+	int err = to->inode ? may_relink(to->inode) : 0;
+	err = err ?: may_relink(from->inode) ?: transition_entry(&transition, dir_of(from), from->name, false);
+	err = err ?: prepare_move(&transition, from, to, &place) ?: rename_entry(from, to, place.text, flags);
 	if (err)
 		return err;
-	note_changed(from->inode);
-	if (to->inode)
+	untrusted_left(dir_of(from), from->name);
+	if (to->inode) {
 		note_changed(to->inode);
-	protect_note_moved(host_node_of(from->inode), host_node_of(to->parent->inode), to->name);
-	if (flags & RENAME_EXCHANGE)
-		protect_note_moved(host_node_of(to->inode), old_parent, from->name);
-	else if (to->inode)
 		note_unlinked(to->inode);
+	}
+	finish_move(from->inode, to, &place);
 	return 0;
 }

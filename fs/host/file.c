@@ -1,5 +1,6 @@
 /* Open regular files of the host file system. Each holds a descriptor, so it outlives its name. */
 #include "fs/host/host.h"
+#include "fs/host/untrusted.h"
 #include "fs/regular.h"
 #include "fs/state.h"
 
@@ -64,6 +65,7 @@ static void host_fs_close(struct file *f)
 		host_node_of(f->inode)->guest_modified = growth_of(f->inode)->modified;
 	}
 	host_node_close(host_node_of(f->inode), f->data);
+	untrusted_end(host_node_of(f->inode));
 }
 
 static const struct file_ops host_file_ops = {
@@ -90,9 +92,12 @@ static int clear_host_setid(int fd)
 int host_fs_open(struct caller *c, struct file *f)
 {
 	struct descriptor *d;
-	int err = host_node_open(host_node_of(f->inode), f->writable, &d);
+	int err = f->writable ? untrusted_copy_up(f->inode) : 0;
+	err = err ?: host_node_open(host_node_of(f->inode), f->writable, &d);
 	if (err)
 		return err;
+	if (f->writable)
+		untrusted_begin(host_node_of(f->inode));
 	f->ops = &host_file_ops;
 	f->data = d;
 	if (f->writable)

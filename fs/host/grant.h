@@ -17,12 +17,18 @@ struct grant {
 	struct filesystem *fs;
 	const struct view_entry *entry; /* under an engine it may be gone, and only tells it from others */
 	struct view_owner owner;
-	bool immutable, writable, hide_dotenv;
+	bool immutable, writable;
+
+	/* Unless its root's guard is zeroed: */
+	const char *source;	  /* the root's path on the host */
+	int helper;		  /* the socket to the guard helper */
+	struct guard_mark *marks; /* from the host's / */
+
 	struct buffer hidden;		    /* of struct hidden_file */
-	struct buffer read_only, unmovable; /* of struct host_id */
+	struct buffer pins[PIN_KIND_COUNT]; /* of struct host_id */
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */
-	struct list owning_link;	    /* once the guest has made a directory of its own in it */
+	struct list writable_link;
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };
@@ -35,10 +41,15 @@ void grant_release(struct filesystem *fs);
 int grant_protect(struct grant *grant, const struct view_entry *entry);
 bool grant_protects(const struct grant *grant, struct host_id id);
 bool grant_pins(const struct grant *grant, struct host_id id); /* a directory that must stay where it is */
+bool grant_has_protected_link(const struct grant *grant, struct host_id id);
 
-/* Whether the entry `name` of `dir`, which is the file `id` of this type, is kept from the guest. */
-bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id,
-		 mode_t mode);
+/* Whether the entry `name` of `dir`, which is the file `id`, is hidden. */
+bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id);
+
+/* Hides a directory that the guest has removed but that stays on the host, and shows it again. The first
+ * returns 0 or -ENOMEM, and the second whether it was such a directory. */
+int grant_hide_removed(struct grant *grant, struct host_id id);
+bool grant_show_removed(struct grant *grant, struct host_id id);
 
 /* The guest's number for a host file, unique even if the grant spans several of the host's mounts. */
 uint64_t grant_ino(struct grant *grant, struct host_id id);

@@ -37,6 +37,27 @@ int host_fs_inode_for(struct host_node *node, const struct statx *st, struct ino
 	return 0;
 }
 
+int host_fs_may_rebind(const struct inode *inode)
+{
+	const struct host_inode *host = inode->data;
+	bool in_use = host->node->writer.holders || (host->former && host->former->reader.holders);
+	return in_use ? -EBUSY : 0;
+}
+
+int host_fs_rebind(struct inode *inode, struct host_node *node, const struct statx *st)
+{
+	struct host_inode *host = inode->data;
+	host_watch_end(inode);
+	host_node_put(host->former);
+	host->former = host->node;
+	host->former->inode = NULL;
+	host->node = node;
+	node->refs++;
+	node->inode = inode;
+	show(inode, st);
+	return 0;
+}
+
 /* The host may give the number of a removed file to a new one. */
 static struct inode *host_fs_primary(struct inode *inode)
 {
@@ -66,6 +87,7 @@ static void host_fs_release(struct inode *inode)
 		inode->fs->vfs->storage.grown -= (int64_t)host->growth.counted;
 	host_node_of(inode)->inode = NULL;
 	host_node_put(host_node_of(inode));
+	host_node_put(host->former);
 	kfree(inode->data);
 }
 

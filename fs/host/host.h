@@ -14,6 +14,7 @@ int host_fs_new(struct caller *c, const struct view *view, const struct view_ent
 
 struct host_inode {
 	struct host_node *node;
+	struct host_node *former; /* before host_fs_rebind, for those who still have that open; or NULL */
 	/* What the host is never told: set-id bits, and owners that the guest has chosen. */
 	mode_t setid;
 	bool guest_owned;
@@ -31,6 +32,9 @@ static inline struct host_node *host_node_of(const struct inode *inode)
 }
 
 int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out);
+/* Makes an inode show another file. The first says whether that can be done, and the second returns 0. */
+int host_fs_may_rebind(const struct inode *inode);
+int host_fs_rebind(struct inode *inode, struct host_node *node, const struct statx *st);
 int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct inode **out);
 void host_fs_refresh(struct caller *c, struct inode *inode);
 

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "base/heap.h"
+#include "fs/host/names.h"
 #include "fs/state.h"
 
 struct descriptor_cache *host_node_cache(const struct host_node *node)
@@ -58,6 +59,7 @@ void host_node_put(struct host_node *node)
 		if (!parent && node->grant->owner.engine)
 			host_close(node->root_dir);
 		host_node_removed(node);
+		list_remove(&node->unsettled_link);
 		if (node->listing) {
 			quota_refund(&node->grant->fs->vfs->listing_bytes, listing_bytes(node->listing));
 			listing_free(node->listing);
@@ -104,15 +106,14 @@ static bool lies_below(const struct host_node *node, const struct host_node *top
 /* If it cannot record the new place, the node goes stale once its descriptors are closed. */
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name)
 {
-	node->guard = guard_step(dir->guard, name);
-	node->guests_own = dir->guests_own || list_linked(&node->own_link);
-	node->read_only |= dir->read_only || grant_protects(node->grant, node->id) ||
-			   (!node->guests_own && guard_forbids(node->guard, node->type));
+	node->read_only |= dir->read_only || grant_protects(node->grant, node->id);
 	if (!node->parent || (node->parent == dir && !strcmp(node->name, name)) || lies_below(dir, node))
 		return;
 	char *copy = kstrdup(name);
 	if (!copy)
 		return;
+	if (S_ISDIR(node->type))
+		host_guards_changed(node->grant->fs->vfs);
 	kfree(node->name);
 	node->name = copy;
 	dir->refs++;
@@ -187,7 +188,7 @@ int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *
 {
 	int fd = host_node_dir_fd(dir);
 	int err = fd < 0 ? fd : host_statx(fd, name, st);
-	return err ?: grant_hides(dir->grant, dir->id, name, host_id_of(st), st->stx_mode) ? -ENOENT : 0;
+	return err ?: grant_hides(dir->grant, dir->id, name, host_id_of(st)) ? -ENOENT : 0;
 }
 
 /* The host's /proc would show its processes, and the sentry's own memory, to a grant of / or of a chroot. */
@@ -212,13 +213,18 @@ static void note_if_recent(const struct statx *st)
 
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
 {
-	int err = host_node_stat_entry(dir, name, st);
+	struct host_name found;
+	int err = host_name_resolve(dir, name, true, &found, st);
 	if (err)
 		return err;
-	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT && is_host_proc(dir->reader.fd, name))
+	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT && is_host_proc(dir->reader.fd, found.text))
 		return -ENOENT;
 	note_if_recent(st);
-	return host_node_for(dir, name, st, out);
+	AUTO(host_node) node = NULL;
+	err = host_node_for(dir, found.text, st, &node) ?: host_node_filter(node, &found, st);
+	if (!err)
+		*out = steal(node);
+	return err;
 }
 
 struct host_node *host_node_find(struct grant *grant, struct host_id id)
@@ -248,15 +254,16 @@ int host_node_for(struct host_node *dir, const char *name, const struct statx *s
 
 int host_node_confirm(struct host_node *node, struct host_node *dir, const char *name, struct statx *st)
 {
-	int err = host_node_stat_entry(dir, name, st);
+	struct host_name found;
+	int err = host_name_resolve(dir, name, false, &found, st);
 	if (err || !recognise(node, st)) {
 		core.news++;
 		return err && err != -ESTALE ? err : -ENOENT;
 	}
 	if (S_ISREG(node->type) && memcmp(&st->stx_mtime, &node->guest_modified, sizeof st->stx_mtime) != 0)
 		note_if_recent(st);
-	host_node_moved(node, dir, name);
-	return 0;
+	host_node_moved(node, dir, found.text);
+	return host_node_filter(node, &found, st);
 }
 
 /* Returns the descriptor of the directory. */
@@ -275,11 +282,18 @@ int host_node_parent_fd(struct host_node *node)
 int host_node_stat(struct host_node *node, struct statx *st)
 {
 	const struct descriptor *d = node->reader.open ? &node->reader : &node->writer;
+	if (node->filter.on) {
+		int err = MIN(stat_by_name(node, st), 0);
+		st->stx_size = node->filter.size;
+		return err;
+	}
 	return MIN(d->open ? host_statx(d->fd, "", st) : stat_by_name(node, st), 0);
 }
 
 static int open_file(struct host_node *node, bool writing)
 {
+	if (node->filter.on)
+		return writing ? -EROFS : host_node_open_filtered(node);
 	int dir = host_node_last_dir_fd(node);
 	if (dir < 0)
 		return dir;

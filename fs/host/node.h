@@ -8,6 +8,13 @@
 #include "fs/host/grant.h"
 #include "fs/trust.h"
 
+/* For a file of git's settings, which the guest reads without its tokens. */
+struct host_filter {
+	bool on;
+	struct statx_timestamp inspected; /* the file's change time when that was decided */
+	uint64_t size;
+};
+
 struct host_node {
 	int refs;
 	struct grant *grant;
@@ -17,13 +24,15 @@ struct host_node {
 	struct host_id id;
 	mode_t type;
 	struct statx_timestamp guest_modified; /* a time that is no news to the guest */
-	struct guard guard;
-	struct list own_link; /* if it is a directory that the guest has made */
-	bool guests_own;      /* it is one, or lies in one */
-	bool above_own;	      /* one lies below it, or has */
-	bool covered;	      /* the view has mounted something on it; set only for a layer */
-	bool foreign;	      /* its owner is not the caller of the sandbox */
-	bool read_only;	      /* it lies in a read-only grant within a writable one */
+	struct guard guard;		       /* of a directory: see host_node_guard */
+	uint64_t guard_generation;
+	struct host_node *guard_below; /* the way back down, while the guards of its descendants are found */
+	struct host_filter filter;
+	struct list unsettled_link; /* see fs/host/untrusted.h */
+	bool untrusted; /* it is the guest's version of another file, and its name has UNTRUSTED_SUFFIX */
+	bool covered;	/* the view has mounted something on it; set only for a layer */
+	bool foreign;	/* its owner is not the caller of the sandbox */
+	bool read_only; /* it lies in a read-only grant within a writable one */
 
 	/* Where it was last seen. A grant's root has no parent, but `root_dir`. */
 	struct host_node *parent;
@@ -51,7 +60,7 @@ struct host_node *host_node_find(struct grant *grant, struct host_id id);
 void host_node_put(struct host_node *node);
 DEFINE_AUTO(host_node);
 
-/* What is hidden is -ENOENT. */
+/* By its name on the host. What --hide names is -ENOENT. */
 int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *st);
 /* Returns 0 if `name` in `dir` is still this file, -ENOENT if it is not, or why the host cannot say. */
 int host_node_confirm(struct host_node *node, struct host_node *dir, const char *name, struct statx *st);

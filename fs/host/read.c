@@ -1,13 +1,10 @@
 /* The attributes and contents of host files. */
 #include "fs/host/read.h"
 
-#include <dirent.h>
 #include <sys/sysmacros.h>
 
 #include "base/heap.h"
 #include "fs/state.h"
-
-enum { DIRENT_BUFFER_BYTES = 32 << 10 };
 
 static struct timespec timespec_of(struct statx_timestamp stamp)
 {
@@ -21,7 +18,7 @@ void host_node_show(struct host_node *node, const struct statx *st)
 	/* The system belongs to root, even if root started the sandbox as someone else. */
 	node->foreign = grant->immutable || st->stx_uid != grant->owner.host_uid;
 	inode->ino = grant_ino(node->grant, node->id);
-	inode->mode = st->stx_mode;
+	inode->mode = node->untrusted && S_ISREG(node->type) ? st->stx_mode & ~S_ISVTX : st->stx_mode;
 	inode->uid = node->foreign ? 0 : grant->owner.guest_uid;
 	inode->gid = grant->immutable || st->stx_gid != grant->owner.host_gid ? 0 : grant->owner.guest_gid;
 	if (grant->owner.engine) {
@@ -65,57 +62,6 @@ int host_node_permission(struct caller *c, struct host_node *node, int may)
 	if (may & ~(node->inode->mode >> 3) || (may & MAY_WRITE && !grant->writable))
 		return err;
 	return host_allows_reading(node, may) ? 0 : err;
-}
-
-static void add_entry(struct host_node *dir, const struct dirent64 *entry, struct listing *out)
-{
-	const char *name = entry->d_name;
-	struct host_id id = { dir->id.dev, entry->d_ino };
-	mode_t type = DTTOIF(entry->d_type);
-	struct statx st;
-	if (!strcmp(name, ".") || !strcmp(name, ".."))
-		return;
-	/* A listing does not tell a hidden file from one that has since been given its number. */
-	if (!grant_hides(dir->grant, dir->id, name, id, type) || !host_node_stat_entry(dir, name, &st))
-		listing_add(out, name, grant_ino(dir->grant, id), type);
-}
-
-static int read_listing(struct host_node *dir, struct listing *out)
-{
-	AUTO_FREE char *records = kalloc_raw(DIRENT_BUFFER_BYTES);
-	int fd = records ? host_node_open_dir(dir) : -ENOMEM;
-	if (fd < 0)
-		return fd;
-	ssize_t size;
-	while ((size = host_getdents64(fd, records, DIRENT_BUFFER_BYTES)) > 0)
-		for (ssize_t at = 0; at < size; at += ((struct dirent64 *)(records + at))->d_reclen)
-			add_entry(dir, (struct dirent64 *)(records + at), out);
-	host_close(fd);
-	return size ?: listing_failed(out) ? -ENOMEM : 0;
-}
-
-int host_node_list(struct host_node *dir, struct listing *out)
-{
-	if (!dir->grant->immutable) {
-		core.news++;
-		return read_listing(dir, out);
-	}
-	struct listing fresh = { 0 };
-	const struct listing *from = dir->listing ?: &fresh;
-	int err = dir->listing ? 0 : read_listing(dir, &fresh);
-	for (size_t i = 0; !err && i < listing_count(from); i++) {
-		struct dir_entry entry = listing_at(from, i);
-		listing_add(out, entry.name, entry.ino, entry.mode);
-	}
-	struct quota *cache = &dir->grant->fs->vfs->listing_bytes;
-	if (!err && !dir->listing && quota_try_charge(cache, listing_bytes(&fresh))) {
-		dir->listing = kmemdup(&fresh, sizeof fresh);
-		if (dir->listing)
-			return 0;
-		quota_refund(cache, listing_bytes(&fresh));
-	}
-	listing_free(&fresh);
-	return err;
 }
 
 int host_node_readlink(struct host_node *node, struct buffer *out)

@@ -1,7 +1,7 @@
 /* Reading host files, for the host and overlay file systems alike. */
 #pragma once
 
-#include "fs/host/node.h"
+#include "fs/host/list.h"
 
 /* Sets the attributes of the node's inode. */
 void host_node_show(struct host_node *node, const struct statx *st);
@@ -10,7 +10,6 @@ void host_node_show(struct host_node *node, const struct statx *st);
  * access control list. */
 int host_node_permission(struct caller *c, struct host_node *node, int may);
 
-int host_node_list(struct host_node *dir, struct listing *out);
 int host_node_readlink(struct host_node *node, struct buffer *out);
 
 /* `d` is held. Drops the kernel lock. */

@@ -3,7 +3,7 @@
 
 #include "base/heap.h"
 #include "base/launcher.h"
-#include "fs/host/node.h"
+#include "fs/host/names.h"
 #include "fs/inotify.h"
 #include "fs/notify.h"
 #include "fs/state.h"
@@ -20,11 +20,23 @@ static struct host_watches *watches_of(const struct inode *inode)
 	return &inode->fs->vfs->host_watches;
 }
 
+static bool is_kept_from_guest(struct host_node *dir, const char *name)
+{
+	struct host_name found;
+	struct statx st;
+	if (grant_hides(dir->grant, dir->id, name, (struct host_id){ 0 }))
+		return true;
+	return host_entry_guard(dir, name).secret && !host_node_stat_entry(dir, name, &st) &&
+	       host_name_resolve(dir, name, false, &found, &st);
+}
+
 static void pass_on(struct host_node *node, const struct inotify_event *event)
 {
 	const char *name = event->len ? event->name : NULL;
-	if (name && grant_hides(node->grant, node->id, name, (struct host_id){ 0 },
-				event->mask & IN_ISDIR ? S_IFDIR : S_IFREG))
+	char stem[NAME_MAX + 1];
+	if (name && host_name_stem(node, name, stem))
+		name = stem;
+	else if (name && is_kept_from_guest(node, name))
 		return;
 	AUTO(inode) inode = inode_get(node->inode);
 	if (event->mask & IN_DELETE_SELF)

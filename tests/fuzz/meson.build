@@ -4,7 +4,6 @@ targets = {
   'config': ['command', 'json'],
   'dns': [],
   'elf': ['machine'],
-  'git_config': [],
   'launcher': ['command'],
   'ldisc': [],
   'netlink': ['machine', 'link'],

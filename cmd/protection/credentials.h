@@ -1,0 +1,25 @@
+/* Which files with the name of a credential the guest may see: those that git tracks, and those that it has
+ * seen or made in this run. Paths are the host's. */
+#pragma once
+
+#include "cmd/protection/version.h"
+#include "fs/host/guard.h"
+#include "hostfilter/message.h"
+
+/* Judges the file at `path`, whose directory is open as `dir`. With FILE_FILTERED, *filtered is the text to
+ * show. */
+enum visibility credential_inspect(int dir, const char *path, enum guard_secret secret,
+				   const char **filtered);
+
+/* From now on the file is shown, whatever becomes of its name and of the index. */
+void credential_disclose(int dir, const char *name);
+
+/* Does that for each file that the checkout at `top` tracks now. `top` may be NULL. */
+void credentials_disclose_tracked(const char *top);
+
+/* Whether a file that is withheld now would be shown if `index`, a file in `repository`, were that of the
+ * checkout at `top`. An index that git cannot read counts as one that would. */
+bool index_would_uncover(const char *top, const char *repository, const char *index);
+
+/* Whether one would be shown if the directory `from` were renamed to `to`. */
+bool move_would_uncover(const char *from, const char *to);

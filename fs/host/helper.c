@@ -1,0 +1,78 @@
+/* Builds the kernel's requests to the guard helper, and waits for their replies. */
+#include "fs/host/helper.h"
+
+#include "hostfilter/host.h"
+
+long helper_exchange(int socket, struct message *m)
+{
+	int err = message_send(socket, m, 0) ?: message_receive(socket, m, 0);
+	if (err)
+		m->has_fd = false;
+	return err ?: m->result;
+}
+
+/* Puts `text` before *start, if there is room. */
+static bool prepend(char **start, const char *limit, const char *text)
+{
+	size_t size = strlen(text);
+	if (size > (size_t)(*start - limit))
+		return false;
+	*start = memcpy(*start - size, text, size);
+	return true;
+}
+
+int host_entry_path(const struct host_node *dir, const char *name, char *out, size_t room)
+{
+	const char *top = dir->grant->source;
+	char *end = out + room - 1, *start = end;
+	bool fits = prepend(&start, out, name) && prepend(&start, out, "/");
+	for (; fits && dir->parent; dir = dir->parent)
+		fits = prepend(&start, out, dir->name) && prepend(&start, out, "/");
+	if (!fits || !prepend(&start, out, top[1] ? top : ""))
+		return -ENAMETOOLONG;
+	memmove(out, start, end - start);
+	out[end - start] = '\0';
+	return (int)(end - start);
+}
+
+static long ask_in(struct host_node *dir, struct message *m)
+{
+	m->fd = host_node_dir_fd(dir);
+	m->has_fd = m->fd >= 0;
+	return m->has_fd ? helper_exchange(dir->grant->helper, m) : m->fd;
+}
+
+long helper_ask(struct host_node *dir, const char *name, struct message *m)
+{
+	int length = host_entry_path(dir, name, m->file.path, sizeof m->file.path);
+	return length < 0 ? length : ask_in(dir, m);
+}
+
+long helper_tell(struct host_node *dir, const char *name, enum message_type type, struct guard guard)
+{
+	return helper_ask(dir, name, &(struct message){ type, .file = { guard.check, guard.secret } });
+}
+
+enum visibility helper_inspect(struct host_node *dir, const char *name, struct guard guard, bool by_name,
+			       int *copy)
+{
+	struct message m = { MESSAGE_INSPECT, .file = { .secret = guard.secret, .by_name = by_name } };
+	long visibility = helper_ask(dir, name, &m);
+	if (visibility != FILE_FILTERED || !m.has_fd)
+		return visibility == FILE_SHOWN ? FILE_SHOWN : FILE_WITHHELD;
+	if (copy)
+		*copy = m.fd;
+	else
+		host_close(m.fd);
+	return FILE_FILTERED;
+}
+
+int helper_may_move(struct host_node *moved, bool in_git, const struct host_node *dir, const char *name)
+{
+	struct message m = { MESSAGE_MAY_MOVE, .file.in_git = in_git };
+	char *path = m.file.path;
+	int used = host_entry_path(moved->parent, moved->name, path, sizeof m.file.path - 1) + 1;
+	if (used <= 0 || host_entry_path(dir, name, path + used, sizeof m.file.path - used) < 0)
+		return -EXDEV;
+	return ask_in(moved->parent, &m) ? -EXDEV : 0;
+}

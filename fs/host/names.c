@@ -1,0 +1,147 @@
+/* Resolves the guest's names in a granted directory, by each name's guard and the guard helper's answers. */
+#include "fs/host/names.h"
+
+#include "fs/host/helper.h"
+#include "fs/state.h"
+#include "hostfilter/host.h"
+
+void host_guards_changed(struct vfs *vfs)
+{
+	vfs->guard_generation++;
+}
+
+/* Only a name that means something to git is worth asking the host whether `dir` is a repository. */
+static struct guard step_from(struct host_node *dir, const char *name)
+{
+	struct guard guard = dir->guard;
+	if (guard.zone != ZONE_OFF && !guard_in_git(guard) && !dir->grant->immutable &&
+	    guard_name_has_git_rule(name))
+		guard.repository = guard_finds_repository(host_node_dir_fd(dir), NULL, false);
+	return guard_step(guard, name);
+}
+
+struct guard host_node_guard(struct host_node *dir)
+{
+	uint64_t generation = dir->grant->fs->vfs->guard_generation + 1;
+	struct host_node *at = dir;
+	for (; at->parent && at->guard_generation != generation; at = at->parent)
+		at->parent->guard_below = at;
+	for (; at != dir; at = at->guard_below) {
+		at->guard_below->guard = step_from(at, at->guard_below->name);
+		at->guard_below->guard_generation = generation;
+	}
+	return dir->guard;
+}
+
+struct guard host_entry_guard(struct host_node *dir, const char *name)
+{
+	host_node_guard(dir);
+	return step_from(dir, name);
+}
+
+int host_name_untrusted(const char *name, struct host_name *out)
+{
+	if (strlen(name) + sizeof UNTRUSTED_SUFFIX > sizeof out->stored)
+		return -ENAMETOOLONG;
+	strcpy(stpcpy(out->stored, name), UNTRUSTED_SUFFIX);
+	out->text = out->stored;
+	out->untrusted = true;
+	return 0;
+}
+
+bool host_name_stem(struct host_node *dir, const char *name, char stem[NAME_MAX + 1])
+{
+	size_t length = guard_stem_length(name);
+	if (!length || dir->grant->immutable || !host_entry_guard(dir, name).untrusted)
+		return false;
+	*(char *)mempcpy(stem, name, length) = '\0';
+	return true;
+}
+
+static bool is_withheld(struct host_node *dir, const char *name, struct guard guard, mode_t type,
+			bool by_name)
+{
+	if (!guard_may_withhold(guard, type))
+		return false;
+	if (dir->grant->immutable) /* a system directory is no checkout, so the name decides */
+		return guard.secret != SECRET_IF_TOKEN;
+	return helper_inspect(dir, name, guard, by_name, NULL) != FILE_SHOWN;
+}
+
+static bool is_later(struct statx_timestamp a, struct statx_timestamp b)
+{
+	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/* The guest's version holds until the host changes or removes its own, `host`, which is NULL if there is
+ * none. The helper sets the sticky bit of a version that it keeps beside a file. */
+static bool still_holds(const struct statx *guests, const struct statx *host)
+{
+	if (!host)
+		return !S_ISREG(guests->stx_mode) || !(guests->stx_mode & S_ISVTX);
+	return !S_ISDIR(host->stx_mode) && !is_later(host->stx_ctime, guests->stx_ctime);
+}
+
+int host_name_resolve(struct host_node *dir, const char *name, bool by_name, struct host_name *out,
+		      struct statx *st)
+{
+	struct guard guard = out->guard = host_entry_guard(dir, name);
+	out->text = name;
+	out->untrusted = false;
+	int err = guard.untrusted ? -ENOENT : host_node_stat_entry(dir, name, st);
+	if (!guard_is_special(guard) || (err && err != -ENOENT))
+		return err;
+	if (!err && S_ISDIR(st->stx_mode) && guard.secret != SECRET_TREE)
+		return 0;
+
+	struct statx guests;
+	bool has_version = !dir->grant->immutable && !host_name_untrusted(name, out) &&
+			   !host_node_stat_entry(dir, out->text, &guests);
+	bool withheld = !err && is_withheld(dir, name, guard, st->stx_mode, by_name && !has_version);
+	if (has_version && (withheld || still_holds(&guests, err ? NULL : st))) {
+		*st = guests;
+		return 0;
+	}
+	out->text = name;
+	out->untrusted = false;
+	return withheld ? -ENOENT : err;
+}
+
+int host_node_filter(struct host_node *node, const struct host_name *found, struct statx *st)
+{
+	node->untrusted = found->untrusted;
+	if (found->untrusted || node->grant->immutable || !guard_may_filter(found->guard, st->stx_mode))
+		return 0;
+	if (memcmp(&node->filter.inspected, &st->stx_ctime, sizeof st->stx_ctime) != 0) {
+		int copy = -1;
+		struct statx filtered = { 0 };
+		if (helper_inspect(node->parent, found->text, found->guard, true, &copy) == FILE_WITHHELD)
+			return -ENOENT;
+		if (copy >= 0) {
+			host_statx(copy, "", &filtered);
+			host_close(copy);
+		}
+		node->filter = (struct host_filter){ copy >= 0, st->stx_ctime, filtered.stx_size };
+		descriptor_close(host_node_cache(node), &node->reader);
+	}
+	if (node->filter.on)
+		st->stx_size = node->filter.size;
+	return 0;
+}
+
+int host_node_open_filtered(struct host_node *node)
+{
+	int copy, err = MIN(host_node_parent_fd(node), 0);
+	if (err)
+		return err;
+	if (helper_inspect(node->parent, node->name, (struct guard){ .secret = SECRET_SETTINGS }, false,
+			   &copy) != FILE_FILTERED)
+		return -ESTALE;
+	if (!descriptor_cache_reserve(host_node_cache(node))) {
+		host_close(copy);
+		return -ENFILE;
+	}
+	node->reader = (struct descriptor){ .open = true, .fd = copy, .holders = 1, .id = unique_id() };
+	descriptor_release(host_node_cache(node), &node->reader);
+	return 0;
+}

@@ -1,0 +1,146 @@
+"""The guest sees what a fresh clone has, and no credential."""
+from tests.box import Box, as_every_user, check, check_equal, in_every_jail
+from tests.integration.checkouts import guest, make_repository, shell, untrusted
+
+SECRET = "hunter2"
+CREDENTIALS = [".env", ".env.local", ".envrc", "a/b/.env.production", ".netrc", ".git-credentials", ".pypirc",
+               ".aws/credentials", ".ssh/deep/key", ".docker/config.json", ".kube/config", "keys/id_ed25519",
+               ".config/gh/hosts.yml", ".codex/auth.json"]
+MODES = [("-q",), ("--ro", "."), ("--cow", "."), ("--rw", "."), ("--rw", ".", "--unprotected"), ("--ro", "..")]
+SEARCH = f"! grep -rs {SECRET} ."
+
+
+@in_every_jail
+def test_untracked_credentials_are_withheld_under_every_grant(box: Box) -> None:
+    make_repository(box)
+    for name in CREDENTIALS:
+        box.write(name, SECRET)
+    box.write(".npmrc", f"//registry.example.invalid/:_authToken={SECRET}\n")
+    for mode in MODES:
+        guest(box, f"{SEARCH}; ! cat {' '.join(CREDENTIALS)} .npmrc 2>/dev/null | grep .", "-q", *mode).expect("")
+
+
+def test_tracked_files_and_templates_are_shown(box: Box) -> None:
+    tracked = [".env", "app/.env.test", ".aws/task.json", ".envrc", ".npmrc"]
+    make_repository(box, first="mkdir app .aws; " + "; ".join(f"echo _authToken=1 >{name}" for name in tracked))
+    others = [".env.example", ".env.sample", "app/.env.local.template", ".env.dist", "app/.env/pyvenv.cfg",
+              "node_modules/a/.env", ".docker/Dockerfile"]
+    for name in others:
+        box.write(name, "shown\n")
+    box.write("app/.npmrc", "save-exact=true\n//registry.example.invalid/:_authToken=${TOKEN}\n")
+    shell(box, "echo edited >>.env")
+    for mode in MODES:
+        guest(box, "git status --short -uall; git diff", "-q", *mode).expect(shell(box, "git status --short -uall; git diff"))
+    box.write(".aws/credentials", SECRET)
+    guest(box, "cat .env.test", "-q", where="app").expect("_authToken=1\n")
+    guest(box, "ls .aws").expect("task.json\n")
+
+
+def test_every_kind_of_index_is_read(box: Box) -> None:
+    make_repository(box, "origin", "echo tracked >.env")
+    shell(box, """git init -q --object-format=sha256 sha; cd sha; echo tracked >.env; git add .; cd ..
+        git clone -q origin split; git -C split update-index --split-index
+        git clone -q origin v4; git -C v4 update-index --index-version 4; git -C origin worktree add -q ../linked
+        git init -q outer; git -C outer -c protocol.file.allow=always submodule -q add ../origin sub""")
+    guest(box, "cat sha/.env split/.env v4/.env linked/.env outer/sub/.env", "-q").expect("tracked\n" * 5)
+
+
+def test_a_line_names_the_option_that_shows_a_withheld_file(box: Box) -> None:
+    box.write("my app/.env", SECRET)
+    box.write(".aws/credentials", SECRET)
+    guest(box, "ls -aR >/dev/null", "--cow", ".").expect()
+    guest(box, "test -e 'my app/.env' || test -e 'my app/.env'", "--cow", ".").complains(1, "--ro 'my app/.env'")
+    guest(box, "test -e .aws/credentials").complains(1, "--rw .aws")
+    guest(box, "test -e /x/.aws", "--ro", ".:/x").complains(1, "--ro .aws:/x/.aws")
+    guest(box, "cat 'my app/.env' .aws/*", "--ro", "my app/.env", "--ro", ".aws").expect(SECRET * 2)
+    guest(box, "sed -i s/2/3/ 'my app/.env'", "--rw", ".", "--rw", "my app/.env").expect()
+    check_equal((box.work / "my app/.env").read_text(), "hunter3")
+
+
+@as_every_user
+def test_what_the_guest_writes_in_a_withheld_files_place_is_kept_beside_it(box: Box) -> None:
+    box.write(".env", SECRET)
+    box.write(".aws/credentials", SECRET)
+    said = guest(box, "echo own >.env; mkdir .aws; echo aws >.aws/config; echo new >.env.new; cat .env* .aws/*", "-q",
+                 "--rw", ".").expect("own\nnew\naws\n", stderr=None).stderr
+    check(".env.untrusted" in said, said)
+    guest(box, "cat .env .aws/*; rm -r .env .aws; ! test -e .env", "-q", "--rw", ".").expect("own\naws\n")
+    check_equal(shell(box, "cat .env .aws/* .env.new"), SECRET * 2 + "new\n")
+    check_equal(untrusted(box), [])
+
+
+def test_removing_a_tree_spares_what_is_withheld_in_it(box: Box) -> None:
+    make_repository(box, "origin", "mkdir -p a z; touch a/.env z/.env .env")
+    box.write("app/deep/.env", SECRET)
+    box.write("app/file")
+    guest(box, "git clone -q origin clone; git clone -q origin other").expect()
+    guest(box, "rm -rf clone; ls other/.git >/dev/null; rm -rf other/.git; rm -rf other").expect()
+    said = guest(box, "rm -rf app; ls; mkdir app; ls -A app").expect("origin\n", stderr=None).stderr
+    check("app/deep" in said, said)
+    check_equal(shell(box, "ls; find app -type f"), "app\norigin\napp/deep/.env\n")
+
+
+def test_a_guest_cannot_make_git_track_a_credential(box: Box) -> None:
+    make_repository(box, first="mkdir app; echo tracked >app/.env; echo .env >.gitignore; git add -f app/.env")
+    for name in (".env", "own/.env", "secrets/.env", "moved/.env", "package/.env", "bare/logs/.env", ".docker/config.json"):
+        box.write(name, SECRET)
+    track = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env"
+    script = f"""set +e; exec 2>/dev/null; {track}; (cd own; git init -q; {track})
+        git init -q made; (cd made; touch .env; git add .env); mv made/.git moved/.git
+        rm -rf app; mv secrets app; mkdir node_modules; mv package node_modules; mv .docker docker
+        mkdir bare/objects bare/refs; touch bare/HEAD; {SEARCH}"""
+    guest(box, script).expect("", stderr=None)
+    guest(box, SEARCH).expect("", stderr=None)
+    check_equal(shell(box, "git ls-files .env"), "")
+    check_equal(len(shell(box, f"grep -rl {SECRET} .").split()), 7)
+
+
+def test_a_tracked_file_stays_in_sight_while_git_moves_or_drops_it(box: Box) -> None:
+    make_repository(box, first="mkdir a b; echo 1 >a/.env; echo 2 >b/.env")
+    guest(box, "git mv a c; git rm -q --cached b/.env; cat c/.env b/.env; git reset -q b; git commit -qm two").expect("1\n2\n")
+    check_equal(shell(box, "git status --short; git ls-files"), "b/.env\nc/.env\nfile\n")
+
+
+TOKENS = f"""git remote add origin https://user:{SECRET}@example.invalid/r.git
+    git remote add bare https://{SECRET}@example.invalid/r.git; git remote add ssh ssh://git@example.invalid/r.git
+    git config http.extraheader 'Authorization: {SECRET}'; git config http.proxy me:{SECRET}@proxy.invalid:1
+    git config url.https://{SECRET}@example.invalid/.insteadOf forge:; git config a.b ' x"y\\#z'
+    git config include.path ../more; git config -f more github.token {SECRET}
+    echo '# url = https://old:{SECRET}@example.invalid/' >>.git/config"""
+
+
+@in_every_jail
+def test_tokens_are_left_out_of_gits_settings(box: Box) -> None:
+    make_repository(box)
+    shell(box, TOKENS)
+    for mode in MODES:
+        guest(box, f"{SEARCH}; git remote get-url origin; git remote get-url ssh; git config a.b; "
+              "test $(wc -c <.git/config) = $(stat -c %s .git/config)", "-q", *mode).expect(
+                  'https://example.invalid/r.git\nssh://git@example.invalid/r.git\n x"y\\#z\n')
+    script = f"ln .git/config twin; mv .git x; {SEARCH}; mv x .git; mv .git/config c; {SEARCH}; mv c .git/config"
+    guest(box, script).expect("")
+    check_equal(shell(box, "git config http.extraheader"), f"Authorization: {SECRET}\n")
+
+
+def test_tokens_survive_the_guests_changes_to_gits_settings(box: Box) -> None:
+    make_repository(box)
+    shell(box, TOKENS)
+    for number, mode in enumerate((["--rw", "."], ["--rw", ".", "--unprotected"])):
+        guest(box, f"git config branch.b{number}.remote origin; git remote rename origin x; git remote rename x origin; "
+              f"git remote add own{number} https://me:mine@other.invalid/; git remote get-url own{number}; {SEARCH}",
+              *mode).expect("https://me:mine@other.invalid/\n")
+    check_equal(shell(box, f"git config remote.origin.url; git config branch.b1.remote; grep -c {SECRET} .git/config"),
+                f"https://user:{SECRET}@example.invalid/r.git\norigin\n6\n")
+    # The header is for every server, but must not go to one that the guest has chosen.
+    check_equal(shell(box, "git config --get-urlmatch http.extraheader https://other.invalid/r"), "\n")
+    check_equal(untrusted(box), [])
+
+
+def test_git_knows_the_callers_name_and_nothing_else_of_the_users_settings(box: Box) -> None:
+    make_repository(box)
+    box.write(box.home / "work.inc", '[user]\nemail = "work \\"x\\" @example.invalid"\n')
+    shell(box, f"git config --global github.token {SECRET}; git config --global includeIf.gitdir:$PWD/.path ~/work.inc")
+    guest(box, "git config --system --list", "-q").expect('user.name=A Tester\nuser.email=tester@example.invalid\n'
+                                                          'user.email=work "x" @example.invalid\n')
+    guest(box, "git commit -qm two --allow-empty; git config --global user.name Other; git config user.name").expect("Other\n")
+    check_equal(shell(box, "git log -1 --format=%an"), "A Tester\n")
