@@ -34,7 +34,8 @@ off_t regular_seek(struct caller *c, struct file *f, off_t offset, int whence, i
 {
 	off_t pos = file_seek_by_size(c, f, offset, whence);
 	bool searches = whence == SEEK_DATA || whence == SEEK_HOLE;
-	return searches && pos >= 0 && host_fd >= 0 ? host_lseek(host_fd, offset, whence) : pos;
+	/* A search may cover a large file, or wait for the host to finish a change to it. */
+	return searches && pos >= 0 && host_fd >= 0 ? UNLOCKED(host_lseek(host_fd, offset, whence)) : pos;
 }
 
 int file_get_seals(const struct file *f)
@@ -50,6 +51,7 @@ int file_add_seals(struct file *f, uint32_t seals)
 		return -EPERM;
 	if (seals & ~(frozen | F_SEAL_SEAL | ABI_F_SEAL_EXEC) || file_get_seals(f) < 0)
 		return -EINVAL;
+	tmp_bytes_wait(inode->data);
 	if (inode->seals & F_SEAL_SEAL)
 		return -EPERM;
 	if (seals & F_SEAL_WRITE && inode->writable_maps)

@@ -11,5 +11,6 @@ int regular_check_growth(struct caller *c, const struct inode *inode, off_t size
 /* Before a write: places an append, cuts the write to the limits, and drops set-id bits. */
 int regular_prepare_write(struct caller *c, struct file *f, struct io *io);
 
-/* Where a seek leads. `host_fd` knows where the file's holes are; -1 if it has none. */
+/* Where a seek leads. `host_fd` knows where the file's holes are; -1 if it has none. May drop
+ * the kernel lock. */
 off_t regular_seek(struct caller *c, struct file *f, off_t offset, int whence, int host_fd);

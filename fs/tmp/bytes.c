@@ -5,9 +5,31 @@
 
 #include "base/heap.h"
 #include "base/limits.h"
+#include "fs/host/growth.h"
+#include "fs/reclaim.h"
 #include "fs/state.h"
 
 enum { HEAP_FILE_MAX = 256 << 10, FETCH_CHUNK_BYTES = 128 << 10, MEMFD_OVERHEAD_BYTES = 2048 };
+
+/* Up to this size a file stays on the heap while descriptors are scarce. */
+enum { MODERATE_FILE_MAX = 16 << 20 };
+
+/* Evaluates a slow host call without the kernel lock. Other changes wait: the host would make them wait too,
+ * but with the lock held. */
+#define WHILE_BUSY(b, expression)                              \
+	({                                                     \
+		(b)->busy = true;                              \
+		__auto_type busy_value = UNLOCKED(expression); \
+		(b)->busy = false;                             \
+		wait_wake(&(b)->waiters, 0);                   \
+		busy_value;                                    \
+	})
+
+void tmp_bytes_wait(struct tmp_bytes *b)
+{
+	while (b->busy)
+		wait_uninterruptible(&b->waiters);
+}
 
 static uint64_t quota_room(const struct quota *q)
 {
@@ -62,6 +84,8 @@ static void set_charge(struct tmp_bytes *b, uint64_t bytes)
 void tmp_bytes_recount(struct tmp_bytes *b)
 {
 	struct statx st;
+	if (b->busy)
+		return;
 	if (!b->sparse)
 		set_charge(b, page_up(b->size));
 	else if (!host_statx(b->memfd, "", &st))
@@ -73,28 +97,22 @@ void tmp_bytes_free(struct tmp_bytes *b)
 	set_charge(b, 0);
 	kfree(b->heap);
 	if (b->memfd >= 0) {
-		host_ftruncate(b->memfd, 0); /* a stub keeps the last file that it mapped open */
-		host_close(b->memfd);
+		descriptor_cache_free_memfd(&b->fs->vfs->descriptors, b->memfd);
 		list_remove(&b->link);
-		quota_refund(&b->fs->vfs->descriptors.open, 1);
 	}
 	*b = tmp_bytes_empty(b->fs);
 }
 
-static int move_to_memfd(struct tmp_bytes *b)
+static int move_to_memfd(struct tmp_bytes *b, bool needed)
 {
 	if (b->memfd >= 0)
 		return 0;
 	struct descriptor_cache *cache = &b->fs->vfs->descriptors;
-	/* Files outlive their makers, and it takes descriptors to start the program that removes them. */
-	if (cache->open.used - cache->idle_count >= cache->open.limit / 8 * 7 ||
-	    !descriptor_cache_reserve(cache))
-		return -ENOSPC;
-	int fd = host_memfd_create("file");
-	if (fd < 0 || (b->size && host_pwrite(fd, b->heap, b->size, 0, 0) != b->size)) {
-		if (fd >= 0)
-			host_close(fd);
-		quota_refund(&cache->open, 1);
+	int fd = descriptor_cache_new_memfd(cache, needed);
+	if (fd < 0)
+		return fd;
+	if (b->size && host_pwrite(fd, b->heap, b->size, 0, 0) != b->size) {
+		descriptor_cache_free_memfd(cache, fd);
 		return -ENOSPC;
 	}
 	kfree(steal(b->heap));
@@ -107,7 +125,7 @@ static int move_to_memfd(struct tmp_bytes *b)
 
 static int make_sparse(struct tmp_bytes *b)
 {
-	int err = move_to_memfd(b);
+	int err = move_to_memfd(b, true);
 	b->sparse = !err;
 	return err;
 }
@@ -117,7 +135,8 @@ static int reserve(struct tmp_bytes *b, uint64_t size)
 {
 	if (b->memfd >= 0 || size <= b->capacity)
 		return 0;
-	if ((size > HEAP_FILE_MAX || heap_is_tight()) && !move_to_memfd(b))
+	bool needs_memfd = size > MODERATE_FILE_MAX || heap_is_tight();
+	if ((needs_memfd || size > HEAP_FILE_MAX) && !move_to_memfd(b, needs_memfd))
 		return 0;
 	size_t capacity = MAX(size, b->capacity * 2);
 	char *heap = core.heap.used + capacity < core.heap.limit / 4 * 3 ? krealloc(b->heap, capacity) : NULL;
@@ -143,40 +162,55 @@ static int read_origin(const struct tmp_bytes *b, void *to, size_t size, off_t p
 	return host_pread(b->origin.fd, to, size, (off_t)b->origin.at + pos, 0) == (ssize_t)size ? 0 : -EIO;
 }
 
-static int copy_origin(const struct tmp_bytes *b, off_t size)
+static int copy_chunks(const struct tmp_bytes *b, char *chunk, off_t size)
+{
+	for (off_t pos = 0; pos < size; pos += FETCH_CHUNK_BYTES) {
+		ssize_t step = MIN(size - pos, FETCH_CHUNK_BYTES);
+		int err = read_origin(b, chunk, step, pos);
+		if (err)
+			return err;
+		if (host_pwrite(b->memfd, chunk, step, pos, 0) != step)
+			return -ENOSPC;
+	}
+	return 0;
+}
+
+static int copy_origin(struct tmp_bytes *b, off_t size)
 {
 	if (b->memfd < 0)
 		return read_origin(b, b->heap, size, 0);
 	AUTO_FREE char *chunk = kalloc_raw(FETCH_CHUNK_BYTES);
-	int err = chunk ? 0 : -ENOMEM;
-	for (off_t pos = 0; !err && pos < size; pos += FETCH_CHUNK_BYTES) {
-		ssize_t step = MIN(size - pos, FETCH_CHUNK_BYTES);
-		err = read_origin(b, chunk, step, pos)
-			      ?: host_pwrite(b->memfd, chunk, step, pos, 0) == step ? 0
-										    : -ENOSPC;
-	}
-	return err;
+	return chunk ? WHILE_BUSY(b, copy_chunks(b, chunk, size)) : -ENOMEM;
 }
 
 /* Brings deferred bytes into memory, and drops those past `limit`. */
 static int fetch(struct tmp_bytes *b, off_t limit)
 {
+	if (b->deferred)
+		tmp_bytes_wait(b);
 	if (!b->deferred)
 		return 0;
 	off_t whole = b->size, size = MIN(whole, limit);
 	b->size = 0; /* it has nothing to move to a memfd */
-	int err = size ? reserve(b, size) ?: copy_origin(b, size) : 0;
-	b->size = err ? whole : size;
-	b->deferred = err;
-	return err;
+	int err = reserve(b, size);
+	b->size = whole;
+	if (!err && size)
+		err = copy_origin(b, size);
+	if (err)
+		return err;
+	b->size = size;
+	b->deferred = false;
+	return 0;
 }
 
 static int prepare_change(struct tmp_bytes *b, off_t limit)
 {
 	int err = fetch(b, limit);
-	if (!err)
-		b->origin.at = 0;
-	return err;
+	if (err)
+		return err;
+	b->origin.at = 0;
+	b->changed = true;
+	return 0;
 }
 
 ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos)
@@ -195,6 +229,8 @@ ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t p
 /* How much of a write is sure to fit. */
 static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t pos)
 {
+	if (has_names(b->fs))
+		growth_find_room(&b->fs->vfs->storage, size + PAGE_BYTES);
 	bool full = b->charged >= page_up(b->size); /* any more is what fallocate has set aside */
 	uint64_t end = MAX(page_down(pos), full ? b->charged : 0) + tmp_fs_room(b->fs);
 	return end > pos ? MIN(size, end - pos) : 0;
@@ -202,12 +238,14 @@ static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t po
 
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
 {
+	tmp_bytes_wait(b);
+	int err = prepare_change(b, b->size);
+	if (err)
+		return err;
 	size = size_that_fits(b, size, pos);
 	if (!size)
 		return refuse_for_room(b->fs);
-	int err = prepare_change(b, b->size);
-	if (!err)
-		err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
+	err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
 	if (err)
 		return err;
 	ssize_t done = size;
@@ -225,13 +263,21 @@ ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_
 	return done;
 }
 
+static int resize_memfd(struct tmp_bytes *b, off_t size)
+{
+	/* Stores through mappings may have filled holes that are not charged yet. */
+	bool slow = size <= b->size && MAX((uint64_t)b->size, b->charged) - size >= RECLAIM_SLOW_BYTES;
+	return slow ? WHILE_BUSY(b, host_ftruncate(b->memfd, size)) : host_ftruncate(b->memfd, size);
+}
+
 int tmp_bytes_resize(struct tmp_bytes *b, off_t size)
 {
+	tmp_bytes_wait(b);
 	int err = prepare_change(b, size);
 	if (!err)
 		err = page_up(size) > page_up(b->size) ? make_sparse(b) : reserve(b, size);
 	if (!err && b->memfd >= 0)
-		err = host_ftruncate(b->memfd, size);
+		err = resize_memfd(b, size);
 	if (err)
 		return err;
 	if (b->memfd < 0 && size > b->size)
@@ -250,9 +296,19 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 {
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
 		return -EOPNOTSUPP;
-	if (!(mode & FALLOC_FL_PUNCH_HOLE) && size_that_fits(b, size, offset) < (uint64_t)size)
+	tmp_bytes_wait(b);
+	int err = prepare_change(b, b->size);
+	if (err)
+		return err;
+	bool adds = !(mode & FALLOC_FL_PUNCH_HOLE);
+	if (adds && size_that_fits(b, size, offset) < (uint64_t)size)
 		return refuse_for_room(b->fs);
-	int err = prepare_change(b, b->size) ?: make_sparse(b) ?: host_fallocate(b->memfd, mode, offset, size);
+	err = make_sparse(b);
+	if (err)
+		return err;
+	if (adds) /* or others could take the same room meanwhile */
+		set_charge(b, b->charged + MIN(page_up(size), tmp_fs_room(b->fs)));
+	err = WHILE_BUSY(b, host_fallocate(b->memfd, mode, offset, size));
 	if (!err && !mode)
 		b->size = MAX(b->size, offset + size);
 	tmp_bytes_recount(b);
@@ -261,7 +317,7 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 
 int tmp_bytes_map(struct tmp_bytes *b, bool may_write, struct map_source *out)
 {
-	if ((may_write ? prepare_change : fetch)(b, b->size) || move_to_memfd(b))
+	if ((may_write ? prepare_change : fetch)(b, b->size) || move_to_memfd(b, true))
 		return -ENOMEM;
 	*out = (struct map_source){ b->memfd, b->memfd_id };
 	return 0;

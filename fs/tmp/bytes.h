@@ -1,5 +1,5 @@
 /* The contents of a file in memory: on the heap while it is small and unmapped, then in a memfd.
- * Nothing here drops the kernel lock. */
+ * Whatever changes or maps a file may drop the kernel lock, to wait for slow work on it or to do some. */
 #pragma once
 
 #include "fs/inode.h"
@@ -22,6 +22,9 @@ struct tmp_bytes {
 	bool sparse;		  /* only the host knows which pages it has */
 	struct tmp_origin origin; /* until it is changed */
 	bool deferred;		  /* its bytes are only there */
+	bool changed;		  /* set by every change; whoever wants to know of the next one clears it */
+	bool busy;		  /* the host is working on its memfd, and the kernel lock is dropped */
+	struct wait_queue waiters;
 };
 
 static inline struct tmp_bytes tmp_bytes_empty(struct filesystem *fs)
@@ -32,7 +35,10 @@ static inline struct tmp_bytes tmp_bytes_empty(struct filesystem *fs)
 /* How many more bytes, in whole pages, both its own limit and the sandbox's allow. */
 uint64_t tmp_fs_room(const struct filesystem *fs);
 
-void tmp_bytes_free(struct tmp_bytes *b);
+void tmp_bytes_free(struct tmp_bytes *b); /* keeps the kernel lock */
+
+/* Sleeps until it is not busy. Call it before checks that must still hold when the change is made. */
+void tmp_bytes_wait(struct tmp_bytes *b);
 
 /* Gives an empty file this size, and charges for it. The caller sets its origin. */
 int tmp_bytes_defer(struct tmp_bytes *b, off_t size);

@@ -23,6 +23,9 @@ void tmp_refresh(struct caller *c, struct inode *inode)
 
 int tmp_resize(struct inode *inode, off_t size)
 {
+	tmp_bytes_wait(inode->data);
+	if (size != inode->size && inode->seals & (size < inode->size ? F_SEAL_SHRINK : F_SEAL_GROW))
+		return -EPERM; /* it was sealed during the wait */
 	int err = tmp_bytes_resize(inode->data, size);
 	show_size(inode);
 	return err;
@@ -39,6 +42,7 @@ int tmp_setattr(struct caller *c, struct dentry *dentry, const struct attr_chang
 int tmp_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
 {
 	struct inode *inode = f->inode;
+	tmp_bytes_wait(inode->data);
 	if (mode & FALLOC_FL_PUNCH_HOLE ? inode_write_sealed(inode)
 					: inode->seals & F_SEAL_GROW && offset + size > inode->size)
 		return -EPERM;
@@ -61,6 +65,7 @@ static ssize_t tmp_write(struct caller *c, struct file *f, struct io *io)
 	struct inode *inode = f->inode;
 	if (!io->size)
 		return 0;
+	tmp_bytes_wait(inode->data);
 	int err = regular_prepare_write(c, f, io);
 	if (err)
 		return err;
@@ -75,8 +80,9 @@ static ssize_t tmp_write(struct caller *c, struct file *f, struct io *io)
 
 static off_t tmp_seek(struct caller *c, struct file *f, off_t offset, int whence)
 {
-	const struct tmp_bytes *bytes = f->inode->data;
-	return regular_seek(c, f, offset, whence, bytes->memfd);
+	struct tmp_bytes *bytes = f->inode->data;
+	tmp_bytes_wait(bytes);
+	return regular_seek(c, f, offset, whence, bytes->deferred ? -1 : bytes->memfd);
 }
 
 static int tmp_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)

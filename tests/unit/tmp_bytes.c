@@ -91,6 +91,7 @@ START_TEST(a_freed_file_has_no_pages_though_a_stub_holds_it_open)
 	ck_assert_int_eq(tmp_bytes_map(&b, false, &source), 0);
 	int held = dup(source.fd);
 	tmp_bytes_free(&b);
+	kernel_unlock();
 	ck_assert_int_eq(fstat(held, &status), 0);
 	ck_assert_int_eq(status.st_blocks, 0);
 }
