@@ -5,7 +5,7 @@
 #include "fs/state.h"
 #include "fs/tmp/tmp.h"
 
-enum { LISTING_CACHE_BYTES = 8 << 20 };
+enum { LISTING_CACHE_BYTES = 8 << 20, SPARE_FDS_MIN = 32 };
 
 static const struct inode_ops no_ops;
 static const struct fs_type anon_type = { .name = "anon_inodefs", .magic = ANON_INODE_FS_MAGIC };
@@ -31,8 +31,9 @@ struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_l
 	vfs->settings.pipe_bytes_max = 1 << 20;
 	vfs->storage = (struct storage){ disk_bytes, memory_bytes };
 	vfs->listing_bytes.limit = LISTING_CACHE_BYTES;
+	/* Files leave enough descriptors for a few more processes and connections. */
 	vfs->descriptors.open.limit =
-		host_fd_limit / 8 * 3; /* half are the platform's, and the rest the network's */
+		host_fd_limit - MIN(MAX(host_fd_limit / 32, SPARE_FDS_MIN), host_fd_limit / 2);
 	vfs_register_type(vfs, &tmp_fs_type);
 	if (!mount_empty(vfs, INTERNAL_ANON, &anon_type) && !mount_empty(vfs, INTERNAL_PIPE, &pipe_type) &&
 	    !mount_empty(vfs, INTERNAL_SOCKET, &socket_type) && !mount_empty(vfs, INTERNAL_TMP, &tmp_fs_type))
@@ -45,9 +46,17 @@ struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_l
 
 void vfs_lift_limits(struct vfs *vfs)
 {
-	enum { WALKING_FDS = 8 };
+	enum { WALKING_FDS = 16 };
 	core.heap.limit = UINT64_MAX;
 	vfs->descriptors.open.limit += WALKING_FDS;
+}
+
+void vfs_leave_descriptors(struct vfs *vfs, size_t tasks)
+{
+	/* A process has a socket and two listeners. The rest are the roots of grants, and the sentry's own.
+	 */
+	enum { FDS_PER_TASK = 3, OTHER_FDS = 64 };
+	descriptor_cache_leave(&vfs->descriptors, tasks * FDS_PER_TASK + OTHER_FDS);
 }
 
 struct vfs_settings *vfs_settings(struct vfs *vfs)

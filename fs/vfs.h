@@ -13,6 +13,9 @@ struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_l
 /* Once no guest runs: what its tasks still hold must not keep their files from being saved or disarmed. */
 void vfs_lift_limits(struct vfs *vfs);
 
+/* Has files give up host descriptors, if they can, until there are enough for so many tasks. */
+void vfs_leave_descriptors(struct vfs *vfs, size_t tasks);
+
 /* What /proc/sys/fs changes. */
 struct vfs_settings {
 	int pipe_bytes_max; /* without CAP_SYS_RESOURCE */
@@ -89,12 +92,12 @@ int vfs_open_unlinked(struct caller *c, const char *name, off_t size, struct fil
 int file_truncate(struct caller *c, struct file *f, off_t size);
 int file_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size);
 
-/* As F_GET_SEALS and F_ADD_SEALS. */
+/* As F_GET_SEALS and F_ADD_SEALS. The second may sleep. */
 int file_get_seals(const struct file *f);
 int file_add_seals(struct file *f, uint32_t seals);
 
 /* Tells inotify of IN_ACCESS or IN_MODIFY. file_read and file_write call it once bytes have moved. */
 void file_notify(const struct file *f, uint32_t event);
 
-/* The last file_put calls it after the type's `release`, and before path_put and inode_put. */
+/* The last file_put calls it after the type's `release`, and before path_put and inode_put. May sleep. */
 void vfs_file_closed(struct file *f);

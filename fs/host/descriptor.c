@@ -1,9 +1,11 @@
 /* The cache of host descriptors. */
 #include "fs/host/descriptor.h"
 
+#include "fs/host/parking.h"
+#include "fs/reclaim.h"
 #include "hostfilter/host.h"
 
-enum { IDLE_MAX = 1024, IDLE_MIN = 2 };
+enum { IDLE_MAX = 1024, IDLE_MIN = 2, REMOVER_FDS = 24 };
 #define BRIEF_NS (200 * NS_PER_MS)
 
 static void leave_idle(struct descriptor_cache *cache, struct descriptor *d)
@@ -44,27 +46,112 @@ static void enter_idle(struct descriptor_cache *cache, struct descriptor *d)
 		close_oldest(cache);
 }
 
-bool descriptor_cache_reserve(struct descriptor_cache *cache)
+/* The two idle descriptors that were used last may be in a caller's hands, so the parked file's does not join
+ * them. */
+static bool park_one(struct descriptor_cache *cache)
 {
-	if (cache->open.used >= cache->open.limit && cache->idle_count > IDLE_MIN)
-		close_oldest(cache);
-	return quota_try_charge(&cache->open, 1);
+	size_t idle_before = cache->idle_count;
+	if (!parking_park_oldest(cache))
+		return false;
+	if (cache->idle_count > idle_before)
+		descriptor_close(cache, list_last(&cache->idle, struct descriptor, idle_link));
+	return true;
+}
+
+static bool close_spare(struct descriptor_cache *cache)
+{
+	uint64_t before = cache->open.used;
+	while (cache->open.used == before) {
+		if (cache->idle_count > IDLE_MIN)
+			close_oldest(cache);
+		else if (!park_one(cache))
+			return false;
+	}
+	return true;
+}
+
+void descriptor_cache_leave(struct descriptor_cache *cache, size_t count)
+{
+	while (cache->open.used + count > cache->open.limit && close_spare(cache))
+		continue;
+}
+
+/* Judges the result of a call that makes a descriptor. Returns true if the call is to be made again, now that
+ * a number below `limit` may be free. Otherwise *fd is such a number, or a negative errno. */
+static bool must_retry(struct descriptor_cache *cache, int *fd, uint64_t limit)
+{
+	if (*fd < 0 ? *fd != -EMFILE : (uint64_t)*fd < limit)
+		return false;
+	if (*fd >= 0)
+		host_close(*fd);
+	*fd = -ENFILE;
+	cache->crowded = true;
+	return close_spare(cache);
+}
+
+int descriptor_cache_new_memfd(struct descriptor_cache *cache, bool needed)
+{
+	uint64_t limit = cache->open.limit;
+	if (!needed && cache->open.used - cache->idle_count >= limit / 2)
+		return -ENOSPC;
+	/* Memfds outlive their makers, and it takes descriptors to start the program that removes them. */
+	limit -= MIN(MAX(limit / 32, REMOVER_FDS), limit / 2);
+	int fd;
+	do
+		fd = host_memfd_create("file");
+	while (must_retry(cache, &fd, limit));
+	if (fd < 0)
+		return -ENOSPC;
+	cache->open.used++;
+	return fd;
+}
+
+void descriptor_cache_free_memfd(struct descriptor_cache *cache, int fd)
+{
+	reclaim_memfd(fd);
+	quota_refund(&cache->open, 1);
+}
+
+void descriptor_adopt(struct descriptor_cache *cache, struct descriptor *d, int fd)
+{
+	cache->open.used++;
+	cache->crowded |= (uint64_t)fd >= cache->open.limit;
+	d->open = true;
+	d->fd = fd;
+	d->id = d->id ?: unique_id();
+	enter_idle(cache, d);
+}
+
+static int open_below_limit(struct descriptor_cache *cache, int dir, const char *name, int flags)
+{
+	int fd;
+	do
+		fd = host_openat(dir, name, flags, 0);
+	while (must_retry(cache, &fd, cache->open.limit));
+	return fd;
+}
+
+/* Once a file is made it is too late to refuse its descriptor, so a crowded table is tried beforehand. */
+static int create(struct descriptor_cache *cache, int dir, const char *name, int flags, mode_t mode)
+{
+	if (cache->crowded) {
+		int probe = open_below_limit(cache, dir, ".", O_PATH);
+		if (probe < 0)
+			return probe;
+		host_close(probe);
+	}
+	int fd = host_openat(dir, name, flags, mode);
+	return fd == -EMFILE ? -ENFILE : fd;
 }
 
 int descriptor_open(struct descriptor_cache *cache, struct descriptor *d, int dir, const char *name,
 		    int flags, mode_t mode)
 {
-	if (!descriptor_cache_reserve(cache))
-		return -ENFILE;
-	int fd = host_openat(dir, name, flags, mode);
-	if (fd < 0) {
-		quota_refund(&cache->open, 1);
-		return fd == -EMFILE ? -ENFILE : fd;
-	}
-	d->open = true;
-	d->fd = fd;
-	d->id = d->id ?: unique_id();
-	enter_idle(cache, d);
+	int fd = flags & O_CREAT ? create(cache, dir, name, flags, mode)
+				 : open_below_limit(cache, dir, name, flags);
+	if (fd < 0)
+		return fd;
+	descriptor_adopt(cache, d, fd);
 	return 0;
 }
 
@@ -73,7 +160,10 @@ void descriptor_close(struct descriptor_cache *cache, struct descriptor *d)
 	if (!d->open || d->holders)
 		return;
 	leave_idle(cache, d);
-	host_close(d->fd);
+	if (d->large)
+		reclaim_close(d->fd);
+	else
+		host_close(d->fd);
 	d->open = false;
 	quota_refund(&cache->open, 1);
 }
