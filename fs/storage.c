@@ -14,6 +14,8 @@ struct storage_census storage_recount(struct vfs *vfs)
 	list_for_each(growth, &s->host_open, struct growth, link)
 		if (growth->mapped)
 			growth_settle(growth);
+	if (storage_disk_used(s) > s->disk_limit)
+		growth_find_room(s, 1);
 	census.overrun = storage_disk_used(s) > MAX(s->last_recount, s->disk_limit);
 	s->last_recount = storage_disk_used(s);
 	return census;

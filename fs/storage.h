@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/tree.h"
 
 struct storage {
 	uint64_t disk_limit, memory_limit;
@@ -11,6 +12,12 @@ struct storage {
 	uint64_t last_recount; /* how much of the disk was used then */
 	struct list memfds;    /* of struct tmp_bytes */
 	struct list host_open; /* of struct growth */
+	struct {
+		struct tree by_ino;
+		struct list queue;  /* the next to be checked is the first */
+		struct list grants; /* those that have had entries */
+		size_t count;
+	} ledger; /* see fs/host/ledger.h */
 };
 
 static inline uint64_t storage_disk_used(const struct storage *s)

@@ -2,11 +2,23 @@
 #include "fs/host/growth.h"
 
 #include "base/limits.h"
-#include "hostfilter/host.h"
+#include "fs/host/host.h"
+#include "fs/host/ledger.h"
+
+/* How many closed files are checked with the kernel lock held, and the pause before a write checks more. */
+enum { CHECKS_AT_ONCE = 2048 };
+#define PAUSE_NS (NS_PER_MS / 10)
+
+static struct host_node *node_of(struct growth *g)
+{
+	return container_of(g, struct host_inode, growth)->node;
+}
 
 static void count(struct growth *g, uint64_t bytes)
 {
 	g->storage->grown += (int64_t)(bytes - g->counted);
+	if (g->entry)
+		ledger_charge(g->entry, (int64_t)(bytes - g->counted));
 	g->counted = bytes;
 }
 
@@ -15,6 +27,7 @@ void growth_open(struct growth *g, struct storage *storage, int fd, uint64_t blo
 	if (g->writers++)
 		return;
 	*g = (struct growth){ storage, .writers = 1, .fd = fd, .counted = blocks * S_BLKSIZE };
+	g->entry = ledger_open(node_of(g), g->counted);
 	list_append(&storage->host_open, &g->link);
 }
 
@@ -24,16 +37,20 @@ void growth_settle(struct growth *g)
 	if (!host_statx(g->fd, "", &st)) {
 		count(g, st.stx_blocks * S_BLKSIZE);
 		g->modified = st.stx_mtime;
+		node_of(g)->inode->blocks = st.stx_blocks;
 	}
-	g->unsettled = false;
+	g->unsettled = g->allocating = false;
 }
 
 void growth_close(struct growth *g)
 {
 	if (g->unsettled || g->mapped)
 		growth_settle(g);
-	if (!--g->writers)
-		list_remove(&g->link);
+	if (--g->writers)
+		return;
+	list_remove(&g->link);
+	if (g->entry)
+		ledger_close(steal(g->entry));
 }
 
 /* What the guest has removed from the host is room on the host, though not in memory. */
@@ -42,19 +59,38 @@ static uint64_t room_now(const struct storage *s)
 	return storage_disk_room(s) + MAX(-s->grown, 0);
 }
 
+static void check_closed_files(struct storage *s, uint64_t wanted, size_t count)
+{
+	while (count-- && room_now(s) < wanted)
+		ledger_check_next(s);
+}
+
+void growth_find_room(struct storage *s, uint64_t wanted)
+{
+	if (room_now(s) >= wanted)
+		return;
+	list_for_each(g, &s->host_open, struct growth, link)
+		if (!g->allocating)
+			growth_settle(g);
+	check_closed_files(s, wanted, MIN(s->ledger.count, CHECKS_AT_ONCE));
+}
+
+/* Looks at every file before it gives less than is wanted. May sleep. */
 static uint64_t room_for(struct storage *s, uint64_t wanted)
 {
-	if (room_now(s) < wanted)
-		list_for_each(g, &s->host_open, struct growth, link)
-			if (g->unsettled)
-				growth_settle(g);
+	size_t total = s->ledger.count;
+	growth_find_room(s, wanted);
+	for (size_t done = CHECKS_AT_ONCE; done < total && room_now(s) < wanted; done += CHECKS_AT_ONCE) {
+		sleeper_sleep(&(struct sleeper){ 0 }, deadline_after(PAUSE_NS));
+		check_closed_files(s, wanted, CHECKS_AT_ONCE);
+	}
 	return page_down(room_now(s));
 }
 
-/* How much from `pos` on is on disk already, to the end of its last page. */
+/* How much from `pos` on is on disk already, to the end of its last page. Drops the kernel lock. */
 static uint64_t stored_from(int fd, off_t pos)
 {
-	off_t page = page_down(pos), hole = host_lseek(fd, page, SEEK_HOLE);
+	off_t page = page_down(pos), hole = UNLOCKED(host_lseek(fd, page, SEEK_HOLE));
 	return hole > page ? page_up(hole) - pos : 0;
 }
 
@@ -69,6 +105,7 @@ ssize_t growth_reserve(struct growth *g, off_t pos, size_t size)
 	uint64_t most = page_up(pos + size) - page_down(pos), room = room_for(g->storage, most);
 	if (room < most) {
 		uint64_t stored = stored_from(g->fd, pos);
+		room = page_down(room_now(g->storage));
 		size = MIN(size, stored || !room ? stored + room : room - pos % PAGE_BYTES);
 	}
 	count(g, g->counted + MIN(most, room));
@@ -78,10 +115,14 @@ ssize_t growth_reserve(struct growth *g, off_t pos, size_t size)
 
 int growth_reserve_all(struct growth *g, off_t pos, size_t size)
 {
-	return growth_reserve(g, pos, size) == (ssize_t)size ? 0 : refuse();
+	if (growth_reserve(g, pos, size) != (ssize_t)size)
+		return refuse();
+	g->allocating = true;
+	return 0;
 }
 
-int growth_check_entry(struct storage *storage)
+int growth_check_room(struct storage *storage, uint64_t bytes)
 {
-	return room_for(storage, PAGE_BYTES) ? 0 : refuse();
+	growth_find_room(storage, bytes);
+	return room_now(storage) >= bytes ? 0 : refuse();
 }

@@ -10,24 +10,36 @@
 struct growth {
 	struct storage *storage;
 	struct list link;
+	struct ledger_entry *entry; /* or NULL */
 	int writers, fd;
 	uint64_t counted;		 /* the file's size on disk, as `grown` has it */
 	struct statx_timestamp modified; /* when it was last settled */
 	bool unsettled, mapped;
+	bool allocating; /* its charge is for a fallocate that is still under way */
 };
 
 /* Around each use of the file's descriptor for writing. */
 void growth_open(struct growth *g, struct storage *storage, int fd, uint64_t blocks);
 void growth_close(struct growth *g);
 
-/* Charges a write. Returns how much of it there is room for, or -ENOSPC. */
+/* Charges a write. Returns how much of it there is room for, or -ENOSPC. Each may sleep. */
 ssize_t growth_reserve(struct growth *g, off_t pos, size_t size);
-int growth_reserve_all(struct growth *g, off_t pos, size_t size); /* 0 or -ENOSPC */
+int growth_reserve_all(struct growth *g, off_t pos, size_t size); /* 0 or -ENOSPC; settle afterwards */
 
 void growth_settle(struct growth *g);
 
-/* A new name costs a page, so that empty files cannot fill a disk. Returns 0 or -ENOSPC. */
-int growth_check_entry(struct storage *storage);
+/* If the disk has less room than is wanted, looks for what the host has freed. It keeps the kernel lock, and
+ * so looks at a bounded number of files; the next call goes on from there. */
+void growth_find_room(struct storage *storage, uint64_t wanted);
+
+/* Returns 0 or -ENOSPC. Keeps the kernel lock. */
+int growth_check_room(struct storage *storage, uint64_t bytes);
+
+/* A new name costs a page, so that empty files cannot fill a disk. */
+static inline int growth_check_entry(struct storage *storage)
+{
+	return growth_check_room(storage, PAGE_BYTES);
+}
 
 static inline void growth_count_entry(struct storage *storage, int delta)
 {
