@@ -4,7 +4,7 @@
 
 #include <sys/file.h>
 
-#include "hostfilter/allowlist.h"
+#include "hostfilter/host.h"
 
 static int64_t act(const struct message *request, struct message *reply)
 {
@@ -23,7 +23,7 @@ static int64_t act(const struct message *request, struct message *reply)
 
 int64_t serve_lock(struct launcher *l, struct message *request, struct message *reply)
 {
-	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_WRITES))
+	if (!request->has_fd)
 		return -EBADF;
 	int64_t result = act(request, reply);
 	/* Before the reply, so that the sentry's own close is the last, and ends its locks at once. */

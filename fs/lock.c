@@ -1,9 +1,10 @@
-/* Advisory locks. On a writable grant the host holds, for the sandbox as a whole, the union of its locks. */
+/* Advisory locks. On a granted file the host holds, for the sandbox as a whole, the union of its locks. */
 #include "fs/lock.h"
 
 #include "base/heap.h"
 #include "fs/host/lock.h"
 #include "fs/inode.h"
+#include "fs/wal_snapshot.h"
 
 #define HOST_RETRY_NS (10 * NS_PER_MS) /* the host does not say when a lock is free */
 enum { DEADLOCK_STEPS_MAX = 10 };      /* Linux follows a chain of waiters no further */
@@ -20,6 +21,8 @@ struct file_locks {
 	struct list held;      /* in the order of their first bytes */
 	struct mutex changing; /* `held` and the host agree whenever this is free */
 	struct descriptor host;
+	bool stays_inside;	       /* the host has no part in them */
+	struct wal_snapshot *snapshot; /* of a database, until its last file is closed; or NULL */
 	struct wait_queue waiters;
 };
 
@@ -29,10 +32,13 @@ struct lock_wait {
 	struct wait_entry entry;
 };
 
-static struct file_locks *file_locks_get(struct inode *inode)
+static struct file_locks *file_locks_get(struct file *f)
 {
-	if (!inode->locks && (inode->locks = kalloc(sizeof *inode->locks)))
+	struct inode *inode = f->inode;
+	if (!inode->locks && (inode->locks = kalloc(sizeof *inode->locks))) {
 		inode->locks->inode = inode_get(inode);
+		inode->locks->stays_inside = wal_database_of(f);
+	}
 	if (inode->locks)
 		inode->locks->users++;
 	return inode->locks;
@@ -43,6 +49,10 @@ static void file_locks_put(struct file_locks *locks)
 	if (!locks || --locks->users || !list_empty(&locks->held))
 		return;
 	host_lock_close(locks->inode, &locks->host);
+	if (locks->snapshot) {
+		wal_snapshot_rest(locks->snapshot);
+		return;
+	}
 	locks->inode->locks = NULL;
 	inode_put(locks->inode);
 	kfree(locks);
@@ -142,7 +152,7 @@ static int try_set(struct file_locks *locks, const struct lock *want)
 	WITH_MUTEX(&locks->changing);
 	struct held *spares[] = { kalloc(sizeof **spares), kalloc(sizeof **spares) };
 	int err = !spares[0] || !spares[1] ? -ENOLCK : find_conflict(locks, want) ? -EAGAIN : 0;
-	if (!err && want->type != F_UNLCK)
+	if (!err && want->type != F_UNLCK && !locks->stays_inside)
 		err = host_lock_set(locks->inode, &locks->host, want);
 	if (!err)
 		apply(locks, *want, spares);
@@ -200,12 +210,29 @@ static int end_other_flock(struct file_locks *locks, const struct lock *want)
 	return 0;
 }
 
+/* If `f` is the index of a write-ahead log, gives its database a snapshot. May sleep. */
+static int snapshot_database(struct caller *c, struct file *f)
+{
+	struct dentry *database = wal_database_of(f);
+	if (!database)
+		return 0;
+	AUTO(dentry) held = dentry_get(database);
+	AUTO(file_locks) locks = database->inode->locks;
+	locks->users++;
+	WITH_MUTEX(&locks->changing);
+	int err = locks->snapshot ? 0 : wal_snapshot_begin(c, database, &locks->snapshot);
+	locks_note_closed(database->inode); /* it may have been, during the copy */
+	return err;
+}
+
 int lock_set(struct caller *c, struct file *f, const struct lock *want, bool wait)
 {
-	AUTO(file_locks) locks = file_locks_get(f->inode);
+	AUTO(file_locks) locks = file_locks_get(f);
 	if (!locks)
 		return -ENOLCK;
 	int err = want->kind == LOCK_KIND_FLOCK ? end_other_flock(locks, want) : 0;
+	if (!err && locks->stays_inside && list_empty(&locks->held))
+		err = snapshot_database(c, f);
 	while (!err && (err = try_set(locks, want)) == -EAGAIN && wait)
 		err = wait_for_change(c, locks, want);
 	return err;
@@ -213,14 +240,15 @@ int lock_set(struct caller *c, struct file *f, const struct lock *want, bool wai
 
 int lock_test(struct file *f, struct lock *lock)
 {
-	AUTO(file_locks) locks = file_locks_get(f->inode);
+	AUTO(file_locks) locks = file_locks_get(f);
 	if (!locks)
 		return -ENOLCK;
 	WITH_MUTEX(&locks->changing);
 	const struct lock *conflict = find_conflict(locks, lock);
 	if (conflict)
 		*lock = *conflict;
-	else if (lock->type == F_UNLCK || !host_lock_test(f->inode, &locks->host, lock))
+	else if (lock->type == F_UNLCK || locks->stays_inside ||
+		 !host_lock_test(f->inode, &locks->host, lock))
 		lock->type = F_UNLCK;
 	return 0;
 }
@@ -229,7 +257,8 @@ void locks_release(struct inode *inode, struct lock_owner *owner)
 {
 	if (!inode->locks)
 		return;
-	AUTO(file_locks) locks = file_locks_get(inode);
+	AUTO(file_locks) locks = inode->locks;
+	locks->users++;
 	WITH_MUTEX(&locks->changing);
 	bool had_range = false, had_flock = false;
 	list_for_each_safe(held, &locks->held, struct held, link) {
@@ -244,6 +273,15 @@ void locks_release(struct inode *inode, struct lock_owner *owner)
 		free_on_host(locks, (struct lock){ LOCK_KIND_POSIX, .last = INT64_MAX });
 	if (had_flock)
 		free_on_host(locks, (struct lock){ LOCK_KIND_FLOCK, .last = INT64_MAX });
+}
+
+void locks_note_closed(struct inode *inode)
+{
+	if (!inode->locks || inode->open_count)
+		return;
+	AUTO(file_locks) locks = inode->locks;
+	locks->users++;
+	wal_snapshot_end(steal(locks->snapshot));
 }
 
 const struct lock *lock_next(const struct inode *inode, const struct lock *after)

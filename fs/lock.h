@@ -24,5 +24,8 @@ int lock_test(struct file *f, struct lock *lock);
 /* Ends all of an owner's locks on an inode. May drop the kernel lock. */
 void locks_release(struct inode *inode, struct lock_owner *owner);
 
+/* Call it when a file of the inode has been closed, and no longer counts as open. */
+void locks_note_closed(struct inode *inode);
+
 /* The locks on an inode, one by one: the first if `after` is NULL, and NULL past the last. Borrowed. */
 const struct lock *lock_next(const struct inode *inode, const struct lock *after);

@@ -3,15 +3,32 @@
 
 #include "base/launcher.h"
 #include "fs/host/host.h"
+#include "fs/overlay/overlay.h"
 
-/* Returns -EOPNOTSUPP if the host has no part in this inode's locks. */
-static long ask(struct inode *inode, struct descriptor *d, enum lock_action action, const struct lock *lock,
-		struct message *m)
+/* A root file system is an image: any number of sandboxes use it at once, each as its own. */
+static bool is_image(const struct grant *grant)
 {
-	if (inode->ops != &host_inode_ops || !host_node_of(inode)->grant->writable ||
-	    (!S_ISREG(inode->mode) && !S_ISDIR(inode->mode)))
+	return grant->owner.engine || !strcmp(grant->entry->path, "/");
+}
+
+/* The host file whose locks an inode shares, or NULL. */
+static struct host_node *shared_node(struct inode *inode)
+{
+	if (!S_ISREG(inode->mode) && !S_ISDIR(inode->mode))
+		return NULL;
+	if (inode->ops == &host_inode_ops)
+		return host_node_of(inode)->grant->immutable ? NULL : host_node_of(inode);
+	struct host_node *lower = overlay_lower(inode);
+	return lower && !is_image(lower->grant) ? lower : NULL;
+}
+
+/* Returns -EOPNOTSUPP if the host has no part in this file's locks. */
+static long ask(struct host_node *node, struct descriptor *d, enum lock_action action,
+		const struct lock *lock, struct message *m)
+{
+	if (!node)
 		return -EOPNOTSUPP;
-	int err = d->open ? 0 : host_node_open_apart(host_node_of(inode), d);
+	int err = d->open ? 0 : host_node_open_apart(node, d);
 	if (err) /* with its name gone, no other process can come to it */
 		return err == -ENOENT || err == -ESTALE || err == -EACCES ? -EOPNOTSUPP : err;
 	*m = (struct message){
@@ -24,29 +41,49 @@ static long ask(struct inode *inode, struct descriptor *d, enum lock_action acti
 	return launcher_ask(m);
 }
 
-int host_lock_set(struct inode *inode, struct descriptor *d, const struct lock *lock)
+static bool test(struct host_node *node, struct descriptor *d, struct lock *lock)
 {
 	struct message m;
-	long err =
-		ask(inode, d, lock->kind == LOCK_KIND_FLOCK ? LOCK_ACTION_FLOCK : LOCK_ACTION_SET, lock, &m);
-	if (err == -EAGAIN)
-		return -EAGAIN;
-	/* EBADF: the file's mode has changed since the guest opened it, and refuses what that could do. */
-	return !err || err == -EOPNOTSUPP || err == -EBADF ? 0 : -ENOLCK;
-}
-
-bool host_lock_test(struct inode *inode, struct descriptor *d, struct lock *lock)
-{
-	struct message m;
-	if (ask(inode, d, LOCK_ACTION_TEST, lock, &m) || m.lock.type == F_UNLCK)
+	if (ask(node, d, LOCK_ACTION_TEST, lock, &m) || m.lock.type == F_UNLCK)
 		return false;
 	*lock = (struct lock){ LOCK_KIND_POSIX, m.lock.type, m.lock.start,
 			       m.lock.length ? m.lock.start + m.lock.length - 1 : INT64_MAX };
 	return true;
 }
 
+int host_lock_set_on(struct host_node *node, struct descriptor *d, const struct lock *lock)
+{
+	struct lock want = *lock;
+	bool is_flock = lock->kind == LOCK_KIND_FLOCK;
+	if (!is_flock && want.type == F_WRLCK && !node->grant->writable) {
+		if (test(node, d, &want))
+			return -EAGAIN;
+		want.type = F_RDLCK;
+	}
+	struct message m;
+	long err = ask(node, d, is_flock ? LOCK_ACTION_FLOCK : LOCK_ACTION_SET, &want, &m);
+	if (err == -EAGAIN)
+		return -EAGAIN;
+	/* EBADF: the file's mode has changed since the guest opened it, and refuses what that could do. */
+	return !err || err == -EOPNOTSUPP || err == -EBADF ? 0 : -ENOLCK;
+}
+
+int host_lock_set(struct inode *inode, struct descriptor *d, const struct lock *lock)
+{
+	struct host_node *node = shared_node(inode);
+	return node ? host_lock_set_on(node, d, lock) : 0;
+}
+
+bool host_lock_test(struct inode *inode, struct descriptor *d, struct lock *lock)
+{
+	return test(shared_node(inode), d, lock);
+}
+
 void host_lock_close(struct inode *inode, struct descriptor *d)
 {
-	if (d->open)
-		host_node_close(host_node_of(inode), d);
+	if (!d->open)
+		return;
+	/* Not by host_node_close, which may put the close off: the next lock would meet this one. */
+	descriptor_release(host_node_cache(shared_node(inode)), d);
+	descriptor_close(host_node_cache(shared_node(inode)), d);
 }

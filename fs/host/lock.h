@@ -1,11 +1,15 @@
-/* The sandbox's locks on the files of writable grants, as the host sees them. */
+/* The sandbox's locks on granted files, as the host sees them.
+ *
+ * A write lock on a range of a copy-on-write file waits for the host's readers and writers, like any. On the
+ * host it is then a read lock: that keeps writers out while the guest reads or copies the file, and the
+ * guest's writes never reach the host's readers. */
 #pragma once
 
-#include "fs/host/descriptor.h"
+#include "fs/host/node.h"
 #include "fs/lock.h"
 
 /* `d` is an open file of the host's that exists only to own the locks: each call opens it if need be. For
- * an inode of any other file system, and on a host file system with no locks, each does nothing. Each
+ * an inode that shows no granted file, and on a host file system with no locks, each does nothing. Each
  * drops the kernel lock. */
 
 /* Ignores the owner. Returns 0, -EAGAIN or -ENOLCK. */
@@ -13,6 +17,9 @@ int host_lock_set(struct inode *inode, struct descriptor *d, const struct lock *
 
 /* Whether a process outside the sandbox has a lock in the way; if so, *lock describes it. */
 bool host_lock_test(struct inode *inode, struct descriptor *d, struct lock *lock);
+
+/* As host_lock_set, for a host file that need have no inode. Close `d` with host_node_close. */
+int host_lock_set_on(struct host_node *node, struct descriptor *d, const struct lock *lock);
 
 /* Ends every lock that `d` owns. Keeps the kernel lock. */
 void host_lock_close(struct inode *inode, struct descriptor *d);

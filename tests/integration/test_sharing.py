@@ -1,28 +1,34 @@
-"""What the sandbox shares with host processes: its standard streams, and the locks on writable grants."""
+"""What the sandbox shares with host processes: its standard streams, and the locks on granted files."""
 import fcntl
 import os
 import signal
 import socket
+import sqlite3
+from collections.abc import Sequence
 
-from tests.box import Box, check, check_equal, in_every_jail
+from tests.box import Box, Failure, check, check_equal, in_every_jail
 
-HOLDER = """import fcntl, sys
-file = open("db", "r+")
+HOLDER = """import fcntl, os, sqlite3, struct, sys
+file = open("db", "r+" if os.access("db", os.W_OK) else "r")
 for line in sys.stdin:
     try:
         exec(line)
         print("ok", flush=True)
     except BlockingIOError:
         print("busy", flush=True)
+    except sqlite3.OperationalError as error:
+        assert "locked" in str(error), error
+        print("busy", flush=True)
 """
+GRANTS: list[list[str]] = [[], ["--ro", "."], ["--rw", "."], ["--cow", "db"], ["--ro", "db"], ["--rw", "db"]]
 
 
 class Holder:
     """A process that takes locks on `db` when told to."""
 
-    def __init__(self, box: Box, sandboxed: bool) -> None:
+    def __init__(self, box: Box, sandboxed: bool, grant: Sequence[str] = ("--rw", ".")) -> None:
         command = "python3", "-c", HOLDER
-        self.process = box.start("--rw", ".", *command) if sandboxed else box.start_native(*command)
+        self.process = box.start("-q", *grant, *command) if sandboxed else box.start_native(*command)
 
     def begin(self, statement: str) -> None:
         assert self.process.popen.stdin
@@ -30,7 +36,10 @@ class Holder:
 
     def can(self, statement: str) -> bool:
         self.begin(statement)
-        return self.process.read_line() == "ok\n"
+        line = self.process.read_line()
+        if not line:
+            raise Failure(self.process.finish())
+        return line == "ok\n"
 
 
 def range_lock(kind: str, start: int, length: int, wait: bool = False) -> str:
@@ -62,11 +71,112 @@ def test_a_shared_lock_lasts_until_its_last_holder_inside_lets_go(box: Box) -> N
     check(not guest.can(exclusive), "the host holds it")
 
 
-def test_locks_on_a_copy_stay_inside(box: Box) -> None:
+def ofd_lock(kind: str, wait: bool = False) -> str:
+    name = {"SH": "RD", "EX": "WR", "UN": "UN"}[kind]
+    return f"fcntl.fcntl(file, fcntl.F_OFD_SETLK{'W' * wait}, struct.pack('hhqqi', fcntl.F_{name}LCK, 0, 0, 0, 0))"
+
+
+def posix_lock(kind: str, wait: bool = False) -> str:
+    return range_lock(kind, 0, 0, wait)
+
+
+def whole_lock(kind: str, wait: bool = False) -> str:
+    return f"fcntl.flock(file, fcntl.LOCK_{kind} | {0 if wait else fcntl.LOCK_NB})"
+
+
+@in_every_jail
+def test_every_kind_of_lock_meets_the_hosts_under_every_grant(box: Box) -> None:
+    box.write("db")
+    host = Holder(box, sandboxed=False)
+    for grant in GRANTS:
+        guest = Holder(box, True, grant)
+        for lock in posix_lock, ofd_lock, whole_lock:
+            what = f"{lock.__name__} under {grant}"
+            check(host.can(lock("EX")) and not guest.can(lock("SH")), what)
+            guest.begin(lock("SH", wait=True))
+            check(host.can(lock("UN")) and guest.process.read_line() == "ok\n", what)
+            check(not host.can(lock("EX")) and host.can(lock("SH")), what)
+            if "--ro" not in grant:
+                check(not guest.can(lock("EX")) and host.can(lock("UN")), what)
+                check(guest.can("file.write('copied'); file.flush()") and guest.can(lock("EX")), what)
+                check(not host.can(lock("EX")), what)
+            check(guest.can(lock("UN")) and host.can(lock("EX")) and host.can(lock("UN")), what)
+        guest.process.finish().expect()
+
+
+def test_locks_on_a_root_file_system_stay_inside(box: Box) -> None:
+    system = [f"--ro={path}" for path in ("/usr", "/bin", "/lib", "/lib64") if os.path.exists(path)]
     with box.write("db").open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        box.run("flock", "-n", "db", "true").expect()
-        box.run("--rw", ".", "flock", "-n", "db", "true").expect(status=1)
+        box.run("-q", "--rootfs", ".", *system, "--no-cwd", "flock", "-n", "/db", "true").expect()
+        box.run("flock", "-n", "db", "true").expect(status=1)
+
+
+ROWS = 300
+CONNECT = "db = sqlite3.connect('db', isolation_level=None, timeout=0)"
+
+
+def make_database(box: Box, journal: str) -> sqlite3.Connection:
+    for old in box.work.glob("db*"):
+        old.unlink()
+    host = sqlite3.connect(box.work / "db", isolation_level=None, timeout=0)
+    host.executescript(f"pragma journal_mode={journal}; pragma synchronous=off; create table t(v, padding)")
+    host.executemany("insert into t values(0, zeroblob(1000))", [()] * ROWS)
+    return host
+
+
+def sees(*values: int) -> str:
+    return f"assert (s := db.execute('select sum(v) from t').fetchone()[0]) in {[v * ROWS for v in values]}, s"
+
+
+def test_sqlite_with_a_rollback_journal_takes_turns_with_the_host(box: Box) -> None:
+    for grant in GRANTS:
+        host = make_database(box, "delete")
+        guest = Holder(box, True, grant)
+        host.executescript("pragma cache_size=1; begin; update t set v = 1")
+        check(guest.can(CONNECT) and not guest.can(sees(0)), f"it read half a transaction under {grant}")
+        host.execute("commit")
+        check(guest.can("db.execute('begin')") and guest.can(sees(1)), grant)
+        try:
+            host.execute("update t set v = 2")
+            raise Failure(f"the host wrote during a read under {grant}")
+        except sqlite3.OperationalError:
+            guest.process.finish().expect()
+        host.close()
+
+
+def test_sqlite_with_a_log_reads_one_moment_while_the_host_writes(box: Box) -> None:
+    for grant in GRANTS[:3]:
+        host = make_database(box, "wal")
+        guest = Holder(box, True, grant)
+        check(guest.can("file.close()"), "closing")
+        check(guest.can(CONNECT) and guest.can("db.execute('pragma cache_size=1')") and guest.can(sees(0)), grant)
+        for value in 1, 2, 3:
+            host.execute("update t set v = ? where rowid % 2", [value])
+            host.execute("pragma wal_checkpoint(restart)")
+            host.execute("update t set v = ? where not rowid % 2", [value])
+            check(guest.can(sees(value) if grant else sees(0, value)), grant)
+        check(guest.can("db.close()") and guest.can(CONNECT) and guest.can(sees(3)), f"a new connection under {grant}")
+        guest.process.finish().expect()
+        host.close()
+
+
+def test_sqlite_with_a_log_keeps_the_guests_writes_apart_from_the_hosts(box: Box) -> None:
+    for host_stays in False, True:
+        host = make_database(box, "wal")
+        if not host_stays:
+            host.close()
+        guest = Holder(box, True, [])
+        check(guest.can(CONNECT) and guest.can("db.execute('update t set v = 7 where rowid % 2')"), "a write")
+        check(guest.can("db.close()"), "closing")
+        later = sqlite3.connect(box.work / "db", isolation_level=None)
+        later.execute("update t set v = 1")
+        check(guest.can(CONNECT) and guest.can("db.execute('update t set v = 7 where v = 0')"), "another")
+        check(guest.can(sees(7)), "the guest's rows")
+        guest.process.finish().expect()
+        check_equal(later.execute("select sum(v) from t").fetchone(), (ROWS,))
+        later.close()
+        host.close()
 
 
 def test_a_stream_is_read_no_further_than_asked_and_keeps_its_flags(box: Box) -> None:

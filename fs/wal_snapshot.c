@@ -1,0 +1,201 @@
+/* Copying a database together with its write-ahead log, and dropping the copies. */
+#include "fs/wal_snapshot.h"
+
+#include <stdio.h>
+
+#include "base/heap.h"
+#include "fs/host/lock.h"
+#include "fs/overlay/overlay.h"
+#include "fs/tmp/bytes.h"
+
+#define LOG_SUFFIX "-wal"
+#define INDEX_SUFFIX "-shm"
+#define RETRY_NS NS_PER_MS
+#define PATIENCE_NS (10 * NS_PER_SEC)
+
+/* Bytes of the index that SQLite locks. A checkpoint needs the first to itself, and a restart of the log the
+ * second. Commits need neither. */
+enum { CHECKPOINT_LOCK = 121, READER_LOCK = 124 };
+
+struct wal_snapshot {
+	struct dentry *database;
+	struct dentry *log;    /* NULL if the guest had none */
+	struct timespec ctime; /* of the database */
+	bool was_hosts;	       /* the guest had changed neither before */
+};
+
+struct name {
+	char text[NAME_MAX + sizeof LOG_SUFFIX];
+};
+
+static struct name name_beside(const struct dentry *database, const char *suffix)
+{
+	struct name name;
+	snprintf(name.text, sizeof name.text, "%s%s", database->name, suffix);
+	return name;
+}
+
+struct dentry *wal_database_of(const struct file *f)
+{
+	const struct dentry *index = f->path.dentry;
+	if (!index || !index->parent || !overlay_lower(index->parent->inode))
+		return NULL;
+	size_t length = strlen(index->name), suffix = strlen(INDEX_SUFFIX);
+	if (length <= suffix || strcmp(index->name + length - suffix, INDEX_SUFFIX) != 0)
+		return NULL;
+	struct name name;
+	snprintf(name.text, sizeof name.text, "%.*s", (int)(length - suffix), index->name);
+	struct dentry *database = dentry_find(index->parent, name.text);
+	struct inode *inode = database ? database->inode : NULL;
+	return inode && inode->locks && S_ISREG(inode->mode) && overlay_lower(inode) ? database : NULL;
+}
+
+static int lock_byte(struct caller *c, struct host_node *index, struct descriptor *d, off_t byte)
+{
+	const struct lock lock = { LOCK_KIND_OFD, F_RDLCK, byte, byte };
+	uint64_t deadline = deadline_after(PATIENCE_NS);
+	int err;
+	while ((err = host_lock_set_on(index, d, &lock)) == -EAGAIN && !c->killed &&
+	       monotonic_now() < deadline)
+		sleeper_sleep(&c->sleeper, deadline_after(RETRY_NS));
+	return err;
+}
+
+/* With too little memory for the copies, the guest reads the host's files, which is right while they rest. */
+static bool fits(const struct wal_snapshot *s)
+{
+	uint64_t bytes = s->database->inode->size + (s->log ? s->log->inode->size : 0);
+	return bytes <= tmp_fs_room(s->database->fs) / 2;
+}
+
+/* The database comes first, so that the log has every page that a checkpoint has begun to move. */
+static int copy_both(struct caller *c, struct wal_snapshot *s)
+{
+	int err = overlay_copy_up(c, s->database);
+	if (!err && s->log)
+		err = overlay_copy_up(c, s->log);
+	return err ? -ENOLCK : 0;
+}
+
+static int copy_at_rest(struct caller *c, struct wal_snapshot *s)
+{
+	struct host_node *dir = overlay_lower(s->database->parent->inode);
+	AUTO(host_node) index = NULL;
+	struct statx st;
+	if (!dir || host_node_lookup(dir, name_beside(s->database, INDEX_SUFFIX).text, &index, &st) ||
+	    !S_ISREG(index->type))
+		return copy_both(c, s);
+	struct descriptor d = { 0 };
+	int err = lock_byte(c, index, &d, CHECKPOINT_LOCK) ?: lock_byte(c, index, &d, READER_LOCK);
+	if (!err)
+		err = copy_both(c, s);
+	if (d.open) {
+		descriptor_release(host_node_cache(index), &d);
+		descriptor_close(host_node_cache(index), &d);
+	}
+	return err;
+}
+
+static void snapshot_free(struct wal_snapshot *s)
+{
+	dentry_put(s->database);
+	dentry_put(s->log);
+	kfree(s);
+}
+
+static void watch_for_changes(struct dentry *d)
+{
+	if (d)
+		((struct tmp_bytes *)d->inode->data)->changed = false;
+}
+
+static bool has_changed(const struct dentry *d)
+{
+	return d && ((const struct tmp_bytes *)d->inode->data)->changed;
+}
+
+int wal_snapshot_begin(struct caller *c, struct dentry *database, struct wal_snapshot **out)
+{
+	struct wal_snapshot *s = kalloc(sizeof *s);
+	if (!s)
+		return -ENOLCK;
+	s->database = dentry_get(database);
+	int err = dentry_lookup(c, database->parent, name_beside(database, LOG_SUFFIX).text, &s->log);
+	if (!err && !S_ISREG(s->log->inode->mode))
+		dentry_put(steal(s->log));
+	bool own_log = s->log && s->log->inode->size && !overlay_unchanged_content(s->log->inode);
+	s->was_hosts = !overlay_is_claimed(database->inode) && !own_log;
+	bool wanted = fits(s);
+	err = wanted ? copy_at_rest(c, s) : 0;
+	if (err || !wanted) {
+		snapshot_free(s);
+		return err;
+	}
+	watch_for_changes(s->database);
+	watch_for_changes(s->log);
+	s->ctime = database->inode->ctime;
+	*out = s;
+	return 0;
+}
+
+/* Forgets what the guest has under a name, so that the next lookup finds the host's file. */
+static void show_hosts(struct dentry *dir, const char *name)
+{
+	struct dentry *d = dentry_find(dir, name);
+	if (!d || !list_empty(&d->mounts) || (d->inode && !S_ISREG(d->inode->mode)))
+		return;
+	struct host_node *lower = d->inode ? overlay_lower(d->inode) : NULL;
+	if (lower)
+		host_node_removed(lower);
+	dentry_unlink(d);
+}
+
+/* A log that the host begins later belongs to the host's database, and would corrupt the guest's. */
+static void hide_hosts(struct dentry *dir, const char *name)
+{
+	if (strlen(name) > NAME_MAX || dentry_find(dir, name))
+		return;
+	AUTO(dentry) whiteout = dentry_new(dir->fs, dir, name, NULL);
+	if (whiteout) {
+		dentry_link(whiteout);
+		dentry_pin(whiteout);
+	}
+}
+
+void wal_snapshot_rest(const struct wal_snapshot *s)
+{
+	if (!s->database->linked)
+		return;
+	hide_hosts(s->database->parent, name_beside(s->database, LOG_SUFFIX).text);
+	hide_hosts(s->database->parent, name_beside(s->database, INDEX_SUFFIX).text);
+}
+
+/* Whether the guest has done nothing to the database that dropping its copies would undo. */
+static bool is_untouched(const struct wal_snapshot *s)
+{
+	const struct dentry *database = s->database;
+	const struct inode *inode = database->inode;
+	const struct host_node *lower = overlay_lower(inode);
+	if (!s->was_hosts || has_changed(database) || has_changed(s->log) || inode->writable_maps)
+		return false;
+	const struct dentry *log = dentry_find(database->parent, name_beside(database, LOG_SUFFIX).text);
+	if (log && log != s->log && log->inode && log->inode->size) /* of a later connection */
+		return false;
+	return lower->parent == overlay_lower(database->parent->inode) &&
+	       !strcmp(lower->name, database->name) && inode->nlink == 1 &&
+	       !memcmp(&inode->ctime, &s->ctime, sizeof s->ctime);
+}
+
+void wal_snapshot_end(struct wal_snapshot *s)
+{
+	if (!s)
+		return;
+	struct dentry *database = s->database, *dir = database->parent;
+	struct name log = name_beside(database, LOG_SUFFIX), index = name_beside(database, INDEX_SUFFIX);
+	if (database->linked && is_untouched(s)) {
+		show_hosts(dir, log.text);
+		show_hosts(dir, index.text);
+		show_hosts(dir, database->name);
+	}
+	snapshot_free(s);
+}
