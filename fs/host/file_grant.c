@@ -1,0 +1,145 @@
+/* Following a granted file's name to the file that the host has put there. */
+#include "fs/host/file_grant.h"
+
+#include "base/heap.h"
+#include "base/launcher.h"
+#include "fs/host/host.h"
+#include "fs/host/ledger.h"
+#include "fs/overlay/overlay.h"
+#include "fs/path.h"
+
+enum { COARSEST_STAMP_S = 2 };
+
+int file_grant_init(struct grant *grant, const struct view *view, host_inode_maker *inode_for)
+{
+	if (!S_ISREG(grant->root->type) || grant->immutable || grant->owner.engine)
+		return 0;
+	grant->file = kalloc(sizeof *grant->file);
+	if (!grant->file)
+		return -ENOMEM;
+	*grant->file = (struct file_grant){ grant, grant->entry - view->entries, inode_for };
+	return 0;
+}
+
+struct file_grant *file_grant_of(const struct mount *m)
+{
+	if (m->fs->type != &host_fs_type && m->fs->type != &overlay_fs_type)
+		return NULL;
+	return ((struct grant *)m->fs->data)->file;
+}
+
+int file_grant_ask(const struct file_grant *file, enum file_action action, long (*ask)(struct message *m))
+{
+	struct message m = { .type = MESSAGE_FILE, .file = { action, file->entry } };
+	int err = (int)ask(&m);
+	if (err || action == FILE_COMMIT)
+		return err;
+	return m.has_fd ? m.fd : -ENFILE;
+}
+
+int file_grant_open(struct grant *grant, struct descriptor *d, int flags)
+{
+	enum file_action action = (flags & O_ACCMODE) == O_RDONLY ? FILE_OPEN_READ : FILE_OPEN_WRITE;
+	int fd = file_grant_ask(grant->file, action, launcher_ask_locked);
+	if (fd < 0)
+		return fd;
+	descriptor_adopt(host_node_cache(grant->root), d, fd);
+	return 0;
+}
+
+/* Moves every mount of the grant to a new root. Open files keep the old one. */
+static int set_root(struct filesystem *fs, struct inode *inode)
+{
+	AUTO(dentry) root = dentry_new(fs, NULL, fs->root->name, inode);
+	if (!root)
+		return -ENOMEM;
+	AUTO(dentry) old = fs->root;
+	fs->root = dentry_get(root);
+	list_for_each(m, &fs->mounts, struct mount, fs_link) {
+		if (m->root == old) {
+			m->root = dentry_get(root);
+			dentry_put(old);
+		}
+	}
+	/* See path_print: the name of a root that is mounted nowhere is what /proc shows. */
+	const struct grant *grant = fs->data;
+	AUTO_BUFFER name = { 0 };
+	buffer_printf(&name, "%s (deleted)", grant->entry->path);
+	char *copy = name.failed ? NULL : kstrdup(name.data);
+	if (copy) {
+		kfree(old->name);
+		old->name = copy;
+	}
+	return 0;
+}
+
+/* `d` has the file open, and is moved to its node if that has no descriptor yet. */
+static int switch_to(struct file_grant *file, struct descriptor *d, const struct statx *st)
+{
+	struct grant *grant = file->grant;
+	AUTO(host_node) node = host_node_find(grant, host_id_of(st)); /* an earlier one may be back */
+	if (node)
+		node->refs++;
+	else
+		node = host_node_new_root(grant, st);
+	if (!node)
+		return -ENOMEM;
+	if (!node->reader.open) {
+		descriptor_move(&node->reader, d);
+		descriptor_hold(host_node_cache(node), &node->reader);
+	}
+	AUTO(host_node) old = grant->root;
+	old->refs++;
+	AUTO(inode) inode = NULL;
+	int err = file->inode_for(node, st, &inode) ?: set_root(grant->fs, inode);
+	if (err)
+		return err;
+	grant->root = node;
+	ledger_note_replaced(old);
+	file->replaced = true;
+	file->moved_away = false;
+	return 0;
+}
+
+/* Asks the launcher what has the name now. Returns 0 or a negative errno. */
+static int look_again(struct file_grant *file)
+{
+	struct grant *grant = file->grant;
+	struct descriptor_cache *cache = host_node_cache(grant->root);
+	struct descriptor d = { 0 };
+	struct statx st;
+	int err = file_grant_open(grant, &d, O_RDONLY) ?: host_statx(d.fd, "", &st);
+	if (!err && grant_hides(grant, (struct host_id){ 0 }, "", host_id_of(&st), st.stx_mode))
+		err = -ENOENT;
+	if (!err && !host_id_equal(host_id_of(&st), grant->root->id))
+		err = switch_to(file, &d, &st);
+	descriptor_close(cache, &d);
+	if (err)
+		return err;
+	/* A recent time proves nothing, since the next change could be given the same. */
+	if (st.stx_ctime.tv_sec + COARSEST_STAMP_S < (int64_t)(clock_now(CLOCK_REALTIME_COARSE) / NS_PER_SEC))
+		file->settled_ctime = st.stx_ctime;
+	return 0;
+}
+
+static bool may_have_moved(const struct file_grant *file)
+{
+	struct statx st;
+	return host_node_stat(file->grant->root, &st) || !st.stx_nlink ||
+	       memcmp(&st.stx_ctime, &file->settled_ctime, sizeof st.stx_ctime) != 0;
+}
+
+bool file_grant_follow(struct path *root)
+{
+	struct file_grant *file = file_grant_of(root->mount);
+	if (!file)
+		return true;
+	struct filesystem *fs = root->mount->fs;
+	bool guests_copy = fs->type == &overlay_fs_type && overlay_is_claimed(fs->root->inode);
+	bool covered = !list_empty(&fs->root->mounts); /* in another namespace, by a mount that must stay */
+	/* After any other error the guest goes on with the file that it has. */
+	if (!guests_copy && !covered && may_have_moved(file) && look_again(file) == -ENOENT)
+		return false;
+	path_set(root, (struct path){ root->mount, root->mount->root });
+	return !file->moved_away;
+}
