@@ -13,6 +13,7 @@ struct core core = { .heap.limit = UINT64_MAX };
 
 static _Thread_local _Atomic uint32_t *deferred[DEFERRED_WAKES_MAX];
 static _Thread_local size_t deferred_count;
+static _Thread_local struct unlocked_work *pending_work;
 
 void kernel_lock(void)
 {
@@ -33,6 +34,17 @@ void kernel_unlock(void)
 	/* A word may have been freed by now. That is a spurious wake-up, which every sleeper allows for. */
 	while (deferred_count)
 		host_futex(deferred[--deferred_count], FUTEX_WAKE_PRIVATE, 1, NULL);
+	while (pending_work) {
+		struct unlocked_work *work = pending_work;
+		pending_work = work->next;
+		work->run(work);
+	}
+}
+
+void kernel_run_on_unlock(struct unlocked_work *work)
+{
+	work->next = pending_work;
+	pending_work = work;
 }
 
 void kernel_wake_on_unlock(_Atomic uint32_t *word)

@@ -54,6 +54,15 @@ void kernel_unlock(void);
 /* Wakes the thread that sleeps on a futex word, as soon as this one drops the lock that it will need. */
 void kernel_wake_on_unlock(_Atomic uint32_t *word);
 
+/* Slow work that comes up where the lock must be kept. This thread runs it once it has next dropped the lock.
+ */
+struct unlocked_work {
+	void (*run)(struct unlocked_work *work);
+	struct unlocked_work *next;
+};
+
+void kernel_run_on_unlock(struct unlocked_work *work);
+
 /* A number that is never 0 and never given twice: for inodes, cookies and cache keys. */
 static inline uint64_t unique_id(void)
 {

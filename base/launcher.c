@@ -1,35 +1,44 @@
 /* Requests to the launcher, one at a time, and its events. */
 #include "base/launcher.h"
 
+#include <pthread.h>
+
 #include "base/heap.h"
 #include "base/loop.h"
 #include "base/wait.h"
 
 struct launcher_line {
 	int requests;
-	struct mutex asking;
+	pthread_mutex_t asking; /* its holder never waits for the kernel lock */
 	struct watch events;
 	struct list listeners;
 };
 
-static int exchange(int socket, struct message *m)
+static long exchange(struct launcher_line *line, struct message *m)
 {
+	int err = -ENOTCONN;
 	m->wants_reply = true;
-	return message_send(socket, m, 0) ?: message_receive(socket, m, 0);
+	if (line) {
+		pthread_mutex_lock(&line->asking);
+		err = message_send(line->requests, m, 0) ?: message_receive(line->requests, m, 0);
+		pthread_mutex_unlock(&line->asking);
+	}
+	if (err)
+		m->has_fd = false;
+	return err ?: m->result;
 }
 
 long launcher_ask(struct message *m)
 {
-	struct launcher_line *line = core.launcher;
-	int err = -ENOTCONN;
-	if (line) {
-		WITH_MUTEX(&line->asking);
-		err = UNLOCKED(exchange(line->requests, m));
-	}
+	long result = core.launcher ? UNLOCKED(exchange(core.launcher, m)) : exchange(NULL, m);
 	core.news++;
-	if (err)
-		m->has_fd = false;
-	return err ?: m->result;
+	return result;
+}
+
+long launcher_ask_locked(struct message *m)
+{
+	core.news++;
+	return exchange(core.launcher, m);
 }
 
 int launcher_tell(const struct message *m)

@@ -9,6 +9,9 @@
  * caller's. */
 long launcher_ask(struct message *m);
 
+/* The same, keeping the kernel lock: for what stands in for a host call in the middle of a lookup. */
+long launcher_ask_locked(struct message *m);
+
 /* Sends a request that gets no reply, and keeps the kernel lock. Returns 0 or a negative errno. */
 int launcher_tell(const struct message *m);
 

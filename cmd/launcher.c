@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "cmd/boot.h"
+#include "cmd/granted_file.h"
 #include "cmd/host_path.h"
 #include "cmd/network/backlog.h"
 #include "cmd/network/egress.h"
@@ -141,6 +142,7 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 	};
 	struct jail jail = { tier, .for_any_owner = sandbox->engine || needs_any_owner(&sandbox->layout),
 			     .sets_owners = sandbox->engine };
+	granted_files_start(&l);
 	int err = start_sentry(&l, &jail);
 	if (err) {
 		l.outcome.kind = OUTCOME_FAILED;
@@ -155,6 +157,7 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 	watch_cancel(&l.requests);
 	close(l.requests.fd);
 	close(l.events);
+	granted_files_stop(&l);
 	free(l.stub_pids);
 	return l.outcome;
 }

@@ -10,6 +10,7 @@ launcher = static_library('launcher', include_directories: root_include, depende
   'duration.c',
   'environment.c',
   'escape.c',
+  'granted_file.c',
   'host_lock.c',
   'host_path.c',
   'host_proc.c',

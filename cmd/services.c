@@ -2,6 +2,7 @@
 #include "cmd/services.h"
 
 #include "cmd/changes/session.h"
+#include "cmd/granted_file.h"
 #include "cmd/host_lock.h"
 #include "cmd/network/egress.h"
 #include "cmd/network/publish.h"
@@ -74,6 +75,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_MADE] = serve_made,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,
+	[MESSAGE_FILE] = serve_file,
 };
 
 int services_answer(struct launcher *l, struct message *request)

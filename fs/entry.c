@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "fs/host/file_save.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 #include "fs/walk.h"
@@ -304,6 +305,8 @@ int vfs_rename(struct caller *c, const struct pathname *from_name, const struct 
 	AUTO_WALK old = { 0 };
 	AUTO_WALK new = { 0 };
 	int err = walk_to_parent(&old, c, from_name) ?: walk_to_parent(&new, c, to_name);
+	if (!err && file_save_takes_rename(&old, &new))
+		return file_save_rename(c, &old, &new, from_name, flags);
 	if (err || old.at.mount != new.at.mount)
 		return err ?: -EXDEV;
 	if (old.last_kind != LAST_NAME)

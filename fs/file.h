@@ -101,6 +101,12 @@ struct file {
 	struct list dnotify_link;
 	uint32_t dnotify_mask;
 	bool created; /* by the open that made this */
+	struct {
+		uint64_t host_ino; /* 0 unless it can be parked */
+		struct list link;
+		int users;
+		bool parked;
+	} parking; /* see fs/host/parking.h */
 };
 
 /* Takes its own references to the inode, and to the path if there is one. NULL means ENOMEM. */

@@ -5,6 +5,8 @@
 #include "fs/attr.h"
 #include "fs/dir.h"
 #include "fs/entry.h"
+#include "fs/host/file_save.h"
+#include "fs/host/parking.h"
 #include "fs/lease.h"
 #include "fs/notify.h"
 #include "fs/path.h"
@@ -75,6 +77,7 @@ static int open_checked(struct caller *c, const struct path *path, uint32_t flag
 			return err;
 		}
 		f->opened = true;
+		parking_add(f);
 		file_notify(f, IN_OPEN);
 	}
 	f->flags &= ~O_PASSING;
@@ -87,8 +90,10 @@ void vfs_file_closed(struct file *f)
 	f->inode->open_count -= f->opened;
 	if (f->opened)
 		file_notify(f, f->writable ? IN_CLOSE_WRITE : IN_CLOSE_NOWRITE);
-	if (f->holds_write)
+	if (f->holds_write) {
 		drop_write(f);
+		file_save_note_closed(f->inode);
+	}
 }
 
 static int may_open(struct caller *c, const struct path *path, uint32_t flags)
@@ -160,6 +165,8 @@ static int open_or_create(struct caller *c, const struct pathname *name, uint32_
 	if (w.missing)
 		return open_new(c, &w.at, w.last, (struct inode_spec){ S_IFREG | mode }, name->fs->umask,
 				flags, out);
+	if (result == -ENOENT)
+		return file_save_create(c, &w, flags, mode & ~name->fs->umask, out);
 	if (result || flags & O_EXCL)
 		return result ?: -EEXIST;
 	return S_ISDIR(path_inode(&w.at)->mode) ? -EISDIR : vfs_open_path(c, &w.at, flags, out);

@@ -31,6 +31,7 @@ struct vfs {
 	struct list contexts;
 	struct list own_directories;   /* of struct host_node: see fs/host/protect.h */
 	struct list owning_grants;     /* those that have had any */
+	struct list unfinished_saves;  /* see fs/host/file_save.c */
 	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */
 
 	const struct fs_type *types[FS_TYPES_MAX];

@@ -158,7 +158,7 @@ static int inherited_open(struct caller *c, struct file *f)
 
 static int inherited_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
 {
-	int err = change->mask & ATTR_SIZE ? host_ftruncate(fd_of(dentry->inode), change->size) : 0;
+	int err = change->mask & ATTR_SIZE ? UNLOCKED(host_ftruncate(fd_of(dentry->inode), change->size)) : 0;
 	if (!err)
 		inode_apply(dentry->inode, change);
 	return err;

@@ -1,5 +1,6 @@
 /* Builds a container's tree from the launcher's description of it. */
 #include "fs/entry.h"
+#include "fs/host/file_save.h"
 #include "fs/host/host.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
@@ -116,6 +117,8 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	err = find_or_add(c, w, &(struct inode_spec){ type | DEFAULT_DIR_MODE });
 	if (err)
 		return err;
+
+	file_save_allow_siblings(m, &w->at);
 
 	/* Neither the guest nor a change on the host uncovers what it covers in another grant. */
 	m->locked = grant_of(w->at.mount->fs);

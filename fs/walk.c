@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 
 #include "fs/attr.h"
+#include "fs/host/file_grant.h"
 #include "fs/mount_tree.h"
 #include "fs/path.h"
 #include "fs/refusals.h"
@@ -98,6 +99,8 @@ static int step(struct walk *w, bool follow, bool passing)
 		return err;
 	AUTO_PATH next = { mount_get(w->at.mount), child };
 	path_enter_mounts(&next);
+	if (next.dentry != child && !file_grant_follow(&next))
+		return -ENOENT;
 	if (w->resolve & RESOLVE_NO_XDEV && next.mount != w->at.mount)
 		return -EXDEV;
 	if (follow && S_ISLNK(next.dentry->inode->mode))

@@ -197,7 +197,7 @@ static const struct host_call launcher_calls[] = {
 	     WHEN(IS(1, TCFLSH)),
 	     WHEN(IS(1, TCXONC))),
 	CALL(setpgid, ALWAYS, "taking the terminal for a shell in the sandbox", WHEN(IS(0, 0))),
-	CALL(fcntl, FOR_WRITES, "range locks on granted files",
+	CALL(fcntl, ALWAYS, "range locks on granted files",
 	     WHEN(IS(1, F_OFD_SETLK)),
 	     WHEN(IS(1, F_OFD_GETLK))),
 	CALL(flock, ALWAYS, "whole-file locks on granted files, and on a profile", WHEN(BITS(1, LOCK_NB, LOCK_NB))),
@@ -221,6 +221,12 @@ static const struct host_call launcher_calls[] = {
 	CALL(openat, ALWAYS, "the stubs' figures, and saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
 	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
 	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
+
+	CALL(openat, FOR_WRITES, "reopening a file that is granted alone, and drafting its next version",
+	     WHEN(HAS_WITHIN(2, O_NOFOLLOW | O_RDWR, O_READING_FLAGS | O_TMPFILE), LACKS(3, SET_ID_BITS))),
+	CALL(linkat, FOR_WRITES, "naming that draft", WHEN(IS(4, AT_SYMLINK_FOLLOW))),
+	CALL(renameat2, FOR_WRITES, "putting that draft in the file's place", WHEN(IS(4, 0))),
+	CALL(unlinkat, FOR_WRITES, "removing that draft if it cannot be put there", WHEN(IS(2, 0))),
 
 	CALL(socket, FOR_NETWORK, "an allowed connection, which is always TCP",
 	     WHEN(IS(0, AF_INET), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),

@@ -34,6 +34,7 @@ enum message_type {
 	MESSAGE_LISTEN,	  /* stream, with only its guest_port */
 	MESSAGE_MADE,	  /* made */
 	MESSAGE_DIAL,	  /* socket_type, with a socket's file or else for DNS; the reply has a socket */
+	MESSAGE_FILE,	  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
@@ -60,6 +61,9 @@ enum failure_stage {
 /* What MESSAGE_WATCH asks the host for: changes, and not who reads what. */
 #define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
+
+/* On a file that is granted alone. A draft is a new, unnamed file, which a commit puts in its place. */
+enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT };
 
 enum refusal { REFUSED_NO_ROUTE, REFUSED_DATAGRAM, REFUSED_SERVER_NAME, REFUSED_OWN_LOOPBACK };
 
@@ -118,6 +122,9 @@ struct message {
 			int32_t type;
 			int64_t start, length; /* as in struct flock */
 		} lock;
+		struct message_file {
+			uint32_t action, entry; /* its place in the view */
+		} file;
 		/* In these three an IPv4 address is IPv4-mapped, and a port is in host order. */
 		struct message_lookup {
 			char name[256];

@@ -3,6 +3,7 @@
 
 #include "fs/mount.h"
 #include "fs/refusals.h"
+#include "fs/vfs.h"
 #include "platform/fpu_x86_64.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/lifecycle.h"
@@ -189,6 +190,7 @@ long task_clone(struct task *t, const struct clone_request *r)
 		return -ERESTARTNOINTR;
 	t->group_signals = 0;
 	context_rest(t->context);
+	vfs_leave_descriptors(t->kernel->vfs, t->container->tasks.used + 1);
 	struct worker *worker = over_nproc_limit(t) ? NULL : worker_reserve(t->kernel->workers);
 	if (!worker)
 		return -EAGAIN;

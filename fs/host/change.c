@@ -2,7 +2,10 @@
 #include <stdio.h>
 
 #include "fs/host/host.h"
+#include "fs/host/ledger.h"
+#include "fs/host/parking.h"
 #include "fs/host/protect.h"
+#include "fs/reclaim.h"
 #include "fs/state.h"
 
 enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
@@ -98,6 +101,8 @@ int host_fs_setattr(struct caller *c, struct dentry *dentry, const struct attr_c
 	if (node->read_only)
 		return -EROFS;
 	note_changed(inode);
+	if (mask & ATTR_MODE)
+		parking_forbid(inode);
 	int err = mask & ATTR_SIZE ? host_fs_resize(node, change->size) : 0;
 	if (!err && mask & ATTR_MODE)
 		err = host_fs_set_mode(node, change->mode & HOST_MODE_BITS);
@@ -163,6 +168,7 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 	if (err)
 		return err;
 	growth_count_entry(&c->vfs->storage, +1);
+	ledger_note_made(host_node_of(*out));
 	protect_note_made(host_node_of(*out));
 	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
 	return 0;
@@ -188,6 +194,8 @@ int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry
 	int dir = dir_for_new(entry, node->type);
 	err = dir < 0 ? dir : host_linkat(old_dir, node->name, dir, entry->name);
 	growth_count_entry(&c->vfs->storage, !err);
+	if (!err)
+		ledger_note_linked(node);
 	return err;
 }
 
@@ -195,6 +203,7 @@ static void note_unlinked(struct inode *inode)
 {
 	inode->nlink = S_ISDIR(inode->mode) || !inode->nlink ? 0 : inode->nlink - 1;
 	growth_count_entry(&inode->fs->vfs->storage, -1);
+	ledger_note_unlinked(host_node_of(inode), inode->nlink);
 	if (inode->nlink)
 		return;
 	struct host_inode *host = inode->data;
@@ -207,9 +216,11 @@ static void note_unlinked(struct inode *inode)
 
 int host_fs_remove(struct caller *c, struct dentry *entry)
 {
+	parking_forbid(entry->inode);
 	int dir = may_relink(entry->inode) ?: host_node_dir_fd(host_node_of(entry->parent->inode));
 	if (dir >= 0) /* the host's inotify does not count a directory as gone while it is open */
 		descriptor_close(&entry->fs->vfs->descriptors, &host_node_of(entry->inode)->reader);
+	reclaim_before_unlink(dir, entry->name, entry->inode);
 	int err = dir < 0 ? dir
 			  : host_unlinkat(dir, entry->name, S_ISDIR(entry->inode->mode) ? AT_REMOVEDIR : 0);
 	note_changed(entry->inode);
@@ -228,6 +239,8 @@ static int may_move(const struct dentry *from, const struct dentry *to)
 int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)
 {
 	struct host_node *old_parent = host_node_of(from->parent->inode);
+	if (to->inode)
+		parking_forbid(to->inode);
 	int err = may_move(from, to);
 	if (!err && to->inode)
 		err = flags & RENAME_EXCHANGE ? may_move(to, from) : may_relink(to->inode);
@@ -245,6 +258,7 @@ int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uin
 	if (!to->inode && !host_statx(dir, to->name, &st) &&
 	    grant_hides(old_parent->grant, (struct host_id){ 0 }, to->name, host_id_of(&st), st.stx_mode))
 		return -EACCES;
+	reclaim_before_unlink(dir, to->name, to->inode);
 	err = host_renameat2(old_dir, from->name, dir, to->name, flags);
 	if (err)
 		return err;
@@ -256,5 +270,6 @@ int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uin
 		protect_note_moved(host_node_of(to->inode), old_parent, from->name);
 	else if (to->inode)
 		note_unlinked(to->inode);
+	ledger_note_renamed(from, to, flags & RENAME_EXCHANGE);
 	return 0;
 }

@@ -1,5 +1,6 @@
 /* Open regular files of the host file system. Each holds a descriptor, so it outlives its name. */
 #include "fs/host/host.h"
+#include "fs/host/system_file.h"
 #include "fs/regular.h"
 #include "fs/state.h"
 
@@ -15,7 +16,7 @@ static struct growth *growth_of(const struct inode *inode)
 
 static ssize_t host_fs_read(struct caller *c, struct file *f, struct io *io)
 {
-	if (host_node_of(f->inode)->grant->immutable && io->pos >= f->inode->size)
+	if (host_node_of(f->inode)->grant->immutable && system_file_ends_at(f->inode, io->pos))
 		return 0;
 	return host_descriptor_read(f->data, io->buf, io->size, io->pos);
 }

@@ -4,6 +4,7 @@
 #include <linux/limits.h>
 
 #include "base/heap.h"
+#include "fs/host/ledger.h"
 
 /* Numbers stay below 2^53, which JavaScript can still tell apart. */
 enum { OWN_INO_SHIFT = 48, DEVICE_INO_SHIFT = 49 };
@@ -51,6 +52,8 @@ void grant_release(struct filesystem *fs)
 {
 	struct grant *grant = fs->data;
 	if (grant) {
+		ledger_forget_grant(grant);
+		kfree(grant->file);
 		list_remove(&grant->owning_link);
 		buffer_free(&grant->hidden);
 		buffer_free(&grant->read_only);

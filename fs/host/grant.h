@@ -18,11 +18,13 @@ struct grant {
 	const struct view_entry *entry; /* under an engine it may be gone, and only tells it from others */
 	struct view_owner owner;
 	bool immutable, writable, hide_dotenv;
-	struct buffer hidden;		    /* of struct hidden_file */
-	struct buffer read_only, unmovable; /* of struct host_id */
-	struct tree nodes;		    /* by the guest's inode number */
-	struct host_node *root;		    /* borrowed from the root inode */
-	struct list owning_link;	    /* once the guest has made a directory of its own in it */
+	struct buffer hidden;			 /* of struct hidden_file */
+	struct buffer read_only, unmovable;	 /* of struct host_id */
+	struct tree nodes;			 /* by the guest's inode number */
+	struct host_node *root;			 /* borrowed from the root inode */
+	struct list owning_link;		 /* once the guest has made a directory of its own in it */
+	struct file_grant *file;		 /* see fs/host/file_grant.h; or NULL */
+	struct list ledger_entries, ledger_link; /* see fs/host/ledger.h */
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "base/heap.h"
+#include "fs/host/system_file.h"
 #include "fs/host/watch.h"
 #include "fs/state.h"
 
@@ -78,7 +79,7 @@ int host_fs_lookup(struct caller *c, struct inode *dir, const char *name, struct
 
 static int host_fs_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
 {
-	if (host_node_of(dir)->grant->immutable)
+	if (host_node_of(dir)->grant->immutable && !system_file_is_due(found))
 		return 0;
 	struct statx st;
 	int err = host_node_confirm(host_node_of(found), host_node_of(dir), name, &st);
@@ -90,7 +91,8 @@ static int host_fs_revalidate(struct caller *c, struct inode *dir, const char *n
 void host_fs_refresh(struct caller *c, struct inode *inode)
 {
 	struct statx st;
-	if (!host_node_of(inode)->grant->immutable && !host_node_stat(host_node_of(inode), &st))
+	if ((!host_node_of(inode)->grant->immutable || system_file_is_due(inode)) &&
+	    !host_node_stat(host_node_of(inode), &st))
 		show(inode, &st);
 }
 

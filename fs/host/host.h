@@ -20,7 +20,8 @@ struct host_inode {
 	struct growth growth;
 	struct inode *primary; /* NULL until it is asked for; a reference, unless it is this one */
 	struct tree_node primary_node;
-	bool removed; /* by the guest, which gets its room back once it is closed */
+	struct trust checked; /* of a system file: see fs/host/system_file.h */
+	bool removed;	      /* by the guest, which gets its room back once it is closed */
 };
 
 extern const struct inode_ops host_inode_ops;

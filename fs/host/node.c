@@ -4,6 +4,9 @@
 #include <linux/magic.h>
 
 #include "base/heap.h"
+#include "fs/host/file_grant.h"
+#include "fs/host/system_file.h"
+#include "fs/reclaim.h"
 #include "fs/state.h"
 
 struct descriptor_cache *host_node_cache(const struct host_node *node)
@@ -86,12 +89,25 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 		return node->root_dir;
 	node->read_only = grant_protects(grant, node->id);
 	node->guard = entry->guard;
-	/* Like a bind mount, a grant of one file stays with that file if the host replaces it. */
+	/* The jail has no way back to a single file once the host has replaced it. */
 	struct descriptor *held;
-	if (S_ISREG(node->type) && !grant->immutable)
+	if (S_ISREG(node->type))
 		host_node_open(node, false, &held);
 	AUTO(inode) root = NULL;
-	return inode_for(node, &st, &root) ?: filesystem_set_root(fs, root);
+	err = file_grant_init(grant, view, inode_for);
+	return err ?: inode_for(node, &st, &root) ?: filesystem_set_root(fs, root);
+}
+
+struct host_node *host_node_new_root(struct grant *grant, const struct statx *st)
+{
+	const struct host_node *old = grant->root;
+	struct host_node *node = node_new(grant, old->name, st);
+	if (node) {
+		node->root_dir = old->root_dir;
+		node->read_only = old->read_only || grant_protects(grant, node->id);
+		node->guard = old->guard;
+	}
+	return node;
 }
 
 static bool lies_below(const struct host_node *node, const struct host_node *top)
@@ -123,8 +139,12 @@ void host_node_moved(struct host_node *node, struct host_node *dir, const char *
 /* O_NONBLOCK, because the name may have become a FIFO's since it was looked up. */
 static int open_in(struct host_node *node, int dir, struct descriptor *d, int flags)
 {
-	int err = descriptor_open(host_node_cache(node), d, dir, node->name,
-				  flags | (flags & O_PATH ? 0 : O_NONBLOCK), 0);
+	int err = file_grant_was_replaced(node->grant)
+			  ? file_grant_open(node->grant, d, flags)
+			  : descriptor_open(host_node_cache(node), d, dir, node->name,
+					    flags | (flags & O_PATH ? 0 : O_NONBLOCK), 0);
+	if (!err && node->grant->immutable && S_ISREG(node->type))
+		err = system_file_opened(node, d);
 	if (err || node->grant->immutable)
 		return err == -ELOOP || err == -ENOTDIR ? -ENOENT : err;
 	struct statx st;
@@ -309,7 +329,9 @@ int host_node_open_apart(struct host_node *node, struct descriptor *d)
 	int dir = host_node_last_dir_fd(node);
 	if (dir < 0)
 		return dir;
-	int err = S_ISDIR(node->type) || node->read_only ? -EROFS : open_in(node, dir, d, O_RDWR);
+	int err = S_ISDIR(node->type) || node->read_only || !node->grant->writable
+			  ? -EROFS
+			  : open_in(node, dir, d, O_RDWR);
 	if (err)
 		err = open_in(node, dir, d, O_RDONLY);
 	if (!err)
@@ -320,6 +342,7 @@ int host_node_open_apart(struct host_node *node, struct descriptor *d)
 void host_node_close(struct host_node *node, struct descriptor *d)
 {
 	descriptor_release(host_node_cache(node), d);
+	d->large = reclaim_is_slow(node->inode);
 	if (!node->grant->immutable) /* or it would keep a removed file's blocks */
 		descriptor_close(host_node_cache(node), d);
 }

@@ -42,6 +42,9 @@ struct host_node {
 int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
 		    int (*inode_for)(struct host_node *node, const struct statx *st, struct inode **out));
 
+/* For a file that is to take the place of a granted file. NULL for ENOMEM. */
+struct host_node *host_node_new_root(struct grant *grant, const struct statx *st);
+
 /* Gives a new reference, and the file's attributes. */
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st);
 /* The same for a file that the guest has just made, whose attributes are known. */

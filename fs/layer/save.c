@@ -231,6 +231,8 @@ int layer_save(struct layer *layer)
 	*layer->path = '\0';
 	for (size_t i = 0; i < layer->view->count && !err; i++) {
 		struct dentry *root = layer->roots[i].dentry;
+		if (root && !S_ISDIR(root->inode->mode)) /* the host may have replaced a granted file */
+			root = root->fs->root;
 		s.root = layer->view->entries[i].layer_root - 1;
 		if (root && S_ISDIR(root->inode->mode))
 			err = save_dir(&s, root, overlay_lower(root->inode));

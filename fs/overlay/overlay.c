@@ -204,6 +204,11 @@ static int copy_up(struct caller *c, struct dentry *dentry, off_t limit)
 	return 0;
 }
 
+int overlay_copy_up(struct caller *c, struct dentry *dentry)
+{
+	return overlay_unchanged_content(dentry->inode) ? copy_up(c, dentry, INT64_MAX) : 0;
+}
+
 static int overlay_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
 {
 	int err = change->mask & ATTR_SIZE ? copy_up(c, dentry, change->size) : 0;

@@ -152,12 +152,12 @@ def test_moving_the_parent_of_a_grant_removes_nothing_in_it(box: Box) -> None:
 
 def hog_descriptors(box: Box, script: str, *options: Word) -> Result:
     """After the script, a process takes every host descriptor, and outlives the command."""
-    for i in range(150):
+    for i in range(240):
         box.write(f"../many/{i}")
     hog = ("import contextlib, os, signal\nif os.fork(): signal.pause()\nwith contextlib.suppress(OSError):\n"
-           "    for i in range(150): os.open(f'/many/{i}', os.O_RDONLY)\nprint(i < 149, flush=True)\n"
+           "    for i in range(240): os.open(f'/many/{i}', os.O_WRONLY)\nprint(i < 239, flush=True)\n"
            "os.kill(os.getppid(), signal.SIGKILL); signal.pause()")
-    return box.native("sh", "-c", 'ulimit -n 256; exec "$@"', "-", box.sentry_run, "--ro", "../many:/many", *options,
+    return box.native("sh", "-c", 'ulimit -n 256; exec "$@"', "-", box.sentry_run, "--rw", "../many:/many", *options,
                       "sh", "-ec", f'{script}; exec python3 -c "$0"', hog).expect("True\n", 137, None)
 
 

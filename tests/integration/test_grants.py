@@ -224,7 +224,7 @@ def test_a_lookup_that_the_host_refuses_for_a_while_removes_no_mount(box: Box) -
         place = os.getcwd()
         try:
             while True:
-                held.append(os.open(f"{len(held)}/file", os.O_CREAT))
+                held.append(os.open(f"{len(held)}/file", os.O_CREAT | os.O_WRONLY))
         except OSError as error:
             assert error.errno == errno.ENFILE
         os.path.exists(place)

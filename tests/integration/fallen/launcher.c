@@ -77,6 +77,16 @@ DEED(ask_to_lock)
 			      (struct message){ MESSAGE_LOCK, .lock = { LOCK_ACTION_FLOCK, F_WRLCK } });
 }
 
+/* Tries the action on every place in the view, and on some past its end. */
+DEED(ask_for_file)
+{
+	for (uint32_t entry = 0; entry < 1000; entry++)
+		if (!launcher_ask(
+			    &(struct message){ MESSAGE_FILE, .file = { scene_number(scene, 0), entry } }))
+			return true;
+	return false;
+}
+
 DEED(ask_about_process)
 {
 	struct message m = { MESSAGE_RESIDENT, .resident.pid = (int32_t)scene_number(scene, 0) };
