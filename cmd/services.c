@@ -2,6 +2,7 @@
 #include "cmd/services.h"
 
 #include "cmd/changes/session.h"
+#include "cmd/granted_file.h"
 #include "cmd/host_lock.h"
 #include "cmd/network/egress.h"
 #include "cmd/network/publish.h"
@@ -72,6 +73,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_LAYER] = serve_layer,
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,
+	[MESSAGE_FILE] = serve_file,
 };
 
 int services_answer(struct launcher *l, struct message *request)

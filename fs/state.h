@@ -35,6 +35,7 @@ struct vfs {
 	uint64_t guard_generation; /* see host_guards_changed */
 	size_t added_marks;
 	struct git_user git_user;
+	struct list unfinished_saves;  /* see fs/host/file_save.c */
 	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */
 
 	const struct fs_type *types[FS_TYPES_MAX];

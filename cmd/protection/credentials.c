@@ -1,6 +1,7 @@
 /* Asks git which names an index tracks, and remembers by identity the files that the guest may see. */
 #include "cmd/protection/credentials.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 
 #include "cmd/host_path.h"
@@ -12,6 +13,8 @@
 #include "hostfilter/host.h"
 
 enum { DISCLOSED_MAX = 1 << 18, INDEXES_MAX = 64, TRACKED_MAX = 10000, TOKEN_FILE_BYTES_MAX = 1 << 20 };
+
+enum { SEARCHED_MAX = 10000, SEARCHED_DEPTH_MAX = 100 };
 
 /* A line of a tool's settings with one of these has a token, unless it takes that from a variable. */
 static const char *const token_words[] = { "_auth", "authident", "password", "token" };
@@ -166,11 +169,31 @@ enum visibility credential_inspect(int dir, const char *path, enum guard_secret 
 	return FILE_SHOWN;
 }
 
-static bool is_withheld(const char *path, const json_t *secret)
+static bool is_withheld(const char *path, enum guard_secret secret)
 {
 	AUTO_FD dir = open_directory_exactly(scratch_parent(path));
 	const char *filtered;
-	return dir >= 0 && credential_inspect(dir, path, json_integer_value(secret), &filtered) != FILE_SHOWN;
+	return dir >= 0 && credential_inspect(dir, path, secret, &filtered) != FILE_SHOWN;
+}
+
+/* A tree that is too large or too deep to search may hold anything. */
+static bool holds_withheld(const char *path, struct guard outer, size_t *entries_left, int depth)
+{
+	DIR *dir = opendir(path);
+	bool found = !dir && errno != ENOENT && errno != ENOTDIR;
+	for (struct dirent *entry; dir && !found && (entry = readdir(dir));) {
+		struct guard guard = guard_step(outer, entry->d_name);
+		bool has_rules = guard.zone == ZONE_PROJECT || guard.zone == ZONE_HOOKS;
+		bool descends = has_rules && (entry->d_type == DT_DIR || !entry->d_type);
+		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || !(descends || guard.secret))
+			continue;
+		const char *inner = scratch_join(path, entry->d_name);
+		found = !--*entries_left || depth == SEARCHED_DEPTH_MAX || is_withheld(inner, guard.secret) ||
+			(descends && holds_withheld(inner, guard, entries_left, depth + 1));
+	}
+	if (dir)
+		closedir(dir);
+	return found;
 }
 
 bool index_would_uncover(const char *top, const char *repository, const char *index)
@@ -181,9 +204,9 @@ bool index_would_uncover(const char *top, const char *repository, const char *in
 	const char *name;
 	json_t *secret;
 	json_object_foreach(names, name, secret)
-		if (is_withheld(scratch_join(top, name), secret))
+		if (is_withheld(scratch_join(top, name), json_integer_value(secret)))
 			return true;
-	return !names;
+	return !names && holds_withheld(top, (struct guard){ ZONE_PROJECT }, &(size_t){ SEARCHED_MAX }, 0);
 }
 
 bool move_would_uncover(const char *from, const char *to)
@@ -194,7 +217,7 @@ bool move_would_uncover(const char *from, const char *to)
 	json_t *secret;
 	json_object_foreach(names, name, secret) {
 		const char *rest = path_below(scratch_join(top, name), to);
-		if (rest && is_withheld(scratch(path_extend(from, rest)), secret))
+		if (rest && is_withheld(scratch(path_extend(from, rest)), json_integer_value(secret)))
 			return true;
 	}
 	return false;

@@ -3,8 +3,11 @@
 
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
+#include "fs/host/ledger.h"
+#include "fs/host/parking.h"
 #include "fs/host/transition.h"
 #include "fs/host/untrusted.h"
+#include "fs/reclaim.h"
 #include "fs/state.h"
 
 enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
@@ -97,6 +100,8 @@ static int change_attributes(struct inode *inode, const struct attr_change *chan
 	struct host_node *node = host_node_of(inode);
 	uint32_t mask = change->mask;
 	note_changed(inode);
+	if (mask & ATTR_MODE)
+		parking_forbid(inode);
 	int err = mask & ATTR_SIZE ? host_fs_resize(node, change->size) : 0;
 	if (!err && mask & ATTR_MODE)
 		err = host_fs_set_mode(node, change->mode & HOST_MODE_BITS);
@@ -216,6 +221,7 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 	if (err)
 		return err;
 	growth_count_entry(&c->vfs->storage, +1);
+	ledger_note_made(host_node_of(*out));
 	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
 	struct host_node *node = host_node_of(*out);
 	node->untrusted = place.untrusted;
@@ -263,6 +269,8 @@ int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry
 	err = link_node(host_node_of(inode), entry);
 	untrusted_end(host_node_of(inode));
 	growth_count_entry(&c->vfs->storage, !err);
+	if (!err)
+		ledger_note_linked(host_node_of(inode));
 	return err;
 }
 
@@ -270,6 +278,7 @@ static void note_unlinked(struct inode *inode)
 {
 	inode->nlink = S_ISDIR(inode->mode) || !inode->nlink ? 0 : inode->nlink - 1;
 	growth_count_entry(&inode->fs->vfs->storage, -1);
+	ledger_note_unlinked(host_node_of(inode), inode->nlink);
 	if (inode->nlink)
 		return;
 	struct host_inode *host = inode->data;
@@ -294,6 +303,7 @@ int host_fs_remove(struct caller *c, struct dentry *entry)
 {
 	struct host_node *parent = dir_of(entry);
 	bool is_dir = S_ISDIR(entry->inode->mode);
+	parking_forbid(entry->inode);
 	AUTO_TRANSITION transition = { 0 };
 	int err = may_relink(entry->inode) ?: transition_entry(&transition, parent, entry->name, false);
 	if (err)
@@ -305,6 +315,7 @@ int host_fs_remove(struct caller *c, struct dentry *entry)
 		return dir;
 	/* The host's inotify does not count a directory as gone while it is open. */
 	descriptor_close(&entry->fs->vfs->descriptors, &host_node_of(entry->inode)->reader);
+	reclaim_before_unlink(dir, stored_name(entry), entry->inode);
 	err = is_dir ? remove_directory(c, entry, dir) : host_unlinkat(dir, stored_name(entry), 0);
 	note_changed(entry->inode);
 	if (err)
@@ -362,6 +373,7 @@ static int rename_entry(const struct dentry *from, const struct dentry *to, cons
 	if (!to->inode && !host_statx(dir, name, &st) &&
 	    grant_hides(dir_of(to)->grant, (struct host_id){ 0 }, name, host_id_of(&st)))
 		return S_ISDIR(st.stx_mode) ? -EXDEV : -EACCES;
+	reclaim_before_unlink(dir, name, to->inode);
 	return host_renameat2(old_dir, stored_name(from), dir, name, flags);
 }
 
@@ -380,11 +392,14 @@ static int exchange_entries(struct dentry *a, struct dentry *b)
 		return err;
 	finish_move(a->inode, b, &at_b);
 	finish_move(b->inode, a, &at_a);
+	ledger_note_renamed(a, b, true);
 	return 0;
 }
 
 int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)
 {
+	if (to->inode)
+		parking_forbid(to->inode);
 	if (flags & RENAME_EXCHANGE)
 		return exchange_entries(from, to);
 	AUTO_TRANSITION transition = { 0 };
@@ -400,5 +415,6 @@ int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uin
 		note_unlinked(to->inode);
 	}
 	finish_move(from->inode, to, &place);
+	ledger_note_renamed(from, to, false);
 	return 0;
 }

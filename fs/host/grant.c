@@ -4,6 +4,7 @@
 #include <linux/limits.h>
 
 #include "base/heap.h"
+#include "fs/host/ledger.h"
 #include "fs/state.h"
 
 /* Numbers stay below 2^53, which JavaScript can still tell apart. */
@@ -62,6 +63,8 @@ void grant_release(struct filesystem *fs)
 {
 	struct grant *grant = fs->data;
 	if (grant) {
+		ledger_forget_grant(grant);
+		kfree(grant->file);
 		list_remove(&grant->writable_link);
 		buffer_free(&grant->hidden);
 		for (int kind = 0; kind < PIN_KIND_COUNT; kind++)

@@ -29,6 +29,8 @@ struct grant {
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */
 	struct list writable_link;
+	struct file_grant *file;		 /* see fs/host/file_grant.h; or NULL */
+	struct list ledger_entries, ledger_link; /* see fs/host/ledger.h */
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };
