@@ -20,6 +20,11 @@ const char *say_from(const char *place)
 	return outer;
 }
 
+const char *say_place(void)
+{
+	return origin;
+}
+
 const char *last_said(void)
 {
 	return last_text;
@@ -62,6 +67,14 @@ void *must_have(void *block)
 	if (!block)
 		give_up("out of memory");
 	return block;
+}
+
+void *array_grow(void *array, size_t count, size_t element_size)
+{
+	size_t room = 1;
+	while (room <= count)
+		room *= 2;
+	return must_have(reallocarray(array, room, element_size));
 }
 
 char *text_of(const char *format, ...)
