@@ -7,22 +7,26 @@
 
 #include "cmd/host_path.h"
 #include "cmd/say.h"
+#include "fs/host/hidden.h"
 
 enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
 
 static void keep_only(struct inheritance *kept)
 {
-	int *fds[] = { &kept->requests, &kept->events, &kept->trace, &kept->packets };
+	int *own[] = { &kept->requests, &kept->events, &kept->trace, &kept->packets }, **fds = NULL;
 	int count = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
-		if (*fds[i] >= 0)
-			fds[count++] = fds[i];
+	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+		if (*own[i] >= 0)
+			*APPEND(fds, count) = own[i];
+	for (size_t i = 0; i < kept->passed_count; i++)
+		*APPEND(fds, count) = &kept->passed[i].host.fd;
 	for (int i = 0; i < count; i++) /* first out of each other's way */
 		*fds[i] = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + count);
 	for (int i = 0; i < count; i++)
 		if ((*fds[i] = dup3(*fds[i], FIRST_KEPT_FD + i, O_CLOEXEC)) < 0)
 			give_up("cannot open a descriptor: %m; raise ulimit -n");
 	closefrom(FIRST_KEPT_FD + count);
+	free(fds);
 }
 
 static size_t set_limits(void)
@@ -161,5 +165,5 @@ int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view 
 		}
 	}
 	free(paths);
-	return err;
+	return err ?: hidden_index_make(entries, layout->count, &view->hidden);
 }

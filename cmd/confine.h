@@ -7,6 +7,8 @@
 struct inheritance {
 	int requests, events;
 	int trace, packets; /* each may be -1 */
+	struct passed_fd *passed;
+	size_t passed_count;
 	size_t fd_limit;
 };
 

@@ -11,6 +11,12 @@ struct host_stdio {
 	bool console;	/* it is the terminal that the launcher looks after */
 };
 
+/* One beyond the standard three. */
+struct passed_fd {
+	int number; /* in the guest */
+	struct host_stdio host;
+};
+
 /* Opens descriptors 0 to 2 of `table` on the host's, which the files then own. May sleep. */
 int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
 		  const struct host_stdio host[3]);

@@ -1,5 +1,6 @@
 /* Containers, and the processes that the launcher starts in them. */
 #include <elf.h>
+#include <sys/wait.h>
 
 #include "base/heap.h"
 #include "fs/stdio.h"
@@ -82,6 +83,14 @@ int container_new(struct kernel *k, const struct container_spec *spec, struct co
 	return c->stock && !c->filter.failed ? make_init(c, spec, culprit) : -ENOMEM;
 }
 
+void container_note_exit(const struct task *t)
+{
+	enum { GIT_FATAL = 128, GIT_USAGE = 129 }; /* `git diff` gives the second outside a repository */
+	int code = WEXITSTATUS(t->exit_status);
+	if ((code == GIT_FATAL || code == GIT_USAGE) && !strcmp(t->comm, "git"))
+		t->container->git_failed = true;
+}
+
 void container_pause(struct container *c, bool paused)
 {
 	c->paused = paused;
@@ -121,6 +130,15 @@ void container_end(struct container *c)
 		namespaces_put(&c->init->ns);
 }
 
+static int join_groups(struct task *t, const gid_t *groups, size_t count)
+{
+	struct cred *cred = cred_copy_with_groups(t->caller.cred, groups, count);
+	if (!cred)
+		return -ENOMEM;
+	task_set_cred(t, cred);
+	return 0;
+}
+
 static int apply_terms(struct task *t, const struct process_terms *terms)
 {
 	struct cred *cred = cred_copy_with_groups(t->caller.cred, terms->groups, terms->group_count);
@@ -156,9 +174,12 @@ static int equip(struct task *t, const struct process_spec *spec)
 		struct rlimit *limit = &t->process->rlimits[resource];
 		limit->rlim_cur = MIN(spec->soft_limits[resource] ?: limit->rlim_cur, limit->rlim_max);
 	}
-	return namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs)
-		       ?: spec->terms ? apply_terms(t, spec->terms)
-				      : 0;
+	int err = namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs);
+	if (err)
+		return err;
+	if (spec->terms)
+		return apply_terms(t, spec->terms);
+	return spec->group_count ? join_groups(t, spec->groups, spec->group_count) : 0;
 }
 
 int container_start(struct container *c, const struct process_spec *spec, struct pid **out)
@@ -251,6 +272,8 @@ void container_run_first(struct task *t)
 {
 	const struct process_spec *spec = t->process->spec;
 	int err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
+	for (size_t i = 0; i < spec->passed_count && !err; i++)
+		err = stdio_install_at(&t->caller, t->files, spec->passed[i].number, &spec->passed[i].host);
 	terminal_start(t);
 	/* An engine's process starts where it is told to, whether or not its user could get there. */
 	struct task *entrant = spec->terms ? t->container->init : t;
