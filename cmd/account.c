@@ -2,16 +2,18 @@
 #include "cmd/account.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/cred.h"
 #include "cmd/host_path.h"
-#include "cmd/layout.h"
 #include "cmd/say.h"
 
 enum { PASSWD_BYTES_MAX = 16 << 20 };
-enum { FIELD_NAME, FIELD_PASSWORD, FIELD_UID, FIELD_GID, FIELD_COMMENT, FIELD_HOME, FIELD_COUNT };
+/* The fields of passwd. Those of group begin alike. */
+enum { FIELD_NAME, FIELD_PASSWORD, FIELD_ID, FIELD_GID, FIELD_COMMENT, FIELD_HOME, FIELD_COUNT };
+enum { FIELD_MEMBERS = FIELD_GID };
 
 struct named_id {
 	const char *name; /* NULL ends a list */
@@ -36,6 +38,14 @@ static const char *name_of(const struct named_id *list, uint32_t id)
 	return list->name;
 }
 
+static bool parse_number(const char *text, uint32_t *out)
+{
+	char *end;
+	unsigned long long number = strtoull(text, &end, 10);
+	*out = number;
+	return isdigit((unsigned char)*text) && !*end && number < ID_NONE;
+}
+
 static bool parse_id(const char *text, const struct named_id *names, uint32_t *out)
 {
 	for (; names->name; names++) {
@@ -43,10 +53,37 @@ static bool parse_id(const char *text, const struct named_id *names, uint32_t *o
 		if (!strcmp(text, names->name))
 			return true;
 	}
-	char *end;
-	unsigned long long number = strtoull(text, &end, 10);
-	*out = number;
-	return isdigit((unsigned char)*text) && !*end && number < ID_NONE;
+	return parse_number(text, out);
+}
+
+/* A line of passwd or group. The fields that it lacks are NULL. */
+struct record {
+	char *fields[FIELD_COUNT];
+	uint32_t id;
+};
+
+/* Takes lines off *text, which it changes, up to one that has a name, an id and a field after that. */
+static bool next_record(char **text, struct record *out)
+{
+	for (char *line; (line = strsep(text, "\n"));) {
+		line[strcspn(line, "\r")] = '\0';
+		for (int i = 0; i < FIELD_COUNT; i++)
+			out->fields[i] = strsep(&line, ":");
+		if (out->fields[FIELD_GID] && parse_number(out->fields[FIELD_ID], &out->id))
+			return true;
+	}
+	return false;
+}
+
+/* Finds the record that `wanted`, a number or else a name, stands for. */
+static bool find_record(char *text, const char *wanted, struct record *out)
+{
+	uint32_t id;
+	bool by_id = parse_number(wanted, &id);
+	while (next_record(&text, out))
+		if (by_id ? out->id == id : *wanted && !strcmp(out->fields[FIELD_NAME], wanted))
+			return true;
+	return false;
 }
 
 static struct account unnamed(uid_t uid, gid_t gid)
@@ -60,23 +97,23 @@ static bool is_home(const char *path)
 	return path && *path == '/' && strcmp(path_join("/", path), "/") != 0 && !strpbrk(path, ":\n");
 }
 
+static struct account account_of_record(const struct record *record, gid_t gid)
+{
+	struct account account = unnamed(record->id, gid);
+	account.name = text_of("%s", record->fields[FIELD_NAME]);
+	if (is_home(record->fields[FIELD_HOME]))
+		account.home = path_join("/", record->fields[FIELD_HOME]);
+	return account;
+}
+
 static struct account listed(uid_t uid, gid_t gid)
 {
-	struct account account = unnamed(uid, gid);
 	size_t size;
-	char *passwd = path_read("/etc/passwd", PASSWD_BYTES_MAX, &size), *rest = passwd;
-	for (char *line; (line = strsep(&rest, "\n"));) {
-		char *fields[FIELD_COUNT];
-		for (int i = 0; i < FIELD_COUNT; i++)
-			fields[i] = strsep(&line, ":");
-		uint32_t id;
-		if (fields[FIELD_HOME] && parse_id(fields[FIELD_UID], system_users, &id) && id == uid) {
-			account.name = text_of("%s", fields[FIELD_NAME]);
-			if (is_home(fields[FIELD_HOME]))
-				account.home = path_join("/", fields[FIELD_HOME]);
-			break;
-		}
-	}
+	struct record record;
+	char *passwd = path_read("/etc/passwd", PASSWD_BYTES_MAX, &size);
+	struct account account = find_record(passwd, text_of("%u", uid), &record)
+					 ? account_of_record(&record, gid)
+					 : unnamed(uid, gid);
 	if (passwd) /* the sentry inherits this memory, and other users are not its business */
 		explicit_bzero(passwd, size);
 	free(passwd);
@@ -93,14 +130,55 @@ struct account account_of_caller(void)
 	return caller;
 }
 
-bool account_parse(const char *text, const struct account *caller, struct account *out)
+static char *read_in_tree(const struct layout *tree, const char *path)
+{
+	return tree ? layout_read(tree, path, PASSWD_BYTES_MAX, &(size_t){ 0 }) : NULL;
+}
+
+static bool is_member(const char *name, char *members)
+{
+	for (const char *member; (member = strsep(&members, ","));)
+		if (!strcmp(member, name))
+			return true;
+	return false;
+}
+
+/* As a login does, it counts the user's own group among them. */
+static void add_groups(struct account *user, const struct layout *tree)
+{
+	*APPEND(user->groups, user->group_count) = user->gid;
+	char *text = read_in_tree(tree, "/etc/group");
+	for (struct record group; user->group_count < NGROUPS_MAX && next_record(&text, &group);)
+		if (group.id != user->gid && is_member(user->name, group.fields[FIELD_MEMBERS]))
+			*APPEND(user->groups, user->group_count) = group.id;
+}
+
+static bool parse_group(const char *text, const struct layout *tree, gid_t *out)
+{
+	struct record record;
+	if (!find_record(read_in_tree(tree, "/etc/group"), text, &record))
+		return parse_id(text, system_groups, out);
+	*out = record.id;
+	return true;
+}
+
+bool account_parse(const char *text, const struct account *caller, const struct layout *tree,
+		   struct account *out)
 {
 	char *group = text_of("%s", text), *user = strsep(&group, ":");
-	uid_t uid;
-	if (!parse_id(user, system_users, &uid))
+	struct record record;
+	uint32_t id;
+	if (find_record(read_in_tree(tree, "/etc/passwd"), user, &record) &&
+	    parse_number(record.fields[FIELD_GID], &id)) {
+		*out = account_of_record(&record, id);
+		if (!group) /* as in Docker, a group that is named is the only one */
+			add_groups(out, tree);
+	} else if (parse_id(user, system_users, &id)) {
+		*out = id == caller->uid ? *caller : unnamed(id, id);
+	} else {
 		return false;
-	*out = uid == caller->uid ? *caller : unnamed(uid, uid);
-	return !group || parse_id(group, system_groups, &out->gid);
+	}
+	return !group || parse_group(group, tree, &out->gid);
 }
 
 bool account_home_is_within(const struct account *caller, const char *directory)

@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <sys/random.h>
 
 #include "cmd/host_path.h"
 #include "cmd/say.h"
@@ -42,8 +43,15 @@ static const char *const etc_entries[] = {
 	"/etc/maven/logging",
 	"/etc/gnucobol",
 	"/etc/groff",
+	"/etc/chromium/master_preferences",
 };
-static const char *const etc_patterns[] = { "python3*", "java*", "ld-musl-*.path", "fpc*.cfg" };
+static const char *const etc_patterns[] = { "python3*",	    "java*",	  "ld-musl-*.path",  "fpc*.cfg",
+					    "matplotlibrc", "chromium.d", "chromium-browser" };
+
+#define HOSTS \
+	"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" GUEST_HOSTNAME "\n"
+
+enum { HOSTS_BYTES_MAX = 16 << 20 };
 
 static void add_made(struct layout *layout, enum view_kind kind, const char *path, const char *text,
 		     mode_t mode)
@@ -64,6 +72,15 @@ struct layout_part tmp_part(const char *path, mode_t mode, uid_t uid, gid_t gid)
 	return (struct layout_part){ .entry = entry, .directory = true };
 }
 
+/* Whether every user of the host can get to a path that is free of symlinks. */
+static bool is_reachable(const char *path)
+{
+	for (path = path_parent(path); path[1] && strcmp(path, "/etc") != 0; path = path_parent(path))
+		if (!(path_mode(path, 0) & S_IXOTH))
+			return false;
+	return true;
+}
+
 /* Shows what the host has at `path`, if anything. A symlink stays one if it leads into /usr or /etc. */
 static void mirror(struct layout *layout, const char *path)
 {
@@ -76,7 +93,7 @@ static void mirror(struct layout *layout, const char *path)
 	}
 	mode = target ? path_mode(path, 0) : mode;
 	const char *source = S_ISDIR(mode) || S_ISREG(mode) ? realpath(path, NULL) : NULL;
-	if (source)
+	if (source && is_reachable(source))
 		layout_add(layout, (struct layout_part){ { VIEW_SYSTEM, path }, source, S_ISDIR(mode) });
 }
 
@@ -105,15 +122,57 @@ void defaults_add_resolver(struct layout *layout)
 	add_file(layout, "/etc/resolv.conf", "nameserver 127.0.0.53\n");
 }
 
+static bool names_localhost(const char *hosts)
+{
+	for (char *rest = text_of("%s", hosts), *line; (line = strsep(&rest, "\n"));) {
+		line = strsep(&line, "#");
+		if (!strchr(line, ':')) /* a line for IPv6 is not enough */
+			for (const char *word; (word = strsep(&line, " \t\r"));)
+				if (!strcmp(word, "localhost"))
+					return true;
+	}
+	return false;
+}
+
+void defaults_add_localhost(struct layout *layout)
+{
+	const char *own = layout_read(layout, "/etc/hosts", HOSTS_BYTES_MAX, &(size_t){ 0 }) ?: "";
+	if (!names_localhost(own))
+		add_file(layout, "/etc/hosts", text_of(HOSTS "%s", own));
+}
+
+/* It is new for each run, so that it tells nothing of the host. */
+static const char *machine_id(void)
+{
+	unsigned long long bits[2];
+	if (getrandom(bits, sizeof bits, 0) != sizeof bits)
+		give_up("cannot make a machine-id: %m");
+	return text_of("%016llx%016llx\n", bits[0], bits[1]);
+}
+
+/* TZ may name a file of rules anywhere on the host. */
+static void add_time_zone(struct layout *layout)
+{
+	static const char magic[] = "TZif";
+	const char *zone = getenv("TZ") ?: "";
+	zone += *zone == ':';
+	if (*zone != '/' || layout_look_up(layout, zone).state != LOOKUP_MISSING)
+		return;
+	const char *head = layout_read(NULL, zone, strlen(magic), &(size_t){ 0 });
+	if (head && !strcmp(head, magic))
+		layout_add(layout, (struct layout_part){ { VIEW_RO, layout_look_up(layout, zone).path },
+							 layout_look_up(NULL, zone).path });
+}
+
 void defaults_add_system(struct layout *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(system_directories); i++)
 		mirror(layout, system_directories[i]);
 	mirror_etc(layout);
 	add_file(layout, "/etc/hostname", GUEST_HOSTNAME "\n");
-	add_file(layout, "/etc/hosts",
-		 "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t" GUEST_HOSTNAME
-		 "\n");
+	add_file(layout, "/etc/hosts", HOSTS);
+	add_file(layout, "/etc/machine-id", machine_id());
+	add_time_zone(layout);
 	defaults_add_resolver(layout);
 	add_file(layout, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n");
 	add_made(layout, VIEW_SYMLINK, "/etc/mtab", "../proc/self/mounts", 0777);

@@ -12,6 +12,9 @@ void defaults_add_system(struct layout *layout);
 /* /etc/resolv.conf. */
 void defaults_add_resolver(struct layout *layout);
 
+/* An /etc/hosts that names localhost, unless a root tree's own does. */
+void defaults_add_localhost(struct layout *layout);
+
 /* /etc/passwd and /etc/group. */
 void defaults_add_user(struct layout *layout, const struct account *user);
 

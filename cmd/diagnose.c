@@ -5,9 +5,10 @@
 
 #include "base/buffer.h"
 #include "cmd/host_path.h"
+#include "cmd/repository.h"
 #include "cmd/say.h"
 
-enum { PROGRAM_HEAD_BYTES = 4096, STEPS_MAX = 16 };
+enum { PROGRAM_HEAD_BYTES = 4096, STEPS_MAX = 16, SOCKET_TABLE_BYTES_MAX = 1 << 20 };
 
 /* The first program called `name` along `list`, in the sandbox or (with no layout) on the host. */
 static char *search(const struct layout *layout, const char *list, const char *cwd, const char *name)
@@ -109,12 +110,16 @@ static struct need find_need(const struct options *o, const struct plan *plan, c
 				at.path,
 				.trouble = "ends in a carriage return; save the script with Unix line endings"
 			};
-		if (o->rootfs && at.source)
+		if (plan->has_root_tree && at.source)
 			return (struct need){ at.path, .trouble = "is not in the --rootfs" };
 		if (!path_mode(at.path, 0))
 			return (struct need){ at.path, .trouble = "does not exist, on the host either" };
-		const char *grant = grant_for(o, at.path);
 		need.path = need.path ?: at.path;
+		if (tool_is_managed(at.path)) {
+			need.grants = text_of("%s --tool %s", need.grants, for_shell(at.path));
+			break;
+		}
+		const char *grant = grant_for(o, at.path);
 		need.grants = text_of("%s --ro %s", need.grants, for_shell(grant));
 		layout_add(&trial,
 			   (struct layout_part){ { VIEW_RO, grant }, layout_look_up(NULL, grant).path });
@@ -129,6 +134,8 @@ static const char *cure_for_name(const struct options *o, const struct plan *pla
 	struct need need = find_need(o, plan, path);
 	if (need.trouble)
 		return NULL;
+	if (tool_is_managed(path))
+		return text_of(" --tool %s", for_shell(basename(path)));
 	const char *list = environment_get(&o->environment, "PATH"), *directory = path_parent(path);
 	if (need.path && strstr(text_of(":%s:", list), text_of(":%s:", directory)))
 		return need.grants;
@@ -173,14 +180,30 @@ static void explain_missing(const struct options *o, const struct plan *plan, co
 		say("%s: %s", name, strerror(ENOENT));
 }
 
+/* The host's program that `name` means, if it is in a system directory and not every user may run it. */
+static const char *private_system_program(const struct options *o, const struct plan *plan, const char *name)
+{
+	const char *path = strchr(name, '/') ? path_join(plan->workdir, name) : search_guest(o, plan, name);
+	struct layout_lookup at = layout_look_up(&plan->layout, path ?: "/");
+	if (!at.source || layout_owner(&plan->layout, at.path)->entry.kind != VIEW_SYSTEM)
+		return NULL;
+	mode_t mode = path_mode(at.source, 0), public = S_IROTH | S_IXOTH;
+	return mode & S_IXUSR && (mode & public) != public ? at.source : NULL;
+}
+
 void diagnose_exec(const struct options *o, const struct plan *plan, int err)
 {
 	const char *name = o->command[0];
 	const char *source = layout_look_up(&plan->layout, path_join(plan->workdir, name)).source;
+	const char *private = err == EACCES ? private_system_program(o, plan, name) : NULL;
 	if (err == ENOENT)
 		explain_missing(o, plan, name);
 	else if (err == EACCES && source && S_ISDIR(path_mode(source, 0)))
 		say("%s: is a directory; name a program", name);
+	else if (private)
+		say("%s: Permission denied: system directories show only what every user may read; add --ro "
+		    "%s",
+		    name, for_shell(private));
 	else if (err == EACCES)
 		say("%s: Permission denied; make it executable with chmod +x, or name its interpreter first",
 		    name);
@@ -194,7 +217,7 @@ void diagnose_exec(const struct options *o, const struct plan *plan, int err)
 void diagnose_other_program(const struct options *o, const struct plan *plan)
 {
 	const char *name = o->command[0];
-	if (strchr(name, '/') || o->rootfs)
+	if (strchr(name, '/') || plan->has_root_tree)
 		return;
 	const char *on_host = search_host(plan, name),
 		   *in_guest = on_host ? search_guest(o, plan, name) : NULL;
@@ -231,6 +254,34 @@ static void note_withheld_cwd(const struct options *o, const struct plan *plan)
 			return;
 		}
 	}
+}
+
+void diagnose_git(const struct options *o, const struct plan *plan)
+{
+	if (!o->repo && plan->host_cwd && !strcmp(plan->workdir, plan->host_cwd) &&
+	    repository_is_missing(o, &plan->layout, plan->host_cwd))
+		say("note: this checkout's git repository is not in the sandbox; add --repo");
+}
+
+/* In /proc/net/tcp a listener's line has its own port, a peer of all zeroes, and the state 0A. */
+static bool host_listens(const char *table, int address_digits, uint16_t port)
+{
+	char *text = path_read(table, SOCKET_TABLE_BYTES_MAX, &(size_t){ 0 });
+	bool found = text && strstr(text, text_of(":%04X %0*d:0000 0A ", port, address_digits, 0));
+	free(text);
+	return found;
+}
+
+void diagnose_loopback(const struct options *o, uint16_t port)
+{
+	const struct net_policy *policy = &o->network.policy;
+	if (policy_allows_name(policy, HOST_ALIAS, port) ||
+	    policy_allows_address(policy, (struct endpoint){ ip_loopback(AF_INET), port }))
+		return;
+	if (host_listens("/proc/net/tcp", 8, port) || host_listens("/proc/net/tcp6", 32, port))
+		say("note: the sandbox has a localhost of its own; to reach the host's server, connect to "
+		    "%s:%u and add --allow-net %s:%u",
+		    HOST_ALIAS, port, HOST_ALIAS, port);
 }
 
 void diagnose_exit(const struct options *o, const struct plan *plan, int code)

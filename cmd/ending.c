@@ -105,12 +105,16 @@ int ending_explain(const struct options *o, const struct plan *plan, const struc
 		return explain_death(status);
 	if (outcome->discarded_writes && !o->quiet && !o->changes.run)
 		say("changes to %s were discarded; to keep them, add --rw .", plan->host_cwd);
+	if (outcome->git_failed && !o->quiet)
+		diagnose_git(o, plan);
 	if (outcome->kind == OUTCOME_TIMED_OUT) {
 		say("timed out after %s; raise --timeout if the command needs longer", o->timeout);
 		return EXIT_TIMEOUT;
 	}
 	if (WIFSIGNALED(status))
 		return 128 + WTERMSIG(status);
+	if (!o->quiet && WEXITSTATUS(status) && outcome->unanswered_port)
+		diagnose_loopback(o, outcome->unanswered_port);
 	if (!o->quiet)
 		diagnose_exit(o, plan, WEXITSTATUS(status));
 	return WEXITSTATUS(status);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "cmd/duration.h"
 #include "cmd/host_path.h"
+#include "cmd/repository.h"
 #include "cmd/say.h"
 #include "cmd/settings.h"
 
@@ -14,7 +15,15 @@ static void add_grant(struct options *o, enum view_kind kind, const char *source
 	if (destination && *destination != '/')
 		give_up("\"%s\" is not an absolute path; name the place in the sandbox from its /",
 			destination);
-	*APPEND(o->grants, o->grant_count) = (struct grant_option){ kind, source, destination };
+	*APPEND(o->grants, o->grant_count) = (struct grant_option){ kind, source, destination, o->origin };
+}
+
+/* Remembers what a line of a --config file asks for, until it is known whether the file may. */
+static void note_request(struct options *o, enum config_effect effect, const char *option, const char *value)
+{
+	if (o->origin && effect)
+		*APPEND(o->requests, o->request_count) =
+			(struct config_request){ o->origin, effect, option, value };
 }
 
 /* A name that exists is never split, so a colon in it needs no escape. */
@@ -88,8 +97,15 @@ static void take_env_file(struct options *o, const char *value)
 
 static void take_user(struct options *o, const char *value)
 {
-	if (!account_parse(value, &o->caller, &o->user))
-		give_up("-u \"%s\" is not a user; write UID or UID:GID, as in 1000:1000", value);
+	o->user_name = value;
+	o->user_origin = o->origin;
+}
+
+static void take_repo(struct options *o, const char *value)
+{
+	if (!o->repo || !o->origin)
+		o->repo_origin = o->origin;
+	o->repo = true;
 }
 
 static void take_timeout(struct options *o, const char *value)
@@ -104,8 +120,10 @@ static void take_tool(struct options *o, const char *value)
 {
 	size_t known = o->tools.path_count;
 	tools_add(&o->tools, value, &o->caller, &o->environment);
-	while (known < o->tools.path_count)
-		add_grant(o, VIEW_RO, o->tools.paths[known++], NULL);
+	for (; known < o->tools.path_count; known++) {
+		const char *path = o->tools.paths[known];
+		add_grant(o, tool_is_virtualenv(path) ? VIEW_COW : VIEW_RO, path, NULL);
+	}
 }
 
 static void take_show_changes(struct options *o, const char *value)
@@ -134,7 +152,9 @@ static void take_config(struct options *o, const char *value);
 
 static void take_report(struct options *o, const char *value)
 {
-	report_expect(&o->reports, value);
+	o->reports.report = value;
+	if (!o->origin) /* giving up writes the report, so a file's choice has to be checked first */
+		report_expect(&o->reports, value);
 }
 
 static void take_trace(struct options *o, const char *value)
@@ -154,12 +174,15 @@ static void take_platform(struct options *o, const char *value)
 
 static void take_jail(struct options *o, const char *value)
 {
+	unsigned before = o->jail_tiers, strongest = 1U << JAIL_NAMESPACES;
 	o->jail_tiers = strcmp(value, "auto") ? 0 : SAFE_JAIL_TIERS;
 	for (enum jail_tier tier = 0; tier <= JAIL_NONE; tier++)
 		if (!strcmp(value, jail_tier_name(tier)))
 			o->jail_tiers = 1U << tier;
 	if (!o->jail_tiers)
 		give_up("there is no --jail \"%s\"; choose auto, namespaces, landlock or none", value);
+	if (o->jail_tiers != before && (before == strongest || !(o->jail_tiers & strongest)))
+		note_request(o, CONFIG_WEAKENS, "jail", value);
 }
 
 #define TEXT(field) .text_at = offsetof(struct options, field)
@@ -175,6 +198,7 @@ static const struct option {
 	void (*limit)(struct limits *limits, const char *value);
 	size_t text_at, switch_at;
 	int action;
+	enum config_effect effect;
 	const char *heading; /* of the group that it starts */
 } table[] = {
 	{ "ro", 0, "SRC[:DST]", "show a host directory or file, read-only", take_ro, .heading = "Files" },
@@ -182,22 +206,29 @@ static const struct option {
 	{ "cow", 0, "SRC[:DST]", "the same, and writes stay in memory", take_cow },
 	{ "hide", 0, "PATH", "hide a path, whatever grants it", take_hide },
 	{ "tmpfs", 0, "DST", "an empty directory in memory", take_tmpfs },
-	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", TEXT(rootfs) },
-	{ "tool", 0, "NAME", "show a program's installation, read-only, and put it on PATH", take_tool },
+	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", TEXT(rootfs),
+	  .effect = CONFIG_READS },
+	{ "tool", 0, "NAME", "show a program's installation, and put it on PATH", take_tool },
+	{ "repo", 0, NULL, "show the whole git checkout, in the same way as the current directory",
+	  take_repo },
 	{ "no-cwd", 0, NULL, "do not show the current directory", SWITCH(no_cwd) },
 	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", SWITCH(bare) },
+	{ "unprotected", 0, NULL, "let --rw change the files that the host runs, such as git's hooks",
+	  SWITCH(unprotected), .effect = CONFIG_WEAKENS },
 
 	{ "allow-net", 0, "RULE", "allow TCP to HOST, *.DOMAIN, CIDR or public, with an optional :PORT",
 	  take_allow_net, .heading = "The network" },
 	{ "publish", 'p', "SPEC", "[[ADDR:]HOSTPORT:]PORT: reach a guest's server from 127.0.0.1",
 	  take_publish },
-	{ "netns", 0, "PATH", "take over a network namespace's interface instead; needs root", TEXT(netns) },
+	{ "netns", 0, "PATH", "take over a network namespace's interface instead; needs root", TEXT(netns),
+	  .effect = CONFIG_WEAKENS },
 
 	{ "env", 'e', "NAME[=VALUE]", "set a variable, or pass on the host's", take_env,
 	  .heading = "The command" },
-	{ "env-file", 0, "FILE", "set the variables in a file of NAME=VALUE lines", take_env_file },
+	{ "env-file", 0, "FILE", "set the variables in a file of NAME=VALUE lines", take_env_file,
+	  .effect = CONFIG_READS },
 	{ "workdir", 'w', "DIR", "start in this directory", TEXT(workdir) },
-	{ "user", 'u', "UID[:GID]", "run as this user; 0 is root, inside the sandbox only", take_user },
+	{ "user", 'u', "USER[:GROUP]", "run as this user; 0 is root, inside the sandbox only", take_user },
 
 	{ "timeout", 0, "DURATION", "kill everything after 500ms, 10s, 2m, ...", take_timeout,
 	  .heading = "Limits" },
@@ -213,7 +244,7 @@ static const struct option {
 	  .limit = limits_set_max_output },
 
 	{ "changes", 0, "DIR", "keep copy-on-write changes, home and /tmp in DIR, and resume from it",
-	  TEXT(changes.run), .heading = "Saved changes" },
+	  TEXT(changes.run), .effect = CONFIG_WRITES, .heading = "Saved changes" },
 	{ "show-changes", 0, "DIR", "print as a diff what applying them would write", take_show_changes },
 	{ "apply-changes", 0, "DIR", "write them to the granted directories", take_apply_changes },
 	{ "only", 0, "PATH", "show or apply only what is under PATH", take_only },
@@ -221,15 +252,15 @@ static const struct option {
 	{ "json", 0, NULL, "show them as JSON", SWITCH(changes.json) },
 
 	{ "report", 0, "FILE", "write what the command did and needed, as JSON", take_report,
-	  .heading = "Reports" },
+	  .effect = CONFIG_WRITES, .heading = "Reports" },
 	{ "summary", 0, NULL, "the same in short, on stderr", SWITCH(reports.summary) },
 	{ "record-seccomp", 0, "FILE", "write or extend the least Docker seccomp profile for it",
-	  TEXT(reports.record_seccomp) },
+	  TEXT(reports.record_seccomp), .effect = CONFIG_WRITES },
 	{ "check-seccomp", 0, "FILE", "fail if a profile would block any of its calls",
 	  TEXT(reports.check_seccomp) },
 
 	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace,
-	  .heading = "The sandbox" },
+	  .effect = CONFIG_WRITES, .heading = "The sandbox" },
 	{ "config", 0, "FILE", "take options from a file of NAME = VALUE lines", take_config },
 	{ "quiet", 'q', NULL, "print no notes, only errors", SWITCH(quiet) },
 	{ "platform", 0, "NAME", "how syscalls are caught: seccomp or ptrace", take_platform },
@@ -279,6 +310,10 @@ static const struct option *must_find(const char *word, const char **value)
 
 static void take(struct options *o, const struct option *option, const char *value)
 {
+	note_request(o, option->effect, option->name, value);
+	if (!o->origin && (option->switch_at == offsetof(struct options, no_cwd) ||
+			   option->switch_at == offsetof(struct options, bare)))
+		o->cwd_declined = true;
 	if (option->take)
 		option->take(o, value);
 	else if (option->limit)
@@ -291,28 +326,43 @@ static void take(struct options *o, const struct option *option, const char *val
 		o->action = option->action;
 }
 
+struct config_reading {
+	struct options *options;
+	struct config_file *file;
+};
+
 /* The dashes are optional, and an option without a value may be given as true or false. */
-static void take_setting(void *o, const char *setting)
+static void take_setting(void *context, const char *setting)
 {
+	const struct config_reading *reading = context;
+	struct options *o = reading->options;
 	const char *value;
 	const struct option *option = must_find(text_of("--%s", setting + strspn(setting, "-")), &value);
 	if (option->take == take_config)
 		give_up("one --config file cannot name another; give both on the command line");
 	if (option->action || option->take == take_show_changes || option->take == take_apply_changes)
 		give_up("--%s belongs on the command line", option->name);
-	bool is_switch =
-		!needs_value(option) && (!value || !strcmp(value, "true") || !strcmp(value, "false"));
+	bool off = value && !strcasecmp(value, "false");
+	bool is_switch = !needs_value(option) && (!value || off || !strcasecmp(value, "true"));
 	if (!is_switch && (!option->value || !value || !*value))
 		give_up("%s needs a value: %s", option->name, option->value ?: "true or false");
-	if (!is_switch || !value || !strcmp(value, "true"))
-		take(o, option, is_switch ? NULL : value);
+	if (is_switch && off)
+		return;
+	struct config_line *line = must_have(malloc(sizeof *line));
+	*line = (struct config_line){ reading->file, say_place() };
+	o->origin = line;
+	take(o, option, is_switch ? NULL : value);
+	o->origin = NULL;
 }
 
 static void take_config(struct options *o, const char *value)
 {
 	*APPEND(o->own_files, o->own_file_count) = value;
-	settings_read(&(struct settings_reader){ "--config", take_setting, o, .blank_separates = true },
-		      value);
+	struct config_reading reading = { o, must_have(calloc(1, sizeof *reading.file)) };
+	reading.file->path = value;
+	settings_read(
+		&(struct settings_reader){ "--config", take_setting, &reading, .blank_separates = true },
+		value);
 }
 
 /* Mistakes that lie between options. */
@@ -349,6 +399,51 @@ static void look_ahead_for_report(struct options *o, char **arguments)
 	}
 }
 
+bool grant_is_at_root(const struct grant_option *g)
+{
+	return g->source && g->kind != VIEW_HIDE && !strcmp(path_absolute(g->destination ?: g->source), "/");
+}
+
+struct grant_option options_root_tree(const struct options *o)
+{
+	struct grant_option tree = { VIEW_COW, o->rootfs, "/" };
+	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
+		if (g->destination && grant_is_at_root(g))
+			tree = *g;
+	return tree;
+}
+
+/* It waits for the last option, which may bring a root tree with accounts of its own. */
+static void choose_user(struct options *o)
+{
+	const char *root = options_root_tree(o).source;
+	struct layout_part part = { { VIEW_RO, "/" }, root ? realpath(root, NULL) : NULL };
+	if (root && !part.source) /* the plan says what is wrong with it */
+		return;
+	if (account_parse(o->user_name, &o->caller, root ? &(struct layout){ &part, 1 } : NULL, &o->user))
+		return;
+	say_from(o->user_origin ? o->user_origin->place : "");
+	if (root)
+		give_up("-u \"%s\" is not in the /etc/passwd and /etc/group of \"%s\"; name an account of "
+			"that tree, or write UID:GID",
+			o->user_name, root);
+	give_up("-u \"%s\" is not a user; write UID or UID:GID, as in 1000:1000", o->user_name);
+}
+
+/* What depends on several options, in whichever order they came. */
+static void settle(struct options *o)
+{
+	if (o->repo)
+		repository_grant(o);
+	config_check(o);
+	if (o->reports.report)
+		report_expect(&o->reports, o->reports.report);
+	if (o->user_name)
+		choose_user(o);
+	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
+		o->unprotected |= g->kind == VIEW_RW && grant_is_at_root(g);
+}
+
 struct options options_parse(char **arguments)
 {
 	struct options o = { .caller = account_of_caller(), .jail_tiers = SAFE_JAIL_TIERS };
@@ -370,6 +465,7 @@ struct options options_parse(char **arguments)
 			"one or the other");
 	o.command = arguments + (*arguments && !strcmp(*arguments, "--"));
 	check_changes(&o);
+	settle(&o);
 	return o;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cmd/account.h"
 #include "cmd/changes/review.h"
+#include "cmd/config_trust.h"
 #include "cmd/environment.h"
 #include "cmd/launcher.h"
 #include "cmd/report/report.h"
@@ -11,8 +12,10 @@
 /* A grant, a --tmpfs or a --hide, as it was typed. */
 struct grant_option {
 	enum view_kind kind;
-	const char *source;	 /* NULL for VIEW_TMP */
-	const char *destination; /* NULL for where the source is */
+	const char *source;		  /* NULL for VIEW_TMP */
+	const char *destination;	  /* NULL for where the source is */
+	const struct config_line *origin; /* NULL for the command line */
+	bool implicit;			  /* --repo has put it in place of the current directory's */
 };
 
 struct options {
@@ -30,8 +33,9 @@ struct options {
 	struct grant_option *grants;
 	size_t grant_count;
 	const char *rootfs, *workdir;
-	bool bare, no_cwd, quiet;
+	bool bare, no_cwd, repo, unprotected, quiet;
 	struct account caller, user;
+	const char *user_name; /* as it was typed after -u, or NULL */
 	struct environment environment;
 	struct network_grants network;
 	const char *netns;
@@ -48,9 +52,22 @@ struct options {
 	const char *platform;
 	unsigned jail_tiers;
 	char **command;
+
+	/* The line of a --config file that is being read, and those that gave -u and --repo. Each may be
+	 * NULL. */
+	const struct config_line *origin, *user_origin, *repo_origin;
+	struct config_request *requests; /* besides its grants */
+	size_t request_count;
+	bool cwd_declined; /* by the command line itself */
 };
 
 /* Gives up on a mistake. */
 struct options options_parse(char **arguments);
+
+/* Whether it shows something of the host's as the guest's /. */
+bool grant_is_at_root(const struct grant_option *g);
+
+/* The grant whose tree is the guest's /, with a NULL source if there is none. */
+struct grant_option options_root_tree(const struct options *o);
 
 void options_print_help(void);

@@ -58,6 +58,8 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	process->cwd = plan->workdir;
 	process->uid = o->user.uid;
 	process->gid = o->user.gid;
+	process->groups = o->user.groups;
+	process->group_count = o->user.group_count;
 	inherit(process);
 	sandbox->hostname = GUEST_HOSTNAME;
 	sandbox->jail_tiers = o->jail_tiers;
@@ -96,6 +98,7 @@ int main(int argc, char **argv)
 	struct sandbox sandbox = { 0 };
 	streams_claim(sandbox.process.stdio);
 	struct options o = options_parse(argv + (argc > 0));
+	sandbox.process.passed = streams_claim_named(o.command, &sandbox.process.passed_count);
 	if (o.changes.run && o.action == DO_RUN) {
 		sandbox.session = session_open(o.changes.run);
 		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
@@ -103,7 +106,8 @@ int main(int argc, char **argv)
 	struct survey survey = writable_survey(&o);
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;
-	writable_guard(&sandbox, &survey);
+	if (!o.unprotected)
+		writable_guard(&sandbox, &survey);
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 	sandbox.network = o.network;
 	sandbox.quiet = o.quiet;

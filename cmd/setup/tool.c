@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "cmd/checkout.h"
 #include "cmd/host_path.h"
 #include "cmd/say.h"
 
@@ -13,11 +14,34 @@ struct search {
 	struct tools *tools;
 	const struct account *caller;
 	struct environment *env;
+	const char *project; /* one that lies in a system directory, and is no part of the system; or NULL */
 };
 
 static bool has(const char *directory, const char *name)
 {
 	return path_mode(path_join(directory, name), 0);
+}
+
+bool tool_is_virtualenv(const char *directory)
+{
+	return has(directory, "pyvenv.cfg");
+}
+
+static bool is_rustup_proxy(const char *program)
+{
+	const char *directory = path_parent(program);
+	return has(directory, "rustup") &&
+	       (!strcmp(basename(path_parent(directory)), ".cargo") || getenv("CARGO_HOME"));
+}
+
+static bool is_pyenv_root(const char *directory)
+{
+	return has(directory, "shims") && has(directory, "versions");
+}
+
+bool tool_is_managed(const char *program)
+{
+	return is_rustup_proxy(program) || is_pyenv_root(path_join(program, "../.."));
 }
 
 static bool is_program(const char *path)
@@ -33,14 +57,24 @@ static const char *find_command(const char *name)
 	return NULL;
 }
 
-static bool is_visible(const struct search *s, const char *path)
+static bool is_system(const struct search *s, const char *path)
 {
 	static const char *const system[] = {
 		"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives"
 	};
+	if ((s->project && path_below(path, s->project)) || tool_is_virtualenv(path) ||
+	    tool_is_virtualenv(path_join(path, "../..")))
+		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(system); i++)
 		if (path_below(path, system[i]))
 			return true;
+	return false;
+}
+
+static bool is_visible(const struct search *s, const char *path)
+{
+	if (is_system(s, path))
+		return true;
 	for (size_t i = 0; i < s->tools->path_count; i++)
 		if (path_below(path, s->tools->paths[i]))
 			return true;
@@ -93,18 +127,18 @@ static void add_managed(const struct search *s, const char *program)
 {
 	const char *directory = path_parent(program), *above = path_parent(directory),
 		   *home = s->caller->home;
-	if (has(directory, "rustup") && (!strcmp(basename(above), ".cargo") || getenv("CARGO_HOME"))) {
+	if (is_rustup_proxy(program)) {
 		const char *toolchains = path_absolute(getenv("RUSTUP_HOME") ?: path_join(home, ".rustup"));
 		grant(s, directory);
 		grant(s, toolchains);
 		set_default(s, "RUSTUP_HOME", toolchains);
 		set_default(s, "RUSTUP_TOOLCHAIN", getenv("RUSTUP_TOOLCHAIN"));
-	} else if (has(above, "shims") && has(above, "versions")) {
+	} else if (is_pyenv_root(above)) {
 		set_default(s, "PYENV_ROOT", above);
 		set_default(s, "PYENV_VERSION", getenv("PYENV_VERSION"));
 	} else if (!strcmp(basename(program), "uv") || !strcmp(basename(program), "uvx")) {
 		grant(s, path_join(home, ".local/share/uv/python"));
-	} else if (has(above, "pyvenv.cfg")) {
+	} else if (tool_is_virtualenv(above)) {
 		set_default(s, "VIRTUAL_ENV", above);
 	}
 }
@@ -142,7 +176,7 @@ static void add_program(const struct search *s, const char *program)
 {
 	for (int hops = 0; program && is_program(program) && hops < HOPS_MAX; hops++) {
 		const char *target = path_link_target(program);
-		if (!is_visible(s, program)) {
+		if (!is_visible(s, program) || tool_is_managed(program)) {
 			add_managed(s, program);
 			grant(s, root_of(s, program) ?: program);
 		}
@@ -152,7 +186,7 @@ static void add_program(const struct search *s, const char *program)
 
 static void add_directory(const struct search *s, const char *root)
 {
-	if (is_personal(s, root) && !has(root, "pyvenv.cfg"))
+	if (is_personal(s, root) && !tool_is_virtualenv(root))
 		give_up("--tool will not grant %s, which holds more than an installation; name a program in "
 			"it, or use --ro",
 			root);
@@ -165,7 +199,7 @@ static void add_directory(const struct search *s, const char *root)
 
 void tools_add(struct tools *tools, const char *name, const struct account *caller, struct environment *env)
 {
-	const struct search s = { tools, caller, env };
+	const struct search s = { tools, caller, env, project_in_system(path_absolute(".")) };
 	const char *path = (strchr(name, '/') ? NULL : find_command(name)) ?: path_absolute(name);
 	if (S_ISDIR(path_mode(path, 0))) {
 		add_directory(&s, path);

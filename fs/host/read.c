@@ -8,27 +8,54 @@
 #include "fs/state.h"
 
 enum { DIRENT_BUFFER_BYTES = 32 << 10 };
+enum { UNMAPPED_HOST_ID = 65534 };
 
 static struct timespec timespec_of(struct statx_timestamp stamp)
 {
 	return (struct timespec){ stamp.tv_sec, stamp.tv_nsec };
 }
 
-void host_node_show(struct host_node *node, const struct statx *st)
+/* In a root tree. An ordinary caller's jail knows no other owner, and calls them all nobody. */
+static void show_kept_owner(struct host_node *node, const struct statx *st)
+{
+	const struct view_owner *owner = &node->grant->owner;
+	const struct view_entry *entry = node->grant->entry;
+	struct inode *inode = node->inode;
+	bool by_root = !owner->host_uid;
+	node->foreign = !by_root && st->stx_uid != owner->host_uid;
+	inode->uid = st->stx_uid == owner->host_uid ? entry->uid : st->stx_uid;
+	inode->gid = st->stx_gid == owner->host_gid ? entry->gid : st->stx_gid;
+	if (!by_root && st->stx_uid == UNMAPPED_HOST_ID)
+		inode->uid = 0;
+	if (!by_root && st->stx_gid == UNMAPPED_HOST_ID)
+		inode->gid = 0;
+}
+
+static void show_owner(struct host_node *node, const struct statx *st)
 {
 	const struct grant *grant = node->grant;
 	struct inode *inode = node->inode;
-	/* The system belongs to root, even if root started the sandbox as someone else. */
-	node->foreign = grant->immutable || st->stx_uid != grant->owner.host_uid;
-	inode->ino = grant_ino(node->grant, node->id);
-	inode->mode = st->stx_mode;
-	inode->uid = node->foreign ? 0 : grant->owner.guest_uid;
-	inode->gid = grant->immutable || st->stx_gid != grant->owner.host_gid ? 0 : grant->owner.guest_gid;
 	if (grant->owner.engine) {
 		node->foreign = false;
 		inode->uid = st->stx_uid;
 		inode->gid = st->stx_gid;
+	} else if (grant->entry->keeps_owners) {
+		show_kept_owner(node, st);
+	} else {
+		/* The system belongs to root, even if root started the sandbox as someone else. */
+		node->foreign = grant->immutable || st->stx_uid != grant->owner.host_uid;
+		inode->uid = node->foreign ? 0 : grant->owner.guest_uid;
+		inode->gid =
+			grant->immutable || st->stx_gid != grant->owner.host_gid ? 0 : grant->owner.guest_gid;
 	}
+}
+
+void host_node_show(struct host_node *node, const struct statx *st)
+{
+	struct inode *inode = node->inode;
+	show_owner(node, st);
+	inode->ino = grant_ino(node->grant, node->id);
+	inode->mode = st->stx_mode;
 	inode->nlink = st->stx_nlink;
 	inode->rdev = makedev(st->stx_rdev_major, st->stx_rdev_minor);
 	inode->size = st->stx_size;
@@ -55,9 +82,20 @@ static bool host_allows_reading(struct host_node *node, int may)
 	return fd >= 0 && !host_statx(fd, ".", &st);
 }
 
+/* Whether every user of the host may read, run or search it. To run a file is to read it too. */
+static bool is_public(mode_t mode, int may)
+{
+	int needed = may & (MAY_READ | MAY_EXEC);
+	if (needed && !S_ISDIR(mode))
+		needed |= MAY_READ;
+	return !(needed & ~mode);
+}
+
 int host_node_permission(struct caller *c, struct host_node *node, int may)
 {
 	const struct grant *grant = node->grant;
+	if (grant->immutable && !grant->owner.engine && !is_public(node->inode->mode, may))
+		return -EACCES;
 	int err = inode_check_mode(c->cred, node->inode, may);
 	if (!err || !node->foreign || c->cred->uid.fs != grant->owner.guest_uid)
 		return err;

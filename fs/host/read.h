@@ -7,7 +7,7 @@
 void host_node_show(struct host_node *node, const struct statx *st);
 
 /* The mode decides, unless it refuses what the host allows the sandbox's caller through a group or an
- * access control list. */
+ * access control list. In a system directory not even root may read what some user of the host may not. */
 int host_node_permission(struct caller *c, struct host_node *node, int may);
 
 int host_node_list(struct host_node *dir, struct listing *out);

@@ -3,8 +3,9 @@ import os
 import re
 import shlex
 import shutil
+import socket
 
-from tests.box import PLAIN_PATH, ROOT, Box, Result, check, check_equal
+from tests.box import PLAIN_PATH, ROOT, Box, Result, as_every_user, check, check_equal
 
 TOOL = "#!/bin/sh\necho the tool\n"
 
@@ -73,6 +74,27 @@ def test_a_host_command_gets_the_grant_that_would_run_it(box: Box) -> None:
         box.run(*cure(result), command, env=path).expect("the tool\n")
     result = box.run("./uses-env", env=path).expect(status=127, stderr=None)
     box.run(*cure(result), "./uses-env").expect("the tool\n")
+
+
+@as_every_user
+def test_the_options_offered_for_cargo_bring_its_toolchain(box: Box) -> None:
+    rustup = box.write(box.home / ".cargo/bin/rustup", "#!/bin/sh\ntouch ~/.cargo/lock && cat ~/.rustup/name\n", 0o755)
+    rustup.with_name("cargo").symlink_to("rustup")
+    box.write(box.home / ".rustup/name", "stable\n")
+    path = {"PATH": f"{rustup.parent}:{PLAIN_PATH}"}
+    for command in ("cargo", str(rustup.with_name("cargo"))):
+        result = box.run("-e", "PATH=/nowhere", command, env=path).complains(127, "--tool")
+        box.run(*cure(result), command, env=path).expect("stable\n")
+
+
+def test_the_options_offered_for_the_hosts_loopback_reach_it(box: Box) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket() as idle:
+        idle.bind(("127.0.0.1", 0))
+        port = server.getsockname()[1]
+        connect = ["bash", "-c", 'exec 2>/dev/null 3<>"/dev/tcp/$0/$1"']
+        result = box.run(*connect, "localhost", str(port)).complains(1, f"connect to host.sentry.internal:{port}")
+        box.run(*cure(result), *connect, "host.sentry.internal", str(port)).expect()
+        box.run(*connect, "localhost", str(idle.getsockname()[1])).expect(status=1)
 
 
 def test_the_grant_offered_is_an_installation_but_never_the_home(box: Box) -> None:

@@ -56,6 +56,23 @@ def test_a_virtualenv_is_a_tool(box: Box) -> None:
         box.run("--tool", name, "python", "-c", "import sys; print(sys.prefix)").expect(f"{venv}\n")
 
 
+def test_a_virtualenv_takes_installs_that_do_not_last(box: Box) -> None:
+    venv = box.work / ".venv"
+    if box.native("python3", "-m", "venv", "--without-pip", venv).status:
+        raise Skip("needs python3-venv")
+    install = "import site; open(site.getsitepackages()[0] + '/added.py', 'w').write('print(1)')"
+    script = f'python -c "{install}" && python -m added'
+    for option in "--cow=.", "--rw=.", "--no-cwd":
+        box.run("-q", option, "--tool", ".venv", "sh", "-c", script).expect("1\n")
+    check_equal(list(venv.rglob("added*")), [])
+
+
+def test_a_boolean_in_a_config_takes_any_case(box: Box) -> None:
+    box.write("file")
+    for word, listing in [("True", ""), ("TRUE", ""), ("False", "file\n"), ("FALSE", "file\n")]:
+        box.run("--config", box.write("../config", f"no-cwd = {word}\ntrace = fAlSe\n"), "ls").expect(listing)
+
+
 def test_a_config_holds_options_as_people_save_them(box: Box) -> None:
     box.write("my data/file", "text\n")
     config = box.write("config", '\ufeff# limits\r\npids\xa0=\xa07\xa0# few\r\n--ro "my data:/data"\r\n\r\n'
