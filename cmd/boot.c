@@ -215,8 +215,11 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	while (!run.over)
 		kernel_turn(k);
 	flush_network(k, net->broker, wire, &run.flush_end_ns);
-	if (run.last_word.type == MESSAGE_ENDED)
+	if (run.last_word.type == MESSAGE_ENDED) {
 		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
+		run.last_word.ended.git_failed = container->git_failed;
+		run.last_word.ended.unanswered_port = net->broker ? net->broker->unanswered_port : 0;
+	}
 	kernel_halt(k);
 	vfs_lift_limits(k->vfs);
 	disarm_own_directories(k->vfs);
@@ -229,8 +232,12 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 
 void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events)
 {
-	struct inheritance kept = { requests, events, sandbox->trace_fd,
-				    sandbox->netns ? sandbox->netns->packets : -1 };
+	struct inheritance kept = { requests,
+				    events,
+				    sandbox->trace_fd,
+				    sandbox->netns ? sandbox->netns->packets : -1,
+				    sandbox->process.passed,
+				    sandbox->process.passed_count };
 	kernel_unlock();
 	/* The launcher's watches and timers are not the kernel's. */
 	core = (struct core){ .heap = core.heap };

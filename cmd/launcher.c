@@ -23,11 +23,13 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 {
 	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
 	if (sandbox->engine)
-		features |= FOR_ENGINE | FOR_NETWORK |
+		features |= FOR_ENGINE | FOR_OWNERS | FOR_NETWORK |
 			    (sandbox->engine->host_socket_count ? FOR_HOST_SOCKETS : 0);
 	for (size_t i = 0; i < sandbox->layout.count; i++)
 		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
 			features |= FOR_WRITES;
+	if (sandbox->layout.count && sandbox->layout.parts->entry.sets_owners)
+		features |= FOR_OWNERS;
 	if (sandbox->network.policy.count || sandbox->network.publication_count || sandbox->netns)
 		features |= FOR_NETWORK;
 	return features;
@@ -67,6 +69,8 @@ static bool needs_any_owner(const struct layout *layout)
 	if (geteuid())
 		return false;
 	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		if (part->entry.keeps_owners)
+			return true;
 		if (!part->source || part->entry.kind == VIEW_SYSTEM)
 			continue;
 		struct stat status;
@@ -140,7 +144,8 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 		.outcome.tier = tier,
 	};
 	struct jail jail = { tier, .for_any_owner = sandbox->engine || needs_any_owner(&sandbox->layout),
-			     .sets_owners = sandbox->engine };
+			     .sets_owners = sandbox_features(sandbox) & FOR_OWNERS,
+			     .keeps_setid = sandbox->engine };
 	int err = start_sentry(&l, &jail);
 	if (err) {
 		l.outcome.kind = OUTCOME_FAILED;

@@ -58,6 +58,8 @@ struct outcome {
 	int wait_status;
 	bool discarded_writes; /* to an implicit grant */
 	bool layer_incomplete;
+	bool git_failed;
+	uint16_t unanswered_port; /* on the guest's loopback, or 0 */
 	struct message_failure failure;
 	enum jail_tier tier;
 	struct consumption used;

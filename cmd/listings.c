@@ -36,6 +36,7 @@ static const char *feature_name(unsigned features)
 {
 	return features & FOR_PTRACE			    ? "ptrace"
 	       : features & (FOR_ENGINE | FOR_HOST_SOCKETS) ? "engine"
+	       : features & FOR_OWNERS			    ? "owners"
 	       : features & FOR_NETWORK			    ? "network"
 	       : features				    ? "writes"
 							    : "always";

@@ -35,6 +35,8 @@ static int64_t serve_ended(struct launcher *l, struct message *request, struct m
 	l->outcome.kind = OUTCOME_ENDED;
 	l->outcome.wait_status = request->ended.wait_status;
 	l->outcome.discarded_writes = request->ended.discarded_writes;
+	l->outcome.git_failed = request->ended.git_failed;
+	l->outcome.unanswered_port = request->ended.unanswered_port;
 	l->outcome.layer_incomplete = request->ended.layer_incomplete;
 	l->finished = true;
 	return 0;

@@ -20,6 +20,7 @@ kernel_sources += files(
   'host/grant.c',
   'host/growth.c',
   'host/guard.c',
+  'host/hidden.c',
   'host/host.c',
   'host/lock.c',
   'host/node.c',

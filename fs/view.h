@@ -49,7 +49,10 @@ struct view_entry {
 	struct guard guard;  /* of a writable grant's root */
 	uint32_t layer_root; /* its place in a layer, counted from 1; or 0 if its changes do not last */
 	bool copy_up;	     /* a tmpfs under an engine starts with what it covers */
-	bool hide_dotenv;    /* .env and .env.* files do not show, at any depth */
+	bool keeps_owners; /* it is a root tree. Only the caller's files change hands: to `uid` and `gid`. */
+	bool sets_owners;  /* and the host hears of the owners that the guest chooses */
+	bool public_only;  /* what some user of the host may not read cannot even be looked up */
+	bool hide_dotenv;  /* .env and .env.* files do not show, at any depth */
 
 	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and
 	 * as the entry `host_name` of the directory with these. */
@@ -78,12 +81,19 @@ struct view_pin {
 	bool directory;
 };
 
+/* See fs/host/hidden.h. Zeroed, it hides nothing. */
+struct hidden_index {
+	const struct view_entry **by_file, **by_name;
+	size_t count;
+};
+
 struct view {
 	const struct view_entry *entries;
 	size_t count;
 	struct view_owner owner;
 	const struct view_pin *pins;
 	size_t pin_count;
+	struct hidden_index hidden;
 };
 
 /* Whether a name that a directory lacks may be one that the view keeps from the guest. */

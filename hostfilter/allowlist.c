@@ -151,7 +151,7 @@ static const struct host_call sentry_calls[] = {
 	CALL(fchmodat2, FOR_WRITES, "the same, for what cannot be opened",
 	     WHEN(LACKS(2, SET_ID_BITS), IS(3, AT_SYMLINK_NOFOLLOW)),
 	     WHEN_ALSO(FOR_ENGINE, IS(3, AT_SYMLINK_NOFOLLOW))),
-	CALL(fchownat, FOR_ENGINE, "changing an owner", WHEN(IS(4, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))),
+	CALL(fchownat, FOR_OWNERS, "changing an owner", WHEN(IS(4, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))),
 	CALL(utimensat, FOR_WRITES, "changing times", WHEN(WITHIN(3, AT_SYMLINK_NOFOLLOW))),
 	CALL(syncfs, FOR_WRITES, "flushing a whole grant to the disk", ANY),
 

@@ -12,7 +12,8 @@ enum host_feature {
 	FOR_PTRACE = 4,	       /* the ptrace platform */
 	FOR_ENGINE = 8,	       /* a container engine's trees, which keep owners and set-id bits */
 	FOR_HOST_SOCKETS = 16, /* Unix sockets that an engine's operator has named */
-	HOST_FEATURES_ALL = 31,
+	FOR_OWNERS = 32,       /* such trees, or a writable root tree that root has granted */
+	HOST_FEATURES_ALL = 63,
 };
 
 enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_COUNT };

@@ -145,7 +145,9 @@ static int find_all_in_place(struct jail *jail)
 
 static uint32_t capabilities_needed(const struct jail *jail)
 {
-	uint32_t needed = jail->sets_owners ? CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_FSETID) : 0;
+	uint32_t needed = jail->sets_owners ? CAP_TO_MASK(CAP_CHOWN) : 0;
+	if (jail->keeps_setid)
+		needed |= CAP_TO_MASK(CAP_FSETID);
 	for (size_t i = 0; i < jail->count && jail->for_any_owner; i++)
 		needed |= CAP_TO_MASK(CAP_DAC_OVERRIDE) |
 			  (jail->paths[i].access == JAIL_WRITE ? CAP_TO_MASK(CAP_FOWNER) : 0);

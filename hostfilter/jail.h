@@ -38,6 +38,7 @@ struct jail {
 	 * over permissions. */
 	bool for_any_owner;
 	bool sets_owners; /* and those that give files away */
+	bool keeps_setid; /* and the one by which a file keeps its set-id bits when it is written */
 	uid_t uid;	  /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
 	gid_t gid;
 

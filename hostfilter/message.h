@@ -93,7 +93,7 @@ struct message {
 		} failure;
 		struct message_ended {
 			int32_t wait_status;
-			uint32_t discarded_writes, layer_incomplete;
+			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port;
 		} ended;
 		struct message_made {
 			uint32_t fate;

@@ -56,7 +56,9 @@ static int make_root(void)
 /* Lays a blank over a hidden path in the old tree, so that every copy of that tree has it too. */
 static int cover(int root, struct jail_path *path, int source)
 {
-	int err = make_blank(root, path->place.name, path->directory);
+	/* No capability opens a device on a nodev mount, and any user may make device 0:0. */
+	bool sealed = !path->directory && !mknodat(root, path->place.name, S_IFCHR, 0);
+	int err = sealed ? 0 : make_blank(root, path->place.name, path->directory);
 	int blank = err ?: host_openat(root, path->place.name, O_PATH, 0);
 	if (blank < 0)
 		return blank;

@@ -215,6 +215,7 @@ void task_exit(struct task *t)
 		t->exit_status = p->exit_status;
 	if (observer)
 		observer->exit(t, t->exit_status);
+	container_note_exit(t);
 	task_release_resources(t);
 
 	/* From here on the kernel lock is kept, unless a PID namespace ends. */

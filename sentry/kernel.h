@@ -104,6 +104,7 @@ struct container {
 	struct buffer filter;
 	struct run_record *record; /* or NULL: see syscalls/recorder.h */
 	bool paused;
+	bool git_failed; /* as it does when it finds no repository */
 	struct wait_queue resumed;
 };
 
@@ -128,6 +129,9 @@ struct process_spec {
 	uint64_t soft_limits[RLIM_NLIMITS]; /* 0 keeps the default */
 	uint64_t ignored_signals;	    /* bit n-1 for signal n */
 	struct host_stdio stdio[3];	    /* the kernel keeps the descriptors */
+	struct passed_fd *passed;	    /* and these */
+	const gid_t *groups;		    /* supplementary ones, unless there are `terms` */
+	size_t passed_count, group_count;
 
 	const struct process_terms *terms; /* or NULL */
 
@@ -153,6 +157,9 @@ int container_new(struct kernel *k, const struct container_spec *spec, struct co
 /* Starts a child of the container's init, in a group of its own. The spec must outlive it. *out is a
  * reference to its pid. */
 int container_start(struct container *c, const struct process_spec *spec, struct pid **out);
+
+/* Notes what the launcher may want to explain about a task's end. */
+void container_note_exit(const struct task *t);
 
 /* While it is paused, none of its tasks runs guest code. Keeps the kernel lock. */
 void container_pause(struct container *c, bool paused);

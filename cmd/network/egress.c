@@ -37,6 +37,10 @@ static void suggest(struct launcher *l, const char *what, const char *host, uint
 	char cure[LINE_SIZE], suffix[sizeof ":65535"] = "";
 	if (port && port != PORT_HTTP && port != PORT_HTTPS)
 		snprintf(suffix, sizeof suffix, ":%u", port);
+	if (!strcmp(host, "localhost")) { /* no rule can name it */
+		explain(l, what, "the host's loopback is " HOST_ALIAS);
+		return;
+	}
 	bool port_unknown = !port && !strcmp(host, HOST_ALIAS);
 	snprintf(cure, sizeof cure, "to allow it, add --allow-net %s%s", host,
 		 port_unknown ? ":PORT" : suffix);

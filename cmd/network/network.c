@@ -76,7 +76,8 @@ static const char *parse_name(const char *text, struct net_rule *out)
 	if (!last[strspn(last, "0123456789")])
 		return "write an IPv4 address as four decimal numbers, like 192.0.2.1";
 	if (!strcmp(name, "localhost"))
-		return "the sandbox has a localhost of its own; the host's is " HOST_ALIAS;
+		return "the sandbox has a localhost of its own; for the host's, allow and connect "
+		       "to " HOST_ALIAS;
 	out->kind = domain ? RULE_DOMAIN : RULE_NAME;
 	out->name = text_of("%s%s", domain ? "." : "", name);
 	return NULL;

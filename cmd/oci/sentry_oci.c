@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 		puts("sentry-oci version " SENTRY_VERSION "\ncommit: v" SENTRY_VERSION
 		     "\nspec: " OCI_VERSION);
 	else if (a.list_host_syscalls)
-		list_host_syscalls(FOR_WRITES | FOR_NETWORK | FOR_ENGINE);
+		list_host_syscalls(FOR_WRITES | FOR_NETWORK | FOR_ENGINE | FOR_OWNERS);
 	else if (a.help || !a.command)
 		arguments_print_help(&a, commands);
 	else

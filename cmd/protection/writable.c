@@ -25,6 +25,8 @@ static bool lifts(const struct options *o, const struct survey *survey, const ch
 struct survey writable_survey(struct options *o)
 {
 	struct survey survey = { 0 };
+	if (o->unprotected)
+		return survey;
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++) {
 		const char *directory = writable_directory(g);
 		if (directory && !survey.marks)

@@ -80,6 +80,11 @@ static int remember(struct inode *inode, mode_t mode, uid_t uid, gid_t gid)
 	struct host_inode *host = inode->data;
 	if (host->node->grant->owner.engine)
 		return record(inode, mode, uid, gid);
+	if (host->node->grant->entry->sets_owners) {
+		int err = record(inode, mode & ~SETID_BITS, uid, gid);
+		if (err)
+			return err;
+	}
 	host->setid = mode & SETID_BITS;
 	host->guest_owned |= uid != inode->uid || gid != inode->gid;
 	inode->mode = (inode->mode & S_IFMT) | (mode & ALLPERMS);

@@ -1,26 +1,11 @@
 /* The rules of a grant. They go by the identity of host files, so no rename or link sheds them. */
 #include "fs/host/grant.h"
 
-#include <linux/limits.h>
-
 #include "base/heap.h"
+#include "fs/host/hidden.h"
 
 /* Numbers stay below 2^53, which JavaScript can still tell apart. */
 enum { OWN_INO_SHIFT = 48, DEVICE_INO_SHIFT = 49 };
-
-/* The name is hidden too, for an editor may put another file there. */
-struct hidden_file {
-	struct host_id dir, id;
-	char name[NAME_MAX + 1];
-};
-
-static int hide(struct grant *grant, const struct view_entry *entry)
-{
-	struct hidden_file hidden = { entry->hidden_in, entry->hidden };
-	memcpy(hidden.name, entry->host_name, strnlen(entry->host_name, NAME_MAX));
-	buffer_append(&grant->hidden, &hidden, sizeof hidden);
-	return grant->hidden.failed ? -ENOMEM : 0;
-}
 
 int grant_init(struct filesystem *fs, const struct view *view, const struct view_entry *entry)
 {
@@ -37,14 +22,11 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 	fs->caches_misses = grant->immutable;
 	fs->host_changes = !grant->immutable;
 	fs->lookup_refreshes = true;
-	int err = 0;
-	for (size_t i = 0; i < view->count && !err; i++)
-		if (view->entries[i].kind == VIEW_HIDE)
-			err = hide(grant, &view->entries[i]);
+	grant->hidden = view->hidden;
 	for (size_t i = 0; i < view->pin_count && grant->writable; i++)
 		buffer_append(view->pins[i].directory ? &grant->unmovable : &grant->read_only,
 			      &view->pins[i].id, sizeof(struct host_id));
-	return err ?: grant->unmovable.failed || grant->read_only.failed ? -ENOMEM : 0;
+	return grant->unmovable.failed || grant->read_only.failed ? -ENOMEM : 0;
 }
 
 void grant_release(struct filesystem *fs)
@@ -52,7 +34,6 @@ void grant_release(struct filesystem *fs)
 	struct grant *grant = fs->data;
 	if (grant) {
 		list_remove(&grant->owning_link);
-		buffer_free(&grant->hidden);
 		buffer_free(&grant->read_only);
 		buffer_free(&grant->unmovable);
 	}
@@ -89,22 +70,12 @@ bool grant_pins(const struct grant *grant, struct host_id id)
 	return is_among(&grant->unmovable, id);
 }
 
-static bool may_be_same(struct host_id known, struct host_id id)
-{
-	return id.ino && host_id_equal(known, id) && (!id.birth_ns || id.birth_ns == known.birth_ns);
-}
-
 bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id,
 		 mode_t mode)
 {
 	if (grant->hide_dotenv && !S_ISDIR(mode) && is_dotenv(name))
 		return true;
-	const struct hidden_file *hidden = (const struct hidden_file *)grant->hidden.data;
-	for (size_t i = 0; i < grant->hidden.size / sizeof *hidden; i++)
-		if (may_be_same(hidden[i].id, id) ||
-		    (host_id_equal(hidden[i].dir, dir) && !strcmp(hidden[i].name, name)))
-			return true;
-	return false;
+	return hidden_index_has(&grant->hidden, dir, name, id);
 }
 
 uint64_t grant_ino(struct grant *grant, struct host_id id)

@@ -18,7 +18,7 @@ struct grant {
 	const struct view_entry *entry; /* under an engine it may be gone, and only tells it from others */
 	struct view_owner owner;
 	bool immutable, writable, hide_dotenv;
-	struct buffer hidden;		    /* of struct hidden_file */
+	struct hidden_index hidden;
 	struct buffer read_only, unmovable; /* of struct host_id */
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */

@@ -187,6 +187,9 @@ int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *
 {
 	int fd = host_node_dir_fd(dir);
 	int err = fd < 0 ? fd : host_statx(fd, name, st);
+	if (!err && !dir->grant->owner.engine && dir->grant->entry->public_only &&
+	    (!(st->stx_mode & S_IROTH) || (S_ISDIR(st->stx_mode) && !(st->stx_mode & S_IXOTH))))
+		return -EACCES;
 	return err ?: grant_hides(dir->grant, dir->id, name, host_id_of(st), st->stx_mode) ? -ENOENT : 0;
 }
 

@@ -22,6 +22,8 @@ void broker_explain_failure(const struct net_ns *ns, struct endpoint to)
 		broker_report(REFUSED_NO_ROUTE, to, "");
 	else if (ip_is_loopback(to.address) && policy_allows_address(ns->broker->policy, to))
 		broker_report(REFUSED_OWN_LOOPBACK, to, "");
+	else if (ip_is_loopback(to.address))
+		ns->broker->unanswered_port = to.port;
 }
 
 static int refuse_datagram(const struct ip_datagram *datagram, ip_t next_hop)

@@ -14,6 +14,7 @@ struct broker {
 	struct list queries; /* that wait for the launcher */
 	struct tree streams; /* by id */
 	size_t query_count, stream_count, unanswered_count;
+	uint16_t unanswered_port; /* the last on the guest's loopback that refused a connection, or 0 */
 };
 
 /* Connects a namespace to the launcher, for as long as the sentry runs. With no rules and nothing published

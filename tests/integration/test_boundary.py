@@ -51,7 +51,7 @@ def test_dot_dot_symlinks_and_proc_lead_nowhere(box: Box) -> None:
     with open(secret.path) as stray:
         paths = ["../secret", "../" * 20 + str(secret.path), "absolute", "relative", "folder/secret", "magic",
                  "/mnt/../secret", "/mnt/relative", "/proc/self/cwd/../secret", f"/proc/self/root{secret.path}",
-                 f"/proc/1/root{secret.path}", f"/proc/self/fd/{stray.fileno()}", "/proc/self/fd/0/secret"]
+                 f"/proc/1/root{secret.path}", f"/proc/self/fd/./{stray.fileno()}", "/proc/self/fd/0/secret"]
         for kind in ("--ro", "--cow", "--rw"):
             box.run("-u", "0", kind, ".", kind, ".:/mnt", "python3", "-c", PROBE, *paths, pass_fds=[stray.fileno()]
                     ).expect("")
