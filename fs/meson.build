@@ -21,6 +21,7 @@ kernel_sources += files(
   'host/growth.c',
   'host/guard.c',
   'host/helper.c',
+  'host/hidden.c',
   'host/host.c',
   'host/ledger.c',
   'host/list.c',

@@ -46,6 +46,9 @@ struct view_entry {
 	const char *source;  /* its path on the host, if it has a guard */
 	uint32_t layer_root; /* its place in a layer, counted from 1; or 0 if its changes do not last */
 	bool copy_up;	     /* a tmpfs under an engine starts with what it covers */
+	bool keeps_owners; /* it is a root tree. Only the caller's files change hands: to `uid` and `gid`. */
+	bool sets_owners;  /* and the host hears of the owners that the guest chooses */
+	bool public_only;  /* what some user of the host may not read cannot even be looked up */
 
 	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and
 	 * as the entry `host_name` of the directory with these. */
@@ -79,6 +82,12 @@ struct view_pin {
 	} kind;
 };
 
+/* See fs/host/hidden.h. Zeroed, it hides nothing. */
+struct hidden_index {
+	const struct view_entry **by_file, **by_name;
+	size_t count;
+};
+
 struct view {
 	const struct view_entry *entries;
 	size_t count;
@@ -87,6 +96,7 @@ struct view {
 	size_t pin_count;
 	int helper; /* a socket to the guard helper, if any entry has a guard or is a VIEW_GIT_USER */
 	struct guard_mark *marks; /* the root of those in the entries' guards. The kernel adds to them. */
+	struct hidden_index hidden;
 };
 
 /* Whether a name that a directory lacks may be one that the view keeps from the guest. */

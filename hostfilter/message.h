@@ -108,16 +108,16 @@ struct message {
 		} failure;
 		struct message_ended {
 			int32_t wait_status;
-			uint32_t discarded_writes, layer_incomplete;
+			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port;
 		} ended;
-		struct message_file {
+		struct message_guarded {
 			uint32_t check, secret; /* see fs/host/guard.h */
 			uint32_t unprotected;
 			uint32_t in_git;  /* a directory that is a repository, or holds those of submodules or
 					     worktrees */
 			uint32_t by_name; /* the guest has asked for it, and not just listed its directory */
 			char path[PATH_MAX]; /* on the host */
-		} file;
+		} guarded;
 		struct message_resident {
 			uint64_t anon_bytes, file_bytes;
 			int32_t pid; /* of a stub, or 0 for all */

@@ -41,7 +41,7 @@ static const struct layout_part *grant_around(const struct layout *layout, const
 /* The sentry's descriptor shows that its jail reaches the directory, and the path which grant that is in. */
 static bool names_granted_file(const struct helper *h, const struct message *m)
 {
-	const char *path = m->file.path, *directory = scratch_parent(path);
+	const char *path = m->guarded.path, *directory = scratch_parent(path);
 	if (!m->has_fd || strcmp(scratch_join("/", path), path) != 0 || !path[1] ||
 	    !grant_around(h->layout, directory))
 		return false;
@@ -62,10 +62,10 @@ static bool leads_to_a_grant(const struct layout *layout, const char *path)
 static int64_t serve_inspect(struct helper *h, const struct message *m, struct message *reply)
 {
 	const char *filtered;
-	enum visibility visibility = credential_inspect(m->fd, m->file.path, m->file.secret, &filtered);
-	if (visibility == FILE_WITHHELD && m->file.by_name && !h->quiet &&
-	    !leads_to_a_grant(h->layout, m->file.path))
-		notice_withheld(m->file.path, grant_around(h->layout, m->file.path));
+	enum visibility visibility = credential_inspect(m->fd, m->guarded.path, m->guarded.secret, &filtered);
+	if (visibility == FILE_WITHHELD && m->guarded.by_name && !h->quiet &&
+	    !leads_to_a_grant(h->layout, m->guarded.path))
+		notice_withheld(m->guarded.path, grant_around(h->layout, m->guarded.path));
 	if (visibility != FILE_FILTERED)
 		return visibility;
 	reply->fd = host_memfd_create("settings");
@@ -77,7 +77,7 @@ static int64_t serve_inspect(struct helper *h, const struct message *m, struct m
 static int64_t serve_settle(struct helper *h, struct protected_file *file, struct message *reply)
 {
 	enum settlement settlement = settle(file);
-	snprintf(reply->file.path, sizeof reply->file.path, "%s", file->worktree ?: "");
+	snprintf(reply->guarded.path, sizeof reply->guarded.path, "%s", file->worktree ?: "");
 	if (settlement == SETTLED_PASSED)
 		return settlement;
 	clock_gettime(CLOCK_REALTIME, &h->last_kept);
@@ -87,11 +87,11 @@ static int64_t serve_settle(struct helper *h, struct protected_file *file, struc
 
 static int64_t serve_may_move(const struct message *m)
 {
-	const char *from = m->file.path, *to = from + strlen(from) + 1;
-	if (to >= from + sizeof m->file.path || *to != '/')
+	const char *from = m->guarded.path, *to = from + strlen(from) + 1;
+	if (to >= from + sizeof m->guarded.path || *to != '/')
 		return -EINVAL;
 	to = scratch_join("/", to);
-	if (!may_move_directory(from, to, m->file.in_git))
+	if (!may_move_directory(from, to, m->guarded.in_git))
 		return -EXDEV;
 	notices_follow_move(from, to);
 	return 0;
@@ -122,15 +122,15 @@ static int64_t serve(struct helper *h, struct message *m, struct message *reply)
 {
 	if (m->type == MESSAGE_GIT_USER)
 		return serve_git_user(reply);
-	m->file.path[sizeof m->file.path - 1] = '\0';
-	if (m->file.check >= CHECK_COUNT || m->file.secret >= SECRET_COUNT || !names_granted_file(h, m))
+	m->guarded.path[sizeof m->guarded.path - 1] = '\0';
+	if (m->guarded.check >= CHECK_COUNT || m->guarded.secret >= SECRET_COUNT || !names_granted_file(h, m))
 		return -EPERM;
 	if (m->type == MESSAGE_INSPECT)
 		return serve_inspect(h, m, reply);
-	if (!is_writable(h->layout, scratch_parent(m->file.path)))
+	if (!is_writable(h->layout, scratch_parent(m->guarded.path)))
 		return -EROFS;
-	struct protected_file file = { h->layout,     m->fd,	      m->file.path,
-				       m->file.check, m->file.secret, m->file.unprotected };
+	struct protected_file file = { h->layout,     m->fd,	      m->guarded.path,
+				       m->guarded.check, m->guarded.secret, m->guarded.unprotected };
 	switch (m->type) {
 	case MESSAGE_DISCLOSE:
 		credential_disclose(m->fd, basename(file.path));

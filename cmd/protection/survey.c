@@ -386,6 +386,23 @@ void survey_includes(struct survey *s, const char *path)
 	s->pointer_count = shared_count;
 }
 
+struct guard survey_guard(const struct survey *s, const char *source, const char *path)
+{
+	struct guard guard = guard_of_grant(s->marks, source);
+	const char *directory = source;
+	for (char *name, *rest = text_of("%s", path); (name = strsep(&rest, "/"));) {
+		if (!*name)
+			continue;
+		if (guard_name_has_git_rule(name)) {
+			AUTO_FD dir = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+			guard.repository = guard_finds_repository(dir, NULL, false);
+		}
+		guard = guard_step(guard, name);
+		directory = path_join(directory, name);
+	}
+	return guard;
+}
+
 void survey_head(struct survey *s, const char *path)
 {
 	enum guard_zone zone = guard_of_grant(NULL, path).zone;

@@ -37,6 +37,9 @@ void survey_grant(struct survey *s, const char *path);
  * since they may have tokens. */
 void survey_includes(struct survey *s, const char *path);
 
+/* The guard of a path below the granted directory `source`, by what the host now has there. */
+struct guard survey_guard(const struct survey *s, const char *source, const char *path);
+
 /* This file, named HEAD, is about to be written. If it is new and in no .git, it is marked. */
 void survey_head(struct survey *s, const char *path);
 

@@ -29,7 +29,7 @@ struct survey writable_survey(struct options *o)
 	struct survey survey = survey_begin(o->caller.home);
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++) {
 		const char *directory = writable_directory(g);
-		if (directory)
+		if (directory && !o->unprotected)
 			survey_grant(&survey, directory);
 	}
 	for (size_t i = o->grant_count; i--;) {

@@ -1,29 +1,13 @@
 /* The rules of a grant. They go by the identity of host files, so no rename or link sheds them. */
 #include "fs/host/grant.h"
 
-#include <linux/limits.h>
-
 #include "base/heap.h"
+#include "fs/host/hidden.h"
 #include "fs/host/ledger.h"
 #include "fs/state.h"
 
 /* Numbers stay below 2^53, which JavaScript can still tell apart. */
 enum { OWN_INO_SHIFT = 48, DEVICE_INO_SHIFT = 49 };
-
-/* The name is hidden too, for an editor may put another file there. */
-struct hidden_file {
-	struct host_id dir, id;
-	char name[NAME_MAX + 1];
-	bool removed; /* by the guest; then only `id` is set */
-};
-
-static int hide(struct grant *grant, const struct view_entry *entry)
-{
-	struct hidden_file hidden = { entry->hidden_in, entry->hidden };
-	memcpy(hidden.name, entry->host_name, strnlen(entry->host_name, NAME_MAX));
-	buffer_append(&grant->hidden, &hidden, sizeof hidden);
-	return grant->hidden.failed ? -ENOMEM : 0;
-}
 
 static int pin(struct grant *grant, struct view_pin file)
 {
@@ -50,10 +34,8 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 	fs->caches_misses = grant->immutable;
 	fs->host_changes = !grant->immutable;
 	fs->lookup_refreshes = true;
+	grant->hidden = view->hidden;
 	int err = 0;
-	for (size_t i = 0; i < view->count && !err; i++)
-		if (view->entries[i].kind == VIEW_HIDE)
-			err = hide(grant, &view->entries[i]);
 	for (size_t i = 0; i < view->pin_count && grant->writable && !err; i++)
 		err = pin(grant, view->pins[i]);
 	return err;
@@ -66,7 +48,7 @@ void grant_release(struct filesystem *fs)
 		ledger_forget_grant(grant);
 		kfree(grant->file);
 		list_remove(&grant->writable_link);
-		buffer_free(&grant->hidden);
+		buffer_free(&grant->removed);
 		for (int kind = 0; kind < PIN_KIND_COUNT; kind++)
 			buffer_free(&grant->pins[kind]);
 	}
@@ -104,40 +86,35 @@ bool grant_has_protected_link(const struct grant *grant, struct host_id id)
 	return is_among(&grant->pins[PIN_PROTECTED_LINK], id);
 }
 
-static bool may_be_same(struct host_id known, struct host_id id)
+/* The place in the list of a directory that the guest has removed, or NULL. */
+static struct host_id *find_removed(const struct grant *grant, struct host_id id)
 {
-	return id.ino && host_id_equal(known, id) && (!id.birth_ns || id.birth_ns == known.birth_ns);
+	struct host_id *ids = (struct host_id *)grant->removed.data;
+	for (size_t i = 0; i < grant->removed.size / sizeof *ids; i++)
+		if (host_id_equal(ids[i], id) && (!id.birth_ns || id.birth_ns == ids[i].birth_ns))
+			return &ids[i];
+	return NULL;
 }
 
 bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id)
 {
-	const struct hidden_file *hidden = (const struct hidden_file *)grant->hidden.data;
-	for (size_t i = 0; i < grant->hidden.size / sizeof *hidden; i++)
-		if (may_be_same(hidden[i].id, id) ||
-		    (host_id_equal(hidden[i].dir, dir) && !strcmp(hidden[i].name, name)))
-			return true;
-	return false;
+	return hidden_index_has(&grant->hidden, dir, name, id) || find_removed(grant, id);
 }
 
 int grant_hide_removed(struct grant *grant, struct host_id id)
 {
-	buffer_append(&grant->hidden, &(struct hidden_file){ .id = id, .removed = true },
-		      sizeof(struct hidden_file));
-	return grant->hidden.failed ? -ENOMEM : 0;
+	buffer_append(&grant->removed, &id, sizeof id);
+	return grant->removed.failed ? -ENOMEM : 0;
 }
 
 bool grant_show_removed(struct grant *grant, struct host_id id)
 {
-	struct hidden_file *hidden = (struct hidden_file *)grant->hidden.data;
-	size_t count = grant->hidden.size / sizeof *hidden;
-	for (size_t i = 0; i < count; i++) {
-		if (hidden[i].removed && may_be_same(hidden[i].id, id)) {
-			hidden[i] = hidden[count - 1];
-			grant->hidden.size -= sizeof *hidden;
-			return true;
-		}
-	}
-	return false;
+	struct host_id *place = find_removed(grant, id);
+	if (!place)
+		return false;
+	grant->removed.size -= sizeof id;
+	memmove(place, grant->removed.data + grant->removed.size, sizeof id);
+	return true;
 }
 
 uint64_t grant_ino(struct grant *grant, struct host_id id)

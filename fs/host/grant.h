@@ -24,7 +24,8 @@ struct grant {
 	int helper;		  /* the socket to the guard helper */
 	struct guard_mark *marks; /* from the host's / */
 
-	struct buffer hidden;		    /* of struct hidden_file */
+	struct hidden_index hidden;
+	struct buffer removed; /* of struct host_id: see grant_hide_removed */
 	struct buffer pins[PIN_KIND_COUNT]; /* of struct host_id */
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */

@@ -44,19 +44,19 @@ static long ask_in(struct host_node *dir, struct message *m)
 
 long helper_ask(struct host_node *dir, const char *name, struct message *m)
 {
-	int length = host_entry_path(dir, name, m->file.path, sizeof m->file.path);
+	int length = host_entry_path(dir, name, m->guarded.path, sizeof m->guarded.path);
 	return length < 0 ? length : ask_in(dir, m);
 }
 
 long helper_tell(struct host_node *dir, const char *name, enum message_type type, struct guard guard)
 {
-	return helper_ask(dir, name, &(struct message){ type, .file = { guard.check, guard.secret } });
+	return helper_ask(dir, name, &(struct message){ type, .guarded = { guard.check, guard.secret } });
 }
 
 enum visibility helper_inspect(struct host_node *dir, const char *name, struct guard guard, bool by_name,
 			       int *copy)
 {
-	struct message m = { MESSAGE_INSPECT, .file = { .secret = guard.secret, .by_name = by_name } };
+	struct message m = { MESSAGE_INSPECT, .guarded = { .secret = guard.secret, .by_name = by_name } };
 	long visibility = helper_ask(dir, name, &m);
 	if (visibility != FILE_FILTERED || !m.has_fd)
 		return visibility == FILE_SHOWN ? FILE_SHOWN : FILE_WITHHELD;
@@ -69,10 +69,10 @@ enum visibility helper_inspect(struct host_node *dir, const char *name, struct g
 
 int helper_may_move(struct host_node *moved, bool in_git, const struct host_node *dir, const char *name)
 {
-	struct message m = { MESSAGE_MAY_MOVE, .file.in_git = in_git };
-	char *path = m.file.path;
-	int used = host_entry_path(moved->parent, moved->name, path, sizeof m.file.path - 1) + 1;
-	if (used <= 0 || host_entry_path(dir, name, path + used, sizeof m.file.path - used) < 0)
+	struct message m = { MESSAGE_MAY_MOVE, .guarded.in_git = in_git };
+	char *path = m.guarded.path;
+	int used = host_entry_path(moved->parent, moved->name, path, sizeof m.guarded.path - 1) + 1;
+	if (used <= 0 || host_entry_path(dir, name, path + used, sizeof m.guarded.path - used) < 0)
 		return -EXDEV;
 	return ask_in(moved->parent, &m) ? -EXDEV : 0;
 }

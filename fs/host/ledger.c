@@ -171,7 +171,9 @@ static void lose_grant(struct grant *grant)
 static void note_moved(const struct dentry *from, const struct dentry *to)
 {
 	struct host_node *node = host_node_of(from->inode);
-	if (node->parent != host_node_of(to->parent->inode) || strcmp(node->name, to->name) != 0)
+	size_t length = node->untrusted ? guard_stem_length(node->name) : strlen(node->name);
+	if (node->parent != host_node_of(to->parent->inode) || strlen(to->name) != length ||
+	    memcmp(node->name, to->name, length) != 0)
 		lose_grant(node->grant); /* there was no memory to record the new place */
 	list_for_each(grant, &storage_of(node)->ledger.grants, struct grant, ledger_link)
 		if (grant != node->grant && host_node_find(grant, node->id))

@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
+#include "fs/host/ledger.h"
 #include "fs/host/marks.h"
 #include "fs/state.h"
 #include "hostfilter/host.h"
@@ -161,29 +162,31 @@ int untrusted_copy_up(struct inode *inode)
 	return host_fs_may_rebind(inode) ?: untrusted_copy(node, &copy, &st) ?: host_fs_rebind(inode, copy, &st);
 }
 
-void untrusted_settle(struct host_node *dir, const char *name)
+bool untrusted_settle(struct host_node *dir, const char *name)
 {
 	struct guard guard = host_entry_guard(dir, name);
 	if (guard.untrusted)
-		return;
+		return false;
 	if (guard.check <= CHECK_SYMLINK)
 		guard.check = guard_may_filter(guard, S_IFREG) ? CHECK_SETTINGS : CHECK_SAME;
-	struct message m = { MESSAGE_SETTLE, .file = { guard.check, guard.secret, guard.unprotected } };
+	struct message m = { MESSAGE_SETTLE, .guarded = { guard.check, guard.secret, guard.unprotected } };
 	long settlement = helper_ask(dir, name, &m);
 	core.news++;
-	if (settlement >= 0 && *m.file.path) {
-		m.file.path[sizeof m.file.path - 1] = '\0';
-		marks_add_way(dir->grant, m.file.path);
+	if (settlement >= 0 && *m.guarded.path) {
+		m.guarded.path[sizeof m.guarded.path - 1] = '\0';
+		marks_add_way(dir->grant, m.guarded.path);
 	}
+	return settlement == SETTLED_PASSED;
 }
 
 static void settle(struct host_node *node)
 {
 	char stem[NAME_MAX + 1];
 	list_remove(&node->unsettled_link);
-	if (node->untrusted && host_name_stem(node->parent, node->name, stem) &&
-	    host_node_parent_fd(node) >= 0)
-		untrusted_settle(node->parent, stem);
+	if (!node->untrusted || !host_name_stem(node->parent, node->name, stem) || host_node_parent_fd(node) < 0)
+		return;
+	if (untrusted_settle(node->parent, stem))
+		ledger_note_unlinked(node, 0); /* its charge stays, for the copy that the host now has */
 }
 
 void untrusted_begin(struct host_node *node)

@@ -30,7 +30,7 @@ void untrusted_discard(struct host_node *dir, const char *name);
  */
 void untrusted_begin(struct host_node *node);
 void untrusted_end(struct host_node *node);
-/* Settles the guest's version of `name`. */
-void untrusted_settle(struct host_node *dir, const char *name);
+/* Settles the guest's version of `name`. Returns whether it has been passed on, and so is gone. */
+bool untrusted_settle(struct host_node *dir, const char *name);
 /* Settles what the guest still had open when it was halted. */
 void untrusted_settle_all(struct vfs *vfs);
