@@ -6,6 +6,13 @@
 /* The three layouts of the settings. `struct termios` is the start of `struct termios2`. */
 enum layout { LAYOUT_TERMIO, LAYOUT_TERMIOS, LAYOUT_TERMIOS2 };
 
+/* glibc has had no `struct termio` since 2.42, and Linux's header for it clashes with <sys/ioctl.h>. */
+struct abi_termio {
+	uint16_t c_iflag, c_oflag, c_cflag, c_lflag;
+	uint8_t c_line, c_cc[8];
+	uint8_t padding;
+};
+
 static size_t size_of(enum layout layout)
 {
 	return layout == LAYOUT_TERMIOS ? sizeof(struct termios) : sizeof(struct termios2);
@@ -24,7 +31,7 @@ static speed_t speed_of(tcflag_t code, speed_t other)
 static int copy_termio_in(struct caller *c, struct termios2 *to, gaddr_t addr)
 {
 	const tcflag_t kept = ~(tcflag_t)UINT16_MAX;
-	struct termio from;
+	struct abi_termio from;
 	if (caller_copy_in(c, &from, addr, sizeof from))
 		return -EFAULT;
 	to->c_iflag = (to->c_iflag & kept) | from.c_iflag;
@@ -43,9 +50,9 @@ static int get_termios(struct caller *c, struct tty *tty, enum layout layout, ga
 	int err = tty->driver->control(tty, TCGETS2, &arg);
 	if (err || layout != LAYOUT_TERMIO)
 		return err ?: caller_copy_out(c, addr, from, size_of(layout));
-	struct termio to = { from->c_iflag, from->c_oflag, from->c_cflag, from->c_lflag, from->c_line };
+	struct abi_termio to = { from->c_iflag, from->c_oflag, from->c_cflag, from->c_lflag, from->c_line };
 	memcpy(to.c_cc, from->c_cc, sizeof to.c_cc);
-	return caller_copy_out(c, addr, &to, offsetof(struct termio, c_cc) + sizeof to.c_cc);
+	return caller_copy_out(c, addr, &to, offsetof(struct abi_termio, padding));
 }
 
 /* `when` is TCSANOW, TCSADRAIN or TCSAFLUSH. */

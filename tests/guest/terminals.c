@@ -319,7 +319,10 @@ ROOT_TEST(each_devpts_has_numbers_of_its_own_and_serves_the_ptmx_beside_it)
 TEST(the_old_termio_calls_change_the_same_settings)
 {
 	struct pty pty = new_pty();
-	struct termio old;
+	struct { /* glibc has had no `struct termio` since 2.42 */
+		unsigned short c_iflag, c_oflag, c_cflag, c_lflag;
+		unsigned char c_line, c_cc[8];
+	} old;
 	struct termios now;
 	OK(ioctl(pty.slave, TCGETA, &old));
 	old.c_lflag &= ~ECHO;
