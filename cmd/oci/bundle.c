@@ -16,10 +16,9 @@ const char *const shared_kind_names[SHARED_KIND_COUNT] = {
 static void refuse_unsupported(const json_t *config)
 {
 	static const char *const keys[] = {
-		"linux.uidMappings",	 "linux.gidMappings",	    "linux.timeOffsets",
-		"linux.mountLabel",	 "linux.intelRdt",	    "linux.netDevices",
-		"linux.memoryPolicy",	 "linux.personality.flags", "linux.seccomp.listenerPath",
-		"hooks.createContainer",
+		"linux.uidMappings",	   "linux.gidMappings",		 "linux.mountLabel",
+		"linux.intelRdt",	   "linux.netDevices",		 "linux.memoryPolicy",
+		"linux.personality.flags", "linux.seccomp.listenerPath", "hooks.createContainer",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(config, keys[i]))
@@ -29,6 +28,18 @@ static void refuse_unsupported(const json_t *config)
 	if (strstr(field_string(config, "linux.rootfsPropagation") ?: "", "shared"))
 		fail("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
 		     "host");
+}
+
+/* The guest's clocks are the host's, which is all that a time namespace without offsets has. */
+static void refuse_time_offsets(const json_t *config)
+{
+	const char *clock;
+	json_t *offset;
+	json_object_foreach(field_object(config, "linux.timeOffsets"), clock, offset)
+		if (field_number(offset, "secs") || field_number(offset, "nanosecs"))
+			fail("linux.timeOffsets: an offset of the \"%s\" clock is not supported: the guest's "
+			     "clocks are the host's",
+			     clock);
 }
 
 /* An engine asks for privilege by allowing every device. */
@@ -47,6 +58,14 @@ static void refuse_devices(const json_t *config)
 			     field_required(device, "path"));
 }
 
+/* Whether every container has such a namespace in any case. */
+static bool needs_no_work(const char *type, const char *path)
+{
+	if (!strcmp(type, "mount") || !strcmp(type, "time"))
+		return !*path;
+	return !strcmp(type, "cgroup");
+}
+
 static void read_namespaces(struct bundle *b)
 {
 	bool listed[SHARED_KIND_COUNT] = { 0 };
@@ -60,7 +79,7 @@ static void read_namespaces(struct bundle *b)
 				fail("linux.namespaces: \"%s\" is listed twice", type);
 			listed[kind] = true;
 			b->namespace_paths[kind] = *path ? path : NULL;
-		} else if (strcmp(type, "cgroup") != 0 && (strcmp(type, "mount") != 0 || *path)) {
+		} else if (!needs_no_work(type, path)) {
 			fail("linux.namespaces: %s \"%s\" namespace is not supported",
 			     *path ? "joining a" : "a", type);
 		}
@@ -120,6 +139,7 @@ void bundle_read(const char *path, struct bundle *out)
 		fail("ociVersion %s is not supported", field_required(config, "ociVersion"));
 	refuse_devices(config);
 	refuse_unsupported(config);
+	refuse_time_offsets(config);
 	read_namespaces(out);
 	hooks_check(config);
 	weigh_as_pod(config);

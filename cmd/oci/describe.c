@@ -50,11 +50,11 @@ int command_spec(const struct arguments *a)
 int command_features(const struct arguments *a)
 {
 	json_t *off = json_pack("{sb}", "enabled", false);
-	json_t *on_linux =
-		json_pack("{s[ssssss] so s{sb sb sb sb} so sO sO sO}", "namespaces", "cgroup", "ipc", "mount",
-			  "network", "pid", "uts", "capabilities", json_strings(capability_names, CAP_COUNT),
-			  "cgroup", "v1", true, "v2", true, "systemd", true, "systemdUser", false, "seccomp",
-			  filter_features(), "apparmor", off, "selinux", off, "intelRdt", off);
+	json_t *on_linux = json_pack("{s[sssssss] so s{sb sb sb sb} so sO sO sO}", "namespaces", "cgroup",
+				     "ipc", "mount", "network", "pid", "time", "uts", "capabilities",
+				     json_strings(capability_names, CAP_COUNT), "cgroup", "v1", true, "v2",
+				     true, "systemd", true, "systemdUser", false, "seccomp",
+				     filter_features(), "apparmor", off, "selinux", off, "intelRdt", off);
 	puts(json_page(json_pack("{ss ss so so so}", "ociVersionMin", "1.0.0", "ociVersionMax", OCI_VERSION,
 				 "hooks", hooks_kind_names(), "mountOptions", mounts_option_names(), "linux",
 				 on_linux)));
