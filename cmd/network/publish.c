@@ -45,9 +45,11 @@ static void listen_on(struct publication *publication)
 		give_up("cannot publish on %s: %s; %s%u", endpoint_print(publication->host).text,
 			strerror(error), cure_for(error), publication->guest_port);
 	}
-	if (!publication->host.port)
+	if (!publication->host.port) {
+		publication->host.port = endpoint_from_host(raw).port;
 		say("port %u is published on %s", publication->guest_port,
-		    endpoint_print(endpoint_from_host(raw)).text);
+		    endpoint_print(publication->host).text);
+	}
 	publication->listener = (struct watch){ .fd = fd, .ready = on_client };
 }
 

@@ -276,3 +276,8 @@ def test_each_container_of_a_pod_has_its_own_report_and_profile(box: Box) -> Non
         check({"kind": "rw", "path": "/", "source": str(oci.root)} in report["sandbox"]["grants"], report["sandbox"])
         check(report["usage"]["cpu_seconds"] and report["usage"]["peak_memory_bytes"], report["usage"])
         check_equal(allowed_by(reports / f"{oci.prefix}-{name}.seccomp.json") & {own, others}, {own})
+
+
+def test_the_report_has_the_port_that_the_host_chose(box: Box) -> None:
+    result = box.run("-p", "0:8000", "--report", "/dev/stdout", "true").complains(0, "is published on")
+    check(f'"{result.stderr.split()[-1]}:8000"' in result.stdout and ":0:" not in result.stdout, result)
