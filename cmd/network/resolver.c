@@ -49,14 +49,41 @@ static void search_hosts_file(struct message_lookup *lookup)
 		fclose(hosts);
 }
 
-/* Returns 0, -ENOENT or -EAGAIN. */
-static int search_dns(struct message_lookup *lookup, int type)
+/* The search for one type of address. */
+struct search {
+	int type;
+	struct message_lookup found;
+	int result; /* 0, -ENOENT or -EAGAIN */
+};
+
+static void *search_dns(void *argument)
 {
+	struct search *search = argument;
 	uint8_t reply[NS_MAXMSG];
-	int size = res_search(lookup->name, ns_c_in, type, reply, sizeof reply);
+	int size = res_search(search->found.name, ns_c_in, search->type, reply, sizeof reply);
 	if (size >= 0)
-		dns_read_addresses(reader_over(reply, MIN((size_t)size, sizeof reply)), add_address, lookup);
-	return size >= 0 || h_errno == NO_DATA ? 0 : h_errno == HOST_NOT_FOUND ? -ENOENT : -EAGAIN;
+		dns_read_addresses(reader_over(reply, MIN((size_t)size, sizeof reply)), add_address,
+				   &search->found);
+	else if (h_errno != NO_DATA)
+		search->result = h_errno == HOST_NOT_FOUND ? -ENOENT : -EAGAIN;
+	return NULL;
+}
+
+/* Asks for A and AAAA at once. Returns 0, -ENOENT or -EAGAIN. */
+static int search_both_families(struct message_lookup *lookup)
+{
+	struct search v4 = { DNS_TYPE_A, *lookup }, v6 = { DNS_TYPE_AAAA, *lookup };
+	pthread_t thread;
+	bool threaded = !pthread_create(&thread, NULL, search_dns, &v6);
+	search_dns(&v4);
+	if (threaded)
+		pthread_join(thread, NULL);
+	else
+		search_dns(&v6);
+	*lookup = v4.found;
+	for (size_t i = 0; i < v6.found.count; i++)
+		add_address(lookup, v6.found.addresses[i]);
+	return v4.result ?: v6.result;
 }
 
 static void *look_up(void *request)
@@ -64,7 +91,7 @@ static void *look_up(void *request)
 	struct message *m = request;
 	search_hosts_file(&m->lookup);
 	if (!m->lookup.count)
-		m->result = search_dns(&m->lookup, DNS_TYPE_A) ?: search_dns(&m->lookup, DNS_TYPE_AAAA);
+		m->result = search_both_families(&m->lookup);
 	message_send(LAUNCHER_FD, m, 0);
 	free(m);
 	return NULL;

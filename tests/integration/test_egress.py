@@ -12,6 +12,17 @@ from tests.integration.outside import DIGEST_PORT, GREETING_PORT, OTHER_PUBLIC, 
 
 CURL = ["curl", "-sf", "--max-time", "20", "--cacert", "cert.pem"]
 NO_SUCH_HOST, CANNOT_CONNECT, HANDSHAKE_FAILED, CUT_OFF = 6, 7, 35, 56  # curl's statuses
+PAIRING_NAME_SERVER = f"""
+import socket, struct
+server = socket.socket(type=socket.SOCK_DGRAM)
+server.bind(("127.0.0.2", 53))
+print("ready")
+addresses = {{1: socket.inet_aton("{PUBLIC}"), 28: socket.inet_pton(socket.AF_INET6, "{outside.PUBLIC_V6}")}}
+for query, client in [server.recvfrom(512), server.recvfrom(512)]:
+    kind = query[-3]
+    record = struct.pack(">HHHIH", 0xc00c, kind, 1, 60, len(addresses[kind])) + addresses[kind]
+    server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, 1, 0, 0) + query[12:] + record, client)
+"""
 
 
 class Outside:
@@ -65,6 +76,17 @@ def test_only_allowed_names_reach_a_name_server(box: Box) -> None:
     world.run("missing.test", *CURL, "missing.test").expect(status=NO_SUCH_HOST)
     check(b"wild" in world.log("queries") and b"secret" not in world.log("queries"), world.log("queries"))
     world.run(PUBLIC, "bash", "-c", f"exec 2>&-; echo > /dev/udp/{PUBLIC}/53").complains(1, "only TCP")
+
+
+def test_both_families_are_asked_for_at_once(box: Box) -> None:
+    """This name server answers only when it has both questions, and the resolver does not ask twice."""
+    world = Outside(box)
+    server = box.start_native(*world.enter, "python3", "-uc", PAIRING_NAME_SERVER)
+    check_equal(server.read_line(), "ready\n")
+    settings = box.write("pairing.conf", "nameserver 127.0.0.2\noptions timeout:10 attempts:1\n")
+    world.native("mount", "--bind", settings, "/etc/resolv.conf").expect()
+    script = "import socket; print(*sorted({found[4][0] for found in socket.getaddrinfo('pair.test', 80)}))"
+    world.run("pair.test", "python3", "-c", script).expect(f"{PUBLIC} {outside.PUBLIC_V6}\n")
 
 
 def test_a_shared_address_serves_only_the_allowed_name(box: Box) -> None:
