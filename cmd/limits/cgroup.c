@@ -1,6 +1,8 @@
 /* The files of cgroups, under /sys/fs/cgroup. */
 #include "cmd/limits/cgroup.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "cmd/host_path.h"
@@ -43,8 +45,11 @@ static bool lists(char *words, const char *wanted)
 static struct cgroup own_group(enum controller controller)
 {
 	const char *name = controller_names[controller];
+	static const char *memberships;
+	if (!memberships)
+		memberships = read_setting("/proc/self", "cgroup");
 	struct cgroup found = { 0 };
-	for (char *text = read_setting("/proc/self", "cgroup"), *line; (line = strsep(&text, "\n"));) {
+	for (char *text = text_of("%s", memberships), *line; (line = strsep(&text, "\n"));) {
 		strsep(&line, ":");
 		char *controllers = strsep(&line, ":");
 		if (!line || strstr(line, "/.."))
@@ -77,6 +82,86 @@ uint64_t cgroup_own_memory_limit(void)
 	return least;
 }
 
+/* In microseconds of each CPU_PERIOD_US, rounded up; UINT64_MAX for none. */
+static uint64_t read_cpu_quota(const char *directory, bool unified)
+{
+	char *rest, *text = read_setting(directory, unified ? "cpu.max" : "cpu.cfs_quota_us");
+	int64_t quota_us = strtoll(text, &rest, 10); /* none is "max" or -1 */
+	uint64_t period_us = strtoull(rest, NULL, 10);
+	free(text);
+	if (quota_us <= 0)
+		return UINT64_MAX;
+	if (!unified)
+		period_us = read_limit(directory, "cpu.cfs_period_us");
+	if (!period_us || period_us == UINT64_MAX)
+		return UINT64_MAX;
+	return howmany((uint64_t)quota_us * CPU_PERIOD_US, period_us);
+}
+
+uint64_t cgroup_own_cpu_quota(void)
+{
+	struct cgroup own = own_group(CONTROLLER_CPU);
+	uint64_t least = UINT64_MAX;
+	for (char *at = own.directory; at && path_below(at, CGROUP_ROOT); at = path_parent(at)) {
+		uint64_t quota_us = read_cpu_quota(at, own.unified);
+		least = MIN(least, quota_us);
+	}
+	return least;
+}
+
+/* Whether a file such as memory.high or io.max has a number where it could have "max". A word with a colon
+ * names a device, and some kernels show no limit on huge pages as a vast one. */
+static bool names_a_limit(char *text)
+{
+	for (const char *word; (word = strsep(&text, " =\n"));)
+		if (*word >= '0' && *word <= '9' && !strchr(word, ':') &&
+		    strtoull(word, NULL, 10) < 1ULL << 62)
+			return true;
+	return false;
+}
+
+static bool restricts(const char *directory, const char *name)
+{
+	/* A file whose text does not match is a restriction. */
+	static const char *const defaults[][2] = {
+		{ "cpu.max", "max *" },
+		{ "cpu.weight", "100" },
+		{ "cpu.idle", "0" },
+		{ "cpuset.cpus", "" },
+		{ "cpuset.mems", "" },
+		{ "io.weight", "default 100" },
+		{ "io.bfq.weight", "default 100" },
+		{ "io.prio.class", "no-change" },
+		{ "memory.oom.group", "0" },
+		{ "memory.zswap.writeback", "1" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(defaults); i++) {
+		if (strcmp(name, defaults[i][0]) != 0)
+			continue;
+		char *text = read_setting(directory, name);
+		size_t size = strlen(text);
+		if (size && text[size - 1] == '\n')
+			text[size - 1] = '\0';
+		return fnmatch(defaults[i][1], text, 0) != 0;
+	}
+	/* Every controller names its limits so, and that covers those of later kernels too. */
+	bool is_limit = !fnmatch("*.max", name, 0) || !fnmatch("*.high", name, 0);
+	return is_limit && names_a_limit(read_setting(directory, name));
+}
+
+/* Whether a group of version 2 holds its processes to anything that its parent does not. */
+static bool has_own_limits(const char *directory)
+{
+	DIR *files = opendir(directory);
+	if (!files)
+		return true;
+	bool found = false;
+	for (const struct dirent *file; !found && (file = readdir(files));)
+		found = restricts(directory, file->d_name);
+	closedir(files);
+	return found;
+}
+
 static bool can_have_children(const struct cgroup *parent, enum controller controller)
 {
 	if (access(parent->directory, W_OK) || access(path_join(parent->directory, "cgroup.procs"), W_OK))
@@ -90,9 +175,7 @@ struct cgroup cgroup_find_place(enum controller controller, const char *name)
 	struct cgroup parent = own_group(controller);
 	/* In version 2 a group with processes has no controllers to hand down. A sibling will do, unless that
 	 * would shed a limit. */
-	if (parent.unified && !can_have_children(&parent, controller) &&
-	    read_limit(parent.directory, "memory.max") == UINT64_MAX &&
-	    read_limit(parent.directory, "cpu.max") == UINT64_MAX)
+	if (parent.unified && !can_have_children(&parent, controller) && !has_own_limits(parent.directory))
 		parent.directory = path_parent(parent.directory);
 	if (!parent.directory || !can_have_children(&parent, controller))
 		return (struct cgroup){ 0 };

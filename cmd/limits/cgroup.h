@@ -13,6 +13,7 @@ struct cgroup {
 
 /* The least limit on this process's own cgroup and those above it; UINT64_MAX for none. */
 uint64_t cgroup_own_memory_limit(void);
+uint64_t cgroup_own_cpu_quota(void); /* in microseconds of each CPU_PERIOD_US */
 
 /* Chooses a place for one, within every limit that holds for this process. It makes nothing. */
 struct cgroup cgroup_find_place(enum controller controller, const char *name);

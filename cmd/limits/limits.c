@@ -70,7 +70,7 @@ void limits_set_cpu_time(struct limits *limits, const char *value)
 			value);
 }
 
-void limits_complete(struct limits *limits)
+void limits_complete(struct limits *limits, bool show_callers_quota)
 {
 	if (!limits->memory_bytes) {
 		struct sysinfo host;
@@ -86,6 +86,10 @@ void limits_complete(struct limits *limits)
 	limits->cpu_count = sched_getaffinity(0, sizeof cpus, &cpus) ? CPU_SETSIZE : CPU_COUNT(&cpus);
 	if (limits->cpu_quota_us)
 		limits->cpu_count = MIN(limits->cpu_count, (int)howmany(limits->cpu_quota_us, CPU_PERIOD_US));
+	limits->shown_quota_us = limits->cpu_quota_us;
+	uint64_t callers_us = show_callers_quota ? cgroup_own_cpu_quota() : UINT64_MAX;
+	if (callers_us < (limits->cpu_quota_us ?: UINT64_MAX))
+		limits->shown_quota_us = callers_us;
 }
 
 /* Files leave a quarter of the memory, so that a full disk is an error and not a death. */
@@ -96,7 +100,7 @@ static uint64_t file_memory_bytes(const struct limits *limits)
 
 void limits_configure(const struct limits *limits, struct kernel_config *config)
 {
-	config->cpu_quota_us = limits->cpu_quota_us;
+	config->cpu_quota_us = limits->shown_quota_us;
 	config->memory_bytes = limits->memory_bytes;
 	config->heap_bytes = MIN(limits->memory_bytes / 4, HEAP_BYTES_MAX);
 	config->disk_bytes = limits->disk_bytes;
