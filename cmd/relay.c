@@ -4,15 +4,27 @@
 #include <sys/signalfd.h>
 
 #include "cmd/say.h"
+#include "cmd/stop_notice.h"
 
-static void forward(struct launcher *l, int signo, bool whole_group)
+static void forward(struct launcher *l, int signo, enum signal_target target)
 {
-	launcher_announce(l, &(struct message){ .type = MESSAGE_SIGNAL, .signal = { signo, whole_group } });
+	launcher_announce(l, &(struct message){ .type = MESSAGE_SIGNAL, .signal = { signo, target } });
 }
 
 static bool is_catchable_stop(int signo)
 {
 	return signo == SIGTSTP || signo == SIGTTIN || signo == SIGTTOU;
+}
+
+static enum signal_target find_target(struct launcher *l, const struct signalfd_siginfo *info)
+{
+	bool to_group = group_probe_had(&l->probe, (int)info->ssi_signo);
+	if (info->ssi_code == SI_KERNEL)
+		return SIGNAL_FOR_FOREGROUND;
+	/* The caller knows only the launcher, so continuing that must leave nobody stopped. */
+	if (to_group || (info->ssi_signo == SIGCONT && l->stop_forwarded))
+		return SIGNAL_FOR_JOB;
+	return SIGNAL_FOR_COMMAND;
 }
 
 static void forward_pending(struct launcher *l, int except)
@@ -21,12 +33,12 @@ static void forward_pending(struct launcher *l, int except)
 		int signo = (int)info.ssi_signo;
 		if (signo == SIGCHLD || info.ssi_code == SI_TIMER || info.ssi_pid == (uint32_t)core.pid)
 			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
+		enum signal_target target = find_target(l, &info);
 		if (signo == except)
 			continue;
 		if (is_catchable_stop(signo) || signo == SIGCONT)
 			l->stop_forwarded = signo != SIGCONT;
-		/* A terminal signals a whole group, and so does a shell that stops or continues a job. */
-		forward(l, signo, info.ssi_code == SI_KERNEL || is_catchable_stop(signo) || signo == SIGCONT);
+		forward(l, signo, target);
 	}
 }
 
@@ -42,22 +54,40 @@ void relay_stop(struct launcher *l, int signo)
 	sigemptyset(&stop);
 	sigaddset(&stop, signo);
 	kill(-l->sentry, SIGSTOP);
+	terminal_discard_answers(l->terminal);
 	kill(core.pid, signo);
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
 	kill(-l->sentry, SIGCONT);
 	/* Exactly once: there is no SIGCONT to pass on if the host would not stop an orphaned group. */
-	forward(l, SIGCONT, true);
+	forward(l, SIGCONT, SIGNAL_FOR_JOB);
 	forward_pending(l, SIGCONT);
 }
 
-void relay_continue_after(uint64_t timeout_ns)
+/* A stopped launcher must still end the sandbox on time. */
+static void continue_after(uint64_t timeout_ns)
 {
 	timer_t timer;
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
 	if (timer_create(CLOCK_MONOTONIC, &event, &timer) ||
 	    timer_settime(timer, 0, &(struct itimerspec){ .it_value = timespec_from_ns(timeout_ns) }, NULL))
 		give_up("cannot make a timer: %m; raise ulimit -i");
+}
+
+void relay_start(struct launcher *l)
+{
+	if (l->sandbox->timeout_ns)
+		continue_after(l->sandbox->timeout_ns);
+	if (l->sandbox->engine)
+		return;
+	l->probe = group_probe_start(l->signals.fd);
+	stop_notice_start(l);
+}
+
+void relay_finish(struct launcher *l)
+{
+	stop_notice_finish();
+	group_probe_dismiss(&l->probe);
 }
 
 void relay_signals(struct watch *watch, uint32_t events)

@@ -14,5 +14,6 @@ void relay_signals(struct watch *watch, uint32_t events);
  * been continued. */
 void relay_stop(struct launcher *l, int signo);
 
-/* A stopped launcher must still end the sandbox on time. */
-void relay_continue_after(uint64_t timeout_ns);
+/* The first comes after the sentry's fork, and lets the guest run. After the second, reap l->probe. */
+void relay_start(struct launcher *l);
+void relay_finish(struct launcher *l);

@@ -6,8 +6,8 @@
 #include "sentry/filesystems.h"
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
-
 #include "sentry/terminal.h"
+
 int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why)
 {
 	loop_init();
