@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/limits.h"
+#include "fs/tty/screen.h"
 
 static void on_ready(struct watch *watch, uint32_t events)
 {
@@ -25,6 +26,7 @@ void host_stream_init(struct host_stream *s, int fd, enum host_stream_method met
 
 void host_stream_close(struct host_stream *s)
 {
+	screen_free(s->screen);
 	watch_cancel(&s->watch);
 	host_close(s->watch.fd);
 }
@@ -100,5 +102,8 @@ ssize_t host_stream_write(struct host_stream *s, const void *buf, size_t size)
 ssize_t host_stream_write_output(struct host_stream *s, const void *buf, size_t size)
 {
 	size_t room = output_reserve(size);
-	return output_settle(size, room, room || !size ? host_stream_write(s, buf, room) : 0);
+	ssize_t written = 0;
+	if (room || !size)
+		written = s->screen ? screen_write(s->screen, buf, room) : host_stream_write(s, buf, room);
+	return output_settle(size, room, written);
 }

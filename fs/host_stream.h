@@ -19,6 +19,7 @@ struct host_stream {
 	uint32_t directions; /* POLLIN and POLLOUT, as it was opened */
 	struct mutex polling;
 	struct wait_queue *waiters;
+	struct screen *screen; /* if it is a terminal of the caller's: see fs/tty/screen.h */
 };
 
 void host_stream_init(struct host_stream *s, int fd, enum host_stream_method method, uint32_t flags,
@@ -28,7 +29,8 @@ void host_stream_close(struct host_stream *s);
 /* Each drops the kernel lock. After -EAGAIN, the waiters are woken when it is worth trying again. */
 ssize_t host_stream_read(struct host_stream *s, void *buf, size_t size);
 ssize_t host_stream_write(struct host_stream *s, const void *buf, size_t size);
-ssize_t host_stream_write_output(struct host_stream *s, const void *buf, size_t size); /* within its limit */
+/* The same for what a guest writes: within the limit on output, and through the screen if there is one. */
+ssize_t host_stream_write_output(struct host_stream *s, const void *buf, size_t size);
 
 /* Keeps the kernel lock. The waiters are woken when a bit that is now off turns on. */
 uint32_t host_stream_poll(struct host_stream *s);

@@ -1,11 +1,12 @@
-/* The console. The host's line discipline does the editing and the echo, so bytes pass through unchanged
- * and only on demand; the launcher, which is in the terminal's session, does the rest (cmd/terminal.c). */
+/* The console. The host's line discipline does the editing and the echo, so input passes unchanged and only
+ * on demand. The launcher, which is in the terminal's session, does the rest (cmd/terminal.c). */
 #include "fs/tty/console.h"
 
 #include "base/heap.h"
 #include "base/launcher.h"
 #include "fs/host_stream.h"
 #include "fs/tty/devpts.h"
+#include "fs/tty/screen.h"
 #include "fs/vfs.h"
 
 struct console {
@@ -21,7 +22,13 @@ static struct console *console_of(struct tty *tty)
 
 static ssize_t console_read(struct tty *tty, void *buf, size_t size)
 {
-	return host_stream_read(&console_of(tty)->stream, buf, size);
+	struct host_stream *stream = &console_of(tty)->stream;
+	if (stream->screen)
+		screen_send_queries(stream->screen);
+	ssize_t got = host_stream_read(stream, buf, size);
+	if (stream->screen && got > 0)
+		screen_note_input(stream->screen, buf, got);
+	return got;
 }
 
 static ssize_t console_write(struct tty *tty, const void *buf, size_t size)
@@ -29,22 +36,65 @@ static ssize_t console_write(struct tty *tty, const void *buf, size_t size)
 	return host_stream_write_output(&console_of(tty)->stream, buf, size);
 }
 
+static bool console_is_behind(struct tty *tty)
+{
+	const struct screen *screen = console_of(tty)->stream.screen;
+	return screen && screen_is_behind(screen);
+}
+
 static uint32_t console_poll(struct tty *tty)
 {
 	return host_stream_poll(&console_of(tty)->stream);
 }
 
-static int console_control(struct tty *tty, uint32_t request, union tty_arg *arg)
+static int ask_launcher(struct host_stream *stream, uint32_t request, union tty_arg *arg)
 {
 	struct message m = { .type = MESSAGE_TERMINAL, .terminal.request = request };
 	m.has_fd = true;
-	m.fd = console_of(tty)->stream.watch.fd;
+	m.fd = stream->watch.fd;
 	static_assert(sizeof *arg <= sizeof m.terminal.arg, "a message holds any argument");
 	memcpy(m.terminal.arg, arg, sizeof *arg);
 	long result = launcher_ask(&m);
 	memcpy(arg, m.terminal.arg, sizeof *arg);
 	return (int)result;
 }
+
+static int set_modes(struct host_stream *stream, uint32_t request, union tty_arg *arg)
+{
+	WITH_MUTEX(screen_mutex(stream->screen));
+	return ask_launcher(stream, request, arg);
+}
+
+static int console_control(struct tty *tty, uint32_t request, union tty_arg *arg)
+{
+	struct host_stream *stream = &console_of(tty)->stream;
+	if (!stream->screen || request < TCSETS2 || request > TCSETSF2)
+		return ask_launcher(stream, request, arg);
+	int err = set_modes(stream, request, arg);
+	screen_send_queries(stream->screen); /* a script asks first, and only then prepares to read */
+	return err;
+}
+
+static bool expect_answer(struct host_stream *stream)
+{
+	return !ask_launcher(stream, TERMINAL_EXPECT_ANSWER, &(union tty_arg){ 0 });
+}
+
+static void forget_answers(struct host_stream *stream, unsigned count)
+{
+	ask_launcher(stream, TERMINAL_FORGET_ANSWERS, &(union tty_arg){ .value = (int)count });
+}
+
+static void mouse_changed(struct host_stream *stream, bool reports)
+{
+	ask_launcher(stream, TERMINAL_MOUSE, &(union tty_arg){ .value = reports });
+}
+
+static const struct screen_ops console_screen_ops = {
+	.expect_answer = expect_answer,
+	.forget_answers = forget_answers,
+	.mouse_changed = mouse_changed,
+};
 
 static bool console_backgrounded(struct tty *tty)
 {
@@ -71,6 +121,7 @@ static const struct tty_driver console_driver = {
 	.poll = console_poll,
 	.control = console_control,
 	.release = console_release,
+	.is_behind = console_is_behind,
 	.backgrounded = console_backgrounded,
 	.foreground_changed = console_foreground_changed,
 };
@@ -85,6 +136,8 @@ int console_new(struct caller *c, struct fs_context *fs, const struct host_stdio
 	host_stream_init(&console->stream, host->fd,
 			 host->flags & O_NONBLOCK ? STREAM_NONBLOCKING : STREAM_BY_POLLING, O_RDWR,
 			 &console->tty.waiters);
+	if (host->terminal && screen_attach(&console->stream, &console_screen_ops))
+		return -ENOMEM;
 	AUTO_PATH pts = { 0 };
 	if (vfs_lookup(c, &(struct pathname){ .fs = fs, .text = "/dev/pts" }, &pts))
 		return 0;

@@ -119,6 +119,8 @@ static ssize_t tty_write(struct caller *c, struct file *f, struct io *io)
 			step = io_wait(c, &tty->waiters, io->nonblock);
 		done += MAX(step, 0);
 	}
+	while (step >= 0 && tty->driver->is_behind && tty->driver->is_behind(tty))
+		step = io_wait(c, &tty->waiters, io->nonblock);
 	return done ? (ssize_t)done : step;
 }
 

@@ -43,6 +43,7 @@ struct tty_driver {
 	/* The rest are optional. Whether the whole sandbox is a background job of the host's: */
 	bool (*backgrounded)(struct tty *tty);
 	void (*foreground_changed)(struct tty *tty);
+	bool (*is_behind)(struct tty *tty); /* in sending what it has taken; catching up wakes the waiters */
 	void (*last_close)(struct tty *tty);
 };
 
