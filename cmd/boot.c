@@ -17,6 +17,7 @@
 #include "net/link/packet_socket.h"
 #include "net/tcp/wire/wire.h"
 #include "platform/platform.h"
+#include "sentry/job.h"
 #include "syscalls/recorder.h"
 #include "syscalls/trace.h"
 
@@ -26,8 +27,8 @@
 #define FLUSH_AFTER_HALT_NS (500 * NS_PER_MS)
 
 struct run {
-	struct launcher_listener signals, halt;
-	struct pid *command;
+	struct launcher_listener halt;
+	struct job job;
 	struct timer stop_grace;
 	int stop_signal;
 	bool over;
@@ -100,12 +101,6 @@ static void on_halt(struct launcher_listener *listener, struct message *event)
 	struct run *run = container_of(listener, struct run, halt);
 	run->flush_end_ns = deadline_after(FLUSH_AFTER_HALT_NS);
 	on_exited(run, SIGKILL);
-}
-
-static void on_signal(struct launcher_listener *listener, struct message *event)
-{
-	struct run *run = container_of(listener, struct run, signals);
-	kernel_signal(run->command, event->signal.number, event->signal.whole_group);
 }
 
 static struct kernel_config configure(const struct sandbox *sandbox, const struct inheritance *kept)
@@ -197,19 +192,18 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	if (sandbox->session && (err = session_load(&layer, container, &view)))
 		return layer_failure("restore", &layer, err);
 
-	struct run run = { .signals = { MESSAGE_SIGNAL, on_signal },
-			   .halt = { MESSAGE_HALT, on_halt },
-			   .flush_end_ns = FOREVER };
+	struct run run = { .halt = { MESSAGE_HALT, on_halt }, .flush_end_ns = FOREVER };
 	struct process_spec process = sandbox->process;
 	process.failed = on_failed;
 	process.exited = on_exited;
 	process.stopped = on_stopped;
 	run.stop_grace.fire = on_stop_grace;
 	process.context = &run;
-	err = container_start(container, &process, &run.command);
+	struct pid *command;
+	err = container_start(container, &process, &command);
 	if (err)
 		return failure(FAILED_KERNEL, err, "start a process", 0);
-	launcher_listen(&run.signals);
+	job_start(&run.job, container, command);
 	launcher_listen(&run.halt);
 	watchdog_start(&k->watchdog, governor_first_interval(&sandbox->limits));
 	while (!run.over)

@@ -113,13 +113,14 @@ static void serve(struct launcher *l)
 {
 	watch_arm(&l->requests, POLLIN);
 	egress_start(l);
-	if (l->sandbox->timeout_ns) {
+	if (l->sandbox->timeout_ns)
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
-		relay_continue_after(l->sandbox->timeout_ns);
-	}
+	relay_start(l);
 	while (!l->finished)
 		loop_turn();
+	relay_finish(l);
 	int sentry_status = reap(l->sentry, &l->governor.sentry_usage);
+	group_probe_reap(&l->probe);
 	egress_stop(l);
 	publish_stop(l);
 	backlog_clear(l);
@@ -175,7 +176,7 @@ void launcher_lock_down(struct launcher *l)
 struct outcome launcher_run(struct sandbox *sandbox)
 {
 	core.pid = getpid();
-	limits_complete(&sandbox->limits);
+	limits_complete(&sandbox->limits, !sandbox->engine);
 	prctl(PR_SET_CHILD_SUBREAPER, 1L);
 	int signals = relay_open();
 	struct outcome outcome = { 0 };

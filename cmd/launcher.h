@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/loop.h"
+#include "cmd/group_probe.h"
 #include "cmd/layout.h"
 #include "cmd/limits/governor.h"
 #include "cmd/network/netns.h"
@@ -72,6 +73,7 @@ struct launcher {
 	bool locked_down; /* from then on the sentry is not trusted, and the launcher has its own allowlist */
 	bool timed_out, finished;
 	bool stop_forwarded;
+	struct group_probe probe;
 	unsigned notices[MADE_FATE_COUNT];
 	struct terminal *terminal;
 	struct outcome outcome;

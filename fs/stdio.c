@@ -13,6 +13,7 @@
 #include "fs/host_stream.h"
 #include "fs/regular.h"
 #include "fs/tty/console.h"
+#include "fs/tty/screen.h"
 
 struct inherited {
 	struct host_stream stream;
@@ -226,9 +227,20 @@ static int open_console(struct caller *c, struct fs_context *fs, const struct ho
 int stdio_install_at(struct caller *c, struct fd_table *table, int fd, const struct host_stdio *host)
 {
 	AUTO(file) f = NULL;
-	int result = open_inherited(c, host->fd, host->flags & (O_ACCMODE | O_APPEND), &f)
-			     ?: fd_table_install_at(c, table, fd, f, false);
+	int err = open_inherited(c, host->fd, host->flags & (O_ACCMODE | O_APPEND), &f);
+	if (!err && host->terminal && f->writable)
+		err = screen_attach(stream_of(f->inode), NULL);
+	int result = err ?: fd_table_install_at(c, table, fd, f, false);
 	return MIN(result, 0);
+}
+
+/* Two streams to a second terminal become one, or each could write into the middle of the other's sequences.
+ */
+static bool repeats_stdout(const struct host_stdio host[3], int fd)
+{
+	return fd == STDERR_FILENO && !host[fd].console && host[fd].terminal &&
+	       host[fd].terminal == host[STDOUT_FILENO].terminal &&
+	       (host[STDOUT_FILENO].flags & O_ACCMODE) != O_RDONLY;
 }
 
 int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
@@ -239,9 +251,15 @@ int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *tabl
 		if (host[fd].fd < 0)
 			continue;
 		AUTO(file) f = NULL;
-		int result = host[fd].console ? open_console(c, fs, &host[fd], &console, &f)
-							?: fd_table_install_at(c, table, fd, f, false)
-					      : stdio_install_at(c, table, fd, &host[fd]);
+		int result;
+		if (host[fd].console)
+			result = open_console(c, fs, &host[fd], &console, &f)
+					 ?: fd_table_install_at(c, table, fd, f, false);
+		else if (repeats_stdout(host, fd))
+			result =
+				fd_table_install_at(c, table, fd, fd_table_peek(table, STDOUT_FILENO), false);
+		else
+			result = stdio_install_at(c, table, fd, &host[fd]);
 		if (result < 0)
 			return result;
 	}

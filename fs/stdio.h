@@ -6,9 +6,10 @@
 struct fs_context;
 
 struct host_stdio {
-	int fd;		/* -1 for a closed one */
-	uint32_t flags; /* as F_GETFL shows them */
-	bool console;	/* it is the terminal that the launcher looks after */
+	int fd;		   /* -1 for a closed one */
+	uint32_t flags;	   /* as F_GETFL shows them */
+	bool console;	   /* it is the terminal that the launcher looks after */
+	unsigned terminal; /* its device number if it is a terminal whose output is filtered, or 0 */
 };
 
 /* Opens descriptors 0 to 2 of `table` on the host's, which the files then own. May sleep. */

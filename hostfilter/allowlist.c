@@ -197,6 +197,8 @@ static const struct host_call launcher_calls[] = {
 	     WHEN(IS(1, TCFLSH)),
 	     WHEN(IS(1, TCXONC))),
 	CALL(setpgid, ALWAYS, "taking the terminal for a shell in the sandbox", WHEN(IS(0, 0))),
+	CALL(pipe2, ALWAYS, "the pipe that tells the sentry of a stop", WHEN(IS(1, O_CLOEXEC))),
+	CALL(fcntl, ALWAYS, "the size of that pipe", WHEN(IS(1, F_SETPIPE_SZ))),
 	CALL(fcntl, FOR_WRITES, "range locks on granted files",
 	     WHEN(IS(1, F_OFD_SETLK)),
 	     WHEN(IS(1, F_OFD_GETLK))),

@@ -37,7 +37,8 @@ enum message_type {
 
 	/* From the launcher. */
 	MESSAGE_REPLY,
-	MESSAGE_SIGNAL, /* signal */
+	MESSAGE_SIGNAL,	 /* signal */
+	MESSAGE_RUNNING, /* with a pipe that hangs up when the launcher is next stopped */
 	MESSAGE_HALT,
 	MESSAGE_RESOLVED,  /* lookup, and a result */
 	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
@@ -60,6 +61,16 @@ enum failure_stage {
 /* What MESSAGE_WATCH asks the host for: changes, and not who reads what. */
 #define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
+
+/* A signal was sent to the launcher alone, by its terminal, or to its process group. */
+enum signal_target { SIGNAL_FOR_COMMAND, SIGNAL_FOR_FOREGROUND, SIGNAL_FOR_JOB };
+
+/* Requests of MESSAGE_TERMINAL that are no ioctls. The argument is an int. */
+enum {
+	TERMINAL_EXPECT_ANSWER = 1, /* fails if the terminal may not be asked anything now */
+	TERMINAL_FORGET_ANSWERS,    /* how many the guest has read */
+	TERMINAL_MOUSE,		    /* whether the guest has turned its reports on */
+};
 
 enum refusal { REFUSED_NO_ROUTE, REFUSED_DATAGRAM, REFUSED_SERVER_NAME, REFUSED_OWN_LOOPBACK };
 
@@ -105,7 +116,7 @@ struct message {
 		} resident;
 		struct message_signal {
 			int32_t number;
-			uint32_t whole_group;
+			uint32_t target;
 		} signal;
 		/* A request of struct tty_driver's `control`. Two more have meanings of their own: TIOCGPGRP
 		 * asks whether the sandbox is in the background, and TIOCSPGRP says whether it runs jobs. */

@@ -84,7 +84,8 @@ static void examine_cgroup(enum controller controller, const char *subject, uint
 			      NULL);
 	else
 		print_finding(subject, text_of("no, so %s", without),
-			      "run as root, or with cgroup v2 under systemd-run --user --scope");
+			      "run as root, or with cgroup v2 under systemd-run --user --scope -p "
+			      "TasksMax=infinity");
 	cgroup_remove(&group);
 }
 

@@ -16,7 +16,7 @@ def run_in_sandbox(box: Box, program: Path, name: str, *options: Word) -> int:
     """Returns the sentry's peak size, in KiB."""
     guest = box.start("-u", "0", "--ro", program, *options, "sh", "-c", '"$0" "$1" 2>&1; read -r end', program, name)
     check_equal(guest.read_line(), f"pass {name}\n")
-    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in list(descendants(guest.pid))[:2])
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in list(descendants(guest.pid))[:3])
     guest.finish("\n").expect(stderr=None)
     return int(re.findall(r"Name:\tsentry\n.*?VmHWM:\s*(\d+)", statuses, re.S)[0])
 

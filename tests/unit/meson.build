@@ -7,6 +7,7 @@ endif
 foreach unit : [
   'allowlist',
   'egress',
+  'escapes',
   'jail',
   'launcher',
   'loop',
