@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/loop.h"
+#include "cmd/group_probe.h"
 #include "cmd/layout.h"
 #include "cmd/limits/governor.h"
 #include "cmd/network/netns.h"
@@ -76,6 +77,7 @@ struct launcher {
 	bool timed_out, finished;
 	bool stop_forwarded;
 	pid_t guard_helper; /* or 0 */
+	struct group_probe probe;
 	struct terminal *terminal;
 	struct outcome outcome;
 	struct network_state network;

@@ -47,7 +47,8 @@ enum message_type {
 	MESSAGE_GIT_USER, /* with no file; the reply's body is git's name and address, as settings */
 	/* From the launcher. */
 	MESSAGE_REPLY,
-	MESSAGE_SIGNAL, /* signal */
+	MESSAGE_SIGNAL,	 /* signal */
+	MESSAGE_RUNNING, /* with a pipe that hangs up when the launcher is next stopped */
 	MESSAGE_HALT,
 	MESSAGE_RESOLVED,  /* lookup, and a result */
 	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
@@ -73,6 +74,16 @@ enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
 
 /* On a file that is granted alone. A draft is a new, unnamed file, which a commit puts in its place. */
 enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT };
+
+/* A signal was sent to the launcher alone, by its terminal, or to its process group. */
+enum signal_target { SIGNAL_FOR_COMMAND, SIGNAL_FOR_FOREGROUND, SIGNAL_FOR_JOB };
+
+/* Requests of MESSAGE_TERMINAL that are no ioctls. The argument is an int. */
+enum {
+	TERMINAL_EXPECT_ANSWER = 1, /* fails if the terminal may not be asked anything now */
+	TERMINAL_FORGET_ANSWERS,    /* how many the guest has read */
+	TERMINAL_MOUSE,		    /* whether the guest has turned its reports on */
+};
 
 enum refusal { REFUSED_NO_ROUTE, REFUSED_DATAGRAM, REFUSED_SERVER_NAME, REFUSED_OWN_LOOPBACK };
 
@@ -124,7 +135,7 @@ struct message {
 		} resident;
 		struct message_signal {
 			int32_t number;
-			uint32_t whole_group;
+			uint32_t target;
 		} signal;
 		/* A request of struct tty_driver's `control`. Two more have meanings of their own: TIOCGPGRP
 		 * asks whether the sandbox is in the background, and TIOCSPGRP says whether it runs jobs. */
