@@ -160,7 +160,7 @@ static int ask_filesystem(struct caller *c, struct dentry *dir, const char *name
 	return err;
 }
 
-int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
+static int find_or_ask(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
 {
 	struct dentry *d = dentry_find(dir, name);
 	int err = d ? revalidate(c, d) : -ENOENT;
@@ -175,12 +175,29 @@ int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct
 	return ask_filesystem(c, dir, name, out);
 }
 
+int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
+{
+	dentry_confirm_directory(c, dir);
+	AUTO(dentry) d = NULL;
+	int err = find_or_ask(c, dir, name, &d);
+	if (!err && d->inode->ops->confirm) {
+		err = d->inode->ops->confirm(c, d, false);
+		if (err == -ENOENT)
+			dentry_unlink(d);
+		if (!d->linked) /* the host has removed or replaced it; what is there now is fresh */
+			return dentry_lookup(c, dir, name, out);
+	}
+	if (!err)
+		*out = steal(d);
+	return err;
+}
+
 int dentry_pass(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
 {
 	if (!dir->fs->host_changes)
 		return dentry_lookup(c, dir, name, out);
 	struct dentry *d = dentry_find(dir, name);
-	if (d && d->inode && (d->pinned || trust_holds(d->trust))) {
+	if (d && d->inode && ((d->pinned && !d->inode->ops->confirm) || trust_holds(d->trust))) {
 		*out = dentry_get(d);
 		return 0;
 	}

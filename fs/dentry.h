@@ -62,6 +62,13 @@ static inline bool dentry_deleted(const struct dentry *d)
 	return d->parent && !d->linked;
 }
 
+/* Call it before a directory is searched or listed. */
+static inline void dentry_confirm_directory(struct caller *c, struct dentry *dir)
+{
+	if (dir->inode->ops->confirm)
+		dir->inode->ops->confirm(c, dir, true);
+}
+
 static inline void dentry_claim(struct dentry *d)
 {
 	if (d->inode->ops->claim)

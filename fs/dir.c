@@ -51,8 +51,26 @@ void listing_free(struct listing *listing)
 	listing->shadow = NULL;
 }
 
+/* Drops the pinned entries that have gone with a lower layer's files. A lookup may evict any sibling, so they
+ * are visited by name. */
+static void confirm_entries(struct caller *c, struct dentry *dir)
+{
+	struct listing names = { 0 };
+	dentry_confirm_directory(c, dir);
+	list_for_each(child, &dir->children, struct dentry, sibling)
+		if (child->pinned && child->inode && child->inode->ops->confirm)
+			listing_add(&names, child->name, 0, 0);
+	for (size_t i = 0; !listing_failed(&names) && i < listing_count(&names); i++) {
+		AUTO(dentry) child = NULL;
+		dentry_lookup(c, dir, listing_at(&names, i).name, &child);
+	}
+	listing_free(&names);
+}
+
 static int list_dir(struct caller *c, struct dentry *dir, struct listing *out)
 {
+	if (dir->fs->host_changes)
+		confirm_entries(c, dir);
 	bool any_pinned = false;
 	list_for_each(child, &dir->children, struct dentry, sibling) {
 		any_pinned |= child->pinned;

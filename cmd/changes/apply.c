@@ -1,120 +1,239 @@
-/* --apply-changes. Each file appears whole or not at all, and each step is struck from the layer once it has
- * been taken, so an apply that was interrupted can be run again. */
+/* --apply-changes, in an order that loses nothing if it is cut short, even by a power failure: draft every
+ * new file, flush, move the drafts into place and delete, flush, and only then strike the entries from the
+ * layer. An apply that was interrupted can be run again. */
+#include <signal.h>
 #include <stdio.h>
 
-#include "cmd/changes/review.h"
+#include "cmd/changes/draft.h"
+#include "cmd/changes/staging.h"
+#include "cmd/host_path.h"
 #include "cmd/say.h"
+#include "fs/layer/stamp.h"
 #include "hostfilter/host.h"
 
-#define DRAFT ".sentry-apply.tmp"
+/* A file system that is to be flushed. */
+struct disk {
+	uint64_t device;
+	int fd;
+};
 
 struct applier {
 	struct review review;
-	int layer_fd;
-	json_t *written; /* from a file's content_key to its first path, for hard links */
+	const char *staging; /* the name of the directories that hold the drafts */
+	struct disk *disks;
+	size_t disk_count;
+	sigset_t deferred; /* signals that wait until the drafts have been removed */
 };
 
-static int link_to(const char *first, int dir)
+/* Whether it adds, replaces or removes a name. */
+static bool changes_name(const struct step *step)
 {
-	int from = open_parent(first);
-	if (from < 0)
-		return from;
-	int err = host_linkat(from, basename(first), dir, DRAFT);
-	close(from);
-	return err;
+	return step->verdict == STEP_WRITE && !step->keeps_file;
 }
 
-/* Root's apply leaves a file with the owner that it had, or with its directory's. */
-static void keep_owner(int dir, const char *name, const char *made)
+static bool needs_draft(const struct step *step)
 {
+	return changes_name(step) && step->wanted.mode;
+}
+
+static bool is_taken(const struct step *step)
+{
+	return step->verdict == STEP_WRITE || step->verdict == STEP_DONE;
+}
+
+static char *draft_path(const struct applier *a, const struct step *step)
+{
+	return text_of("%s/%s/%td", step->site[1] ? step->site : "", a->staging, step - a->review.steps);
+}
+
+static void defer_signals(struct applier *a)
+{
+	static const int ending[] = { SIGHUP, SIGINT, SIGTERM };
+	sigset_t blocked;
+	sigprocmask(SIG_BLOCK, NULL, &blocked);
+	sigemptyset(&a->deferred);
+	for (size_t i = 0; i < ARRAY_SIZE(ending); i++) {
+		struct sigaction action;
+		if (!sigaction(ending[i], NULL, &action) && action.sa_handler == SIG_DFL &&
+		    !sigismember(&blocked, ending[i]))
+			sigaddset(&a->deferred, ending[i]);
+	}
+	sigprocmask(SIG_BLOCK, &a->deferred, NULL);
+}
+
+/* Ends the process, tidily, if a step has failed or a signal has come. */
+static void check(struct applier *a, const struct step *step, int err)
+{
+	sigset_t pending;
+	sigpending(&pending);
+	sigandset(&pending, &pending, &a->deferred);
+	if (!err && sigisemptyset(&pending))
+		return;
+	staging_undo(&a->review.store);
+	sigprocmask(SIG_UNBLOCK, &a->deferred, NULL);
+	if (err == -ESTALE)
+		give_up("conflict: %s has just changed on the host; leave it out with --except, and apply "
+			"again "
+			"for the rest",
+			review_short_path(&a->review, step));
+	give_up("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest",
+		step->path, strerror(-err));
+}
+
+/* A directory that cannot be read has no descriptor, and then every file system is flushed. */
+static void note_disk(struct applier *a, const char *site)
+{
+	int dir = open_parent(text_of("%s/.", site[1] ? site : ""));
 	struct statx st;
-	if (!geteuid() && (!host_statx(dir, name, &st) || !host_statx(dir, "", &st)) &&
-	    fchownat(dir, made, st.stx_uid, st.stx_gid, AT_SYMLINK_NOFOLLOW))
-		return; /* it stays root's */
-}
-
-static int draft_regular(struct applier *a, const struct step *step, int dir)
-{
-	const struct layer_entry *entry = &step->change.entry;
-	struct content_key key = content_key_of(entry);
-	const char *first = json_string_value(json_object_get(a->written, key.text));
-	if (first && !link_to(first, dir))
-		return 0;
-	json_object_set_new(a->written, key.text, json_string_nocheck(step->path));
-	int fd = host_openat(dir, DRAFT, O_WRONLY | O_CREAT | O_EXCL, 0600);
-	if (fd < 0)
-		return fd;
-	int err = layer_transfer(a->layer_fd, entry->content_at, entry->size, layer_store,
-				 &(struct layer_place){ fd });
-	err = err ?: host_ftruncate(fd, (off_t)entry->size) ?: host_fchmod(fd, entry->mode & APPLIED_MODE_BITS);
-	close(fd);
-	return err;
-}
-
-static int replace(struct applier *a, const struct step *step, int dir, const char *name)
-{
-	const struct layer_entry *entry = &step->change.entry;
-	host_unlinkat(dir, DRAFT, 0);
-	int err = S_ISREG(entry->mode) ? draft_regular(a, step, dir)
-		  : S_ISLNK(entry->mode)
-			  ? host_symlinkat(content_of_change(a->layer_fd, entry), dir, DRAFT)
-			  : host_mknodat(dir, DRAFT, S_IFIFO | (entry->mode & APPLIED_MODE_BITS));
-	if (!err)
-		keep_owner(dir, name, DRAFT);
-	if (!err && S_ISDIR(step->host.mode))
-		err = host_unlinkat(dir, name, AT_REMOVEDIR);
-	err = err ?: host_renameat2(dir, DRAFT, dir, name, 0);
-	if (err)
-		host_unlinkat(dir, DRAFT, 0);
-	return err;
-}
-
-/* It gets its own mode only once it has been filled. */
-static int make_directory(const struct step *step, int dir, const char *name)
-{
-	if (S_ISDIR(step->host.mode))
-		return 0;
-	int err = (step->host.mode ? host_unlinkat(dir, name, 0) : 0) ?: host_mkdirat(dir, name, S_IRWXU);
-	if (!err)
-		keep_owner(dir, "", name);
-	return err;
-}
-
-static int set_directory_mode(struct applier *a, const struct step *step, int dir, const char *name)
-{
-	int fd = host_openat(dir, name, O_RDONLY | O_DIRECTORY, 0);
-	if (fd < 0)
-		return fd;
-	int err = host_fchmod(fd, step->wanted.mode & APPLIED_MODE_BITS);
-	close(fd);
-	return err;
-}
-
-static int write_step(struct applier *a, const struct step *step, int dir, const char *name)
-{
-	if (!step->wanted.mode)
-		return host_unlinkat(dir, name, S_ISDIR(step->host.mode) ? AT_REMOVEDIR : 0);
-	return S_ISDIR(step->wanted.mode) ? make_directory(step, dir, name) : replace(a, step, dir, name);
-}
-
-static void take(struct applier *a, const struct step *step,
-		 int (*act)(struct applier *a, const struct step *step, int dir, const char *name))
-{
-	int dir = open_parent(step->path);
-	int err = dir < 0 ? dir : act(a, step, dir, basename(step->path));
-	if (err)
-		give_up("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest",
-			step->path, strerror(-err));
+	if (dir < 0)
+		return;
+	bool known = host_statx(dir, "", &st);
+	uint64_t device = (uint64_t)st.stx_dev_major << 32 | st.stx_dev_minor;
+	for (size_t i = 0; i < a->disk_count; i++)
+		known |= a->disks[i].device == device;
+	if (!known)
+		*APPEND(a->disks, a->disk_count) =
+			(struct disk){ device, host_openat(dir, ".", O_RDONLY | O_DIRECTORY, 0) };
 	close(dir);
 }
 
-static void strike(struct applier *a, struct step *step)
+static void flush(struct applier *a)
 {
-	step->change.entry.flags |= LAYER_APPLIED;
-	int err = store_amend(&a->review.store, a->review.store.current, &step->change);
+	for (const struct disk *disk = a->disks; disk < a->disks + a->disk_count; disk++) {
+		if (disk->fd < 0) {
+			sync();
+		} else if (host_syncfs(disk->fd)) {
+			const char *reason = strerror(errno);
+			staging_undo(&a->review.store);
+			give_up("cannot flush the changes to the disk: %s; \"%s\" still has them all", reason,
+				a->review.store.path);
+		}
+	}
+}
+
+static void prepare_sites(struct applier *a)
+{
+	struct staging_site *sites = NULL;
+	size_t count = 0;
+	json_t *flushed = json_object(), *index_of = json_object();
+	for (const struct step *step = a->review.steps; step < a->review.steps + a->review.count; step++) {
+		if (is_taken(step) && !json_object_get(flushed, step->site)) {
+			json_object_set_new_nocheck(flushed, step->site, json_true());
+			note_disk(a, step->site);
+		}
+		if (!changes_name(step))
+			continue;
+		if (!json_object_get(index_of, step->site)) {
+			json_object_set_new_nocheck(index_of, step->site, json_integer((json_int_t)count));
+			APPEND(sites, count)->path = step->site;
+		}
+		if (sites)
+			sites[json_integer_value(json_object_get(index_of, step->site))].has_drafts |=
+				needs_draft(step);
+	}
+	a->staging = staging_begin(&a->review.store, sites, count);
+}
+
+/* Where a link cannot be made, as across file systems, it is a copy. */
+static int make_draft(const struct applier *a, const struct step *step)
+{
+	const struct step *twin = step->link_to;
+	char *path = draft_path(a, step);
+	int err = 0;
+	if (!twin || draft_link(needs_draft(twin) ? draft_path(a, twin) : twin->path, path))
+		err = draft_make(&a->review, step, path);
+	free(path);
+	return err;
+}
+
+/* The review may have been a while ago. */
+static int check_host_file(const struct step *step, int dir, const char *name)
+{
+	struct statx st;
+	if (!step->host.mode || S_ISDIR(step->host.mode))
+		return 0;
+	bool same = !host_statx(dir, name, &st) && st.stx_ino == step->host_inode &&
+		    st.stx_mode == step->host.mode && stamp_of_content(&st) == step->host_stamp;
+	return same ? 0 : -ESTALE;
+}
+
+static int move_draft(const char *draft, int dir, const char *name, bool replaces)
+{
+	int from = open_parent(draft);
+	if (from < 0)
+		return from;
+	int err = host_renameat2(from, basename(draft), dir, name, replaces ? 0 : RENAME_NOREPLACE);
+	if (err == -EINVAL &&
+	    host_statx(dir, name, &(struct statx){ 0 }) == -ENOENT) /* NFS has no such flag */
+		err = host_renameat2(from, basename(draft), dir, name, 0);
+	close(from);
+	return err == -EEXIST ? -ESTALE : err;
+}
+
+static int change_name(const struct applier *a, const struct step *step)
+{
+	const char *name = basename(step->path);
+	int dir = open_parent(step->path);
+	if (dir < 0)
+		return dir;
+	mode_t old = step->host.mode, new = step->wanted.mode;
+	bool replaces = old && new && !S_ISDIR(old) && !S_ISDIR(new);
+	int err = check_host_file(step, dir, name);
+	if (!err && old && !replaces)
+		err = host_unlinkat(dir, name, S_ISDIR(old) ? AT_REMOVEDIR : 0);
+	if (!err && new) {
+		char *draft = draft_path(a, step);
+		err = move_draft(draft, dir, name, replaces);
+		free(draft);
+	}
+	close(dir);
+	return err;
+}
+
+static void write_files(struct applier *a)
+{
+	const struct step *steps = a->review.steps, *end = steps + a->review.count;
+	bool drafted = false;
+	defer_signals(a);
+	prepare_sites(a);
+	for (const struct step *step = steps; step < end; step++) {
+		if (needs_draft(step)) {
+			check(a, step, make_draft(a, step));
+			drafted = true;
+		}
+	}
+	if (drafted)
+		flush(a);
+	for (const struct step *step = steps; step < end; step++)
+		if (changes_name(step))
+			check(a, step, change_name(a, step));
+	staging_undo(&a->review.store);
+	/* A directory gets its time and its mode after all that is in it. */
+	for (size_t i = a->review.count; i--;) {
+		const struct step *step = &steps[i];
+		if (is_taken(step) && step->wanted.mode &&
+		    (!changes_name(step) || S_ISDIR(step->wanted.mode)))
+			check(a, step, attributes_apply(&a->review, step));
+	}
+	sigprocmask(SIG_UNBLOCK, &a->deferred, NULL);
+	flush(a);
+	staging_forget(&a->review.store);
+}
+
+static void strike_all(struct review *review)
+{
+	const struct store *store = &review->store;
+	int err = 0;
+	for (struct step *step = review->steps; !err && step < review->steps + review->count; step++) {
+		if (is_taken(step) && !step->awaits_link) {
+			step->change.entry.flags |= LAYER_APPLIED;
+			err = store_amend(store, store->current, &step->change);
+		}
+	}
+	if (!err && review->count)
+		err = host_fsync(review_layer(review));
 	if (err)
-		give_up("cannot write in \"%s\": %s; apply again for the rest", a->review.store.path,
-			strerror(-err));
+		give_up("cannot write in \"%s\": %s; apply again", store->path, strerror(-err));
 }
 
 static void stop_at_conflicts(const struct review *review)
@@ -133,31 +252,20 @@ static void stop_at_conflicts(const struct review *review)
 
 void changes_apply(const struct changes_options *options, bool quiet)
 {
-	struct applier a = { review_make(options->apply, STORE_APPLY, options), .written = json_object() };
-	struct step *steps = a.review.steps;
-	size_t count = a.review.count, written = 0;
-	a.layer_fd = a.review.store.layers[MAX(a.review.store.current, 0)];
+	struct applier a = { review_make(options->apply, STORE_APPLY, options) };
+	size_t written = 0;
 	stop_at_conflicts(&a.review);
-	umask(0);
-	for (struct step *step = steps; step < steps + count; step++) {
+	for (const struct step *step = a.review.steps; step < a.review.steps + a.review.count; step++) {
 		const char *shown = review_short_path(&a.review, step);
 		if (step->verdict == STEP_PROTECTED)
 			say("skipped %s, which the host may run unasked; read it, then apply it with "
 			    "--only %s",
 			    shown, shown);
-		if (step->verdict == STEP_WRITE)
-			take(&a, step, write_step);
 		written += step->verdict == STEP_WRITE;
-		if (step->verdict == STEP_DONE ||
-		    (step->verdict == STEP_WRITE && !S_ISDIR(step->wanted.mode)))
-			strike(&a, step);
 	}
-	while (count--) {
-		if (steps[count].verdict == STEP_WRITE && S_ISDIR(steps[count].wanted.mode)) {
-			take(&a, &steps[count], set_directory_mode);
-			strike(&a, &steps[count]);
-		}
-	}
+	umask(0);
+	write_files(&a);
+	strike_all(&a.review);
 	if (!quiet)
 		printf("applied %zu change%s\n", written, written == 1 ? "" : "s");
 }

@@ -9,33 +9,37 @@ struct appender {
 	const struct store *store;
 	int layer;
 	uint64_t at;
-	json_t *copied; /* from where bytes were to where they are, for hard links */
+	struct layer_reader reader; /* of the other layer */
+	struct layer_writer writer;
 };
 
-static int copy_content(struct appender *a, int from, struct layer_entry *entry)
+static int copy_content(struct appender *a, uint64_t from_at, const struct layer_entry *entry)
 {
-	struct content_key key = content_key_of(entry);
-	uint64_t from_at = entry->content_at;
-	entry->content_at = json_integer_value(json_object_get(a->copied, key.text));
-	if (entry->content_at)
+	char small[PAGE_BYTES] __attribute__((uninitialized));
+	if (!entry->size)
 		return 0;
-	entry->content_at = entry->next_at;
-	entry->next_at += entry->size;
-	json_object_set_new(a->copied, key.text, json_integer((json_int_t)entry->content_at));
-	return layer_transfer(a->store->layers[from], from_at, entry->size, layer_store,
-			      &(struct layer_place){ a->store->layers[a->layer], entry->content_at });
+	if (entry->size > sizeof small)
+		return layer_transfer(a->reader.fd, from_at, entry->size, layer_store,
+				      &(struct layer_place){ a->writer.fd, entry->content_at });
+	return layer_read(&a->reader, from_at, small, entry->size)
+		       ?: layer_write(&a->writer, entry->content_at, small, entry->size);
 }
 
-static int append(struct appender *a, const struct change *change)
+/* `first` is the first name of the same file, which may be `change` itself. */
+static int append(struct appender *a, struct change *change, const struct change *first)
 {
-	struct layer_entry entry = change->entry;
-	int from = entry.flags & LAYER_KEPT ? a->store->current : store_spare(a->store);
-	entry.flags &= ~LAYER_KEPT;
-	entry.next_at = a->at + sizeof entry + entry.path_size;
-	int err = from == a->layer ? 0 : copy_content(a, from, &entry);
-	err = err ?: layer_write_entry(a->store->layers[a->layer], a->at, &entry, change->path);
-	a->at = entry.next_at;
-	return err;
+	struct layer_entry *entry = &change->entry;
+	int from = entry->flags & LAYER_KEPT ? a->store->current : store_spare(a->store);
+	bool copies = from != a->layer && change == first;
+	uint64_t from_at = entry->content_at, at = a->at;
+	entry->flags &= ~LAYER_KEPT;
+	entry->next_at = at + sizeof *entry + entry->path_size;
+	entry->content_at = copies ? entry->next_at : first->entry.content_at;
+	if (copies)
+		entry->next_at += entry->size;
+	a->at = entry->next_at;
+	int err = layer_write_entry(&a->writer, at, entry, change->path);
+	return err || !copies ? err : copy_content(a, from_at, entry);
 }
 
 /* The write lies within one sector. */
@@ -61,15 +65,9 @@ static int switch_layers(struct store *store)
 static uint64_t count_kept_bytes(const struct changes *saved)
 {
 	uint64_t bytes = 0;
-	json_t *counted = json_object();
-	for (const struct change *change = saved->list; change < saved->list + saved->count; change++) {
-		struct content_key key = content_key_of(&change->entry);
-		if (change->entry.flags & LAYER_KEPT && !json_object_get(counted, key.text)) {
-			json_object_set_new(counted, key.text, json_true());
-			bytes += change->entry.size;
-		}
-	}
-	json_decref(counted);
+	for (size_t i = 0; i < saved->count; i++)
+		if (saved->list[i].entry.flags & LAYER_KEPT && saved->list[i].first_name == i)
+			bytes += saved->list[i].entry.size;
 	return bytes;
 }
 
@@ -82,17 +80,19 @@ static bool current_is_worth_keeping(const struct store *store, const struct cha
 	       end_at - MIN(end_at, kept_bytes) <= st.stx_blocks * S_BLKSIZE / 2;
 }
 
-int store_commit(struct store *store, const struct changes *saved, uint64_t current_end_at)
+int store_commit(struct store *store, struct changes *saved, uint64_t current_end_at)
 {
+	changes_find_links(saved);
 	bool stays = current_is_worth_keeping(store, saved, current_end_at);
 	uint64_t end_at = stays ? current_end_at : saved->end_at;
 	uint64_t start = end_at ? end_at + sizeof(struct layer_entry) : 0;
-	struct appender a = { store, stays ? store->current : store_spare(store), start, json_object() };
-	int fd = store->layers[a.layer], err = host_ftruncate(fd, (off_t)start);
-	for (size_t i = 0; i < saved->count && !err; i++)
-		err = append(&a, &saved->list[i]);
+	int layer = stays ? store->current : store_spare(store);
+	int fd = store->layers[layer], err = host_ftruncate(fd, (off_t)start);
+	struct appender a = { store, layer, start, { store->layers[!layer] }, { fd } };
+	for (struct change *change = saved->list; !err && change < saved->list + saved->count; change++)
+		err = append(&a, change, &saved->list[change->first_name]);
 	if (!err)
-		err = layer_write_entry(fd, a.at, &(struct layer_entry){ LAYER_END }, "") ?: host_fsync(fd);
+		err = layer_write_end(&a.writer, a.at) ?: host_fsync(fd);
 	if (!err && start)
 		err = skip_to(fd, start);
 	if (!err && !stays)

@@ -5,4 +5,4 @@
 
 /* `saved` is what the spare layer holds. Its LAYER_KEPT entries have their bytes in the current layer, whose
  * entries end at `current_end_at`. Returns 0 or a negative errno. */
-int store_commit(struct store *store, const struct changes *saved, uint64_t current_end_at);
+int store_commit(struct store *store, struct changes *saved, uint64_t current_end_at);

@@ -1,7 +1,7 @@
 /* The difference between two texts. */
 #pragma once
 
-#include <stdio.h>
+#include "base/buffer.h"
 
-/* Prints the hunks of a unified diff. What a terminal would act on is escaped. */
-void diff_print(FILE *out, const char *before, const char *after);
+/* The hunks of a unified diff, with nothing escaped. Neither text has a NUL. The caller frees the result. */
+char *diff_hunks(struct reader before, struct reader after);

@@ -7,6 +7,7 @@
 #include "cmd/host_path.h"
 #include "cmd/protection/survey.h"
 #include "cmd/say.h"
+#include "fs/layer/stamp.h"
 #include "hostfilter/host.h"
 
 struct paths {
@@ -81,32 +82,148 @@ static bool is_as_guest_found_it(const struct step *step)
 	const struct layer_state *base = &step->change.entry.base;
 	if (S_ISDIR(step->host.mode))
 		return S_ISDIR(base->mode) || S_ISDIR(step->wanted.mode);
+	if (base->size == UINT64_MAX)
+		return false;
 	/* An apply may have been interrupted between removing one kind of file and making another. */
 	bool half_done = !step->host.mode && S_ISDIR(base->mode) != S_ISDIR(step->wanted.mode);
 	return half_done || states_equal(&step->host, base);
 }
 
-/* Returns false for a step that is to be left out. */
-static bool judge_step(struct judge *j, struct step *step)
+/* The guest has left the content alone, so the host is free to edit or remove the file. */
+static void judge_attributes(const struct judge *j, struct step *step)
 {
-	int err = state_of_host(step->path, &step->host, NULL);
+	const struct layer_entry *entry = &step->change.entry;
+	const struct layer_state saved = step->wanted;
+	struct statx st;
+	step->keeps_file = true;
+	step->verdict = STEP_DONE;
+	step->wanted = (struct layer_state){ 0 };
+	if (status_of_host(step->path, &st) || (st.stx_mode ^ entry->mode) & S_IFMT)
+		return;
+	if (!(entry->flags & LAYER_LINKED) || state_of_host(step->path, &step->host, NULL))
+		step->host = (struct layer_state){ st.stx_mode, has_content(st.stx_mode) ? st.stx_size : 0 };
+	else
+		step->has_guests_bytes = contents_equal(&step->host, &saved);
+	step->host_inode = st.stx_ino;
+	step->host_stamp = stamp_of_content(&st);
+	step->sets_time = entry->flags & LAYER_UNCHANGED && step->host_stamp == entry->base.hash;
+	step->wanted = step->host;
+	if ((entry->mode ^ entry->base.mode) & APPLIED_MODE_BITS)
+		step->wanted.mode = entry->mode;
+	if (states_equal(&step->host, &step->wanted))
+		return;
+	if (is_protected(j, step))
+		step->verdict = STEP_PROTECTED;
+	else if ((step->host.mode ^ entry->base.mode) & APPLIED_MODE_BITS)
+		step->verdict = STEP_CONFLICT;
+	else
+		step->verdict = STEP_WRITE;
+}
+
+/* Returns false for a step that is to be left out. */
+static bool judge_content(struct judge *j, struct step *step)
+{
+	struct statx st;
+	int err = state_of_host(step->path, &step->host, &st);
 	bool no_parent = err == -ENOENT || err == -ENOTDIR;
 	if (no_parent && (!step->wanted.mode || has(j->made, path_parent(step->path))))
 		err = 0;
 	if (err && !no_parent)
 		give_up("cannot read \"%s\": %s; leave it out with --except", step->path, strerror(-err));
+	step->host_inode = st.stx_ino;
+	step->host_stamp = stamp_of_content(&st);
+	step->keeps_file = S_ISDIR(step->host.mode) && S_ISDIR(step->wanted.mode);
+	step->sets_time = true;
 	bool stays = S_ISDIR(step->host.mode) && !S_ISDIR(step->wanted.mode) && !will_be_empty(j, step->path);
-	if (!err && states_equal(&step->host, &step->wanted))
+	if (!err && states_equal(&step->host, &step->wanted)) {
 		step->verdict = STEP_DONE;
-	else if (is_protected(j, step))
+		step->keeps_file = step->has_guests_bytes = true;
+		step->sets_time =
+			S_ISDIR(step->host.mode); /* an apply may have been interrupted before that */
+	} else if (is_protected(j, step)) {
 		step->verdict = STEP_PROTECTED;
-	else if (err || !is_as_guest_found_it(step) || (stays && step->wanted.mode))
+	} else if (err || !is_as_guest_found_it(step) || (stays && step->wanted.mode)) {
 		step->verdict = STEP_CONFLICT;
-	else if (stays) /* it holds what the guest did not see, or what is not to be applied */
+	} else if (stays) { /* it holds what the guest did not see, or what is not to be applied */
 		return false;
-	else if (!step->wanted.mode || S_ISDIR(step->wanted.mode))
-		json_object_set_new_nocheck(step->wanted.mode ? j->made : j->gone, step->path, json_true());
+	} else if (!step->wanted.mode) {
+		json_object_set_new_nocheck(j->gone, step->path, json_true());
+	} else if (S_ISDIR(step->wanted.mode) && !step->keeps_file) {
+		json_object_set_new_nocheck(j->made, step->path, json_true());
+	}
 	return true;
+}
+
+static bool judge_step(struct judge *j, struct step *step)
+{
+	const struct layer_entry *entry = &step->change.entry;
+	char *site = path_parent(step->path);
+	while (site[1] && has(j->made, site)) {
+		char *slash = strrchr(site, '/');
+		slash[slash == site] = '\0';
+	}
+	step->site = site;
+	if (entry_has_bytes(entry))
+		step->wanted = state_of_change(review_layer(j->review), entry);
+	/* Version 1 has no flag for it. */
+	bool same = has_content(entry->mode) && contents_equal(&step->wanted, &entry->base);
+	if (!same && !(entry->flags & LAYER_UNCHANGED))
+		return judge_content(j, step);
+	judge_attributes(j, step);
+	return true;
+}
+
+/* What is known of one of the guest's files, which may have several names. */
+struct linked_file {
+	struct step *source; /* the step whose file the others are linked to */
+	size_t names_left;   /* of those that are not applied */
+};
+
+/* A name that the host has already is the source, so that the host's own links to it last. */
+static void plan_links(const struct judge *j, const struct changes *changes)
+{
+	struct linked_file *files = must_have(calloc(changes->count + 1, sizeof *files));
+	struct step *steps = j->review->steps, *end = steps + j->review->count;
+	for (size_t i = 0; i < changes->count; i++)
+		files[changes->list[i].first_name].names_left++;
+	for (struct step *step = steps; step < end; step++) {
+		struct linked_file *file = &files[step->change.first_name];
+		if (step->verdict != STEP_WRITE && step->verdict != STEP_DONE)
+			continue;
+		file->names_left--;
+		if (step->keeps_file && !step->has_guests_bytes)
+			continue;
+		if (!file->source || (step->keeps_file && !file->source->keeps_file))
+			file->source = step;
+	}
+	for (struct step *step = steps; step < end; step++) {
+		const struct linked_file *file = &files[step->change.first_name];
+		step->awaits_link = file->names_left;
+		if (!file->source || file->source == step || step->verdict == STEP_PROTECTED ||
+		    step->verdict == STEP_CONFLICT)
+			continue;
+		if (step->keeps_file &&
+		    (!step->has_guests_bytes || step->host_inode == file->source->host_inode ||
+		     is_protected(j, step)))
+			continue;
+		step->link_to = file->source;
+		step->keeps_file = false;
+		step->verdict = STEP_WRITE;
+	}
+	free(files);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp((*(const struct step *const *)a)->path, (*(const struct step *const *)b)->path);
+}
+
+static void sort_by_path(struct review *review)
+{
+	review->by_path = must_have(calloc(review->count + 1, sizeof(void *)));
+	for (size_t i = 0; i < review->count; i++)
+		review->by_path[i] = &review->steps[i];
+	qsort(review->by_path, review->count, sizeof(void *), compare_paths);
 }
 
 /* A pointer may lie beside any change, or above it. A new HEAD may make a repository of its directory. */
@@ -135,21 +252,26 @@ struct review review_make(const char *path, enum store_use use, const struct cha
 			   resolve_all(review.cwd, options->except, options->except_count),
 			   json_object(),
 			   json_object() };
-	const char *own_path = must_have(realpath(path, NULL));
 	struct changes changes = store_changes(store);
+	const struct change *end = changes.list + changes.count;
+	changes_find_links(&changes);
 	survey_changes(&j.survey, store, &changes);
-	for (const struct change *change = changes.list; change < changes.list + changes.count; change++) {
+	for (const struct change *change = changes.list; change < end; change++) {
 		struct step step = { *change, change_host_path(store, change) };
-		if (!step.path || path_below(step.path, own_path) ||
+		if (!step.path || change->entry.flags & LAYER_XATTRS ||
+		    path_below(step.path, store->location) ||
 		    !is_chosen(&j, step.path, S_ISDIR(change->entry.mode)))
 			continue;
-		step.wanted = state_of_change(store->layers[store->current], &change->entry);
-		/* A file that was only touched is no change, whatever the host has done to it since. */
-		if (step.wanted.mode && states_equal(&step.wanted, &change->entry.base))
-			step.verdict = STEP_DONE;
-		if (step.verdict == STEP_DONE || judge_step(&j, &step))
+		if (change + 1 < end && change[1].entry.flags & LAYER_XATTRS)
+			step.xattrs = change[1].entry;
+		/* A directory that is only on the way to what was chosen is made if need be, and no more. */
+		if (change->entry.flags & LAYER_UNCHANGED && !is_chosen(&j, step.path, false))
+			continue;
+		if (judge_step(&j, &step))
 			*APPEND(review.steps, review.count) = step;
 	}
+	plan_links(&j, &changes);
+	sort_by_path(&review);
 	return review;
 }
 

@@ -2,8 +2,8 @@
 #include "cmd/changes/session.h"
 
 #include "base/launcher.h"
+#include "cmd/changes/base.h"
 #include "cmd/changes/commit.h"
-#include "cmd/changes/state.h"
 #include "cmd/protection/pin.h"
 #include "cmd/say.h"
 #include "sentry/task.h"
@@ -13,6 +13,13 @@ struct session *session_open(const char *path)
 	struct session *session = must_have(calloc(1, sizeof *session));
 	session->store = store_open(path, STORE_RUN);
 	session->before = store_changes(&session->store);
+	if (session->store.version < STORE_VERSION) {
+		int err = bases_upgrade(&session->store, &session->before);
+		if (err)
+			give_up("cannot write in \"%s\": %s", path, strerror(-err));
+		session->store.version = STORE_VERSION;
+		store_write_manifest(&session->store);
+	}
 	return session;
 }
 
@@ -38,7 +45,6 @@ void session_begin(struct session *session, struct sandbox *sandbox)
 	if (ftruncate(store->layers[store_spare(store)], 0))
 		give_up("cannot write in \"%s\": %m", store->path);
 	sandbox_pin(sandbox, store->path);
-	session->started_ns = clock_now(CLOCK_REALTIME);
 }
 
 /* The current layer is opened anew, so that the sentry cannot write to it. */
@@ -68,52 +74,25 @@ int session_load(struct layer *layer, const struct container *container, const s
 	layer->save_fd = err ?: ask_for_layer(true); /* later, the guest may have taken every descriptor */
 	int fd = layer->save_fd < 0 ? layer->save_fd : ask_for_layer(false);
 	if (fd < 0)
-		return fd == -ENOENT && layer->save_fd >= 0 ? 0 : fd;
+		return fd == -ENOENT && layer->save_fd >= 0 ? layer_load(layer, -1) : fd;
 	return layer_load(layer, fd);
 }
 
-static int compare_places(const void *a, const void *b)
+static bool is_plausible(const struct session *session, const struct layer_entry *entry)
 {
-	const struct change *x = a, *y = b;
-	return x->entry.root != y->entry.root ? (x->entry.root < y->entry.root ? -1 : 1)
-					      : strcmp(x->path, y->path);
-}
-
-/* What the guest's change was made to. If the host's file has changed during the run, that is not known. */
-static struct layer_state find_base(const struct session *session, const struct change *change,
-				    const struct changes *sorted)
-{
-	const struct change *earlier =
-		sorted->count ? bsearch(change, sorted->list, sorted->count, sizeof *change, compare_places)
-			      : NULL;
-	char *path = change_host_path(&session->store, change);
-	struct layer_state base = earlier ? earlier->entry.base : (struct layer_state){ 0 };
-	struct statx st = { 0 };
-	if (!earlier && path && change->entry.flags & LAYER_COVERS && !state_of_host(path, &base, &st) &&
-	    !S_ISDIR(base.mode) &&
-	    timespec_to_ns((struct timespec){ st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec }) >
-		    session->started_ns)
-		base.size = UINT64_MAX;
-	free(path);
-	return base;
+	if (!session->mounted[entry->root] || entry->flags & LAYER_LINKED)
+		return false;
+	return !(entry->flags & LAYER_KEPT) ||
+	       (session->before.count && entry->content_at + entry->size <= session->before.end_at);
 }
 
 /* Adds the bases, and the entries of the roots that this run did not have. */
-static int complete(const struct session *session, struct changes *saved)
+static int complete(const struct session *session, struct changes *saved, bool incomplete)
 {
-	struct changes sorted = { 0 };
-	for (size_t i = 0; i < session->before.count; i++)
-		*APPEND(sorted.list, sorted.count) = session->before.list[i];
-	if (sorted.count)
-		qsort(sorted.list, sorted.count, sizeof *sorted.list, compare_places);
-	for (struct change *change = saved->list; change < saved->list + saved->count; change++) {
-		const struct layer_entry *entry = &change->entry;
-		bool strays = entry->flags & LAYER_KEPT &&
-			      (!sorted.count || entry->content_at + entry->size > session->before.end_at);
-		if (strays || !session->mounted[entry->root])
+	for (const struct change *change = saved->list; change < saved->list + saved->count; change++)
+		if (!is_plausible(session, &change->entry))
 			return -EBADMSG;
-		change->entry.base = find_base(session, change, &sorted);
-	}
+	bases_find(&session->store, saved, &session->before, incomplete);
 	for (size_t i = 0; i < session->before.count; i++) {
 		struct change change = session->before.list[i];
 		change.entry.flags |= LAYER_KEPT;
@@ -123,12 +102,12 @@ static int complete(const struct session *session, struct changes *saved)
 	return 0;
 }
 
-static int commit(struct session *session)
+static int commit(struct session *session, bool incomplete)
 {
 	struct store *store = &session->store;
 	struct changes saved;
 	return store_read(store, store_spare(store), &saved)
-		       ?: complete(session, &saved) ?: store_commit(store, &saved, session->before.end_at);
+		       ?: complete(session, &saved, incomplete) ?: store_commit(store, &saved, session->before.end_at);
 }
 
 bool session_end(struct session *session, const struct outcome *outcome)
@@ -138,13 +117,14 @@ bool session_end(struct session *session, const struct outcome *outcome)
 		host_ftruncate(session->store.layers[store_spare(&session->store)], 0);
 	if (outcome->kind == OUTCOME_FAILED) /* which has been explained */
 		return true;
-	int err = outcome->kind == OUTCOME_SENTRY_DIED ? -EBADMSG : commit(session);
+	int err =
+		outcome->kind == OUTCOME_SENTRY_DIED ? -EBADMSG : commit(session, outcome->layer_incomplete);
 	if (err)
 		say("this run's changes are lost (%s); \"%s\" is as it was before",
 		    err == -EBADMSG ? "the sentry did not save them" : strerror(-err), session->store.path);
 	else if (outcome->layer_incomplete)
-		say("some files cannot be saved: they lie too deep, are too large, or the host withholds or "
-		    "has removed them; \"%s\" has this run's other changes",
+		say("some files cannot be saved: they lie too deep, are too large, or cannot be "
+		    "read on the host; \"%s\" has this run's other changes",
 		    session->store.path);
 	return !err && !outcome->layer_incomplete;
 }

@@ -9,7 +9,6 @@ struct session {
 	struct store store;
 	struct changes before;
 	bool *mounted; /* for each root: whether this run has it */
-	uint64_t started_ns;
 };
 
 /* Opens the store. Call it before the layout is planned, which must hide the directory. */

@@ -48,15 +48,49 @@ static int transfer_from_host(int dir, const char *name, const struct layer_stat
 	return err;
 }
 
-static bool has_content(uint64_t mode)
+int open_host_file(const char *path)
 {
-	return S_ISREG(mode) || S_ISLNK(mode);
+	int dir = open_parent(path);
+	int fd = dir < 0 ? dir : host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
+	if (fd < 0)
+		give_up("cannot read \"%s\": %s", path, strerror(-fd));
+	close(dir);
+	return fd;
+}
+
+int status_of_host(const char *path, struct statx *out)
+{
+	int dir = open_parent(path);
+	if (dir < 0)
+		return dir;
+	int err = host_statx(dir, basename(path), out);
+	close(dir);
+	return err;
+}
+
+/* libc's way not to follow a symlink needs /proc, so it is only for what cannot be opened. */
+int set_host_mode(const char *path, mode_t mode)
+{
+	int dir = open_parent(path);
+	if (dir < 0)
+		return dir;
+	int fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0), err = fd;
+	if (fd >= 0) {
+		err = host_fchmod(fd, mode & ALLPERMS);
+		close(fd);
+	} else if (fd == -EACCES) {
+		err = (int)host_result(fchmodat(dir, basename(path), mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
+	}
+	close(dir);
+	return err;
 }
 
 int state_of_host(const char *path, struct layer_state *out, struct statx *status)
 {
 	struct statx st = { 0 };
 	*out = (struct layer_state){ 0 };
+	if (status)
+		*status = st;
 	int dir = open_parent(path);
 	if (dir < 0)
 		return dir;
@@ -64,9 +98,9 @@ int state_of_host(const char *path, struct layer_state *out, struct statx *statu
 	*out = (struct layer_state){ st.stx_mode, has_content(st.stx_mode) ? st.stx_size : 0 };
 	if (has_content(st.stx_mode))
 		err = transfer_from_host(dir, basename(path), out, add_to_hash, &out->hash);
+	if (!err && status)
+		err = host_statx(dir, basename(path), status);
 	close(dir);
-	if (status)
-		*status = st;
 	return err == -ENOENT ? 0 : err;
 }
 
@@ -79,10 +113,14 @@ struct layer_state state_of_change(int layer_fd, const struct layer_entry *entry
 	return state;
 }
 
+bool contents_equal(const struct layer_state *a, const struct layer_state *b)
+{
+	return !((a->mode ^ b->mode) & S_IFMT) && a->size == b->size && a->hash == b->hash;
+}
+
 bool states_equal(const struct layer_state *a, const struct layer_state *b)
 {
-	return !((a->mode ^ b->mode) & (S_IFMT | APPLIED_MODE_BITS)) && a->size == b->size &&
-	       a->hash == b->hash;
+	return contents_equal(a, b) && !((a->mode ^ b->mode) & APPLIED_MODE_BITS);
 }
 
 char *content_of_host(const char *path, const struct layer_state *state)

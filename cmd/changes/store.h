@@ -5,15 +5,25 @@
 
 #include "fs/layer/format.h"
 
+enum { STORE_VERSION = 2 };
+
+/* What a rename keeps. */
+struct file_identity {
+	uint64_t inode, birth_ns;
+};
+
 /* A file system that the layer has entries for. */
 struct root {
-	const char *path;   /* in the guest */
-	const char *source; /* on the host; NULL for one that exists only in memory */
+	const char *path;	       /* in the guest */
+	const char *source;	       /* on the host; NULL for one that exists only in memory */
+	struct file_identity identity; /* of the source; zeroed if it is not known */
 };
 
 struct store {
 	const char *path;
-	int dir; /* is locked */
+	int dir;	      /* is locked */
+	const char *location; /* its absolute path, free of symlinks */
+	int version;
 	struct root *roots;
 	size_t root_count;
 	int layers[2], pointer;
@@ -23,7 +33,8 @@ struct store {
 struct change {
 	struct layer_entry entry;
 	uint64_t at;
-	const char *path; /* within its root */
+	const char *path;  /* within its root */
+	size_t first_name; /* see changes_find_links */
 };
 
 struct changes {
@@ -34,8 +45,12 @@ struct changes {
 
 enum store_use { STORE_SHOW, STORE_APPLY, STORE_RUN };
 
-/* Gives up if it is in use, or is not a store. A run makes it if need be. */
+/* Gives up if it is in use, or is not a store. A run makes it if need be. Roots that have moved are
+ * followed, and unless it is only shown, what an interrupted apply has left is tidied. */
 struct store store_open(const char *path, enum store_use use);
+
+/* Gives up on failure. */
+void store_write_manifest(const struct store *store);
 
 /* Returns its place, and records it if it is new. */
 size_t store_add_root(struct store *store, struct root root);
@@ -49,12 +64,15 @@ struct changes store_changes(const struct store *store);
 /* NULL unless its root comes from the host. */
 char *change_host_path(const struct store *store, const struct change *change);
 
-/* The same for the entries of one layer that are hard links, and for no others. */
-struct content_key {
-	char text[64];
-};
+/* Whether a layer has to hold the bytes of an entry. */
+static inline bool entry_has_bytes(const struct layer_entry *entry)
+{
+	return !(entry->flags & LAYER_UNCHANGED) || entry->flags & LAYER_LINKED;
+}
 
-struct content_key content_key_of(const struct layer_entry *entry);
+/* Sets each `first_name` to the index of the first entry that is the same file, and LAYER_LINKED to match. An
+ * entry that has no bytes keeps to itself. */
+void changes_find_links(struct changes *changes);
 
 /* Writes an entry again, in place. */
 int store_amend(const struct store *store, int layer, const struct change *change);

@@ -7,6 +7,7 @@
 struct layer {
 	struct caller *caller; /* with every capability */
 	const struct view *view;
+	struct mount *top;  /* the root of the guest's mounts */
 	struct path *roots; /* for each entry of the view that has a layer_root; nothing is mounted on them */
 	int save_fd;
 	bool incomplete;	   /* some files were left out */
@@ -18,7 +19,8 @@ struct layer {
 /* Finds the roots in a namespace that `view` has just made. The caller and the view must outlive it. */
 int layer_open(struct layer *layer, struct caller *c, struct mount_ns *ns, const struct view *view);
 
-/* Files go on reading from `fd`, which must stay open. */
+/* Files go on reading from `fd`, which must stay open; -1 is an empty layer. From then on, the host files
+ * that the guest sees are recorded. */
 int layer_load(struct layer *layer, int fd);
 
 /* Call it after vfs_lift_limits. Keeps the kernel lock, so it sees every file at one moment. */

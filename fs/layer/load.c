@@ -1,30 +1,29 @@
-/* Replaying a layer's entries, as a guest would make the same changes. */
-#include <linux/openat2.h>
-
+/* Putting a layer's entries into the file systems in memory. Whatever the host has at a path by now gives
+ * way, so that a layer that was saved can always be loaded. */
 #include "base/hash.h"
-#include "fs/attr.h"
-#include "fs/entry.h"
 #include "fs/host/node.h"
 #include "fs/layer/layer.h"
+#include "fs/layer/stamp.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/path.h"
 #include "fs/tmp/node.h"
+#include "fs/xattr.h"
 
-/* The first name of each regular file, for its hard links. */
+/* The first name of a file, for its hard links. */
 struct loaded_file {
 	uint64_t content_at;
+	struct inode *inode; /* held */
 	UT_hash_handle handle;
-	char path[];
 };
 
 struct loader {
 	struct layer *layer;
-	int fd;
+	struct layer_reader reader;
 	struct loaded_file *files;
 	struct layer_entry entry;
-	struct pathname name;
-	const struct path *fixed; /* what is at its path, if that is a root or a mount point; or NULL */
+	const struct path *root; /* of that entry */
+	struct dentry *last;	 /* held: what the entry before it has made, or NULL */
 };
 
 /* Saving must not take what lies under a mount for deleted. */
@@ -39,9 +38,10 @@ static void mark_covered(struct mount *top)
 
 int layer_open(struct layer *layer, struct caller *c, struct mount_ns *ns, const struct view *view)
 {
-	*layer = (struct layer){ c, view, kalloc_array(view->count, sizeof *layer->roots) };
+	*layer = (struct layer){ c, view, mount_ns_root(ns).mount,
+				 kalloc_array(view->count, sizeof *layer->roots) };
 	AUTO(fs_context) fs = fs_context_new(mount_ns_root(ns), 0);
-	mark_covered(mount_ns_root(ns).mount);
+	mark_covered(layer->top);
 	int err = fs && layer->roots ? 0 : -ENOMEM;
 	for (size_t i = 0; i < view->count && !err; i++) {
 		AUTO_PATH found = { 0 };
@@ -52,157 +52,313 @@ int layer_open(struct layer *layer, struct caller *c, struct mount_ns *ns, const
 	return err;
 }
 
-/* The host may have removed them since. */
-static void make_parents(struct loader *l)
+/* Removing such a name would take the mount with it. */
+static bool leads_to_mount(const struct loader *l, const struct dentry *d)
 {
-	for (char *slash = l->layer->path; (slash = strchr(slash, '/')); *slash++ = '/') {
-		*slash = '\0';
-		AUTO_PATH made = { 0 };
-		const struct view_owner *owner = &l->layer->view->owner;
-		if (!vfs_mkdir(l->layer->caller, &l->name, 0755) &&
-		    !vfs_lookup(l->layer->caller, &l->name, &made))
-			path_chown(l->layer->caller, &made, owner->guest_uid, owner->guest_gid);
-	}
+	struct mount *top = l->layer->top;
+	if (list_empty(&d->children))
+		return !list_empty(&d->mounts);
+	for (struct mount *m = mount_next(top, top); m; m = mount_next(m, top))
+		if (dentry_within(mount_point(m).dentry, d))
+			return true;
+	return false;
 }
 
-/* A directory stays if one is wanted, or if the host has files in it that the guest never saw. */
-static int clear_place(struct loader *l)
+/* Gives a new reference to what has this name, or NULL. The host is not asked again about a pinned one. */
+static struct dentry *find(struct loader *l, struct dentry *dir, const char *name)
 {
-	struct caller *c = l->layer->caller;
-	if (l->fixed) /* its removal would take the mount with it */
-		return l->entry.mode && (l->entry.mode ^ path_inode(l->fixed)->mode) & S_IFMT ? -EBUSY : 0;
-	int err = vfs_unlink(c, &l->name);
-	if (err == -EISDIR)
-		err = S_ISDIR(l->entry.mode) ? 0 : vfs_rmdir(c, &l->name);
-	return err == -ENOENT || !l->entry.mode ? 0 : err;
+	struct dentry *d = dentry_find(dir, name);
+	if (d && d->pinned)
+		return d->inode ? dentry_get(d) : NULL;
+	return dentry_lookup(l->layer->caller, dir, name, &d) ? NULL : d;
 }
 
-struct filling {
-	struct caller *caller;
-	struct file *file;
-};
-
-static int fill(void *context, const void *bytes, size_t size, uint64_t pos)
+/* Gives `name` to an inode, or with none to a whiteout. `dir` keeps its times. *out is a new reference. */
+static int put(struct loader *l, struct dentry *dir, const char *name, struct inode *inode,
+	       struct dentry **out)
 {
-	const struct filling *to = context;
-	ssize_t done = file_write(to->caller, to->file, bytes, size, (off_t)pos);
-	return done < 0 ? (int)done : (size_t)done < size ? -ENOSPC : 0;
-}
-
-static int remember_file(struct loader *l)
-{
-	struct loaded_file *file = kalloc(sizeof *file + l->entry.path_size + 1);
-	if (!file)
+	const struct dentry *old = dentry_find(dir, name);
+	if (old && leads_to_mount(l, old))
+		return -EBUSY;
+	*out = dentry_new(dir->fs, dir, name, inode);
+	if (!*out)
 		return -ENOMEM;
-	file->content_at = l->entry.content_at;
-	memcpy(file->path, l->layer->path, l->entry.path_size);
-	HASH_ADD(handle, l->files, content_at, sizeof file->content_at, file);
-	return HASH_ADDED(handle, file) ? 0 : -ENOMEM;
+	struct timespec mtime = dir->inode->mtime;
+	tmp_remove(dir, name);
+	dir->inode->mtime = mtime;
+	if (!dir->pinned)
+		dentry_claim(dir);
+	if (inode && S_ISDIR(inode->mode) && dir->inode->nlink >= 2)
+		dir->inode->nlink++;
+	dentry_link(*out);
+	dentry_pin(*out);
+	return 0;
 }
 
-/* Only a file with holes is copied now. Any other stays in the layer until it is changed or mapped. */
-static int restore_content(struct loader *l, struct file *f)
+/* Gives the directory `name`, or with `make` one in place of whatever the host has left there; or NULL. */
+static int enter(struct loader *l, struct dentry *dir, const char *name, bool make, struct dentry **out)
 {
-	struct caller *c = l->layer->caller;
+	AUTO(dentry) found = find(l, dir, name);
+	if (found && S_ISDIR(found->inode->mode)) {
+		*out = steal(found);
+		return 0;
+	}
+	if (!make)
+		return 0;
+	const struct view_owner *owner = &l->layer->view->owner;
+	const struct inode_spec spec = { S_IFDIR | 0755, owner->guest_uid, owner->guest_gid };
+	AUTO(inode) inode = NULL;
+	return tmp_inode_new(dir->fs, &spec, &inode) ?: put(l, dir, name, inode, out);
+}
+
+/* The same for the directory that holds the entry, whose last name *name becomes. */
+static int enter_parent(struct loader *l, bool make, struct dentry **out, char **name)
+{
+	AUTO(dentry) dir = dentry_get(l->root->dentry);
+	*name = l->layer->path;
+	for (char *slash; dir && (slash = strchr(*name, '/')); *name = slash + 1) {
+		AUTO(dentry) parent = steal(dir);
+		*slash = '\0';
+		int err = enter(l, parent, *name, make, &dir);
+		*slash = '/';
+		if (err)
+			return err;
+	}
+	*out = steal(dir);
+	return 0;
+}
+
+/* A directory stays if the host has files in it that the guest never saw. */
+static int load_deletion(struct loader *l, struct dentry *dir, const char *name)
+{
+	AUTO(dentry) found = find(l, dir, name);
+	AUTO(dentry) whiteout = NULL;
+	if (!found || leads_to_mount(l, found))
+		return 0;
+	if (S_ISDIR(found->inode->mode) && dir_check_empty(l->layer->caller, found))
+		return 0;
+	return put(l, dir, name, NULL, &whiteout);
+}
+
+/* The bytes stay in the layer until they are changed or mapped. Only in memory does a file show its holes. */
+static void restore_content(struct loader *l, struct inode *inode)
+{
 	uint64_t at = l->entry.content_at, size = l->entry.size;
-	struct tmp_bytes *bytes = f->inode->data;
-	bool holes = size > PAGE_BYTES && host_lseek(l->fd, (off_t)at, SEEK_HOLE) < (off_t)(at + size);
-	int err = holes ? layer_transfer(l->fd, at, size, fill, &(struct filling){ c, f })
-				  ?: file_truncate(c, f, (off_t)size)
-			: tmp_bytes_defer(bytes, (off_t)size);
-	bytes->origin = (struct tmp_origin){ l->fd, at };
-	tmp_refresh(c, f->inode);
+	bool moved = l->entry.flags & LAYER_MOVED;
+	bool holes = !moved && size > PAGE_BYTES &&
+		     host_lseek(l->reader.fd, (off_t)at, SEEK_HOLE) < (off_t)(at + size);
+	tmp_bytes_defer(inode->data, (struct tmp_origin){ l->reader.fd, at }, (off_t)size,
+			moved || holes ? 0 : page_up(size));
+	if (holes)
+		tmp_bytes_fetch(inode->data, (off_t)size); /* with no room, it stays where it is */
+	tmp_refresh(l->layer->caller, inode);
+}
+
+static int make_inode(struct loader *l, struct inode **out)
+{
+	char target[PATH_MAX] __attribute__((uninitialized));
+	if (S_ISLNK(l->entry.mode)) {
+		ssize_t got = host_pread(l->reader.fd, target, l->entry.size, (off_t)l->entry.content_at, 0);
+		if (got <= 0)
+			return got ? (int)got : -EBADMSG;
+		target[got] = '\0';
+	}
+	const struct inode_spec spec = { l->entry.mode & (S_IFMT | ALLPERMS), .target = target };
+	int err = tmp_inode_new(l->root->dentry->fs, &spec, out);
+	if (!err && S_ISREG(spec.mode))
+		restore_content(l, *out);
 	return err;
 }
 
-static int make_regular(struct loader *l)
+static int remember_file(struct loader *l, struct inode *inode)
 {
-	struct caller *c = l->layer->caller;
-	struct loaded_file *first;
-	HASH_FIND(handle, l->files, &l->entry.content_at, sizeof l->entry.content_at, first);
-	if (first && !l->fixed)
-		return vfs_link(c, &(struct pathname){ l->name.fs, .text = first->path }, &l->name);
-	AUTO(file) f = NULL;
-	int err = l->fixed ? vfs_open_path(c, l->fixed, O_WRONLY | O_TRUNC, &f)
-			   : vfs_open(c, &l->name, O_WRONLY | O_CREAT | O_EXCL, 0600, &f);
-	return err ?: restore_content(l, f) ?: first ? 0 : remember_file(l);
-}
-
-static int make(struct loader *l)
-{
-	struct caller *c = l->layer->caller;
-	mode_t mode = l->entry.mode;
-	if (S_ISREG(mode))
-		return make_regular(l);
-	if (S_ISFIFO(mode))
-		return vfs_mknod(c, &l->name, mode, 0, NULL);
-	if (S_ISDIR(mode)) {
-		int err = vfs_mkdir(c, &l->name, mode);
-		return err == -EEXIST ? 0 : err;
+	struct loaded_file *file = kalloc(sizeof *file);
+	if (!file)
+		return -ENOMEM;
+	file->content_at = l->entry.content_at;
+	HASH_ADD(handle, l->files, content_at, sizeof file->content_at, file);
+	if (!HASH_ADDED(handle, file)) {
+		kfree(file);
+		return -ENOMEM;
 	}
-	char target[PATH_MAX] = "";
-	ssize_t got = host_pread(l->fd, target, l->entry.size, (off_t)l->entry.content_at, 0);
-	return got < 0 ? (int)got : vfs_symlink(c, &l->name, target);
+	file->inode = inode_get(inode);
+	return 0;
 }
 
-static int set_attributes(struct loader *l)
+/* A root or a mount point keeps its inode, and so its type. */
+static int load_in_place(struct loader *l, struct dentry *d)
 {
-	struct caller *c = l->layer->caller;
+	if ((l->entry.mode ^ d->inode->mode) & S_IFMT || !S_ISREG(l->entry.mode))
+		return -EBUSY;
+	int err = d->inode->ops->setattr(l->layer->caller, d, &(struct attr_change){ ATTR_SIZE });
+	if (err)
+		return err;
+	tmp_bytes_free(d->inode->data);
+	restore_content(l, d->inode);
+	l->last = dentry_get(d);
+	return 0;
+}
+
+static int load_file(struct loader *l, struct dentry *dir, const char *name)
+{
+	struct dentry *old = dentry_find(dir, name);
+	if (old && !list_empty(&old->mounts))
+		return load_in_place(l, old);
+	struct loaded_file *first = NULL;
+	if (l->entry.flags & LAYER_LINKED)
+		HASH_FIND(handle, l->files, &l->entry.content_at, sizeof l->entry.content_at, first);
+	if (first && first->inode->fs == dir->fs && !((first->inode->mode ^ l->entry.mode) & S_IFMT)) {
+		first->inode->nlink++;
+		return put(l, dir, name, first->inode, &l->last);
+	}
+	AUTO(inode) inode = NULL;
+	int err = make_inode(l, &inode) ?: put(l, dir, name, inode, &l->last);
+	if (!err && !first && l->entry.flags & LAYER_LINKED)
+		err = remember_file(l, inode);
+	return err;
+}
+
+/* Sets those of the attributes in `mask` that differ. */
+static int set_attributes(struct loader *l, uint32_t mask)
+{
 	const struct layer_entry *entry = &l->entry;
 	const struct view_owner *owner = &l->layer->view->owner;
+	struct inode *inode = l->last->inode;
 	const struct timespec time = { entry->mtime_s, entry->mtime_ns };
-	AUTO_PATH made = l->fixed ? path_get(l->fixed) : (struct path){ 0 };
-	int err = made.mount ? 0 : vfs_lookup(c, &l->name, &made);
-	err = err
-		      ?: path_chown(c, &made, entry->uid == LAYER_OWN_ID ? owner->guest_uid : entry->uid,
-				    entry->gid == LAYER_OWN_ID ? owner->guest_gid : entry->gid);
-	if (!err && !S_ISLNK(entry->mode))
-		err = path_chmod(c, &made, entry->mode & ALLPERMS);
-	return err ?: path_set_times(c, &made, (struct timespec[]){ time, time });
+	struct attr_change change = { mask, entry->mode & ALLPERMS, entry->uid, entry->gid,
+				      .times = { time, time } };
+	if (entry->uid == LAYER_OWN_ID)
+		change.uid = owner->guest_uid;
+	if (entry->gid == LAYER_OWN_ID)
+		change.gid = owner->guest_gid;
+	if (change.uid != inode->uid || change.gid != inode->gid)
+		change.mask |= ATTR_UID | ATTR_GID;
+	return inode->ops->setattr(l->layer->caller, l->last, &change);
+}
+
+static bool host_is_unchanged(const struct loader *l, const struct dentry *d)
+{
+	struct host_node *node = overlay_lower(d->inode);
+	struct statx st;
+	return node && !host_node_stat(node, &st) && stamp_of_content(&st) == l->entry.base.hash;
+}
+
+/* The host's file shows, with what the guest did to its attributes. A later edit has its own time. */
+static int load_attributes(struct loader *l, struct dentry *d)
+{
+	if (!d || (d->inode->mode ^ l->entry.mode) & S_IFMT)
+		return 0;
+	l->last = dentry_get(d);
+	uint32_t mask = l->entry.mode != l->entry.base.mode ? ATTR_MODE : 0;
+	return set_attributes(l, host_is_unchanged(l, d) ? mask | ATTR_TIMES : mask);
+}
+
+/* A host file that the guest has linked to is replaced by the saved copy, as long as they are the same. */
+static int load_unchanged(struct loader *l, struct dentry *dir, const char *name)
+{
+	AUTO(dentry) found = find(l, dir, name);
+	if (!found || !(l->entry.flags & LAYER_LINKED) || S_ISDIR(l->entry.mode) ||
+	    !host_is_unchanged(l, found))
+		return load_attributes(l, found);
+	AUTO(dentry) seen = NULL;
+	int err = overlay_remember_files(dir->fs, true) ?: dentry_lookup(l->layer->caller, dir, name, &seen);
+	overlay_remember_files(dir->fs, false);
+	return err ?: load_file(l, dir, name) ?: set_attributes(l, ATTR_MODE | ATTR_TIMES);
+}
+
+static int load_xattrs(struct loader *l)
+{
+	AUTO_FREE char *bytes = kalloc(l->entry.size);
+	if (!bytes)
+		return -ENOMEM;
+	ssize_t got = host_pread(l->reader.fd, bytes, l->entry.size, (off_t)l->entry.content_at, 0);
+	if (got < 0)
+		return (int)got;
+	const struct path path = { l->root->mount, l->last };
+	struct reader rest = reader_over(bytes, got), value;
+	for (const char *name; layer_next_xattr(&rest, &name, &value);)
+		path_set_xattr(l->layer->caller, &path, name, value, 0);
+	return 0;
 }
 
 static int load_entry(struct loader *l)
 {
-	const struct view *view = l->layer->view;
-	size_t i = 0;
-	while (i < view->count && view->entries[i].layer_root != l->entry.root + 1)
-		i++;
-	if (i == view->count || l->entry.flags & LAYER_APPLIED)
-		return 0;
-	const struct path *root = &l->layer->roots[i];
-	AUTO(fs_context) fs = fs_context_new(*root, 0);
-	if (!fs)
-		return -ENOMEM;
-	l->name = (struct pathname){ fs, NULL, l->layer->path, AT_SYMLINK_NOFOLLOW, RESOLVE_NO_SYMLINKS };
-	AUTO_PATH there = { 0 };
-	bool mounted_on =
-		!vfs_lookup(l->layer->caller, &l->name, &there) && !list_empty(&there.dentry->mounts);
-	l->fixed = !*l->name.text ? root : mounted_on ? &there : NULL;
-	int err = clear_place(l);
-	if (err || !l->entry.mode)
+	const struct layer_entry *entry = &l->entry;
+	bool unchanged = entry->flags & LAYER_UNCHANGED;
+	struct dentry *top = l->root->dentry;
+	if (!*l->layer->path && unchanged)
+		return load_attributes(l, top);
+	if (!*l->layer->path)
+		return load_in_place(l, top) ?: set_attributes(l, ATTR_MODE | ATTR_TIMES);
+	if (!S_ISDIR(top->inode->mode))
+		return -EBUSY;
+	AUTO(dentry) dir = NULL;
+	char *name;
+	int err = enter_parent(l, entry->mode && !unchanged, &dir, &name);
+	if (err || !dir)
 		return err;
-	err = make(l);
-	if (err == -ENOENT) {
-		make_parents(l);
-		err = make(l);
+	if (!entry->mode)
+		return load_deletion(l, dir, name);
+	if (unchanged)
+		return load_unchanged(l, dir, name);
+	err = S_ISDIR(entry->mode) ? enter(l, dir, name, true, &l->last) : load_file(l, dir, name);
+	return err ?: set_attributes(l, ATTR_MODE | ATTR_TIMES);
+}
+
+/* NULL if this run does not have it. */
+static const struct path *find_root(const struct layer *layer, uint32_t root)
+{
+	for (size_t i = 0; i < layer->view->count; i++)
+		if (layer->view->entries[i].layer_root == root + 1)
+			return &layer->roots[i];
+	return NULL;
+}
+
+static int load_entries(struct loader *l)
+{
+	uint32_t root = LAYER_END;
+	for (uint64_t at = 0;; at = l->entry.next_at) {
+		int err = layer_read_entry(&l->reader, at, &l->entry, l->layer->path);
+		if (err || l->entry.root == LAYER_END)
+			return err;
+		if (l->entry.flags & LAYER_XATTRS) {
+			err = l->last ? load_xattrs(l) : 0;
+		} else {
+			dentry_put(steal(l->last));
+			if (root != l->entry.root)
+				l->root = find_root(l->layer, l->entry.root);
+			root = l->entry.root;
+			err = l->root && !(l->entry.flags & LAYER_APPLIED) ? load_entry(l) : 0;
+		}
+		if (err)
+			return err;
 	}
-	return err ?: set_attributes(l);
+}
+
+/* The names of a renamed host directory cost the run that saved them nothing, so they may not fit the heap.
+ */
+static int load_past_limit(struct layer *layer, int fd)
+{
+	struct loader l = { layer, { fd } };
+	uint64_t limit = core.heap.limit;
+	core.heap.limit = UINT64_MAX / 2;
+	int err = load_entries(&l);
+	dentry_put(l.last);
+	struct loaded_file *file, *next;
+	HASH_ITER(handle, l.files, file, next) {
+		HASH_DELETE(handle, l.files, file);
+		inode_put(file->inode);
+		kfree(file);
+	}
+	core.heap.limit = MAX(limit, core.heap.used / 3 * 4 + limit / 4);
+	return err;
 }
 
 int layer_load(struct layer *layer, int fd)
 {
-	struct loader l = { layer, fd };
-	int err = 0;
-	for (uint64_t at = 0; !err; at = l.entry.next_at) {
-		err = layer_read_entry(fd, at, &l.entry, layer->path);
-		if (err || l.entry.root == LAYER_END)
-			break;
-		err = load_entry(&l);
-	}
-	struct loaded_file *file, *next;
-	HASH_ITER(handle, l.files, file, next) {
-		HASH_DELETE(handle, l.files, file);
-		kfree(file);
-	}
+	int err = fd < 0 ? 0 : load_past_limit(layer, fd);
+	for (size_t i = 0; i < layer->view->count && !err; i++)
+		if (layer->roots[i].dentry)
+			err = overlay_remember_files(layer->roots[i].dentry->fs, true);
 	return err;
 }

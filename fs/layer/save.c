@@ -3,25 +3,28 @@
 #include "base/hash.h"
 #include "fs/host/read.h"
 #include "fs/layer/layer.h"
+#include "fs/layer/reach.h"
+#include "fs/layer/stamp.h"
 #include "fs/overlay/overlay.h"
 #include "fs/tmp/node.h"
+#include "fs/xattr.h"
 
-/* What lies deeper is left out, and so is all that follows so many bytes of paths. */
-enum { DEPTH_MAX = 4096, PATH_BYTES_MAX = 256 << 20 };
+enum { PATH_BYTES_MAX = 256 << 20 }; /* all that follows so many bytes of paths is left out */
 /* Holes count. A commit may put several layers in one file, and ext4 ends a file at 16 TiB. */
 #define LAYER_BYTES_MAX (4ULL << 40)
 
 /* Where the bytes of a file with several names have gone. */
 struct saved_file {
 	struct inode *inode; /* held, so that no other has its address; the sentry exits next */
-	uint64_t content_at;
+	uint64_t content_at, size;
 	UT_hash_handle handle;
 };
 
 struct saver {
 	struct layer *layer;
-	int fd;
+	struct layer_writer writer;
 	uint32_t root;
+	struct mount *mount; /* of that root */
 	uint64_t at, path_bytes;
 	int depth;
 	struct saved_file *files;
@@ -38,81 +41,198 @@ static int leave_out_on(struct saver *s, int err)
 	return 0;
 }
 
-static int store_content(struct saver *s, struct inode *inode, struct layer_place *place)
+static int store_host_file(struct host_node *node, uint64_t size, struct layer_place *place)
 {
-	struct host_node *node = overlay_unchanged_content(inode);
-	if (S_ISLNK(inode->mode)) {
-		AUTO_BUFFER target = { 0 };
-		int err = inode->ops->readlink(s->layer->caller, inode, &target);
-		return err ?: target.failed ? -ENOMEM : layer_store(place, target.data, target.size, 0);
-	}
-	if (!node) {
-		const struct tmp_bytes *bytes = inode->data;
-		return bytes->memfd < 0 ? layer_store(place, bytes->heap, bytes->size, 0)
-					: layer_transfer(bytes->memfd, 0, bytes->size, layer_store, place);
-	}
 	struct descriptor *d;
 	int err = host_node_open(node, false, &d);
 	if (err)
 		return err;
-	err = layer_transfer(d->fd, 0, inode->size, layer_store, place);
+	err = layer_transfer(d->fd, 0, size, layer_store, place);
 	host_node_close(node, d);
 	return err;
 }
 
-static int save_content(struct saver *s, struct inode *inode, struct layer_entry *entry)
+/* Writes an entry and the bytes that follow it. */
+static int write_with(struct saver *s, struct layer_entry *entry, const void *bytes)
 {
-	struct saved_file *file;
-	const struct tmp_bytes *bytes = S_ISREG(inode->mode) ? inode->data : NULL;
-	entry->size = inode->size;
-	if (bytes && bytes->origin.at) {
-		entry->flags |= LAYER_KEPT;
-		entry->content_at = bytes->origin.at;
-		return 0;
-	}
-	HASH_FIND(handle, s->files, &inode, sizeof(void *), file);
-	if (file) {
-		entry->content_at = file->content_at;
-		return 0;
-	}
+	entry->next_at = entry->content_at + entry->size;
+	return layer_write_entry(&s->writer, s->at, entry, s->layer->path)
+		       ?: layer_write(&s->writer, entry->content_at, bytes, entry->size);
+}
+
+static int write_symlink(struct saver *s, struct inode *inode, struct layer_entry *entry)
+{
+	AUTO_BUFFER target = { 0 };
+	int err = inode->ops->readlink(s->layer->caller, inode, &target);
+	if (err || target.failed)
+		return err ?: -ENOMEM;
+	entry->size = target.size;
+	return write_with(s, entry, target.data);
+}
+
+static int write_regular(struct saver *s, struct inode *inode, struct layer_entry *entry)
+{
+	const struct tmp_bytes *bytes = inode->data;
+	struct overlay_status status = overlay_status_of(inode);
+	struct layer_place place = { s->writer.fd, entry->content_at };
 	entry->next_at += entry->size;
 	if (entry->next_at > LAYER_BYTES_MAX)
 		return -EOVERFLOW;
-	int err = store_content(s, inode, &(struct layer_place){ s->fd, entry->content_at });
-	if (err || !S_ISREG(inode->mode) || inode->nlink < 2)
-		return err;
-	file = kalloc(sizeof *file);
+	int err;
+	if (status.lower && !status.copied)
+		err = store_host_file(status.lower, entry->size, &place);
+	else if (bytes->memfd >= 0)
+		err = layer_transfer(bytes->memfd, 0, entry->size, layer_store, &place);
+	else
+		return write_with(s, entry, bytes->heap);
+	return err ?: layer_write_entry(&s->writer, s->at, entry, s->layer->path);
+}
+
+static int remember_file(struct saver *s, struct inode *inode, const struct layer_entry *entry)
+{
+	struct saved_file *file = kalloc(sizeof *file);
 	if (!file)
 		return -ENOMEM;
-	*file = (struct saved_file){ inode_get(inode), entry->content_at };
+	*file = (struct saved_file){ inode_get(inode), entry->content_at, entry->size };
 	HASH_ADD(handle, s->files, inode, sizeof(void *), file);
 	return 0;
 }
 
-/* With no inode, a deletion. */
-static int save_entry(struct saver *s, struct inode *inode, bool covers)
+/* Writes the entry of what is no directory, and its bytes unless a layer has them. */
+static int write_file(struct saver *s, struct inode *inode, struct layer_entry *entry)
+{
+	const struct tmp_bytes *bytes = S_ISREG(inode->mode) ? inode->data : NULL;
+	struct overlay_status status = overlay_status_of(inode);
+	struct saved_file *file;
+	HASH_FIND(handle, s->files, &inode, sizeof(void *), file);
+	entry->size = bytes ? inode->size : 0;
+	if (bytes && ((status.lower && !status.copied) || (bytes->deferred && !bytes->stored)))
+		entry->flags |= LAYER_MOVED;
+	if (file) {
+		entry->content_at = file->content_at;
+		entry->size = file->size;
+	} else if (bytes && bytes->origin.at) {
+		entry->flags |= LAYER_KEPT;
+		entry->content_at = bytes->origin.at;
+	}
+	if (file || entry->flags & LAYER_KEPT)
+		return layer_write_entry(&s->writer, s->at, entry, s->layer->path);
+	int err;
+	if (bytes)
+		err = write_regular(s, inode, entry);
+	else if (S_ISLNK(inode->mode))
+		err = write_symlink(s, inode, entry);
+	else
+		err = write_with(s, entry, NULL);
+	return err || inode->nlink < 2 ? err : remember_file(s, inode, entry);
+}
+
+static struct layer_entry begin_entry(const struct saver *s)
+{
+	struct layer_entry entry = { s->root, .path_size = strlen(s->layer->path) };
+	entry.next_at = entry.content_at = s->at + sizeof entry + entry.path_size;
+	return entry;
+}
+
+static void end_entry(struct saver *s, const struct layer_entry *entry)
+{
+	s->at = entry->next_at;
+	s->path_bytes += entry->path_size;
+}
+
+static void append_xattr(struct buffer *all, const char *name, const void *value, size_t size)
+{
+	const struct layer_xattr sizes = { strlen(name) + 1, size };
+	buffer_append(all, &sizes, sizeof sizes);
+	buffer_append(all, name, sizes.name_size);
+	buffer_append(all, value, size);
+}
+
+/* The guest cannot see the host's own extended attributes, so apply is told where to find them. */
+static void append_origin(struct buffer *all, const struct host_node *node)
+{
+	char path[PATH_MAX] __attribute__((uninitialized)), *end = path + sizeof path, *start = end;
+	for (; node->parent; node = node->parent) {
+		size_t length = strlen(node->name);
+		if (length >= (size_t)(start - path))
+			return;
+		if (start < end)
+			*--start = '/';
+		start = memcpy(start - length, node->name, length);
+	}
+	append_xattr(all, LAYER_ORIGIN_XATTR, start, end - start);
+}
+
+/* `origin` is the host file that it began as, if that is elsewhere. */
+static int save_xattrs(struct saver *s, struct dentry *d, const struct host_node *origin)
+{
+	if (!origin && list_empty(&d->inode->xattrs))
+		return 0;
+	const struct path path = { s->mount, d };
+	AUTO_BUFFER names = { 0 };
+	AUTO_BUFFER all = { 0 };
+	int err = path_list_xattrs(s->layer->caller, &path, &names);
+	for (size_t at = 0; !err && at < names.size; at += strlen(names.data + at) + 1) {
+		AUTO_BUFFER value = { 0 };
+		if (!path_get_xattr(s->layer->caller, &path, names.data + at, &value))
+			append_xattr(&all, names.data + at, value.data, value.size);
+	}
+	if (origin)
+		append_origin(&all, origin);
+	if (err || all.failed)
+		return err ?: -ENOMEM;
+	struct layer_entry entry = begin_entry(s);
+	entry.flags = LAYER_XATTRS;
+	entry.mode = S_IFREG;
+	entry.size = all.size;
+	err = write_with(s, &entry, all.data);
+	end_entry(s, &entry);
+	return err;
+}
+
+static void describe_sighting(const struct saver *s, struct layer_entry *entry)
+{
+	entry->base.hash = overlay_first_stamp(s->mount->fs, s->layer->path);
+	if (entry->base.hash)
+		entry->flags |= LAYER_COVERS;
+}
+
+static int save_deletion(struct saver *s)
+{
+	struct layer_entry entry = begin_entry(s);
+	describe_sighting(s, &entry);
+	int err = write_with(s, &entry, NULL);
+	end_entry(s, &entry);
+	return err;
+}
+
+/* `host` is what the host has at the path if `d` shows that very file, and otherwise NULL. */
+static int save_entry(struct saver *s, struct dentry *d, const struct statx *host)
 {
 	const struct view_owner *owner = &s->layer->view->owner;
-	struct layer_entry entry = { s->root, covers ? LAYER_COVERS : 0,
-				     .path_size = strlen(s->layer->path) };
-	entry.next_at = entry.content_at = s->at + sizeof entry + entry.path_size;
-	int err = 0;
-	if (inode) {
-		if (inode->ops->refresh)
-			inode->ops->refresh(s->layer->caller, inode);
-		entry.mode = inode->mode;
-		entry.uid = inode->uid == owner->guest_uid ? LAYER_OWN_ID : inode->uid;
-		entry.gid = inode->gid == owner->guest_gid ? LAYER_OWN_ID : inode->gid;
-		entry.mtime_s = inode->mtime.tv_sec;
-		entry.mtime_ns = inode->mtime.tv_nsec;
-		err = S_ISREG(inode->mode) || S_ISLNK(inode->mode) ? save_content(s, inode, &entry) : 0;
+	struct inode *inode = d->inode;
+	struct overlay_status status = overlay_status_of(inode);
+	inode_refresh(s->layer->caller, inode);
+	struct layer_entry entry = begin_entry(s);
+	entry.mode = inode->mode;
+	entry.uid = inode->uid == owner->guest_uid ? LAYER_OWN_ID : inode->uid;
+	entry.gid = inode->gid == owner->guest_gid ? LAYER_OWN_ID : inode->gid;
+	entry.mtime_s = inode->mtime.tv_sec;
+	entry.mtime_ns = inode->mtime.tv_nsec;
+	bool unchanged = host && !status.copied && !(status.relinked && inode->nlink > 1);
+	if (unchanged) {
+		entry.flags = LAYER_UNCHANGED;
+		entry.base = (struct layer_state){ host->stx_mode, .hash = stamp_of_content(host) };
+	} else {
+		describe_sighting(s, &entry);
 	}
+	int err = unchanged || S_ISDIR(inode->mode) ? write_with(s, &entry, NULL)
+						    : write_file(s, inode, &entry);
 	if (err) /* the next entry takes its place, and must find holes there */
-		return leave_out_on(s, err) ?: host_ftruncate(s->fd, (off_t)s->at);
-	err = layer_write_entry(s->fd, s->at, &entry, s->layer->path);
-	s->at = entry.next_at;
-	s->path_bytes += entry.path_size;
-	return err;
+		return leave_out_on(s, err) ?: host_ftruncate(s->writer.fd, (off_t)s->at);
+	end_entry(s, &entry);
+	bool has_origin = !host && (S_ISREG(inode->mode) || S_ISDIR(inode->mode));
+	return save_xattrs(s, d, has_origin ? status.lower : NULL);
 }
 
 /* Sockets and devices mean nothing once their sandbox is gone. */
@@ -121,20 +241,30 @@ static bool is_lasting(const struct inode *inode)
 	return S_ISREG(inode->mode) || S_ISDIR(inode->mode) || S_ISLNK(inode->mode) || S_ISFIFO(inode->mode);
 }
 
-/* `upper` is what the guest has at the path, and `lower` what the host has. Either may be NULL. */
-static int save_difference(struct saver *s, struct dentry *upper, struct host_node *lower, mode_t lower_mode)
+static bool is_same_file(const struct host_node *a, const struct host_node *b)
 {
-	struct inode *inode = upper && is_lasting(upper->inode) ? upper->inode : NULL;
+	return a && b && host_id_equal(a->id, b->id) && a->id.birth_ns == b->id.birth_ns;
+}
+
+/* `upper` is what the guest has at the path, and `lower`, with attributes `st`, what the host has. Either may
+ * be NULL. The launcher drops the deletions of what no guest has seen. */
+static int save_difference(struct saver *s, struct dentry *upper, struct host_node *lower,
+			   const struct statx *st)
+{
 	struct host_node *lower_dir = lower && S_ISDIR(lower->type) ? lower : NULL;
-	bool in_place = inode && lower && overlay_lower(inode) == lower;
-	if (inode && S_ISDIR(inode->mode)) {
-		bool same =
-			lower_dir && (inode->mode == lower_mode || (in_place && !overlay_is_claimed(inode)));
-		return (same ? 0 : save_entry(s, inode, lower)) ?: save_dir(s, upper, lower_dir);
-	}
-	if ((!inode && !lower) || (in_place && !overlay_is_claimed(inode)))
+	if (upper && !is_lasting(upper->inode))
+		upper = NULL;
+	if (!upper && !lower)
 		return 0;
-	return (lower_dir ? save_dir(s, NULL, lower_dir) : 0) ?: save_entry(s, inode, lower);
+	if (!upper)
+		return (lower_dir ? save_dir(s, NULL, lower_dir) : 0) ?: save_deletion(s);
+	struct overlay_status status = overlay_status_of(upper->inode);
+	const struct statx *host = is_same_file(status.lower, lower) ? st : NULL;
+	if (host && !status.claimed)
+		return 0;
+	if (S_ISDIR(upper->inode->mode))
+		return save_entry(s, upper, host) ?: save_dir(s, upper, lower_dir);
+	return (lower_dir ? save_dir(s, NULL, lower_dir) : 0) ?: save_entry(s, upper, host);
 }
 
 /* A mount point that the view has made and nothing has filled; or the host's, which the guest cannot see. */
@@ -147,7 +277,7 @@ static bool is_bare_mount_point(const struct dentry *d)
 static int save_child(struct saver *s, struct dentry *dir, struct host_node *lower_dir, const char *name)
 {
 	char *path = s->layer->path, *end = path + strlen(path);
-	if (end + strlen(name) + 2 > path + LAYER_PATH_MAX || s->depth > DEPTH_MAX ||
+	if (end + strlen(name) + 2 > path + LAYER_PATH_MAX || s->depth > LAYER_DEPTH_MAX ||
 	    s->path_bytes > PATH_BYTES_MAX) {
 		s->layer->incomplete = true;
 		return 0;
@@ -164,22 +294,10 @@ static int save_child(struct saver *s, struct dentry *dir, struct host_node *low
 	if (lower && lower->covered && !(upper && upper->inode == lower->inode))
 		host_node_put(steal(lower));
 	if (!err && (lower || (upper && !is_bare_mount_point(upper))))
-		err = save_difference(s, upper, lower, st.stx_mode);
+		err = save_difference(s, upper, lower, &st);
 	if (!err)
 		*end = '\0';
 	return err;
-}
-
-/* Whether the guest has left a directory where it found it, whatever the host has since put there. */
-static bool is_unmoved(const struct dentry *dir)
-{
-	for (; dir->parent; dir = dir->parent) {
-		const struct host_node *own = overlay_lower(dir->inode);
-		if (!own || own->parent != overlay_lower(dir->parent->inode) ||
-		    strcmp(own->name, dir->name) != 0)
-			return false;
-	}
-	return true;
 }
 
 /* A directory that the host has removed is empty. */
@@ -191,12 +309,12 @@ static int list_host(struct host_node *dir, struct listing *out)
 
 static int list_candidates(struct dentry *dir, struct host_node *lower, struct listing *names)
 {
-	struct host_node *own = dir ? overlay_lower(dir->inode) : NULL;
+	struct host_node *own = dir ? overlay_status_of(dir->inode).lower : NULL;
 	if (dir)
 		list_for_each(child, &dir->children, struct dentry, sibling)
 			if (child->pinned)
 				listing_add(names, child->name, 0, 0);
-	if (own == lower || (dir && is_unmoved(dir))) /* then only what is pinned can differ */
+	if (own == lower || is_same_file(own, lower)) /* then only what is pinned can differ */
 		return 0;
 	names->shadow = dir;
 	struct listing covered = { .shadow = dir };
@@ -224,18 +342,29 @@ static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower
 	return err;
 }
 
+static int save_root(struct saver *s, struct dentry *root)
+{
+	struct host_node *lower = overlay_lower(root->inode);
+	if (S_ISDIR(root->inode->mode)) {
+		layer_reach_changes(s->layer->caller, root);
+		return save_dir(s, root, lower);
+	}
+	struct statx st = { 0 };
+	if (lower)
+		host_node_stat(lower, &st);
+	return save_difference(s, root, lower, &st);
+}
+
 int layer_save(struct layer *layer)
 {
-	struct saver s = { layer, layer->save_fd };
+	struct saver s = { layer, { layer->save_fd } };
 	int err = 0;
 	*layer->path = '\0';
 	for (size_t i = 0; i < layer->view->count && !err; i++) {
-		struct dentry *root = layer->roots[i].dentry;
 		s.root = layer->view->entries[i].layer_root - 1;
-		if (root && S_ISDIR(root->inode->mode))
-			err = save_dir(&s, root, overlay_lower(root->inode));
-		else if (root)
-			err = save_difference(&s, root, overlay_lower(root->inode), 0);
+		s.mount = layer->roots[i].mount;
+		if (s.mount)
+			err = save_root(&s, layer->roots[i].dentry);
 	}
-	return err ?: layer_write_entry(s.fd, s.at, &(struct layer_entry){ LAYER_END }, "");
+	return err ?: layer_write_end(&s.writer, s.at);
 }

@@ -1,38 +1,21 @@
 /* An overlay is a tmp file system that begins with the host's files in it.
  *
- * An inode that shows a host file follows it until it is claimed: from then on its attributes are its
- * own, and its dentry is pinned like any in a tmp file system, with the directories above it. Its bytes are
- * copied only when they are first written. It keeps its host node wherever it is moved, so a directory
- * renames like a file. */
-#include "fs/overlay/overlay.h"
-
+ * An inode that shows a host file follows it until it is claimed: from then on its times are its own, and its
+ * dentry is pinned like any in a tmp file system, with the directories above it. Its bytes are copied only
+ * when they are first written. It keeps its host node wherever it is moved, so a directory renames like a
+ * file. follow.c deals with what the host does to it meanwhile. */
 #include <linux/magic.h>
 
 #include "base/heap.h"
 #include "fs/attr.h"
-#include "fs/host/read.h"
+#include "fs/layer/stamp.h"
+#include "fs/overlay/inode.h"
 #include "fs/regular.h"
 #include "fs/state.h"
-#include "fs/tmp/node.h"
 
 enum { COPY_CHUNK_BYTES = 128 << 10 };
 
-struct overlay_inode {
-	struct tmp_bytes bytes; /* first, for tmp's operations */
-	struct host_node *lower;
-	bool claimed, copied;
-	struct timespec lower_mtime;
-	struct mutex copying;
-};
-
-static const struct inode_ops overlay_inode_ops;
-
-static struct overlay_inode *overlay_of(const struct inode *inode)
-{
-	return inode->data;
-}
-
-static void show(struct inode *inode, const struct statx *st)
+void overlay_show(struct inode *inode, const struct statx *st)
 {
 	struct overlay_inode *o = overlay_of(inode);
 	struct timespec mtime = { st->stx_mtime.tv_sec, st->stx_mtime.tv_nsec };
@@ -41,13 +24,17 @@ static void show(struct inode *inode, const struct statx *st)
 	} else if (!o->copied) { /* the contents are still the host's */
 		inode->size = st->stx_size;
 		inode->blocks = st->stx_blocks;
+		if (!o->own_mode)
+			inode->mode = st->stx_mode;
 		if (mtime.tv_sec != o->lower_mtime.tv_sec || mtime.tv_nsec != o->lower_mtime.tv_nsec)
 			inode_mark_modified(inode);
 	}
 	o->lower_mtime = mtime;
+	o->lower_nlink = st->stx_nlink;
+	o->stamp = stamp_of_file(st);
 }
 
-static int inode_for(struct host_node *node, const struct statx *st, struct inode **out)
+int overlay_inode_for(struct host_node *node, const struct statx *st, struct inode **out)
 {
 	struct filesystem *fs = node->grant->fs;
 	if (node->inode) {
@@ -59,34 +46,59 @@ static int inode_for(struct host_node *node, const struct statx *st, struct inod
 			return -ENOMEM;
 		node->refs++;
 		*o = (struct overlay_inode){ .bytes = tmp_bytes_empty(fs), .lower = node };
+		o->place = (uintptr_t)node; /* for a root: a seed that the guest does not know */
 		node->inode->data = steal(o);
 	}
-	show(*out, st);
+	overlay_show(*out, st);
 	return 0;
+}
+
+static void stop_holding(struct overlay_inode *o)
+{
+	if (o->held)
+		host_node_close(o->lower, steal(o->held));
 }
 
 static void overlay_release(struct inode *inode)
 {
 	struct overlay_inode *o = overlay_of(inode);
 	tmp_bytes_free(&o->bytes);
+	stop_holding(o);
+	seen_free(&o->seen);
 	o->lower->inode = NULL;
 	host_node_put(o->lower);
 	kfree(o);
 }
 
+/* Whether the host has moved here a directory that the guest has claimed at another path. */
+static bool is_claimed_elsewhere(const struct host_node *node, uint64_t place)
+{
+	const struct overlay_inode *o = node->inode ? overlay_of(node->inode) : NULL;
+	return o && S_ISDIR(node->type) && o->claimed && o->place != place;
+}
+
 static int overlay_lookup(struct caller *c, struct inode *dir, const char *name, struct inode **out)
 {
+	struct overlay_inode *o = overlay_of(dir);
 	AUTO(host_node) node = NULL;
 	struct statx st;
-	return host_node_lookup(overlay_of(dir)->lower, name, &node, &st) ?: inode_for(node, &st, out);
+	int err = o->orphaned ? -ENOENT : host_node_lookup(o->lower, name, &node, &st);
+	if (!err && is_claimed_elsewhere(node, place_below(o->place, name))) {
+		host_node_removed(node); /* so that this path gets a node and an inode of its own */
+		host_node_put(steal(node));
+		err = host_node_lookup(o->lower, name, &node, &st);
+	}
+	return err ?: overlay_inode_for(node, &st, out);
 }
 
 static int overlay_revalidate(struct caller *c, struct inode *dir, const char *name, struct inode *found)
 {
+	if (overlay_of(dir)->orphaned)
+		return -ENOENT;
 	struct statx st;
 	int err = host_node_confirm(overlay_of(found)->lower, overlay_of(dir)->lower, name, &st);
 	if (!err)
-		show(found, &st);
+		overlay_show(found, &st);
 	return err;
 }
 
@@ -97,7 +109,7 @@ static void overlay_refresh(struct caller *c, struct inode *inode)
 	if (o->copied)
 		tmp_refresh(c, inode);
 	else if (!host_node_stat(o->lower, &st))
-		show(inode, &st);
+		overlay_show(inode, &st);
 }
 
 static int overlay_permission(struct caller *c, struct inode *inode, int may)
@@ -107,7 +119,8 @@ static int overlay_permission(struct caller *c, struct inode *inode, int may)
 
 static int overlay_list(struct caller *c, struct dentry *dir, struct listing *out)
 {
-	int err = host_node_list(overlay_of(dir->inode)->lower, out);
+	const struct overlay_inode *o = overlay_of(dir->inode);
+	int err = o->orphaned ? 0 : host_node_list(o->lower, out);
 	return err == -ENOENT ? 0 : err; /* the host has removed it, but the guest's entries remain */
 }
 
@@ -130,14 +143,17 @@ bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry)
 	return false;
 }
 
-static void overlay_claim(struct dentry *dentry)
+void overlay_pin(struct dentry *dentry)
 {
 	struct inode *inode = dentry->inode;
+	struct overlay_inode *o = overlay_of(inode);
 	struct vfs *vfs = inode->fs->vfs;
 	const struct grant *grant = inode->fs->data;
 	if (!vfs_view_written(vfs, grant->entry))
 		buffer_append(&vfs->written_entries, &grant->entry, sizeof(void *));
-	overlay_of(inode)->claimed = true;
+	if (!o->claimed && dentry->parent) /* another of its names may have been looked up since */
+		o->place = place_below(overlay_of(dentry->parent->inode)->place, dentry->name);
+	o->claimed = true;
 	if (!S_ISDIR(inode->mode) && inode->nlink > 1) /* its other names may not have been looked up */
 		inode_keep(inode);
 	for (struct dentry *d = dentry; d->linked; d = d->parent) {
@@ -145,6 +161,24 @@ static void overlay_claim(struct dentry *dentry)
 		if (d->inode->ops == &overlay_inode_ops)
 			overlay_of(d->inode)->claimed = true;
 	}
+}
+
+/* A file that gets another name keeps its bytes if the host replaces it, as long as descriptors are plenty.
+ */
+static void overlay_claim(struct dentry *dentry)
+{
+	struct inode *inode = dentry->inode;
+	struct overlay_inode *o = overlay_of(inode);
+	overlay_pin(dentry);
+	if (S_ISDIR(inode->mode) || !inode->nlink)
+		return;
+	o->relinked = true;
+	if (inode->nlink < o->lower_nlink) /* its other names must count one less */
+		inode_keep(inode);
+	const struct descriptor_cache *cache = host_node_cache(o->lower);
+	bool plenty = cache->open.used - cache->idle_count < cache->open.limit / 4;
+	if (S_ISREG(inode->mode) && !o->copied && !o->held && plenty)
+		host_node_open(o->lower, false, &o->held);
 }
 
 /* Copies the first `size` bytes, but for holes. Drops the kernel lock. */
@@ -194,8 +228,9 @@ static int copy_up(struct caller *c, struct dentry *dentry, off_t limit)
 		int err = o->copied || !limit ? 0 : copy_lower(o, limit);
 		if (err || o->copied)
 			return err;
-		overlay_claim(dentry);
+		overlay_pin(dentry);
 		host_watch_end(inode);
+		stop_holding(o);
 		o->copied = true;
 		tmp_refresh(c, inode);
 	}
@@ -209,9 +244,12 @@ static int overlay_setattr(struct caller *c, struct dentry *dentry, const struct
 	int err = change->mask & ATTR_SIZE ? copy_up(c, dentry, change->size) : 0;
 	if (err)
 		return err;
-	overlay_claim(dentry);
-	if (change->mask & (ATTR_MODE | ATTR_UID | ATTR_GID)) /* the host's groups no longer have a say */
-		overlay_of(dentry->inode)->lower->foreign = false;
+	overlay_pin(dentry);
+	if (change->mask & (ATTR_MODE | ATTR_UID | ATTR_GID)) {
+		overlay_of(dentry->inode)->own_mode = true;
+		overlay_of(dentry->inode)->lower->foreign =
+			false; /* the host's groups no longer have a say */
+	}
 	return tmp_setattr(c, dentry, change);
 }
 
@@ -279,9 +317,10 @@ static int overlay_open(struct caller *c, struct file *f)
 	return err;
 }
 
-static const struct inode_ops overlay_inode_ops = {
+const struct inode_ops overlay_inode_ops = {
 	.lookup = overlay_lookup,
 	.revalidate = overlay_revalidate,
+	.confirm = overlay_confirm,
 	.list = overlay_list,
 	.readlink = overlay_readlink,
 	.open = overlay_open,
@@ -309,7 +348,7 @@ int overlay_new(struct caller *c, const struct view *view, const struct view_ent
 		struct filesystem **out)
 {
 	AUTO(filesystem) fs = filesystem_new(c, &overlay_fs_type);
-	int err = fs ? host_node_mount(fs, view, entry, inode_for) : -ENOMEM;
+	int err = fs ? host_node_mount(fs, view, entry, overlay_inode_for) : -ENOMEM;
 	if (err)
 		return err;
 	fs->in_memory = true;
@@ -322,12 +361,10 @@ struct host_node *overlay_lower(const struct inode *inode)
 	return inode->ops == &overlay_inode_ops ? overlay_of(inode)->lower : NULL;
 }
 
-struct host_node *overlay_unchanged_content(const struct inode *inode)
+struct overlay_status overlay_status_of(const struct inode *inode)
 {
-	return overlay_lower(inode) && !overlay_of(inode)->copied ? overlay_lower(inode) : NULL;
-}
-
-bool overlay_is_claimed(const struct inode *inode)
-{
-	return !overlay_lower(inode) || overlay_of(inode)->claimed;
+	if (!overlay_lower(inode))
+		return (struct overlay_status){ .claimed = true };
+	const struct overlay_inode *o = overlay_of(inode);
+	return (struct overlay_status){ o->orphaned ? NULL : o->lower, o->claimed, o->copied, o->relinked };
 }

@@ -10,8 +10,23 @@ extern const struct fs_type overlay_fs_type;
 int overlay_new(struct caller *c, const struct view *view, const struct view_entry *entry,
 		struct filesystem **out);
 
-/* For saving a layer. Each takes any inode. The host file that it shows or began as, or NULL; the same if its
- * bytes are still only there; and whether the guest has changed it. */
+/* The host file that any inode shows or began as, or NULL. */
 struct host_node *overlay_lower(const struct inode *inode);
-struct host_node *overlay_unchanged_content(const struct inode *inode);
-bool overlay_is_claimed(const struct inode *inode);
+
+/* The rest is for layers, and takes inodes and file systems of any kind. */
+
+struct overlay_status {
+	struct host_node *lower; /* NULL too for a directory that the host has taken away */
+	bool claimed;		 /* the guest has changed or made it */
+	bool copied;		 /* its bytes are no longer the host's */
+	bool relinked;		 /* the guest has changed its names */
+};
+
+struct overlay_status overlay_status_of(const struct inode *inode);
+
+/* While this is on, the state in which each host file is first looked up is recorded. 0 or -ENOMEM. */
+int overlay_remember_files(struct filesystem *fs, bool on);
+
+/* That state for a path from the root, as stamp_of_file gives it; or 0 if the guest saw no host file there.
+ */
+uint64_t overlay_first_stamp(const struct filesystem *fs, const char *path);

@@ -80,9 +80,9 @@ static void note_change(struct dentry *dir, const struct inode *entry, int delta
 
 static void note_relinked(struct dentry *d, int delta)
 {
+	d->inode->nlink = S_ISDIR(d->inode->mode) && delta ? 0 : d->inode->nlink + delta;
 	dentry_claim(d);
 	d->inode->ctime = inode_now();
-	d->inode->nlink = S_ISDIR(d->inode->mode) && delta ? 0 : d->inode->nlink + delta;
 }
 
 int tmp_create(struct caller *c, struct dentry *entry, const struct inode_spec *spec, struct inode **out)

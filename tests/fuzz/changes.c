@@ -24,7 +24,7 @@ void fuzz_prepare(void)
 	machine_prepare();
 	json_prepare();
 	tree = text_of("%s/tree", getcwd(NULL, 0));
-	manifest = text_of("{\"format\": \"sentry-changes\", \"version\": 1, \"roots\": "
+	manifest = text_of("{\"format\": \"sentry-changes\", \"version\": 2, \"roots\": "
 			   "[{\"path\": \"/cow\", \"source\": \"%s\"}, {\"path\": \"/tmp\"}]}",
 			   tree);
 	scratch_empty("store");
@@ -41,6 +41,13 @@ static void take_path(struct reader *input, char *path)
 		path = stpcpy(stpcpy(path, TAKE_ONE_OF(input, names)), count ? "/" : "");
 }
 
+static void write_now(int fd, uint64_t at, const struct layer_entry *entry, const char *path)
+{
+	struct layer_writer writer = { fd };
+	layer_write_entry(&writer, at, entry, path);
+	layer_flush(&writer);
+}
+
 /* Returns where the next entry goes. Most are sound, and were made to the tree as it is. */
 static uint64_t write_entry(struct reader *input, int fd, uint64_t at)
 {
@@ -53,7 +60,7 @@ static uint64_t write_entry(struct reader *input, int fd, uint64_t at)
 	entry.mode |= entry.mode ? 0755 ^ (TAKE(input, uint16_t) & ALLPERMS) : 0;
 	take_path(input, target);
 	struct reader content = S_ISLNK(entry.mode) ? reader_over(target, strlen(target)) : take_piece(input);
-	entry.flags = form / 16 & (LAYER_COVERS | LAYER_KEPT);
+	entry.flags = form & 16 ? TAKE(input, uint8_t) : 0;
 	entry.size = content.left;
 	entry.content_at = at + sizeof entry + entry.path_size;
 	uint64_t next_at = entry.next_at = entry.content_at + entry.size;
@@ -67,7 +74,7 @@ static uint64_t write_entry(struct reader *input, int fd, uint64_t at)
 	if (!(form & 4) && !strstr(path, ".."))
 		state_of_host(host_path, &entry.base, NULL);
 	previous = entry;
-	layer_write_entry(fd, at, &entry, path);
+	write_now(fd, at, &entry, path);
 	if (form & 8) {
 		struct layer_place place = { fd, at + TAKE(input, uint8_t) % sizeof entry };
 		layer_store(&place, &(uint64_t){ TAKE(input, uint64_t) }, 1 + form / 32, 0);
@@ -81,7 +88,7 @@ static void write_layer(struct reader input)
 	uint64_t at = 0;
 	for (int count = 0; input.left && count < 12; count++)
 		at = write_entry(&input, fd, at);
-	layer_write_entry(fd, at, &(struct layer_entry){ LAYER_END }, "");
+	write_now(fd, at, &(struct layer_entry){ LAYER_END }, "");
 	close(fd);
 }
 

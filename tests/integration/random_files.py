@@ -1,4 +1,4 @@
-"""Makes seeded random changes below the working directory, and prints what each one gives."""
+"""random_files.py SEED [STEPS]: makes seeded random changes in the working directory, and prints their results."""
 import ctypes
 import errno
 import os
@@ -7,7 +7,7 @@ import stat
 import sys
 from collections.abc import Callable
 
-STEPS = 3000
+STEPS = int(sys.argv[2]) if sys.argv[2:] else 3000
 RENAME_FLAGS = 0, 0, 1, 2
 AT_FDCWD = -100
 

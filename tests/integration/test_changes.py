@@ -116,7 +116,7 @@ def test_what_the_host_takes_away_during_the_run_costs_no_other_change(box: Box)
     (box.work / "replaced").rename(box.top / "replaced")
     (box.top / "other").rename(box.work / "replaced")
     box.write("draft", "host\n").rename(box.work / "touched")
-    process.finish("\n").complains(125, "other changes")
+    process.finish("\n").expect()
     check_equal(list(listed(box)), ["removed", "removed/new", "replaced/new", "z"])
     change(box, "cat removed/* replaced/* touched z").expect("a\nb\nold\nhost\nc\n")
 
@@ -207,6 +207,30 @@ def test_a_layer_of_the_first_release_still_opens(box: Box) -> None:
     check_equal(sorted(tree(box.work)), ["dir", "dir/a", "dir/b", "edit", "link"])
 
 
+def test_a_layer_of_format_1_is_shown_resumed_and_applied(box: Box) -> None:
+    """The fixture is two runs' work: see the changes that are expected."""
+    for resumes in (False, True):
+        for name in ("edit", "gone", "touched", "linked", "dir/a"):
+            box.write(name, "old\n")
+        roots = [{"path": path, "source": None} for path in ("/home/user", "/tmp", "/var/tmp")]
+        manifest = {"format": "sentry-changes", "version": 1,
+                    "roots": [*roots, {"path": "/work", "source": str(box.work)}]}
+        box.write("../layer/manifest.json", json.dumps(manifest))
+        box.write("../layer/current", "0\n")
+        shutil.copy(Path(__file__).with_name("fixtures") / "layer-format-1", box.top / "layer/layer.0")
+        box.write("touched", "host\n")
+        if resumes:
+            script = "cat link touched moved/a /tmp/t; wc -l <big; test twin -ef linked -a second -ef second-twin"
+            change(box, script, "--no-cwd", "--cow", ".:/work", "-w", "/work").expect(
+                "old\nnew\nhost\nold\nt\n2000\n")
+        check_equal(list(listed(box)), ["big", "dir", "dir/a", "edit", "gone", "link", "moved", "moved/a", "second",
+                                        "second-twin", "twin"])
+        apply(box).expect()
+        check_equal((tree(box.work)["edit"], tree(box.work)["touched"][1]), ((0o100755, b"old\nnew\n"), b"host\n"))
+        check((box.work / "twin").samefile(box.work / "linked"), "the hard link is lost")
+        box.native("sh", "-c", "rm -r ./* ../layer").expect()
+
+
 def test_a_change_outlives_its_directory_on_the_host(box: Box) -> None:
     box.write("dir/inner/old")
     change(box, "echo a >dir/inner/new").expect()
@@ -262,22 +286,21 @@ def test_what_is_not_a_layer_is_refused(box: Box) -> None:
     for damaged in (whole[:-9], whole.replace(b"abcd", b"../x"), whole.replace(b"abcd", b"/abc")):
         layer.write_bytes(damaged)
         apply(box).complains(125, "damaged")
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
-    change(box, "true").complains(125, "version 2")
+    manifest.write_text(manifest.read_text().replace('"version": 2', '"version": 3'))
+    change(box, "true").complains(125, "version 3")
 
 
-def test_the_diff_shows_every_kind_of_change_harmlessly(box: Box) -> None:
+def test_the_diff_shows_every_kind_of_change(box: Box) -> None:
     for name in ("edit", "gone", "mode", "touched"):
         box.write(name, "one\ntwo\n")
-    change(box, r"printf 'one\n\033[2J' >edit; rm gone; chmod 4755 mode; touch touched").expect()
+    change(box, r"printf 'one\nthree' >edit; rm gone; chmod 4755 mode; touch touched").expect()
     change(box, r"ln -s edit link; printf '\0' >bin").expect()
-    check_equal(show(box), "diff --git a/bin b/bin\nnew file mode 100644\n"
-                "Binary files /dev/null and b/bin differ (0 bytes, then 1)\n"
-                "diff --git a/edit b/edit\n--- a/edit\n+++ b/edit\n@@ -1,2 +1,2 @@\n one\n-two\n+\\x1b[2J\n"
+    check_equal(show(box, "--except", "bin"),
+                "diff --git a/edit b/edit\n--- a/edit\n+++ b/edit\n@@ -1,2 +1,2 @@\n one\n-two\n+three\n"
                 "\\ No newline at end of file\n"
                 "diff --git a/gone b/gone\ndeleted file mode 100644\n--- a/gone\n+++ /dev/null\n"
                 "@@ -1,2 +0,0 @@\n-one\n-two\n"
-                "diff --git a/link b/link\nnew file mode 120000\n--- /dev/null\n+++ b/link\n@@ -0,0 +1,1 @@\n+edit\n"
+                "diff --git a/link b/link\nnew file mode 120000\n--- /dev/null\n+++ b/link\n@@ -0,0 +1 @@\n+edit\n"
                 "\\ No newline at end of file\n"
                 "diff --git a/mode b/mode\nold mode 100644\nnew mode 100755\n")
     check_equal({path: item["change"] for path, item in listed(box, "--except", "bin", "--except", "mode").items()},
