@@ -76,7 +76,8 @@ static void cache_remove(struct dentry *d)
 /* The cache gives way when the heap runs low. */
 static void cache_trim(struct dentry_cache *cache)
 {
-	size_t limit = core.heap.used > core.heap.limit / 4 * 3 ? IDLE_MAX / 64 : IDLE_MAX;
+	bool low = cache->stays_small || core.heap.used > core.heap.limit / 4 * 3;
+	size_t limit = low ? IDLE_MAX / 64 : IDLE_MAX;
 	while (cache->idle_count > limit)
 		dentry_unlink(list_first(&cache->idle, struct dentry, idle_link));
 }

@@ -30,6 +30,7 @@ struct dentry_cache {
 	size_t bucket_count, linked_count;
 	struct list idle; /* oldest first */
 	size_t idle_count;
+	bool stays_small; /* as if the heap were low */
 };
 
 /* An entry of `parent` that is not yet linked, or with no parent a root. It takes its own references to

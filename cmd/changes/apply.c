@@ -69,7 +69,7 @@ static void check(struct applier *a, const struct step *step, int err)
 	sigandset(&pending, &pending, &a->deferred);
 	if (!err && sigisemptyset(&pending))
 		return;
-	staging_undo(&a->review.store);
+	staging_abandon(&a->review.store);
 	sigprocmask(SIG_UNBLOCK, &a->deferred, NULL);
 	if (err == -ESTALE)
 		give_up("conflict: %s has just changed on the host; leave it out with --except, and apply "
@@ -100,13 +100,13 @@ static void note_disk(struct applier *a, const char *site)
 static void flush(struct applier *a)
 {
 	for (const struct disk *disk = a->disks; disk < a->disks + a->disk_count; disk++) {
-		if (disk->fd < 0) {
+		int err = disk->fd < 0 ? 0 : host_syncfs(disk->fd);
+		if (disk->fd < 0)
 			sync();
-		} else if (host_syncfs(disk->fd)) {
-			const char *reason = strerror(errno);
-			staging_undo(&a->review.store);
-			give_up("cannot flush the changes to the disk: %s; \"%s\" still has them all", reason,
-				a->review.store.path);
+		if (err) {
+			staging_abandon(&a->review.store);
+			give_up("cannot flush the changes to the disk: %s; \"%s\" still has them all",
+				strerror(-err), a->review.store.path);
 		}
 	}
 }

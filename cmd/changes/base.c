@@ -17,28 +17,43 @@ static int compare_places(const void *a, const void *b)
 	return strcmp(x->path, y->path);
 }
 
-/* The entries that have kept the host's files out of the guest's sight. */
+/* The current layer's entries, by path. Most come again in the same order, so they are sorted only if need
+ * be. */
 struct earlier {
+	const struct changes *all;
+	size_t next; /* the one after the last that was found */
 	const struct change **sorted;
-	size_t count;
+	size_t sorted_count;
 };
 
-static struct earlier earlier_of(const struct store *store, const struct changes *before)
+static const struct change *earlier_search(struct earlier *earlier, const struct change *change)
 {
-	struct earlier earlier = { must_have(calloc(before->count + 1, sizeof(void *))) };
-	for (const struct change *change = before->list; change < before->list + before->count; change++)
-		if (store->roots[change->entry.root].source &&
-		    !(change->entry.flags & (LAYER_UNCHANGED | LAYER_XATTRS)))
-			earlier.sorted[earlier.count++] = change;
-	qsort(earlier.sorted, earlier.count, sizeof(void *), compare_places);
-	return earlier;
+	const struct changes *all = earlier->all;
+	if (!earlier->sorted) {
+		earlier->sorted = must_have(calloc(all->count + 1, sizeof(void *)));
+		for (size_t i = 0; i < all->count; i++)
+			if (!(all->list[i].entry.flags & LAYER_XATTRS))
+				earlier->sorted[earlier->sorted_count++] = &all->list[i];
+		qsort(earlier->sorted, earlier->sorted_count, sizeof(void *), compare_places);
+	}
+	const struct change **found =
+		bsearch(&change, earlier->sorted, earlier->sorted_count, sizeof(void *), compare_places);
+	return found ? *found : NULL;
 }
 
-static const struct layer_entry *earlier_find(const struct earlier *earlier, const struct change *change)
+/* The entry at the same path, if there is one and it has kept the host's file out of the guest's sight. */
+static const struct layer_entry *earlier_find(struct earlier *earlier, const struct change *change)
 {
-	const struct change **found =
-		bsearch(&change, earlier->sorted, earlier->count, sizeof(void *), compare_places);
-	return found ? &(*found)->entry : NULL;
+	const struct changes *all = earlier->all;
+	while (earlier->next < all->count && all->list[earlier->next].entry.flags & LAYER_XATTRS)
+		earlier->next++;
+	const struct change *found = earlier->next < all->count ? &all->list[earlier->next] : NULL;
+	if (!found || compare_places(&found, &change))
+		found = earlier_search(earlier, change);
+	if (!found)
+		return NULL;
+	earlier->next = found - all->list + 1;
+	return found->entry.flags & LAYER_UNCHANGED ? NULL : &found->entry;
 }
 
 /* *stamp becomes the stamp_of_content of the host's file, if that is the base. */
@@ -106,15 +121,16 @@ static bool find_base(const struct store *store, struct change *change, const st
 void bases_find(const struct store *store, struct changes *saved, const struct changes *before,
 		bool incomplete)
 {
-	struct earlier earlier = earlier_of(store, before);
+	struct earlier earlier = { before };
 	size_t count = 0;
 	changes_find_links(saved);
 	for (struct change *change = saved->list; change < saved->list + saved->count; change++) {
 		struct layer_entry *entry = &change->entry;
+		const struct layer_entry *was =
+			entry->flags & LAYER_XATTRS ? NULL : earlier_find(&earlier, change);
 		if (!store->roots[entry->root].source || entry->flags & LAYER_XATTRS)
 			entry->base = (struct layer_state){ 0 };
-		else if (!(entry->flags & LAYER_UNCHANGED) &&
-			 !find_base(store, change, earlier_find(&earlier, change), incomplete))
+		else if (!(entry->flags & LAYER_UNCHANGED) && !find_base(store, change, was, incomplete))
 			continue;
 		if (!entry_has_bytes(entry))
 			entry->size = 0;

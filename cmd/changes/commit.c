@@ -80,11 +80,49 @@ static bool current_is_worth_keeping(const struct store *store, const struct cha
 	       end_at - MIN(end_at, kept_bytes) <= st.stx_blocks * S_BLKSIZE / 2;
 }
 
-int store_commit(struct store *store, struct changes *saved, uint64_t current_end_at)
+/* Symlinks and extended attributes are saved anew by every run. */
+static bool has_same_bytes(const struct store *store, const struct layer_entry *saved,
+			   const struct layer_entry *current)
+{
+	char a[PAGE_BYTES] __attribute__((uninitialized)), b[PAGE_BYTES] __attribute__((uninitialized));
+	if (saved->flags & LAYER_KEPT)
+		return saved->content_at == current->content_at;
+	ssize_t size = (ssize_t)saved->size;
+	return !size ||
+	       (size <= (ssize_t)sizeof a &&
+		host_pread(store->layers[store_spare(store)], a, size, (off_t)saved->content_at, 0) == size &&
+		host_pread(store->layers[store->current], b, size, (off_t)current->content_at, 0) == size &&
+		!memcmp(a, b, size));
+}
+
+static bool is_same_entry(const struct store *store, const struct change *saved, const struct change *current)
+{
+	struct layer_entry entry = saved->entry;
+	entry.flags = (entry.flags & ~(LAYER_KEPT | LAYER_COVERS)) | (current->entry.flags & LAYER_COVERS);
+	entry.content_at = current->entry.content_at;
+	entry.next_at = current->entry.next_at;
+	return !memcmp(&entry, &current->entry, sizeof entry) && saved->first_name == current->first_name &&
+	       !strcmp(saved->path, current->path) && has_same_bytes(store, &saved->entry, &current->entry);
+}
+
+/* An empty layer is always written: that frees the room of what has been applied. */
+static bool is_same_layer(const struct store *store, const struct changes *saved, struct changes *current)
+{
+	bool same = saved->count && saved->count == current->count;
+	if (same)
+		changes_find_links(current);
+	for (size_t i = 0; same && i < saved->count; i++)
+		same = is_same_entry(store, &saved->list[i], &current->list[i]);
+	return same;
+}
+
+int store_commit(struct store *store, struct changes *saved, struct changes *current)
 {
 	changes_find_links(saved);
-	bool stays = current_is_worth_keeping(store, saved, current_end_at);
-	uint64_t end_at = stays ? current_end_at : saved->end_at;
+	if (is_same_layer(store, saved, current))
+		return host_ftruncate(store->layers[store_spare(store)], 0);
+	bool stays = current_is_worth_keeping(store, saved, current->end_at);
+	uint64_t end_at = stays ? current->end_at : saved->end_at;
 	uint64_t start = end_at ? end_at + sizeof(struct layer_entry) : 0;
 	int layer = stays ? store->current : store_spare(store);
 	int fd = store->layers[layer], err = host_ftruncate(fd, (off_t)start);

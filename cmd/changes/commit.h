@@ -4,5 +4,5 @@
 #include "cmd/changes/store.h"
 
 /* `saved` is what the spare layer holds. Its LAYER_KEPT entries have their bytes in the current layer, whose
- * entries end at `current_end_at`. Returns 0 or a negative errno. */
-int store_commit(struct store *store, struct changes *saved, uint64_t current_end_at);
+ * entries are `current`. Returns 0 or a negative errno. */
+int store_commit(struct store *store, struct changes *saved, struct changes *current);

@@ -91,10 +91,11 @@ static const char *find_root(const struct store *store, const struct root *root,
 		return beside;
 	if (is_at(root, root->source))
 		return NULL;
-	const char *found = is_at(root, beside) ? beside : search_above(root, cwd);
-	if (!found)
-		found = search_in(root, path_parent(root->source));
+	const char *found = search_above(root, cwd);
 	if (found || !is_gone(root))
+		return found;
+	found = is_at(root, beside) ? beside : search_in(root, path_parent(root->source));
+	if (found)
 		return found;
 	if (resembles(store, root, beside))
 		return beside;

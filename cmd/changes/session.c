@@ -30,6 +30,22 @@ static bool lasts(const struct view_entry *entry)
 					   strcmp(entry->path, "/dev/shm") != 0);
 }
 
+/* The files in a host directory that the guest has renamed cost that run no memory. Loaded from the layer,
+ * each needs a name and an inode, and so the sandbox gets that much more. */
+static void allow_for_moved_files(const struct session *session, struct limits *limits)
+{
+	enum { BYTES_PER_FILE = 1280, FILES_THAT_FIT = 1024 };
+	const struct changes *changes = &session->before;
+	uint64_t count = 0;
+	for (const struct change *change = changes->list; change < changes->list + changes->count; change++)
+		count += (change->entry.flags & (LAYER_MOVED | LAYER_LINKED)) == LAYER_MOVED &&
+			 session->mounted[change->entry.root];
+	if (count <= FILES_THAT_FIT)
+		return;
+	limits_complete(limits);
+	limits->memory_bytes += MIN(count * BYTES_PER_FILE, UINT64_MAX - limits->memory_bytes);
+}
+
 void session_begin(struct session *session, struct sandbox *sandbox)
 {
 	struct store *store = &session->store;
@@ -45,6 +61,7 @@ void session_begin(struct session *session, struct sandbox *sandbox)
 	if (ftruncate(store->layers[store_spare(store)], 0))
 		give_up("cannot write in \"%s\": %m", store->path);
 	sandbox_pin(sandbox, store->path);
+	allow_for_moved_files(session, &sandbox->limits);
 }
 
 /* The current layer is opened anew, so that the sentry cannot write to it. */
@@ -97,7 +114,7 @@ static int complete(const struct session *session, struct changes *saved, bool i
 		struct change change = session->before.list[i];
 		change.entry.flags |= LAYER_KEPT;
 		if (!session->mounted[change.entry.root])
-			*APPEND(saved->list, saved->count) = change;
+			changes_append(saved, change);
 	}
 	return 0;
 }
@@ -107,7 +124,7 @@ static int commit(struct session *session, bool incomplete)
 	struct store *store = &session->store;
 	struct changes saved;
 	return store_read(store, store_spare(store), &saved)
-		       ?: complete(session, &saved, incomplete) ?: store_commit(store, &saved, session->before.end_at);
+		       ?: complete(session, &saved, incomplete) ?: store_commit(store, &saved, &session->before);
 }
 
 bool session_end(struct session *session, const struct outcome *outcome)

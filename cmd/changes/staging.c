@@ -63,7 +63,7 @@ const char *staging_begin(const struct store *store, const struct staging_site *
 	for (size_t i = 0; i < count; i++) {
 		err = prepare_site(&sites[i], name);
 		if (err) {
-			staging_undo(store);
+			staging_abandon(store);
 			give_up("cannot write in \"%s\": %s; mend that or use --except, and apply again",
 				sites[i].path, strerror(-err));
 		}

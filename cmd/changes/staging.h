@@ -18,3 +18,9 @@ void staging_undo(const struct store *store);
 
 /* Removes the journal. */
 void staging_forget(const struct store *store);
+
+static inline void staging_abandon(const struct store *store)
+{
+	staging_undo(store);
+	staging_forget(store);
+}

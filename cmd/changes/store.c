@@ -127,8 +127,7 @@ struct store store_open(const char *path, enum store_use use)
 		return store;
 	if (moved)
 		store_write_manifest(&store);
-	staging_undo(&store);
-	staging_forget(&store);
+	staging_abandon(&store);
 	return store;
 }
 
@@ -159,6 +158,15 @@ size_t store_add_root(struct store *store, struct root root)
 	return i;
 }
 
+void changes_append(struct changes *changes, struct change change)
+{
+	if (changes->count == changes->capacity) {
+		changes->capacity = MAX(changes->capacity * 4, 64);
+		changes->list = must_have(reallocarray(changes->list, changes->capacity, sizeof change));
+	}
+	changes->list[changes->count++] = change;
+}
+
 int store_read(const struct store *store, int layer, struct changes *out)
 {
 	struct layer_reader reader = { store->layers[layer] };
@@ -174,8 +182,7 @@ int store_read(const struct store *store, int layer, struct changes *out)
 		bool xattrs = entry.flags & LAYER_XATTRS;
 		bool counts = !(entry.flags & LAYER_APPLIED) && (!xattrs || may_have_xattrs);
 		if (counts)
-			*APPEND(out->list, out->count) =
-				(struct change){ entry, out->end_at, must_have(strdup(path)) };
+			changes_append(out, (struct change){ entry, out->end_at, must_have(strdup(path)) });
 		may_have_xattrs = counts && !xattrs && entry.mode;
 	}
 }
@@ -226,7 +233,11 @@ void changes_find_links(struct changes *changes)
 			entry->flags &= ~LAYER_LINKED;
 		changes->list[i].first_name = i;
 	}
-	qsort(files, count, sizeof(void *), compare_names);
+	size_t sorted = 1;
+	while (sorted < count && compare_names(&files[sorted - 1], &files[sorted]) < 0)
+		sorted++;
+	if (sorted < count)
+		qsort(files, count, sizeof(void *), compare_names);
 	for (size_t i = 1; i < count; i++) {
 		if (!compare_files(&files[i - 1]->entry, &files[i]->entry)) {
 			files[i]->first_name = files[i - 1]->first_name;

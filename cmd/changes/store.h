@@ -39,9 +39,11 @@ struct change {
 
 struct changes {
 	struct change *list;
-	size_t count;
+	size_t count, capacity;
 	uint64_t end_at;
 };
+
+void changes_append(struct changes *changes, struct change change);
 
 enum store_use { STORE_SHOW, STORE_APPLY, STORE_RUN };
 

@@ -147,7 +147,7 @@ static void restore_content(struct loader *l, struct inode *inode)
 	bool moved = l->entry.flags & LAYER_MOVED;
 	bool holes = !moved && size > PAGE_BYTES &&
 		     host_lseek(l->reader.fd, (off_t)at, SEEK_HOLE) < (off_t)(at + size);
-	tmp_bytes_defer(inode->data, (struct tmp_origin){ l->reader.fd, at }, (off_t)size,
+	tmp_bytes_defer(inode->data, (struct tmp_origin){ l->reader.fd, at, moved }, (off_t)size,
 			moved || holes ? 0 : page_up(size));
 	if (holes)
 		tmp_bytes_fetch(inode->data, (off_t)size); /* with no room, it stays where it is */

@@ -6,10 +6,12 @@
 #include "fs/layer/reach.h"
 #include "fs/layer/stamp.h"
 #include "fs/overlay/overlay.h"
+#include "fs/state.h"
 #include "fs/tmp/node.h"
 #include "fs/xattr.h"
 
 enum { PATH_BYTES_MAX = 256 << 20 }; /* all that follows so many bytes of paths is left out */
+enum { LOOKUPS_PER_LISTING = 32 };
 /* Holes count. A commit may put several layers in one file, and ext4 ends a file at 16 TiB. */
 #define LAYER_BYTES_MAX (4ULL << 40)
 
@@ -106,7 +108,7 @@ static int write_file(struct saver *s, struct inode *inode, struct layer_entry *
 	struct saved_file *file;
 	HASH_FIND(handle, s->files, &inode, sizeof(void *), file);
 	entry->size = bytes ? inode->size : 0;
-	if (bytes && ((status.lower && !status.copied) || (bytes->deferred && !bytes->stored)))
+	if (bytes && ((status.lower && !status.copied) || (bytes->origin.at && bytes->origin.moved)))
 		entry->flags |= LAYER_MOVED;
 	if (file) {
 		entry->content_at = file->content_at;
@@ -274,15 +276,24 @@ static bool is_bare_mount_point(const struct dentry *d)
 	return !list_empty(&d->mounts) && (empty || overlay_lower(d->inode));
 }
 
-static int save_child(struct saver *s, struct dentry *dir, struct host_node *lower_dir, const char *name)
+/* Adds a name to the path at hand, and returns where to cut it off again; or NULL if it is left out. */
+static char *extend_path(struct saver *s, const char *name)
 {
 	char *path = s->layer->path, *end = path + strlen(path);
 	if (end + strlen(name) + 2 > path + LAYER_PATH_MAX || s->depth > LAYER_DEPTH_MAX ||
 	    s->path_bytes > PATH_BYTES_MAX) {
 		s->layer->incomplete = true;
-		return 0;
+		return NULL;
 	}
 	stpcpy(end > path ? stpcpy(end, "/") : end, name);
+	return end;
+}
+
+static int save_child(struct saver *s, struct dentry *dir, struct host_node *lower_dir, const char *name)
+{
+	char *end = extend_path(s, name);
+	if (!end)
+		return 0;
 	AUTO(dentry) upper = NULL;
 	AUTO(host_node) lower = NULL;
 	struct statx st = { 0 };
@@ -307,13 +318,57 @@ static int list_host(struct host_node *dir, struct listing *out)
 	return err == -ENOENT ? 0 : err;
 }
 
-static int list_candidates(struct dentry *dir, struct host_node *lower, struct listing *names)
+/* A file that the guest has made. Its entry is the same whatever file the host has at its path. */
+static bool is_own_file(const struct dentry *d)
+{
+	return d && d->pinned && d->inode && !S_ISDIR(d->inode->mode) && is_lasting(d->inode) &&
+	       !overlay_lower(d->inode) && list_empty(&d->mounts);
+}
+
+/* Whether those in a directory can be saved with no lookup on the host, since none lies over a directory. A
+ * listing tells that sooner than many lookups do. */
+static bool own_files_cover_no_directory(struct dentry *dir, struct host_node *lower)
+{
+	if (!lower)
+		return true;
+	size_t count = 0;
+	list_for_each(child, &dir->children, struct dentry, sibling)
+		if (is_own_file(child) && ++count == LOOKUPS_PER_LISTING)
+			break;
+	struct listing host = { 0 };
+	bool none = count == LOOKUPS_PER_LISTING && !list_host(lower, &host);
+	for (size_t i = 0; none && i < listing_count(&host); i++) {
+		struct dir_entry entry = listing_at(&host, i);
+		if (S_ISDIR(entry.mode) || !entry.mode)
+			none = !is_own_file(dentry_find(dir, entry.name));
+	}
+	listing_free(&host);
+	return none;
+}
+
+/* Saves those of a directory's pinned entries that need no lookup, and lists the others. */
+static int save_pinned(struct saver *s, struct dentry *dir, struct host_node *lower, struct listing *others)
+{
+	bool direct = own_files_cover_no_directory(dir, lower);
+	list_for_each(child, &dir->children, struct dentry, sibling) {
+		if (direct && is_own_file(child)) {
+			char *end = extend_path(s, child->name);
+			int err = end ? save_entry(s, child, NULL) : 0;
+			if (err)
+				return err;
+			if (end)
+				*end = '\0';
+		} else if (child->pinned) {
+			listing_add(others, child->name, 0, 0);
+		}
+	}
+	return 0;
+}
+
+/* Lists the names that differ because the guest's directory is not the host's. */
+static int list_unpinned(struct dentry *dir, struct host_node *lower, struct listing *names)
 {
 	struct host_node *own = dir ? overlay_status_of(dir->inode).lower : NULL;
-	if (dir)
-		list_for_each(child, &dir->children, struct dentry, sibling)
-			if (child->pinned)
-				listing_add(names, child->name, 0, 0);
 	if (own == lower || is_same_file(own, lower)) /* then only what is pinned can differ */
 		return 0;
 	names->shadow = dir;
@@ -331,10 +386,12 @@ static int list_candidates(struct dentry *dir, struct host_node *lower, struct l
 static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower)
 {
 	struct listing names = { 0 };
-	int err = leave_out_on(s, list_candidates(dir, lower, &names))
-			  ?: listing_failed(&names) ? -ENOMEM
-						    : 0;
 	s->depth++;
+	int err = dir ? save_pinned(s, dir, lower, &names) : 0;
+	if (!err)
+		err = leave_out_on(s, list_unpinned(dir, lower, &names));
+	if (!err && listing_failed(&names))
+		err = -ENOMEM;
 	for (size_t i = 0; !err && i < listing_count(&names); i++)
 		err = save_child(s, dir, lower, listing_at(&names, i).name);
 	s->depth--;
@@ -360,6 +417,7 @@ int layer_save(struct layer *layer)
 	struct saver s = { layer, { layer->save_fd } };
 	int err = 0;
 	*layer->path = '\0';
+	layer->caller->vfs->dentries.stays_small = true; /* the limit on memory still holds */
 	for (size_t i = 0; i < layer->view->count && !err; i++) {
 		s.root = layer->view->entries[i].layer_root - 1;
 		s.mount = layer->roots[i].mount;

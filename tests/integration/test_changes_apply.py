@@ -2,6 +2,7 @@
 import itertools
 import os
 import shutil
+import signal
 from collections.abc import Callable
 from pathlib import Path
 
@@ -184,6 +185,16 @@ def test_a_kill_at_any_step_is_made_good_by_the_next_apply(box: Box) -> None:
         check(nth > 1, f"{call} was never interrupted")
 
 
+def test_a_signal_leaves_no_draft_behind(box: Box) -> None:
+    box.need("strace")
+    change(box, "echo a | tee a >b").expect()
+    ended = box.native("strace", "-o", os.devnull, "--inject=pwritev2:signal=TERM", box.sentry_run, "--apply-changes",
+                       "../layer")
+    check_equal((ended.status, tree(box.work)), (-signal.SIGTERM, {}))
+    apply(box).expect()
+    check_equal(sorted(tree(box.work)), ["a", "b"])
+
+
 def test_files_are_flushed_before_they_replace_others_and_before_they_are_struck(box: Box) -> None:
     box.need("strace")
     box.write("edit", "old\n")
@@ -204,6 +215,13 @@ def test_a_renamed_directory_larger_than_the_limits_loads(box: Box) -> None:
     check_equal(sorted(tree(box.work)), ["moved", "moved/large", "new"])
 
 
+def test_a_renamed_directory_with_more_names_than_fit_in_memory_loads(box: Box) -> None:
+    box.native("sh", "-ec", "mkdir data; cd data; seq 40000 | xargs touch").expect()
+    change(box, "mv data moved", "--memory", "24M").expect()
+    for _ in range(2):
+        change(box, "test -e moved/40000; echo a >>new", "--memory", "24M").expect()
+
+
 def test_a_layer_loads_under_a_smaller_disk_and_still_counts(box: Box) -> None:
     change(box, "head -c 4M /dev/urandom >big").expect()
     change(box, "! head -c 1 big 2>&- >more; rm big; echo a >more; cat more", "--disk", "1M").expect("a\n", stderr=None)
@@ -221,6 +239,25 @@ def test_a_layer_loads_whatever_the_host_has_put_in_its_way(box: Box) -> None:
     check(set(conflicts(box)) >= {"emptied", "new", "to-dir", "to-file", "to-link"}, conflicts(box))
     apply(box).expect(status=125, stderr=None)
     check_equal(tree(box.work), before)
+
+
+def test_each_of_many_files_may_replace_a_directory(box: Box) -> None:
+    box.write("7/inner")
+    change(box, "rm -r 7; seq 50 | xargs touch").expect()
+    change(box, "test -f 7").expect()
+    apply(box).expect()
+    check_equal(len(tree(box.work)), 50)
+
+
+def test_a_run_that_changes_nothing_writes_nothing_to_the_layer(box: Box) -> None:
+    box.write("dir/old")
+    for script in ("mkdir new; echo a | tee new/a /tmp/b >dir/c; ln -s x link; ln new/a twin; mv dir/old .", ":"):
+        change(box, script).expect()
+    before = tree(box.top / "layer")
+    change(box, "cat twin").expect("a\n")
+    check_equal(tree(box.top / "layer"), before)
+    change(box, "ln -sf y link").expect()
+    change(box, "readlink link").expect("y\n")
 
 
 def test_a_layer_follows_its_project(box: Box) -> None:
