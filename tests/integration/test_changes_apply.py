@@ -51,7 +51,8 @@ def test_an_edit_between_the_guests_read_and_its_write_is_a_conflict(box: Box) -
 
 
 def test_old_files_that_the_host_moves_in_are_neither_deleted_nor_overwritten(box: Box) -> None:
-    for name in ("remade/seen", "removed/seen", "swapped/same", "../a/unseen", "../a/clash", "../b", "../c/same", "../d"):
+    for name in ("remade/seen", "removed/seen", "swapped/same", "../a/unseen", "../a/clash", "../b", "../c/same",
+                 "../d"):
         box.write(name, name)
 
     def move_in() -> None:
@@ -144,7 +145,8 @@ def test_hard_links_stay_linked(box: Box) -> None:
 
 @as_every_user
 def test_read_only_directories_are_written_and_stay_so(box: Box) -> None:
-    box.native("sh", "-ec", "mkdir -p gone/deep kept opened; touch gone/deep/a kept/edit kept/old; chmod a-w . * */deep").expect()
+    box.native("sh", "-ec", "mkdir -p gone/deep kept opened; touch gone/deep/a kept/edit kept/old; "
+               "chmod a-w . * */deep").expect()
     change(box, "chmod -R u+w .; rm -r gone kept/old; echo a >kept/edit; mkdir -p kept/new/deep; "
            "touch kept/new/deep/b opened/c; chmod -R a-w kept .; chmod u+w opened").expect()
     apply(box).expect()
@@ -166,16 +168,18 @@ def test_no_name_is_taken_by_apply(box: Box) -> None:
 def test_a_kill_at_any_step_is_made_good_by_the_next_apply(box: Box) -> None:
     box.need("strace")
     setup = "mkdir ro to-file; echo a | tee edit to-dir to-file/a ro/gone >old; chmod a-w ro"
-    script = ("echo b >>edit; mv old new; ln new twin; rm -r to-dir to-file; mkdir to-dir; echo c | tee to-dir/c >to-file; "
-              "chmod u+w ro; mv ro/gone ro/come; chmod a-w ro; touch -d @1000 edit to-dir")
+    script = ("echo b >>edit; mv old new; ln new twin; rm -r to-dir to-file; mkdir to-dir; "
+              "echo c | tee to-dir/c >to-file; chmod u+w ro; mv ro/gone ro/come; chmod a-w ro; "
+              "touch -d @1000 edit to-dir")
     box.native("sh", "-ec", f"mkdir ../native; cd ../native; {setup}; {script}").expect()
     wanted = tree(box.top / "native"), links(box.top / "native")
     for call in ("mkdirat", "renameat2", "unlinkat", "fchmod", "syncfs", "pwritev2"):
         for nth in itertools.count(1):
             box.native("sh", "-ec", f"chmod -R u+w .; rm -rf ./* ../layer; {setup}").expect()
             change(box, script).expect()
-            killed = box.native("strace", "-o", os.devnull, f"--inject={call}:signal=KILL:when={nth}", "--inject=syncfs:retval=0"
-                                if call != "syncfs" else "-q", box.sentry_run, "--apply-changes", "../layer")
+            no_flush = [] if call == "syncfs" else ["--inject=syncfs:retval=0"]  # it would only take time
+            killed = box.native("strace", "-o", os.devnull, f"--inject={call}:signal=KILL:when={nth}", *no_flush,
+                                box.sentry_run, "--apply-changes", "../layer")
             if killed.status:
                 apply(box).expect()
             check_equal((call, nth, tree(box.work), links(box.work)), (call, nth, *wanted))

@@ -25,13 +25,14 @@ def git_applies(box: Box, script: str, cwd: str = ".") -> bytes:
 
 
 def test_git_applies_every_kind_of_content(box: Box) -> None:
-    contents = [b"", b"one\n", b"no end", b"dos\r\nlines\r\n", b"caf\xe9\n", b"\x93quoted\x94\n", b"\0\1", b"mac\rline\r",
-                b"\033]52;c;eA==\a\n", b"-- a\n++ b\n\\ c\n", random.Random(1).randbytes(70000)]
+    contents = [b"", b"one\n", b"no end", b"dos\r\nlines\r\n", b"caf\xe9\n", b"\x93quoted\x94\n", b"\0\1",
+                b"mac\rline\r", b"\033]52;c;eA==\a\n", b"-- a\n++ b\n\\ c\n", random.Random(1).randbytes(70000)]
     for i, old in enumerate(contents):
         box.write(f"samples/{i}").write_bytes(old)
         for j in [*range(len(contents)), "gone"]:
             box.write(f"{i}-{j}").write_bytes(old)
-    patch = git_applies(box, "rm *-gone; for j in $(ls samples); do for f in *-$j new-$j; do cp samples/$j $f; done; done")
+    patch = git_applies(box, "rm *-gone; for j in $(ls samples); do "
+                        "for f in *-$j new-$j; do cp samples/$j $f; done; done")
     check(not set(patch) & {0, 7, 0o33, 0x93}, "a terminal would act on it")
     check(b"+caf\xe9\n" in patch and b"+dos\r\n" in patch and b"# +\\x1b]52" in patch, "text is not shown as text")
 
@@ -43,12 +44,14 @@ def test_git_applies_large_files(box: Box) -> None:
 
 
 def test_git_applies_odd_names(box: Box) -> None:
-    names = ["a b", " lead", "trail ", 'q"uote', "back\\slash", "new\nline", "t\tab", "é", "\udcff", "\033[2J", "-", "a b/c"]
+    names = ["a b", " lead", "trail ", 'q"uote', "back\\slash", "new\nline", "t\tab", "é", "\udcff",
+             "\033[2J", "-", "a b/c"]
     for i, name in enumerate(names):
         for kind in ("edit", "gone", "mode", "binary"):
             box.write(f"{kind}{i}/{name}", "old\n")
-    script = ("cp -r edit7 edit9 edit4 gone0 binary5 mode1; find edit* -type f -exec sed -i s/old/new/ {} +; rm -r gone*; "
-              "find mode* -type f -exec chmod +x {} +; find binary* -type f -exec truncate -s 9 {} +; : >'em pty'")
+    script = ("cp -r edit7 edit9 edit4 gone0 binary5 mode1; find edit* -type f -exec sed -i s/old/new/ {} +; "
+              "rm -r gone*; find mode* -type f -exec chmod +x {} +; "
+              "find binary* -type f -exec truncate -s 9 {} +; : >'em pty'")
     check(b"\033" not in git_applies(box, script), "a terminal would act on it")
 
 

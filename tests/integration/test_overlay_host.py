@@ -37,7 +37,8 @@ def test_a_file_that_the_host_saves_anew_is_never_stale(box: Box) -> None:
         box.write(name, "old\n")
     interleave(box, "touch touched open removed; chmod 700 chmoded; mv renamed moved; ln linked twin; exec 3<open",
                "sed -i s/old/newer/ *; rm removed",
-               "echo *; stat -c '%a %s' chmoded; echo guest >>touched; cat touched chmoded moved linked twin open - <&3",
+               "echo *; stat -c '%a %s' chmoded; echo guest >>touched; "
+               "cat touched chmoded moved linked twin open - <&3",
                "chmoded linked moved open touched twin\n700 6\nnewer\nguest\nnewer\nold\nnewer\nold\nnewer\nold\n")
 
 
