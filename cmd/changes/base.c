@@ -7,6 +7,8 @@
 #include "fs/layer/stamp.h"
 #include "hostfilter/host.h"
 
+enum { SCANS_BEFORE_SORTING = 16 };
+
 static const struct layer_state unknown_base = { S_IFREG, UINT64_MAX };
 
 static int compare_places(const void *a, const void *b)
@@ -23,12 +25,18 @@ struct earlier {
 	const struct changes *all;
 	size_t next; /* the one after the last that was found */
 	const struct change **sorted;
-	size_t sorted_count;
+	size_t sorted_count, scans;
 };
 
 static const struct change *earlier_search(struct earlier *earlier, const struct change *change)
 {
 	const struct changes *all = earlier->all;
+	if (earlier->scans++ < SCANS_BEFORE_SORTING) {
+		for (const struct change *each = all->list; each < all->list + all->count; each++)
+			if (!(each->entry.flags & LAYER_XATTRS) && !compare_places(&each, &change))
+				return each;
+		return NULL;
+	}
 	if (!earlier->sorted) {
 		earlier->sorted = must_have(calloc(all->count + 1, sizeof(void *)));
 		for (size_t i = 0; i < all->count; i++)

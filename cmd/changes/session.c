@@ -97,7 +97,7 @@ int session_load(struct layer *layer, const struct container *container, const s
 
 static bool is_plausible(const struct session *session, const struct layer_entry *entry)
 {
-	if (!session->mounted[entry->root] || entry->flags & LAYER_LINKED)
+	if (!session->mounted[entry->root] || (entry->flags & LAYER_LINKED && entry->flags & LAYER_UNCHANGED))
 		return false;
 	return !(entry->flags & LAYER_KEPT) ||
 	       (session->before.count && entry->content_at + entry->size <= session->before.end_at);

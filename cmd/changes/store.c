@@ -179,6 +179,8 @@ int store_read(const struct store *store, int layer, struct changes *out)
 			return err;
 		if (entry.root >= store->root_count)
 			return -EBADMSG;
+		if (store->version == 1) /* which does not say */
+			entry.flags |= LAYER_LINKED;
 		bool xattrs = entry.flags & LAYER_XATTRS;
 		bool counts = !(entry.flags & LAYER_APPLIED) && (!xattrs || may_have_xattrs);
 		if (counts)
@@ -226,18 +228,13 @@ void changes_find_links(struct changes *changes)
 	size_t count = 0;
 	for (size_t i = 0; i < changes->count; i++) {
 		struct layer_entry *entry = &changes->list[i].entry;
-		if (entry->mode && !S_ISDIR(entry->mode) && entry_has_bytes(entry) &&
-		    !(entry->flags & LAYER_XATTRS))
+		if (entry->flags & LAYER_LINKED && entry->mode && !S_ISDIR(entry->mode))
 			files[count++] = &changes->list[i];
 		if (!(entry->flags & LAYER_UNCHANGED))
 			entry->flags &= ~LAYER_LINKED;
 		changes->list[i].first_name = i;
 	}
-	size_t sorted = 1;
-	while (sorted < count && compare_names(&files[sorted - 1], &files[sorted]) < 0)
-		sorted++;
-	if (sorted < count)
-		qsort(files, count, sizeof(void *), compare_names);
+	qsort(files, count, sizeof(void *), compare_names);
 	for (size_t i = 1; i < count; i++) {
 		if (!compare_files(&files[i - 1]->entry, &files[i]->entry)) {
 			files[i]->first_name = files[i - 1]->first_name;

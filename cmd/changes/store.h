@@ -72,8 +72,8 @@ static inline bool entry_has_bytes(const struct layer_entry *entry)
 	return !(entry->flags & LAYER_UNCHANGED) || entry->flags & LAYER_LINKED;
 }
 
-/* Sets each `first_name` to the index of the first entry that is the same file, and LAYER_LINKED to match. An
- * entry that has no bytes keeps to itself. */
+/* Sets each `first_name` to the index of the first entry that is the same file, among those that are
+ * LAYER_LINKED. That flag is cleared where there is no other name, unless the entry would lose its bytes. */
 void changes_find_links(struct changes *changes);
 
 /* Writes an entry again, in place. */

@@ -26,7 +26,8 @@ struct saver {
 	struct layer *layer;
 	struct layer_writer writer;
 	uint32_t root;
-	struct mount *mount; /* of that root */
+	struct mount *mount;	   /* of that root */
+	uint64_t place, dir_place; /* of the path at hand, and of its directory; see fs/overlay/seen.h */
 	uint64_t at, path_bytes;
 	int depth;
 	struct saved_file *files;
@@ -110,6 +111,8 @@ static int write_file(struct saver *s, struct inode *inode, struct layer_entry *
 	entry->size = bytes ? inode->size : 0;
 	if (bytes && ((status.lower && !status.copied) || (bytes->origin.at && bytes->origin.moved)))
 		entry->flags |= LAYER_MOVED;
+	if (inode->nlink > 1)
+		entry->flags |= LAYER_LINKED;
 	if (file) {
 		entry->content_at = file->content_at;
 		entry->size = file->size;
@@ -194,7 +197,7 @@ static int save_xattrs(struct saver *s, struct dentry *d, const struct host_node
 
 static void describe_sighting(const struct saver *s, struct layer_entry *entry)
 {
-	entry->base.hash = overlay_first_stamp(s->mount->fs, s->layer->path);
+	entry->base.hash = overlay_first_stamp(s->mount->fs, s->place);
 	if (entry->base.hash)
 		entry->flags |= LAYER_COVERS;
 }
@@ -286,6 +289,7 @@ static char *extend_path(struct saver *s, const char *name)
 		return NULL;
 	}
 	stpcpy(end > path ? stpcpy(end, "/") : end, name);
+	s->place = place_below(s->dir_place, name);
 	return end;
 }
 
@@ -386,6 +390,8 @@ static int list_unpinned(struct dentry *dir, struct host_node *lower, struct lis
 static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower)
 {
 	struct listing names = { 0 };
+	const uint64_t place = s->place, outer_place = s->dir_place;
+	s->dir_place = place;
 	s->depth++;
 	int err = dir ? save_pinned(s, dir, lower, &names) : 0;
 	if (!err)
@@ -395,6 +401,8 @@ static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower
 	for (size_t i = 0; !err && i < listing_count(&names); i++)
 		err = save_child(s, dir, lower, listing_at(&names, i).name);
 	s->depth--;
+	s->place = place;
+	s->dir_place = outer_place;
 	listing_free(&names);
 	return err;
 }
@@ -402,6 +410,7 @@ static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower
 static int save_root(struct saver *s, struct dentry *root)
 {
 	struct host_node *lower = overlay_lower(root->inode);
+	s->place = overlay_root_place(root->fs);
 	if (S_ISDIR(root->inode->mode)) {
 		layer_reach_changes(s->layer->caller, root);
 		return save_dir(s, root, lower);

@@ -1,8 +1,6 @@
 /* Keeping an overlay's names in step with the host. A claimed dentry is pinned, so no lookup replaces it; but
  * what the guest has not written still comes from whatever the host now has at that path. This is also where
  * the guest is recorded to have seen a host file. */
-#include <linux/limits.h>
-
 #include "fs/host/watch.h"
 #include "fs/overlay/inode.h"
 
@@ -187,17 +185,12 @@ int overlay_remember_files(struct filesystem *fs, bool on)
 	return remember(fs, root->place, root->stamp);
 }
 
-uint64_t overlay_first_stamp(const struct filesystem *fs, const char *path)
+uint64_t overlay_root_place(const struct filesystem *fs)
 {
-	if (fs->type != &overlay_fs_type)
-		return 0;
-	uint64_t place = root_of(fs)->place;
-	while (*path) {
-		char name[NAME_MAX + 1] __attribute__((uninitialized));
-		size_t length = strcspn(path, "/");
-		*(char *)mempcpy(name, path, MIN(length, NAME_MAX)) = '\0';
-		place = place_below(place, name);
-		path += length + (path[length] == '/');
-	}
-	return seen_stamp(&root_of(fs)->seen, place);
+	return fs->type == &overlay_fs_type ? root_of(fs)->place : 0;
+}
+
+uint64_t overlay_first_stamp(const struct filesystem *fs, uint64_t place)
+{
+	return fs->type == &overlay_fs_type ? seen_stamp(&root_of(fs)->seen, place) : 0;
 }

@@ -3,7 +3,6 @@
 
 #include "fs/host/read.h"
 #include "fs/overlay/overlay.h"
-#include "fs/overlay/seen.h"
 #include "fs/tmp/node.h"
 
 struct overlay_inode {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/inode.h"
+#include "fs/overlay/seen.h"
 #include "fs/view.h"
 
 extern const struct fs_type overlay_fs_type;
@@ -27,6 +28,7 @@ struct overlay_status overlay_status_of(const struct inode *inode);
 /* While this is on, the state in which each host file is first looked up is recorded. 0 or -ENOMEM. */
 int overlay_remember_files(struct filesystem *fs, bool on);
 
-/* That state for a path from the root, as stamp_of_file gives it; or 0 if the guest saw no host file there.
+/* That state, as stamp_of_file gives it, for a place below the root's; or 0 if the guest saw no file there.
  */
-uint64_t overlay_first_stamp(const struct filesystem *fs, const char *path);
+uint64_t overlay_first_stamp(const struct filesystem *fs, uint64_t place);
+uint64_t overlay_root_place(const struct filesystem *fs);
