@@ -1,9 +1,16 @@
 jansson = dependency('jansson', version: '>= 2.13', static: get_option('b_sanitize') == 'none')
+# For --show-changes. Only xdiff is taken from libgit2, and only its archive has that.
+patch_libraries = [cc.find_library('git2', static: true, has_headers: 'git2/sys/alloc.h'),
+  dependency('zlib', static: true), dependency('libmd', static: true)]
 
-launcher = static_library('launcher', include_directories: root_include, dependencies: jansson, sources: [
+launcher = static_library('launcher', include_directories: root_include,
+  dependencies: [jansson, patch_libraries], sources: [
   'boot.c',
+  'changes/base.c',
   'changes/commit.c',
+  'changes/relocate.c',
   'changes/session.c',
+  'changes/staging.c',
   'changes/state.c',
   'changes/store.c',
   'confine.c',
@@ -60,7 +67,10 @@ program_link_args = ['-Wl,--wrap=__assert_fail'] + (get_option('b_sanitize') == 
 sentry_run_sources = files(
   'account.c',
   'changes/apply.c',
+  'changes/binary_patch.c',
   'changes/diff.c',
+  'changes/draft.c',
+  'changes/patch.c',
   'changes/review.c',
   'changes/show.c',
   'defaults.c',

@@ -116,6 +116,9 @@ struct inode_ops {
 	int (*setattr)(struct caller *c, struct dentry *dentry, const struct attr_change *change);
 	/* Of an inode that shows a lower layer: it is about to change, and to stop following that. */
 	void (*claim)(struct dentry *dentry);
+	/* Of the same: a lookup has found it, or with `passing` is about to search it. May link another
+	 * dentry in its place. -ENOENT means that it has gone with the lower layer's file. */
+	int (*confirm)(struct caller *c, struct dentry *dentry, bool passing);
 	struct inode *(*primary)(struct inode *inode); /* see inode_primary */
 	/* Each may sleep. */
 	int (*watch)(struct inode *inode); /* inotify is about to */

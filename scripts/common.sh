@@ -7,7 +7,8 @@ build=${BUILD_DIR:-$root/build}
 # Each need is PROGRAM:PACKAGE or /FILE:PACKAGE, with Debian's name for the package.
 build_needs=(cc:gcc /usr/include/stdio.h:libc6-dev meson:meson ninja:ninja-build pkg-config:pkg-config
 	python3:python3 /usr/include/seccomp.h:libseccomp-dev /usr/include/uthash.h:uthash-dev
-	/usr/include/liburing.h:liburing-dev /usr/include/jansson.h:libjansson-dev)
+	/usr/include/liburing.h:liburing-dev /usr/include/jansson.h:libjansson-dev
+	/usr/include/git2.h:libgit2-dev /usr/include/sha1.h:libmd-dev /usr/include/zlib.h:zlib1g-dev)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then

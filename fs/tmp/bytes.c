@@ -63,7 +63,7 @@ void tmp_bytes_recount(struct tmp_bytes *b)
 {
 	struct statx st;
 	if (!b->sparse)
-		set_charge(b, page_up(b->size));
+		set_charge(b, b->deferred ? 0 : page_up(b->size));
 	else if (!host_statx(b->memfd, "", &st))
 		set_charge(b, st.stx_blocks * S_BLKSIZE);
 }
@@ -71,6 +71,7 @@ void tmp_bytes_recount(struct tmp_bytes *b)
 void tmp_bytes_free(struct tmp_bytes *b)
 {
 	set_charge(b, 0);
+	b->fs->vfs->storage.named -= b->stored;
 	kfree(b->heap);
 	if (b->memfd >= 0) {
 		host_ftruncate(b->memfd, 0); /* a stub keeps the last file that it mapped open */
@@ -128,14 +129,13 @@ static int reserve(struct tmp_bytes *b, uint64_t size)
 	return 0;
 }
 
-int tmp_bytes_defer(struct tmp_bytes *b, off_t size)
+void tmp_bytes_defer(struct tmp_bytes *b, struct tmp_origin origin, off_t size, uint64_t stored)
 {
-	if (page_up(size) > tmp_fs_room(b->fs))
-		return refuse_for_room(b->fs);
+	b->origin = origin;
 	b->size = size;
 	b->deferred = size;
-	tmp_bytes_recount(b);
-	return 0;
+	b->stored = stored;
+	b->fs->vfs->storage.named += stored;
 }
 
 static int read_origin(const struct tmp_bytes *b, void *to, size_t size, off_t pos)
@@ -143,37 +143,48 @@ static int read_origin(const struct tmp_bytes *b, void *to, size_t size, off_t p
 	return host_pread(b->origin.fd, to, size, (off_t)b->origin.at + pos, 0) == (ssize_t)size ? 0 : -EIO;
 }
 
-static int copy_origin(const struct tmp_bytes *b, off_t size)
+static int copy_origin(const struct tmp_bytes *from, struct tmp_bytes *to, off_t size)
 {
-	if (b->memfd < 0)
-		return read_origin(b, b->heap, size, 0);
-	AUTO_FREE char *chunk = kalloc_raw(FETCH_CHUNK_BYTES);
-	int err = chunk ? 0 : -ENOMEM;
-	for (off_t pos = 0; !err && pos < size; pos += FETCH_CHUNK_BYTES) {
-		ssize_t step = MIN(size - pos, FETCH_CHUNK_BYTES);
-		err = read_origin(b, chunk, step, pos)
-			      ?: host_pwrite(b->memfd, chunk, step, pos, 0) == step ? 0
-										    : -ENOSPC;
+	AUTO_FREE char *chunk = kalloc_raw(MIN(size, FETCH_CHUNK_BYTES));
+	if (!chunk)
+		return -ENOMEM;
+	const off_t start = (off_t)from->origin.at;
+	for (off_t pos = 0; pos < size;) {
+		off_t data = host_lseek(from->origin.fd, start + pos, SEEK_DATA);
+		pos = data == -ENXIO ? size : MAX(pos, data - start);
+		if (pos >= size)
+			break;
+		off_t hole = host_lseek(from->origin.fd, start + pos, SEEK_HOLE);
+		off_t end = hole > start + pos ? MIN(hole - start, size) : size;
+		while (pos < end) {
+			ssize_t step = MIN(end - pos, FETCH_CHUNK_BYTES);
+			step = read_origin(from, chunk, step, pos) ?: tmp_bytes_write(to, chunk, step, pos);
+			if (step < 0)
+				return (int)step;
+			pos += step;
+		}
 	}
-	return err;
+	return tmp_bytes_resize(to, size);
 }
 
-/* Brings deferred bytes into memory, and drops those past `limit`. */
-static int fetch(struct tmp_bytes *b, off_t limit)
+int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit)
 {
 	if (!b->deferred)
 		return 0;
-	off_t whole = b->size, size = MIN(whole, limit);
-	b->size = 0; /* it has nothing to move to a memfd */
-	int err = size ? reserve(b, size) ?: copy_origin(b, size) : 0;
-	b->size = err ? whole : size;
-	b->deferred = err;
+	const struct tmp_bytes was = *b;
+	tmp_bytes_free(b);
+	int err = limit ? copy_origin(&was, b, MIN(was.size, limit)) : 0;
+	if (err) {
+		tmp_bytes_free(b);
+		tmp_bytes_defer(b, was.origin, was.size, was.stored);
+	}
+	b->origin = was.origin;
 	return err;
 }
 
 static int prepare_change(struct tmp_bytes *b, off_t limit)
 {
-	int err = fetch(b, limit);
+	int err = tmp_bytes_fetch(b, limit);
 	if (!err)
 		b->origin.at = 0;
 	return err;
@@ -202,12 +213,14 @@ static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t po
 
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
 {
+	int err = tmp_bytes_fetch(b, b->size);
+	if (err)
+		return err;
 	size = size_that_fits(b, size, pos);
 	if (!size)
 		return refuse_for_room(b->fs);
-	int err = prepare_change(b, b->size);
-	if (!err)
-		err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
+	b->origin.at = 0;
+	err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
 	if (err)
 		return err;
 	ssize_t done = size;
@@ -261,7 +274,7 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 
 int tmp_bytes_map(struct tmp_bytes *b, bool may_write, struct map_source *out)
 {
-	if ((may_write ? prepare_change : fetch)(b, b->size) || move_to_memfd(b))
+	if ((may_write ? prepare_change : tmp_bytes_fetch)(b, b->size) || move_to_memfd(b))
 		return -ENOMEM;
 	*out = (struct map_source){ b->memfd, b->memfd_id };
 	return 0;

@@ -8,6 +8,7 @@
 struct tmp_origin {
 	int fd;
 	uint64_t at;
+	bool moved; /* see LAYER_MOVED */
 };
 
 struct tmp_bytes {
@@ -21,7 +22,8 @@ struct tmp_bytes {
 	struct list link;	  /* among those with a memfd */
 	bool sparse;		  /* only the host knows which pages it has */
 	struct tmp_origin origin; /* until it is changed */
-	bool deferred;		  /* its bytes are only there */
+	bool deferred;		  /* its bytes are only there, and take no memory */
+	uint64_t stored;	  /* what they count against the disk meanwhile */
 };
 
 static inline struct tmp_bytes tmp_bytes_empty(struct filesystem *fs)
@@ -34,8 +36,10 @@ uint64_t tmp_fs_room(const struct filesystem *fs);
 
 void tmp_bytes_free(struct tmp_bytes *b);
 
-/* Gives an empty file this size, and charges for it. The caller sets its origin. */
-int tmp_bytes_defer(struct tmp_bytes *b, off_t size);
+/* Gives an empty file the bytes at `origin`. `stored` is charged to the disk, even past its limit. */
+void tmp_bytes_defer(struct tmp_bytes *b, struct tmp_origin origin, off_t size, uint64_t stored);
+/* Brings deferred bytes into memory, but for holes, and drops those past `limit`. */
+int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit);
 
 ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos);
 /* Writes as much as there is room for. */

@@ -10,7 +10,7 @@ static void show_size(struct inode *inode)
 {
 	const struct tmp_bytes *bytes = inode->data;
 	inode->size = bytes->size;
-	inode->blocks = bytes->charged / S_BLKSIZE;
+	inode->blocks = (bytes->deferred ? page_up(bytes->size) : bytes->charged) / S_BLKSIZE;
 }
 
 void tmp_refresh(struct caller *c, struct inode *inode)
