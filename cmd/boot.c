@@ -227,7 +227,8 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int events, int guard_helper)
 {
 	struct inheritance kept = { requests,
-				    events, guard_helper,
+				    events,
+				    guard_helper,
 				    sandbox->trace_fd,
 				    sandbox->netns ? sandbox->netns->packets : -1,
 				    sandbox->process.passed,

@@ -13,7 +13,8 @@ enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
 
 static void keep_only(struct inheritance *kept)
 {
-	int *own[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->trace, &kept->packets }, **fds = NULL;
+	int *own[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->trace, &kept->packets },
+	    **fds = NULL;
 	int count = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
 		if (*own[i] >= 0)

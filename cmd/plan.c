@@ -242,11 +242,10 @@ static void add_cwd(struct plan *plan, const struct options *o, const struct lay
 		return;
 	/* Root may start in /usr/lib, and that is no reason to show what only root can read there. */
 	bool in_system = around == VIEW_SYSTEM && path_below(cwd, "/usr") && !project_in_system(cwd);
-	layout_add(&plan->layout,
-		   (struct layout_part){ { VIEW_COW, path, .public_only = in_system },
-					 cwd,
-					 .directory = true,
-					 .implicit = true });
+	layout_add(&plan->layout, (struct layout_part){ { VIEW_COW, path, .public_only = in_system },
+							cwd,
+							.directory = true,
+							.implicit = true });
 	open_way_to(plan, o, path);
 }
 

@@ -76,7 +76,8 @@ static void cache_remove(struct dentry *d)
 /* The cache gives way when the heap runs low. */
 static void cache_trim(struct dentry_cache *cache)
 {
-	size_t limit = core.heap.used > core.heap.limit / 4 * 3 ? IDLE_MAX / 64 : IDLE_MAX;
+	bool low = cache->stays_small || core.heap.used > core.heap.limit / 4 * 3;
+	size_t limit = low ? IDLE_MAX / 64 : IDLE_MAX;
 	while (cache->idle_count > limit)
 		dentry_unlink(list_first(&cache->idle, struct dentry, idle_link));
 }
@@ -160,7 +161,7 @@ static int ask_filesystem(struct caller *c, struct dentry *dir, const char *name
 	return err;
 }
 
-int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
+static int find_or_ask(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
 {
 	struct dentry *d = dentry_find(dir, name);
 	int err = d ? revalidate(c, d) : -ENOENT;
@@ -175,12 +176,29 @@ int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct
 	return ask_filesystem(c, dir, name, out);
 }
 
+int dentry_lookup(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
+{
+	dentry_confirm_directory(c, dir);
+	AUTO(dentry) d = NULL;
+	int err = find_or_ask(c, dir, name, &d);
+	if (!err && d->inode->ops->confirm) {
+		err = d->inode->ops->confirm(c, d, false);
+		if (err == -ENOENT)
+			dentry_unlink(d);
+		if (!d->linked) /* the host has removed or replaced it; what is there now is fresh */
+			return dentry_lookup(c, dir, name, out);
+	}
+	if (!err)
+		*out = steal(d);
+	return err;
+}
+
 int dentry_pass(struct caller *c, struct dentry *dir, const char *name, struct dentry **out)
 {
 	if (!dir->fs->host_changes)
 		return dentry_lookup(c, dir, name, out);
 	struct dentry *d = dentry_find(dir, name);
-	if (d && d->inode && (d->pinned || trust_holds(d->trust))) {
+	if (d && d->inode && ((d->pinned && !d->inode->ops->confirm) || trust_holds(d->trust))) {
 		*out = dentry_get(d);
 		return 0;
 	}

@@ -30,6 +30,7 @@ struct dentry_cache {
 	size_t bucket_count, linked_count;
 	struct list idle; /* oldest first */
 	size_t idle_count;
+	bool stays_small; /* as if the heap were low */
 };
 
 /* An entry of `parent` that is not yet linked, or with no parent a root. It takes its own references to
@@ -60,6 +61,13 @@ struct dentry *dentry_search(struct dentry *top, uint64_t ino);
 static inline bool dentry_deleted(const struct dentry *d)
 {
 	return d->parent && !d->linked;
+}
+
+/* Call it before a directory is searched or listed. */
+static inline void dentry_confirm_directory(struct caller *c, struct dentry *dir)
+{
+	if (dir->inode->ops->confirm)
+		dir->inode->ops->confirm(c, dir, true);
 }
 
 static inline void dentry_claim(struct dentry *d)

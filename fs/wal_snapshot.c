@@ -114,6 +114,11 @@ static bool has_changed(const struct dentry *d)
 	return d && ((const struct tmp_bytes *)d->inode->data)->changed;
 }
 
+static bool has_own_bytes(const struct inode *inode)
+{
+	return !overlay_lower(inode) || overlay_status_of(inode).copied;
+}
+
 int wal_snapshot_begin(struct caller *c, struct dentry *database, struct wal_snapshot **out)
 {
 	struct wal_snapshot *s = kalloc(sizeof *s);
@@ -123,8 +128,8 @@ int wal_snapshot_begin(struct caller *c, struct dentry *database, struct wal_sna
 	int err = dentry_lookup(c, database->parent, name_beside(database, LOG_SUFFIX).text, &s->log);
 	if (!err && !S_ISREG(s->log->inode->mode))
 		dentry_put(steal(s->log));
-	bool own_log = s->log && s->log->inode->size && !overlay_unchanged_content(s->log->inode);
-	s->was_hosts = !overlay_is_claimed(database->inode) && !own_log;
+	bool own_log = s->log && s->log->inode->size && has_own_bytes(s->log->inode);
+	s->was_hosts = !overlay_status_of(database->inode).claimed && !own_log;
 	bool wanted = fits(s);
 	err = wanted ? copy_at_rest(c, s) : 0;
 	if (err || !wanted) {

@@ -16,6 +16,8 @@ enum { DISCLOSED_MAX = 1 << 18, INDEXES_MAX = 64, TRACKED_MAX = 10000, TOKEN_FIL
 
 enum { SEARCHED_MAX = 10000, SEARCHED_DEPTH_MAX = 100 };
 
+#define INPUT_PATH "/proc/self/fd/0"
+
 /* A line of a tool's settings with one of these has a token, unless it takes that from a variable. */
 static const char *const token_words[] = { "_auth", "authident", "password", "token" };
 
@@ -54,16 +56,18 @@ static void add_tracked(json_t *names, char *path)
 }
 
 /* An object with the kind of secret for each path from the top. Returns a new reference, or NULL. */
-static json_t *read_index(const char *repository, const char *index)
+static json_t *read_index(const char *repository, const struct version *index)
 {
 	const char *const arguments[] = {
 		"git", "-c", "core.fsmonitor=", "ls-files", "-z", "--full-name", "--", ":/", NULL
 	};
 	const char *const variables[] = { scratch(text_of("GIT_DIR=%s", repository)),
-					  scratch(text_of("GIT_INDEX_FILE=%s", index)), "GIT_WORK_TREE=/",
+					  "GIT_INDEX_FILE=" INPUT_PATH, "GIT_WORK_TREE=/",
 					  "GIT_CONFIG_NOSYSTEM=1", NULL };
 	size_t size;
-	char *paths = git_run(&(struct git_job){ arguments, variables }, &size);
+	if (!index->bytes || !path_mode("/proc/self/fd", 0)) /* git takes a missing index for an empty one */
+		return NULL;
+	char *paths = git_run(&(struct git_job){ arguments, variables, index->bytes, index->size }, &size);
 	json_t *names = paths ? json_object() : NULL;
 	for (size_t at = 0, length; names && at < size; at += length + 1) {
 		length = strlen(paths + at);
@@ -102,7 +106,8 @@ static json_t *tracked_in(const char *top)
 	indexes = indexes ?: json_object();
 	if (json_object_size(indexes) == INDEXES_MAX)
 		json_object_clear(indexes);
-	json_object_set_new_nocheck(indexes, key, read_index(repository, index) ?: json_object());
+	struct version content = version_read(AT_FDCWD, index, INDEX_BYTES_MAX);
+	json_object_set_new_nocheck(indexes, key, read_index(repository, &content) ?: json_object());
 	names = json_object_get(indexes, key);
 	disclose_all(top, names);
 	return names;
@@ -185,7 +190,8 @@ static bool holds_withheld(const char *path, struct guard outer, size_t *entries
 		struct guard guard = guard_step(outer, entry->d_name);
 		bool has_rules = guard.zone == ZONE_PROJECT || guard.zone == ZONE_HOOKS;
 		bool descends = has_rules && (entry->d_type == DT_DIR || !entry->d_type);
-		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") || !(descends || guard.secret))
+		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+		    !(descends || guard.secret))
 			continue;
 		const char *inner = scratch_join(path, entry->d_name);
 		found = !--*entries_left || depth == SEARCHED_DEPTH_MAX || is_withheld(inner, guard.secret) ||
@@ -196,11 +202,15 @@ static bool holds_withheld(const char *path, struct guard outer, size_t *entries
 	return found;
 }
 
-bool index_would_uncover(const char *top, const char *repository, const char *index)
+bool index_would_uncover(const char *top, const char *repository, const struct version *index)
 {
-	if (!top || !git_is_installed() || !path_mode(index, 0))
+	if (!top || !git_is_installed())
 		return false;
-	json_auto_t *names = read_index(repository, index);
+	struct version own =
+		index ? *index : version_read(AT_FDCWD, scratch_join(repository, "index"), INDEX_BYTES_MAX);
+	if (!own.mode)
+		return false;
+	json_auto_t *names = read_index(repository, &own);
 	const char *name;
 	json_t *secret;
 	json_object_foreach(names, name, secret)

@@ -129,8 +129,9 @@ static int64_t serve(struct helper *h, struct message *m, struct message *reply)
 		return serve_inspect(h, m, reply);
 	if (!is_writable(h->layout, scratch_parent(m->guarded.path)))
 		return -EROFS;
-	struct protected_file file = { h->layout,     m->fd,	      m->guarded.path,
-				       m->guarded.check, m->guarded.secret, m->guarded.unprotected };
+	struct protected_file file = { h->layout,	  m->fd,
+				       m->guarded.path,	  m->guarded.check,
+				       m->guarded.secret, m->guarded.unprotected };
 	switch (m->type) {
 	case MESSAGE_DISCLOSE:
 		credential_disclose(m->fd, basename(file.path));

@@ -64,8 +64,7 @@ static bool accept_worktree(struct protected_file *file, const char *value)
 		guard_walk((struct guard){ ZONE_PROJECT }, path_below(worktree, scratch_parent(outer)));
 	if (guard.check || guard.zone > ZONE_PROJECT || path_below(worktree, outer))
 		return false;
-	if (path_below(outer, worktree) ||
-	    index_would_uncover(worktree, repository, scratch_join(repository, "index")))
+	if (path_below(outer, worktree) || index_would_uncover(worktree, repository, NULL))
 		return false;
 	file->worktree = worktree;
 	return true;

@@ -11,7 +11,7 @@
 #include "cmd/say.h"
 #include "hostfilter/host.h"
 
-enum { FILE_BYTES_MAX = 16 << 20, INDEX_BYTES_MAX = 256 << 20, REMEMBERED_BYTES_MAX = 64 << 20 };
+enum { FILE_BYTES_MAX = 16 << 20, REMEMBERED_BYTES_MAX = 64 << 20 };
 
 /* The commands of a rebase's todo list but exec, with a space on both sides of each. */
 static const char todo_commands[] =
@@ -88,7 +88,7 @@ static bool is_as_it_was(const struct version *guest, const struct version *trus
 	return version_same(guest, trusted) && !newly_runs;
 }
 
-static bool todo_is_harmless(const struct version *todo)
+bool todo_is_harmless(const struct version *todo)
 {
 	if (strlen(todo->bytes) != todo->size)
 		return false;
@@ -128,8 +128,7 @@ static bool git_file_is_harmless(const struct protected_file *file, const struct
 	if (!repository || !goes_straight(text) ||
 	    !is_inner_repository(pointer_target("/", guest, GIT_FILE_PREFIX)))
 		return false;
-	return stays_in_grants(file, repository) &&
-	       !index_would_uncover(top, repository, scratch_join(repository, "index"));
+	return stays_in_grants(file, repository) && !index_would_uncover(top, repository, NULL);
 }
 
 static bool worktree_link_is_harmless(const struct protected_file *file, const struct version *guest)
@@ -139,12 +138,10 @@ static bool worktree_link_is_harmless(const struct protected_file *file, const s
 	if (!git_file || !goes_straight(guest->bytes) || strcmp(basename(git_file), ".git") != 0)
 		return false;
 	const char *top = scratch(realpath(scratch_parent(git_file), NULL));
-	return stays_in_grants(file, scratch_parent(git_file)) &&
-	       !index_would_uncover(top, repository, scratch_join(repository, "index"));
+	return stays_in_grants(file, scratch_parent(git_file)) && !index_would_uncover(top, repository, NULL);
 }
 
-/* Judges a draft, which the guest cannot change meanwhile. */
-static bool draft_is_harmless(struct protected_file *file, const struct version *guest, const char *draft)
+static bool is_harmless(struct protected_file *file, const struct version *guest)
 {
 	const char *directory = scratch_parent(file->path);
 	switch (file->check) {
@@ -159,22 +156,10 @@ static bool draft_is_harmless(struct protected_file *file, const struct version 
 		return todo_is_harmless(guest);
 	case CHECK_INDEX:
 		file->objection = "it tracks a withheld file, or git cannot read it";
-		return !index_would_uncover(checkout_served_by(file->layout, directory), directory,
-					    scratch_join(directory, draft));
+		return !index_would_uncover(checkout_served_by(file->layout, directory), directory, guest);
 	default:
 		return false;
 	}
-}
-
-static bool pass_if_harmless(struct protected_file *file, const struct version *guest)
-{
-	const char *draft = file->check == CHECK_SAME ? NULL : version_draft(file->dir, guest);
-	if (!draft)
-		return false;
-	if (draft_is_harmless(file, guest, draft))
-		return version_commit(file->dir, draft, basename(file->path));
-	unlinkat(file->dir, draft, 0);
-	return false;
 }
 
 static bool replace(const struct protected_file *file, const struct version *version)
@@ -213,7 +198,7 @@ static bool pass(struct protected_file *file, const struct version *guest)
 		return false;
 	if (file->check == CHECK_SETTINGS)
 		return settings_merge(file, &host, &former, guest);
-	return pass_if_harmless(file, guest);
+	return is_harmless(file, guest) && replace(file, guest);
 }
 
 /* Git's own lock keeps a git on the host from changing the file meanwhile. If somebody holds it, they read
@@ -283,8 +268,7 @@ bool may_move_directory(const char *from, const char *to, bool in_git)
 		return false;
 	if (!strcmp(basename(from), ".git"))
 		credentials_disclose_tracked(scratch_parent(from));
-	if (!strcasecmp(basename(to), ".git") &&
-	    index_would_uncover(scratch_parent(to), from, scratch_join(from, "index")))
+	if (!strcasecmp(basename(to), ".git") && index_would_uncover(scratch_parent(to), from, NULL))
 		return false;
 	return !move_would_uncover(from, to);
 }

@@ -109,7 +109,7 @@ static int look_again(struct file_grant *file)
 	struct descriptor d = { 0 };
 	struct statx st;
 	int err = file_grant_open(grant, &d, O_RDONLY) ?: host_statx(d.fd, "", &st);
-	if (!err && grant_hides(grant, (struct host_id){ 0 }, "", host_id_of(&st), st.stx_mode))
+	if (!err && grant_hides(grant, (struct host_id){ 0 }, "", host_id_of(&st)))
 		err = -ENOENT;
 	if (!err && !host_id_equal(host_id_of(&st), grant->root->id))
 		err = switch_to(file, &d, &st);
@@ -135,7 +135,7 @@ bool file_grant_follow(struct path *root)
 	if (!file)
 		return true;
 	struct filesystem *fs = root->mount->fs;
-	bool guests_copy = fs->type == &overlay_fs_type && overlay_is_claimed(fs->root->inode);
+	bool guests_copy = fs->type == &overlay_fs_type && overlay_status_of(fs->root->inode).claimed;
 	bool covered = !list_empty(&fs->root->mounts); /* in another namespace, by a mount that must stay */
 	/* After any other error the guest goes on with the file that it has. */
 	if (!guests_copy && !covered && may_have_moved(file) && look_again(file) == -ENOENT)

@@ -25,7 +25,7 @@ struct grant {
 	struct guard_mark *marks; /* from the host's / */
 
 	struct hidden_index hidden;
-	struct buffer removed; /* of struct host_id: see grant_hide_removed */
+	struct buffer removed;		    /* of struct host_id: see grant_hide_removed */
 	struct buffer pins[PIN_KIND_COUNT]; /* of struct host_id */
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */

@@ -137,11 +137,6 @@ int host_node_open_filtered(struct host_node *node)
 	if (helper_inspect(node->parent, node->name, (struct guard){ .secret = SECRET_SETTINGS }, false,
 			   &copy) != FILE_FILTERED)
 		return -ESTALE;
-	if (!descriptor_cache_reserve(host_node_cache(node))) {
-		host_close(copy);
-		return -ENFILE;
-	}
-	node->reader = (struct descriptor){ .open = true, .fd = copy, .holders = 1, .id = unique_id() };
-	descriptor_release(host_node_cache(node), &node->reader);
+	descriptor_adopt(host_node_cache(node), &node->reader, copy);
 	return 0;
 }

@@ -183,7 +183,8 @@ static void settle(struct host_node *node)
 {
 	char stem[NAME_MAX + 1];
 	list_remove(&node->unsettled_link);
-	if (!node->untrusted || !host_name_stem(node->parent, node->name, stem) || host_node_parent_fd(node) < 0)
+	if (!node->untrusted || !host_name_stem(node->parent, node->name, stem) ||
+	    host_node_parent_fd(node) < 0)
 		return;
 	if (untrusted_settle(node->parent, stem))
 		ledger_note_unlinked(node, 0); /* its charge stays, for the copy that the host now has */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/inode.h"
+#include "fs/overlay/seen.h"
 #include "fs/view.h"
 
 extern const struct fs_type overlay_fs_type;
@@ -13,8 +14,24 @@ int overlay_new(struct caller *c, const struct view *view, const struct view_ent
 /* Brings a regular file's bytes into memory, if they are still the host's. May sleep. */
 int overlay_copy_up(struct caller *c, struct dentry *dentry);
 
-/* For saving a layer. Each takes any inode. The host file that it shows or began as, or NULL; the same if its
- * bytes are still only there; and whether the guest has changed it. */
+/* The host file that any inode shows or began as, or NULL. */
 struct host_node *overlay_lower(const struct inode *inode);
-struct host_node *overlay_unchanged_content(const struct inode *inode);
-bool overlay_is_claimed(const struct inode *inode);
+
+/* The rest is for layers, and takes inodes and file systems of any kind. */
+
+struct overlay_status {
+	struct host_node *lower; /* NULL too for a directory that the host has taken away */
+	bool claimed;		 /* the guest has changed or made it */
+	bool copied;		 /* its bytes are no longer the host's */
+	bool relinked;		 /* the guest has changed its names */
+};
+
+struct overlay_status overlay_status_of(const struct inode *inode);
+
+/* While this is on, the state in which each host file is first looked up is recorded. 0 or -ENOMEM. */
+int overlay_remember_files(struct filesystem *fs, bool on);
+
+/* That state, as stamp_of_file gives it, for a place below the root's; or 0 if the guest saw no file there.
+ */
+uint64_t overlay_first_stamp(const struct filesystem *fs, uint64_t place);
+uint64_t overlay_root_place(const struct filesystem *fs);

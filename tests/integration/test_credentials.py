@@ -144,3 +144,11 @@ def test_git_knows_the_callers_name_and_nothing_else_of_the_users_settings(box: 
                                                           'user.email=work "x" @example.invalid\n')
     guest(box, "git commit -qm two --allow-empty; git config --global user.name Other; git config user.name").expect("Other\n")
     check_equal(shell(box, "git log -1 --format=%an"), "A Tester\n")
+
+
+def test_apply_takes_no_index_that_tracks_a_credential(box: Box) -> None:
+    make_repository(box)
+    box.write(".env", SECRET)
+    guest(box, "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env", "--changes", "../layer")
+    box.run("-q", "--apply-changes", "../layer").complains(0, ".git/index")
+    guest(box, SEARCH, "-q").expect("")
