@@ -200,6 +200,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 	run.stop_grace.fire = on_stop_grace;
 	process.context = &run;
 	struct pid *command;
+	vfs_set_guest_running(k->vfs, true);
 	err = container_start(container, &process, &command);
 	if (err)
 		return failure(FAILED_KERNEL, err, "start a process", 0);
@@ -215,6 +216,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		run.last_word.ended.unanswered_port = net->broker ? net->broker->unanswered_port : 0;
 	}
 	kernel_halt(k);
+	vfs_set_guest_running(k->vfs, false);
 	vfs_lift_limits(k->vfs);
 	untrusted_settle_all(k->vfs);
 	if (sandbox->session && run.last_word.type == MESSAGE_ENDED && (err = layer_save(&layer)))
@@ -236,13 +238,15 @@ void boot(const struct sandbox *sandbox, struct jail *jail, int requests, int ev
 	kernel_unlock();
 	/* The launcher's watches and timers are not the kernel's. */
 	core = (struct core){ .heap = core.heap };
-	confine_process(&kept);
+	int err = confine_process(&kept);
 	if (launcher_connect(kept.requests, kept.events))
 		give_up("out of memory");
+	if (err)
+		leave(failure(FAILED_KERNEL, err, "open a descriptor", 0));
 
 	struct view view;
 	size_t culprit;
-	int err = confine_files(sandbox, jail, &view, &culprit);
+	err = confine_files(sandbox, jail, &view, &culprit);
 	if (err)
 		leave(failure(jail->failed_path ? FAILED_GRANT : FAILED_JAIL, err, jail->failed_step,
 			      culprit));

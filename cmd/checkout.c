@@ -75,16 +75,18 @@ struct git_directory checkout_git_directory(const char *top)
 	if (!common || !is_git_directory(common))
 		return (struct git_directory){ 0 };
 
-	struct git_directory found = { common };
-	if (path_below(own, top) && path_below(common, top))
-		found.confirmed = true;
-	else if (linked)
-		found.confirmed = is_same(path_parent(own), path_join(common, "worktrees")) &&
-				  is_same(follow_pointer(own, "gitdir", ""), git);
-	else
-		found.confirmed = is_same(configured_worktree(own, "config"), top) ||
-				  is_same(configured_worktree(own, "config.worktree"), top);
-	return found;
+	return (struct git_directory){ common, own };
+}
+
+bool git_directory_is_confirmed(const char *top, struct git_directory git)
+{
+	if (path_below(git.own, top) && path_below(git.path, top))
+		return true;
+	if (has(git.own, "commondir"))
+		return is_same(path_parent(git.own), path_join(git.path, "worktrees")) &&
+		       is_same(follow_pointer(git.own, "gitdir", ""), path_join(top, ".git"));
+	return is_same(configured_worktree(git.own, "config"), top) ||
+	       is_same(configured_worktree(git.own, "config.worktree"), top);
 }
 
 static bool matches_any(const char *path, const char *const *patterns, int flags)

@@ -11,12 +11,15 @@ const char *checkout_top(const char *directory);
 
 struct git_directory {
 	const char *path; /* of the one that holds the repository; NULL if the pointers to it lead nowhere */
-	/* It lies in the checkout, or points back at it. Whoever wrote the checkout could not forge that. */
-	bool confirmed;
+	const char *own;  /* of the checkout's own, which differs for a linked worktree */
 };
 
 /* Follows the checkout's .git to its repository: for a linked worktree, to the common directory. */
 struct git_directory checkout_git_directory(const char *top);
+
+/* Whether a repository that was found lies in the checkout, or points back at it. Whoever wrote the checkout
+ * could not forge that. It may run git. */
+bool git_directory_is_confirmed(const char *top, struct git_directory git);
 
 /* If a directory is in a project that lies under /usr, such as /usr/src/app, its top. Otherwise NULL. */
 const char *project_in_system(const char *directory);

@@ -11,7 +11,7 @@
 
 enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
 
-static void keep_only(struct inheritance *kept)
+static int keep_only(struct inheritance *kept)
 {
 	int *own[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->trace, &kept->packets },
 	    **fds = NULL;
@@ -21,13 +21,20 @@ static void keep_only(struct inheritance *kept)
 			*APPEND(fds, count) = own[i];
 	for (size_t i = 0; i < kept->passed_count; i++)
 		*APPEND(fds, count) = &kept->passed[i].host.fd;
-	for (int i = 0; i < count; i++) /* first out of each other's way */
-		*fds[i] = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + count);
-	for (int i = 0; i < count; i++)
-		if ((*fds[i] = dup3(*fds[i], FIRST_KEPT_FD + i, O_CLOEXEC)) < 0)
-			give_up("cannot open a descriptor: %m; raise ulimit -n");
-	closefrom(FIRST_KEPT_FD + count);
+	int err = 0;
+	for (int i = 0; i < count && !err; i++) { /* first out of each other's way */
+		int copy = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + count);
+		if (copy < 0)
+			err = -EMFILE;
+		else
+			*fds[i] = copy;
+	}
+	for (int i = 0; i < count && !err; i++)
+		*fds[i] = dup3(*fds[i], FIRST_KEPT_FD + i, O_CLOEXEC);
+	if (!err)
+		closefrom(FIRST_KEPT_FD + count);
 	free(fds);
+	return err;
 }
 
 static size_t set_limits(void)
@@ -89,7 +96,7 @@ static void settle_libc(void)
 	settle_qsort();
 }
 
-void confine_process(struct inheritance *kept)
+int confine_process(struct inheritance *kept)
 {
 	/* If the launcher is gone already, the event socket says so. */
 	prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
@@ -98,13 +105,14 @@ void confine_process(struct inheritance *kept)
 	reset_signals();
 	umask(0);
 	kept->fd_limit = set_limits();
-	keep_only(kept);
+	int err = keep_only(kept);
 	widen_fd_table(kept->fd_limit);
 	share_futex_table();
 	for (char **variable = environ; *variable; variable++)
 		explicit_bzero(*variable, strlen(*variable));
 	clearenv();
 	settle_libc();
+	return err;
 }
 
 /* The writable grant through which the guest would otherwise reach a part that must not change. */

@@ -12,8 +12,9 @@ struct inheritance {
 	size_t fd_limit;
 };
 
-/* Sheds the launcher's session, signals, variables and other descriptors, and renumbers those kept. */
-void confine_process(struct inheritance *kept);
+/* Sheds the launcher's session, signals, variables and other descriptors, and renumbers those kept. Returns 0
+ * or -EMFILE. */
+int confine_process(struct inheritance *kept);
 
 /* Enters the jail, and describes the layout as it is found there: the view has an entry for each
  * part. Returns 0 or a negative errno; if jail->failed_path is set, *culprit is that part's index. */

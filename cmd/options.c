@@ -475,7 +475,7 @@ void options_print_help(void)
 	     "Run a program on a Linux kernel of its own, in user space.\n"
 	     "\n"
 	     "It sees the host's system directories, read-only, and the current directory, copy-on-write\n"
-	     "and without .env files. It sees no other file, no host variable or process, and no network.");
+	     "and without credentials. It sees no other file, no host variable or process, and no network.");
 	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
 		if (option->heading)
 			printf("\n%s:\n", option->heading);

@@ -77,7 +77,7 @@ void repository_grant(struct options *o)
 		give_up("--repo: %s/.git leads to no git repository; if it has moved, run git worktree "
 			"repair",
 			top);
-	if (!git.confirmed && !grant_holding(o, git.path, NULL))
+	if (!git_directory_is_confirmed(top, git) && !grant_holding(o, git.path, NULL))
 		give_up("--repo will not grant %s: %s/.git points to it, but it does not point back; if it "
 			"is this checkout's repository, grant it with --ro, --cow or --rw",
 			git.path, top);
@@ -92,7 +92,8 @@ void repository_grant(struct options *o)
 	if (!around || around->kind != grant.kind)
 		add_first(o, grant, top);
 	around = grant_holding(o, git.path, NULL);
-	if (git.confirmed && !path_below(git.path, top) && (!around || around->kind != grant.kind))
+	if (git_directory_is_confirmed(top, git) && !path_below(git.path, top) &&
+	    (!around || around->kind != grant.kind))
 		add_first(o, grant, git.path);
 }
 
@@ -102,6 +103,6 @@ bool repository_is_missing(const struct options *o, const struct layout *layout,
 	if (!top || is_too_wide(o, top))
 		return false;
 	struct git_directory git = checkout_git_directory(top);
-	return git.confirmed && (layout_look_up(layout, path_join(top, ".git")).state == LOOKUP_MISSING ||
-				 layout_look_up(layout, path_join(git.path, "HEAD")).state == LOOKUP_MISSING);
+	return git.path && (layout_look_up(layout, path_join(top, ".git")).state == LOOKUP_MISSING ||
+			    layout_look_up(layout, path_join(git.path, "HEAD")).state == LOOKUP_MISSING);
 }

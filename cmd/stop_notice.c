@@ -28,16 +28,25 @@ static bool open_small_pipe(int ends[2])
 	return false;
 }
 
+/* The event loop waits for each of these writes, so a passing shortage must not end one. */
+static void write_to_pipe(int fd, const void *bytes, size_t size)
+{
+	ssize_t result;
+	do
+		result = host_pwrite(fd, bytes, size, -1, 0);
+	while (result == -ENOMEM || result == -ENOSPC);
+}
+
 static _Noreturn void *hold_pipes(void *unused)
 {
 	static char too_much[PAGE_BYTES + 1];
 	for (;;) {
 		int ends[2];
 		if (open_small_pipe(ends)) {
-			host_pwrite(new_pipes[WRITE_END], ends, sizeof ends, -1, 0);
-			host_pwrite(ends[WRITE_END], too_much, sizeof too_much, -1, 0);
+			write_to_pipe(new_pipes[WRITE_END], ends, sizeof ends);
+			write_to_pipe(ends[WRITE_END], too_much, sizeof too_much);
 		} else { /* out of descriptors: let the guest run meanwhile */
-			host_pwrite(new_pipes[WRITE_END], (int[]){ -1, -1 }, sizeof ends, -1, 0);
+			write_to_pipe(new_pipes[WRITE_END], (int[]){ -1, -1 }, sizeof ends);
 			host_ppoll(NULL, 0, &(struct timespec){ .tv_sec = 1 }, NULL);
 		}
 	}

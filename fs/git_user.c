@@ -11,11 +11,11 @@ static void fill(struct caller *c, struct inode *inode)
 	const struct git_user *user = container_of(inode->ops, struct git_user, ops);
 	struct message m = { MESSAGE_GIT_USER };
 	inode->ops = user->ordinary_ops;
-	if (helper_exchange(user->helper, &m))
+	if (helper_exchange(user->helper, &m) || !*m.guarded.path)
 		return;
 	struct storage *storage = &inode->fs->vfs->storage;
 	storage->disk_limit += PAGE_BYTES; /* it is not the guest's doing */
-	tmp_bytes_write(inode->data, m.bytes, strnlen(m.bytes, PAGE_BYTES), 0);
+	tmp_bytes_write(inode->data, m.guarded.path, strnlen(m.guarded.path, PATH_MAX), 0);
 	tmp_refresh(c, inode);
 }
 

@@ -34,6 +34,7 @@ struct vfs {
 	struct list unsettled;	   /* of struct host_node: see fs/host/untrusted.h */
 	uint64_t guard_generation; /* see host_guards_changed */
 	size_t added_marks;
+	bool guest_looks_up; /* see vfs_set_guest_running */
 	struct git_user git_user;
 	struct list unfinished_saves;  /* see fs/host/file_save.c */
 	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */

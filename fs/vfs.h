@@ -10,6 +10,10 @@
 /* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
 struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_limit);
 
+/* The user hears of a withheld file only if a guest asks for it, and not when the kernel loads or saves
+ * files. */
+void vfs_set_guest_running(struct vfs *vfs, bool running);
+
 /* Once no guest runs: what its tasks still hold must not keep their files from being saved or settled. */
 void vfs_lift_limits(struct vfs *vfs);
 

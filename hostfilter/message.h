@@ -44,7 +44,7 @@ enum message_type {
 	MESSAGE_SETTLE, /* the result is a settlement; the reply's path, if any, must not become a symlink */
 	MESSAGE_MAY_MOVE, /* a directory; its new path follows the old one's NUL */
 	MESSAGE_LEFT, /* a directory that the guest has removed stays, because of what is withheld in it */
-	MESSAGE_GIT_USER, /* with no file; the reply's body is git's name and address, as settings */
+	MESSAGE_GIT_USER, /* with no file; the reply's path holds git's name and address, as settings */
 	/* From the launcher. */
 	MESSAGE_REPLY,
 	MESSAGE_SIGNAL,	 /* signal */
@@ -122,6 +122,7 @@ struct message {
 			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port;
 		} ended;
 		struct message_guarded {
+			uint64_t serial;	/* which the reply repeats */
 			uint32_t check, secret; /* see fs/host/guard.h */
 			uint32_t unprotected;
 			uint32_t in_git;  /* a directory that is a repository, or holds those of submodules or

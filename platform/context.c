@@ -104,6 +104,15 @@ void context_release(struct context *c)
 	list_prepend(&c->space->contexts, &c->link);
 }
 
+/* A stub's threads are seen to die before its memory is freed, and its socket closes after. If it died for a
+ * cgroup's limit, anything that the sandbox allocated in between would have the host kill a second process.
+ */
+static void await_end(const struct space *s)
+{
+	struct pollfd hangup = { s->socket };
+	UNLOCKED(host_ppoll(&hangup, 1, &(struct timespec){ .tv_nsec = 100 * NS_PER_MS }, NULL));
+}
+
 static void run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
 {
 	c->watched = watched;
@@ -112,8 +121,10 @@ static void run(struct context *c, struct regs *regs, struct trap *trap, bool wa
 	c->space->platform->ops->run(c, regs, trap);
 	c->running = false;
 	timer_stop(&c->ultimatum);
-	if (trap->kind == TRAP_DEAD)
+	if (trap->kind == TRAP_DEAD) {
 		space_kill(c->space);
+		await_end(c->space);
+	}
 }
 
 /* Brings a thread out of another task's call, so that it can take this task's registers. */

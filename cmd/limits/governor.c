@@ -31,11 +31,10 @@ static bool pauses_for_cpu(const struct launcher *l)
 }
 
 /* The longest wait in which no limit can be passed by much. */
-static uint64_t safe_interval(const struct limits *limits, uint64_t memory_bytes, uint64_t cpu_ns)
+static uint64_t safe_interval(const struct limits *limits, uint64_t room_bytes, uint64_t cpu_ns)
 {
 	uint64_t ns = limits->sample_often || has_cpu_fraction(limits) ? INTERVAL_NS_CLOSE : INTERVAL_NS_MAX;
-	uint64_t room = limits->memory_bytes - MIN(limits->memory_bytes, memory_bytes);
-	ns = MIN(ns, room / FAULTED_BYTES_PER_NS / limits->cpu_count);
+	ns = MIN(ns, room_bytes / FAULTED_BYTES_PER_NS / limits->cpu_count);
 	if (limits->cpu_time_ns)
 		ns = MIN(ns, ns_until(limits->cpu_time_ns, cpu_ns) / limits->cpu_count);
 	return MAX(ns, INTERVAL_NS_MIN);
@@ -43,7 +42,7 @@ static uint64_t safe_interval(const struct limits *limits, uint64_t memory_bytes
 
 uint64_t governor_first_interval(const struct limits *limits)
 {
-	return safe_interval(limits, 0, 0);
+	return safe_interval(limits, limits->memory_bytes, 0);
 }
 
 static void ask_for_next_sample(struct launcher *l)
@@ -149,7 +148,9 @@ static void kill_largest(struct launcher *l, pid_t largest)
 	kill(largest, SIGKILL);
 }
 
-/* Returns how much is in use, of what only sampling keeps in bounds. */
+/* Returns how much room is left, or UINT64_MAX if a cgroup keeps the limit. Samples are then rare: the sentry
+ * allocates for each, and if that comes while the host frees a process that it has killed, the host kills a
+ * second. */
 static uint64_t check_memory(struct launcher *l, struct sample sample, uint64_t memfd_bytes)
 {
 	const struct limits *limits = &l->sandbox->limits;
@@ -167,7 +168,7 @@ static uint64_t check_memory(struct launcher *l, struct sample sample, uint64_t 
 	else
 		l->governor.victim = 0;
 	check_cgroup(l);
-	return polled ? bytes : 0;
+	return polled ? limits->memory_bytes - MIN(limits->memory_bytes, bytes) : UINT64_MAX;
 }
 
 /* Returns how long the sandbox must stand still to be within its share again. */
@@ -192,11 +193,11 @@ int64_t serve_sample(struct launcher *l, struct message *request, struct message
 	struct governor *g = &l->governor;
 	uint64_t now = monotonic_now(), own_ns = clock_now(CLOCK_THREAD_CPUTIME_ID);
 	struct sample sample = sample_take(l, false);
-	uint64_t memory_bytes = check_memory(l, sample, MIN(request->memfd_bytes, (uint64_t)INT64_MAX));
+	uint64_t room_bytes = check_memory(l, sample, MIN(request->memfd_bytes, (uint64_t)INT64_MAX));
 	uint64_t pause_ns = charge_cpu(l, sample.cpu_ns, now);
 	own_ns = clock_now(CLOCK_THREAD_CPUTIME_ID) - own_ns;
-	g->interval_ns = MAX(safe_interval(&l->sandbox->limits, memory_bytes, sample.cpu_ns),
-			     own_ns * IDLE_PER_SAMPLE);
+	g->interval_ns =
+		MAX(safe_interval(&l->sandbox->limits, room_bytes, sample.cpu_ns), own_ns * IDLE_PER_SAMPLE);
 	if (pause_ns && !l->timed_out) {
 		kill(-l->sentry, SIGSTOP);
 		timer_start(&g->pause, deadline_after(pause_ns));

@@ -16,7 +16,7 @@
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
-enum { SENTRY_FD = STDERR_FILENO + 1, NOTICE_DELAY_S = 1 };
+enum { SOCKET_FD = STDERR_FILENO + 1, NOTICE_DELAY_S = 1 };
 
 struct helper {
 	const struct layout *layout;
@@ -51,20 +51,11 @@ static bool names_granted_file(const struct helper *h, const struct message *m)
 	       named.st_ino == sent.st_ino;
 }
 
-static bool leads_to_a_grant(const struct layout *layout, const char *path)
-{
-	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
-		if (part->source && path_below(part->source, path))
-			return true;
-	return false;
-}
-
 static int64_t serve_inspect(struct helper *h, const struct message *m, struct message *reply)
 {
 	const char *filtered;
 	enum visibility visibility = credential_inspect(m->fd, m->guarded.path, m->guarded.secret, &filtered);
-	if (visibility == FILE_WITHHELD && m->guarded.by_name && !h->quiet &&
-	    !leads_to_a_grant(h->layout, m->guarded.path))
+	if (visibility == FILE_WITHHELD && m->guarded.by_name && !h->quiet)
 		notice_withheld(m->guarded.path, grant_around(h->layout, m->guarded.path));
 	if (visibility != FILE_FILTERED)
 		return visibility;
@@ -102,8 +93,10 @@ static int64_t serve_git_user(struct message *reply)
 {
 	static const char *const passed[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
 					      "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM" };
-	const char *const arguments[] = { "git", "config", "--null", "--get-regexp", "^user\\.(name|email)$",
-					  NULL };
+	const char *const arguments[] = {
+		"git", "config", "--null", "--get-regexp", "^(user\\.(name|email)|init\\.defaultbranch)$",
+		NULL
+	};
 	const char *variables[ARRAY_SIZE(passed) + 1] = { 0 };
 	for (size_t i = 0, count = 0; i < ARRAY_SIZE(passed); i++)
 		if (getenv(passed[i]))
@@ -112,9 +105,9 @@ static int64_t serve_git_user(struct message *reply)
 	char *output = git_run(&(struct git_job){ arguments, variables }, &size);
 	json_auto_t *settings = output ? git_settings_of_output(output, size) : NULL;
 	const char *text = settings ? git_settings_print(settings, &(bool){ false }) : NULL;
-	if (!text || strlen(text) >= PAGE_BYTES)
+	if (!text || strlen(text) >= sizeof reply->guarded.path)
 		return -EIO;
-	strcpy(reply->bytes, text);
+	strcpy(reply->guarded.path, text);
 	return 0;
 }
 
@@ -162,38 +155,41 @@ static void outwait_clock(struct timespec kept)
 		nanosleep(&(struct timespec){ .tv_nsec = 2 * tick_ns }, NULL);
 }
 
-/* Its own session keeps the terminal's signals from git. The standard input and output are the guest's to
- * close. */
-static void set_up(void)
+/* The standard input and output are the guest's to close. Its own session keeps the caller's signals from
+ * git. */
+static void leave_launcher(int socket)
 {
 	prctl(PR_SET_NAME, "sentry-guard");
 	setsid();
-	json_object_seed(0);
-	if (allowlist_enforce(ROLE_GUARD, FOR_WRITES))
-		_exit(EXIT_OWN_ERROR);
+	for (int fd = STDIN_FILENO; fd <= SOCKET_FD; fd++)
+		if (fd != STDERR_FILENO)
+			dup2(socket, fd);
+	closefrom(SOCKET_FD + 1);
 }
 
 static bool receive(struct message *m)
 {
-	struct pollfd sentry = { SENTRY_FD, POLLIN };
+	struct pollfd sentry = { SOCKET_FD, POLLIN };
 	if (notices_are_waiting() && !host_ppoll(&sentry, 1, &(struct timespec){ NOTICE_DELAY_S }, NULL))
 		notices_flush();
-	return !message_receive(SENTRY_FD, m, 0);
+	return !message_receive(SOCKET_FD, m, 0);
 }
 
 static _Noreturn void run(struct helper *h, int socket)
 {
-	for (int fd = STDIN_FILENO; fd <= SENTRY_FD; fd++)
-		if (fd != STDERR_FILENO)
-			dup2(socket, fd);
-	closefrom(SENTRY_FD + 1);
+	leave_launcher(socket);
+	/* Most runs never ask, and need not pay for a filter. */
+	struct pollfd sentry = { SOCKET_FD, POLLIN };
+	while (host_ppoll(&sentry, 1, NULL, NULL) == -EINTR)
+		continue;
+	if (!(sentry.revents & POLLIN) || sentry.revents & POLLHUP ||
+	    allowlist_enforce(ROLE_GUARD, FOR_WRITES))
+		_exit(0);
 	struct message m;
-	for (bool first = true; receive(&m); first = false) {
-		if (first) /* most runs never ask, and pay for none of it */
-			set_up();
-		struct message reply = { m.type };
+	for (int err = 0; !err && receive(&m);) {
+		struct message reply = { m.type, .guarded.serial = m.guarded.serial };
 		reply.result = serve(h, &m, &reply);
-		message_send(SENTRY_FD, &reply, MSG_DONTWAIT);
+		err = message_send(SOCKET_FD, &reply, MSG_DONTWAIT);
 		if (m.has_fd)
 			close(m.fd);
 		if (reply.has_fd)

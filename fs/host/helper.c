@@ -1,11 +1,18 @@
 /* Builds the kernel's requests to the guard helper, and waits for their replies. */
 #include "fs/host/helper.h"
 
+#include "base/core.h"
 #include "hostfilter/host.h"
 
 long helper_exchange(int socket, struct message *m)
 {
+	uint64_t serial = m->guarded.serial = unique_id();
 	int err = message_send(socket, m, 0) ?: message_receive(socket, m, 0);
+	while (!err && m->guarded.serial != serial) { /* the reply to a request that failed half way */
+		if (m->has_fd)
+			host_close(m->fd);
+		err = message_receive(socket, m, 0);
+	}
 	if (err)
 		m->has_fd = false;
 	return err ?: m->result;
@@ -50,7 +57,9 @@ long helper_ask(struct host_node *dir, const char *name, struct message *m)
 
 long helper_tell(struct host_node *dir, const char *name, enum message_type type, struct guard guard)
 {
-	return helper_ask(dir, name, &(struct message){ type, .guarded = { guard.check, guard.secret } });
+	return helper_ask(
+		dir, name,
+		&(struct message){ type, .guarded = { .check = guard.check, .secret = guard.secret } });
 }
 
 enum visibility helper_inspect(struct host_node *dir, const char *name, struct guard guard, bool by_name,

@@ -237,7 +237,7 @@ static void note_if_recent(const struct statx *st)
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
 {
 	struct host_name found;
-	int err = host_name_resolve(dir, name, true, &found, st);
+	int err = host_name_resolve(dir, name, dir->grant->fs->vfs->guest_looks_up, &found, st);
 	if (err)
 		return err;
 	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT && is_host_proc(dir->reader.fd, found.text))

@@ -169,7 +169,9 @@ bool untrusted_settle(struct host_node *dir, const char *name)
 		return false;
 	if (guard.check <= CHECK_SYMLINK)
 		guard.check = guard_may_filter(guard, S_IFREG) ? CHECK_SETTINGS : CHECK_SAME;
-	struct message m = { MESSAGE_SETTLE, .guarded = { guard.check, guard.secret, guard.unprotected } };
+	struct message m = { MESSAGE_SETTLE, .guarded = { .check = guard.check,
+							  .secret = guard.secret,
+							  .unprotected = guard.unprotected } };
 	long settlement = helper_ask(dir, name, &m);
 	core.news++;
 	if (settlement >= 0 && *m.guarded.path) {

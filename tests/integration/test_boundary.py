@@ -196,7 +196,7 @@ def test_every_process_is_filtered_and_holds_nothing_of_the_callers(box: Box) ->
     guest.read_line()
     for pid in descendants(guest.pid):
         process = Path(f"/proc/{pid}")
-        if (process / "comm").read_text() == "sentry-probe\n":  # the launcher's, and outside the jail
+        if (process / "comm").read_text() in ("sentry-probe\n", "sentry-guard\n"):  # outside the jail
             continue
         for status in (path.read_text() for path in process.glob("task/*/status")):
             for line in ("Seccomp:\t2", "NoNewPrivs:\t1", f"CapPrm:\t{0:016}"):

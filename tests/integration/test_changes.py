@@ -325,7 +325,7 @@ def test_git_can_apply_the_diff_of_random_edits(box: Box) -> None:
 def test_apply_changes_nothing_if_the_host_has_changed(box: Box) -> None:
     for name in ("edit", "gone", "dir/file", ".env"):
         box.write(name, "old\n")
-    change(box, "for name in edit new dir/file fine .env; do echo guest >$name; done; rm gone").expect()
+    change(box, "for name in edit new dir/file fine .env; do echo guest >$name; done; rm gone", "-q").expect()
     change(box, "true").expect()
     for name in ("edit", "gone", "new"):
         box.write(name, "hos\n")

@@ -62,8 +62,8 @@ def test_harmless_settings_work(box: Box) -> None:
 
 
 def test_the_users_own_file_may_do_anything(box: Box) -> None:
-    box.write(".envrc")
+    box.write(".bashrc")
     conf = box.write(box.home / "conf", f"rw = .\nunprotected\ntrace = {box.top}/trace\n")
-    box.run("--config", conf, "sh", "-c", "echo changed >.envrc").expect()
-    check_equal((box.work / ".envrc").read_text(), "changed\n")
+    box.run("--config", conf, "sh", "-c", "echo changed >.bashrc").expect()
+    check_equal((box.work / ".bashrc").read_text(), "changed\n")
     check((box.top / "trace").read_text(), "no trace")

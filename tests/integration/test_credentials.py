@@ -141,7 +141,7 @@ def test_git_knows_the_callers_name_and_nothing_else_of_the_users_settings(box: 
     box.write(box.home / "work.inc", '[user]\nemail = "work \\"x\\" @example.invalid"\n')
     shell(box, f"git config --global github.token {SECRET}; git config --global includeIf.gitdir:$PWD/.path ~/work.inc")
     guest(box, "git config --system --list", "-q").expect('user.name=A Tester\nuser.email=tester@example.invalid\n'
-                                                          'user.email=work "x" @example.invalid\n')
+                                                          'init.defaultbranch=main\nuser.email=work "x" @example.invalid\n')
     guest(box, "git commit -qm two --allow-empty; git config --global user.name Other; git config user.name").expect("Other\n")
     check_equal(shell(box, "git log -1 --format=%an"), "A Tester\n")
 

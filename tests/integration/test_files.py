@@ -50,15 +50,6 @@ def test_writes_to_the_current_directory_are_discarded_with_a_line(box: Box) -> 
     check_equal((kept.read_text(), sorted(box.work.iterdir())), ("old\n", [kept, removed]))
 
 
-def test_only_the_implicit_grant_hides_dotenv_files(box: Box) -> None:
-    for name in (".env", ".env.local", "deep/.env", ".envoy", "app.env"):
-        box.write(name, "secret\n")
-    box.run("sh", "-c", "find . -type f | sort").expect("./.envoy\n./app.env\n")
-    box.run("cat", ".env").complains(1, "No such file")
-    box.run("--ro", ".", "cat", ".env").expect("secret\n")
-    box.run("--ro", ".env", "cat", ".env").expect("secret\n")
-
-
 def test_the_home_directory_and_those_above_it_are_not_granted(box: Box) -> None:
     secret = box.write("../home/secret")
     for cwd in (box.home, box.top, "/"):

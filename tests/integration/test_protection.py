@@ -1,4 +1,5 @@
-"""Files that the host runs unasked: in a writable grant the guest may change them, and the host gets what is harmless."""
+"""In a writable grant the guest may change the files that the host runs, and the host gets what is harmless."""
+import difflib
 import json
 import os
 import signal
@@ -125,7 +126,8 @@ def test_an_everyday_history_ends_as_it_does_natively(box: Box) -> None:
     for step in HISTORY[:-1] + [NPM_INSTALL] * has_npm + HISTORY[-1:]:
         native = box.native("sh", "-ec", dates + step, cwd=box.work / "native").expect(stderr=None)
         guest(box, dates + step, where="boxed").expect(native.stdout, stderr=native.stderr)
-        check_equal(describe_tree(box, "boxed"), describe_tree(box, "native"))
+        trees = (describe_tree(box, top).splitlines() for top in ("native", "boxed"))
+        check_equal(list(difflib.unified_diff(*trees)), [])
 
 
 def test_gits_settings_are_judged_key_by_key(box: Box) -> None:

@@ -59,11 +59,11 @@ def test_the_report_lists_what_happened(box: Box) -> None:
 
 
 def test_denied_has_what_the_host_withheld_and_nothing_else(box: Box) -> None:
-    for name in ("../data/hidden", "../looked", "../program", "../other/file", "../target", ".envrc", "plain"):
+    for name in ("../data/hidden", "../looked", "../program", "../other/file", "../target", ".env.example", "plain"):
         box.write(name, mode=0o755)
     (box.work / "link").symlink_to("../target")
-    script = f"""for i in $(seq 5000); do test -e /usr/$i; done; rm .envrc plain
-        cat /data/hidden link .envrc plain ../absent {box.top}/other/file; test -e ../looked; ../program; true"""
+    script = f"""for i in $(seq 5000); do test -e /usr/$i; done; rm .env.example plain
+        cat /data/hidden link .env.example plain ../absent {box.top}/other/file; test -e ../looked; ../program; true"""
     report = report_of(box, "--ro", "../data:/data", "--hide", "../data/hidden", "--ro", f"{box.home}:{box.top}/other",
                        "sh", "-c", script)
     denied = [os.path.relpath(path, box.top) for path in report["files"]["denied"] if path.startswith(str(box.top))]

@@ -138,7 +138,7 @@ def test_the_run_code_example(box: Box) -> None:
 def test_the_worktree_example(box: Box) -> None:
     box.need("git")
     box.native("sh", "-c", "git init -q && git -c user.name=a -c user.email=a@b commit -qm one --allow-empty").expect()
-    script = f"echo >new && git add new && git commit -qm two && ! touch {box.work}/.git/hooks/pre-commit 2>/dev/null"
+    script = f"echo >new && git add new && git commit -qm two && touch {box.work}/.git/hooks/pre-commit"
     box.native(ROOT / "examples/agent-worktree", "fix", "--", "sh", "-c", script,
-               env={"SENTRY_RUN": str(box.sentry_run)}).expect()
+               env={"SENTRY_RUN": str(box.sentry_run)}).complains(0, "pre-commit.untrusted")
     box.native("git", "log", "--format=%s", "fix").expect("two\none\n")

@@ -8,6 +8,7 @@ foreach unit : [
   'allowlist',
   'egress',
   'escapes',
+  'guard',
   'jail',
   'launcher',
   'loop',
@@ -19,7 +20,7 @@ foreach unit : [
   'tree',
 ]
   executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
-    dependencies: check)
+    dependencies: [check, jansson])
 endforeach
 
 foreach unit : ['ip', 'tcp']
