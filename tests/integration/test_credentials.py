@@ -29,8 +29,9 @@ def test_tracked_files_and_templates_are_shown(box: Box) -> None:
         box.write(name, "shown\n")
     box.write("app/.npmrc", "save-exact=true\n//registry.example.invalid/:_authToken=${TOKEN}\n")
     shell(box, "echo edited >>.env")
+    look = "git status --short -uall; git diff"
     for mode in MODES:
-        guest(box, "git status --short -uall; git diff", "-q", *mode).expect(shell(box, "git status --short -uall; git diff"))
+        guest(box, look, "-q", *mode).expect(shell(box, look))
     box.write(".aws/credentials", SECRET)
     guest(box, "cat .env.test", "-q", where="app").expect("_authToken=1\n")
     guest(box, "ls .aws").expect("task.json\n")
@@ -82,7 +83,8 @@ def test_removing_a_tree_spares_what_is_withheld_in_it(box: Box) -> None:
 
 def test_a_guest_cannot_make_git_track_a_credential(box: Box) -> None:
     make_repository(box, first="mkdir app; echo tracked >app/.env; echo .env >.gitignore; git add -f app/.env")
-    for name in (".env", "own/.env", "secrets/.env", "moved/.env", "package/.env", "bare/logs/.env", ".docker/config.json"):
+    for name in (".env", "own/.env", "secrets/.env", "moved/.env", "package/.env", "bare/logs/.env",
+                 ".docker/config.json"):
         box.write(name, SECRET)
     track = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env"
     script = f"""set +e; exec 2>/dev/null; {track}; (cd own; git init -q; {track})
@@ -97,7 +99,8 @@ def test_a_guest_cannot_make_git_track_a_credential(box: Box) -> None:
 
 def test_a_tracked_file_stays_in_sight_while_git_moves_or_drops_it(box: Box) -> None:
     make_repository(box, first="mkdir a b; echo 1 >a/.env; echo 2 >b/.env")
-    guest(box, "git mv a c; git rm -q --cached b/.env; cat c/.env b/.env; git reset -q b; git commit -qm two").expect("1\n2\n")
+    guest(box, "git mv a c; git rm -q --cached b/.env; cat c/.env b/.env; "
+          "git reset -q b; git commit -qm two").expect("1\n2\n")
     check_equal(shell(box, "git status --short; git ls-files"), "b/.env\nc/.env\nfile\n")
 
 
@@ -126,7 +129,8 @@ def test_tokens_survive_the_guests_changes_to_gits_settings(box: Box) -> None:
     make_repository(box)
     shell(box, TOKENS)
     for number, mode in enumerate((["--rw", "."], ["--rw", ".", "--unprotected"])):
-        guest(box, f"git config branch.b{number}.remote origin; git remote rename origin x; git remote rename x origin; "
+        guest(box, f"git config branch.b{number}.remote origin; git remote rename origin x; "
+              "git remote rename x origin; "
               f"git remote add own{number} https://me:mine@other.invalid/; git remote get-url own{number}; {SEARCH}",
               *mode).expect("https://me:mine@other.invalid/\n")
     check_equal(shell(box, f"git config remote.origin.url; git config branch.b1.remote; grep -c {SECRET} .git/config"),
@@ -139,16 +143,20 @@ def test_tokens_survive_the_guests_changes_to_gits_settings(box: Box) -> None:
 def test_git_knows_the_callers_name_and_nothing_else_of_the_users_settings(box: Box) -> None:
     make_repository(box)
     box.write(box.home / "work.inc", '[user]\nemail = "work \\"x\\" @example.invalid"\n')
-    shell(box, f"git config --global github.token {SECRET}; git config --global includeIf.gitdir:$PWD/.path ~/work.inc")
-    guest(box, "git config --system --list", "-q").expect('user.name=A Tester\nuser.email=tester@example.invalid\n'
-                                                          'init.defaultbranch=main\nuser.email=work "x" @example.invalid\n')
-    guest(box, "git commit -qm two --allow-empty; git config --global user.name Other; git config user.name").expect("Other\n")
+    shell(box, f"git config --global github.token {SECRET}; "
+          "git config --global includeIf.gitdir:$PWD/.path ~/work.inc")
+    guest(box, "git config --system --list", "-q").expect(
+        'user.name=A Tester\nuser.email=tester@example.invalid\nuser.email=work "x" @example.invalid\n'
+        'init.defaultbranch=main\n')
+    guest(box, "git commit -qm two --allow-empty; git config --global user.name Other; git config user.name").expect(
+        "Other\n")
     check_equal(shell(box, "git log -1 --format=%an"), "A Tester\n")
 
 
 def test_apply_takes_no_index_that_tracks_a_credential(box: Box) -> None:
     make_repository(box)
     box.write(".env", SECRET)
-    guest(box, "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env", "--changes", "../layer")
+    guest(box, "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env",
+          "--changes", "../layer")
     box.run("-q", "--apply-changes", "../layer").complains(0, ".git/index")
     guest(box, SEARCH, "-q").expect("")

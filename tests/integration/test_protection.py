@@ -97,12 +97,15 @@ def test_every_call_on_a_protected_file_succeeds_in_the_guests_view(box: Box) ->
 
 
 def test_a_removal_and_the_same_file_again_reach_the_host(box: Box) -> None:
-    make_repository(box, first="mkdir .vscode .husky; echo old >.vscode/settings.json; echo x >.husky/a; chmod +x .husky/a")
+    make_repository(box, first="mkdir .vscode .husky; echo old >.vscode/settings.json; "
+                    "echo x >.husky/a; chmod +x .husky/a")
     shell(box, "git config core.hooksPath .husky/_; git switch -qc topic; echo new >.vscode/settings.json; "
           "git commit -qam two; git switch -q main; touch .git/hooks/gone")
-    guest(box, "git config core.hooksPath .husky/_; git config --unset core.hooksPath; git config core.hooksPath .husky/_"
-          "; rm -r .husky .git/hooks/gone; git checkout -q .; sed -i s/y/z/ .husky/a; mv .git x; mv x .git").expect()
-    check_equal(shell(box, "git status --short; git config core.hooksPath; ls .git/hooks | grep -v sample || true"), ".husky/_\n")
+    guest(box, "git config core.hooksPath .husky/_; git config --unset core.hooksPath; "
+          "git config core.hooksPath .husky/_; rm -r .husky .git/hooks/gone; git checkout -q .; "
+          "sed -i s/y/z/ .husky/a; mv .git x; mv x .git").expect()
+    check_equal(shell(box, "git status --short; git config core.hooksPath; ls .git/hooks | grep -v sample || true"),
+                ".husky/_\n")
     guest(box, "git switch -q topic; git status --short").complains(0, "settings.json").expect("", stderr=None)
     check_equal(shell(box, "cat .vscode/settings.json"), "old\n")
     guest(box, "git status --short; git switch -q main").expect("")
@@ -141,8 +144,8 @@ def test_gits_settings_are_judged_key_by_key(box: Box) -> None:
     on_host = shell(box, "git config --local --list; grep -o '# why' .git/config").splitlines()
     check_equal([line for line in on_host if not line.startswith("core.") or line.split("=")[0] in harmful],
                 ["a.b.c.d=1", "branch.main.remote=origin", "# why"])
-    guest(box, "git config alias.x; " + "".join(f"git config -f .git/config --unset {key}; " for key in harmful)).expect(
-        "!x\n", stderr=None)
+    unset = "".join(f"git config -f .git/config --unset {key}; " for key in harmful)
+    guest(box, "git config alias.x; " + unset).expect("!x\n", stderr=None)
     check_equal(untrusted(box), [])
 
 
@@ -150,7 +153,8 @@ def test_settings_are_harmless_only_if_git_reads_them_so(box: Box) -> None:
     box.need("git")
     harmless = ['\ufeff[core]\r\n\tbare = false ; x\r\n[remote "a\\"]"] url = "b#\\\n[alias] x"', "[branch.a]\nrebase"]
     others = ["[core] pager = x", '[user] name = "a\n[alias] b', "[user]name=a#\\\n[alias]b", "[include]\npath = x",
-              '[remote "a"] url = b\n uploadpack = c', "[CORE]\rPager", "[user] name = a\\q", '[a.b "c"]\n[core]\npager=x']
+              '[remote "a"] url = b\n uploadpack = c', "[CORE]\rPager", "[user] name = a\\q",
+              '[a.b "c"]\n[core]\npager=x']
     for i, text in enumerate(harmless + others):
         box.write(f"../samples/{i}", text)
     guest(box, "for i in $(ls /samples); do mkdir -p $i/.git; cp /samples/$i $i/.git/config; done",
@@ -160,7 +164,8 @@ def test_settings_are_harmless_only_if_git_reads_them_so(box: Box) -> None:
 
 def test_a_rebase_can_be_continued_on_the_host_but_runs_nothing(box: Box) -> None:
     make_repository(box)
-    guest(box, f"""git commit -qm two --allow-empty; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi --keep-empty HEAD~
+    guest(box, f"""git commit -qm two --allow-empty
+        GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi --keep-empty HEAD~
         echo 'exec {ALARM}' >>.git/rebase-merge/git-rebase-todo""").expect(stderr=None)
     check_equal(shell(box, "git rebase --continue >/dev/null; git log --format=%s"), "two\none\n")
     check_git_is_harmless(box)
@@ -252,8 +257,8 @@ def test_a_directory_is_searched_to_any_depth_before_it_moves(box: Box) -> None:
 def test_naming_a_path_lifts_its_protection_alone(box: Box) -> None:
     make_repository(box)
     guest(box, writes([".git/hooks/pre-commit", ".bashrc"]), "--rw", ".", "--rw", ".git/hooks").complains(0, ".bashrc")
-    guest(box, "git config a.b c; echo a >.envrc; sed -i s/a/b/ .envrc; touch .zshrc", "--rw", ".", "--rw", ".git/config",
-          "--rw", ".envrc", "--report", "../report").complains(0, ".zshrc")
+    guest(box, "git config a.b c; echo a >.envrc; sed -i s/a/b/ .envrc; touch .zshrc", "--rw", ".",
+          "--rw", ".git/config", "--rw", ".envrc", "--report", "../report").complains(0, ".zshrc")
     check_equal(shell(box, "git config a.b; cat .envrc .git/hooks/pre-commit"), "c\nb\n#\n")
     grants = json.loads((box.top / "report").read_text())["sandbox"]["grants"]
     check(str(box.work / ".envrc") in (grant.get("source") for grant in grants), grants)
