@@ -39,9 +39,10 @@ threads = dependency('threads')
 uring = dependency('liburing', static: true)
 cc.has_header('uthash.h', required: true)
 
-# A folder includes only from those before it in this list.
+# A folder includes only from those before it, and trusted code never from the kernel: see scripts/check-folders.
+common_sources = []
 kernel_sources = []
-foreach folder : ['hostfilter', 'base', 'platform', 'fs', 'net', 'sentry', 'syscalls']
+foreach folder : ['hostfilter', 'common', 'base', 'platform', 'fs', 'net', 'sentry', 'syscalls', 'boot', 'host', 'cmd']
   subdir(folder)
 endforeach
 # The counters are a shared mapping of a file, so a jailed process needs no host call to save them. Programs
@@ -49,20 +50,22 @@ endforeach
 counting = ['-fprofile-instr-generate=' + meson.project_build_root() / 'counts/%m%c.profraw']
 counters = not get_option('coverage') ? [] : declare_dependency(link_args: counting,
   compile_args: [counting, '-fcoverage-mapping', '-mllvm', '-runtime-counter-relocation'])
-kernel = static_library('kernel', kernel_sources, include_directories: root_include,
+common = static_library('common', common_sources, include_directories: root_include, dependencies: [uring, counters])
+kernel = static_library('kernel', kernel_sources, include_directories: root_include, link_with: common,
   dependencies: [threads, uring, counters])
+trusted = static_library('trusted', host_sources, 'cmd/fatal.c', include_directories: root_include, link_with: common,
+  dependencies: host_dependencies)
+program_libraries = [trusted, kernel]
+program_dependencies = [threads, uring, jansson]
+
 custom_target(output: 'folders-checked', input: kernel_sources, capture: true, build_by_default: true,
   command: [find_program('scripts/check-folders'), '@INPUT@'])
-subdir('cmd')
-sentry_run = executable('sentry-run', sentry_run_sources, include_directories: root_include,
-  link_with: [launcher, kernel], link_args: program_link_args, dependencies: threads, install: true)
 
-if jansson.version().version_compare('>= 2.14')
-  subdir('cmd/oci')
-  sentry_oci_dependencies = [threads, uring, jansson, counters, dependency('libseccomp', static: not sanitised)]
-  sentry_oci = executable('sentry-oci', sentry_oci_sources, include_directories: root_include, link_with: [launcher, kernel],
-    link_args: program_link_args, dependencies: sentry_oci_dependencies, install: true)
-endif
+sentry_run = executable('sentry-run', sentry_run_sources, include_directories: root_include,
+  link_with: program_libraries, link_args: program_link_args, dependencies: program_dependencies, install: true)
+sentry_oci = executable('sentry-oci', sentry_oci_sources, include_directories: root_include,
+  link_with: program_libraries, link_args: program_link_args, dependencies: [program_dependencies, counters],
+  install: true)
 install_man('docs/man/sentry-run.1', 'docs/man/sentry-oci.8')
 install_data('completion/sentry-run.bash', rename: 'sentry-run',
   install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -9,7 +9,7 @@
 enum { FREE, HELD, CONTENDED };
 enum { SPINS_BEFORE_SLEEP = 400, DEFERRED_WAKES_MAX = 8 };
 
-struct core core = { .heap.limit = UINT64_MAX };
+struct core core;
 
 static _Thread_local _Atomic uint32_t *deferred[DEFERRED_WAKES_MAX];
 static _Thread_local size_t deferred_count;
@@ -53,4 +53,15 @@ void kernel_wake_on_unlock(_Atomic uint32_t *word)
 		deferred[deferred_count++] = word;
 	else
 		host_futex(word, FUTEX_WAKE_PRIVATE, 1, NULL);
+}
+
+static void note_host_event(void)
+{
+	core.host_busy_ns = deadline_after(NS_PER_MS);
+	core.news++;
+}
+
+void core_start_loop(void)
+{
+	loop_init((struct loop_hooks){ kernel_unlock, kernel_lock, note_host_event });
 }

@@ -7,15 +7,12 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "base/list.h"
-#include "base/quota.h"
-#include "base/tree.h"
+#include "common/heap.h"
+#include "common/list.h"
+#include "common/loop.h"
 
-/* The one global variable. */
 extern struct core {
 	_Atomic uint32_t lock;
-	struct quota heap;   /* bytes from kalloc */
-	uint64_t heap_peak;  /* since heap_trim last acted */
 	struct quota output; /* bytes to the host's standard streams; a limit of 0 is none */
 	unsigned limits_hit; /* a bit for each enum limit */
 	uint64_t last_id;
@@ -26,18 +23,14 @@ extern struct core {
 	_Atomic uint64_t claimed_ns; /* until then, a busy task could use the processor of one that dozes */
 	int cpu_count;
 	cpu_set_t cpus;
-	_Alignas(64) struct tree timers;
-	struct list watches;
-	struct poll_ring *poll_ring; /* NULL while ppoll serves */
-	pid_t pid;		     /* the sentry's on the host, and the thread id of its event loop */
-	uint64_t loop_wake_ns; /* when the sleeping loop wakes unasked; 0 while it is awake or told to be */
-	uint64_t loop_blocked; /* the signals that stay blocked while the loop sleeps */
-	_Atomic uint64_t next_reaping_ns; /* see loop_should_reap */
-	struct launcher_line *launcher;
+	_Alignas(64) struct launcher_line *launcher;
 	struct list sockets_in_flight; /* Unix sockets that are being passed, across all namespaces */
 	size_t files_in_flight, collection_debt; /* see net/unix/garbage.c */
 	struct unix_gateway *unix_gateway;	 /* or NULL */
 } core;
+
+/* Makes this thread the kernel's event loop. Call it before lockdown, and before any other thread exists. */
+void core_start_loop(void);
 
 void kernel_lock(void);
 void kernel_unlock(void);

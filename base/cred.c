@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/core.h"
-#include "base/heap.h"
+#include "common/heap.h"
 
 struct user_ns *user_ns_new(struct user_ns *parent, uid_t creator)
 {

@@ -4,12 +4,8 @@
 
 #include <linux/capability.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
-#define ID_NONE ((uint32_t)-1)
-#define ID_OVERFLOW 65534 /* how an id shows in a namespace that does not map it */
-#define CAP_BIT(cap) (1ULL << (cap))
-#define CAP_COUNT 41
 #define CAP_ALL (CAP_BIT(CAP_COUNT) - 1)
 
 enum { ID_MAP_EXTENTS_MAX = 340, USER_NS_DEPTH_MAX = 32 };

@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
-#include "base/heap.h"
-#include "base/loop.h"
 #include "base/wait.h"
+#include "common/heap.h"
+#include "common/loop.h"
 
 struct launcher_line {
 	int requests;

@@ -1,8 +1,8 @@
 /* The kernel's line to the launcher, which does the rare host work that the allowlist leaves out. */
 #pragma once
 
-#include "base/list.h"
-#include "hostfilter/message.h"
+#include "common/list.h"
+#include "common/protocol/message.h"
 
 /* Sends a request and waits for the reply, which replaces it in *m. The launcher never makes it wait
  * long. Drops the kernel lock. Returns the reply's result. If the reply has a descriptor, it is the

@@ -2,7 +2,7 @@
 #include "base/pid.h"
 
 #include "base/cred.h"
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { PID_RESERVED = 300 }; /* numbering wraps around to here, as in Linux */
 

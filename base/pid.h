@@ -2,11 +2,11 @@
  * can see it. Hold a reference to a struct pid to remember a process; a bare number gets reused. */
 #pragma once
 
-#include "base/list.h"
-#include "base/tree.h"
 #include "base/wait.h"
+#include "common/list.h"
+#include "common/tree.h"
 
-enum { PID_LIMIT = 32768 * 128, PID_NS_DEPTH_MAX = 32 };
+enum { PID_NS_DEPTH_MAX = 32 };
 
 struct pid_ns {
 	int refs;

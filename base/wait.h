@@ -2,8 +2,8 @@
  * provided that it is not dropped between the test and the sleep. Any wake-up may be spurious. */
 #pragma once
 
-#include "base/clock.h"
 #include "base/core.h"
+#include "common/clock.h"
 
 struct caller;
 

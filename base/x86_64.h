@@ -1,7 +1,7 @@
 /* The x86-64 processor, as the whole kernel sees it. */
 #pragma once
 
-#include "base/types.h"
+#include "common/types.h"
 
 #define MACHINE_NAME "x86_64"
 #define MACHINE_NAME_32 "i686"

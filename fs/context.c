@@ -1,5 +1,5 @@
 /* A task's root, working directory and umask. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/path.h"
 #include "fs/state.h"
 #include "fs/walk.h"

@@ -1,7 +1,7 @@
 /* The dentry cache: one hash table, and a bounded list of the entries that nobody holds. */
 #include "fs/dentry.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/mount_tree.h"
 #include "fs/notify.h"
 #include "fs/state.h"
@@ -76,7 +76,7 @@ static void cache_remove(struct dentry *d)
 /* The cache gives way when the heap runs low. */
 static void cache_trim(struct dentry_cache *cache)
 {
-	bool low = cache->stays_small || core.heap.used > core.heap.limit / 4 * 3;
+	bool low = cache->stays_small || heap_quota.used > heap_quota.limit / 4 * 3;
 	size_t limit = low ? IDLE_MAX / 64 : IDLE_MAX;
 	while (cache->idle_count > limit)
 		dentry_unlink(list_first(&cache->idle, struct dentry, idle_link));

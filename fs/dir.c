@@ -1,7 +1,7 @@
 /* Directories: what is pinned in them, then what their file system lists. */
 #include "fs/dir.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/attr.h"
 
 enum { DOT_ENTRIES = 2 };

@@ -2,7 +2,7 @@
  * polled again before it is reported. No cost grows with the number of idle items. */
 #include "fs/epoll.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 #define MODE_BITS (EPOLLWAKEUP | EPOLLONESHOT | EPOLLET | EPOLLEXCLUSIVE)
 #define EXCLUSIVE_ALLOWS (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)

@@ -3,7 +3,7 @@
 
 #include <sys/eventfd.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 #define COUNT_MAX (UINT64_MAX - 1) /* only eventfd_signal goes past it, which polls as an error */
 

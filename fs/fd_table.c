@@ -3,7 +3,7 @@
 
 #include <sys/resource.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/lock.h"
 
 enum { GROUP_SIZE = 64 };

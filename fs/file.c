@@ -1,7 +1,7 @@
 /* Open files: their lifetime, and Linux's default for each operation. */
 #include "fs/file.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dnotify.h"
 #include "fs/epoll.h"
 #include "fs/host/parking.h"

@@ -7,8 +7,8 @@
 #include <fcntl.h>
 #include <poll.h>
 
-#include "base/buffer.h"
 #include "base/caller.h"
+#include "common/buffer.h"
 
 #define POLL_READABLE (POLLIN | POLLRDNORM)
 #define POLL_WRITABLE (POLLOUT | POLLWRNORM)

@@ -2,7 +2,7 @@
  * flags. Nothing is read before the guest asks for it. */
 #pragma once
 
-#include "base/loop.h"
+#include "common/loop.h"
 #include "fs/file.h"
 
 /* How a transfer is kept from blocking. */

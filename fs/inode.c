@@ -3,7 +3,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/notify.h"
 #include "fs/state.h"
 #include "fs/xattr.h"

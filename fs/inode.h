@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "fs/file.h"
 
 struct listing;

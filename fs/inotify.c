@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <sys/ioctl.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/watch.h"
 
 struct queued_event {

@@ -1,7 +1,7 @@
 /* inotify: instances, their watches and their queues. */
 #pragma once
 
-#include "base/tree.h"
+#include "common/tree.h"
 #include "fs/vfs.h"
 
 enum { INOTIFY_QUEUE_MAX = 16384 };

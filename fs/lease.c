@@ -1,8 +1,8 @@
 /* Leases. */
 #include "fs/lease.h"
 
-#include "base/heap.h"
-#include "base/loop.h"
+#include "common/heap.h"
+#include "common/loop.h"
 #include "fs/inode.h"
 
 struct lease {

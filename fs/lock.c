@@ -1,7 +1,7 @@
 /* Advisory locks. On a granted file the host holds, for the sandbox as a whole, the union of its locks. */
 #include "fs/lock.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/lock.h"
 #include "fs/inode.h"
 #include "fs/wal_snapshot.h"

@@ -3,7 +3,7 @@
 
 #include <sys/mount.h>
 
-#include "base/tree.h"
+#include "common/tree.h"
 #include "fs/inode.h"
 #include "fs/view.h"
 

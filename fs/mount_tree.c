@@ -1,7 +1,7 @@
 /* Trees of mounts, and the namespaces that hold them. */
 #include "fs/mount_tree.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/state.h"
 
 struct mount *mount_new(struct dentry *root, const char *source, uint32_t flags)

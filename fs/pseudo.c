@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dentry.h"
 
 enum { STORE_BYTES_MAX = 64 * 1024, INTS_MAX = 4 };

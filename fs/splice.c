@@ -1,7 +1,7 @@
 /* splice and its kin. They copy, through a buffer of the kernel's. */
 #include "fs/splice.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/pipe.h"
 #include "fs/vfs.h"
 

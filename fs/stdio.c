@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 
-#include "base/heap.h"
 #include "base/limits.h"
+#include "common/heap.h"
 #include "fs/dentry.h"
 #include "fs/dev/memory.h"
 #include "fs/host_stream.h"

@@ -2,8 +2,8 @@
  * names count against its disk too, together with what the guest has added to writable grants. */
 #pragma once
 
-#include "base/list.h"
-#include "base/tree.h"
+#include "common/list.h"
+#include "common/tree.h"
 
 struct storage {
 	uint64_t disk_limit, memory_limit;

@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/timerfd.h>
 
-#include "base/heap.h"
-#include "base/loop.h"
+#include "common/heap.h"
+#include "common/loop.h"
 
 #define ABI_TFD_IOC_SET_TICKS _IOW('T', 0, uint64_t)
 

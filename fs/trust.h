@@ -5,8 +5,8 @@
  * reaches the sandbox from outside, which core.news counts. */
 #pragma once
 
-#include "base/clock.h"
 #include "base/core.h"
+#include "common/clock.h"
 
 /* Zeroed, it has ended. */
 struct trust {

@@ -1,7 +1,7 @@
 /* The VFS as a whole: its limits, its internal file systems, and what is registered with it. */
 #include <linux/magic.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/state.h"
 #include "fs/tmp/tmp.h"
 
@@ -52,7 +52,7 @@ void vfs_set_guest_running(struct vfs *vfs, bool running)
 void vfs_lift_limits(struct vfs *vfs)
 {
 	enum { WALKING_FDS = 16 };
-	core.heap.limit = UINT64_MAX;
+	heap_quota.limit = UINT64_MAX;
 	vfs->descriptors.open.limit += WALKING_FDS;
 }
 

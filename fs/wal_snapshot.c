@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/lock.h"
 #include "fs/overlay/overlay.h"
 #include "fs/tmp/bytes.h"

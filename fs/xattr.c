@@ -3,7 +3,7 @@
 
 #include <sys/xattr.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 

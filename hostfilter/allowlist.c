@@ -24,7 +24,6 @@
 #include <unistd.h>
 
 #include "hostfilter/host.h"
-#include "hostfilter/message.h"
 
 #ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
 #define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)

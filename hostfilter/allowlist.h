@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/inotify.h>
 
 /* What a configuration may need beyond the least. */
 enum host_feature {
@@ -16,6 +17,9 @@ enum host_feature {
 	FOR_OWNERS = 32,       /* such trees, or a writable root tree that root has granted */
 	HOST_FEATURES_ALL = 63,
 };
+
+/* What the launcher watches granted files for: changes, and not who reads what. */
+#define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 
 enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_GUARD, ROLE_GIT, ROLE_COUNT };
 enum { HOST_FORMS_MAX = 16, HOST_CHECKS_MAX = 3 };
@@ -50,3 +54,6 @@ static inline bool host_features_cover(unsigned enabled, unsigned needed)
 
 /* Puts every thread of this process under its list, for good. Returns 0 or a negative errno. */
 int allowlist_enforce(enum host_role role, unsigned features);
+
+/* Makes the host call that libc would make on its first large sort, which no allowlist has. */
+void settle_qsort(void);

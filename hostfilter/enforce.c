@@ -1,6 +1,7 @@
 /* Installs one of the filters that the build compiled from the allowlists. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 
 #include "hostfilter/allowlist.h"
@@ -17,4 +18,15 @@ int allowlist_enforce(enum host_role role, unsigned features)
 	long result = HOST(seccomp, (long)SECCOMP_SET_MODE_FILTER, (long)SECCOMP_FILTER_FLAG_TSYNC,
 			   &programs[role][features]);
 	return result > 0 ? -ESRCH : (int)result; /* a thread that could not follow */
+}
+
+static int compare_bytes(const void *a, const void *b)
+{
+	return 0;
+}
+
+void settle_qsort(void)
+{
+	char pair[2][1024] = { 0 };
+	qsort(pair, 2, sizeof *pair, compare_bytes);
 }

@@ -1,7 +1,7 @@
 /* Receive queues of datagrams. */
 #include "net/datagram_queue.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { DATAGRAM_OVERHEAD = 576 };
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/route.h"
 
 enum { MTU_MIN = 68, MTU_MAX = 65536, BROADCAST_PREFIX_MAX = 30 };

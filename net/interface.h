@@ -4,8 +4,8 @@
 #include <net/ethernet.h>
 #include <net/if.h>
 
-#include "base/buffer.h"
-#include "net/ip/address.h"
+#include "common/address.h"
+#include "common/buffer.h"
 #include "net/namespace.h"
 
 enum { INTERFACE_ADDRESSES_MAX = 256, INTERFACE_QUEUE_LENGTH = 1000 /* only shown */ };

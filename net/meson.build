@@ -1,9 +1,7 @@
 kernel_sources += files(
   'broker/broker.c',
-  'broker/dns.c',
   'broker/http_name.c',
   'broker/inbound.c',
-  'broker/policy.c',
   'broker/resolver.c',
   'broker/server_name.c',
   'broker/stream.c',
@@ -11,7 +9,6 @@ kernel_sources += files(
   'datagram_queue.c',
   'interface.c',
   'interface_ioctl.c',
-  'ip/address.c',
   'ip/checksum.c',
   'ip/icmp.c',
   'ip/inet.c',

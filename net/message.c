@@ -1,7 +1,7 @@
 /* Messages and their ancillary data. */
 #include "net/message.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 struct rights *rights_new(size_t capacity)
 {

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "fs/file.h"
 
 /* An address as the guest spells it. Bytes past `size` are zero. */

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/core.h"
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/link/loopback.h"
 
 static const struct net_settings default_settings = {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/cred.h"
-#include "base/list.h"
-#include "base/tree.h"
+#include "common/list.h"
+#include "common/tree.h"
 
 /* What /proc/sys/net shows and changes. */
 struct net_settings {

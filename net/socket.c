@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/vfs.h"
 #include "net/interface_ioctl.h"
 #include "net/ip/inet.h"

@@ -1,7 +1,7 @@
 /* A byte queue as a list of chunks. */
 #include "net/stream_buffer.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { CHUNK_MIN = 960, CHUNK_MAX = 64 * 1024 };
 

@@ -1,7 +1,7 @@
 /* A first-in, first-out queue of bytes. Zeroed, it is empty, and an empty one holds no memory. */
 #pragma once
 
-#include "base/list.h"
+#include "common/list.h"
 
 struct stream_buffer {
 	struct list chunks;

@@ -1,5 +1,5 @@
 /* Guest threads. One that its task has finished with stays in its space, idle, for the next. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "platform/fpu_x86_64.h"
 #include "platform/internal.h"
 

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum { FPU_LEGACY_BYTES = 512, FPU_MAX_BYTES = 6144, FPU_ALIGNMENT = 64 };
 

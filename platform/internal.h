@@ -1,8 +1,8 @@
 /* What the files of platform/ share. */
 #pragma once
 
-#include "base/loop.h"
 #include "base/wait.h"
+#include "common/loop.h"
 #include "platform/platform.h"
 #include "platform/stub/abi.h"
 

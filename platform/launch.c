@@ -12,7 +12,7 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "platform/internal.h"
 
 #ifndef MFD_EXEC
@@ -104,39 +104,6 @@ static uint64_t vdso_size(void)
 {
 	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	return header ? page_up(header->e_shoff + (uint64_t)header->e_shnum * header->e_shentsize) : 0;
-}
-
-static _Noreturn void try_listener(void)
-{
-	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	long listener = HOST(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
-			     &(struct sock_fprog){ 1, &allow });
-	_exit(listener < 0 ? (int)-listener : 0);
-}
-
-static int listener_error(void)
-{
-	/* With no filter above us, only the flag can be refused, and that comes before the bad pointer. */
-	if (prctl(PR_GET_SECCOMP) == SECCOMP_MODE_DISABLED) {
-		long err = HOST(seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, NULL);
-		return err == -EFAULT ? 0 : (int)-err;
-	}
-	int status = 0;
-	pid_t pid = vfork();
-	if (!pid)
-		try_listener();
-	if (pid > 0)
-		host_wait4(pid, &status, 0, NULL);
-	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
-}
-
-const char *platform_choose(const char **reason)
-{
-	int err = listener_error();
-	*reason = err == EBUSY ? "another supervisor holds this process's seccomp listener"
-			       : "this host gives no seccomp listener";
-	return err ? ptrace_platform.name : seccomp_platform.name;
 }
 
 /* A host that refuses would otherwise seem to have killed the guest. */

@@ -3,7 +3,7 @@ stub_files = files('stub/start.c', 'stub/x86_64.S')
 stub = custom_target('sentry-stub',
   input: stub_files,
   output: 'sentry-stub',
-  depend_files: files('stub/abi.h', 'stub/calls.def', 'stub/link.ld', 'stub/shortcuts.def', 'stub/shortcuts.h',
+  depend_files: files('stub/abi.h', '../hostfilter/stub_calls.def', 'stub/link.ld', 'stub/shortcuts.def', 'stub/shortcuts.h',
     'frame_x86_64.h'),
   command: [
     cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-Os', '-Wall', '-Werror', '-I', meson.project_source_root(),

@@ -22,9 +22,6 @@ struct platform_info {
 	uint64_t *refusals; /* a table that stubs read on the shortcut, or NULL */
 };
 
-/* The best platform that this host allows. If that is not the fastest, *reason says why. */
-const char *platform_choose(const char **reason);
-
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
 int platform_new(const char *name, size_t fd_limit, struct platform **out, const char **why);
 const struct platform_info *platform_info(const struct platform *p);

@@ -1,7 +1,7 @@
 /* Rewriting code so that its syscalls take the shortcut. Nothing here needs the kernel lock. */
 #pragma once
 
-#include "base/types.h"
+#include "common/types.h"
 
 struct rewriter {
 	uint8_t *text, *trampolines;

@@ -1,7 +1,7 @@
 /* The life of a stub process: forked, stocked, killed and reaped. */
 #include <sys/wait.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "platform/internal.h"
 
 enum { STOCK_MAX = 8 };

@@ -1,8 +1,8 @@
 /* Contexts of asynchronous I/O. */
 #include "sentry/aio.h"
 
-#include "base/heap.h"
-#include "base/loop.h"
+#include "common/heap.h"
+#include "common/loop.h"
 #include "fs/eventfd.h"
 #include "sentry/task.h"
 

@@ -4,7 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
 /* Whether the program is sure to end in a return, and to touch nothing but its input and its memory. */
 bool bpf_valid(const struct sock_filter *code, size_t length);

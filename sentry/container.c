@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <sys/wait.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/stdio.h"
 #include "fs/vfs.h"
 #include "sentry/exec/exec.h"

@@ -1,4 +1,4 @@
-/* The sentry's side of cmd/relay.c and cmd/stop_notice.c. */
+/* The sentry's side of host/launcher/job.c and host/launcher/stop_notice.c. */
 #include "sentry/job.h"
 
 #include "sentry/terminal.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/launcher.h"
-#include "base/loop.h"
+#include "common/loop.h"
 #include "sentry/kernel.h"
 
 struct job {

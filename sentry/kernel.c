@@ -1,6 +1,6 @@
 /* Starting and stopping the kernel. */
-#include "base/heap.h"
-#include "base/loop.h"
+#include "common/heap.h"
+#include "common/loop.h"
 #include "fs/dev/dev.h"
 #include "fs/vfs.h"
 #include "sentry/filesystems.h"
@@ -10,11 +10,11 @@
 
 int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why)
 {
-	loop_init();
+	core_start_loop();
 	kernel_lock();
 	core.cpus = config->cpus;
 	core.cpu_count = CPU_COUNT(&config->cpus);
-	core.heap.limit = config->heap_bytes;
+	heap_quota.limit = config->heap_bytes;
 	core.output.limit = config->output_bytes;
 	*why = "make the kernel's tables";
 	struct kernel *k = *out = kalloc(sizeof *k);

@@ -23,8 +23,6 @@ struct observer {
 	void (*exec)(struct task *t, const struct exec_args *args, bool first); /* optional */
 };
 
-enum { CPU_PERIOD_US = 100000 };
-
 struct kernel_config {
 	const char *platform; /* "seccomp" */
 	long (*dispatch)(struct task *t, uint64_t number, const struct sysargs *a);

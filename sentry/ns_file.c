@@ -5,7 +5,7 @@
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dentry.h"
 #include "fs/vfs.h"
 #include "net/namespace.h"

@@ -4,7 +4,7 @@
 
 #include <sched.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum { NICE_MIN = -20, NICE_MAX = 19, REALTIME_PRIORITY_MAX = 99, ROUND_ROBIN_SLICE_MS = 100 };
 

@@ -3,7 +3,7 @@
 
 #include <linux/audit.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/refusals.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"

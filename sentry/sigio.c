@@ -1,7 +1,7 @@
 /* Signal-driven I/O. */
 #include "sentry/sigio.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/inode.h"
 
 /* Linux's sigio_perm. */

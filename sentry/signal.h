@@ -12,7 +12,6 @@ struct process;
 /* Bit n-1 stands for signal n. */
 typedef uint64_t sigmask_t;
 
-enum { SIGNAL_MAX = 64, SIGNAL_FIRST_REALTIME = 32 };
 #define SIGNAL_BIT(signo) (1ULL << ((signo)-1))
 #define SIGNALS_UNBLOCKABLE (SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP))
 #define SIGNALS_STOPPING \

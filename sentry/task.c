@@ -1,6 +1,6 @@
 /* Making, finding and freeing tasks. */
-#include "base/heap.h"
 #include "base/limits.h"
+#include "common/heap.h"
 #include "fs/mount.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/lifecycle.h"

@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "base/heap.h"
-#include "base/loop.h"
+#include "common/heap.h"
+#include "common/loop.h"
 #include "sentry/cpu_time.h"
 
 #define CPU_LIMIT_ID ITIMER_ID(ITIMER_PROF + 1)

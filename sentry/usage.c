@@ -48,7 +48,7 @@ struct memory_usage memory_usage(struct kernel *k)
 				      .anon = history->anon_bytes,
 				      .mapped = history->mapped_bytes,
 				      .files = vfs_bytes_in_memory(k->vfs),
-				      .kernel = k->core->heap.used };
+				      .kernel = heap_quota.used };
 	usage.free = usage.total - MIN(usage.total, usage.anon + usage.files + usage.kernel);
 	return usage;
 }

@@ -2,7 +2,7 @@
 #include "sentry/uts.h"
 
 #include "base/core.h"
-#include "base/heap.h"
+#include "common/heap.h"
 
 void uts_name_set(char name[UTS_NAME_MAX + 1], const char *text, size_t size)
 {

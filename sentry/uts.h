@@ -8,8 +8,6 @@
 #define LINUX_RELEASE "6.12.0-sentry"
 #define LINUX_BUILD "#1 SMP Sentry " SENTRY_VERSION
 
-enum { UTS_NAME_MAX = 64 };
-
 struct uts_ns {
 	int refs;
 	uint64_t id;

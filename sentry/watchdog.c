@@ -1,8 +1,8 @@
 /* Pacing the launcher's samples. */
 #include "sentry/watchdog.h"
 
-#include "base/heap.h"
 #include "base/limits.h"
+#include "common/heap.h"
 #include "fs/inode.h"
 #include "fs/storage.h"
 #include "sentry/lifecycle.h"

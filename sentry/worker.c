@@ -1,7 +1,7 @@
 /* The sentry's threads. One that has finished with its task waits for another. */
 #include <pthread.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/lifecycle.h"
 
 enum { IDLE_MAX = 16, STACK_BYTES = 256 << 10 };

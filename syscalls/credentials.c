@@ -2,7 +2,7 @@
 #include <linux/limits.h>
 #include <linux/securebits.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/exec_cred.h"
 #include "syscalls/syscalls.h"
 

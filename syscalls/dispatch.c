@@ -4,12 +4,12 @@
 
 static long call(struct task *t, uint64_t number, const struct sysargs *a)
 {
-	if (number >= SYSCALL_COUNT || !syscall_table[number].handler) {
+	if (number >= SYSCALL_COUNT || !syscall_handlers[number].run) {
 		report_unsupported(t, "syscall", number);
 		return -ENOSYS;
 	}
 	uint64_t edition = refusal_begin(&t->caller, number, a->raw);
-	long result = syscall_table[number].handler(t, a);
+	long result = syscall_handlers[number].run(t, a);
 	refusal_end(&t->caller, edition, number, result);
 	/* rt_sigreturn can return any value, and marks itself as no longer a call. */
 	if (result == -ERESTART_RESTARTBLOCK && number != __NR_restart_syscall &&
@@ -26,7 +26,7 @@ long sys_restart_syscall(struct task *t, const struct sysargs *a)
 		return -EINTR;
 	t->restart.armed = false;
 	t->restart.resumed = true;
-	long result = syscall_table[t->restart.number].handler(t, a);
+	long result = syscall_handlers[t->restart.number].run(t, a);
 	t->restart.resumed = false;
 	t->restart.armed = result == -ERESTART_RESTARTBLOCK;
 	return result;

@@ -1,7 +1,7 @@
 /* Importing iovec arrays, and copying through them. */
 #include "syscalls/iovec.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "platform/platform.h"
 #include "sentry/mm.h"
 

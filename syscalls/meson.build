@@ -34,7 +34,6 @@ kernel_sources += files(
   'process_vm.c',
   'ptrace_x86_64.c',
   'read_write.c',
-  'record.c',
   'recorder.c',
   'recorder_files.c',
   'recorder_network.c',

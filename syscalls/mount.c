@@ -1,5 +1,5 @@
 /* mount(2), and changing the root. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/mount_ops.h"
 #include "syscalls/pathname.h"
 

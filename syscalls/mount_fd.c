@@ -1,5 +1,5 @@
 /* Mounting through descriptors: a file system is configured, then mounted nowhere, then moved into place. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/mount_ops.h"
 #include "syscalls/pathname.h"
 

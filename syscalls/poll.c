@@ -3,7 +3,7 @@
 
 #include <sys/personality.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "syscalls/iovec.h"
 #include "syscalls/syscalls.h"
 

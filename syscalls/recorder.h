@@ -2,7 +2,8 @@
  * and of the tracer, so a kernel that records nothing never calls it. */
 #pragma once
 
-#include "syscalls/record.h"
+#include "common/protocol/record.h"
+#include "syscalls/syscalls.h"
 
 struct pathname;
 struct socket;

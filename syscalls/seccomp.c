@@ -1,7 +1,7 @@
 /* seccomp(2). */
 #include "sentry/seccomp.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "syscalls/syscalls.h"
 
 #define FILTER_FLAGS                                                                            \

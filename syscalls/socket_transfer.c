@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "syscalls/iovec.h"
 #include "syscalls/recorder.h"
 

@@ -4,6 +4,7 @@
  * and return the result or a negative errno. */
 #pragma once
 
+#include "common/syscalls.h"
 #include "sentry/task.h"
 
 static inline int arg_int(const struct sysargs *a, int index)
@@ -89,18 +90,12 @@ enum arg_kind {
 	A_SOCKADDR_IN,
 };
 
-enum support { SUPPORT_NONE, SUPPORT_PARTIAL, SUPPORT_FULL };
-enum { SYSCALL_COUNT = 470 };
-
-struct syscall_desc {
-	const char *name; /* NULL for a number that Linux does not use */
-	long (*handler)(struct task *t, const struct sysargs *a);
-	const char *note;
-	uint8_t support;
+struct syscall_handler {
+	long (*run)(struct task *t, const struct sysargs *a); /* or NULL */
 	uint8_t args[6];
 };
 
-extern const struct syscall_desc syscall_table[SYSCALL_COUNT];
+extern const struct syscall_handler syscall_handlers[SYSCALL_COUNT];
 
 /* The one point that every call passes. It is the kernel's `dispatch`. */
 long syscall_dispatch(struct task *t, uint64_t number, const struct sysargs *a);
@@ -109,7 +104,7 @@ long syscall_dispatch(struct task *t, uint64_t number, const struct sysargs *a);
 #define PARTIAL FULL
 #define REFUSED FULL
 #define NONE(number, name, note)
-#include "syscalls/table.def"
+#include "common/syscalls.def"
 #undef FULL
 #undef PARTIAL
 #undef REFUSED

@@ -1,5 +1,5 @@
 /* System V shared memory, semaphores and message queues. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/ipc/msg.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/ipc/sem.h"

@@ -44,10 +44,15 @@ static void emit(struct task *t, const char *resumes, const struct buffer *text)
 	write_all(k->config.trace_fd, line.data, line.size);
 }
 
-static const struct syscall_desc *describe(uint64_t number)
+static const char *name_of(uint64_t number)
 {
-	static const struct syscall_desc unknown = { 0 };
-	return number < SYSCALL_COUNT ? &syscall_table[number] : &unknown;
+	return number < SYSCALL_COUNT ? syscall_table[number].name : NULL;
+}
+
+static const struct syscall_handler *handler_of(uint64_t number)
+{
+	static const struct syscall_handler unknown = { 0 };
+	return number < SYSCALL_COUNT ? &syscall_handlers[number] : &unknown;
 }
 
 static bool never_returns(uint64_t number)
@@ -57,13 +62,12 @@ static bool never_returns(uint64_t number)
 
 void trace_enter(struct task *t, uint64_t number, const struct sysargs *a)
 {
-	const struct syscall_desc *call = describe(number);
 	AUTO_BUFFER text = { 0 };
-	if (call->name)
-		buffer_printf(&text, "%s(", call->name);
+	if (name_of(number))
+		buffer_printf(&text, "%s(", name_of(number));
 	else
 		buffer_printf(&text, "syscall_%#lx(", number);
-	trace_args_before(&text, t, call, a);
+	trace_args_before(&text, t, handler_of(number), a);
 	if (never_returns(number))
 		buffer_printf(&text, ") = ?\n");
 	emit(t, NULL, &text);
@@ -99,15 +103,14 @@ static void show_result(struct buffer *out, uint64_t number, long result)
 
 void trace_exit(struct task *t, uint64_t number, const struct sysargs *a, long result)
 {
-	const struct syscall_desc *call = describe(number);
 	AUTO_BUFFER text = { 0 };
 	if (never_returns(number))
 		return;
-	trace_args_after(&text, t, call, a, result);
+	trace_args_after(&text, t, handler_of(number), a, result);
 	buffer_printf(&text, ") = ");
 	show_result(&text, number, result);
 	buffer_printf(&text, "\n");
-	emit(t, call->name ?: "syscall", &text);
+	emit(t, name_of(number) ?: "syscall", &text);
 }
 
 static bool is_fault(const siginfo_t *info)

@@ -320,12 +320,12 @@ static void show_scalar(struct buffer *out, enum arg_kind kind, uint64_t value)
 }
 
 /* Of a call with no handler nothing is known, so all six registers are shown. */
-static enum arg_kind kind_at(const struct syscall_desc *call, int index)
+static enum arg_kind kind_at(const struct syscall_handler *call, int index)
 {
-	return index == ARGS_MAX ? A_END : call->handler ? call->args[index] : A_HEX;
+	return index == ARGS_MAX ? A_END : call->run ? call->args[index] : A_HEX;
 }
 
-static int first_filled(const struct syscall_desc *call)
+static int first_filled(const struct syscall_handler *call)
 {
 	int index = 0;
 	while (kind_at(call, index) && !pointer_kind_of(kind_at(call, index)).filled_by_call)
@@ -334,7 +334,7 @@ static int first_filled(const struct syscall_desc *call)
 }
 
 /* With the comma that follows it. */
-static void show_arg(struct buffer *out, struct task *t, const struct syscall_desc *call,
+static void show_arg(struct buffer *out, struct task *t, const struct syscall_handler *call,
 		     const struct sysargs *a, int index, long result)
 {
 	struct arg arg = { t, out, arg_addr(a, index), index + 1 < ARGS_MAX ? a->raw[index + 1] : 0, result };
@@ -349,14 +349,14 @@ static void show_arg(struct buffer *out, struct task *t, const struct syscall_de
 		buffer_printf(out, ", ");
 }
 
-void trace_args_before(struct buffer *out, struct task *t, const struct syscall_desc *call,
+void trace_args_before(struct buffer *out, struct task *t, const struct syscall_handler *call,
 		       const struct sysargs *a)
 {
 	for (int index = 0; index < first_filled(call); index++)
 		show_arg(out, t, call, a, index, 0);
 }
 
-void trace_args_after(struct buffer *out, struct task *t, const struct syscall_desc *call,
+void trace_args_after(struct buffer *out, struct task *t, const struct syscall_handler *call,
 		      const struct sysargs *a, long result)
 {
 	for (int index = first_filled(call); kind_at(call, index); index++)

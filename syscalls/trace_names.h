@@ -1,7 +1,7 @@
 /* The names of Linux's constants, for the trace. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "syscalls/syscalls.h"
 
 /* Appends `value` as a constant, or as a set of flags, of that kind. False if the kind has no names. */

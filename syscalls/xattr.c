@@ -3,7 +3,7 @@
 
 #include <sys/xattr.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "syscalls/pathname.h"
 
 /* The file that a call is about: a descriptor, or a name. */

@@ -92,7 +92,7 @@ static const struct flag *find_flag(const struct command *command, const char *w
 		if (belongs_to(flag, command) && is_called(flag, name, length))
 			return flag;
 	if (!is_called(&help_flag, name, length))
-		fail("unknown flag \"%s\"; --help lists them", word);
+		fatal("unknown flag \"%s\"; --help lists them", word);
 	return &help_flag;
 }
 
@@ -103,7 +103,7 @@ static char **take_flag(struct arguments *a, char **word)
 	const char *value = strchr(*word, '=') ? strchr(*word, '=') + 1 : NULL;
 	void *slot = (char *)a + flag->offset;
 	if (!value && flag->kind != SWITCH && flag->kind != IGNORED && !(value = *++word))
-		fail("--%s needs a value", flag->name);
+		fatal("--%s needs a value", flag->name);
 	if (flag->kind == SWITCH) {
 		*(bool *)slot = !value || strcmp(value, "false") != 0;
 	} else if (flag->kind == VALUE) {
@@ -125,7 +125,7 @@ static void take_command(struct arguments *a, char **word, const struct command 
 	while (command->name && strcmp(command->name, *word) != 0)
 		command++;
 	if (!command->name)
-		fail("unknown command \"%s\"; --help lists them", *word);
+		fatal("unknown command \"%s\"; --help lists them", *word);
 	a->command = command;
 	/* Where there is no end to the operands, they are another program's command line. */
 	for (bool flags_over = false; *++word;) {
@@ -139,7 +139,7 @@ static void take_command(struct arguments *a, char **word, const struct command 
 		}
 	}
 	if (!a->help && (a->operands.count < command->least || a->operands.count > command->most))
-		fail("usage: sentry-oci %s [FLAGS] %s", command->name, command->operands);
+		fatal("usage: sentry-oci %s [FLAGS] %s", command->name, command->operands);
 }
 
 static const char *default_root(void)
@@ -159,7 +159,7 @@ struct arguments arguments_parse(char **argv, const struct command *commands)
 		take_command(&a, argv, commands);
 	for (size_t i = 0; i < a.host_sockets.count; i++)
 		if (*a.host_sockets.list[i] != '/')
-			fail("--host-socket needs an absolute path, not \"%s\"", a.host_sockets.list[i]);
+			fatal("--host-socket needs an absolute path, not \"%s\"", a.host_sockets.list[i]);
 	return a;
 }
 
@@ -190,6 +190,6 @@ int64_t argument_number(const char *what, const char *text, bool sized)
 	const char *unit = sized && *end ? strchr(units, tolower(*end)) : NULL;
 	if (errno || end == text || end[unit ? 1 : 0] ||
 	    (unit && __builtin_mul_overflow(value, 1L << 10 * (unit - units + 1), &value)))
-		fail("%s must be a whole number, not \"%s\"", what, text);
+		fatal("%s must be a whole number, not \"%s\"", what, text);
 	return value;
 }

@@ -1,7 +1,7 @@
 /* runc's command line. */
 #pragma once
 
-#include "base/types.h"
+#include "common/types.h"
 
 struct words {
 	const char **list;

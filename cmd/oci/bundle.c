@@ -1,13 +1,12 @@
 /* Reading config.json. */
 #include "cmd/oci/bundle.h"
 
-#include "cmd/host_path.h"
-#include "cmd/oci/filter.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
-#include "cmd/oci/resources.h"
-#include "sentry/uts.h"
+#include "host/cgroup/resources.h"
+#include "host/path.h"
+#include "host/seccomp/filter.h"
 
 const char *const shared_kind_names[SHARED_KIND_COUNT] = {
 	[SHARED_NET] = "network", [SHARED_IPC] = "ipc", [SHARED_UTS] = "uts", [SHARED_PID] = "pid"
@@ -22,12 +21,12 @@ static void refuse_unsupported(const json_t *config)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(config, keys[i]))
-			fail("%s is not supported", keys[i]);
+			fatal("%s is not supported", keys[i]);
 	if (strcmp(field_string(config, "linux.personality.domain") ?: "LINUX", "LINUX") != 0)
-		fail("linux.personality is not supported: there are no 32-bit guests");
+		fatal("linux.personality is not supported: there are no 32-bit guests");
 	if (strstr(field_string(config, "linux.rootfsPropagation") ?: "", "shared"))
-		fail("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
-		     "host");
+		fatal("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
+		      "host");
 }
 
 /* The guest's clocks are the host's, which is all that a time namespace without offsets has. */
@@ -37,9 +36,10 @@ static void refuse_time_offsets(const json_t *config)
 	json_t *offset;
 	json_object_foreach(field_object(config, "linux.timeOffsets"), clock, offset)
 		if (field_number(offset, "secs") || field_number(offset, "nanosecs"))
-			fail("linux.timeOffsets: an offset of the \"%s\" clock is not supported: the guest's "
-			     "clocks are the host's",
-			     clock);
+			fatal("linux.timeOffsets: an offset of the \"%s\" clock is not supported: the "
+			      "guest's "
+			      "clocks are the host's",
+			      clock);
 }
 
 /* An engine asks for privilege by allowing every device. */
@@ -48,14 +48,14 @@ static void refuse_devices(const json_t *config)
 	field_for_each(rule, config, "linux.resources.devices")
 		if (field_true(rule, "allow") && !strcmp(field_string(rule, "type") ?: "a", "a") &&
 		    strcmp(field_string(rule, "access") ?: "rwm", "m") != 0)
-			fail("a privileged container is not supported: the sandbox gives no way to the "
-			     "host's devices");
+			fatal("a privileged container is not supported: the sandbox gives no way to the "
+			      "host's devices");
 	static const char built_in[] =
 		" /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty /dev/ptmx ";
 	field_for_each(device, config, "linux.devices")
 		if (!strstr(built_in, text_of(" %s ", field_required(device, "path"))))
-			fail("the host device %s is not supported: the sandbox has only devices of its own",
-			     field_required(device, "path"));
+			fatal("the host device %s is not supported: the sandbox has only devices of its own",
+			      field_required(device, "path"));
 }
 
 /* Whether every container has such a namespace in any case. */
@@ -76,18 +76,18 @@ static void read_namespaces(struct bundle *b)
 			kind++;
 		if (kind < SHARED_KIND_COUNT) {
 			if (listed[kind])
-				fail("linux.namespaces: \"%s\" is listed twice", type);
+				fatal("linux.namespaces: \"%s\" is listed twice", type);
 			listed[kind] = true;
 			b->namespace_paths[kind] = *path ? path : NULL;
 		} else if (!needs_no_work(type, path)) {
-			fail("linux.namespaces: %s \"%s\" namespace is not supported",
-			     *path ? "joining a" : "a", type);
+			fatal("linux.namespaces: %s \"%s\" namespace is not supported",
+			      *path ? "joining a" : "a", type);
 		}
 	}
 	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++)
 		if (!listed[kind])
-			fail("the host's %s namespace is not supported: it lies outside the sandbox",
-			     shared_kind_names[kind]);
+			fatal("the host's %s namespace is not supported: it lies outside the sandbox",
+			      shared_kind_names[kind]);
 }
 
 static const char **read_sysctls(const json_t *config)
@@ -98,7 +98,7 @@ static const char **read_sysctls(const json_t *config)
 	json_object_foreach(field_object(config, "linux.sysctl"), name, value) {
 		char *path = text_of("/proc/sys/%s", name);
 		if (!json_is_string(value) || strstr(name, ".."))
-			fail("linux.sysctl: \"%s\" is not the name of a string", name);
+			fatal("linux.sysctl: \"%s\" is not the name of a string", name);
 		for (char *dot = path; !strchr(name, '/') && (dot = strchr(dot, '.'));)
 			*dot = '/';
 		*APPEND(list, count) = path;
@@ -112,7 +112,7 @@ static const char *read_name(const json_t *config, const char *key)
 {
 	const char *name = field_string(config, key);
 	if (name && strlen(name) > UTS_NAME_MAX)
-		fail("the %s is longer than %d bytes", key, UTS_NAME_MAX);
+		fatal("the %s is longer than %d bytes", key, UTS_NAME_MAX);
 	return name && *name ? name : NULL;
 }
 
@@ -130,13 +130,13 @@ void bundle_read(const char *path, struct bundle *out)
 {
 	*out = (struct bundle){ .path = realpath(path, NULL) };
 	if (!out->path)
-		fail("cannot use the bundle \"%s\": %m", path);
+		fatal("cannot use the bundle \"%s\": %m", path);
 	const char *file = text_of("%s/config.json", out->path);
 	if (!S_ISREG(path_mode(file, 0) ?: S_IFREG))
-		fail("%s is not a regular file", file);
+		fatal("%s is not a regular file", file);
 	json_t *config = out->config = json_read(file);
 	if (strncmp(field_required(config, "ociVersion"), "1.", strlen("1.")) != 0)
-		fail("ociVersion %s is not supported", field_required(config, "ociVersion"));
+		fatal("ociVersion %s is not supported", field_required(config, "ociVersion"));
 	refuse_devices(config);
 	refuse_unsupported(config);
 	refuse_time_offsets(config);
@@ -144,7 +144,7 @@ void bundle_read(const char *path, struct bundle *out)
 	hooks_check(config);
 	weigh_as_pod(config);
 	if (!field_object(config, "process"))
-		fail("\"process\" is missing");
+		fatal("\"process\" is missing");
 	process_read(field(config, "process"), &out->parcel);
 
 	struct container_plan *plan = &out->parcel.container;

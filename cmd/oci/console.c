@@ -1,6 +1,7 @@
 /* Streams, and terminals for the console socket. */
 #include "cmd/oci/console.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -29,7 +30,7 @@ static void send_master(const char *path, int master)
 	int console = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (dir < 0 || connect(console, &address, sizeof address) ||
 	    sendmsg(console, &message, MSG_NOSIGNAL) < 0)
-		fail("cannot send the terminal to \"%s\": %m", path);
+		fatal("cannot send the terminal to \"%s\": %m", path);
 	close(console);
 	close(dir);
 }
@@ -43,7 +44,7 @@ static int make_terminal(const char *console_socket, const json_t *process)
 			    ? -1
 			    : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 	if (slave < 0)
-		fail("cannot make a terminal: %m");
+		fatal("cannot make a terminal: %m");
 	send_master(console_socket, master);
 	close(master);
 	return slave;
@@ -54,9 +55,9 @@ int console_choose_streams(const struct arguments *a, const json_t *process, boo
 {
 	bool terminal = field_true(process, "terminal");
 	if (a->console_socket && !terminal)
-		fail("--console-socket needs process.terminal");
+		fatal("--console-socket needs process.terminal");
 	if (terminal && !a->console_socket && (detached || !isatty(STDIN_FILENO)))
-		fail("process.terminal needs --console-socket, or a terminal to run in the foreground of");
+		fatal("process.terminal needs --console-socket, or a terminal to run in the foreground of");
 	int slave = a->console_socket ? make_terminal(a->console_socket, process) : -1;
 	for (int i = 0; i < 3; i++) {
 		int fd = slave >= 0 ? slave : i;
@@ -85,6 +86,6 @@ int console_count_preserved(const struct arguments *a)
 	int64_t count = argument_number("--preserve-fds", a->preserve_fds ?: "0", false);
 	for (int fd = STDERR_FILENO + 1; fd - STDERR_FILENO <= count; fd++)
 		if (unfit_kind(fd))
-			fail("--preserve-fds: descriptor %d is %s", fd, unfit_kind(fd));
+			fatal("--preserve-fds: descriptor %d is %s", fd, unfit_kind(fd));
 	return (int)MAX(count, 0);
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cmd/oci/arguments.h"
-#include "cmd/oci/json.h"
-#include "fs/stdio.h"
+#include "common/protocol/process.h"
+#include "host/json.h"
 
 /* They are the caller's own, unless the OCI process wants a terminal and there is a socket to send its master
  * to. Returns that terminal's slave, or -1. */

@@ -2,19 +2,19 @@
 #include <sched.h>
 #include <sys/wait.h>
 
-#include "cmd/oci/cgroup.h"
-#include "cmd/oci/client.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
-#include "cmd/oci/dossier.h"
-#include "cmd/oci/facade.h"
 #include "cmd/oci/hooks.h"
-#include "cmd/oci/host_file.h"
 #include "cmd/oci/lifecycle.h"
 #include "cmd/oci/log.h"
+#include "cmd/oci/proxy.h"
+#include "cmd/oci/report.h"
+#include "cmd/oci/rootfs_view.h"
 #include "cmd/oci/sandbox.h"
-#include "cmd/oci/shelf.h"
-#include "cmd/oci/stand_in.h"
+#include "host/cgroup/container.h"
+#include "host/client/client.h"
+#include "host/client/staging.h"
+#include "host/file.h"
 #include "hostfilter/host.h"
 
 enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250 };
@@ -63,7 +63,7 @@ static void claim(const struct arguments *a, struct creation *c)
 	r->config = config_to_keep(b->config);
 	record_save(r);
 	if (!joins && mkdir(record_sandbox_path(r, SHELF_NAME), 0700))
-		fail("cannot keep the state of %s: %m", r->id);
+		fatal("cannot keep the state of %s: %m", r->id);
 	c->control = joins ? -1 : client_make_control(r);
 }
 
@@ -72,7 +72,7 @@ static void enter_network(const char *path)
 {
 	int ns = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	if (path ? ns < 0 || setns(ns, CLONE_NEWNET) : unshare(CLONE_NEWNET))
-		fail("cannot enter %s: %m", path ?: "a new network namespace");
+		fatal("cannot enter %s: %m", path ?: "a new network namespace");
 	close(ns);
 }
 
@@ -104,7 +104,7 @@ static void start_stand_in(struct creation *c)
 {
 	int line[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line))
-		fail("cannot make a socket: %m");
+		fatal("cannot make a socket: %m");
 	c->stand_in.connection = client_connect(&c->record);
 	pid_t pid = stand_in_fork();
 	c->line = line[!pid];
@@ -121,8 +121,8 @@ static void start_stand_in(struct creation *c)
 	    WIFEXITED(status))
 		exit(EXIT_FAILURE); /* it has said why */
 	if (ready.kind != ANSWER_DONE)
-		fail("cannot start the sandbox of %s: %s", c->record.id,
-		     *ready.text ? ready.text : "it was killed");
+		fatal("cannot start the sandbox of %s: %s", c->record.id,
+		      *ready.text ? ready.text : "it was killed");
 	if (c->control >= 0)
 		c->record.sentry = host_process_of((pid_t)ready.value);
 }
@@ -141,7 +141,7 @@ static void place_stubs(struct creation *c, int64_t jailed_seed)
 	pid_t seed = (pid_t)field_number(client_stubs(r), text_of("%ld", jailed_seed));
 	int score = c->bundle.parcel.terms.oom_score_adj;
 	if (!seed)
-		fail("cannot create %s: its sandbox has ended", r->id);
+		fatal("cannot create %s: its sandbox has ended", r->id);
 	if (!record_is_founder(r))
 		container_cgroup_adopt(r->cgroup, seed);
 	set_oom_score(r->stand_in.pid, score);
@@ -177,14 +177,14 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	close(c->stand_in.terminal);
 	const char *fault = hooks_run(r, "prestart", "creating") ?: hooks_run(r, "createRuntime", "creating");
 	if (fault)
-		fail("%s", fault);
+		fatal("%s", fault);
 
 	/* The record is whole before the stand-in is told to outlive this process. */
 	r->creator = (struct host_process){ 0 };
 	record_save(r);
 	stand_in_write_pid(a->pid_file, r->stand_in.pid);
 	if (client_ask(r, c->line, (struct packet){ ANSWER_DONE }).kind != ANSWER_DONE)
-		fail("cannot create %s: its stand-in has ended", r->id);
+		fatal("cannot create %s: its stand-in has ended", r->id);
 	close(c->line);
 }
 

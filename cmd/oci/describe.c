@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "cmd/oci/commands.h"
-#include "cmd/oci/filter.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/process.h"
+#include "host/seccomp/filter.h"
 
 /* With ' for ". */
 static const char example[] =
@@ -43,7 +43,7 @@ int command_spec(const struct arguments *a)
 	const char *path = text_of("%s/config.json", a->bundle);
 	FILE *file = fopen(path, "wxe");
 	if (!file || fprintf(file, "%s\n", json_page(json_loads(text, 0, NULL))) < 0 || fclose(file))
-		fail("cannot write \"%s\": %m", path);
+		fatal("cannot write \"%s\": %m", path);
 	return 0;
 }
 

@@ -1,12 +1,12 @@
 /* `exec`. */
 #include <unistd.h>
 
-#include "cmd/oci/client.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
-#include "cmd/oci/stand_in.h"
+#include "cmd/oci/proxy.h"
+#include "host/client/client.h"
 
 static void append_all(json_t *object, const char *key, struct words words)
 {
@@ -38,7 +38,7 @@ static json_t *process_from_flags(const struct arguments *a, const struct record
 {
 	json_t *process = field_object(r->config, "process");
 	if (a->operands.count < 2)
-		fail("exec needs a command, or --process");
+		fatal("exec needs a command, or --process");
 	json_object_set_new(process, "args", json_strings(a->operands.list + 1, a->operands.count - 1));
 	json_object_set_new(process, "terminal", json_boolean(a->tty));
 	append_all(process, "env", a->env);

@@ -4,10 +4,10 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "cmd/oci/client.h"
-#include "cmd/oci/host_file.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
+#include "host/client/client.h"
+#include "host/file.h"
 
 static const char *const kinds[] = { "prestart", "createRuntime", "startContainer", "poststart", "poststop" };
 
@@ -21,7 +21,7 @@ static struct hook read_hook(const json_t *hook)
 	struct hook h = { field_required(hook, "path"), field_strings(hook, "args"),
 			  field_strings(hook, "env"), (int)field_within(hook, "timeout", 0, INT_MAX) };
 	if (*h.path != '/')
-		fail("the path of a hook must be absolute, not \"%s\"", h.path);
+		fatal("the path of a hook must be absolute, not \"%s\"", h.path);
 	return h;
 }
 

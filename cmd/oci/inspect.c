@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "cmd/duration.h"
-#include "cmd/oci/cgroup.h"
-#include "cmd/oci/client.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/log.h"
+#include "common/clock.h"
+#include "host/cgroup/container.h"
+#include "host/client/client.h"
+#include "host/config/duration.h"
 
 #define OOM_CHECK_NS (100 * NS_PER_MS)
 
@@ -28,7 +28,7 @@ int command_state(const struct arguments *a)
 static bool wants_json(const struct arguments *a)
 {
 	if (a->format && strcmp(a->format, "json") != 0 && strcmp(a->format, "table") != 0)
-		fail("--format must be table or json, not \"%s\"", a->format);
+		fatal("--format must be table or json, not \"%s\"", a->format);
 	return a->format && !strcmp(a->format, "json");
 }
 
@@ -70,7 +70,7 @@ static int64_t list_processes(const struct record *r, json_t *out)
 	}
 	close(connection);
 	if (answer.kind != ANSWER_DONE && answer.detail != STEP_STATUS)
-		fail("cannot list the processes of %s: %s", r->id, client_explain(&answer, NULL));
+		fatal("cannot list the processes of %s: %s", r->id, client_explain(&answer, NULL));
 	return answer.kind == ANSWER_DONE ? answer.value : 0;
 }
 
@@ -113,9 +113,9 @@ int command_events(const struct arguments *a)
 	struct record r = record_load(a->root, *a->operands.list);
 	uint64_t interval_ns;
 	if (!duration_parse(a->interval ?: "5s", &interval_ns) || !interval_ns)
-		fail("--interval must be a length of time, such as 5s");
+		fatal("--interval must be a length of time, such as 5s");
 	if (client_status(&r) == STATUS_STOPPED)
-		fail("cannot follow %s: container not running", r.id);
+		fatal("cannot follow %s: container not running", r.id);
 	if (a->stats) {
 		print_event(&r, "stats", statistics(&r));
 		return 0;

@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "cmd/host_path.h"
 #include "cmd/oci/commands.h"
-#include "cmd/oci/host_file.h"
-#include "cmd/oci/json.h"
 #include "cmd/oci/log.h"
+#include "host/file.h"
+#include "host/json.h"
+#include "host/path.h"
 
 #define RUNTIME_NAME "sentry"
 #define SHIM_TYPE "runtime_type = \"io.containerd.runc.v2\"\n"
@@ -47,11 +47,11 @@ static char *for_containerd(const char *program, const char *path, const char *o
 	const char *lines = bare(old), *quoted = json_line(json_lossy(program));
 	bool empty = !lines[strspn(lines, "\n")];
 	if (!empty && !strstr(lines, "\nversion=2\n") && !strstr(lines, "\nversion=3\n"))
-		fail("%s has no \"version = 2\" or 3; \"containerd config dump\" gives it in that form",
-		     path);
+		fatal("%s has no \"version = 2\" or 3; \"containerd config dump\" gives it in that form",
+		      path);
 	if (strstr(lines, ".runtimes." RUNTIME_NAME "]") || strstr(lines, ".runtimes." RUNTIME_NAME "=")) {
 		if (!strstr(lines, bare(text_of("BinaryName=%s", quoted))))
-			fail("%s has another runtime named " RUNTIME_NAME "; remove that first", path);
+			fatal("%s has another runtime named " RUNTIME_NAME "; remove that first", path);
 		return text_of("%s", old);
 	}
 	const char *runtimes = text_of("plugins.\"io.containerd.%s\".containerd.runtimes",
@@ -70,13 +70,13 @@ int command_install(const struct arguments *a)
 	const char *engine = *a->operands.list, *path = a->operands.count > 1 ? a->operands.list[1] : NULL;
 	bool docker = !strcmp(engine, "docker");
 	if (!docker && strcmp(engine, "containerd") != 0)
-		fail("cannot install for \"%s\"; name docker or containerd", engine);
+		fatal("cannot install for \"%s\"; name docker or containerd", engine);
 	const char *program = path_link_target("/proc/self/exe");
 	if (!program)
-		fail("cannot find this program's own path: %m");
+		fatal("cannot find this program's own path: %m");
 	const char *old = path ? path_read(path, CONFIG_BYTES_MAX, &(size_t){ 0 }) : "";
 	if (!old && errno != ENOENT)
-		fail("cannot read \"%s\": %m", path);
+		fatal("cannot read \"%s\": %m", path);
 	char *text = (docker ? for_docker : for_containerd)(program, path, old ?: "");
 	if (!path) {
 		fputs(text, stdout);
@@ -85,7 +85,7 @@ int command_install(const struct arguments *a)
 	umask(0);
 	if (!host_file_replace(realpath(path, NULL) ?: path, text,
 			       old ? path_mode(path, 0) & ACCESSPERMS : 0644))
-		fail("cannot write \"%s\": %m", path);
+		fatal("cannot write \"%s\": %m", path);
 	printf("%s has the runtime \"" RUNTIME_NAME "\"; restart %s to use it\n", path, engine);
 	return 0;
 }

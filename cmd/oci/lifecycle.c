@@ -5,15 +5,14 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "cmd/oci/cgroup.h"
-#include "cmd/oci/client.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/hooks.h"
+#include "cmd/oci/link_monitor.h"
 #include "cmd/oci/log.h"
-#include "cmd/oci/network.h"
-#include "cmd/oci/resources.h"
-#include "cmd/oci/shelf.h"
-#include "sentry/signal.h"
+#include "host/cgroup/container.h"
+#include "host/cgroup/resources.h"
+#include "host/client/client.h"
+#include "host/client/staging.h"
 
 enum { LAST_WORDS_SECONDS = 3 };
 
@@ -21,20 +20,20 @@ static void run_hooks_regardless(const struct record *r, const char *kind, enum 
 {
 	const char *fault = hooks_run(r, kind, status_names[status]);
 	if (fault)
-		warn("%s", fault);
+		log_warning(fault);
 }
 
 void container_begin(const struct record *r)
 {
 	enum status status = client_status(r);
 	if (status != STATUS_CREATED)
-		fail("cannot start %s: it is %s", r->id, status_names[status]);
+		fatal("cannot start %s: it is %s", r->id, status_names[status]);
 	if (record_is_founder(r))
 		network_hand_over(r);
 	const char *fault = hooks_run(r, "startContainer", status_names[status]);
 	if (fault) {
 		host_process_end(r->stand_in);
-		fail("%s", fault);
+		fatal("%s", fault);
 	}
 	client_order(r, (struct packet){ ORDER_START }, "start");
 	run_hooks_regardless(r, "poststart", STATUS_RUNNING);
@@ -48,7 +47,7 @@ void container_destroy(const struct record *r)
 		host_process_await(r->stand_in, LAST_WORDS_SECONDS);
 	}
 	if (!host_process_end(r->stand_in) || (record_is_founder(r) && !host_process_end(r->sentry)))
-		fail("cannot delete %s: its processes do not die", r->id);
+		fatal("cannot delete %s: its processes do not die", r->id);
 	container_cgroup_remove(r->cgroup);
 	shelf_clear(r);
 	run_hooks_regardless(r, "poststop", STATUS_STOPPED);
@@ -68,7 +67,7 @@ int command_delete(const struct arguments *a)
 	struct record r;
 	/* A creator may add to the record for as long as it lives. */
 	if (a->force && record_find(a->root, id, &r) && !host_process_end(r.creator))
-		fail("cannot delete %s: the process that is creating it does not die", id);
+		fatal("cannot delete %s: the process that is creating it does not die", id);
 	if (a->force && !record_find(a->root, id, &r)) {
 		record_remove(a->root, id);
 		return 0;
@@ -77,7 +76,8 @@ int command_delete(const struct arguments *a)
 		r = record_load(a->root, id);
 		enum status status = client_status(&r);
 		if (status != STATUS_STOPPED && status != STATUS_CREATED)
-			fail("cannot delete %s: it is %s; stop it, or add --force", id, status_names[status]);
+			fatal("cannot delete %s: it is %s; stop it, or add --force", id,
+			      status_names[status]);
 	}
 	container_destroy(&r);
 	return 0;
@@ -91,7 +91,7 @@ static int signal_named(const char *text)
 		if (!strcasecmp(sigabbrev_np(signo), name))
 			number = signo;
 	if (number < 0 || number > SIGNAL_MAX)
-		fail("unknown signal \"%s\"", text);
+		fatal("unknown signal \"%s\"", text);
 	return (int)number;
 }
 
@@ -106,7 +106,7 @@ int command_kill(const struct arguments *a)
 		return 0;
 	/* A sentry that does not answer cannot save its container. */
 	if (stopped || signo != SIGKILL || !host_process_end(r.stand_in))
-		fail("cannot signal %s: %s", r.id, client_explain(&answer, NULL));
+		fatal("cannot signal %s: %s", r.id, client_explain(&answer, NULL));
 	return 0;
 }
 
@@ -152,7 +152,7 @@ int command_update(const struct arguments *a)
 	struct record r = record_load(a->root, *a->operands.list);
 	json_t *resources = a->resources ? json_read(a->resources) : resources_from_flags(a);
 	if (client_status(&r) == STATUS_STOPPED)
-		fail("cannot update %s: container not running", r.id);
+		fatal("cannot update %s: container not running", r.id);
 	container_cgroup_limit(r.cgroup, resources);
 	client_show_cpus(&r, resources);
 	int64_t limits[GUEST_LIMIT_COUNT];

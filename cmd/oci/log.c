@@ -1,4 +1,4 @@
-/* The log. */
+/* Writes the entries of the log in runc's two formats. */
 #include "cmd/oci/log.h"
 
 #include <ctype.h>
@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "cmd/oci/json.h"
+#include "host/json.h"
 
 static struct {
 	int fd;
@@ -18,7 +18,7 @@ void log_open(const char *path, bool as_json)
 	destination.as_json = as_json;
 	destination.fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC, 0644);
 	if (destination.fd < 0)
-		fail("cannot open the log \"%s\": %m", path);
+		fatal("cannot open the log \"%s\": %m", path);
 }
 
 char *timestamp(void)
@@ -31,17 +31,10 @@ char *timestamp(void)
 	return text_of("%s.%09ldZ", seconds, now.tv_nsec);
 }
 
-static char *write_entry(const char *level, const char *format, va_list args)
+static void write_entry(const char *level, const char *text)
 {
-	const char *cause = strerror(errno);
-	char *text;
-	if (vasprintf(&text, format, args) < 0)
-		give_up("out of memory");
-	char *shown = strstr(format, "%m") ? strstr(text, cause) : NULL;
-	if (shown)
-		*shown = (char)tolower(*shown);
 	if (destination.fd < 0)
-		return text;
+		return;
 	json_t *message = json_lossy(text);
 	if (destination.as_json)
 		dprintf(destination.fd, "%s\n",
@@ -50,22 +43,14 @@ static char *write_entry(const char *level, const char *format, va_list args)
 	else
 		dprintf(destination.fd, "time=\"%s\" level=%s msg=%s\n", timestamp(), level,
 			json_line(message));
-	return text;
 }
 
-void fail(const char *format, ...)
+void log_error(const char *message)
 {
-	va_list args;
-	va_start(args, format);
-	say("%s", write_entry("error", format, args));
-	va_end(args);
-	exit(EXIT_FAILURE);
+	write_entry("error", message);
 }
 
-void warn(const char *format, ...)
+void log_warning(const char *message)
 {
-	va_list args;
-	va_start(args, format);
-	free(write_entry("warning", format, args));
-	va_end(args);
+	write_entry("warning", message);
 }

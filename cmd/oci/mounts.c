@@ -6,9 +6,9 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "cmd/host_path.h"
-#include "cmd/oci/host_file.h"
 #include "cmd/oci/log.h"
+#include "host/file.h"
+#include "host/path.h"
 
 #define FOLLOWS_HOST MS_SLAVE
 #define COPIES_UP MS_MOVE /* no mount has that flag of its own */
@@ -66,16 +66,16 @@ static struct request read_request(const json_t *mount)
 	for (const char **name = field_strings(mount, "options"); *name; name++)
 		read_option(&r, *name);
 	if (field_set(mount, "uidMappings") || field_set(mount, "gidMappings"))
-		fail("the mount at %s maps ids, which is not supported", r.destination);
+		fatal("the mount at %s maps ids, which is not supported", r.destination);
 	if (!r.destination[1])
-		fail("a mount cannot replace the root; name it in root.path");
+		fatal("a mount cannot replace the root; name it in root.path");
 	return r;
 }
 
 static struct view_entry *add_entry(struct container_plan *plan, enum view_kind kind, const char *path)
 {
 	if (strlen(path) >= PATH_MAX)
-		fail("the path \"%.40s...\" is too long", path);
+		fatal("the path \"%.40s...\" is too long", path);
 	struct view_entry *entry = APPEND(plan->entries, plan->entry_count);
 	*entry = (struct view_entry){ kind, path, .mode = 0755 };
 	return entry;
@@ -120,9 +120,10 @@ static void add_own(struct container_plan *plan, const struct request *r)
 	while (known < ARRAY_SIZE(types) && strcmp(types[known], r->type) != 0)
 		known++;
 	if (known == ARRAY_SIZE(types))
-		fail("the mount at %s has the type \"%s\", which is not supported; mount it on the host, and "
-		     "bind it",
-		     r->destination, r->type);
+		fatal("the mount at %s has the type \"%s\", which is not supported; mount it on the host, "
+		      "and "
+		      "bind it",
+		      r->destination, r->type);
 	struct view_entry *entry = add_entry(plan, VIEW_MOUNT, r->destination);
 	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;
 	entry->options = r->data;
@@ -153,7 +154,7 @@ static void add_mount(struct sources *sources, struct container_plan *plan, stru
 		return;
 	}
 	if (*r.data)
-		fail("the mount at %s has the option \"%s\", which is not supported", r.destination, r.data);
+		fatal("the mount at %s has the option \"%s\", which is not supported", r.destination, r.data);
 	if (is_host_null(r.source))
 		add_mask(plan, r.destination);
 	else

@@ -1,8 +1,8 @@
 /* The root and the mounts of config.json. */
 #pragma once
 
-#include "cmd/oci/json.h"
 #include "cmd/oci/parcel.h"
+#include "host/json.h"
 
 /* What a view entry with a host_name comes from. */
 struct source {

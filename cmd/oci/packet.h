@@ -10,7 +10,7 @@
 
 #include <netinet/in.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum packet_kind {
 	/* Each names a container in `text`. */

@@ -4,9 +4,9 @@
 #include <linux/filter.h>
 #include <linux/limits.h>
 
-#include "base/buffer.h"
 #include "cmd/oci/packet.h"
-#include "net/link/wire_config.h"
+#include "common/buffer.h"
+#include "common/protocol/wire_config.h"
 #include "sentry/kernel.h"
 
 enum shared_kind { SHARED_NET, SHARED_IPC, SHARED_UTS, SHARED_PID, SHARED_KIND_COUNT };

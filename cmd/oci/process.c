@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 
 #include "cmd/oci/log.h"
-#include "sentry/rlimits.h"
 
 /* clang-format off */
 #define NAMED(constant) [constant] = #constant
@@ -55,7 +54,7 @@ static uint64_t read_capabilities(const json_t *process, const char *key)
 	for (const char **name = field_strings(process, key); *name; name++) {
 		int cap = index_of(capability_names, *name);
 		if (cap < 0) /* the specification asks for no more */
-			warn("ignoring the unknown capability %s", *name);
+			log_warning(text_of("ignoring the unknown capability %s", *name));
 		else
 			set |= CAP_BIT(cap);
 	}
@@ -85,9 +84,9 @@ static void read_rlimit(const json_t *limit, struct process_terms *terms)
 	int resource = index_of(rlimit_names, name);
 	struct rlimit value = { field_number(limit, "soft"), field_number(limit, "hard") };
 	if (resource < 0)
-		fail("process.rlimits: unknown type %s", name);
+		fatal("process.rlimits: unknown type %s", name);
 	if (value.rlim_cur > value.rlim_max)
-		fail("process.rlimits: the soft %s is above the hard one", name);
+		fatal("process.rlimits: the soft %s is above the hard one", name);
 	set_rlimit(terms, resource, value);
 }
 
@@ -106,7 +105,7 @@ static struct process_terms read_terms(const json_t *process)
 	field_for_each(group, process, "user.additionalGids")
 		*APPEND(groups, terms.group_count) = field_within(group, "", 0, ID_NONE - 1);
 	if (terms.group_count > NGROUPS_MAX)
-		fail("process.user.additionalGids: more than %d groups", NGROUPS_MAX);
+		fatal("process.user.additionalGids: more than %d groups", NGROUPS_MAX);
 	terms.groups = groups;
 	inherit_rlimits(&terms);
 	field_for_each(limit, process, "rlimits")
@@ -121,8 +120,8 @@ static void read_environment(const json_t *process, struct parcel *out)
 	for (const char **variable = field_strings(process, "env"); *variable; variable++) {
 		size_t length = strcspn(*variable, "=");
 		if (!length || !(*variable)[length])
-			fail("process.env: \"%s\" is not NAME=VALUE", *variable);
-		json_object_setn_new(by_name, *variable, length, json_string(*variable));
+			fatal("process.env: \"%s\" is not NAME=VALUE", *variable);
+		json_object_set_new(by_name, text_of("%.*s", (int)length, *variable), json_string(*variable));
 	}
 	out->lacks_home = json_string_length(json_object_get(by_name, "HOME")) <= strlen("HOME=");
 	if (out->lacks_home) {
@@ -143,11 +142,11 @@ static void refuse_unsupported(const json_t *process)
 	static const char *const keys[] = { "selinuxLabel", "scheduler", "ioPriority", "execCPUAffinity" };
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(process, keys[i]))
-			fail("process.%s is not supported", keys[i]);
+			fatal("process.%s is not supported", keys[i]);
 	const char *profile = field_string(process, "apparmorProfile") ?: "";
 	if (index_of(stock_apparmor_profiles, profile) < 0)
-		fail("process.apparmorProfile \"%s\" is not supported: the guest kernel has no AppArmor",
-		     profile);
+		fatal("process.apparmorProfile \"%s\" is not supported: the guest kernel has no AppArmor",
+		      profile);
 }
 
 void process_read(const json_t *process, struct parcel *out)
@@ -162,9 +161,9 @@ void process_read(const json_t *process, struct parcel *out)
 						      : 022,
 	};
 	if (!*out->process.argv)
-		fail("process.args is empty");
+		fatal("process.args is empty");
 	if (*out->process.cwd != '/')
-		fail("process.cwd must be absolute, not \"%s\"", out->process.cwd);
+		fatal("process.cwd must be absolute, not \"%s\"", out->process.cwd);
 	out->terms = read_terms(process);
 	read_environment(process, out);
 }

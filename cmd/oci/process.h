@@ -1,8 +1,8 @@
 /* The "process" object of config.json, and of an exec. */
 #pragma once
 
-#include "cmd/oci/json.h"
 #include "cmd/oci/parcel.h"
+#include "host/json.h"
 
 extern const char *const capability_names[]; /* by number, and then NULL */
 

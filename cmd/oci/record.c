@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cmd/host_path.h"
 #include "cmd/oci/commands.h"
-#include "cmd/oci/host_file.h"
 #include "cmd/oci/log.h"
+#include "host/file.h"
+#include "host/path.h"
 
 #define RECORD_NAME "sentry.json"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
@@ -23,7 +23,7 @@ static bool id_is_valid(const char *id)
 static char *path_of(const char *root, const char *id, const char *name)
 {
 	if (!id_is_valid(id))
-		fail("\"%s\" is not a container id; use letters, digits and _+-.", id);
+		fatal("\"%s\" is not a container id; use letters, digits and _+-.", id);
 	return text_of("%s/%s/%s", root, id, name);
 }
 
@@ -39,7 +39,8 @@ struct record record_claim(const char *root, const char *id)
 	for (char *slash = above; (slash = strchr(slash + 1, '/'));)
 		mkdir(text_of("%.*s", (int)(slash - above), above), 0711);
 	if (mkdir(directory, 0700))
-		fail(errno == EEXIST ? "container %s already exists" : "cannot keep the state of %s: %m", id);
+		fatal(errno == EEXIST ? "container %s already exists" : "cannot keep the state of %s: %m",
+		      id);
 	return (struct record){ must_have(realpath(root, NULL)), id, .sandbox = id, .created = timestamp(),
 				.creator = host_process_of(getpid()) };
 }
@@ -62,7 +63,7 @@ void record_save(const struct record *r)
 				     r->cgroup, "creator", process_to_json(r->creator), "standIn",
 				     process_to_json(r->stand_in), "sentry", process_to_json(r->sentry));
 	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
-		fail("cannot keep the state of %s: %m", r->id);
+		fatal("cannot keep the state of %s: %m", r->id);
 }
 
 bool record_find(const char *root, const char *id, struct record *out)
@@ -72,8 +73,8 @@ bool record_find(const char *root, const char *id, struct record *out)
 	if (!document)
 		return false;
 	if (field_number(document, "format") != RECORD_FORMAT)
-		fail("%s has format %ld, and this sentry-oci knows %d; use the version that made it", path,
-		     field_number(document, "format"), RECORD_FORMAT);
+		fatal("%s has format %ld, and this sentry-oci knows %d; use the version that made it", path,
+		      field_number(document, "format"), RECORD_FORMAT);
 	*out = (struct record){
 		.root = realpath(root, NULL) ?: root, /* for a process that leaves its directory */
 		.id = id,
@@ -94,7 +95,7 @@ struct record record_load(const char *root, const char *id)
 {
 	struct record r;
 	if (!record_find(root, id, &r))
-		fail("container %s does not exist", id);
+		fatal("container %s does not exist", id);
 	return r;
 }
 
@@ -103,7 +104,7 @@ struct record *records_load_all(const char *root, size_t *count)
 	struct dirent **entries;
 	int entry_count = scandir(root, &entries, NULL, alphasort);
 	if (entry_count < 0 && errno != ENOENT)
-		fail("cannot list \"%s\": %m", root);
+		fatal("cannot list \"%s\": %m", root);
 	struct record *records = NULL, found;
 	*count = 0;
 	for (int i = 0; i < entry_count; i++)
@@ -118,7 +119,7 @@ void record_remove(const char *root, const char *id)
 	static const char *const names[] = { SHELF_NAME, CONTROL_NAME, RECORD_NAME ".new", RECORD_NAME };
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (!host_tree_remove(path_of(root, id, names[i])))
-			fail("cannot remove \"%s\": %m", path_of(root, id, names[i]));
+			fatal("cannot remove \"%s\": %m", path_of(root, id, names[i]));
 	rmdir(path_of(root, id, ""));
 }
 

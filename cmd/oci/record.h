@@ -5,8 +5,8 @@
  * It holds no status: that is asked of the host and the sentry each time, and so cannot be stale. */
 #pragma once
 
-#include "cmd/oci/host_process.h"
-#include "cmd/oci/json.h"
+#include "host/json.h"
+#include "host/process.h"
 
 /* Beside the record of a sandbox's first container. */
 #define CONTROL_NAME "control"

@@ -5,12 +5,12 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "cmd/launcher.h"
-#include "cmd/network/publish.h"
-#include "cmd/oci/dial.h"
-#include "cmd/oci/jailed/server.h"
+#include "boot/server.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/packet.h"
+#include "host/launcher/launcher.h"
+#include "host/network/dial.h"
+#include "host/network/publish.h"
 
 static bool same_file(const char *a, const char *b)
 {
@@ -43,7 +43,7 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 {
 	const char *network = b->namespace_paths[SHARED_NET];
 	if (network && (same_file(network, "/proc/self/ns/net") || same_file(network, "/proc/1/ns/net")))
-		fail("the host's network namespace is not supported: it lies outside the sandbox");
+		fatal("the host's network namespace is not supported: it lies outside the sandbox");
 	const struct record *founder = network ? find_holder(root, SHARED_NET, network) : NULL;
 	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++) {
 		const char *path = b->namespace_paths[kind];
@@ -51,9 +51,9 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 			continue;
 		const struct record *holder = kind == SHARED_NET ? founder : find_holder(root, kind, path);
 		if (!holder || !founder || strcmp(holder->sandbox, founder->id) != 0)
-			fail("cannot join the %s namespace %s: it is not that of a running container with "
-			     "the same network",
-			     shared_kind_names[kind], path);
+			fatal("cannot join the %s namespace %s: it is not that of a running container with "
+			      "the same network",
+			      shared_kind_names[kind], path);
 		b->parcel.container.sharers[kind] = holder->id;
 	}
 	if (founder)

@@ -1,7 +1,8 @@
 /* The host descriptors that files use. Those that nobody holds are a small cache. */
 #pragma once
 
-#include "base/loop.h"
+#include "common/loop.h"
+#include "common/quota.h"
 
 struct descriptor_cache {
 	/* Memfds included. The platform and the network draw on the same table, so the limit is one on the

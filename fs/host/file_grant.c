@@ -1,8 +1,8 @@
 /* Following a granted file's name to the file that the host has put there. */
 #include "fs/host/file_grant.h"
 
-#include "base/heap.h"
 #include "base/launcher.h"
+#include "common/heap.h"
 #include "fs/host/host.h"
 #include "fs/host/ledger.h"
 #include "fs/overlay/overlay.h"

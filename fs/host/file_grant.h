@@ -4,8 +4,8 @@
  * here drops the kernel lock. */
 #pragma once
 
+#include "common/protocol/message.h"
 #include "fs/host/node.h"
-#include "hostfilter/message.h"
 
 typedef int host_inode_maker(struct host_node *node, const struct statx *st, struct inode **out);
 

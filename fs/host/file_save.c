@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/heap.h"
 #include "base/launcher.h"
+#include "common/heap.h"
 #include "fs/attr.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/host.h"

@@ -1,7 +1,7 @@
 /* The rules of a grant. They go by the identity of host files, so no rename or link sheds them. */
 #include "fs/host/grant.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/hidden.h"
 #include "fs/host/ledger.h"
 #include "fs/state.h"

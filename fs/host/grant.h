@@ -1,17 +1,11 @@
 /* A grant: one host directory or file, and the rules for what it shows. */
 #pragma once
 
-#include "base/tree.h"
+#include "common/tree.h"
 #include "fs/inode.h"
 #include "fs/view.h"
 
 enum { GRANT_DEVICES_MAX = 16 };
-
-/* By the numbers alone. */
-static inline bool host_id_equal(struct host_id a, struct host_id b)
-{
-	return a.dev == b.dev && a.ino == b.ino;
-}
 
 struct grant {
 	struct filesystem *fs;

@@ -3,8 +3,8 @@
  */
 #pragma once
 
+#include "common/protocol/message.h"
 #include "fs/host/node.h"
-#include "hostfilter/message.h"
 
 /* Sends `m` and waits for the reply, which replaces it. Returns the reply's result, or a negative errno. A
  * descriptor in the reply is the caller's. */

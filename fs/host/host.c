@@ -3,7 +3,7 @@
 
 #include <linux/magic.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/system_file.h"
 #include "fs/host/watch.h"
 #include "fs/state.h"

@@ -1,7 +1,7 @@
 /* The entries of the ledger. One stands for a host file, through whichever grants the guest reaches it. */
 #include "fs/host/ledger.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/host.h"
 #include "fs/state.h"
 
@@ -68,7 +68,7 @@ static struct ledger_entry *find_or_add(struct host_node *node, uint64_t bytes)
 {
 	struct storage *s = storage_of(node);
 	struct ledger_entry *entry = find(node);
-	if (entry || s->ledger.count >= core.heap.limit / HEAP_BYTES_PER_ENTRY)
+	if (entry || s->ledger.count >= heap_quota.limit / HEAP_BYTES_PER_ENTRY)
 		return entry;
 	entry = kalloc_lasting(sizeof *entry);
 	if (!entry)

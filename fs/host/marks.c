@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/helper.h"
 #include "fs/host/names.h"
 #include "fs/state.h"

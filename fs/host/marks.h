@@ -1,4 +1,4 @@
-/* The marks that the kernel adds to the launcher's while a guest runs: see fs/host/guard.h. */
+/* The marks that the kernel adds to the launcher's while a guest runs: see common/policy/guard.h. */
 #pragma once
 
 #include "fs/host/node.h"

@@ -3,7 +3,7 @@
 
 #include <linux/magic.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/names.h"
 #include "fs/host/system_file.h"

@@ -3,7 +3,7 @@
 
 #include <sys/sysmacros.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/state.h"
 
 enum { UNMAPPED_HOST_ID = 65534 };

@@ -1,7 +1,7 @@
 /* Makes, places, settles and removes the guest's versions of protected files. */
 #include "fs/host/untrusted.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
 #include "fs/host/ledger.h"

@@ -1,12 +1,13 @@
 /* The host's inotify events, passed on to the guest's watches. */
 #include "fs/host/watch.h"
 
-#include "base/heap.h"
 #include "base/launcher.h"
+#include "common/heap.h"
 #include "fs/host/names.h"
 #include "fs/inotify.h"
 #include "fs/notify.h"
 #include "fs/state.h"
+#include "hostfilter/allowlist.h"
 
 enum { READS_PER_TURN = 16 };
 

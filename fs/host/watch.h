@@ -2,7 +2,7 @@
  * the sentry reads their queue. Nothing here drops the kernel lock unless it says so. */
 #pragma once
 
-#include "base/loop.h"
+#include "common/loop.h"
 #include "fs/inode.h"
 
 struct host_node;

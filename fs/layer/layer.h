@@ -1,7 +1,7 @@
 /* Loading a layer into a container's file systems before its guest runs, and saving them afterwards. */
 #pragma once
 
-#include "fs/layer/format.h"
+#include "common/protocol/layer.h"
 #include "fs/mount.h"
 
 struct layer {

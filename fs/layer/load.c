@@ -1,9 +1,9 @@
 /* Putting a layer's entries into the file systems in memory. Whatever the host has at a path by now gives
  * way, so that a layer that was saved can always be loaded. */
-#include "base/hash.h"
+#include "common/hash.h"
+#include "common/protocol/stamp.h"
 #include "fs/host/node.h"
 #include "fs/layer/layer.h"
-#include "fs/layer/stamp.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/path.h"
@@ -340,8 +340,8 @@ static int load_entries(struct loader *l)
 static int load_past_limit(struct layer *layer, int fd)
 {
 	struct loader l = { layer, { fd } };
-	uint64_t limit = core.heap.limit;
-	core.heap.limit = UINT64_MAX / 2;
+	uint64_t limit = heap_quota.limit;
+	heap_quota.limit = UINT64_MAX / 2;
 	int err = load_entries(&l);
 	dentry_put(l.last);
 	struct loaded_file *file, *next;
@@ -350,7 +350,7 @@ static int load_past_limit(struct layer *layer, int fd)
 		inode_put(file->inode);
 		kfree(file);
 	}
-	core.heap.limit = MAX(limit, core.heap.used / 3 * 4 + limit / 4);
+	heap_quota.limit = MAX(limit, heap_quota.used / 3 * 4 + limit / 4);
 	return err;
 }
 

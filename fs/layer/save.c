@@ -1,10 +1,10 @@
 /* Writing down how each file system differs from the host's files at the same paths. A directory that was
  * renamed is written out in full. */
-#include "base/hash.h"
+#include "common/hash.h"
+#include "common/protocol/stamp.h"
 #include "fs/host/read.h"
 #include "fs/layer/layer.h"
 #include "fs/layer/reach.h"
-#include "fs/layer/stamp.h"
 #include "fs/overlay/overlay.h"
 #include "fs/state.h"
 #include "fs/tmp/node.h"

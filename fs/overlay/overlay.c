@@ -6,9 +6,9 @@
  * file. follow.c deals with what the host does to it meanwhile. */
 #include <linux/magic.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
+#include "common/protocol/stamp.h"
 #include "fs/attr.h"
-#include "fs/layer/stamp.h"
 #include "fs/overlay/inode.h"
 #include "fs/regular.h"
 #include "fs/state.h"

@@ -1,8 +1,8 @@
 /* The table of host files that a guest has seen: open addressing, at most three quarters full. */
 #include "fs/overlay/seen.h"
 
-#include "base/heap.h"
-#include "fs/layer/stamp.h"
+#include "common/heap.h"
+#include "common/protocol/stamp.h"
 
 enum { FIRST_CAPACITY = 256 };
 

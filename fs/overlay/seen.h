@@ -2,7 +2,7 @@
  * that. The dentry cache forgets, so this table keeps two numbers for each path. */
 #pragma once
 
-#include "base/types.h"
+#include "common/types.h"
 
 struct sighting {
 	uint64_t place, stamp;

@@ -3,8 +3,8 @@
 
 #include <linux/falloc.h>
 
-#include "base/heap.h"
 #include "base/limits.h"
+#include "common/heap.h"
 #include "fs/host/growth.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
@@ -46,7 +46,7 @@ static bool has_names(const struct filesystem *fs)
 static uint64_t memory_room(const struct vfs *vfs)
 {
 	const struct storage *s = &vfs->storage;
-	struct quota all = { s->in_memory + core.heap.used +
+	struct quota all = { s->in_memory + heap_quota.used +
 				     vfs->descriptors.open.used * MEMFD_OVERHEAD_BYTES,
 			     s->memory_limit + s->memory_limit / 6 };
 	return MIN(storage_memory_room(s), quota_room(&all));
@@ -140,7 +140,8 @@ static int reserve(struct tmp_bytes *b, uint64_t size)
 	if ((needs_memfd || size > HEAP_FILE_MAX) && !move_to_memfd(b, needs_memfd))
 		return 0;
 	size_t capacity = MAX(size, b->capacity * 2);
-	char *heap = core.heap.used + capacity < core.heap.limit / 4 * 3 ? krealloc(b->heap, capacity) : NULL;
+	char *heap =
+		heap_quota.used + capacity < heap_quota.limit / 4 * 3 ? krealloc(b->heap, capacity) : NULL;
 	if (!heap)
 		return -ENOSPC;
 	b->heap = heap;

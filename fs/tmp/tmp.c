@@ -1,7 +1,7 @@
 /* The inodes and directories of a file system in memory. */
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dir.h"
 #include "fs/notify.h"
 #include "fs/tmp/node.h"

@@ -1,9 +1,9 @@
 /* The console. The host's line discipline does the editing and the echo, so input passes unchanged and only
- * on demand. The launcher, which is in the terminal's session, does the rest (cmd/terminal.c). */
+ * on demand. The launcher, which is in the terminal's session, does the rest (host/launcher/terminal.c). */
 #include "fs/tty/console.h"
 
-#include "base/heap.h"
 #include "base/launcher.h"
+#include "common/heap.h"
 #include "fs/host_stream.h"
 #include "fs/tty/devpts.h"
 #include "fs/tty/screen.h"

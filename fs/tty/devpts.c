@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dentry.h"
 #include "fs/tmp/tmp.h"
 #include "fs/vfs.h"

@@ -3,7 +3,7 @@
  * docs/terminals.md has the rule. */
 #pragma once
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum {
 	ESCAPE_BYTES_MAX = 2304,		   /* room for a hyperlink; a longer sequence is dropped */

@@ -4,7 +4,7 @@
 
 #include <asm/termbits.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum {
 	LDISC_LINE_MAX = 4095,	      /* without its end */

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/mount.h"
 
 struct pty {

@@ -2,7 +2,7 @@
  * of its own bytes that stands for, so no more than the end of one sequence ever waits here. */
 #include "fs/tty/screen.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/tty/escapes.h"
 
 enum { CHUNK_BYTES = 4096, WAITING_QUERIES_MAX = 4 };

@@ -3,7 +3,7 @@
 
 #include <signal.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 #define NS_PER_DECISECOND (NS_PER_SEC / 10)
 

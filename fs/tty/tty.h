@@ -4,6 +4,7 @@
 
 #include <sys/ioctl.h>
 
+#include "common/protocol/terminal.h"
 #include "fs/file.h"
 #include "fs/tty/ldisc.h"
 
@@ -22,12 +23,6 @@ struct tty {
 	bool gone, exclusive;
 	dev_t rdev;
 	struct wait_queue waiters;
-};
-
-union tty_arg {
-	struct termios2 termios;
-	struct winsize size;
-	int value;
 };
 
 /* Any operation but `poll` and `release` may drop the kernel lock, and none waits for the guest. */

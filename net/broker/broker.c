@@ -4,7 +4,7 @@
 #include <net/if_arp.h>
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/route.h"
 
 void broker_report(enum refusal why, struct endpoint to, const char *name)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/launcher.h"
-#include "net/broker/policy.h"
+#include "common/policy/network.h"
 #include "net/interface.h"
 
 struct broker {

@@ -1,8 +1,8 @@
 /* The guest's name server, on port 53 of its loopback. Only a well-formed name goes on to the launcher. */
 #include "net/broker/broker.h"
 
-#include "base/heap.h"
-#include "net/broker/dns.h"
+#include "common/dns.h"
+#include "common/heap.h"
 #include "net/udp/udp.h"
 
 struct query {

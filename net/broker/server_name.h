@@ -4,8 +4,8 @@
  * On ports 80 and 443 nothing else may be spoken. On others, what is neither passes unchecked. */
 #pragma once
 
-#include "base/buffer.h"
-#include "net/broker/policy.h"
+#include "common/buffer.h"
+#include "common/policy/network.h"
 
 enum { NAME_CHECK_WINDOW = 32 * 1024 }; /* no longer greeting or request head is waited for */
 

@@ -1,7 +1,7 @@
 /* The brokered transport: bytes move between a socket's buffers and a host socket that never blocks. */
 #include "net/broker/stream.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { STREAMS_MAX = 16384, READ_STEP = 64 * 1024 };
 

@@ -1,8 +1,8 @@
 /* The Internet checksum (RFC 1071). Sums are in network order, and not yet complemented. */
 #pragma once
 
-#include "base/buffer.h"
-#include "net/ip/address.h"
+#include "common/address.h"
+#include "common/buffer.h"
 
 enum { CHECKSUM_GOOD = 0xffff }; /* the sum of a message with its checksum in place */
 

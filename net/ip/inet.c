@@ -82,16 +82,9 @@ int inet_parse(int family, const struct socket_address *address, struct endpoint
 
 struct socket_address inet_format(int family, struct endpoint endpoint, int scope)
 {
-	struct socket_address address = { .size = sizeof address.in };
-	if (family == AF_INET) {
-		address.in = (struct sockaddr_in){ AF_INET,
-						   htobe16(endpoint.port),
-						   { ip_to_v4(endpoint.address) } };
-	} else {
-		address.size = sizeof address.in6;
-		address.in6 = (struct sockaddr_in6){ AF_INET6, htobe16(endpoint.port), 0, endpoint.address,
-						     ip_needs_scope(endpoint.address) ? scope : 0 };
-	}
+	struct ip_socket_address ip = endpoint_to_socket_address(family, endpoint, scope);
+	struct socket_address address = { .size = ip.size };
+	memcpy(address.bytes, &ip.any, ip.size);
 	return address;
 }
 

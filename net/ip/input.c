@@ -1,5 +1,5 @@
 /* Which packets are for this host, and for which protocol. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/checksum.h"
 #include "net/ip/icmp.h"
 #include "net/tcp/wire/wire.h"

@@ -1,7 +1,7 @@
 /* The socket options of levels SOL_IP and SOL_IPV6, and multicast groups. */
 #include "net/options.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/ports.h"
 
 enum { GROUPS_MAX = 64, ECN_BITS = 3 };

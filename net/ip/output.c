@@ -5,7 +5,7 @@
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/checksum.h"
 #include "net/ip/packet.h"
 #include "net/ip/route.h"

@@ -1,7 +1,7 @@
 /* What routers have said of the largest packet that reaches a destination (RFC 1191, RFC 8201). */
 #pragma once
 
-#include "net/ip/address.h"
+#include "common/address.h"
 
 struct wire;
 

@@ -1,7 +1,7 @@
 /* Fragments go straight to their place in a whole payload. An overlap ends the packet (RFC 5722). */
 #include "net/ip/reassembly.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/packet.h"
 
 #define PATIENCE_NS (30 * NS_PER_SEC)

@@ -1,7 +1,7 @@
 /* Putting fragments together. */
 #pragma once
 
-#include "base/list.h"
+#include "common/list.h"
 
 struct ip_packet;
 

@@ -1,7 +1,7 @@
 /* The routing table, which is a short list, and the choice of a source address. */
 #include "net/ip/route.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 int route_add(const struct route *route)
 {

@@ -4,7 +4,7 @@
 #include <linux/virtio_net.h>
 #include <sys/uio.h>
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum { FRAME_HEAD_MAX = 128, FRAME_PIECES_MAX = 8 };
 

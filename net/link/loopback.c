@@ -5,7 +5,7 @@
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/broker/broker.h"
 #include "net/ip/checksum.h"
 #include "net/tcp/transport.h"

@@ -1,7 +1,7 @@
 /* The neighbour cache, after RFC 4861 section 7.3, for both families. */
 #include "net/link/neighbour.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/icmp.h"
 #include "net/ip/route.h"
 #include "net/link/arp.h"

@@ -3,9 +3,9 @@
 
 #include <net/ethernet.h>
 
-#include "base/list.h"
-#include "base/tree.h"
-#include "net/ip/address.h"
+#include "common/address.h"
+#include "common/list.h"
+#include "common/tree.h"
 #include "net/link/frame.h"
 
 struct wire;

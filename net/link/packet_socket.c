@@ -1,7 +1,7 @@
 /* Frames to and from the host: a batch in one call through a ring or, without one, a call for each. */
 #include "net/link/packet_socket.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "hostfilter/ring.h"
 
 enum {

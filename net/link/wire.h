@@ -5,13 +5,13 @@
  * be dropped. The interface counts the first as errors, and the others as drops. */
 #pragma once
 
-#include "base/loop.h"
+#include "common/loop.h"
+#include "common/protocol/wire_config.h"
 #include "net/interface.h"
 #include "net/ip/path_mtu.h"
 #include "net/ip/reassembly.h"
 #include "net/link/frame.h"
 #include "net/link/neighbour.h"
-#include "net/link/wire_config.h"
 #include "net/tcp/wire/state.h"
 
 struct wire;

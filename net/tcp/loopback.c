@@ -1,6 +1,6 @@
 /* TCP between two sockets of one namespace: bytes go straight from a send buffer to a receive buffer.
  * Once a connection is made, each socket's `link` is the other. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/broker/broker.h"
 #include "net/tcp/transport.h"
 

@@ -2,7 +2,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/tcp/transport.h"
 
 enum {

@@ -2,7 +2,7 @@
  * bytes reach the peer is up to a transport: see net/tcp/transport.h. */
 #pragma once
 
-#include "base/loop.h"
+#include "common/loop.h"
 #include "net/ip/inet.h"
 #include "net/stream_buffer.h"
 

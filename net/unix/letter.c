@@ -1,7 +1,7 @@
 /* Letters in the queues of Unix sockets: what they cost their senders, and the files that they carry. */
 #include "net/unix/unix.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { LETTER_OVERHEAD = 767 }; /* as many one-byte writes fit as in Linux */
 

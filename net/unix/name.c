@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/hash.h"
+#include "common/hash.h"
 #include "fs/vfs.h"
 
 enum { PATH_START = offsetof(struct sockaddr_un, sun_path), AUTOMATIC_DIGITS = 5 };

@@ -47,7 +47,7 @@ static const struct sock_filter stub_code[] = {
 	LOAD(arch),
 	REQUIRE(AUDIT_ARCH_X86_64),
 	LOAD(nr),
-#include "platform/stub/calls.def"
+#include "hostfilter/stub_calls.def"
 	RETURN(TRAP),
 };
 static const struct sock_fprog stub_filter = PROGRAM(stub_code);

@@ -1,7 +1,7 @@
 /* ELF headers: read once, and checked as Linux checks them. */
 #include "sentry/exec/elf.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { SEGMENT_TABLE_MAX_BYTES = 65536 };
 

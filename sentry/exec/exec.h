@@ -1,7 +1,7 @@
 /* Replacing a process's program. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "sentry/task.h"
 
 struct pathname;

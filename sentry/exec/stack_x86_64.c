@@ -2,7 +2,7 @@
  * and random bytes; then, from the stack pointer up, argc, argv, envp and the auxiliary vector. */
 #include <sys/auxv.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/exec/elf.h"
 #include "sentry/mm.h"
 

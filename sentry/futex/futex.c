@@ -1,7 +1,7 @@
 /* Waiting, waking and requeueing. */
 #include <linux/futex.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/inode.h"
 #include "sentry/futex/queue.h"
 #include "sentry/mm.h"

@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/netlink/netlink.h"
 #include "sentry/ipc/mqueue_file.h"
 

@@ -1,5 +1,5 @@
 /* The names of POSIX message queues: one flat directory for each IPC namespace. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dentry.h"
 #include "fs/vfs.h"
 #include "sentry/ipc/mqueue_file.h"

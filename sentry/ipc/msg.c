@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/ipc/namespace.h"
 
 struct msg {

@@ -1,7 +1,7 @@
 /* IPC namespaces. */
 #include "sentry/ipc/namespace.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/ipc/mqueue.h"
 #include "sentry/ipc/msg.h"
 #include "sentry/ipc/sem.h"

@@ -1,7 +1,7 @@
 /* Tables of System V objects. */
 #include "sentry/ipc/object.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/ipc/namespace.h"
 
 enum { INDEX_CYCLE_MIN = 64, SEQUENCE_COUNT = INT32_MAX / IPC_INDEX_COUNT };

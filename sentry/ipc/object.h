@@ -6,7 +6,7 @@
 #include <sys/sem.h>
 #include <sys/shm.h>
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "sentry/task.h"
 
 enum { IPC_READ = 4, IPC_WRITE = 2, IPC_EXEC = 1 };

@@ -2,7 +2,7 @@
  * for that, so a waiter cannot miss a value that lasts only a moment. */
 #include "sentry/ipc/sem.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/ipc/namespace.h"
 
 enum { VALUE_MAX = 32767, BLOCKED = 1 };

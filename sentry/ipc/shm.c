@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/vfs.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/mm.h"

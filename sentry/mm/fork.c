@@ -1,7 +1,7 @@
 /* Copying an address space. A host fork of the stub does that exactly, but the new stub needs a thread and a
  * filter, and has to be killed afterwards. For a small process, such as a shell, it is several times quicker
  * to take a space from the stock, map the same things, and copy what the process has written. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/mm/vma.h"
 
 enum { SMALL_VMA_COUNT = 100, SMALL_BYTES = 1280 << 10, CHUNK_BYTES = 64 << 10 };

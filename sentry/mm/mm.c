@@ -1,5 +1,5 @@
 /* Address spaces: their life, and access to their memory. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/inode.h"
 #include "sentry/aio.h"
 #include "sentry/lifecycle.h"

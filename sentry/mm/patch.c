@@ -1,6 +1,6 @@
 /* Giving the shortcut to a busy syscall instruction outside libc, as in a static or a Go program. A patched
  * copy of its page is mapped over it, which other threads see whole or not at all. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "platform/rewrite.h"
 #include "sentry/mm/vma.h"
 

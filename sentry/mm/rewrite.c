@@ -2,7 +2,7 @@
  * calls to pay for one, it is mapped in place of the file's code, with its trampolines just below the file.
  * This is only for speed: the filter still guards every syscall instruction. */
 #include "platform/rewrite.h"
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/dentry.h"
 #include "fs/inode.h"
 #include "sentry/mm/vma.h"

@@ -1,7 +1,7 @@
 /* Mappings in a tree. A node's weight is the size of the hole below it. */
 #include "sentry/mm/vma.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "fs/inode.h"
 
 static struct vma *vma_of(struct tree_node *node)

@@ -1,7 +1,7 @@
 /* The processor, as CPUID describes it to any program. Each of the guest's CPUs is a core of one package. */
 #pragma once
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "sentry/sched.h"
 
 struct cpu_cache {

@@ -4,7 +4,7 @@
 #include <cpuid.h>
 #include <x86intrin.h>
 
-#include "base/clock.h"
+#include "common/clock.h"
 
 enum reg { EAX, EBX, ECX, EDX };
 

@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/procfs/procfs.h"
 
 static struct user_ns *ns_of(const struct pseudo *p)

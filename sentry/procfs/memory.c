@@ -1,5 +1,5 @@
 /* The files that hold a piece of a task's memory, or all of it. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/procfs/procfs.h"
 
 enum { STRINGS_BYTES_MAX = 8 << 20 }; /* more than exec takes */

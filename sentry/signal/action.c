@@ -1,5 +1,5 @@
 /* What a task has asked to be done with signals: actions, its mask and its alternate stack. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/signal/internal.h"
 
 #define SIGNALS_IGNORED_BY_DEFAULT \

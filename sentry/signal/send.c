@@ -1,7 +1,7 @@
 /* Sending signals, and the queues that they wait in. */
 #include <sys/wait.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 #include "sentry/signal/internal.h"

@@ -1,7 +1,7 @@
 /* Signals as a file. It gives those of whoever reads it, so every signal in the kernel wakes its waiters. */
 #include <sys/signalfd.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "sentry/task.h"
 
 struct signalfd {

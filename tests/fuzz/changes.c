@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/heap.h"
-#include "cmd/changes/review.h"
-#include "cmd/changes/state.h"
-#include "cmd/report/text.h"
-#include "cmd/say.h"
+#include "common/heap.h"
 #include "fs/layer/layer.h"
 #include "fs/path.h"
+#include "host/changes/review.h"
+#include "host/changes/state.h"
+#include "host/report/text.h"
+#include "host/say.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/fuzz/machine/machine.h"

@@ -2,9 +2,9 @@
 #include <sys/stat.h>
 
 #include "cmd/oci/bundle.h"
-#include "cmd/oci/json.h"
-#include "cmd/oci/resources.h"
-#include "cmd/report/text.h"
+#include "host/cgroup/resources.h"
+#include "host/json.h"
+#include "host/report/text.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"

@@ -1,5 +1,5 @@
 /* A guest's questions, and a name server's replies. */
-#include "net/broker/dns.h"
+#include "common/dns.h"
 #include "tests/fuzz/harness/fuzz.h"
 
 void fuzz_prepare(void)

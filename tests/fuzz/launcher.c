@@ -5,10 +5,10 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include "cmd/launcher.h"
-#include "cmd/network/egress.h"
-#include "cmd/services.h"
-#include "cmd/terminal.h"
+#include "host/launcher/launcher.h"
+#include "host/launcher/services.h"
+#include "host/launcher/terminal.h"
+#include "host/network/egress.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
@@ -50,7 +50,7 @@ void fuzz_prepare(void)
 	passed_fds[1] = open(".", O_PATH);
 	passed_fds[2] = socket(AF_INET, SOCK_STREAM, 0);
 	passed_fds[3] = terminal_fd;
-	core.pid = getpid();
+	loop.pid = getpid();
 }
 
 static void send_request(struct reader *input, int socket)
@@ -111,7 +111,7 @@ static void serve(struct reader input)
 	EXPECT(open(".", O_PATH) == first_free);
 	terminal_restore(&terminal);
 	timer_stop(&l.timeout);
-	timer_stop(&l.governor.pause);
+	timer_stop(&l.monitor.pause);
 }
 
 void fuzz_one(struct reader input)

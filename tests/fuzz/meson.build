@@ -61,7 +61,7 @@ foreach name, needs : targets
   endforeach
   if fuzzing
     executable(name, name + '.c', include_directories: root_include, link_whole: whole,
-      link_with: [commands, launcher, kernel], link_args: link_args, dependencies: [jansson, dependency('libseccomp')])
+      link_with: [commands, program_libraries], link_args: link_args, dependencies: [jansson, dependency('libseccomp')])
   else
     static_library('fuzz-' + name, name + '.c', include_directories: root_include)
   endif

@@ -2,11 +2,11 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
-#include "cmd/oci/filter.h"
-#include "cmd/report/output.h"
-#include "cmd/report/seccomp.h"
-#include "cmd/report/text.h"
-#include "syscalls/record.h"
+#include "common/protocol/record.h"
+#include "host/report/output.h"
+#include "host/report/text.h"
+#include "host/seccomp/filter.h"
+#include "host/seccomp/seccomp.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 

@@ -1,12 +1,12 @@
 /* The record of a run, which the sentry writes and the launcher turns into a report. */
 #include <sys/mman.h>
 
-#include "cmd/launcher.h"
-#include "cmd/report/document.h"
-#include "cmd/report/log.h"
-#include "cmd/report/summary.h"
-#include "cmd/report/text.h"
-#include "syscalls/record.h"
+#include "common/protocol/record.h"
+#include "host/launcher/launcher.h"
+#include "host/report/document.h"
+#include "host/report/log.h"
+#include "host/report/summary.h"
+#include "host/report/text.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 

@@ -25,7 +25,8 @@ static void show_step(const struct task *t, const struct step *step)
 	const char *name = call->number < SYSCALL_COUNT ? syscall_table[call->number].name : NULL;
 	fprintf(stderr, "%d: %s", pid_nr(t->caller.tid, pid_home(t->container->init->caller.tid)),
 		name ?: "trap");
-	for (size_t i = 0; i < ARRAY_SIZE(call->args.raw) && name && syscall_table[call->number].args[i]; i++)
+	for (size_t i = 0; i < ARRAY_SIZE(call->args.raw) && name && syscall_handlers[call->number].args[i];
+	     i++)
 		fprintf(stderr, " %#lx", call->args.raw[i]);
 	for (const struct chunk *chunk = step->chunks; chunk < step->chunks + call->chunk_count; chunk++) {
 		fputs(" \"", stderr);

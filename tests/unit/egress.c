@@ -2,9 +2,10 @@
 #include <check.h>
 #include <stdio.h>
 
-#include "cmd/network/network.h"
-#include "cmd/say.h"
-#include "net/broker/dns.h"
+#include "common/dns.h"
+#include "common/heap.h"
+#include "host/network/network.h"
+#include "host/say.h"
 #include "net/broker/server_name.h"
 
 static const struct net_policy *policy_of(const char *rules)
@@ -184,7 +185,7 @@ START_TEST(a_reply_holds_the_addresses_that_were_asked_for)
 	struct dns_query query;
 	AUTO_BUFFER reply = { 0 };
 	ip_t addresses[] = { at("192.0.2.1", 0).address, at("2001:db8::1", 0).address }, last = { 0 };
-	core.heap.limit = UINT64_MAX;
+	heap_quota.limit = UINT64_MAX;
 	ck_assert(dns_parse_query(BYTES(QUERY), &query));
 	ck_assert_str_eq(query.name, "www.test");
 	dns_write_reply(&query, DNS_OK, addresses, ARRAY_SIZE(addresses), &reply);
@@ -299,7 +300,7 @@ static int64_t cleared_of_hello(const char *const *names, size_t record_max)
 
 START_TEST(tls_must_name_one_allowed_server)
 {
-	core.heap.limit = UINT64_MAX;
+	heap_quota.limit = UINT64_MAX;
 	for (size_t record_max = 1; record_max < 200; record_max *= 3) {
 		ck_assert_int_gt(cleared_of_hello((const char *[]){ "good.test", NULL }, record_max), 0);
 		ck_assert_int_eq(cleared_of_hello((const char *[]){ "bad.test", NULL }, record_max), -1);

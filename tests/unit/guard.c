@@ -1,13 +1,13 @@
 /* The rules on names, and the tokens in git's settings, under known and random input. */
-#include "fs/host/guard.h"
+#include "common/policy/guard.h"
 
 #include <check.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cmd/protection/git_settings.h"
-#include "cmd/protection/harmless.h"
-#include "cmd/protection/scratch.h"
+#include "host/protection/git_settings.h"
+#include "host/protection/harmless.h"
+#include "host/protection/scratch.h"
 
 enum { SEEDS = 20, ROUNDS = 500, PATH_BYTES = 512 };
 

@@ -2,7 +2,7 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/checksum.h"
 #include "net/ip/icmp.h"
 #include "net/ip/siphash.h"
@@ -81,12 +81,12 @@ END_TEST
 
 START_TEST(unfinished_packets_are_few_and_expire)
 {
-	uint64_t before = core.heap.used;
+	uint64_t before = heap_quota.used;
 	for (uint32_t id = 0; id < 1000; id++)
 		add_fragment(id, 0, 8, true);
 	ck_assert_uint_eq(wire->reassembly.count, REASSEMBLIES_MAX);
 	world_run(30 * NS_PER_SEC);
-	ck_assert_uint_eq(core.heap.used, before);
+	ck_assert_uint_eq(heap_quota.used, before);
 	ck_assert_uint_eq(wire->interface->received.drops, 1000);
 }
 END_TEST
@@ -101,14 +101,14 @@ START_TEST(absent_neighbours_are_bounded_and_push_out_no_real_one)
 {
 	send_to(world.client.address);
 	world_run(NS_PER_SEC);
-	uint64_t before = core.heap.used;
+	uint64_t before = heap_quota.used;
 	for (ip_t absent = world.client.address; ++absent.s6_addr16[6] < 5000;)
 		send_to(absent);
 	ck_assert_uint_eq(wire->neighbours.count, NEIGHBOURS_MAX);
 	ck_assert_uint_le(wire->neighbours.waiting_bytes, NEIGHBOUR_WAITING_BYTES_MAX);
 	world_run(3 * NS_PER_SEC);
 	ck_assert_uint_eq(wire->neighbours.count, 1);
-	ck_assert_uint_eq(core.heap.used, before);
+	ck_assert_uint_eq(heap_quota.used, before);
 }
 END_TEST
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "cmd/say.h"
+#include "host/say.h"
 #include "hostfilter/host.h"
 #include "hostfilter/jail.h"
 

@@ -2,11 +2,11 @@
 #include <check.h>
 #include <stdio.h>
 
-#include "cmd/duration.h"
-#include "cmd/host_path.h"
-#include "cmd/limits/size.h"
-#include "cmd/say.h"
-#include "cmd/services.h"
+#include "host/config/duration.h"
+#include "host/config/size.h"
+#include "host/launcher/services.h"
+#include "host/path.h"
+#include "host/say.h"
 
 START_TEST(durations_are_read_as_typed)
 {

@@ -1,10 +1,11 @@
 /* The event loop, over ppoll and over a ring; and what the rings refuse. */
-#include "base/loop.h"
+#include "common/loop.h"
 
 #include <check.h>
 #include <stdio.h>
 
-#include "base/heap.h"
+#include "base/core.h"
+#include "common/heap.h"
 #include "hostfilter/ring.h"
 
 enum { MANY = 400 }; /* more than a ring takes at once */
@@ -53,7 +54,7 @@ static void run_until_fired(const struct probe *probe)
 
 static void start_loop(void)
 {
-	loop_init();
+	core_start_loop();
 	kernel_lock();
 }
 
@@ -79,7 +80,7 @@ END_TEST
 
 START_TEST(a_cancelled_watch_lets_go_of_its_file_and_its_memory)
 {
-	uint64_t before = core.heap.used;
+	uint64_t before = heap_quota.used;
 	struct probe *probe = probe_new(POLLIN);
 	int far = probe->far;
 	run_briefly();
@@ -88,7 +89,7 @@ START_TEST(a_cancelled_watch_lets_go_of_its_file_and_its_memory)
 	kfree(probe);
 	run_briefly();
 	ck_assert_int_eq(poll(&(struct pollfd){ far, POLLIN }, 1, 2000), 1);
-	ck_assert_uint_eq(core.heap.used, before);
+	ck_assert_uint_eq(heap_quota.used, before);
 }
 END_TEST
 
@@ -118,7 +119,7 @@ START_TEST(many_watches_all_fire)
 		run_until_fired(probes[i]);
 		kfree(probes[i]);
 	}
-	ck_assert(list_empty(&core.watches));
+	ck_assert(list_empty(&loop.watches));
 }
 END_TEST
 

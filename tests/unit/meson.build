@@ -19,7 +19,7 @@ foreach unit : [
   'tmp_bytes',
   'tree',
 ]
-  executable(unit, unit + '.c', include_directories: root_include, link_with: [launcher, kernel],
+  executable(unit, unit + '.c', include_directories: root_include, link_with: program_libraries,
     dependencies: [check, jansson])
 endforeach
 

@@ -77,7 +77,7 @@ END_TEST
 
 int main(void)
 {
-	core.heap.limit = UINT64_MAX;
+	heap_quota.limit = UINT64_MAX;
 	TCase *tests = tcase_create("proc_formats");
 	tcase_add_test(tests, a_cpu_list_reads_back_as_its_set);
 	tcase_add_test(tests, a_cpu_mask_has_a_comma_every_32_bits);

@@ -4,7 +4,7 @@
 #include <check.h>
 #include <stdlib.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/ip/checksum.h"
 
 enum { MTU = 1500, TRANSFER_MAX = 1 << 18, PATTERN_PERIOD = 65521, MANGLED_BYTES = 100 };
@@ -164,7 +164,7 @@ static void start_host(struct host *host, int family, uint8_t number, struct fau
 void world_start(unsigned seed, int family, struct faults faults)
 {
 	srandom(seed);
-	core.timers = (struct tree){ 0 };
+	loop.timers = (struct tree){ 0 };
 	for (size_t i = 0; i < sizeof pattern; i++)
 		pattern[i] = i < PATTERN_PERIOD ? random() : pattern[i - PATTERN_PERIOD];
 	world.now = NS_PER_SEC;
@@ -174,7 +174,7 @@ void world_start(unsigned seed, int family, struct faults faults)
 
 static bool step_until(uint64_t limit)
 {
-	struct timer *first = tree_first(&core.timers, struct timer, node);
+	struct timer *first = tree_first(&loop.timers, struct timer, node);
 	if (!first || timer_deadline(first) > limit)
 		return false;
 	world.now = MAX(world.now, timer_deadline(first));

@@ -41,7 +41,7 @@ static void check_some(const struct stream_buffer *b)
 START_TEST(bytes_keep_their_order_and_their_memory_is_bounded)
 {
 	struct stream_buffer from = { 0 }, to = { 0 };
-	core.heap.limit = UINT64_MAX;
+	heap_quota.limit = UINT64_MAX;
 	srandom(_i);
 	for (int step = 0; step < 1000; step++) {
 		append_some(&from);
@@ -52,11 +52,11 @@ START_TEST(bytes_keep_their_order_and_their_memory_is_bounded)
 		check_some(&from);
 		check_some(&to);
 		stream_buffer_drop(&to, random_size());
-		ck_assert_uint_le(core.heap.used, 2 * (from.size + to.size) + 2 * STEP_MAX);
+		ck_assert_uint_le(heap_quota.used, 2 * (from.size + to.size) + 2 * STEP_MAX);
 	}
 	stream_buffer_clear(&from);
 	stream_buffer_clear(&to);
-	ck_assert_uint_eq(core.heap.used, 0);
+	ck_assert_uint_eq(heap_quota.used, 0);
 }
 END_TEST
 
@@ -64,7 +64,7 @@ START_TEST(an_append_stops_where_memory_does)
 {
 	static const uint8_t bytes[STEP_MAX];
 	struct stream_buffer b = { 0 };
-	core.heap.limit = STEP_MAX / 2;
+	heap_quota.limit = STEP_MAX / 2;
 	size_t taken = stream_buffer_append(&b, bytes, sizeof bytes);
 	ck_assert(taken && taken < sizeof bytes && b.size == taken);
 	stream_buffer_clear(&b);

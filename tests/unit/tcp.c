@@ -303,11 +303,11 @@ START_TEST(holes_in_a_stream_are_bounded)
 {
 	start_pair(clean);
 	world.server.faults.loss_percent = 100;
-	uint64_t before = core.heap.used;
+	uint64_t before = heap_quota.used;
 	for (int64_t at = 1; at < 60000; at += 2)
 		answers_to(TH_ACK, at, 0, 1);
 	ck_assert_uint_eq(flow_of(server)->reorder.count, REORDER_RUNS_MAX);
-	ck_assert_uint_le(core.heap.used - before, world.server.wire.tcp.reordered_bytes.used);
+	ck_assert_uint_le(heap_quota.used - before, world.server.wire.tcp.reordered_bytes.used);
 }
 END_TEST
 
@@ -371,8 +371,8 @@ END_TEST
 START_TEST(a_crowded_heap_slows_a_transfer_but_does_not_stop_it)
 {
 	start_pair(clean);
-	core.heap.used += 100 * MB;
-	core.heap.limit = 150 * MB;
+	heap_quota.used += 100 * MB;
+	heap_quota.limit = 150 * MB;
 	converse(MB, MB);
 	ck_assert(server->received.start == MB && client->received.start == MB);
 }

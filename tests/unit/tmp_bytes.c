@@ -17,7 +17,7 @@ struct vfs *vfs; /* which lasts as long as a sentry does */
 
 static struct tmp_bytes new_file(uint64_t limit_bytes)
 {
-	core.heap.limit = UINT32_MAX;
+	heap_quota.limit = UINT32_MAX;
 	vfs = vfs_new(UINT32_MAX, UINT32_MAX, 64);
 	struct filesystem *fs = vfs->internal[INTERNAL_TMP].mount->fs;
 	fs->bytes.limit = limit_bytes;
@@ -54,7 +54,7 @@ START_TEST(a_file_reads_back_what_was_written_and_refunds_all_it_took)
 {
 	static struct model m, seen;
 	struct tmp_bytes b = new_file(UINT32_MAX);
-	uint64_t heap_before = core.heap.used;
+	uint64_t heap_before = heap_quota.used;
 	memset(&m, 0, sizeof m);
 	srandom(_i);
 	for (int step = 0; step < STEPS; step++) {
@@ -64,7 +64,7 @@ START_TEST(a_file_reads_back_what_was_written_and_refunds_all_it_took)
 	}
 	tmp_bytes_free(&b);
 	ck_assert_uint_eq(b.fs->vfs->storage.in_memory + b.fs->vfs->descriptors.open.used, 0);
-	ck_assert_uint_eq(core.heap.used, heap_before);
+	ck_assert_uint_eq(heap_quota.used, heap_before);
 }
 END_TEST
 

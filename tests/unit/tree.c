@@ -1,5 +1,5 @@
 /* Trees, against a plain array. */
-#include "base/tree.h"
+#include "common/tree.h"
 
 #include <check.h>
 #include <stdlib.h>

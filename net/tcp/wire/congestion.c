@@ -1,7 +1,7 @@
 /* Congestion windows. */
 #include "net/tcp/wire/congestion.h"
 
-#include "base/clock.h"
+#include "common/clock.h"
 
 #define CUBIC_C 0.4
 #define CUBIC_BETA 0.7

@@ -1,7 +1,7 @@
 /* How much may be in flight: CUBIC (RFC 9438), or Reno (RFC 5681). */
 #pragma once
 
-#include "base/types.h"
+#include "common/types.h"
 
 enum { INITIAL_WINDOW_SEGMENTS = 10 }; /* RFC 6928 */
 

@@ -1,7 +1,7 @@
 /* The life of a flow, and what its socket asks of it. */
 #include "net/tcp/wire/flow.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/tcp/wire/minisock.h"
 
 enum { MSS_FLOOR = 48 }; /* leaves a payload beside the longest options */

@@ -1,7 +1,7 @@
 /* Bounded tables of connections that have no socket. */
 #include "net/tcp/wire/minisock.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 struct minisock *minisock_new(struct minisocks *table, size_t limit, const struct terms *terms,
 			      void (*fire)(struct timer *timer), uint64_t delay_ns)

@@ -1,5 +1,5 @@
 /* What to send, and when. Data leaves in bursts of up to 64 KiB, which the device cuts into segments. */
-#include "base/heap.h"
+#include "common/heap.h"
 #include "net/tcp/wire/flow.h"
 
 enum { BURST_BYTES_MAX = UINT16_MAX - FRAME_HEAD_MAX, BURSTS_PER_WINDOW = 4 };

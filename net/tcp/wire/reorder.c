@@ -1,7 +1,7 @@
 /* The queue of out-of-order bytes, as runs that join when the hole between them fills. */
 #include "net/tcp/wire/reorder.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 enum { RUN_COST = 2048 }; /* what a run is charged beyond its bytes, as even one byte takes a chunk */
 

@@ -1,8 +1,8 @@
 /* Bytes that have come ahead of their turn. */
 #pragma once
 
-#include "base/buffer.h"
-#include "base/quota.h"
+#include "common/buffer.h"
+#include "common/quota.h"
 #include "net/stream_buffer.h"
 
 enum { REORDER_RUNS_MAX = 512 };

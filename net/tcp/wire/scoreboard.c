@@ -1,7 +1,7 @@
 /* The list of flights. */
 #include "net/tcp/wire/scoreboard.h"
 
-#include "base/heap.h"
+#include "common/heap.h"
 
 static void set_state(struct scoreboard *board, struct flight *flight, enum flight_state state)
 {

@@ -2,7 +2,7 @@
  * (RFC 8985): a range is lost if one that was sent after it has arrived, and it has had a while longer. */
 #pragma once
 
-#include "base/list.h"
+#include "common/list.h"
 
 enum { FLIGHTS_MAX = 4096 };
 

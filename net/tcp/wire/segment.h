@@ -3,7 +3,7 @@
 
 #include <netinet/tcp.h>
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 #include "net/link/frame.h"
 
 enum { SEGMENT_OPTIONS_MAX = 40, SACK_BLOCKS_MAX = 4, STAMPS_SIZE = TCPOLEN_TSTAMP_APPA };

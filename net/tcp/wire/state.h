@@ -1,9 +1,9 @@
 /* What TCP keeps for a whole wire. Each part that a stranger can fill has its bound. */
 #pragma once
 
-#include "base/list.h"
-#include "base/quota.h"
-#include "base/tree.h"
+#include "common/list.h"
+#include "common/quota.h"
+#include "common/tree.h"
 
 enum { TCP_HALF_OPEN_MAX = 4096, TCP_TIME_WAIT_MAX = 16384, TCP_REORDERED_BYTES_MAX = 32 << 20 };
 

@@ -1,7 +1,7 @@
 /* Negotiating a connection, and the segments that carry no data. */
 #include "net/tcp/wire/terms.h"
 
-#include "net/broker/dns.h"
+#include "common/dns.h"
 #include "net/ip/siphash.h"
 
 enum { SEQUENCE_TICK_NS = 64, MSS_MIN = 88, MSS_ASSUMED_V4 = 536, MSS_ASSUMED_V6 = 1220 };

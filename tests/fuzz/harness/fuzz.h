@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/buffer.h"
+#include "common/buffer.h"
 
 /* Once, in an empty working directory. Afterwards the process can change nothing outside the directory in
  * which it was started, reach no socket address and signal no process. */

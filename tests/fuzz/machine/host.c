@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sanitizer/asan_interface.h>
 
-#include "base/clock.h"
+#include "common/clock.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/fuzz/machine/threads.h"
 #include "tests/wrap.h"

@@ -5,12 +5,12 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "base/heap.h"
+#include "common/heap.h"
+#include "common/protocol/record.h"
 #include "fs/state.h"
 #include "net/unix/unix.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
-#include "syscalls/record.h"
 #include "syscalls/recorder.h"
 #include "syscalls/syscalls.h"
 #include "syscalls/trace.h"
@@ -86,7 +86,7 @@ void machine_prepare(void)
 	EXPECT(!kernel_new(&config, &machine.kernel, &(const char *){ NULL }));
 	start_workers(machine.kernel->workers);
 	settings = machine.kernel->vfs->settings;
-	heap_bytes = core.heap.used;
+	heap_bytes = heap_quota.used;
 	threads_end();
 }
 
@@ -199,10 +199,10 @@ void machine_clear(void)
 	for (int i = 0; i < 100 && threads_skip_to_next_deadline(); i++)
 		continue;
 	threads_end();
-	if (core.heap.used != heap_bytes)
+	if (heap_quota.used != heap_bytes)
 		host_describe_blocks();
-	EXPECT(core.heap.used == heap_bytes);
-	EXPECT(!core.timers.root && !core.files_in_flight && !k->vfs->descriptors.open.used);
+	EXPECT(heap_quota.used == heap_bytes);
+	EXPECT(!loop.timers.root && !core.files_in_flight && !k->vfs->descriptors.open.used);
 	EXPECT(!storage->in_memory && !storage->named);
 
 	storage->disk_limit = DISK_BYTES;

@@ -1,7 +1,7 @@
 /* An address space in software, so that a guest may map anything anywhere. */
 #pragma once
 
-#include "base/tree.h"
+#include "common/tree.h"
 
 /* Zeroed, it is empty. */
 struct memory {

@@ -101,7 +101,7 @@ static uint64_t any_argument(enum arg_kind kind)
 
 static enum arg_kind kind_of(const struct call *call, size_t index)
 {
-	return call->number < SYSCALL_COUNT ? syscall_table[call->number].args[index] : A_HEX;
+	return call->number < SYSCALL_COUNT ? syscall_handlers[call->number].args[index] : A_HEX;
 }
 
 static void set_text(struct chunk *chunk, const char *name)
@@ -120,7 +120,7 @@ static void make_up(struct step *step)
 	struct call *call = &step->call;
 	do
 		*call = (struct call){ below(SYSCALL_COUNT), call->tid, .setting = call->setting };
-	while (!syscall_table[call->number].handler);
+	while (!syscall_handlers[call->number].run);
 	if (!below(16))
 		call->number = STEP_SLEEP + below(STEP_END - STEP_SLEEP);
 	for (size_t i = 0; i < ARRAY_SIZE(call->args.raw); i++) {

@@ -2,8 +2,8 @@
  * read gets its nth chunk, wherever it points, so no struct needs describing. */
 #pragma once
 
-#include "base/buffer.h"
 #include "base/x86_64.h"
+#include "common/buffer.h"
 
 enum { STEPS_MAX = 96, CHUNKS_MAX = 8, CHUNK_BYTES = 512, SCRIPT_BYTES = 16 << 10 };
 

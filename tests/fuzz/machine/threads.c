@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/core.h"
-#include "base/loop.h"
+#include "common/loop.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
 
@@ -26,7 +26,7 @@ struct thread {
 	size_t stack_size;
 };
 
-static struct thread loop, threads[THREADS_MAX], *current = &loop;
+static struct thread loop_thread, threads[THREADS_MAX], *current = &loop_thread;
 static size_t thread_count;
 static uint64_t now;
 static _Thread_local bool in_use; /* libFuzzer has a thread of its own */
@@ -73,7 +73,7 @@ static void switch_to(struct thread *next)
 
 static void thread_main(void)
 {
-	__sanitizer_finish_switch_fiber(NULL, &loop.stack, &loop.stack_size);
+	__sanitizer_finish_switch_fiber(NULL, &loop_thread.stack, &loop_thread.stack_size);
 	current->start(current->argument);
 	EXPECT(!"a worker ends, which would make the heap's count differ between runs");
 }
@@ -135,7 +135,7 @@ void threads_resume_all(void)
 
 static bool skip_to_deadline_before(uint64_t limit)
 {
-	const struct timer *timer = tree_first(&core.timers, struct timer, node);
+	const struct timer *timer = tree_first(&loop.timers, struct timer, node);
 	uint64_t next = timer ? timer_deadline(timer) : FOREVER;
 	for_each_thread(t)
 		if (t->state == WAITING)
@@ -167,7 +167,7 @@ void threads_may_pause(void)
 		return;
 	current->state = PAUSED;
 	current->errand.call.pause_steps++; /* its own is yet to be counted */
-	switch_to(&loop);
+	switch_to(&loop_thread);
 }
 
 bool threads_may_fail(void)
@@ -186,14 +186,14 @@ long threads_futex(uint32_t *word, int op, uint32_t value, const struct timespec
 	EXPECT(!core.lock);
 	if (*word != value)
 		return -EAGAIN;
-	if (current == &loop) {
+	if (current == &loop_thread) {
 		run_ready();
 		return 0;
 	}
 	current->state = WAITING;
 	current->word = word;
 	current->deadline = deadline ? timespec_to_ns(*deadline) : FOREVER;
-	switch_to(&loop);
+	switch_to(&loop_thread);
 	threads_may_pause(); /* between a wake-up and the lock, anything can happen */
 	return now >= current->deadline ? -ETIMEDOUT : 0;
 }

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "net/ip/address.h"
+#include "common/address.h"
 #include "tests/integration/fallen/fallen.h"
 
 struct awaited {

@@ -46,7 +46,7 @@ static bool is_listed(long number)
 #define STUB_CALL(name, ...) number == SYS_##name ||
 #define STUB_CALL_WITH STUB_CALL
 	return
-#include "platform/stub/calls.def"
+#include "hostfilter/stub_calls.def"
 		false;
 }
 

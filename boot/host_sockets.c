@@ -1,0 +1,28 @@
+/* The sentry shows that a socket is in one of its mounts by opening the socket's file. */
+#include "boot/host_sockets.h"
+
+#include "fs/host/host.h"
+#include "sentry/task.h"
+#include "syscalls/recorder.h"
+
+static int connect_to_host(struct unix_gateway *gateway, struct caller *c, struct inode *inode,
+			   struct file *far)
+{
+	if (inode->fs->type != &host_fs_type)
+		return -ECONNREFUSED;
+	struct host_node *node = host_node_of(inode);
+	int dir = host_node_parent_fd(node), fd = dir < 0 ? dir : host_openat(dir, node->name, O_PATH, 0);
+	if (fd < 0)
+		return -ECONNREFUSED;
+	int err = conduit_open(container_of(gateway, struct host_sockets, gateway)->conduits, far, fd);
+	host_close(fd);
+	if (!err || err == -EPERM)
+		recorder_note_host_socket(task_of(c), unix_of(socket_of(far))->name.un.sun_path, !err);
+	return err == -EPERM ? -ECONNREFUSED : err;
+}
+
+void host_sockets_start(struct host_sockets *sockets, struct conduits *conduits)
+{
+	*sockets = (struct host_sockets){ { conduits->caller, connect_to_host }, conduits };
+	core.unix_gateway = &sockets->gateway;
+}

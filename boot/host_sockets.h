@@ -1,0 +1,13 @@
+/* The host's Unix sockets in a container's mounts. The launcher decides which of them a guest may reach. */
+#pragma once
+
+#include "boot/socket_proxy.h"
+#include "net/unix/unix.h"
+
+struct host_sockets {
+	struct unix_gateway gateway;
+	struct conduits *conduits;
+};
+
+/* From now on, and for good, connections to them are put to the launcher. */
+void host_sockets_start(struct host_sockets *sockets, struct conduits *conduits);

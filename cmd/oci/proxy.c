@@ -1,0 +1,142 @@
+/* Stand-ins. */
+#include "cmd/oci/proxy.h"
+
+#include <dirent.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include "cmd/oci/log.h"
+#include "cmd/oci/report.h"
+#include "host/client/client.h"
+#include "host/file.h"
+#include "hostfilter/allowlist.h"
+#include "hostfilter/host.h"
+
+enum { EXIT_BY_SIGNAL = 128 };
+
+static int exit_status_of(int wait_status)
+{
+	return WIFSIGNALED(wait_status) ? EXIT_BY_SIGNAL + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+/* All of this program's own are closed on exec. */
+static void close_inherited(void)
+{
+	DIR *fds = opendir("/proc/self/fd");
+	for (struct dirent *entry; fds && (entry = readdir(fds));) {
+		int fd = (int)strtol(entry->d_name, NULL, 10);
+		if (fd > STDERR_FILENO && !fcntl(fd, F_GETFD))
+			close(fd);
+	}
+	if (fds)
+		closedir(fds);
+}
+
+pid_t stand_in_fork(void)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_SETMASK, &all, &before);
+	pid_t pid = fork();
+	if (pid < 0)
+		fatal("cannot fork: %m");
+	if (pid)
+		sigprocmask(SIG_SETMASK, &before, NULL);
+	else
+		close_inherited();
+	return pid;
+}
+
+void stand_in_settle(const struct stand_in *s)
+{
+	prctl(PR_SET_NAME, "sentry-stand-in");
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (null < 0 || chdir("/"))
+		fatal("cannot open /dev/null: %m");
+	if (s->detached)
+		setsid();
+	/* The terminal's signals, for Ctrl-C and for a new size, then come here. */
+	if (s->terminal >= 0 && ioctl(s->terminal, TIOCSCTTY, 0))
+		fatal("cannot take the terminal: %m");
+	if (s->terminal >= 0)
+		dup2(s->terminal, STDERR_FILENO);
+	dup2(null, STDIN_FILENO);
+	dup2(null, STDOUT_FILENO);
+	close(null);
+	close(s->terminal);
+}
+
+static void pass_signal(int signals, int connection)
+{
+	struct signalfd_siginfo info;
+	if (read(signals, &info, sizeof info) != sizeof info ||
+	    (info.ssi_signo == SIGCHLD && info.ssi_code > 0))
+		return;
+	packet_send(connection, &(struct packet){ ORDER_SIGNAL, info.ssi_code == SI_KERNEL, info.ssi_signo },
+		    MSG_DONTWAIT);
+}
+
+/* Returns the wait status, or -1 if the process could not be run. */
+static int follow(const struct stand_in *s, int signals)
+{
+	struct pollfd watched[] = { { s->connection, POLLIN }, { signals, POLLIN } };
+	while (!watched[0].revents)
+		if (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) > 0 && watched[1].revents)
+			pass_signal(signals, s->connection);
+	struct packet last = client_hear(s->connection);
+	if (last.kind == ANSWER_EXITED)
+		return (uint16_t)last.value;
+	if (last.detail != STEP_EXEC) /* the sandbox is gone, and the process with it */
+		return SIGKILL;
+	say("%s", client_explain(&last, s->process));
+	return -1;
+}
+
+void stand_in_run(const struct stand_in *s)
+{
+	sigset_t all;
+	sigfillset(&all);
+	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (signals < 0 || allowlist_enforce(ROLE_LAUNCHER, 0))
+		fatal("cannot set up a stand-in: %m");
+	int wait_status = follow(s, signals),
+	    status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
+	dossier_write(s->dossier, wait_status, status);
+	close(s->connection);
+	if (s->launcher)
+		host_wait4(s->launcher, NULL, 0, NULL);
+	_exit(status);
+}
+
+void stand_in_write_pid(const char *path, pid_t pid)
+{
+	if (path && !host_file_replace(path, text_of("%d", pid), 0644))
+		fatal("cannot write the pid file \"%s\": %m", path);
+}
+
+void stand_in_hold_signals(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+}
+
+int stand_in_wait(pid_t pid)
+{
+	sigset_t all;
+	struct termios modes;
+	int status;
+	sigfillset(&all);
+	bool on_terminal = !tcgetattr(STDIN_FILENO, &modes);
+	/* It is in this process's group, so it has had the terminal's signals already. */
+	for (siginfo_t info; waitpid(pid, &status, WNOHANG) != pid;)
+		if (sigwaitinfo(&all, &info) > 0 && info.si_code <= 0)
+			kill(pid, info.si_signo);
+	if (on_terminal && tcgetpgrp(STDIN_FILENO) == getpgrp())
+		tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+	return exit_status_of(status);
+}

@@ -1,0 +1,122 @@
+/* Each finding comes from trying the thing itself. */
+#include "cmd/run/doctor.h"
+
+#include <linux/io_uring.h>
+#include <linux/landlock.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "host/cgroup/cgroup.h"
+#include "host/config/platform.h"
+#include "host/path.h"
+#include "host/say.h"
+#include "hostfilter/host.h"
+#include "hostfilter/jail.h"
+
+enum { TRIAL_MEMORY_BYTES = 64 << 20 };
+
+/* `cure` is NULL if nothing is missing. */
+static void print_finding(const char *subject, const char *finding, const char *cure)
+{
+	printf("%-17s%s\n", text_of("%s:", subject), finding);
+	if (cure)
+		printf("%-17sto get it: %s\n", "", cure);
+}
+
+static bool setting_is(const char *path, char digit)
+{
+	const char *text = path_read(path, PAGE_BYTES, &(size_t){ 0 });
+	return text && text[0] == digit && text[1] == '\n';
+}
+
+/* Returns 0 or an errno. */
+static int try_jail(enum jail_tier tier)
+{
+	struct jail jail = { .tier = tier };
+	int status = 0;
+	pid_t child = jail_fork(&jail);
+	if (!child)
+		_exit(-jail_enter(&jail));
+	if (child < 0)
+		return -child;
+	waitpid(child, &status, 0);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
+}
+
+static const char *cure_for_namespaces(void)
+{
+	if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'))
+		return "give sentry-run an AppArmor profile with \"userns,\", or sysctl "
+		       "kernel.apparmor_restrict_unprivileged_userns=0";
+	if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", '0'))
+		return "sysctl kernel.unprivileged_userns_clone=1";
+	if (setting_is("/proc/sys/user/max_user_namespaces", '0'))
+		return "sysctl user.max_user_namespaces=16384";
+	return "in a container, start it with a seccomp and an AppArmor profile that allow user namespaces "
+	       "and mounts";
+}
+
+static bool examine_jail(void)
+{
+	int namespaces = try_jail(JAIL_NAMESPACES), landlock = try_jail(JAIL_LANDLOCK);
+	long abi = HOST(landlock_create_ruleset, NULL, 0L, (long)LANDLOCK_CREATE_RULESET_VERSION);
+	print_finding("jail",
+		      !namespaces ? "namespaces"
+		      : !landlock ? "landlock, the weaker tier"
+				  : "none, so a sandbox starts only with --jail none",
+		      NULL);
+	print_finding("  namespaces", namespaces ? text_of("no (%s)", strerror(namespaces)) : "yes",
+		      namespaces ? cure_for_namespaces() : NULL);
+	print_finding("  landlock",
+		      landlock ? text_of("no (%s)", strerror(landlock)) : text_of("yes, ABI %ld", abi),
+		      landlock ? "use Linux 5.13 or later, with landlock in the lsm= boot parameter" : NULL);
+	return !namespaces || !landlock;
+}
+
+static void examine_cgroup(enum controller controller, const char *subject, uint64_t limit,
+			   const char *without)
+{
+	struct cgroup group = cgroup_find_place(controller, text_of("sentry-%d-trial", getpid()));
+	if (cgroup_make(&group, controller, limit))
+		print_finding(subject,
+			      text_of("yes, v%d in %s", group.unified ? 2 : 1, path_parent(group.directory)),
+			      NULL);
+	else
+		print_finding(subject, text_of("no, so %s", without),
+			      "run as root, or with cgroup v2 under systemd-run --user --scope -p "
+			      "TasksMax=infinity");
+	cgroup_remove(&group);
+}
+
+static void examine_io_uring(void)
+{
+	int ring = (int)HOST(io_uring_setup, 1L, &(struct io_uring_params){ 0 });
+	if (ring >= 0)
+		close(ring);
+	print_finding("io_uring", ring >= 0 ? "yes" : text_of("no (%s), so ppoll serves", strerror(-ring)),
+		      ring >= 0 ? NULL
+				: "sysctl kernel.io_uring_disabled=0; in a container, allow io_uring in its "
+				  "seccomp profile");
+}
+
+bool doctor_examine(void)
+{
+	struct utsname host;
+	uname(&host);
+	signal(SIGCHLD, SIG_DFL);
+	print_finding("host", text_of("%s %s, %s", host.sysname, host.release, host.machine), NULL);
+	const char *reason, *platform = platform_choose(&reason);
+	if (!strcmp(platform, "seccomp"))
+		print_finding("platform", platform, NULL);
+	else
+		print_finding("platform",
+			      text_of("%s, which is slower than seccomp, because %s", platform, reason),
+			      "run where no other seccomp listener or filter is in the way");
+	bool jailed = examine_jail();
+	examine_cgroup(CONTROLLER_MEMORY, "cgroup (memory)", TRIAL_MEMORY_BYTES, "--memory is best effort");
+	examine_cgroup(CONTROLLER_CPU, "cgroup (cpu)", CPU_PERIOD_US,
+		       "a fraction of --cpus is kept by pausing");
+	examine_io_uring();
+	return jailed;
+}

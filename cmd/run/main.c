@@ -1,0 +1,145 @@
+/* sentry-run: one command in a sandbox of its own. */
+#include <stdio.h>
+
+#include "cmd/fatal.h"
+#include "cmd/run/diagnose.h"
+#include "cmd/run/doctor.h"
+#include "cmd/run/ending.h"
+#include "host/changes/session.h"
+#include "host/config/defaults.h"
+#include "host/config/platform.h"
+#include "host/launcher/streams.h"
+#include "host/listings.h"
+#include "host/network/publish.h"
+#include "host/protection/pin.h"
+#include "host/protection/writable.h"
+#include "host/report/output.h"
+#include "hostfilter/allowlist.h"
+
+static int open_trace(const struct options *o)
+{
+	if (!o->trace)
+		return -1;
+	if (o->trace_path)
+		return output_open("--trace", o->trace_path, O_WRONLY | O_TRUNC).fd;
+	int fd = dup(STDERR_FILENO);
+	if (fd < 0)
+		fatal("cannot write the trace to stderr: %m; name a file, as in --trace=FILE");
+	return fd;
+}
+
+/* What a native command would inherit from this process. */
+static void inherit(struct process_spec *process)
+{
+	process->umask = umask(0);
+	umask(process->umask);
+	const int resources[] = { RLIMIT_NOFILE, RLIMIT_STACK };
+	for (size_t i = 0; i < ARRAY_SIZE(resources); i++) {
+		struct rlimit limit;
+		if (!getrlimit(resources[i], &limit))
+			process->soft_limits[resources[i]] = limit.rlim_cur;
+	}
+	for (int signo = 1; signo < NSIG; signo++) {
+		struct sigaction action;
+		if (!sigaction(signo, NULL, &action) && action.sa_handler == SIG_IGN)
+			process->ignored_signals |= 1ULL << (signo - 1);
+	}
+}
+
+static int run(struct options *o, const struct plan *plan, struct sandbox *sandbox)
+{
+	if (!*o->command)
+		fatal("no command; usage: sentry-run [OPTIONS] [--] COMMAND [ARG...], or --help");
+	environment_complete(&o->environment, plan->home);
+	tools_extend_path(&o->tools, &o->environment);
+	struct process_spec *process = &sandbox->process;
+	process->argv = (const char *const *)o->command;
+	process->envp = (const char *const *)o->environment.variables;
+	process->cwd = plan->workdir;
+	process->uid = o->user.uid;
+	process->gid = o->user.gid;
+	process->groups = o->user.groups;
+	process->group_count = o->user.group_count;
+	inherit(process);
+	sandbox->hostname = GUEST_HOSTNAME;
+	sandbox->jail_tiers = o->jail_tiers;
+	sandbox->timeout_ns = o->timeout_ns;
+	sandbox->limits = o->limits;
+	sandbox->trace_fd = open_trace(o);
+	report_begin(&o->reports, sandbox);
+	for (size_t i = 0; i < o->own_file_count; i++)
+		sandbox_pin(sandbox, o->own_files[i]);
+	if (sandbox->session)
+		session_begin(sandbox->session, sandbox);
+	publish_listen(&sandbox->network);
+	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
+
+	if (!o->quiet)
+		diagnose_other_program(o, plan);
+	struct outcome outcome = launcher_run(sandbox);
+	int status = ending_explain(o, plan, &outcome);
+	if (sandbox->session && !session_end(sandbox->session, &outcome)) {
+		outcome.kind = OUTCOME_FAILED;
+		status = EXIT_OWN_ERROR;
+	}
+	return report_end(&outcome, status);
+}
+
+static const char *choose_platform(bool quiet)
+{
+	const char *reason, *name = platform_choose(&reason);
+	if (!quiet && strcmp(name, "seccomp") != 0)
+		say("using the slower %s platform, because %s", name, reason);
+	return name;
+}
+
+int main(int argc, char **argv)
+{
+	struct sandbox sandbox = { 0 };
+	streams_claim(sandbox.process.stdio);
+	struct options o = options_parse(argv + (argc > 0));
+	sandbox.process.passed = streams_claim_named(o.command, &sandbox.process.passed_count);
+	if (o.changes.run && o.action == DO_RUN) {
+		sandbox.session = session_open(o.changes.run);
+		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
+	}
+	struct survey survey = writable_survey(&o);
+	struct plan plan = plan_make(&o);
+	sandbox.layout = plan.layout;
+	writable_guard(&sandbox, &survey, o.unprotected);
+	sandbox.platform = o.platform ?: choose_platform(o.quiet);
+	sandbox.network = o.network;
+	sandbox.quiet = o.quiet;
+	unsigned features = sandbox_features(&sandbox) | (o.netns ? FOR_NETWORK : 0);
+
+	switch (o.action) {
+	case DO_RUN:
+		return run(&o, &plan, &sandbox);
+	case DO_SHOW_CHANGES:
+		changes_show(&o.changes);
+		break;
+	case DO_APPLY_CHANGES:
+		changes_apply(&o.changes, o.quiet);
+		break;
+	case DO_DOCTOR:
+		return doctor_examine() ? EXIT_SUCCESS : EXIT_FAILURE;
+	case DO_HELP:
+		options_print_help();
+		break;
+	case DO_VERSION:
+		puts("sentry-run " SENTRY_VERSION);
+		break;
+	case DO_LIST_SYSCALLS:
+		list_syscalls();
+		break;
+	case DO_LIST_HOST_SYSCALLS:
+		list_host_syscalls(features);
+		break;
+	case DO_LIST_SURFACE:
+		list_host_surface(features);
+		break;
+	}
+	if (fflush(stdout) || ferror(stdout))
+		fatal("cannot write to standard output: %m");
+	return 0;
+}

@@ -1,8 +1,0 @@
-/* Lets the sentry know when the launcher is stopped, even by SIGSTOP, and when it runs again. */
-#pragma once
-
-#include "cmd/launcher.h"
-
-/* Sends the first MESSAGE_RUNNING, and another after each stop. Call it before the launcher's lockdown. */
-void stop_notice_start(struct launcher *l);
-void stop_notice_finish(void);

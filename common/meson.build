@@ -1,0 +1,15 @@
+common_sources += files(
+  'address.c',
+  'buffer.c',
+  'dns.c',
+  'heap.c',
+  'loop.c',
+  'policy/guard.c',
+  'policy/network.c',
+  'poll_ring.c',
+  'protocol/layer.c',
+  'protocol/message.c',
+  'protocol/record.c',
+  'syscalls.c',
+  'tree.c',
+)

@@ -1,0 +1,181 @@
+/* What the launcher and the sentry say to each other, over two seqpacket sockets.
+ *
+ * On the request socket the sentry speaks first, and the launcher replies at once to each message that
+ * asks for it. On the event socket only the launcher speaks: slow work is begun by a request and ends in
+ * an event. The launcher trusts nothing that it receives.
+ *
+ * A new service is a type and a body here, a file in cmd/, and a row in host/launcher/services.c. */
+#pragma once
+
+#include <linux/limits.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/inotify.h>
+
+enum message_type {
+	/* From the sentry. */
+	MESSAGE_LOCKED_DOWN,
+	MESSAGE_FAILED,	  /* failure */
+	MESSAGE_ENDED,	  /* ended */
+	MESSAGE_RESIDENT, /* resident, and so is its reply */
+	MESSAGE_WATCH,	  /* with a file; the reply is a watch descriptor, with the inotify queue */
+	MESSAGE_UNWATCH,  /* watch_descriptor */
+	MESSAGE_TERMINAL, /* terminal, and so is its reply */
+	MESSAGE_STOPPED,  /* signal: the one that has stopped the command */
+	MESSAGE_LOCK,	  /* lock, with the file; and so is its reply */
+	MESSAGE_RESOLVE,  /* lookup, with only its name */
+	MESSAGE_CONNECT,  /* stream */
+	MESSAGE_REFUSED,  /* refused */
+	MESSAGE_TUNE,	  /* tuning, with the stream */
+	MESSAGE_SAMPLE,	  /* memfd_bytes; MESSAGE_PACE answers it */
+	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
+	MESSAGE_LAYER,	  /* for_saving; the reply has the file */
+	MESSAGE_LISTEN,	  /* stream, with only its guest_port */
+	MESSAGE_DIAL,	  /* socket_type, with a socket's file or else for DNS; the reply has a socket */
+	MESSAGE_FILE,	  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
+
+	/* From the sentry to the guard helper. Each has a file, and comes with that file's directory. A
+	 * reply has the type of its request. */
+	MESSAGE_INSPECT,  /* the result is a visibility; a filtered copy comes with it */
+	MESSAGE_DISCLOSE, /* the guest has made the file, which is therefore no secret from it */
+	MESSAGE_REMEMBER, /* the file is about to be removed */
+	MESSAGE_SETTLE, /* the result is a settlement; the reply's path, if any, must not become a symlink */
+	MESSAGE_MAY_MOVE, /* a directory; its new path follows the old one's NUL */
+	MESSAGE_LEFT, /* a directory that the guest has removed stays, because of what is withheld in it */
+	MESSAGE_GIT_USER, /* with no file; the reply's path holds git's name and address, as settings */
+	/* From the launcher. */
+	MESSAGE_REPLY,
+	MESSAGE_SIGNAL,	 /* signal */
+	MESSAGE_RUNNING, /* with a pipe that hangs up when the launcher is next stopped */
+	MESSAGE_HALT,
+	MESSAGE_RESOLVED,  /* lookup, and a result */
+	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
+	MESSAGE_ACCEPTED,  /* stream, and a descriptor */
+	MESSAGE_PACE,	   /* interval_ns */
+	MESSAGE_CLIENT,	   /* a socket, on which sentry-oci gives orders */
+
+	MESSAGE_TYPE_COUNT
+};
+
+enum failure_stage {
+	FAILED_JAIL,
+	FAILED_GRANT, /* `entry` is its place in the view */
+	FAILED_KERNEL,
+	FAILED_CWD,
+	FAILED_EXEC,
+	FAILED_ASSERTION,
+};
+
+enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
+
+/* On a file that is granted alone. A draft is a new, unnamed file, which a commit puts in its place. */
+enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT };
+
+/* A signal was sent to the launcher alone, by its terminal, or to its process group. */
+enum signal_target { SIGNAL_FOR_COMMAND, SIGNAL_FOR_FOREGROUND, SIGNAL_FOR_JOB };
+
+/* Requests of MESSAGE_TERMINAL that are no ioctls. The argument is an int. */
+enum {
+	TERMINAL_EXPECT_ANSWER = 1, /* fails if the terminal may not be asked anything now */
+	TERMINAL_FORGET_ANSWERS,    /* how many the guest has read */
+	TERMINAL_MOUSE,		    /* whether the guest has turned its reports on */
+};
+
+enum refusal { REFUSED_NO_ROUTE, REFUSED_DATAGRAM, REFUSED_SERVER_NAME, REFUSED_OWN_LOOPBACK };
+
+/* What the guest may have of a file that has the name of a credential, or of git's settings. */
+enum visibility { FILE_SHOWN, FILE_WITHHELD, FILE_FILTERED };
+
+/* What has become of the guest's version of a protected file. */
+enum settlement { SETTLED_KEPT, SETTLED_PASSED };
+
+/* How many of each may await their event. */
+enum { LOOKUPS_MAX = 128, CONNECTS_MAX = 4096 };
+
+enum { MESSAGE_BODY_BYTES = 1024, MESSAGE_BODY_MAX = PATH_MAX + 64 };
+
+struct message {
+	uint32_t type;
+	bool wants_reply;
+	bool has_fd; /* then `fd` travels too: the sender keeps its own, and the receiver gets a new one */
+	int fd;
+	int64_t result; /* of a reply: a value or a negative errno */
+
+	/* The body. It has no pointers, and its strings are unterminated until the receiver has seen to it.
+	 */
+	union {
+		char bytes[MESSAGE_BODY_MAX];
+		int32_t watch_descriptor, socket_type;
+		uint32_t limit, for_saving;
+		uint64_t memfd_bytes, interval_ns;
+		struct message_failure {
+			uint32_t stage, entry;
+			int32_t error;
+			char what[256];
+		} failure;
+		struct message_ended {
+			int32_t wait_status;
+			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port;
+		} ended;
+		struct message_guarded {
+			uint64_t serial;	/* which the reply repeats */
+			uint32_t check, secret; /* see common/policy/guard.h */
+			uint32_t unprotected;
+			uint32_t in_git;  /* a directory that is a repository, or holds those of submodules or
+					     worktrees */
+			uint32_t by_name; /* the guest has asked for it, and not just listed its directory */
+			char path[PATH_MAX]; /* on the host */
+		} guarded;
+		struct message_resident {
+			uint64_t anon_bytes, file_bytes;
+			int32_t pid; /* of a stub, or 0 for all */
+		} resident;
+		struct message_signal {
+			int32_t number;
+			uint32_t target;
+		} signal;
+		/* A request of struct tty_driver's `control`. Two more have meanings of their own: TIOCGPGRP
+		 * asks whether the sandbox is in the background, and TIOCSPGRP says whether it runs jobs. */
+		struct message_terminal {
+			uint32_t request;
+			char arg[64];
+		} terminal;
+		struct message_lock {
+			uint32_t action;
+			int32_t type;
+			int64_t start, length; /* as in struct flock */
+		} lock;
+		struct message_file {
+			uint32_t action, entry; /* its place in the view */
+		} file;
+		/* In these three an IPv4 address is IPv4-mapped, and a port is in host order. */
+		struct message_lookup {
+			char name[256];
+			uint32_t count;
+			struct in6_addr addresses[16];
+		} lookup;
+		struct message_stream {
+			uint64_t id;
+			struct in6_addr address; /* of the far end */
+			uint16_t port, guest_port;
+			uint32_t check_name;
+		} stream;
+		struct message_refused {
+			uint32_t why;
+			struct in6_addr address;
+			uint16_t port;
+			char name[256];
+		} refused;
+		struct message_tuning {
+			int32_t keep_alive, idle_s, interval_s, probes, user_timeout_ms;
+			int32_t reset; /* when it is closed */
+		} tuning;
+	};
+};
+
+/* `flags` is 0 or MSG_DONTWAIT. Each returns 0 or a negative errno: -EPIPE once the peer is gone, and
+ * -EBADMSG for what is not a message. */
+int message_send(int socket, const struct message *m, int flags);
+int message_receive(int socket, struct message *m, int flags);

@@ -1,0 +1,169 @@
+/* Resources, in the words of each version of cgroups. */
+#include "host/cgroup/resources.h"
+
+#include "host/error.h"
+
+/* The guest's tasks are counted by the sentry. The host's limit is a second line, with room for the threads
+ * that serve each task. */
+enum { HOST_THREADS_PER_TASK = 4, HOST_THREADS_SPARE = 256, HOST_PIDS_MAX = 4 << 20 };
+enum { SHARES_MIN = 2, SHARES_MAX = 262144, WEIGHT_MAX = 10000, IO_WEIGHT_MIN = 10, IO_WEIGHT_MAX = 1000 };
+
+struct settings {
+	const json_t *resources;
+	bool unified;
+	struct setting *list;
+	size_t count;
+};
+
+static struct setting *add(struct settings *s, const char *file, const char *value)
+{
+	struct setting *setting = APPEND(s->list, s->count);
+	*setting = (struct setting){ file, value };
+	return setting;
+}
+
+static const char *amount(const struct settings *s, int64_t value)
+{
+	return value < 0 && s->unified ? "max" : text_of("%ld", MAX(value, -1));
+}
+
+static void add_amount(struct settings *s, const char *key, const char *in_version_1,
+		       const char *in_version_2)
+{
+	int64_t value = field_number(s->resources, key);
+	if (value)
+		add(s, s->unified ? in_version_2 : in_version_1, amount(s, value));
+}
+
+static void add_memory(struct settings *s)
+{
+	int64_t limit = field_number(s->resources, "memory.limit"),
+		both = field_number(s->resources, "memory.swap");
+	if (both > 0 && (both < limit || (s->unified && limit <= 0)))
+		fatal("memory.swap counts memory too, so it needs a memory.limit that is no higher");
+	/* Version 1 keeps memory within memory and swap at every step, whichever way they move. */
+	if (both && limit && !s->unified)
+		add(s, "memory.memsw.limit_in_bytes", "-1")->optional = true;
+	add_amount(s, "memory.limit", "memory.limit_in_bytes", "memory.max");
+	if (both && s->unified)
+		add(s, "memory.swap.max", amount(s, both < 0 ? both : both - limit))->optional = true;
+	else if (both)
+		add(s, "memory.memsw.limit_in_bytes", amount(s, both))->optional = true;
+	add_amount(s, "memory.reservation", "memory.soft_limit_in_bytes", "memory.low");
+	if (!s->unified && field(s->resources, "memory.swappiness") &&
+	    field_number(s->resources, "memory.swappiness") >= 0)
+		add(s, "memory.swappiness", amount(s, field_number(s->resources, "memory.swappiness")));
+}
+
+static const char *weight(int64_t value, int64_t least, int64_t most)
+{
+	return text_of("%ld", 1 + (MIN(MAX(value, least), most) - least) * (WEIGHT_MAX - 1) / (most - least));
+}
+
+static void add_cpu(struct settings *s)
+{
+	const json_t *cpu = field_object(s->resources, "cpu");
+	int64_t shares = field_number(cpu, "shares"), quota = field_number(cpu, "quota"),
+		period = field_number(cpu, "period");
+	if (!s->unified) {
+		add_amount(s, "cpu.shares", "cpu.shares", NULL);
+		add_amount(s, "cpu.period", "cpu.cfs_period_us", NULL);
+		add_amount(s, "cpu.quota", "cpu.cfs_quota_us", NULL);
+	}
+	if (s->unified && shares)
+		add(s, "cpu.weight", weight(shares, SHARES_MIN, SHARES_MAX));
+	if (s->unified && (quota || period))
+		add(s, "cpu.max",
+		    period ? text_of("%s %ld", amount(s, quota ?: -1), period) : amount(s, quota));
+	add_amount(s, "cpu.burst", "cpu.cfs_burst_us", "cpu.max.burst");
+	add_amount(s, "cpu.idle", "cpu.idle", "cpu.idle");
+	if (field_set(cpu, "cpus"))
+		add(s, "cpuset.cpus", field_string(cpu, "cpus"));
+	if (field_set(cpu, "mems"))
+		add(s, "cpuset.mems", field_string(cpu, "mems"));
+}
+
+static void add_io(struct settings *s)
+{
+	static const struct {
+		const char *key, *file, *unified_key;
+	} throttles[] = {
+		{ "blockIO.throttleReadBpsDevice", "blkio.throttle.read_bps_device", "rbps" },
+		{ "blockIO.throttleWriteBpsDevice", "blkio.throttle.write_bps_device", "wbps" },
+		{ "blockIO.throttleReadIOPSDevice", "blkio.throttle.read_iops_device", "riops" },
+		{ "blockIO.throttleWriteIOPSDevice", "blkio.throttle.write_iops_device", "wiops" },
+	};
+	int64_t share = field_number(s->resources, "blockIO.weight");
+	if (share)
+		add(s, s->unified ? "io.weight" : "blkio.bfq.weight",
+		    s->unified ? weight(share, IO_WEIGHT_MIN, IO_WEIGHT_MAX) : amount(s, share));
+	for (size_t i = 0; i < ARRAY_SIZE(throttles); i++) {
+		field_for_each(limit, s->resources, throttles[i].key) {
+			const char *device = text_of("%ld:%ld", field_number(limit, "major"),
+						     field_number(limit, "minor"));
+			int64_t rate = field_number(limit, "rate");
+			if (s->unified)
+				add(s, "io.max",
+				    text_of("%s %s=%s", device, throttles[i].unified_key,
+					    amount(s, rate ?: -1)));
+			else
+				add(s, throttles[i].file, text_of("%s %ld", device, rate));
+		}
+	}
+}
+
+static void add_pids(struct settings *s)
+{
+	int64_t tasks = MIN(field_number(s->resources, "pids.limit"), HOST_PIDS_MAX);
+	int64_t threads = tasks * HOST_THREADS_PER_TASK + HOST_THREADS_SPARE;
+	if (tasks)
+		add(s, "pids.max", tasks < 0 || threads > HOST_PIDS_MAX ? "max" : amount(s, threads))
+			->optional = true;
+}
+
+static void add_unified(struct settings *s)
+{
+	const char *file;
+	json_t *value;
+	json_object_foreach(field_object(s->resources, "unified"), file, value) {
+		if (!s->unified || strchr(file, '/') || !json_is_string(value))
+			fatal("linux.resources.unified: \"%s\" is not a setting of this host's cgroups",
+			      file);
+		add(s, file, json_string_value(value));
+	}
+}
+
+struct setting *resources_settings(const json_t *resources, bool unified)
+{
+	static const char *const unsupported[] = {
+		"memory.disableOOMKiller",
+		"cpu.realtimeRuntime",
+		"blockIO.weightDevice",
+		"blockIO.leafWeight",
+		"network.classID",
+		"network.priorities",
+		"rdma",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++)
+		if (field_set(resources, unsupported[i]))
+			fatal("linux.resources.%s is not supported", unsupported[i]);
+	struct settings s = { resources, unified };
+	add_memory(&s);
+	add_cpu(&s);
+	add_io(&s);
+	add_pids(&s);
+	add_unified(&s);
+	add(&s, NULL, NULL);
+	return s.list;
+}
+
+void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT])
+{
+	int64_t quota = field_number(resources, "cpu.quota"),
+		period = field_within(resources, "cpu.period", 0, INT_MAX);
+	limits[GUEST_TASKS] = field_number(resources, "pids.limit");
+	limits[GUEST_MEMORY_BYTES] = field_number(resources, "memory.limit");
+	if (quota > INT64_MAX / CPU_PERIOD_US)
+		fatal("linux.resources.cpu.quota %ld is too large; -1 means no limit", quota);
+	limits[GUEST_CPU_QUOTA_US] = quota > 0 && period ? quota * CPU_PERIOD_US / period : quota;
+}

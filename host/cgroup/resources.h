@@ -1,0 +1,16 @@
+/* From linux.resources to the files of a cgroup. */
+#pragma once
+
+#include "cmd/oci/packet.h"
+#include "host/json.h"
+
+struct setting {
+	const char *file; /* NULL ends a list */
+	const char *value;
+	bool optional; /* a host may lack the file, and the limit still hold */
+};
+
+/* For cgroup version 2, or else 1. As under runc, a number that is 0 asks for nothing. */
+struct setting *resources_settings(const json_t *resources, bool unified);
+
+void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT]);

@@ -1,0 +1,104 @@
+/* Scopes. The calls that they need go through busctl, which every systemd has. */
+#include "host/cgroup/systemd.h"
+
+#include <limits.h>
+#include <unistd.h>
+
+#include "host/error.h"
+#include "host/path.h"
+#include "host/process.h"
+
+#define UNLIMITED "18446744073709551615"
+enum { CALL_TIMEOUT_SECONDS = 30, MOVE_TRIES = 10000, MOVE_PAUSE_US = 2000 };
+
+/* "a-b.slice" lies in "a.slice", and "-.slice" is the root. */
+static const char *slice_path(const char *slice, size_t stem)
+{
+	const char *path = "";
+	for (size_t end = 1; end <= stem && strcmp(slice, "-.slice") != 0; end++)
+		if (end == stem || slice[end] == '-')
+			path = text_of("%s/%.*s.slice", path, (int)end, slice);
+	return path;
+}
+
+json_t *systemd_scope_of(const char *cgroups_path)
+{
+	char *name = text_of("%s", cgroups_path);
+	const char *slice = strsep(&name, ":"), *prefix = strsep(&name, ":");
+	slice = *slice ? slice : "system.slice";
+	const char *suffix = strrchr(slice, '.') ?: "";
+	if (!name || !*name || strpbrk(name, ":") || strchr(cgroups_path, '/') ||
+	    strcmp(suffix, ".slice") != 0)
+		fatal("linux.cgroupsPath \"%s\" is not SLICE:PREFIX:NAME, as --systemd-cgroup needs",
+		      cgroups_path);
+	const char *unit = text_of("%s%s%s.scope", prefix, *prefix ? "-" : "", name);
+	return json_pack("{ss ss ss}", "slice", slice, "unit", unit, "path",
+			 text_of("%s/%s", slice_path(slice, suffix - slice), unit));
+}
+
+static bool systemd_runs(void)
+{
+	return path_mode("/run/systemd/system", 0);
+}
+
+/* Calls a method of the manager. Takes its name, its signature and its arguments. */
+static void call(const char *unit, json_t *words)
+{
+	json_t *command =
+		json_pack("[sssssss]", "busctl", "--quiet", "call", "--", "org.freedesktop.systemd1",
+			  "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager");
+	json_array_extend(command, words);
+	const char **argv = field_strings(command, "");
+	const char *fault = host_program_run(*argv, argv, (const char **)environ, "", CALL_TIMEOUT_SECONDS);
+	if (fault)
+		fatal("systemd did not set up %s: %s", unit, fault);
+}
+
+void systemd_scope_weigh(const json_t *scope, const struct setting *settings)
+{
+	static const struct {
+		const char *file, *property;
+	} weights[] = { { "cpu.weight", "CPUWeight" },
+			{ "cpu.shares", "CPUShares" },
+			{ "io.weight", "IOWeight" },
+			{ "memory.low", "MemoryLow" },
+			{ "memory.min", "MemoryMin" } };
+	const char *unit = field_required(scope, "unit");
+	for (const struct setting *s = settings; s->file; s++)
+		for (size_t i = 0; i < ARRAY_SIZE(weights); i++)
+			if (!strcmp(s->file, weights[i].file) && systemd_runs())
+				call(unit, json_pack("[ssssssss]", "SetUnitProperties", "sba(sv)", unit,
+						     "true", "1", weights[i].property, "t",
+						     strcmp(s->value, "max") ? s->value : UNLIMITED));
+}
+
+void systemd_scope_enter(const json_t *scope)
+{
+	if (!systemd_runs())
+		return;
+	const char *unit = field_required(scope, "unit");
+	/* clang-format off */
+	const char *words[] = {
+		"StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "replace",
+		"6",
+		"Slice", "s", field_required(scope, "slice"),
+		"PIDs", "au", "1", text_of("%d", getpid()),
+		"Delegate", "b", "true",
+		"DefaultDependencies", "b", "false",
+		"TasksMax", "t", UNLIMITED,
+		"CollectMode", "s", "inactive-or-failed",
+		"0",
+	};
+	/* clang-format on */
+	call(unit, json_strings(words, ARRAY_SIZE(words)));
+	/* The call only queues a job. */
+	for (int tries = MOVE_TRIES; tries; tries--) {
+		char *own = path_read("/proc/self/cgroup", PATH_MAX * 16, &(size_t){ 0 });
+		bool moved = own && strstr(own, unit);
+		free(own);
+		if (moved)
+			return;
+		usleep(MOVE_PAUSE_US);
+	}
+	fatal("systemd did not move the container into %s", unit);
+}

@@ -1,0 +1,148 @@
+/* A root is known by its inode, which a rename keeps. A copy, or a move to another file system, is known by
+ * being where the root would be expected and by resembling it. */
+#include "host/changes/relocate.h"
+
+#include <dirent.h>
+
+#include "host/changes/state.h"
+#include "host/path.h"
+#include "host/say.h"
+#include "hostfilter/host.h"
+
+struct file_identity identity_of(const char *path)
+{
+	struct statx st;
+	if (host_statx(AT_FDCWD, path, &st))
+		return (struct file_identity){ 0 };
+	return (struct file_identity){ st.stx_ino,
+				       st.stx_btime.tv_sec * 1000000000ULL + st.stx_btime.tv_nsec };
+}
+
+/* Without a birth time, an inode number may be that of any later file. */
+static bool is_at(const struct root *root, const char *path)
+{
+	struct file_identity there = identity_of(path);
+	return there.birth_ns && there.birth_ns == root->identity.birth_ns &&
+	       there.inode == root->identity.inode;
+}
+
+static bool is_gone(const struct root *root)
+{
+	return !path_mode(root->source, AT_SYMLINK_NOFOLLOW) && errno == ENOENT;
+}
+
+/* Whether a directory has the root's name, or one of the files that the guest changed, as it found it. */
+static bool resembles(const struct store *store, const struct root *root, const char *path)
+{
+	if (!S_ISDIR(path_mode(path, AT_SYMLINK_NOFOLLOW)))
+		return false;
+	if (!strcmp(basename(path), basename(root->source)))
+		return true;
+	struct changes changes = store_changes(store);
+	for (const struct change *change = changes.list; change < changes.list + changes.count; change++) {
+		const struct layer_entry *entry = &change->entry;
+		struct layer_state there;
+		if (&store->roots[entry->root] == root && S_ISREG(entry->base.mode) && entry->base.size &&
+		    !state_of_host(path_join(path, change->path), &there, NULL) &&
+		    states_equal(&there, &entry->base))
+			return true;
+	}
+	return false;
+}
+
+/* Where `path` would be if it had moved together with something that was at `from` and is now at `to`. */
+static const char *moved_along(const char *path, const char *from, const char *to)
+{
+	while (!path_below(path, from)) {
+		from = path_parent(from);
+		to = path_parent(to);
+	}
+	return path_extend(to, path_below(path, from));
+}
+
+static const char *search_above(const struct root *root, const char *path)
+{
+	for (; path[1]; path = path_parent(path))
+		if (is_at(root, path))
+			return path;
+	return NULL;
+}
+
+static const char *search_in(const struct root *root, const char *directory)
+{
+	const char *found = NULL;
+	DIR *dir = opendir(directory);
+	for (struct dirent *entry; dir && !found && (entry = readdir(dir));)
+		if (entry->d_ino == root->identity.inode && is_at(root, path_join(directory, entry->d_name)))
+			found = path_join(directory, entry->d_name);
+	if (dir)
+		closedir(dir);
+	return found;
+}
+
+/* Returns NULL if it is where it was, or cannot be found. */
+static const char *find_root(const struct store *store, const struct root *root, const char *old_location)
+{
+	const char *cwd = path_absolute(".");
+	const char *beside = moved_along(root->source, old_location, store->location);
+	if (path_below(cwd, root->source))
+		return NULL;
+	if (path_below(cwd, beside) && resembles(store, root, beside))
+		return beside;
+	if (is_at(root, root->source))
+		return NULL;
+	const char *found = search_above(root, cwd);
+	if (found || !is_gone(root))
+		return found;
+	found = is_at(root, beside) ? beside : search_in(root, path_parent(root->source));
+	if (found)
+		return found;
+	if (resembles(store, root, beside))
+		return beside;
+	return resembles(store, root, cwd) ? cwd : NULL;
+}
+
+static bool is_a_source(const struct store *store, const char *path)
+{
+	for (const struct root *root = store->roots; root < store->roots + store->root_count; root++)
+		if (root->source && !strcmp(root->source, path))
+			return true;
+	return false;
+}
+
+/* The roots within it go along, and so do the places in the guest that were named after them. */
+static void move_roots(struct store *store, const char *from, const char *to)
+{
+	for (struct root *root = store->roots; root < store->roots + store->root_count; root++) {
+		const char *rest = path_below(root->source ?: root->path, from);
+		if (!rest || (!root->source && !*rest))
+			continue;
+		if (!root->source || !strcmp(root->path, root->source))
+			root->path = path_extend(to, rest);
+		if (root->source) {
+			root->source = path_extend(to, rest);
+			root->identity = identity_of(root->source);
+		}
+	}
+}
+
+bool relocate_roots(struct store *store, const char *old_location)
+{
+	bool moved = false;
+	for (struct root *root = store->roots; root < store->roots + store->root_count; root++) {
+		const char *found = root->source ? find_root(store, root, old_location) : NULL;
+		const char *real = found ? realpath(found, NULL) : NULL;
+		if (real && !is_a_source(store, real)) {
+			move_roots(store, root->source, real);
+			moved = true;
+		}
+	}
+	return moved;
+}
+
+bool root_has_become(const struct root *saved, const struct root *granted)
+{
+	if (!saved->source || !granted->source || is_at(saved, saved->source))
+		return false;
+	return is_at(saved, granted->source) || (!strcmp(saved->path, granted->path) && is_gone(saved));
+}

@@ -1,0 +1,14 @@
+/* Following a project that has been moved, renamed or copied since its changes were saved. */
+#pragma once
+
+#include "host/changes/store.h"
+
+/* Zeroed if there is no such file. */
+struct file_identity identity_of(const char *path);
+
+/* Points each root at where its files now are, judging by the current directory and by where the store is
+ * and was. Returns whether any has moved. */
+bool relocate_roots(struct store *store, const char *old_location);
+
+/* Whether `granted`, which a run has, is what `saved` has become. */
+bool root_has_become(const struct root *saved, const struct root *granted);

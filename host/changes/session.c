@@ -1,0 +1,147 @@
+/* Handing the layers to the sentry, and checking and completing the one that it writes. */
+#include "host/changes/session.h"
+
+#include "base/launcher.h"
+#include "host/changes/base.h"
+#include "host/changes/commit.h"
+#include "host/protection/pin.h"
+#include "host/say.h"
+#include "sentry/task.h"
+
+struct session *session_open(const char *path)
+{
+	struct session *session = must_have(calloc(1, sizeof *session));
+	session->store = store_open(path, STORE_RUN);
+	session->before = store_changes(&session->store);
+	if (session->store.version < STORE_VERSION) {
+		int err = bases_upgrade(&session->store, &session->before);
+		if (err)
+			fatal("cannot write in \"%s\": %s", path, strerror(-err));
+		session->store.version = STORE_VERSION;
+		store_write_manifest(&session->store);
+	}
+	return session;
+}
+
+/* The root of the default view holds generated files, and shared memory is not meant to last. */
+static bool lasts(const struct view_entry *entry)
+{
+	return entry->kind == VIEW_COW || (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 &&
+					   strcmp(entry->path, "/dev/shm") != 0);
+}
+
+/* The files in a host directory that the guest has renamed cost that run no memory. Loaded from the layer,
+ * each needs a name and an inode, and so the sandbox gets that much more. */
+static void allow_for_moved_files(const struct session *session, struct limits *limits)
+{
+	enum { BYTES_PER_FILE = 1280, FILES_THAT_FIT = 1024 };
+	const struct changes *changes = &session->before;
+	uint64_t count = 0;
+	for (const struct change *change = changes->list; change < changes->list + changes->count; change++)
+		count += (change->entry.flags & (LAYER_MOVED | LAYER_LINKED)) == LAYER_MOVED &&
+			 session->mounted[change->entry.root];
+	if (count <= FILES_THAT_FIT)
+		return;
+	limits_complete(limits, false);
+	limits->memory_bytes += MIN(count * BYTES_PER_FILE, UINT64_MAX - limits->memory_bytes);
+}
+
+void session_begin(struct session *session, struct sandbox *sandbox)
+{
+	struct store *store = &session->store;
+	struct layout *layout = &sandbox->layout;
+	session->mounted = must_have(calloc(store->root_count + layout->count, sizeof *session->mounted));
+	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		if (!lasts(&part->entry))
+			continue;
+		size_t root = store_add_root(store, (struct root){ part->entry.path, part->source });
+		part->entry.layer_root = root + 1;
+		session->mounted[root] = true;
+	}
+	if (ftruncate(store->layers[store_spare(store)], 0))
+		fatal("cannot write in \"%s\": %m", store->path);
+	sandbox_pin(sandbox, store->path);
+	allow_for_moved_files(session, &sandbox->limits);
+}
+
+/* The current layer is opened anew, so that the sentry cannot write to it. */
+int64_t serve_layer(struct launcher *l, struct message *request, struct message *reply)
+{
+	if (!l->sandbox->session)
+		return -EINVAL;
+	const struct store *store = &l->sandbox->session->store;
+	if (!request->for_saving && store->current < 0)
+		return -ENOENT;
+	reply->fd = request->for_saving
+			    ? (int)host_result(fcntl(store->layers[store_spare(store)], F_DUPFD_CLOEXEC, 0))
+			    : host_openat(store->dir, store->current ? "layer.1" : "layer.0", O_RDONLY, 0);
+	reply->has_fd = reply->fd >= 0;
+	return MIN(reply->fd, 0);
+}
+
+static int ask_for_layer(bool for_saving)
+{
+	struct message m = { .type = MESSAGE_LAYER, .for_saving = for_saving };
+	return (int)launcher_ask(&m) ?: m.has_fd ? m.fd : -EMFILE;
+}
+
+int session_load(struct layer *layer, const struct container *container, const struct view *view)
+{
+	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
+	layer->save_fd = err ?: ask_for_layer(true); /* later, the guest may have taken every descriptor */
+	int fd = layer->save_fd < 0 ? layer->save_fd : ask_for_layer(false);
+	if (fd < 0)
+		return fd == -ENOENT && layer->save_fd >= 0 ? layer_load(layer, -1) : fd;
+	return layer_load(layer, fd);
+}
+
+static bool is_plausible(const struct session *session, const struct layer_entry *entry)
+{
+	if (!session->mounted[entry->root] || (entry->flags & LAYER_LINKED && entry->flags & LAYER_UNCHANGED))
+		return false;
+	return !(entry->flags & LAYER_KEPT) ||
+	       (session->before.count && entry->content_at + entry->size <= session->before.end_at);
+}
+
+/* Adds the bases, and the entries of the roots that this run did not have. */
+static int complete(const struct session *session, struct changes *saved, bool incomplete)
+{
+	for (const struct change *change = saved->list; change < saved->list + saved->count; change++)
+		if (!is_plausible(session, &change->entry))
+			return -EBADMSG;
+	bases_find(&session->store, saved, &session->before, incomplete);
+	for (size_t i = 0; i < session->before.count; i++) {
+		struct change change = session->before.list[i];
+		change.entry.flags |= LAYER_KEPT;
+		if (!session->mounted[change.entry.root])
+			changes_append(saved, change);
+	}
+	return 0;
+}
+
+static int commit(struct session *session, bool incomplete)
+{
+	struct store *store = &session->store;
+	struct changes saved;
+	return store_read(store, store_spare(store), &saved)
+		       ?: complete(session, &saved, incomplete) ?: store_commit(store, &saved, &session->before);
+}
+
+bool session_end(struct session *session, const struct outcome *outcome)
+{
+	/* Half a layer may be what has filled the disk. */
+	if (outcome->kind == OUTCOME_FAILED || outcome->kind == OUTCOME_SENTRY_DIED)
+		host_ftruncate(session->store.layers[store_spare(&session->store)], 0);
+	if (outcome->kind == OUTCOME_FAILED) /* which has been explained */
+		return true;
+	int err =
+		outcome->kind == OUTCOME_SENTRY_DIED ? -EBADMSG : commit(session, outcome->layer_incomplete);
+	if (err)
+		say("this run's changes are lost (%s); \"%s\" is as it was before",
+		    err == -EBADMSG ? "the sentry did not save them" : strerror(-err), session->store.path);
+	else if (outcome->layer_incomplete)
+		say("some files cannot be saved: they lie too deep, are too large, or cannot be "
+		    "read on the host; \"%s\" has this run's other changes",
+		    session->store.path);
+	return !err && !outcome->layer_incomplete;
+}

@@ -1,0 +1,27 @@
+/* A run with --changes: the launcher's side, and the sentry's. */
+#pragma once
+
+#include "fs/layer/layer.h"
+#include "host/changes/store.h"
+#include "host/launcher/services.h"
+
+struct session {
+	struct store store;
+	struct changes before;
+	bool *mounted; /* for each root: whether this run has it */
+};
+
+/* Opens the store. Call it before the layout is planned, which must hide the directory. */
+struct session *session_open(const char *path);
+
+/* Chooses the parts of the sandbox that last. */
+void session_begin(struct session *session, struct sandbox *sandbox);
+
+/* Makes what the sentry has saved the current layer. Says what went wrong, if it returns false. */
+bool session_end(struct session *session, const struct outcome *outcome);
+
+service serve_layer;
+
+/* In the sentry, which later calls layer_save. Returns 0 or a negative errno; layer->path is then the file at
+ * fault. */
+int session_load(struct layer *layer, const struct container *container, const struct view *view);

@@ -1,0 +1,85 @@
+/* The directory of --changes. docs/changes.md describes its files. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/protocol/layer.h"
+
+enum { STORE_VERSION = 2 };
+
+/* What a rename keeps. */
+struct file_identity {
+	uint64_t inode, birth_ns;
+};
+
+/* A file system that the layer has entries for. */
+struct root {
+	const char *path;	       /* in the guest */
+	const char *source;	       /* on the host; NULL for one that exists only in memory */
+	struct file_identity identity; /* of the source; zeroed if it is not known */
+};
+
+struct store {
+	const char *path;
+	int dir;	      /* is locked */
+	const char *location; /* its absolute path, free of symlinks */
+	int version;
+	struct root *roots;
+	size_t root_count;
+	int layers[2], pointer;
+	int current; /* which of the two layers holds; -1 before the first is saved */
+};
+
+struct change {
+	struct layer_entry entry;
+	uint64_t at;
+	const char *path;  /* within its root */
+	size_t first_name; /* see changes_find_links */
+};
+
+struct changes {
+	struct change *list;
+	size_t count, capacity;
+	uint64_t end_at;
+};
+
+void changes_append(struct changes *changes, struct change change);
+
+enum store_use { STORE_SHOW, STORE_APPLY, STORE_RUN };
+
+/* Gives up if it is in use, or is not a store. A run makes it if need be. Roots that have moved are
+ * followed, and unless it is only shown, what an interrupted apply has left is tidied. */
+struct store store_open(const char *path, enum store_use use);
+
+/* Gives up on failure. */
+void store_write_manifest(const struct store *store);
+
+/* Returns its place, and records it if it is new. */
+size_t store_add_root(struct store *store, struct root root);
+
+/* The entries of a layer that still count. Returns 0 or a negative errno. */
+int store_read(const struct store *store, int layer, struct changes *out);
+
+/* The same for the current layer, if there is one. Gives up if it is damaged. */
+struct changes store_changes(const struct store *store);
+
+/* NULL unless its root comes from the host. */
+char *change_host_path(const struct store *store, const struct change *change);
+
+/* Whether a layer has to hold the bytes of an entry. */
+static inline bool entry_has_bytes(const struct layer_entry *entry)
+{
+	return !(entry->flags & LAYER_UNCHANGED) || entry->flags & LAYER_LINKED;
+}
+
+/* Sets each `first_name` to the index of the first entry that is the same file, among those that are
+ * LAYER_LINKED. That flag is cleared where there is no other name, unless the entry would lose its bytes. */
+void changes_find_links(struct changes *changes);
+
+/* Writes an entry again, in place. */
+int store_amend(const struct store *store, int layer, const struct change *change);
+
+static inline int store_spare(const struct store *store)
+{
+	return store->current == 0;
+}

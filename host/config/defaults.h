@@ -1,0 +1,25 @@
+/* The files that a guest of sentry-run has without asking. */
+#pragma once
+
+#include "host/config/account.h"
+#include "host/config/layout.h"
+
+#define GUEST_HOSTNAME "sandbox"
+
+/* The host's system directories, /etc, and the empty directories that programs expect. */
+void defaults_add_system(struct layout *layout);
+
+/* /etc/resolv.conf. */
+void defaults_add_resolver(struct layout *layout);
+
+/* An /etc/hosts that names localhost, unless a root tree's own does. */
+void defaults_add_localhost(struct layout *layout);
+
+/* /etc/passwd and /etc/group. */
+void defaults_add_user(struct layout *layout, const struct account *user);
+
+/* /dev and /proc; and, unless `bare`, /sys, /tmp and /var/tmp. */
+void defaults_add_private(struct layout *layout, bool bare);
+
+/* An empty file system in memory. */
+struct layout_part tmp_part(const char *path, mode_t mode, uid_t uid, gid_t gid);

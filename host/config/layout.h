@@ -1,0 +1,44 @@
+/* The launcher's plan of the guest's files: the view, with where each part comes from on the host. */
+#pragma once
+
+#include "common/protocol/view.h"
+
+struct layout_part {
+	struct view_entry entry;
+	const char *source; /* on the host, free of symlinks; NULL for what the kernel makes */
+	bool directory;
+	bool implicit; /* nobody asked for it, so its user should hear if writes to it are discarded */
+};
+
+/* Parts are in the view's order, and no two have the same path. Hidden ones come last. */
+struct layout {
+	struct layout_part *parts;
+	size_t count;
+};
+
+/* Adds a part, in place of any with the same path. */
+void layout_add(struct layout *layout, struct layout_part part);
+
+/* Removes the parts at and under a guest path. */
+void layout_clear(struct layout *layout, const char *path);
+
+/* Hides a host path. After the last, layout_drop_hidden removes the parts that come from such paths. */
+void layout_hide(struct layout *layout, const char *source);
+void layout_drop_hidden(struct layout *layout);
+
+/* The deepest part at or above a guest path, or NULL. */
+const struct layout_part *layout_owner(const struct layout *layout, const char *path);
+
+struct layout_lookup {
+	enum { LOOKUP_MISSING, LOOKUP_HIDDEN, LOOKUP_FOUND } state;
+	char *path;	 /* in the guest, after following every symlink that the guest can see */
+	char *source;	 /* on the host, if it would come from there */
+	char **symlinks; /* the paths of those that were followed */
+	size_t symlink_count;
+};
+
+/* What the guest would find at an absolute path. With no layout, what the host finds. */
+struct layout_lookup layout_look_up(const struct layout *layout, const char *path);
+
+/* As path_read, for the regular host file that the guest would find at `path`. NULL if there is none. */
+char *layout_read(const struct layout *layout, const char *path, size_t limit, size_t *size);

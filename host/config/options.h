@@ -1,0 +1,73 @@
+/* sentry-run's command line. */
+#pragma once
+
+#include "cmd/run/report.h"
+#include "host/changes/review.h"
+#include "host/config/account.h"
+#include "host/config/environment.h"
+#include "host/config/tool.h"
+#include "host/config/trust.h"
+#include "host/launcher/launcher.h"
+
+/* A grant, a --tmpfs or a --hide, as it was typed. */
+struct grant_option {
+	enum view_kind kind;
+	const char *source;		  /* NULL for VIEW_TMP */
+	const char *destination;	  /* NULL for where the source is */
+	const struct config_line *origin; /* NULL for the command line */
+	bool implicit;			  /* --repo has put it in place of the current directory's */
+};
+
+struct options {
+	enum {
+		DO_RUN,
+		DO_HELP,
+		DO_VERSION,
+		DO_LIST_SYSCALLS,
+		DO_LIST_HOST_SYSCALLS,
+		DO_LIST_SURFACE,
+		DO_DOCTOR,
+		DO_SHOW_CHANGES,
+		DO_APPLY_CHANGES
+	} action;
+	struct grant_option *grants;
+	size_t grant_count;
+	const char *rootfs, *workdir;
+	bool bare, no_cwd, repo, unprotected, quiet;
+	struct account caller, user;
+	const char *user_name; /* as it was typed after -u, or NULL */
+	struct environment environment;
+	struct network_grants network;
+	const char *netns;
+	uint64_t timeout_ns;
+	const char *timeout; /* as it was typed */
+	struct limits limits;
+	struct report_options reports;
+	struct changes_options changes;
+	struct tools tools;
+	const char **own_files; /* that options name, and that the guest must not change */
+	size_t own_file_count;
+	bool trace;
+	const char *trace_path;
+	const char *platform;
+	unsigned jail_tiers;
+	char **command;
+
+	/* The line of a --config file that is being read, and those that gave -u and --repo. Each may be
+	 * NULL. */
+	const struct config_line *origin, *user_origin, *repo_origin;
+	struct config_request *requests; /* besides its grants */
+	size_t request_count;
+	bool cwd_declined; /* by the command line itself */
+};
+
+/* Gives up on a mistake. */
+struct options options_parse(char **arguments);
+
+/* Whether it shows something of the host's as the guest's /. */
+bool grant_is_at_root(const struct grant_option *g);
+
+/* The grant whose tree is the guest's /, with a NULL source if there is none. */
+struct grant_option options_root_tree(const struct options *o);
+
+void options_print_help(void);

@@ -1,0 +1,15 @@
+/* From sentry-run's options to the guest's files. */
+#pragma once
+
+#include "host/config/options.h"
+
+struct plan {
+	struct layout layout;
+	const char *host_cwd; /* NULL if it has been removed */
+	bool cwd_withheld;    /* for being the home directory, or above it */
+	bool has_root_tree;   /* of --rootfs, or of a grant at / */
+	const char *workdir, *home;
+};
+
+/* Gives up on a grant that cannot be made. */
+struct plan plan_make(const struct options *o);

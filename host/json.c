@@ -1,0 +1,166 @@
+/* Checked access to JSON. */
+#include "host/json.h"
+
+#include "host/error.h"
+#include "host/path.h"
+
+enum { DOCUMENT_BYTES_MAX = 16 << 20 };
+#define EXACT_REAL_MAX 0x1p53
+
+json_t *json_read_optional(const char *path)
+{
+	json_error_t error;
+	size_t size;
+	char *text = path_read(strcmp(path, "-") ? path : "/dev/stdin", DOCUMENT_BYTES_MAX, &size);
+	if (!text && (errno == ENOENT || errno == ENOTDIR))
+		return NULL;
+	if (!text)
+		fatal("cannot read \"%s\": %m", path);
+	json_t *document = json_loadb(text, size, 0, &error);
+	/* "Unlimited" is 2^64 - 1, which is beyond the library's integers. */
+	if (!document && json_error_code(&error) == json_error_numeric_overflow)
+		document = json_loadb(text, size, JSON_DECODE_INT_AS_REAL, &error);
+	if (!document)
+		fatal("%s:%d: not valid JSON: %s", path, error.line, error.text);
+	if (!json_is_object(document))
+		fatal("%s: not a JSON object", path);
+	free(text);
+	return document;
+}
+
+json_t *json_read(const char *path)
+{
+	json_t *document = json_read_optional(path);
+	if (!document)
+		fatal("cannot read \"%s\": %m", path);
+	return document;
+}
+
+json_t *field(const json_t *object, const char *key)
+{
+	json_t *value = (json_t *)object;
+	for (const char *name = key; value && *name;) {
+		if (!json_is_object(value))
+			fatal("\"%s\" must lie in an object", key);
+		size_t length = strcspn(name, ".");
+		value = json_object_get(value, strndupa(name, length));
+		value = json_is_null(value) ? NULL : value;
+		name += length + (name[length] == '.');
+	}
+	return value;
+}
+
+static json_t *field_of_type(const json_t *object, const char *key, json_type type, const char *type_name)
+{
+	json_t *value = field(object, key);
+	if (value && json_typeof(value) != type)
+		fatal("\"%s\" must be %s", key, type_name);
+	return value;
+}
+
+json_t *field_object(const json_t *object, const char *key)
+{
+	return field_of_type(object, key, JSON_OBJECT, "an object");
+}
+
+json_t *field_array(const json_t *object, const char *key)
+{
+	return field_of_type(object, key, JSON_ARRAY, "an array");
+}
+
+const char *field_string(const json_t *object, const char *key)
+{
+	return json_string_value(field_of_type(object, key, JSON_STRING, "a string"));
+}
+
+const char *field_required(const json_t *object, const char *key)
+{
+	const char *text = field_string(object, key);
+	if (!text || !*text)
+		fatal("\"%s\" is missing", key);
+	return text;
+}
+
+const char **field_strings(const json_t *object, const char *key)
+{
+	const json_t *array = field_array(object, key);
+	const char **strings = must_have(calloc(json_array_size(array) + 1, sizeof *strings));
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (!(strings[i] = json_string_value(json_array_get(array, i))))
+			fatal("\"%s\" must hold strings", key);
+	return strings;
+}
+
+bool field_true(const json_t *object, const char *key)
+{
+	const json_t *value = field(object, key);
+	if (value && !json_is_boolean(value))
+		fatal("\"%s\" must be true or false", key);
+	return json_is_true(value);
+}
+
+int64_t field_number(const json_t *object, const char *key)
+{
+	const json_t *value = field(object, key);
+	if (!value || json_is_integer(value))
+		return json_integer_value(value);
+	double real = json_real_value(value);
+	if (real == 0x1p64 || real == 0x1p63)
+		return real == 0x1p64 ? -1 : INT64_MAX;
+	if (!json_is_real(value) || real > EXACT_REAL_MAX || real < -EXACT_REAL_MAX ||
+	    real != (double)(int64_t)real)
+		fatal("\"%s\" must be a whole number", *key ? key : json_line(value));
+	return (int64_t)real;
+}
+
+int64_t field_within(const json_t *object, const char *key, int64_t least, int64_t most)
+{
+	int64_t value = field_number(object, key);
+	if (value < least || value > most)
+		fatal("\"%s\" must be from %ld to %ld", *key ? key : json_line(object), least, most);
+	return value;
+}
+
+bool field_set(const json_t *object, const char *key)
+{
+	const json_t *value = field(object, key);
+	return json_is_true(value) || json_number_value(value) != 0 || json_string_length(value) ||
+	       json_array_size(value) || json_object_size(value);
+}
+
+json_t *json_lossy(const char *text)
+{
+	json_t *string = json_string(text);
+	if (string)
+		return string;
+	char *plain = text_of("%s", text);
+	for (char *next = plain; *next; next++)
+		if (*next & 0x80)
+			*next = '?';
+	string = json_string(plain);
+	free(plain);
+	return string;
+}
+
+char *json_line(const json_t *value)
+{
+	return must_have(json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY));
+}
+
+char *json_page(const json_t *value)
+{
+	return must_have(json_dumps(value, JSON_INDENT(2)));
+}
+
+json_t *json_strings(const char *const *strings, size_t count)
+{
+	json_t *array = json_array();
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(array, json_lossy(strings[i]));
+	return array;
+}
+
+const char *config_annotation(const json_t *config, const char *name)
+{
+	return json_string_value(json_object_get(field_object(config, "annotations"), name));
+}

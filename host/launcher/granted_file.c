@@ -1,0 +1,163 @@
+/* Reopening and replacing files that are granted alone. The sentry names only a grant: never a path, and
+ * never a descriptor that is to be given a name. */
+#include "host/launcher/granted_file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "host/path.h"
+#include "host/say.h"
+#include "hostfilter/host.h"
+
+struct granted_file {
+	const char *directory; /* NULL if this part of the layout is no such grant */
+	const char *name;
+	struct statx directory_status;
+	bool writable;
+	int draft; /* or -1 */
+};
+
+static bool is_granted_file(const struct layout_part *part)
+{
+	enum view_kind kind = part->entry.kind;
+	return part->source && !part->directory && (kind == VIEW_RO || kind == VIEW_RW || kind == VIEW_COW);
+}
+
+void granted_files_start(struct launcher *l)
+{
+	const struct layout *layout = &l->sandbox->layout;
+	for (size_t i = 0; i < layout->count && !l->sandbox->engine; i++) {
+		const struct layout_part *part = &layout->parts[i];
+		if (!is_granted_file(part))
+			continue;
+		if (!l->granted_files)
+			l->granted_files = must_have(calloc(layout->count, sizeof *l->granted_files));
+		struct granted_file *file = &l->granted_files[i];
+		*file = (struct granted_file){ .directory = path_parent(part->source),
+					       .name = strrchr(part->source, '/') + 1,
+					       .writable = part->entry.kind == VIEW_RW,
+					       .draft = -1 };
+		if (host_statx(AT_FDCWD, file->directory, &file->directory_status))
+			file->directory = NULL;
+	}
+}
+
+static void discard_draft(struct granted_file *file)
+{
+	if (file->draft >= 0)
+		close(file->draft);
+	file->draft = -1;
+}
+
+void granted_files_stop(struct launcher *l)
+{
+	for (size_t i = 0; l->granted_files && i < l->sandbox->layout.count; i++)
+		if (l->granted_files[i].directory)
+			discard_draft(&l->granted_files[i]);
+	free(l->granted_files);
+	l->granted_files = NULL;
+}
+
+static bool is_same_file(const struct statx *a, const struct statx *b)
+{
+	return a->stx_ino == b->stx_ino && a->stx_dev_major == b->stx_dev_major &&
+	       a->stx_dev_minor == b->stx_dev_minor;
+}
+
+/* Only the directory that held the file at the start will do: through another grant, the guest may have made
+ * its path lead elsewhere. */
+static int open_directory(const struct granted_file *file)
+{
+	struct statx status;
+	int dir = host_openat(AT_FDCWD, file->directory, O_PATH | O_DIRECTORY, 0);
+	if (dir >= 0 && !host_statx(dir, "", &status) && is_same_file(&status, &file->directory_status))
+		return dir;
+	if (dir >= 0)
+		close(dir);
+	return -ESTALE;
+}
+
+/* The type is checked beforehand too, since opening a device or a FIFO has effects. */
+static int open_regular(int dir, const char *name, int access)
+{
+	struct statx before, after;
+	int err = host_statx(dir, name, &before);
+	if (err)
+		return err;
+	if (!S_ISREG(before.stx_mode))
+		return -ENOENT;
+	int fd = host_openat(dir, name, access | O_NONBLOCK | O_CLOEXEC, 0);
+	if (fd < 0 || (!host_statx(fd, "", &after) && S_ISREG(after.stx_mode)))
+		return fd;
+	close(fd);
+	return -ENOENT;
+}
+
+/* Returns a descriptor of the draft, or -EPERM if a rename would give the file another owner. */
+static int begin_draft(struct granted_file *file, int dir)
+{
+	discard_draft(file);
+	int fd = host_openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	if (fd < 0)
+		return fd;
+	struct statx old, new;
+	bool has_old = !host_statx(dir, file->name, &old) && !host_statx(fd, "", &new);
+	if (has_old && (old.stx_uid != new.stx_uid || old.stx_gid != new.stx_gid)) {
+		close(fd);
+		return -EPERM;
+	}
+	file->draft = fd;
+	return (int)host_result(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+}
+
+/* A link cannot replace a file, so for a moment the draft has a name of its own. */
+static int commit_draft(struct granted_file *file, int dir)
+{
+	struct statx status;
+	if (file->draft < 0 || host_statx(file->draft, "", &status))
+		return -EBADF;
+	char path[32], name[40];
+	snprintf(path, sizeof path, "/proc/self/fd/%d", file->draft);
+	snprintf(name, sizeof name, ".sentry-draft-%" PRIu64, (uint64_t)status.stx_ino);
+	int err = (int)host_result(linkat(AT_FDCWD, path, dir, name, AT_SYMLINK_FOLLOW));
+	if (!err && (err = host_renameat2(dir, name, dir, file->name, 0)))
+		host_unlinkat(dir, name, 0);
+	discard_draft(file);
+	return err;
+}
+
+static int act(struct granted_file *file, int dir, uint32_t action)
+{
+	if (action == FILE_OPEN_READ)
+		return open_regular(dir, file->name, O_RDONLY);
+	if (!file->writable)
+		return -EROFS;
+	switch (action) {
+	case FILE_OPEN_WRITE:
+		return open_regular(dir, file->name, O_RDWR);
+	case FILE_DRAFT:
+		return begin_draft(file, dir);
+	case FILE_COMMIT:
+		return commit_draft(file, dir);
+	default:
+		return -EINVAL;
+	}
+}
+
+int64_t serve_file(struct launcher *l, struct message *request, struct message *reply)
+{
+	uint32_t entry = request->file.entry;
+	if (!l->granted_files || entry >= l->sandbox->layout.count || !l->granted_files[entry].directory)
+		return -EPERM;
+	struct granted_file *file = &l->granted_files[entry];
+	int dir = open_directory(file);
+	if (dir < 0)
+		return dir;
+	int result = act(file, dir, request->file.action);
+	close(dir);
+	if (result < 0 || request->file.action == FILE_COMMIT)
+		return result;
+	reply->fd = result;
+	reply->has_fd = true;
+	return 0;
+}

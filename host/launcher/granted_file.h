@@ -1,0 +1,12 @@
+/* The launcher's service for files that are granted alone. The jail holds such a file but not its directory,
+ * so the launcher opens the file that the host has put in its place, and renames the guest's next version
+ * over it. */
+#pragma once
+
+#include "host/launcher/services.h"
+
+/* Before the sentry starts, and after it has ended. */
+void granted_files_start(struct launcher *l);
+void granted_files_stop(struct launcher *l);
+
+service serve_file;

@@ -1,0 +1,49 @@
+/* Holds a sandbox to its limits on memory and CPU: with cgroups where it can have them, and otherwise by
+ * acting on the samples that the kernel's watchdog asks for. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "common/loop.h"
+#include "host/config/limits.h"
+#include "host/helpers/cgroup_cleaner.h"
+
+struct launcher;
+struct message;
+
+/* What a sandbox has used, and what came of its limits. */
+struct consumption {
+	uint64_t wall_ns, cpu_ns, peak_memory_bytes;
+	unsigned limits_hit; /* a bit for each enum limit */
+	bool by_cgroup[CONTROLLER_COUNT];
+};
+
+struct limit_monitor {
+	struct cgroup groups[CONTROLLER_COUNT];
+	struct cgroup_cleaner cleaner;
+	uint64_t started_ns, sampled_ns, interval_ns;
+	int64_t cpu_debt_ns; /* how far it is ahead of its share */
+	struct timer pause;
+	pid_t victim;
+	struct rusage sentry_usage; /* from wait4 */
+};
+
+/* The time from a sandbox's start to its first sample. */
+uint64_t limit_monitor_first_interval(const struct limits *limits);
+
+/* The first comes before the sentry's fork, and the second is each side's first step after it. */
+void limit_monitor_prepare(struct launcher *l);
+void limit_monitor_forked(struct launcher *l);
+
+/* Once the sandbox is gone. It may amend the outcome. */
+void limit_monitor_finish(struct launcher *l);
+
+/* Whether the sandbox was ended for the sake of a limit, which has been named on stderr. */
+static inline bool consumption_was_fatal(const struct consumption *used)
+{
+	return used->limits_hit & (1U << LIMIT_CPU_TIME | 1U << LIMIT_OUTPUT);
+}
+
+/* Services: see host/launcher/services.h. */
+int64_t serve_sample(struct launcher *l, struct message *request, struct message *reply);
+int64_t serve_limit(struct launcher *l, struct message *request, struct message *reply);

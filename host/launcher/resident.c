@@ -1,0 +1,50 @@
+/* Reads the stubs' figures. A pid from the sentry is only ever compared with those of its own children. */
+#include "host/launcher/resident.h"
+
+#include "host/proc.h"
+#include "host/say.h"
+
+enum { KIB = 1024, CACHED_PIDS = 65536 };
+
+/* Its pid is the one that the sentry knows it by, or 0 if it is not a stub of this sandbox. */
+static struct message_resident read_stub(const struct launcher *l, pid_t pid)
+{
+	struct proc_text status = proc_text_of(pid, "status");
+	if (proc_field(&status, "\nPPid:") != (uint64_t)l->sentry)
+		return (struct message_resident){ 0 };
+	return (struct message_resident){
+		.pid = (int32_t)proc_field(&status, "\nNSpid:"),
+		.anon_bytes = proc_field(&status, "\nRssAnon:") * KIB,
+		.file_bytes = (proc_field(&status, "\nRssFile:") + proc_field(&status, "\nRssShmem:")) * KIB,
+	};
+}
+
+/* Sums all, or finds one. The newest come first, since they are the ones that the cache lacks. */
+static struct message_resident survey(struct launcher *l, pid_t wanted)
+{
+	struct message_resident sum = { 0 };
+	AUTO_PROC_CHILDREN stubs = proc_children_of(l->sentry);
+	for (pid_t pid; !sum.pid && (pid = proc_children_take(&stubs));) {
+		struct message_resident stub = read_stub(l, pid);
+		l->stub_pids[(uint32_t)stub.pid % CACHED_PIDS] = pid;
+		if (!wanted) {
+			sum.anon_bytes += stub.anon_bytes;
+			sum.file_bytes += stub.file_bytes;
+		} else if (stub.pid == wanted) {
+			sum = stub;
+		}
+	}
+	return sum;
+}
+
+int64_t serve_resident(struct launcher *l, struct message *request, struct message *reply)
+{
+	pid_t wanted = request->resident.pid;
+	if (!l->stub_pids)
+		l->stub_pids = must_have(calloc(CACHED_PIDS, sizeof *l->stub_pids));
+	if (wanted)
+		reply->resident = read_stub(l, l->stub_pids[(uint32_t)wanted % CACHED_PIDS]);
+	if (!wanted || reply->resident.pid != wanted)
+		reply->resident = survey(l, wanted);
+	return 0;
+}

@@ -1,0 +1,283 @@
+/* Judging names and connections, and saying which option would have allowed those that are refused. */
+#include "host/network/egress.h"
+
+#include <netinet/tcp.h>
+#include <stdio.h>
+
+#include "host/helpers/resolver.h"
+#include "host/launcher/backlog.h"
+#include "host/report/log.h"
+#include "host/say.h"
+#include "hostfilter/allowlist.h"
+
+enum { LINE_SIZE = 3 * HOST_NAME_SIZE };
+
+static const struct net_policy *policy_of(const struct launcher *l)
+{
+	return &l->sandbox->network.policy;
+}
+
+/* Each cure is named once, and the guest cannot fill the terminal with them. */
+static void explain(struct launcher *l, const char *what, const char *cure)
+{
+	struct network_state *state = &l->network;
+	if (l->sandbox->quiet || state->refusal_count == REFUSALS_SHOWN_MAX)
+		return;
+	for (size_t i = 0; i < state->refusal_count; i++)
+		if (!strcmp(state->refusals[i], cure))
+			return;
+	state->refusals[state->refusal_count++] = must_have(strdup(cure));
+	say("refused %s; %s%s", what, cure,
+	    state->refusal_count == REFUSALS_SHOWN_MAX ? " (no more refusals will be shown)" : "");
+}
+
+/* `host` is a name or, with port 0, may be a whole endpoint. */
+static void suggest(struct launcher *l, const char *what, const char *host, uint16_t port)
+{
+	char cure[LINE_SIZE], suffix[sizeof ":65535"] = "";
+	if (port && port != PORT_HTTP && port != PORT_HTTPS)
+		snprintf(suffix, sizeof suffix, ":%u", port);
+	if (!strcmp(host, "localhost")) { /* no rule can name it */
+		explain(l, what, "the host's loopback is " HOST_ALIAS);
+		return;
+	}
+	bool port_unknown = !port && !strcmp(host, HOST_ALIAS);
+	snprintf(cure, sizeof cure, "to allow it, add --allow-net %s%s", host,
+		 port_unknown ? ":PORT" : suffix);
+	explain(l, what, cure);
+}
+
+#define lease_for_each(lease, state)                \
+	for (struct lease *lease = (state)->leases; \
+	     lease < (state)->leases + MIN((state)->lease_count, LEASES_MAX); lease++)
+
+static void add_lease(struct network_state *state, const char *name, ip_t address)
+{
+	lease_for_each(lease, state)
+		if (ip_equal(lease->address, address) && !strcmp(lease->name, name))
+			return;
+	struct lease *added = &state->leases[state->lease_count++ % LEASES_MAX];
+	added->address = address;
+	snprintf(added->name, sizeof added->name, "%s", name);
+}
+
+/* The guest hears only of addresses that it may use, so it cannot map the host's private networks. */
+static void answer(struct launcher *l, const struct message_lookup *found, int err)
+{
+	struct message event = { .type = MESSAGE_RESOLVED };
+	snprintf(event.lookup.name, sizeof event.lookup.name, "%s", found->name);
+	for (size_t i = 0; i < MIN(found->count, ARRAY_SIZE(found->addresses)); i++) {
+		struct endpoint to = { found->addresses[i] };
+		if (policy_allows_by_name(policy_of(l), event.lookup.name, to))
+			add_lease(&l->network, event.lookup.name, to.address);
+		else if (!policy_allows_address(policy_of(l), to))
+			continue;
+		event.lookup.addresses[event.lookup.count++] = address_for_guest(to.address);
+	}
+	if (found->count && !event.lookup.count) {
+		char what[LINE_SIZE];
+		snprintf(what, sizeof what, "to look up %s, whose address is not a public one",
+			 event.lookup.name);
+		suggest(l, what, endpoint_print((struct endpoint){ found->addresses[0] }).text, 0);
+		log_destination(l->sandbox->log, false, event.lookup.name);
+	}
+	event.result = event.lookup.count ? 0 : err ?: -ENOENT;
+	backlog_announce(l, &event);
+}
+
+static void on_answer(struct watch *watch, uint32_t events)
+{
+	struct launcher *l = container_of(watch, struct launcher, network.answers);
+	struct message found;
+	int err = message_receive(watch->fd, &found, MSG_DONTWAIT);
+	if (!err) {
+		l->network.lookups--;
+		found.lookup.name[sizeof found.lookup.name - 1] = '\0';
+		answer(l, &found.lookup, found.result);
+	}
+	if (!err || err == -EAGAIN)
+		watch_arm(watch, POLLIN);
+	else
+		say("the resolver has died, so no more names can be looked up; please report it");
+}
+
+int64_t serve_resolve(struct launcher *l, struct message *request, struct message *reply)
+{
+	struct message query = { .type = MESSAGE_RESOLVE };
+	struct message_lookup *lookup = &query.lookup;
+	if (!host_name_normalise(request->lookup.name, strnlen(request->lookup.name, sizeof lookup->name),
+				 lookup->name))
+		return -EINVAL;
+	if (!policy_resolves(policy_of(l), lookup->name)) {
+		char what[LINE_SIZE];
+		snprintf(what, sizeof what, "to look up %s", lookup->name);
+		suggest(l, what, lookup->name, 0);
+		log_destination(l->sandbox->log, false, lookup->name);
+		answer(l, lookup, -EACCES);
+	} else if (!strcmp(lookup->name, HOST_ALIAS)) {
+		lookup->addresses[lookup->count++] = ip_loopback(AF_INET);
+		lookup->addresses[lookup->count++] = ip_loopback(AF_INET6);
+		answer(l, lookup, 0);
+	} else if (l->network.lookups < LOOKUPS_MAX &&
+		   !message_send(l->network.answers.fd, &query, MSG_DONTWAIT)) {
+		l->network.lookups++;
+	} else {
+		answer(l, lookup, -EAGAIN);
+	}
+	return 0;
+}
+
+/* The name that opens `to`; failing that, one that resolved to its address; failing that, NULL. */
+static const char *find_name(struct launcher *l, struct endpoint to)
+{
+	const char *name = NULL;
+	if (ip_equal(to.address, ip_loopback(ip_family(to.address))))
+		return HOST_ALIAS;
+	lease_for_each(lease, &l->network)
+		if (ip_equal(lease->address, to.address) &&
+		    !(name && policy_allows_name(policy_of(l), name, to.port)))
+			name = lease->name;
+	return name;
+}
+
+static void log_connection(struct launcher *l, struct endpoint to, const char *name, bool allowed)
+{
+	char named[LINE_SIZE];
+	snprintf(named, sizeof named, "%s:%u", name ?: "", to.port);
+	log_destination(l->sandbox->log, allowed, name ? named : endpoint_print(to).text);
+}
+
+static void explain_connection(struct launcher *l, struct endpoint to)
+{
+	char what[LINE_SIZE];
+	const char *name = find_name(l, to);
+	if (name)
+		snprintf(what, sizeof what, "a connection to %s:%u", name, to.port);
+	else
+		snprintf(what, sizeof what, "a connection to %s", endpoint_print(to).text);
+	suggest(l, what, name ?: endpoint_print(to).text, name ? to.port : 0);
+}
+
+static int set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Returns a socket that is connecting, or a negative errno. The guest's own writes decide the segments. */
+static int start_connecting(struct endpoint to)
+{
+	struct ip_socket_address address = endpoint_to_host(to);
+	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return errno == EAFNOSUPPORT ? -ENETUNREACH : -errno;
+	set_option(fd, SOL_TCP, TCP_NODELAY, true);
+	if (!connect(fd, &address.any, address.size) || errno == EINPROGRESS)
+		return fd;
+	int err = -errno;
+	close(fd);
+	return err;
+}
+
+int64_t serve_connect(struct launcher *l, struct message *request, struct message *reply)
+{
+	struct endpoint to = { address_for_host(request->stream.address), request->stream.port };
+	struct message event = { .type = MESSAGE_CONNECTED, .stream.id = request->stream.id };
+	const char *name = find_name(l, to);
+	bool by_address = policy_allows_address(policy_of(l), to);
+	bool by_name = name && policy_allows_by_name(policy_of(l), name, to);
+	if (to.port && !by_address && !by_name)
+		explain_connection(l, to);
+	log_connection(l, to, name, by_address || by_name);
+	event.fd = !to.port ? -ECONNREFUSED : by_address || by_name ? start_connecting(to) : -EACCES;
+	event.has_fd = event.fd >= 0;
+	event.result = MIN(event.fd, 0);
+	/* The host's loopback is one machine, whose services on other ports may go by any name. */
+	event.stream.check_name =
+		!by_address && (!ip_is_loopback(to.address) || to.port == PORT_HTTP || to.port == PORT_HTTPS);
+	backlog_announce(l, &event);
+	return 0;
+}
+
+/* The first option fails on anything but a TCP socket. */
+int64_t serve_tune(struct launcher *l, struct message *request, struct message *reply)
+{
+	const struct message_tuning *tuning = &request->tuning;
+	int fd = request->fd;
+	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_NETWORK) ||
+	    set_option(fd, SOL_TCP, TCP_USER_TIMEOUT, tuning->user_timeout_ms))
+		return -EINVAL;
+	if (tuning->keep_alive) {
+		set_option(fd, SOL_TCP, TCP_KEEPIDLE, tuning->idle_s);
+		set_option(fd, SOL_TCP, TCP_KEEPINTVL, tuning->interval_s);
+		set_option(fd, SOL_TCP, TCP_KEEPCNT, tuning->probes);
+	}
+	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, tuning->keep_alive);
+	if (tuning->reset)
+		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = true },
+			   sizeof(struct linger));
+	return 0;
+}
+
+int64_t serve_refused(struct launcher *l, struct message *request, struct message *reply)
+{
+	const struct message_refused *refused = &request->refused;
+	struct endpoint to = { address_for_host(refused->address), refused->port };
+	char what[LINE_SIZE], name[HOST_NAME_SIZE];
+	const char *asked_for = find_name(l, to);
+	if (refused->why == REFUSED_NO_ROUTE) {
+		explain_connection(l, to);
+	} else if (refused->why == REFUSED_OWN_LOOPBACK) {
+		snprintf(what, sizeof what, "a connection to %s, which is the sandbox's own",
+			 endpoint_print(to).text);
+		explain(l, what, "the host's loopback is " HOST_ALIAS);
+	} else if (refused->why == REFUSED_DATAGRAM) {
+		snprintf(what, sizeof what, "a datagram to %s", endpoint_print(to).text);
+		explain(l, what, "--allow-net opens only TCP");
+	} else if (host_name_normalise(refused->name, strnlen(refused->name, sizeof name), name) &&
+		   !policy_allows_name(policy_of(l), name, to.port)) {
+		snprintf(what, sizeof what, "a request for %s at %s", name, endpoint_print(to).text);
+		suggest(l, what, name, to.port);
+		asked_for = name;
+	} else {
+		snprintf(what, sizeof what, "a request to %s that does not plainly name its server",
+			 endpoint_print(to).text);
+		suggest(l, what, endpoint_print(to).text, 0);
+	}
+	log_connection(l, to, asked_for, false);
+	return 0;
+}
+
+static bool needs_resolver(const struct net_policy *policy)
+{
+	for (size_t i = 0; i < policy->count; i++) {
+		const struct net_rule *rule = &policy->rules[i];
+		if (rule->kind != RULE_ADDRESS &&
+		    (rule->kind != RULE_NAME || strcmp(rule->name, HOST_ALIAS) != 0))
+			return true;
+	}
+	return false;
+}
+
+void egress_start(struct launcher *l)
+{
+	struct network_state *state = &l->network;
+	if (policy_of(l)->count)
+		state->leases = must_have(calloc(LEASES_MAX, sizeof *state->leases));
+	if (!needs_resolver(policy_of(l)))
+		return;
+	state->answers.ready = on_answer;
+	state->resolver = resolver_start(&state->answers.fd);
+	watch_arm(&state->answers, POLLIN);
+}
+
+void egress_stop(struct launcher *l)
+{
+	struct network_state *state = &l->network;
+	if (state->resolver) {
+		watch_cancel(&state->answers);
+		resolver_stop(state->resolver, state->answers.fd);
+	}
+	while (state->refusal_count)
+		free(state->refusals[--state->refusal_count]);
+	free(state->leases);
+}

@@ -1,0 +1,116 @@
+/* Opening the sockets of another network namespace. */
+#include "host/network/netns.h"
+
+#include <linux/if_packet.h>
+#include <linux/netlink.h>
+#include <sched.h>
+
+#include "host/say.h"
+#include "hostfilter/host.h"
+
+enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
+
+static bool same_file(int a, int b)
+{
+	struct stat first, second;
+	return !fstat(a, &first) && !fstat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static int open_socket(int family, int flags, int protocol, const char *what)
+{
+	int fd = socket(family, SOCK_RAW | SOCK_CLOEXEC | flags, protocol);
+	if (fd < 0)
+		fatal("cannot open %s socket: %m; --netns needs root, and a host with packet sockets and "
+		      "nftables",
+		      what);
+	return fd;
+}
+
+int netns_open_netlink(int protocol)
+{
+	return open_socket(AF_NETLINK, 0, protocol, protocol == NETLINK_ROUTE ? "a netlink" : "a netfilter");
+}
+
+int netns_enter(const char *path)
+{
+	int there = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	if (there < 0)
+		fatal("cannot open the network namespace \"%s\": %m; name one like /run/netns/NAME", path);
+	int here = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	if (here < 0)
+		fatal("cannot find this process's network namespace: %m; mount /proc");
+	if (same_file(here, there))
+		fatal("\"%s\" is this process's own network, which would be cut off; name another "
+		      "namespace",
+		      path);
+	if (setns(there, CLONE_NEWNET)) {
+		if (errno == EINVAL)
+			fatal("\"%s\" is not a network namespace; name one like /run/netns/NAME", path);
+		fatal("cannot enter the network namespace \"%s\": %m; --netns needs root", path);
+	}
+	close(there);
+	return here;
+}
+
+/* A socket stays in the namespace where it was made. */
+void netns_leave(int way_back)
+{
+	if (setns(way_back, CLONE_NEWNET))
+		fatal("cannot leave a network namespace: %m; --netns needs root");
+	close(way_back);
+}
+
+static int set_number(int socket, int level, int name, int value)
+{
+	return setsockopt(socket, level, name, &value, sizeof value);
+}
+
+/* The root of a user namespace gets only as much as the host's limit allows. */
+static void enlarge(int socket, int forced, int plain)
+{
+	if (set_number(socket, SOL_SOCKET, forced, SOCKET_BUFFER_BYTES))
+		set_number(socket, SOL_SOCKET, plain, SOCKET_BUFFER_BYTES);
+}
+
+static bool bind_packets(int socket, int index)
+{
+	struct packet_mreq groups = { index, PACKET_MR_ALLMULTI };
+	struct sockaddr_ll address = { AF_PACKET, htobe16(ETH_P_ALL), index };
+	enlarge(socket, SO_RCVBUFFORCE, SO_RCVBUF);
+	enlarge(socket, SO_SNDBUFFORCE, SO_SNDBUF);
+	return !set_number(socket, SOL_PACKET, PACKET_VNET_HDR, true) &&
+	       !set_number(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, true) &&
+	       !setsockopt(socket, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &groups, sizeof groups) &&
+	       !bind(socket, (struct sockaddr *)&address, sizeof address);
+}
+
+void netns_take(struct netns *netns, const char *path)
+{
+	const char *name = netns->config.name;
+	netns->packets = open_socket(AF_PACKET, SOCK_NONBLOCK, 0, "a packet");
+	int err = netns_claim(netns);
+	if (err == -EPERM || err == -EEXIST)
+		fatal("cannot claim %s in \"%s\": another sandbox has it; give each a namespace of its own",
+		      name, path);
+	if (err)
+		fatal("cannot claim %s in \"%s\": %s; --netns needs Linux 5.13 or later, with nftables", name,
+		      path, strerror(-err));
+	if (!bind_packets(netns->packets, netns->index))
+		fatal("cannot receive the packets of %s in \"%s\": %m", name, path);
+}
+
+struct netns *netns_take_over(const char *path)
+{
+	int way_back = netns_enter(path), route = netns_open_netlink(NETLINK_ROUTE);
+	size_t count;
+	struct netns *netns = netns_survey(route, path, &count);
+	close(route);
+	if (count != 1)
+		fatal("\"%s\" has %zu Ethernet interfaces that are up; --netns needs exactly one", path,
+		      count);
+	netns->claim = netns_open_netlink(NETLINK_NETFILTER);
+	netns_take(netns, path);
+	netns_leave(way_back);
+	return netns;
+}

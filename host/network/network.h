@@ -1,0 +1,58 @@
+/* What the user grants of the network, and the launcher's state in serving it. */
+#pragma once
+
+#include <arpa/inet.h>
+
+#include "common/loop.h"
+#include "common/policy/network.h"
+
+struct publication {
+	struct endpoint host;
+	uint16_t guest_port;
+	struct watch listener;
+	struct launcher *launcher;
+};
+
+struct network_grants {
+	struct net_policy policy;
+	struct publication *publications;
+	size_t publication_count;
+};
+
+/* Each reads one option's value. It returns NULL, or what is wrong with it and what to write instead. */
+const char *rule_parse(const char *text, struct net_rule *out);
+const char *publication_parse(const char *text, struct publication *out);
+
+bool address_parse(const char *text, ip_t *out);
+
+/* "192.0.2.1:80" or "[2001:db8::1]:80"; for port 0, the bare address. */
+struct endpoint_text {
+	char text[INET6_ADDRSTRLEN + sizeof "[]:65535"];
+};
+
+struct endpoint_text endpoint_print(struct endpoint endpoint);
+
+/* Between endpoints and the addresses of host sockets. */
+struct ip_socket_address endpoint_to_host(struct endpoint endpoint);
+struct endpoint endpoint_from_host(const struct sockaddr *address);
+
+/* That a name resolved to an address. */
+struct lease {
+	ip_t address;
+	char name[HOST_NAME_SIZE];
+};
+
+enum { LEASES_MAX = 4096, REFUSALS_SHOWN_MAX = 32 };
+
+struct network_state {
+	pid_t resolver; /* 0 if no rule needs one */
+	struct watch answers;
+	size_t lookups;	      /* under way */
+	struct lease *leases; /* a ring */
+	size_t lease_count;   /* ever made */
+	char *refusals[REFUSALS_SHOWN_MAX];
+	size_t refusal_count;
+	struct list backlog; /* events that the sentry has had no room for */
+	size_t backlog_count;
+	struct watch room;
+};

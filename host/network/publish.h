@@ -1,0 +1,16 @@
+/* Published ports: the launcher listens on the host, and hands each connection to the sentry. */
+#pragma once
+
+#include "host/launcher/services.h"
+
+enum { PUBLICATIONS_MAX = 1024 };
+
+/* Listens on each, and prints the ports that the host picked. Gives up on failure. */
+void publish_listen(struct network_grants *grants);
+
+/* Starts accepting, or goes on with it. */
+void publish_resume(struct launcher *l);
+void publish_stop(struct launcher *l);
+
+/* Publishes a port on the loopback of the launcher's network namespace, for good, if it mirrors ports. */
+service serve_listening;

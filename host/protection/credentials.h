@@ -1,0 +1,28 @@
+/* Which files with the name of a credential the guest may see: those that git tracks, and those that it has
+ * seen or made in this run. Paths are the host's. */
+#pragma once
+
+#include "common/policy/guard.h"
+#include "common/protocol/message.h"
+#include "host/protection/version.h"
+
+/* Judges the file at `path`, whose directory is open as `dir`. With FILE_FILTERED, *filtered is the text to
+ * show. */
+enum visibility credential_inspect(int dir, const char *path, enum guard_secret secret,
+				   const char **filtered);
+
+/* From now on the file is shown, whatever becomes of its name and of the index. */
+void credential_disclose(int dir, const char *name);
+
+/* Does that for each file that the checkout at `top` tracks now. `top` may be NULL. */
+void credentials_disclose_tracked(const char *top);
+
+enum { INDEX_BYTES_MAX = 256 << 20 };
+
+/* Whether a file that is withheld now would be shown if the checkout at `top` had this repository and this
+ * index, or with NULL the repository's own. If git cannot read it, as while a repository is being copied, any
+ * such file might. */
+bool index_would_uncover(const char *top, const char *repository, const struct version *index);
+
+/* Whether one would be shown if the directory `from` were renamed to `to`. */
+bool move_would_uncover(const char *from, const char *to);

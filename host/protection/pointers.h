@@ -1,0 +1,23 @@
+/* The files by which a checkout and its repository find each other. Paths are the host's, absolute and in
+ * scratch memory. */
+#pragma once
+
+#include "host/protection/version.h"
+
+#define GIT_FILE_PREFIX "gitdir: "
+
+/* Where a file of one line, such as .git or commondir, leads from its directory; or NULL. It is resolved as
+ * text. */
+const char *pointer_target(const char *directory, const struct version *file, const char *prefix);
+
+/* Whether a repository is a submodule's or a linked worktree's, by its path. */
+bool is_inner_repository(const char *path);
+
+/* The checkout that a repository takes for its own, or NULL. */
+const char *checkout_of_repository(const char *repository);
+
+/* The repository of the checkout at `top`; NULL if there is none, or if it belongs to another checkout. */
+const char *repository_of_checkout(const char *top);
+
+/* The top of the nearest checkout at or above a directory, or NULL. */
+const char *checkout_around(const char *directory);

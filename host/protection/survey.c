@@ -1,0 +1,426 @@
+/* Following symlinks and git's pointers on the host. An earlier guest may have made any of them. */
+#include "host/protection/survey.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include "host/path.h"
+#include "host/protection/git.h"
+#include "host/protection/git_settings.h"
+#include "host/protection/pointers.h"
+#include "host/say.h"
+
+enum { NAMES_MAX = 256 };	 /* on the way to one path */
+enum { INCLUDE_DEPTH_MAX = 10 }; /* as in git */
+enum { CHECKOUT_LEVELS = 2, SUBMODULE_LEVELS = 8 };
+
+static void survey_one(struct survey *s, const char *path);
+static void survey_submodules(struct survey *s, const char *path, int levels);
+
+static bool is_news(struct survey *s, const char *what, const char *path)
+{
+	char *key = text_of("%s:%s", what, path);
+	bool news = !json_object_get(s->seen, key) && !json_object_set_new_nocheck(s->seen, key, json_true());
+	free(key);
+	return news;
+}
+
+/* Unlike path_join, it leaves ".." to be resolved. */
+static char *path_from(const char *base, const char *path)
+{
+	return *path == '/' ? text_of("%s", path) : text_of("%s/%s", base, path);
+}
+
+struct surveyed_mark {
+	struct guard_mark mark;
+	bool is_no_symlink;
+};
+
+static struct guard_mark *child_of(struct guard_mark *dir, const char *name)
+{
+	struct guard_mark *mark = guard_mark_find(dir, name);
+	if (mark)
+		return mark;
+	mark = must_have(calloc(1, sizeof(struct surveyed_mark)));
+	*mark = (struct guard_mark){ name, CHECK_SYMLINK, .parent = dir, .next = dir->children };
+	return dir->children = mark;
+}
+
+static void add_effect(struct guard_mark *mark, const struct guard_mark *effect)
+{
+	bool disagree =
+		mark->check > CHECK_SYMLINK && effect->check > CHECK_SYMLINK && mark->check != effect->check;
+	mark->check = disagree ? CHECK_SAME : MAX(mark->check, effect->check);
+	mark->secret = MAX(mark->secret, effect->secret);
+	mark->directory = mark->directory ?: effect->directory;
+	mark->holds_hooks |= effect->holds_hooks;
+	mark->checkout |= effect->checkout;
+}
+
+/* The guest may put a directory in a symlink's place, and then the rest of the path lies there. */
+static void mark_beyond_symlink(struct guard_mark *mark, const char *path, const struct guard_mark *effect)
+{
+	char *rest = text_of("%s", path);
+	for (int names = 0; rest && names < NAMES_MAX; names++) {
+		const char *name = strsep(&rest, "/");
+		if (!strcmp(name, ".."))
+			mark = mark->parent ?: mark;
+		else if (*name && strcmp(name, ".") != 0)
+			mark = child_of(mark, name);
+	}
+	add_effect(mark, effect);
+}
+
+/* Resolves a path as the host would, marks each name that it passes, and gives the last one the effect.
+ * Returns the path that it ends at, or NULL if the way has no end. */
+static const char *follow(struct survey *s, const char *path, struct guard_mark effect)
+{
+	struct guard_mark *mark = s->marks;
+	const char *at = "/";
+	char *rest = text_of("%s", path);
+	for (int names = 0; rest; names++) {
+		const char *name = strsep(&rest, "/");
+		if (names == NAMES_MAX)
+			return NULL;
+		if (!strcmp(name, "..")) {
+			mark = mark->parent ?: mark;
+			at = path_parent(at);
+		}
+		if (!*name || !strcmp(name, ".") || !strcmp(name, ".."))
+			continue;
+		struct surveyed_mark *next = container_of(child_of(mark, name), struct surveyed_mark, mark);
+		const char *target = next->is_no_symlink ? NULL : path_link_target(path_join(at, name));
+		next->is_no_symlink = !target;
+		if (!target) {
+			mark = &next->mark;
+			at = path_join(at, name);
+			continue;
+		}
+		mark_beyond_symlink(&next->mark, rest ?: "", &effect);
+		rest = text_of("%s/%s", target, rest ?: "");
+		if (*target == '/') {
+			mark = s->marks;
+			at = "/";
+		}
+	}
+	add_effect(mark, &effect);
+	return at;
+}
+
+static const char *follow_way(struct survey *s, const char *path)
+{
+	return follow(s, path, (struct guard_mark){ 0 });
+}
+
+/* The paths of those entries of a directory that may be directories. The list ends with NULL. */
+static const char **list_directories(const char *path)
+{
+	const char **paths = NULL;
+	size_t count = 0;
+	DIR *dir = opendir(path);
+	for (struct dirent *entry; dir && (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+		    (!entry->d_type || entry->d_type == DT_DIR))
+			*APPEND(paths, count) = path_join(path, entry->d_name);
+	if (dir)
+		closedir(dir);
+	APPEND(paths, count);
+	return paths;
+}
+
+static bool exists(const char *directory, const char *name)
+{
+	char *path = path_join(directory, name);
+	bool found = path_mode(path, AT_SYMLINK_NOFOLLOW);
+	free(path);
+	return found;
+}
+
+static void note_if_linked(struct survey *s, const char *path)
+{
+	struct stat status;
+	if (path && !stat(path, &status) && S_ISREG(status.st_mode) && status.st_nlink > 1)
+		*APPEND(s->linked, s->linked_count) = path;
+}
+
+static void survey_entries(struct survey *s, const char *path, struct guard guard);
+
+static void survey_entry(struct survey *s, const char *directory, const struct dirent *entry,
+			 struct guard outer)
+{
+	struct guard guard = guard_step(outer, entry->d_name);
+	if (!guard.check || guard.check == CHECK_INDEX)
+		return;
+	const char *path = path_join(directory, entry->d_name);
+	const char *target = entry->d_type == DT_LNK || !entry->d_type ? path_link_target(path) : NULL;
+	if (target)
+		path = follow(s, path_from(directory, target),
+			      (struct guard_mark){ .check = guard.check,
+						   .directory = guard.directory,
+						   .holds_hooks = guard.zone == ZONE_HOOKS &&
+								  outer.zone != ZONE_HOOKS });
+	if (entry->d_type != DT_DIR)
+		note_if_linked(s, path);
+	bool holds_protected = guard.directory || guard.zone == ZONE_HOOKS;
+	if (path && entry->d_type != DT_REG && holds_protected && outer.zone != ZONE_HOOKS)
+		survey_entries(s, path, guard);
+}
+
+/* Follows the protected entries of a directory that are symlinks, and notes those with other hard links. */
+static void survey_entries(struct survey *s, const char *path, struct guard guard)
+{
+	DIR *dir = is_news(s, text_of("entries %d %s", guard.zone, guard.directory ?: ""), path)
+			   ? opendir(path)
+			   : NULL;
+	if (!dir)
+		return;
+	for (struct dirent *entry; (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			survey_entry(s, path, entry, guard);
+	closedir(dir);
+}
+
+static void protect_pointed_at(struct survey *s, const char *top, struct git_pointer pointer)
+{
+	const char *path =
+		follow(s, path_from(top, pointer.path),
+		       (struct guard_mark){ .check = CHECK_SAME, .holds_hooks = pointer.to_hooks });
+	note_if_linked(s, path);
+	if (path && pointer.to_hooks)
+		survey_entries(s, path, (struct guard){ ZONE_HOOKS });
+}
+
+/* "" for what is not a regular file: opening a FIFO would wait. */
+static char *read_text(const char *path, size_t *size)
+{
+	*size = 0;
+	char *text = S_ISREG(path_mode(path, 0)) ? path_read(path, SETTINGS_BYTES_MAX, size) : NULL;
+	return text ?: text_of("%s", "");
+}
+
+/* Where a file of one line, such as .git or commondir, leads from its directory; or NULL. */
+static const char *read_pointer(struct survey *s, const char *directory, const char *name, const char *prefix)
+{
+	char *text = read_text(path_from(directory, name), &(size_t){ 0 });
+	text[strcspn(text, "\r\n")] = '\0';
+	if (!*text || strncmp(text, prefix, strlen(prefix)) != 0)
+		return NULL;
+	return follow_way(s, path_from(directory, text + strlen(prefix)));
+}
+
+/* A key is never split or quoted, so git need not be asked about a file that has none of these words. */
+static bool may_point(const struct survey *s, const char *text, size_t size)
+{
+	static const char *const words[] = { "include", "hookspath", "fsmonitor", "worktree" };
+	for (size_t i = 0; i < (s->knows_user ? ARRAY_SIZE(words) : 1); i++)
+		if (strcasestr(text, words[i]))
+			return true;
+	return strlen(text) != size;
+}
+
+/* The settings in a file that point to other files, as git prints them; or NULL. */
+static char *list_pointers(const struct survey *s, const char *path, size_t *size)
+{
+	const char *const keys =
+		"^(include\\.path|includeif\\..*\\.path|core\\.(hookspath|fsmonitor|worktree))$";
+	const char *const arguments[] = { "git",    "config",	    "--file", "-", "--no-includes",
+					  "--null", "--get-regexp", keys,     NULL };
+	struct git_job job = { arguments };
+	char *text = read_text(path, &job.input_size);
+	job.input = text;
+	char *output = may_point(s, text, job.input_size) ? git_run(&job, size) : NULL;
+	explicit_bzero(text, job.input_size); /* it may hold tokens, and the sentry inherits this memory */
+	free(text);
+	return output;
+}
+
+static const char *read_settings(struct survey *s, const char *path, int depth);
+
+static void protect_settings(struct survey *s, const char *path, int depth)
+{
+	note_if_linked(s, follow(s, path,
+				 (struct guard_mark){ .check = CHECK_SETTINGS, .secret = SECRET_SETTINGS }));
+	read_settings(s, path, depth);
+}
+
+/* Every condition on an include is taken to be met. Returns core.worktree, or NULL. */
+static const char *read_settings(struct survey *s, const char *path, int depth)
+{
+	size_t size = 0;
+	char *next = list_pointers(s, path, &size);
+	if (!next)
+		return NULL;
+	const char *worktree = NULL, *directory = text_of("%.*s", (int)(basename(path) - path), path);
+	const char *end = next + size, *key, *value;
+	while ((key = git_next_setting(&next, end, &value))) {
+		bool hooks = !strcmp(key, "core.hookspath"), monitors = !strcmp(key, "core.fsmonitor");
+		if (!*value || (monitors && !strchr(value, '/')))
+			continue;
+		bool from_home = !strncmp(value, "~/", strlen("~/"));
+		const char *named = text_of("%s%s", from_home ? s->home : "", value + from_home);
+		if (hooks || monitors)
+			*APPEND(s->pointers, s->pointer_count) = (struct git_pointer){ named, hooks };
+		else if (!strcmp(key, "core.worktree"))
+			worktree = path_from(directory, named);
+		else if (depth < INCLUDE_DEPTH_MAX &&
+			 is_news(s, text_of("include %zu", s->round), path_join(directory, named)))
+			protect_settings(s, path_from(directory, named), depth + 1);
+	}
+	return worktree;
+}
+
+/* `top` is where its hooks run: its checkout, or itself. */
+static void survey_repository(struct survey *s, const char *own, const char *top)
+{
+	if (!is_news(s, own, top))
+		return;
+	const char *common = read_pointer(s, own, "commondir", "") ?: own;
+	survey_entries(s, own, (struct guard){ ZONE_GIT });
+	survey_entries(s, common, (struct guard){ ZONE_GIT });
+
+	size_t shared_count = s->pointer_count;
+	s->round++;
+	const char *worktree = read_settings(s, path_from(common, "config"), 0);
+	read_settings(s, path_from(own, "config.worktree"), 0);
+	follow(s, top, (struct guard_mark){ .checkout = true });
+	for (size_t i = 0; i < s->pointer_count; i++)
+		protect_pointed_at(s, top, s->pointers[i]);
+	s->pointer_count = shared_count;
+
+	if (worktree && (worktree = follow_way(s, worktree)))
+		survey_one(s, worktree);
+	survey_submodules(s, path_join(own, "modules"), SUBMODULE_LEVELS);
+	for (const char **other = list_directories(path_join(own, "worktrees")); *other; other++) {
+		const char *git_file = read_pointer(s, *other, "gitdir", "");
+		if (git_file)
+			survey_one(s, path_parent(git_file));
+	}
+}
+
+static void survey_submodules(struct survey *s, const char *path, int levels)
+{
+	for (const char **inner = list_directories(path); *inner && levels; inner++) {
+		if (exists(*inner, "config") && exists(*inner, "HEAD"))
+			survey_repository(s, *inner, *inner);
+		else
+			survey_submodules(s, *inner, levels - 1);
+	}
+}
+
+static bool is_bare_repository(const char *path)
+{
+	return exists(path, "HEAD") && exists(path, "objects") && exists(path, "refs");
+}
+
+static const char *find_repository(struct survey *s, const char *top)
+{
+	return read_pointer(s, top, ".git", GIT_FILE_PREFIX) ?: follow_way(s, path_join(top, ".git"));
+}
+
+static void survey_one(struct survey *s, const char *path)
+{
+	if (!is_news(s, "directory", path))
+		return;
+	if (!(path_mode(path, 0) & S_ISVTX)) /* the likes of /tmp are large, and nobody's project */
+		survey_entries(s, path, (struct guard){ ZONE_PROJECT });
+	const char *repository = exists(path, ".git") ? find_repository(s, path) : NULL;
+	if (repository)
+		survey_repository(s, repository, path);
+	if (is_bare_repository(path))
+		survey_repository(s, path, path);
+}
+
+static void survey_user(struct survey *s)
+{
+	s->knows_user = true;
+	const char *settings = getenv("XDG_CONFIG_HOME") ?: path_join(s->home, ".config");
+	const char *files[] = { getenv("GIT_CONFIG_SYSTEM") ?: "/etc/gitconfig",
+				path_from(settings, "git/config"),
+				getenv("GIT_CONFIG_GLOBAL") ?: path_join(s->home, ".gitconfig") };
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+		if (*files[i] == '/')
+			protect_settings(s, files[i], 0);
+	for (size_t i = 0; i < s->pointer_count; i++)
+		if (*s->pointers[i].path == '/')
+			protect_pointed_at(s, "/", s->pointers[i]);
+	const char *real_home = realpath(s->home, NULL);
+	if (real_home)
+		survey_one(s, real_home);
+}
+
+void survey_directory(struct survey *s, const char *path)
+{
+	if (!s->knows_user)
+		survey_user(s);
+	for (; is_news(s, "way up", path); path = path_parent(path))
+		survey_one(s, path);
+}
+
+static void survey_checkouts_below(struct survey *s, const char *path, int levels)
+{
+	for (const char **inner = list_directories(path); *inner; inner++) {
+		if (guard_step((struct guard){ ZONE_PROJECT }, basename(*inner)).zone != ZONE_PROJECT)
+			continue;
+		if (exists(*inner, ".git") || is_bare_repository(*inner))
+			survey_one(s, *inner);
+		if (levels > 1)
+			survey_checkouts_below(s, *inner, levels - 1);
+	}
+}
+
+void survey_grant(struct survey *s, const char *path)
+{
+	follow_way(s, path); /* so that the marks which the kernel adds are found from the grant's root */
+	survey_directory(s, path);
+	if (guard_of_grant(NULL, path).zone == ZONE_PROJECT)
+		survey_checkouts_below(s, path, CHECKOUT_LEVELS);
+}
+
+void survey_includes(struct survey *s, const char *path)
+{
+	const char *repository = exists(path, ".git") ? find_repository(s, path) : NULL;
+	size_t shared_count = s->pointer_count;
+	if (repository)
+		read_settings(s, path_from(repository, "config"), 0);
+	read_settings(s, path_join(path, ".gitconfig"), 0);
+	s->pointer_count = shared_count;
+}
+
+struct guard survey_guard(const struct survey *s, const char *source, const char *path)
+{
+	struct guard guard = guard_of_grant(s->marks, source);
+	const char *directory = source;
+	for (char *name, *rest = text_of("%s", path); (name = strsep(&rest, "/"));) {
+		if (!*name)
+			continue;
+		if (guard_name_has_git_rule(name)) {
+			AUTO_FD dir = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+			guard.repository = guard_finds_repository(dir, NULL, false);
+		}
+		guard = guard_step(guard, name);
+		directory = path_join(directory, name);
+	}
+	return guard;
+}
+
+void survey_head(struct survey *s, const char *path)
+{
+	enum guard_zone zone = guard_of_grant(NULL, path).zone;
+	if (zone <= ZONE_PROJECT && !strstr(path, "/.git/") && !path_mode(path, 0))
+		follow(s, path, (struct guard_mark){ .check = CHECK_SAME });
+}
+
+void survey_lift(struct survey *s, const char *path)
+{
+	struct guard_mark *mark = s->marks;
+	for (char *name, *rest = text_of("%s", path + 1); (name = strsep(&rest, "/"));)
+		mark = child_of(mark, name);
+	mark->lifted = true;
+	*APPEND(s->lifted, s->lifted_count) = path;
+}
+
+struct survey survey_begin(const char *home)
+{
+	return (struct survey){ must_have(calloc(1, sizeof(struct surveyed_mark))), .home = home,
+				.seen = json_object() };
+}

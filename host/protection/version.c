@@ -1,0 +1,86 @@
+/* Reads and replaces whole files by name in an open directory. */
+#include "host/protection/version.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+#include "host/protection/scratch.h"
+#include "host/say.h"
+#include "hostfilter/host.h"
+
+static char *read_regular(int dir, const char *name, size_t size)
+{
+	struct stat status;
+	AUTO_FD fd = host_openat(dir, name, O_RDONLY | O_NONBLOCK, 0);
+	if (fd < 0 || fstat(fd, &status) || !S_ISREG(status.st_mode))
+		return NULL;
+	char *bytes = scratch(calloc(1, size + 1));
+	return bytes && read(fd, bytes, size + 1) == (ssize_t)size ? bytes : NULL;
+}
+
+static char *read_symlink(int dir, const char *name, size_t size)
+{
+	char *target = scratch(calloc(1, size + 1));
+	return target && readlinkat(dir, name, target, size + 1) == (ssize_t)size ? target : NULL;
+}
+
+struct version version_read(int dir, const char *name, size_t size_max)
+{
+	struct stat status;
+	if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW))
+		return (struct version){ 0 };
+	struct version version = { status.st_mode, .size = status.st_size, .modified = status.st_mtim };
+	if (S_ISREG(version.mode) && version.size <= size_max)
+		version.bytes = read_regular(dir, name, version.size);
+	else if (S_ISLNK(version.mode))
+		version.bytes = read_symlink(dir, name, version.size);
+	return version;
+}
+
+bool version_same(const struct version *a, const struct version *b)
+{
+	return a->bytes && b->bytes && (a->mode & S_IFMT) == (b->mode & S_IFMT) && a->size == b->size &&
+	       !memcmp(a->bytes, b->bytes, a->size);
+}
+
+const char *version_draft(int dir, const struct version *version)
+{
+	uint64_t number;
+	if (host_getrandom(&number, sizeof number) != sizeof number)
+		return NULL;
+	const char *name = scratch(text_of(".sentry-%016" PRIx64, number));
+	if (S_ISLNK(version->mode))
+		return symlinkat(version->bytes, dir, name) ? NULL : name;
+	AUTO_FD fd = host_openat(dir, name, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+	if (fd < 0)
+		return NULL;
+	const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, version->modified };
+	if (write(fd, version->bytes, version->size) == (ssize_t)version->size && !futimens(fd, times) &&
+	    !fchmod(fd, version->mode & ACCESSPERMS))
+		return name;
+	unlinkat(dir, name, 0);
+	return NULL;
+}
+
+bool version_commit(int dir, const char *draft, const char *name)
+{
+	struct stat old;
+	if (!geteuid() && !fstatat(dir, name, &old, AT_SYMLINK_NOFOLLOW))
+		host_fchownat(dir, draft, old.st_uid, old.st_gid);
+	if (!host_renameat2(dir, draft, dir, name, 0))
+		return true;
+	unlinkat(dir, draft, 0);
+	return false;
+}
+
+int open_directory_exactly(const char *path)
+{
+	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
+	for (char *name, *rest = scratch(text_of("%s", path)); dir >= 0 && (name = strsep(&rest, "/"));) {
+		if (!*name)
+			continue;
+		AUTO_FD parent = dir;
+		dir = strcmp(name, "..") ? host_openat(parent, name, O_PATH | O_DIRECTORY, 0) : -EINVAL;
+	}
+	return dir;
+}

@@ -1,0 +1,76 @@
+/* From the options to a survey, and from that to the sandbox. */
+#include "host/protection/writable.h"
+
+#include "host/path.h"
+#include "host/protection/pin.h"
+#include "host/say.h"
+
+/* The real path of a writable grant of a directory; NULL for any other grant. */
+static const char *writable_directory(const struct grant_option *g)
+{
+	return g->kind == VIEW_RW && S_ISDIR(path_mode(g->source, 0)) ? realpath(g->source, NULL) : NULL;
+}
+
+static bool lifts(const struct options *o, const struct survey *survey, const char *path)
+{
+	struct guard parent =
+		guard_walk((struct guard){ ZONE_PROJECT, .mark = survey->marks }, path_parent(path));
+	struct guard guard = guard_step(parent, basename(path));
+	if (parent.secret == SECRET_TREE || (guard.check <= CHECK_SYMLINK && !guard.secret))
+		return false;
+	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
+		if (!g->destination && writable_directory(g) && path_below(path, writable_directory(g)))
+			return true;
+	return false;
+}
+
+struct survey writable_survey(struct options *o)
+{
+	struct survey survey = survey_begin(o->caller.home);
+	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++) {
+		const char *directory = writable_directory(g);
+		if (directory && !o->unprotected)
+			survey_grant(&survey, directory);
+	}
+	for (size_t i = o->grant_count; i--;) {
+		struct grant_option *g = &o->grants[i];
+		if (g->kind != VIEW_RW || g->destination || writable_directory(g))
+			continue;
+		const char *path = layout_look_up(NULL, path_absolute(g->source)).path;
+		if (lifts(o, &survey, path)) {
+			survey_lift(&survey, path);
+			memmove(g, g + 1, (--o->grant_count - i) * sizeof *g);
+		}
+	}
+	return survey;
+}
+
+static bool is_granted_directory(const struct layout_part *part)
+{
+	return part->source && part->directory && part->entry.kind != VIEW_HIDE;
+}
+
+void writable_guard(struct sandbox *sandbox, struct survey *survey, bool unprotected)
+{
+	struct layout *layout = &sandbox->layout;
+	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
+		if (is_granted_directory(part) && part->entry.kind != VIEW_SYSTEM)
+			survey_includes(survey, part->source);
+	survey_includes(survey, path_absolute("."));
+	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		if (!is_granted_directory(part))
+			continue;
+		part->entry.source = part->source;
+		part->entry.guard = guard_of_grant(survey->marks, part->source);
+		part->entry.guard.unprotected = unprotected;
+	}
+	for (size_t i = 0; i < survey->linked_count; i++) {
+		struct guard root = { ZONE_PROJECT, .mark = survey->marks };
+		const struct guard_mark *mark = guard_walk(root, survey->linked[i]).mark;
+		if (!mark || !mark->lifted)
+			sandbox_pin_links(sandbox, survey->linked[i]);
+	}
+	sandbox->marks = survey->marks;
+	sandbox->lifted = survey->lifted;
+	sandbox->lifted_count = survey->lifted_count;
+}

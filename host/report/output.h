@@ -1,0 +1,20 @@
+/* The files that the launcher writes after a run. It opens them before, while it still can. */
+#pragma once
+
+#include "host/launcher/launcher.h"
+
+/* Zeroed, it is not wanted. */
+struct output {
+	const char *path;
+	int fd;
+	bool shared; /* a pipe, a device, or a descriptor of the caller's: it is only appended to */
+};
+
+/* Takes /dev/fd/N too. `flags` has the access mode, and may have O_TRUNC. Gives up on failure. */
+struct output output_open(const char *option, const char *path, int flags);
+
+/* Makes `text` all that it holds. Says what went wrong, if it returns false. */
+bool output_replace(const struct output *out, const char *text);
+
+/* An offset of -1 is the descriptor's own. Returns 0 or a negative errno. */
+int write_fully(int fd, const void *data, size_t size, off_t offset);
