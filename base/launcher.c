@@ -58,8 +58,7 @@ static void announce(struct launcher_line *line, struct message *event)
 	list_for_each_safe(listener, &line->listeners, struct launcher_listener, link)
 		if (listener->type == event->type)
 			listener->hear(listener, event);
-	if (event->has_fd)
-		host_close(event->fd);
+	message_close(event);
 }
 
 static void on_events(struct watch *watch, uint32_t ready)

@@ -1,9 +1,7 @@
 /* The limits that a user sets on a sandbox, as far as the kernel's parts run into them. */
 #pragma once
 
-#include "common/types.h"
-
-enum limit { LIMIT_MEMORY, LIMIT_PIDS, LIMIT_CPU_TIME, LIMIT_DISK, LIMIT_OUTPUT, LIMIT_COUNT };
+#include "common/protocol/limits.h"
 
 /* Tells the launcher, the first time. Keeps the kernel lock. */
 void limit_hit(enum limit limit);

@@ -1,41 +1,40 @@
-/* What the sentry gives up before it has a kernel. */
+/* Sheds what the sentry has inherited from the launcher, and enters the jail, before there is a kernel. */
 #include "boot/confine.h"
 
+#include <stdlib.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "fs/host/hidden.h"
-#include "host/path.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
 
 enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
 
+/* A guest's streams come with its process. Were the launcher's input and output open here too, the other ends
+ * would not see the guest close them. */
 static int keep_only(struct inheritance *kept)
 {
-	int *own[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->trace, &kept->packets },
-	    **fds = NULL;
-	int count = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(own); i++)
-		if (*own[i] >= 0)
-			*APPEND(fds, count) = own[i];
-	for (size_t i = 0; i < kept->passed_count; i++)
-		*APPEND(fds, count) = &kept->passed[i].host.fd;
-	int err = 0;
-	for (int i = 0; i < count && !err; i++) { /* first out of each other's way */
-		int copy = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + count);
+	int *fds[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->client, &kept->trace, &kept->packets };
+	int next = FIRST_KEPT_FD;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) { /* first out of each other's way */
+		if (*fds[i] < 0)
+			continue;
+		int copy = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + (int)ARRAY_SIZE(fds));
 		if (copy < 0)
-			err = -EMFILE;
-		else
-			*fds[i] = copy;
+			return -EMFILE;
+		*fds[i] = copy;
 	}
-	for (int i = 0; i < count && !err; i++)
-		*fds[i] = dup3(*fds[i], FIRST_KEPT_FD + i, O_CLOEXEC);
-	if (!err)
-		closefrom(FIRST_KEPT_FD + count);
-	free(fds);
-	return err;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (*fds[i] >= 0)
+			*fds[i] = dup3(*fds[i], next++, O_CLOEXEC);
+	closefrom(next);
+	dup2(STDERR_FILENO, STDIN_FILENO);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	return 0;
 }
 
 static size_t set_limits(void)
@@ -105,64 +104,27 @@ int confine_process(struct inheritance *kept)
 	return err;
 }
 
-/* The writable grant through which the guest would otherwise reach a part that must not change. */
-static const struct layout_part *writable_around(const struct layout *layout, const struct layout_part *part)
-{
-	enum view_kind kind = part->entry.kind;
-	if (kind == VIEW_RW || kind == VIEW_HIDE)
-		return NULL;
-	const struct layout_part *outer = layout_owner(layout, path_parent(part->entry.path));
-	if (!outer || outer->entry.kind != VIEW_RW)
-		return NULL;
-	const char *rest = path_below(part->entry.path, outer->entry.path);
-	return strcmp(path_extend(outer->source, rest), part->source) ? NULL : outer;
-}
-
-/* Returns, for each part, its path in the jail or NULL. */
-static struct jail_path **list_paths(const struct layout *layout, struct jail *jail)
-{
-	struct jail_path **paths = must_have(calloc(layout->count, sizeof(struct jail_path *)));
-	jail->paths = must_have(calloc(layout->count, sizeof *jail->paths));
-	for (size_t i = 0; i < layout->count; i++) {
-		const struct layout_part *part = &layout->parts[i];
-		if (!part->source)
-			continue;
-		const struct layout_part *outer = writable_around(layout, part);
-		enum view_kind kind = part->entry.kind;
-		paths[i] = &jail->paths[jail->count++];
-		*paths[i] = (struct jail_path){
-			.source = part->source,
-			.access = kind == VIEW_HIDE ? JAIL_HIDE
-				  : kind == VIEW_RW ? JAIL_WRITE
-						    : JAIL_READ,
-			.directory = part->directory,
-			.inside = outer ? paths[outer - layout->parts] : NULL,
-		};
-	}
-	return paths;
-}
-
 int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view *view, size_t *culprit)
 {
 	const struct layout *layout = &sandbox->layout;
-	struct jail_path **paths = list_paths(layout, jail);
 	int err = jail_enter(jail);
-
-	struct view_entry *entries = must_have(calloc(layout->count, sizeof *entries));
+	struct view_entry *entries = calloc(layout->count, sizeof *entries);
+	if (!entries)
+		return -ENOMEM;
 	struct view_owner owner = { jail->uid, sandbox->process.uid, jail->gid, sandbox->process.gid };
-	*view = (struct view){ entries, layout->count, owner, sandbox->pins, sandbox->pin_count };
-	*culprit = 0;
+	*view = (struct view){ entries, layout->count, owner, sandbox->pins, sandbox->pin_count, .marks = sandbox->marks };
+	const struct jail_path *path = jail->paths;
 	for (size_t i = 0; i < layout->count; i++) {
 		entries[i] = layout->parts[i].entry;
-		if (!paths[i])
+		if (!layout->parts[i].source)
 			continue;
-		if (paths[i] == jail->failed_path)
+		if (path == jail->failed_path)
 			*culprit = i;
-		if (paths[i]->access != JAIL_HIDE) {
-			entries[i].host_dir = paths[i]->place.dir;
-			entries[i].host_name = paths[i]->place.name;
+		if (path->access != JAIL_HIDE) {
+			entries[i].host_dir = path->place.dir;
+			entries[i].host_name = path->place.name;
 		}
+		path++;
 	}
-	free(paths);
 	return err ?: hidden_index_make(entries, layout->count, &view->hidden);
 }

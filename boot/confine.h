@@ -1,14 +1,13 @@
 /* Turning a fork of the launcher into a process that holds only what a sentry needs. */
 #pragma once
 
-#include "host/launcher/launcher.h"
+#include "common/protocol/sandbox.h"
+#include "fs/view.h"
 
 /* The descriptors that stay open, beside 0 to 2. */
 struct inheritance {
 	int requests, events;
-	int guard_helper, trace, packets; /* each may be -1 */
-	struct passed_fd *passed;
-	size_t passed_count;
+	int guard_helper, client, trace, packets; /* each may be -1 */
 	size_t fd_limit;
 };
 

@@ -1,35 +1,35 @@
-/* Chores. */
+/* Runs the control server's deferred work between turns of the event loop. */
 #include "boot/deferred.h"
 
-void chore_schedule(struct chore *chore)
+void deferred_schedule(struct deferred_work *work)
 {
-	if (!list_linked(&chore->link))
-		list_append(&chore->agenda->due, &chore->link);
+	if (!list_linked(&work->link))
+		list_append(&work->queue->due, &work->link);
 	loop_wake();
 }
 
-void chore_cancel(struct chore *chore)
+void deferred_cancel(struct deferred_work *work)
 {
-	list_remove(&chore->link);
+	list_remove(&work->link);
 }
 
-static void on_prompt(struct timer *timer)
+static void ignore_timer(struct timer *timer)
 {
 }
 
-void agenda_turn(struct agenda *agenda)
+void deferred_run_once(struct deferred_queue *queue)
 {
-	agenda->prompt.fire = on_prompt;
-	if (!list_empty(&agenda->due)) /* then the loop must not sleep */
-		timer_start(&agenda->prompt, monotonic_now());
-	kernel_turn(agenda->kernel);
+	queue->wake_up.fire = ignore_timer;
+	if (!list_empty(&queue->due)) /* then the loop must not sleep */
+		timer_start(&queue->wake_up, monotonic_now());
+	kernel_turn(queue->kernel);
 
 	/* One that is scheduled from here on waits for the next turn, so that none can starve the loop. */
-	struct chore last = { 0 };
-	list_append(&agenda->due, &last.link);
-	for (struct chore *chore; (chore = list_first(&agenda->due, struct chore, link)) != &last;) {
-		chore_cancel(chore);
-		chore->run(chore);
+	struct deferred_work last = { 0 };
+	list_append(&queue->due, &last.link);
+	for (struct deferred_work *work; (work = list_first(&queue->due, struct deferred_work, link)) != &last;) {
+		deferred_cancel(work);
+		work->run(work);
 	}
-	chore_cancel(&last);
+	deferred_cancel(&last);
 }

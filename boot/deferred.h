@@ -1,26 +1,26 @@
-/* The event loop's callbacks may not drop the kernel lock. Work that does is a chore: they schedule it, and
- * it runs on the same thread, between turns. */
+/* The event loop's callbacks may not drop the kernel lock. They defer the work that does: it runs on the same
+ * thread, between turns of the loop. */
 #pragma once
 
 #include "common/loop.h"
 #include "sentry/kernel.h"
 
 /* Zeroed but for `kernel`, it has none. */
-struct agenda {
+struct deferred_queue {
 	struct kernel *kernel;
 	struct list due;
-	struct timer prompt;
+	struct timer wake_up;
 };
 
-struct chore {
-	struct agenda *agenda;
-	void (*run)(struct chore *chore); /* may free it, once it is cancelled */
+struct deferred_work {
+	struct deferred_queue *queue;
+	void (*run)(struct deferred_work *work); /* may free it, once it is cancelled */
 	struct list link;
 };
 
 /* Each may be called on any thread, and keeps the kernel lock. */
-void chore_schedule(struct chore *chore);
-void chore_cancel(struct chore *chore);
+void deferred_schedule(struct deferred_work *work);
+void deferred_cancel(struct deferred_work *work);
 
-/* One turn of the event loop, and then the chores that are due. */
-void agenda_turn(struct agenda *agenda);
+/* One turn of the event loop, and then the work that is due. */
+void deferred_run_once(struct deferred_queue *queue);

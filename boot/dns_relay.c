@@ -1,7 +1,7 @@
-/* The relay reads no more of a datagram than its id. Like a network, it drops what it has no room for. */
+/* Relays a guest's DNS traffic to Docker's name server. It reads no more of a datagram than its id. Like a network, it drops what it has no room for. */
 #include "boot/dns_relay.h"
 
-#include "cmd/oci/packet.h"
+#include "common/dns.h"
 #include "hostfilter/host.h"
 #include "net/ip/inet.h"
 
@@ -12,7 +12,7 @@ enum { DATAGRAM_BYTES_MAX = 8192, TURN_STEPS_MAX = 64 };
 static bool pass_question(struct dns_relay *relay, uint16_t *datagram)
 {
 	AUTO_MESSAGE m = { datagram, DATAGRAM_BYTES_MAX, MSG_DONTWAIT };
-	ssize_t size = socket_receive(relay->conduits->caller, socket_of(relay->datagrams), &m);
+	ssize_t size = socket_receive(relay->proxies->caller, socket_of(relay->datagrams), &m);
 	if (size < (ssize_t)sizeof *datagram)
 		return size != -EAGAIN;
 	size_t slot = relay->question_count++ % DNS_RELAY_QUESTIONS_MAX;
@@ -32,7 +32,7 @@ static bool pass_answer(struct dns_relay *relay, uint16_t *datagram)
 			continue;
 		AUTO_MESSAGE m = { datagram, size, MSG_DONTWAIT, { sizeof *asker, .in = *asker } };
 		*asker = (struct sockaddr_in){ 0 };
-		socket_send(relay->conduits->caller, socket_of(relay->datagrams), &m);
+		socket_send(relay->proxies->caller, socket_of(relay->datagrams), &m);
 		break;
 	}
 	return size != -EAGAIN;
@@ -41,38 +41,38 @@ static bool pass_answer(struct dns_relay *relay, uint16_t *datagram)
 static bool pass_connection(struct dns_relay *relay)
 {
 	AUTO(file) f = NULL;
-	int err = socket_accept(relay->conduits->caller, socket_of(relay->listener), O_NONBLOCK, &f);
+	int err = socket_accept(relay->proxies->caller, socket_of(relay->listener), O_NONBLOCK, &f);
 	if (!err)
-		conduit_open(relay->conduits, f, -1);
+		socket_proxy_open(relay->proxies, f, -1);
 	return !err;
 }
 
-static void pass_all(struct chore *chore)
+static void pass_all(struct deferred_work *work)
 {
-	struct dns_relay *relay = container_of(chore, struct dns_relay, chore);
+	struct dns_relay *relay = container_of(work, struct dns_relay, work);
 	uint16_t datagram[DATAGRAM_BYTES_MAX / sizeof(uint16_t)];
 	int left = TURN_STEPS_MAX;
 	while (left &&
 	       (pass_answer(relay, datagram) || pass_question(relay, datagram) || pass_connection(relay)))
 		left--;
 	if (!left)
-		chore_schedule(chore);
+		deferred_schedule(work);
 	watch_arm(&relay->host, POLLIN);
 }
 
 static void on_guest(struct wait_entry *entry, uint32_t events)
 {
-	chore_schedule(entry->owner);
+	deferred_schedule(entry->owner);
 }
 
 static void on_answered(struct watch *watch, uint32_t events)
 {
-	chore_schedule(&container_of(watch, struct dns_relay, host)->chore);
+	deferred_schedule(&container_of(watch, struct dns_relay, host)->work);
 }
 
 static int open_bound(struct caller *c, struct net_ns *ns, int type, struct file **out)
 {
-	const struct socket_address address = { sizeof address.in, .in = name_server_address() };
+	const struct socket_address address = { sizeof address.in, .in = docker_name_server() };
 	int err = socket_create(c, ns, AF_INET, type, 0, O_NONBLOCK, out);
 	if (err)
 		return err;
@@ -82,20 +82,20 @@ static int open_bound(struct caller *c, struct net_ns *ns, int type, struct file
 	return socket_bind(c, s, &address) ?: type == SOCK_STREAM ? socket_listen(c, s, SOMAXCONN) : 0;
 }
 
-int dns_relay_start(struct dns_relay *relay, struct conduits *conduits, struct net_ns *ns, int server)
+int dns_relay_start(struct dns_relay *relay, struct socket_proxies *proxies, struct net_ns *ns, int server)
 {
 	AUTO(file) datagrams = NULL;
 	AUTO(file) listener = NULL;
-	int err = open_bound(conduits->caller, ns, SOCK_DGRAM, &datagrams)
-			  ?: open_bound(conduits->caller, ns, SOCK_STREAM, &listener);
+	int err = open_bound(proxies->caller, ns, SOCK_DGRAM, &datagrams)
+			  ?: open_bound(proxies->caller, ns, SOCK_STREAM, &listener);
 	if (err)
 		return err;
-	*relay = (struct dns_relay){ conduits,
-				     { conduits->agenda, pass_all },
+	*relay = (struct dns_relay){ proxies,
+				     { proxies->queue, pass_all },
 				     steal(datagrams),
 				     steal(listener),
 				     .host = { server, on_answered } };
-	relay->asked = relay->called = (struct wait_entry){ .wake = on_guest, .owner = &relay->chore };
+	relay->asked = relay->called = (struct wait_entry){ .wake = on_guest, .owner = &relay->work };
 	wait_add(relay->datagrams->waiters, &relay->asked);
 	wait_add(relay->listener->waiters, &relay->called);
 	return 0;

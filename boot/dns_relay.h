@@ -8,8 +8,8 @@ enum { DNS_RELAY_QUESTIONS_MAX = 512 };
 
 /* Zeroed, it does nothing. */
 struct dns_relay {
-	struct conduits *conduits;
-	struct chore chore;
+	struct socket_proxies *proxies;
+	struct deferred_work work;
 	struct file *datagrams, *listener;
 	struct wait_entry asked, called;
 	struct watch host;
@@ -21,4 +21,4 @@ struct dns_relay {
 };
 
 /* `server` is a connected host socket for datagrams, which it keeps on success. May drop the kernel lock. */
-int dns_relay_start(struct dns_relay *relay, struct conduits *conduits, struct net_ns *ns, int server);
+int dns_relay_start(struct dns_relay *relay, struct socket_proxies *proxies, struct net_ns *ns, int server);

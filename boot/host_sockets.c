@@ -1,4 +1,4 @@
-/* The sentry shows that a socket is in one of its mounts by opening the socket's file. */
+/* Connects guests to the host's Unix sockets. The sentry shows the launcher that a socket is in one of its mounts by opening the socket's file. */
 #include "boot/host_sockets.h"
 
 #include "fs/host/host.h"
@@ -14,15 +14,15 @@ static int connect_to_host(struct unix_gateway *gateway, struct caller *c, struc
 	int dir = host_node_parent_fd(node), fd = dir < 0 ? dir : host_openat(dir, node->name, O_PATH, 0);
 	if (fd < 0)
 		return -ECONNREFUSED;
-	int err = conduit_open(container_of(gateway, struct host_sockets, gateway)->conduits, far, fd);
+	int err = socket_proxy_open(container_of(gateway, struct host_sockets, gateway)->proxies, far, fd);
 	host_close(fd);
 	if (!err || err == -EPERM)
 		recorder_note_host_socket(task_of(c), unix_of(socket_of(far))->name.un.sun_path, !err);
 	return err == -EPERM ? -ECONNREFUSED : err;
 }
 
-void host_sockets_start(struct host_sockets *sockets, struct conduits *conduits)
+void host_sockets_start(struct host_sockets *sockets, struct socket_proxies *proxies)
 {
-	*sockets = (struct host_sockets){ { conduits->caller, connect_to_host }, conduits };
+	*sockets = (struct host_sockets){ { proxies->caller, connect_to_host }, proxies };
 	core.unix_gateway = &sockets->gateway;
 }

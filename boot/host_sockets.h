@@ -6,8 +6,8 @@
 
 struct host_sockets {
 	struct unix_gateway gateway;
-	struct conduits *conduits;
+	struct socket_proxies *proxies;
 };
 
 /* From now on, and for good, connections to them are put to the launcher. */
-void host_sockets_start(struct host_sockets *sockets, struct conduits *conduits);
+void host_sockets_start(struct host_sockets *sockets, struct socket_proxies *proxies);

@@ -1,208 +1,241 @@
-/* The orders that start a process: a container's first, or an exec. */
+/* The requests that start a process, a container's first or a later one, and what its client hears of it. */
+#include <sys/wait.h>
 #include <sys/mman.h>
 
-#include "boot/container.h"
-#include "boot/state.h"
-#include "common/heap.h"
+#include "boot/server.h"
+#include "common/protocol/codec.h"
 #include "sentry/mm.h"
-#include "sentry/task.h"
+#include "sentry/terminal.h"
 #include "syscalls/recorder.h"
 
-enum { STDIO_COUNT = 3 };
+/* Time for the rest of a stopped process's group to put the terminal in order. */
+#define STOP_DELAY_NS (20 * NS_PER_MS)
 
-static struct host_stdio *preserved_at(const struct client *client, size_t index)
+static struct client *client_of(struct process_watcher *watcher)
 {
-	struct host_stdio *all = (struct host_stdio *)client->preserved.data;
-	return index < client->preserved.size / sizeof *all ? &all[index] : NULL;
+	return container_of(watcher, struct client, watcher);
 }
 
-static int install_preserved(struct client *client, struct task *t)
+/* The sandbox's end tells the launcher the same. */
+static void tell_end(struct client *client, struct message last_word)
 {
-	struct host_stdio *host;
-	for (int i = 0; (host = preserved_at(client, i)); i++) {
-		const struct host_stdio taken = *host;
-		host->fd = -1;
-		int err = stdio_install_at(&t->caller, t->files, STDIO_COUNT + i, &taken);
-		if (err)
-			return err;
-	}
-	return 0;
+	client_send(client, &last_word);
+	if (client->ends_sandbox && !client->server->over)
+		client->server->last_word = last_word;
 }
 
-/* A container's first process waits here, between `create` and `start`. */
-static int on_found(void *context, struct task *t)
+static void finish(struct client *client, struct message last_word)
 {
-	struct client *client = context;
-	struct tenant *tenant = client->tenant;
-	int err = install_preserved(client, t);
-	if (err)
-		return err;
-	client_answer(client, answer_done(tenant ? tenant->seed : 0));
-	while (tenant && !tenant->started)
-		if (wait_killable(&t->caller, &tenant->start))
+	if (!client->gone)
+		tell_end(client, last_word);
+	client->ended = true;
+	deferred_schedule(&client->work);
+}
+
+void process_end(struct client *client, struct message last_word)
+{
+	tell_end(client, last_word);
+	client->gone = true;
+}
+
+/* A container's first process waits here, between MESSAGE_CREATE and MESSAGE_START. */
+static int on_found(struct process_watcher *watcher, struct task *t)
+{
+	struct client *client = client_of(watcher);
+	if (client->wants_reply)
+		client_send(client, &(struct message){ MESSAGE_REPLY, .result = client->stub_ancestor });
+	while (client->container && !client->started)
+		if (wait_killable(&t->caller, &client->start))
 			return -EINTR;
 	return 0;
 }
 
-static void end_process(struct client *client, struct packet last_word)
+static void on_failed(struct process_watcher *watcher, bool in_cwd, int err)
 {
-	client_answer(client, last_word);
-	client->ended = true;
-	chore_schedule(&client->chore);
+	finish(client_of(watcher), message_of_failure(in_cwd ? FAILED_CWD : FAILED_EXEC, err, "start the command"));
 }
 
-static void on_failed(void *client, bool in_cwd, int err)
+static void on_exited(struct process_watcher *watcher, int wait_status)
 {
-	end_process(client, answer_failed(in_cwd ? STEP_CWD : STEP_EXEC, err, ""));
+	finish(client_of(watcher), (struct message){ MESSAGE_ENDED, .ended.wait_status = wait_status });
 }
 
-static void on_exited(void *client, int wait_status)
+static void tell_stop(struct timer *timer)
 {
-	end_process(client, (struct packet){ ANSWER_EXITED, .value = wait_status });
+	struct client *client = container_of(timer, struct client, stop_delay);
+	client_send(client, &(struct message){ MESSAGE_STOPPED, .signal.number = client->stop_signal });
 }
 
-static int start_process(struct client *client, struct container *c, struct parcel *parcel,
-			 struct packet *order)
+static void on_stopped(struct process_watcher *watcher, int wait_status)
 {
-	struct process_spec *spec = &parcel->process;
-	for (int fd = 0; fd < STDIO_COUNT; fd++)
-		spec->stdio[fd].fd = order->fds[1 + fd];
-	spec->terms = &parcel->terms;
-	spec->found = on_found;
-	spec->failed = on_failed;
-	spec->exited = on_exited;
-	spec->context = client;
-	int err = furnish_home(c, parcel) ?: container_start(c, spec, &client->pid);
+	struct client *client = client_of(watcher);
+	client->stop_signal = WSTOPSIG(wait_status);
+	if (WIFSTOPPED(wait_status))
+		timer_start(&client->stop_delay, deadline_after(STOP_DELAY_NS));
+	else
+		timer_stop(&client->stop_delay);
+}
+
+static int complete_home(struct client *client, struct container *c)
+{
+	const char **last = client->spec.envp;
+	if (!client->spec.lacks_home || !*last)
+		return 0;
+	while (last[1])
+		last++;
+	*last = client->home = mounts_find_home(c, client->spec.uid);
+	return client->home ? 0 : -ENOMEM;
+}
+
+static int start_process(struct client *client, struct container *c, struct message *request)
+{
+	struct process_spec *spec = &request->control.process;
+	if (!*spec->argv || !spec->cwd)
+		return -EINVAL;
+	memcpy(spec->stdio, client->spec.stdio, sizeof spec->stdio);
+	spec->passed = client->spec.passed;
+	spec->passed_count = client->spec.passed_count;
+	client->spec = *spec;
+	client->wants_reply = request->wants_reply;
+	client->watcher = (struct process_watcher){ on_found, on_failed, on_exited };
+	if (!spec->for_engine) /* an engine has no job control */
+		client->watcher.stopped = on_stopped;
+	client->stop_delay.fire = tell_stop;
+	int err = complete_home(client, c) ?: container_start(c, &client->spec, &client->watcher, &client->pid);
 	if (!err)
-		order->fd_count = 1; /* the rest are the process's now */
+		client->group = pid_get(client->pid->task->process->group);
 	return err;
 }
 
-static int find_shared(const struct server *s, const struct container_plan *plan, struct namespaces *out)
+static struct message create(struct client *client, struct message *request)
 {
-	const struct namespaces *of[SHARED_KIND_COUNT];
-	static const struct namespaces none;
-	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++) {
-		const struct tenant *sharer =
-			plan->sharers[kind] ? tenant_find(s, plan->sharers[kind]) : NULL;
-		if (plan->sharers[kind] && !sharer)
-			return -ESRCH;
-		of[kind] = sharer ? &sharer->container->init->ns : &none;
+	struct server *s = client->server;
+	struct message_control *control = &request->control;
+	client->id = control->id;
+	client->ends_sandbox = !s->first;
+	struct message failure =
+		s->sandbox->engine ? mounts_set_up(client, &control->container) : grants_mount(client, &control->container);
+	if (failure.type)
+		return failure;
+	struct container *c = client->container;
+	container_set_limits(c, &control->limits);
+	c->record = client->record ?: s->sandbox->record;
+	if (client->ends_sandbox) {
+		s->first = c;
+		container_pause(c, s->launcher_stopped);
+		int err = network_start(s);
+		if (err)
+			return reply_unless(err, "make the network");
 	}
-	*out = (struct namespaces){ .net = of[SHARED_NET]->net,
-				    .ipc = of[SHARED_IPC]->ipc,
-				    .uts = of[SHARED_UTS]->uts,
-				    .pid = of[SHARED_PID]->pid };
-	return 0;
+	list_append(&s->creators, &client->creator_link);
+	return reply_unless(start_process(client, c, request), "start a process");
 }
 
-/* The first container's init acts for the kernel from then on. */
-static void found_sandbox(struct server *s, struct task *init)
+struct message handle_create(struct client *client, struct message *request)
 {
-	wiring_start(&s->wiring, init->ns.net, s->mirrors);
-	s->conduits = (struct conduits){ &s->agenda, &init->caller };
-	host_sockets_start(&s->host_sockets, &s->conduits);
+	if (client->pid || !request->control.id)
+		return reply_unless(-EINVAL, "make a container");
+	struct message outcome = create(client, request);
+	if (outcome.type == MESSAGE_FAILED)
+		finish(client, outcome);
+	return (struct message){ 0 };
 }
 
-static int move_in(struct client *client, struct furnishing *f)
+struct message handle_exec(struct client *client, struct message *request)
 {
-	struct server *s = client->server;
-	struct tenant *tenant = client->tenant;
-	struct namespaces shared;
-	int err = find_shared(s, f->plan, &shared) ?: furnish_container(f, &shared, &tenant->container);
-	if (err)
-		return err;
-	tenant->container->record = client->record;
-	tenant->seed = stock_seed(tenant->container->stock, !tenant->founder);
-	if (tenant->founder)
-		found_sandbox(s, tenant->container->init);
-	return MIN(tenant->seed, 0);
+	const struct client *creator = creator_find(client->server, request->control.id);
+	if (!creator || creator->container->paused)
+		return refusal_by_status(creator);
+	int err = client->pid ? -EINVAL : start_process(client, creator->container, request);
+	return err ? reply_unless(err, "start a process") : (struct message){ 0 };
 }
 
-struct packet order_create(struct client *client, struct packet *order)
+static int keep_passed(struct client *client, struct passed_fd passed)
 {
-	struct server *s = client->server;
-	struct parcel *parcel = order_read_parcel(order, 1 + STDIO_COUNT, &client->parcel);
-	if (!parcel)
-		return answer_foreign();
-	struct tenant *tenant = client->tenant = kalloc(sizeof *tenant);
-	if (tenant)
-		*tenant = (struct tenant){ .id = kstrdup(order->text),
-					   .first = client,
-					   .founder = !s->wiring.ns };
-	struct furnishing f = { s->agenda.kernel, s->shelf, &parcel->container, .object = "" };
-	int err = tenant && tenant->id ? move_in(client, &f) : -ENOMEM;
-	err = err ?: start_process(client, tenant->container, parcel, order);
-	if (err)
-		end_process(client, answer_failed(f.step, err, f.object));
+	struct process_spec *spec = &client->spec;
+	if (client->pid || passed.number < 0)
+		return -EINVAL;
+	if (passed.number <= STDERR_FILENO) {
+		spec->stdio[passed.number] = passed.host;
+		return 0;
+	}
+	buffer_append(&client->passed, &passed, sizeof passed);
+	spec->passed = (struct passed_fd *)client->passed.data;
+	spec->passed_count = client->passed.size / sizeof passed;
+	return client->passed.failed ? -ENOMEM : 0;
+}
+
+struct message handle_pass(struct client *client, struct message *request)
+{
+	request->passed.host.fd = request->fd;
+	int err = request->has_fd ? keep_passed(client, request->passed) : -EMFILE;
+	if (err) /* the process must not start without it */
+		process_end(client, reply_unless(err, "open a descriptor"));
 	else
-		list_append(&s->tenants, &tenant->link);
-	return (struct packet){ 0 };
+		request->has_fd = false;
+	return (struct message){ 0 };
 }
 
-struct packet order_exec(struct client *client, struct packet *order)
+struct message handle_record(struct client *client, struct message *request)
 {
-	struct parcel *parcel = order_read_parcel(order, 1 + STDIO_COUNT, &client->parcel);
-	struct tenant *tenant = tenant_find(client->server, order->text);
-	if (!parcel)
-		return answer_foreign();
-	if (!tenant || tenant->container->paused)
-		return tenant_refusal(tenant);
-	int err = start_process(client, tenant->container, parcel, order);
-	return err ? answer_failed(STEP_OTHER, err, "start a process") : (struct packet){ 0 };
+	if (client->record || !request->has_fd)
+		return reply_unless(-EBADF, "record a container");
+	void *memory = mmap(NULL, sizeof *client->record, PROT_READ | PROT_WRITE, MAP_SHARED, request->fd, 0);
+	if (memory == MAP_FAILED)
+		return reply_unless(-ENOMEM, "record a container");
+	client->record = memory;
+	recorder_attach(&client->server->deferred.kernel->config);
+	return reply_of(0);
 }
 
-struct packet order_preserve(struct client *client, struct packet *order)
+void process_signal(struct client *client, int signo, enum signal_target target)
 {
-	if (order->fd_count != 1 || client->pid)
-		return answer_foreign();
-	buffer_append(&client->preserved, &(struct host_stdio){ *order->fds, order->detail },
-		      sizeof(struct host_stdio));
-	if (client->preserved.failed)
-		return answer_failed(STEP_OTHER, -ENOMEM, "");
-	*order->fds = -1;
-	return answer_done(0);
-}
-
-struct packet order_record(struct client *client, struct packet *order)
-{
-	if (!client->record && order->fd_count == 1) {
-		void *memory = mmap(NULL, sizeof *client->record, PROT_READ | PROT_WRITE, MAP_SHARED,
-				    *order->fds, 0);
-		client->record = memory == MAP_FAILED ? NULL : memory;
-		recorder_attach(&client->server->agenda.kernel->config);
+	if (!client->pid || !client->pid->task || signo < 1 || signo > SIGNAL_MAX)
+		return;
+	struct process *p = client->pid->task->process;
+	const struct pid *foreground = terminal_foreground(p);
+	if (target == SIGNAL_FOR_COMMAND) {
+		signal_process(p, signo);
+	} else if (target == SIGNAL_FOR_FOREGROUND && foreground && foreground != client->group) {
+		terminal_signal(p, signo);
+	} else {
+		/* One that has made a group of its own would natively, as a rule, have led the caller's already. */
+		signal_group(client->group, signo);
+		if (p->group != client->group)
+			signal_group(p->group, signo);
 	}
-	return (struct packet){ 0 };
 }
 
-struct packet order_signal(struct client *client, struct packet *order)
+struct message handle_signal(struct client *client, struct message *request)
 {
-	if (client->pid)
-		kernel_signal(client->pid, (int)order->value, order->detail);
-	return (struct packet){ 0 };
+	process_signal(client, request->signal.number, request->signal.target);
+	return reply_of(0);
 }
 
-static void evict(struct server *s, struct tenant *tenant)
+static void close_untaken(const struct host_stdio *host)
 {
-	s->over |= tenant->founder;
-	list_remove(&tenant->link);
-	if (tenant->container)
-		tenant->container->record = NULL;
-	if (tenant->container && !s->over)
-		container_end(tenant->container);
-	kfree(tenant->id);
-	kfree(tenant);
+	if (host->fd >= 0)
+		host_close(host->fd);
 }
 
-void launch_forget(struct client *client)
+void process_forget(struct client *client)
 {
-	if (client->tenant)
-		evict(client->server, client->tenant);
-	for (size_t i = 0; preserved_at(client, i); i++)
-		host_close(preserved_at(client, i)->fd);
-	buffer_free(&client->preserved);
-	buffer_free(&client->parcel);
-	pid_put(client->pid);
-	if (client->record)
+	timer_stop(&client->stop_delay);
+	list_remove(&client->creator_link);
+	if (client->record) {
+		if (client->container)
+			client->container->record = NULL;
 		munmap(client->record, sizeof *client->record);
+	}
+	if (client->container && !client->server->over)
+		container_end(client->container);
+	for (size_t i = 0; i < ARRAY_SIZE(client->spec.stdio); i++)
+		close_untaken(&client->spec.stdio[i]);
+	for (size_t i = 0; i < client->spec.passed_count; i++)
+		close_untaken(&client->spec.passed[i].host);
+	buffer_free(&client->passed);
+	codec_storage_free(&client->storage);
+	kfree(client->home);
+	pid_put(client->pid);
+	pid_put(client->group);
 }

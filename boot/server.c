@@ -1,163 +1,192 @@
-/* Clients' connections, and the table of their orders. The clients are more trusted than the sentry. */
+/* Reads the clients' requests, follows the launcher, and ends the sandbox. */
 #include "boot/server.h"
 
-#include <stdio.h>
+#include "common/protocol/codec.h"
 
-#include "boot/state.h"
-#include "common/heap.h"
+#define FLUSH_AFTER_HALT_NS (500 * NS_PER_MS)
+
+enum { REQUESTS_PER_TURN = 16 };
 
 /* A client that does not keep up loses answers, and takes that for a failure. */
-void client_answer(const struct client *client, struct packet answer)
+void client_send(const struct client *client, const struct message *m)
 {
-	packet_send(client->watch.fd, &answer, MSG_DONTWAIT);
+	message_send(client->watch.fd, m, MSG_DONTWAIT);
 }
 
-struct packet answer_failed(enum failed_step step, int err, const char *object)
+struct message reply_unless(int err, const char *what)
 {
-	struct packet packet = { ANSWER_FAILED, step, -err };
-	snprintf(packet.text, sizeof packet.text, "%s", object);
-	return packet;
+	return err ? message_of_failure(FAILED_KERNEL, err, what) : reply_of(0);
 }
 
-struct packet answer_foreign(void)
-{
-	return answer_failed(STEP_OTHER, -EPROTO, "take the order of another version of sentry-oci");
-}
-
-static struct packet answer_with(int err, const char *what)
-{
-	return err ? answer_failed(STEP_OTHER, err, what) : answer_done(0);
-}
-
-struct parcel *order_read_parcel(const struct packet *order, size_t fd_count, struct buffer *bytes)
-{
-	void *room = order->fd_count == fd_count && !bytes->size ? buffer_extend(bytes, order->value) : NULL;
-	if (!room || host_pread(*order->fds, room, order->value, 0, 0) != order->value)
-		return NULL;
-	return parcel_unpack(bytes);
-}
-
-static struct packet order_attach(struct client *client, struct packet *order)
-{
-	struct wiring *wiring = &client->server->wiring;
-	AUTO_BUFFER bytes = { 0 };
-	const struct parcel *parcel = order_read_parcel(order, 2, &bytes);
-	if (!parcel || !wiring->ns)
-		return answer_foreign();
-	return answer_with(wiring_attach(wiring, order->detail, &parcel->wire, &order->fds[1]),
-			   "take over an interface");
-}
-
-static struct packet order_configure(struct client *client, struct packet *order)
-{
-	AUTO_BUFFER bytes = { 0 };
-	const struct parcel *parcel = order_read_parcel(order, 1, &bytes);
-	if (!parcel)
-		return answer_foreign();
-	return answer_with(wiring_configure(&client->server->wiring, order->detail, &parcel->wire),
-			   "change an interface");
-}
-
-static struct packet order_detach(struct client *client, struct packet *order)
-{
-	return answer_with(wiring_detach(&client->server->wiring, order->detail), "remove an interface");
-}
-
-static struct packet order_relay_dns(struct client *client, struct packet *order)
-{
-	struct server *s = client->server;
-	if (order->fd_count != 1 || !s->wiring.ns || s->wiring.relay.conduits)
-		return answer_foreign();
-	int err = dns_relay_start(&s->wiring.relay, &s->conduits, s->wiring.ns, *order->fds);
-	if (!err)
-		*order->fds = -1;
-	return answer_with(err, "relay DNS");
-}
-
-static order_handler *const handlers[] = {
-	[ORDER_CREATE] = order_create,	     [ORDER_EXEC] = order_exec,
-	[ORDER_START] = order_start,	     [ORDER_STATUS] = order_status,
-	[ORDER_KILL] = order_kill,	     [ORDER_PAUSE] = order_pause,
-	[ORDER_LIMIT] = order_limit,	     [ORDER_LIST] = order_list,
-	[ORDER_SIGNAL] = order_signal,	     [ORDER_ATTACH] = order_attach,
-	[ORDER_RELAY_DNS] = order_relay_dns, [ORDER_RECORD] = order_record,
-	[ORDER_CONFIGURE] = order_configure, [ORDER_DETACH] = order_detach,
-	[ORDER_PRESERVE] = order_preserve,   [ORDER_CPUS] = order_cpus,
+static request_handler *const handlers[MESSAGE_TYPE_COUNT] = {
+	[MESSAGE_PASS] = handle_pass,
+	[MESSAGE_RECORD] = handle_record,
+	[MESSAGE_SIGNAL] = handle_signal,
+	[MESSAGE_CREATE] = handle_create,
+	[MESSAGE_EXEC] = handle_exec,
+	[MESSAGE_START] = handle_start,
+	[MESSAGE_STATUS] = handle_status,
+	[MESSAGE_KILL] = handle_kill,
+	[MESSAGE_PAUSE] = handle_pause,
+	[MESSAGE_RESUME] = handle_pause,
+	[MESSAGE_UPDATE] = handle_update,
+	[MESSAGE_LIST] = handle_list,
+	[MESSAGE_INTERFACE] = handle_interface,
+	[MESSAGE_DETACH] = handle_detach,
+	[MESSAGE_RELAY_DNS] = handle_relay_dns,
 };
 
-static void hear(struct client *client)
+static void handle(struct client *client, struct message *request)
 {
-	struct packet order;
-	int err = packet_receive(client->watch.fd, &order, MSG_DONTWAIT);
-	client->gone = err && err != -EAGAIN;
-	if (!client->gone)
-		watch_arm(&client->watch, POLLIN);
-	else if (client->pid)
-		kernel_signal(client->pid, SIGKILL, false);
-	if (err)
-		return;
-	struct packet answer =
-		order.kind < ARRAY_SIZE(handlers) ? handlers[order.kind](client, &order) : answer_foreign();
-	if (answer.kind)
-		client_answer(client, answer);
-	packet_close_fds(&order);
+	struct message answer = handlers[request->type](client, request);
+	if (answer.type == MESSAGE_FAILED || (answer.type && request->wants_reply))
+		client_send(client, &answer);
+}
+
+/* What comes after a request that was not understood must not be carried out without it. */
+static void refuse(struct client *client, int err)
+{
+	bool unknown = err == -EBADMSG || err == -EPROTO;
+	const char *what = unknown ? "take a request from a later version; restart the sandbox" : "read a request";
+	process_end(client, message_of_failure(FAILED_KERNEL, unknown ? -EPROTO : err, what));
+}
+
+/* Returns whether there may be more. */
+static bool take_request(struct client *client)
+{
+	struct message request;
+	struct list storage = { 0 };
+	/* The request that starts the process is pointed into for as long as that lives. */
+	int err = message_receive_request(client->watch.fd, &request, client->pid ? &storage : &client->storage);
+	if (!err && !handlers[request.type])
+		err = -EBADMSG;
+	if (!err)
+		handle(client, &request);
+	else if (err == -EPIPE)
+		client->gone = true;
+	else if (err != -EAGAIN)
+		refuse(client, err);
+	message_close(&request);
+	codec_storage_free(&storage);
+	if (!client->pid && !client->ended)
+		codec_storage_free(&client->storage);
+	return !err;
 }
 
 static void dismiss(struct client *client)
 {
+	client->server->over |= client->ends_sandbox;
 	watch_cancel(&client->watch);
-	launch_forget(client);
-	chore_cancel(&client->chore);
+	process_forget(client);
+	deferred_cancel(&client->work);
 	host_close(client->watch.fd);
 	kfree(client);
 }
 
-static void serve(struct chore *chore)
+static void serve(struct deferred_work *work)
 {
-	struct client *client = container_of(chore, struct client, chore);
-	if (!client->ended && !client->gone)
-		hear(client);
+	struct client *client = container_of(work, struct client, work);
+	for (int left = REQUESTS_PER_TURN; left && !client->ended && !client->gone && take_request(client); left--)
+		continue;
 	if (client->ended || (client->gone && !client->pid))
 		dismiss(client);
+	else if (client->gone)
+		process_signal(client, SIGKILL, SIGNAL_FOR_COMMAND);
+	else
+		watch_arm(&client->watch, POLLIN);
 }
 
 static void on_readable(struct watch *watch, uint32_t events)
 {
-	chore_schedule(&container_of(watch, struct client, watch)->chore);
+	deferred_schedule(&container_of(watch, struct client, watch)->work);
+}
+
+static struct client *client_new(struct server *s, int connection)
+{
+	struct client *client = kalloc(sizeof *client);
+	if (!client)
+		return NULL;
+	*client = (struct client){ s, { &s->deferred, serve }, { connection, on_readable },
+				   .spec.stdio = { { -1 }, { -1 }, { -1 } } };
+	deferred_schedule(&client->work);
+	return client;
 }
 
 static void on_arrival(struct launcher_listener *listener, struct message *event)
 {
-	struct server *s = container_of(listener, struct server, arrivals);
-	struct client *client = event->has_fd ? kalloc(sizeof *client) : NULL;
-	if (!client)
-		return;
-	event->has_fd = false;
-	*client = (struct client){ s, { &s->agenda, serve }, { event->fd, on_readable } };
-	chore_schedule(&client->chore);
+	if (event->has_fd && client_new(container_of(listener, struct server, arrivals), event->fd))
+		event->has_fd = false;
 }
 
 static void on_halt(struct launcher_listener *listener, struct message *event)
 {
-	container_of(listener, struct server, halt)->over = true;
+	struct server *s = container_of(listener, struct server, halt);
+	s->flush_end_ns = deadline_after(FLUSH_AFTER_HALT_NS);
+	s->over = true;
 }
 
-void server_run(const struct engine *engine, struct kernel *k, const struct view *view)
+/* The guests stand still while the launcher is stopped: see host/launcher/stop_notice.c. */
+static void follow_launcher(struct server *s, bool stopped)
 {
-	struct server *s = kalloc(sizeof *s); /* the launcher's line points to it for good */
-	if (!s)
-		return;
-	*s = (struct server){ .agenda.kernel = k,
-			      .shelf = view->entries->host_dir,
-			      .mirrors = engine->mirrors,
-			      .arrivals = { MESSAGE_CLIENT, on_arrival },
-			      .halt = { MESSAGE_HALT, on_halt } };
+	watch_cancel(&s->launcher_stop);
+	if (s->launcher_stop.fd >= 0)
+		host_close(s->launcher_stop.fd);
+	s->launcher_stop.fd = -1;
+	s->launcher_stopped = stopped;
+	if (s->first)
+		container_pause(s->first, stopped);
+}
+
+static void on_launcher_stopped(struct watch *watch, uint32_t events)
+{
+	follow_launcher(container_of(watch, struct server, launcher_stop), true);
+}
+
+static void on_launcher_running(struct launcher_listener *listener, struct message *event)
+{
+	struct server *s = container_of(listener, struct server, running);
+	follow_launcher(s, false);
+	if (event->has_fd) {
+		event->has_fd = false;
+		s->launcher_stop.fd = event->fd;
+		watch_arm(&s->launcher_stop, POLLHUP);
+	}
+}
+
+static void listen_to_launcher(struct server *s)
+{
+	s->arrivals = (struct launcher_listener){ MESSAGE_CLIENT, on_arrival };
+	s->halt = (struct launcher_listener){ MESSAGE_HALT, on_halt };
+	s->running = (struct launcher_listener){ MESSAGE_RUNNING, on_launcher_running };
+	s->launcher_stop = (struct watch){ -1, on_launcher_stopped };
 	launcher_listen(&s->arrivals);
 	launcher_listen(&s->halt);
+	launcher_listen(&s->running);
+}
+
+void server_run(struct server *s, int connection)
+{
+	struct kernel *k = s->deferred.kernel;
+	s->flush_end_ns = FOREVER;
+	s->last_word = (struct message){ MESSAGE_ENDED, .ended.wait_status = SIGKILL };
+	listen_to_launcher(s);
+	if (connection >= 0) {
+		struct client *first = client_new(s, connection);
+		if (!first) {
+			s->last_word = reply_unless(-ENOMEM, "start a process");
+			return;
+		}
+		first->ends_sandbox = true;
+	}
 	while (!s->over)
-		agenda_turn(&s->agenda);
+		deferred_run_once(&s->deferred);
+
 	list_for_each(c, &k->containers, struct container, link)
-		container_signal(c, SIGKILL);
-	conduits_flush(&s->conduits);
-	wiring_flush(&s->wiring, k);
+		if (s->sandbox->engine) /* as when process 1 ends */
+			container_signal(c, SIGKILL);
+	network_flush(s);
+	if (s->first && !s->sandbox->engine)
+		grants_finish(s);
+	else
+		kernel_halt(k);
 }

@@ -1,7 +1,117 @@
-/* The sentry's side of sentry-oci. It runs in the jail, under the allowlist. */
+/* The control server: it carries out the requests of clients, be that the launcher of sentry-run or a command of
+ * sentry-oci. Clients are more trusted than the sentry.
+ *
+ * Only the loop's thread changes this state, in deferred work. So there a pointer to a client stays good across a
+ * drop of the kernel lock. */
 #pragma once
 
-#include "host/launcher/launcher.h"
+#include "boot/dns_relay.h"
+#include "boot/host_sockets.h"
+#include "common/protocol/sandbox.h"
+#include "fs/layer/layer.h"
+#include "net/broker/broker.h"
 
-/* Takes orders until the first container has ended. The view's one entry is the shelf. */
-void server_run(const struct engine *engine, struct kernel *k, const struct view *view);
+enum { ENGINE_TASKS_MAX = 32768 }; /* in one container */
+
+struct server {
+	const struct sandbox *sandbox;
+	struct view view; /* of the sandbox's grants */
+	struct wire *wire; /* for the sandbox's interface, if it has one */
+	uint64_t first_sample_ns;
+	struct deferred_queue deferred; /* it has the kernel */
+
+	struct launcher_listener arrivals, halt, running;
+	struct watch launcher_stop; /* a pipe that hangs up when the launcher is stopped; or -1 */
+	bool launcher_stopped;
+	struct list creators; /* the clients that have created a container */
+	bool over;
+	struct message last_word; /* for the launcher */
+
+	/* Each is zeroed until there is a first container. The network is that container's. */
+	struct container *first;
+	struct layer layer;
+	struct net_ns *net;
+	struct list interfaces;
+	uint64_t flush_end_ns;
+	struct broker mirror; /* takes the connections to mirrored ports */
+	struct socket_proxies proxies;
+	struct host_sockets host_sockets;
+	struct dns_relay dns_relay;
+};
+
+/* A connection, and the process that it has started or is about to. */
+struct client {
+	struct server *server;
+	struct deferred_work work;
+	struct watch watch;
+	bool gone;
+	bool ends_sandbox; /* its process is the sandbox's first */
+
+	struct list storage; /* what the spec points into */
+	struct process_spec spec;
+	struct buffer passed; /* of struct passed_fd: those beyond the standard three */
+	char *home;
+	bool wants_reply;
+	struct process_watcher watcher;
+	struct pid *pid, *group; /* the second is the one that it started in */
+	struct timer stop_delay;
+	int stop_signal;
+	bool ended;
+
+	/* Only if the process is a container's first. The container is forgotten when that ends. */
+	struct list creator_link;
+	const char *id;
+	struct container *container;
+	struct run_record *record;
+	pid_t stub_ancestor;
+	bool started;
+	struct wait_queue start;
+};
+
+/* Takes requests until the first process has ended, halts the kernel, and fills in `last_word`. `connection` is
+ * that of the first process, or -1 if that is yet to come. */
+void server_run(struct server *s, int connection);
+
+/* Carries out one type of request. It returns the answer or, if that is to come later or never, a zeroed message.
+ * To keep the request's descriptor, it clears has_fd. May drop the kernel lock. */
+typedef struct message request_handler(struct client *client, struct message *request);
+
+void client_send(const struct client *client, const struct message *m);
+
+static inline struct message reply_of(int64_t result)
+{
+	return (struct message){ MESSAGE_REPLY, .result = result };
+}
+
+/* A reply if `err` is 0, and otherwise a failure. */
+struct message reply_unless(int err, const char *what);
+
+/* process.c */
+request_handler handle_pass, handle_record, handle_signal, handle_create, handle_exec;
+void process_signal(struct client *client, int signo, enum signal_target target);
+void process_end(struct client *client, struct message last_word); /* tells the client, and then hangs up */
+void process_forget(struct client *client); /* lets go of all that it has started or handed over */
+
+/* container.c */
+request_handler handle_status, handle_start, handle_kill, handle_pause, handle_update, handle_list;
+struct client *creator_find(const struct server *s, const char *id); /* NULL once the container has ended */
+struct message refusal_by_status(const struct client *creator);      /* accepts NULL */
+void container_set_limits(struct container *c, const struct guest_limits *limits);
+
+/* Each of the next two makes a client's container, and returns a zeroed message or a failure. After a failure there
+ * may still be a container, which is to be ended. */
+
+/* grants.c: from the sandbox's grants. The second halts the kernel, saves, and completes `last_word`. */
+struct message grants_mount(struct client *client, const struct container_config *config);
+void grants_finish(struct server *s);
+
+/* mounts.c: from an engine's mounts. */
+struct message mounts_set_up(struct client *client, struct container_config *config);
+char *mounts_find_home(struct container *c, uid_t uid); /* "HOME=...", from kalloc */
+
+/* network.c */
+request_handler handle_interface, handle_detach, handle_relay_dns;
+int network_start(struct server *s);
+
+/* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
+void network_flush(struct server *s);

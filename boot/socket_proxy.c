@@ -1,4 +1,5 @@
-/* Conduits. Each way holds at most one read that the other side has yet to take. */
+/* Copies bytes between a guest's socket and a host's. Each direction holds at most one read that the other side has
+ * yet to take. */
 #include "boot/socket_proxy.h"
 
 #include "base/launcher.h"
@@ -6,7 +7,7 @@
 #include "hostfilter/host.h"
 
 enum {
-	CONDUITS_MAX = 1024,
+	PROXIES_MAX = 1024,
 	STREAM_STEP_BYTES = 64 << 10,
 	DATAGRAM_BYTES_MAX = 256 << 10,
 	TURN_STEPS_MAX = 16
@@ -15,167 +16,167 @@ enum {
 
 enum side { GUEST, HOST, SIDE_COUNT };
 
-struct flow {
+struct direction {
 	struct buffer held;
 	size_t given;
 	bool ended;
 };
 
-struct conduit {
-	struct conduits *owner;
+struct socket_proxy {
+	struct socket_proxies *owner;
 	struct list link;
-	struct chore chore;
+	struct deferred_work work;
 	struct file *guest;
 	struct wait_entry guest_changed;
 	struct watch host;
-	struct flow from[SIDE_COUNT];
+	struct direction from[SIDE_COUNT];
 	uint64_t steps; /* from the guest */
 };
 
-static ssize_t take(struct conduit *c, enum side from, size_t size)
+static ssize_t take(struct socket_proxy *proxy, enum side from, size_t size)
 {
-	struct msghdr message = { .msg_iov = &(struct iovec){ c->owner->scratch, size }, .msg_iovlen = 1 };
-	ssize_t got = from == HOST ? host_recvmsg(c->host.fd, &message, MSG_DONTWAIT)
-				   : file_read(c->owner->caller, c->guest, c->owner->scratch, size, -1);
+	struct msghdr message = { .msg_iov = &(struct iovec){ proxy->owner->scratch, size }, .msg_iovlen = 1 };
+	ssize_t got = from == HOST ? host_recvmsg(proxy->host.fd, &message, MSG_DONTWAIT)
+				   : file_read(proxy->owner->caller, proxy->guest, proxy->owner->scratch, size, -1);
 	if (from == HOST && got == -EAGAIN)
-		watch_arm(&c->host, POLLIN);
+		watch_arm(&proxy->host, POLLIN);
 	return got;
 }
 
-static ssize_t give(struct conduit *c, enum side to, void *bytes, size_t size)
+static ssize_t give(struct socket_proxy *proxy, enum side to, void *bytes, size_t size)
 {
 	const int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
 	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
-	ssize_t sent = to == HOST ? host_sendmsg(c->host.fd, &message, flags)
-				  : socket_send(c->owner->caller, socket_of(c->guest),
+	ssize_t sent = to == HOST ? host_sendmsg(proxy->host.fd, &message, flags)
+				  : socket_send(proxy->owner->caller, socket_of(proxy->guest),
 						&(struct socket_message){ bytes, size, flags });
 	if (to == HOST && sent == -EAGAIN)
-		watch_arm(&c->host, POLLOUT);
+		watch_arm(&proxy->host, POLLOUT);
 	return sent;
 }
 
-static void end_flow(struct conduit *c, enum side from)
+static void end_direction(struct socket_proxy *proxy, enum side from)
 {
-	c->from[from].ended = true;
-	buffer_free(&c->from[from].held);
-	socket_shutdown(socket_of(c->guest), from == GUEST ? SHUT_RD : SHUT_WR);
+	proxy->from[from].ended = true;
+	buffer_free(&proxy->from[from].held);
+	socket_shutdown(socket_of(proxy->guest), from == GUEST ? SHUT_RD : SHUT_WR);
 	if (from == GUEST)
-		host_shutdown_sending(c->host.fd);
+		host_shutdown_sending(proxy->host.fd);
 }
 
 /* Returns whether there may be more to do. */
-static bool step(struct conduit *c, enum side from)
+static bool step(struct socket_proxy *proxy, enum side from)
 {
-	struct flow *flow = &c->from[from];
-	int type = socket_of(c->guest)->type;
-	if (flow->ended)
+	struct direction *direction = &proxy->from[from];
+	int type = socket_of(proxy->guest)->type;
+	if (direction->ended)
 		return false;
 	ssize_t size = 0;
-	if (!flow->held.size) {
-		size = take(c, from, type == SOCK_STREAM ? STREAM_STEP_BYTES : DATAGRAM_BYTES_MAX);
+	if (!direction->held.size) {
+		size = take(proxy, from, type == SOCK_STREAM ? STREAM_STEP_BYTES : DATAGRAM_BYTES_MAX);
 		if (size == -EAGAIN || (!size && type == SOCK_DGRAM))
 			return !size;
-		buffer_append(&flow->held, c->owner->scratch, MAX(size, 0));
-		flow->given = 0;
+		buffer_append(&direction->held, proxy->owner->scratch, MAX(size, 0));
+		direction->given = 0;
 	}
-	if (flow->held.size)
-		size = give(c, !from, flow->held.data + flow->given, flow->held.size - flow->given);
+	if (direction->held.size)
+		size = give(proxy, !from, direction->held.data + direction->given, direction->held.size - direction->given);
 	if (size == -EAGAIN)
 		return false;
-	c->steps += from == GUEST;
-	if (size <= 0 || flow->held.failed)
-		end_flow(c, from);
-	else if ((flow->given += size) == flow->held.size)
-		buffer_free(&flow->held);
+	proxy->steps += from == GUEST;
+	if (size <= 0 || direction->held.failed)
+		end_direction(proxy, from);
+	else if ((direction->given += size) == direction->held.size)
+		buffer_free(&direction->held);
 	return true;
 }
 
-static void attend(struct conduit *c, struct file *guest)
+static void watch_guest(struct socket_proxy *proxy, struct file *guest)
 {
-	c->guest = guest;
-	wait_add(guest->waiters, &c->guest_changed);
+	proxy->guest = guest;
+	wait_add(guest->waiters, &proxy->guest_changed);
 }
 
-static void conduit_close(struct conduit *c)
+static void proxy_close(struct socket_proxy *proxy)
 {
-	AUTO(file) guest = c->guest;
-	wait_remove(&c->guest_changed);
-	chore_cancel(&c->chore);
-	watch_cancel(&c->host);
-	host_close(c->host.fd);
-	list_remove(&c->link);
-	c->owner->count--;
-	buffer_free(&c->from[HOST].held);
-	kfree(c);
+	AUTO(file) guest = proxy->guest;
+	wait_remove(&proxy->guest_changed);
+	deferred_cancel(&proxy->work);
+	watch_cancel(&proxy->host);
+	host_close(proxy->host.fd);
+	list_remove(&proxy->link);
+	proxy->owner->count--;
+	buffer_free(&proxy->from[HOST].held);
+	kfree(proxy);
 }
 
-static bool accept_in_place(struct conduit *c)
+static bool accept_in_place(struct socket_proxy *proxy)
 {
 	struct file *accepted;
-	if (socket_accept(c->owner->caller, socket_of(c->guest), O_NONBLOCK, &accepted))
+	if (socket_accept(proxy->owner->caller, socket_of(proxy->guest), O_NONBLOCK, &accepted))
 		return false;
-	AUTO(file) listener = c->guest;
-	wait_remove(&c->guest_changed);
-	attend(c, accepted);
+	AUTO(file) listener = proxy->guest;
+	wait_remove(&proxy->guest_changed);
+	watch_guest(proxy, accepted);
 	return true;
 }
 
-static void pump(struct chore *chore)
+static void pump(struct deferred_work *work)
 {
-	struct conduit *c = container_of(chore, struct conduit, chore);
-	if (socket_of(c->guest)->state == TCP_LISTEN && !accept_in_place(c)) {
-		conduit_close(c);
+	struct socket_proxy *proxy = container_of(work, struct socket_proxy, work);
+	if (socket_of(proxy->guest)->state == TCP_LISTEN && !accept_in_place(proxy)) {
+		proxy_close(proxy);
 		return;
 	}
 	int left = TURN_STEPS_MAX;
-	while (left && (step(c, GUEST) + step(c, HOST)))
+	while (left && (step(proxy, GUEST) + step(proxy, HOST)))
 		left--;
-	if (c->from[GUEST].ended && (c->from[HOST].ended || file_poll(c->owner->caller, c->guest) & POLLHUP))
-		conduit_close(c);
+	if (proxy->from[GUEST].ended && (proxy->from[HOST].ended || file_poll(proxy->owner->caller, proxy->guest) & POLLHUP))
+		proxy_close(proxy);
 	else if (!left)
-		chore_schedule(chore);
+		deferred_schedule(work);
 }
 
 static void on_guest_changed(struct wait_entry *entry, uint32_t events)
 {
-	chore_schedule(&container_of(entry, struct conduit, guest_changed)->chore);
+	deferred_schedule(&container_of(entry, struct socket_proxy, guest_changed)->work);
 }
 
 static void on_host_ready(struct watch *watch, uint32_t events)
 {
-	chore_schedule(&container_of(watch, struct conduit, host)->chore);
+	deferred_schedule(&container_of(watch, struct socket_proxy, host)->work);
 }
 
-int conduit_open(struct conduits *conduits, struct file *guest, int path_fd)
+int socket_proxy_open(struct socket_proxies *proxies, struct file *guest, int path_fd)
 {
 	int type = socket_of(guest)->type;
 	struct message m = { MESSAGE_DIAL, .has_fd = path_fd >= 0, .fd = path_fd, .socket_type = type };
 	long err = launcher_ask(&m);
 	if (err || !m.has_fd)
 		return (int)err ?: -ENFILE;
-	conduits->scratch = conduits->scratch ?: kalloc_raw(DATAGRAM_BYTES_MAX);
-	struct conduit *c = conduits->scratch && conduits->count < CONDUITS_MAX ? kalloc(sizeof *c) : NULL;
-	if (!c) {
+	proxies->scratch = proxies->scratch ?: kalloc_raw(DATAGRAM_BYTES_MAX);
+	struct socket_proxy *proxy = proxies->scratch && proxies->count < PROXIES_MAX ? kalloc(sizeof *proxy) : NULL;
+	if (!proxy) {
 		host_close(m.fd);
 		return -ENOBUFS;
 	}
-	*c = (struct conduit){ conduits, .chore = { conduits->agenda, pump },
+	*proxy = (struct socket_proxy){ proxies, .work = { proxies->queue, pump },
 			       .guest_changed.wake = on_guest_changed, .host = { m.fd, on_host_ready } };
-	c->from[HOST].ended = type == SOCK_DGRAM; /* the host's end has no name to be answered at */
-	attend(c, file_get(guest));
-	list_append(&conduits->all, &c->link);
-	conduits->count++;
-	chore_schedule(&c->chore);
+	proxy->from[HOST].ended = type == SOCK_DGRAM; /* the host's end has no name to be answered at */
+	watch_guest(proxy, file_get(guest));
+	list_append(&proxies->all, &proxy->link);
+	proxies->count++;
+	deferred_schedule(&proxy->work);
 	return 0;
 }
 
 /* Returns whether any has more for the host, and adds up how far they have got. */
-static bool any_unsent(struct conduits *conduits, uint64_t *steps)
+static bool any_unsent(struct socket_proxies *proxies, uint64_t *steps)
 {
 	bool unsent = false;
-	list_for_each(c, &conduits->all, struct conduit, link) {
-		*steps += c->steps;
-		unsent |= c->from[GUEST].held.size || (!c->from[GUEST].ended && list_linked(&c->chore.link));
+	list_for_each(proxy, &proxies->all, struct socket_proxy, link) {
+		*steps += proxy->steps;
+		unsent |= proxy->from[GUEST].held.size || (!proxy->from[GUEST].ended && list_linked(&proxy->work.link));
 	}
 	return unsent;
 }
@@ -184,16 +185,16 @@ static void on_stalled(struct timer *timer)
 {
 }
 
-void conduits_flush(struct conduits *conduits)
+void socket_proxies_flush(struct socket_proxies *proxies)
 {
-	struct timer patience = { .fire = on_stalled };
-	for (uint64_t before = UINT64_MAX, steps = 0; any_unsent(conduits, &steps);
+	struct timer timeout = { .fire = on_stalled };
+	for (uint64_t before = UINT64_MAX, steps = 0; any_unsent(proxies, &steps);
 	     before = steps, steps = 0) {
 		if (steps != before)
-			timer_start(&patience, deadline_after(FLUSH_STALL_NS));
-		if (!timer_running(&patience))
+			timer_start(&timeout, deadline_after(FLUSH_STALL_NS));
+		if (!timer_running(&timeout))
 			break;
-		agenda_turn(conduits->agenda);
+		deferred_run_once(proxies->queue);
 	}
-	timer_stop(&patience);
+	timer_stop(&timeout);
 }

@@ -22,14 +22,14 @@ sentry_oci_sources = files(
   'oci/log.c',
   'oci/main.c',
   'oci/mounts.c',
-  'oci/packet.c',
-  'oci/parcel.c',
   'oci/process.c',
   'oci/proxy.c',
   'oci/record.c',
   'oci/report.c',
+  'oci/request.c',
   'oci/rootfs_view.c',
   'oci/sandbox.c',
+  'oci/staging.c',
 )
 
 # Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.

@@ -23,3 +23,9 @@ void dns_write_reply(const struct dns_query *query, enum dns_status status, cons
 
 /* Calls `found` for each address that a name server's reply gives, as far as that is well formed. */
 void dns_read_addresses(struct reader reply, void (*found)(void *context, ip_t address), void *context);
+
+/* Where Docker's name server is, in a container's network namespace. */
+static inline struct sockaddr_in docker_name_server(void)
+{
+	return (struct sockaddr_in){ AF_INET, htobe16(DNS_PORT), { htobe32(INADDR_LOOPBACK + 10) } };
+}

@@ -7,9 +7,12 @@ common_sources += files(
   'policy/guard.c',
   'policy/network.c',
   'poll_ring.c',
+  'protocol/codec.c',
+  'protocol/fields.c',
   'protocol/layer.c',
   'protocol/message.c',
   'protocol/record.c',
+  'protocol/sandbox.c',
   'syscalls.c',
   'tree.c',
 )

@@ -2,6 +2,8 @@
  * is the one error that ends the process from within the library. */
 #pragma once
 
+#include <stdlib.h>
+
 #include "common/types.h"
 
 char *text_of(const char *format, ...) __attribute__((format(printf, 1, 2)));

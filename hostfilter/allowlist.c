@@ -2,6 +2,7 @@
  * --list-host-syscalls and docs/host-syscalls.md are all made from these tables. */
 #include "hostfilter/allowlist.h"
 
+#include <linux/if_packet.h>
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -308,6 +309,46 @@ static const struct host_call resolver_calls[] = {
 	{ 0 },
 };
 
+/* It stays in a container's network namespace, whose interfaces it hands to the sentry. */
+static const struct host_call link_monitor_calls[] = {
+	CALL(ppoll, ALWAYS, "waiting for a change, or for the sandbox's end", ANY),
+	CALL(restart_syscall, ALWAYS, "the host resumes a sleep after a stop", ANY),
+	CALL(recvfrom, ALWAYS, "the notices of changes", ANY),
+	CALL(recvmsg, ALWAYS, "the answers of netlink, and of the sentry", ANY),
+	CALL(sendmsg, ALWAYS, "requests to netlink, and to the sentry", ANY),
+	CALL(read, ALWAYS, "finding Docker's name server in /proc", ANY),
+	CALL(write, ALWAYS, "the log", ANY),
+	CALL(socket, ALWAYS, "a packet socket for a new interface, and a socket for Docker's name server",
+	     WHEN(IS(0, AF_PACKET), BITS(1, SOCK_TYPE, SOCK_RAW), IS(2, 0)),
+	     WHEN(IS(0, AF_INET), BITS(1, SOCK_TYPE, SOCK_DGRAM), IS(2, 0))),
+	CALL(setsockopt, ALWAYS, "the buffers and the form of that packet socket",
+	     WHEN(IS(1, SOL_SOCKET), IS(2, SO_RCVBUF)),
+	     WHEN(IS(1, SOL_SOCKET), IS(2, SO_RCVBUFFORCE)),
+	     WHEN(IS(1, SOL_SOCKET), IS(2, SO_SNDBUF)),
+	     WHEN(IS(1, SOL_SOCKET), IS(2, SO_SNDBUFFORCE)),
+	     WHEN(IS(1, SOL_PACKET), IS(2, PACKET_VNET_HDR)),
+	     WHEN(IS(1, SOL_PACKET), IS(2, PACKET_IGNORE_OUTGOING)),
+	     WHEN(IS(1, SOL_PACKET), IS(2, PACKET_ADD_MEMBERSHIP))),
+	CALL(bind, ALWAYS, "that packet socket", ANY),
+	CALL(connect, ALWAYS, "that socket for the name server", ANY),
+	CALL(memfd_create, ALWAYS, "a request with many routes", WHEN(IS(1, MFD_CLOEXEC))),
+	CALL(pwritev2, ALWAYS, "a request with many routes", WHEN(IS(5, 0))),
+	CALL(openat, ALWAYS, "finding Docker's name server in /proc, and the time zone for the log", WHEN(WITHIN(2, O_READING_FLAGS))),
+	CALL(newfstatat, ALWAYS, "libc writes the log", ANY),
+	CALL(fstat, ALWAYS, "libc writes the log", ANY),
+	CALL(lseek, ALWAYS, "libc writes the log", ANY),
+	CALL(clock_gettime, ALWAYS, "the log, on hosts whose vDSO has no clock", ANY),
+	CALL(getpid, ALWAYS, "telling itself from the command that forked it", ANY),
+	CALL(close, ALWAYS, "closing descriptors", ANY),
+	CALL(brk, ALWAYS, "the heap", ANY),
+	CALL(mmap, ALWAYS, "the heap",
+	     WHEN(WITHIN(2, PROT_READ | PROT_WRITE), IS(3, MAP_PRIVATE | MAP_ANONYMOUS))),
+	CALL(mremap, ALWAYS, "the heap", WHEN(WITHIN(3, MREMAP_MAYMOVE))),
+	CALL(munmap, ALWAYS, "the heap", ANY),
+	CALL(exit_group, ALWAYS, "the link monitor ends", ANY),
+	{ 0 },
+};
+
 /* What git does to read and edit its own files. It can start no other process, and open no socket. */
 static const struct host_call git_calls[] = {
 	CALL(execve, ALWAYS, "starting git", ANY),
@@ -389,5 +430,5 @@ static const struct host_call guard_calls[] = {
 
 const struct host_call *const host_allowlists[ROLE_COUNT] = {
 	[ROLE_SENTRY] = sentry_calls, [ROLE_LAUNCHER] = launcher_calls, [ROLE_RESOLVER] = resolver_calls,
-	[ROLE_GUARD] = guard_calls,   [ROLE_GIT] = git_calls,
+	[ROLE_GUARD] = guard_calls,   [ROLE_GIT] = git_calls, [ROLE_LINK_MONITOR] = link_monitor_calls,
 };

@@ -21,7 +21,7 @@ enum host_feature {
 /* What the launcher watches granted files for: changes, and not who reads what. */
 #define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 
-enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_GUARD, ROLE_GIT, ROLE_COUNT };
+enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_GUARD, ROLE_GIT, ROLE_LINK_MONITOR, ROLE_COUNT };
 enum { HOST_FORMS_MAX = 16, HOST_CHECKS_MAX = 3 };
 
 /* (argument & mask) == value. A mask of 0 ends a list. */

@@ -1,4 +1,4 @@
-/* Containers, and the processes that the launcher starts in them. */
+/* Containers, and the processes that clients start in them. */
 #include <elf.h>
 #include <sys/wait.h>
 
@@ -130,37 +130,35 @@ void container_end(struct container *c)
 		namespaces_put(&c->init->ns);
 }
 
-static int join_groups(struct task *t, const gid_t *groups, size_t count)
+static int set_credentials(struct task *t, const struct process_spec *spec)
 {
-	struct cred *cred = cred_copy_with_groups(t->caller.cred, groups, count);
+	struct cred *cred = cred_copy_with_groups(t->caller.cred, spec->groups, spec->group_count);
 	if (!cred)
 		return -ENOMEM;
+	if (spec->for_engine) {
+		const struct capability_sets *sets = &spec->capabilities;
+		cred->cap_bounding = sets->bounding;
+		cred->cap_permitted = sets->permitted;
+		cred->cap_effective = sets->effective & sets->permitted;
+		cred->cap_inheritable = sets->inheritable;
+		cred->cap_ambient = sets->ambient & sets->permitted & sets->inheritable;
+	}
 	task_set_cred(t, cred);
 	return 0;
 }
 
-static int apply_terms(struct task *t, const struct process_terms *terms)
+static void set_limits(struct process *p, const struct process_spec *spec)
 {
-	struct cred *cred = cred_copy_with_groups(t->caller.cred, terms->groups, terms->group_count);
-	if (!cred)
-		return -ENOMEM;
-	cred->cap_bounding = terms->cap_bounding;
-	cred->cap_permitted = terms->cap_permitted;
-	cred->cap_effective = terms->cap_effective & terms->cap_permitted;
-	cred->cap_inheritable = terms->cap_inheritable;
-	cred->cap_ambient = terms->cap_ambient & terms->cap_permitted & terms->cap_inheritable;
-	task_set_cred(t, cred);
-	for (int resource = 0; resource < RLIM_NLIMITS; resource++)
-		if (terms->rlimits_given & 1U << resource)
-			t->process->rlimits[resource] = terms->rlimits[resource];
-	t->process->oom_score_adj = terms->oom_score_adj;
-	t->no_new_privs = terms->no_new_privs;
-	const struct buffer *filter = &t->container->filter;
-	size_t length = filter->size / sizeof(struct sock_filter);
-	return length ? seccomp_attach(t, (const struct sock_filter *)filter->data, length, false) : 0;
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+		struct rlimit *limit = &p->rlimits[resource];
+		if (spec->rlimits_given & 1U << resource)
+			*limit = spec->rlimits[resource];
+		else if (spec->soft_limits[resource])
+			limit->rlim_cur = MIN(spec->soft_limits[resource], limit->rlim_max);
+	}
 }
 
-static int equip(struct task *t, const struct process_spec *spec)
+static int apply_spec(struct task *t, const struct process_spec *spec)
 {
 	const struct task *init = t->container->init;
 	t->fs = fs_context_new(mount_ns_root(init->ns.mount), spec->umask);
@@ -170,28 +168,28 @@ static int equip(struct task *t, const struct process_spec *spec)
 	for (int signo = 1; signo <= SIGNAL_MAX; signo++)
 		if (spec->ignored_signals & ~SIGNALS_UNBLOCKABLE & SIGNAL_BIT(signo))
 			t->process->sighand->actions[signo].handler = ABI_SIG_IGN;
-	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
-		struct rlimit *limit = &t->process->rlimits[resource];
-		limit->rlim_cur = MIN(spec->soft_limits[resource] ?: limit->rlim_cur, limit->rlim_max);
-	}
-	int err = namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs);
-	if (err)
+	set_limits(t->process, spec);
+	t->process->oom_score_adj = spec->oom_score_adj;
+	t->no_new_privs = spec->no_new_privs;
+	int err = namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs) ?: set_credentials(t, spec);
+	const struct buffer *filter = &t->container->filter;
+	if (err || !filter->size)
 		return err;
-	if (spec->terms)
-		return apply_terms(t, spec->terms);
-	return spec->group_count ? join_groups(t, spec->groups, spec->group_count) : 0;
+	return seccomp_attach(t, (const struct sock_filter *)filter->data, filter->size / sizeof(struct sock_filter),
+			      false);
 }
 
-int container_start(struct container *c, const struct process_spec *spec, struct pid **out)
+int container_start(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
+		    struct pid **out)
 {
 	/* Like a command in a script, it leads neither its group nor its session, and so may call setsid. */
 	struct pid_ns *ns = c->init->ns.pid;
-	AUTO(pid) group = spec->terms ? NULL : pid_new(ns);
-	struct worker *worker = group || spec->terms ? worker_reserve(c->kernel->workers) : NULL;
+	AUTO(pid) group = spec->for_engine ? NULL : pid_new(ns);
+	struct worker *worker = group || spec->for_engine ? worker_reserve(c->kernel->workers) : NULL;
 	if (!worker)
 		return -EAGAIN;
 	AUTO(task) t = NULL;
-	int err = ns->dead ? -ESRCH : make_first_task(c, ns, spec->uid, spec->gid, &t) ?: equip(t, spec);
+	int err = ns->dead ? -ESRCH : make_first_task(c, ns, spec->uid, spec->gid, &t) ?: apply_spec(t, spec);
 	if (err) {
 		worker_start(worker, NULL);
 		if (t)
@@ -200,6 +198,7 @@ int container_start(struct container *c, const struct process_spec *spec, struct
 	}
 	struct process *p = t->process;
 	p->spec = spec;
+	p->watcher = watcher;
 	p->parent = c->init->process;
 	process_move(p, group ?: p->pid, group ? p->parent->session : p->pid);
 	task_publish(t);
@@ -231,7 +230,7 @@ static int exec_file(struct task *t, const char *path, const struct process_spec
 	return err || task_exec(t, &name, name.text, &args) ? -ENOEXEC : 0;
 }
 
-static const char *search_path(const char *const *envp)
+static const char *search_path(const char **envp)
 {
 	for (; *envp; envp++)
 		if (!strncmp(*envp, "PATH=", strlen("PATH=")))
@@ -268,24 +267,34 @@ static int try_command(struct task *t, const struct process_spec *spec,
 	}
 }
 
+static int take_descriptors(struct task *t, struct process_spec *spec)
+{
+	int err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
+	for (size_t i = 0; i < ARRAY_SIZE(spec->stdio); i++)
+		spec->stdio[i].fd = -1;
+	for (size_t i = 0; i < spec->passed_count && !err; i++) {
+		err = stdio_install_at(&t->caller, t->files, spec->passed[i].number, &spec->passed[i].host);
+		spec->passed[i].host.fd = -1;
+	}
+	return err;
+}
+
 void container_run_first(struct task *t)
 {
-	const struct process_spec *spec = t->process->spec;
-	int err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
-	for (size_t i = 0; i < spec->passed_count && !err; i++)
-		err = stdio_install_at(&t->caller, t->files, spec->passed[i].number, &spec->passed[i].host);
+	struct process_spec *spec = t->process->spec;
+	struct process_watcher *watcher = t->process->watcher;
+	int err = take_descriptors(t, spec);
 	terminal_start(t);
-	/* An engine's process starts where it is told to, whether or not its user could get there. */
-	struct task *entrant = spec->terms ? t->container->init : t;
+	struct task *entrant = spec->for_engine ? t->container->init : t;
 	bool in_cwd = !err && (err = vfs_chdir(&entrant->caller,
 					       &(struct pathname){ .fs = t->fs, .text = spec->cwd }));
-	if (!err && spec->found)
-		err = try_command(t, spec, find_file) ?: spec->found(spec->context, t);
+	if (!err && watcher->found)
+		err = try_command(t, spec, find_file) ?: watcher->found(watcher, t);
 	if (!err)
 		err = try_command(t, spec, exec_file);
 	if (!err || t->caller.killed)
 		return;
-	t->process->spec = NULL;
+	t->process->watcher = NULL;
 	process_kill(t->process, SIGKILL);
-	spec->failed(spec->context, in_cwd, err);
+	watcher->failed(watcher, in_cwd, err);
 }

@@ -111,8 +111,8 @@ void process_report_stop(struct process *p, int wait_status)
 {
 	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
 	p->unreported_status = wait_status;
-	if (p->spec && p->spec->stopped)
-		p->spec->stopped(p->spec->context, wait_status);
+	if (p->watcher && p->watcher->stopped)
+		p->watcher->stopped(p->watcher, wait_status);
 	tell_parent(p, action->handler == ABI_SIG_IGN || action->flags & SA_NOCLDSTOP ? 0 : SIGCHLD,
 		    wait_status);
 }
@@ -198,8 +198,8 @@ static void process_exit(struct process *p)
 	if (anchors_group(p->parent, p))
 		group_check_orphaned(p->group);
 	wait_wake(&p->pid->exit_waiters, 0);
-	if (p->spec)
-		p->spec->exited(p->spec->context, p->exit_status);
+	if (p->watcher)
+		p->watcher->exited(p->watcher, p->exit_status);
 
 	/* Zombies go to the front, where wait finds them at once. */
 	list_remove(&p->sibling);

@@ -6,7 +6,6 @@
 #include "sentry/filesystems.h"
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
-#include "sentry/terminal.h"
 
 int kernel_new(const struct kernel_config *config, struct kernel **out, const char **why)
 {
@@ -36,14 +35,6 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 	*why = "start a thread";
 	k->workers = workers_new();
 	return k->workers ? 0 : -EAGAIN;
-}
-
-void kernel_signal(struct pid *pid, int signo, bool whole_group)
-{
-	if (pid->task && whole_group)
-		terminal_signal(pid->task->process, signo);
-	else if (pid->task)
-		signal_process(pid->task->process, signo);
 }
 
 void kernel_turn(struct kernel *k)

@@ -1,4 +1,4 @@
-/* The kernel as its launcher drives it: make one, lock down, add a container, start a process, run.
+/* The kernel as boot/ drives it: make one, lock down, add a container, start a process, run.
  * The thread that calls kernel_new holds the kernel lock from then on, and is the event loop. */
 #pragma once
 
@@ -106,42 +106,16 @@ struct container {
 	struct wait_queue resumed;
 };
 
-/* What an engine says of a process, beyond what a shell would. Such a process leads a session. */
-struct process_terms {
-	const gid_t *groups;
-	size_t group_count;
-	uint64_t cap_bounding, cap_effective, cap_permitted, cap_inheritable, cap_ambient;
-	struct rlimit rlimits[RLIM_NLIMITS];
-	uint32_t rlimits_given; /* a bit for each */
-	int oom_score_adj;
-	bool no_new_privs;
-};
-
-struct process_spec {
-	const char *const *argv; /* argv[0] is looked up in the PATH of envp if it has no slash */
-	const char *const *envp;
-	const char *cwd;
-	uid_t uid;
-	gid_t gid;
-	mode_t umask;
-	uint64_t soft_limits[RLIM_NLIMITS]; /* 0 keeps the default */
-	uint64_t ignored_signals;	    /* bit n-1 for signal n */
-	struct host_stdio stdio[3];	    /* the kernel keeps the descriptors */
-	struct passed_fd *passed;	    /* and these */
-	const gid_t *groups;		    /* supplementary ones, unless there are `terms` */
-	size_t passed_count, group_count;
-
-	const struct process_terms *terms; /* or NULL */
-
+/* Hears what becomes of a process that is started from outside. Each callback runs under the kernel lock. */
+struct process_watcher {
 	/* Optional. It is called on the task's thread once the program has been found, and may sleep: the
 	 * program runs when it returns 0. */
-	int (*found)(void *context, struct task *t);
-	/* One of the two is called, on any thread, under the kernel lock. */
-	void (*failed)(void *context, bool in_cwd, int err); /* could not enter cwd, or could not exec */
-	void (*exited)(void *context, int wait_status);
-	/* Optional, and called in the same way: it has been stopped, or continued. */
-	void (*stopped)(void *context, int wait_status);
-	void *context;
+	int (*found)(struct process_watcher *w, struct task *t);
+	/* One of the two is called, on any thread. */
+	void (*failed)(struct process_watcher *w, bool in_cwd, int err); /* could not enter cwd, or could not exec */
+	void (*exited)(struct process_watcher *w, int wait_status);
+	/* Optional, and called on any thread: it has been stopped, or continued. */
+	void (*stopped)(struct process_watcher *w, int wait_status);
 };
 
 /* Starts the platform, which needs host calls that lockdown takes away. On failure, returns a negative
@@ -152,9 +126,10 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 int container_new(struct kernel *k, const struct container_spec *spec, struct container **out,
 		  const struct view_entry **culprit);
 
-/* Starts a child of the container's init, in a group of its own. The spec must outlive it. *out is a
- * reference to its pid. */
-int container_start(struct container *c, const struct process_spec *spec, struct pid **out);
+/* Starts a child of the container's init, in a group of its own. The spec and the watcher must outlive it. It sets
+ * each of the spec's descriptors to -1 as it takes it. *out is a reference to its pid. */
+int container_start(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
+		    struct pid **out);
 
 /* Notes what the launcher may want to explain about a task's end. */
 void container_note_exit(const struct task *t);
@@ -170,9 +145,6 @@ void container_signal(struct container *c, int signo);
 
 /* Kills its processes, and lets go of what they would have needed. No other may be started. */
 void container_end(struct container *c);
-
-/* A signal from outside, for a process or for its group. */
-void kernel_signal(struct pid *pid, int signo, bool whole_group);
 
 /* One turn of the event loop. Callbacks from other threads end it with loop_wake(). */
 void kernel_turn(struct kernel *k);

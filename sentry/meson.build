@@ -23,7 +23,6 @@ kernel_sources += files(
   'ipc/object.c',
   'ipc/sem.c',
   'ipc/shm.c',
-  'job.c',
   'kernel.c',
   'mm/attributes.c',
   'mm/brk.c',

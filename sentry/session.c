@@ -55,7 +55,7 @@ bool group_orphaned(const struct pid *group)
 {
 	list_for_each(p, &group->group_members, struct process, group_link) {
 		/* Process 1 stands in for the shell of those that the launcher started, and of no others. */
-		if (p->zombie || !p->parent || (!p->parent->parent && !p->spec))
+		if (p->zombie || !p->parent || (!p->parent->parent && !p->watcher))
 			continue;
 		if (p->parent->group != group && p->parent->session == p->session)
 			return false;

@@ -78,7 +78,8 @@ struct process {
 		uint64_t calls, bytes;
 	} reads, writes;
 	struct record_item *recorded;	 /* the recorder's */
-	const struct process_spec *spec; /* if the launcher started it */
+	struct process_spec *spec; /* these two are NULL unless a client started it */
+	struct process_watcher *watcher;
 };
 
 struct task {

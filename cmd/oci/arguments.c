@@ -31,7 +31,7 @@ static const struct flag flags[] = {
 	{ NULL, "rootless", 0, IGNORED_VALUE },
 	{ NULL, "criu", 0, IGNORED_VALUE },
 	{ " create run spec ", "bundle", 'b', VALUE, AT(bundle), "the directory of config.json (.)" },
-	{ " create run exec ", "pid-file", 0, VALUE, AT(pid_file), "gets the pid of the stand-in" },
+	{ " create run exec ", "pid-file", 0, VALUE, AT(pid_file), "gets the pid of the proxy process" },
 	{ " create run exec ", "console-socket", 0, VALUE, AT(console_socket), "gets the master of the terminal" },
 	{ " create run exec ", "preserve-fds", 0, VALUE, AT(preserve_fds), "how many descriptors from 3 up the process inherits" },
 	{ " create run ", "no-pivot", 0, IGNORED },

@@ -1,10 +1,9 @@
-/* Reading config.json. */
+/* Reads a bundle's config.json into the description of a container and its first process. */
 #include "cmd/oci/bundle.h"
 
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
-#include "host/cgroup/resources.h"
 #include "host/path.h"
 #include "host/seccomp/filter.h"
 
@@ -126,6 +125,15 @@ static void weigh_as_pod(json_t *config)
 		json_object_set_new(cpu, "shares", json_integer(strtol(shares, NULL, 10)));
 }
 
+struct guest_limits bundle_guest_limits(const json_t *resources)
+{
+	int64_t quota = field_number(resources, "cpu.quota"), period = field_within(resources, "cpu.period", 0, INT_MAX);
+	if (quota > INT64_MAX / CPU_PERIOD_US)
+		fatal("linux.resources.cpu.quota %ld is too large; -1 means no limit", quota);
+	return (struct guest_limits){ field_number(resources, "pids.limit"), field_number(resources, "memory.limit"),
+				      quota > 0 && period ? quota * CPU_PERIOD_US / period : quota };
+}
+
 void bundle_read(const char *path, struct bundle *out)
 {
 	*out = (struct bundle){ .path = realpath(path, NULL) };
@@ -135,6 +143,7 @@ void bundle_read(const char *path, struct bundle *out)
 	if (!S_ISREG(path_mode(file, 0) ?: S_IFREG))
 		fatal("%s is not a regular file", file);
 	json_t *config = out->config = json_read(file);
+	exit_on_error();
 	if (strncmp(field_required(config, "ociVersion"), "1.", strlen("1.")) != 0)
 		fatal("ociVersion %s is not supported", field_required(config, "ociVersion"));
 	refuse_devices(config);
@@ -145,17 +154,22 @@ void bundle_read(const char *path, struct bundle *out)
 	weigh_as_pod(config);
 	if (!field_object(config, "process"))
 		fatal("\"process\" is missing");
-	process_read(field(config, "process"), &out->parcel);
+	process_read(field(config, "process"), &out->process);
 
-	struct container_plan *plan = &out->parcel.container;
-	*plan = (struct container_plan){
+	struct container_config *container = &out->container;
+	*container = (struct container_config){
 		.hostname = read_name(config, "hostname") ?: "localhost",
 		.domainname = read_name(config, "domainname"),
 		.masked = field_strings(config, "linux.maskedPaths"),
 		.read_only = field_strings(config, "linux.readonlyPaths"),
 		.sysctls = read_sysctls(config),
 	};
-	resources_for_guest(field_object(config, "linux.resources"), plan->limits);
-	out->sources = mounts_read(config, out->path, plan);
-	filter_compile(field_object(config, "linux.seccomp"), plan);
+	out->limits = bundle_guest_limits(field_object(config, "linux.resources"));
+	exit_on_error();
+	out->sources = mounts_read(config, out->path, container);
+	struct sock_fprog filter = { 0 };
+	filter_compile(field_object(config, "linux.seccomp"), &filter);
+	container->filter = filter.filter;
+	container->filter_length = filter.len;
+	exit_on_error();
 }

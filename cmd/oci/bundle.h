@@ -6,7 +6,9 @@
 struct bundle {
 	const char *path; /* absolute */
 	json_t *config;
-	struct parcel parcel;
+	struct container_config container;
+	struct process_spec process;
+	struct guest_limits limits;
 	struct sources sources;
 	const char *namespace_paths[SHARED_KIND_COUNT]; /* of those that it is to join, or NULL */
 };
@@ -14,3 +16,6 @@ struct bundle {
 extern const char *const shared_kind_names[SHARED_KIND_COUNT]; /* as config.json has them */
 
 void bundle_read(const char *path, struct bundle *out);
+
+/* What the guest kernel is to know of linux.resources. */
+struct guest_limits bundle_guest_limits(const json_t *resources);

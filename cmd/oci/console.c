@@ -1,4 +1,4 @@
-/* Streams, and terminals for the console socket. */
+/* Chooses the descriptors that a container's process inherits, and makes its terminal. */
 #include "cmd/oci/console.h"
 
 #include <fcntl.h>
@@ -43,6 +43,7 @@ static int make_terminal(const char *console_socket, const json_t *process)
 	int slave = master < 0 || unlockpt(master) || ioctl(master, TIOCSWINSZ, &size)
 			    ? -1
 			    : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+	exit_on_error();
 	if (slave < 0)
 		fatal("cannot make a terminal: %m");
 	send_master(console_socket, master);
@@ -81,11 +82,21 @@ static const char *unfit_kind(int fd)
 	return S_ISBLK(status.st_mode) ? "a host device, which is not supported" : NULL;
 }
 
-int console_count_preserved(const struct arguments *a)
+struct passed_fd *console_find_preserved(const struct arguments *a, size_t *count)
 {
-	int64_t count = argument_number("--preserve-fds", a->preserve_fds ?: "0", false);
-	for (int fd = STDERR_FILENO + 1; fd - STDERR_FILENO <= count; fd++)
+	int64_t wanted = argument_number("--preserve-fds", a->preserve_fds ?: "0", false);
+	struct passed_fd *list = NULL;
+	*count = 0;
+	for (int fd = STDERR_FILENO + 1; fd - STDERR_FILENO <= wanted; fd++) {
 		if (unfit_kind(fd))
 			fatal("--preserve-fds: descriptor %d is %s", fd, unfit_kind(fd));
-	return (int)MAX(count, 0);
+		*APPEND(list, *count) = (struct passed_fd){ fd, { fd, fcntl(fd, F_GETFL) } };
+	}
+	return list;
+}
+
+void console_close_preserved(const struct process_spec *process)
+{
+	for (size_t i = 0; i < process->passed_count; i++)
+		close(process->passed[i].host.fd);
 }

@@ -10,5 +10,8 @@
 int console_choose_streams(const struct arguments *a, const json_t *process, bool detached,
 			   struct host_stdio stdio[3]);
 
-/* How many more it inherits. Fails unless each is a file, or a stream that a guest can read or write. */
-int console_count_preserved(const struct arguments *a);
+/* Those of --preserve-fds. Fails unless each is a file, or a stream that a guest can read or write. */
+struct passed_fd *console_find_preserved(const struct arguments *a, size_t *count);
+
+/* Once the sentry has them. */
+void console_close_preserved(const struct process_spec *process);

@@ -1,4 +1,5 @@
-/* `create` and `run`. */
+/* The commands `create` and `run`: they put a container on record, start its proxy process and, for a sandbox's
+ * first container, the launcher; and have the sentry create it. */
 #include <sched.h>
 #include <sys/wait.h>
 
@@ -12,8 +13,8 @@
 #include "cmd/oci/rootfs_view.h"
 #include "cmd/oci/sandbox.h"
 #include "host/cgroup/container.h"
-#include "host/client/client.h"
-#include "host/client/staging.h"
+#include "cmd/oci/request.h"
+#include "cmd/oci/staging.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
 
@@ -22,10 +23,10 @@ enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250 };
 struct creation {
 	struct bundle bundle;
 	struct record record;
-	struct stand_in stand_in;
+	struct proxy proxy;
 	struct words host_sockets;
 	int control; /* of a new sandbox, or -1 */
-	int line;    /* between the creator and the stand-in */
+	int line;    /* between the creator and the proxy process */
 	pid_t creator;
 	bool keep;
 };
@@ -48,26 +49,29 @@ static json_t *config_to_keep(const json_t *config)
 static void claim(const struct arguments *a, struct creation *c)
 {
 	struct bundle *b = &c->bundle;
-	struct record *r = &c->record, founder;
-	bool joins = sandbox_find(a->root, b, &founder);
+	struct record *r = &c->record, first;
+	bool joins = sandbox_find(a->root, b, &first);
 	*r = record_claim(a->root, *a->operands.list);
 	r->bundle = b->path;
 	r->rootfs = b->sources.list->path;
 	if (joins) {
-		r->sandbox = founder.id;
-		r->sentry = founder.sentry;
+		r->sandbox = first.id;
+		r->sentry = first.sentry;
+		r->protocol = first.protocol;
 	}
 	c->creator = getpid();
 	on_exit(on_exit_destroy, c);
 	r->cgroup = container_cgroup_plan(b->config, r->id, a->systemd_cgroup);
 	r->config = config_to_keep(b->config);
+	exit_on_error();
 	record_save(r);
-	if (!joins && mkdir(record_sandbox_path(r, SHELF_NAME), 0700))
+	if (!joins && mkdir(record_sandbox_path(r, STAGING_NAME), 0700))
 		fatal("cannot keep the state of %s: %m", r->id);
-	c->control = joins ? -1 : client_make_control(r);
+	c->control = joins ? -1 : client_make_control(record_sandbox_path(r, ""));
+	exit_on_error();
 }
 
-/* The engine puts the container's interface into the namespace that it finds the stand-in in. */
+/* The engine puts the container's interface into the namespace that it finds the proxy process in. */
 static void enter_network(const char *path)
 {
 	int ns = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
@@ -76,55 +80,56 @@ static void enter_network(const char *path)
 	close(ns);
 }
 
-static _Noreturn void be_stand_in(struct creation *c)
+static _Noreturn void be_proxy(struct creation *c)
 {
 	/* Until it is on record, `delete` could not stop it from making cgroups. */
-	struct packet word;
-	if (packet_receive(c->line, &word, 0))
+	struct message word;
+	if (message_receive(c->line, &word, 0))
 		_exit(EXIT_FAILURE);
 	container_cgroup_enter(c->record.cgroup);
+	exit_on_error();
 	enter_network(c->bundle.namespace_paths[SHARED_NET]);
-	stand_in_settle(&c->stand_in);
+	proxy_settle(&c->proxy);
 	if (c->control >= 0)
-		c->stand_in.launcher = sandbox_start(&c->record, c->host_sockets, c->control, c->line,
-						     c->stand_in.connection);
+		c->proxy.launcher = sandbox_start(&c->record, c->host_sockets, c->control, c->line,
+						     c->proxy.connection);
 	else
-		packet_send(c->line, &(struct packet){ ANSWER_DONE, .value = c->record.sentry.pid }, 0);
+		message_send(c->line, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid }, 0);
 	close(c->control);
 	/* If the creator dies, all of this goes with it. */
-	if (c->stand_in.launcher < 0 || packet_receive(c->line, &word, 0))
+	if (c->proxy.launcher < 0 || message_receive(c->line, &word, 0))
 		_exit(EXIT_FAILURE);
-	facade_raise(&c->bundle);
-	packet_send(c->line, &(struct packet){ ANSWER_DONE }, 0);
+	rootfs_view_enter(&c->bundle);
+	message_send(c->line, &(struct message){ MESSAGE_REPLY }, 0);
 	close(c->line);
-	stand_in_run(&c->stand_in);
+	proxy_run(&c->proxy);
 }
 
-static void start_stand_in(struct creation *c)
+static void start_proxy(struct creation *c)
 {
 	int line[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line))
 		fatal("cannot make a socket: %m");
-	c->stand_in.connection = client_connect(&c->record);
-	pid_t pid = stand_in_fork();
+	c->proxy.connection = container_connect(&c->record);
+	pid_t pid = proxy_fork();
 	c->line = line[!pid];
 	close(line[pid != 0]);
 	if (!pid)
-		be_stand_in(c);
+		be_proxy(c);
 	close(c->control);
-	c->record.stand_in = host_process_of(pid);
+	c->record.proxy = host_process_of(pid);
 	record_save(&c->record);
 
-	struct packet ready = client_ask(&c->record, c->line, (struct packet){ ANSWER_DONE });
+	struct message ready = client_exchange(c->line, (struct message){ MESSAGE_REPLY });
 	int status = 0;
-	if (ready.kind == ANSWER_FAILED && ready.detail == STEP_STATUS && waitpid(pid, &status, 0) > 0 &&
+	if (client_heard_status(&ready) && waitpid(pid, &status, 0) > 0 &&
 	    WIFEXITED(status))
 		exit(EXIT_FAILURE); /* it has said why */
-	if (ready.kind != ANSWER_DONE)
+	if (ready.type != MESSAGE_REPLY)
 		fatal("cannot start the sandbox of %s: %s", c->record.id,
-		      *ready.text ? ready.text : "it was killed");
+		      client_heard_status(&ready) ? "it was killed" : client_explain(&ready, NULL));
 	if (c->control >= 0)
-		c->record.sentry = host_process_of((pid_t)ready.value);
+		c->record.sentry = host_process_of((pid_t)ready.result);
 }
 
 static bool set_oom_score(pid_t pid, int score)
@@ -133,58 +138,72 @@ static bool set_oom_score(pid_t pid, int score)
 			       text_of("%d", MIN(score, OOM_SCORE_MAX)));
 }
 
-/* Every stub of the container will descend from its seed. When memory runs out, they are to go before the
+/* Every stub of the container will descend from one, which has `jailed_pid` in the jail. When memory runs out, they are to go before the
  * sentry, which would take all the others with it. */
-static void place_stubs(struct creation *c, int64_t jailed_seed)
+static void place_stubs(struct creation *c, int64_t jailed_pid)
 {
 	const struct record *r = &c->record;
-	pid_t seed = (pid_t)field_number(client_stubs(r), text_of("%ld", jailed_seed));
-	int score = c->bundle.parcel.terms.oom_score_adj;
-	if (!seed)
+	pid_t ancestor = (pid_t)field_number(container_stubs(r), text_of("%ld", jailed_pid));
+	int score = c->bundle.process.oom_score_adj;
+	if (!ancestor)
 		fatal("cannot create %s: its sandbox has ended", r->id);
-	if (!record_is_founder(r))
-		container_cgroup_adopt(r->cgroup, seed);
-	set_oom_score(r->stand_in.pid, score);
-	if (!record_is_founder(r) || set_oom_score(r->sentry.pid, score))
-		set_oom_score(seed, score + OOM_SCORE_STUB_LEAD);
+	if (!record_is_first(r))
+		container_cgroup_adopt(r->cgroup, ancestor);
+	exit_on_error();
+	set_oom_score(r->proxy.pid, score);
+	if (!record_is_first(r) || set_oom_score(r->sentry.pid, score))
+		set_oom_score(ancestor, score + OOM_SCORE_STUB_LEAD);
+}
+
+static int64_t request_creation(const struct creation *c)
+{
+	const struct bundle *b = &c->bundle;
+	struct message request = { MESSAGE_CREATE, .control = { c->record.id, b->container, b->process, b->limits } };
+	int64_t result = client_call(c->proxy.connection, request, text_of("create %s", c->record.id));
+	exit_on_error();
+	return result;
 }
 
 static void create(const struct arguments *a, struct creation *c, bool detached)
 {
 	struct record *r = &c->record;
-	struct parcel *parcel = &c->bundle.parcel;
-	int preserved = console_count_preserved(a);
+	struct process_spec *process = &c->bundle.process;
+	size_t preserved_count;
+	struct passed_fd *preserved = console_find_preserved(a, &preserved_count);
 	c->host_sockets = a->host_sockets;
 	bundle_read(a->bundle, &c->bundle);
 	claim(a, c);
-	parcel->container.shelf = r->id;
-	c->stand_in = (struct stand_in){
+	process->passed = preserved;
+	process->passed_count = preserved_count;
+	c->proxy = (struct proxy){
 		.terminal = console_choose_streams(a, field(r->config, "process"), detached,
-						   parcel->process.stdio),
+						   process->stdio),
 		.detached = detached || a->console_socket,
-		.process = &parcel->process,
-		.dossier = dossier_open(a->report_dir, r, &c->bundle),
+		.process = process,
+		.report = oci_report_open(a->report_dir, r, &c->bundle),
 	};
-	start_stand_in(c);
+	start_proxy(c);
 	const json_t *resources = field_object(c->bundle.config, "linux.resources");
 	container_cgroup_limit(r->cgroup, resources);
-	shelf_stock(r, &c->bundle.sources);
-	dossier_hand_over(c->stand_in.dossier, c->stand_in.connection);
-	client_preserve(r, c->stand_in.connection, preserved);
-	place_stubs(c, client_launch(r, c->stand_in.connection, ORDER_CREATE, parcel));
-	client_show_cpus(r, resources);
-	close(c->stand_in.connection);
-	close(c->stand_in.terminal);
+	exit_on_error();
+	staging_mount(r, &c->bundle.sources);
+	oci_report_hand_over(c->proxy.report, c->proxy.connection);
+	place_stubs(c, request_creation(c));
+	if (field_set(resources, "cpu.cpus"))
+		container_update(r, resources, (struct guest_limits){ 0 });
+	console_close_preserved(process);
+	close(c->proxy.connection);
+	close(c->proxy.terminal);
 	const char *fault = hooks_run(r, "prestart", "creating") ?: hooks_run(r, "createRuntime", "creating");
 	if (fault)
 		fatal("%s", fault);
 
-	/* The record is whole before the stand-in is told to outlive this process. */
+	/* The record is whole before the proxy process is told to outlive this process. */
 	r->creator = (struct host_process){ 0 };
 	record_save(r);
-	stand_in_write_pid(a->pid_file, r->stand_in.pid);
-	if (client_ask(r, c->line, (struct packet){ ANSWER_DONE }).kind != ANSWER_DONE)
-		fatal("cannot create %s: its stand-in has ended", r->id);
+	proxy_write_pid(a->pid_file, r->proxy.pid);
+	if (client_exchange(c->line, (struct message){ MESSAGE_REPLY }).type != MESSAGE_REPLY)
+		fatal("cannot create %s: its proxy process has ended", r->id);
 	close(c->line);
 }
 
@@ -201,8 +220,8 @@ int command_run(const struct arguments *a)
 	struct creation *c = must_have(calloc(1, sizeof *c));
 	create(a, c, a->detach);
 	if (!a->detach)
-		stand_in_hold_signals();
+		proxy_hold_signals();
 	container_begin(&c->record);
 	c->keep = a->detach || a->keep;
-	return a->detach ? 0 : stand_in_wait(c->record.stand_in.pid);
+	return a->detach ? 0 : proxy_wait(c->record.proxy.pid);
 }

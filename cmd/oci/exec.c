@@ -1,4 +1,4 @@
-/* `exec`. */
+/* The command `exec`: it starts one more process in a container, with a proxy process of its own. */
 #include <unistd.h>
 
 #include "cmd/oci/commands.h"
@@ -6,7 +6,7 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
 #include "cmd/oci/proxy.h"
-#include "host/client/client.h"
+#include "cmd/oci/request.h"
 
 static void append_all(json_t *object, const char *key, struct words words)
 {
@@ -59,28 +59,32 @@ int command_exec(const struct arguments *a)
 {
 	struct record r = record_load(a->root, *a->operands.list);
 	json_t *process = a->process ? json_read(a->process) : process_from_flags(a, &r);
-	int preserved = console_count_preserved(a);
+	exit_on_error();
 	if (!field_set(process, "rlimits")) /* Docker sends none */
 		json_object_set(process, "rlimits", field_array(r.config, "process.rlimits"));
-	struct parcel parcel = { 0 };
-	process_read(process, &parcel);
-	struct stand_in stand_in = {
-		.terminal = console_choose_streams(a, process, a->detach, parcel.process.stdio),
-		.connection = client_connect(&r),
+	struct message request = { MESSAGE_EXEC, .control.id = r.id };
+	struct process_spec *spec = &request.control.process;
+	process_read(process, spec);
+	spec->passed = console_find_preserved(a, &spec->passed_count);
+	struct proxy proxy = {
+		.terminal = console_choose_streams(a, process, a->detach, spec->stdio),
+		.connection = container_connect(&r),
 		.detached = a->detach || a->console_socket,
-		.process = &parcel.process,
+		.process = spec,
 	};
-	client_preserve(&r, stand_in.connection, preserved);
 	if (!a->detach)
-		stand_in_hold_signals();
-	client_launch(&r, stand_in.connection, ORDER_EXEC, &parcel);
-	pid_t pid = stand_in_fork();
+		proxy_hold_signals();
+	client_call(proxy.connection, request, text_of("exec in %s", r.id));
+	exit_on_error();
+	console_close_preserved(spec);
+
+	pid_t pid = proxy_fork();
 	if (!pid) {
-		stand_in_settle(&stand_in);
-		stand_in_run(&stand_in);
+		proxy_settle(&proxy);
+		proxy_run(&proxy);
 	}
-	close(stand_in.connection);
-	close(stand_in.terminal);
-	stand_in_write_pid(a->pid_file, pid);
-	return a->detach ? 0 : stand_in_wait(pid);
+	close(proxy.connection);
+	close(proxy.terminal);
+	proxy_write_pid(a->pid_file, pid);
+	return a->detach ? 0 : proxy_wait(pid);
 }

@@ -1,12 +1,14 @@
-/* Hooks. */
+/* Checks the hooks of config.json, and runs them on the host or in the guest. */
 #include "cmd/oci/hooks.h"
 
+#include <poll.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
 
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
-#include "host/client/client.h"
+#include "cmd/oci/request.h"
 #include "host/file.h"
 
 static const char *const kinds[] = { "prestart", "createRuntime", "startContainer", "poststart", "poststop" };
@@ -20,6 +22,7 @@ static struct hook read_hook(const json_t *hook)
 {
 	struct hook h = { field_required(hook, "path"), field_strings(hook, "args"),
 			  field_strings(hook, "env"), (int)field_within(hook, "timeout", 0, INT_MAX) };
+	exit_on_error();
 	if (*h.path != '/')
 		fatal("the path of a hook must be absolute, not \"%s\"", h.path);
 	return h;
@@ -43,18 +46,21 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	json_object_set_new(process, "args", args);
 	if (*h.envp)
 		json_object_set(process, "env", field(hook, "env"));
-	struct parcel parcel = { 0 };
-	process_read(process, &parcel);
-	int in = memory_file(state, strlen(state)), out = memory_file("", 0), connection = client_connect(r);
-	parcel.process.stdio[0] = (struct host_stdio){ in, O_RDONLY };
-	parcel.process.stdio[1] = parcel.process.stdio[2] = (struct host_stdio){ out, O_WRONLY };
-	client_launch(r, connection, ORDER_EXEC, &parcel);
+	struct message request = { MESSAGE_EXEC, .control.id = r->id };
+	struct process_spec *spec = &request.control.process;
+	process_read(process, spec);
+	int in = memory_file(state, strlen(state)), out = memory_file("", 0), connection = container_connect(r);
+	spec->stdio[0] = (struct host_stdio){ in, O_RDONLY };
+	spec->stdio[1] = spec->stdio[2] = (struct host_stdio){ out, O_WRONLY };
+	client_call(connection, request, text_of("exec in %s", r->id));
+	exit_on_error();
+
 	bool late = !ppoll(&(struct pollfd){ connection, POLLIN }, 1,
 			   h.timeout_seconds ? &(struct timespec){ h.timeout_seconds } : NULL, NULL);
-	struct packet end = late ? (struct packet){ 0 } : client_hear(connection);
-	const char *fault = end.kind == ANSWER_FAILED
-				    ? client_explain(&end, &parcel.process)
-				    : program_fault((uint16_t)end.value, late ? h.timeout_seconds : 0, out);
+	struct message end = late ? (struct message){ MESSAGE_ENDED } : client_receive(connection);
+	const char *fault = end.type == MESSAGE_ENDED
+				    ? program_fault((uint16_t)end.ended.wait_status, late ? h.timeout_seconds : 0, out)
+				    : client_explain(&end, spec);
 	close(connection);
 	close(in);
 	close(out);

@@ -7,14 +7,14 @@
 #include "cmd/oci/log.h"
 #include "common/clock.h"
 #include "host/cgroup/container.h"
-#include "host/client/client.h"
+#include "cmd/oci/request.h"
 #include "host/config/duration.h"
 
 #define OOM_CHECK_NS (100 * NS_PER_MS)
 
 static json_t *state_of(const struct record *r)
 {
-	enum status status = client_status(r);
+	enum status status = container_status(r);
 	return record_state(r, status_names[status], status != STATUS_STOPPED);
 }
 
@@ -57,21 +57,24 @@ int command_list(const struct arguments *a)
 /* Gives each process's "hostPid" and "row", and returns the count of tasks. */
 static int64_t list_processes(const struct record *r, json_t *out)
 {
-	int connection = client_connect(r);
-	struct packet answer = client_ask(r, connection, (struct packet){ ORDER_LIST });
-	json_t *stubs = client_stubs(r);
-	for (size_t rows = 0; answer.kind == ANSWER_LISTED && rows < PID_LIMIT;
-	     rows++, answer = client_hear(connection)) {
-		for (char *byte = answer.text; *byte; byte++) /* the guest chose its name */
-			*byte = isprint(*byte) ? *byte : '?';
-		json_array_append_new(out, json_pack("{sO* ss}", "hostPid",
-						     field(stubs, text_of("%ld", answer.value)), "row",
-						     answer.text));
+	int connection = container_connect(r);
+	struct message answer = client_exchange(connection, (struct message){ MESSAGE_LIST, .control.id = r->id });
+	json_t *stubs = container_stubs(r);
+	for (size_t rows = 0; answer.type == MESSAGE_PROCESS && rows < PID_LIMIT; rows++) {
+		const struct message_listed *p = &answer.listed;
+		char *row = text_of("%-8u %-7d %-7d %c     %s", p->uid, p->pid, p->parent, p->state, p->name);
+		for (char *byte = row; *byte; byte++) /* the guest chose its name */
+			*byte = isprint((unsigned char)*byte) ? *byte : '?';
+		json_array_append_new(out, json_pack("{sO* ss}", "hostPid", field(stubs, text_of("%d", p->stub)), "row", row));
+		free(row);
+		answer = client_receive(connection);
 	}
 	close(connection);
-	if (answer.kind != ANSWER_DONE && answer.detail != STEP_STATUS)
+	if (answer.type == MESSAGE_REPLY)
+		return answer.result;
+	if (!client_heard_status(&answer))
 		fatal("cannot list the processes of %s: %s", r->id, client_explain(&answer, NULL));
-	return answer.kind == ANSWER_DONE ? answer.value : 0;
+	return 0;
 }
 
 int command_ps(const struct arguments *a)
@@ -114,7 +117,7 @@ int command_events(const struct arguments *a)
 	uint64_t interval_ns;
 	if (!duration_parse(a->interval ?: "5s", &interval_ns) || !interval_ns)
 		fatal("--interval must be a length of time, such as 5s");
-	if (client_status(&r) == STATUS_STOPPED)
+	if (container_status(&r) == STATUS_STOPPED)
 		fatal("cannot follow %s: container not running", r.id);
 	if (a->stats) {
 		print_event(&r, "stats", statistics(&r));
@@ -124,7 +127,7 @@ int command_events(const struct arguments *a)
 	uint64_t due = deadline_after(interval_ns);
 	for (bool lives = true; lives;) {
 		usleep(MIN(OOM_CHECK_NS, ns_until(due, monotonic_now())) / NS_PER_US);
-		lives = host_process_lives(r.stand_in);
+		lives = host_process_lives(r.proxy);
 		for (int64_t now = container_cgroup_figures(r.cgroup).oom_kills; kills < now; kills++)
 			print_event(&r, "oom", NULL);
 		if (lives && monotonic_now() >= due) {

@@ -1,6 +1,7 @@
 /* The commands that change a container which exists. */
 #include "cmd/oci/lifecycle.h"
 
+#include <sys/socket.h>
 #include <ctype.h>
 #include <strings.h>
 #include <unistd.h>
@@ -10,9 +11,9 @@
 #include "cmd/oci/link_monitor.h"
 #include "cmd/oci/log.h"
 #include "host/cgroup/container.h"
-#include "host/cgroup/resources.h"
-#include "host/client/client.h"
-#include "host/client/staging.h"
+#include "cmd/oci/request.h"
+#include "cmd/oci/staging.h"
+#include "cmd/oci/bundle.h"
 
 enum { LAST_WORDS_SECONDS = 3 };
 
@@ -25,31 +26,42 @@ static void run_hooks_regardless(const struct record *r, const char *kind, enum 
 
 void container_begin(const struct record *r)
 {
-	enum status status = client_status(r);
+	enum status status = container_status(r);
 	if (status != STATUS_CREATED)
 		fatal("cannot start %s: it is %s", r->id, status_names[status]);
-	if (record_is_founder(r))
-		network_hand_over(r);
+	if (record_is_first(r))
+		link_monitor_start(r);
 	const char *fault = hooks_run(r, "startContainer", status_names[status]);
 	if (fault) {
-		host_process_end(r->stand_in);
+		host_process_end(r->proxy);
 		fatal("%s", fault);
 	}
-	client_order(r, (struct packet){ ORDER_START }, "start");
+	container_request(r, (struct message){ MESSAGE_START }, "start");
 	run_hooks_regardless(r, "poststart", STATUS_RUNNING);
+}
+
+/* It does not wait, since the sandbox may be stuck. */
+static void request_kill(const struct record *r)
+{
+	int connection = client_connect(record_sandbox_path(r, ""), MSG_DONTWAIT);
+	struct message request = { MESSAGE_KILL, .control = { r->id, .signal = SIGKILL, .all = true } };
+	exit_on_error();
+	message_send(connection, &request, MSG_DONTWAIT);
+	close(connection);
 }
 
 void container_destroy(const struct record *r)
 {
-	/* The stand-in gets a moment to end as it would after `kill`, and so to write its report. */
-	if (!r->creator.pid && host_process_lives(r->stand_in)) {
-		client_kill_unheard(r);
-		host_process_await(r->stand_in, LAST_WORDS_SECONDS);
+	/* The proxy process gets a moment to end as it would after `kill`, and so to write its report. */
+	if (!r->creator.pid && container_takes_requests(r) && host_process_lives(r->proxy)) {
+		request_kill(r);
+		host_process_await(r->proxy, LAST_WORDS_SECONDS);
 	}
-	if (!host_process_end(r->stand_in) || (record_is_founder(r) && !host_process_end(r->sentry)))
+	if (!host_process_end(r->proxy) || (record_is_first(r) && !host_process_end(r->sentry)))
 		fatal("cannot delete %s: its processes do not die", r->id);
 	container_cgroup_remove(r->cgroup);
-	shelf_clear(r);
+	exit_on_error();
+	staging_clear(r);
 	run_hooks_regardless(r, "poststop", STATUS_STOPPED);
 	record_remove(r->root, r->id);
 }
@@ -74,7 +86,7 @@ int command_delete(const struct arguments *a)
 	}
 	if (!a->force) {
 		r = record_load(a->root, id);
-		enum status status = client_status(&r);
+		enum status status = container_status(&r);
 		if (status != STATUS_STOPPED && status != STATUS_CREATED)
 			fatal("cannot delete %s: it is %s; stop it, or add --force", id,
 			      status_names[status]);
@@ -95,36 +107,49 @@ static int signal_named(const char *text)
 	return (int)number;
 }
 
+/* The proxy process passes the signal on. */
+static void signal_proxy(const struct record *r, int signo, bool may_have_ended)
+{
+	if (host_process_lives(r->proxy))
+		kill(r->proxy.pid, signo);
+	else if (!may_have_ended)
+		fatal("cannot signal %s: container not running", r->id);
+}
+
 int command_kill(const struct arguments *a)
 {
 	struct record r = record_load(a->root, *a->operands.list);
 	int signo = signal_named(a->operands.count > 1 ? a->operands.list[1] : "TERM");
-	struct packet answer =
-		client_ask(&r, client_connect(&r), (struct packet){ ORDER_KILL, a->all, signo });
-	bool stopped = answer.detail == STEP_STATUS;
-	if (answer.kind == ANSWER_DONE || (stopped && a->all))
+	if (!container_takes_requests(&r)) {
+		signal_proxy(&r, signo, a->all);
+		return 0;
+	}
+	struct message request = { MESSAGE_KILL, .control = { r.id, .signal = signo, .all = a->all } };
+	struct message answer = client_exchange(container_connect(&r), request);
+	bool stopped = client_heard_status(&answer);
+	if (answer.type == MESSAGE_REPLY || (stopped && a->all))
 		return 0;
 	/* A sentry that does not answer cannot save its container. */
-	if (stopped || signo != SIGKILL || !host_process_end(r.stand_in))
+	if (stopped || signo != SIGKILL || !host_process_end(r.proxy))
 		fatal("cannot signal %s: %s", r.id, client_explain(&answer, NULL));
 	return 0;
 }
 
-static int set_paused(const struct arguments *a, bool paused)
+static int pause_or_resume(const struct arguments *a, enum message_type type)
 {
 	struct record r = record_load(a->root, *a->operands.list);
-	client_order(&r, (struct packet){ ORDER_PAUSE, .value = paused }, a->command->name);
+	container_request(&r, (struct message){ type }, a->command->name);
 	return 0;
 }
 
 int command_pause(const struct arguments *a)
 {
-	return set_paused(a, true);
+	return pause_or_resume(a, MESSAGE_PAUSE);
 }
 
 int command_resume(const struct arguments *a)
 {
-	return set_paused(a, false);
+	return pause_or_resume(a, MESSAGE_RESUME);
 }
 
 static json_t *number_from(const char *flag, const char *text, bool sized)
@@ -151,13 +176,12 @@ int command_update(const struct arguments *a)
 {
 	struct record r = record_load(a->root, *a->operands.list);
 	json_t *resources = a->resources ? json_read(a->resources) : resources_from_flags(a);
-	if (client_status(&r) == STATUS_STOPPED)
+	struct guest_limits limits = bundle_guest_limits(resources);
+	exit_on_error();
+	if (container_status(&r) == STATUS_STOPPED)
 		fatal("cannot update %s: container not running", r.id);
 	container_cgroup_limit(r.cgroup, resources);
-	client_show_cpus(&r, resources);
-	int64_t limits[GUEST_LIMIT_COUNT];
-	resources_for_guest(resources, limits);
-	for (int limit = 0; limit < GUEST_LIMIT_COUNT; limit++)
-		client_order(&r, (struct packet){ ORDER_LIMIT, limit, limits[limit] }, "update");
+	exit_on_error();
+	container_update(&r, resources, limits);
 	return 0;
 }

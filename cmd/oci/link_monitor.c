@@ -1,4 +1,4 @@
-/* The engine's interfaces, and Docker's name server. This runs in the container's network namespace. */
+/* Hands the engine's interfaces and Docker's name server to the sentry, and follows later changes. This runs in the container's network namespace. */
 #include "cmd/oci/link_monitor.h"
 
 #include <linux/rtnetlink.h>
@@ -7,17 +7,19 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
 #include "host/cgroup/container.h"
-#include "host/client/client.h"
+#include "cmd/oci/request.h"
 #include "host/network/netns.h"
 #include "host/path.h"
 #include "hostfilter/host.h"
+#include "common/dns.h"
+#include "hostfilter/allowlist.h"
 
 enum { SOCKET_LIST_BYTES_MAX = 64 << 10 };
 
 struct network {
 	const struct record *record;
 	const char *path;
-	int route, claim;
+	int connection, route, claim;
 	struct netns *taken;
 	size_t count;
 	bool relays;
@@ -27,20 +29,27 @@ struct network {
 static bool has_name_server(void)
 {
 	char *sockets = path_read("/proc/self/net/udp", SOCKET_LIST_BYTES_MAX, &(size_t){ 0 });
-	char *wanted = text_of(": %08X:", name_server_address().sin_addr.s_addr);
+	char *wanted = text_of(": %08X:", docker_name_server().sin_addr.s_addr);
 	bool found = sockets && strstr(sockets, wanted);
 	free(sockets);
 	free(wanted);
 	return found;
 }
 
-static void relay_dns(const struct record *r)
+static void request(const struct network *n, struct message m, const char *action)
 {
-	const struct sockaddr_in server = name_server_address();
+	exit_on_error();
+	client_call(n->connection, m, action);
+	exit_on_error();
+}
+
+static void relay_dns(const struct network *n)
+{
+	const struct sockaddr_in server = docker_name_server();
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, &server, sizeof server))
 		fatal("cannot reach the engine's name server: %m");
-	client_order(r, (struct packet){ ORDER_RELAY_DNS, .fds = { fd }, .fd_count = 1 }, "start");
+	request(n, (struct message){ MESSAGE_RELAY_DNS, .has_fd = true, .fd = fd }, "reach the name server");
 	close(fd);
 }
 
@@ -56,7 +65,8 @@ static void hand_over(struct network *n, struct netns *interface)
 {
 	if (n->claim < 0) {
 		n->claim = netns_open_netlink(NETLINK_NETFILTER);
-		client_entrust(n->record, n->claim);
+		exit_on_error();
+		client_keep_open(record_sandbox_path(n->record, ""), n->claim);
 	}
 	const struct netns *before = find(n->taken, n->count, interface->index);
 	interface->claim = n->claim;
@@ -64,10 +74,11 @@ static void hand_over(struct network *n, struct netns *interface)
 	interface->config.host_hears_dns = n->relays;
 	if (!before)
 		netns_take(interface, n->path);
+	exit_on_error();
 	/* Docker puts other questions to the host's servers from inside this namespace. */
 	if (n->relays && !(before && before->config.host_hears_dns) && (errno = -netns_admit_dns(interface)))
 		fatal("cannot let the engine's name server use %s: %m", interface->config.name);
-	client_wire(n->record, interface->index, &interface->config, interface->packets);
+	request(n, (struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets, .interface = { interface->index, interface->config } }, "connect the container");
 	close(interface->packets);
 }
 
@@ -75,14 +86,15 @@ static void catch_up(struct network *n)
 {
 	size_t count;
 	struct netns *found = netns_survey(n->route, n->path, &count);
+	exit_on_error();
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (find(found, count, old->index))
 			continue;
-		client_order(n->record, (struct packet){ ORDER_DETACH, old->index }, "disconnect");
+		request(n, (struct message){ MESSAGE_DETACH, .interface.index = old->index }, "disconnect the container");
 		netns_release(old);
 	}
 	if (!n->relays && (n->relays = has_name_server()))
-		relay_dns(n->record);
+		relay_dns(n);
 	for (size_t i = 0; i < count; i++)
 		hand_over(n, &found[i]);
 	netns_survey_free(n->taken, n->count);
@@ -101,14 +113,17 @@ static int subscribe(void)
 	return news;
 }
 
-/* The connection only tells it of the sandbox's end. */
-static _Noreturn void be_lookout(struct network *n, int news, int connection)
+/* The sentry sends nothing unasked, so the connection is readable only once the sandbox has ended. */
+static _Noreturn void follow_changes(struct network *n, int news)
 {
-	stand_in_settle(&(struct stand_in){ .terminal = -1, .detached = true });
+	proxy_settle(&(struct proxy){ .terminal = -1, .detached = true });
 	dup2(STDOUT_FILENO, STDERR_FILENO);
-	prctl(PR_SET_NAME, "sentry-lookout");
+	prctl(PR_SET_NAME, "sentry-lookout"); /* scripts may match this name */
 	container_cgroup_adopt(n->record->cgroup, getpid());
-	struct pollfd watched[] = { { connection, POLLIN }, { news, POLLIN } };
+	exit_on_error();
+	if ((errno = -allowlist_enforce(ROLE_LINK_MONITOR, 0)))
+		fatal("cannot apply the link monitor's allowlist: %m");
+	struct pollfd watched[] = { { n->connection, POLLIN }, { news, POLLIN } };
 	while (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) < 0 || !watched[0].revents) {
 		while (recv(news, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
 			continue;
@@ -117,20 +132,20 @@ static _Noreturn void be_lookout(struct network *n, int news, int connection)
 	_exit(0);
 }
 
-void network_hand_over(const struct record *r)
+void link_monitor_start(const struct record *r)
 {
-	struct network n = { r, text_of("/proc/%d/ns/net", r->stand_in.pid), .claim = -1 };
-	int way_back = netns_enter(n.path), news = subscribe();
+	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r), .claim = -1 };
+	int way_back = netns_enter(n.path);
+	exit_on_error();
+	int news = subscribe();
 	n.route = netns_open_netlink(NETLINK_ROUTE);
 	catch_up(&n);
-	if (n.count && !config_is_kubernetes(r->config)) {
-		int connection = client_connect(r);
-		if (!stand_in_fork())
-			be_lookout(&n, news, connection);
-		close(connection);
-	}
+	if (n.count && !config_is_kubernetes(r->config) && !proxy_fork())
+		follow_changes(&n, news);
+	close(n.connection);
 	close(news);
 	close(n.route);
 	close(n.claim);
 	netns_leave(way_back);
+	exit_on_error();
 }

@@ -4,7 +4,7 @@
 
 #include "cmd/oci/record.h"
 
-/* Takes over each interface in the stand-in's network namespace, and hands it to the sentry. Unless there is
- * none, or the sandbox is a Kubernetes pod, it leaves a lookout behind: a process in the container's cgroup
+/* Takes over each interface in the proxy process's network namespace, and hands it to the sentry. Unless there is
+ * none, or the sandbox is a Kubernetes pod, it leaves the link monitor behind: a process in the container's cgroup
  * that does the same for each later change, and ends with the sandbox. */
-void network_hand_over(const struct record *r);
+void link_monitor_start(const struct record *r);

@@ -33,6 +33,7 @@ int main(int argc, char **argv)
 	fatal_configure(EXIT_FAILURE, log_error);
 	error_use_lower_case();
 	streams_claim((struct host_stdio[3]){ 0 });
+	exit_on_error();
 	struct arguments a = arguments_parse(argv + (argc > 0), commands);
 	int status = 0;
 	if (a.version)

@@ -72,20 +72,20 @@ static struct request read_request(const json_t *mount)
 	return r;
 }
 
-static struct view_entry *add_entry(struct container_plan *plan, enum view_kind kind, const char *path)
+static struct view_entry *add_entry(struct container_config *container, enum view_kind kind, const char *path)
 {
 	if (strlen(path) >= PATH_MAX)
 		fatal("the path \"%.40s...\" is too long", path);
-	struct view_entry *entry = APPEND(plan->entries, plan->entry_count);
+	struct view_entry *entry = APPEND(container->entries, container->entry_count);
 	*entry = (struct view_entry){ kind, path, .mode = 0755 };
 	return entry;
 }
 
-static void add_source(struct sources *sources, struct container_plan *plan, const struct request *r,
+static void add_source(struct sources *sources, struct container_config *container, const struct request *r,
 		       const char *bundle)
 {
 	bool writable = !(r->flags & MS_RDONLY);
-	struct view_entry *entry = add_entry(plan, writable ? VIEW_RW : VIEW_RO, r->destination);
+	struct view_entry *entry = add_entry(container, writable ? VIEW_RW : VIEW_RO, r->destination);
 	entry->mount_flags = r->flags & (MS_NOSUID | MS_NOEXEC | MS_NOSYMFOLLOW);
 	entry->host_name = text_of("%zu", sources->count);
 	*APPEND(sources->list, sources->count) =
@@ -104,16 +104,16 @@ static bool is_host_null(const char *path)
 	return !stat(path, &status) && S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3);
 }
 
-static void add_mask(struct container_plan *plan, const char *path)
+static void add_mask(struct container_config *container, const char *path)
 {
 	size_t count = 0;
-	while (plan->masked[count])
+	while (container->masked[count])
 		count++;
-	plan->masked[count++] = path;
-	*APPEND(plan->masked, count) = NULL;
+	container->masked[count++] = path;
+	*APPEND(container->masked, count) = NULL;
 }
 
-static void add_own(struct container_plan *plan, const struct request *r)
+static void add_own(struct container_config *container, const struct request *r)
 {
 	static const char *const types[] = { "proc", "sysfs", "tmpfs", "devpts", "mqueue", "cgroup2" };
 	size_t known = 0;
@@ -124,7 +124,7 @@ static void add_own(struct container_plan *plan, const struct request *r)
 		      "and "
 		      "bind it",
 		      r->destination, r->type);
-	struct view_entry *entry = add_entry(plan, VIEW_MOUNT, r->destination);
+	struct view_entry *entry = add_entry(container, VIEW_MOUNT, r->destination);
 	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;
 	entry->options = r->data;
 	entry->mount_flags = r->flags & ~(FOLLOWS_HOST | COPIES_UP);
@@ -142,7 +142,7 @@ static void inherit_mode(struct request *r, const char *rootfs)
 	close(root);
 }
 
-static void add_mount(struct sources *sources, struct container_plan *plan, struct request r,
+static void add_mount(struct sources *sources, struct container_config *container, struct request r,
 		      const char *bundle)
 {
 	if (!strcmp(r.type, "cgroup")) /* whatever the host has, the guest sees its limits in version 2 */
@@ -150,43 +150,43 @@ static void add_mount(struct sources *sources, struct container_plan *plan, stru
 	if (!(r.flags & MS_BIND) && !strcmp(r.type, "tmpfs") && strcmp(r.destination, "/dev") != 0)
 		inherit_mode(&r, sources->list->path);
 	if (!(r.flags & MS_BIND) && strcmp(r.type, "bind") != 0) {
-		add_own(plan, &r);
+		add_own(container, &r);
 		return;
 	}
 	if (*r.data)
 		fatal("the mount at %s has the option \"%s\", which is not supported", r.destination, r.data);
 	if (is_host_null(r.source))
-		add_mask(plan, r.destination);
+		add_mask(container, r.destination);
 	else
-		add_source(sources, plan, &r, bundle);
+		add_source(sources, container, &r, bundle);
 }
 
-static bool mounts_at(const struct container_plan *plan, const char *path)
+static bool mounts_at(const struct container_config *container, const char *path)
 {
-	for (size_t i = 0; i < plan->entry_count; i++)
-		if (!strcmp(plan->entries[i].path, path))
+	for (size_t i = 0; i < container->entry_count; i++)
+		if (!strcmp(container->entries[i].path, path))
 			return true;
 	return false;
 }
 
-struct sources mounts_read(const json_t *config, const char *bundle, struct container_plan *plan)
+struct sources mounts_read(const json_t *config, const char *bundle, struct container_config *container)
 {
 	struct sources sources = { 0 };
 	struct request root = { "/", .source = field_required(config, "root.path"),
 				.flags = MS_REC | (field_true(config, "root.readonly") ? MS_RDONLY : 0) };
-	add_source(&sources, plan, &root, bundle);
+	add_source(&sources, container, &root, bundle);
 	field_for_each(mount, config, "mounts")
-		add_mount(&sources, plan, read_request(mount), bundle);
-	if (!mounts_at(plan, "/dev")) { /* every container gets the usual devices */
-		add_own(plan, &(struct request){ "/dev", "tmpfs", .data = "" });
-		struct view_entry dev = plan->entries[plan->entry_count - 1];
-		memmove(&plan->entries[2], &plan->entries[1], (plan->entry_count - 2) * sizeof dev);
-		plan->entries[1] = dev;
+		add_mount(&sources, container, read_request(mount), bundle);
+	if (!mounts_at(container, "/dev")) { /* every container gets the usual devices */
+		add_own(container, &(struct request){ "/dev", "tmpfs", .data = "" });
+		struct view_entry dev = container->entries[container->entry_count - 1];
+		memmove(&container->entries[2], &container->entries[1], (container->entry_count - 2) * sizeof dev);
+		container->entries[1] = dev;
 	}
 	const char *cwd = path_join("/", field_required(config, "process.cwd"));
 	if (cwd[1])
-		add_entry(plan, VIEW_DIR, cwd);
+		add_entry(container, VIEW_DIR, cwd);
 	if (field_true(config, "process.terminal"))
-		add_entry(plan, VIEW_SYMLINK, "/dev/console")->text = "pts/0";
+		add_entry(container, VIEW_SYMLINK, "/dev/console")->text = "pts/0";
 	return sources;
 }

@@ -1,7 +1,7 @@
 /* The root and the mounts of config.json. */
 #pragma once
 
-#include "cmd/oci/parcel.h"
+#include "common/protocol/message.h"
 #include "host/json.h"
 
 /* What a view entry with a host_name comes from. */
@@ -15,7 +15,7 @@ struct sources {
 	size_t count;
 };
 
-/* Fills in the plan's entries. Relative sources are taken from `bundle`. */
-struct sources mounts_read(const json_t *config, const char *bundle, struct container_plan *plan);
+/* Fills in the container's entries. Relative sources are taken from `bundle`. */
+struct sources mounts_read(const json_t *config, const char *bundle, struct container_config *container);
 
 json_t *mounts_option_names(void);

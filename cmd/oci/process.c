@@ -1,6 +1,7 @@
-/* Reading an OCI process. */
+/* Reads the "process" object of the OCI specification into a process spec. */
 #include "cmd/oci/process.h"
 
+#include <linux/capability.h>
 #include <fnmatch.h>
 
 #include "cmd/oci/log.h"
@@ -61,24 +62,24 @@ static uint64_t read_capabilities(const json_t *process, const char *key)
 	return set;
 }
 
-static void set_rlimit(struct process_terms *terms, int resource, struct rlimit value)
+static void set_rlimit(struct process_spec *spec, int resource, struct rlimit value)
 {
 	rlim_t most = resource == RLIMIT_NOFILE ? OPEN_FILES_MAX : RLIM_INFINITY;
-	terms->rlimits[resource] = (struct rlimit){ MIN(value.rlim_cur, most), MIN(value.rlim_max, most) };
-	terms->rlimits_given |= 1U << resource;
+	spec->rlimits[resource] = (struct rlimit){ MIN(value.rlim_cur, most), MIN(value.rlim_max, most) };
+	spec->rlimits_given |= 1U << resource;
 }
 
 /* Docker sets no limits, and counts on its own being inherited. */
-static void inherit_rlimits(struct process_terms *terms)
+static void inherit_rlimits(struct process_spec *spec)
 {
 	static const int resources[] = { RLIMIT_NOFILE, RLIMIT_MEMLOCK };
 	struct rlimit own;
 	for (size_t i = 0; i < ARRAY_SIZE(resources); i++)
 		if (!getrlimit(resources[i], &own))
-			set_rlimit(terms, resources[i], own);
+			set_rlimit(spec, resources[i], own);
 }
 
-static void read_rlimit(const json_t *limit, struct process_terms *terms)
+static void read_rlimit(const json_t *limit, struct process_spec *spec)
 {
 	const char *name = field_required(limit, "type");
 	int resource = index_of(rlimit_names, name);
@@ -87,34 +88,33 @@ static void read_rlimit(const json_t *limit, struct process_terms *terms)
 		fatal("process.rlimits: unknown type %s", name);
 	if (value.rlim_cur > value.rlim_max)
 		fatal("process.rlimits: the soft %s is above the hard one", name);
-	set_rlimit(terms, resource, value);
+	set_rlimit(spec, resource, value);
 }
 
-static struct process_terms read_terms(const json_t *process)
+static void read_privileges(const json_t *process, struct process_spec *spec)
 {
-	struct process_terms terms = {
-		.cap_bounding = read_capabilities(process, "capabilities.bounding"),
-		.cap_effective = read_capabilities(process, "capabilities.effective"),
-		.cap_permitted = read_capabilities(process, "capabilities.permitted"),
-		.cap_inheritable = read_capabilities(process, "capabilities.inheritable"),
-		.cap_ambient = read_capabilities(process, "capabilities.ambient"),
-		.oom_score_adj = (int)field_within(process, "oomScoreAdj", -1000, 1000),
-		.no_new_privs = field_true(process, "noNewPrivileges"),
+	spec->capabilities = (struct capability_sets){
+		.bounding = read_capabilities(process, "capabilities.bounding"),
+		.effective = read_capabilities(process, "capabilities.effective"),
+		.permitted = read_capabilities(process, "capabilities.permitted"),
+		.inheritable = read_capabilities(process, "capabilities.inheritable"),
+		.ambient = read_capabilities(process, "capabilities.ambient"),
 	};
+	spec->oom_score_adj = (int)field_within(process, "oomScoreAdj", -1000, 1000);
+	spec->no_new_privs = field_true(process, "noNewPrivileges");
 	gid_t *groups = NULL;
 	field_for_each(group, process, "user.additionalGids")
-		*APPEND(groups, terms.group_count) = field_within(group, "", 0, ID_NONE - 1);
-	if (terms.group_count > NGROUPS_MAX)
+		*APPEND(groups, spec->group_count) = field_within(group, "", 0, ID_NONE - 1);
+	if (spec->group_count > NGROUPS_MAX)
 		fatal("process.user.additionalGids: more than %d groups", NGROUPS_MAX);
-	terms.groups = groups;
-	inherit_rlimits(&terms);
+	spec->groups = groups;
+	inherit_rlimits(spec);
 	field_for_each(limit, process, "rlimits")
-		read_rlimit(limit, &terms);
-	return terms;
+		read_rlimit(limit, spec);
 }
 
 /* As under runc, the last value of a variable counts. */
-static void read_environment(const json_t *process, struct parcel *out)
+static void read_environment(const json_t *process, struct process_spec *out)
 {
 	json_t *by_name = json_object();
 	for (const char **variable = field_strings(process, "env"); *variable; variable++) {
@@ -134,7 +134,7 @@ static void read_environment(const json_t *process, struct parcel *out)
 	json_object_foreach(by_name, name, variable)
 		*APPEND(list, count) = json_string_value(variable);
 	*APPEND(list, count) = NULL;
-	out->process.envp = list;
+	out->envp = list;
 }
 
 static void refuse_unsupported(const json_t *process)
@@ -149,10 +149,11 @@ static void refuse_unsupported(const json_t *process)
 		      profile);
 }
 
-void process_read(const json_t *process, struct parcel *out)
+void process_read(const json_t *process, struct process_spec *out)
 {
 	refuse_unsupported(process);
-	out->process = (struct process_spec){
+	*out = (struct process_spec){
+		.for_engine = true,
 		.argv = field_strings(process, "args"),
 		.cwd = field_required(process, "cwd"),
 		.uid = field_within(process, "user.uid", 0, ID_NONE - 1),
@@ -160,10 +161,11 @@ void process_read(const json_t *process, struct parcel *out)
 		.umask = field(process, "user.umask") ? field_within(process, "user.umask", 0, ACCESSPERMS)
 						      : 022,
 	};
-	if (!*out->process.argv)
+	if (!*out->argv)
 		fatal("process.args is empty");
-	if (*out->process.cwd != '/')
-		fatal("process.cwd must be absolute, not \"%s\"", out->process.cwd);
-	out->terms = read_terms(process);
+	if (*out->cwd != '/')
+		fatal("process.cwd must be absolute, not \"%s\"", out->cwd);
+	read_privileges(process, out);
 	read_environment(process, out);
+	exit_on_error();
 }

@@ -1,4 +1,4 @@
-/* Stand-ins. */
+/* The life of a proxy process, and what its parent does for it. */
 #include "cmd/oci/proxy.h"
 
 #include <dirent.h>
@@ -35,7 +35,7 @@ static void close_inherited(void)
 		closedir(fds);
 }
 
-pid_t stand_in_fork(void)
+pid_t proxy_fork(void)
 {
 	sigset_t all, before;
 	sigfillset(&all);
@@ -51,9 +51,9 @@ pid_t stand_in_fork(void)
 	return pid;
 }
 
-void stand_in_settle(const struct stand_in *s)
+void proxy_settle(const struct proxy *s)
 {
-	prctl(PR_SET_NAME, "sentry-stand-in");
+	prctl(PR_SET_NAME, "sentry-proxy");
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (null < 0 || chdir("/"))
 		fatal("cannot open /dev/null: %m");
@@ -76,56 +76,57 @@ static void pass_signal(int signals, int connection)
 	if (read(signals, &info, sizeof info) != sizeof info ||
 	    (info.ssi_signo == SIGCHLD && info.ssi_code > 0))
 		return;
-	packet_send(connection, &(struct packet){ ORDER_SIGNAL, info.ssi_code == SI_KERNEL, info.ssi_signo },
-		    MSG_DONTWAIT);
+	enum signal_target target = info.ssi_code == SI_KERNEL ? SIGNAL_FOR_FOREGROUND : SIGNAL_FOR_COMMAND;
+	message_send(connection, &(struct message){ MESSAGE_SIGNAL, .signal = { (int)info.ssi_signo, target } },
+		     MSG_DONTWAIT);
 }
 
 /* Returns the wait status, or -1 if the process could not be run. */
-static int follow(const struct stand_in *s, int signals)
+static int follow(const struct proxy *s, int signals)
 {
 	struct pollfd watched[] = { { s->connection, POLLIN }, { signals, POLLIN } };
 	while (!watched[0].revents)
 		if (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) > 0 && watched[1].revents)
 			pass_signal(signals, s->connection);
-	struct packet last = client_hear(s->connection);
-	if (last.kind == ANSWER_EXITED)
-		return (uint16_t)last.value;
-	if (last.detail != STEP_EXEC) /* the sandbox is gone, and the process with it */
+	struct message last = client_receive(s->connection);
+	if (last.type == MESSAGE_ENDED)
+		return (uint16_t)last.ended.wait_status;
+	if (last.type != MESSAGE_FAILED || last.failure.stage != FAILED_EXEC) /* the sandbox is gone, and the process with it */
 		return SIGKILL;
 	say("%s", client_explain(&last, s->process));
 	return -1;
 }
 
-void stand_in_run(const struct stand_in *s)
+void proxy_run(const struct proxy *s)
 {
 	sigset_t all;
 	sigfillset(&all);
 	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals < 0 || allowlist_enforce(ROLE_LAUNCHER, 0))
-		fatal("cannot set up a stand-in: %m");
+		fatal("cannot set up a proxy process: %m");
 	int wait_status = follow(s, signals),
 	    status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
-	dossier_write(s->dossier, wait_status, status);
+	oci_report_write(s->report, wait_status, status);
 	close(s->connection);
 	if (s->launcher)
 		host_wait4(s->launcher, NULL, 0, NULL);
 	_exit(status);
 }
 
-void stand_in_write_pid(const char *path, pid_t pid)
+void proxy_write_pid(const char *path, pid_t pid)
 {
 	if (path && !host_file_replace(path, text_of("%d", pid), 0644))
 		fatal("cannot write the pid file \"%s\": %m", path);
 }
 
-void stand_in_hold_signals(void)
+void proxy_hold_signals(void)
 {
 	sigset_t all;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 }
 
-int stand_in_wait(pid_t pid)
+int proxy_wait(pid_t pid)
 {
 	sigset_t all;
 	struct termios modes;

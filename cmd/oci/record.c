@@ -9,6 +9,7 @@
 #include "cmd/oci/log.h"
 #include "host/file.h"
 #include "host/path.h"
+#include "host/client/client.h"
 
 #define RECORD_NAME "sentry.json"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
@@ -41,7 +42,7 @@ struct record record_claim(const char *root, const char *id)
 	if (mkdir(directory, 0700))
 		fatal(errno == EEXIST ? "container %s already exists" : "cannot keep the state of %s: %m",
 		      id);
-	return (struct record){ must_have(realpath(root, NULL)), id, .sandbox = id, .created = timestamp(),
+	return (struct record){ must_have(realpath(root, NULL)), id, .sandbox = id, .protocol = PROTOCOL_VERSION, .created = timestamp(),
 				.creator = host_process_of(getpid()) };
 }
 
@@ -57,11 +58,11 @@ static struct host_process process_from_json(const json_t *p)
 
 void record_save(const struct record *r)
 {
-	json_t *document = json_pack("{si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "bundle",
+	json_t *document = json_pack("{si si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "protocol", r->protocol, "bundle",
 				     json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs), "created",
 				     r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
 				     r->cgroup, "creator", process_to_json(r->creator), "standIn",
-				     process_to_json(r->stand_in), "sentry", process_to_json(r->sentry));
+				     process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
 	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
 		fatal("cannot keep the state of %s: %m", r->id);
 }
@@ -70,6 +71,7 @@ bool record_find(const char *root, const char *id, struct record *out)
 {
 	const char *path = path_of(root, id, RECORD_NAME);
 	json_t *document = json_read_optional(path);
+	exit_on_error();
 	if (!document)
 		return false;
 	if (field_number(document, "format") != RECORD_FORMAT)
@@ -82,12 +84,14 @@ bool record_find(const char *root, const char *id, struct record *out)
 		.rootfs = field_required(document, "rootfs"),
 		.created = field_required(document, "created"),
 		.sandbox = field_required(document, "sandbox"),
+		.protocol = (int)field_within(document, "protocol", 0, INT_MAX),
 		.config = field_object(document, "config"),
 		.cgroup = field_object(document, "cgroup"),
 		.creator = process_from_json(field(document, "creator")),
-		.stand_in = process_from_json(field(document, "standIn")),
+		.proxy = process_from_json(field(document, "standIn")),
 		.sentry = process_from_json(field(document, "sentry")),
 	};
+	exit_on_error();
 	return true;
 }
 
@@ -116,7 +120,7 @@ struct record *records_load_all(const char *root, size_t *count)
 void record_remove(const char *root, const char *id)
 {
 	/* The record goes last. */
-	static const char *const names[] = { SHELF_NAME, CONTROL_NAME, RECORD_NAME ".new", RECORD_NAME };
+	static const char *const names[] = { STAGING_NAME, CONTROL_NAME, RECORD_NAME ".new", RECORD_NAME };
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (!host_tree_remove(path_of(root, id, names[i])))
 			fatal("cannot remove \"%s\": %m", path_of(root, id, names[i]));
@@ -126,7 +130,7 @@ void record_remove(const char *root, const char *id)
 json_t *record_state(const struct record *r, const char *status, bool has_pid)
 {
 	return json_pack("{ss ss ss si so so ss sO*}", "ociVersion", OCI_VERSION, "id", r->id, "status",
-			 status, "pid", has_pid ? r->stand_in.pid : 0, "bundle", json_lossy(r->bundle),
+			 status, "pid", has_pid ? r->proxy.pid : 0, "bundle", json_lossy(r->bundle),
 			 "rootfs", json_lossy(r->rootfs), "created", r->created, "annotations",
 			 field_object(r->config, "annotations"));
 }

@@ -8,18 +8,19 @@
 #include "host/json.h"
 #include "host/process.h"
 
-/* Beside the record of a sandbox's first container. */
-#define CONTROL_NAME "control"
-#define SHELF_NAME "shelf"
+/* The staging area. It and the control socket lie beside the record of a sandbox's first container. Format 1 fixes
+ * this name. */
+#define STAGING_NAME "shelf"
 
 struct record {
 	const char *root, *id;
 	const char *bundle, *rootfs, *created;
 	const char *sandbox; /* the id of the container that its sandbox was made for */
+	int protocol; /* the version that its sentry speaks; 0 if that is from before there were versions */
 	json_t *config;	     /* the parts of config.json that are needed later */
 	json_t *cgroup;
 	struct host_process creator; /* until it has finished */
-	struct host_process stand_in, sentry;
+	struct host_process proxy, sentry;
 };
 
 /* Takes the id, and makes its directory. Fails if it is taken, or is not a safe name. */
@@ -42,7 +43,7 @@ char *record_sandbox_path(const struct record *r, const char *name);
 /* The OCI state, for hooks and for `state`. */
 json_t *record_state(const struct record *r, const char *status, bool has_pid);
 
-static inline bool record_is_founder(const struct record *r)
+static inline bool record_is_first(const struct record *r)
 {
 	return !strcmp(r->sandbox, r->id);
 }

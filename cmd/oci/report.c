@@ -4,8 +4,9 @@
 #include "cmd/oci/log.h"
 #include "host/cgroup/container.h"
 #include "host/report/container.h"
+#include "host/client/client.h"
 
-struct dossier {
+struct oci_report {
 	struct container_report *report;
 	json_t *cgroup;
 	uint64_t started_ns;
@@ -21,42 +22,43 @@ static const char *source_of(const struct bundle *b, const struct view_entry *en
 
 static struct sandbox sandbox_of(const struct bundle *b)
 {
-	const struct container_plan *plan = &b->parcel.container;
+	const struct container_config *container = &b->container;
 	struct sandbox sandbox = {
-		.process = b->parcel.process,
-		.limits = { .memory_bytes = MAX(plan->limits[GUEST_MEMORY_BYTES], 0),
-			    .pids = MAX(plan->limits[GUEST_TASKS], 0),
-			    .cpu_quota_us = MAX(plan->limits[GUEST_CPU_QUOTA_US], 0) },
+		.process = b->process,
+		.limits = { .memory_bytes = MAX(b->limits.memory_bytes, 0),
+			    .pids = MAX(b->limits.tasks, 0),
+			    .cpu_quota_us = MAX(b->limits.cpu_quota_us, 0) },
 	};
-	for (const struct view_entry *entry = plan->entries; entry < plan->entries + plan->entry_count;
+	for (const struct view_entry *entry = container->entries; entry < container->entries + container->entry_count;
 	     entry++)
 		*APPEND(sandbox.layout.parts, sandbox.layout.count) =
 			(struct layout_part){ *entry, source_of(b, entry) };
 	return sandbox;
 }
 
-struct dossier *dossier_open(const char *directory, const struct record *r, const struct bundle *b)
+struct oci_report *oci_report_open(const char *directory, const struct record *r, const struct bundle *b)
 {
 	if (!directory)
 		return NULL;
 	if (*directory != '/' || access(directory, W_OK))
 		fatal("--report-dir \"%s\" is not the absolute path of a writable directory", directory);
-	struct dossier *d = must_have(malloc(sizeof *d));
-	*d = (struct dossier){ container_report_open(text_of("%s/%s", directory, r->id), sandbox_of(b)),
+	struct oci_report *d = must_have(malloc(sizeof *d));
+	*d = (struct oci_report){ container_report_open(text_of("%s/%s", directory, r->id), sandbox_of(b)),
 			       container_cgroup_from_root(r->cgroup), monotonic_now() };
+	exit_on_error();
 	return d;
 }
 
-void dossier_hand_over(const struct dossier *d, int connection)
+void oci_report_hand_over(const struct oci_report *d, int connection)
 {
-	if (d)
-		packet_send(connection,
-			    &(struct packet){ ORDER_RECORD, .fds = { container_report_memory(d->report) },
-					      .fd_count = 1 },
-			    0);
+	if (!d)
+		return;
+	struct message request = { MESSAGE_RECORD, .has_fd = true, .fd = container_report_memory(d->report) };
+	client_call(connection, request, "record the container");
+	exit_on_error();
 }
 
-void dossier_write(struct dossier *d, int wait_status, int exit_status)
+void oci_report_write(struct oci_report *d, int wait_status, int exit_status)
 {
 	if (!d)
 		return;

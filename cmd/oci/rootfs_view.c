@@ -1,11 +1,11 @@
-/* What a stand-in shows of its container's files. */
+/* Gives a proxy process its container's root, for the tools that copy files by way of its pid. */
 #include "cmd/oci/rootfs_view.h"
 
 #include <sched.h>
 #include <sys/mount.h>
 
 #include "cmd/oci/log.h"
-#include "host/client/staging.h"
+#include "cmd/oci/staging.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
 
@@ -15,7 +15,7 @@ static void mount_within(int root, const struct source *source)
 	int point = host_path_within(root, source->destination);
 	if (point < 0)
 		return;
-	int tree = shelf_copy_tree(source);
+	int tree = staging_copy_tree(source);
 	if (move_mount(tree, "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH))
 		fatal("cannot mount \"%s\" for Podman: %m", source->path);
 	close(tree);
@@ -27,7 +27,7 @@ static void enter_own_namespace(const struct sources *sources)
 {
 	if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
 		fatal("cannot make a mount namespace: %m");
-	int root = shelf_copy_tree(sources->list);
+	int root = staging_copy_tree(sources->list);
 	if (move_mount(root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH))
 		fatal("cannot mount the root for Podman: %m");
 	for (size_t i = 1; i < sources->count; i++)
@@ -37,7 +37,7 @@ static void enter_own_namespace(const struct sources *sources)
 	close(root);
 }
 
-void facade_raise(const struct bundle *b)
+void rootfs_view_enter(const struct bundle *b)
 {
 	int host = open("/", O_PATH | O_CLOEXEC);
 	if (config_annotation(b->config, "io.container.manager"))

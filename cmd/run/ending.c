@@ -69,7 +69,7 @@ static int explain_failure(const struct options *o, const struct plan *plan, con
 	case FAILED_JAIL:
 		say_no_jail(o, outcome);
 		break;
-	case FAILED_GRANT:
+	case FAILED_MOUNT:
 		say_bad_grant(&plan->layout, failure);
 		break;
 	case FAILED_ASSERTION:

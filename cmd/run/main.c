@@ -1,4 +1,6 @@
 /* sentry-run: one command in a sandbox of its own. */
+#include <signal.h>
+#include <sys/stat.h>
 #include <stdio.h>
 
 #include "cmd/fatal.h"
@@ -15,6 +17,8 @@
 #include "host/protection/writable.h"
 #include "host/report/output.h"
 #include "hostfilter/allowlist.h"
+#include "boot/boot.h"
+#include "host/network/netns.h"
 
 static int open_trace(const struct options *o)
 {
@@ -46,6 +50,14 @@ static void inherit(struct process_spec *process)
 	}
 }
 
+static void take_network(struct sandbox *sandbox, const char *path)
+{
+	const struct netns *netns = netns_take_over(path);
+	exit_on_error();
+	sandbox->wire = &netns->config;
+	sandbox->packets = netns->packets;
+}
+
 static int run(struct options *o, const struct plan *plan, struct sandbox *sandbox)
 {
 	if (!*o->command)
@@ -53,15 +65,14 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	environment_complete(&o->environment, plan->home);
 	tools_extend_path(&o->tools, &o->environment);
 	struct process_spec *process = &sandbox->process;
-	process->argv = (const char *const *)o->command;
-	process->envp = (const char *const *)o->environment.variables;
+	process->envp = (const char **)o->environment.variables;
 	process->cwd = plan->workdir;
 	process->uid = o->user.uid;
 	process->gid = o->user.gid;
 	process->groups = o->user.groups;
 	process->group_count = o->user.group_count;
 	inherit(process);
-	sandbox->hostname = GUEST_HOSTNAME;
+	sandbox->container.hostname = GUEST_HOSTNAME;
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
 	sandbox->limits = o->limits;
@@ -72,11 +83,14 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
 	publish_listen(&sandbox->network);
-	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
+	if (o->netns)
+		take_network(sandbox, o->netns);
 
 	if (!o->quiet)
 		diagnose_other_program(o, plan);
-	struct outcome outcome = launcher_run(sandbox);
+	struct outcome outcome;
+	launcher_run(sandbox, boot, &outcome);
+	exit_on_error();
 	int status = ending_explain(o, plan, &outcome);
 	if (sandbox->session && !session_end(sandbox->session, &outcome)) {
 		outcome.kind = OUTCOME_FAILED;
@@ -97,8 +111,10 @@ int main(int argc, char **argv)
 {
 	struct sandbox sandbox = { 0 };
 	streams_claim(sandbox.process.stdio);
+	exit_on_error();
 	struct options o = options_parse(argv + (argc > 0));
-	sandbox.process.passed = streams_claim_named(o.command, &sandbox.process.passed_count);
+	sandbox.process.argv = (const char **)o.command;
+	streams_claim_named(&sandbox.process);
 	if (o.changes.run && o.action == DO_RUN) {
 		sandbox.session = session_open(o.changes.run);
 		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };

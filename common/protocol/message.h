@@ -1,12 +1,19 @@
-/* What the launcher and the sentry say to each other, over two seqpacket sockets.
+/* Every message that crosses the boundary, each as one packet on a Unix socket. Trusted code trusts nothing that
+ * it receives from the sentry.
  *
- * On the request socket the sentry speaks first, and the launcher replies at once to each message that
- * asks for it. On the event socket only the launcher speaks: slow work is begun by a request and ends in
- * an event. The launcher trusts nothing that it receives.
+ * A client controls the sentry over a connection of its own. It sends requests, and the sentry answers each with
+ * MESSAGE_FAILED or, if it wants one, MESSAGE_REPLY. A connection that has started a process belongs to that
+ * process: it hears of its stops and its end, and closing it kills the process.
  *
- * A new service is a type and a body here, a file in cmd/, and a row in host/launcher/services.c. */
+ * The sentry has two more sockets to the launcher. On the request socket the sentry speaks first, and the
+ * launcher replies at once to each message that asks for it, with a message of the same type. On the event socket
+ * only the launcher speaks: slow work is begun by a request and ends in an event.
+ *
+ * A new message is a type and a body here, its fields in fields.c, and a row in boot/server.c or
+ * host/launcher/services.c. */
 #pragma once
 
+#include <sched.h>
 #include <linux/limits.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -14,16 +21,55 @@
 #include <stdint.h>
 #include <sys/inotify.h>
 
+#include "common/list.h"
+#include "common/protocol/container.h"
+#include "common/protocol/process.h"
+#include "common/protocol/wire_config.h"
+
+/* A sandbox may outlive the program that made it. Adding a type or a field keeps the version. Changing what one
+ * means, or the layout of a run record, raises it. */
+enum { PROTOCOL_VERSION = 1 };
+
+/* The comments name the body. The numbers below MESSAGE_LOCKED_DOWN never change. */
 enum message_type {
-	/* From the sentry. */
-	MESSAGE_LOCKED_DOWN,
-	MESSAGE_FAILED,	  /* failure */
-	MESSAGE_ENDED,	  /* ended */
+	/* To a sandbox's control socket, each with a descriptor. */
+	MESSAGE_CLIENT = 1, /* one end of a seqpacket pair, which the launcher passes on to the sentry */
+	MESSAGE_KEEP_OPEN,  /* the launcher is to hold it for as long as the sandbox lasts */
+
+	/* From a client, about the process of its connection. */
+	MESSAGE_PASS,	/* passed, with a descriptor that the process to come inherits */
+	MESSAGE_RECORD, /* with the memory for the run record of the container to come */
+	MESSAGE_SIGNAL, /* signal */
+
+	/* From a client, about the container that `control` names. */
+	MESSAGE_CREATE, /* the result comes once the program is found; it is the pid of the stubs' ancestor */
+	MESSAGE_EXEC,
+	MESSAGE_START,
+	MESSAGE_STATUS, /* the result is an enum status */
+	MESSAGE_KILL,
+	MESSAGE_PAUSE,
+	MESSAGE_RESUME,
+	MESSAGE_UPDATE,
+	MESSAGE_LIST, /* a MESSAGE_PROCESS for each comes first; the result is the count of tasks */
+
+	/* From a client, about an engine's network. */
+	MESSAGE_INTERFACE, /* interface: a new one with its packet socket, or else its new settings */
+	MESSAGE_DETACH,	   /* interface, with only its index */
+	MESSAGE_RELAY_DNS, /* with a socket that is connected to the name server */
+
+	/* To a client. The launcher gets the last two as well, when the sandbox ends with its first process. */
+	MESSAGE_REPLY = 48,
+	MESSAGE_PROCESS, /* listed */
+	MESSAGE_STOPPED, /* signal: the one that has stopped the process */
+	MESSAGE_FAILED,	 /* failure */
+	MESSAGE_ENDED,	 /* ended */
+
+	/* From the sentry to the launcher. */
+	MESSAGE_LOCKED_DOWN = 64,
 	MESSAGE_RESIDENT, /* resident, and so is its reply */
 	MESSAGE_WATCH,	  /* with a file; the reply is a watch descriptor, with the inotify queue */
 	MESSAGE_UNWATCH,  /* watch_descriptor */
 	MESSAGE_TERMINAL, /* terminal, and so is its reply */
-	MESSAGE_STOPPED,  /* signal: the one that has stopped the command */
 	MESSAGE_LOCK,	  /* lock, with the file; and so is its reply */
 	MESSAGE_RESOLVE,  /* lookup, with only its name */
 	MESSAGE_CONNECT,  /* stream */
@@ -45,27 +91,26 @@ enum message_type {
 	MESSAGE_MAY_MOVE, /* a directory; its new path follows the old one's NUL */
 	MESSAGE_LEFT, /* a directory that the guest has removed stays, because of what is withheld in it */
 	MESSAGE_GIT_USER, /* with no file; the reply's path holds git's name and address, as settings */
-	/* From the launcher. */
-	MESSAGE_REPLY,
-	MESSAGE_SIGNAL,	 /* signal */
+	/* The launcher's events. */
 	MESSAGE_RUNNING, /* with a pipe that hangs up when the launcher is next stopped */
 	MESSAGE_HALT,
 	MESSAGE_RESOLVED,  /* lookup, and a result */
 	MESSAGE_CONNECTED, /* stream, and a descriptor or a result */
 	MESSAGE_ACCEPTED,  /* stream, and a descriptor */
 	MESSAGE_PACE,	   /* interval_ns */
-	MESSAGE_CLIENT,	   /* a socket, on which sentry-oci gives orders */
 
 	MESSAGE_TYPE_COUNT
 };
 
 enum failure_stage {
 	FAILED_JAIL,
-	FAILED_GRANT, /* `entry` is its place in the view */
+	FAILED_MOUNT, /* `path`, and `entry` is its place in the view */
 	FAILED_KERNEL,
 	FAILED_CWD,
 	FAILED_EXEC,
 	FAILED_ASSERTION,
+	FAILED_SYSCTL, /* `path` */
+	FAILED_STATUS, /* `entry` is the container's enum status, which does not allow the request */
 };
 
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
@@ -73,7 +118,7 @@ enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
 /* On a file that is granted alone. A draft is a new, unnamed file, which a commit puts in its place. */
 enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT };
 
-/* A signal was sent to the launcher alone, by its terminal, or to its process group. */
+/* A signal was sent to the host process that stands in for the guest's: to it alone, by its terminal, or to its process group. */
 enum signal_target { SIGNAL_FOR_COMMAND, SIGNAL_FOR_FOREGROUND, SIGNAL_FOR_JOB };
 
 /* Requests of MESSAGE_TERMINAL that are no ioctls. The argument is an int. */
@@ -94,7 +139,7 @@ enum settlement { SETTLED_KEPT, SETTLED_PASSED };
 /* How many of each may await their event. */
 enum { LOOKUPS_MAX = 128, CONNECTS_MAX = 4096 };
 
-enum { MESSAGE_BODY_BYTES = 1024, MESSAGE_BODY_MAX = PATH_MAX + 64 };
+enum { MESSAGE_BODY_MAX = PATH_MAX + 64 };
 
 struct message {
 	uint32_t type;
@@ -103,17 +148,34 @@ struct message {
 	int fd;
 	int64_t result; /* of a reply: a value or a negative errno */
 
-	/* The body. It has no pointers, and its strings are unterminated until the receiver has seen to it.
-	 */
 	union {
-		char bytes[MESSAGE_BODY_MAX];
+		char body[MESSAGE_BODY_MAX];
 		int32_t watch_descriptor, socket_type;
 		uint32_t limit, for_saving;
 		uint64_t memfd_bytes, interval_ns;
+		struct passed_fd passed;
+		struct message_control {
+			const char *id;
+			struct container_config container; /* to create */
+			struct process_spec process;	   /* to create or exec */
+			struct guest_limits limits;	   /* to create or update */
+			cpu_set_t cpus;			   /* to update, unless it is empty */
+			int32_t signal;			   /* to kill */
+			bool all;			   /* every process, and not just the first */
+		} control;
+		struct message_interface {
+			uint32_t index; /* on the host */
+			struct wire_config config;
+		} interface;
+		struct message_listed {
+			int32_t stub, pid, parent; /* the first is its stub's pid in the jail */
+			uint32_t uid;
+			char state, name[16];
+		} listed;
 		struct message_failure {
 			uint32_t stage, entry;
 			int32_t error;
-			char what[256];
+			char what[256], path[1024];
 		} failure;
 		struct message_ended {
 			int32_t wait_status;
@@ -175,7 +237,19 @@ struct message {
 	};
 };
 
-/* `flags` is 0 or MSG_DONTWAIT. Each returns 0 or a negative errno: -EPIPE once the peer is gone, and
- * -EBADMSG for what is not a message. */
+_Static_assert(sizeof(struct message) == offsetof(struct message, body) + MESSAGE_BODY_MAX, "a body is too large");
+
+/* `flags` is 0 or MSG_DONTWAIT. Each returns 0 or a negative errno: -EPIPE once the peer is gone, -EBADMSG for
+ * what is not a message that this program knows, and -EPROTO for one of another version. */
 int message_send(int socket, const struct message *m, int flags);
 int message_receive(int socket, struct message *m, int flags);
+
+/* Only the sentry takes messages that have pointers, or that are too large for a packet. The pointers lead into
+ * `storage`: see common/protocol/codec.h. It never waits. */
+int message_receive_request(int socket, struct message *m, struct list *storage);
+
+/* Closes its descriptor, unless has_fd has been cleared to keep that. */
+void message_close(struct message *m);
+
+/* `what` completes "cannot ...", and `err` is an errno of either sign. */
+struct message message_of_failure(enum failure_stage stage, int err, const char *what);

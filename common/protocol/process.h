@@ -1,8 +1,11 @@
 /* A process that a client asks the sentry to start. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "common/types.h"
 
+/* A host descriptor that the process inherits. */
 struct host_stdio {
 	int fd;		   /* -1 for a closed one */
 	uint32_t flags;	   /* as F_GETFL shows them */
@@ -10,8 +13,41 @@ struct host_stdio {
 	unsigned terminal; /* its device number if it is a terminal whose output is filtered, or 0 */
 };
 
-/* One beyond the standard three. */
 struct passed_fd {
 	int number; /* in the guest */
 	struct host_stdio host;
+};
+
+struct capability_sets {
+	uint64_t bounding, effective, permitted, inheritable, ambient;
+};
+
+struct process_spec {
+	const char **argv; /* argv[0] is looked up in the PATH of envp if it has no slash */
+	const char **envp;
+	bool lacks_home; /* then the last variable is replaced by the HOME in the container's /etc/passwd */
+	const char *cwd;
+	uid_t uid;
+	gid_t gid;
+	const gid_t *groups; /* supplementary ones */
+	size_t group_count;
+	mode_t umask;
+
+	/* As a shell would start it. */
+	uint64_t soft_limits[RLIM_NLIMITS]; /* 0 keeps the default */
+	uint64_t ignored_signals;	    /* bit n-1 for signal n */
+
+	/* As a container engine would. Such a process leads a session, has these capabilities whoever it runs as,
+	 * and starts in `cwd` even if its user could not get there. */
+	bool for_engine;
+	struct capability_sets capabilities;
+	struct rlimit rlimits[RLIM_NLIMITS];
+	uint32_t rlimits_given; /* a bit for each */
+	int oom_score_adj;
+	bool no_new_privs;
+
+	/* Each of these travels in a MESSAGE_PASS. */
+	struct host_stdio stdio[3];
+	struct passed_fd *passed;
+	size_t passed_count;
 };

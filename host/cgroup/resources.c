@@ -156,14 +156,3 @@ struct setting *resources_settings(const json_t *resources, bool unified)
 	add(&s, NULL, NULL);
 	return s.list;
 }
-
-void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT])
-{
-	int64_t quota = field_number(resources, "cpu.quota"),
-		period = field_within(resources, "cpu.period", 0, INT_MAX);
-	limits[GUEST_TASKS] = field_number(resources, "pids.limit");
-	limits[GUEST_MEMORY_BYTES] = field_number(resources, "memory.limit");
-	if (quota > INT64_MAX / CPU_PERIOD_US)
-		fatal("linux.resources.cpu.quota %ld is too large; -1 means no limit", quota);
-	limits[GUEST_CPU_QUOTA_US] = quota > 0 && period ? quota * CPU_PERIOD_US / period : quota;
-}

@@ -1,7 +1,6 @@
 /* From linux.resources to the files of a cgroup. */
 #pragma once
 
-#include "cmd/oci/packet.h"
 #include "host/json.h"
 
 struct setting {
@@ -12,5 +11,3 @@ struct setting {
 
 /* For cgroup version 2, or else 1. As under runc, a number that is 0 asks for nothing. */
 struct setting *resources_settings(const json_t *resources, bool unified);
-
-void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT]);

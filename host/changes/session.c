@@ -1,12 +1,10 @@
 /* Handing the layers to the sentry, and checking and completing the one that it writes. */
 #include "host/changes/session.h"
 
-#include "base/launcher.h"
 #include "host/changes/base.h"
 #include "host/changes/commit.h"
 #include "host/protection/pin.h"
 #include "host/say.h"
-#include "sentry/task.h"
 
 struct session *session_open(const char *path)
 {
@@ -77,22 +75,6 @@ int64_t serve_layer(struct launcher *l, struct message *request, struct message 
 			    : host_openat(store->dir, store->current ? "layer.1" : "layer.0", O_RDONLY, 0);
 	reply->has_fd = reply->fd >= 0;
 	return MIN(reply->fd, 0);
-}
-
-static int ask_for_layer(bool for_saving)
-{
-	struct message m = { .type = MESSAGE_LAYER, .for_saving = for_saving };
-	return (int)launcher_ask(&m) ?: m.has_fd ? m.fd : -EMFILE;
-}
-
-int session_load(struct layer *layer, const struct container *container, const struct view *view)
-{
-	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
-	layer->save_fd = err ?: ask_for_layer(true); /* later, the guest may have taken every descriptor */
-	int fd = layer->save_fd < 0 ? layer->save_fd : ask_for_layer(false);
-	if (fd < 0)
-		return fd == -ENOENT && layer->save_fd >= 0 ? layer_load(layer, -1) : fd;
-	return layer_load(layer, fd);
 }
 
 static bool is_plausible(const struct session *session, const struct layer_entry *entry)

@@ -1,7 +1,6 @@
-/* A run with --changes: the launcher's side, and the sentry's. */
+/* The launcher's side of a run with --changes. The sentry's is in boot/grants.c. */
 #pragma once
 
-#include "fs/layer/layer.h"
 #include "host/changes/store.h"
 #include "host/launcher/services.h"
 
@@ -21,7 +20,3 @@ void session_begin(struct session *session, struct sandbox *sandbox);
 bool session_end(struct session *session, const struct outcome *outcome);
 
 service serve_layer;
-
-/* In the sentry, which later calls layer_save. Returns 0 or a negative errno; layer->path is then the file at
- * fault. */
-int session_load(struct layer *layer, const struct container *container, const struct view *view);

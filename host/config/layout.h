@@ -1,20 +1,7 @@
 /* The launcher's plan of the guest's files: the view, with where each part comes from on the host. */
 #pragma once
 
-#include "common/protocol/view.h"
-
-struct layout_part {
-	struct view_entry entry;
-	const char *source; /* on the host, free of symlinks; NULL for what the kernel makes */
-	bool directory;
-	bool implicit; /* nobody asked for it, so its user should hear if writes to it are discarded */
-};
-
-/* Parts are in the view's order, and no two have the same path. Hidden ones come last. */
-struct layout {
-	struct layout_part *parts;
-	size_t count;
-};
+#include "common/protocol/sandbox.h"
 
 /* Adds a part, in place of any with the same path. */
 void layout_add(struct layout *layout, struct layout_part part);

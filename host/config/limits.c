@@ -8,8 +8,8 @@
 #include "host/config/duration.h"
 #include "host/config/size.h"
 #include "host/say.h"
+#include "common/clock.h"
 
-#define HEAP_BYTES_MAX (2ULL << 30)
 enum { MEMORY_BYTES_MIN = 8 << 20, DISK_BYTES_MIN = 64 << 10, PIDS_MAX = 4 << 20 };
 enum { CPU_QUOTA_US_MIN = 1000 }; /* the least that a cgroup takes */
 
@@ -90,22 +90,6 @@ void limits_complete(struct limits *limits, bool show_callers_quota)
 	uint64_t callers_us = show_callers_quota ? cgroup_own_cpu_quota() : UINT64_MAX;
 	if (callers_us < (limits->cpu_quota_us ?: UINT64_MAX))
 		limits->shown_quota_us = callers_us;
-}
-
-/* Files leave a quarter of the memory, so that a full disk is an error and not a death. */
-static uint64_t file_memory_bytes(const struct limits *limits)
-{
-	return limits->memory_bytes / 4 * 3;
-}
-
-void limits_configure(const struct limits *limits, struct kernel_config *config)
-{
-	config->cpu_quota_us = limits->shown_quota_us;
-	config->memory_bytes = limits->memory_bytes;
-	config->heap_bytes = MIN(limits->memory_bytes / 4, HEAP_BYTES_MAX);
-	config->disk_bytes = limits->disk_bytes;
-	config->file_memory_bytes = file_memory_bytes(limits);
-	config->output_bytes = limits->output_bytes;
 }
 
 const char *limit_name(enum limit limit)

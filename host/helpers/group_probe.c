@@ -6,7 +6,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "host/say.h"
+#include "host/error.h"
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
@@ -59,18 +59,19 @@ static _Noreturn void answer_questions(int socket, int signals, pid_t launcher)
 	_exit(0);
 }
 
-struct group_probe group_probe_start(int signals)
+int group_probe_start(struct group_probe *probe, int signals)
 {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		fatal("cannot make a socket: %m; raise ulimit -n");
+		return error_set("cannot make a socket: %m; raise ulimit -n");
 	pid_t launcher = getpid(), pid = fork();
 	if (pid < 0)
-		fatal("cannot start a process: %m; raise ulimit -u");
+		return error_set("cannot start a process: %m; raise ulimit -u");
 	if (!pid)
 		answer_questions(pair[1], signals, launcher);
 	close(pair[1]);
-	return (struct group_probe){ pid, getpgrp(), pair[0] };
+	*probe = (struct group_probe){ pid, getpgrp(), pair[0] };
+	return 0;
 }
 
 /* The group may have been stopped, and only the launcher continued. */

@@ -11,7 +11,7 @@ struct group_probe {
 };
 
 /* `signals` is a non-blocking signalfd for every signal, and all of them are blocked. */
-struct group_probe group_probe_start(int signals);
+int group_probe_start(struct group_probe *probe, int signals);
 
 /* Ask once for each signal that the launcher reads. */
 bool group_probe_had(struct group_probe *probe, int signo);

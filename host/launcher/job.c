@@ -1,14 +1,15 @@
-/* Signals go in, and stops come out. */
+/* Starts the sandbox's first process, passes the caller's signals to it, and follows it when it stops. */
 #include "host/launcher/job.h"
 
 #include <sys/signalfd.h>
 
 #include "host/launcher/stop_notice.h"
-#include "host/say.h"
+#include "host/error.h"
+#include "host/client/client.h"
 
 static void forward(struct launcher *l, int signo, enum signal_target target)
 {
-	launcher_announce(l, &(struct message){ .type = MESSAGE_SIGNAL, .signal = { signo, target } });
+	message_send(l->connection.fd, &(struct message){ MESSAGE_SIGNAL, .signal = { signo, target } }, MSG_DONTWAIT);
 }
 
 static bool is_catchable_stop(int signo)
@@ -43,7 +44,7 @@ static void forward_pending(struct launcher *l, int except)
 }
 
 /* The whole sandbox stops with it, so that nothing runs while nobody keeps the time. */
-void relay_stop(struct launcher *l, int signo)
+static void follow_stop(struct launcher *l, int signo)
 {
 	if (l->timed_out || (!l->stop_forwarded && !l->terminal->controlling))
 		return;
@@ -64,40 +65,59 @@ void relay_stop(struct launcher *l, int signo)
 	forward_pending(l, SIGCONT);
 }
 
+/* The process's end needs no answer here, since the sandbox ends with it. */
+static void on_news(struct watch *watch, uint32_t events)
+{
+	struct launcher *l = container_of(watch, struct launcher, connection);
+	struct message news = client_receive(watch->fd);
+	if (news.type != MESSAGE_STOPPED)
+		return;
+	follow_stop(l, news.signal.number);
+	watch_arm(watch, POLLIN);
+}
+
 /* A stopped launcher must still end the sandbox on time. */
-static void continue_after(uint64_t timeout_ns)
+static int continue_after(uint64_t timeout_ns)
 {
 	timer_t timer;
 	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT };
 	if (timer_create(CLOCK_MONOTONIC, &event, &timer) ||
 	    timer_settime(timer, 0, &(struct itimerspec){ .it_value = timespec_from_ns(timeout_ns) }, NULL))
-		fatal("cannot make a timer: %m; raise ulimit -i");
+		return error_set("cannot make a timer: %m; raise ulimit -i");
+	return 0;
 }
 
-void relay_start(struct launcher *l)
+/* The requests wait in the socket while the sentry enters its jail, so they cost no round trip. */
+int job_start(struct launcher *l)
 {
-	if (l->sandbox->timeout_ns)
-		continue_after(l->sandbox->timeout_ns);
-	if (l->sandbox->engine)
-		return;
-	l->probe = group_probe_start(l->signals.fd);
-	stop_notice_start(l);
+	const struct sandbox *sandbox = l->sandbox;
+	if (sandbox->timeout_ns && continue_after(sandbox->timeout_ns))
+		return -1;
+	if (group_probe_start(&l->probe, l->signals.fd) || stop_notice_start(l))
+		return -1;
+	l->connection.ready = on_news;
+	watch_arm(&l->connection, POLLIN);
+	struct message create = { MESSAGE_CREATE, .control = { "", sandbox->container, sandbox->process } };
+	if (client_send_request(l->connection.fd, &create))
+		return -1;
+	return client_send_request(l->connection.fd, &(struct message){ MESSAGE_START, .control.id = "" });
 }
 
-void relay_finish(struct launcher *l)
+void job_finish(struct launcher *l)
 {
+	watch_cancel(&l->connection);
 	stop_notice_finish();
 	group_probe_dismiss(&l->probe);
 }
 
-void relay_signals(struct watch *watch, uint32_t events)
+void job_pass_signals(struct watch *watch, uint32_t events)
 {
 	struct launcher *l = container_of(watch, struct launcher, signals);
 	forward_pending(l, 0);
 	watch_arm(watch, POLLIN);
 }
 
-int relay_open(void)
+int job_catch_signals(void)
 {
 	sigset_t all;
 	sigfillset(&all);
@@ -105,7 +125,5 @@ int relay_open(void)
 	signal(SIGCHLD, SIG_DFL); /* ignored, it would take the sentry's status with it */
 	loop.blocked = UINT64_MAX;
 	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (signals < 0)
-		fatal("cannot catch signals: %m; raise ulimit -n");
-	return signals;
+	return signals < 0 ? error_set("cannot catch signals: %m; raise ulimit -n") : signals;
 }

@@ -1,11 +1,9 @@
-/* The life of a sentry, seen from outside. The launcher runs its own copy of the kernel's event loop, so
- * a service can use watches and timers. */
+/* Starts a sentry in the strongest jail that works, runs the event loop that serves it, and cleans up after it. */
 #include "host/launcher/launcher.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "boot/boot.h"
 #include "host/launcher/backlog.h"
 #include "host/launcher/granted_file.h"
 #include "host/launcher/job.h"
@@ -13,29 +11,14 @@
 #include "host/launcher/streams.h"
 #include "host/network/egress.h"
 #include "host/network/publish.h"
-#include "host/path.h"
 #include "host/protection/helper.h"
-#include "host/say.h"
+#include "host/error.h"
 #include "hostfilter/allowlist.h"
+#include "host/launcher/control.h"
+#include "host/launcher/jail_plan.h"
 
 #define HALT_GRACE_NS NS_PER_SEC
 #define SAVE_GRACE_NS (300 * NS_PER_SEC)
-
-unsigned sandbox_features(const struct sandbox *sandbox)
-{
-	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
-	if (sandbox->engine)
-		features |= FOR_ENGINE | FOR_OWNERS | FOR_NETWORK |
-			    (sandbox->engine->host_socket_count ? FOR_HOST_SOCKETS : 0);
-	for (size_t i = 0; i < sandbox->layout.count; i++)
-		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
-			features |= FOR_WRITES;
-	if (sandbox->layout.count && sandbox->layout.parts->entry.sets_owners)
-		features |= FOR_OWNERS;
-	if (sandbox->network.policy.count || sandbox->network.publication_count || sandbox->netns)
-		features |= FOR_NETWORK;
-	return features;
-}
 
 int launcher_announce(struct launcher *l, const struct message *event)
 {
@@ -65,60 +48,56 @@ static void on_request(struct watch *watch, uint32_t events)
 	watch_arm(watch, POLLIN);
 }
 
-/* Whether root has granted something that lies in, or under, another user's directory or a closed one. */
-static bool needs_any_owner(const struct layout *layout)
+/* The sockets between the sentry and trusted code. The sentry gets the second end of each. */
+enum { REQUESTS, EVENTS, GUARD, CLIENT, SOCKET_COUNT };
+
+static int make_sockets(const struct sandbox *sandbox, int pairs[SOCKET_COUNT][2])
 {
-	if (geteuid())
+	const bool wanted[SOCKET_COUNT] = { true, true, guard_helper_is_needed(&sandbox->layout), !sandbox->engine };
+	memset(pairs, -1, SOCKET_COUNT * sizeof *pairs);
+	for (int i = 0; i < SOCKET_COUNT; i++)
+		if (wanted[i] && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pairs[i]))
+			return error_set("cannot make a socket: %m; raise ulimit -n");
+	return 0;
+}
+
+static void note_refused_fork(struct launcher *l, int err)
+{
+	const char *what = l->outcome.tier == JAIL_NAMESPACES ? "make a user namespace" : "fork";
+	l->outcome.kind = OUTCOME_FAILED;
+	l->outcome.failure = message_of_failure(FAILED_JAIL, err, what).failure;
+}
+
+/* Returns whether there is a sentry. */
+static bool start_sentry(struct launcher *l, sentry_main *sentry)
+{
+	const struct sandbox *sandbox = l->sandbox;
+	int pairs[SOCKET_COUNT][2];
+	if (make_sockets(sandbox, pairs))
 		return false;
-	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
-		if (part->entry.keeps_owners)
-			return true;
-		if (!part->source || part->entry.kind == VIEW_SYSTEM)
-			continue;
-		struct stat status;
-		for (const char *path = part->source; path[1]; path = path_parent(path))
-			if (!stat(path, &status) && (status.st_uid || !(status.st_mode & S_IRWXU)))
-				return true;
-	}
-	return false;
-}
-
-static void make_socket_pair(int pair[2])
-{
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		fatal("cannot make a socket: %m; raise ulimit -n");
-}
-
-/* It starts while the sentry does, which has the other end of its socket by now. */
-static void start_guard_helper(struct launcher *l, const int pair[2])
-{
-	close(pair[1]);
-	l->guard_helper = guard_helper_start(&l->sandbox->layout, l->sandbox->quiet, pair[0]);
-	if (l->guard_helper < 0)
-		fatal("cannot start the guard helper: %m; raise ulimit -u");
-}
-
-static int start_sentry(struct launcher *l, struct jail *jail)
-{
-	int requests[2], events[2], guard[2] = { -1, -1 };
-	make_socket_pair(requests);
-	make_socket_pair(events);
-	if (guard_helper_is_needed(&l->sandbox->layout))
-		make_socket_pair(guard);
+	l->requests = (struct watch){ pairs[REQUESTS][0], on_request };
+	l->events = pairs[EVENTS][0];
+	l->connection.fd = pairs[CLIENT][0];
+	struct sentry_start start = { sandbox, jail_plan(sandbox, l->outcome.tier), pairs[REQUESTS][1], pairs[EVENTS][1],
+				      pairs[GUARD][1], pairs[CLIENT][1], limit_monitor_first_interval(&sandbox->limits) };
 	limit_monitor_prepare(l);
-	l->sentry = jail_fork(jail);
+	l->sentry = jail_fork(&start.jail);
 	limit_monitor_forked(l);
-	if (!l->sentry) {
-		terminal_hand_over(l->terminal, l->sandbox->process.stdio);
-		boot(l->sandbox, jail, requests[1], events[1], guard[1]);
+	if (!l->sentry)
+		sentry(&start);
+	for (int i = 0; i < SOCKET_COUNT; i++)
+		close(pairs[i][1]);
+	if (l->sentry < 0) {
+		close(pairs[GUARD][0]);
+		note_refused_fork(l, l->sentry);
+		return false;
 	}
-	close(requests[1]);
-	close(events[1]);
-	if (guard[0] >= 0)
-		start_guard_helper(l, guard);
-	l->requests = (struct watch){ .fd = requests[0], .ready = on_request };
-	l->events = events[0];
-	return MIN(l->sentry, 0);
+	/* It starts while the sentry does. */
+	if (pairs[GUARD][0] >= 0)
+		l->guard_helper = guard_helper_start(&sandbox->layout, sandbox->quiet, pairs[GUARD][0]);
+	if (l->guard_helper < 0)
+		error_set("cannot start the guard helper: %m; raise ulimit -u");
+	return true;
 }
 
 /* Returns the sentry's wait status. If it died first, its stubs have become this process's children. */
@@ -139,10 +118,12 @@ static void serve(struct launcher *l)
 	egress_start(l);
 	if (l->sandbox->timeout_ns)
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
-	relay_start(l);
-	while (!l->finished)
+	if (!l->sandbox->engine && !error_status())
+		job_start(l);
+	while (!l->finished && !error_status())
 		loop_turn();
-	relay_finish(l);
+	job_finish(l);
+	watch_cancel(&l->control);
 	int sentry_status = reap(l->sentry, &l->monitor.sentry_usage);
 	group_probe_reap(&l->probe);
 	egress_stop(l);
@@ -154,29 +135,23 @@ static void serve(struct launcher *l)
 		l->outcome.wait_status = sentry_status;
 }
 
-static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier tier, int signals,
+static struct outcome run_in_tier(struct sandbox *sandbox, sentry_main *sentry, enum jail_tier tier, int signals,
 				  struct terminal *terminal)
 {
 	struct launcher l = {
 		.sandbox = sandbox,
-		.signals = { .fd = signals, .ready = relay_signals },
+		.requests.fd = -1,
+		.events = -1,
+		.connection.fd = -1,
+		.signals = { .fd = signals, .ready = job_pass_signals },
 		.timeout.fire = on_timeout,
 		.terminal = terminal,
 		.outcome.tier = tier,
 	};
-	struct jail jail = { tier, .for_any_owner = sandbox->engine || needs_any_owner(&sandbox->layout),
-			     .sets_owners = sandbox_features(sandbox) & FOR_OWNERS,
-			     .keeps_setid = sandbox->engine };
 	granted_files_start(&l);
-	int err = start_sentry(&l, &jail);
-	if (err) {
-		l.outcome.kind = OUTCOME_FAILED;
-		l.outcome.failure = (struct message_failure){ FAILED_JAIL, .error = -err };
-		strcpy(l.outcome.failure.what, tier == JAIL_NAMESPACES ? "make a user namespace" : "fork");
-	} else {
+	if (start_sentry(&l, sentry))
 		serve(&l);
-	}
-	if (l.guard_helper)
+	if (l.guard_helper > 0)
 		host_wait4(l.guard_helper, NULL, 0, NULL);
 	limit_monitor_finish(&l);
 	timer_stop(&l.timeout);
@@ -184,6 +159,7 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 	watch_cancel(&l.requests);
 	close(l.requests.fd);
 	close(l.events);
+	close(l.connection.fd);
 	granted_files_stop(&l);
 	free(l.stub_pids);
 	return l.outcome;
@@ -191,32 +167,35 @@ static struct outcome run_in_tier(const struct sandbox *sandbox, enum jail_tier 
 
 void launcher_lock_down(struct launcher *l)
 {
-	streams_release();
-	if (l->sandbox->engine)
-		l->sandbox->engine->started(l->sandbox->engine, l);
-	watch_arm(&l->signals, POLLIN); /* until now they have waited, in case another tier had to be tried */
-	int err = allowlist_enforce(ROLE_LAUNCHER, sandbox_features(l->sandbox));
-	if (err)
-		fatal("cannot apply the launcher's allowlist: %s", strerror(-err));
 	l->locked_down = true;
-	publish_resume(l);
+	if (streams_release(&l->sandbox->process))
+		return;
+	if (l->sandbox->engine)
+		control_start(l);
+	else /* until now signals have waited, in case another tier had to be tried */
+		watch_arm(&l->signals, POLLIN);
+	errno = -allowlist_enforce(ROLE_LAUNCHER, sandbox_features(l->sandbox));
+	if (errno)
+		error_set("cannot apply the launcher's allowlist: %m");
+	else
+		publish_resume(l);
 }
 
-struct outcome launcher_run(struct sandbox *sandbox)
+int launcher_run(struct sandbox *sandbox, sentry_main *sentry, struct outcome *outcome)
 {
 	limits_complete(&sandbox->limits, !sandbox->engine);
 	prctl(PR_SET_CHILD_SUBREAPER, 1L);
-	int signals = relay_open();
-	struct outcome outcome = { 0 };
 	struct terminal terminal;
-	terminal_open(&terminal, sandbox->process.stdio);
-	for (enum jail_tier tier = 0; tier <= JAIL_NONE; tier++) {
+	int signals = job_catch_signals();
+	if (signals < 0 || terminal_open(&terminal, sandbox->process.stdio))
+		return -1;
+	for (enum jail_tier tier = 0; tier <= JAIL_NONE && !error_status(); tier++) {
 		if (!(sandbox->jail_tiers & 1U << tier))
 			continue;
-		outcome = run_in_tier(sandbox, tier, signals, &terminal);
-		if (outcome.kind != OUTCOME_FAILED || outcome.failure.stage != FAILED_JAIL)
+		*outcome = run_in_tier(sandbox, sentry, tier, signals, &terminal);
+		if (outcome->kind != OUTCOME_FAILED || outcome->failure.stage != FAILED_JAIL)
 			break;
 	}
 	terminal_restore(&terminal);
-	return outcome;
+	return error_status();
 }

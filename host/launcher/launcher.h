@@ -1,4 +1,4 @@
-/* The launcher: it starts a sentry, serves its requests, and says how it ended. */
+/* The launcher: the trusted process that starts a sentry, serves its requests, and says how it ended. */
 #pragma once
 
 #include "common/loop.h"
@@ -7,48 +7,7 @@
 #include "host/helpers/group_probe.h"
 #include "host/launcher/limit_monitor.h"
 #include "host/launcher/terminal.h"
-#include "host/network/netns.h"
 #include "host/network/network.h"
-#include "hostfilter/jail.h"
-#include "sentry/kernel.h"
-
-#define SAFE_JAIL_TIERS (1U << JAIL_NAMESPACES | 1U << JAIL_LANDLOCK)
-
-/* For a sandbox whose containers come and go on a container engine's orders. */
-struct engine {
-	/* The sandbox's own grants, if each port that the guest listens on is to be published; or NULL. */
-	struct network_grants *mirrors;
-	const char *const *host_sockets; /* the absolute paths of those that guests may connect to */
-	size_t host_socket_count;
-	/* In the launcher: returns the connected socket that a MESSAGE_DIAL asks for, or a negative errno. */
-	int (*dial)(const struct engine *engine, const struct message *request);
-	/* In the launcher, just before its lockdown. */
-	void (*started)(struct engine *engine, struct launcher *l);
-	/* In the sentry, to its end. */
-	void (*run)(const struct engine *engine, struct kernel *k, const struct view *view);
-};
-
-struct sandbox {
-	struct engine *engine; /* in place of `process`, or NULL */
-	struct layout layout;
-	struct process_spec process; /* but for its callbacks */
-	struct network_grants network;
-	const struct netns *netns; /* in place of those grants, or NULL */
-	const char *hostname;
-	const char *platform; /* NULL for the default */
-	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */
-	int trace_fd;	      /* or -1 */
-	uint64_t timeout_ns;  /* or 0 */
-	struct limits limits; /* launcher_run fills in the defaults */
-	bool quiet;	      /* notes are not wanted */
-	struct guard_mark *marks;
-	struct view_pin *pins;
-	const char **lifted; /* protected files that it may write all the same */
-	size_t pin_count, lifted_count;
-	struct run_record *record; /* each is NULL unless something is to be reported */
-	struct launcher_log *log;
-	struct session *session; /* NULL unless changes are to be saved */
-};
 
 struct outcome {
 	enum {
@@ -68,7 +27,7 @@ struct outcome {
 };
 
 struct launcher {
-	const struct sandbox *sandbox;
+	struct sandbox *sandbox;
 	pid_t sentry; /* also the id of its process group, which holds every stub */
 	struct watch requests, signals;
 	int events;
@@ -77,6 +36,8 @@ struct launcher {
 	bool timed_out, finished;
 	bool stop_forwarded;
 	pid_t guard_helper; /* or 0 */
+	struct watch connection; /* to the sentry, as the client of the first process; unless there is an engine */
+	struct watch control;
 	struct group_probe probe;
 	struct terminal *terminal;
 	struct outcome outcome;
@@ -91,12 +52,10 @@ struct launcher {
 	pid_t *stub_pids; /* a cache, indexed by the pids that stubs have in the jail; or NULL */
 };
 
-/* The host_feature bits that a sandbox needs. */
-unsigned sandbox_features(const struct sandbox *sandbox);
-
-/* Runs the sandbox to its end. When it returns no process of the sandbox is left, signals are blocked,
- * and the caller may be under the launcher's allowlist. */
-struct outcome launcher_run(struct sandbox *sandbox);
+/* Runs the sandbox to its end, in a fork that calls `sentry`. When it returns no process of the sandbox is left,
+ * signals are blocked, and the caller may be under the launcher's allowlist. It returns -1 for an error of its
+ * own; how the sentry fared is in *outcome. */
+int launcher_run(struct sandbox *sandbox, sentry_main *sentry, struct outcome *outcome);
 
 /* Sends the sentry an event, without waiting. Returns 0, or -EAGAIN if the sentry is far behind. */
 int launcher_announce(struct launcher *l, const struct message *event);

@@ -1,9 +1,9 @@
-/* The table of services, and those that follow the sentry's start and end. */
+/* The table of the launcher's services, and those that hear of the sentry's start and end. */
 #include "host/launcher/services.h"
 
 #include "host/changes/session.h"
 #include "host/launcher/granted_file.h"
-#include "host/launcher/job.h"
+#include "host/network/dial.h"
 #include "host/launcher/locks.h"
 #include "host/launcher/resident.h"
 #include "host/launcher/watches.h"
@@ -42,26 +42,11 @@ static int64_t serve_ended(struct launcher *l, struct message *request, struct m
 	return 0;
 }
 
-static int64_t serve_stopped(struct launcher *l, struct message *request, struct message *reply)
-{
-	relay_stop(l, request->signal.number);
-	return 0;
-}
-
-static int64_t serve_dial(struct launcher *l, struct message *request, struct message *reply)
-{
-	const struct engine *engine = l->sandbox->engine;
-	reply->fd = engine ? engine->dial(engine, request) : -EPERM;
-	reply->has_fd = reply->fd >= 0;
-	return MIN(reply->fd, 0);
-}
-
 static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_LOCKED_DOWN] = serve_locked_down,
 	[MESSAGE_FAILED] = serve_failed,
 	[MESSAGE_ENDED] = serve_ended,
 	[MESSAGE_TERMINAL] = serve_terminal,
-	[MESSAGE_STOPPED] = serve_stopped,
 	[MESSAGE_LOCK] = serve_lock,
 	[MESSAGE_RESOLVE] = serve_resolve,
 	[MESSAGE_CONNECT] = serve_connect,
@@ -80,15 +65,13 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 
 int services_answer(struct launcher *l, struct message *request)
 {
-	struct message reply = { .type = MESSAGE_REPLY };
+	struct message reply = { request->type };
 	int err = services[request->type] ? 0 : -EBADMSG;
 	if (!err)
 		reply.result = services[request->type](l, request, &reply);
 	if (!err && request->wants_reply && message_send(l->requests.fd, &reply, MSG_DONTWAIT))
 		err = -EPIPE;
-	if (request->has_fd)
-		close(request->fd);
-	if (reply.has_fd)
-		close(reply.fd);
+	message_close(request);
+	message_close(&reply);
 	return err;
 }

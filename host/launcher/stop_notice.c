@@ -9,7 +9,7 @@
 #include <pthread.h>
 
 #include "host/launcher/backlog.h"
-#include "host/say.h"
+#include "host/error.h"
 
 enum { READ_END, WRITE_END };
 
@@ -55,8 +55,10 @@ static _Noreturn void *hold_pipes(void *unused)
 static void pass_pipe_on(struct watch *watch, uint32_t events)
 {
 	int ends[2];
-	if (read(watch->fd, ends, sizeof ends) != sizeof ends)
-		fatal("cannot read from a pipe: %m");
+	if (read(watch->fd, ends, sizeof ends) != sizeof ends) {
+		error_set("cannot read from a pipe: %m");
+		return;
+	}
 	struct message event = { .type = MESSAGE_RUNNING,
 				 .has_fd = ends[READ_END] >= 0,
 				 .fd = ends[READ_END] };
@@ -70,25 +72,25 @@ static void pass_pipe_on(struct watch *watch, uint32_t events)
 	watch_arm(watch, POLLIN);
 }
 
-static void start_thread(void)
+static int start_thread(void)
 {
 	if (pipe2(new_pipes, O_CLOEXEC))
-		fatal("cannot make a pipe: %m; raise ulimit -n");
+		return error_set("cannot make a pipe: %m; raise ulimit -n");
 	new_pipe_watch = (struct watch){ .fd = new_pipes[READ_END], .ready = pass_pipe_on };
 	pthread_attr_t small;
 	pthread_attr_init(&small);
 	pthread_attr_setstacksize(&small, 256 << 10);
 	int err = pthread_create(&(pthread_t){ 0 }, &small, hold_pipes, NULL);
-	if (err)
-		fatal("cannot start a thread: %s; raise ulimit -u", strerror(err));
+	return err ? error_set("cannot start a thread: %s; raise ulimit -u", strerror(err)) : 0;
 }
 
-void stop_notice_start(struct launcher *l)
+int stop_notice_start(struct launcher *l)
 {
 	launcher = l;
-	if (!new_pipe_watch.ready)
-		start_thread();
+	if (!new_pipe_watch.ready && start_thread())
+		return -1;
 	pass_pipe_on(&new_pipe_watch, POLLIN);
+	return error_status();
 }
 
 void stop_notice_finish(void)

@@ -4,5 +4,5 @@
 #include "host/launcher/launcher.h"
 
 /* Sends the first MESSAGE_RUNNING, and another after each stop. Call it before the launcher's lockdown. */
-void stop_notice_start(struct launcher *l);
+int stop_notice_start(struct launcher *l);
 void stop_notice_finish(void);

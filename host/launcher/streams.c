@@ -6,19 +6,17 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "host/say.h"
-
-static struct passed_fd *passed;
-static size_t passed_count;
+#include "host/error.h"
 
 /* A socket whose peer is gone leads nowhere, and exists on a host without /dev. */
-static void occupy(int fd)
+static int occupy(int fd)
 {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, pair) || close(pair[1]) || dup2(pair[0], fd) < 0)
-		fatal("cannot open a descriptor: %m; raise ulimit -n");
+		return error_set("cannot open a descriptor: %m; raise ulimit -n");
 	if (pair[0] != fd)
 		close(pair[0]);
+	return 0;
 }
 
 /* It is no stream, and paths from it would lead out of the jail's root. */
@@ -28,14 +26,15 @@ static bool is_directory(int fd)
 	return !fstat(fd, &status) && S_ISDIR(status.st_mode);
 }
 
-void streams_claim(struct host_stdio stdio[3])
+int streams_claim(struct host_stdio stdio[3])
 {
 	for (int fd = 0; fd < 3; fd++) {
 		int flags = is_directory(fd) ? -1 : fcntl(fd, F_GETFL);
 		stdio[fd] = (struct host_stdio){ flags < 0 ? -1 : fd, flags };
-		if (flags < 0)
-			occupy(fd);
+		if (flags < 0 && occupy(fd))
+			return -1;
 	}
+	return 0;
 }
 
 /* Whether the start of an argument is what may stand before a file's name: nothing, "-f", "--file=", "if="
@@ -68,33 +67,32 @@ static int descriptor_named_by(const char *argument)
 	return -1;
 }
 
-static bool is_passed(int fd)
+static bool is_passed(const struct process_spec *process, int fd)
 {
-	for (size_t i = 0; i < passed_count; i++)
-		if (passed[i].number == fd)
+	for (size_t i = 0; i < process->passed_count; i++)
+		if (process->passed[i].number == fd)
 			return true;
 	return false;
 }
 
-struct passed_fd *streams_claim_named(char **arguments, size_t *count)
+void streams_claim_named(struct process_spec *process)
 {
-	for (; *arguments; arguments++) {
-		int fd = descriptor_named_by(*arguments);
-		if (fd <= STDERR_FILENO || is_passed(fd))
+	for (const char **argument = process->argv; *argument; argument++) {
+		int fd = descriptor_named_by(*argument);
+		if (fd <= STDERR_FILENO || is_passed(process, fd))
 			continue;
 		int flags = fcntl(fd, F_GETFL);
 		if (flags >= 0 && !(flags & O_PATH) && !is_directory(fd) && !isatty(fd))
-			*APPEND(passed, passed_count) = (struct passed_fd){ fd, { fd, flags } };
+			*APPEND(process->passed, process->passed_count) = (struct passed_fd){ fd, { fd, flags } };
 	}
-	*count = passed_count;
-	return passed;
 }
 
-void streams_release(void)
+int streams_release(const struct process_spec *process)
 {
-	for (size_t i = 0; i < passed_count; i++)
-		close(passed[i].host.fd);
+	for (size_t i = 0; i < process->passed_count; i++)
+		close(process->passed[i].host.fd);
 	for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
-		if (!isatty(fd))
-			occupy(fd);
+		if (!isatty(fd) && occupy(fd))
+			return -1;
+	return 0;
 }

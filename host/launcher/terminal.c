@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "host/launcher/launcher.h"
-#include "host/say.h"
+#include "host/error.h"
 
 #define ANSWER_PATIENCE_NS NS_PER_SEC
 enum { ANSWERS_OWED_MAX = 128, DISCARDED_BYTES_MAX = 16384 };
@@ -29,12 +29,10 @@ static int open_again(int fd, bool controlling, int access)
 	if (own >= 0)
 		close(own);
 	own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (own < 0)
-		fatal("cannot open a descriptor: %m; raise ulimit -n");
-	return own;
+	return own < 0 ? error_set("cannot open a descriptor: %m; raise ulimit -n") : own;
 }
 
-void terminal_open(struct terminal *terminal, struct host_stdio stdio[3])
+int terminal_open(struct terminal *terminal, struct host_stdio stdio[3])
 {
 	unsigned first_device = 0;
 	int first = -1, access = 0;
@@ -53,21 +51,19 @@ void terminal_open(struct terminal *terminal, struct host_stdio stdio[3])
 	}
 	*terminal = (struct terminal){ .fd = -1, .filtered = true };
 	if (first < 0)
-		return;
+		return 0;
 	terminal->callers_group = terminal->group = getpgrp();
 	terminal->controlling = tcgetpgrp(first) >= 0;
 	terminal->fd = open_again(first, terminal->controlling, access);
-	for (int fd = 0; fd < 3; fd++)
-		if (stdio[fd].console)
-			stdio[fd].flags =
-				(stdio[fd].flags & O_ACCMODE) | (fcntl(terminal->fd, F_GETFL) & O_NONBLOCK);
-}
-
-void terminal_hand_over(const struct terminal *terminal, const struct host_stdio stdio[3])
-{
-	for (int fd = 0; fd < 3; fd++)
-		if (stdio[fd].console)
-			dup2(terminal->fd, fd);
+	if (terminal->fd < 0)
+		return -1;
+	for (int fd = 0; fd < 3; fd++) {
+		if (!stdio[fd].console)
+			continue;
+		stdio[fd].fd = terminal->fd;
+		stdio[fd].flags = (stdio[fd].flags & O_ACCMODE) | (fcntl(terminal->fd, F_GETFL) & O_NONBLOCK);
+	}
+	return 0;
 }
 
 static bool in_background(const struct terminal *terminal)

@@ -1,8 +1,7 @@
-/* The launcher's connections on an engine's sentry's behalf. */
+/* Connects an engine's sentry to Docker's name server, and to the Unix sockets that the operator has named. */
 #pragma once
 
-#include "host/launcher/launcher.h"
+#include "host/launcher/services.h"
 
-/* As struct engine's `dial`. A socket's file must be the one that is now at one of the engine's
- * `host_sockets`; any other gets -EPERM. */
-int dial_for_sentry(const struct engine *engine, const struct message *request);
+/* A socket's file must be the one that is now at one of the sandbox's `host_sockets`; any other gets -EPERM. */
+service serve_dial;

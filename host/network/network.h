@@ -4,19 +4,13 @@
 #include <arpa/inet.h>
 
 #include "common/loop.h"
-#include "common/policy/network.h"
+#include "common/protocol/sandbox.h"
 
 struct publication {
 	struct endpoint host;
 	uint16_t guest_port;
 	struct watch listener;
 	struct launcher *launcher;
-};
-
-struct network_grants {
-	struct net_policy policy;
-	struct publication *publications;
-	size_t publication_count;
 };
 
 /* Each reads one option's value. It returns NULL, or what is wrong with it and what to write instead. */

@@ -63,8 +63,8 @@ void publish_listen(struct network_grants *grants)
 
 int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
 {
-	struct network_grants *grants = l->sandbox->engine ? l->sandbox->engine->mirrors : NULL;
-	if (!grants || grants->publication_count == PUBLICATIONS_MAX)
+	struct network_grants *grants = &l->sandbox->network;
+	if (!l->sandbox->mirrors_ports || grants->publication_count == PUBLICATIONS_MAX)
 		return -EPERM;
 	uint16_t port = request->stream.guest_port;
 	struct ip_socket_address address = endpoint_to_host((struct endpoint){ ip_loopback(AF_INET), port });

@@ -12,7 +12,6 @@
 
 struct container_report {
 	struct sandbox sandbox;
-	struct engine engine;
 	struct output report, profile;
 	int memory;
 };
@@ -28,7 +27,7 @@ struct container_report *container_report_open(const char *stem, struct sandbox 
 		.memory = (int)host_result(memfd_create("record", MFD_CLOEXEC)),
 	};
 	struct run_record *record = r->sandbox.record = must_have(calloc(1, sizeof *record));
-	r->sandbox.engine = &r->engine;
+	r->sandbox.engine = true;
 	r->sandbox.log = must_have(calloc(1, sizeof *r->sandbox.log));
 	seccomp_prepare_record(&r->profile, record);
 	int err = MIN(r->memory, 0) ?: host_ftruncate(r->memory, sizeof *record);

@@ -100,7 +100,7 @@ static void excuse_newer_calls(int program, int highest)
 	check(write(program, steps, sizeof steps) < 0 ? -errno : 0, "the profile");
 }
 
-void filter_compile(const json_t *profile, struct container_plan *plan)
+void filter_compile(const json_t *profile, struct sock_fprog *plan)
 {
 	if (!json_object_size(profile))
 		return;
@@ -120,8 +120,8 @@ void filter_compile(const json_t *profile, struct container_plan *plan)
 	check(seccomp_export_bpf(filter, program), "the profile");
 	plan->filter = must_have(calloc(BPF_MAXINSNS + 1, sizeof *plan->filter));
 	ssize_t size = pread(program, plan->filter, (BPF_MAXINSNS + 1) * sizeof *plan->filter, 0);
-	plan->filter_length = size / sizeof *plan->filter;
-	check(size < 0 || plan->filter_length > BPF_MAXINSNS ? -E2BIG : 0, "the profile");
+	plan->len = size / sizeof *plan->filter;
+	check(size < 0 || plan->len > BPF_MAXINSNS ? -E2BIG : 0, "the profile");
 	close(program);
 	seccomp_release(filter);
 }

@@ -1,4 +1,5 @@
-/* A bundle's config.json, as far as the parcel that the sentry gets. */
+/* A bundle's config.json, as far as the request that the sentry gets. */
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "cmd/oci/bundle.h"
@@ -8,6 +9,7 @@
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
+#include "common/protocol/codec.h"
 
 /* Whatever host path a mount names, it is not looked at. */
 WRAP(int, stat, (const char *path, struct stat *status))
@@ -24,14 +26,19 @@ static void read_bundle(struct reader input)
 {
 	struct bundle bundle;
 	bundle_read(".", &bundle);
-	const struct container_plan *plan = &bundle.parcel.container;
-	for (size_t i = 0; i < plan->entry_count; i++)
-		EXPECT(*plan->entries[i].path == '/' && !strstr(plan->entries[i].path, "/../"));
+	const struct container_config *container = &bundle.container;
+	for (size_t i = 0; i < container->entry_count; i++)
+		EXPECT(*container->entries[i].path == '/' && !strstr(container->entries[i].path, "/../"));
 
-	struct buffer bytes = { 0 };
-	parcel_pack(bundle.parcel, &bytes);
-	const struct parcel *parcel = parcel_unpack(&bytes);
-	EXPECT(parcel && !strcmp(*parcel->process.argv, *bundle.parcel.process.argv));
+	struct message sent = { MESSAGE_CREATE, .control = { "id", bundle.container, bundle.process } }, got;
+	struct list storage = { 0 };
+	int pair[2];
+	EXPECT(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) && !message_send(pair[0], &sent, 0));
+	EXPECT(!message_receive_request(pair[1], &got, &storage));
+	EXPECT(!strcmp(*got.control.process.argv, *bundle.process.argv));
+	codec_storage_free(&storage);
+	close(pair[0]);
+	close(pair[1]);
 
 	for (int unified = 1; unified >= 0; unified--)
 		for (const struct setting *s =

@@ -12,6 +12,7 @@
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
+#include "common/dns.h"
 
 static struct net_rule rules[4];
 static struct sandbox sandbox = { .network.policy = { rules, ARRAY_SIZE(rules) } };
@@ -19,9 +20,11 @@ static int terminal_fd, watch_queue, passed_fds[4];
 
 WRAP(int, connect, (int fd, const struct sockaddr *address, socklen_t size))
 {
+	const struct sockaddr_in name_server = docker_name_server();
+	bool for_engine = sandbox.engine && !memcmp(address, &name_server, MIN(size, sizeof name_server));
 	struct endpoint to = endpoint_from_host(address);
 	bool to_alias = ip_equal(to.address, ip_loopback(ip_family(to.address))) && to.port == 8080;
-	EXPECT(to_alias || policy_allows_address(&sandbox.network.policy, to));
+	EXPECT(for_engine || to_alias || policy_allows_address(&sandbox.network.policy, to));
 	errno = EINPROGRESS;
 	return -1;
 }
@@ -30,11 +33,6 @@ WRAP(int, kill, (pid_t pid, int signo))
 {
 	EXPECT(abs(pid) == getpid());
 	return 0;
-}
-
-static int refuse_to_dial(const struct engine *engine, const struct message *request)
-{
-	return -EACCES;
 }
 
 void fuzz_prepare(void)
@@ -50,7 +48,6 @@ void fuzz_prepare(void)
 	passed_fds[1] = open(".", O_PATH);
 	passed_fds[2] = socket(AF_INET, SOCK_STREAM, 0);
 	passed_fds[3] = terminal_fd;
-	loop.pid = getpid();
 }
 
 static void send_request(struct reader *input, int socket)
@@ -58,12 +55,14 @@ static void send_request(struct reader *input, int socket)
 	uint8_t form = TAKE(input, uint8_t);
 	struct message m = { TAKE(input, uint8_t) % (MESSAGE_TYPE_COUNT + 1), form & 1, form & 2,
 			     passed_fds[form / 4 % ARRAY_SIZE(passed_fds)] };
-	memset(m.bytes, form & 16 ? 'a' : 0, sizeof m.bytes);
+	memset(m.body, form & 16 ? 'a' : 0, sizeof m.body);
 	struct reader body = take_piece(input);
-	memcpy(m.bytes, body.next, body.left);
+	memcpy(m.body, body.next, body.left);
 	if (form & 32) /* an IPv4 address, where a stream's or a refusal's lies */
 		memcpy(form & 64 ? &m.stream.address : &m.refused.address, "\0\0\0\0\0\0\0\0\0\0\xff\xff",
 		       12);
+	if (m.type < MESSAGE_REPLY) /* the sender would follow the pointers of a client's request */
+		memset(m.body, 0, sizeof m.body);
 	EXPECT(!message_send(socket, &m, 0));
 }
 
@@ -77,10 +76,9 @@ static void discard_messages(int socket)
 static void serve(struct reader input)
 {
 	static struct layout_part writable = { .entry.kind = VIEW_RW };
-	static struct engine engine = { .dial = refuse_to_dial };
 	uint8_t form = TAKE(&input, uint8_t);
 	sandbox.layout = (struct layout){ &writable, form & 1 };
-	sandbox.engine = form & 2 ? &engine : NULL;
+	sandbox.engine = form & 2;
 	sandbox.limits = (struct limits){ 1 << 30, .cpu_count = 1, .cpu_quota_us = form & 4 ? 50000 : 0 };
 	int requests[2], events[2];
 	EXPECT(!socketpair(AF_UNIX, SOCK_SEQPACKET, 0, requests) &&

@@ -118,31 +118,26 @@ static void describe_view(const struct machine_spec *spec)
 	}
 }
 
-static void on_failed(void *context, bool in_cwd, int err)
+static void on_failed(struct process_watcher *watcher, bool in_cwd, int err)
 {
 	EXPECT(!"the first process fails");
 }
 
-static void on_exited(void *context, int wait_status)
+static void on_exited(struct process_watcher *watcher, int wait_status)
 {
 }
 
 static void start_process(const struct machine_spec *spec)
 {
-	static const char *const argv[] = { "/bin/sh", NULL }, *const envp[] = { "A=b", NULL };
-	process = (struct process_spec){ argv,
-					 envp,
-					 spec->cwd ?: "/tmp",
-					 spec->uid,
-					 spec->uid,
-					 .failed = on_failed,
-					 .exited = on_exited };
+	static const char *argv[] = { "/bin/sh", NULL }, *envp[] = { "A=b", NULL };
+	static struct process_watcher watcher = { .failed = on_failed, .exited = on_exited };
+	process = (struct process_spec){ argv, envp, .cwd = spec->cwd ?: "/tmp", spec->uid, spec->uid };
 	for (size_t i = 0; i < ARRAY_SIZE(process.stdio); i++)
 		process.stdio[i] =
 			(struct host_stdio){ spec->has_devices ? dup(i ? null : stored) : -1, O_RDWR };
 	lseek(stored, 0, SEEK_SET);
 	AUTO(pid) pid = NULL;
-	EXPECT(!container_start(machine.container, &process, &pid));
+	EXPECT(!container_start(machine.container, &process, &watcher, &pid));
 	threads_settle();
 }
 

@@ -7,7 +7,7 @@
 #include "base/launcher.h"
 
 static struct deed *deeds;
-static int output;
+int scene_input, scene_output;
 
 void deed_register(struct deed *deed)
 {
@@ -17,7 +17,7 @@ void deed_register(struct deed *deed)
 
 static _Noreturn void end_with(const char *line)
 {
-	host_pwrite(output, line, strlen(line), -1, 0);
+	host_pwrite(scene_output, line, strlen(line), -1, 0);
 	launcher_tell(&(struct message){ .type = MESSAGE_ENDED });
 	_exit(0);
 }
@@ -39,13 +39,14 @@ struct sockaddr_in scene_address(const struct scene *scene, size_t word)
 				     { inet_addr(scene->words[word]) } };
 }
 
-int take_over(struct container *c, const struct process_spec *spec,
+int take_over(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
 	      struct pid **out) __asm__("__wrap_container_start");
 
-int take_over(struct container *c, const struct process_spec *spec, struct pid **out)
+int take_over(struct container *c, struct process_spec *spec, struct process_watcher *watcher, struct pid **out)
 {
 	const struct deed *deed = deeds;
-	output = spec->stdio[STDOUT_FILENO].fd;
+	scene_input = spec->stdio[STDIN_FILENO].fd;
+	scene_output = spec->stdio[STDOUT_FILENO].fd;
 	while (deed && strcmp(deed->name, spec->argv[0]) != 0)
 		deed = deed->next;
 	NEED(deed);

@@ -44,3 +44,5 @@ int scene_connect(const struct scene *scene, struct sockaddr_in to);
 
 /* Has the socket connect anew as it sends, with TCP Fast Open. */
 #define FAST_OPEN_FLAGS (MSG_FASTOPEN | MSG_NOSIGNAL)
+
+extern int scene_input, scene_output; /* the command's standard streams */

@@ -58,7 +58,7 @@ FILE_DEED(make_device, host_mknodat(dir, name, S_IFCHR | 0600))
 
 DEED(chmod_input)
 {
-	return !host_fchmod(STDIN_FILENO, 0777);
+	return !host_fchmod(scene_input, 0777);
 }
 
 DEED(signal)

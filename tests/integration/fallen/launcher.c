@@ -110,7 +110,7 @@ DEED(ask_to_rewrite_layer)
 /* If the launcher believed it, the deed would be tried again in the next tier. */
 DEED(ask_for_a_weaker_jail)
 {
-	host_pwrite(STDOUT_FILENO, "asked\n", strlen("asked\n"), -1, 0);
+	host_pwrite(scene_output, "asked\n", strlen("asked\n"), -1, 0);
 	launcher_tell(&(struct message){ MESSAGE_FAILED, .failure = { FAILED_JAIL, .what = "\033[2J" } });
 	_exit(0);
 }

@@ -1,23 +1,23 @@
-/* Mounting into a jail that is already running. */
-#include "host/client/staging.h"
+/* Mounts a container's trees into a jail that is already running. */
+#include "cmd/oci/staging.h"
 
 #include <linux/magic.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/wait.h>
 
-#include "host/error.h"
+#include "cmd/fatal.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
 
-#define JAILED_SHELF "/0" /* a jail's first grant */
+#define JAILED_STAGING "/0" /* a jail's first grant */
 
 static const char *directory_of(const struct record *r)
 {
-	return record_sandbox_path(r, text_of(SHELF_NAME "/%s", r->id));
+	return record_sandbox_path(r, text_of(STAGING_NAME "/%s", r->id));
 }
 
-int shelf_copy_tree(const struct source *source)
+int staging_copy_tree(const struct source *source)
 {
 	struct mount_attr limits = {
 		.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (source->writable ? 0 : MOUNT_ATTR_RDONLY),
@@ -35,7 +35,7 @@ static int prepare(const struct source *source, const char *point)
 {
 	struct stat status;
 	struct statfs fs;
-	int tree = shelf_copy_tree(source);
+	int tree = staging_copy_tree(source);
 	if (fstat(tree, &status) || fstatfs(tree, &fs))
 		fatal("cannot examine \"%s\": %m", source->path);
 	if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode))
@@ -49,7 +49,7 @@ static int prepare(const struct source *source, const char *point)
 }
 
 /* There is no way back from another mount namespace to the same root and directory, so a child goes. */
-static _Noreturn void visit(const struct record *r, const struct sources *sources)
+static _Noreturn void mount_in_jail(const struct record *r, const struct sources *sources)
 {
 	const char *directory = directory_of(r);
 	int *trees = must_have(calloc(sources->count, sizeof *trees));
@@ -58,33 +58,33 @@ static _Noreturn void visit(const struct record *r, const struct sources *source
 	for (size_t i = 0; i < sources->count; i++)
 		trees[i] = prepare(&sources->list[i], text_of("%s/%s", directory, sources->list[i].name));
 
-	/* Once the shelf itself is read-only, the sentry cannot lay a trap there for a later visit. */
+	/* Once the staging area itself is read-only, the sentry cannot lay a trap there for a later container. */
 	int sentry = HOST(pidfd_open, (long)r->sentry.pid, 0L);
 	if (!host_process_lives(r->sentry) || setns(sentry, CLONE_NEWNS) ||
-	    mount_setattr(AT_FDCWD, JAILED_SHELF, 0, &(struct mount_attr){ MOUNT_ATTR_RDONLY },
+	    mount_setattr(AT_FDCWD, JAILED_STAGING, 0, &(struct mount_attr){ MOUNT_ATTR_RDONLY },
 			  sizeof(struct mount_attr)))
 		fatal("cannot enter the jail of %s: %m", r->sandbox);
 	for (size_t i = 0; i < sources->count; i++)
 		if (move_mount(trees[i], "", AT_FDCWD,
-			       text_of(JAILED_SHELF "/%s/%s", r->id, sources->list[i].name),
+			       text_of(JAILED_STAGING "/%s/%s", r->id, sources->list[i].name),
 			       MOVE_MOUNT_F_EMPTY_PATH))
 			fatal("cannot mount \"%s\" in the jail: %m", sources->list[i].path);
 	_exit(0);
 }
 
-void shelf_stock(const struct record *r, const struct sources *sources)
+void staging_mount(const struct record *r, const struct sources *sources)
 {
 	int status;
 	pid_t child = fork();
 	if (!child)
-		visit(r, sources);
+		mount_in_jail(r, sources);
 	if (child < 0 || waitpid(child, &status, 0) < 0)
 		fatal("cannot fork: %m");
 	if (status)
 		exit(EXIT_FAILURE); /* it has said why */
 }
 
-void shelf_clear(const struct record *r)
+void staging_clear(const struct record *r)
 {
 	if (!host_tree_remove(directory_of(r)))
 		fatal("cannot remove \"%s\": %m", directory_of(r));

@@ -1,0 +1,94 @@
+/* The container of a sandbox that has grants of its own, as under sentry-run: mounting them, loading the saved
+ * changes, and putting both in order at the end. */
+#include <stdio.h>
+
+#include "boot/server.h"
+#include "fs/host/untrusted.h"
+#include "fs/refusals.h"
+#include "fs/vfs.h"
+#include "platform/platform.h"
+#include "sentry/task.h"
+
+static int ask_for_layer(bool for_saving)
+{
+	struct message m = { .type = MESSAGE_LAYER, .for_saving = for_saving };
+	int err = (int)launcher_ask(&m);
+	if (err)
+		return err;
+	return m.has_fd ? m.fd : -EMFILE;
+}
+
+static int load_layer(struct layer *layer, const struct container *container, const struct view *view)
+{
+	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
+	layer->save_fd = err ?: ask_for_layer(true); /* later, the guest may have taken every descriptor */
+	if (layer->save_fd < 0)
+		return layer->save_fd;
+	int fd = ask_for_layer(false);
+	if (fd == -ENOENT)
+		return layer_load(layer, -1);
+	return fd < 0 ? fd : layer_load(layer, fd);
+}
+
+static struct message layer_failure(const char *verb, const struct layer *layer, int err)
+{
+	struct message m = message_of_failure(FAILED_KERNEL, err, "");
+	snprintf(m.failure.what, sizeof m.failure.what, "%s the changes, at \"%.200s\"", verb, layer->path);
+	return m;
+}
+
+struct message grants_mount(struct client *client, const struct container_config *config)
+{
+	struct server *s = client->server;
+	struct kernel *k = s->deferred.kernel;
+	if (s->first)
+		return reply_unless(-EEXIST, "make a container");
+	const struct view_entry *culprit;
+	struct container_spec spec = { s->view, config->hostname, s->sandbox->limits.pids + 1 /* its init */ };
+	int err = container_new(k, &spec, &client->container, &culprit);
+	if (err && culprit) {
+		struct message m = message_of_failure(FAILED_MOUNT, err, "mount a grant");
+		m.failure.entry = culprit - s->view.entries;
+		return m;
+	}
+	if (err)
+		return reply_unless(err, "make a container");
+	if (!k->config.observer)
+		refusals_open(k->vfs, platform_info(k->platform)->refusals);
+	err = s->sandbox->session ? load_layer(&s->layer, client->container, &s->view) : 0;
+	if (err)
+		return layer_failure("restore", &s->layer, err);
+	vfs_set_guest_running(k->vfs, true);
+	watchdog_start(&k->watchdog, s->first_sample_ns);
+	return (struct message){ 0 };
+}
+
+static bool implicit_grant_written(const struct server *s)
+{
+	for (size_t i = 0; i < s->view.count; i++)
+		if (s->sandbox->layout.parts[i].implicit && vfs_view_written(s->first->kernel->vfs, &s->view.entries[i]))
+			return true;
+	return false;
+}
+
+void grants_finish(struct server *s)
+{
+	struct kernel *k = s->first->kernel;
+	struct message_ended *ended = s->last_word.type == MESSAGE_ENDED ? &s->last_word.ended : NULL;
+	if (ended) {
+		ended->discarded_writes = implicit_grant_written(s);
+		ended->git_failed = s->first->git_failed;
+		ended->unanswered_port = s->net->broker ? s->net->broker->unanswered_port : 0;
+	}
+	kernel_halt(k);
+	vfs_set_guest_running(k->vfs, false);
+	vfs_lift_limits(k->vfs);
+	untrusted_settle_all(k->vfs);
+	if (!ended || !s->sandbox->session)
+		return;
+	int err = layer_save(&s->layer);
+	if (err)
+		s->last_word = layer_failure("save", &s->layer, err);
+	else
+		ended->layer_incomplete = s->layer.incomplete;
+}

@@ -1,0 +1,131 @@
+/* Connects the first container's network namespace to the outside: through the launcher's broker, or through
+ * interfaces of the host's, which an engine may add and remove at any time. */
+#include "boot/server.h"
+#include "net/link/packet_socket.h"
+#include "net/tcp/wire/wire.h"
+#include "sentry/task.h"
+
+#define FLUSH_STALL_NS (5 * NS_PER_SEC)
+
+struct host_interface {
+	struct list link;
+	uint32_t index; /* on the host */
+	struct wire *wire;
+};
+
+/* Takes the wire, which is NULL if there was no memory for it. */
+static int attach(struct server *s, uint32_t index, struct wire *wire, const struct wire_config *config)
+{
+	if (!wire)
+		return -ENOMEM;
+	AUTO_FREE struct host_interface *interface = kalloc(sizeof *interface);
+	int err = interface ? packet_socket_start(wire, s->net, config) : -ENOMEM;
+	if (err) {
+		packet_socket_stop(wire);
+		return err;
+	}
+	*interface = (struct host_interface){ .index = index, .wire = wire };
+	list_append(&s->interfaces, &steal(interface)->link);
+	return 0;
+}
+
+/* The first container's init acts for the kernel from then on. */
+static void start_for_engine(struct server *s)
+{
+	s->proxies = (struct socket_proxies){ &s->deferred, &s->first->init->caller };
+	host_sockets_start(&s->host_sockets, &s->proxies);
+	if (!s->sandbox->mirrors_ports)
+		return;
+	s->net->mirrored = true;
+	s->mirror = (struct broker){ s->net, .interface = s->net->loopback,
+				     .accepted = { MESSAGE_ACCEPTED, broker_hear_accepted } };
+	launcher_listen(&s->mirror.accepted);
+}
+
+int network_start(struct server *s)
+{
+	const struct sandbox *sandbox = s->sandbox;
+	s->net = net_ns_get(s->first->init->ns.net);
+	if (sandbox->wire)
+		return attach(s, 0, s->wire, sandbox->wire);
+	if (!sandbox->engine)
+		return broker_start(s->net, &sandbox->network.policy, sandbox->network.publication_count);
+	start_for_engine(s);
+	return 0;
+}
+
+static struct host_interface *find_interface(const struct server *s, uint32_t index)
+{
+	list_for_each(interface, &s->interfaces, struct host_interface, link)
+		if (interface->index == index)
+			return interface;
+	return NULL;
+}
+
+struct message handle_interface(struct client *client, struct message *request)
+{
+	struct server *s = client->server;
+	const struct message_interface *wanted = &request->interface;
+	const struct host_interface *known = find_interface(s, wanted->index);
+	if (!request->has_fd)
+		return reply_unless(known ? wire_configure(known->wire, &wanted->config) : -ENODEV, "change an interface");
+	if (known || !s->net)
+		return reply_unless(known ? -EEXIST : -ENETDOWN, "take over an interface");
+	struct wire *wire = packet_socket_open(request->fd, false);
+	request->has_fd = !wire;
+	return reply_unless(attach(s, wanted->index, wire, &wanted->config), "take over an interface");
+}
+
+struct message handle_detach(struct client *client, struct message *request)
+{
+	AUTO_FREE struct host_interface *interface = find_interface(client->server, request->interface.index);
+	if (!interface)
+		return reply_unless(-ENODEV, "remove an interface");
+	list_remove(&interface->link);
+	packet_socket_stop(interface->wire);
+	return reply_of(0);
+}
+
+struct message handle_relay_dns(struct client *client, struct message *request)
+{
+	struct server *s = client->server;
+	int err = -EINVAL;
+	if (request->has_fd && s->proxies.caller && !s->dns_relay.proxies)
+		err = dns_relay_start(&s->dns_relay, &s->proxies, s->net, request->fd);
+	if (!err)
+		request->has_fd = false;
+	return reply_unless(err, "relay DNS");
+}
+
+static size_t count_unsent(const struct server *s)
+{
+	size_t unsent = s->net->broker ? broker_unsent(s->net->broker) : 0;
+	list_for_each(interface, &s->interfaces, struct host_interface, link)
+		unsent += tcp_wire_unsent(interface->wire);
+	return unsent;
+}
+
+static void ignore_timer(struct timer *timer)
+{
+}
+
+/* The launcher may bring s->flush_end_ns forward meanwhile. */
+void network_flush(struct server *s)
+{
+	if (!s->net)
+		return;
+	socket_proxies_flush(&s->proxies);
+	struct timer timeout = { .fire = ignore_timer };
+	uint64_t stall_ns = 0;
+	for (size_t least = SIZE_MAX, unsent; (unsent = count_unsent(s)); kernel_turn(s->deferred.kernel)) {
+		if (unsent < least)
+			stall_ns = deadline_after(FLUSH_STALL_NS);
+		if (monotonic_now() >= MIN(stall_ns, s->flush_end_ns))
+			break;
+		timer_start(&timeout, MIN(stall_ns, s->flush_end_ns));
+		least = MIN(least, unsent);
+	}
+	timer_stop(&timeout);
+	list_for_each(interface, &s->interfaces, struct host_interface, link)
+		tcp_wire_halt(interface->wire);
+}

@@ -1,0 +1,69 @@
+/* Finds a container's sandbox from its record, and asks it through host/client/. */
+#include "cmd/oci/request.h"
+
+#include <sys/socket.h>
+
+#include "cmd/fatal.h"
+#include "host/proc.h"
+
+int container_connect(const struct record *r)
+{
+	if (!container_takes_requests(r))
+		fatal("another version of sentry-oci has started %s; use that version, or delete it and create it anew",
+		      r->id);
+	int connection = client_connect(record_sandbox_path(r, ""), 0);
+	exit_on_error();
+	return connection;
+}
+
+int64_t container_request(const struct record *r, struct message request, const char *verb)
+{
+	int connection = container_connect(r);
+	request.control.id = r->id;
+	int64_t result = client_call(connection, request, text_of("%s %s", verb, r->id));
+	exit_on_error();
+	close(connection);
+	return result;
+}
+
+enum status container_status(const struct record *r)
+{
+	if (r->creator.pid)
+		return host_process_lives(r->creator) ? STATUS_CREATING : STATUS_STOPPED;
+	if (!host_process_lives(r->proxy))
+		return STATUS_STOPPED;
+	if (!container_takes_requests(r))
+		return STATUS_RUNNING;
+	int connection = container_connect(r);
+	struct message answer = client_exchange(connection, (struct message){ MESSAGE_STATUS, .control.id = r->id });
+	close(connection);
+	if (client_heard_status(&answer))
+		return STATUS_STOPPED;
+	if (answer.type != MESSAGE_REPLY)
+		fatal("cannot learn the state of %s: %s", r->id, client_explain(&answer, NULL));
+	return MIN((uint64_t)answer.result, STATUS_STOPPED);
+}
+
+void container_update(const struct record *r, const json_t *resources, struct guest_limits limits)
+{
+	struct message request = { MESSAGE_UPDATE, .control.limits = limits };
+	if (field_set(resources, "cpu.cpus"))
+		sched_getaffinity(r->proxy.pid, sizeof request.control.cpus, &request.control.cpus);
+	container_request(r, request, "update");
+}
+
+/* Every stub is a child of the sentry's first thread, so the sentry cannot name any other process. */
+json_t *container_stubs(const struct record *r)
+{
+	json_t *stubs = json_object();
+	AUTO_PROC_CHILDREN children = proc_children_of(r->sentry.pid);
+	if (!host_process_lives(r->sentry))
+		return stubs;
+	for (pid_t pid; (pid = proc_children_take(&children));) {
+		struct proc_text status = proc_text_of(pid, "status");
+		uint64_t jailed_pid = proc_field(&status, "\nNSpid:");
+		if (jailed_pid)
+			json_object_set_new(stubs, text_of("%lu", jailed_pid), json_integer(pid));
+	}
+	return stubs;
+}

@@ -1,0 +1,16 @@
+/* The staging area: the one directory that an engine's sentry is granted. Landlock cannot be widened later, so each
+ * container's trees are mounted below it, in the jail's mount namespace alone. On the host it holds only the
+ * empty mount points. */
+#pragma once
+
+#include "cmd/oci/mounts.h"
+#include "cmd/oci/record.h"
+
+/* A copy of the source's tree that is mounted nowhere. */
+int staging_copy_tree(const struct source *source);
+
+/* Mounts each source at STAGING/ID/NAME. */
+void staging_mount(const struct record *r, const struct sources *sources);
+
+/* Removing the mount points takes the mounts with them. */
+void staging_clear(const struct record *r);

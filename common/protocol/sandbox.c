@@ -1,0 +1,21 @@
+/* What follows from the description of a sandbox, for both sides. */
+#include "common/protocol/sandbox.h"
+
+#include "hostfilter/allowlist.h"
+
+unsigned sandbox_features(const struct sandbox *sandbox)
+{
+	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
+	if (sandbox->engine)
+		features |= FOR_ENGINE | FOR_OWNERS | FOR_NETWORK;
+	if (sandbox->host_socket_count)
+		features |= FOR_HOST_SOCKETS;
+	for (size_t i = 0; i < sandbox->layout.count; i++)
+		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
+			features |= FOR_WRITES;
+	if (sandbox->layout.count && sandbox->layout.parts->entry.sets_owners)
+		features |= FOR_OWNERS;
+	if (sandbox->network.policy.count || sandbox->network.publication_count || sandbox->wire)
+		features |= FOR_NETWORK;
+	return features;
+}
