@@ -71,7 +71,8 @@ static void enter_jail(struct sentry_start *start, struct view *view)
 	int err = confine_files(start->sandbox, &start->jail, view, &culprit);
 	if (!err)
 		return;
-	struct message m = message_of_failure(jail->failed_path ? FAILED_MOUNT : FAILED_JAIL, err, jail->failed_step ?: "list the grants");
+	struct message m = message_of_failure(jail->failed_path ? FAILED_MOUNT : FAILED_JAIL, err,
+					      jail->failed_step ?: "list the grants");
 	m.failure.entry = culprit;
 	exit_with(m);
 }
@@ -79,8 +80,10 @@ static void enter_jail(struct sentry_start *start, struct view *view)
 void boot(struct sentry_start *start)
 {
 	const struct sandbox *sandbox = start->sandbox;
-	struct inheritance kept = { start->requests, start->events, start->guard_helper, start->client,
-				    sandbox->trace_fd, sandbox->wire ? sandbox->packets : -1 };
+	struct inheritance kept = {
+		start->requests, start->events,	    start->guard_helper,
+		start->client,	 sandbox->trace_fd, sandbox->wire ? sandbox->packets : -1
+	};
 	loop = (struct loop){ 0 }; /* the launcher's watches and timers are not the kernel's */
 	int err = confine_process(&kept);
 	if (launcher_connect(kept.requests, kept.events))
@@ -102,9 +105,11 @@ void boot(struct sentry_start *start)
 		exit_if_failed(server.wire ? 0 : -ENOMEM, "make the network");
 	}
 
-	exit_if_failed(allowlist_enforce(ROLE_SENTRY, sandbox_features(sandbox)), "apply the seccomp allowlist");
+	exit_if_failed(allowlist_enforce(ROLE_SENTRY, sandbox_features(sandbox)),
+		       "apply the seccomp allowlist");
 	/* Without this message the launcher would go on trusting this process. */
-	exit_if_failed(launcher_tell(&(struct message){ MESSAGE_LOCKED_DOWN }), "tell the launcher to lock down");
+	exit_if_failed(launcher_tell(&(struct message){ MESSAGE_LOCKED_DOWN }),
+		       "tell the launcher to lock down");
 	server_run(&server, kept.client);
 	exit_with(server.last_word);
 }

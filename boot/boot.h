@@ -1,5 +1,5 @@
-/* The one way from trusted code into the kernel: a command passes this function to the launcher, which calls it in
- * the fork that becomes the sentry. */
+/* The one way from trusted code into the kernel: a command passes this function to the launcher, which calls
+ * it in the fork that becomes the sentry. */
 #pragma once
 
 #include "common/protocol/sandbox.h"

@@ -1,39 +1,40 @@
 /* Sheds what the sentry has inherited from the launcher, and enters the jail, before there is a kernel. */
 #include "boot/confine.h"
 
-#include <stdlib.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/stat.h>
 #include <malloc.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "fs/host/hidden.h"
 #include "hostfilter/allowlist.h"
 
-enum { FIRST_KEPT_FD = 3, FD_LIMIT_MAX = 1 << 20 };
+enum { FD_LIMIT_MAX = 1 << 20 };
 
-/* A guest's streams come with its process. Were the launcher's input and output open here too, the other ends
- * would not see the guest close them. */
+/* The kept descriptors take the lowest numbers. Only standard error stays, for the sanitisers' reports: a guest's
+ * streams come with its process, and their other ends must see it close them. */
 static int keep_only(struct inheritance *kept)
 {
 	int *fds[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->client, &kept->trace, &kept->packets };
-	int next = FIRST_KEPT_FD;
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) { /* first out of each other's way */
 		if (*fds[i] < 0)
 			continue;
-		int copy = fcntl(*fds[i], F_DUPFD, FIRST_KEPT_FD + (int)ARRAY_SIZE(fds));
+		int copy = fcntl(*fds[i], F_DUPFD, (int)ARRAY_SIZE(fds) + 1);
 		if (copy < 0)
 			return -EMFILE;
 		*fds[i] = copy;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+	int next = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
 		if (*fds[i] >= 0)
 			*fds[i] = dup3(*fds[i], next++, O_CLOEXEC);
+		if (next == STDERR_FILENO)
+			next++;
+	}
 	closefrom(next);
-	dup2(STDERR_FILENO, STDIN_FILENO);
-	dup2(STDERR_FILENO, STDOUT_FILENO);
 	return 0;
 }
 
@@ -54,7 +55,7 @@ static size_t set_limits(void)
 static void widen_fd_table(size_t limit)
 {
 	enum { ROOM_FDS = 2048 };
-	close(fcntl(FIRST_KEPT_FD, F_DUPFD, (int)MIN(limit, ROOM_FDS) - 1));
+	close(fcntl(STDERR_FILENO, F_DUPFD, (int)MIN(limit, ROOM_FDS) - 1));
 }
 
 /* From Linux 6.17 a process has a futex table of its own, sized by its processors and not by its sleepers. */
@@ -64,13 +65,17 @@ static void share_futex_table(void)
 	prctl(ABI_PR_FUTEX_HASH, (long)ABI_PR_FUTEX_HASH_SET_SLOTS, (long)HOSTS_TABLE, 0L, 0L);
 }
 
+/* Every signal is blocked, and none has a handler. */
 static void reset_signals(void)
 {
+	sigset_t all;
+	sigfillset(&all);
+	/* Drops those that were sent to the launcher's group a moment ago. */
+	while (sigtimedwait(&all, NULL, &(struct timespec){ 0 }) > 0)
+		continue;
 	for (int signo = 1; signo < NSIG; signo++) {
 		bool ignored = signo == SIGPIPE || signo == SIGXFSZ || signo == SIGTTIN || signo == SIGTTOU;
-		signal(signo, SIG_IGN); /* drops one that was sent to the launcher's group a moment ago */
-		if (!ignored)
-			signal(signo, SIG_DFL);
+		signal(signo, ignored ? SIG_IGN : SIG_DFL);
 	}
 }
 
@@ -112,7 +117,8 @@ int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view 
 	if (!entries)
 		return -ENOMEM;
 	struct view_owner owner = { jail->uid, sandbox->process.uid, jail->gid, sandbox->process.gid };
-	*view = (struct view){ entries, layout->count, owner, sandbox->pins, sandbox->pin_count, .marks = sandbox->marks };
+	*view = (struct view){ entries,	      layout->count,	  owner,
+			       sandbox->pins, sandbox->pin_count, .marks = sandbox->marks };
 	const struct jail_path *path = jail->paths;
 	for (size_t i = 0; i < layout->count; i++) {
 		entries[i] = layout->parts[i].entry;

@@ -4,7 +4,7 @@
 #include "common/protocol/sandbox.h"
 #include "fs/view.h"
 
-/* The descriptors that stay open, beside 0 to 2. */
+/* The descriptors that stay open, beside standard error. */
 struct inheritance {
 	int requests, events;
 	int guard_helper, client, trace, packets; /* each may be -1 */

@@ -83,7 +83,8 @@ struct message handle_update(struct client *client, struct message *request)
 		return refusal_by_status(creator);
 	container_set_limits(creator->container, &request->control.limits);
 	container_set_cpus(creator->container, &request->control.cpus);
-	if (creator->ends_sandbox) /* the sentry shares its cpuset, and must not spin for a missing processor */
+	if (creator->ends_sandbox) /* the sentry shares its cpuset, and must not spin for a missing processor
+				    */
 		core.cpu_count = CPU_COUNT(&creator->container->cpus);
 	return reply_of(0);
 }
@@ -99,11 +100,12 @@ struct message handle_list(struct client *client, struct message *request)
 		if (t->container != c || t == c->init || t != alive)
 			continue;
 		struct message row = { MESSAGE_PROCESS };
-		row.listed = (struct message_listed){ .stub = t->mm ? space_host_pid(t->mm->space) : 0,
-						      .pid = pid_nr(t->process->pid, c->init->ns.pid),
-						      .parent = pid_nr(t->process->parent->pid, c->init->ns.pid),
-						      .uid = t->caller.cred->uid.effective,
-						      .state = task_state(t) };
+		row.listed =
+			(struct message_listed){ .stub = t->mm ? space_host_pid(t->mm->space) : 0,
+						 .pid = pid_nr(t->process->pid, c->init->ns.pid),
+						 .parent = pid_nr(t->process->parent->pid, c->init->ns.pid),
+						 .uid = t->caller.cred->uid.effective,
+						 .state = task_state(t) };
 		snprintf(row.listed.name, sizeof row.listed.name, "%s", t->comm);
 		client_send(client, &row);
 	}

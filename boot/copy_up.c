@@ -1,4 +1,5 @@
-/* Copies the tree that a tmpfs covers into it. It goes breadth first, so no image is too deep for the stack; and by name, never through a symlink. */
+/* Copies the tree that a tmpfs covers into it. It goes breadth first, so no image is too deep for the stack;
+ * and by name, never through a symlink. */
 #include "boot/copy_up.h"
 
 #include <linux/openat2.h>

@@ -27,7 +27,8 @@ void deferred_run_once(struct deferred_queue *queue)
 	/* One that is scheduled from here on waits for the next turn, so that none can starve the loop. */
 	struct deferred_work last = { 0 };
 	list_append(&queue->due, &last.link);
-	for (struct deferred_work *work; (work = list_first(&queue->due, struct deferred_work, link)) != &last;) {
+	for (struct deferred_work *work;
+	     (work = list_first(&queue->due, struct deferred_work, link)) != &last;) {
 		deferred_cancel(work);
 		work->run(work);
 	}

@@ -1,4 +1,5 @@
-/* Relays a guest's DNS traffic to Docker's name server. It reads no more of a datagram than its id. Like a network, it drops what it has no room for. */
+/* Relays a guest's DNS traffic to Docker's name server. It reads no more of a datagram than its id. Like a
+ * network, it drops what it has no room for. */
 #include "boot/dns_relay.h"
 
 #include "common/dns.h"

@@ -1,5 +1,5 @@
-/* The container of a sandbox that has grants of its own, as under sentry-run: mounting them, loading the saved
- * changes, and putting both in order at the end. */
+/* The container of a sandbox that has grants of its own, as under sentry-run: mounting them, loading the
+ * saved changes, and putting both in order at the end. */
 #include <stdio.h>
 
 #include "boot/server.h"
@@ -44,7 +44,8 @@ struct message grants_mount(struct client *client, const struct container_config
 	if (s->first)
 		return reply_unless(-EEXIST, "make a container");
 	const struct view_entry *culprit;
-	struct container_spec spec = { s->view, config->hostname, s->sandbox->limits.pids + 1 /* its init */ };
+	struct container_spec spec = { s->view, config->hostname,
+				       s->sandbox->limits.pids + 1 /* its init */ };
 	int err = container_new(k, &spec, &client->container, &culprit);
 	if (err && culprit) {
 		struct message m = message_of_failure(FAILED_MOUNT, err, "mount a grant");
@@ -66,7 +67,8 @@ struct message grants_mount(struct client *client, const struct container_config
 static bool implicit_grant_written(const struct server *s)
 {
 	for (size_t i = 0; i < s->view.count; i++)
-		if (s->sandbox->layout.parts[i].implicit && vfs_view_written(s->first->kernel->vfs, &s->view.entries[i]))
+		if (s->sandbox->layout.parts[i].implicit &&
+		    vfs_view_written(s->first->kernel->vfs, &s->view.entries[i]))
 			return true;
 	return false;
 }

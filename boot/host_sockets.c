@@ -1,4 +1,5 @@
-/* Connects guests to the host's Unix sockets. The sentry shows the launcher that a socket is in one of its mounts by opening the socket's file. */
+/* Connects guests to the host's Unix sockets. The sentry shows the launcher that a socket is in one of its
+ * mounts by opening the socket's file. */
 #include "boot/host_sockets.h"
 
 #include "fs/host/host.h"

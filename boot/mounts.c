@@ -1,7 +1,7 @@
-/* Makes a container from an engine's description: its mounts, its sysctls, and its masked and read-only paths.
- * The container's init does the work, as root. Everything here may drop the kernel lock. */
-#include <stdlib.h>
+/* Makes a container from an engine's description: its mounts, its sysctls, and its masked and read-only
+ * paths. The container's init does the work, as root. Everything here may drop the kernel lock. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "boot/copy_up.h"
 #include "boot/server.h"
@@ -9,9 +9,9 @@
 #include "fs/host/host.h"
 #include "fs/mount_ops.h"
 #include "fs/tmp/tmp.h"
+#include "sentry/mm.h"
 #include "sentry/task.h"
 #include "sentry/uts.h"
-#include "sentry/mm.h"
 
 enum { PASSWD_BYTES_MAX = 4 << 20, SYSCTL_BYTES_MAX = 64 };
 
@@ -159,7 +159,8 @@ static int restrict_paths(struct setup *setup, struct task *init, struct fs_cont
 static int fill_mounts(struct setup *setup, struct task *init, struct fs_context *fs)
 {
 	const struct view_entry *entries = setup->config->entries;
-	for (const struct view_entry *entry = entries; entry < entries + setup->config->entry_count; entry++) {
+	for (const struct view_entry *entry = entries; entry < entries + setup->config->entry_count;
+	     entry++) {
 		AUTO_PATH at = { 0 };
 		if (!entry->copy_up ||
 		    vfs_lookup(&init->caller, &(struct pathname){ fs, .text = entry->path }, &at) ||

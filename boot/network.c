@@ -68,7 +68,8 @@ struct message handle_interface(struct client *client, struct message *request)
 	const struct message_interface *wanted = &request->interface;
 	const struct host_interface *known = find_interface(s, wanted->index);
 	if (!request->has_fd)
-		return reply_unless(known ? wire_configure(known->wire, &wanted->config) : -ENODEV, "change an interface");
+		return reply_unless(known ? wire_configure(known->wire, &wanted->config) : -ENODEV,
+				    "change an interface");
 	if (known || !s->net)
 		return reply_unless(known ? -EEXIST : -ENETDOWN, "take over an interface");
 	struct wire *wire = packet_socket_open(request->fd, false);

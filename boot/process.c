@@ -1,6 +1,6 @@
 /* The requests that start a process, a container's first or a later one, and what its client hears of it. */
-#include <sys/wait.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "boot/server.h"
 #include "common/protocol/codec.h"
@@ -52,7 +52,8 @@ static int on_found(struct process_watcher *watcher, struct task *t)
 
 static void on_failed(struct process_watcher *watcher, bool in_cwd, int err)
 {
-	finish(client_of(watcher), message_of_failure(in_cwd ? FAILED_CWD : FAILED_EXEC, err, "start the command"));
+	finish(client_of(watcher),
+	       message_of_failure(in_cwd ? FAILED_CWD : FAILED_EXEC, err, "start the command"));
 }
 
 static void on_exited(struct process_watcher *watcher, int wait_status)
@@ -101,7 +102,8 @@ static int start_process(struct client *client, struct container *c, struct mess
 	if (!spec->for_engine) /* an engine has no job control */
 		client->watcher.stopped = on_stopped;
 	client->stop_delay.fire = tell_stop;
-	int err = complete_home(client, c) ?: container_start(c, &client->spec, &client->watcher, &client->pid);
+	int err =
+		complete_home(client, c) ?: container_start(c, &client->spec, &client->watcher, &client->pid);
 	if (!err)
 		client->group = pid_get(client->pid->task->process->group);
 	return err;
@@ -113,8 +115,8 @@ static struct message create(struct client *client, struct message *request)
 	struct message_control *control = &request->control;
 	client->id = control->id;
 	client->ends_sandbox = !s->first;
-	struct message failure =
-		s->sandbox->engine ? mounts_set_up(client, &control->container) : grants_mount(client, &control->container);
+	struct message failure = s->sandbox->engine ? mounts_set_up(client, &control->container)
+						    : grants_mount(client, &control->container);
 	if (failure.type)
 		return failure;
 	struct container *c = client->container;
@@ -199,7 +201,8 @@ void process_signal(struct client *client, int signo, enum signal_target target)
 	} else if (target == SIGNAL_FOR_FOREGROUND && foreground && foreground != client->group) {
 		terminal_signal(p, signo);
 	} else {
-		/* One that has made a group of its own would natively, as a rule, have led the caller's already. */
+		/* One that has made a group of its own would natively, as a rule, have led the caller's
+		 * already. */
 		signal_group(client->group, signo);
 		if (p->group != client->group)
 			signal_group(p->group, signo);

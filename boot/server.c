@@ -19,20 +19,13 @@ struct message reply_unless(int err, const char *what)
 }
 
 static request_handler *const handlers[MESSAGE_TYPE_COUNT] = {
-	[MESSAGE_PASS] = handle_pass,
-	[MESSAGE_RECORD] = handle_record,
-	[MESSAGE_SIGNAL] = handle_signal,
-	[MESSAGE_CREATE] = handle_create,
-	[MESSAGE_EXEC] = handle_exec,
-	[MESSAGE_START] = handle_start,
-	[MESSAGE_STATUS] = handle_status,
-	[MESSAGE_KILL] = handle_kill,
-	[MESSAGE_PAUSE] = handle_pause,
-	[MESSAGE_RESUME] = handle_pause,
-	[MESSAGE_UPDATE] = handle_update,
-	[MESSAGE_LIST] = handle_list,
-	[MESSAGE_INTERFACE] = handle_interface,
-	[MESSAGE_DETACH] = handle_detach,
+	[MESSAGE_PASS] = handle_pass,		[MESSAGE_RECORD] = handle_record,
+	[MESSAGE_SIGNAL] = handle_signal,	[MESSAGE_CREATE] = handle_create,
+	[MESSAGE_EXEC] = handle_exec,		[MESSAGE_START] = handle_start,
+	[MESSAGE_STATUS] = handle_status,	[MESSAGE_KILL] = handle_kill,
+	[MESSAGE_PAUSE] = handle_pause,		[MESSAGE_RESUME] = handle_pause,
+	[MESSAGE_UPDATE] = handle_update,	[MESSAGE_LIST] = handle_list,
+	[MESSAGE_INTERFACE] = handle_interface, [MESSAGE_DETACH] = handle_detach,
 	[MESSAGE_RELAY_DNS] = handle_relay_dns,
 };
 
@@ -47,7 +40,8 @@ static void handle(struct client *client, struct message *request)
 static void refuse(struct client *client, int err)
 {
 	bool unknown = err == -EBADMSG || err == -EPROTO;
-	const char *what = unknown ? "take a request from a later version; restart the sandbox" : "read a request";
+	const char *what =
+		unknown ? "take a request from a later version; restart the sandbox" : "read a request";
 	process_end(client, message_of_failure(FAILED_KERNEL, unknown ? -EPROTO : err, what));
 }
 
@@ -57,7 +51,8 @@ static bool take_request(struct client *client)
 	struct message request;
 	struct list storage = { 0 };
 	/* The request that starts the process is pointed into for as long as that lives. */
-	int err = message_receive_request(client->watch.fd, &request, client->pid ? &storage : &client->storage);
+	int err = message_receive_request(client->watch.fd, &request,
+					  client->pid ? &storage : &client->storage);
 	if (!err && !handlers[request.type])
 		err = -EBADMSG;
 	if (!err)
@@ -86,7 +81,8 @@ static void dismiss(struct client *client)
 static void serve(struct deferred_work *work)
 {
 	struct client *client = container_of(work, struct client, work);
-	for (int left = REQUESTS_PER_TURN; left && !client->ended && !client->gone && take_request(client); left--)
+	for (int left = REQUESTS_PER_TURN; left && !client->ended && !client->gone && take_request(client);
+	     left--)
 		continue;
 	if (client->ended || (client->gone && !client->pid))
 		dismiss(client);
@@ -106,7 +102,9 @@ static struct client *client_new(struct server *s, int connection)
 	struct client *client = kalloc(sizeof *client);
 	if (!client)
 		return NULL;
-	*client = (struct client){ s, { &s->deferred, serve }, { connection, on_readable },
+	*client = (struct client){ s,
+				   { &s->deferred, serve },
+				   { connection, on_readable },
 				   .spec.stdio = { { -1 }, { -1 }, { -1 } } };
 	deferred_schedule(&client->work);
 	return client;

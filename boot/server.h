@@ -1,8 +1,8 @@
-/* The control server: it carries out the requests of clients, be that the launcher of sentry-run or a command of
- * sentry-oci. Clients are more trusted than the sentry.
+/* The control server: it carries out the requests of clients, be that the launcher of sentry-run or a command
+ * of sentry-oci. Clients are more trusted than the sentry.
  *
- * Only the loop's thread changes this state, in deferred work. So there a pointer to a client stays good across a
- * drop of the kernel lock. */
+ * Only the loop's thread changes this state, in deferred work. So there a pointer to a client stays good
+ * across a drop of the kernel lock. */
 #pragma once
 
 #include "boot/dns_relay.h"
@@ -15,7 +15,7 @@ enum { ENGINE_TASKS_MAX = 32768 }; /* in one container */
 
 struct server {
 	const struct sandbox *sandbox;
-	struct view view; /* of the sandbox's grants */
+	struct view view;  /* of the sandbox's grants */
 	struct wire *wire; /* for the sandbox's interface, if it has one */
 	uint64_t first_sample_ns;
 	struct deferred_queue deferred; /* it has the kernel */
@@ -68,12 +68,12 @@ struct client {
 	struct wait_queue start;
 };
 
-/* Takes requests until the first process has ended, halts the kernel, and fills in `last_word`. `connection` is
- * that of the first process, or -1 if that is yet to come. */
+/* Takes requests until the first process has ended, halts the kernel, and fills in `last_word`. `connection`
+ * is that of the first process, or -1 if that is yet to come. */
 void server_run(struct server *s, int connection);
 
-/* Carries out one type of request. It returns the answer or, if that is to come later or never, a zeroed message.
- * To keep the request's descriptor, it clears has_fd. May drop the kernel lock. */
+/* Carries out one type of request. It returns the answer or, if that is to come later or never, a zeroed
+ * message. To keep the request's descriptor, it clears has_fd. May drop the kernel lock. */
 typedef struct message request_handler(struct client *client, struct message *request);
 
 void client_send(const struct client *client, const struct message *m);
@@ -95,11 +95,11 @@ void process_forget(struct client *client); /* lets go of all that it has starte
 /* container.c */
 request_handler handle_status, handle_start, handle_kill, handle_pause, handle_update, handle_list;
 struct client *creator_find(const struct server *s, const char *id); /* NULL once the container has ended */
-struct message refusal_by_status(const struct client *creator);      /* accepts NULL */
+struct message refusal_by_status(const struct client *creator);	     /* accepts NULL */
 void container_set_limits(struct container *c, const struct guest_limits *limits);
 
-/* Each of the next two makes a client's container, and returns a zeroed message or a failure. After a failure there
- * may still be a container, which is to be ended. */
+/* Each of the next two makes a client's container, and returns a zeroed message or a failure. After a failure
+ * there may still be a container, which is to be ended. */
 
 /* grants.c: from the sandbox's grants. The second halts the kernel, saves, and completes `last_word`. */
 struct message grants_mount(struct client *client, const struct container_config *config);

@@ -1,5 +1,5 @@
-/* Copies bytes between a guest's socket and a host's. Each direction holds at most one read that the other side has
- * yet to take. */
+/* Copies bytes between a guest's socket and a host's. Each direction holds at most one read that the other
+ * side has yet to take. */
 #include "boot/socket_proxy.h"
 
 #include "base/launcher.h"
@@ -35,9 +35,11 @@ struct socket_proxy {
 
 static ssize_t take(struct socket_proxy *proxy, enum side from, size_t size)
 {
-	struct msghdr message = { .msg_iov = &(struct iovec){ proxy->owner->scratch, size }, .msg_iovlen = 1 };
-	ssize_t got = from == HOST ? host_recvmsg(proxy->host.fd, &message, MSG_DONTWAIT)
-				   : file_read(proxy->owner->caller, proxy->guest, proxy->owner->scratch, size, -1);
+	struct msghdr message = { .msg_iov = &(struct iovec){ proxy->owner->scratch, size },
+				  .msg_iovlen = 1 };
+	ssize_t got =
+		from == HOST ? host_recvmsg(proxy->host.fd, &message, MSG_DONTWAIT)
+			     : file_read(proxy->owner->caller, proxy->guest, proxy->owner->scratch, size, -1);
 	if (from == HOST && got == -EAGAIN)
 		watch_arm(&proxy->host, POLLIN);
 	return got;
@@ -80,7 +82,8 @@ static bool step(struct socket_proxy *proxy, enum side from)
 		direction->given = 0;
 	}
 	if (direction->held.size)
-		size = give(proxy, !from, direction->held.data + direction->given, direction->held.size - direction->given);
+		size = give(proxy, !from, direction->held.data + direction->given,
+			    direction->held.size - direction->given);
 	if (size == -EAGAIN)
 		return false;
 	proxy->steps += from == GUEST;
@@ -131,7 +134,8 @@ static void pump(struct deferred_work *work)
 	int left = TURN_STEPS_MAX;
 	while (left && (step(proxy, GUEST) + step(proxy, HOST)))
 		left--;
-	if (proxy->from[GUEST].ended && (proxy->from[HOST].ended || file_poll(proxy->owner->caller, proxy->guest) & POLLHUP))
+	if (proxy->from[GUEST].ended &&
+	    (proxy->from[HOST].ended || file_poll(proxy->owner->caller, proxy->guest) & POLLHUP))
 		proxy_close(proxy);
 	else if (!left)
 		deferred_schedule(work);
@@ -155,13 +159,15 @@ int socket_proxy_open(struct socket_proxies *proxies, struct file *guest, int pa
 	if (err || !m.has_fd)
 		return (int)err ?: -ENFILE;
 	proxies->scratch = proxies->scratch ?: kalloc_raw(DATAGRAM_BYTES_MAX);
-	struct socket_proxy *proxy = proxies->scratch && proxies->count < PROXIES_MAX ? kalloc(sizeof *proxy) : NULL;
+	struct socket_proxy *proxy =
+		proxies->scratch && proxies->count < PROXIES_MAX ? kalloc(sizeof *proxy) : NULL;
 	if (!proxy) {
 		host_close(m.fd);
 		return -ENOBUFS;
 	}
 	*proxy = (struct socket_proxy){ proxies, .work = { proxies->queue, pump },
-			       .guest_changed.wake = on_guest_changed, .host = { m.fd, on_host_ready } };
+					.guest_changed.wake = on_guest_changed,
+					.host = { m.fd, on_host_ready } };
 	proxy->from[HOST].ended = type == SOCK_DGRAM; /* the host's end has no name to be answered at */
 	watch_guest(proxy, file_get(guest));
 	list_append(&proxies->all, &proxy->link);
@@ -176,7 +182,8 @@ static bool any_unsent(struct socket_proxies *proxies, uint64_t *steps)
 	bool unsent = false;
 	list_for_each(proxy, &proxies->all, struct socket_proxy, link) {
 		*steps += proxy->steps;
-		unsent |= proxy->from[GUEST].held.size || (!proxy->from[GUEST].ended && list_linked(&proxy->work.link));
+		unsent |= proxy->from[GUEST].held.size ||
+			  (!proxy->from[GUEST].ended && list_linked(&proxy->work.link));
 	}
 	return unsent;
 }

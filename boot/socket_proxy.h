@@ -1,5 +1,5 @@
-/* A socket proxy carries bytes, and no descriptors or credentials, between a guest socket that the kernel holds
- * and a host socket that the launcher has connected. */
+/* A socket proxy carries bytes, and no descriptors or credentials, between a guest socket that the kernel
+ * holds and a host socket that the launcher has connected. */
 #pragma once
 
 #include "boot/deferred.h"

@@ -49,7 +49,7 @@ static void list_role(const char *process, enum host_role role, unsigned feature
 			continue;
 		printf("%s\t%s\t%s\t%s\t", process, call->name, feature_name(call->features), call->reason);
 		const char *separator = "";
-		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++) {
+		for (int i = 0; call->forms[i].text; i++) {
 			if (host_features_cover(features, call->forms[i].features)) {
 				printf("%s%s", separator, call->forms[i].text);
 				separator = "; or ";

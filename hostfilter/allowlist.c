@@ -2,10 +2,10 @@
  * --list-host-syscalls and docs/host-syscalls.md are all made from these tables. */
 #include "hostfilter/allowlist.h"
 
-#include <linux/if_packet.h>
 #include <asm/termbits.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/if_packet.h>
 #include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -34,7 +34,7 @@
 #endif
 
 /* clang-format off */
-#define CALL(name, features, reason, ...) { #name, SYS_##name, features, reason, { __VA_ARGS__ } }
+#define CALL(name, features, reason, ...) { #name, SYS_##name, features, reason, (const struct host_form[]){ __VA_ARGS__, { 0 } } }
 #define ALWAYS 0
 #define ANY { .text = "" }
 #define WHEN(...) { #__VA_ARGS__, ALWAYS, { __VA_ARGS__ } }
@@ -429,6 +429,7 @@ static const struct host_call guard_calls[] = {
 /* clang-format on */
 
 const struct host_call *const host_allowlists[ROLE_COUNT] = {
-	[ROLE_SENTRY] = sentry_calls, [ROLE_LAUNCHER] = launcher_calls, [ROLE_RESOLVER] = resolver_calls,
-	[ROLE_GUARD] = guard_calls,   [ROLE_GIT] = git_calls, [ROLE_LINK_MONITOR] = link_monitor_calls,
+	[ROLE_SENTRY] = sentry_calls,	  [ROLE_LAUNCHER] = launcher_calls,
+	[ROLE_RESOLVER] = resolver_calls, [ROLE_GUARD] = guard_calls,
+	[ROLE_GIT] = git_calls,		  [ROLE_LINK_MONITOR] = link_monitor_calls,
 };

@@ -21,8 +21,16 @@ enum host_feature {
 /* What the launcher watches granted files for: changes, and not who reads what. */
 #define WATCHED_EVENTS (IN_ALL_EVENTS & ~(IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE))
 
-enum host_role { ROLE_SENTRY, ROLE_LAUNCHER, ROLE_RESOLVER, ROLE_GUARD, ROLE_GIT, ROLE_LINK_MONITOR, ROLE_COUNT };
-enum { HOST_FORMS_MAX = 16, HOST_CHECKS_MAX = 3 };
+enum host_role {
+	ROLE_SENTRY,
+	ROLE_LAUNCHER,
+	ROLE_RESOLVER,
+	ROLE_GUARD,
+	ROLE_GIT,
+	ROLE_LINK_MONITOR,
+	ROLE_COUNT
+};
+enum { HOST_CHECKS_MAX = 3 };
 
 /* (argument & mask) == value. A mask of 0 ends a list. */
 struct host_check {
@@ -42,7 +50,7 @@ struct host_call {
 	int number;
 	unsigned features;
 	const char *reason;
-	struct host_form forms[HOST_FORMS_MAX];
+	const struct host_form *forms;
 };
 
 extern const struct host_call *const host_allowlists[ROLE_COUNT];

@@ -33,7 +33,7 @@ static void allow(scmp_filter_ctx filter, const struct host_call *call, const st
 static void allow_all(scmp_filter_ctx filter, enum host_role role, unsigned features)
 {
 	for (const struct host_call *call = host_allowlists[role]; call->name; call++)
-		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++)
+		for (int i = 0; call->forms[i].text; i++)
 			if (host_features_cover(features, call->features | call->forms[i].features))
 				allow(filter, call, &call->forms[i]);
 }

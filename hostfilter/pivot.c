@@ -78,8 +78,8 @@ static int grant(int root, struct jail_path *path, int source)
 		return 0;
 	}
 	/* A file is found by its name in the root. */
-	path->place.dir = mount;
-	return dup3(root, mount, O_CLOEXEC) < 0 ? -errno : 0;
+	path->place.dir = root;
+	return host_close(mount);
 }
 
 static int protect(const struct jail_path *path, int source)
@@ -128,6 +128,5 @@ int jail_pivot(struct jail *jail)
 	if (!err && (fchdir(root) || syscall(SYS_pivot_root, ".", ".") ||
 		     syscall(SYS_umount2, ".", (long)UMOUNT_DETACH)))
 		err = jail_failed(jail, "pivot to the new root");
-	close(root);
-	return err;
+	return err; /* the root stays open, for the files that are granted alone */
 }

@@ -175,8 +175,8 @@ static int apply_spec(struct task *t, const struct process_spec *spec)
 	const struct buffer *filter = &t->container->filter;
 	if (err || !filter->size)
 		return err;
-	return seccomp_attach(t, (const struct sock_filter *)filter->data, filter->size / sizeof(struct sock_filter),
-			      false);
+	return seccomp_attach(t, (const struct sock_filter *)filter->data,
+			      filter->size / sizeof(struct sock_filter), false);
 }
 
 int container_start(struct container *c, struct process_spec *spec, struct process_watcher *watcher,

@@ -112,7 +112,8 @@ struct process_watcher {
 	 * program runs when it returns 0. */
 	int (*found)(struct process_watcher *w, struct task *t);
 	/* One of the two is called, on any thread. */
-	void (*failed)(struct process_watcher *w, bool in_cwd, int err); /* could not enter cwd, or could not exec */
+	void (*failed)(struct process_watcher *w, bool in_cwd,
+		       int err); /* could not enter cwd, or could not exec */
 	void (*exited)(struct process_watcher *w, int wait_status);
 	/* Optional, and called on any thread: it has been stopped, or continued. */
 	void (*stopped)(struct process_watcher *w, int wait_status);
@@ -126,8 +127,8 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 int container_new(struct kernel *k, const struct container_spec *spec, struct container **out,
 		  const struct view_entry **culprit);
 
-/* Starts a child of the container's init, in a group of its own. The spec and the watcher must outlive it. It sets
- * each of the spec's descriptors to -1 as it takes it. *out is a reference to its pid. */
+/* Starts a child of the container's init, in a group of its own. The spec and the watcher must outlive it. It
+ * sets each of the spec's descriptors to -1 as it takes it. *out is a reference to its pid. */
 int container_start(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
 		    struct pid **out);
 

@@ -77,8 +77,8 @@ struct process {
 	struct io_count {
 		uint64_t calls, bytes;
 	} reads, writes;
-	struct record_item *recorded;	 /* the recorder's */
-	struct process_spec *spec; /* these two are NULL unless a client started it */
+	struct record_item *recorded; /* the recorder's */
+	struct process_spec *spec;    /* these two are NULL unless a client started it */
 	struct process_watcher *watcher;
 };
 

@@ -127,10 +127,12 @@ static void weigh_as_pod(json_t *config)
 
 struct guest_limits bundle_guest_limits(const json_t *resources)
 {
-	int64_t quota = field_number(resources, "cpu.quota"), period = field_within(resources, "cpu.period", 0, INT_MAX);
+	int64_t quota = field_number(resources, "cpu.quota"),
+		period = field_within(resources, "cpu.period", 0, INT_MAX);
 	if (quota > INT64_MAX / CPU_PERIOD_US)
 		fatal("linux.resources.cpu.quota %ld is too large; -1 means no limit", quota);
-	return (struct guest_limits){ field_number(resources, "pids.limit"), field_number(resources, "memory.limit"),
+	return (struct guest_limits){ field_number(resources, "pids.limit"),
+				      field_number(resources, "memory.limit"),
 				      quota > 0 && period ? quota * CPU_PERIOD_US / period : quota };
 }
 

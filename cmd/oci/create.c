@@ -1,5 +1,5 @@
-/* The commands `create` and `run`: they put a container on record, start its proxy process and, for a sandbox's
- * first container, the launcher; and have the sentry create it. */
+/* The commands `create` and `run`: they put a container on record, start its proxy process and, for a
+ * sandbox's first container, the launcher; and have the sentry create it. */
 #include <sched.h>
 #include <sys/wait.h>
 
@@ -10,11 +10,11 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/report.h"
+#include "cmd/oci/request.h"
 #include "cmd/oci/rootfs_view.h"
 #include "cmd/oci/sandbox.h"
-#include "host/cgroup/container.h"
-#include "cmd/oci/request.h"
 #include "cmd/oci/staging.h"
+#include "host/cgroup/container.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
 
@@ -91,8 +91,8 @@ static _Noreturn void be_proxy(struct creation *c)
 	enter_network(c->bundle.namespace_paths[SHARED_NET]);
 	proxy_settle(&c->proxy);
 	if (c->control >= 0)
-		c->proxy.launcher = sandbox_start(&c->record, c->host_sockets, c->control, c->line,
-						     c->proxy.connection);
+		c->proxy.launcher =
+			sandbox_start(&c->record, c->host_sockets, c->control, c->line, c->proxy.connection);
 	else
 		message_send(c->line, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid }, 0);
 	close(c->control);
@@ -122,8 +122,7 @@ static void start_proxy(struct creation *c)
 
 	struct message ready = client_exchange(c->line, (struct message){ MESSAGE_REPLY });
 	int status = 0;
-	if (client_heard_status(&ready) && waitpid(pid, &status, 0) > 0 &&
-	    WIFEXITED(status))
+	if (client_heard_status(&ready) && waitpid(pid, &status, 0) > 0 && WIFEXITED(status))
 		exit(EXIT_FAILURE); /* it has said why */
 	if (ready.type != MESSAGE_REPLY)
 		fatal("cannot start the sandbox of %s: %s", c->record.id,
@@ -138,8 +137,8 @@ static bool set_oom_score(pid_t pid, int score)
 			       text_of("%d", MIN(score, OOM_SCORE_MAX)));
 }
 
-/* Every stub of the container will descend from one, which has `jailed_pid` in the jail. When memory runs out, they are to go before the
- * sentry, which would take all the others with it. */
+/* Every stub of the container will descend from one, which has `jailed_pid` in the jail. When memory runs
+ * out, they are to go before the sentry, which would take all the others with it. */
 static void place_stubs(struct creation *c, int64_t jailed_pid)
 {
 	const struct record *r = &c->record;
@@ -158,7 +157,8 @@ static void place_stubs(struct creation *c, int64_t jailed_pid)
 static int64_t request_creation(const struct creation *c)
 {
 	const struct bundle *b = &c->bundle;
-	struct message request = { MESSAGE_CREATE, .control = { c->record.id, b->container, b->process, b->limits } };
+	struct message request = { MESSAGE_CREATE,
+				   .control = { c->record.id, b->container, b->process, b->limits } };
 	int64_t result = client_call(c->proxy.connection, request, text_of("create %s", c->record.id));
 	exit_on_error();
 	return result;
@@ -176,8 +176,7 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	process->passed = preserved;
 	process->passed_count = preserved_count;
 	c->proxy = (struct proxy){
-		.terminal = console_choose_streams(a, field(r->config, "process"), detached,
-						   process->stdio),
+		.terminal = console_choose_streams(a, field(r->config, "process"), detached, process->stdio),
 		.detached = detached || a->console_socket,
 		.process = process,
 		.report = oci_report_open(a->report_dir, r, &c->bundle),

@@ -1,9 +1,9 @@
 /* Checks the hooks of config.json, and runs them on the host or in the guest. */
 #include "cmd/oci/hooks.h"
 
-#include <poll.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "cmd/oci/log.h"
@@ -49,7 +49,8 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	struct message request = { MESSAGE_EXEC, .control.id = r->id };
 	struct process_spec *spec = &request.control.process;
 	process_read(process, spec);
-	int in = memory_file(state, strlen(state)), out = memory_file("", 0), connection = container_connect(r);
+	int in = memory_file(state, strlen(state)), out = memory_file("", 0),
+	    connection = container_connect(r);
 	spec->stdio[0] = (struct host_stdio){ in, O_RDONLY };
 	spec->stdio[1] = spec->stdio[2] = (struct host_stdio){ out, O_WRONLY };
 	client_call(connection, request, text_of("exec in %s", r->id));
@@ -58,9 +59,9 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	bool late = !ppoll(&(struct pollfd){ connection, POLLIN }, 1,
 			   h.timeout_seconds ? &(struct timespec){ h.timeout_seconds } : NULL, NULL);
 	struct message end = late ? (struct message){ MESSAGE_ENDED } : client_receive(connection);
-	const char *fault = end.type == MESSAGE_ENDED
-				    ? program_fault((uint16_t)end.ended.wait_status, late ? h.timeout_seconds : 0, out)
-				    : client_explain(&end, spec);
+	const char *fault = end.type == MESSAGE_ENDED ? program_fault((uint16_t)end.ended.wait_status,
+								      late ? h.timeout_seconds : 0, out)
+						      : client_explain(&end, spec);
 	close(connection);
 	close(in);
 	close(out);

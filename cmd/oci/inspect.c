@@ -5,9 +5,9 @@
 
 #include "cmd/oci/commands.h"
 #include "cmd/oci/log.h"
+#include "cmd/oci/request.h"
 #include "common/clock.h"
 #include "host/cgroup/container.h"
-#include "cmd/oci/request.h"
 #include "host/config/duration.h"
 
 #define OOM_CHECK_NS (100 * NS_PER_MS)
@@ -58,14 +58,16 @@ int command_list(const struct arguments *a)
 static int64_t list_processes(const struct record *r, json_t *out)
 {
 	int connection = container_connect(r);
-	struct message answer = client_exchange(connection, (struct message){ MESSAGE_LIST, .control.id = r->id });
+	struct message answer =
+		client_exchange(connection, (struct message){ MESSAGE_LIST, .control.id = r->id });
 	json_t *stubs = container_stubs(r);
 	for (size_t rows = 0; answer.type == MESSAGE_PROCESS && rows < PID_LIMIT; rows++) {
 		const struct message_listed *p = &answer.listed;
 		char *row = text_of("%-8u %-7d %-7d %c     %s", p->uid, p->pid, p->parent, p->state, p->name);
 		for (char *byte = row; *byte; byte++) /* the guest chose its name */
 			*byte = isprint((unsigned char)*byte) ? *byte : '?';
-		json_array_append_new(out, json_pack("{sO* ss}", "hostPid", field(stubs, text_of("%d", p->stub)), "row", row));
+		json_array_append_new(out, json_pack("{sO* ss}", "hostPid",
+						     field(stubs, text_of("%d", p->stub)), "row", row));
 		free(row);
 		answer = client_receive(connection);
 	}

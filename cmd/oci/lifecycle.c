@@ -1,19 +1,19 @@
 /* The commands that change a container which exists. */
 #include "cmd/oci/lifecycle.h"
 
-#include <sys/socket.h>
 #include <ctype.h>
 #include <strings.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "cmd/oci/bundle.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/link_monitor.h"
 #include "cmd/oci/log.h"
-#include "host/cgroup/container.h"
 #include "cmd/oci/request.h"
 #include "cmd/oci/staging.h"
-#include "cmd/oci/bundle.h"
+#include "host/cgroup/container.h"
 
 enum { LAST_WORDS_SECONDS = 3 };
 

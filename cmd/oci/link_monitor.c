@@ -1,4 +1,5 @@
-/* Hands the engine's interfaces and Docker's name server to the sentry, and follows later changes. This runs in the container's network namespace. */
+/* Hands the engine's interfaces and Docker's name server to the sentry, and follows later changes. This runs
+ * in the container's network namespace. */
 #include "cmd/oci/link_monitor.h"
 
 #include <linux/rtnetlink.h>
@@ -6,13 +7,13 @@
 
 #include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
-#include "host/cgroup/container.h"
 #include "cmd/oci/request.h"
+#include "common/dns.h"
+#include "host/cgroup/container.h"
 #include "host/network/netns.h"
 #include "host/path.h"
-#include "hostfilter/host.h"
-#include "common/dns.h"
 #include "hostfilter/allowlist.h"
+#include "hostfilter/host.h"
 
 enum { SOCKET_LIST_BYTES_MAX = 64 << 10 };
 
@@ -78,7 +79,10 @@ static void hand_over(struct network *n, struct netns *interface)
 	/* Docker puts other questions to the host's servers from inside this namespace. */
 	if (n->relays && !(before && before->config.host_hears_dns) && (errno = -netns_admit_dns(interface)))
 		fatal("cannot let the engine's name server use %s: %m", interface->config.name);
-	request(n, (struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets, .interface = { interface->index, interface->config } }, "connect the container");
+	request(n,
+		(struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets,
+				  .interface = { interface->index, interface->config } },
+		"connect the container");
 	close(interface->packets);
 }
 
@@ -90,7 +94,8 @@ static void catch_up(struct network *n)
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (find(found, count, old->index))
 			continue;
-		request(n, (struct message){ MESSAGE_DETACH, .interface.index = old->index }, "disconnect the container");
+		request(n, (struct message){ MESSAGE_DETACH, .interface.index = old->index },
+			"disconnect the container");
 		netns_release(old);
 	}
 	if (!n->relays && (n->relays = has_name_server()))

@@ -180,7 +180,8 @@ struct sources mounts_read(const json_t *config, const char *bundle, struct cont
 	if (!mounts_at(container, "/dev")) { /* every container gets the usual devices */
 		add_own(container, &(struct request){ "/dev", "tmpfs", .data = "" });
 		struct view_entry dev = container->entries[container->entry_count - 1];
-		memmove(&container->entries[2], &container->entries[1], (container->entry_count - 2) * sizeof dev);
+		memmove(&container->entries[2], &container->entries[1],
+			(container->entry_count - 2) * sizeof dev);
 		container->entries[1] = dev;
 	}
 	const char *cwd = path_join("/", field_required(config, "process.cwd"));

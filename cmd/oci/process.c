@@ -1,8 +1,8 @@
 /* Reads the "process" object of the OCI specification into a process spec. */
 #include "cmd/oci/process.h"
 
-#include <linux/capability.h>
 #include <fnmatch.h>
+#include <linux/capability.h>
 
 #include "cmd/oci/log.h"
 

@@ -77,7 +77,8 @@ static void pass_signal(int signals, int connection)
 	    (info.ssi_signo == SIGCHLD && info.ssi_code > 0))
 		return;
 	enum signal_target target = info.ssi_code == SI_KERNEL ? SIGNAL_FOR_FOREGROUND : SIGNAL_FOR_COMMAND;
-	message_send(connection, &(struct message){ MESSAGE_SIGNAL, .signal = { (int)info.ssi_signo, target } },
+	message_send(connection,
+		     &(struct message){ MESSAGE_SIGNAL, .signal = { (int)info.ssi_signo, target } },
 		     MSG_DONTWAIT);
 }
 
@@ -91,7 +92,8 @@ static int follow(const struct proxy *s, int signals)
 	struct message last = client_receive(s->connection);
 	if (last.type == MESSAGE_ENDED)
 		return (uint16_t)last.ended.wait_status;
-	if (last.type != MESSAGE_FAILED || last.failure.stage != FAILED_EXEC) /* the sandbox is gone, and the process with it */
+	if (last.type != MESSAGE_FAILED ||
+	    last.failure.stage != FAILED_EXEC) /* the sandbox is gone, and the process with it */
 		return SIGKILL;
 	say("%s", client_explain(&last, s->process));
 	return -1;

@@ -1,5 +1,6 @@
-/* An engine waits for host processes, and signals them. So each guest process that it starts has a proxy process:
- * a host process that passes signals in, and exits as the guest's does. Killing it kills the guest's. */
+/* An engine waits for host processes, and signals them. So each guest process that it starts has a proxy
+ * process: a host process that passes signals in, and exits as the guest's does. Killing it kills the
+ * guest's. */
 #pragma once
 
 #include "cmd/oci/arguments.h"
@@ -11,7 +12,7 @@ struct proxy {
 	bool detached; /* from the caller's session */
 	const struct process_spec *process;
 	struct oci_report *report; /* or NULL */
-	pid_t launcher;		 /* its child, if the process is a sandbox's first */
+	pid_t launcher;		   /* its child, if the process is a sandbox's first */
 };
 
 /* As fork. The child has every signal blocked, and none of the descriptors that this program inherited

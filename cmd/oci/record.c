@@ -7,9 +7,9 @@
 
 #include "cmd/oci/commands.h"
 #include "cmd/oci/log.h"
+#include "host/client/client.h"
 #include "host/file.h"
 #include "host/path.h"
-#include "host/client/client.h"
 
 #define RECORD_NAME "sentry.json"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
@@ -42,7 +42,11 @@ struct record record_claim(const char *root, const char *id)
 	if (mkdir(directory, 0700))
 		fatal(errno == EEXIST ? "container %s already exists" : "cannot keep the state of %s: %m",
 		      id);
-	return (struct record){ must_have(realpath(root, NULL)), id, .sandbox = id, .protocol = PROTOCOL_VERSION, .created = timestamp(),
+	return (struct record){ must_have(realpath(root, NULL)),
+				id,
+				.sandbox = id,
+				.protocol = PROTOCOL_VERSION,
+				.created = timestamp(),
 				.creator = host_process_of(getpid()) };
 }
 
@@ -58,11 +62,12 @@ static struct host_process process_from_json(const json_t *p)
 
 void record_save(const struct record *r)
 {
-	json_t *document = json_pack("{si si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "protocol", r->protocol, "bundle",
-				     json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs), "created",
-				     r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
-				     r->cgroup, "creator", process_to_json(r->creator), "standIn",
-				     process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
+	json_t *document =
+		json_pack("{si si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "protocol",
+			  r->protocol, "bundle", json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs),
+			  "created", r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
+			  r->cgroup, "creator", process_to_json(r->creator), "standIn",
+			  process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
 	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
 		fatal("cannot keep the state of %s: %m", r->id);
 }
@@ -130,7 +135,7 @@ void record_remove(const char *root, const char *id)
 json_t *record_state(const struct record *r, const char *status, bool has_pid)
 {
 	return json_pack("{ss ss ss si so so ss sO*}", "ociVersion", OCI_VERSION, "id", r->id, "status",
-			 status, "pid", has_pid ? r->proxy.pid : 0, "bundle", json_lossy(r->bundle),
-			 "rootfs", json_lossy(r->rootfs), "created", r->created, "annotations",
+			 status, "pid", has_pid ? r->proxy.pid : 0, "bundle", json_lossy(r->bundle), "rootfs",
+			 json_lossy(r->rootfs), "created", r->created, "annotations",
 			 field_object(r->config, "annotations"));
 }

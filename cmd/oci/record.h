@@ -8,16 +8,16 @@
 #include "host/json.h"
 #include "host/process.h"
 
-/* The staging area. It and the control socket lie beside the record of a sandbox's first container. Format 1 fixes
- * this name. */
+/* The staging area. It and the control socket lie beside the record of a sandbox's first container. Format 1
+ * fixes this name. */
 #define STAGING_NAME "shelf"
 
 struct record {
 	const char *root, *id;
 	const char *bundle, *rootfs, *created;
 	const char *sandbox; /* the id of the container that its sandbox was made for */
-	int protocol; /* the version that its sentry speaks; 0 if that is from before there were versions */
-	json_t *config;	     /* the parts of config.json that are needed later */
+	int protocol;	/* the version that its sentry speaks; 0 if that is from before there were versions */
+	json_t *config; /* the parts of config.json that are needed later */
 	json_t *cgroup;
 	struct host_process creator; /* until it has finished */
 	struct host_process proxy, sentry;

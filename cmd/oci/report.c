@@ -3,8 +3,8 @@
 
 #include "cmd/oci/log.h"
 #include "host/cgroup/container.h"
-#include "host/report/container.h"
 #include "host/client/client.h"
+#include "host/report/container.h"
 
 struct oci_report {
 	struct container_report *report;
@@ -29,8 +29,8 @@ static struct sandbox sandbox_of(const struct bundle *b)
 			    .pids = MAX(b->limits.tasks, 0),
 			    .cpu_quota_us = MAX(b->limits.cpu_quota_us, 0) },
 	};
-	for (const struct view_entry *entry = container->entries; entry < container->entries + container->entry_count;
-	     entry++)
+	for (const struct view_entry *entry = container->entries;
+	     entry < container->entries + container->entry_count; entry++)
 		*APPEND(sandbox.layout.parts, sandbox.layout.count) =
 			(struct layout_part){ *entry, source_of(b, entry) };
 	return sandbox;
@@ -44,7 +44,7 @@ struct oci_report *oci_report_open(const char *directory, const struct record *r
 		fatal("--report-dir \"%s\" is not the absolute path of a writable directory", directory);
 	struct oci_report *d = must_have(malloc(sizeof *d));
 	*d = (struct oci_report){ container_report_open(text_of("%s/%s", directory, r->id), sandbox_of(b)),
-			       container_cgroup_from_root(r->cgroup), monotonic_now() };
+				  container_cgroup_from_root(r->cgroup), monotonic_now() };
 	exit_on_error();
 	return d;
 }

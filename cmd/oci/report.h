@@ -1,4 +1,5 @@
-/* --report-dir: a report and a seccomp profile for each container, which its proxy process writes as it ends. */
+/* --report-dir: a report and a seccomp profile for each container, which its proxy process writes as it ends.
+ */
 #pragma once
 
 #include "cmd/oci/bundle.h"

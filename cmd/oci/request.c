@@ -9,7 +9,8 @@
 int container_connect(const struct record *r)
 {
 	if (!container_takes_requests(r))
-		fatal("another version of sentry-oci has started %s; use that version, or delete it and create it anew",
+		fatal("another version of sentry-oci has started %s; use that version, or delete it and "
+		      "create it anew",
 		      r->id);
 	int connection = client_connect(record_sandbox_path(r, ""), 0);
 	exit_on_error();
@@ -35,7 +36,8 @@ enum status container_status(const struct record *r)
 	if (!container_takes_requests(r))
 		return STATUS_RUNNING;
 	int connection = container_connect(r);
-	struct message answer = client_exchange(connection, (struct message){ MESSAGE_STATUS, .control.id = r->id });
+	struct message answer =
+		client_exchange(connection, (struct message){ MESSAGE_STATUS, .control.id = r->id });
 	close(connection);
 	if (client_heard_status(&answer))
 		return STATUS_STOPPED;

@@ -4,6 +4,6 @@
 
 #include "cmd/oci/bundle.h"
 
-/* Gives the calling proxy process the container's root and, if the bundle is Podman's, a mount namespace that has
- * only that and the bind mounts. Then only its working directory, the host's root, leads to the host. */
+/* Gives the calling proxy process the container's root and, if the bundle is Podman's, a mount namespace that
+ * has only that and the bind mounts. Then only its working directory, the host's root, leads to the host. */
 void rootfs_view_enter(const struct bundle *b);

@@ -1,17 +1,18 @@
-/* Finds or starts a container's sandbox. An engine's sandbox starts empty, with one grant: the staging area. */
+/* Finds or starts a container's sandbox. An engine's sandbox starts empty, with one grant: the staging area.
+ */
 #include "cmd/oci/sandbox.h"
 
-#include <sys/stat.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "boot/boot.h"
 #include "cmd/oci/log.h"
 #include "common/protocol/message.h"
+#include "host/client/client.h"
 #include "host/launcher/launcher.h"
 #include "host/network/publish.h"
-#include "boot/boot.h"
-#include "host/client/client.h"
 
 static bool same_file(const char *a, const char *b)
 {
@@ -24,8 +25,8 @@ static bool same_file(const char *a, const char *b)
  * engine names them by the proxy process's pid. */
 static bool is_namespace_of(const struct record *r, enum shared_kind kind, const char *path)
 {
-	const char *own = text_of("/proc/%d/ns/%s", r->proxy.pid,
-				  kind == SHARED_NET ? "net" : shared_kind_names[kind]);
+	const char *own =
+		text_of("/proc/%d/ns/%s", r->proxy.pid, kind == SHARED_NET ? "net" : shared_kind_names[kind]);
 	return (kind == SHARED_NET ? record_is_first(r) && same_file(own, path) : !strcmp(own, path)) &&
 	       host_process_lives(r->proxy);
 }
@@ -62,7 +63,8 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 	return first;
 }
 
-/* Until the sandbox is ready its creator explains a failure. Later only a fault of the sentry's own is news. */
+/* Until the sandbox is ready its creator explains a failure. Later only a fault of the sentry's own is news.
+ */
 static void explain_end(const struct sandbox *sandbox, const struct outcome *outcome)
 {
 	struct message failure = { MESSAGE_FAILED, .failure = outcome->failure };
@@ -86,10 +88,13 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 	prctl(PR_SET_NAME, "sentry-launcher");
 	setsid();
 	close(spare);
-	struct layout_part staging = { { VIEW_RW, "/" }, record_sandbox_path(r, STAGING_NAME), .directory = true };
+	struct layout_part staging = { { VIEW_RW, "/" },
+				       record_sandbox_path(r, STAGING_NAME),
+				       .directory = true };
 	struct sandbox sandbox = {
 		.layout = { &staging, 1 },
-		/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced. */
+		/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced.
+		 */
 		.mirrors_ports = config_is_kubernetes(r->config),
 		.host_sockets = host_sockets.list,
 		.host_socket_count = host_sockets.count,
@@ -103,7 +108,8 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
 	};
 	if (sandbox.mirrors_ports)
-		sandbox.network.publications = must_have(calloc(PUBLICATIONS_MAX, sizeof(struct publication)));
+		sandbox.network.publications =
+			must_have(calloc(PUBLICATIONS_MAX, sizeof(struct publication)));
 	struct outcome outcome;
 	launcher_run(&sandbox, boot, &outcome);
 	exit_on_error();

@@ -58,7 +58,8 @@ static _Noreturn void mount_in_jail(const struct record *r, const struct sources
 	for (size_t i = 0; i < sources->count; i++)
 		trees[i] = prepare(&sources->list[i], text_of("%s/%s", directory, sources->list[i].name));
 
-	/* Once the staging area itself is read-only, the sentry cannot lay a trap there for a later container. */
+	/* Once the staging area itself is read-only, the sentry cannot lay a trap there for a later
+	 * container. */
 	int sentry = HOST(pidfd_open, (long)r->sentry.pid, 0L);
 	if (!host_process_lives(r->sentry) || setns(sentry, CLONE_NEWNS) ||
 	    mount_setattr(AT_FDCWD, JAILED_STAGING, 0, &(struct mount_attr){ MOUNT_ATTR_RDONLY },

@@ -1,6 +1,6 @@
-/* The staging area: the one directory that an engine's sentry is granted. Landlock cannot be widened later, so each
- * container's trees are mounted below it, in the jail's mount namespace alone. On the host it holds only the
- * empty mount points. */
+/* The staging area: the one directory that an engine's sentry is granted. Landlock cannot be widened later,
+ * so each container's trees are mounted below it, in the jail's mount namespace alone. On the host it holds
+ * only the empty mount points. */
 #pragma once
 
 #include "cmd/oci/mounts.h"

@@ -1,8 +1,9 @@
 /* sentry-run: one command in a sandbox of its own. */
 #include <signal.h>
-#include <sys/stat.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
+#include "boot/boot.h"
 #include "cmd/fatal.h"
 #include "cmd/run/diagnose.h"
 #include "cmd/run/doctor.h"
@@ -12,13 +13,12 @@
 #include "host/config/platform.h"
 #include "host/launcher/streams.h"
 #include "host/listings.h"
+#include "host/network/netns.h"
 #include "host/network/publish.h"
 #include "host/protection/pin.h"
 #include "host/protection/writable.h"
 #include "host/report/output.h"
 #include "hostfilter/allowlist.h"
-#include "boot/boot.h"
-#include "host/network/netns.h"
 
 static int open_trace(const struct options *o)
 {

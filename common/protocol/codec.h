@@ -1,17 +1,18 @@
 /* Turns the body of a message into tagged fields, and back.
  *
- * One function for each struct names its fields, and serves both directions. A field is a 32-bit tag, a 32-bit
- * size and that many bytes, in the host's byte order. A field that is zero or NULL is left out, and a field that
- * the receiver does not know is an error. So a client works with an older sentry for as long as it asks for
- * nothing new, and nothing that it asks for is ignored. To keep that so, add a field after the others, and never
- * reuse a tag. */
+ * One function for each struct names its fields, and serves both directions. A field is a 32-bit tag, a
+ * 32-bit size and that many bytes, in the host's byte order. A field that is zero or NULL is left out, and a
+ * field that the receiver does not know is an error. So a client works with an older sentry for as long as it
+ * asks for nothing new, and nothing that it asks for is ignored. To keep that so, add a field after the
+ * others, and never reuse a tag. */
 #pragma once
 
 #include "common/buffer.h"
 #include "common/list.h"
 
 struct codec {
-	/* To encode. It allocates nothing: `size` goes on counting past `room`, so that a second try can fit. */
+	/* To encode. It allocates nothing: `size` goes on counting past `room`, so that a second try can fit.
+	 */
 	char *out;
 	size_t room, size;
 

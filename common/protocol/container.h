@@ -17,14 +17,14 @@ struct guest_limits {
 
 /* Lists of strings end in NULL. */
 struct container_config {
-	/* Under an engine, its mounts: an entry's `host_name` is found in the container's directory of the staging
-	 * area. Any other container has the sandbox's grants. */
+	/* Under an engine, its mounts: an entry's `host_name` is found in the container's directory of the
+	 * staging area. Any other container has the sandbox's grants. */
 	struct view_entry *entries;
 	size_t entry_count;
 	const char *hostname, *domainname;
 	const char **masked, **read_only;
 	const char **sysctls;			/* a path, its value, and so on */
 	const char *sharers[SHARED_KIND_COUNT]; /* ids of the containers whose namespaces it joins */
-	struct sock_filter *filter; /* its seccomp profile, or NULL */
+	struct sock_filter *filter;		/* its seccomp profile, or NULL */
 	size_t filter_length;
 };

@@ -154,17 +154,17 @@ static void ended_fields(struct codec *c, void *object)
 static codec_fields *const bodies[MESSAGE_LOCKED_DOWN] = {
 	[MESSAGE_PASS] = passed_fields,
 	[MESSAGE_SIGNAL] = signal_fields,
-	[MESSAGE_CREATE ... MESSAGE_LIST] = control_fields,
-	[MESSAGE_INTERFACE ... MESSAGE_DETACH] = interface_fields,
+	[MESSAGE_CREATE... MESSAGE_LIST] = control_fields,
+	[MESSAGE_INTERFACE... MESSAGE_DETACH] = interface_fields,
 	[MESSAGE_PROCESS] = listed_fields,
 	[MESSAGE_STOPPED] = signal_fields,
 	[MESSAGE_FAILED] = failure_fields,
 	[MESSAGE_ENDED] = ended_fields,
 };
 
-/* Only the launcher, its helpers and the sentry exchange the other types. They are forks of one process, so they
- * agree on every layout, and such a body is one field. It has no pointers, and its strings are unterminated until
- * the receiver has seen to it. */
+/* Only the launcher, its helpers and the sentry exchange the other types. They are forks of one process, so
+ * they agree on every layout, and such a body is one field. It has no pointers, and its strings are
+ * unterminated until the receiver has seen to it. */
 void message_fields(struct codec *c, struct message *m)
 {
 	if (m->type >= MESSAGE_LOCKED_DOWN)

@@ -1,9 +1,9 @@
-/* Sends and receives messages. A packet is a header and the body's fields. A body that is too large for a packet
- * goes in a memory file, whose descriptor follows the message's own. */
+/* Sends and receives messages. A packet is a header and the body's fields. A body that is too large for a
+ * packet goes in a memory file, whose descriptor follows the message's own. */
 #include "common/protocol/message.h"
 
-#include <stdlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "common/heap.h"
 #include "common/protocol/fields.h"
@@ -78,7 +78,8 @@ int message_send(int socket, const struct message *m, int flags)
 }
 
 /* Returns the packet's size, and has as many descriptors as *fd_count says, also if it is too large. */
-static ssize_t receive_packet(int socket, struct packet *packet, int fds[FDS_MAX], size_t *fd_count, int flags)
+static ssize_t receive_packet(int socket, struct packet *packet, int fds[FDS_MAX], size_t *fd_count,
+			      int flags)
 {
 	union rights rights;
 	struct msghdr parts = { .msg_iov = &(struct iovec){ packet, sizeof *packet },

@@ -1,21 +1,21 @@
-/* Every message that crosses the boundary, each as one packet on a Unix socket. Trusted code trusts nothing that
- * it receives from the sentry.
+/* Every message that crosses the boundary, each as one packet on a Unix socket. Trusted code trusts nothing
+ * that it receives from the sentry.
  *
- * A client controls the sentry over a connection of its own. It sends requests, and the sentry answers each with
- * MESSAGE_FAILED or, if it wants one, MESSAGE_REPLY. A connection that has started a process belongs to that
- * process: it hears of its stops and its end, and closing it kills the process.
+ * A client controls the sentry over a connection of its own. It sends requests, and the sentry answers each
+ * with MESSAGE_FAILED or, if it wants one, MESSAGE_REPLY. A connection that has started a process belongs to
+ * that process: it hears of its stops and its end, and closing it kills the process.
  *
  * The sentry has two more sockets to the launcher. On the request socket the sentry speaks first, and the
- * launcher replies at once to each message that asks for it, with a message of the same type. On the event socket
- * only the launcher speaks: slow work is begun by a request and ends in an event.
+ * launcher replies at once to each message that asks for it, with a message of the same type. On the event
+ * socket only the launcher speaks: slow work is begun by a request and ends in an event.
  *
  * A new message is a type and a body here, its fields in fields.c, and a row in boot/server.c or
  * host/launcher/services.c. */
 #pragma once
 
-#include <sched.h>
 #include <linux/limits.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,8 +26,8 @@
 #include "common/protocol/process.h"
 #include "common/protocol/wire_config.h"
 
-/* A sandbox may outlive the program that made it. Adding a type or a field keeps the version. Changing what one
- * means, or the layout of a run record, raises it. */
+/* A sandbox may outlive the program that made it. Adding a type or a field keeps the version. Changing what
+ * one means, or the layout of a run record, raises it. */
 enum { PROTOCOL_VERSION = 1 };
 
 /* The comments name the body. The numbers below MESSAGE_LOCKED_DOWN never change. */
@@ -57,7 +57,8 @@ enum message_type {
 	MESSAGE_DETACH,	   /* interface, with only its index */
 	MESSAGE_RELAY_DNS, /* with a socket that is connected to the name server */
 
-	/* To a client. The launcher gets the last two as well, when the sandbox ends with its first process. */
+	/* To a client. The launcher gets the last two as well, when the sandbox ends with its first process.
+	 */
 	MESSAGE_REPLY = 48,
 	MESSAGE_PROCESS, /* listed */
 	MESSAGE_STOPPED, /* signal: the one that has stopped the process */
@@ -118,7 +119,8 @@ enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
 /* On a file that is granted alone. A draft is a new, unnamed file, which a commit puts in its place. */
 enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT };
 
-/* A signal was sent to the host process that stands in for the guest's: to it alone, by its terminal, or to its process group. */
+/* A signal was sent to the host process that stands in for the guest's: to it alone, by its terminal, or to
+ * its process group. */
 enum signal_target { SIGNAL_FOR_COMMAND, SIGNAL_FOR_FOREGROUND, SIGNAL_FOR_JOB };
 
 /* Requests of MESSAGE_TERMINAL that are no ioctls. The argument is an int. */
@@ -237,15 +239,16 @@ struct message {
 	};
 };
 
-_Static_assert(sizeof(struct message) == offsetof(struct message, body) + MESSAGE_BODY_MAX, "a body is too large");
+_Static_assert(sizeof(struct message) == offsetof(struct message, body) + MESSAGE_BODY_MAX,
+	       "a body is too large");
 
-/* `flags` is 0 or MSG_DONTWAIT. Each returns 0 or a negative errno: -EPIPE once the peer is gone, -EBADMSG for
- * what is not a message that this program knows, and -EPROTO for one of another version. */
+/* `flags` is 0 or MSG_DONTWAIT. Each returns 0 or a negative errno: -EPIPE once the peer is gone, -EBADMSG
+ * for what is not a message that this program knows, and -EPROTO for one of another version. */
 int message_send(int socket, const struct message *m, int flags);
 int message_receive(int socket, struct message *m, int flags);
 
-/* Only the sentry takes messages that have pointers, or that are too large for a packet. The pointers lead into
- * `storage`: see common/protocol/codec.h. It never waits. */
+/* Only the sentry takes messages that have pointers, or that are too large for a packet. The pointers lead
+ * into `storage`: see common/protocol/codec.h. It never waits. */
 int message_receive_request(int socket, struct message *m, struct list *storage);
 
 /* Closes its descriptor, unless has_fd has been cleared to keep that. */

@@ -37,8 +37,8 @@ struct process_spec {
 	uint64_t soft_limits[RLIM_NLIMITS]; /* 0 keeps the default */
 	uint64_t ignored_signals;	    /* bit n-1 for signal n */
 
-	/* As a container engine would. Such a process leads a session, has these capabilities whoever it runs as,
-	 * and starts in `cwd` even if its user could not get there. */
+	/* As a container engine would. Such a process leads a session, has these capabilities whoever it runs
+	 * as, and starts in `cwd` even if its user could not get there. */
 	bool for_engine;
 	struct capability_sets capabilities;
 	struct rlimit rlimits[RLIM_NLIMITS];

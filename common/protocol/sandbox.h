@@ -1,5 +1,5 @@
-/* The description of a sandbox. A command fills it in, the launcher runs it, and the sentry, which is a fork of
- * the launcher, inherits it. */
+/* The description of a sandbox. A command fills it in, the launcher runs it, and the sentry, which is a fork
+ * of the launcher, inherits it. */
 #pragma once
 
 #include "common/policy/network.h"
@@ -48,7 +48,8 @@ struct sandbox {
 	const char **host_sockets;	/* the absolute paths of those that guests may connect to */
 	size_t host_socket_count;
 
-	/* The launcher starts this process in a container of its own, and stands in for it towards the caller. */
+	/* The launcher starts this process in a container of its own, and stands in for it towards the
+	 * caller. */
 	struct container_config container;
 	struct process_spec process;
 
@@ -56,7 +57,8 @@ struct sandbox {
 	 * limits. The layout is then one directory, the staging area. */
 	bool engine;
 	int control; /* a datagram socket, on which clients send their connections */
-	int ready;   /* a socket that gets a MESSAGE_REPLY with the sentry's pid, once that is locked down; then -1 */
+	int ready; /* a socket that gets a MESSAGE_REPLY with the sentry's pid, once that is locked down; then
+		      -1 */
 
 	const char *platform; /* NULL for the default */
 	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */

@@ -50,7 +50,8 @@ static int send_to_launcher(const char *directory, enum message_type type, int f
 		return 0;
 	if (control < 0)
 		return unreachable(directory, control);
-	setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ TIMEOUT_SECONDS }, sizeof(struct timeval));
+	setsockopt(control, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ TIMEOUT_SECONDS },
+		   sizeof(struct timeval));
 	int err = message_send(control, &(struct message){ type, .has_fd = true, .fd = fd }, flags);
 	close(control);
 	return err == -EAGAIN && !flags ? error_set("the sandbox in %s does not answer", directory) : 0;
@@ -129,7 +130,8 @@ int64_t client_call(int connection, struct message request, const char *action)
 	struct message answer = client_exchange(connection, request);
 	if (answer.type == MESSAGE_REPLY && answer.result >= 0)
 		return answer.result;
-	return error_set("cannot %s: %s", action, client_explain(&answer, starts ? &request.control.process : NULL));
+	return error_set("cannot %s: %s", action,
+			 client_explain(&answer, starts ? &request.control.process : NULL));
 }
 
 static const char *explain_start(const struct message_failure *failure, const struct process_spec *process,

@@ -1,5 +1,5 @@
-/* The client of a sentry's control server, for the launcher and for commands that reach a running sandbox. The
- * requests are in common/protocol/message.h. Whatever the sentry answers is hostile. */
+/* The client of a sentry's control server, for the launcher and for commands that reach a running sandbox.
+ * The requests are in common/protocol/message.h. Whatever the sentry answers is hostile. */
 #pragma once
 
 #include "common/protocol/message.h"
@@ -9,11 +9,12 @@
 
 extern const char *const status_names[STATUS_COUNT];
 
-/* Makes a new sandbox's control socket, for its launcher to read. Returns -1 on an error, like those below. */
+/* Makes a new sandbox's control socket, for its launcher to read. Returns -1 on an error, like those below.
+ */
 int client_make_control(const char *directory);
 
-/* Returns a new connection. If the sandbox is gone, its other end is closed. With MSG_DONTWAIT in `flags`, the
- * same goes for a sandbox that is not keeping up. */
+/* Returns a new connection. If the sandbox is gone, its other end is closed. With MSG_DONTWAIT in `flags`,
+ * the same goes for a sandbox that is not keeping up. */
 int client_connect(const char *directory, int flags);
 
 /* Has the launcher keep a descriptor open for as long as the sandbox lasts. */
@@ -23,8 +24,8 @@ int client_keep_open(const char *directory, int fd);
  * error here: the next answer says so. */
 int client_send_request(int connection, const struct message *request);
 
-/* The next answer. A sandbox that is gone fails with the status "stopped", and one that is silent for long with
- * ETIMEDOUT. */
+/* The next answer. A sandbox that is gone fails with the status "stopped", and one that is silent for long
+ * with ETIMEDOUT. */
 struct message client_receive(int connection);
 
 /* Sends a request that wants a reply, and receives the first answer. */

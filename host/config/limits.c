@@ -4,11 +4,11 @@
 #include <sched.h>
 #include <sys/sysinfo.h>
 
+#include "common/clock.h"
 #include "host/cgroup/cgroup.h"
 #include "host/config/duration.h"
 #include "host/config/size.h"
 #include "host/say.h"
-#include "common/clock.h"
 
 enum { MEMORY_BYTES_MIN = 8 << 20, DISK_BYTES_MIN = 64 << 10, PIDS_MAX = 4 << 20 };
 enum { CPU_QUOTA_US_MIN = 1000 }; /* the least that a cgroup takes */

@@ -1,4 +1,5 @@
-/* Passes clients' connections on to the sentry, and holds the descriptors that they leave with the launcher. */
+/* Passes clients' connections on to the sentry, and holds the descriptors that they leave with the launcher.
+ */
 #include "host/launcher/control.h"
 
 static void on_control(struct watch *watch, uint32_t events)

@@ -1,5 +1,5 @@
-/* The control socket of a sandbox that outlives its command. The sentry can accept no connection, so each client
- * sends one end of a pair here, and the launcher passes it on. */
+/* The control socket of a sandbox that outlives its command. The sentry can accept no connection, so each
+ * client sends one end of a pair here, and the launcher passes it on. */
 #pragma once
 
 #include "host/launcher/launcher.h"

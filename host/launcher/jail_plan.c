@@ -65,7 +65,8 @@ static void list_paths(const struct layout *layout, struct jail *jail)
 struct jail jail_plan(const struct sandbox *sandbox, enum jail_tier tier)
 {
 	struct jail jail = { tier, .for_any_owner = sandbox->engine || needs_any_owner(&sandbox->layout),
-			     .sets_owners = sandbox_features(sandbox) & FOR_OWNERS, .keeps_setid = sandbox->engine };
+			     .sets_owners = sandbox_features(sandbox) & FOR_OWNERS,
+			     .keeps_setid = sandbox->engine };
 	list_paths(&sandbox->layout, &jail);
 	return jail;
 }

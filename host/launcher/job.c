@@ -3,13 +3,14 @@
 
 #include <sys/signalfd.h>
 
-#include "host/launcher/stop_notice.h"
-#include "host/error.h"
 #include "host/client/client.h"
+#include "host/error.h"
+#include "host/launcher/stop_notice.h"
 
 static void forward(struct launcher *l, int signo, enum signal_target target)
 {
-	message_send(l->connection.fd, &(struct message){ MESSAGE_SIGNAL, .signal = { signo, target } }, MSG_DONTWAIT);
+	message_send(l->connection.fd, &(struct message){ MESSAGE_SIGNAL, .signal = { signo, target } },
+		     MSG_DONTWAIT);
 }
 
 static bool is_catchable_stop(int signo)

@@ -1,21 +1,22 @@
-/* Starts a sentry in the strongest jail that works, runs the event loop that serves it, and cleans up after it. */
+/* Starts a sentry in the strongest jail that works, runs the event loop that serves it, and cleans up after
+ * it. */
 #include "host/launcher/launcher.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "host/error.h"
 #include "host/launcher/backlog.h"
+#include "host/launcher/control.h"
 #include "host/launcher/granted_file.h"
+#include "host/launcher/jail_plan.h"
 #include "host/launcher/job.h"
 #include "host/launcher/services.h"
 #include "host/launcher/streams.h"
 #include "host/network/egress.h"
 #include "host/network/publish.h"
 #include "host/protection/helper.h"
-#include "host/error.h"
 #include "hostfilter/allowlist.h"
-#include "host/launcher/control.h"
-#include "host/launcher/jail_plan.h"
 
 #define HALT_GRACE_NS NS_PER_SEC
 #define SAVE_GRACE_NS (300 * NS_PER_SEC)
@@ -53,7 +54,8 @@ enum { REQUESTS, EVENTS, GUARD, CLIENT, SOCKET_COUNT };
 
 static int make_sockets(const struct sandbox *sandbox, int pairs[SOCKET_COUNT][2])
 {
-	const bool wanted[SOCKET_COUNT] = { true, true, guard_helper_is_needed(&sandbox->layout), !sandbox->engine };
+	const bool wanted[SOCKET_COUNT] = { true, true, guard_helper_is_needed(&sandbox->layout),
+					    !sandbox->engine };
 	memset(pairs, -1, SOCKET_COUNT * sizeof *pairs);
 	for (int i = 0; i < SOCKET_COUNT; i++)
 		if (wanted[i] && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pairs[i]))
@@ -78,8 +80,13 @@ static bool start_sentry(struct launcher *l, sentry_main *sentry)
 	l->requests = (struct watch){ pairs[REQUESTS][0], on_request };
 	l->events = pairs[EVENTS][0];
 	l->connection.fd = pairs[CLIENT][0];
-	struct sentry_start start = { sandbox, jail_plan(sandbox, l->outcome.tier), pairs[REQUESTS][1], pairs[EVENTS][1],
-				      pairs[GUARD][1], pairs[CLIENT][1], limit_monitor_first_interval(&sandbox->limits) };
+	struct sentry_start start = { sandbox,
+				      jail_plan(sandbox, l->outcome.tier),
+				      pairs[REQUESTS][1],
+				      pairs[EVENTS][1],
+				      pairs[GUARD][1],
+				      pairs[CLIENT][1],
+				      limit_monitor_first_interval(&sandbox->limits) };
 	limit_monitor_prepare(l);
 	l->sentry = jail_fork(&start.jail);
 	limit_monitor_forked(l);
@@ -135,8 +142,8 @@ static void serve(struct launcher *l)
 		l->outcome.wait_status = sentry_status;
 }
 
-static struct outcome run_in_tier(struct sandbox *sandbox, sentry_main *sentry, enum jail_tier tier, int signals,
-				  struct terminal *terminal)
+static struct outcome run_in_tier(struct sandbox *sandbox, sentry_main *sentry, enum jail_tier tier,
+				  int signals, struct terminal *terminal)
 {
 	struct launcher l = {
 		.sandbox = sandbox,

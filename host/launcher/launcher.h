@@ -36,7 +36,8 @@ struct launcher {
 	bool timed_out, finished;
 	bool stop_forwarded;
 	pid_t guard_helper; /* or 0 */
-	struct watch connection; /* to the sentry, as the client of the first process; unless there is an engine */
+	struct watch
+		connection; /* to the sentry, as the client of the first process; unless there is an engine */
 	struct watch control;
 	struct group_probe probe;
 	struct terminal *terminal;
@@ -52,9 +53,9 @@ struct launcher {
 	pid_t *stub_pids; /* a cache, indexed by the pids that stubs have in the jail; or NULL */
 };
 
-/* Runs the sandbox to its end, in a fork that calls `sentry`. When it returns no process of the sandbox is left,
- * signals are blocked, and the caller may be under the launcher's allowlist. It returns -1 for an error of its
- * own; how the sentry fared is in *outcome. */
+/* Runs the sandbox to its end, in a fork that calls `sentry`. When it returns no process of the sandbox is
+ * left, signals are blocked, and the caller may be under the launcher's allowlist. It returns -1 for an error
+ * of its own; how the sentry fared is in *outcome. */
 int launcher_run(struct sandbox *sandbox, sentry_main *sentry, struct outcome *outcome);
 
 /* Sends the sentry an event, without waiting. Returns 0, or -EAGAIN if the sentry is far behind. */

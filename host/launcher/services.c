@@ -3,10 +3,10 @@
 
 #include "host/changes/session.h"
 #include "host/launcher/granted_file.h"
-#include "host/network/dial.h"
 #include "host/launcher/locks.h"
 #include "host/launcher/resident.h"
 #include "host/launcher/watches.h"
+#include "host/network/dial.h"
 #include "host/network/egress.h"
 #include "host/network/publish.h"
 

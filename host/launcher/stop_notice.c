@@ -8,8 +8,8 @@
 
 #include <pthread.h>
 
-#include "host/launcher/backlog.h"
 #include "host/error.h"
+#include "host/launcher/backlog.h"
 
 enum { READ_END, WRITE_END };
 

@@ -83,7 +83,8 @@ void streams_claim_named(struct process_spec *process)
 			continue;
 		int flags = fcntl(fd, F_GETFL);
 		if (flags >= 0 && !(flags & O_PATH) && !is_directory(fd) && !isatty(fd))
-			*APPEND(process->passed, process->passed_count) = (struct passed_fd){ fd, { fd, flags } };
+			*APPEND(process->passed, process->passed_count) =
+				(struct passed_fd){ fd, { fd, flags } };
 	}
 }
 

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "host/launcher/launcher.h"
 #include "host/error.h"
+#include "host/launcher/launcher.h"
 
 #define ANSWER_PATIENCE_NS NS_PER_SEC
 enum { ANSWERS_OWED_MAX = 128, DISCARDED_BYTES_MAX = 16384 };

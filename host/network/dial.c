@@ -1,5 +1,5 @@
-/* Makes connections for an engine's sentry. The sentry names no path and no address. What it can open lies in its containers' mounts, so it reaches
- * only a socket that both the operator and a bundle have named. */
+/* Makes connections for an engine's sentry. The sentry names no path and no address. What it can open lies in
+ * its containers' mounts, so it reaches only a socket that both the operator and a bundle have named. */
 #include "host/network/dial.h"
 
 #include <stdio.h>

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 
 #include "cmd/oci/bundle.h"
+#include "common/protocol/codec.h"
 #include "host/cgroup/resources.h"
 #include "host/json.h"
 #include "host/report/text.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
-#include "common/protocol/codec.h"
 
 /* Whatever host path a mount names, it is not looked at. */
 WRAP(int, stat, (const char *path, struct stat *status))

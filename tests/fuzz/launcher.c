@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "common/dns.h"
 #include "host/launcher/launcher.h"
 #include "host/launcher/services.h"
 #include "host/launcher/terminal.h"
@@ -12,7 +13,6 @@
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
-#include "common/dns.h"
 
 static struct net_rule rules[4];
 static struct sandbox sandbox = { .network.policy = { rules, ARRAY_SIZE(rules) } };

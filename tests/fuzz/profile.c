@@ -45,8 +45,7 @@ static void check_and_extend(struct reader input)
 
 static void compile(struct reader input)
 {
-	filter_compile(json_loadb((const char *)input.next, input.left, 0, NULL),
-		       &(struct sock_fprog){ 0 });
+	filter_compile(json_loadb((const char *)input.next, input.left, 0, NULL), &(struct sock_fprog){ 0 });
 }
 
 void fuzz_one(struct reader input)

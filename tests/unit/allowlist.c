@@ -87,7 +87,7 @@ START_TEST(every_listed_form_is_allowed)
 	for (const struct host_call *call = host_allowlists[_i]; call->name; call++) {
 		ck_assert_msg(call->forms[0].text && *call->reason, "%s lacks a form or a reason",
 			      call->name);
-		for (int i = 0; i < HOST_FORMS_MAX && call->forms[i].text; i++) {
+		for (int i = 0; call->forms[i].text; i++) {
 			const struct host_form *form = &call->forms[i];
 			uint64_t args[6] = { 0 };
 			for (int c = 0; c < HOST_CHECKS_MAX; c++)

@@ -42,7 +42,8 @@ struct sockaddr_in scene_address(const struct scene *scene, size_t word)
 int take_over(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
 	      struct pid **out) __asm__("__wrap_container_start");
 
-int take_over(struct container *c, struct process_spec *spec, struct process_watcher *watcher, struct pid **out)
+int take_over(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
+	      struct pid **out)
 {
 	const struct deed *deed = deeds;
 	scene_input = spec->stdio[STDIN_FILENO].fd;
