@@ -199,6 +199,8 @@ def test_docker_networks(box: Box) -> None:
                    "it has the new default route")
         e.docker("rm", "--force", "late").expect()
         check_equal(len(e.call("pgrep", "-x", "sentry-lookout").stdout.split()), 1)
+        monitor = e.call("pgrep", "-x", "sentry-lookout").stdout.strip()
+        e.call("grep", "Seccomp:", f"/proc/{monitor}/status").expect("Seccomp:\t2\n")
 
         # What a program has written is sent even though it exits at once.
         listener = e.start("sh", "-c", "busybox nc -l -p 9000 | wc -c")

@@ -56,6 +56,34 @@ def test_a_container_goes_through_its_states(box: Box) -> None:
         oci.call("delete", "--force", container).expect("")
 
 
+def test_a_record_of_the_first_release_is_listed_signalled_and_deleted(box: Box) -> None:
+    """That release's sentry speaks no versioned protocol, so only its proxy process, here a sleep, can be reached."""
+    with runtime(box) as oci:
+        for name, way_out in ("a", ["kill", "a", "TERM"]), ("b", ["delete", "--force", "b"]):
+            proxy = box.start_native("sleep", "1000")
+            process = {"pid": proxy.pid, "start": int(Path(f"/proc/{proxy.pid}/stat").read_text().split()[21])}
+            cgroup = box.top / "cgroup" / name
+            for folder in cgroup, oci.state / name / "shelf" / name / "0":
+                folder.mkdir(parents=True)
+            box.write(oci.state / name / "sentry.json", json.dumps({
+                "format": 1, "bundle": "/bundle", "rootfs": "/bundle/rootfs", "sandbox": name,
+                "created": "2026-01-02T03:04:05.000000006Z", "config": {"process": {"args": ["sh"], "cwd": "/"}},
+                "cgroup": {"unified": False,
+                           "directories": [{"controllers": "pids", "mount": str(cgroup.parent), "path": str(cgroup)}]},
+                "creator": {"pid": 0, "start": 0}, "standIn": process, "sentry": process}))
+
+            listed = json.loads(oci.call("list", "--format=json").expect().stdout)
+            check_equal([(c["id"], c["status"], c["pid"]) for c in listed], [(name, "running", proxy.pid)])
+            oci.call("exec", name, "true").complains(1, "another version")
+            oci.call("delete", name).complains(1, "--force")
+            oci.call(*way_out).expect("")
+            check(proxy.finish().status, "the proxy process has lived on")
+            if "kill" in way_out:
+                check_equal(oci.state_of(name)["status"], "stopped")
+                oci.call("delete", name).expect("")
+            check(not cgroup.exists() and not (oci.state / name).exists(), "something is left")
+
+
 def test_a_time_namespace_is_taken_unless_it_has_offsets(box: Box) -> None:
     def with_time(path: str = "", **offset: int) -> Config:
         listed = [*namespaces()["namespaces"], {"type": "time", "path": path}]

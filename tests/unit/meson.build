@@ -14,6 +14,7 @@ foreach unit : [
   'loop',
   'ldisc',
   'proc_formats',
+  'protocol',
   'rewrite_x86_64',
   'stream_buffer',
   'tmp_bytes',
