@@ -1,11 +1,11 @@
-/* Paths as text, and host files by path. */
+/* Handles paths as text, and looks at host files by path, for trusted code. */
 #include "host/path.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <unistd.h>
 
-#include "host/say.h"
+#include "host/alloc.h"
 
 char *path_join(const char *base, const char *path)
 {
@@ -51,6 +51,11 @@ mode_t path_mode(const char *path, int flags)
 {
 	struct statx status;
 	return statx(AT_FDCWD, path, flags, STATX_TYPE | STATX_MODE, &status) ? 0 : status.stx_mode;
+}
+
+bool path_has(const char *directory, const char *name)
+{
+	return path_mode(path_join(directory, name), 0);
 }
 
 char *path_link_target(const char *path)

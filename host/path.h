@@ -24,6 +24,9 @@ char *path_parent(const char *path);
 /* The mode of a host file, or 0 if it cannot be reached. `flags` is 0 or AT_SYMLINK_NOFOLLOW. */
 mode_t path_mode(const char *path, int flags);
 
+/* Whether a host directory has an entry that leads somewhere. */
+bool path_has(const char *directory, const char *name);
+
 char *path_link_target(const char *path); /* NULL unless it is a symlink */
 
 /* Up to `limit` bytes of a file, followed by a NUL. If it cannot be read, returns NULL with errno set and a

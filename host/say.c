@@ -1,4 +1,4 @@
-/* Messages for the user. */
+/* Prints the messages of trusted code on stderr, escaped for a terminal. */
 #include "host/say.h"
 
 #include <stdarg.h>
@@ -30,11 +30,14 @@ const char *last_said(void)
 	return last_text;
 }
 
-static void vsay(const char *format, va_list args)
+void say(const char *format, ...)
 {
 	char text[SAID_MAX], line[SAID_MAX];
 	int lead = snprintf(text, sizeof text, "%.1024s", origin);
+	va_list args;
+	va_start(args, format);
 	vsnprintf(text + lead, sizeof text - lead, format, args);
+	va_end(args);
 	strcpy(last_text, text);
 	char *end = line + snprintf(line, sizeof line, "%.64s: ", program_invocation_short_name);
 	for (struct reader rest = reader_over(text, strlen(text));
@@ -43,17 +46,4 @@ static void vsay(const char *format, va_list args)
 	*end++ = '\n';
 	if (write(STDERR_FILENO, line, end - line) < 0)
 		return; /* there is nowhere else to say it */
-}
-
-void say(const char *format, ...)
-{
-	va_list args;
-	va_start(args, format);
-	vsay(format, args);
-	va_end(args);
-}
-
-const char *for_shell(const char *word)
-{
-	return strpbrk(word, " \t\"$&()*;<>?[\\`|") && !strchr(word, '\'') ? text_of("'%s'", word) : word;
 }

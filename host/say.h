@@ -17,6 +17,4 @@ const char *say_place(void); /* what stands there now */
 
 const char *last_said(void); /* unescaped */
 
-const char *for_shell(const char *word);
-
 _Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2))); /* TEMPORARY */

@@ -1,146 +1,70 @@
-/* The flags, and their parser. */
+/* The flags of sentry-oci and its subcommands. */
 #include "cmd/oci/arguments.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "cmd/oci/log.h"
 
-struct flag {
-	const char *commands; /* each between spaces; NULL if it comes before the command */
-	const char *name;
-	char letter;
-	enum { SWITCH, VALUE, LIST, IGNORED, IGNORED_VALUE } kind;
-	size_t offset;
-	const char *help;
-};
-
 /* clang-format off */
-#define AT(member) offsetof(struct arguments, member)
-static const struct flag flags[] = {
-	{ NULL, "root", 0, VALUE, AT(root), "where state is kept (/run/sentry-oci)" },
-	{ NULL, "log", 0, VALUE, AT(log), "a file that gets errors too" },
-	{ NULL, "log-format", 0, VALUE, AT(log_format), "text or json" },
-	{ NULL, "systemd-cgroup", 0, SWITCH, AT(systemd_cgroup), "cgroupsPath is SLICE:PREFIX:NAME" },
-	{ NULL, "report-dir", 0, VALUE, AT(report_dir), "gets a report and a seccomp profile for each container" },
-	{ NULL, "host-socket", 0, LIST, AT(host_sockets), "a Unix socket that containers which mount it may connect to" },
-	{ NULL, "version", 'v', SWITCH, AT(version), "print the version" },
-	{ NULL, "list-host-syscalls", 0, SWITCH, AT(list_host_syscalls), "print the most that a sentry may ask of the host" },
-	{ NULL, "debug", 0, IGNORED },
-	{ NULL, "rootless", 0, IGNORED_VALUE },
-	{ NULL, "criu", 0, IGNORED_VALUE },
-	{ " create run spec ", "bundle", 'b', VALUE, AT(bundle), "the directory of config.json (.)" },
-	{ " create run exec ", "pid-file", 0, VALUE, AT(pid_file), "gets the pid of the stand-in" },
-	{ " create run exec ", "console-socket", 0, VALUE, AT(console_socket), "gets the master of the terminal" },
-	{ " create run exec ", "preserve-fds", 0, VALUE, AT(preserve_fds), "how many descriptors from 3 up the process inherits" },
-	{ " create run ", "no-pivot", 0, IGNORED },
-	{ " create run ", "no-new-keyring", 0, IGNORED },
-	{ " run ", "no-subreaper", 0, IGNORED },
-	{ " run exec ", "detach", 'd', SWITCH, AT(detach), "do not wait for the process" },
-	{ " run ", "keep", 0, SWITCH, AT(keep), "do not delete the container afterwards" },
-	{ " exec ", "process", 'p', VALUE, AT(process), "a file that holds an OCI process" },
-	{ " exec ", "cwd", 0, VALUE, AT(cwd), "the working directory" },
-	{ " exec ", "env", 'e', LIST, AT(env), "NAME=VALUE" },
-	{ " exec ", "user", 'u', VALUE, AT(user), "UID[:GID]" },
-	{ " exec ", "additional-gids", 'g', LIST, AT(groups), "a group to add" },
-	{ " exec ", "cap", 'c', LIST, AT(caps), "a capability to add" },
-	{ " exec ", "tty", 't', SWITCH, AT(tty), "give it a terminal" },
-	{ " exec ", "no-new-privs", 0, SWITCH, AT(no_new_privs), "set no_new_privs" },
-	{ " kill ", "all", 'a', SWITCH, AT(all), "signal every process" },
-	{ " delete ", "force", 'f', SWITCH, AT(force), "kill it first" },
-	{ " list ps ", "format", 'f', VALUE, AT(format), "table or json" },
-	{ " list ", "quiet", 'q', SWITCH, AT(quiet), "only ids" },
-	{ " events ", "stats", 0, SWITCH, AT(stats), "print the statistics once" },
-	{ " events ", "interval", 0, VALUE, AT(interval), "between statistics (5s)" },
-	{ " update ", "resources", 'r', VALUE, AT(resources), "a file that holds linux.resources, or -" },
-	{ " update ", "memory", 0, VALUE, AT(memory), "in bytes, or with k, m or g" },
-	{ " update ", "memory-swap", 0, VALUE, AT(memory_swap), "memory and swap together" },
-	{ " update ", "memory-reservation", 0, VALUE, AT(memory_reservation), "what it keeps when the host is short" },
-	{ " update ", "cpu-quota", 0, VALUE, AT(cpu_quota), "microseconds in each period" },
-	{ " update ", "cpu-period", 0, VALUE, AT(cpu_period), "in microseconds" },
-	{ " update ", "cpu-share", 0, VALUE, AT(cpu_share), "its weight against others" },
-	{ " update ", "cpuset-cpus", 0, VALUE, AT(cpuset_cpus), "the CPUs that it may use" },
-	{ " update ", "cpuset-mems", 0, VALUE, AT(cpuset_mems), "the memory nodes that it may use" },
-	{ " update ", "blkio-weight", 0, VALUE, AT(blkio_weight), "its weight for block I/O" },
-	{ " update ", "pids-limit", 0, VALUE, AT(pids_limit), "the most tasks that it may have" },
+#define SWITCH(member) .type = CLI_BOOL, .offset = offsetof(struct arguments, member)
+#define TEXT(member) .type = CLI_TEXT, .offset = offsetof(struct arguments, member)
+#define LIST(member) .type = CLI_WORDS, .offset = offsetof(struct arguments, member)
+
+/* Those without a field are accepted and ignored. */
+static const struct cli_option flags[] = {
+	{ "root", 0, "", "where state is kept (/run/sentry-oci)", TEXT(root) },
+	{ "log", 0, "", "a file that gets errors too", TEXT(log) },
+	{ "log-format", 0, "", "text or json", TEXT(log_format) },
+	{ "systemd-cgroup", 0, NULL, "cgroupsPath is SLICE:PREFIX:NAME", SWITCH(systemd_cgroup) },
+	{ "report-dir", 0, "", "gets a report and a seccomp profile for each container", TEXT(report_dir) },
+	{ "host-socket", 0, "", "a Unix socket that containers which mount it may connect to", LIST(host_sockets) },
+	{ "version", 'v', NULL, "print the version", SWITCH(version) },
+	{ "list-host-syscalls", 0, NULL, "print the most that a sentry may ask of the host", SWITCH(list_host_syscalls) },
+	{ "debug", 0, NULL },
+	{ "rootless", 0, "" },
+	{ "criu", 0, "" },
+	{ "bundle", 'b', "", "the directory of config.json (.)", TEXT(bundle), .commands = " create run spec " },
+	{ "pid-file", 0, "", "gets the pid of the proxy process", TEXT(pid_file), .commands = " create run exec " },
+	{ "console-socket", 0, "", "gets the master of the terminal", TEXT(console_socket), .commands = " create run exec " },
+	{ "preserve-fds", 0, "", "how many descriptors from 3 up the process inherits", TEXT(preserve_fds), .commands = " create run exec " },
+	{ "no-pivot", 0, NULL, .commands = " create run " },
+	{ "no-new-keyring", 0, NULL, .commands = " create run " },
+	{ "no-subreaper", 0, NULL, .commands = " run " },
+	{ "detach", 'd', NULL, "do not wait for the process", SWITCH(detach), .commands = " run exec " },
+	{ "keep", 0, NULL, "do not delete the container afterwards", SWITCH(keep), .commands = " run " },
+	{ "process", 'p', "", "a file that holds an OCI process", TEXT(process), .commands = " exec " },
+	{ "cwd", 0, "", "the working directory", TEXT(cwd), .commands = " exec " },
+	{ "env", 'e', "", "NAME=VALUE", LIST(env), .commands = " exec " },
+	{ "user", 'u', "", "UID[:GID]", TEXT(user), .commands = " exec " },
+	{ "additional-gids", 'g', "", "a group to add", LIST(groups), .commands = " exec " },
+	{ "cap", 'c', "", "a capability to add", LIST(caps), .commands = " exec " },
+	{ "tty", 't', NULL, "give it a terminal", SWITCH(tty), .commands = " exec " },
+	{ "no-new-privs", 0, NULL, "set no_new_privs", SWITCH(no_new_privs), .commands = " exec " },
+	{ "all", 'a', NULL, "signal every process", SWITCH(all), .commands = " kill " },
+	{ "force", 'f', NULL, "kill it first", SWITCH(force), .commands = " delete " },
+	{ "format", 'f', "", "table or json", TEXT(format), .commands = " list ps " },
+	{ "quiet", 'q', NULL, "only ids", SWITCH(quiet), .commands = " list " },
+	{ "stats", 0, NULL, "print the statistics once", SWITCH(stats), .commands = " events " },
+	{ "interval", 0, "", "between statistics (5s)", TEXT(interval), .commands = " events " },
+	{ "resources", 'r', "", "a file that holds linux.resources, or -", TEXT(resources), .commands = " update " },
+	{ "memory", 0, "", "in bytes, or with k, m or g", TEXT(memory), .commands = " update " },
+	{ "memory-swap", 0, "", "memory and swap together", TEXT(memory_swap), .commands = " update " },
+	{ "memory-reservation", 0, "", "what it keeps when the host is short", TEXT(memory_reservation), .commands = " update " },
+	{ "cpu-quota", 0, "", "microseconds in each period", TEXT(cpu_quota), .commands = " update " },
+	{ "cpu-period", 0, "", "in microseconds", TEXT(cpu_period), .commands = " update " },
+	{ "cpu-share", 0, "", "its weight against others", TEXT(cpu_share), .commands = " update " },
+	{ "cpuset-cpus", 0, "", "the CPUs that it may use", TEXT(cpuset_cpus), .commands = " update " },
+	{ "cpuset-mems", 0, "", "the memory nodes that it may use", TEXT(cpuset_mems), .commands = " update " },
+	{ "blkio-weight", 0, "", "its weight for block I/O", TEXT(blkio_weight), .commands = " update " },
+	{ "pids-limit", 0, "", "the most tasks that it may have", TEXT(pids_limit), .commands = " update " },
+	{ "help", 'h', NULL, SWITCH(help), .commands = "*" },
 	{ 0 },
 };
-static const struct flag help_flag = { NULL, "help", 'h', SWITCH, AT(help) };
 /* clang-format on */
 
-static bool belongs_to(const struct flag *flag, const struct command *command)
-{
-	if (!command || !flag->commands)
-		return !command && !flag->commands;
-	char word[32];
-	snprintf(word, sizeof word, " %s ", command->name);
-	return strstr(flag->commands, word);
-}
-
-static bool is_called(const struct flag *flag, const char *name, size_t length)
-{
-	return length == 1 ? flag->letter == *name
-			   : strlen(flag->name) == length && !memcmp(flag->name, name, length);
-}
-
-static const struct flag *find_flag(const struct command *command, const char *word)
-{
-	const char *name = word + 1 + (word[1] == '-');
-	size_t length = strcspn(name, "=");
-	for (const struct flag *flag = flags; flag->name; flag++)
-		if (belongs_to(flag, command) && is_called(flag, name, length))
-			return flag;
-	if (!is_called(&help_flag, name, length))
-		fatal("unknown flag \"%s\"; --help lists them", word);
-	return &help_flag;
-}
-
-/* Returns the last word that it has used. */
-static char **take_flag(struct arguments *a, char **word)
-{
-	const struct flag *flag = find_flag(a->command, *word);
-	const char *value = strchr(*word, '=') ? strchr(*word, '=') + 1 : NULL;
-	void *slot = (char *)a + flag->offset;
-	if (!value && flag->kind != SWITCH && flag->kind != IGNORED && !(value = *++word))
-		fatal("--%s needs a value", flag->name);
-	if (flag->kind == SWITCH) {
-		*(bool *)slot = !value || strcmp(value, "false") != 0;
-	} else if (flag->kind == VALUE) {
-		*(const char **)slot = value;
-	} else if (flag->kind == LIST) {
-		struct words *words = slot;
-		*APPEND(words->list, words->count) = value;
-	}
-	return word;
-}
-
-static bool is_flag(const char *word)
-{
-	return word[0] == '-' && word[1];
-}
-
-static void take_command(struct arguments *a, char **word, const struct command *command)
-{
-	while (command->name && strcmp(command->name, *word) != 0)
-		command++;
-	if (!command->name)
-		fatal("unknown command \"%s\"; --help lists them", *word);
-	a->command = command;
-	/* Where there is no end to the operands, they are another program's command line. */
-	for (bool flags_over = false; *++word;) {
-		if (!flags_over && !strcmp(*word, "--")) {
-			flags_over = true;
-		} else if (!flags_over && is_flag(*word)) {
-			word = take_flag(a, word);
-		} else {
-			*APPEND(a->operands.list, a->operands.count) = *word;
-			flags_over |= command->most == SIZE_MAX;
-		}
-	}
-	if (!a->help && (a->operands.count < command->least || a->operands.count > command->most))
-		fatal("usage: sentry-oci %s [FLAGS] %s", command->name, command->operands);
-}
+static struct cli cli = { "sentry-oci", "An OCI runtime that runs containers on the Sentry kernel", flags,
+			  .go_flags = true };
 
 static const char *default_root(void)
 {
@@ -151,34 +75,25 @@ static const char *default_root(void)
 struct arguments arguments_parse(char **argv, const struct command *commands)
 {
 	struct arguments a = { .root = default_root(), .log_format = "text", .bundle = "." };
-	for (; *argv && is_flag(*argv); argv++)
-		argv = take_flag(&a, argv);
+	cli.commands = commands;
+	cli.next = argv;
+	cli_parse_options(&cli, &a);
+	exit_on_error();
 	if (a.log && *a.log)
 		log_open(a.log, !strcmp(a.log_format, "json"));
-	if (*argv)
-		take_command(&a, argv, commands);
+	if (*cli.next)
+		cli_parse_command(&cli, &a, &a.operands, &a.help);
+	exit_on_error();
+	a.command = cli.command;
 	for (size_t i = 0; i < a.host_sockets.count; i++)
 		if (*a.host_sockets.list[i] != '/')
 			fatal("--host-socket needs an absolute path, not \"%s\"", a.host_sockets.list[i]);
 	return a;
 }
 
-void arguments_print_help(const struct arguments *a, const struct command *commands)
+void arguments_print_help(void)
 {
-	if (a->command) {
-		printf("usage: sentry-oci %s [FLAGS] %s\n%s.\n", a->command->name, a->command->operands,
-		       a->command->purpose);
-	} else {
-		puts("usage: sentry-oci [FLAGS] COMMAND ...\nAn OCI runtime that runs containers on the "
-		     "Sentry kernel.\n");
-		for (; commands->name; commands++)
-			printf("  %-10s%s\n", commands->name, commands->purpose);
-	}
-	putchar('\n');
-	for (const struct flag *flag = flags; flag->name; flag++)
-		if (flag->help && belongs_to(flag, a->command))
-			printf("  %3s --%-20s%s\n", flag->letter ? text_of("-%c,", flag->letter) : "",
-			       flag->name, flag->help);
+	cli_print_help(&cli);
 }
 
 int64_t argument_number(const char *what, const char *text, bool sized)

@@ -1,12 +1,7 @@
-/* runc's command line. */
+/* The command line of sentry-oci, which is runc's. */
 #pragma once
 
-#include "common/types.h"
-
-struct words {
-	const char **list;
-	size_t count;
-};
+#include "host/cli.h"
 
 struct arguments {
 	const struct command *command;
@@ -30,19 +25,11 @@ struct arguments {
 
 typedef int command_main(const struct arguments *a);
 
-struct command {
-	const char *name; /* NULL ends a list */
-	command_main *run;
-	const char *operands;
-	size_t least, most; /* of the operands */
-	const char *purpose;
-};
-
-/* Opens the log as soon as it is named, so that later mistakes reach it. */
+/* Opens the log as soon as it is named, so that later mistakes reach it. Exits on a mistake. */
 struct arguments arguments_parse(char **argv, const struct command *commands);
 
 /* Of one command or, if there is none, of all. */
-void arguments_print_help(const struct arguments *a, const struct command *commands);
+void arguments_print_help(void);
 
 /* All of `text` as a whole number, which may end in k, m or g if `sized`. */
 int64_t argument_number(const char *what, const char *text, bool sized);

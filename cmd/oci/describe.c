@@ -1,4 +1,4 @@
-/* `spec` and `features`. */
+/* The subcommands `spec` and `features`, which describe what a config.json may hold. */
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -7,7 +7,7 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/process.h"
-#include "host/seccomp/filter.h"
+#include "host/seccomp/profile.h"
 
 /* With ' for ". */
 static const char example[] =
@@ -54,7 +54,7 @@ int command_features(const struct arguments *a)
 				     "ipc", "mount", "network", "pid", "time", "uts", "capabilities",
 				     json_strings(capability_names, CAP_COUNT), "cgroup", "v1", true, "v2",
 				     true, "systemd", true, "systemdUser", false, "seccomp",
-				     filter_features(), "apparmor", off, "selinux", off, "intelRdt", off);
+				     profile_features(), "apparmor", off, "selinux", off, "intelRdt", off);
 	puts(json_page(json_pack("{ss ss so so so}", "ociVersionMin", "1.0.0", "ociVersionMax", OCI_VERSION,
 				 "hooks", hooks_kind_names(), "mountOptions", mounts_option_names(), "linux",
 				 on_linux)));

@@ -24,6 +24,7 @@ static char *for_docker(const char *program, const char *path, const char *old)
 	json_t *config = old[strspn(old, " \t\r\n")] ? json_read(path) : json_object();
 	json_object_set_new(object_at(object_at(config, "runtimes"), RUNTIME_NAME), "path",
 			    json_lossy(program));
+	exit_on_error();
 	return text_of("%s\n", json_page(config));
 }
 

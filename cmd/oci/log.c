@@ -1,9 +1,7 @@
 /* Writes the entries of the log in runc's two formats. */
 #include "cmd/oci/log.h"
 
-#include <ctype.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "host/json.h"

@@ -41,7 +41,7 @@ int main(int argc, char **argv)
 	else if (a.list_host_syscalls)
 		list_host_syscalls(FOR_WRITES | FOR_NETWORK | FOR_ENGINE | FOR_OWNERS);
 	else if (a.help || !a.command)
-		arguments_print_help(&a, commands);
+		arguments_print_help();
 	else
 		status = a.command->run(&a);
 	if (fflush(stdout) || ferror(stdout))

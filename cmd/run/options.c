@@ -1,10 +1,11 @@
-/* One table of options, for both the parser and --help. */
-#include "host/config/options.h"
+/* The options of sentry-run, from its command line and from --config files. */
+#include "cmd/run/options.h"
 
 #include <stdio.h>
 
 #include "cmd/fatal.h"
-#include "common/clock.h"
+#include "cmd/run/report.h"
+#include "host/cli.h"
 #include "host/config/duration.h"
 #include "host/config/repository.h"
 #include "host/config/settings.h"
@@ -27,8 +28,9 @@ static void note_request(struct options *o, enum config_effect effect, const cha
 }
 
 /* A name that exists is never split, so a colon in it needs no escape. */
-static void add_pair(struct options *o, enum view_kind kind, const char *value)
+static void take_grant(struct options *o, const struct cli_option *option, const char *value)
 {
+	enum view_kind kind = option->number;
 	const char *colon = path_mode(value, 0) ? NULL : strstr(value, ":/") ?: strrchr(value, ':');
 	if (!colon) {
 		add_grant(o, kind, value, NULL);
@@ -41,32 +43,17 @@ static void add_pair(struct options *o, enum view_kind kind, const char *value)
 	add_grant(o, kind, text_of("%.*s", (int)(colon - value), value), colon + 1);
 }
 
-static void take_ro(struct options *o, const char *value)
-{
-	add_pair(o, VIEW_RO, value);
-}
-
-static void take_rw(struct options *o, const char *value)
-{
-	add_pair(o, VIEW_RW, value);
-}
-
-static void take_cow(struct options *o, const char *value)
-{
-	add_pair(o, VIEW_COW, value);
-}
-
-static void take_hide(struct options *o, const char *value)
+static void take_hide(struct options *o, const struct cli_option *option, const char *value)
 {
 	add_grant(o, VIEW_HIDE, value, NULL);
 }
 
-static void take_tmpfs(struct options *o, const char *value)
+static void take_tmpfs(struct options *o, const struct cli_option *option, const char *value)
 {
 	add_grant(o, VIEW_TMP, NULL, value);
 }
 
-static void take_allow_net(struct options *o, const char *value)
+static void take_allow_net(struct options *o, const struct cli_option *option, const char *value)
 {
 	struct net_policy *policy = &o->network.policy;
 	const char *mistake = rule_parse(value, APPEND(policy->rules, policy->count));
@@ -74,7 +61,7 @@ static void take_allow_net(struct options *o, const char *value)
 		fatal("--allow-net \"%s\" is not a rule: %s", value, mistake);
 }
 
-static void take_publish(struct options *o, const char *value)
+static void take_publish(struct options *o, const struct cli_option *option, const char *value)
 {
 	const char *mistake =
 		publication_parse(value, APPEND(o->network.publications, o->network.publication_count));
@@ -82,97 +69,96 @@ static void take_publish(struct options *o, const char *value)
 		fatal("-p \"%s\" is not a port to publish: %s", value, mistake);
 }
 
-static void take_env(struct options *o, const char *value)
+static void take_env(struct options *o, const struct cli_option *option, const char *value)
 {
 	if (!environment_set(&o->environment, value))
 		fatal("-e \"%s\" names no variable; write NAME=VALUE, or NAME for the host's value", value);
 }
 
-static void take_env_file(struct options *o, const char *value)
+static void take_env_file(struct options *o, const struct cli_option *option, const char *value)
 {
-	*APPEND(o->own_files, o->own_file_count) =
-		value; /* a bare NAME in it passes on a secret of the host's */
+	/* A bare NAME in it passes on a secret of the host's. */
+	*APPEND(o->own_files, o->own_file_count) = value;
 	environment_load(&o->environment, value);
 }
 
-static void take_user(struct options *o, const char *value)
+static void take_user(struct options *o, const struct cli_option *option, const char *value)
 {
-	o->user_name = value;
 	o->user_origin = o->origin;
 }
 
-static void take_repo(struct options *o, const char *value)
+static void take_repo(struct options *o, const struct cli_option *option, const char *value)
 {
 	if (!o->repo || !o->origin)
 		o->repo_origin = o->origin;
 	o->repo = true;
 }
 
-static void take_timeout(struct options *o, const char *value)
+static void take_timeout(struct options *o, const struct cli_option *option, const char *value)
 {
-	o->timeout = value;
 	if (!duration_parse(value, &o->timeout_ns) || !o->timeout_ns)
 		fatal("--timeout \"%s\" is not a duration above zero; write it like 500ms, 10s, 1.5m or 2h",
 		      value);
 }
 
-static void take_tool(struct options *o, const char *value)
+static void take_tool(struct options *o, const struct cli_option *option, const char *value)
 {
 	size_t known = o->tools.path_count;
 	tools_add(&o->tools, value, &o->caller, &o->environment);
 	for (; known < o->tools.path_count; known++) {
 		const char *path = o->tools.paths[known];
 		add_grant(o, tool_is_virtualenv(path) ? VIEW_COW : VIEW_RO, path, NULL);
+		o->grants[o->grant_count - 1].implicit = true;
 	}
 }
 
-static void take_show_changes(struct options *o, const char *value)
+static void take_limit(struct options *o, const struct cli_option *option, const char *value)
 {
-	o->changes.show = value;
-	o->action = DO_SHOW_CHANGES;
+	limits_set(&o->limits, option->name, value);
 }
 
-static void take_apply_changes(struct options *o, const char *value)
+static void take_action(struct options *o, const struct cli_option *option, const char *value)
 {
-	o->changes.apply = value;
-	o->action = DO_APPLY_CHANGES;
+	o->action = option->number;
 }
 
-static void take_only(struct options *o, const char *value)
+static void decline_cwd(struct options *o, const struct cli_option *option, const char *value)
+{
+	o->cwd_declined |= !o->origin;
+}
+
+static void take_only(struct options *o, const struct cli_option *option, const char *value)
 {
 	*APPEND(o->changes.only, o->changes.only_count) = value;
 }
 
-static void take_except(struct options *o, const char *value)
+static void take_except(struct options *o, const struct cli_option *option, const char *value)
 {
 	*APPEND(o->changes.except, o->changes.except_count) = value;
 }
 
-static void take_config(struct options *o, const char *value);
+static void take_config(struct options *o, const struct cli_option *option, const char *value);
 
-static void take_report(struct options *o, const char *value)
+static void take_report(struct options *o, const struct cli_option *option, const char *value)
 {
-	o->reports.report = value;
-	if (!o->origin) /* giving up writes the report, so a file's choice has to be checked first */
-		report_expect(&o->reports, value);
+	if (!o->origin) /* a fatal error writes the report, so a file's choice has to be checked first */
+		report_expect(value);
 }
 
-static void take_trace(struct options *o, const char *value)
+static void take_trace(struct options *o, const struct cli_option *option, const char *value)
 {
 	o->trace = true;
-	o->trace_path = value;
 	if (value)
 		*APPEND(o->own_files, o->own_file_count) = value;
 }
 
-static void take_platform(struct options *o, const char *value)
+static void take_platform(struct options *o, const struct cli_option *option, const char *value)
 {
 	if (strcmp(value, "seccomp") != 0 && strcmp(value, "ptrace") != 0)
 		fatal("there is no --platform \"%s\"; choose seccomp or ptrace", value);
-	o->platform = value;
 }
 
-static void take_jail(struct options *o, const char *value)
+static void take_jail(struct options *o, const struct cli_option *option, const char *value)
 {
 	unsigned before = o->jail_tiers, strongest = 1U << JAIL_NAMESPACES;
 	o->jail_tiers = strcmp(value, "auto") ? 0 : SAFE_JAIL_TIERS;
@@ -185,25 +171,15 @@ static void take_jail(struct options *o, const char *value)
 		note_request(o, CONFIG_WEAKENS, "jail", value);
 }
 
-#define TEXT(field) .text_at = offsetof(struct options, field)
-#define SWITCH(field) .switch_at = offsetof(struct options, field)
+#define TEXT(field) .type = CLI_TEXT, .offset = offsetof(struct options, field)
+#define SWITCH(field) .type = CLI_BOOL, .offset = offsetof(struct options, field)
 
-static const struct option {
-	const char *name;
-	char letter;
-	const char *value; /* what --help calls it; in brackets if it is optional */
-	const char *help;
-	/* Each has one of these five. */
-	void (*take)(struct options *o, const char *value);
-	void (*limit)(struct limits *limits, const char *value);
-	size_t text_at, switch_at;
-	int action;
-	enum config_effect effect;
-	const char *heading; /* of the group that it starts */
-} table[] = {
-	{ "ro", 0, "SRC[:DST]", "show a host directory or file, read-only", take_ro, .heading = "Files" },
-	{ "rw", 0, "SRC[:DST]", "the same, and writes reach the host", take_rw },
-	{ "cow", 0, "SRC[:DST]", "the same, and writes stay in memory", take_cow },
+/* `effect` is the config_effect of an option that comes from a --config file. */
+static const struct cli_option table[] = {
+	{ "ro", 0, "SRC[:DST]", "show a host directory or file, read-only", take_grant, VIEW_RO,
+	  .heading = "Files" },
+	{ "rw", 0, "SRC[:DST]", "the same, and writes reach the host", take_grant, VIEW_RW },
+	{ "cow", 0, "SRC[:DST]", "the same, and writes stay in memory", take_grant, VIEW_COW },
 	{ "hide", 0, "PATH", "hide a path, whatever grants it", take_hide },
 	{ "tmpfs", 0, "DST", "an empty directory in memory", take_tmpfs },
 	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", TEXT(rootfs),
@@ -211,8 +187,9 @@ static const struct option {
 	{ "tool", 0, "NAME", "show a program's installation, and put it on PATH", take_tool },
 	{ "repo", 0, NULL, "show the whole git checkout, in the same way as the current directory",
 	  take_repo },
-	{ "no-cwd", 0, NULL, "do not show the current directory", SWITCH(no_cwd) },
-	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", SWITCH(bare) },
+	{ "no-cwd", 0, NULL, "do not show the current directory", decline_cwd, SWITCH(no_cwd) },
+	{ "bare", 0, NULL, "nothing but the grants, and the sandbox's own /dev and /proc", decline_cwd,
+	  SWITCH(bare) },
 	{ "unprotected", 0, NULL, "let --rw change the files that the host runs, such as git's hooks",
 	  SWITCH(unprotected), .effect = CONFIG_WEAKENS },
 
@@ -228,103 +205,58 @@ static const struct option {
 	{ "env-file", 0, "FILE", "set the variables in a file of NAME=VALUE lines", take_env_file,
 	  .effect = CONFIG_READS },
 	{ "workdir", 'w', "DIR", "start in this directory", TEXT(workdir) },
-	{ "user", 'u', "USER[:GROUP]", "run as this user; 0 is root, inside the sandbox only", take_user },
+	{ "user", 'u', "USER[:GROUP]", "run as this user; 0 is root, inside the sandbox only", take_user,
+	  TEXT(user_name) },
 
-	{ "timeout", 0, "DURATION", "kill everything after 500ms, 10s, 2m, ...", take_timeout,
+	{ "timeout", 0, "DURATION", "kill everything after 500ms, 10s, 2m, ...", take_timeout, TEXT(timeout),
 	  .heading = "Limits" },
 	{ "memory", 0, "SIZE", "past it the largest process is killed (default: 4G, at most half the host's)",
-	  .limit = limits_set_memory },
-	{ "pids", 0, "N", "processes and threads at a time (default: 2048)", .limit = limits_set_pids },
-	{ "disk", 0, "SIZE", "files in memory, and growth of --rw grants (default: 8G)",
-	  .limit = limits_set_disk },
-	{ "cpus", 0, "N", "a share of the CPUs, such as 2 or 0.5", .limit = limits_set_cpus },
-	{ "cpu-time", 0, "DURATION", "kill everything after this much CPU time in all",
-	  .limit = limits_set_cpu_time },
-	{ "max-output", 0, "SIZE", "kill everything after this much stdout and stderr together",
-	  .limit = limits_set_max_output },
+	  take_limit },
+	{ "pids", 0, "N", "processes and threads at a time (default: 2048)", take_limit },
+	{ "disk", 0, "SIZE", "files in memory, and growth of --rw grants (default: 8G)", take_limit },
+	{ "cpus", 0, "N", "a share of the CPUs, such as 2 or 0.5", take_limit },
+	{ "cpu-time", 0, "DURATION", "kill everything after this much CPU time in all", take_limit },
+	{ "max-output", 0, "SIZE", "kill everything after this much stdout and stderr together", take_limit },
 
 	{ "changes", 0, "DIR", "keep copy-on-write changes, home and /tmp in DIR, and resume from it",
 	  TEXT(changes.run), .effect = CONFIG_WRITES, .heading = "Saved changes" },
-	{ "show-changes", 0, "DIR", "print as a diff what applying them would write", take_show_changes },
-	{ "apply-changes", 0, "DIR", "write them to the granted directories", take_apply_changes },
+	{ "show-changes", 0, "DIR", "print as a diff what applying them would write", take_action,
+	  DO_SHOW_CHANGES, TEXT(changes.show) },
+	{ "apply-changes", 0, "DIR", "write them to the granted directories", take_action, DO_APPLY_CHANGES,
+	  TEXT(changes.apply) },
 	{ "only", 0, "PATH", "show or apply only what is under PATH", take_only },
 	{ "except", 0, "PATH", "leave out what is under PATH", take_except },
 	{ "json", 0, NULL, "show them as JSON", SWITCH(changes.json) },
 
 	{ "report", 0, "FILE", "write what the command did and needed, as JSON", take_report,
-	  .effect = CONFIG_WRITES, .heading = "Reports" },
+	  TEXT(reports.report), .effect = CONFIG_WRITES, .heading = "Reports" },
 	{ "summary", 0, NULL, "the same in short, on stderr", SWITCH(reports.summary) },
 	{ "record-seccomp", 0, "FILE", "write or extend the least Docker seccomp profile for it",
 	  TEXT(reports.record_seccomp), .effect = CONFIG_WRITES },
 	{ "check-seccomp", 0, "FILE", "fail if a profile would block any of its calls",
 	  TEXT(reports.check_seccomp) },
 
-	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace,
+	{ "trace", 0, "[=FILE]", "print every syscall, to stderr or a file", take_trace, TEXT(trace_path),
 	  .effect = CONFIG_WRITES, .heading = "The sandbox" },
 	{ "config", 0, "FILE", "take options from a file of NAME = VALUE lines", take_config },
 	{ "quiet", 'q', NULL, "print no notes, only errors", SWITCH(quiet) },
-	{ "platform", 0, "NAME", "how syscalls are caught: seccomp or ptrace", take_platform },
+	{ "platform", 0, "NAME", "how syscalls are caught: seccomp or ptrace", take_platform,
+	  TEXT(platform) },
 	{ "jail", 0, "TIER", "auto (the default), namespaces, landlock, or none (unsafe)", take_jail },
 
-	{ "list-syscalls", 0, NULL, "each guest syscall: number, name, support, note",
-	  .action = DO_LIST_SYSCALLS, .heading = "Information" },
+	{ "list-syscalls", 0, NULL, "each guest syscall: number, name, support, note", take_action,
+	  DO_LIST_SYSCALLS, .heading = "Information" },
 	{ "list-host-syscalls", 0, NULL, "the host syscalls that the sentry may make, with these options",
-	  .action = DO_LIST_HOST_SYSCALLS },
+	  take_action, DO_LIST_HOST_SYSCALLS },
 	{ "list-host-surface", 0, NULL, "the same for every process, with reasons and constraints",
-	  .action = DO_LIST_SURFACE },
-	{ "doctor", 0, NULL, "what this host offers, and how to get what it lacks", .action = DO_DOCTOR },
-	{ "help", 'h', NULL, "this text", .action = DO_HELP },
-	{ "version", 0, NULL, "the version", .action = DO_VERSION },
+	  take_action, DO_LIST_SURFACE },
+	{ "doctor", 0, NULL, "what this host offers, and how to get what it lacks", take_action, DO_DOCTOR },
+	{ "help", 'h', NULL, "this text", take_action, DO_HELP },
+	{ "version", 0, NULL, "the version", take_action, DO_VERSION },
+	{ 0 },
 };
 
-static bool needs_value(const struct option *option)
-{
-	return option->value && *option->value != '[';
-}
-
-/* Finds the option that `word` spells, and any value that is joined to it. */
-static const struct option *find(const char *word, const char **value)
-{
-	size_t length = strcspn(word + 2, "=");
-	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
-		if (word[1] == '-' && strlen(option->name) == length &&
-		    !strncmp(word + 2, option->name, length)) {
-			*value = word[2 + length] ? word + 3 + length : NULL;
-			return option;
-		}
-		if (word[1] == option->letter) {
-			*value = word[2] ? word + 2 : NULL;
-			return option;
-		}
-	}
-	return NULL;
-}
-
-static const struct option *must_find(const char *word, const char **value)
-{
-	const struct option *option = find(word, value);
-	if (!option)
-		fatal("unknown option \"%s\"; --help lists them", word);
-	return option;
-}
-
-static void take(struct options *o, const struct option *option, const char *value)
-{
-	note_request(o, option->effect, option->name, value);
-	if (!o->origin && (option->switch_at == offsetof(struct options, no_cwd) ||
-			   option->switch_at == offsetof(struct options, bare)))
-		o->cwd_declined = true;
-	if (option->take)
-		option->take(o, value);
-	else if (option->limit)
-		option->limit(&o->limits, value);
-	else if (option->text_at)
-		*(const char **)((char *)o + option->text_at) = value;
-	else if (option->switch_at)
-		*((bool *)o + option->switch_at) = true;
-	else
-		o->action = option->action;
-}
+static const struct cli syntax = { .options = table };
 
 struct config_reading {
 	struct options *options;
@@ -337,13 +269,15 @@ static void take_setting(void *context, const char *setting)
 	const struct config_reading *reading = context;
 	struct options *o = reading->options;
 	const char *value;
-	const struct option *option = must_find(text_of("--%s", setting + strspn(setting, "-")), &value);
+	const struct cli_option *option =
+		cli_find(&syntax, text_of("--%s", setting + strspn(setting, "-")), &value);
+	exit_on_error();
 	if (option->take == take_config)
 		fatal("one --config file cannot name another; give both on the command line");
-	if (option->action || option->take == take_show_changes || option->take == take_apply_changes)
+	if (option->take == take_action)
 		fatal("--%s belongs on the command line", option->name);
 	bool off = value && !strcasecmp(value, "false");
-	bool is_switch = !needs_value(option) && (!value || off || !strcasecmp(value, "true"));
+	bool is_switch = !cli_needs_value(option) && (!value || off || !strcasecmp(value, "true"));
 	if (!is_switch && (!option->value || !value || !*value))
 		fatal("%s needs a value: %s", option->name, option->value ?: "true or false");
 	if (is_switch && off)
@@ -351,11 +285,13 @@ static void take_setting(void *context, const char *setting)
 	struct config_line *line = must_have(malloc(sizeof *line));
 	*line = (struct config_line){ reading->file, say_place() };
 	o->origin = line;
-	take(o, option, is_switch ? NULL : value);
+	value = is_switch ? NULL : value;
+	note_request(o, option->effect, option->name, value);
+	cli_apply(option, o, value);
 	o->origin = NULL;
 }
 
-static void take_config(struct options *o, const char *value)
+static void take_config(struct options *o, const struct cli_option *option, const char *value)
 {
 	*APPEND(o->own_files, o->own_file_count) = value;
 	struct config_reading reading = { o, must_have(calloc(1, sizeof *reading.file)) };
@@ -381,36 +317,15 @@ static void check_changes(const struct options *o)
 		fatal("--json goes with --show-changes; for a run, use --report");
 }
 
-static bool is_option(const char *word)
-{
-	return word && *word == '-' && word[1] && strcmp(word, "--") != 0;
-}
-
 /* So that a mistake in an earlier option is reported too. */
-static void look_ahead_for_report(struct options *o, char **arguments)
+static void look_ahead_for_report(struct cli cli)
 {
-	while (is_option(*arguments)) {
-		const char *value = NULL;
-		const struct option *option = find(*arguments++, &value);
-		if (option && !value && needs_value(option) && *arguments && strcmp(*arguments, "--") != 0)
-			value = *arguments++;
-		if (option && option->take == take_report && value && *value)
-			take_report(o, value);
+	for (const char *value; cli_has_option(&cli);) {
+		const struct cli_option *option = cli_next(&cli, &value);
+		if (option && option->take == take_report)
+			report_expect(value);
 	}
-}
-
-bool grant_is_at_root(const struct grant_option *g)
-{
-	return g->source && g->kind != VIEW_HIDE && !strcmp(path_absolute(g->destination ?: g->source), "/");
-}
-
-struct grant_option options_root_tree(const struct options *o)
-{
-	struct grant_option tree = { VIEW_COW, o->rootfs, "/" };
-	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
-		if (g->destination && grant_is_at_root(g))
-			tree = *g;
-	return tree;
+	error_take();
 }
 
 /* It waits for the last option, which may bring a root tree with accounts of its own. */
@@ -436,8 +351,9 @@ static void settle(struct options *o)
 	if (o->repo)
 		repository_grant(o);
 	config_check(o);
+	exit_on_error();
 	if (o->reports.report)
-		report_expect(&o->reports, o->reports.report);
+		report_expect(o->reports.report);
 	if (o->user_name)
 		choose_user(o);
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
@@ -448,22 +364,14 @@ struct options options_parse(char **arguments)
 {
 	struct options o = { .caller = account_of_caller(), .jail_tiers = SAFE_JAIL_TIERS };
 	o.user = o.caller;
-	look_ahead_for_report(&o, arguments);
-	while (is_option(*arguments)) {
-		const char *word = *arguments++, *value;
-		const struct option *option = must_find(word, &value);
-		if (value && !option->value)
-			fatal("--%s takes no value, but was given as \"%s\"", option->name, word);
-		if (!value && needs_value(option) && *arguments && strcmp(*arguments, "--") != 0)
-			value = *arguments++;
-		if (value ? !*value : needs_value(option))
-			fatal("%s needs a value: %s", word, option->value);
-		take(&o, option, value);
-	}
+	struct cli cli = { .options = table, .next = arguments };
+	look_ahead_for_report(cli);
+	cli_parse_options(&cli, &o);
+	exit_on_error();
 	if (o.netns && (o.network.policy.count || o.network.publication_count))
 		fatal("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
 		      "one or the other");
-	o.command = arguments + (*arguments && !strcmp(*arguments, "--"));
+	o.command = cli.next + (*cli.next && !strcmp(*cli.next, "--"));
 	check_changes(&o);
 	settle(&o);
 	return o;
@@ -476,14 +384,7 @@ void options_print_help(void)
 	     "\n"
 	     "It sees the host's system directories, read-only, and the current directory, copy-on-write\n"
 	     "and without credentials. It sees no other file, no host variable or process, and no network.");
-	for (const struct option *option = table; option < table + ARRAY_SIZE(table); option++) {
-		if (option->heading)
-			printf("\n%s:\n", option->heading);
-		const char *letter = option->letter ? text_of("-%c,", option->letter) : "";
-		const char *form = text_of("--%s%s%s", option->name, needs_value(option) ? " " : "",
-					   option->value ?: "");
-		printf("  %-3s %-21s %s\n", letter, form, option->help);
-	}
+	cli_print_options(&syntax);
 	puts("\nGrants nest, and the longer path wins.\n"
 	     "Exit status: the command's, or 128+N if signal N ended it; 124 for a timeout; 125 for an\n"
 	     "error of sentry-run; 126 if the command cannot be run; 127 if it is not found.");

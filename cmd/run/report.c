@@ -1,14 +1,13 @@
-/* The course of a run that is reported on. */
+/* Opens the files of sentry-run's reports before a run, and writes them however it ends. */
 #include "cmd/run/report.h"
 
 #include <sys/mman.h>
 
+#include "cmd/fatal.h"
 #include "host/protection/pin.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
 #include "host/report/summary.h"
-#include "host/report/text.h"
-#include "host/say.h"
 #include "host/seccomp/seccomp.h"
 
 /* It is static so that an exit from anywhere can finish it. */
@@ -17,7 +16,7 @@ static struct {
 	pid_t owner; /* its forks exit too */
 	struct sandbox *sandbox;
 	struct output report, profile;
-	json_t *checked;
+	struct profile *checked;
 	bool ended;
 } run;
 
@@ -39,7 +38,7 @@ static void open_report(void)
 		run.report = output_open("--report", path, O_WRONLY | O_TRUNC);
 }
 
-static void report_giving_up(int status, void *unused)
+static void report_fatal_error(int status, void *unused)
 {
 	struct sandbox none = { 0 };
 	if (status != EXIT_OWN_ERROR || run.ended || getpid() != run.owner)
@@ -48,16 +47,18 @@ static void report_giving_up(int status, void *unused)
 		give_record(&none);
 	char *text = json_ascii(document_make(run.sandbox, NULL, status));
 	open_report();
+	if (error_status())
+		say("%s", error_take());
 	if (run.report.path)
 		output_replace(&run.report, text);
 }
 
-void report_expect(struct report_options *options, const char *path)
+void report_expect(const char *path)
 {
 	if (!run.owner)
-		on_exit(report_giving_up, NULL);
+		on_exit(report_fatal_error, NULL);
 	run.owner = getpid();
-	run.options.report = options->report = path;
+	run.options.report = path;
 }
 
 void report_begin(const struct report_options *options, struct sandbox *sandbox)
@@ -68,15 +69,19 @@ void report_begin(const struct report_options *options, struct sandbox *sandbox)
 	give_record(sandbox);
 	sandbox->limits.sample_often = options->report || options->summary;
 	open_report();
+	exit_on_error();
 	if (options->report)
 		sandbox_pin(sandbox, options->report);
 	if (options->check_seccomp) {
 		run.checked = seccomp_prepare_check(options->check_seccomp, sandbox->record);
+		exit_on_error();
 		sandbox_pin(sandbox, options->check_seccomp);
 	}
 	if (options->record_seccomp) {
 		run.profile = output_open("--record-seccomp", options->record_seccomp, O_RDWR);
-		seccomp_prepare_record(&run.profile, sandbox->record);
+		if (run.profile.path)
+			seccomp_prepare_record(&run.profile, sandbox->record);
+		exit_on_error();
 		sandbox_pin(sandbox, options->record_seccomp);
 	}
 }
@@ -95,5 +100,7 @@ int report_end(const struct outcome *outcome, int status)
 	if (run.profile.path)
 		written &= seccomp_record(&run.profile, record);
 	bool passed = !run.checked || seccomp_check(run.checked, run.options.check_seccomp, record);
-	return !written ? EXIT_OWN_ERROR : status ?: passed ? EXIT_SUCCESS : EXIT_FAILURE;
+	if (!written)
+		return EXIT_OWN_ERROR;
+	return status || passed ? status : EXIT_FAILURE;
 }

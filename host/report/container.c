@@ -4,10 +4,9 @@
 #include <sys/mman.h>
 
 #include "common/protocol/layer.h"
+#include "host/error.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
-#include "host/report/text.h"
-#include "host/say.h"
 #include "host/seccomp/seccomp.h"
 
 struct container_report {
@@ -21,23 +20,24 @@ struct container_report *container_report_open(const char *stem, struct sandbox 
 {
 	json_prepare();
 	struct container_report *r = must_have(malloc(sizeof *r));
-	*r = (struct container_report){
-		sandbox,
-		.report = output_open("the report", text_of("%s.report.json", stem), O_WRONLY | O_TRUNC),
-		.profile = output_open("the profile", text_of("%s.seccomp.json", stem), O_RDWR),
-		.memory = (int)host_result(memfd_create("record", MFD_CLOEXEC)),
-	};
+	*r = (struct container_report){ sandbox };
+	r->report = output_open("the report", text_of("%s.report.json", stem), O_WRONLY | O_TRUNC);
+	if (!r->report.path)
+		return NULL;
+	r->profile = output_open("the profile", text_of("%s.seccomp.json", stem), O_RDWR);
 	struct run_record *record = r->sandbox.record = must_have(calloc(1, sizeof *record));
 	r->sandbox.engine = &r->engine;
 	r->sandbox.log = must_have(calloc(1, sizeof *r->sandbox.log));
-	seccomp_prepare_record(&r->profile, record);
+	if (!r->profile.path || seccomp_prepare_record(&r->profile, record))
+		return NULL;
+	r->memory = (int)host_result(memfd_create("record", MFD_CLOEXEC));
 	int err = MIN(r->memory, 0) ?: host_ftruncate(r->memory, sizeof *record);
 	err = err
 		      ?: write_fully(r->memory, record->watched, sizeof record->watched,
 				     offsetof(struct run_record, watched));
 	if (err)
-		fatal("cannot make the memory for a report: %s", strerror(-err));
-	return r;
+		error_set("cannot make the memory for a report: %s", strerror(-err));
+	return err ? NULL : r;
 }
 
 int container_report_memory(const struct container_report *report)

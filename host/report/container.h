@@ -3,7 +3,7 @@
 
 #include "host/launcher/launcher.h"
 
-/* Opens STEM.report.json and STEM.seccomp.json. `sandbox` describes the container. Gives up on failure. */
+/* Opens STEM.report.json and STEM.seccomp.json. `sandbox` describes the container. NULL on an error. */
 struct container_report *container_report_open(const char *stem, struct sandbox sandbox);
 
 /* A file in memory, for the sentry to map as the container's record. */

@@ -1,12 +1,12 @@
-/* From a record and an outcome to the report. */
+/* Builds the JSON of --report from the record of a run and its outcome. */
 #include "host/report/document.h"
 
 #include <sys/wait.h>
 
+#include "host/json.h"
 #include "host/listings.h"
 #include "host/report/grants.h"
 #include "host/report/log.h"
-#include "host/report/text.h"
 #include "host/report/withheld.h"
 #include "host/say.h"
 

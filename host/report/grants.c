@@ -1,7 +1,7 @@
-/* Listing grants, limits and host syscalls. */
+/* Lists a sandbox's grants, limits and host syscalls, for the report. */
 #include "host/report/grants.h"
 
-#include "host/report/text.h"
+#include "host/json.h"
 #include "host/say.h"
 #include "hostfilter/allowlist.h"
 

@@ -1,10 +1,10 @@
-/* Opening and writing the launcher's files. */
+/* Opens and writes the files of --report, --trace and --record-seccomp. */
 #include "host/report/output.h"
 
 #include <stdio.h>
 
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 
 /* The descriptor that a path names, or -1. */
 static int named_descriptor(const char *path)
@@ -20,18 +20,22 @@ static int named_descriptor(const char *path)
 struct output output_open(const char *option, const char *path, int flags)
 {
 	int given = named_descriptor(path);
-	if (given >= 0 && (fcntl(given, F_GETFD) || (fcntl(given, F_GETFL) & O_ACCMODE) == O_RDONLY))
-		fatal("%s %s: descriptor %d is not open for writing; open it, as in %d>FILE", option, path,
-		      given, given);
+	if (given >= 0 && (fcntl(given, F_GETFD) || (fcntl(given, F_GETFL) & O_ACCMODE) == O_RDONLY)) {
+		error_set("%s %s: descriptor %d is not open for writing; open it, as in %d>FILE", option,
+			  path, given, given);
+		return (struct output){ .fd = -1 };
+	}
 	/* An earlier guest may have left a symlink there. */
 	int fd = given >= 0 ? fcntl(given, F_DUPFD_CLOEXEC, 0)
 			    : open(path, flags | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, 0666);
-	if (fd < 0 && errno == ELOOP)
-		fatal("%s \"%s\" is a symlink; name the file itself", option, path);
-	if (fd < 0)
-		fatal("cannot write %s \"%s\": %m; name a file in a directory that you can write", option,
-		      path);
-	return (struct output){ path, fd, given >= 0 || !S_ISREG(path_mode(path, 0)) };
+	if (fd >= 0)
+		return (struct output){ path, fd, given >= 0 || !S_ISREG(path_mode(path, 0)) };
+	if (errno == ELOOP)
+		error_set("%s \"%s\" is a symlink; name the file itself", option, path);
+	else
+		error_set("cannot write %s \"%s\": %m; name a file in a directory that you can write", option,
+			  path);
+	return (struct output){ .fd = -1 };
 }
 
 int write_fully(int fd, const void *data, size_t size, off_t offset)

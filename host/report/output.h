@@ -10,7 +10,8 @@ struct output {
 	bool shared; /* a pipe, a device, or a descriptor of the caller's: it is only appended to */
 };
 
-/* Takes /dev/fd/N too. `flags` has the access mode, and may have O_TRUNC. Gives up on failure. */
+/* Takes /dev/fd/N too. `flags` has the access mode, and may have O_TRUNC. On an error the result has no path,
+ * and an fd of -1. */
 struct output output_open(const char *option, const char *path, int flags);
 
 /* Makes `text` all that it holds. Says what went wrong, if it returns false. */

@@ -1,11 +1,12 @@
-/* A short table and a verdict, on stderr. */
+/* Prints a report as a short table and a verdict on stderr, for --summary. */
 #include "host/report/summary.h"
 
 #include <unistd.h>
 
 #include "host/config/size.h"
+#include "host/escape.h"
+#include "host/json.h"
 #include "host/report/output.h"
-#include "host/report/text.h"
 #include "host/say.h"
 
 enum { SHOWN_MAX = 6, SHOWN_BYTES_MAX = 200 };
@@ -18,12 +19,12 @@ static void print_row(const char *label, const char *text)
 
 static const char *text_at(const json_t *object, const char *key)
 {
-	return json_string_value(json_object_get(object, key)) ?: "";
+	return field_string(object, key) ?: "";
 }
 
 static size_t size_at(const json_t *object, const char *key)
 {
-	return json_array_size(json_object_get(object, key));
+	return json_array_size(field_array(object, key));
 }
 
 /* A row for each of the first few strings. */
@@ -39,46 +40,38 @@ static void print_list(const char *label, const json_t *strings)
 
 static void print_outcome(const json_t *document)
 {
-	const json_t *exit = json_object_get(document, "exit"), *usage = json_object_get(document, "usage");
-	print_row("exit", text_of("%lld (%s)", json_integer_value(json_object_get(exit, "code")),
-				  text_at(exit, "reason")));
-	print_list("limits hit", json_object_get(exit, "limits_hit"));
+	print_row("exit",
+		  text_of("%ld (%s)", field_number(document, "exit.code"), text_at(document, "exit.reason")));
+	print_list("limits hit", field(document, "exit.limits_hit"));
 	print_row("time",
-		  text_of("%.2fs, with %.2fs of CPU", json_real_value(json_object_get(usage, "wall_seconds")),
-			  json_real_value(json_object_get(usage, "cpu_seconds"))));
-	print_row("peak memory", size_text(json_integer_value(json_object_get(usage, "peak_memory_bytes"))));
+		  text_of("%.2fs, with %.2fs of CPU", json_real_value(field(document, "usage.wall_seconds")),
+			  json_real_value(field(document, "usage.cpu_seconds"))));
+	print_row("peak memory", size_text(field_number(document, "usage.peak_memory_bytes")));
 	print_row("processes", text_of("%zu", size_at(document, "processes")));
 }
 
 static void print_reach(const json_t *document)
 {
-	const json_t *files = json_object_get(document, "files"),
-		     *network = json_object_get(document, "network");
-	const json_t *sandbox = json_object_get(document, "sandbox");
+	const json_t *files = field(document, "files"), *network = field(document, "network");
+	const json_t *sandbox = field(document, "sandbox");
 	print_row("files",
 		  text_of("%zu read, %zu written, %zu deleted, %zu denied", size_at(files, "read"),
 			  size_at(files, "written"), size_at(files, "deleted"), size_at(files, "denied")));
-	print_list("  written", json_object_get(files, "written"));
-	print_list("  deleted", json_object_get(files, "deleted"));
-	print_list("  denied", json_object_get(files, "denied"));
+	print_list("  written", field(files, "written"));
+	print_list("  deleted", field(files, "deleted"));
+	print_list("  denied", field(files, "denied"));
 	print_row("network", text_of("%zu allowed, %zu denied", size_at(network, "allowed"),
 				     size_at(network, "denied")));
-	print_list("  allowed", json_object_get(network, "allowed"));
-	print_list("  denied", json_object_get(network, "denied"));
+	print_list("  allowed", field(network, "allowed"));
+	print_list("  denied", field(network, "denied"));
 	if (*text_at(sandbox, "jail"))
 		print_row("sandbox", text_of("%s platform, %s jail, %zu host syscalls, %zu grants",
 					     text_at(sandbox, "platform"), text_at(sandbox, "jail"),
 					     size_at(sandbox, "host_syscalls"), size_at(sandbox, "grants")));
-	print_list("cut short", json_object_get(document, "truncated"));
+	print_list("cut short", field(document, "truncated"));
 }
 
-/* Every glibc program tries rseq, and does without. */
-static bool is_harmless(const char *syscall)
-{
-	return !strcmp(syscall, "rseq");
-}
-
-static json_t *list_unsupported(const json_t *requests, size_t *missed)
+static json_t *list_unsupported(const json_t *requests)
 {
 	json_t *lines = json_array();
 	for (size_t i = 0; i < json_array_size(requests); i++) {
@@ -87,24 +80,23 @@ static json_t *list_unsupported(const json_t *requests, size_t *missed)
 		const char *what = strcmp(kind, "syscall")
 					   ? text_of("%s: %s %s", syscall, kind, text_at(request, "value"))
 					   : syscall;
-		if (!is_harmless(syscall))
+		if (strcmp(syscall, "rseq") != 0) /* every glibc program tries it, and does without */
 			json_array_append_new(
 				lines, json_of_text(text_of("%s, by %s", what, text_at(request, "program"))));
 	}
-	*missed = json_array_size(lines);
 	return lines;
 }
 
 void summary_print(json_t *document)
 {
-	size_t missed;
+	const json_t *unsupported = list_unsupported(field(document, "unsupported"));
+	size_t missed = json_array_size(unsupported);
 	say("summary");
 	print_outcome(document);
 	print_reach(document);
-	print_list("unsupported", list_unsupported(json_object_get(document, "unsupported"), &missed));
-	json_t *calls = json_object_get(document, "syscalls");
-	size_t needed = json_object_size(calls);
-	bool tried_rseq = !strcmp(text_at(json_object_get(calls, "rseq"), "support"), "none");
+	print_list("unsupported", unsupported);
+	size_t needed = json_object_size(field(document, "syscalls"));
+	bool tried_rseq = !strcmp(text_at(document, "syscalls.rseq.support"), "none");
 	if (missed)
 		print_row("verdict", text_of("needs %zu syscalls; %zu of its requests %s not supported",
 					     needed, missed, missed == 1 ? "is" : "are"));

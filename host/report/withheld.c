@@ -1,4 +1,5 @@
-/* Looking for the guest's paths on the host. Nothing is opened, and a path that is followed is short. */
+/* Finds, for the report, which of the paths that the guest missed are on the host. Nothing is opened, and a
+ * path that is followed is short. */
 #include "host/report/withheld.h"
 
 #include "host/path.h"
