@@ -1,4 +1,4 @@
-/* Facts about Docker and runc. */
+/* What Docker's default profile blocks, and what runc calls, for --record-seccomp. */
 #include "host/seccomp/docker.h"
 
 #include <sched.h>
@@ -59,7 +59,7 @@ static json_t *allow_if(const char *name, const char *comparison, json_int_t val
 			 "index", 0, "value", value, "op", comparison);
 }
 
-json_t *docker_argument_rules(void)
+struct profile *docker_argument_rules(void)
 {
 	static const uint32_t personalities[] = { PER_LINUX, PER_LINUX32, UNAME26, UNAME26 | PER_LINUX32,
 						  PERSONALITY_QUERY };
@@ -71,5 +71,6 @@ json_t *docker_argument_rules(void)
 				  "action", "SCMP_ACT_ERRNO", "errnoRet", ENOSYS);
 	for (size_t i = 0; i < ARRAY_SIZE(personalities); i++)
 		json_array_append_new(rules, allow_if("personality", "SCMP_CMP_EQ", personalities[i]));
-	return json_pack("{ss so}", "defaultAction", "SCMP_ACT_ERRNO", "syscalls", rules);
+	return profile_read(json_pack("{ss so}", "defaultAction", "SCMP_ACT_ERRNO", "syscalls", rules),
+			    PROFILE_DOCKER);
 }

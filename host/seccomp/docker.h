@@ -4,7 +4,7 @@
 #include "host/seccomp/profile.h"
 
 /* The rules with which Docker's default profile limits a call's arguments, and refuses clone3. */
-json_t *docker_argument_rules(void);
+struct profile *docker_argument_rules(void);
 
 /* Whether that profile blocks the call whatever its arguments. */
 bool docker_blocks(unsigned number);

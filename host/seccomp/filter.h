@@ -1,11 +1,9 @@
 /* A container's seccomp profile. It is applied to the guest, and never to anything on the host. */
 #pragma once
 
-#include "cmd/oci/parcel.h"
+#include <linux/filter.h>
+
 #include "host/json.h"
 
-/* Compiles linux.seccomp, which may be NULL, into the plan's filter. */
-void filter_compile(const json_t *profile, struct container_plan *plan);
-
-/* The "seccomp" object of `features`. */
-json_t *filter_features(void);
+/* Compiles linux.seccomp. If that is NULL or empty, so is the program. */
+int filter_compile(const json_t *profile, struct sock_fprog *out);

@@ -1,19 +1,30 @@
-/* Reading a profile, and matching calls against its rules. */
+/* Reads seccomp profiles, and matches calls against their rules. It takes only constants from libseccomp,
+ * whose tables would slow the start of sentry-run. */
 #include "host/seccomp/profile.h"
 
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 
-enum comparison { NE, LT, LE, EQ, GE, GT, MASKED_EQ, COMPARISON_COUNT };
-
-static const char *const comparison_names[] = { "SCMP_CMP_NE",	      "SCMP_CMP_LT", "SCMP_CMP_LE",
-						"SCMP_CMP_EQ",	      "SCMP_CMP_GE", "SCMP_CMP_GT",
-						"SCMP_CMP_MASKED_EQ", NULL };
-static const char *const actions[] = {
-	"SCMP_ACT_ALLOW",	 "SCMP_ACT_LOG",  "SCMP_ACT_ERRNO", "SCMP_ACT_KILL",   "SCMP_ACT_KILL_THREAD",
-	"SCMP_ACT_KILL_PROCESS", "SCMP_ACT_TRAP", "SCMP_ACT_TRACE", "SCMP_ACT_NOTIFY", NULL
+struct named {
+	const char *name; /* NULL ends a list */
+	uint32_t value;
 };
-enum { ACTION_ALLOW, ACTION_LOG, ACTION_ERRNO };
+
+/* clang-format off */
+#define NAMED(constant) { #constant, constant }
+static const struct named actions[] = {
+	NAMED(SCMP_ACT_ALLOW), NAMED(SCMP_ACT_LOG), NAMED(SCMP_ACT_TRAP), NAMED(SCMP_ACT_KILL),
+	NAMED(SCMP_ACT_KILL_THREAD), NAMED(SCMP_ACT_KILL_PROCESS),
+	{ "SCMP_ACT_ERRNO", SCMP_ACT_ERRNO(0) }, { "SCMP_ACT_TRACE", SCMP_ACT_TRACE(0) },
+	{ 0 },
+};
+
+static const struct named operators[] = {
+	NAMED(SCMP_CMP_NE), NAMED(SCMP_CMP_LT), NAMED(SCMP_CMP_LE), NAMED(SCMP_CMP_EQ), NAMED(SCMP_CMP_GE),
+	NAMED(SCMP_CMP_GT), NAMED(SCMP_CMP_MASKED_EQ),
+	{ 0 },
+};
+/* clang-format on */
 
 static const char *const default_capabilities[] = {
 	"CAP_AUDIT_WRITE", "CAP_CHOWN",	  "CAP_DAC_OVERRIDE",	  "CAP_FOWNER",	    "CAP_FSETID",
@@ -21,161 +32,168 @@ static const char *const default_capabilities[] = {
 	"CAP_SETGID",	   "CAP_SETPCAP", "CAP_SETUID",		  "CAP_SYS_CHROOT", NULL,
 };
 
-/* The place of a JSON string in a list that ends with NULL, or -1. */
-static int place_in(const char *const *list, const json_t *string)
+static uint32_t read_named(const json_t *object, const char *key, const struct named *known)
 {
-	for (int i = 0; list[i] && json_is_string(string); i++)
-		if (!strcmp(list[i], json_string_value(string)))
-			return i;
-	return -1;
+	const char *name = field_required(object, key);
+	while (known->name && strcmp(known->name, name) != 0)
+		known++;
+	if (!known->name)
+		error_set("%s is not supported", name);
+	return known->value;
 }
 
-static size_t count_in(const char *const *list, const json_t *strings)
+static uint32_t read_action(const struct profile *profile, const json_t *object, const char *key,
+			    const char *errno_key)
+{
+	if (profile->dialect == PROFILE_DOCKER && !strcmp(field_required(object, key), "SCMP_ACT_NOTIFY"))
+		return SCMP_ACT_NOTIFY;
+	uint32_t action = read_named(object, key, actions);
+	if (action != SCMP_ACT_ERRNO(0) && action != SCMP_ACT_TRACE(0))
+		return action;
+	return action | (field(object, errno_key) ? field_within(object, errno_key, 0, UINT16_MAX) : EPERM);
+}
+
+/* How many strings of the array at `key` are in a list that ends with NULL. */
+static size_t count_in(const char *const *list, const json_t *rule, const char *key)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < json_array_size(strings); i++)
-		count += place_in(list, json_array_get(strings, i)) >= 0;
+	const json_t *strings = field_array(rule, key);
+	for (; *list; list++)
+		for (size_t i = 0; i < json_array_size(strings); i++)
+			count += !strcmp(*list, json_string_value(json_array_get(strings, i)) ?: "");
 	return count;
 }
 
-static uint64_t number_at(const json_t *object, const char *key)
+/* Every minKernel that a profile names is taken to be met. */
+static bool docker_excludes(const json_t *rule)
 {
-	return json_integer_value(json_object_get(object, key));
+	static const char *const architecture[] = { "amd64", NULL };
+	return (field_set(rule, "includes.arches") && !count_in(architecture, rule, "includes.arches")) ||
+	       count_in(default_capabilities, rule, "includes.caps") <
+		       json_array_size(field(rule, "includes.caps")) ||
+	       count_in(architecture, rule, "excludes.arches") ||
+	       count_in(default_capabilities, rule, "excludes.caps") ||
+	       field_string(rule, "excludes.minKernel");
 }
 
-static bool is_array_or_absent(const json_t *value)
+void profile_add_rule(struct profile *profile, json_t *json)
 {
-	return !value || json_is_null(value) || json_is_array(value);
-}
-
-/* One in quotes would otherwise be read as 0. */
-static bool has_whole_or_no(const json_t *object, const char *key)
-{
-	const json_t *value = json_object_get(object, key);
-	return !value || json_is_null(value) || json_is_integer(value);
-}
-
-static const char *rule_mistake(const json_t *rule)
-{
-	const json_t *tests = json_object_get(rule, "args");
-	if (!json_is_array(json_object_get(rule, "names")) && !json_is_string(json_object_get(rule, "name")))
-		return "has no \"names\"";
-	if (place_in(actions, json_object_get(rule, "action")) < 0)
-		return "has no known \"action\"";
-	for (size_t i = 0; i < json_array_size(tests); i++) {
-		const json_t *test = json_array_get(tests, i);
-		if (place_in(comparison_names, json_object_get(test, "op")) < 0 ||
-		    number_at(test, "index") > 5)
-			return "has an argument rule without a known \"op\" and an \"index\" from 0 to 5";
-		if (!has_whole_or_no(test, "index") || !has_whole_or_no(test, "value") ||
-		    !has_whole_or_no(test, "valueTwo"))
-			return "has an \"index\" or a \"value\" that is not a whole number";
+	struct rule *rule = APPEND(profile->rules, profile->rule_count);
+	*rule = (struct rule){ json, read_action(profile, json, "action", "errnoRet") };
+	field_for_each(test, json, "args") {
+		unsigned index = field_within(test, "index", 0, ARRAY_SIZE((struct call){ 0 }.args) - 1);
+		*APPEND(rule->tests, rule->test_count) =
+			(struct scmp_arg_cmp){ index, read_named(test, "op", operators),
+					       field_number(test, "value"), field_number(test, "valueTwo") };
+		rule->alternatives |= rule->tested & 1U << index;
+		rule->tested |= 1U << index;
 	}
-	if (!has_whole_or_no(rule, "errnoRet"))
-		return "has an \"errnoRet\" that is not a whole number";
-	return is_array_or_absent(tests) ? NULL : "has \"args\" that are not a list";
+	if (profile->dialect == PROFILE_OCI)
+		return;
+	rule->excluded = docker_excludes(json);
+	bool has_list = field_array(json, "names");
+	if (!field_string(json, "name") && !has_list)
+		error_set("\"names\" is missing");
 }
 
-json_t *profile_parse(const char *text, size_t size, const char **mistake)
+struct profile *profile_read(json_t *json, enum profile_dialect dialect)
+{
+	struct profile *profile = must_have(malloc(sizeof *profile));
+	*profile = (struct profile){ json, dialect };
+	profile->default_action = read_action(profile, json, "defaultAction", "defaultErrnoRet");
+	const json_t *rules = field_array(json, "syscalls");
+	for (size_t i = 0; i < json_array_size(rules) && !error_status(); i++) {
+		profile_add_rule(profile, json_array_get(rules, i));
+		if (error_status())
+			error_set("rule %zu: %s", i + 1, error_take());
+	}
+	return error_status() ? NULL : profile;
+}
+
+struct profile *profile_parse(const char *text, size_t size)
 {
 	size_t mark = strncmp(text, UTF8_MARK, strlen(UTF8_MARK)) ? 0 : strlen(UTF8_MARK);
 	json_error_t error;
-	json_t *profile = json_loadb(text + mark, size - mark, 0, &error);
-	const json_t *rules = json_object_get(profile, "syscalls");
-	*mistake = NULL;
-	if (!profile)
-		*mistake = text_of("line %d: %s", error.line, error.text);
-	else if (place_in(actions, json_object_get(profile, "defaultAction")) < 0 ||
-		 !is_array_or_absent(rules))
-		*mistake = "a profile has a \"defaultAction\", and a list of \"syscalls\"";
-	for (size_t i = 0; !*mistake && i < json_array_size(rules); i++)
-		if (rule_mistake(json_array_get(rules, i)))
-			*mistake = text_of("rule %zu %s", i + 1, rule_mistake(json_array_get(rules, i)));
-	return *mistake ? NULL : profile;
+	json_t *json = json_loadb(text + mark, size - mark, 0, &error);
+	if (!json)
+		error_set("line %d: %s", error.line, error.text);
+	return profile_read(json, PROFILE_DOCKER);
 }
 
-/* Every minKernel that a profile names is taken to be met. */
-static bool rule_applies(const json_t *rule, unsigned number)
+static json_t *names_of(const struct named *list)
 {
-	static const char *const architecture[] = { "amd64", NULL };
+	json_t *names = json_array();
+	for (; list->name; list++)
+		json_array_append_new(names, json_string(list->name));
+	return names;
+}
+
+json_t *profile_features(void)
+{
+	return json_pack("{sb so so s[s]}", "enabled", true, "actions", names_of(actions), "operators",
+			 names_of(operators), "archs", "SCMP_ARCH_X86_64");
+}
+
+static bool rule_applies(const struct rule *rule, unsigned number)
+{
 	const char *const name[] = { syscall_table[number].name, NULL };
-	if (!count_in(name, json_object_get(rule, "names")) &&
-	    place_in(name, json_object_get(rule, "name")) < 0)
-		return false;
-	const json_t *includes = json_object_get(rule, "includes"),
-		     *excludes = json_object_get(rule, "excludes");
-	const json_t *arches = json_object_get(includes, "arches"), *caps = json_object_get(includes, "caps");
-	return (!json_array_size(arches) || count_in(architecture, arches)) &&
-	       count_in(default_capabilities, caps) == json_array_size(caps) &&
-	       !count_in(architecture, json_object_get(excludes, "arches")) &&
-	       !count_in(default_capabilities, json_object_get(excludes, "caps")) &&
-	       !json_is_string(json_object_get(excludes, "minKernel"));
+	return *name && !rule->excluded &&
+	       (count_in(name, rule->json, "names") ||
+		!strcmp(*name, field_string(rule->json, "name") ?: ""));
 }
 
-void profile_watch(const json_t *profile, struct run_record *record)
+void profile_watch(const struct profile *profile, struct run_record *record)
 {
-	const json_t *rules = json_object_get(profile, "syscalls");
-	for (size_t i = 0; i < json_array_size(rules); i++) {
-		const json_t *rule = json_array_get(rules, i), *tests = json_object_get(rule, "args");
-		for (size_t j = 0; j < json_array_size(tests); j++)
-			for (unsigned number = 0; number < SYSCALL_COUNT; number++)
-				if (rule_applies(rule, number))
-					record->watched[number] |=
-						1U << number_at(json_array_get(tests, j), "index");
-	}
+	for (const struct rule *rule = profile->rules; rule < profile->rules + profile->rule_count; rule++)
+		for (unsigned number = 0; rule->tested && number < SYSCALL_COUNT; number++)
+			if (rule_applies(rule, number))
+				record->watched[number] |= rule->tested;
 	record->watched[SYS_clone3] |= 1; /* for the clone that libc would make in its place */
 }
 
-static bool passes(const json_t *test, const struct call *call)
+static bool passes(const struct scmp_arg_cmp *test, const struct call *call)
 {
-	uint64_t arg = call->args[number_at(test, "index")], value = number_at(test, "value");
-	const bool results[COMPARISON_COUNT] = {
-		[NE] = arg != value,
-		[LT] = (arg < value),
-		[LE] = arg <= value,
-		[EQ] = arg == value,
-		[GE] = arg >= value,
-		[GT] = (arg > value),
-		[MASKED_EQ] = (arg & value) == (number_at(test, "valueTwo") & value),
+	uint64_t arg = call->args[test->arg], value = test->datum_a;
+	const bool results[] = {
+		[SCMP_CMP_NE] = arg != value,
+		[SCMP_CMP_LT] = (arg < value),
+		[SCMP_CMP_LE] = arg <= value,
+		[SCMP_CMP_EQ] = arg == value,
+		[SCMP_CMP_GE] = arg >= value,
+		[SCMP_CMP_GT] = (arg > value),
+		[SCMP_CMP_MASKED_EQ] = (arg & value) == (test->datum_b & value),
 	};
-	return results[place_in(comparison_names, json_object_get(test, "op"))];
+	return results[test->op];
 }
 
-/* All the tests must pass; but if two are of one argument, runc makes each a rule of its own. */
-static bool arguments_match(const json_t *tests, const struct call *call)
+static bool arguments_match(const struct rule *rule, const struct call *call)
 {
-	size_t passed = 0, count = json_array_size(tests);
-	unsigned tested = 0;
-	for (size_t i = 0; i < count; i++) {
-		passed += passes(json_array_get(tests, i), call);
-		tested |= 1U << number_at(json_array_get(tests, i), "index");
-	}
-	return (size_t)__builtin_popcount(tested) < count ? passed > 0 : passed == count;
+	unsigned passed = 0;
+	for (unsigned i = 0; i < rule->test_count; i++)
+		passed += passes(&rule->tests[i], call);
+	return rule->alternatives ? passed > 0 : passed == rule->test_count;
 }
 
 /* As in libseccomp, a rule that tests no argument beats those that do. */
-const json_t *profile_find_rule(const json_t *profile, const struct call *call)
+const struct rule *profile_find_rule(const struct profile *profile, const struct call *call)
 {
-	const json_t *rules = json_object_get(profile, "syscalls"), *found = NULL;
-	for (size_t i = 0; i < json_array_size(rules); i++) {
-		const json_t *rule = json_array_get(rules, i), *tests = json_object_get(rule, "args");
+	const struct rule *found = NULL;
+	for (const struct rule *rule = profile->rules; rule < profile->rules + profile->rule_count; rule++) {
 		if (!rule_applies(rule, call->number))
 			continue;
-		if (!json_array_size(tests))
+		if (!rule->test_count)
 			return rule;
-		if (!found && arguments_match(tests, call))
+		if (!found && arguments_match(rule, call))
 			found = rule;
 	}
 	return found;
 }
 
-enum verdict profile_judge(const json_t *profile, const struct call *call)
+enum verdict profile_judge(const struct profile *profile, const struct call *call)
 {
-	const json_t *rule = profile_find_rule(profile, call);
-	int action = place_in(actions, rule ? json_object_get(rule, "action")
-					    : json_object_get(profile, "defaultAction"));
-	uint64_t error = rule ? number_at(rule, "errnoRet") : number_at(profile, "defaultErrnoRet");
-	if (action == ACTION_ALLOW || action == ACTION_LOG)
+	const struct rule *rule = profile_find_rule(profile, call);
+	uint32_t action = rule ? rule->action : profile->default_action;
+	if (action == SCMP_ACT_ALLOW || action == SCMP_ACT_LOG)
 		return VERDICT_ALLOWED;
-	return action == ACTION_ERRNO && error == ENOSYS ? VERDICT_ENOSYS : VERDICT_BLOCKED;
+	return action == SCMP_ACT_ERRNO(ENOSYS) ? VERDICT_ENOSYS : VERDICT_BLOCKED;
 }

@@ -3,9 +3,8 @@
 
 #include <sys/file.h>
 
+#include "host/error.h"
 #include "host/path.h"
-#include "host/report/text.h"
-#include "host/say.h"
 #include "host/seccomp/docker.h"
 
 enum { PROFILE_BYTES_MAX = 4 << 20, LOCK_TRIES = 1000 };
@@ -60,20 +59,21 @@ static void say_calls(json_t *set, const char *heading)
 		say("%s", line);
 }
 
-json_t *seccomp_prepare_check(const char *path, struct run_record *record)
+struct profile *seccomp_prepare_check(const char *path, struct run_record *record)
 {
 	size_t size;
-	const char *text = path_read(path, PROFILE_BYTES_MAX, &size), *mistake;
+	const char *text = path_read(path, PROFILE_BYTES_MAX, &size);
+	struct profile *profile = text ? profile_parse(text, size) : NULL;
 	if (!text)
-		fatal("cannot read --check-seccomp \"%s\": %m; make one with --record-seccomp", path);
-	json_t *profile = profile_parse(text, size, &mistake);
-	if (!profile)
-		fatal("%s: not a seccomp profile: %s", path, mistake);
-	profile_watch(profile, record);
+		error_set("cannot read --check-seccomp \"%s\": %m; make one with --record-seccomp", path);
+	else if (!profile)
+		error_set("%s: not a seccomp profile: %s", path, error_take());
+	else
+		profile_watch(profile, record);
 	return profile;
 }
 
-bool seccomp_check(const json_t *profile, const char *path, const struct run_record *record)
+bool seccomp_check(const struct profile *profile, const char *path, const struct run_record *record)
 {
 	json_t *blocked = json_object();
 	struct calls calls = calls_of(record);
@@ -92,24 +92,24 @@ bool seccomp_check(const json_t *profile, const char *path, const struct run_rec
 	return !cut && !json_object_size(blocked);
 }
 
-/* The profile in the file, or a new one if that is empty. NULL, once that has been said, if it is neither. */
-static json_t *read_back(const struct output *out)
+/* The profile in the file, or a new one if that is empty. NULL on an error. */
+static struct profile *read_back(const struct output *out)
 {
+	static const char empty[] = "{\"defaultAction\": \"SCMP_ACT_ERRNO\", \"defaultErrnoRet\": 1,"
+				    " \"architectures\": [\"SCMP_ARCH_X86_64\"]}";
 	char *text = must_have(calloc(1, PROFILE_BYTES_MAX + 1));
 	ssize_t size = out->shared ? 0 : host_pread(out->fd, text, PROFILE_BYTES_MAX, 0, 0);
-	const char *mistake = strerror((int)-MIN(size, 0));
-	json_t *profile = size > 0 ? profile_parse(text, size, &mistake) : NULL;
-	free(text);
 	if (!size)
-		return json_pack("{ss si s[s]}", "defaultAction", "SCMP_ACT_ERRNO", "defaultErrnoRet", EPERM,
-				 "architectures", "SCMP_ARCH_X86_64");
+		size = stpcpy(text, empty) - text;
+	struct profile *profile = size > 0 ? profile_parse(text, size) : NULL;
+	free(text);
 	if (!profile)
-		say("%s: not a seccomp profile, so it cannot be extended: %s; remove it to start anew",
-		    out->path, mistake);
+		error_set("%s: not a seccomp profile, so it cannot be extended: %s; remove it to start anew",
+			  out->path, size < 0 ? strerror((int)-size) : error_take());
 	return profile;
 }
 
-/* Other runs may be adding to the same file. A lock that is never given up is no reason to hang. */
+/* Other runs may be adding to the same file. A lock that is never released is no reason to hang. */
 static void lock(const struct output *out)
 {
 	for (int tries = LOCK_TRIES; tries && flock(out->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK;
@@ -122,31 +122,31 @@ static void unlock(const struct output *out)
 	flock(out->fd, LOCK_UN | LOCK_NB);
 }
 
-void seccomp_prepare_record(const struct output *out, struct run_record *record)
+int seccomp_prepare_record(const struct output *out, struct run_record *record)
 {
 	lock(out);
-	json_t *profile = read_back(out);
+	struct profile *profile = read_back(out);
 	unlock(out);
 	if (!profile)
-		exit(EXIT_OWN_ERROR);
+		return -1;
 	profile_watch(profile, record);
 	profile_watch(docker_argument_rules(), record);
+	return 0;
 }
 
 /* Puts a name, in its order, in the first rule that does nothing but allow. */
-static void allow_name(json_t *rules, const char *name)
+static void allow_name(struct profile *profile, const char *name)
 {
 	json_t *names = NULL;
-	for (size_t i = 0; i < json_array_size(rules) && !names; i++) {
-		json_t *rule = json_array_get(rules, i);
-		if (json_object_size(rule) == 2 &&
-		    !strcmp(json_string_value(json_object_get(rule, "action")), "SCMP_ACT_ALLOW"))
-			names = json_object_get(rule, "names");
+	for (const struct rule *rule = profile->rules; rule < profile->rules + profile->rule_count; rule++)
+		if (!names && json_object_size(rule->json) == 2 && rule->action == SCMP_ACT_ALLOW)
+			names = field(rule->json, "names");
+	if (!names) {
+		json_t *rule =
+			json_pack("{so ss}", "names", names = json_array(), "action", "SCMP_ACT_ALLOW");
+		json_array_insert_new(field(profile->json, "syscalls"), 0, rule);
+		profile_add_rule(profile, rule);
 	}
-	if (!names)
-		json_array_insert_new(
-			rules, 0,
-			json_pack("{so ss}", "names", names = json_array(), "action", "SCMP_ACT_ALLOW"));
 	size_t at = 0;
 	while (at < json_array_size(names) &&
 	       strcmp(json_string_value(json_array_get(names, at)) ?: "", name) < 0)
@@ -155,7 +155,7 @@ static void allow_name(json_t *rules, const char *name)
 }
 
 struct extension {
-	json_t *profile, *rules, *docker;
+	struct profile *profile, *docker;
 	json_t *blocked_by_docker, *blocked_by_rule;
 	const struct run_record *record;
 };
@@ -168,29 +168,26 @@ static bool docker_tests_arguments(unsigned number)
 static void allow(struct extension *e, const struct call *call)
 {
 	enum verdict verdict = profile_judge(e->profile, call);
-	const json_t *dockers = profile_find_rule(e->docker, call);
+	const struct rule *dockers = profile_find_rule(e->docker, call);
 	if (verdict == VERDICT_ALLOWED || (verdict == VERDICT_ENOSYS && call->number == SYS_clone3))
 		return;
-	if (profile_find_rule(e->profile, call))
+	if (profile_find_rule(e->profile, call)) {
 		list_call(e->blocked_by_rule, call, e->record);
-	else if (dockers)
-		json_array_append_new(e->rules, json_deep_copy(dockers));
-	else if (docker_blocks(call->number) || docker_tests_arguments(call->number))
+	} else if (dockers) {
+		json_array_append(field(e->profile->json, "syscalls"), dockers->json);
+		profile_add_rule(e->profile, dockers->json);
+	} else if (docker_blocks(call->number) || docker_tests_arguments(call->number)) {
 		list_call(e->blocked_by_docker, call, e->record);
-	else
-		allow_name(e->rules, syscall_table[call->number].name);
+	} else {
+		allow_name(e->profile, syscall_table[call->number].name);
+	}
 }
 
-static void extend(json_t *profile, const char *path, const struct run_record *record)
+static void extend(struct profile *profile, const char *path, const struct run_record *record)
 {
-	if (!json_is_array(json_object_get(profile, "syscalls")))
-		json_object_set_new(profile, "syscalls", json_array());
-	struct extension e = { profile,
-			       json_object_get(profile, "syscalls"),
-			       docker_argument_rules(),
-			       json_object(),
-			       json_object(),
-			       record };
+	if (!field(profile->json, "syscalls"))
+		json_object_set_new(profile->json, "syscalls", json_array());
+	struct extension e = { profile, docker_argument_rules(), json_object(), json_object(), record };
 	for (unsigned number = 0; number < SYSCALL_COUNT; number++)
 		if (container_needs(number))
 			allow(&e, &(struct call){ number });
@@ -213,10 +210,12 @@ static void extend(json_t *profile, const char *path, const struct run_record *r
 bool seccomp_record(const struct output *out, const struct run_record *record)
 {
 	lock(out);
-	json_t *profile = read_back(out);
+	struct profile *profile = read_back(out);
 	if (profile)
 		extend(profile, out->path, record);
-	bool written = profile && output_replace(out, json_ascii(profile));
+	else
+		say("%s", error_take());
+	bool written = profile && output_replace(out, json_ascii(profile->json));
 	unlock(out);
 	return written;
 }

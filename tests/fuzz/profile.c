@@ -3,8 +3,8 @@
 #include <sys/syscall.h>
 
 #include "common/protocol/record.h"
+#include "host/error.h"
 #include "host/report/output.h"
-#include "host/report/text.h"
 #include "host/seccomp/filter.h"
 #include "host/seccomp/seccomp.h"
 #include "tests/fuzz/harness/command.h"
@@ -36,17 +36,22 @@ void fuzz_prepare(void)
 
 static void check_and_extend(struct reader input)
 {
-	seccomp_check(seccomp_prepare_check(PATH, &record), PATH, &record);
+	const struct profile *profile = seccomp_prepare_check(PATH, &record);
+	EXPECT(!profile == (error_take() != NULL));
+	if (!profile)
+		return;
+	seccomp_check(profile, PATH, &record);
 	struct output out = output_open("--record-seccomp", PATH, O_RDWR);
-	seccomp_prepare_record(&out, &record);
+	EXPECT(!seccomp_prepare_record(&out, &record));
 	EXPECT(seccomp_record(&out, &record));
 	EXPECT(seccomp_record(&out, &record)); /* so what it wrote is a profile */
 }
 
 static void compile(struct reader input)
 {
-	filter_compile(json_loadb((const char *)input.next, input.left, 0, NULL),
-		       &(struct container_plan){ 0 });
+	struct sock_fprog program;
+	int result = filter_compile(json_loadb((const char *)input.next, input.left, 0, NULL), &program);
+	EXPECT(!result == !error_take());
 }
 
 void fuzz_one(struct reader input)
