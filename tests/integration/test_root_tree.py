@@ -1,9 +1,12 @@
 """A root tree, from --rootfs or from a grant at /, has its own owners, accounts and names."""
+import itertools
+import json
 import os
+import shutil
 import stat
 from pathlib import Path
 
-from tests.box import Box, Skip, Word, as_every_user, check_equal, copy_program, in_both_tiers, in_every_jail
+from tests.box import Box, Skip, Word, as_every_user, check, check_equal, copy_program, in_both_tiers, in_every_jail
 
 
 def make_tree(box: Box) -> Path:
@@ -67,6 +70,49 @@ def test_localhost_resolves(box: Box) -> None:
             check_equal(lines[0].split(), ["127.0.0.1", "localhost"])
             check_equal(set((hosts or "").splitlines()) - set(lines), set())
         check_equal([path.read_text() for path in tree.glob("etc/hosts")], [] if hosts is None else [hosts])
+
+
+@in_every_jail
+def test_no_change_to_the_hosts_file_is_lost(box: Box) -> None:
+    tree = make_tree(box)
+    hosts = tree / "etc/hosts"
+    edits = ["echo 192.0.2.4 db >>/etc/hosts", "sed -i '$a 192.0.2.4 db' /etc/hosts",
+             "chmod 664 /etc/hosts; echo 192.0.2.4 db >>/etc/hosts",
+             "ln /etc/hosts /etc/h; echo 192.0.2.4 db >>/etc/h; rm /etc/h",
+             "mv /etc/hosts /etc/h; echo 192.0.2.4 db >>/etc/h; mv /etc/h /etc/hosts"]
+    for number, (own, edit) in enumerate(itertools.product(["", "192.0.2.1 other\n"], edits)):
+        hosts.unlink(missing_ok=True)
+        if own:
+            box.write(hosts, own)
+        saved: list[Word] = ["-q", "--rootfs", tree, "--changes", box.top / f"layer{number}"]
+        for way in saved, ways(tree)[1]:
+            check_equal(hosts.read_text() if hosts.exists() else "", own)
+            box.run(*way, "sh", "-ec", edit).expect()
+            text = box.run(*way, "sh", "-c", "cat /etc/hosts").expect().stdout
+            check(text.startswith("127.0.0.1\tlocalhost\n") and text.endswith(own + "192.0.2.4 db\n"), text)
+        check_equal(hosts.read_text(), text)
+    hosts.write_text("")
+    box.run(*ways(tree)[1], "sh", "-c", "rm /etc/hosts").expect()
+    check(not hosts.exists(), "the removal was lost")
+
+
+def test_a_hosts_file_is_kept_in_a_tree_without_etc(box: Box) -> None:
+    tree = make_tree(box)
+    shutil.rmtree(tree / "etc")
+    saved: list[Word] = ["-q", "--rootfs", tree, "--changes", box.top / "layer"]
+    for way in saved, ways(tree)[1]:
+        box.run(*way, "sh", "-c", "echo 192.0.2.4 db >>/etc/hosts").expect()
+        box.run(*way, "sh", "-c", "grep -c -e 192.0.2.4 -e 127.0.0.1 /etc/hosts").expect("2\n")
+
+
+def test_an_untouched_hosts_file_is_no_change(box: Box) -> None:
+    tree, layer = make_tree(box), box.top / "layer"
+    box.write(tree / "etc/hosts")
+    script = "(echo >>/etc/hosts; rm -f /etc/hosts) 2>/dev/null; grep -c 127.0.0.1 /etc/hosts"
+    box.run("-q", "--rootfs", tree, "-u", "app", "sh", "-c", script).expect("1\n")
+    box.run("-q", "--rootfs", tree, "--changes", layer, "sh", "-c", "cat /etc/hosts >/etc/copy").expect()
+    changes = json.loads(box.run("--show-changes", layer, "--json").expect().stdout)["changes"]
+    check_equal([Path(change["path"]).name for change in changes if "etc/" in change["path"]], ["copy"])
 
 
 def test_the_current_directory_is_reached_through_a_closed_one(box: Box) -> None:
