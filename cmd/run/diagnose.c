@@ -1,10 +1,12 @@
-/* Follows a command through PATH, symlinks, #! lines and ELF interpreters, as the guest would see them. */
+/* Explains to the user of sentry-run why a command did not work as on the host, and which option would
+ * help. It follows PATH, symlinks, #! lines and ELF interpreters as the guest would see them. */
 #include "cmd/run/diagnose.h"
 
 #include <elf.h>
 
 #include "common/buffer.h"
 #include "host/config/repository.h"
+#include "host/escape.h"
 #include "host/path.h"
 #include "host/say.h"
 
@@ -216,7 +218,7 @@ void diagnose_other_program(const struct options *o, const struct plan *plan)
 		return;
 	const char *on_host = search_host(plan, name),
 		   *in_guest = on_host ? search_guest(o, plan, name) : NULL;
-	if (!in_guest ||
+	if (!in_guest || tools_provide(&o->tools, path_parent(in_guest)) ||
 	    !strcmp(layout_look_up(NULL, on_host).path, layout_look_up(&plan->layout, in_guest).source))
 		return;
 	const char *cure = strcmp(on_host, in_guest) ? cure_for_name(o, plan, on_host) : NULL;
@@ -251,11 +253,33 @@ static void note_withheld_cwd(const struct options *o, const struct plan *plan)
 	}
 }
 
+void diagnose_discarded(const struct plan *plan, uint32_t written)
+{
+	const char *places = "", *cure = "";
+	bool cwd_named = false;
+	unsigned bit = 0;
+	for (size_t i = 0; i < plan->layout.count; i++) {
+		const struct layout_part *part = &plan->layout.parts[i];
+		bit += part->implicit;
+		if (!part->implicit || !(written & 1U << (MIN(bit, 32) - 1)))
+			continue;
+		bool is_tool = tool_is_virtualenv(part->source);
+		if (cwd_named && (!is_tool || path_below(part->source, plan->host_cwd)))
+			continue;
+		cwd_named |= !is_tool; /* what --repo grants follows the current directory */
+		places = text_of("%s%s%s", places, *places ? " and " : "",
+				 is_tool ? part->source : plan->host_cwd);
+		cure = text_of("%s --rw %s", cure, is_tool ? for_shell(part->entry.path) : ".");
+	}
+	if (*cure)
+		say("changes to %s were discarded; to keep them, add%s", places, cure);
+}
+
 void diagnose_git(const struct options *o, const struct plan *plan)
 {
-	if (!o->repo && plan->host_cwd && !strcmp(plan->workdir, plan->host_cwd) &&
-	    repository_is_missing(o, &plan->layout, plan->host_cwd))
-		say("note: this checkout's git repository is not in the sandbox; add --repo");
+	const char *hint = repository_hint(o, plan);
+	if (*hint)
+		say("note: git cannot reach all of this checkout's repository from the sandbox; add%s", hint);
 }
 
 /* In /proc/net/tcp a listener's line has its own port, a peer of all zeroes, and the state 0A. */

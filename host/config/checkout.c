@@ -58,6 +58,14 @@ static const char *configured_worktree(const char *git_directory, const char *na
 	return worktree ? resolve(git_directory, worktree) : NULL;
 }
 
+static const char *plainly_configured_worktree(const char *git_directory, const char *name)
+{
+	static const char key[] = "\n\tworktree = ";
+	char *text = layout_read(NULL, path_join(git_directory, name), SETTINGS_BYTES_MAX, &(size_t){ 0 });
+	char *line = text ? strstr(text, key) : NULL;
+	return line ? resolve(git_directory, strsep(&(char *){ line + strlen(key) }, "\n")) : NULL;
+}
+
 static bool is_same(const char *path, const char *wanted)
 {
 	return path && !strcmp(path, wanted);
@@ -78,15 +86,25 @@ struct git_directory checkout_git_directory(const char *top)
 	return (struct git_directory){ common, own };
 }
 
-bool git_directory_is_confirmed(const char *top, struct git_directory git)
+static bool points_back(const char *top, struct git_directory git, typeof(configured_worktree) *worktree_of)
 {
 	if (path_below(git.own, top) && path_below(git.path, top))
 		return true;
 	if (has(git.own, "commondir"))
 		return is_same(path_parent(git.own), path_join(git.path, "worktrees")) &&
 		       is_same(follow_pointer(git.own, "gitdir", ""), path_join(top, ".git"));
-	return is_same(configured_worktree(git.own, "config"), top) ||
-	       is_same(configured_worktree(git.own, "config.worktree"), top);
+	return is_same(worktree_of(git.own, "config"), top) ||
+	       is_same(worktree_of(git.own, "config.worktree"), top);
+}
+
+bool git_directory_is_confirmed(const char *top, struct git_directory git)
+{
+	return points_back(top, git, configured_worktree);
+}
+
+bool git_directory_looks_confirmed(const char *top, struct git_directory git)
+{
+	return points_back(top, git, plainly_configured_worktree);
 }
 
 static bool matches_any(const char *path, const char *const *patterns, int flags)

@@ -21,5 +21,8 @@ struct git_directory checkout_git_directory(const char *top);
  * could not forge that. It may run git. */
 bool git_directory_is_confirmed(const char *top, struct git_directory git);
 
+/* The same, without running git: it knows only the spelling that git itself writes, so it is for hints. */
+bool git_directory_looks_confirmed(const char *top, struct git_directory git);
+
 /* If a directory is in a project that lies under /usr, such as /usr/src/app, its top. Otherwise NULL. */
 const char *project_in_system(const char *directory);

@@ -1,4 +1,4 @@
-/* The default view. docs/usage.md lists the same entries. */
+/* Adds the files that a guest of sentry-run has without asking. docs/usage.md lists the same entries. */
 #include "host/config/defaults.h"
 
 #include <dirent.h>
@@ -6,8 +6,8 @@
 #include <fnmatch.h>
 #include <sys/random.h>
 
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 
 static const char *const system_directories[] = { "/usr",   "/bin",   "/sbin",	"/lib",
 						  "/lib32", "/lib64", "/libx32" };
@@ -138,16 +138,24 @@ static bool names_localhost(const char *hosts)
 void defaults_add_localhost(struct layout *layout)
 {
 	const char *own = layout_read(layout, "/etc/hosts", HOSTS_BYTES_MAX, &(size_t){ 0 }) ?: "";
-	if (!names_localhost(own))
-		add_file(layout, "/etc/hosts", text_of(HOSTS "%s", own));
+	if (names_localhost(own))
+		return;
+	struct layout_lookup at = layout_look_up(layout, "/etc/hosts");
+	struct view_entry entry = { VIEW_FILE, "/etc/hosts", .text = text_of(HOSTS "%s", own), .mode = 0644,
+				    .provisional = true };
+	/* If it is a symlink to another of the tree's files, that is where a change belongs. */
+	if (at.source && S_ISREG(path_mode(at.source, 0)) &&
+	    layout_owner(layout, at.path)->entry.keeps_owners)
+		entry.path = at.path;
+	layout_add(layout, (struct layout_part){ entry });
 }
 
 /* It is new for each run, so that it tells nothing of the host. */
 static const char *machine_id(void)
 {
-	unsigned long long bits[2];
+	unsigned long long bits[2] = { 0 };
 	if (getrandom(bits, sizeof bits, 0) != sizeof bits)
-		fatal("cannot make a machine-id: %m");
+		error_set("cannot make a machine-id: %m");
 	return text_of("%016llx%016llx\n", bits[0], bits[1]);
 }
 

@@ -12,7 +12,7 @@ void defaults_add_system(struct layout *layout);
 /* /etc/resolv.conf. */
 void defaults_add_resolver(struct layout *layout);
 
-/* An /etc/hosts that names localhost, unless a root tree's own does. */
+/* An /etc/hosts that names localhost, unless a root tree's own does. The guest's changes reach the tree's. */
 void defaults_add_localhost(struct layout *layout);
 
 /* /etc/passwd and /etc/group. */

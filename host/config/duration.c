@@ -1,4 +1,4 @@
-/* Parsing durations. */
+/* Parses the durations of --timeout and --cpu-time. */
 #include "host/config/duration.h"
 
 #include "common/clock.h"

@@ -1,4 +1,4 @@
-/* A list of variables. */
+/* Builds the guest's environment from -e, --env-file and the defaults. */
 #include "host/config/environment.h"
 
 #include <search.h>
@@ -71,21 +71,21 @@ const char *environment_get(const struct environment *env, const char *name)
 	return known ? env->variables[known->position] + strlen(name) + 1 : NULL;
 }
 
-static void set_default(struct environment *env, const char *name, const char *value)
+void environment_set_default(struct environment *env, const char *name, const char *value)
 {
-	if (!environment_get(env, name))
+	if (value && !environment_get(env, name))
 		environment_set(env, text_of("%s=%s", name, value));
 }
 
 void environment_complete(struct environment *env, const char *home)
 {
 	const char *term = getenv("TERM");
-	set_default(env, "PATH", PLAIN_PATH);
-	set_default(env, "HOME", home);
-	set_default(env, "TERM", term && *term && !term[strspn(term, TERM_CHARACTERS)] ? term : "dumb");
-	set_default(env, "LANG", "C.UTF-8");
-	if (getenv("TZ"))
-		set_default(env, "TZ", getenv("TZ"));
+	environment_set_default(env, "PATH", PLAIN_PATH);
+	environment_set_default(env, "HOME", home);
+	environment_set_default(env, "TERM",
+				term && *term && !term[strspn(term, TERM_CHARACTERS)] ? term : "dumb");
+	environment_set_default(env, "LANG", "C.UTF-8");
+	environment_set_default(env, "TZ", getenv("TZ"));
 }
 
 static void take_variable(void *env, const char *setting)
@@ -93,7 +93,7 @@ static void take_variable(void *env, const char *setting)
 	environment_set(env, setting);
 }
 
-void environment_load(struct environment *env, const char *path)
+int environment_load(struct environment *env, const char *path)
 {
-	settings_read(&(struct settings_reader){ "--env-file", take_variable, env }, path);
+	return settings_read(&(struct settings_reader){ "--env-file", take_variable, env }, path);
 }

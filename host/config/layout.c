@@ -1,10 +1,11 @@
-/* Keeping the parts of a layout in order, and walking paths through them. */
+/* Keeps the planned mounts and files of a guest in order, and resolves paths through them as the guest would.
+ */
 #include "host/config/layout.h"
 
 #include <fcntl.h>
 
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 
 enum { SYMLINKS_MAX = 40 };
 
@@ -110,9 +111,9 @@ static bool is_hidden(const struct layout *layout, const char *source)
 
 static struct host_id identify(const char *path)
 {
-	struct statx status;
+	struct statx status = { 0 };
 	if (statx(AT_FDCWD, path, 0, STATX_INO | STATX_BTIME, &status))
-		fatal("cannot hide \"%s\": %m", path);
+		error_set("cannot hide \"%s\": %m", path);
 	return host_id_of(&status);
 }
 

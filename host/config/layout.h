@@ -22,7 +22,8 @@ void layout_add(struct layout *layout, struct layout_part part);
 /* Removes the parts at and under a guest path. */
 void layout_clear(struct layout *layout, const char *path);
 
-/* Hides a host path. After the last, layout_drop_hidden removes the parts that come from such paths. */
+/* Hides a host path, or records an error. After the last, layout_drop_hidden removes the parts that come from
+ * such paths. */
 void layout_hide(struct layout *layout, const char *source);
 void layout_drop_hidden(struct layout *layout);
 

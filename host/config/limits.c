@@ -1,4 +1,4 @@
-/* The limits' values, defaults and messages. */
+/* Parses the options that set limits, fills in the defaults, and tells the user which limit was hit. */
 #include "host/config/limits.h"
 
 #include <sched.h>
@@ -7,7 +7,7 @@
 #include "host/cgroup/cgroup.h"
 #include "host/config/duration.h"
 #include "host/config/size.h"
-#include "host/say.h"
+#include "host/error.h"
 
 #define HEAP_BYTES_MAX (2ULL << 30)
 enum { MEMORY_BYTES_MIN = 8 << 20, DISK_BYTES_MIN = 64 << 10, PIDS_MAX = 4 << 20 };
@@ -15,12 +15,12 @@ enum { CPU_QUOTA_US_MIN = 1000 }; /* the least that a cgroup takes */
 
 static uint64_t take_size(const char *option, const char *value, uint64_t least)
 {
-	uint64_t bytes;
+	uint64_t bytes = 0;
 	if (!size_parse(value, &bytes))
-		fatal("--%s \"%s\" is not a size; write it like 512M, 512MiB or 1.5G", option, value);
-	if (bytes < least)
-		fatal("--%s \"%s\" is too little: the least is %s; give a unit, as in 512M", option, value,
-		      size_text(least));
+		error_set("--%s \"%s\" is not a size; write it like 512M, 512MiB or 1.5G", option, value);
+	else if (bytes < least)
+		error_set("--%s \"%s\" is too little: the least is %s; give a unit, as in 512M", option,
+			  value, size_text(least));
 	return bytes;
 }
 
@@ -32,42 +32,32 @@ static double take_number(const char *value, const char *digits, double most)
 	return *end || value[strspn(value, digits)] || number > most ? 0 : number;
 }
 
-void limits_set_memory(struct limits *limits, const char *value)
+int limits_set(struct limits *limits, const char *name, const char *value)
 {
-	limits->memory_bytes = page_down(take_size("memory", value, MEMORY_BYTES_MIN));
-	limits->memory_was_set = true;
-}
-
-void limits_set_disk(struct limits *limits, const char *value)
-{
-	limits->disk_bytes = take_size("disk", value, DISK_BYTES_MIN);
-}
-
-void limits_set_max_output(struct limits *limits, const char *value)
-{
-	limits->output_bytes = take_size("max-output", value, 1);
-}
-
-void limits_set_pids(struct limits *limits, const char *value)
-{
-	limits->pids = (uint64_t)take_number(value, "0123456789", PIDS_MAX);
-	if (!limits->pids)
-		fatal("--pids \"%s\" is not a number of tasks; write one from 1 to %d", value, PIDS_MAX);
-}
-
-void limits_set_cpus(struct limits *limits, const char *value)
-{
-	double cpus = take_number(value, "0123456789.", CPU_SETSIZE);
-	limits->cpu_quota_us = ((uint64_t)(cpus * CPU_PERIOD_US * 2) + 1) / 2;
-	if (limits->cpu_quota_us < CPU_QUOTA_US_MIN)
-		fatal("--cpus \"%s\" is not a number of CPUs from 0.01 up; write it like 2 or 1.5", value);
-}
-
-void limits_set_cpu_time(struct limits *limits, const char *value)
-{
-	if (!duration_parse(value, &limits->cpu_time_ns) || !limits->cpu_time_ns)
-		fatal("--cpu-time \"%s\" is not a duration above zero; write it like 500ms, 10s or 2m",
-		      value);
+	if (!strcmp(name, "memory")) {
+		limits->memory_bytes = page_down(take_size(name, value, MEMORY_BYTES_MIN));
+		limits->memory_was_set = true;
+	} else if (!strcmp(name, "disk")) {
+		limits->disk_bytes = take_size(name, value, DISK_BYTES_MIN);
+	} else if (!strcmp(name, "max-output")) {
+		limits->output_bytes = take_size(name, value, 1);
+	} else if (!strcmp(name, "pids")) {
+		limits->pids = (uint64_t)take_number(value, "0123456789", PIDS_MAX);
+		if (!limits->pids)
+			error_set("--pids \"%s\" is not a number of tasks; write one from 1 to %d", value,
+				  PIDS_MAX);
+	} else if (!strcmp(name, "cpus")) {
+		double cpus = take_number(value, "0123456789.", CPU_SETSIZE);
+		limits->cpu_quota_us = ((uint64_t)(cpus * CPU_PERIOD_US * 2) + 1) / 2;
+		if (limits->cpu_quota_us < CPU_QUOTA_US_MIN)
+			error_set(
+				"--cpus \"%s\" is not a number of CPUs from 0.01 up; write it like 2 or 1.5",
+				value);
+	} else if (!duration_parse(value, &limits->cpu_time_ns) || !limits->cpu_time_ns) {
+		error_set("--cpu-time \"%s\" is not a duration above zero; write it like 500ms, 10s or 2m",
+			  value);
+	}
+	return error_status();
 }
 
 void limits_complete(struct limits *limits, bool show_callers_quota)

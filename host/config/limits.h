@@ -19,13 +19,8 @@ struct limits {
 	bool sample_often;	 /* for the sake of the peak in a report */
 };
 
-/* Each takes an option's value, and gives up on a bad one. */
-void limits_set_memory(struct limits *limits, const char *value);
-void limits_set_disk(struct limits *limits, const char *value);
-void limits_set_max_output(struct limits *limits, const char *value);
-void limits_set_pids(struct limits *limits, const char *value);
-void limits_set_cpus(struct limits *limits, const char *value);
-void limits_set_cpu_time(struct limits *limits, const char *value);
+/* Takes the value of the option called `name`: memory, disk, max-output, pids, cpus or cpu-time. */
+int limits_set(struct limits *limits, const char *name, const char *value);
 
 /* Fills in the defaults. An engine's containers have quotas of their own, and do not show the caller's. */
 void limits_complete(struct limits *limits, bool show_callers_quota);

@@ -1,7 +1,6 @@
-/* sentry-run's command line. */
+/* What the user asks of a sandbox. A command fills it in, and plan.h makes the guest's files from it. */
 #pragma once
 
-#include "cmd/run/report.h"
 #include "host/changes/review.h"
 #include "host/config/account.h"
 #include "host/config/environment.h"
@@ -15,7 +14,13 @@ struct grant_option {
 	const char *source;		  /* NULL for VIEW_TMP */
 	const char *destination;	  /* NULL for where the source is */
 	const struct config_line *origin; /* NULL for the command line */
-	bool implicit;			  /* --repo has put it in place of the current directory's */
+	bool implicit;			  /* --repo or --tool has added it */
+};
+
+/* As they were typed. Zeroed, nothing is wanted. */
+struct report_options {
+	const char *report, *record_seccomp, *check_seccomp;
+	bool summary;
 };
 
 struct options {
@@ -61,13 +66,8 @@ struct options {
 	bool cwd_declined; /* by the command line itself */
 };
 
-/* Gives up on a mistake. */
-struct options options_parse(char **arguments);
-
 /* Whether it shows something of the host's as the guest's /. */
 bool grant_is_at_root(const struct grant_option *g);
 
 /* The grant whose tree is the guest's /, with a NULL source if there is none. */
 struct grant_option options_root_tree(const struct options *o);
-
-void options_print_help(void);

@@ -1,5 +1,5 @@
-/* The defaults, then the grants from the shortest path to the longest, the current directory, and last
- * what is hidden. */
+/* Plans the guest's files from the options: first the defaults, then the grants from the shortest path to
+ * the longest, then the current directory, and last what is hidden. */
 #include "host/config/plan.h"
 
 #include <linux/magic.h>
@@ -8,36 +8,55 @@
 
 #include "host/config/checkout.h"
 #include "host/config/defaults.h"
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
+
+bool grant_is_at_root(const struct grant_option *g)
+{
+	return g->source && g->kind != VIEW_HIDE && !strcmp(path_absolute(g->destination ?: g->source), "/");
+}
+
+struct grant_option options_root_tree(const struct options *o)
+{
+	struct grant_option tree = { VIEW_COW, o->rootfs, "/" };
+	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
+		if (g->destination && grant_is_at_root(g))
+			tree = *g;
+	return tree;
+}
 
 static const char *absolute(const struct plan *plan, const char *path)
 {
 	if (*path != '/' && !plan->host_cwd)
-		fatal("cannot find \"%s\": the current directory is gone; give an absolute path", path);
-	return path_join(plan->host_cwd, path);
+		error_set("cannot find \"%s\": the current directory is gone; give an absolute path", path);
+	return path_join(plan->host_cwd ?: "/", path);
 }
 
 static struct layout_part host_part(enum view_kind kind, const char *typed, const char *path)
 {
 	const char *source = realpath(typed, NULL);
 	if (!source && errno == ENOENT)
-		fatal("cannot grant \"%s\": no such file or directory; create it or remove the grant", typed);
+		error_set("cannot grant \"%s\": no such file or directory; create it or remove the grant",
+			  typed);
+	else if (!source)
+		error_set("cannot grant \"%s\": %m; check the path and its permissions", typed);
 	if (!source)
-		fatal("cannot grant \"%s\": %m; check the path and its permissions", typed);
+		return (struct layout_part){ { kind, path } };
 	mode_t mode = path_mode(source, 0);
 	if (!S_ISDIR(mode) && !S_ISREG(mode))
-		fatal("cannot grant \"%s\": a socket, pipe or device would lead out of the sandbox; "
-		      "pass its data through standard input or output",
-		      typed);
+		error_set("cannot grant \"%s\": a socket, pipe or device would lead out of the sandbox; "
+			  "pass its data through standard input or output",
+			  typed);
 	struct statfs fs;
 	if (!statfs(source, &fs) && fs.f_type == PROC_SUPER_MAGIC)
-		fatal("cannot grant \"%s\": it would expose the host's processes; the sandbox has a /proc "
-		      "of its own",
-		      typed);
+		error_set(
+			"cannot grant \"%s\": it would expose the host's processes; the sandbox has a /proc "
+			"of its own",
+			typed);
 	if (!S_ISDIR(mode) && !strcmp(path, "/"))
-		fatal("cannot make \"%s\" the root: it is not a directory; unpack an image into one first",
-		      typed);
+		error_set(
+			"cannot make \"%s\" the root: it is not a directory; unpack an image into one first",
+			typed);
 	return (struct layout_part){ { kind, path }, source, S_ISDIR(mode) };
 }
 
@@ -74,11 +93,44 @@ static void keep_owners(struct layout_part *root, const struct options *o)
 	root->entry.gid = as_root ? 0 : o->caller.gid;
 }
 
-/* The parts are in one array, so of two with the same path the later stays the later. */
+/* Of two parts with the same path, the one that wins comes last: an explicit one, or else the later. */
 static int compare_parts(const void *a, const void *b)
 {
 	const struct layout_part *x = *(struct layout_part *const *)a, *y = *(struct layout_part *const *)b;
-	return strcmp(x->entry.path, y->entry.path) ?: (x > y) - (x < y);
+	int order = strcmp(x->entry.path, y->entry.path);
+	if (!order)
+		order = y->implicit - x->implicit;
+	return order ?: (x > y) - (x < y);
+}
+
+/* Where an explicit --rw shows a host path to the guest; NULL unless that is its closest explicit grant. */
+static const char *writable_place(const struct layout *granted, const char *source)
+{
+	const struct layout_part *closest = NULL;
+	for (const struct layout_part *part = granted->parts; part < granted->parts + granted->count; part++)
+		if (part->source && !part->implicit && path_below(source, part->source) &&
+		    (!closest || path_below(part->source, closest->source)))
+			closest = part;
+	if (!closest || closest->entry.kind != VIEW_RW)
+		return NULL;
+	return path_extend(closest->entry.path, path_below(source, closest->source));
+}
+
+/* An implicit grant gives way to an explicit --rw of its files, so that writes to them are kept. */
+static void add_implicit(struct plan *plan, const struct options *o, const struct layout *granted,
+			 struct layout_part part)
+{
+	const char *place = writable_place(granted, part.source);
+	struct layout_lookup at = layout_look_up(&plan->layout, part.entry.path);
+	if (place && at.source && !strcmp(at.source, part.source) &&
+	    layout_owner(&plan->layout, at.path)->entry.kind == VIEW_RW)
+		return;
+	/* A virtualenv names itself by its host path, so that must lead to where the --rw shows it. */
+	if (place && strcmp(place, at.path) != 0 && tool_is_virtualenv(part.source) &&
+	    !path_below(plan->host_cwd ?: "/", part.source))
+		part = (struct layout_part){ { VIEW_SYMLINK, part.entry.path, .text = place } };
+	part.implicit &= part.entry.kind == VIEW_COW;
+	add_granted(plan, o, part);
 }
 
 /* Returns the parts as the options gave them, in no order. */
@@ -94,13 +146,16 @@ static struct layout add_grants(struct plan *plan, const struct options *o)
 	for (size_t i = 0; i < granted.count; i++)
 		sorted[i] = &granted.parts[i];
 	qsort(sorted, granted.count, sizeof(struct layout_part *), compare_parts);
-	for (size_t i = 0; i < granted.count; i++) {
+	for (size_t i = 0; i < granted.count && !error_status(); i++) {
 		struct layout_part part = *sorted[i];
 		if (i + 1 < granted.count && !strcmp(part.entry.path, sorted[i + 1]->entry.path))
 			continue;
 		if (plan->has_root_tree && part.source && !strcmp(part.entry.path, "/"))
 			keep_owners(&part, o);
-		add_granted(plan, o, part);
+		if (part.implicit)
+			add_implicit(plan, o, &granted, part);
+		else
+			add_granted(plan, o, part);
 	}
 	free(sorted);
 	return granted;
@@ -249,14 +304,15 @@ static void add_cwd(struct plan *plan, const struct options *o, const struct lay
 }
 
 /* The path may be the host's or the guest's. If it is both, both are hidden. */
-static void hide(struct plan *plan, const char *typed)
+static int hide(struct plan *plan, const char *typed)
 {
 	const char *path = absolute(plan, typed), *on_host = realpath(typed, NULL);
 	struct layout_lookup in_guest = layout_look_up(&plan->layout, path);
 	if (!on_host && in_guest.state == LOOKUP_MISSING)
-		fatal("cannot hide \"%s\": it is neither on the host nor in the sandbox; check the "
-		      "spelling",
-		      typed);
+		return error_set(
+			"cannot hide \"%s\": it is neither on the host nor in the sandbox; check the "
+			"spelling",
+			typed);
 	if (in_guest.source && path_mode(in_guest.source, 0))
 		layout_hide(&plan->layout, in_guest.source);
 	if (on_host)
@@ -268,8 +324,9 @@ static void hide(struct plan *plan, const char *typed)
 		layout_clear(&plan->layout, in_guest.path);
 	const struct layout_part *root = layout_owner(&plan->layout, "/");
 	if (!root || layout_look_up(&plan->layout, "/").state == LOOKUP_HIDDEN)
-		fatal("cannot hide \"%s\": the sandbox's root lies in it; for an empty root use --bare",
-		      typed);
+		error_set("cannot hide \"%s\": the sandbox's root lies in it; for an empty root use --bare",
+			  typed);
+	return error_status();
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -288,7 +345,7 @@ static void hide_all(struct plan *plan, const struct options *o)
 	if (!count)
 		return;
 	qsort(paths, count, sizeof *paths, compare_texts);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count && !error_status(); i++)
 		hide(plan, paths[i]);
 	layout_drop_hidden(&plan->layout);
 	free(paths);
@@ -313,6 +370,8 @@ struct plan plan_make(const struct options *o)
 	}
 
 	struct layout granted = add_grants(&plan, o);
+	if (error_status())
+		return plan;
 	if (plan.has_root_tree)
 		add_names_to_root_tree(&plan, o);
 	if (!o->bare)
@@ -326,6 +385,8 @@ struct plan plan_make(const struct options *o)
 	}
 	free(granted.parts);
 	hide_all(&plan, o);
+	if (error_status())
+		return plan;
 
 	if (!plan.workdir || layout_look_up(&plan.layout, plan.workdir).state != LOOKUP_FOUND)
 		plan.workdir =

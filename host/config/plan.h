@@ -11,5 +11,5 @@ struct plan {
 	const char *workdir, *home;
 };
 
-/* Gives up on a grant that cannot be made. */
+/* On a grant that cannot be made it records an error, and the plan must not be used. */
 struct plan plan_make(const struct options *o);

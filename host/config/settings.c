@@ -4,8 +4,8 @@
 
 #include <ctype.h>
 
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 
 #define BLANKS " \t"
 #define NO_BREAK_SPACE "\xc2\xa0" /* in what was copied from a web page */
@@ -20,9 +20,11 @@ struct cursor {
 	bool after_blank; /* as skip_blanks left it */
 };
 
-static _Noreturn void refuse(const struct cursor *at, const char *mistake)
+/* Returns an empty text, with which the parser can finish the line. */
+static char *refuse(const struct cursor *at, const char *mistake)
 {
-	fatal("%s:%d: %s", at->path, at->line, mistake);
+	error_set("%s:%d: %s", at->path, at->line, mistake);
+	return "";
 }
 
 static void skip_blanks(struct cursor *at)
@@ -46,8 +48,9 @@ static char *take_name(struct cursor *at)
 	       (at->next[length] && strchr("_.-", at->next[length])))
 		length++;
 	if (!length || isdigit((unsigned char)*at->next))
-		refuse(at,
-		       "expected NAME=VALUE, where NAME starts with a letter or _; a comment starts with #");
+		return refuse(
+			at,
+			"expected NAME=VALUE, where NAME starts with a letter or _; a comment starts with #");
 	char *name = text_of("%.*s", (int)length, at->next);
 	at->next += length;
 	skip_blanks(at);
@@ -67,7 +70,7 @@ static char *take_quoted(struct cursor *at)
 	char quote = *at->next++, *end = start.next;
 	for (; *at->next != quote; at->next++) {
 		if (!*at->next)
-			refuse(&start, text_of("the value's opening %c is never closed", quote));
+			return refuse(&start, text_of("the value's opening %c is never closed", quote));
 		at->line += *at->next == '\n';
 		if (quote == '"' && *at->next == '\\' && unescape(at->next[1]))
 			*end++ = unescape(*++at->next);
@@ -77,7 +80,8 @@ static char *take_quoted(struct cursor *at)
 	at->next++;
 	skip_blanks(at);
 	if (!at_line_end(at))
-		refuse(&start, "text follows the closing quote; put the whole value in one pair of quotes");
+		return refuse(&start,
+			      "text follows the closing quote; put the whole value in one pair of quotes");
 	return text_of("%.*s", (int)(end - start.next), start.next);
 }
 
@@ -100,7 +104,7 @@ static char *take_setting(struct cursor *at)
 	if (*at->next == '=')
 		at->next++;
 	else if (!at->blank_separates || !at->after_blank)
-		refuse(at, text_of("expected = after \"%s\"", name));
+		return refuse(at, text_of("expected = after \"%s\"", name));
 	skip_blanks(at);
 	return text_of("%s=%s", name,
 		       *at->next == '"' || *at->next == '\'' ? take_quoted(at) : take_plain(at));
@@ -118,30 +122,34 @@ static void unify_line_endings(char *text)
 	*end = '\0';
 }
 
-void settings_read(const struct settings_reader *reader, const char *path)
+int settings_read(const struct settings_reader *reader, const char *path)
 {
 	size_t size;
 	char *text = path_read(path, FILE_BYTES_MAX + 1, &size);
 	if (!text)
-		fatal("cannot read %s \"%s\": %m", reader->option, path);
+		return error_set("cannot read %s \"%s\": %m", reader->option, path);
 	if (size > FILE_BYTES_MAX)
-		fatal("%s: larger than the %d MiB that settings may take", path, FILE_BYTES_MAX >> 20);
+		return error_set("%s: larger than the %d MiB that settings may take", path,
+				 FILE_BYTES_MAX >> 20);
 	if (strlen(text) != size)
-		fatal("%s: holds NUL bytes, as UTF-16 text does; save it as UTF-8", path);
+		return error_set("%s: holds NUL bytes, as UTF-16 text does; save it as UTF-8", path);
 	unify_line_endings(text);
 
-	for (struct cursor at = { path, text, 1, reader->blank_separates }; *at.next; at.line++) {
+	for (struct cursor at = { path, text, 1, reader->blank_separates }; *at.next && !error_status();
+	     at.line++) {
 		if (!strncmp(at.next, UTF8_MARK, strlen(UTF8_MARK)))
 			at.next += strlen(UTF8_MARK);
 		skip_blanks(&at);
 		if (!at_line_end(&at)) {
 			const char *place = text_of("%s:%d: ", path, at.line), *setting = take_setting(&at);
 			const char *outer = say_from(place);
-			reader->take(reader->context, setting);
+			if (!error_status())
+				reader->take(reader->context, setting);
 			say_from(outer);
 		}
 		at.next = strchrnul(at.next, '\n');
 		at.next += *at.next == '\n';
 	}
 	free(text);
+	return error_status();
 }

@@ -10,5 +10,5 @@ struct settings_reader {
 	bool blank_separates; /* the = may be left out */
 };
 
-/* Gives up on a mistake, naming its line; and so does whatever `take` says. */
-void settings_read(const struct settings_reader *reader, const char *path);
+/* Stops at the first error, its own or one that `take` records. The message names the line. */
+int settings_read(const struct settings_reader *reader, const char *path);

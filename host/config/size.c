@@ -1,4 +1,4 @@
-/* Parsing and printing sizes. */
+/* Parses the sizes in options, and prints sizes in messages and summaries. */
 #include "host/config/size.h"
 
 #include <ctype.h>

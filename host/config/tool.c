@@ -1,12 +1,12 @@
-/* From a program, through its symlinks and #! lines, to the installations that it belongs to. */
+/* For --tool: follows a program through its symlinks and #! lines to the installations that it needs. */
 #include "host/config/tool.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "host/config/checkout.h"
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 
 enum { HOPS_MAX = 16, SCRIPT_LINE_BYTES = 256 };
 
@@ -17,26 +17,21 @@ struct search {
 	const char *project; /* one that lies in a system directory, and is no part of the system; or NULL */
 };
 
-static bool has(const char *directory, const char *name)
-{
-	return path_mode(path_join(directory, name), 0);
-}
-
 bool tool_is_virtualenv(const char *directory)
 {
-	return has(directory, "pyvenv.cfg");
+	return path_has(directory, "pyvenv.cfg");
 }
 
 static bool is_rustup_proxy(const char *program)
 {
 	const char *directory = path_parent(program);
-	return has(directory, "rustup") &&
+	return path_has(directory, "rustup") &&
 	       (!strcmp(basename(path_parent(directory)), ".cargo") || getenv("CARGO_HOME"));
 }
 
 static bool is_pyenv_root(const char *directory)
 {
-	return has(directory, "shims") && has(directory, "versions");
+	return path_has(directory, "shims") && path_has(directory, "versions");
 }
 
 bool tool_is_managed(const char *program)
@@ -85,20 +80,15 @@ static void grant(const struct search *s, const char *path)
 {
 	const char *real = realpath(path, NULL);
 	if (real && account_home_is_within(s->caller, real))
-		fatal("--tool will not grant %s, which holds the home directory; name a program in it", path);
-	if (real && !is_visible(s, path))
+		error_set("--tool will not grant %s, which holds the home directory; name a program in it",
+			  path);
+	else if (real && !is_visible(s, path))
 		*APPEND(s->tools->paths, s->tools->path_count) = path;
 }
 
 static void put_on_path(const struct search *s, const char *directory)
 {
 	s->tools->search_path = text_of("%s%s:", s->tools->search_path ?: "", directory);
-}
-
-static void set_default(const struct search *s, const char *name, const char *value)
-{
-	if (value && !environment_get(s->env, name))
-		environment_set(s->env, text_of("%s=%s", name, value));
 }
 
 /* Such a directory has a bin, but also the user's own data or credentials. */
@@ -108,7 +98,7 @@ static bool is_personal(const struct search *s, const char *root)
 	if (!real || account_home_is_within(s->caller, real))
 		return true;
 	return !strcmp(basename(real), ".local") || !strcmp(basename(real), ".cargo") ||
-	       has(root, "bin/rustup") || (has(root, ".git") && !has(root, "libexec"));
+	       path_has(root, "bin/rustup") || (path_has(root, ".git") && !path_has(root, "libexec"));
 }
 
 /* The installation that a program lies in, or NULL if it stands alone. */
@@ -130,15 +120,15 @@ static void add_managed(const struct search *s, const char *program)
 		const char *toolchains = path_absolute(getenv("RUSTUP_HOME") ?: path_join(home, ".rustup"));
 		grant(s, directory);
 		grant(s, toolchains);
-		set_default(s, "RUSTUP_HOME", toolchains);
-		set_default(s, "RUSTUP_TOOLCHAIN", getenv("RUSTUP_TOOLCHAIN"));
+		environment_set_default(s->env, "RUSTUP_HOME", toolchains);
+		environment_set_default(s->env, "RUSTUP_TOOLCHAIN", getenv("RUSTUP_TOOLCHAIN"));
 	} else if (is_pyenv_root(above)) {
-		set_default(s, "PYENV_ROOT", above);
-		set_default(s, "PYENV_VERSION", getenv("PYENV_VERSION"));
+		environment_set_default(s->env, "PYENV_ROOT", above);
+		environment_set_default(s->env, "PYENV_VERSION", getenv("PYENV_VERSION"));
 	} else if (!strcmp(basename(program), "uv") || !strcmp(basename(program), "uvx")) {
 		grant(s, path_join(home, ".local/share/uv/python"));
 	} else if (tool_is_virtualenv(above)) {
-		set_default(s, "VIRTUAL_ENV", above);
+		environment_set_default(s->env, "VIRTUAL_ENV", above);
 	}
 }
 
@@ -179,35 +169,38 @@ static void add_program(const struct search *s, const char *program)
 			add_managed(s, program);
 			grant(s, root_of(s, program) ?: program);
 		}
-		program = target ? path_join(path_parent(program), target) : interpreter_of(s, program) ?: base_of_virtualenv(program);
+		if (target)
+			program = path_join(path_parent(program), target);
+		else
+			program = interpreter_of(s, program) ?: base_of_virtualenv(program);
 	}
 }
 
-static void add_directory(const struct search *s, const char *root)
+static int add_directory(const struct search *s, const char *root)
 {
 	if (is_personal(s, root) && !tool_is_virtualenv(root))
-		fatal("--tool will not grant %s, which holds more than an installation; name a program in "
-		      "it, or use --ro",
-		      root);
-	if (has(root, "shims"))
+		return error_set(
+			"--tool will not grant %s, which holds more than an installation; name a program in "
+			"it, or use --ro",
+			root);
+	if (path_has(root, "shims"))
 		put_on_path(s, path_join(root, "shims"));
-	put_on_path(s, has(root, "bin") ? path_join(root, "bin") : root);
+	put_on_path(s, path_has(root, "bin") ? path_join(root, "bin") : root);
 	add_program(s, path_join(root, "bin/python"));
 	grant(s, root);
+	return error_status();
 }
 
-void tools_add(struct tools *tools, const char *name, const struct account *caller, struct environment *env)
+int tools_add(struct tools *tools, const char *name, const struct account *caller, struct environment *env)
 {
 	const struct search s = { tools, caller, env, project_in_system(path_absolute(".")) };
 	const char *path = (strchr(name, '/') ? NULL : find_command(name)) ?: path_absolute(name);
-	if (S_ISDIR(path_mode(path, 0))) {
-		add_directory(&s, path);
-		return;
-	}
+	if (S_ISDIR(path_mode(path, 0)))
+		return add_directory(&s, path);
 	if (!is_program(path))
-		fatal("--tool \"%s\" is not a program on PATH; name one, or give the path of its "
-		      "installation",
-		      name);
+		return error_set("--tool \"%s\" is not a program on PATH; name one, or give the path of its "
+				 "installation",
+				 name);
 	/* A symlink granted by itself becomes a file, which cannot find the installation around it. */
 	const char *real = realpath(path, NULL);
 	if (!root_of(&s, path) && real && !strcmp(basename(real), basename(path)) && root_of(&s, real))
@@ -215,6 +208,12 @@ void tools_add(struct tools *tools, const char *name, const struct account *call
 	if (!path_below(path, "/usr/bin")) /* which would come before the other tools */
 		put_on_path(&s, path_parent(path));
 	add_program(&s, path);
+	return error_status();
+}
+
+bool tools_provide(const struct tools *tools, const char *directory)
+{
+	return strstr(text_of(":%s", tools->search_path ?: ""), text_of(":%s:", directory));
 }
 
 void tools_extend_path(const struct tools *tools, struct environment *env)

@@ -4,9 +4,9 @@
 #include "common/policy/guard.h"
 #include "host/config/checkout.h"
 #include "host/config/options.h"
+#include "host/error.h"
 #include "host/path.h"
 #include "host/protection/survey.h"
-#include "host/say.h"
 
 enum sensitivity { ORDINARY, PROTECTED, CREDENTIAL };
 
@@ -67,12 +67,12 @@ static const char *confinement_of(const struct options *o, const struct config_l
 	return file->confined_to;
 }
 
-static _Noreturn void refuse(const struct config_line *line, const char *deed)
+static void refuse(const struct config_line *line, const char *deed)
 {
-	say_from(line->place);
-	fatal("a --config file that came with the code cannot %s; if you want that, give the option on the "
-	      "command line",
-	      deed);
+	error_set("%sa --config file that came with the code cannot %s; if you want that, give the option on "
+		  "the "
+		  "command line",
+		  line->place, deed);
 }
 
 static void check_read(const struct options *o, const struct config_line *line, const char *typed)
@@ -124,12 +124,13 @@ static void check_grant(const struct options *o, const struct grant_option *g)
 		check_read(o, g->origin, g->source);
 }
 
-void config_check(const struct options *o)
+int config_check(const struct options *o)
 {
 	for (const struct config_request *r = o->requests; r < o->requests + o->request_count; r++)
-		if (confinement_of(o, r->line))
+		if (!error_status() && confinement_of(o, r->line))
 			check_request(o, r);
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
-		if (g->origin && confinement_of(o, g->origin))
+		if (!error_status() && g->origin && confinement_of(o, g->origin))
 			check_grant(o, g);
+	return error_status();
 }

@@ -27,5 +27,5 @@ struct config_request {
 	const char *value; /* or NULL */
 };
 
-/* Once every grant is known, gives up on the first line that asks for more than its file may. */
-void config_check(const struct options *o);
+/* Once every grant is known, fails on the first line that asks for more than its file may. */
+int config_check(const struct options *o);

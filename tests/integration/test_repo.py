@@ -1,4 +1,5 @@
 """--repo grants the checkout and its repository, and nothing that a forged pointer names."""
+import shlex
 from pathlib import Path
 
 from tests.box import Box, as_every_user, check, check_equal
@@ -85,3 +86,23 @@ def test_git_that_finds_no_repository_is_told_of_the_option(box: Box) -> None:
         box.run("sh", "-c", "exit 128", cwd=cwd).expect(status=128)
     check("--repo" in box.run("git", "status", cwd=box.work / "linked").stderr, "no hint at a worktree's top")
     check("--repo" not in box.run("git", "show", "nothing", cwd=box.work / "main").stderr, "a needless hint")
+
+
+@as_every_user
+def test_the_options_that_a_hint_names_make_git_work(box: Box) -> None:
+    places = checkouts(box)
+    shell(box, """git clone -q --separate-git-dir "it's apart" library separate
+        git clone -q --shared library shared; git clone -q --shared shared twice""")
+    places += [box.work / name / "sub" for name in ("separate", "shared", "twice")]
+    log = ["git", "log", "--format=%s"]
+    starts: list[list[str]] = [[], ["--ro", ".:/src", "-w", "/src"], ["--rw", "."],
+                               ["--ro", "..", "--rw", "."], ["--repo"]]
+    for cwd in places + [place.parent for place in places]:
+        for options in starts:
+            result = box.run(*options, *log, cwd=cwd)
+            if options == ["--repo"] and "separate" in cwd.parts:
+                result.complains(125, "point back")
+            elif result.status:
+                check("; add " in result.stderr, f"no hint from {result}")
+                hint = shlex.split(result.stderr.split("; add ")[-1])
+                box.run(*options, *hint, *log, cwd=cwd).expect("first\n")

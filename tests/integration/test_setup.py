@@ -1,6 +1,7 @@
 """--tool, --config and --doctor, and what is shipped beside the program."""
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -49,22 +50,52 @@ def test_pyenv_and_uv_bring_their_pythons(box: Box) -> None:
 
 
 def test_a_virtualenv_is_a_tool(box: Box) -> None:
-    venv = box.home / "venv"
-    if box.native("python3", "-m", "venv", "--without-pip", venv).status:
-        raise Skip("needs python3-venv")
+    venv = make_virtualenv(box, box.home / "venv")
     for name in (venv, venv / "bin/python"):
         box.run("--tool", name, "python", "-c", "import sys; print(sys.prefix)").expect(f"{venv}\n")
 
 
 def test_a_virtualenv_takes_installs_that_do_not_last(box: Box) -> None:
-    venv = box.work / ".venv"
-    if box.native("python3", "-m", "venv", "--without-pip", venv).status:
-        raise Skip("needs python3-venv")
+    venv = make_virtualenv(box, box.work / ".venv")
     install = "import site; open(site.getsitepackages()[0] + '/added.py', 'w').write('print(1)')"
     script = f'python -c "{install}" && python -m added'
-    for option in "--cow=.", "--rw=.", "--no-cwd":
+    for option in "--cow=.", "--ro=.", "--no-cwd":
         box.run("-q", option, "--tool", ".venv", "sh", "-c", script).expect("1\n")
     check_equal(list(venv.rglob("added*")), [])
+
+
+def make_virtualenv(box: Box, path: Path) -> Path:
+    if box.native("python3", "-m", "venv", "--without-pip", path).status:
+        raise Skip("needs python3-venv")
+    return path
+
+
+def test_an_explicit_rw_wins_over_a_tool(box: Box) -> None:
+    venv = make_virtualenv(box, box.work / ".venv")
+    for number, grant in enumerate([".", ".venv", "../work", ".:/src", ".venv:/env"]):
+        write = ["python", "-c", f"import sys; open(sys.prefix + '/added{number}', 'a').write('x')"]
+        box.run("--rw", grant, "--tool", ".venv", *write).expect()
+        box.run("--tool", ".venv/bin/python", "--rw", grant, *write).expect()
+        check_equal((venv / f"added{number}").read_text(), "xx")
+    box.run("--ro", ".venv", "--tool", ".venv", "touch", ".venv/refused").complains(1, "Read-only")
+    box.write("prefix/bin/program", "#!/bin/sh\ntouch made && mv made prefix/made\n", 0o755)
+    box.run("--rw", ".", "--tool", "prefix", "program").expect()
+    check((box.work / "prefix/made").exists(), "the write was lost")
+
+
+def test_discarded_installs_are_told_with_a_grant_that_keeps_them(box: Box) -> None:
+    for venv in make_virtualenv(box, box.work / ".venv"), make_virtualenv(box, box.home / "an env"):
+        for files in [venv / "alone"], [venv / "both", box.work / f"with {venv.name}"]:
+            hint = box.run("--tool", venv, "touch", *files).complains(0, "discarded").stderr.split("add ")[-1]
+            check(not any(file.exists() for file in files), "a write reached the host")
+            box.run("--tool", venv, *shlex.split(hint), "touch", *files).expect()
+            check(all(file.exists() for file in files), f"{hint} did not keep the writes")
+        box.run("--tool", venv, "--changes", box.top / f"layer {venv.name}", "touch", venv / "saved").expect()
+
+
+def test_a_tool_may_shadow_the_hosts_program(box: Box) -> None:
+    box.write("prefix/bin/ls", "#!/bin/sh\necho own\n", 0o755)
+    box.run("--tool", "prefix", "ls").expect("own\n")
 
 
 def test_a_boolean_in_a_config_takes_any_case(box: Box) -> None:
