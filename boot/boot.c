@@ -122,13 +122,15 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 	return config;
 }
 
-static bool implicit_grant_written(const struct kernel *k, const struct layout *layout,
-				   const struct view *view)
+/* A bit for each implicit grant, in order. The last bit stands for all the rest. */
+static uint32_t implicit_grants_written(const struct kernel *k, const struct layout *layout,
+					const struct view *view)
 {
-	for (size_t i = 0; i < view->count; i++)
+	uint32_t written = 0;
+	for (size_t i = 0, bit = 0; i < view->count; bit += layout->parts[i++].implicit)
 		if (layout->parts[i].implicit && vfs_view_written(k->vfs, &view->entries[i]))
-			return true;
-	return false;
+			written |= 1U << MIN(bit, 31);
+	return written;
 }
 
 static void ignore_timer(struct timer *timer)
@@ -211,7 +213,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		kernel_turn(k);
 	flush_network(k, net->broker, wire, &run.flush_end_ns);
 	if (run.last_word.type == MESSAGE_ENDED) {
-		run.last_word.ended.discarded_writes = implicit_grant_written(k, &sandbox->layout, &view);
+		run.last_word.ended.discarded_writes = implicit_grants_written(k, &sandbox->layout, &view);
 		run.last_word.ended.git_failed = container->git_failed;
 		run.last_word.ended.unanswered_port = net->broker ? net->broker->unanswered_port : 0;
 	}

@@ -8,6 +8,7 @@
 #include "fs/lease.h"
 #include "fs/notify.h"
 #include "fs/path.h"
+#include "fs/provisional.h"
 #include "fs/refusals.h"
 #include "fs/regular.h"
 
@@ -15,6 +16,10 @@ enum { SECONDS_PER_DAY = 24 * 60 * 60, ABI_ST_VALID = 0x20, ABI_ST_NOSYMFOLLOW =
 
 static int apply(struct caller *c, struct dentry *d, const struct attr_change *change, uint32_t event)
 {
+	if (dentry_is_provisional(d)) {
+		AUTO(dentry) real = NULL;
+		return provisional_commit(c, &real) ?: apply(c, real, change, event);
+	}
 	struct inode *inode = d->inode;
 	int err = 0;
 	bool touches = change->mask == ATTR_TIMES && change->times[0].tv_nsec == UTIME_NOW &&

@@ -6,6 +6,7 @@
 #include "fs/host/file_save.h"
 #include "fs/notify.h"
 #include "fs/path.h"
+#include "fs/provisional.h"
 #include "fs/walk.h"
 
 static int may_change(struct caller *c, struct inode *dir)
@@ -136,7 +137,14 @@ int vfs_link(struct caller *c, const struct pathname *existing, const struct pat
 {
 	AUTO_PATH old = { 0 };
 	AUTO_WALK w = { 0 };
-	int err = vfs_lookup(c, existing, &old) ?: walk_to_new(&w, c, name, false) ?: path_check_writable(&w.at);
+	int err = vfs_lookup(c, existing, &old);
+	if (!err && dentry_is_provisional(old.dentry) && !path_check_writable(&old)) {
+		AUTO(dentry) real = NULL;
+		err = provisional_commit(c, &real);
+		if (!err)
+			path_set(&old, (struct path){ old.mount, real });
+	}
+	err = err ?: walk_to_new(&w, c, name, false) ?: path_check_writable(&w.at);
 	if (err || old.mount != w.at.mount)
 		return err ?: -EXDEV;
 	struct inode *inode = path_inode(&old), *dir = path_inode(&w.at);
@@ -188,7 +196,8 @@ static int remove_last(struct walk *w, bool as_dir)
 	struct inode *dir = path_inode(&w->at);
 	AUTO(dentry) whiteout = NULL;
 	AUTO(dentry) victim = NULL;
-	int err = path_check_writable(&w->at) ?: dentry_lookup(c, w->at.dentry, w->last, &victim);
+	int err = as_dir ? 0 : provisional_commit_entry(c, &w->at, w->last);
+	err = err ?: path_check_writable(&w->at) ?: dentry_lookup(c, w->at.dentry, w->last, &victim);
 	if (err)
 		return err;
 	if (w->trailing_slash && !as_dir)
@@ -316,7 +325,9 @@ int vfs_rename(struct caller *c, const struct pathname *from_name, const struct 
 
 	AUTO(dentry) from = NULL;
 	AUTO(dentry) to = NULL;
-	err = path_check_writable(&old.at) ?: dentry_lookup(c, old.at.dentry, old.last, &from);
+	err = provisional_commit_entry(c, &old.at, old.last)
+		      ?: provisional_commit_entry(c, &new.at, new.last);
+	err = err ?: path_check_writable(&old.at) ?: dentry_lookup(c, old.at.dentry, old.last, &from);
 	if (err)
 		return err;
 	err = dentry_lookup(c, new.at.dentry, new.last, &to);

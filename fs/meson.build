@@ -54,6 +54,7 @@ kernel_sources += files(
   'pipe.c',
   'poll.c',
   'propagation.c',
+  'provisional.c',
   'pseudo.c',
   'reclaim.c',
   'refusals.c',

@@ -124,6 +124,11 @@ int vfs_open_path(struct caller *c, const struct path *path, uint32_t flags, str
 		return -ENOTDIR;
 	if (flags & O_PATH)
 		return open_checked(c, path, flags, out);
+	if (dentry_is_provisional(path->dentry) && flags & (O_ACCMODE | O_TRUNC)) {
+		AUTO(dentry) real = NULL;
+		int err = may_open(c, path, flags) ?: provisional_commit(c, &real);
+		return err ?: vfs_open_path(c, &(struct path){ path->mount, real }, flags, out);
+	}
 	AUTO(file) f = NULL;
 	int err = may_open(c, path, flags) ?: open_checked(c, path, flags, &f);
 	if (!err && flags & O_TRUNC && S_ISREG(mode))

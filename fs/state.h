@@ -5,6 +5,7 @@
 #include "fs/git_user.h"
 #include "fs/host/descriptor.h"
 #include "fs/host/watch.h"
+#include "fs/provisional.h"
 #include "fs/refusals.h"
 #include "fs/storage.h"
 #include "fs/vfs.h"
@@ -36,6 +37,7 @@ struct vfs {
 	size_t added_marks;
 	bool guest_looks_up; /* see vfs_set_guest_running */
 	struct git_user git_user;
+	struct provisional provisional;
 	struct list unfinished_saves;  /* see fs/host/file_save.c */
 	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */
 

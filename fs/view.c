@@ -1,4 +1,6 @@
 /* Builds a container's tree from the launcher's description of it. */
+#include <libgen.h>
+
 #include "fs/entry.h"
 #include "fs/git_user.h"
 #include "fs/host/file_save.h"
@@ -137,8 +139,12 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 
 static int add_file(struct caller *c, struct walk *w, const struct view_entry *entry, struct inode_spec spec)
 {
+	if (entry->provisional)
+		provisional_prepare(c, w->at.dentry, w->last, entry->text, &spec);
 	spec.mode |= S_IFREG;
 	int err = add(c, &w->at, w->last, &spec, &w->at);
+	if (!err && entry->provisional)
+		c->vfs->provisional.dentry = dentry_get(w->at.dentry);
 	if (err || !entry->text || !*entry->text)
 		return err;
 	struct inode *inode = path_inode(&w->at);
@@ -151,6 +157,9 @@ static int apply(struct caller *c, struct fs_context *fs, const struct view *vie
 		 const struct view_entry *entry)
 {
 	AUTO_WALK w = { 0 };
+	if (entry->provisional) /* in a directory of the view's own, the real file would not last either */
+		vfs_mkdir(c, &(struct pathname){ fs, .text = dirname(strdupa(entry->path)) },
+			  DEFAULT_DIR_MODE);
 	int err = walk_making_parents(&w, c, fs, entry->path);
 	if (err)
 		return err;

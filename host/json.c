@@ -198,8 +198,3 @@ json_t *json_strings(const char *const *strings, size_t count)
 		json_array_append_new(array, json_lossy(strings[i]));
 	return array;
 }
-
-const char *config_annotation(const json_t *config, const char *name)
-{
-	return json_string_value(json_object_get(field_object(config, "annotations"), name));
-}

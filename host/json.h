@@ -50,11 +50,3 @@ json_t *json_strings(const char *const *strings, size_t count);
 char *json_line(const json_t *value);
 char *json_page(const json_t *value);  /* indented */
 char *json_ascii(const json_t *value); /* indented, in ASCII, and with a newline at its end */
-
-/* Of config.json. NULL if there is none of that name. */
-const char *config_annotation(const json_t *config, const char *name);
-
-static inline bool config_is_kubernetes(const json_t *config)
-{
-	return config_annotation(config, "io.kubernetes.cri.container-type");
-}

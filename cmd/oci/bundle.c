@@ -157,5 +157,9 @@ void bundle_read(const char *path, struct bundle *out)
 	};
 	resources_for_guest(field_object(config, "linux.resources"), plan->limits);
 	out->sources = mounts_read(config, out->path, plan);
-	filter_compile(field_object(config, "linux.seccomp"), plan);
+	struct sock_fprog filter;
+	filter_compile(field_object(config, "linux.seccomp"), &filter);
+	exit_on_error();
+	plan->filter = filter.filter;
+	plan->filter_length = filter.len;
 }

@@ -14,3 +14,14 @@ struct bundle {
 extern const char *const shared_kind_names[SHARED_KIND_COUNT]; /* as config.json has them */
 
 void bundle_read(const char *path, struct bundle *out);
+
+/* Of config.json. NULL if there is none of that name. */
+static inline const char *config_annotation(const json_t *config, const char *name)
+{
+	return json_string_value(json_object_get(field_object(config, "annotations"), name));
+}
+
+static inline bool config_is_kubernetes(const json_t *config)
+{
+	return config_annotation(config, "io.kubernetes.cri.container-type");
+}

@@ -4,6 +4,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/prctl.h>
 
+#include "cmd/oci/bundle.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
 #include "host/cgroup/container.h"

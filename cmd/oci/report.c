@@ -44,6 +44,7 @@ struct dossier *dossier_open(const char *directory, const struct record *r, cons
 	struct dossier *d = must_have(malloc(sizeof *d));
 	*d = (struct dossier){ container_report_open(text_of("%s/%s", directory, r->id), sandbox_of(b)),
 			       container_cgroup_from_root(r->cgroup), monotonic_now() };
+	exit_on_error();
 	return d;
 }
 

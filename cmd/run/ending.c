@@ -104,7 +104,7 @@ int ending_explain(const struct options *o, const struct plan *plan, const struc
 	if (outcome->kind == OUTCOME_SENTRY_DIED)
 		return explain_death(status);
 	if (outcome->discarded_writes && !o->quiet && !o->changes.run)
-		say("changes to %s were discarded; to keep them, add --rw .", plan->host_cwd);
+		diagnose_discarded(plan, outcome->discarded_writes);
 	if (outcome->git_failed && !o->quiet)
 		diagnose_git(o, plan);
 	if (outcome->kind == OUTCOME_TIMED_OUT) {

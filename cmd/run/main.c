@@ -5,6 +5,8 @@
 #include "cmd/run/diagnose.h"
 #include "cmd/run/doctor.h"
 #include "cmd/run/ending.h"
+#include "cmd/run/options.h"
+#include "cmd/run/report.h"
 #include "host/changes/session.h"
 #include "host/config/defaults.h"
 #include "host/config/platform.h"
@@ -66,6 +68,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->timeout_ns = o->timeout_ns;
 	sandbox->limits = o->limits;
 	sandbox->trace_fd = open_trace(o);
+	exit_on_error();
 	report_begin(&o->reports, sandbox);
 	for (size_t i = 0; i < o->own_file_count; i++)
 		sandbox_pin(sandbox, o->own_files[i]);
@@ -105,6 +108,7 @@ int main(int argc, char **argv)
 	}
 	struct survey survey = writable_survey(&o);
 	struct plan plan = plan_make(&o);
+	exit_on_error();
 	sandbox.layout = plan.layout;
 	writable_guard(&sandbox, &survey, o.unprotected);
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);

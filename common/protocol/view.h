@@ -54,6 +54,7 @@ struct view_entry {
 	bool copy_up;	     /* a tmpfs under an engine starts with what it covers */
 	bool keeps_owners; /* it is a root tree. Only the caller's files change hands: to `uid` and `gid`. */
 	bool sets_owners;  /* and the host hears of the owners that the guest chooses */
+	bool provisional;  /* of a VIEW_FILE: see fs/provisional.h */
 	bool public_only;  /* what some user of the host may not read cannot even be looked up */
 
 	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and

@@ -355,6 +355,8 @@ static int save_pinned(struct saver *s, struct dentry *dir, struct host_node *lo
 {
 	bool direct = own_files_cover_no_directory(dir, lower);
 	list_for_each(child, &dir->children, struct dentry, sibling) {
+		if (dentry_is_provisional(child))
+			continue;
 		if (direct && is_own_file(child)) {
 			char *end = extend_path(s, child->name);
 			int err = end ? save_entry(s, child, NULL) : 0;

@@ -8,7 +8,6 @@
 #include "host/changes/diff.h"
 #include "host/escape.h"
 #include "host/path.h"
-#include "host/report/text.h"
 #include "host/say.h"
 #include "hostfilter/host.h"
 

@@ -2,7 +2,8 @@
 #include <stdio.h>
 
 #include "host/changes/patch.h"
-#include "host/report/text.h"
+#include "host/escape.h"
+#include "host/json.h"
 #include "host/say.h"
 
 enum { JSON_VERSION = 1 };

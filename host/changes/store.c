@@ -7,9 +7,9 @@
 
 #include "host/changes/relocate.h"
 #include "host/changes/staging.h"
+#include "host/json.h"
 #include "host/path.h"
 #include "host/report/output.h"
-#include "host/report/text.h"
 #include "host/say.h"
 
 #define FORMAT_NAME "sentry-changes"

@@ -58,7 +58,7 @@ struct outcome {
 		OUTCOME_FAILED,
 	} kind;
 	int wait_status;
-	bool discarded_writes; /* to an implicit grant */
+	uint32_t discarded_writes; /* a bit for each implicit grant that was written to */
 	bool layer_incomplete;
 	bool git_failed;
 	uint16_t unanswered_port; /* on the guest's loopback, or 0 */

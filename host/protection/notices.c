@@ -5,6 +5,7 @@
 #include <jansson.h>
 #include <unistd.h>
 
+#include "host/escape.h"
 #include "host/path.h"
 #include "host/protection/scratch.h"
 #include "host/say.h"

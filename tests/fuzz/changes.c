@@ -8,7 +8,7 @@
 #include "fs/path.h"
 #include "host/changes/review.h"
 #include "host/changes/state.h"
-#include "host/report/text.h"
+#include "host/json.h"
 #include "host/say.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"

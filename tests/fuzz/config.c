@@ -4,7 +4,6 @@
 #include "cmd/oci/bundle.h"
 #include "host/cgroup/resources.h"
 #include "host/json.h"
-#include "host/report/text.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"

@@ -2,11 +2,11 @@
 #include <sys/mman.h>
 
 #include "common/protocol/record.h"
+#include "host/json.h"
 #include "host/launcher/launcher.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
 #include "host/report/summary.h"
-#include "host/report/text.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 
