@@ -64,13 +64,15 @@ struct message grants_mount(struct client *client, const struct container_config
 	return (struct message){ 0 };
 }
 
-static bool implicit_grant_written(const struct server *s)
+/* A bit for each implicit grant, in order. The last bit stands for all the rest. */
+static uint32_t implicit_grants_written(const struct server *s)
 {
-	for (size_t i = 0; i < s->view.count; i++)
-		if (s->sandbox->layout.parts[i].implicit &&
-		    vfs_view_written(s->first->kernel->vfs, &s->view.entries[i]))
-			return true;
-	return false;
+	const struct layout_part *parts = s->sandbox->layout.parts;
+	uint32_t written = 0;
+	for (size_t i = 0, bit = 0; i < s->view.count; bit += parts[i++].implicit)
+		if (parts[i].implicit && vfs_view_written(s->first->kernel->vfs, &s->view.entries[i]))
+			written |= 1U << MIN(bit, 31);
+	return written;
 }
 
 void grants_finish(struct server *s)
@@ -78,7 +80,7 @@ void grants_finish(struct server *s)
 	struct kernel *k = s->first->kernel;
 	struct message_ended *ended = s->last_word.type == MESSAGE_ENDED ? &s->last_word.ended : NULL;
 	if (ended) {
-		ended->discarded_writes = implicit_grant_written(s);
+		ended->discarded_writes = implicit_grants_written(s);
 		ended->git_failed = s->first->git_failed;
 		ended->unanswered_port = s->net->broker ? s->net->broker->unanswered_port : 0;
 	}

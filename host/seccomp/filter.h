@@ -5,8 +5,5 @@
 
 #include "host/json.h"
 
-/* Compiles linux.seccomp, which may be NULL, into the plan's filter. */
-void filter_compile(const json_t *profile, struct sock_fprog *plan);
-
-/* The "seccomp" object of `features`. */
-json_t *filter_features(void);
+/* Compiles linux.seccomp. If that is NULL or empty, so is the program. */
+int filter_compile(const json_t *profile, struct sock_fprog *out);
