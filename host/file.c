@@ -1,4 +1,4 @@
-/* Host files. */
+/* Whole-file reads and writes on the host, and the removal of a tree. */
 #include "host/file.h"
 
 #include <fcntl.h>
@@ -13,12 +13,25 @@
 
 enum { WALK_FDS_MAX = 8 };
 
+struct file_text host_file_text(const char *directory, const char *name)
+{
+	struct file_text file;
+	char path[PATH_MAX];
+	snprintf(path, sizeof path, "%s/%s", directory, name);
+	AUTO_FD fd = host_openat(AT_FDCWD, path, O_RDONLY, 0);
+	ssize_t size = fd < 0 ? 0 : read(fd, file.text, sizeof file.text - 1);
+	file.text[MAX(size, 0)] = '\0';
+	return file;
+}
+
 int memory_file(const void *data, size_t size)
 {
 	int fd = memfd_create("sentry-oci", MFD_CLOEXEC);
-	if (fd < 0 || pwrite(fd, data, size, 0) != (ssize_t)size)
-		fatal("cannot make a file in memory: %m");
-	return fd;
+	if (fd >= 0 && pwrite(fd, data, size, 0) == (ssize_t)size)
+		return fd;
+	error_set("cannot make a file in memory: %m");
+	close(fd);
+	return -1;
 }
 
 static bool write_and_close(int fd, const char *text)

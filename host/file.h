@@ -1,9 +1,27 @@
-/* The few ways in which sentry-oci touches the host's files. */
+/* Reading, writing and removing the host's files, for trusted code. */
 #pragma once
+
+#include <unistd.h>
 
 #include "common/types.h"
 
-/* A file in memory that holds these bytes. */
+/* `AUTO_FD fd = open(...)` closes it at the end of the scope. */
+static inline void close_if_open(const int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+}
+#define AUTO_FD __attribute__((cleanup(close_if_open))) int
+
+/* The start of a small file, such as those of /proc and /sys; empty if it cannot be read. */
+struct file_text {
+	char text[8192];
+};
+
+/* Makes only such calls as the launcher keeps after its lockdown. */
+struct file_text host_file_text(const char *directory, const char *name);
+
+/* A file in memory that holds these bytes; or -1, with an error recorded. */
 int memory_file(const void *data, size_t size);
 
 /* Each returns false, with errno set, if it cannot. The second replaces the file in one step. */

@@ -1,25 +1,28 @@
-/* The text of a process's files. */
+/* Parses the files of /proc/PID, for the launcher's samples and for sentry-oci. */
 #include "host/proc.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "host/alloc.h"
 #include "host/path.h"
-#include "hostfilter/host.h"
 
-struct proc_text proc_text_of(pid_t pid, const char *name)
+struct file_text proc_text_of(pid_t pid, const char *name)
 {
-	struct proc_text file;
-	char path[64];
-	snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-	int fd = host_openat(AT_FDCWD, path, O_RDONLY, 0);
-	ssize_t size = fd < 0 ? 0 : read(fd, file.text, sizeof file.text - 1);
-	if (fd >= 0)
-		close(fd);
-	file.text[MAX(size, 0)] = '\0';
-	return file;
+	char directory[32];
+	snprintf(directory, sizeof directory, "/proc/%d", pid);
+	return host_file_text(directory, name);
 }
 
-uint64_t proc_field(const struct proc_text *file, const char *label)
+const char *proc_stat_field(const struct file_text *stat, int number)
+{
+	const char *at = strrchr(stat->text, ')'); /* the end of the second field, which may hold spaces */
+	for (int field = 2; at && field < number; field++)
+		at = strchr(at + 1, ' ');
+	return at ? at + 1 : "";
+}
+
+uint64_t proc_field(const struct file_text *file, const char *label)
 {
 	uint64_t value = 0;
 	char *at = strstr(file->text, label);
@@ -32,20 +35,15 @@ uint64_t proc_field(const struct proc_text *file, const char *label)
 	return value;
 }
 
-struct proc_children proc_children_of(pid_t pid)
+pid_t *proc_children_of(pid_t pid, size_t *count)
 {
 	char path[64];
-	size_t size;
 	snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
-	char *text = path_read(path, SIZE_MAX, &size);
-	return (struct proc_children){ text, size };
-}
-
-pid_t proc_children_take(struct proc_children *children)
-{
-	if (!children->left)
-		return 0;
-	const char *space = memrchr(children->text, ' ', children->left - 1);
-	children->left = space ? (size_t)(space + 1 - children->text) : 0;
-	return (pid_t)strtol(children->text + children->left, NULL, 10);
+	char *text = path_read(path, SIZE_MAX, &(size_t){ 0 }), *rest = text;
+	pid_t *children = NULL;
+	*count = 0;
+	for (pid_t child; rest && (child = (pid_t)strtol(rest, &rest, 10));)
+		*APPEND(children, *count) = child;
+	free(text);
+	return children;
 }

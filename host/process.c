@@ -1,31 +1,23 @@
-/* Watching, ending and running host processes. */
+/* Watches and ends a container's host processes, and runs hooks and busctl, for sentry-oci. */
 #include "host/process.h"
 
-#include <stdio.h>
 #include <sys/wait.h>
 
 #include "host/error.h"
-#include "host/file.h"
-#include "host/path.h"
+#include "host/proc.h"
 #include "hostfilter/host.h"
 
-enum { STAT_BYTES_MAX = 4096, STAT_STATE = 3, STAT_THREADS = 20, STAT_START = 22 };
+enum { STAT_STATE = 3, STAT_THREADS = 20, STAT_START = 22 };
 enum { END_WAIT_SECONDS = 30, SAID_BYTES_MAX = 1024 };
 
 /* Its start, or 0 if it has ended. The first thread is a zombie until the last has gone. */
 static int64_t start_of(pid_t pid)
 {
-	char path[32];
-	snprintf(path, sizeof path, "/proc/%d/stat", pid);
-	char *text = path_read(path, STAT_BYTES_MAX, &(size_t){ 0 });
-	char *rest = text ? strrchr(text, ')') : NULL, *fields[STAT_START + 1] = { 0 };
-	for (int i = STAT_STATE - 1; i <= STAT_START; i++)
-		fields[i] = strsep(&rest, " ");
-	bool lives = fields[STAT_START] &&
-		     (!strchr("ZX", *fields[STAT_STATE]) || strcmp(fields[STAT_THREADS], "1") != 0);
-	int64_t start = lives ? strtol(fields[STAT_START], NULL, 10) : 0;
-	free(text);
-	return start;
+	struct file_text stat = proc_text_of(pid, "stat");
+	char state = *proc_stat_field(&stat, STAT_STATE);
+	if ((state == 'Z' || state == 'X') && strtol(proc_stat_field(&stat, STAT_THREADS), NULL, 10) == 1)
+		return 0;
+	return strtol(proc_stat_field(&stat, STAT_START), NULL, 10);
 }
 
 struct host_process host_process_of(pid_t pid)
@@ -46,13 +38,12 @@ static bool ends_within(int pidfd, int seconds)
 /* Returns whether it is gone. The descriptor is taken first, so that the pid cannot pass to another. */
 static bool signal_and_await(struct host_process p, long signo, int seconds)
 {
-	int pidfd = p.pid ? HOST(pidfd_open, (long)p.pid, 0L) : -ESRCH;
+	AUTO_FD pidfd = p.pid ? HOST(pidfd_open, (long)p.pid, 0L) : -ESRCH;
 	bool gone = !host_process_lives(p);
 	if (!gone && pidfd >= 0) {
 		HOST(pidfd_send_signal, (long)pidfd, signo, NULL, 0L);
 		gone = ends_within(pidfd, seconds);
 	}
-	close(pidfd);
 	return gone;
 }
 
@@ -81,22 +72,22 @@ static _Noreturn void become(const char *path, const char **argv, const char **e
 const char *host_program_run(const char *path, const char **argv, const char **envp, const char *input,
 			     int timeout_seconds)
 {
-	int in = memory_file(input, strlen(input)), out = memory_file("", 0), status;
-	pid_t child = fork();
-	if (child < 0)
-		fatal("cannot fork: %m");
+	AUTO_FD in = memory_file(input, strlen(input));
+	AUTO_FD out = memory_file("", 0);
+	pid_t child = error_status() ? -1 : fork();
+	if (child < 0) {
+		error_set("cannot fork: %m");
+		return "it was not started";
+	}
 	if (!child)
 		become(path, argv, envp, in, out);
-	int pidfd = HOST(pidfd_open, (long)child, 0L);
+	AUTO_FD pidfd = HOST(pidfd_open, (long)child, 0L);
 	bool late = timeout_seconds && !ends_within(pidfd, timeout_seconds);
 	if (late)
 		kill(child, SIGKILL);
+	int status;
 	waitpid(child, &status, 0);
-	const char *fault = program_fault(status, late ? timeout_seconds : 0, out);
-	close(pidfd);
-	close(in);
-	close(out);
-	return fault;
+	return program_fault(status, late ? timeout_seconds : 0, out);
 }
 
 const char *program_fault(int wait_status, int late_seconds, int output)

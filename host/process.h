@@ -19,7 +19,7 @@ void host_process_await(struct host_process p, int seconds);
 bool host_process_end(struct host_process p);
 
 /* Runs a program to its end, with `input` on its standard input. Returns NULL, or what went wrong and what
- * it printed. A timeout of 0 is none. */
+ * it printed. A timeout of 0 is none. If no process can be made for it, that is recorded as an error too. */
 const char *host_program_run(const char *path, const char **argv, const char **envp, const char *input,
 			     int timeout_seconds);
 

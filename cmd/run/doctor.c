@@ -1,4 +1,4 @@
-/* Each finding comes from trying the thing itself. */
+/* Tries each host feature that a sandbox can use, and prints what it finds, for --doctor. */
 #include "cmd/run/doctor.h"
 
 #include <linux/io_uring.h>
@@ -9,25 +9,24 @@
 
 #include "host/cgroup/cgroup.h"
 #include "host/config/platform.h"
-#include "host/path.h"
-#include "host/say.h"
+#include "host/error.h"
+#include "host/file.h"
 #include "hostfilter/host.h"
 #include "hostfilter/jail.h"
 
 enum { TRIAL_MEMORY_BYTES = 64 << 20 };
 
-/* `cure` is NULL if nothing is missing. */
-static void print_finding(const char *subject, const char *finding, const char *cure)
+/* `remedy` is NULL if nothing is missing. */
+static void print_finding(const char *subject, const char *finding, const char *remedy)
 {
 	printf("%-17s%s\n", text_of("%s:", subject), finding);
-	if (cure)
-		printf("%-17sto get it: %s\n", "", cure);
+	if (remedy)
+		printf("%-17sto get it: %s\n", "", remedy);
 }
 
-static bool setting_is(const char *path, char digit)
+static bool sysctl_is(const char *name, const char *line)
 {
-	const char *text = path_read(path, PAGE_BYTES, &(size_t){ 0 });
-	return text && text[0] == digit && text[1] == '\n';
+	return !strcmp(host_file_text("/proc/sys", name).text, line);
 }
 
 /* Returns 0 or an errno. */
@@ -44,14 +43,14 @@ static int try_jail(enum jail_tier tier)
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
 }
 
-static const char *cure_for_namespaces(void)
+static const char *remedy_for_namespaces(void)
 {
-	if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'))
+	if (sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1\n"))
 		return "give sentry-run an AppArmor profile with \"userns,\", or sysctl "
 		       "kernel.apparmor_restrict_unprivileged_userns=0";
-	if (setting_is("/proc/sys/kernel/unprivileged_userns_clone", '0'))
+	if (sysctl_is("kernel/unprivileged_userns_clone", "0\n"))
 		return "sysctl kernel.unprivileged_userns_clone=1";
-	if (setting_is("/proc/sys/user/max_user_namespaces", '0'))
+	if (sysctl_is("user/max_user_namespaces", "0\n"))
 		return "sysctl user.max_user_namespaces=16384";
 	return "in a container, start it with a seccomp and an AppArmor profile that allow user namespaces "
 	       "and mounts";
@@ -61,13 +60,14 @@ static bool examine_jail(void)
 {
 	int namespaces = try_jail(JAIL_NAMESPACES), landlock = try_jail(JAIL_LANDLOCK);
 	long abi = HOST(landlock_create_ruleset, NULL, 0L, (long)LANDLOCK_CREATE_RULESET_VERSION);
-	print_finding("jail",
-		      !namespaces ? "namespaces"
-		      : !landlock ? "landlock, the weaker tier"
-				  : "none, so a sandbox starts only with --jail none",
-		      NULL);
+	const char *tier = "none, so a sandbox starts only with --jail none";
+	if (!namespaces)
+		tier = "namespaces";
+	else if (!landlock)
+		tier = "landlock, the weaker tier";
+	print_finding("jail", tier, NULL);
 	print_finding("  namespaces", namespaces ? text_of("no (%s)", strerror(namespaces)) : "yes",
-		      namespaces ? cure_for_namespaces() : NULL);
+		      namespaces ? remedy_for_namespaces() : NULL);
 	print_finding("  landlock",
 		      landlock ? text_of("no (%s)", strerror(landlock)) : text_of("yes, ABI %ld", abi),
 		      landlock ? "use Linux 5.13 or later, with landlock in the lsm= boot parameter" : NULL);
@@ -78,15 +78,16 @@ static void examine_cgroup(enum controller controller, const char *subject, uint
 			   const char *without)
 {
 	struct cgroup group = cgroup_find_place(controller, text_of("sentry-%d-trial", getpid()));
-	if (cgroup_make(&group, controller, limit))
+	if (cgroup_try_limit(&group, controller, limit))
 		print_finding(subject,
-			      text_of("yes, v%d in %s", group.unified ? 2 : 1, path_parent(group.directory)),
+			      text_of("yes, v%d in %s", group.unified ? 2 : 1, group.directories->base),
 			      NULL);
 	else
 		print_finding(subject, text_of("no, so %s", without),
 			      "run as root, or with cgroup v2 under systemd-run --user --scope -p "
 			      "TasksMax=infinity");
-	cgroup_remove(&group);
+	if (cgroup_remove(&group))
+		error_take();
 }
 
 static void examine_io_uring(void)

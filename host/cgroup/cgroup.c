@@ -1,230 +1,148 @@
-/* The files of cgroups, under /sys/fs/cgroup. */
+/* Makes, joins, limits, reads and removes cgroups, through their files under /sys/fs/cgroup. */
 #include "host/cgroup/cgroup.h"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <stdio.h>
+#include <unistd.h>
 
+#include "common/clock.h"
+#include "host/cgroup/systemd.h"
+#include "host/error.h"
+#include "host/file.h"
 #include "host/path.h"
-#include "host/say.h"
 
-#define CGROUP_ROOT "/sys/fs/cgroup"
+enum { MEMBERSHIPS_BYTES_MAX = 64 << 10, REMOVE_TRIES = 5000, REMOVE_PAUSE_US = 2000 };
 
-enum { SETTING_BYTES_MAX = 8192, REMOVE_TRIES = 5000, REMOVE_PAUSE_US = 2000 };
-
-static const char *const controller_names[CONTROLLER_COUNT] = { "memory", "cpu" };
-
-/* "" if it cannot be read. */
-static char *read_setting(const char *directory, const char *name)
+/* Each line is ID:CONTROLLERS:PATH. A hierarchy without controllers has "name=NAME" in their place. */
+const struct cgroup *cgroup_memberships(void)
 {
-	char path[PATH_MAX];
-	snprintf(path, sizeof path, "%s/%s", directory, name);
-	return path_read(path, SETTING_BYTES_MAX, &(size_t){ 0 }) ?: text_of("%s", "");
-}
-
-static bool write_setting(const struct cgroup *group, const char *name, const char *text)
-{
-	int fd = open(path_join(group->directory, name), O_WRONLY | O_CLOEXEC);
-	if (fd < 0)
-		return false;
-	bool written = write(fd, text, strlen(text)) >= 0;
-	close(fd);
-	return written;
-}
-
-static bool lists(char *words, const char *wanted)
-{
-	for (const char *word; (word = strsep(&words, ", \n"));)
-		if (!strcmp(word, wanted))
-			return true;
-	return false;
-}
-
-/* Each line is ID:CONTROLLERS:PATH. Version 2 lists no controllers, and serves those that no other has. */
-static struct cgroup own_group(enum controller controller)
-{
-	const char *name = controller_names[controller];
-	static const char *memberships;
-	if (!memberships)
-		memberships = read_setting("/proc/self", "cgroup");
-	struct cgroup found = { 0 };
-	for (char *text = text_of("%s", memberships), *line; (line = strsep(&text, "\n"));) {
+	static struct cgroup own;
+	static char *text;
+	if (text)
+		return &own;
+	text = path_read("/proc/self/cgroup", MEMBERSHIPS_BYTES_MAX, &(size_t){ 0 });
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		strsep(&line, ":");
-		char *controllers = strsep(&line, ":");
-		if (!line || strstr(line, "/.."))
+		const char *controllers = strsep(&line, ":");
+		if (!line)
 			continue;
-		if (!*controllers)
-			found = (struct cgroup){ path_join(CGROUP_ROOT, line + 1), true };
-		else if (lists(controllers, name))
-			return (struct cgroup){ path_join(path_join(CGROUP_ROOT, name), line + 1) };
+		const char *equals = strchr(controllers, '=');
+		const char *mount = path_join(CGROUP_ROOT, equals ? equals + 1 : controllers);
+		*APPEND(own.directories, own.count) = (struct cgroup_directory){ controllers, mount, line };
 	}
-	return found;
+	return &own;
 }
 
-/* UINT64_MAX for "max", and for a file that is not there. */
-static uint64_t read_limit(const char *directory, const char *name)
+bool cgroup_list_has(const char *controllers, const char *name)
 {
-	char *text = read_setting(directory, name);
-	uint64_t limit = strtoull(text, NULL, 10) ?: UINT64_MAX;
-	free(text);
-	return limit;
-}
-
-uint64_t cgroup_own_memory_limit(void)
-{
-	struct cgroup own = own_group(CONTROLLER_MEMORY);
-	uint64_t least = UINT64_MAX;
-	for (char *at = own.directory; at && path_below(at, CGROUP_ROOT); at = path_parent(at)) {
-		uint64_t limit = read_limit(at, own.unified ? "memory.max" : "memory.limit_in_bytes");
-		least = MIN(least, limit);
-	}
-	return least;
-}
-
-/* In microseconds of each CPU_PERIOD_US, rounded up; UINT64_MAX for none. */
-static uint64_t read_cpu_quota(const char *directory, bool unified)
-{
-	char *rest, *text = read_setting(directory, unified ? "cpu.max" : "cpu.cfs_quota_us");
-	int64_t quota_us = strtoll(text, &rest, 10); /* none is "max" or -1 */
-	uint64_t period_us = strtoull(rest, NULL, 10);
-	free(text);
-	if (quota_us <= 0)
-		return UINT64_MAX;
-	if (!unified)
-		period_us = read_limit(directory, "cpu.cfs_period_us");
-	if (!period_us || period_us == UINT64_MAX)
-		return UINT64_MAX;
-	return howmany((uint64_t)quota_us * CPU_PERIOD_US, period_us);
-}
-
-uint64_t cgroup_own_cpu_quota(void)
-{
-	struct cgroup own = own_group(CONTROLLER_CPU);
-	uint64_t least = UINT64_MAX;
-	for (char *at = own.directory; at && path_below(at, CGROUP_ROOT); at = path_parent(at)) {
-		uint64_t quota_us = read_cpu_quota(at, own.unified);
-		least = MIN(least, quota_us);
-	}
-	return least;
-}
-
-/* Whether a file such as memory.high or io.max has a number where it could have "max". A word with a colon
- * names a device, and some kernels show no limit on huge pages as a vast one. */
-static bool names_a_limit(char *text)
-{
-	for (const char *word; (word = strsep(&text, " =\n"));)
-		if (*word >= '0' && *word <= '9' && !strchr(word, ':') &&
-		    strtoull(word, NULL, 10) < 1ULL << 62)
+	size_t wanted = strcspn(name, ".");
+	for (size_t length; *controllers; controllers += length + (controllers[length] != '\0')) {
+		length = strcspn(controllers, ", \n");
+		if (length == wanted && !memcmp(controllers, name, wanted))
 			return true;
+	}
 	return false;
 }
 
-static bool restricts(const char *directory, const char *name)
+bool cgroup_write(const char *directory, const char *file, const char *text)
 {
-	/* A file whose text does not match is a restriction. */
-	static const char *const defaults[][2] = {
-		{ "cpu.max", "max *" },
-		{ "cpu.weight", "100" },
-		{ "cpu.idle", "0" },
-		{ "cpuset.cpus", "" },
-		{ "cpuset.mems", "" },
-		{ "io.weight", "default 100" },
-		{ "io.bfq.weight", "default 100" },
-		{ "io.prio.class", "no-change" },
-		{ "memory.oom.group", "0" },
-		{ "memory.zswap.writeback", "1" },
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(defaults); i++) {
-		if (strcmp(name, defaults[i][0]) != 0)
-			continue;
-		char *text = read_setting(directory, name);
-		size_t size = strlen(text);
-		if (size && text[size - 1] == '\n')
-			text[size - 1] = '\0';
-		return fnmatch(defaults[i][1], text, 0) != 0;
+	return host_file_write(text_of("%s/%s", directory, file), text);
+}
+
+/* In version 1 a new cpuset admits nobody until it has CPUs and memory. */
+static void inherit_if_empty(const char *directory, const char *file)
+{
+	if (*host_file_text(directory, file).text == '\n')
+		cgroup_write(directory, file, host_file_text(path_parent(directory), file).text);
+}
+
+bool cgroup_make(const struct cgroup_directory *directory)
+{
+	for (const char *end = directory->path + strlen(directory->base); *end;) {
+		end = strchrnul(end + 1, '/');
+		const char *step = text_of("%.*s", (int)(end - directory->path), directory->path);
+		if (mkdir(step, 0755) && errno != EEXIST)
+			return false;
+		if (cgroup_list_has(directory->controllers, "cpuset")) {
+			inherit_if_empty(step, "cpuset.cpus");
+			inherit_if_empty(step, "cpuset.mems");
+		}
 	}
-	/* Every controller names its limits so, and that covers those of later kernels too. */
-	bool is_limit = !fnmatch("*.max", name, 0) || !fnmatch("*.high", name, 0);
-	return is_limit && names_a_limit(read_setting(directory, name));
-}
-
-/* Whether a group of version 2 holds its processes to anything that its parent does not. */
-static bool has_own_limits(const char *directory)
-{
-	DIR *files = opendir(directory);
-	if (!files)
-		return true;
-	bool found = false;
-	for (const struct dirent *file; !found && (file = readdir(files));)
-		found = restricts(directory, file->d_name);
-	closedir(files);
-	return found;
-}
-
-static bool can_have_children(const struct cgroup *parent, enum controller controller)
-{
-	if (access(parent->directory, W_OK) || access(path_join(parent->directory, "cgroup.procs"), W_OK))
-		return false;
-	return !parent->unified ||
-	       lists(read_setting(parent->directory, "cgroup.subtree_control"), controller_names[controller]);
-}
-
-struct cgroup cgroup_find_place(enum controller controller, const char *name)
-{
-	struct cgroup parent = own_group(controller);
-	/* In version 2 a group with processes has no controllers to hand down. A sibling will do, unless that
-	 * would shed a limit. */
-	if (parent.unified && !can_have_children(&parent, controller) && !has_own_limits(parent.directory))
-		parent.directory = path_parent(parent.directory);
-	if (!parent.directory || !can_have_children(&parent, controller))
-		return (struct cgroup){ 0 };
-	return (struct cgroup){ path_join(parent.directory, name), parent.unified };
-}
-
-static bool limit_memory(const struct cgroup *group, const char *bytes)
-{
-	if (!write_setting(group, group->unified ? "memory.max" : "memory.limit_in_bytes", bytes))
-		return false;
-	/* A host that keeps no account of swap has neither file. */
-	if (group->unified)
-		write_setting(group, "memory.swap.max", "0");
-	else if (!write_setting(group, "memory.memsw.limit_in_bytes", bytes))
-		write_setting(group, "memory.swappiness", "0");
 	return true;
 }
 
-bool cgroup_make(const struct cgroup *group, enum controller controller, uint64_t limit)
+/* Moving one thread, as version 1 can, spares the host a lock that takes milliseconds. */
+bool cgroup_join(const struct cgroup_directory *directory, pid_t pid)
 {
-	if (!group->directory || (mkdir(group->directory, 0755) && errno != EEXIST))
-		return false;
-	if (controller == CONTROLLER_MEMORY)
-		return limit_memory(group, text_of("%lu", limit));
-	if (group->unified)
-		return write_setting(group, "cpu.max", text_of("%lu %d", limit, CPU_PERIOD_US));
-	return write_setting(group, "cpu.cfs_period_us", text_of("%d", CPU_PERIOD_US)) &&
-	       write_setting(group, "cpu.cfs_quota_us", text_of("%lu", limit));
+	bool one_thread = !pid && *directory->controllers;
+	return cgroup_write(directory->path, one_thread ? "tasks" : "cgroup.procs", text_of("%d", pid));
 }
 
-/* Moving one thread, where that can be done, spares the host a lock that takes milliseconds. */
-bool cgroup_join(const struct cgroup *group)
+/* The directory that has a file. NULL, with errno set, if its controller has none. */
+static const char *directory_of(const struct cgroup *cgroup, const char *file)
 {
-	return write_setting(group, group->unified ? "cgroup.procs" : "tasks", "0");
+	cgroup_for_each(directory, cgroup)
+		if (cgroup->unified || cgroup_list_has(directory->controllers, file))
+			return directory->path;
+	errno = ENOENT;
+	return NULL;
 }
 
-bool cgroup_has_killed(const struct cgroup *group)
+int cgroup_limit(const struct cgroup *cgroup, const json_t *resources)
 {
-	char *events =
-		read_setting(group->directory, group->unified ? "memory.events" : "memory.oom_control");
-	const char *count = strstr(events, "\noom_kill ");
-	bool killed = count && count[strlen("\noom_kill ")] != '0';
-	free(events);
-	return killed;
+	const struct setting *settings = resources_settings(resources, cgroup->unified);
+	if (!settings || systemd_scope_weigh(cgroup->scope, settings))
+		return -1;
+	for (const struct setting *s = settings; s->file; s++) {
+		const char *directory = directory_of(cgroup, s->file);
+		bool written = directory && cgroup_write(directory, s->file, s->value);
+		if (!written && !(s->optional && errno == ENOENT))
+			return error_set("cannot set the cgroup's %s to %s: %m", s->file, s->value);
+	}
+	return 0;
 }
 
-void cgroup_remove(const struct cgroup *group)
+/* The number that follows `label` in a file, which has a name in each version. */
+static int64_t figure(const struct cgroup *cgroup, const char *in_version_1, const char *in_version_2,
+		      const char *label)
 {
-	for (int tries = REMOVE_TRIES; tries && group->directory && rmdir(group->directory) && errno == EBUSY;
-	     tries--)
-		usleep(REMOVE_PAUSE_US);
+	const char *name = cgroup->unified ? in_version_2 : in_version_1;
+	const char *directory = directory_of(cgroup, name);
+	if (!directory)
+		return 0;
+	struct file_text file = host_file_text(directory, name);
+	const char *at = strstr(file.text, label);
+	return at ? strtol(at + strlen(label), NULL, 10) : 0;
+}
+
+int64_t cgroup_oom_kills(const struct cgroup *cgroup)
+{
+	return figure(cgroup, "memory.oom_control", "memory.events", "\noom_kill ");
+}
+
+struct cgroup_figures cgroup_figures(const struct cgroup *cgroup)
+{
+	int64_t cpu = figure(cgroup, "cpuacct.usage", "cpu.stat", cgroup->unified ? "usage_usec " : "");
+	return (struct cgroup_figures){
+		.cpu_ns = cgroup->unified ? cpu * (int64_t)NS_PER_US : cpu,
+		.memory_bytes = figure(cgroup, "memory.usage_in_bytes", "memory.current", ""),
+		.memory_peak_bytes = figure(cgroup, "memory.max_usage_in_bytes", "memory.peak", ""),
+		.memory_limit_bytes = figure(cgroup, "memory.limit_in_bytes", "memory.max", ""),
+		.oom_kills = cgroup_oom_kills(cgroup),
+	};
+}
+
+int cgroup_remove(const struct cgroup *cgroup)
+{
+	if (!cgroup)
+		return 0;
+	int tries = REMOVE_TRIES;
+	cgroup_for_each(directory, cgroup) {
+		while (rmdir(directory->path) && errno == EBUSY) {
+			if (!tries--)
+				return error_set("cannot remove the cgroup %s: %m", directory->path);
+			usleep(REMOVE_PAUSE_US);
+		}
+		if (cgroup->scope)
+			rmdir(path_parent(directory->path));
+	}
+	return 0;
 }

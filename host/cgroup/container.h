@@ -1,28 +1,22 @@
-/* A container's cgroup, at the path that its engine has chosen. It is a JSON object, which is kept in the
- * record: its version, its directory in each hierarchy, and its systemd scope if it has one. */
+/* A container's cgroup, at the path that its engine has chosen, for sentry-oci. */
 #pragma once
 
+#include "host/cgroup/cgroup.h"
 #include "host/json.h"
 
 /* Makes nothing. With `systemd`, linux.cgroupsPath is SLICE:PREFIX:NAME. */
-json_t *container_cgroup_plan(const json_t *config, const char *id, bool systemd);
+struct cgroup *container_cgroup_plan(const json_t *config, const char *id, bool systemd);
 
 /* Makes it, and moves the calling process, which has one thread, into it. A caller that may not make cgroups
  * goes without, and fails only if it has limits to set. */
-void container_cgroup_enter(json_t *cgroup);
+int container_cgroup_enter(const struct cgroup *cgroup);
 
-void container_cgroup_adopt(json_t *cgroup, pid_t pid);
-void container_cgroup_limit(json_t *cgroup, const json_t *resources);
+/* Moves another process into as much of it as was made. */
+int container_cgroup_adopt(const struct cgroup *cgroup, pid_t pid);
 
-/* Each is 0 where the host does not say, or there is no limit. */
-struct cgroup_figures {
-	int64_t cpu_ns, memory_bytes, memory_peak_bytes, memory_limit_bytes, oom_kills;
-};
+/* A copy whose paths are relative to the host's root, so that a process with another can read its figures. */
+struct cgroup *container_cgroup_from_root(const struct cgroup *cgroup);
 
-struct cgroup_figures container_cgroup_figures(json_t *cgroup);
-
-/* A copy whose paths are relative to the host's root, for a process that has another. */
-json_t *container_cgroup_from_root(const json_t *cgroup);
-
-/* Waits a while for its processes to be gone. */
-void container_cgroup_remove(json_t *cgroup);
+/* To and from the "cgroup" object of a container's record. */
+json_t *container_cgroup_to_json(const struct cgroup *cgroup);
+struct cgroup *container_cgroup_from_json(const json_t *object);

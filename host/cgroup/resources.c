@@ -1,4 +1,4 @@
-/* Resources, in the words of each version of cgroups. */
+/* Names the file and the value of each limit, in cgroup version 1 and in version 2. */
 #include "host/cgroup/resources.h"
 
 #include "host/error.h"
@@ -40,7 +40,7 @@ static void add_memory(struct settings *s)
 	int64_t limit = field_number(s->resources, "memory.limit"),
 		both = field_number(s->resources, "memory.swap");
 	if (both > 0 && (both < limit || (s->unified && limit <= 0)))
-		fatal("memory.swap counts memory too, so it needs a memory.limit that is no higher");
+		error_set("memory.swap counts memory too, so it needs a memory.limit that is no higher");
 	/* Version 1 keeps memory within memory and swap at every step, whichever way they move. */
 	if (both && limit && !s->unified)
 		add(s, "memory.memsw.limit_in_bytes", "-1")->optional = true;
@@ -127,9 +127,10 @@ static void add_unified(struct settings *s)
 	json_t *value;
 	json_object_foreach(field_object(s->resources, "unified"), file, value) {
 		if (!s->unified || strchr(file, '/') || !json_is_string(value))
-			fatal("linux.resources.unified: \"%s\" is not a setting of this host's cgroups",
-			      file);
-		add(s, file, json_string_value(value));
+			error_set("linux.resources.unified: \"%s\" is not a setting of this host's cgroups",
+				  file);
+		else
+			add(s, file, json_string_value(value));
 	}
 }
 
@@ -146,7 +147,7 @@ struct setting *resources_settings(const json_t *resources, bool unified)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++)
 		if (field_set(resources, unsupported[i]))
-			fatal("linux.resources.%s is not supported", unsupported[i]);
+			error_set("linux.resources.%s is not supported", unsupported[i]);
 	struct settings s = { resources, unified };
 	add_memory(&s);
 	add_cpu(&s);
@@ -154,16 +155,5 @@ struct setting *resources_settings(const json_t *resources, bool unified)
 	add_pids(&s);
 	add_unified(&s);
 	add(&s, NULL, NULL);
-	return s.list;
-}
-
-void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT])
-{
-	int64_t quota = field_number(resources, "cpu.quota"),
-		period = field_within(resources, "cpu.period", 0, INT_MAX);
-	limits[GUEST_TASKS] = field_number(resources, "pids.limit");
-	limits[GUEST_MEMORY_BYTES] = field_number(resources, "memory.limit");
-	if (quota > INT64_MAX / CPU_PERIOD_US)
-		fatal("linux.resources.cpu.quota %ld is too large; -1 means no limit", quota);
-	limits[GUEST_CPU_QUOTA_US] = quota > 0 && period ? quota * CPU_PERIOD_US / period : quota;
+	return error_status() ? NULL : s.list;
 }

@@ -1,7 +1,6 @@
-/* From linux.resources to the files of a cgroup. */
+/* The one translation of limits into the files of a cgroup. Limits have the form of linux.resources. */
 #pragma once
 
-#include "cmd/oci/packet.h"
 #include "host/json.h"
 
 struct setting {
@@ -10,7 +9,6 @@ struct setting {
 	bool optional; /* a host may lack the file, and the limit still hold */
 };
 
-/* For cgroup version 2, or else 1. As under runc, a number that is 0 asks for nothing. */
+/* For cgroup version 2, or else 1. As under runc, a number that is 0 asks for nothing. Returns NULL for
+ * limits that are malformed or not supported. */
 struct setting *resources_settings(const json_t *resources, bool unified);
-
-void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT]);

@@ -1,10 +1,10 @@
-/* Scopes. The calls that they need go through busctl, which every systemd has. */
+/* Asks systemd for a container's scope. The calls go through busctl, which every systemd has. */
 #include "host/cgroup/systemd.h"
 
-#include <limits.h>
 #include <unistd.h>
 
 #include "host/error.h"
+#include "host/file.h"
 #include "host/path.h"
 #include "host/process.h"
 
@@ -28,9 +28,11 @@ json_t *systemd_scope_of(const char *cgroups_path)
 	slice = *slice ? slice : "system.slice";
 	const char *suffix = strrchr(slice, '.') ?: "";
 	if (!name || !*name || strpbrk(name, ":") || strchr(cgroups_path, '/') ||
-	    strcmp(suffix, ".slice") != 0)
-		fatal("linux.cgroupsPath \"%s\" is not SLICE:PREFIX:NAME, as --systemd-cgroup needs",
-		      cgroups_path);
+	    strcmp(suffix, ".slice") != 0) {
+		error_set("linux.cgroupsPath \"%s\" is not SLICE:PREFIX:NAME, as --systemd-cgroup needs",
+			  cgroups_path);
+		return NULL;
+	}
 	const char *unit = text_of("%s%s%s.scope", prefix, *prefix ? "-" : "", name);
 	return json_pack("{ss ss ss}", "slice", slice, "unit", unit, "path",
 			 text_of("%s/%s", slice_path(slice, suffix - slice), unit));
@@ -42,7 +44,7 @@ static bool systemd_runs(void)
 }
 
 /* Calls a method of the manager. Takes its name, its signature and its arguments. */
-static void call(const char *unit, json_t *words)
+static int call(const char *unit, json_t *words)
 {
 	json_t *command =
 		json_pack("[sssssss]", "busctl", "--quiet", "call", "--", "org.freedesktop.systemd1",
@@ -50,11 +52,10 @@ static void call(const char *unit, json_t *words)
 	json_array_extend(command, words);
 	const char **argv = field_strings(command, "");
 	const char *fault = host_program_run(*argv, argv, (const char **)environ, "", CALL_TIMEOUT_SECONDS);
-	if (fault)
-		fatal("systemd did not set up %s: %s", unit, fault);
+	return fault ? error_set("systemd did not set up %s: %s", unit, fault) : error_status();
 }
 
-void systemd_scope_weigh(const json_t *scope, const struct setting *settings)
+int systemd_scope_weigh(const json_t *scope, const struct setting *settings)
 {
 	static const struct {
 		const char *file, *property;
@@ -63,19 +64,23 @@ void systemd_scope_weigh(const json_t *scope, const struct setting *settings)
 			{ "io.weight", "IOWeight" },
 			{ "memory.low", "MemoryLow" },
 			{ "memory.min", "MemoryMin" } };
+	if (!scope || !systemd_runs())
+		return 0;
 	const char *unit = field_required(scope, "unit");
-	for (const struct setting *s = settings; s->file; s++)
-		for (size_t i = 0; i < ARRAY_SIZE(weights); i++)
-			if (!strcmp(s->file, weights[i].file) && systemd_runs())
+	for (const struct setting *s = settings; s->file; s++) {
+		const char *value = strcmp(s->value, "max") ? s->value : UNLIMITED;
+		for (size_t i = 0; i < ARRAY_SIZE(weights) && !error_status(); i++)
+			if (!strcmp(s->file, weights[i].file))
 				call(unit, json_pack("[ssssssss]", "SetUnitProperties", "sba(sv)", unit,
-						     "true", "1", weights[i].property, "t",
-						     strcmp(s->value, "max") ? s->value : UNLIMITED));
+						     "true", "1", weights[i].property, "t", value));
+	}
+	return error_status();
 }
 
-void systemd_scope_enter(const json_t *scope)
+int systemd_scope_enter(const json_t *scope)
 {
-	if (!systemd_runs())
-		return;
+	if (!scope || !systemd_runs())
+		return 0;
 	const char *unit = field_required(scope, "unit");
 	/* clang-format off */
 	const char *words[] = {
@@ -90,15 +95,13 @@ void systemd_scope_enter(const json_t *scope)
 		"0",
 	};
 	/* clang-format on */
-	call(unit, json_strings(words, ARRAY_SIZE(words)));
+	if (call(unit, json_strings(words, ARRAY_SIZE(words))))
+		return -1;
 	/* The call only queues a job. */
 	for (int tries = MOVE_TRIES; tries; tries--) {
-		char *own = path_read("/proc/self/cgroup", PATH_MAX * 16, &(size_t){ 0 });
-		bool moved = own && strstr(own, unit);
-		free(own);
-		if (moved)
-			return;
+		if (strstr(host_file_text("/proc/self", "cgroup").text, unit))
+			return 0;
 		usleep(MOVE_PAUSE_US);
 	}
-	fatal("systemd did not move the container into %s", unit);
+	return error_set("systemd did not move the container into %s", unit);
 }

@@ -6,10 +6,10 @@
 /* For "SLICE:PREFIX:NAME": an object with the "slice", the "unit" and the cgroup's "path". */
 json_t *systemd_scope_of(const char *cgroups_path);
 
-/* Where systemd is not running, these do nothing. */
+/* Where `scope` is NULL or systemd is not running, these do nothing. */
 
 /* Has systemd make the scope around the calling process. */
-void systemd_scope_enter(const json_t *scope);
+int systemd_scope_enter(const json_t *scope);
 
 /* Gives the scope those of the settings that count only against its neighbours. */
-void systemd_scope_weigh(const json_t *scope, const struct setting *settings);
+int systemd_scope_weigh(const json_t *scope, const struct setting *settings);

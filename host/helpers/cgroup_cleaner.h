@@ -3,17 +3,12 @@
 #pragma once
 
 #include "host/cgroup/cgroup.h"
+#include "host/helpers/helper.h"
 
-/* Zeroed, there is none. */
-struct cgroup_cleaner {
-	pid_t pid;
-	int socket;
-};
-
-struct cgroup_cleaner cgroup_cleaner_start(const struct cgroup groups[CONTROLLER_COUNT]);
+int cgroup_cleaner_start(struct helper_process *cleaner, const struct cgroup groups[CONTROLLER_COUNT]);
 
 /* Names the process group to kill if the launcher dies. */
-void cgroup_cleaner_watch(const struct cgroup_cleaner *cleaner, pid_t group);
+void cgroup_cleaner_watch(const struct helper_process *cleaner, pid_t group);
 
 /* Once the sandbox is gone: has it clean up, and waits for that. */
-void cgroup_cleaner_finish(struct cgroup_cleaner *cleaner);
+void cgroup_cleaner_finish(struct helper_process *cleaner);

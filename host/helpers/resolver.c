@@ -7,15 +7,12 @@
 #include <pthread.h>
 #include <resolv.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 
 #include "common/dns.h"
 #include "common/protocol/message.h"
+#include "host/error.h"
 #include "host/network/network.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
-
-enum { LAUNCHER_FD = 0 };
 
 /* Half of the room is kept for each family. */
 static void add_address(void *context, ip_t address)
@@ -92,17 +89,13 @@ static void *look_up(void *request)
 	search_hosts_file(&m->lookup);
 	if (!m->lookup.count)
 		m->result = search_both_families(&m->lookup);
-	message_send(LAUNCHER_FD, m, 0);
+	message_send(HELPER_SOCKET_FD, m, 0);
 	free(m);
 	return NULL;
 }
 
-static _Noreturn void serve(int socket)
+static _Noreturn void serve(void)
 {
-	prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
-	prctl(PR_SET_NAME, "sentry-resolver");
-	dup2(socket, LAUNCHER_FD);
-	closefrom(LAUNCHER_FD + 1);
 	mallopt(M_ARENA_MAX, 1);
 	pthread_attr_t detached;
 	pthread_attr_init(&detached);
@@ -110,28 +103,16 @@ static _Noreturn void serve(int socket)
 	if (allowlist_enforce(ROLE_RESOLVER, FOR_NETWORK))
 		_exit(EXIT_OWN_ERROR);
 
-	for (struct message *m; (m = malloc(sizeof *m)) && !message_receive(LAUNCHER_FD, m, 0);)
+	for (struct message *m; (m = malloc(sizeof *m)) && !message_receive(HELPER_SOCKET_FD, m, 0);)
 		if (pthread_create(&(pthread_t){ 0 }, &detached, look_up, m))
 			look_up(m);
 	_exit(0);
 }
 
-pid_t resolver_start(int *socket)
+int resolver_start(struct helper_process *resolver)
 {
-	int pair[2];
-	pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) ? -1 : fork();
-	if (pid < 0)
-		fatal("cannot start the resolver: %m; raise ulimit -u or ulimit -n");
+	pid_t pid = helper_start(resolver, "sentry-resolver", HELPER_DIES_WITH_LAUNCHER, -1);
 	if (!pid)
-		serve(pair[1]);
-	close(pair[1]);
-	*socket = pair[0];
-	return pid;
-}
-
-void resolver_stop(pid_t resolver, int socket)
-{
-	close(socket);
-	kill(resolver, SIGKILL);
-	host_wait4(resolver, NULL, 0, NULL);
+		serve();
+	return pid < 0 ? error_set("cannot start the resolver: %m; raise ulimit -u or ulimit -n") : 0;
 }

@@ -2,9 +2,7 @@
  * it runs apart from the launcher and under an allowlist of its own. */
 #pragma once
 
-#include "common/types.h"
+#include "host/helpers/helper.h"
 
-/* Returns its pid. To each MESSAGE_RESOLVE on *socket it sends an answer, in any order. Gives up on
- * failure. */
-pid_t resolver_start(int *socket);
-void resolver_stop(pid_t resolver, int socket);
+/* To each MESSAGE_RESOLVE on its socket it sends an answer, in any order. */
+int resolver_start(struct helper_process *resolver);

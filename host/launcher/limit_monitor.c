@@ -1,11 +1,11 @@
-/* Setting up the limits, and acting on samples. */
+/* Sets up a sandbox's limits on memory and CPU, and enforces those that no cgroup keeps. */
 #include "host/launcher/limit_monitor.h"
 
 #include <sched.h>
 
+#include "host/error.h"
 #include "host/launcher/launcher.h"
 #include "host/launcher/sample.h"
-#include "host/say.h"
 
 #define INTERVAL_NS_MIN (2 * NS_PER_MS)
 #define INTERVAL_NS_CLOSE (20 * NS_PER_MS) /* for sharing the CPU, and for finding the peak */
@@ -59,56 +59,60 @@ static void on_pause_over(struct timer *timer)
 	ask_for_next_sample(l);
 }
 
-void limit_monitor_prepare(struct launcher *l)
+int limit_monitor_prepare(struct launcher *l)
 {
-	struct limit_monitor *g = &l->monitor;
+	struct limit_monitor *m = &l->monitor;
 	const struct limits *limits = &l->sandbox->limits;
 	const uint64_t wanted[CONTROLLER_COUNT] = { limits->memory_was_set ? limits->memory_bytes : 0,
 						    has_cpu_fraction(limits) ? limits->cpu_quota_us : 0 };
-	g->started_ns = g->sampled_ns = monotonic_now();
-	g->pause.fire = on_pause_over;
+	m->started_ns = m->sampled_ns = monotonic_now();
+	m->pause.fire = on_pause_over;
 	for (int i = 0; i < CONTROLLER_COUNT; i++)
 		if (wanted[i])
-			g->groups[i] =
-				cgroup_find_place(i, text_of("sentry-%d-%lx", getpid(), g->started_ns));
-	if (g->groups[CONTROLLER_MEMORY].directory || g->groups[CONTROLLER_CPU].directory ||
-	    pauses_for_cpu(l))
-		g->cleaner = cgroup_cleaner_start(g->groups);
+			m->groups[i] =
+				cgroup_find_place(i, text_of("sentry-%d-%lx", getpid(), m->started_ns));
+	bool has_cgroup = m->groups[CONTROLLER_MEMORY].count || m->groups[CONTROLLER_CPU].count;
+	if ((has_cgroup || pauses_for_cpu(l)) && cgroup_cleaner_start(&m->cleaner, m->groups))
+		return -1;
 	for (int i = 0; i < CONTROLLER_COUNT; i++)
-		l->outcome.used.by_cgroup[i] = cgroup_make(&g->groups[i], i, wanted[i]);
+		l->outcome.used.by_cgroup[i] = cgroup_try_limit(&m->groups[i], i, wanted[i]);
 	bool sampled = (limits->memory_was_set && !by_cgroup(l, CONTROLLER_MEMORY)) || limits->cpu_time_ns ||
 		       pauses_for_cpu(l);
 	if (sampled && access("/proc/thread-self/children", R_OK))
-		fatal("cannot keep a limit on memory or CPU: /proc does not list a process's children; "
-		      "mount it, on a Linux with CONFIG_PROC_CHILDREN");
+		return error_set(
+			"cannot keep a limit on memory or CPU: /proc does not list a process's children; "
+			"mount it, on a Linux with CONFIG_PROC_CHILDREN");
+	return 0;
 }
 
 /* Starting from the present CPU spreads sandboxes over the host. */
-static void keep_to_cpus(int count)
+static int keep_to_cpus(int count)
 {
 	cpu_set_t allowed, chosen = { 0 };
 	int first = sched_getcpu();
 	if (sched_getaffinity(0, sizeof allowed, &allowed))
-		fatal("cannot read this process's CPUs: %m; leave out --cpus");
+		return error_set("cannot read this process's CPUs: %m; leave out --cpus");
 	for (int i = 0; i < CPU_SETSIZE && CPU_COUNT(&chosen) < count; i++)
 		if (CPU_ISSET((first + i) % CPU_SETSIZE, &allowed))
 			CPU_SET((first + i) % CPU_SETSIZE, &chosen);
 	if (sched_setaffinity(0, sizeof chosen, &chosen))
-		fatal("cannot keep to %d CPUs: %m; leave out --cpus", count);
+		return error_set("cannot keep to %d CPUs: %m; leave out --cpus", count);
+	return 0;
 }
 
 void limit_monitor_forked(struct launcher *l)
 {
-	struct limit_monitor *g = &l->monitor;
-	if (l->sentry) {
-		cgroup_cleaner_watch(&g->cleaner, MAX(l->sentry, 0));
-		return;
+	cgroup_cleaner_watch(&l->monitor.cleaner, MAX(l->sentry, 0));
+}
+
+int limit_monitor_enter(const struct launcher *l)
+{
+	for (int i = 0; i < CONTROLLER_COUNT; i++) {
+		const struct cgroup_directory *directory = l->monitor.groups[i].directories;
+		if (by_cgroup(l, i) && !cgroup_join(directory, 0))
+			return error_set("cannot join the cgroup %s: %m", directory->path);
 	}
-	for (int i = 0; i < CONTROLLER_COUNT; i++)
-		if (by_cgroup(l, i) && !cgroup_join(&g->groups[i]))
-			fatal("cannot join the cgroup %s: %m", g->groups[i].directory);
-	if (l->sandbox->limits.cpu_quota_us)
-		keep_to_cpus(l->sandbox->limits.cpu_count);
+	return l->sandbox->limits.cpu_quota_us ? keep_to_cpus(l->sandbox->limits.cpu_count) : 0;
 }
 
 static void note_hit(struct launcher *l, enum limit limit)
@@ -131,7 +135,7 @@ int64_t serve_limit(struct launcher *l, struct message *request, struct message 
 
 static void check_cgroup(struct launcher *l)
 {
-	if (by_cgroup(l, CONTROLLER_MEMORY) && cgroup_has_killed(&l->monitor.groups[CONTROLLER_MEMORY])) {
+	if (by_cgroup(l, CONTROLLER_MEMORY) && cgroup_oom_kills(&l->monitor.groups[CONTROLLER_MEMORY])) {
 		note_hit(l, LIMIT_MEMORY);
 		l->outcome.used.peak_memory_bytes = l->sandbox->limits.memory_bytes;
 	}
@@ -140,11 +144,11 @@ static void check_cgroup(struct launcher *l)
 /* One death may be enough, so each is waited for. */
 static void kill_largest(struct launcher *l, pid_t largest)
 {
-	struct limit_monitor *g = &l->monitor;
-	if (!largest || (g->victim && sample_holds_memory(g->victim)))
+	struct limit_monitor *m = &l->monitor;
+	if (!largest || (m->victim && sample_holds_memory(m->victim)))
 		return;
 	note_hit(l, LIMIT_MEMORY);
-	g->victim = largest;
+	m->victim = largest;
 	kill(largest, SIGKILL);
 }
 
@@ -174,33 +178,33 @@ static uint64_t check_memory(struct launcher *l, struct sample sample, uint64_t 
 /* Returns how long the sandbox must stand still to be within its share again. */
 static uint64_t charge_cpu(struct launcher *l, uint64_t cpu_ns, uint64_t now)
 {
-	struct limit_monitor *g = &l->monitor;
+	struct limit_monitor *m = &l->monitor;
 	const struct limits *limits = &l->sandbox->limits;
-	uint64_t spent_ns = ns_until(cpu_ns, l->outcome.used.cpu_ns), elapsed_ns = now - g->sampled_ns;
+	uint64_t spent_ns = ns_until(cpu_ns, l->outcome.used.cpu_ns), elapsed_ns = now - m->sampled_ns;
 	l->outcome.used.cpu_ns += spent_ns;
-	g->sampled_ns = now;
+	m->sampled_ns = now;
 	if (limits->cpu_time_ns && cpu_ns >= limits->cpu_time_ns)
 		note_hit(l, LIMIT_CPU_TIME);
 	if (!pauses_for_cpu(l))
 		return 0;
-	g->cpu_debt_ns += (int64_t)(spent_ns - elapsed_ns / CPU_PERIOD_US * limits->cpu_quota_us);
-	g->cpu_debt_ns = MAX(g->cpu_debt_ns, -CPU_CREDIT_NS_MAX);
-	return MAX(g->cpu_debt_ns, 0) * CPU_PERIOD_US / limits->cpu_quota_us;
+	m->cpu_debt_ns += (int64_t)(spent_ns - elapsed_ns / CPU_PERIOD_US * limits->cpu_quota_us);
+	m->cpu_debt_ns = MAX(m->cpu_debt_ns, -CPU_CREDIT_NS_MAX);
+	return MAX(m->cpu_debt_ns, 0) * CPU_PERIOD_US / limits->cpu_quota_us;
 }
 
 int64_t serve_sample(struct launcher *l, struct message *request, struct message *reply)
 {
-	struct limit_monitor *g = &l->monitor;
+	struct limit_monitor *m = &l->monitor;
 	uint64_t now = monotonic_now(), own_ns = clock_now(CLOCK_THREAD_CPUTIME_ID);
 	struct sample sample = sample_take(l, false);
 	uint64_t room_bytes = check_memory(l, sample, MIN(request->memfd_bytes, (uint64_t)INT64_MAX));
 	uint64_t pause_ns = charge_cpu(l, sample.cpu_ns, now);
 	own_ns = clock_now(CLOCK_THREAD_CPUTIME_ID) - own_ns;
-	g->interval_ns =
+	m->interval_ns =
 		MAX(safe_interval(&l->sandbox->limits, room_bytes, sample.cpu_ns), own_ns * IDLE_PER_SAMPLE);
 	if (pause_ns && !l->timed_out) {
 		kill(-l->sentry, SIGSTOP);
-		timer_start(&g->pause, deadline_after(pause_ns));
+		timer_start(&m->pause, deadline_after(pause_ns));
 	} else {
 		ask_for_next_sample(l);
 	}

@@ -20,7 +20,7 @@ struct consumption {
 
 struct limit_monitor {
 	struct cgroup groups[CONTROLLER_COUNT];
-	struct cgroup_cleaner cleaner;
+	struct helper_process cleaner;
 	uint64_t started_ns, sampled_ns, interval_ns;
 	int64_t cpu_debt_ns; /* how far it is ahead of its share */
 	struct timer pause;
@@ -31,9 +31,13 @@ struct limit_monitor {
 /* The time from a sandbox's start to its first sample. */
 uint64_t limit_monitor_first_interval(const struct limits *limits);
 
-/* The first comes before the sentry's fork, and the second is each side's first step after it. */
-void limit_monitor_prepare(struct launcher *l);
+/* Before the sentry's fork: makes the cgroups. */
+int limit_monitor_prepare(struct launcher *l);
+
+/* The first step after that fork, in the launcher and in the sentry. The sentry's puts it under the limits.
+ */
 void limit_monitor_forked(struct launcher *l);
+int limit_monitor_enter(const struct launcher *l);
 
 /* Once the sandbox is gone. It may amend the outcome. */
 void limit_monitor_finish(struct launcher *l);

@@ -1,5 +1,7 @@
-/* Adding up the figures of the sandbox's processes. */
+/* Adds up the memory and CPU time of a sandbox's processes, for the limit monitor. */
 #include "host/launcher/sample.h"
+
+#include <stdlib.h>
 
 #include "host/launcher/launcher.h"
 #include "host/proc.h"
@@ -9,10 +11,10 @@ enum { KIB = 1024, STAT_CUTIME_FIELD = 16, NS_PER_TICK = NS_PER_SEC / 100 };
 /* Returns the size by which it competes to be killed, which has the shared memory that it maps too. */
 static uint64_t add_process(struct sample *sum, pid_t pid, bool exact)
 {
-	struct proc_text status = proc_text_of(pid, "status");
+	struct file_text status = proc_text_of(pid, "status");
 	uint64_t own_kib = proc_field(&status, "\nRssAnon:") + proc_field(&status, "\nVmSwap:");
 	if (exact) {
-		struct proc_text shares = proc_text_of(pid, "smaps_rollup");
+		struct file_text shares = proc_text_of(pid, "smaps_rollup");
 		if (strstr(shares.text, "\nPss_Anon:"))
 			own_kib = proc_field(&shares, "\nPss_Anon:") + proc_field(&shares, "\nSwapPss:");
 	}
@@ -24,13 +26,9 @@ static uint64_t add_process(struct sample *sum, pid_t pid, bool exact)
 
 static uint64_t reaped_cpu_ns(pid_t parent)
 {
-	struct proc_text stat = proc_text_of(parent, "stat");
-	char *at = strrchr(stat.text, ')'); /* the end of the second field */
-	for (int field = 2; at && field < STAT_CUTIME_FIELD; field++)
-		at = strchr(at + 1, ' ');
-	if (!at)
-		return 0;
-	uint64_t user_ticks = strtoull(at, &at, 10);
+	struct file_text stat = proc_text_of(parent, "stat");
+	char *at;
+	uint64_t user_ticks = strtoull(proc_stat_field(&stat, STAT_CUTIME_FIELD), &at, 10);
 	return (user_ticks + strtoull(at, NULL, 10)) * NS_PER_TICK;
 }
 
@@ -39,20 +37,21 @@ struct sample sample_take(struct launcher *l, bool exact)
 	/* The dead come first, so that a stub which dies meanwhile is not counted twice. */
 	struct sample sum = { .cpu_ns = reaped_cpu_ns(l->sentry) };
 	add_process(&sum, l->sentry, false);
-	AUTO_PROC_CHILDREN stubs = proc_children_of(l->sentry);
+	size_t count;
+	pid_t *stubs = proc_children_of(l->sentry, &count);
 	uint64_t largest_bytes = 0;
-	for (pid_t pid; (pid = proc_children_take(&stubs));) {
-		uint64_t bytes = add_process(&sum, pid, exact);
+	while (count--) { /* of two that are as large, the newer counts */
+		uint64_t bytes = add_process(&sum, stubs[count], exact);
 		if (bytes > largest_bytes) {
-			sum.largest = pid;
+			sum.largest = stubs[count];
 			largest_bytes = bytes;
 		}
 	}
+	free(stubs);
 	return sum;
 }
 
 bool sample_holds_memory(pid_t pid)
 {
-	struct proc_text status = proc_text_of(pid, "status");
-	return strstr(status.text, "\nRssAnon:");
+	return strstr(proc_text_of(pid, "status").text, "\nRssAnon:");
 }

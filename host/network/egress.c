@@ -1,4 +1,5 @@
-/* Judging names and connections, and saying which option would have allowed those that are refused. */
+/* Checks each lookup and connection of the guest against the rules, and tells the user which option would
+ * have allowed one that is refused. */
 #include "host/network/egress.h"
 
 #include <netinet/tcp.h>
@@ -17,24 +18,24 @@ static const struct net_policy *policy_of(const struct launcher *l)
 	return &l->sandbox->network.policy;
 }
 
-/* Each cure is named once, and the guest cannot fill the terminal with them. */
-static void explain(struct launcher *l, const char *what, const char *cure)
+/* Each hint is named once, and the guest cannot fill the terminal with them. */
+static void explain(struct launcher *l, const char *what, const char *hint)
 {
 	struct network_state *state = &l->network;
-	if (l->sandbox->quiet || state->refusal_count == REFUSALS_SHOWN_MAX)
+	if (l->sandbox->quiet || state->hint_count == HINTS_MAX)
 		return;
-	for (size_t i = 0; i < state->refusal_count; i++)
-		if (!strcmp(state->refusals[i], cure))
+	for (size_t i = 0; i < state->hint_count; i++)
+		if (!strcmp(state->hints[i], hint))
 			return;
-	state->refusals[state->refusal_count++] = must_have(strdup(cure));
-	say("refused %s; %s%s", what, cure,
-	    state->refusal_count == REFUSALS_SHOWN_MAX ? " (no more refusals will be shown)" : "");
+	state->hints[state->hint_count++] = must_have(strdup(hint));
+	say("refused %s; %s%s", what, hint,
+	    state->hint_count == HINTS_MAX ? " (no more refusals will be shown)" : "");
 }
 
 /* `host` is a name or, with port 0, may be a whole endpoint. */
 static void suggest(struct launcher *l, const char *what, const char *host, uint16_t port)
 {
-	char cure[LINE_SIZE], suffix[sizeof ":65535"] = "";
+	char hint[LINE_SIZE], suffix[sizeof ":65535"] = "";
 	if (port && port != PORT_HTTP && port != PORT_HTTPS)
 		snprintf(suffix, sizeof suffix, ":%u", port);
 	if (!strcmp(host, "localhost")) { /* no rule can name it */
@@ -42,21 +43,21 @@ static void suggest(struct launcher *l, const char *what, const char *host, uint
 		return;
 	}
 	bool port_unknown = !port && !strcmp(host, HOST_ALIAS);
-	snprintf(cure, sizeof cure, "to allow it, add --allow-net %s%s", host,
+	snprintf(hint, sizeof hint, "to allow it, add --allow-net %s%s", host,
 		 port_unknown ? ":PORT" : suffix);
-	explain(l, what, cure);
+	explain(l, what, hint);
 }
 
-#define lease_for_each(lease, state)                \
-	for (struct lease *lease = (state)->leases; \
-	     lease < (state)->leases + MIN((state)->lease_count, LEASES_MAX); lease++)
+#define resolved_for_each(entry, state)                       \
+	for (struct resolved_name *entry = (state)->resolved; \
+	     entry < (state)->resolved + MIN((state)->resolved_count, RESOLVED_NAMES_MAX); entry++)
 
-static void add_lease(struct network_state *state, const char *name, ip_t address)
+static void remember_name(struct network_state *state, const char *name, ip_t address)
 {
-	lease_for_each(lease, state)
-		if (ip_equal(lease->address, address) && !strcmp(lease->name, name))
+	resolved_for_each(entry, state)
+		if (ip_equal(entry->address, address) && !strcmp(entry->name, name))
 			return;
-	struct lease *added = &state->leases[state->lease_count++ % LEASES_MAX];
+	struct resolved_name *added = &state->resolved[state->resolved_count++ % RESOLVED_NAMES_MAX];
 	added->address = address;
 	snprintf(added->name, sizeof added->name, "%s", name);
 }
@@ -69,7 +70,7 @@ static void answer(struct launcher *l, const struct message_lookup *found, int e
 	for (size_t i = 0; i < MIN(found->count, ARRAY_SIZE(found->addresses)); i++) {
 		struct endpoint to = { found->addresses[i] };
 		if (policy_allows_by_name(policy_of(l), event.lookup.name, to))
-			add_lease(&l->network, event.lookup.name, to.address);
+			remember_name(&l->network, event.lookup.name, to.address);
 		else if (!policy_allows_address(policy_of(l), to))
 			continue;
 		event.lookup.addresses[event.lookup.count++] = address_for_guest(to.address);
@@ -133,10 +134,10 @@ static const char *find_name(struct launcher *l, struct endpoint to)
 	const char *name = NULL;
 	if (ip_equal(to.address, ip_loopback(ip_family(to.address))))
 		return HOST_ALIAS;
-	lease_for_each(lease, &l->network)
-		if (ip_equal(lease->address, to.address) &&
+	resolved_for_each(entry, &l->network)
+		if (ip_equal(entry->address, to.address) &&
 		    !(name && policy_allows_name(policy_of(l), name, to.port)))
-			name = lease->name;
+			name = entry->name;
 	return name;
 }
 
@@ -258,26 +259,29 @@ static bool needs_resolver(const struct net_policy *policy)
 	return false;
 }
 
-void egress_start(struct launcher *l)
+int egress_start(struct launcher *l)
 {
 	struct network_state *state = &l->network;
 	if (policy_of(l)->count)
-		state->leases = must_have(calloc(LEASES_MAX, sizeof *state->leases));
+		state->resolved = must_have(calloc(RESOLVED_NAMES_MAX, sizeof *state->resolved));
 	if (!needs_resolver(policy_of(l)))
-		return;
-	state->answers.ready = on_answer;
-	state->resolver = resolver_start(&state->answers.fd);
+		return 0;
+	if (resolver_start(&state->resolver))
+		return -1;
+	state->answers = (struct watch){ .fd = state->resolver.socket, .ready = on_answer };
 	watch_arm(&state->answers, POLLIN);
+	return 0;
 }
 
 void egress_stop(struct launcher *l)
 {
 	struct network_state *state = &l->network;
-	if (state->resolver) {
+	if (state->resolver.pid) {
 		watch_cancel(&state->answers);
-		resolver_stop(state->resolver, state->answers.fd);
+		kill(state->resolver.pid, SIGKILL);
+		helper_reap(&state->resolver);
 	}
-	while (state->refusal_count)
-		free(state->refusals[--state->refusal_count]);
-	free(state->leases);
+	while (state->hint_count)
+		free(state->hints[--state->hint_count]);
+	free(state->resolved);
 }

@@ -1,11 +1,11 @@
-/* The way out. The launcher resolves names and makes connections, and only those that the rules allow: a
- * sentry that was taken over gets no further than they do. */
+/* Outgoing connections. The launcher resolves names and makes connections, and only those that the rules
+ * allow: a sentry that was taken over gets no further than they do. */
 #pragma once
 
 #include "host/launcher/services.h"
 
 /* Around the life of a sentry. Start it after the sentry's fork, and before the launcher's lockdown. */
-void egress_start(struct launcher *l);
+int egress_start(struct launcher *l);
 void egress_stop(struct launcher *l);
 
 service serve_resolve, serve_connect, serve_refused, serve_tune;

@@ -1,4 +1,4 @@
-/* A netlink client. */
+/* Writes netlink requests to the host's kernel, and takes its replies apart. */
 #include "host/network/host_netlink.h"
 
 #include "hostfilter/host.h"
@@ -35,7 +35,9 @@ int host_request_run(struct host_request *request, int socket,
 		     void (*take)(struct reader body, void *context), void *context)
 {
 	AUTO_BUFFER bytes = request->bytes;
-	int err = bytes.failed ? -ENOMEM : write(socket, bytes.data, bytes.size) < 0 ? -errno : 0;
+	if (bytes.failed)
+		return -ENOMEM;
+	int err = write(socket, bytes.data, bytes.size) < 0 ? -errno : 0;
 	while (!err && request->answers_due) {
 		char datagram[DATAGRAM_MAX];
 		ssize_t size = host_result(read(socket, datagram, sizeof datagram));
@@ -54,4 +56,15 @@ int host_request_run(struct host_request *request, int socket,
 		}
 	}
 	return err;
+}
+
+bool host_reply_find(struct reader attributes, uint16_t type, struct reader *value)
+{
+	for (struct nlattr header; reader_copy(&attributes, &header, sizeof header) &&
+				   reader_slice(&attributes, header.nla_len - sizeof header, value);) {
+		if ((header.nla_type & NLA_TYPE_MASK) == type)
+			return true;
+		reader_skip(&attributes, NLA_ALIGN(header.nla_len) - header.nla_len);
+	}
+	return false;
 }

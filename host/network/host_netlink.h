@@ -1,4 +1,7 @@
-/* Requests to the host kernel over netlink, for the launcher's work before lockdown. */
+/* A small netlink client, with which netns.h reads a namespace's settings and changes its nftables.
+ *
+ * No library does this at no cost to a static program: Debian has no archive of libmnl, which libnftnl needs
+ * too, and libnl would add constructors to every start and bring in getaddrinfo. */
 #pragma once
 
 #include <linux/netlink.h>
@@ -21,3 +24,6 @@ void host_request_put(struct host_request *request, uint16_t type, const void *d
  * if none is expected. Returns 0 or the first error, as a negative errno. */
 int host_request_run(struct host_request *request, int socket,
 		     void (*take)(struct reader body, void *context), void *context);
+
+/* Finds the value of an attribute among those of a reply. */
+bool host_reply_find(struct reader attributes, uint16_t type, struct reader *value);

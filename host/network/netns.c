@@ -1,11 +1,13 @@
-/* Opening the sockets of another network namespace. */
+/* Enters a network namespace and opens the sockets through which a sandbox uses its interface, for --netns
+ * and for sentry-oci. */
 #include "host/network/netns.h"
 
 #include <linux/if_packet.h>
 #include <linux/netlink.h>
 #include <sched.h>
 
-#include "host/say.h"
+#include "host/error.h"
+#include "host/file.h"
 #include "hostfilter/host.h"
 
 enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
@@ -21,9 +23,9 @@ static int open_socket(int family, int flags, int protocol, const char *what)
 {
 	int fd = socket(family, SOCK_RAW | SOCK_CLOEXEC | flags, protocol);
 	if (fd < 0)
-		fatal("cannot open %s socket: %m; --netns needs root, and a host with packet sockets and "
-		      "nftables",
-		      what);
+		error_set("cannot open %s socket: %m; --netns needs root, and a host with packet sockets and "
+			  "nftables",
+			  what);
 	return fd;
 }
 
@@ -34,31 +36,33 @@ int netns_open_netlink(int protocol)
 
 int netns_enter(const char *path)
 {
-	int there = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	AUTO_FD there = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (there < 0)
-		fatal("cannot open the network namespace \"%s\": %m; name one like /run/netns/NAME", path);
+		return error_set(
+			"cannot open the network namespace \"%s\": %m; name one like /run/netns/NAME", path);
 	int here = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	if (here < 0)
-		fatal("cannot find this process's network namespace: %m; mount /proc");
+		return error_set("cannot find this process's network namespace: %m; mount /proc");
 	if (same_file(here, there))
-		fatal("\"%s\" is this process's own network, which would be cut off; name another "
-		      "namespace",
-		      path);
+		return error_set("\"%s\" is this process's own network, which would be cut off; name another "
+				 "namespace",
+				 path);
 	if (setns(there, CLONE_NEWNET)) {
 		if (errno == EINVAL)
-			fatal("\"%s\" is not a network namespace; name one like /run/netns/NAME", path);
-		fatal("cannot enter the network namespace \"%s\": %m; --netns needs root", path);
+			return error_set("\"%s\" is not a network namespace; name one like /run/netns/NAME",
+					 path);
+		return error_set("cannot enter the network namespace \"%s\": %m; --netns needs root", path);
 	}
-	close(there);
 	return here;
 }
 
 /* A socket stays in the namespace where it was made. */
-void netns_leave(int way_back)
+int netns_leave(int way_back)
 {
 	if (setns(way_back, CLONE_NEWNET))
-		fatal("cannot leave a network namespace: %m; --netns needs root");
+		return error_set("cannot leave a network namespace: %m; --netns needs root");
 	close(way_back);
+	return 0;
 }
 
 static int set_number(int socket, int level, int name, int value)
@@ -85,32 +89,45 @@ static bool bind_packets(int socket, int index)
 	       !bind(socket, (struct sockaddr *)&address, sizeof address);
 }
 
-void netns_take(struct netns *netns, const char *path)
+int netns_take(struct netns *netns, const char *path)
 {
 	const char *name = netns->config.name;
 	netns->packets = open_socket(AF_PACKET, SOCK_NONBLOCK, 0, "a packet");
-	int err = netns_claim(netns);
+	if (netns->packets < 0)
+		return -1;
+	int err = netns_block_host(netns);
 	if (err == -EPERM || err == -EEXIST)
-		fatal("cannot claim %s in \"%s\": another sandbox has it; give each a namespace of its own",
-		      name, path);
+		return error_set(
+			"cannot claim %s in \"%s\": another sandbox has it; give each a namespace of its own",
+			name, path);
 	if (err)
-		fatal("cannot claim %s in \"%s\": %s; --netns needs Linux 5.13 or later, with nftables", name,
-		      path, strerror(-err));
+		return error_set(
+			"cannot claim %s in \"%s\": %s; --netns needs Linux 5.13 or later, with nftables",
+			name, path, strerror(-err));
 	if (!bind_packets(netns->packets, netns->index))
-		fatal("cannot receive the packets of %s in \"%s\": %m", name, path);
+		return error_set("cannot receive the packets of %s in \"%s\": %m", name, path);
+	return 0;
+}
+
+static struct netns *find_only_interface(const char *path)
+{
+	AUTO_FD route = netns_open_netlink(NETLINK_ROUTE);
+	struct netns *list;
+	size_t count;
+	if (route < 0 || netns_survey(route, path, &list, &count))
+		return NULL;
+	if (count == 1)
+		return list;
+	error_set("\"%s\" has %zu Ethernet interfaces that are up; --netns needs exactly one", path, count);
+	return NULL;
 }
 
 struct netns *netns_take_over(const char *path)
 {
-	int way_back = netns_enter(path), route = netns_open_netlink(NETLINK_ROUTE);
-	size_t count;
-	struct netns *netns = netns_survey(route, path, &count);
-	close(route);
-	if (count != 1)
-		fatal("\"%s\" has %zu Ethernet interfaces that are up; --netns needs exactly one", path,
-		      count);
-	netns->claim = netns_open_netlink(NETLINK_NETFILTER);
-	netns_take(netns, path);
-	netns_leave(way_back);
-	return netns;
+	int way_back = netns_enter(path);
+	struct netns *netns = way_back < 0 ? NULL : find_only_interface(path);
+	if (!netns)
+		return NULL;
+	netns->netfilter = netns_open_netlink(NETLINK_NETFILTER);
+	return netns->netfilter < 0 || netns_take(netns, path) || netns_leave(way_back) ? NULL : netns;
 }

@@ -1,11 +1,12 @@
-/* Reading a namespace's interfaces, with their addresses, routes and fixed neighbours. */
+/* Reads a namespace's interfaces, with their addresses, routes and fixed neighbours, for the sentry's own
+ * network stack to take over. */
 #include <linux/rtnetlink.h>
+#include <net/if.h>
 #include <net/if_arp.h>
 
+#include "host/error.h"
 #include "host/network/host_netlink.h"
 #include "host/network/netns.h"
-#include "host/say.h"
-#include "net/netlink/netlink.h"
 
 struct survey {
 	struct netns *list;
@@ -15,7 +16,7 @@ struct survey {
 static bool find_value(struct reader attributes, uint16_t type, void *out, size_t size)
 {
 	struct reader value;
-	return netlink_find(attributes, type, &value) && reader_copy(&value, out, MIN(size, value.left));
+	return host_reply_find(attributes, type, &value) && reader_copy(&value, out, MIN(size, value.left));
 }
 
 /* Leaves the family's "any" address if there is none. */
@@ -23,7 +24,8 @@ static bool find_address(struct reader attributes, uint16_t type, int family, ip
 {
 	struct reader value;
 	*out = ip_any(family);
-	return netlink_find(attributes, type, &value) && ip_from_bytes(family, value.next, value.left, out);
+	return host_reply_find(attributes, type, &value) &&
+	       ip_from_bytes(family, value.next, value.left, out);
 }
 
 static void take_link(struct reader body, void *context)
@@ -73,10 +75,11 @@ static void take_route(struct reader body, void *context)
 	if (!reader_copy(&body, &header, sizeof header) || header.rtm_table != RT_TABLE_MAIN ||
 	    header.rtm_type != RTN_UNICAST || (header.rtm_family != AF_INET && header.rtm_family != AF_INET6))
 		return;
-	if (netlink_find(body, RTA_MULTIPATH, &unused) || netlink_find(body, RTA_VIA, &unused) ||
+	if (host_reply_find(body, RTA_MULTIPATH, &unused) || host_reply_find(body, RTA_VIA, &unused) ||
 	    header.rtm_src_len)
-		fatal("cannot take over a route with several gateways, one of another family, or a source; "
-		      "give it one plain gateway");
+		error_set(
+			"cannot take over a route with several gateways, one of another family, or a source; "
+			"give it one plain gateway");
 	struct wire_route route = { .destination.length = header.rtm_dst_len };
 	find_value(body, RTA_OIF, &index, sizeof index);
 	find_value(body, RTA_PRIORITY, &route.metric, sizeof route.metric);
@@ -106,7 +109,7 @@ static int dump(int socket, uint16_t type, void (*take)(struct reader body, void
 	return host_request_run(&request, socket, take, context);
 }
 
-struct netns *netns_survey(int socket, const char *path, size_t *count)
+int netns_survey(int socket, const char *path, struct netns **list, size_t *count)
 {
 	struct survey survey = { 0 };
 	int err = dump(socket, RTM_GETLINK, take_link, &survey);
@@ -116,9 +119,10 @@ struct netns *netns_survey(int socket, const char *path, size_t *count)
 		err = err ?: dump(socket, RTM_GETNEIGH, take_neighbour, &survey.list[i]);
 	}
 	if (err)
-		fatal("cannot read the settings of \"%s\": %s", path, strerror(-err));
+		error_set("cannot read the settings of \"%s\": %s", path, strerror(-err));
+	*list = survey.list;
 	*count = survey.count;
-	return survey.list;
+	return error_status();
 }
 
 void netns_survey_free(struct netns *list, size_t count)

@@ -1,4 +1,4 @@
-/* Parsing and printing addresses, rules and published ports. */
+/* Parses the values of --allow-net and -p, and prints addresses for messages and reports. */
 #include "host/network/network.h"
 
 #include <stdio.h>
@@ -114,10 +114,10 @@ static char *take_last(char **text)
 	return colon + 1;
 }
 
-const char *publication_parse(const char *text, struct publication *out)
+const char *published_port_parse(const char *text, struct published_port *out)
 {
 	char copy[2 * INET6_ADDRSTRLEN], *rest = copy;
-	*out = (struct publication){ .host.address = ip_loopback(AF_INET) };
+	*out = (struct published_port){ .host.address = ip_loopback(AF_INET) };
 	bool good = (size_t)snprintf(copy, sizeof copy, "%s", text) < sizeof copy &&
 		    parse_port(take_last(&rest), 1, &out->guest_port);
 	out->host.port = out->guest_port;

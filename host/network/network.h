@@ -5,8 +5,9 @@
 
 #include "common/loop.h"
 #include "common/policy/network.h"
+#include "host/helpers/helper.h"
 
-struct publication {
+struct published_port {
 	struct endpoint host;
 	uint16_t guest_port;
 	struct watch listener;
@@ -15,13 +16,13 @@ struct publication {
 
 struct network_grants {
 	struct net_policy policy;
-	struct publication *publications;
-	size_t publication_count;
+	struct published_port *published;
+	size_t published_count;
 };
 
 /* Each reads one option's value. It returns NULL, or what is wrong with it and what to write instead. */
 const char *rule_parse(const char *text, struct net_rule *out);
-const char *publication_parse(const char *text, struct publication *out);
+const char *published_port_parse(const char *text, struct published_port *out);
 
 bool address_parse(const char *text, ip_t *out);
 
@@ -37,21 +38,21 @@ struct ip_socket_address endpoint_to_host(struct endpoint endpoint);
 struct endpoint endpoint_from_host(const struct sockaddr *address);
 
 /* That a name resolved to an address. */
-struct lease {
+struct resolved_name {
 	ip_t address;
 	char name[HOST_NAME_SIZE];
 };
 
-enum { LEASES_MAX = 4096, REFUSALS_SHOWN_MAX = 32 };
+enum { RESOLVED_NAMES_MAX = 4096, HINTS_MAX = 32 };
 
 struct network_state {
-	pid_t resolver; /* 0 if no rule needs one */
+	struct helper_process resolver; /* none if no rule needs one */
 	struct watch answers;
-	size_t lookups;	      /* under way */
-	struct lease *leases; /* a ring */
-	size_t lease_count;   /* ever made */
-	char *refusals[REFUSALS_SHOWN_MAX];
-	size_t refusal_count;
+	size_t lookups;			/* under way */
+	struct resolved_name *resolved; /* a ring */
+	size_t resolved_count;		/* ever made */
+	char *hints[HINTS_MAX];		/* those that the user has been shown */
+	size_t hint_count;
 	struct list backlog; /* events that the sentry has had no room for */
 	size_t backlog_count;
 	struct watch room;

@@ -1,15 +1,15 @@
-/* Listening and accepting for the guest. */
+/* Listens on the host for each published port, and passes the connections to the sentry. */
 #include "host/network/publish.h"
 
 #include <netinet/tcp.h>
 
+#include "host/error.h"
 #include "host/launcher/backlog.h"
-#include "host/say.h"
 
 static void on_client(struct watch *watch, uint32_t events)
 {
-	struct publication *publication = container_of(watch, struct publication, listener);
-	struct launcher *l = publication->launcher;
+	struct published_port *published = container_of(watch, struct published_port, listener);
+	struct launcher *l = published->launcher;
 	if (l->network.backlog_count)
 		return; /* clients wait in the host's queue until the sentry has caught up */
 	struct sockaddr_storage address;
@@ -22,49 +22,52 @@ static void on_client(struct watch *watch, uint32_t events)
 	struct message event = { .type = MESSAGE_ACCEPTED, .has_fd = true, .fd = fd };
 	event.stream = (struct message_stream){ .address = client.address,
 						.port = client.port,
-						.guest_port = publication->guest_port };
+						.guest_port = published->guest_port };
 	backlog_announce(l, &event);
 }
 
-static const char *cure_for(int error)
+static const char *hint_for(int error)
 {
 	if (error == EADDRINUSE || error == EACCES)
 		return "choose another host port, or 0 for any free one, as in -p 0:";
 	return "name an address that this host has, as in -p 127.0.0.1:0:";
 }
 
-static void listen_on(struct publication *publication)
+static int listen_on(struct published_port *published)
 {
-	struct ip_socket_address address = endpoint_to_host(publication->host);
+	struct ip_socket_address address = endpoint_to_host(published->host);
 	struct sockaddr *raw = &address.any;
 	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
 	    setsockopt(fd, SOL_TCP, TCP_NODELAY, &on, sizeof on) || bind(fd, raw, address.size) ||
 	    listen(fd, SOMAXCONN) || getsockname(fd, raw, &(socklen_t){ address.size })) {
 		int error = errno;
-		fatal("cannot publish on %s: %s; %s%u", endpoint_print(publication->host).text,
-		      strerror(error), cure_for(error), publication->guest_port);
+		return error_set("cannot publish on %s: %s; %s%u", endpoint_print(published->host).text,
+				 strerror(error), hint_for(error), published->guest_port);
 	}
-	if (!publication->host.port) {
-		publication->host.port = endpoint_from_host(raw).port;
-		say("port %u is published on %s", publication->guest_port,
-		    endpoint_print(publication->host).text);
+	if (!published->host.port) {
+		published->host.port = endpoint_from_host(raw).port;
+		say("port %u is published on %s", published->guest_port,
+		    endpoint_print(published->host).text);
 	}
-	publication->listener = (struct watch){ .fd = fd, .ready = on_client };
+	published->listener = (struct watch){ .fd = fd, .ready = on_client };
+	return 0;
 }
 
-void publish_listen(struct network_grants *grants)
+int publish_listen(struct network_grants *grants)
 {
-	if (grants->publication_count > PUBLICATIONS_MAX)
-		fatal("too many -p options; publish at most %d ports", PUBLICATIONS_MAX);
-	for (size_t i = 0; i < grants->publication_count; i++)
-		listen_on(&grants->publications[i]);
+	if (grants->published_count > PUBLISHED_PORTS_MAX)
+		return error_set("too many -p options; publish at most %d ports", PUBLISHED_PORTS_MAX);
+	for (size_t i = 0; i < grants->published_count; i++)
+		if (listen_on(&grants->published[i]))
+			return -1;
+	return 0;
 }
 
 int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
 {
 	struct network_grants *grants = l->sandbox->engine ? l->sandbox->engine->mirrors : NULL;
-	if (!grants || grants->publication_count == PUBLICATIONS_MAX)
+	if (!grants || grants->published_count == PUBLISHED_PORTS_MAX)
 		return -EPERM;
 	uint16_t port = request->stream.guest_port;
 	struct ip_socket_address address = endpoint_to_host((struct endpoint){ ip_loopback(AF_INET), port });
@@ -73,8 +76,8 @@ int64_t serve_listening(struct launcher *l, struct message *request, struct mess
 		close(fd);
 		return -EADDRINUSE; /* as it is if the guest has listened there before */
 	}
-	grants->publications[grants->publication_count++] =
-		(struct publication){ .guest_port = port, .listener = { fd, on_client } };
+	grants->published[grants->published_count++] =
+		(struct published_port){ .guest_port = port, .listener = { fd, on_client } };
 	publish_resume(l);
 	return 0;
 }
@@ -82,15 +85,15 @@ int64_t serve_listening(struct launcher *l, struct message *request, struct mess
 void publish_resume(struct launcher *l)
 {
 	const struct network_grants *grants = &l->sandbox->network;
-	for (size_t i = 0; i < grants->publication_count; i++) {
-		grants->publications[i].launcher = l;
-		watch_arm(&grants->publications[i].listener, POLLIN);
+	for (size_t i = 0; i < grants->published_count; i++) {
+		grants->published[i].launcher = l;
+		watch_arm(&grants->published[i].listener, POLLIN);
 	}
 }
 
 void publish_stop(struct launcher *l)
 {
 	const struct network_grants *grants = &l->sandbox->network;
-	for (size_t i = 0; i < grants->publication_count; i++)
-		watch_cancel(&grants->publications[i].listener);
+	for (size_t i = 0; i < grants->published_count; i++)
+		watch_cancel(&grants->published[i].listener);
 }

@@ -3,10 +3,10 @@
 
 #include "host/launcher/services.h"
 
-enum { PUBLICATIONS_MAX = 1024 };
+enum { PUBLISHED_PORTS_MAX = 1024 };
 
-/* Listens on each, and prints the ports that the host picked. Gives up on failure. */
-void publish_listen(struct network_grants *grants);
+/* Listens on each, and prints the ports that the host picked. */
+int publish_listen(struct network_grants *grants);
 
 /* Starts accepting, or goes on with it. */
 void publish_resume(struct launcher *l);
