@@ -181,7 +181,7 @@ static struct message run_guest(struct kernel *k, const struct sandbox *sandbox,
 		return failure(FAILED_KERNEL, err, "make a container", 0);
 	struct net_ns *net = container->init->ns.net;
 	err = wire ? packet_socket_start(wire, net, &sandbox->netns->config)
-		   : broker_start(net, &sandbox->network.policy, sandbox->network.publication_count);
+		   : broker_start(net, &sandbox->network.policy, sandbox->network.published_count);
 	if (err)
 		return failure(FAILED_KERNEL, err, "make the network", 0);
 

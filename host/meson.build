@@ -1,5 +1,6 @@
 host_sources = files(
   'alloc.c',
+  'cgroup/caller.c',
   'cgroup/cgroup.c',
   'cgroup/container.c',
   'cgroup/resources.c',
@@ -39,6 +40,7 @@ host_sources = files(
   'file.c',
   'helpers/cgroup_cleaner.c',
   'helpers/group_probe.c',
+  'helpers/helper.c',
   'helpers/resolver.c',
   'json.c',
   'launcher/backlog.c',
@@ -59,7 +61,7 @@ host_sources = files(
   'network/egress.c',
   'network/host_netlink.c',
   'network/netns.c',
-  'network/netns_claim.c',
+  'network/netns_firewall.c',
   'network/netns_survey.c',
   'network/network.c',
   'network/publish.c',

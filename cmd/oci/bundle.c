@@ -4,7 +4,6 @@
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
-#include "host/cgroup/resources.h"
 #include "host/path.h"
 #include "host/seccomp/filter.h"
 
@@ -124,6 +123,17 @@ static void weigh_as_pod(json_t *config)
 	json_t *cpu = field_object(config, "linux.resources.cpu");
 	if (shares && strtol(shares, NULL, 10) > field_number(cpu, "shares"))
 		json_object_set_new(cpu, "shares", json_integer(strtol(shares, NULL, 10)));
+}
+
+void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT])
+{
+	int64_t quota = field_number(resources, "cpu.quota"),
+		period = field_within(resources, "cpu.period", 0, INT_MAX);
+	limits[GUEST_TASKS] = field_number(resources, "pids.limit");
+	limits[GUEST_MEMORY_BYTES] = field_number(resources, "memory.limit");
+	if (quota > INT64_MAX / CPU_PERIOD_US)
+		fatal("linux.resources.cpu.quota %ld is too large; -1 means no limit", quota);
+	limits[GUEST_CPU_QUOTA_US] = quota > 0 && period ? quota * CPU_PERIOD_US / period : quota;
 }
 
 void bundle_read(const char *path, struct bundle *out)

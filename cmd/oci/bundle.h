@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/oci/mounts.h"
+#include "cmd/oci/packet.h"
 
 struct bundle {
 	const char *path; /* absolute */
@@ -14,3 +15,6 @@ struct bundle {
 extern const char *const shared_kind_names[SHARED_KIND_COUNT]; /* as config.json has them */
 
 void bundle_read(const char *path, struct bundle *out);
+
+/* Those of linux.resources that the sentry keeps, or shows to the guest. */
+void resources_for_guest(const json_t *resources, int64_t limits[GUEST_LIMIT_COUNT]);

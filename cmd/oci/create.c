@@ -60,6 +60,7 @@ static void claim(const struct arguments *a, struct creation *c)
 	c->creator = getpid();
 	on_exit(on_exit_destroy, c);
 	r->cgroup = container_cgroup_plan(b->config, r->id, a->systemd_cgroup);
+	exit_on_error();
 	r->config = config_to_keep(b->config);
 	record_save(r);
 	if (!joins && mkdir(record_sandbox_path(r, SHELF_NAME), 0700))
@@ -83,6 +84,7 @@ static _Noreturn void be_stand_in(struct creation *c)
 	if (packet_receive(c->line, &word, 0))
 		_exit(EXIT_FAILURE);
 	container_cgroup_enter(c->record.cgroup);
+	exit_on_error();
 	enter_network(c->bundle.namespace_paths[SHARED_NET]);
 	stand_in_settle(&c->stand_in);
 	if (c->control >= 0)
@@ -144,6 +146,7 @@ static void place_stubs(struct creation *c, int64_t jailed_seed)
 		fatal("cannot create %s: its sandbox has ended", r->id);
 	if (!record_is_founder(r))
 		container_cgroup_adopt(r->cgroup, seed);
+	exit_on_error();
 	set_oom_score(r->stand_in.pid, score);
 	if (!record_is_founder(r) || set_oom_score(r->sentry.pid, score))
 		set_oom_score(seed, score + OOM_SCORE_STUB_LEAD);
@@ -167,7 +170,8 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	};
 	start_stand_in(c);
 	const json_t *resources = field_object(c->bundle.config, "linux.resources");
-	container_cgroup_limit(r->cgroup, resources);
+	cgroup_limit(r->cgroup, resources);
+	exit_on_error();
 	shelf_stock(r, &c->bundle.sources);
 	dossier_hand_over(c->stand_in.dossier, c->stand_in.connection);
 	client_preserve(r, c->stand_in.connection, preserved);

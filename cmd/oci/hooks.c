@@ -46,6 +46,7 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	struct parcel parcel = { 0 };
 	process_read(process, &parcel);
 	int in = memory_file(state, strlen(state)), out = memory_file("", 0), connection = client_connect(r);
+	exit_on_error();
 	parcel.process.stdio[0] = (struct host_stdio){ in, O_RDONLY };
 	parcel.process.stdio[1] = parcel.process.stdio[2] = (struct host_stdio){ out, O_WRONLY };
 	client_launch(r, connection, ORDER_EXEC, &parcel);
@@ -64,8 +65,11 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 /* runc lets a hook with no variables of its own inherit them, and Docker's needs that. */
 static const char *run_on_host(struct hook h, const char *state)
 {
-	return host_program_run(h.path, *h.argv ? h.argv : (const char *[]){ h.path, NULL },
-				*h.envp ? h.envp : (const char **)environ, state, h.timeout_seconds);
+	const char *fault =
+		host_program_run(h.path, *h.argv ? h.argv : (const char *[]){ h.path, NULL },
+				 *h.envp ? h.envp : (const char **)environ, state, h.timeout_seconds);
+	exit_on_error();
+	return fault;
 }
 
 const char *hooks_run(const struct record *r, const char *kind, const char *status)

@@ -93,7 +93,7 @@ int command_ps(const struct arguments *a)
 
 static json_t *statistics(const struct record *r)
 {
-	struct cgroup_figures used = container_cgroup_figures(r->cgroup);
+	struct cgroup_figures used = cgroup_figures(r->cgroup);
 	return json_pack("{s{s{sI}} s{s{sI sI sI}} s{sI}}", "cpu", "usage", "total", used.cpu_ns, "memory",
 			 "usage", "usage", used.memory_bytes, "max", used.memory_peak_bytes, "limit",
 			 used.memory_limit_bytes, "pids", "current", list_processes(r, NULL));
@@ -120,12 +120,12 @@ int command_events(const struct arguments *a)
 		print_event(&r, "stats", statistics(&r));
 		return 0;
 	}
-	int64_t kills = container_cgroup_figures(r.cgroup).oom_kills;
+	int64_t kills = cgroup_oom_kills(r.cgroup);
 	uint64_t due = deadline_after(interval_ns);
 	for (bool lives = true; lives;) {
 		usleep(MIN(OOM_CHECK_NS, ns_until(due, monotonic_now())) / NS_PER_US);
 		lives = host_process_lives(r.stand_in);
-		for (int64_t now = container_cgroup_figures(r.cgroup).oom_kills; kills < now; kills++)
+		for (int64_t now = cgroup_oom_kills(r.cgroup); kills < now; kills++)
 			print_event(&r, "oom", NULL);
 		if (lives && monotonic_now() >= due) {
 			print_event(&r, "stats", statistics(&r));

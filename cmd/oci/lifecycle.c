@@ -5,12 +5,12 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "cmd/oci/bundle.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/link_monitor.h"
 #include "cmd/oci/log.h"
 #include "host/cgroup/container.h"
-#include "host/cgroup/resources.h"
 #include "host/client/client.h"
 #include "host/client/staging.h"
 
@@ -48,7 +48,8 @@ void container_destroy(const struct record *r)
 	}
 	if (!host_process_end(r->stand_in) || (record_is_founder(r) && !host_process_end(r->sentry)))
 		fatal("cannot delete %s: its processes do not die", r->id);
-	container_cgroup_remove(r->cgroup);
+	cgroup_remove(r->cgroup);
+	exit_on_error();
 	shelf_clear(r);
 	run_hooks_regardless(r, "poststop", STATUS_STOPPED);
 	record_remove(r->root, r->id);
@@ -153,7 +154,8 @@ int command_update(const struct arguments *a)
 	json_t *resources = a->resources ? json_read(a->resources) : resources_from_flags(a);
 	if (client_status(&r) == STATUS_STOPPED)
 		fatal("cannot update %s: container not running", r.id);
-	container_cgroup_limit(r.cgroup, resources);
+	cgroup_limit(r.cgroup, resources);
+	exit_on_error();
 	client_show_cpus(&r, resources);
 	int64_t limits[GUEST_LIMIT_COUNT];
 	resources_for_guest(resources, limits);

@@ -56,14 +56,16 @@ static void hand_over(struct network *n, struct netns *interface)
 {
 	if (n->claim < 0) {
 		n->claim = netns_open_netlink(NETLINK_NETFILTER);
+		exit_on_error();
 		client_entrust(n->record, n->claim);
 	}
 	const struct netns *before = find(n->taken, n->count, interface->index);
-	interface->claim = n->claim;
+	interface->netfilter = n->claim;
 	interface->packets = -1;
 	interface->config.host_hears_dns = n->relays;
 	if (!before)
 		netns_take(interface, n->path);
+	exit_on_error();
 	/* Docker puts other questions to the host's servers from inside this namespace. */
 	if (n->relays && !(before && before->config.host_hears_dns) && (errno = -netns_admit_dns(interface)))
 		fatal("cannot let the engine's name server use %s: %m", interface->config.name);
@@ -74,7 +76,9 @@ static void hand_over(struct network *n, struct netns *interface)
 static void catch_up(struct network *n)
 {
 	size_t count;
-	struct netns *found = netns_survey(n->route, n->path, &count);
+	struct netns *found;
+	netns_survey(n->route, n->path, &found, &count);
+	exit_on_error();
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (find(found, count, old->index))
 			continue;
@@ -96,6 +100,7 @@ static int subscribe(void)
 								     RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_IFADDR |
 								     RTMGRP_IPV6_ROUTE };
 	int news = netns_open_netlink(NETLINK_ROUTE);
+	exit_on_error();
 	if (bind(news, (const struct sockaddr *)&groups, sizeof groups))
 		fatal("cannot watch the container's interfaces: %m");
 	return news;
@@ -108,6 +113,7 @@ static _Noreturn void be_lookout(struct network *n, int news, int connection)
 	dup2(STDOUT_FILENO, STDERR_FILENO);
 	prctl(PR_SET_NAME, "sentry-lookout");
 	container_cgroup_adopt(n->record->cgroup, getpid());
+	exit_on_error();
 	struct pollfd watched[] = { { connection, POLLIN }, { news, POLLIN } };
 	while (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) < 0 || !watched[0].revents) {
 		while (recv(news, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
@@ -120,8 +126,11 @@ static _Noreturn void be_lookout(struct network *n, int news, int connection)
 void network_hand_over(const struct record *r)
 {
 	struct network n = { r, text_of("/proc/%d/ns/net", r->stand_in.pid), .claim = -1 };
-	int way_back = netns_enter(n.path), news = subscribe();
+	int way_back = netns_enter(n.path);
+	exit_on_error();
+	int news = subscribe();
 	n.route = netns_open_netlink(NETLINK_ROUTE);
+	exit_on_error();
 	catch_up(&n);
 	if (n.count && !config_is_kubernetes(r->config)) {
 		int connection = client_connect(r);
@@ -133,4 +142,5 @@ void network_hand_over(const struct record *r)
 	close(n.route);
 	close(n.claim);
 	netns_leave(way_back);
+	exit_on_error();
 }

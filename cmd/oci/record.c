@@ -57,11 +57,12 @@ static struct host_process process_from_json(const json_t *p)
 
 void record_save(const struct record *r)
 {
-	json_t *document = json_pack("{si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "bundle",
-				     json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs), "created",
-				     r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
-				     r->cgroup, "creator", process_to_json(r->creator), "standIn",
-				     process_to_json(r->stand_in), "sentry", process_to_json(r->sentry));
+	json_t *document =
+		json_pack("{si so so ss ss sO so so so so}", "format", RECORD_FORMAT, "bundle",
+			  json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs), "created", r->created,
+			  "sandbox", r->sandbox, "config", r->config, "cgroup",
+			  container_cgroup_to_json(r->cgroup), "creator", process_to_json(r->creator),
+			  "standIn", process_to_json(r->stand_in), "sentry", process_to_json(r->sentry));
 	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
 		fatal("cannot keep the state of %s: %m", r->id);
 }
@@ -83,11 +84,12 @@ bool record_find(const char *root, const char *id, struct record *out)
 		.created = field_required(document, "created"),
 		.sandbox = field_required(document, "sandbox"),
 		.config = field_object(document, "config"),
-		.cgroup = field_object(document, "cgroup"),
+		.cgroup = container_cgroup_from_json(field_object(document, "cgroup")),
 		.creator = process_from_json(field(document, "creator")),
 		.stand_in = process_from_json(field(document, "standIn")),
 		.sentry = process_from_json(field(document, "sentry")),
 	};
+	exit_on_error();
 	return true;
 }
 

@@ -5,7 +5,7 @@
  * It holds no status: that is asked of the host and the sentry each time, and so cannot be stale. */
 #pragma once
 
-#include "host/json.h"
+#include "host/cgroup/container.h"
 #include "host/process.h"
 
 /* Beside the record of a sandbox's first container. */
@@ -17,7 +17,7 @@ struct record {
 	const char *bundle, *rootfs, *created;
 	const char *sandbox; /* the id of the container that its sandbox was made for */
 	json_t *config;	     /* the parts of config.json that are needed later */
-	json_t *cgroup;
+	struct cgroup *cgroup;
 	struct host_process creator; /* until it has finished */
 	struct host_process stand_in, sentry;
 };

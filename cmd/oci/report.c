@@ -7,7 +7,7 @@
 
 struct dossier {
 	struct container_report *report;
-	json_t *cgroup;
+	const struct cgroup *cgroup;
 	uint64_t started_ns;
 };
 
@@ -60,7 +60,7 @@ void dossier_write(struct dossier *d, int wait_status, int exit_status)
 {
 	if (!d)
 		return;
-	struct cgroup_figures used = container_cgroup_figures(d->cgroup);
+	struct cgroup_figures used = cgroup_figures(d->cgroup);
 	const struct outcome outcome = {
 		wait_status < 0 ? OUTCOME_FAILED : OUTCOME_ENDED,
 		wait_status,

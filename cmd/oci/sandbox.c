@@ -140,8 +140,8 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 	};
 	/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced. */
 	if (config_is_kubernetes(r->config)) {
-		sandbox.network.publications =
-			must_have(calloc(PUBLICATIONS_MAX, sizeof(struct publication)));
+		sandbox.network.published =
+			must_have(calloc(PUBLISHED_PORTS_MAX, sizeof(struct published_port)));
 		porter.engine.mirrors = &sandbox.network;
 	}
 	struct outcome outcome = launcher_run(&sandbox);

@@ -72,7 +72,9 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
 	publish_listen(&sandbox->network);
+	exit_on_error();
 	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
+	exit_on_error();
 
 	if (!o->quiet)
 		diagnose_other_program(o, plan);

@@ -77,7 +77,7 @@ static void take_allow_net(struct options *o, const char *value)
 static void take_publish(struct options *o, const char *value)
 {
 	const char *mistake =
-		publication_parse(value, APPEND(o->network.publications, o->network.publication_count));
+		published_port_parse(value, APPEND(o->network.published, o->network.published_count));
 	if (mistake)
 		fatal("-p \"%s\" is not a port to publish: %s", value, mistake);
 }
@@ -460,7 +460,7 @@ struct options options_parse(char **arguments)
 			fatal("%s needs a value: %s", word, option->value);
 		take(&o, option, value);
 	}
-	if (o.netns && (o.network.policy.count || o.network.publication_count))
+	if (o.netns && (o.network.policy.count || o.network.published_count))
 		fatal("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
 		      "one or the other");
 	o.command = arguments + (*arguments && !strcmp(*arguments, "--"));

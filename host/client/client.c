@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <sys/un.h>
 
+#include "cmd/fatal.h"
 #include "host/error.h"
 #include "host/file.h"
 #include "host/path.h"
+#include "host/proc.h"
 #include "hostfilter/host.h"
 
-enum { PATIENCE_SECONDS = 60, ANSWER_ROOM_BYTES = 64 << 20, PROC_BYTES_MAX = 1 << 20 };
+enum { PATIENCE_SECONDS = 60, ANSWER_ROOM_BYTES = 64 << 20 };
 
 const char *const status_names[STATUS_COUNT] = { "creating", "created", "running", "paused", "stopped" };
 
@@ -148,6 +150,7 @@ static struct packet enclose(const struct parcel *parcel, struct packet order)
 	parcel_pack(*parcel, &bytes);
 	order.value = (int64_t)bytes.size;
 	order.fds[0] = memory_file(must_have(bytes.failed ? NULL : bytes.data), bytes.size);
+	exit_on_error();
 	return order;
 }
 
@@ -188,6 +191,7 @@ void client_show_cpus(const struct record *r, const json_t *resources)
 	if (!field_set(resources, "cpu.cpus") || sched_getaffinity(r->stand_in.pid, sizeof cpus, &cpus))
 		return;
 	int file = memory_file(&cpus, sizeof cpus);
+	exit_on_error();
 	client_order(r, (struct packet){ ORDER_CPUS, .fds = { file }, .fd_count = 1 }, "set the CPUs of");
 	close(file);
 }
@@ -219,18 +223,15 @@ enum status client_status(const struct record *r)
 json_t *client_stubs(const struct record *r)
 {
 	json_t *stubs = json_object();
-	size_t size;
-	char *children = path_read(text_of("/proc/%d/task/%d/children", r->sentry.pid, r->sentry.pid),
-				   PROC_BYTES_MAX, &size);
+	size_t count;
+	pid_t *children = proc_children_of(r->sentry.pid, &count);
 	if (!host_process_lives(r->sentry))
 		return stubs;
-	for (char *child; (child = strsep(&children, " ")) && *child;) {
-		char *status = path_read(text_of("/proc/%s/status", child), PROC_BYTES_MAX, &size);
-		char *line = status ? strstr(status, "\nNSpid:") : NULL;
-		if (line++)
-			json_object_set_new(stubs, strrchr(strsep(&line, "\n"), '\t') + 1,
-					    json_integer(strtol(child, NULL, 10)));
-		free(status);
+	for (size_t i = 0; i < count; i++) {
+		struct file_text status = proc_text_of(children[i], "status");
+		uint64_t jailed_pid = proc_field(&status, "\nNSpid:");
+		if (jailed_pid)
+			json_object_set_new(stubs, text_of("%lu", jailed_pid), json_integer(children[i]));
 	}
 	return stubs;
 }

@@ -2,7 +2,6 @@
  * before it reads a question. */
 #include "host/helpers/group_probe.h"
 
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -10,7 +9,7 @@
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
-enum { SOCKET_FD, SIGNALS_FD, PATIENCE_NS = 20 * 1000 * 1000 };
+enum { SOCKET_FD = HELPER_SOCKET_FD, SIGNALS_FD = HELPER_KEPT_FD, PATIENCE_NS = 20 * 1000 * 1000 };
 
 struct question {
 	int signo;
@@ -33,13 +32,8 @@ static void count_signals(unsigned counts[NSIG], pid_t launcher)
 	}
 }
 
-static _Noreturn void answer_questions(int socket, int signals, pid_t launcher)
+static _Noreturn void answer_questions(pid_t launcher)
 {
-	prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
-	prctl(PR_SET_NAME, "sentry-probe");
-	dup2(socket, SOCKET_FD);
-	dup2(signals, SIGNALS_FD);
-	closefrom(SIGNALS_FD + 1);
 	/* A filter takes longer to install than the rest of this process's life in a short run. */
 	host_ppoll(&(struct pollfd){ SOCKET_FD, POLLIN }, 1, &(struct timespec){ .tv_nsec = PATIENCE_NS },
 		   NULL);
@@ -61,30 +55,28 @@ static _Noreturn void answer_questions(int socket, int signals, pid_t launcher)
 
 struct group_probe group_probe_start(int signals)
 {
-	int pair[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair))
-		fatal("cannot make a socket: %m; raise ulimit -n");
-	pid_t launcher = getpid(), pid = fork();
+	struct group_probe probe = { .group = getpgrp() };
+	pid_t launcher = getpid();
+	pid_t pid = helper_start(&probe.process, "sentry-probe", HELPER_DIES_WITH_LAUNCHER, signals);
 	if (pid < 0)
-		fatal("cannot start a process: %m; raise ulimit -u");
+		fatal("cannot start a process: %m; raise ulimit -u or ulimit -n");
 	if (!pid)
-		answer_questions(pair[1], signals, launcher);
-	close(pair[1]);
-	return (struct group_probe){ pid, getpgrp(), pair[0] };
+		answer_questions(launcher);
+	return probe;
 }
 
 /* The group may have been stopped, and only the launcher continued. */
 static void await_answer(struct group_probe *probe)
 {
-	struct pollfd answer = { probe->socket, POLLIN };
+	struct pollfd answer = { probe->process.socket, POLLIN };
 	while (host_ppoll(&answer, 1, &(struct timespec){ .tv_nsec = PATIENCE_NS }, NULL) <= 0) {
 		int status;
-		if (host_wait4(probe->pid, &status, WUNTRACED | WNOHANG, NULL) <= 0)
+		if (host_wait4(probe->process.pid, &status, WUNTRACED | WNOHANG, NULL) <= 0)
 			continue;
 		if (WIFSTOPPED(status))
-			kill(probe->pid, SIGCONT);
+			kill(probe->process.pid, SIGCONT);
 		else
-			probe->pid = 0;
+			probe->process.pid = 0;
 	}
 }
 
@@ -92,10 +84,10 @@ bool group_probe_had(struct group_probe *probe, int signo)
 {
 	struct question question = { signo, probe->group };
 	bool had = false;
-	if (!probe->pid || !send_bytes(probe->socket, &question, sizeof question))
+	if (!probe->process.pid || !send_bytes(probe->process.socket, &question, sizeof question))
 		return false;
 	await_answer(probe);
-	return read(probe->socket, &had, sizeof had) > 0 && had;
+	return read(probe->process.socket, &had, sizeof had) > 0 && had;
 }
 
 void group_probe_move(struct group_probe *probe, pid_t group)
@@ -106,15 +98,6 @@ void group_probe_move(struct group_probe *probe, pid_t group)
 
 void group_probe_dismiss(const struct group_probe *probe)
 {
-	if (probe->pid)
-		kill(probe->pid, SIGKILL);
-}
-
-void group_probe_reap(struct group_probe *probe)
-{
-	if (!probe->pid)
-		return;
-	close(probe->socket);
-	host_wait4(probe->pid, NULL, 0, NULL);
-	*probe = (struct group_probe){ 0 };
+	if (probe->process.pid)
+		kill(probe->process.pid, SIGKILL);
 }

@@ -2,12 +2,12 @@
  * second process in its group, the probe, and asks whether that has had the signal too. */
 #pragma once
 
-#include "common/types.h"
+#include "host/helpers/helper.h"
 
 /* Zeroed, there is none. */
 struct group_probe {
-	pid_t pid, group;
-	int socket;
+	struct helper_process process;
+	pid_t group;
 };
 
 /* `signals` is a non-blocking signalfd for every signal, and all of them are blocked. */
@@ -19,6 +19,5 @@ bool group_probe_had(struct group_probe *probe, int signo);
 /* The launcher has moved to another group. */
 void group_probe_move(struct group_probe *probe, pid_t group);
 
-/* The first has it exit, and the second waits for that. */
+/* Has it exit. helper_reap waits for that. */
 void group_probe_dismiss(const struct group_probe *probe);
-void group_probe_reap(struct group_probe *probe);

@@ -5,7 +5,7 @@
 #include "host/say.h"
 
 /* An honest sentry never has more requests under way, and no connection is accepted while events wait. */
-enum { BACKLOG_MAX = LOOKUPS_MAX + CONNECTS_MAX + PUBLICATIONS_MAX };
+enum { BACKLOG_MAX = LOOKUPS_MAX + CONNECTS_MAX + PUBLISHED_PORTS_MAX };
 
 struct waiting_event {
 	struct list link;

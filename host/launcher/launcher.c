@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "boot/boot.h"
+#include "cmd/fatal.h"
 #include "host/launcher/backlog.h"
 #include "host/launcher/granted_file.h"
 #include "host/launcher/job.h"
@@ -15,7 +16,6 @@
 #include "host/network/publish.h"
 #include "host/path.h"
 #include "host/protection/helper.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
 
 #define HALT_GRACE_NS NS_PER_SEC
@@ -32,7 +32,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 			features |= FOR_WRITES;
 	if (sandbox->layout.count && sandbox->layout.parts->entry.sets_owners)
 		features |= FOR_OWNERS;
-	if (sandbox->network.policy.count || sandbox->network.publication_count || sandbox->netns)
+	if (sandbox->network.policy.count || sandbox->network.published_count || sandbox->netns)
 		features |= FOR_NETWORK;
 	return features;
 }
@@ -105,13 +105,16 @@ static int start_sentry(struct launcher *l, struct jail *jail)
 	make_socket_pair(events);
 	if (guard_helper_is_needed(&l->sandbox->layout))
 		make_socket_pair(guard);
-	limit_monitor_prepare(l);
+	if (limit_monitor_prepare(l))
+		exit_on_error();
 	l->sentry = jail_fork(jail);
-	limit_monitor_forked(l);
 	if (!l->sentry) {
+		if (limit_monitor_enter(l))
+			exit_on_error();
 		terminal_hand_over(l->terminal, l->sandbox->process.stdio);
 		boot(l->sandbox, jail, requests[1], events[1], guard[1]);
 	}
+	limit_monitor_forked(l);
 	close(requests[1]);
 	close(events[1]);
 	if (guard[0] >= 0)
@@ -136,7 +139,8 @@ static int reap(pid_t sentry, struct rusage *usage)
 static void serve(struct launcher *l)
 {
 	watch_arm(&l->requests, POLLIN);
-	egress_start(l);
+	if (egress_start(l))
+		exit_on_error();
 	if (l->sandbox->timeout_ns)
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
 	relay_start(l);
@@ -144,7 +148,7 @@ static void serve(struct launcher *l)
 		loop_turn();
 	relay_finish(l);
 	int sentry_status = reap(l->sentry, &l->monitor.sentry_usage);
-	group_probe_reap(&l->probe);
+	helper_reap(&l->probe.process);
 	egress_stop(l);
 	publish_stop(l);
 	backlog_clear(l);

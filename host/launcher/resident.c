@@ -9,7 +9,7 @@ enum { KIB = 1024, CACHED_PIDS = 65536 };
 /* Its pid is the one that the sentry knows it by, or 0 if it is not a stub of this sandbox. */
 static struct message_resident read_stub(const struct launcher *l, pid_t pid)
 {
-	struct proc_text status = proc_text_of(pid, "status");
+	struct file_text status = proc_text_of(pid, "status");
 	if (proc_field(&status, "\nPPid:") != (uint64_t)l->sentry)
 		return (struct message_resident){ 0 };
 	return (struct message_resident){
@@ -23,8 +23,10 @@ static struct message_resident read_stub(const struct launcher *l, pid_t pid)
 static struct message_resident survey(struct launcher *l, pid_t wanted)
 {
 	struct message_resident sum = { 0 };
-	AUTO_PROC_CHILDREN stubs = proc_children_of(l->sentry);
-	for (pid_t pid; !sum.pid && (pid = proc_children_take(&stubs));) {
+	size_t count;
+	pid_t *stubs = proc_children_of(l->sentry, &count);
+	while (count && !sum.pid) {
+		pid_t pid = stubs[--count];
 		struct message_resident stub = read_stub(l, pid);
 		l->stub_pids[(uint32_t)stub.pid % CACHED_PIDS] = pid;
 		if (!wanted) {
@@ -34,6 +36,7 @@ static struct message_resident survey(struct launcher *l, pid_t wanted)
 			sum = stub;
 		}
 	}
+	free(stubs);
 	return sum;
 }
 

@@ -2,9 +2,9 @@
 #include "host/protection/helper.h"
 
 #include <jansson.h>
-#include <sys/prctl.h>
 #include <time.h>
 
+#include "host/helpers/helper.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/git.h"
@@ -16,7 +16,7 @@
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
-enum { SOCKET_FD = STDERR_FILENO + 1, NOTICE_DELAY_S = 1 };
+enum { SOCKET_FD = HELPER_SOCKET_FD, NOTICE_DELAY_S = 1 };
 
 struct helper {
 	const struct layout *layout;
@@ -155,18 +155,6 @@ static void outwait_clock(struct timespec kept)
 		nanosleep(&(struct timespec){ .tv_nsec = 2 * tick_ns }, NULL);
 }
 
-/* The standard input and output are the guest's to close. Its own session keeps the caller's signals from
- * git. */
-static void leave_launcher(int socket)
-{
-	prctl(PR_SET_NAME, "sentry-guard");
-	setsid();
-	for (int fd = STDIN_FILENO; fd <= SOCKET_FD; fd++)
-		if (fd != STDERR_FILENO)
-			dup2(socket, fd);
-	closefrom(SOCKET_FD + 1);
-}
-
 static bool receive(struct message *m)
 {
 	struct pollfd sentry = { SOCKET_FD, POLLIN };
@@ -175,9 +163,8 @@ static bool receive(struct message *m)
 	return !message_receive(SOCKET_FD, m, 0);
 }
 
-static _Noreturn void run(struct helper *h, int socket)
+static _Noreturn void run(struct helper *h)
 {
-	leave_launcher(socket);
 	/* Most runs never ask, and need not pay for a filter. */
 	struct pollfd sentry = { SOCKET_FD, POLLIN };
 	while (host_ppoll(&sentry, 1, NULL, NULL) == -EINTR)
@@ -212,9 +199,9 @@ bool guard_helper_is_needed(const struct layout *layout)
 
 pid_t guard_helper_start(const struct layout *layout, bool quiet, int socket)
 {
-	pid_t pid = fork();
+	/* Its own session keeps the caller's signals from git. */
+	pid_t pid = helper_start_on(socket, "sentry-guard", HELPER_OWN_SESSION, STDERR_FILENO);
 	if (!pid)
-		run(&(struct helper){ layout, quiet }, socket);
-	close(socket);
+		run(&(struct helper){ layout, quiet });
 	return pid;
 }

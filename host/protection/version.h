@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/types.h"
+#include "host/file.h"
 
 struct version {
 	mode_t mode; /* 0 if there is no such file */
@@ -27,10 +28,3 @@ bool version_commit(int dir, const char *draft, const char *name);
 
 /* Opens an absolute path as an O_PATH directory, through no symlink. Returns a negative errno on failure. */
 int open_directory_exactly(const char *path);
-
-static inline void close_if_open(const int *fd)
-{
-	if (*fd >= 0)
-		close(*fd);
-}
-#define AUTO_FD __attribute__((cleanup(close_if_open))) int

@@ -37,8 +37,8 @@ static void add_network(json_t *grants, const struct network_grants *network)
 	for (size_t i = 0; i < network->policy.count; i++)
 		json_array_append_new(grants, json_pack("{ss ss}", "kind", "allow-net", "rule",
 							rule_text(&network->policy.rules[i])));
-	for (size_t i = 0; i < network->publication_count; i++) {
-		const struct publication *p = &network->publications[i];
+	for (size_t i = 0; i < network->published_count; i++) {
+		const struct published_port *p = &network->published[i];
 		json_array_append_new(
 			grants, json_pack("{ss ss}", "kind", "publish", "rule",
 					  text_of("%s:%u", endpoint_print(p->host).text, p->guest_port)));

@@ -1,6 +1,7 @@
 /* A bundle's config.json, as far as the parcel that the sentry gets. */
 #include <sys/stat.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/bundle.h"
 #include "host/cgroup/resources.h"
 #include "host/json.h"
@@ -36,8 +37,9 @@ static void read_bundle(struct reader input)
 	for (int unified = 1; unified >= 0; unified--)
 		for (const struct setting *s =
 			     resources_settings(field_object(bundle.config, "linux.resources"), unified);
-		     s->file; s++)
+		     s && s->file; s++)
 			EXPECT(s->value && !strchr(s->file, '/'));
+	exit_on_error();
 }
 
 void fuzz_one(struct reader input)

@@ -95,7 +95,7 @@ static void serve(struct reader input)
 			      .stop_forwarded = form & 8,
 			      .terminal = &terminal,
 			      .watches.queue = watch_queue };
-	l.network.leases = calloc(LEASES_MAX, sizeof *l.network.leases);
+	l.network.resolved = calloc(RESOLVED_NAMES_MAX, sizeof *l.network.resolved);
 	l.network.answers.fd = events[0];
 	int first_free = open(".", O_PATH);
 	close(first_free);

@@ -161,14 +161,14 @@ START_TEST(published_ports_are_read_as_typed)
 	const char *bad[] = {
 		"", "0", "80:", ":80", "80:0", "1.2.3.4:80", "a:1:80", "80/udp", "65536", "::1"
 	};
-	struct publication publication;
+	struct published_port published;
 	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
-		ck_assert_msg(!publication_parse(good[i].text, &publication) && publication.guest_port == 80,
+		ck_assert_msg(!published_port_parse(good[i].text, &published) && published.guest_port == 80,
 			      "%s", good[i].text);
-		ck_assert(!strcmp(endpoint_print(publication.host).text, good[i].host));
+		ck_assert(!strcmp(endpoint_print(published.host).text, good[i].host));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		ck_assert_msg(publication_parse(bad[i], &publication), "%s", bad[i]);
+		ck_assert_msg(published_port_parse(bad[i], &published), "%s", bad[i]);
 }
 END_TEST
 
