@@ -49,7 +49,7 @@ int network_start(struct server *s)
 	if (sandbox->wire)
 		return attach(s, 0, s->wire, sandbox->wire);
 	if (!sandbox->engine)
-		return broker_start(s->net, &sandbox->network.policy, sandbox->network.publication_count);
+		return broker_start(s->net, &sandbox->network.policy, sandbox->network.published_count);
 	start_for_engine(s);
 	return 0;
 }

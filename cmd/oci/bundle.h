@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cmd/oci/mounts.h"
+#include "cmd/oci/packet.h"
 
 struct bundle {
 	const char *path; /* absolute */

@@ -62,6 +62,7 @@ static void claim(const struct arguments *a, struct creation *c)
 	c->creator = getpid();
 	on_exit(on_exit_destroy, c);
 	r->cgroup = container_cgroup_plan(b->config, r->id, a->systemd_cgroup);
+	exit_on_error();
 	r->config = config_to_keep(b->config);
 	exit_on_error();
 	record_save(r);
@@ -183,7 +184,7 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	};
 	start_proxy(c);
 	const json_t *resources = field_object(c->bundle.config, "linux.resources");
-	container_cgroup_limit(r->cgroup, resources);
+	cgroup_limit(r->cgroup, resources);
 	exit_on_error();
 	staging_mount(r, &c->bundle.sources);
 	oci_report_hand_over(c->proxy.report, c->proxy.connection);

@@ -59,7 +59,7 @@ void container_destroy(const struct record *r)
 	}
 	if (!host_process_end(r->proxy) || (record_is_first(r) && !host_process_end(r->sentry)))
 		fatal("cannot delete %s: its processes do not die", r->id);
-	container_cgroup_remove(r->cgroup);
+	cgroup_remove(r->cgroup);
 	exit_on_error();
 	staging_clear(r);
 	run_hooks_regardless(r, "poststop", STATUS_STOPPED);
@@ -180,7 +180,7 @@ int command_update(const struct arguments *a)
 	exit_on_error();
 	if (container_status(&r) == STATUS_STOPPED)
 		fatal("cannot update %s: container not running", r.id);
-	container_cgroup_limit(r.cgroup, resources);
+	cgroup_limit(r.cgroup, resources);
 	exit_on_error();
 	container_update(&r, resources, limits);
 	return 0;

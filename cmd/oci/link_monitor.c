@@ -71,7 +71,7 @@ static void hand_over(struct network *n, struct netns *interface)
 		client_keep_open(record_sandbox_path(n->record, ""), n->claim);
 	}
 	const struct netns *before = find(n->taken, n->count, interface->index);
-	interface->claim = n->claim;
+	interface->netfilter = n->claim;
 	interface->packets = -1;
 	interface->config.host_hears_dns = n->relays;
 	if (!before)
@@ -90,7 +90,8 @@ static void hand_over(struct network *n, struct netns *interface)
 static void catch_up(struct network *n)
 {
 	size_t count;
-	struct netns *found = netns_survey(n->route, n->path, &count);
+	struct netns *found;
+	netns_survey(n->route, n->path, &found, &count);
 	exit_on_error();
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (find(found, count, old->index))
@@ -114,6 +115,7 @@ static int subscribe(void)
 								     RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_IFADDR |
 								     RTMGRP_IPV6_ROUTE };
 	int news = netns_open_netlink(NETLINK_ROUTE);
+	exit_on_error();
 	if (bind(news, (const struct sockaddr *)&groups, sizeof groups))
 		fatal("cannot watch the container's interfaces: %m");
 	return news;
@@ -145,6 +147,7 @@ void link_monitor_start(const struct record *r)
 	exit_on_error();
 	int news = subscribe();
 	n.route = netns_open_netlink(NETLINK_ROUTE);
+	exit_on_error();
 	catch_up(&n);
 	if (n.count && !config_is_kubernetes(r->config) && !proxy_fork())
 		follow_changes(&n, news);

@@ -63,10 +63,10 @@ static struct host_process process_from_json(const json_t *p)
 void record_save(const struct record *r)
 {
 	json_t *document =
-		json_pack("{si si so so ss ss sO sO so so so}", "format", RECORD_FORMAT, "protocol",
+		json_pack("{si si so so ss ss sO so so so so}", "format", RECORD_FORMAT, "protocol",
 			  r->protocol, "bundle", json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs),
 			  "created", r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
-			  r->cgroup, "creator", process_to_json(r->creator), "standIn",
+			  container_cgroup_to_json(r->cgroup), "creator", process_to_json(r->creator), "standIn",
 			  process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
 	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
 		fatal("cannot keep the state of %s: %m", r->id);
@@ -91,7 +91,7 @@ bool record_find(const char *root, const char *id, struct record *out)
 		.sandbox = field_required(document, "sandbox"),
 		.protocol = (int)field_within(document, "protocol", 0, INT_MAX),
 		.config = field_object(document, "config"),
-		.cgroup = field_object(document, "cgroup"),
+		.cgroup = container_cgroup_from_json(field_object(document, "cgroup")),
 		.creator = process_from_json(field(document, "creator")),
 		.proxy = process_from_json(field(document, "standIn")),
 		.sentry = process_from_json(field(document, "sentry")),

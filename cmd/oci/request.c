@@ -58,14 +58,16 @@ void container_update(const struct record *r, const json_t *resources, struct gu
 json_t *container_stubs(const struct record *r)
 {
 	json_t *stubs = json_object();
-	AUTO_PROC_CHILDREN children = proc_children_of(r->sentry.pid);
+	size_t count;
+	pid_t *children = proc_children_of(r->sentry.pid, &count);
 	if (!host_process_lives(r->sentry))
-		return stubs;
-	for (pid_t pid; (pid = proc_children_take(&children));) {
-		struct proc_text status = proc_text_of(pid, "status");
+		count = 0;
+	for (size_t i = 0; i < count; i++) {
+		struct file_text status = proc_text_of(children[i], "status");
 		uint64_t jailed_pid = proc_field(&status, "\nNSpid:");
 		if (jailed_pid)
-			json_object_set_new(stubs, text_of("%lu", jailed_pid), json_integer(pid));
+			json_object_set_new(stubs, text_of("%lu", jailed_pid), json_integer(children[i]));
 	}
+	free(children);
 	return stubs;
 }

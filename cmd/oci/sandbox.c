@@ -108,8 +108,8 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
 	};
 	if (sandbox.mirrors_ports)
-		sandbox.network.publications =
-			must_have(calloc(PUBLICATIONS_MAX, sizeof(struct publication)));
+		sandbox.network.published =
+			must_have(calloc(PUBLISHED_PORTS_MAX, sizeof(struct published_port)));
 	struct outcome outcome;
 	launcher_run(&sandbox, boot, &outcome);
 	exit_on_error();

@@ -86,6 +86,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
 	publish_listen(&sandbox->network);
+	exit_on_error();
 	if (o->netns)
 		take_network(sandbox, o->netns);
 

@@ -64,7 +64,7 @@ static void take_allow_net(struct options *o, const struct cli_option *option, c
 static void take_publish(struct options *o, const struct cli_option *option, const char *value)
 {
 	const char *mistake =
-		publication_parse(value, APPEND(o->network.publications, o->network.publication_count));
+		published_port_parse(value, APPEND(o->network.published, o->network.published_count));
 	if (mistake)
 		fatal("-p \"%s\" is not a port to publish: %s", value, mistake);
 }
@@ -368,7 +368,7 @@ struct options options_parse(char **arguments)
 	look_ahead_for_report(cli);
 	cli_parse_options(&cli, &o);
 	exit_on_error();
-	if (o.netns && (o.network.policy.count || o.network.publication_count))
+	if (o.netns && (o.network.policy.count || o.network.published_count))
 		fatal("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
 		      "one or the other");
 	o.command = cli.next + (*cli.next && !strcmp(*cli.next, "--"));

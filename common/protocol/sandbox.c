@@ -15,7 +15,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 			features |= FOR_WRITES;
 	if (sandbox->layout.count && sandbox->layout.parts->entry.sets_owners)
 		features |= FOR_OWNERS;
-	if (sandbox->network.policy.count || sandbox->network.publication_count || sandbox->wire)
+	if (sandbox->network.policy.count || sandbox->network.published_count || sandbox->wire)
 		features |= FOR_NETWORK;
 	return features;
 }

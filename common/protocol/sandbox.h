@@ -27,8 +27,8 @@ struct layout {
 
 struct network_grants {
 	struct net_policy policy;
-	struct publication *publications;
-	size_t publication_count;
+	struct published_port *published;
+	size_t published_count;
 };
 
 struct sandbox {

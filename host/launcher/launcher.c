@@ -70,6 +70,15 @@ static void note_refused_fork(struct launcher *l, int err)
 	l->outcome.failure = message_of_failure(FAILED_JAIL, err, what).failure;
 }
 
+static _Noreturn void become_sentry(const struct launcher *l, sentry_main *sentry, struct sentry_start *start)
+{
+	if (limit_monitor_enter(l))
+		say("%s", error_take());
+	else
+		sentry(start);
+	_exit(EXIT_OWN_ERROR);
+}
+
 /* Returns whether there is a sentry. */
 static bool start_sentry(struct launcher *l, sentry_main *sentry)
 {
@@ -87,11 +96,12 @@ static bool start_sentry(struct launcher *l, sentry_main *sentry)
 				      pairs[GUARD][1],
 				      pairs[CLIENT][1],
 				      limit_monitor_first_interval(&sandbox->limits) };
-	limit_monitor_prepare(l);
+	if (limit_monitor_prepare(l))
+		return false;
 	l->sentry = jail_fork(&start.jail);
-	limit_monitor_forked(l);
 	if (!l->sentry)
-		sentry(&start);
+		become_sentry(l, sentry, &start);
+	limit_monitor_forked(l);
 	for (int i = 0; i < SOCKET_COUNT; i++)
 		close(pairs[i][1]);
 	if (l->sentry < 0) {
@@ -132,7 +142,7 @@ static void serve(struct launcher *l)
 	job_finish(l);
 	watch_cancel(&l->control);
 	int sentry_status = reap(l->sentry, &l->monitor.sentry_usage);
-	group_probe_reap(&l->probe);
+	helper_reap(&l->probe.process);
 	egress_stop(l);
 	publish_stop(l);
 	backlog_clear(l);
