@@ -42,10 +42,44 @@ static inline bool matches(const char *pattern, const char *name)
 					  : !strcasecmp(name, pattern);
 }
 
+/* Go's own go.env is part of its toolchain. */
 static bool is_template(const char *name)
 {
-	return ends_with(name, ".example") || ends_with(name, ".sample") || ends_with(name, ".template") ||
-	       ends_with(name, ".dist");
+	static const char *const patterns[] = { "*.example",	"*.sample",    "*.template",	"*.dist",
+						"*example.env", "*sample.env", "*template.env", "go.env" };
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (matches(patterns[i], name))
+			return true;
+	return false;
+}
+
+static bool is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
+static bool is_separator(char c)
+{
+	return c && strchr("._-~#() ", c);
+}
+
+/* The length of a name without one ending that a backup may have: a number, separators, or a word. */
+static size_t without_backup_ending(const char *name, size_t length)
+{
+	static const char *const words[] = { "bak",  "backup", "bk",  "copy", "old", "orig",
+					     "save", "swn",    "swo", "swp",  "tmp" };
+	size_t rest = length;
+	while (rest && is_digit(name[rest - 1]))
+		rest--;
+	for (size_t i = 0; i < ARRAY_SIZE(words) && rest == length; i++) {
+		size_t size = strlen(words[i]);
+		if (length > size && is_separator(name[length - size - 1]) &&
+		    !strncasecmp(name + length - size, words[i], size))
+			rest -= size;
+	}
+	while (rest && is_separator(name[rest - 1]))
+		rest--;
+	return rest;
 }
 
 static bool holds_in(const struct rule *rule, struct guard dir)
@@ -93,6 +127,26 @@ static struct guard apply_rules(struct guard dir, const char *name)
 	return guard;
 }
 
+/* A backup or an editor's copy is as secret as the original. Emacs writes #NAME#, and Vim writes .NAME.swp,
+ * with or without a second dot if NAME has one. */
+static enum guard_secret secret_of_copy(struct guard dir, const char *name)
+{
+	enum guard_secret secret = SECRET_NONE;
+	if (!(IN_TREE & 1U << dir.zone))
+		return secret;
+	size_t length = strnlen(name, NAME_MAX);
+	bool is_swap_file = *name == '.' && length > 4 && !strncasecmp(name + length - 4, ".sw", 3);
+	for (size_t rest; (rest = without_backup_ending(name, length)) && rest < length; length = rest) {
+		char original[NAME_MAX + 1];
+		*(char *)mempcpy(original, name, rest) = '\0';
+		struct guard whole = apply_rules(dir, original);
+		struct guard inner = *name == '#' || is_swap_file ? apply_rules(dir, original + 1) : whole;
+		secret = MAX(secret, whole.secret);
+		secret = MAX(secret, inner.secret);
+	}
+	return secret == SECRET_IF_REPOSITORY ? SECRET_NONE : secret;
+}
+
 struct guard_mark *guard_mark_find(const struct guard_mark *dir, const char *name)
 {
 	struct guard_mark *mark = dir->children;
@@ -131,8 +185,10 @@ static void apply_mark(struct guard *guard, struct guard_mark *mark)
 	guard->directory = mark->directory ?: guard->directory;
 	if (mark->holds_hooks && !guard_in_git(*guard))
 		guard->zone = ZONE_HOOKS;
-	if (mark->lifted)
+	if (mark->lifted) {
+		guard->exempt = guard->check == CHECK_SAME;
 		lift(guard);
+	}
 }
 
 size_t guard_stem_length(const char *name)
@@ -157,11 +213,15 @@ struct guard guard_step(struct guard dir, const char *name)
 	if (names_untrusted_version(dir, name))
 		return (struct guard){ ZONE_LOOSE, .untrusted = true, .unprotected = dir.unprotected };
 	struct guard guard = apply_rules(dir, name);
+	if (!guard.secret)
+		guard.secret = secret_of_copy(dir, name);
 	struct guard_mark *mark = dir.mark ? find_mark_in_any_case(dir.mark, name) : NULL;
 	if (mark)
 		apply_mark(&guard, mark);
-	if (guard.unprotected && guard.check != CHECK_INDEX)
+	if (guard.unprotected && guard.check != CHECK_INDEX) {
+		guard.exempt |= guard.check == CHECK_SAME;
 		guard.check = CHECK_NONE;
+	}
 	return guard;
 }
 

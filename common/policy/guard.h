@@ -11,6 +11,9 @@
 /* Beside a protected or withheld file, the guest's own version has this suffix on the host. */
 #define UNTRUSTED_SUFFIX ".untrusted"
 
+/* In a repository, the list of the withheld files that a guest has had its index track. */
+#define GUEST_ENTRIES_NAME "sentry-withheld"
+
 /* Which rules hold for the entries of a directory. */
 enum guard_zone {
 	ZONE_OFF,   /* none, here or below */
@@ -64,9 +67,10 @@ struct guard {
 	enum guard_zone zone;
 	enum guard_check check;
 	enum guard_secret secret;
-	bool untrusted;		 /* the name is that of the guest's version of another file */
-	bool repository;	 /* git's rules hold in it too: see guard_finds_repository */
-	bool unprotected;	 /* here and below, credentials are withheld but nothing is protected */
+	bool untrusted;	  /* the name is that of the guest's version of another file */
+	bool repository;  /* git's rules hold in it too: see guard_finds_repository */
+	bool unprotected; /* here and below, credentials are withheld but nothing is protected */
+	bool exempt; /* the user has turned its protection off, but an earlier guest may have a version */
 	const char *directory;	 /* its name, if rules depend on that */
 	struct guard_mark *mark; /* or NULL */
 };
@@ -118,5 +122,5 @@ static inline bool guard_may_filter(struct guard guard, mode_t type)
 /* Whether the guest may have a version of its own under this name. */
 static inline bool guard_is_special(struct guard guard)
 {
-	return guard.check || guard.secret || guard.untrusted;
+	return guard.check || guard.secret || guard.untrusted || guard.exempt;
 }

@@ -301,6 +301,8 @@ static int remove_directory(struct caller *c, struct dentry *entry, int dir)
 	if (err != -ENOTEMPTY || host_node_guard(node).zone == ZONE_OFF || dir_check_empty(c, entry))
 		return err;
 	helper_tell(dir_of(entry), stored_name(entry), MESSAGE_LEFT, (struct guard){ 0 });
+	if (!host_unlinkat(host_node_dir_fd(dir_of(entry)), stored_name(entry), AT_REMOVEDIR))
+		return 0; /* the helper has removed a file of its own */
 	return grant_hide_removed(node->grant, node->id);
 }
 

@@ -57,9 +57,8 @@ long helper_ask(struct host_node *dir, const char *name, struct message *m)
 
 long helper_tell(struct host_node *dir, const char *name, enum message_type type, struct guard guard)
 {
-	return helper_ask(
-		dir, name,
-		&(struct message){ type, .guarded = { .check = guard.check, .secret = guard.secret } });
+	struct message m = { type, .guarded = { .check = guard.check, .secret = guard.secret } };
+	return helper_ask(dir, name, &m);
 }
 
 enum visibility helper_inspect(struct host_node *dir, const char *name, struct guard guard, bool by_name,

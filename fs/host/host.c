@@ -1,4 +1,4 @@
-/* The inodes of the host file system. */
+/* The inodes of the host file system, through which the VFS shows a grant as the host has it. */
 #include "fs/host/host.h"
 
 #include <linux/magic.h>

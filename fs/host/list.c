@@ -31,7 +31,7 @@ static void add_as_seen(struct host_node *dir, const char *name, struct host_id 
 		return;
 	}
 	char stem[NAME_MAX + 1];
-	bool untrusted = host_name_stem(dir, name, stem);
+	bool untrusted = host_name_stem(dir, name, stem) && !host_name_is_tracked(dir, name);
 	const char *seen = untrusted ? stem : name;
 	struct host_name found;
 	struct statx st;

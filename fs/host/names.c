@@ -63,23 +63,43 @@ static bool is_withheld(struct host_node *dir, const char *name, struct guard gu
 {
 	if (!guard_may_withhold(guard, type))
 		return false;
-	if (dir->grant->immutable) /* a system directory is no checkout, so the name decides */
-		return guard.secret != SECRET_IF_TOKEN;
+	/* A system directory is no checkout, so the name decides. Packages have files such as tool.env. */
+	if (dir->grant->immutable)
+		return guard.secret != SECRET_IF_TOKEN && (*name == '.' || !strstr(name, ".env"));
 	return helper_inspect(dir, name, guard, by_name, NULL) != FILE_SHOWN;
 }
 
-static bool is_later(struct statx_timestamp a, struct statx_timestamp b)
+bool host_name_is_tracked(struct host_node *dir, const char *name)
 {
-	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+	struct host_name version;
+	struct statx st;
+	if (dir->grant->immutable || guard_in_git(host_node_guard(dir)))
+		return false;
+	if (!host_name_untrusted(name, &version) && !host_node_stat_entry(dir, version.text, &st))
+		return false;
+	return helper_tell(dir, name, MESSAGE_IS_TRACKED, (struct guard){ 0 }) > 0;
 }
 
-/* The guest's version holds until the host changes or removes its own, `host`, which is NULL if there is
- * none. The helper sets the sticky bit of a version that it keeps beside a file. */
-static bool still_holds(const struct statx *guests, const struct statx *host)
+/* Finds the guest's version of `name`, unless a change on the host has outdated it. */
+static bool find_version(struct host_node *dir, const char *name, struct host_name *out, struct statx *st)
 {
-	if (!host)
-		return !S_ISREG(guests->stx_mode) || !(guests->stx_mode & S_ISVTX);
-	return !S_ISDIR(host->stx_mode) && !is_later(host->stx_ctime, guests->stx_ctime);
+	if (dir->grant->immutable || host_name_untrusted(name, out) ||
+	    host_node_stat_entry(dir, out->text, st))
+		return false;
+	if (host_name_is_tracked(dir, out->text))
+		return false;
+	if (out->guard.untrusted)
+		return true;
+	return helper_tell(dir, name, MESSAGE_HOLDS, out->guard) > 0 &&
+	       !host_node_stat_entry(dir, out->text, st);
+}
+
+/* Git prunes a linked worktree that it cannot find, unless that is locked. So one that the guest cannot see
+ * appears to be: its `locked` is a second name for its `gitdir`, whose text serves as the reason. */
+static bool is_implied_lock(struct host_node *dir, const char *name, struct guard guard)
+{
+	return guard.zone == ZONE_GIT_INNER && !strcmp(name, "locked") && !dir->grant->immutable &&
+	       helper_tell(dir, name, MESSAGE_OUT_OF_VIEW, guard) > 0;
 }
 
 int host_name_resolve(struct host_node *dir, const char *name, bool by_name, struct host_name *out,
@@ -88,23 +108,26 @@ int host_name_resolve(struct host_node *dir, const char *name, bool by_name, str
 	struct guard guard = out->guard = host_entry_guard(dir, name);
 	out->text = name;
 	out->untrusted = false;
-	int err = guard.untrusted ? -ENOENT : host_node_stat_entry(dir, name, st);
+	int err = host_node_stat_entry(dir, name, st);
+	if (!err && guard.untrusted && (S_ISDIR(st->stx_mode) || !host_name_is_tracked(dir, name)))
+		err = -ENOENT;
+	if (err == -ENOENT && is_implied_lock(dir, name, guard)) {
+		out->text = "gitdir";
+		return host_node_stat_entry(dir, out->text, st);
+	}
 	if (!guard_is_special(guard) || (err && err != -ENOENT))
 		return err;
 	if (!err && S_ISDIR(st->stx_mode) && guard.secret != SECRET_TREE)
 		return 0;
 
 	struct statx guests;
-	bool has_version = !dir->grant->immutable && !host_name_untrusted(name, out) &&
-			   !host_node_stat_entry(dir, out->text, &guests);
-	bool withheld = !err && is_withheld(dir, name, guard, st->stx_mode, by_name && !has_version);
-	if (has_version && (withheld || still_holds(&guests, err ? NULL : st))) {
+	if (find_version(dir, name, out, &guests)) {
 		*st = guests;
 		return 0;
 	}
 	out->text = name;
 	out->untrusted = false;
-	return withheld ? -ENOENT : err;
+	return !err && is_withheld(dir, name, guard, st->stx_mode, by_name) ? -ENOENT : err;
 }
 
 int host_node_filter(struct host_node *node, const struct host_name *found, struct statx *st)

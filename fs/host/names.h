@@ -26,6 +26,10 @@ int host_name_untrusted(const char *name, struct host_name *out);
 /* If a name on the host is that of the guest's version of a file, writes the file's name and returns true. */
 bool host_name_stem(struct host_node *dir, const char *name, char stem[NAME_MAX + 1]);
 
+/* Whether a name with UNTRUSTED_SUFFIX is that of a file which git tracks, and so of no guest's version. Once
+ * such a file has had to make way for a version, it has a second suffix, like any other of that name. */
+bool host_name_is_tracked(struct host_node *dir, const char *name);
+
 /* Finds what the guest sees as `name`. With `by_name`, the user hears of a file that is withheld. */
 int host_name_resolve(struct host_node *dir, const char *name, bool by_name, struct host_name *out,
 		      struct statx *st);

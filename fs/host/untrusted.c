@@ -22,14 +22,29 @@ static enum visibility host_file_visibility(struct host_node *dir, const char *n
 	return helper_inspect(dir, name, guard, false, NULL);
 }
 
+/* A file that git tracks may have the name that the guest's version of `name` needs. */
+static int make_way_for_version(struct host_node *dir, const char *name, struct host_name *out)
+{
+	struct host_name aside;
+	struct statx st;
+	int err = host_name_untrusted(name, out);
+	if (err || host_node_stat_entry(dir, out->text, &st) || !host_name_is_tracked(dir, out->text))
+		return err;
+	int fd = host_name_untrusted(out->text, &aside) ?: host_node_dir_fd(dir);
+	core.news++;
+	return fd < 0 ? fd : host_renameat2(fd, out->text, fd, aside.text, 0);
+}
+
 int untrusted_place(struct host_node *dir, const char *name, mode_t type, struct host_name *out)
 {
 	struct guard guard = out->guard = host_entry_guard(dir, name);
 	out->text = name;
 	out->untrusted = false;
+	if (guard.untrusted && !S_ISDIR(type) && host_name_is_tracked(dir, name))
+		return 0;
 	if (guard.untrusted || guard_checks(guard, type) ||
 	    host_file_visibility(dir, name, guard) != FILE_SHOWN)
-		return host_name_untrusted(name, out);
+		return make_way_for_version(dir, name, out);
 	return 0;
 }
 
@@ -52,9 +67,10 @@ void untrusted_untie(struct host_node *node)
 void untrusted_discard(struct host_node *dir, const char *name)
 {
 	struct host_name version;
-	int fd = host_node_dir_fd(dir);
-	if (fd >= 0 && !host_name_untrusted(name, &version))
-		host_unlinkat(fd, version.text, 0);
+	struct statx st;
+	if (!host_name_untrusted(name, &version) && !host_node_stat_entry(dir, version.text, &st) &&
+	    !host_name_is_tracked(dir, version.text))
+		host_unlinkat(host_node_dir_fd(dir), version.text, 0);
 }
 
 void untrusted_leaving(struct host_node *dir, const char *name)
@@ -129,7 +145,7 @@ int untrusted_copy(struct host_node *node, struct host_node **out, struct statx 
 {
 	struct storage *storage = &node->grant->fs->vfs->storage;
 	struct host_name version;
-	int err = host_name_untrusted(node->name, &version) ?: growth_check_entry(storage) ?: host_node_stat(node, st);
+	int err = make_way_for_version(node->parent, node->name, &version) ?: growth_check_entry(storage) ?: host_node_stat(node, st);
 	int dir = err ?: host_node_parent_fd(node);
 	if (dir < 0)
 		return dir;
@@ -169,9 +185,10 @@ bool untrusted_settle(struct host_node *dir, const char *name)
 		return false;
 	if (guard.check <= CHECK_SYMLINK)
 		guard.check = guard_may_filter(guard, S_IFREG) ? CHECK_SETTINGS : CHECK_SAME;
-	struct message m = { MESSAGE_SETTLE, .guarded = { .check = guard.check,
-							  .secret = guard.secret,
-							  .unprotected = guard.unprotected } };
+	struct message m = { MESSAGE_SETTLE,
+			     .guarded = { .check = guard.check,
+					  .secret = guard.secret,
+					  .unprotected = guard.unprotected || guard.exempt } };
 	long settlement = helper_ask(dir, name, &m);
 	core.news++;
 	if (settlement >= 0 && *m.guarded.path) {
@@ -181,20 +198,32 @@ bool untrusted_settle(struct host_node *dir, const char *name)
 	return settlement == SETTLED_PASSED;
 }
 
+/* Whether it is the host's own file under the name of a credential, whose new bytes the helper must hear of.
+ */
+static bool has_secret_name(struct host_node *node)
+{
+	return !node->untrusted && node->parent &&
+	       guard_may_withhold(host_entry_guard(node->parent, node->name), node->type);
+}
+
 static void settle(struct host_node *node)
 {
 	char stem[NAME_MAX + 1];
 	list_remove(&node->unsettled_link);
-	if (!node->untrusted || !host_name_stem(node->parent, node->name, stem) ||
-	    host_node_parent_fd(node) < 0)
+	if (host_node_parent_fd(node) < 0)
 		return;
-	if (untrusted_settle(node->parent, stem))
+	if (has_secret_name(node))
+		helper_tell(node->parent, node->name, MESSAGE_DISCLOSE, (struct guard){ 0 });
+	if (node->untrusted && host_name_stem(node->parent, node->name, stem) &&
+	    untrusted_settle(node->parent, stem))
 		ledger_note_unlinked(node, 0); /* its charge stays, for the copy that the host now has */
 }
 
 void untrusted_begin(struct host_node *node)
 {
-	if (node->untrusted && !S_ISDIR(node->type) && !list_linked(&node->unsettled_link))
+	if (S_ISDIR(node->type) || list_linked(&node->unsettled_link))
+		return;
+	if (node->untrusted || has_secret_name(node))
 		list_append(&node->grant->fs->vfs->unsettled, &node->unsettled_link);
 }
 

@@ -1,10 +1,11 @@
-/* Asks git which names an index tracks, and remembers by identity the files that the guest may see. */
+/* Decides for the guard helper which credentials are withheld, and which changes would uncover one. */
 #include "host/protection/credentials.h"
 
 #include <dirent.h>
-#include <inttypes.h>
 
+#include "common/protocol/stamp.h"
 #include "host/path.h"
+#include "host/protection/facts.h"
 #include "host/protection/git.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/pointers.h"
@@ -12,132 +13,94 @@
 #include "host/say.h"
 #include "hostfilter/host.h"
 
-enum { DISCLOSED_MAX = 1 << 18, INDEXES_MAX = 64, TRACKED_MAX = 10000, TOKEN_FILE_BYTES_MAX = 1 << 20 };
+enum { DISCLOSED_MAX = 1 << 18, TOKEN_FILE_BYTES_MAX = 1 << 20 };
 
 enum { SEARCHED_MAX = 10000, SEARCHED_DEPTH_MAX = 100 };
 
-#define INPUT_PATH "/proc/self/fd/0"
-
 /* A line of a tool's settings with one of these has a token, unless it takes that from a variable. */
-static const char *const token_words[] = { "_auth", "authident", "password", "token" };
+static const char *const token_words[] = { "_auth", "authident", "password", "token", NULL };
+static const char *const variable_marks[] = { "${", "\"$", NULL };
 
-static json_t *disclosed; /* a set of identities */
-static json_t *indexes;	  /* for each index's identity and change time, its tracked names */
+/* Translations are named auth.json too, so only Composer's own keys count in such a file. */
+static const char *const composer_keys[] = {
+	"\"http-basic\"",     "-oauth\"", "\"gitlab-token\"", "\"forgejo-token\"", "\"bearer\"",
+	"\"custom-headers\"", NULL
+};
 
-static const char *identity_of(const struct statx *st)
+/* Bundler keeps a server's credentials under its name, with __ for each dot. These keys have dots as well. */
+static const char *const bundler_keys[] = { "BUNDLE_BUILD__", "BUNDLE_GEM__", "BUNDLE_LOCAL__",
+					    "BUNDLE_MIRROR__", NULL };
+
+static json_t
+	*disclosed; /* for the identity of each file that this run shows, its stamp when it was recorded */
+
+static const char *seen_fact(int dir, const char *name, const struct statx *st)
 {
-	return scratch(text_of("%u:%u %" PRIu64 " %" PRId64 ".%u", st->stx_dev_major, st->stx_dev_minor,
-			       (uint64_t)st->stx_ino, (int64_t)st->stx_btime.tv_sec, st->stx_btime.tv_nsec));
+	return scratch(text_of("%s was seen as %s", file_identity(st), file_hash(dir, name)));
+}
+
+static void show_in_this_run(const struct statx *st)
+{
+	disclosed = disclosed ?: json_object();
+	if (json_object_size(disclosed) < DISCLOSED_MAX)
+		json_object_set_new_nocheck(disclosed, file_identity(st),
+					    json_integer((json_int_t)stamp_of_file(st)));
 }
 
 void credential_disclose(int dir, const char *name)
 {
 	struct statx st;
-	disclosed = disclosed ?: json_object();
-	if (json_object_size(disclosed) < DISCLOSED_MAX && !host_statx(dir, name, &st))
-		json_object_set_new_nocheck(disclosed, identity_of(&st), json_true());
+	if (host_statx(dir, name, &st))
+		return;
+	show_in_this_run(&st);
+	fact_record(seen_fact(dir, name, &st));
 }
 
-/* Adds a tracked path, and each directory on the way to it, if it has the name of a credential. */
-static void add_tracked(json_t *names, char *path)
+static bool is_recorded_as_it_is(const struct statx *st)
 {
-	struct guard guard = { ZONE_PROJECT };
-	for (char *name = path, *slash;; name = slash + 1) {
-		slash = strchr(name, '/');
-		if (slash)
-			*slash = '\0';
-		guard = guard_step(guard, name);
-		if (slash ? guard.secret == SECRET_TREE : guard.secret != SECRET_NONE)
-			json_object_set_new_nocheck(names, path, json_integer(guard.secret));
-		if (!slash)
-			return;
-		*slash = '/';
-	}
-}
-
-/* An object with the kind of secret for each path from the top. Returns a new reference, or NULL. */
-static json_t *read_index(const char *repository, const struct version *index)
-{
-	const char *const arguments[] = {
-		"git", "-c", "core.fsmonitor=", "ls-files", "-z", "--full-name", "--", ":/", NULL
-	};
-	const char *const variables[] = { scratch(text_of("GIT_DIR=%s", repository)),
-					  "GIT_INDEX_FILE=" INPUT_PATH, "GIT_WORK_TREE=/",
-					  "GIT_CONFIG_NOSYSTEM=1", NULL };
-	size_t size;
-	if (!index->bytes || !path_mode("/proc/self/fd", 0)) /* git takes a missing index for an empty one */
-		return NULL;
-	char *paths = git_run(&(struct git_job){ arguments, variables, index->bytes, index->size }, &size);
-	json_t *names = paths ? json_object() : NULL;
-	for (size_t at = 0, length; names && at < size; at += length + 1) {
-		length = strlen(paths + at);
-		add_tracked(names, paths + at);
-		if (json_object_size(names) > TRACKED_MAX)
-			json_decref(steal(names));
-	}
-	return names;
-}
-
-static void disclose_all(const char *top, json_t *names)
-{
-	const char *name;
-	json_t *secret;
-	json_object_foreach(names, name, secret) {
-		const char *path = scratch_join(top, name);
-		AUTO_FD dir = open_directory_exactly(scratch_parent(path));
-		if (path_below(path, top))
-			credential_disclose(dir, basename(path));
-	}
-}
-
-/* Borrows what the checkout tracks now, or gives NULL. */
-static json_t *tracked_in(const char *top)
-{
-	const char *repository = top ? repository_of_checkout(top) : NULL;
-	const char *index = repository ? scratch_join(repository, "index") : NULL;
-	struct statx st;
-	if (!index || host_statx(AT_FDCWD, index, &st))
-		return NULL;
-	const char *key = scratch(text_of("%s %" PRId64 ".%u %s", identity_of(&st),
-					  (int64_t)st.stx_ctime.tv_sec, st.stx_ctime.tv_nsec, top));
-	json_t *names = json_object_get(indexes, key);
-	if (names)
-		return names;
-	indexes = indexes ?: json_object();
-	if (json_object_size(indexes) == INDEXES_MAX)
-		json_object_clear(indexes);
-	struct version content = version_read(AT_FDCWD, index, INDEX_BYTES_MAX);
-	json_object_set_new_nocheck(indexes, key, read_index(repository, &content) ?: json_object());
-	names = json_object_get(indexes, key);
-	disclose_all(top, names);
-	return names;
+	return (uint64_t)json_integer_value(json_object_get(disclosed, file_identity(st))) ==
+	       stamp_of_file(st);
 }
 
 void credentials_disclose_tracked(const char *top)
 {
-	tracked_in(top);
+	json_t *entries = index_of_checkout(top), *entry;
+	const char *name;
+	json_object_foreach(entries, name, entry) {
+		const char *path = scratch_join(top, name);
+		if (!index_entry_secret(entry) || !path_below(path, top))
+			continue;
+		struct statx st;
+		AUTO_FD dir = open_directory_exactly(scratch_parent(path));
+		if (!host_statx(dir, basename(path), &st) && !is_recorded_as_it_is(&st) &&
+		    index_entry_shows(entry, path))
+			credential_disclose(dir, basename(path));
+	}
 }
 
-static bool is_tracked(const char *path)
+static bool has_any(const char *text, const char *const *words)
 {
-	const char *top = checkout_around(scratch_parent(path));
-	return top && json_object_get(tracked_in(top), path_below(path, top) + 1);
+	while (*words && !strcasestr(text, *words))
+		words++;
+	return *words;
 }
 
 static bool line_has_token(const char *line)
 {
-	if (strstr(line, "${"))
+	if (has_any(line, variable_marks))
 		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(token_words); i++)
-		if (strcasestr(line, token_words[i]))
-			return true;
-	return has_url_with_token(line);
+	bool is_bundlers = !strncmp(line, "BUNDLE_", strlen("BUNDLE_"));
+	if (is_bundlers && memmem(line, strcspn(line, " "), "__", 2) && !has_any(line, bundler_keys))
+		return true;
+	return has_any(line, token_words) || has_url_with_token(line);
 }
 
-static bool file_has_token(const struct version *file)
+static bool file_has_token(const char *name, const struct version *file)
 {
 	if (!file->bytes || strlen(file->bytes) != file->size) /* too large to read, or in UTF-16 */
 		return true;
+	if (strcasestr(name, "auth.json"))
+		return has_any(file->bytes, composer_keys);
 	for (char *line, *rest = file->bytes; S_ISREG(file->mode) && (line = strsep(&rest, "\r\n"));)
 		if (line_has_token(line))
 			return true;
@@ -152,7 +115,7 @@ static enum visibility judge_content(int dir, const char *name, enum guard_secre
 		return FILE_WITHHELD;
 	struct version file = version_read(dir, name, TOKEN_FILE_BYTES_MAX);
 	if (secret == SECRET_IF_TOKEN)
-		return file_has_token(&file) ? FILE_WITHHELD : FILE_SHOWN;
+		return file_has_token(name, &file) ? FILE_WITHHELD : FILE_SHOWN;
 	if (secret == SECRET_IF_REPOSITORY &&
 	    !(file.bytes && strcasestr(file.bytes, "repositoryformatversion")))
 		return FILE_SHOWN;
@@ -163,12 +126,18 @@ static enum visibility judge_content(int dir, const char *name, enum guard_secre
 enum visibility credential_inspect(int dir, const char *path, enum guard_secret secret, const char **filtered)
 {
 	struct statx st;
-	if (!secret || host_statx(dir, basename(path), &st) || json_object_get(disclosed, identity_of(&st)))
+	if (!secret || host_statx(dir, basename(path), &st) ||
+	    (S_ISDIR(st.stx_mode) && secret != SECRET_TREE))
 		return FILE_SHOWN;
-	if (S_ISDIR(st.stx_mode) && secret != SECRET_TREE)
+	if (!strcasecmp(basename(path), GUEST_ENTRIES_NAME)) /* whoever made it, and whatever tracks it */
+		return FILE_WITHHELD;
+	if (json_object_get(disclosed, file_identity(&st)))
 		return FILE_SHOWN;
 	enum visibility visibility = judge_content(dir, basename(path), secret, filtered);
-	if (visibility == FILE_SHOWN || strstr(path, "/.git/") || !is_tracked(path))
+	if (visibility == FILE_SHOWN)
+		return visibility;
+	bool was_seen = visibility == FILE_WITHHELD && fact_is_recorded(seen_fact(dir, basename(path), &st));
+	if (!was_seen && !index_entry_shows(index_find(path), path))
 		return visibility;
 	credential_disclose(dir, basename(path));
 	return FILE_SHOWN;
@@ -202,6 +171,36 @@ static bool holds_withheld(const char *path, struct guard outer, size_t *entries
 	return found;
 }
 
+static bool checkout_holds_withheld(const char *top)
+{
+	return holds_withheld(top, (struct guard){ ZONE_PROJECT }, &(size_t){ SEARCHED_MAX }, 0);
+}
+
+bool credentials_admit_index(const char *top, const char *repository, const struct version *index)
+{
+	if (!top || !git_is_installed())
+		return true;
+	credentials_disclose_tracked(top);
+	json_auto_t *entries = index_parse(repository, index);
+	json_auto_t *earlier = guest_entries_read(repository);
+	if (!entries)
+		return !checkout_holds_withheld(top);
+	json_auto_t *withheld = json_object();
+	const char *name;
+	json_t *entry;
+	json_object_update_missing(entries,
+				   earlier); /* a commit may still have them, and a reset bring them back */
+	json_object_foreach(entries, name, entry)
+		if (is_withheld(scratch_join(top, name), index_entry_secret(entry)))
+			json_object_set_nocheck(withheld, name, entry);
+	return guest_entries_write(repository, withheld);
+}
+
+static bool entry_would_uncover(const json_t *entry, const char *path)
+{
+	return index_entry_shows(entry, path) && is_withheld(path, index_entry_secret(entry));
+}
+
 bool index_would_uncover(const char *top, const char *repository, const struct version *index)
 {
 	if (!top || !git_is_installed())
@@ -210,24 +209,24 @@ bool index_would_uncover(const char *top, const char *repository, const struct v
 		index ? *index : version_read(AT_FDCWD, scratch_join(repository, "index"), INDEX_BYTES_MAX);
 	if (!own.mode)
 		return false;
-	json_auto_t *names = read_index(repository, &own);
+	json_auto_t *entries = index_parse(repository, &own);
 	const char *name;
-	json_t *secret;
-	json_object_foreach(names, name, secret)
-		if (is_withheld(scratch_join(top, name), json_integer_value(secret)))
+	json_t *entry;
+	json_object_foreach(entries, name, entry)
+		if (entry_would_uncover(entry, scratch_join(top, name)))
 			return true;
-	return !names && holds_withheld(top, (struct guard){ ZONE_PROJECT }, &(size_t){ SEARCHED_MAX }, 0);
+	return !entries && checkout_holds_withheld(top);
 }
 
 bool move_would_uncover(const char *from, const char *to)
 {
 	credentials_disclose_tracked(checkout_around(from));
 	const char *top = checkout_around(scratch_parent(to)), *name;
-	json_auto_t *names = json_incref(tracked_in(top));
-	json_t *secret;
-	json_object_foreach(names, name, secret) {
+	json_auto_t *entries = json_incref(index_of_checkout(top));
+	json_t *entry;
+	json_object_foreach(entries, name, entry) {
 		const char *rest = path_below(scratch_join(top, name), to);
-		if (rest && is_withheld(scratch(path_extend(from, rest)), json_integer_value(secret)))
+		if (rest && is_withheld(scratch(path_extend(from, rest)), index_entry_secret(entry)))
 			return true;
 	}
 	return false;

@@ -11,7 +11,7 @@
  * subsection. */
 /* clang-format off */
 static const char plain_keys[] =
-	"advice.* color.* column.* "
+	"advice.* blame.ignorerevsfile blame.markignoredlines blame.markunblamablelines color.* column.* "
 	"branch.autosetupmerge branch.autosetuprebase branch.sort branch.*.description branch.*.merge "
 	"branch.*.rebase branch.*.gh-merge-base branch.*.vscode-merge-base checkout.defaultremote "
 	"commit.gpgsign commit.verbose core.abbrev core.autocrlf core.bare core.commitgraph core.compression "
@@ -27,12 +27,20 @@ static const char plain_keys[] =
 	"receive.denynonfastforwards remote.*.fetch remote.*.gh-resolved remote.*.mirror "
 	"remote.*.partialclonefilter remote.*.promisor remote.*.prune remote.*.push remote.*.tagopt "
 	"rerere.autoupdate rerere.enabled submodule.active submodule.recurse submodule.*.active "
-	"submodule.*.branch submodule.*.ignore tag.gpgsign tag.sort user.email user.name user.useconfigonly ";
+	"submodule.*.branch submodule.*.ignore tag.gpgsign tag.sort uploadpack.allowfilter "
+	"user.email user.name user.useconfigonly ";
 
 static const char url_keys[] = "remote.*.url remote.*.pushurl submodule.*.url ";
 
 /* Git takes a URL wherever it takes the name of a remote. */
 static const char remote_keys[] = "branch.*.remote branch.*.pushremote remote.pushdefault ";
+
+/* What an alias may stand for. For a word that is not its own, git looks for a program. */
+static const char subcommands[] =
+	"add am annotate apply archive bisect blame branch cat-file checkout cherry cherry-pick clean clone commit "
+	"config describe diff fetch format-patch fsck gc grep help init log ls-files ls-remote ls-tree merge "
+	"merge-base mv notes pull push range-diff rebase reflog remote reset restore rev-list rev-parse revert rm "
+	"shortlog show show-branch show-ref sparse-checkout stash status submodule switch tag version worktree ";
 /* clang-format on */
 
 static bool is_listed(const char *list, const char *key)
@@ -82,5 +90,7 @@ bool git_setting_is_harmless(const char *key, const char *value)
 		return url_is_harmless(value) && !strchr(value, '\n');
 	if (is_listed("submodule.*.update ", key))
 		return *value != '!';
+	if (is_listed("alias.* ", key))
+		return is_listed(subcommands, value);
 	return is_listed(plain_keys, key);
 }

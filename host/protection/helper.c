@@ -1,15 +1,17 @@
-/* The guard helper's process: it checks each request against the grants, serves it, and tells the user. */
+/* The guard helper's process: it checks each of the sentry's requests against the grants, serves it, and
+ * tells the user. */
 #include "host/protection/helper.h"
 
-#include <jansson.h>
 #include <sys/prctl.h>
 #include <time.h>
 
 #include "host/path.h"
 #include "host/protection/credentials.h"
-#include "host/protection/git.h"
-#include "host/protection/git_settings.h"
+#include "host/protection/facts.h"
+#include "host/protection/git_user.h"
 #include "host/protection/notices.h"
+#include "host/protection/pending.h"
+#include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
 #include "host/protection/settle.h"
 #include "host/say.h"
@@ -51,6 +53,14 @@ static bool names_granted_file(const struct helper *h, const struct message *m)
 	       named.st_ino == sent.st_ino;
 }
 
+static int attach_text(struct message *reply, const char *text)
+{
+	reply->fd = host_memfd_create("text");
+	reply->has_fd = reply->fd >= 0;
+	ssize_t size = (ssize_t)strlen(text);
+	return host_pwrite(reply->fd, text, size, 0, 0) == size ? 0 : -EIO;
+}
+
 static int64_t serve_inspect(struct helper *h, const struct message *m, struct message *reply)
 {
 	const char *filtered;
@@ -59,20 +69,15 @@ static int64_t serve_inspect(struct helper *h, const struct message *m, struct m
 		notice_withheld(m->guarded.path, grant_around(h->layout, m->guarded.path));
 	if (visibility != FILE_FILTERED)
 		return visibility;
-	reply->fd = host_memfd_create("settings");
-	reply->has_fd = reply->fd >= 0;
-	ssize_t size = (ssize_t)strlen(filtered);
-	return host_pwrite(reply->fd, filtered, size, 0, 0) == size ? FILE_FILTERED : -EIO;
+	return attach_text(reply, filtered) ?: FILE_FILTERED;
 }
 
 static int64_t serve_settle(struct helper *h, struct protected_file *file, struct message *reply)
 {
 	enum settlement settlement = settle(file);
 	snprintf(reply->guarded.path, sizeof reply->guarded.path, "%s", file->worktree ?: "");
-	if (settlement == SETTLED_PASSED)
-		return settlement;
-	clock_gettime(CLOCK_REALTIME, &h->last_kept);
-	notice_kept(file->path, file->objection ?: "the host would run it unasked");
+	if (settlement == SETTLED_KEPT)
+		clock_gettime(CLOCK_REALTIME, &h->last_kept);
 	return settlement;
 }
 
@@ -88,59 +93,93 @@ static int64_t serve_may_move(const struct message *m)
 	return 0;
 }
 
-/* Git decides as it would in the current directory, where a conditional include may apply. */
-static int64_t serve_git_user(struct message *reply)
+static int64_t serve_holds(struct helper *h, struct protected_file *file, bool writable)
 {
-	static const char *const passed[] = { "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
-					      "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM" };
-	const char *const arguments[] = {
-		"git", "config", "--null", "--get-regexp", "^(user\\.(name|email)|init\\.defaultbranch)$",
-		NULL
-	};
-	const char *variables[ARRAY_SIZE(passed) + 1] = { 0 };
-	for (size_t i = 0, count = 0; i < ARRAY_SIZE(passed); i++)
-		if (getenv(passed[i]))
-			variables[count++] = scratch(text_of("%s=%s", passed[i], getenv(passed[i])));
-	size_t size;
-	char *output = git_run(&(struct git_job){ arguments, variables }, &size);
-	json_auto_t *settings = output ? git_settings_of_output(output, size) : NULL;
-	const char *text = settings ? git_settings_print(settings, &(bool){ false }) : NULL;
-	if (!text || strlen(text) >= sizeof reply->guarded.path)
-		return -EIO;
-	strcpy(reply->guarded.path, text);
-	return 0;
+	const char *filtered;
+	file->withheld = credential_inspect(file->dir, file->path, file->secret, &filtered) == FILE_WITHHELD;
+	bool holds = pending_holds(file, writable);
+	if (holds && writable && file->check == CHECK_SETTINGS) /* it may have been written anew */
+		clock_gettime(CLOCK_REALTIME, &h->last_kept);
+	return holds;
+}
+
+static bool is_hidden(const struct layout *layout, const char *path)
+{
+	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
+		if (part->entry.kind == VIEW_HIDE && part->source && path_below(path, part->source))
+			return true;
+	return false;
+}
+
+/* Whether the host has a linked worktree that the guest's git could take for removed. */
+static bool is_out_of_view(const struct layout *layout, const char *repository)
+{
+	const char *top = checkout_of_repository(repository);
+	const char *git_file = top ? scratch_join(top, ".git") : NULL;
+	if (!git_file || !path_mode(git_file, 0))
+		return false;
+	const struct layout_part *grant = grant_around(layout, top);
+	if (!grant || strcmp(grant->entry.path, grant->source) != 0 || is_hidden(layout, git_file))
+		return true;
+	return grant->entry.kind == VIEW_COW && is_writable(layout, repository);
+}
+
+/* Only a repository that has no index can do without the note of what guests added to it. */
+static void serve_left(const char *path)
+{
+	if (!path_mode(scratch_join(path, "index"), AT_SYMLINK_NOFOLLOW) &&
+	    path_mode(scratch_join(path, GUEST_ENTRIES_NAME), AT_SYMLINK_NOFOLLOW))
+		guest_entries_write(path, NULL);
+	else
+		notice_left(path);
+}
+
+static int64_t serve_change(struct helper *h, const struct message *m, struct protected_file *file,
+			    struct message *reply)
+{
+	switch (m->type) {
+	case MESSAGE_DISCLOSE:
+		credential_disclose(m->fd, basename(file->path));
+		return 0;
+	case MESSAGE_REMEMBER:
+		settle_remember(file);
+		return 0;
+	case MESSAGE_SETTLE:
+		return serve_settle(h, file, reply);
+	case MESSAGE_MAY_MOVE:
+		return serve_may_move(m);
+	case MESSAGE_LEFT:
+		serve_left(file->path);
+		return 0;
+	default:
+		return -EBADMSG;
+	}
 }
 
 static int64_t serve(struct helper *h, struct message *m, struct message *reply)
 {
 	if (m->type == MESSAGE_GIT_USER)
-		return serve_git_user(reply);
+		return attach_text(reply, git_user_settings() ?: "");
+	if (m->type == MESSAGE_GIT_IGNORE)
+		return attach_text(reply, git_user_patterns() ?: "");
 	m->guarded.path[sizeof m->guarded.path - 1] = '\0';
 	if (m->guarded.check >= CHECK_COUNT || m->guarded.secret >= SECRET_COUNT || !names_granted_file(h, m))
 		return -EPERM;
-	if (m->type == MESSAGE_INSPECT)
-		return serve_inspect(h, m, reply);
-	if (!is_writable(h->layout, scratch_parent(m->guarded.path)))
-		return -EROFS;
+	bool writable = is_writable(h->layout, scratch_parent(m->guarded.path));
 	struct protected_file file = { h->layout,	  m->fd,
 				       m->guarded.path,	  m->guarded.check,
 				       m->guarded.secret, m->guarded.unprotected };
 	switch (m->type) {
-	case MESSAGE_DISCLOSE:
-		credential_disclose(m->fd, basename(file.path));
-		return 0;
-	case MESSAGE_REMEMBER:
-		settle_remember(&file);
-		return 0;
-	case MESSAGE_SETTLE:
-		return serve_settle(h, &file, reply);
-	case MESSAGE_MAY_MOVE:
-		return serve_may_move(m);
-	case MESSAGE_LEFT:
-		notice_left(file.path);
-		return 0;
+	case MESSAGE_INSPECT:
+		return serve_inspect(h, m, reply);
+	case MESSAGE_HOLDS:
+		return serve_holds(h, &file, writable);
+	case MESSAGE_IS_TRACKED:
+		return index_find(file.path) != NULL;
+	case MESSAGE_OUT_OF_VIEW:
+		return is_out_of_view(h->layout, scratch_parent(file.path));
 	default:
-		return -EBADMSG;
+		return writable ? serve_change(h, m, &file, reply) : -EROFS;
 	}
 }
 
@@ -185,6 +224,10 @@ static _Noreturn void run(struct helper *h, int socket)
 	if (!(sentry.revents & POLLIN) || sentry.revents & POLLHUP ||
 	    allowlist_enforce(ROLE_GUARD, FOR_WRITES))
 		_exit(0);
+	notices_begin(h->layout);
+	for (size_t i = 0; i < h->layout->count; i++)
+		if (h->layout->parts[i].entry.kind == VIEW_RW)
+			facts_enable_writing();
 	struct message m;
 	for (int err = 0; !err && receive(&m);) {
 		struct message reply = { m.type, .guarded.serial = m.guarded.serial };

@@ -1,4 +1,5 @@
-/* Pinning a file, and every name on the way to it. */
+/* Tells the sandbox which host files the guest must not change or move: a file, and every name on the way to
+ * it. */
 #include "host/protection/pin.h"
 
 #include "host/path.h"

@@ -1,8 +1,8 @@
-/* Follows .git files, and the pointers back from a worktree's or a submodule's repository. */
+/* Follows .git files for all of the trusted code, and the pointers back from a worktree's or a submodule's
+ * repository. */
 #include "host/protection/pointers.h"
 
 #include <fcntl.h>
-#include <limits.h>
 
 #include "common/policy/guard.h"
 #include "host/path.h"
@@ -10,20 +10,37 @@
 #include "host/protection/scratch.h"
 #include "host/say.h"
 
-const char *pointer_target(const char *directory, const struct version *file, const char *prefix)
+/* The path in a file of one line, or NULL. */
+static const char *pointer_text(const struct version *file, const char *prefix)
 {
 	if (!S_ISREG(file->mode) || !file->bytes || strncmp(file->bytes, prefix, strlen(prefix)) != 0)
 		return NULL;
 	char *text = scratch(text_of("%s", file->bytes + strlen(prefix))), *end = text + strlen(text);
 	while (end > text && (end[-1] == '\n' || end[-1] == '\r'))
 		*--end = '\0';
-	return *text ? scratch_join(directory, text) : NULL;
+	return *text ? text : NULL;
+}
+
+const char *pointer_target(const char *directory, const struct version *file, const char *prefix)
+{
+	const char *text = pointer_text(file, prefix);
+	return text ? scratch_join(directory, text) : NULL;
+}
+
+const char *pointer_read(const char *directory, const char *name, const char *prefix)
+{
+	const char *path = scratch_join(directory, name);
+	struct version file = { path_mode(path, 0) };
+	if (S_ISREG(file.mode)) /* opening a FIFO would wait */
+		file.bytes = scratch(path_read(path, SETTINGS_BYTES_MAX, &file.size));
+	const char *text = pointer_text(&file, prefix);
+	return !text || *text == '/' ? text : scratch(text_of("%s/%s", directory, text));
 }
 
 static const char *follow(const char *directory, const char *name, const char *prefix)
 {
-	struct version file = version_read(AT_FDCWD, scratch_join(directory, name), PATH_MAX);
-	return pointer_target(directory, &file, prefix);
+	const char *target = pointer_read(directory, name, prefix);
+	return target ? scratch_join("/", target) : NULL;
 }
 
 bool is_inner_repository(const char *path)

@@ -10,6 +10,9 @@
  * text. */
 const char *pointer_target(const char *directory, const struct version *file, const char *prefix);
 
+/* The same for the entry `name` of the directory, but with its symlinks and ".." still to be resolved. */
+const char *pointer_read(const char *directory, const char *name, const char *prefix);
+
 /* Whether a repository is a submodule's or a linked worktree's, by its path. */
 bool is_inner_repository(const char *path);
 

@@ -1,4 +1,4 @@
-/* A list of blocks that are freed together. */
+/* The guard helper's memory for one request: a list of blocks that are freed together. */
 #include "host/protection/scratch.h"
 
 #include "host/path.h"

@@ -6,6 +6,7 @@
 
 #include "host/path.h"
 #include "host/protection/credentials.h"
+#include "host/protection/pending.h"
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
 #include "host/say.h"
@@ -155,17 +156,16 @@ static bool is_harmless(struct protected_file *file, const struct version *guest
 	case CHECK_TODO:
 		return todo_is_harmless(guest);
 	case CHECK_INDEX:
-		file->objection = "it tracks a withheld file, or git cannot read it";
-		return !index_would_uncover(checkout_served_by(file->layout, directory), directory, guest);
+		file->objection = "git cannot read it, and it may track a withheld file";
+		return credentials_admit_index(checkout_served_by(file->layout, directory), directory, guest);
 	default:
-		return false;
+		return file->unprotected;
 	}
 }
 
 static bool replace(const struct protected_file *file, const struct version *version)
 {
-	const char *draft = version_draft(file->dir, version);
-	return draft && version_commit(file->dir, draft, basename(file->path));
+	return version_replace(file->dir, basename(file->path), version);
 }
 
 /* The host's file has these bytes already, and keeps its links and its owner. */
@@ -214,31 +214,18 @@ static bool pass_under_lock(struct protected_file *file, const struct version *g
 	return passed;
 }
 
-/* The version holds while its change time is no earlier than the host's file's. Its sticky bit says that
- * there is such a file, so that a removal counts as a change too. */
-static void keep(const struct protected_file *file, const char *name, const struct version *guest)
-{
-	struct statx st;
-	bool has_file = !host_statx(file->dir, basename(file->path), &st);
-	const struct timespec times[] = { { .tv_nsec = UTIME_NOW }, { .tv_nsec = UTIME_OMIT } };
-	AUTO_FD fd = S_ISREG(guest->mode) ? host_openat(file->dir, name, O_RDONLY | O_NONBLOCK, 0) : -1;
-	if (fd >= 0)
-		fchmod(fd, (guest->mode & ACCESSPERMS) | (has_file ? S_ISVTX : 0));
-	else
-		host_utimensat(file->dir, name, times);
-}
-
 enum settlement settle(struct protected_file *file)
 {
 	const char *name = scratch(text_of("%s" UNTRUSTED_SUFFIX, basename(file->path))), *filtered;
-	if (credential_inspect(file->dir, file->path, file->secret, &filtered) == FILE_WITHHELD) {
-		file->objection = "the host has a withheld file of that name";
-		return SETTLED_KEPT;
-	}
 	struct version guest =
 		version_read(file->dir, name, file->check == CHECK_INDEX ? INDEX_BYTES_MAX : FILE_BYTES_MAX);
-	if (!pass_under_lock(file, &guest)) {
-		keep(file, name, &guest);
+	file->withheld = credential_inspect(file->dir, file->path, file->secret, &filtered) == FILE_WITHHELD;
+	if (file->withheld)
+		file->objection = "the host has a withheld file of that name";
+	if (file->withheld || !pass_under_lock(file, &guest)) {
+		if (file->secret >= SECRET_IF_TOKEN) /* it stays shown if the user accepts it */
+			credential_disclose(file->dir, name);
+		pending_keep(file);
 		return SETTLED_KEPT;
 	}
 	if (file->secret >= SECRET_IF_TOKEN)

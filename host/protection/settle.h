@@ -13,8 +13,9 @@ struct protected_file {
 	enum guard_secret secret;
 	bool unprotected; /* only its tokens are at stake */
 
-	/* Set by settle, in scratch memory, or left NULL. */
+	/* Set by settle, in scratch memory, or left zeroed. */
 	const char *objection; /* what is not harmless about it */
+	bool withheld;	       /* the host has a withheld file of that name */
 	const char *worktree;  /* a directory to which git's settings now point */
 };
 

@@ -1,4 +1,5 @@
-/* Following symlinks and git's pointers on the host. An earlier guest may have made any of them. */
+/* Finds for the launcher and for apply what protected files point to, by following symlinks and git's
+ * pointers on the host. An earlier guest may have made any of them. */
 #include "host/protection/survey.h"
 
 #include <dirent.h>
@@ -7,10 +8,10 @@
 #include "host/path.h"
 #include "host/protection/git.h"
 #include "host/protection/git_settings.h"
+#include "host/protection/mark_tree.h"
 #include "host/protection/pointers.h"
 #include "host/say.h"
 
-enum { NAMES_MAX = 256 };	 /* on the way to one path */
 enum { INCLUDE_DEPTH_MAX = 10 }; /* as in git */
 enum { CHECKOUT_LEVELS = 2, SUBMODULE_LEVELS = 8 };
 
@@ -31,85 +32,9 @@ static char *path_from(const char *base, const char *path)
 	return *path == '/' ? text_of("%s", path) : text_of("%s/%s", base, path);
 }
 
-struct surveyed_mark {
-	struct guard_mark mark;
-	bool is_no_symlink;
-};
-
-static struct guard_mark *child_of(struct guard_mark *dir, const char *name)
-{
-	struct guard_mark *mark = guard_mark_find(dir, name);
-	if (mark)
-		return mark;
-	mark = must_have(calloc(1, sizeof(struct surveyed_mark)));
-	*mark = (struct guard_mark){ name, CHECK_SYMLINK, .parent = dir, .next = dir->children };
-	return dir->children = mark;
-}
-
-static void add_effect(struct guard_mark *mark, const struct guard_mark *effect)
-{
-	bool disagree =
-		mark->check > CHECK_SYMLINK && effect->check > CHECK_SYMLINK && mark->check != effect->check;
-	mark->check = disagree ? CHECK_SAME : MAX(mark->check, effect->check);
-	mark->secret = MAX(mark->secret, effect->secret);
-	mark->directory = mark->directory ?: effect->directory;
-	mark->holds_hooks |= effect->holds_hooks;
-	mark->checkout |= effect->checkout;
-}
-
-/* The guest may put a directory in a symlink's place, and then the rest of the path lies there. */
-static void mark_beyond_symlink(struct guard_mark *mark, const char *path, const struct guard_mark *effect)
-{
-	char *rest = text_of("%s", path);
-	for (int names = 0; rest && names < NAMES_MAX; names++) {
-		const char *name = strsep(&rest, "/");
-		if (!strcmp(name, ".."))
-			mark = mark->parent ?: mark;
-		else if (*name && strcmp(name, ".") != 0)
-			mark = child_of(mark, name);
-	}
-	add_effect(mark, effect);
-}
-
-/* Resolves a path as the host would, marks each name that it passes, and gives the last one the effect.
- * Returns the path that it ends at, or NULL if the way has no end. */
-static const char *follow(struct survey *s, const char *path, struct guard_mark effect)
-{
-	struct guard_mark *mark = s->marks;
-	const char *at = "/";
-	char *rest = text_of("%s", path);
-	for (int names = 0; rest; names++) {
-		const char *name = strsep(&rest, "/");
-		if (names == NAMES_MAX)
-			return NULL;
-		if (!strcmp(name, "..")) {
-			mark = mark->parent ?: mark;
-			at = path_parent(at);
-		}
-		if (!*name || !strcmp(name, ".") || !strcmp(name, ".."))
-			continue;
-		struct surveyed_mark *next = container_of(child_of(mark, name), struct surveyed_mark, mark);
-		const char *target = next->is_no_symlink ? NULL : path_link_target(path_join(at, name));
-		next->is_no_symlink = !target;
-		if (!target) {
-			mark = &next->mark;
-			at = path_join(at, name);
-			continue;
-		}
-		mark_beyond_symlink(&next->mark, rest ?: "", &effect);
-		rest = text_of("%s/%s", target, rest ?: "");
-		if (*target == '/') {
-			mark = s->marks;
-			at = "/";
-		}
-	}
-	add_effect(mark, &effect);
-	return at;
-}
-
 static const char *follow_way(struct survey *s, const char *path)
 {
-	return follow(s, path, (struct guard_mark){ 0 });
+	return mark_tree_follow(s->marks, path, (struct guard_mark){ 0 });
 }
 
 /* The paths of those entries of a directory that may be directories. The list ends with NULL. */
@@ -154,11 +79,11 @@ static void survey_entry(struct survey *s, const char *directory, const struct d
 	const char *path = path_join(directory, entry->d_name);
 	const char *target = entry->d_type == DT_LNK || !entry->d_type ? path_link_target(path) : NULL;
 	if (target)
-		path = follow(s, path_from(directory, target),
-			      (struct guard_mark){ .check = guard.check,
-						   .directory = guard.directory,
-						   .holds_hooks = guard.zone == ZONE_HOOKS &&
-								  outer.zone != ZONE_HOOKS });
+		path = mark_tree_follow(s->marks, path_from(directory, target),
+					(struct guard_mark){ .check = guard.check,
+							     .directory = guard.directory,
+							     .holds_hooks = guard.zone == ZONE_HOOKS &&
+									    outer.zone != ZONE_HOOKS });
 	if (entry->d_type != DT_DIR)
 		note_if_linked(s, path);
 	bool holds_protected = guard.directory || guard.zone == ZONE_HOOKS;
@@ -183,8 +108,8 @@ static void survey_entries(struct survey *s, const char *path, struct guard guar
 static void protect_pointed_at(struct survey *s, const char *top, struct git_pointer pointer)
 {
 	const char *path =
-		follow(s, path_from(top, pointer.path),
-		       (struct guard_mark){ .check = CHECK_SAME, .holds_hooks = pointer.to_hooks });
+		mark_tree_follow(s->marks, path_from(top, pointer.path),
+				 (struct guard_mark){ .check = CHECK_SAME, .holds_hooks = pointer.to_hooks });
 	note_if_linked(s, path);
 	if (path && pointer.to_hooks)
 		survey_entries(s, path, (struct guard){ ZONE_HOOKS });
@@ -201,17 +126,15 @@ static char *read_text(const char *path, size_t *size)
 /* Where a file of one line, such as .git or commondir, leads from its directory; or NULL. */
 static const char *read_pointer(struct survey *s, const char *directory, const char *name, const char *prefix)
 {
-	char *text = read_text(path_from(directory, name), &(size_t){ 0 });
-	text[strcspn(text, "\r\n")] = '\0';
-	if (!*text || strncmp(text, prefix, strlen(prefix)) != 0)
-		return NULL;
-	return follow_way(s, path_from(directory, text + strlen(prefix)));
+	const char *target = pointer_read(directory, name, prefix);
+	return target ? follow_way(s, target) : NULL;
 }
 
 /* A key is never split or quoted, so git need not be asked about a file that has none of these words. */
 static bool may_point(const struct survey *s, const char *text, size_t size)
 {
-	static const char *const words[] = { "include", "hookspath", "fsmonitor", "worktree" };
+	static const char *const words[] = { "include", "hookspath", "fsmonitor", "worktree",
+					     "excludesfile" };
 	for (size_t i = 0; i < (s->knows_user ? ARRAY_SIZE(words) : 1); i++)
 		if (strcasestr(text, words[i]))
 			return true;
@@ -222,7 +145,7 @@ static bool may_point(const struct survey *s, const char *text, size_t size)
 static char *list_pointers(const struct survey *s, const char *path, size_t *size)
 {
 	const char *const keys =
-		"^(include\\.path|includeif\\..*\\.path|core\\.(hookspath|fsmonitor|worktree))$";
+		"^(include\\.path|includeif\\..*\\.path|core\\.(hookspath|fsmonitor|worktree|excludesfile))$";
 	const char *const arguments[] = { "git",    "config",	    "--file", "-", "--no-includes",
 					  "--null", "--get-regexp", keys,     NULL };
 	struct git_job job = { arguments };
@@ -238,9 +161,17 @@ static const char *read_settings(struct survey *s, const char *path, int depth);
 
 static void protect_settings(struct survey *s, const char *path, int depth)
 {
-	note_if_linked(s, follow(s, path,
-				 (struct guard_mark){ .check = CHECK_SETTINGS, .secret = SECRET_SETTINGS }));
+	note_if_linked(s, mark_tree_follow(
+				  s->marks, path,
+				  (struct guard_mark){ .check = CHECK_SETTINGS, .secret = SECRET_SETTINGS }));
 	read_settings(s, path, depth);
+}
+
+/* The guest is given the text of the user's ignore file, so no symlink of a guest's may choose that file. */
+static void guard_ignore_file(struct survey *s, const char *path)
+{
+	if (*path == '/')
+		follow_way(s, path);
 }
 
 /* Every condition on an include is taken to be met. Returns core.worktree, or NULL. */
@@ -262,6 +193,8 @@ static const char *read_settings(struct survey *s, const char *path, int depth)
 			*APPEND(s->pointers, s->pointer_count) = (struct git_pointer){ named, hooks };
 		else if (!strcmp(key, "core.worktree"))
 			worktree = path_from(directory, named);
+		else if (!strcmp(key, "core.excludesfile"))
+			guard_ignore_file(s, named);
 		else if (depth < INCLUDE_DEPTH_MAX &&
 			 is_news(s, text_of("include %zu", s->round), path_join(directory, named)))
 			protect_settings(s, path_from(directory, named), depth + 1);
@@ -282,7 +215,7 @@ static void survey_repository(struct survey *s, const char *own, const char *top
 	s->round++;
 	const char *worktree = read_settings(s, path_from(common, "config"), 0);
 	read_settings(s, path_from(own, "config.worktree"), 0);
-	follow(s, top, (struct guard_mark){ .checkout = true });
+	mark_tree_follow(s->marks, top, (struct guard_mark){ .checkout = true });
 	for (size_t i = 0; i < s->pointer_count; i++)
 		protect_pointed_at(s, top, s->pointers[i]);
 	s->pointer_count = shared_count;
@@ -343,6 +276,7 @@ static void survey_user(struct survey *s)
 	for (size_t i = 0; i < s->pointer_count; i++)
 		if (*s->pointers[i].path == '/')
 			protect_pointed_at(s, "/", s->pointers[i]);
+	guard_ignore_file(s, path_from(settings, "git/ignore"));
 	const char *real_home = realpath(s->home, NULL);
 	if (real_home)
 		survey_one(s, real_home);
@@ -407,20 +341,21 @@ void survey_head(struct survey *s, const char *path)
 {
 	enum guard_zone zone = guard_of_grant(NULL, path).zone;
 	if (zone <= ZONE_PROJECT && !strstr(path, "/.git/") && !path_mode(path, 0))
-		follow(s, path, (struct guard_mark){ .check = CHECK_SAME });
+		mark_tree_follow(s->marks, path, (struct guard_mark){ .check = CHECK_SAME });
+}
+
+void survey_protect(struct survey *s, const char *path)
+{
+	protect_pointed_at(s, path_absolute("."), (struct git_pointer){ path });
 }
 
 void survey_lift(struct survey *s, const char *path)
 {
-	struct guard_mark *mark = s->marks;
-	for (char *name, *rest = text_of("%s", path + 1); (name = strsep(&rest, "/"));)
-		mark = child_of(mark, name);
-	mark->lifted = true;
+	mark_tree_lift(s->marks, path);
 	*APPEND(s->lifted, s->lifted_count) = path;
 }
 
 struct survey survey_begin(const char *home)
 {
-	return (struct survey){ must_have(calloc(1, sizeof(struct surveyed_mark))), .home = home,
-				.seen = json_object() };
+	return (struct survey){ mark_tree_new(), .home = home, .seen = json_object() };
 }

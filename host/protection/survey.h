@@ -43,5 +43,8 @@ struct guard survey_guard(const struct survey *s, const char *source, const char
 /* This file, named HEAD, is about to be written. If it is new and in no .git, it is marked. */
 void survey_head(struct survey *s, const char *path);
 
+/* Protects a file that no rule names, such as one that --config does. */
+void survey_protect(struct survey *s, const char *path);
+
 /* The user has named this file, so it is neither protected nor withheld. */
 void survey_lift(struct survey *s, const char *path);

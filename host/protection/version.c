@@ -1,12 +1,15 @@
-/* Reads and replaces whole files by name in an open directory. */
+/* Reads and replaces whole files by name in an open directory, for the guard helper. */
 #include "host/protection/version.h"
 
 #include <inttypes.h>
 #include <limits.h>
+#include <sha2.h>
 
 #include "host/protection/scratch.h"
 #include "host/say.h"
 #include "hostfilter/host.h"
+
+enum { HASHED_BYTES_MAX = 1 << 20 };
 
 static char *read_regular(int dir, const char *name, size_t size)
 {
@@ -71,6 +74,33 @@ bool version_commit(int dir, const char *draft, const char *name)
 		return true;
 	unlinkat(dir, draft, 0);
 	return false;
+}
+
+bool version_replace(int dir, const char *name, const struct version *version)
+{
+	const char *draft = version_draft(dir, version);
+	return draft && version_commit(dir, draft, name);
+}
+
+/* A device's number may change with a reboot, so it counts only where there is no birth time. */
+const char *file_identity(const struct statx *st)
+{
+	if (!st->stx_btime.tv_sec)
+		return scratch(text_of("%" PRIu64 " on %u:%u", (uint64_t)st->stx_ino, st->stx_dev_major,
+				       st->stx_dev_minor));
+	return scratch(text_of("%" PRIu64 " of %" PRId64 ".%u", (uint64_t)st->stx_ino,
+			       (int64_t)st->stx_btime.tv_sec, st->stx_btime.tv_nsec));
+}
+
+const char *file_hash(int dir, const char *name)
+{
+	char hash[SHA256_DIGEST_STRING_LENGTH];
+	struct version file = version_read(dir, name, HASHED_BYTES_MAX);
+	if (S_ISREG(file.mode) && !file.bytes)
+		return scratch(text_of("%zu at %" PRId64 ".%ld", file.size, (int64_t)file.modified.tv_sec,
+				       file.modified.tv_nsec));
+	SHA256Data((const uint8_t *)(file.bytes ?: ""), file.bytes ? file.size : 0, hash);
+	return scratch(text_of("%o %s", file.mode & S_IFMT, hash));
 }
 
 int open_directory_exactly(const char *path)

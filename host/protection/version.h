@@ -25,6 +25,14 @@ const char *version_draft(int dir, const struct version *version);
 /* Puts a draft in the place of `name`, with that file's owner. If it cannot, it removes the draft. */
 bool version_commit(int dir, const char *draft, const char *name);
 
+/* Both steps at once. */
+bool version_replace(int dir, const char *name, const struct version *version);
+
+/* Texts in scratch memory. The first tells a file from others, also after a rename or a reboot. The second
+ * changes with a file's bytes; for a file that is large or cannot be read, with its size and time. */
+const char *file_identity(const struct statx *st);
+const char *file_hash(int dir, const char *name);
+
 /* Opens an absolute path as an O_PATH directory, through no symlink. Returns a negative errno on failure. */
 int open_directory_exactly(const char *path);
 

@@ -1,7 +1,8 @@
-/* From the options to a survey, and from that to the sandbox. */
+/* Surveys a run's writable grants for sentry-run, and gives the sandbox the guards and pins that result. */
 #include "host/protection/writable.h"
 
 #include "host/path.h"
+#include "host/protection/index.h"
 #include "host/protection/pin.h"
 #include "host/say.h"
 
@@ -9,6 +10,12 @@
 static const char *writable_directory(const struct grant_option *g)
 {
 	return g->kind == VIEW_RW && S_ISDIR(path_mode(g->source, 0)) ? realpath(g->source, NULL) : NULL;
+}
+
+static bool is_in_writable(const struct grant_option *g, const char *path)
+{
+	const char *directory = writable_directory(g);
+	return directory && path_below(path, directory);
 }
 
 static bool lifts(const struct options *o, const struct survey *survey, const char *path)
@@ -19,9 +26,22 @@ static bool lifts(const struct options *o, const struct survey *survey, const ch
 	if (parent.secret == SECRET_TREE || (guard.check <= CHECK_SYMLINK && !guard.secret))
 		return false;
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
-		if (!g->destination && writable_directory(g) && path_below(path, writable_directory(g)))
+		if (!g->destination && is_in_writable(g, path))
 			return true;
 	return false;
+}
+
+/* Git must be able to replace a file that it tracks, so that is protected. Any other is read-only. */
+static void guard_config_file(struct options *o, struct survey *survey, const char *named)
+{
+	const char *path = o->unprotected ? NULL : realpath(named, NULL);
+	bool writable = false;
+	for (size_t i = 0; path && i < o->grant_count; i++)
+		writable |= is_in_writable(&o->grants[i], path);
+	if (writable && head_object(path))
+		survey_protect(survey, named);
+	else
+		*APPEND(o->own_files, o->own_file_count) = named;
 }
 
 struct survey writable_survey(struct options *o)
@@ -32,6 +52,8 @@ struct survey writable_survey(struct options *o)
 		if (directory && !o->unprotected)
 			survey_grant(&survey, directory);
 	}
+	for (size_t i = 0; i < o->config_file_count; i++)
+		guard_config_file(o, &survey, o->config_files[i]);
 	for (size_t i = o->grant_count; i--;) {
 		struct grant_option *g = &o->grants[i];
 		if (g->kind != VIEW_RW || g->destination || writable_directory(g))

@@ -93,7 +93,6 @@ def test_a_guest_cannot_make_git_track_a_credential(box: Box) -> None:
         mkdir bare/objects bare/refs; touch bare/HEAD; {SEARCH}"""
     guest(box, script).expect("", stderr=None)
     guest(box, SEARCH).expect("", stderr=None)
-    check_equal(shell(box, "git ls-files .env"), "")
     check_equal(len(shell(box, f"grep -rl {SECRET} .").split()), 7)
 
 
@@ -160,3 +159,124 @@ def test_apply_takes_no_index_that_tracks_a_credential(box: Box) -> None:
           "--changes", "../layer")
     box.run("-q", "--apply-changes", "../layer").complains(0, ".git/index")
     guest(box, SEARCH, "-q").expect("")
+
+
+def runs(box: Box, *scripts: str) -> str:
+    """Gives each script a run of its own, none of which may complain. Returns the last one's output."""
+    return [guest(box, script).expect().stdout for script in scripts][-1]
+
+
+def test_a_split_index_with_an_untracked_cache_is_read(box: Box) -> None:
+    for name, setup in (("cache", "git config core.untrackedCache true"), ("many", "git config feature.manyFiles true"),
+                        ("host", "git config core.untrackedCache true; git update-index --split-index"),
+                        ("threads", "git config index.threads 4; git config core.splitIndex true")):
+        make_repository(box, name, "echo T=1 >.env.test")
+        box.write(f"{name}/.git/info/exclude", ".env\n")
+        box.write(f"{name}/.env", SECRET)
+        shell(box, f"{setup}; touch -d 2020-01-01 . file .env.test; git status; git status", name)
+        runs(box, f"cd {name}; git update-index --split-index; echo z >z; git add z; git commit -qam z",
+             f"cd {name}; echo y >z; git commit -qam y; test -e .env.test")
+        check_equal(shell(box, "git status -s; git ls-tree --name-only HEAD", name), ".env.test\nfile\nz\n")
+    check_equal(untrusted(box), [])
+
+
+@as_every_user
+def test_a_file_that_leaves_the_index_stays_shown_in_later_runs(box: Box) -> None:
+    steps = [("git rm -q --cached d/.env.test", "git reset -q; echo 2 >>file; git commit -qam two"),
+             ("mv d e", "git add -A; git commit -qm two"), ("git reset -q HEAD~", "git add -A; git commit -qm two"),
+             ("git read-tree --empty", "git add -A"), ("rm -rf .git", "git init -q; git add -A; git commit -qm two")]
+    for number, scripts in enumerate(steps):
+        make_repository(box, str(number), "git commit -qm none --allow-empty; mkdir d; echo T=1 >d/.env.test")
+        runs(box, *(f"cd {number}; {script}" for script in scripts))
+        check_equal(shell(box, "git status -s; git grep -h T= HEAD", str(number)), "T=1\n")
+
+
+@in_every_jail
+def test_the_guests_own_files_stay_shown_until_the_host_changes_them(box: Box) -> None:
+    make_repository(box, first="echo A=1 >.env.example; echo T=1 >.env.test")
+    runs(box, "cp .env.example .env; mkdir .ssh; (umask 377; echo key >.ssh/id_rsa); ln -s file .env.link",
+         "echo B=2 >>.env; echo L=1 >new; mv new .env.local", "sed -i s/1/2/ .env.local; truncate -s 4 .env")
+    shell(box, "touch .env")
+    for mode in MODES:
+        guest(box, "cat .env .env.local .env.link .ssh/*", "-q", *mode).expect("A=1\nL=2\n1\nkey\n")
+    runs(box, "mkdir x; git archive HEAD | tar x -C x", "rm -rf x")
+    check(not (box.work / "x").exists(), "x is left")
+    shell(box, f"echo {SECRET} >>.env; echo {SECRET} >.ssh/config; echo {SECRET} >new; mv new .env.local")
+    check_equal(runs(box, f"{SEARCH}; ls -A . .ssh | grep -v .git").split(),
+                [".:", ".env.example", ".env.link", ".env.test", ".ssh", "file", ".ssh:", "id_rsa"])
+
+
+def test_the_records_are_out_of_the_guests_reach_and_only_a_writable_run_leaves_any(box: Box) -> None:
+    make_repository(box, first="echo T=1 >.env.test")
+    guest(box, "cat .env.test; touch .env", "-q").expect("T=1\n")
+    check(not (box.home / ".local").exists(), "a run that writes nothing has left records")
+    runs(box, "echo own >.env")
+    guest(box, f"ls -A {box.home}/.local/state", "--rw", box.home).expect("")
+    check_equal(shell(box, "ls ~/.local/state"), "sentry-records\n")
+
+
+def test_one_line_says_where_a_removed_tree_holds_a_credential(box: Box) -> None:
+    box.write("a/b/c/.env", SECRET)
+    guest(box, "rm -rf a").complains(0, "left a/b/c ")
+
+
+@as_every_user
+def test_an_index_that_tracks_a_withheld_name_reaches_the_host_and_shows_nothing(box: Box) -> None:
+    make_repository(box)
+    box.write(".env", SECRET)
+    guest(box, "echo A=1 >.env; echo c >code; git add -A; git commit -qm two", "-q", "--rw", ".").complains(
+        0, ".env.untrusted")
+    check_equal((shell(box, "git status -suno"), untrusted(box)), (" M .env\n", [".env"]))
+    check_equal(runs(box, "git status -s; cat .env"), "A=1\n")
+    shell(box, f"echo {SECRET}! >new; mv new .env; rm .env.untrusted; rm -r ~/.local")
+    attempts = ["true", "git rm -q --cached .env", "git reset -q", "mv .git x; mv x .git",
+                "rm -f .git/sentry-withheld; : >.git/sentry-withheld",
+                "cp -a .git x; rm -rf .git; mv x .git; git reset -q"]
+    for attempt in attempts:
+        guest(box, f"{attempt}; {SEARCH}").expect("", stderr=None)
+        guest(box, f"{SEARCH}; git ls-files code").expect("code\n", stderr=None)
+    check_equal(shell(box, "cat .env; git checkout -q .env"), f"{SECRET}!\n")
+    check_equal(runs(box, "cat .env; rm -rf .git"), "A=1\n")
+    check(not (box.work / ".git").exists(), ".git is left")
+
+
+def test_a_branch_may_track_a_name_that_the_host_has_as_an_ignored_file(box: Box) -> None:
+    make_repository(box, first="echo .env >.gitignore")
+    shell(box, "git switch -qc topic; echo A=1 >.env; touch code; git add -f .; git commit -qm two; git switch -q main")
+    box.write(".env", SECRET)
+    guest(box, "git switch -q topic", "-q", "--rw", ".").complains(0, ".env.untrusted")
+    check_equal(shell(box, "git status -suno"), " M .env\n")
+    guest(box, f"git status -s; git switch -q main; {SEARCH}", "-q", "--rw", ".").expect("")
+    check_equal(shell(box, "git status -s; cat .env"), SECRET)
+
+
+def test_copies_of_credentials_and_other_tools_tokens_are_withheld(box: Box) -> None:
+    withheld = dict.fromkeys([".netrc.bak", "#.env#", "..env.swp", ".netrc.swp", ".env~", ".env2", "id_rsa.old",
+                              ".pgpass~", "id_ed25519.bak", "id_ed25519.~1~", "#.netrc#", ".netrc (copy)",
+                              ".id_rsa.swo", ".netrc.bak.2024-01-02", ".ssh.bak/key", ".docker/config.json.orig",
+                              ".htpasswd", "prod.env", ".flaskenv", ".env-local"], SECRET)
+    withheld |= {".npmrc.bak": "_authToken=x", "a/.bundle/config": 'BUNDLE_GEMS__EXAMPLE__INVALID: "a:b"',
+                 "a/auth.json": '{"github-oauth": {"example.invalid": "x"}}', "a/bunfig.toml": 'token = "x"',
+                 "a/.hgrc": "a.password = x"}
+    shown = dict.fromkeys([".envoy.yaml", ".environment", "example.env", "go.env", "id_rsa.pub", "file.bak", "#"],
+                          "x")
+    shown |= {"b/.npmrc.bak": "save-exact=true", "b/.bundle/config": 'BUNDLE_BUILD__PG: "--with-x"',
+              "b/auth.json": '{"password": "Passwort"}', "b/bunfig.toml": 'token = "$TOKEN"', "b/.hgrc": "[ui]"}
+    for name, text in (withheld | shown).items():
+        box.write(name, text)
+    check_equal(sorted(runs(box, "find -type f -printf '%P\\n'").splitlines()), sorted(shown))
+
+
+def test_git_ignores_what_the_user_ignores_everywhere(box: Box) -> None:
+    make_repository(box)
+    shell(box, "touch x.log x.tmp")
+    box.write(box.home / ".config/git/ignore", "# padding\n" * 1000 + "*.log\n")
+    guest(box, "git status -s", "-q").expect("?? x.tmp\n")
+    box.write(box.home / "dotfiles/ignore", "*.tmp\n")
+    shell(box, "ln -s dotfiles/ignore ~/ignore; git config --global core.excludesFile '~/ignore'")
+    guest(box, "git status -s", "-q").expect("?? x.log\n")
+    # Neither a checkout's settings nor a guest's symlink may choose the file.
+    box.write(box.home / "private", SECRET)
+    guest(box, f"ln -sf ../private {box.home}/dotfiles/ignore", "--rw", box.home / "dotfiles").expect(stderr=None)
+    shell(box, "git config core.excludesFile ~/private")
+    guest(box, "! grep -s hunter /etc/git*", "-q").expect("")

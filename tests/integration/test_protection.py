@@ -129,8 +129,8 @@ def test_an_everyday_history_ends_as_it_does_natively(box: Box) -> None:
     for step in HISTORY[:-1] + [NPM_INSTALL] * has_npm + HISTORY[-1:]:
         native = box.native("sh", "-ec", dates + step, cwd=box.work / "native").expect(stderr=None)
         guest(box, dates + step, where="boxed").expect(native.stdout, stderr=native.stderr)
-        trees = (describe_tree(box, top).splitlines() for top in ("native", "boxed"))
-        check_equal(list(difflib.unified_diff(*trees)), [])
+        outside, inside = (describe_tree(box, top).splitlines() for top in ("native", "boxed"))
+        check_equal(list(difflib.unified_diff(outside, inside)), [])
 
 
 def test_gits_settings_are_judged_key_by_key(box: Box) -> None:
@@ -307,3 +307,100 @@ def test_apply_skips_what_the_host_runs_unless_it_is_named(box: Box) -> None:
     check_equal(list(listed(box)), protected)
     apply(box, "--only", ".envrc").expect()
     check_equal(list(listed(box)), protected[1:])
+
+
+@as_every_user
+def test_a_worktree_that_the_guest_cannot_see_is_not_pruned(box: Box) -> None:
+    make_repository(box)
+    shell(box, "git worktree add -q ../live; git worktree add -q ../gone; git worktree add -q inner; rm -r ../gone; "
+          "echo s >../live/s; git -C ../live add s")
+    guest(box, "git worktree prune; git -c gc.worktreePruneExpire=now gc -q --prune=now; git branch -m live other; "
+          "git worktree remove inner; ! git worktree remove -f ../live 2>/dev/null").expect()
+    check_equal(shell(box, "ls .git/worktrees; find .git -name locked; cd ../live; git status -sb; git show :s"),
+                "live\n## other\nA  s\ns\n")
+    guest(box, "git worktree prune -v; git worktree remove -f ../live", "--rw", "..").expect("")
+
+
+def test_a_tracked_file_with_the_suffix_is_an_ordinary_file(box: Box) -> None:
+    make_repository(box)
+    guest(box, "echo 1 >.envrc").expect(stderr=None)
+    shell(box, "git add -A; git commit -qm two")
+    guest(box, "git status -s; cat .envrc.untrusted; rm .envrc.untrusted; git checkout -q .; "
+          "echo 2 >.envrc.untrusted; git commit -qam three; git clean -qf").expect("1\n")
+    check_equal(shell(box, "git status -s; git show HEAD:.envrc.untrusted"), "2\n")
+    guest(box, "echo 3 >.envrc").complains(0, ".envrc.untrusted")
+    guest(box, "git status -s; cat .envrc .envrc.untrusted").expect("?? .envrc\n3\n2\n")
+    check(not (box.work / ".envrc").exists(), "the guest's file is live")
+
+
+@as_every_user
+def test_the_guests_version_outlasts_a_touch_and_is_never_lost_in_silence(box: Box) -> None:
+    box.write(".bashrc", "old\n")
+    guest(box, "echo new >.bashrc").complains(0, "kept")
+    shell(box, "cp .bashrc copy; mv copy .bashrc; touch .bashrc")
+    guest(box, "cat .bashrc").expect("new\n")
+    box.write(".bashrc", "edited\n")
+    guest(box, "cat .bashrc; rm .bashrc", "-q", "--rw", ".").complains(0, ".bashrc.untrusted", "changed on the host")
+
+
+@as_every_user
+def test_the_guests_settings_are_merged_with_the_hosts_later_ones(box: Box) -> None:
+    make_repository(box)
+    shell(box, "git config core.pager less")
+    guest(box, "git config core.hooksPath hk; git config core.editor ed").complains(0, "config.untrusted")
+    shell(box, "git remote add o https://me:hunter2@example.invalid/; git config --unset core.pager")
+    guest(box, "git config core.hooksPath; git remote get-url o; ! git config core.pager").expect(
+        "hk\nhttps://example.invalid/\n")
+    guest(box, "git config pull.ff only; git config core.hooksPath").expect("hk\n", stderr=None)
+    shell(box, "git config core.editor vi")
+    guest(box, "git config core.editor; git config core.hooksPath").complains(0, "core.editor").expect(
+        "vi\nhk\n", stderr=None)
+    check_equal(shell(box, "git config pull.ff; git config remote.o.url; ! git config core.hooksPath"),
+                "only\nhttps://me:hunter2@example.invalid/\n")
+    shell(box, "git config core.hooksPath hk")
+    guest(box, "git config core.hooksPath").expect("hk\n")
+    check_equal(untrusted(box), [])
+
+
+def test_a_directory_of_hooks_gets_one_line_and_unchanged_files_none(box: Box) -> None:
+    make_repository(box)
+    install = "mkdir -p .husky/_; for name in a b _/c; do echo x >.husky/$name; done"
+    guest(box, install).complains(0, "3 of the command's files in .husky ")
+    guest(box, "git config core.hooksPath .husky/_").complains(0, "config.untrusted")
+    guest(box, f"{install}; rm -r .husky; {install}; git config core.hooksPath .husky/_").expect()
+    guest(box, f"{install}; echo y >.husky/b").complains(0, ".husky/b.untrusted")
+
+
+def test_the_line_after_a_pull_says_that_the_checkout_differs(box: Box) -> None:
+    make_repository(box, "origin", "echo 1 >.envrc")
+    shell(box, "git clone -q origin clone; cd origin; echo 2 >.envrc; git commit -qam two")
+    guest(box, "cd clone; git pull -q").complains(0, ".envrc.untrusted", "differs from HEAD")
+    said = guest(box, "echo 3 >clone/.envrc").complains(0, ".envrc.untrusted").stderr
+    check("HEAD" not in said, said)
+
+
+def test_an_alias_for_a_plain_subcommand_is_harmless(box: Box) -> None:
+    make_repository(box)
+    guest(box, "git config blame.ignoreRevsFile .revs; git config uploadpack.allowFilter true; "
+          "git config alias.co checkout").expect()
+    for number, value in enumerate(["!x", "rebase -x y", "-c a=b log", "other", "bisect run x", "*", ""]):
+        guest(box, f"git config -- alias.a{number} '{value}'").complains(0, "config.untrusted")
+    check_equal(shell(box, "git config --get-regexp 'alias|blame|uploadpack'"),
+                "blame.ignorerevsfile .revs\nuploadpack.allowfilter true\nalias.co checkout\n")
+
+
+def test_a_version_is_still_shown_once_its_protection_is_lifted(box: Box) -> None:
+    for name, lift in ((".envrc", ["--rw", ".envrc"]), (".bashrc", ["--unprotected"])):
+        guest(box, f"echo 1 >{name}").complains(0, "kept")
+        guest(box, f"cat {name}; ! ls -A | grep untrusted; echo 2 >>{name}", "--rw", ".", *lift).expect("1\n")
+        check_equal((shell(box, f"cat {name}"), untrusted(box)), ("1\n2\n", []))
+
+
+def test_a_config_file_in_the_checkout_is_protected_like_any_other(box: Box) -> None:
+    make_repository(box, first="echo 'env = A=1' >conf")
+    shell(box, "git switch -qc topic; echo 'env = A=2' >conf; git commit -qam two; git switch -q main")
+    options = ("--rw", ".", "--config", "conf")
+    guest(box, "git switch -q topic; git status -s", *options).complains(0, "conf.untrusted").expect("", stderr=None)
+    guest(box, "echo $A; git status -s; git switch -q main", *options).expect("1\n")
+    guest(box, "! (echo >conf) 2>/dev/null", *options, "--unprotected").expect()
+    check_equal((shell(box, "git status -s; cat conf"), untrusted(box)), ("env = A=1\n", []))
