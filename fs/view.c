@@ -166,7 +166,8 @@ static int apply(struct caller *c, struct fs_context *fs, const struct view *vie
 	if (entry->kind == VIEW_FILE)
 		return add_file(c, &w, entry, spec);
 	if (entry->kind == VIEW_GIT_USER)
-		return add_file(c, &w, entry, spec) ?: git_user_attach(path_inode(&w.at), view->helper);
+		return add_file(c, &w, entry, spec)
+			       ?: git_user_attach(path_inode(&w.at), entry->path, view->helper);
 	spec.mode = S_IFLNK | ACCESSPERMS;
 	spec.target = entry->text;
 	return add(c, &w.at, w.last, &spec, &w.at);

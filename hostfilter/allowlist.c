@@ -377,6 +377,7 @@ static const struct host_call guard_calls[] = {
 	CALL(landlock_create_ruleset, ALWAYS, "confining git", ANY),
 	CALL(landlock_add_rule, ALWAYS, "confining git", ANY),
 	CALL(landlock_restrict_self, ALWAYS, "confining git", ANY),
+	CALL(mkdirat, FOR_WRITES, "the directory of its records", ANY),
 	CALL(symlinkat, FOR_WRITES, "putting back a protected symlink", ANY),
 	CALL(fchmod, FOR_WRITES, "the mode of a protected file", WHEN(LACKS(1, SET_ID_BITS))),
 	CALL(fchownat, FOR_WRITES, "the owner of a protected file", ANY),

@@ -357,7 +357,7 @@ static void take_setting(void *context, const char *setting)
 
 static void take_config(struct options *o, const char *value)
 {
-	*APPEND(o->own_files, o->own_file_count) = value;
+	*APPEND(o->config_files, o->config_file_count) = value;
 	struct config_reading reading = { o, must_have(calloc(1, sizeof *reading.file)) };
 	reading.file->path = value;
 	settings_read(

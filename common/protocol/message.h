@@ -43,8 +43,12 @@ enum message_type {
 	MESSAGE_REMEMBER, /* the file is about to be removed */
 	MESSAGE_SETTLE, /* the result is a settlement; the reply's path, if any, must not become a symlink */
 	MESSAGE_MAY_MOVE, /* a directory; its new path follows the old one's NUL */
-	MESSAGE_LEFT, /* a directory that the guest has removed stays, because of what is withheld in it */
-	MESSAGE_GIT_USER, /* with no file; the reply's path holds git's name and address, as settings */
+	MESSAGE_LEFT,  /* a directory that the guest has removed stays, because of what is withheld in it */
+	MESSAGE_HOLDS, /* whether the guest's version of the file still stands for the host's */
+	MESSAGE_IS_TRACKED,  /* whether git tracks the file, whose name has UNTRUSTED_SUFFIX */
+	MESSAGE_OUT_OF_VIEW, /* whether the file's repository is that of a worktree which only the host has */
+	MESSAGE_GIT_IGNORE,  /* with no file; the reply comes with the user's global ignore patterns */
+	MESSAGE_GIT_USER,    /* with no file; the reply comes with git's name and address, as settings */
 	/* From the launcher. */
 	MESSAGE_REPLY,
 	MESSAGE_SIGNAL,	 /* signal */

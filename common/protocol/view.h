@@ -24,6 +24,9 @@ static inline bool host_id_equal(struct host_id a, struct host_id b)
 	return a.dev == b.dev && a.ino == b.ino;
 }
 
+/* The VIEW_GIT_USER at this path has the caller's global ignore patterns instead. */
+#define GIT_IGNORE_PATH "/etc/gitignore"
+
 enum view_kind {
 	VIEW_SYSTEM, /* from the host, read-only, and cached as if the host never changed it */
 	VIEW_RO,     /* from the host, read-only */

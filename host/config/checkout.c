@@ -9,6 +9,7 @@
 #include "host/config/layout.h"
 #include "host/path.h"
 #include "host/protection/git_settings.h"
+#include "host/protection/pointers.h"
 #include "host/say.h"
 
 static bool has(const char *directory, const char *name)
@@ -43,11 +44,8 @@ static const char *resolve(const char *directory, const char *path)
 /* Where a file of one line, such as .git or commondir, leads; or NULL. */
 static const char *follow_pointer(const char *directory, const char *name, const char *prefix)
 {
-	char *text = layout_read(NULL, path_join(directory, name), PATH_MAX, &(size_t){ 0 });
-	if (!text || strncmp(text, prefix, strlen(prefix)) != 0)
-		return NULL;
-	text[strcspn(text, "\r\n")] = '\0';
-	return resolve(directory, text + strlen(prefix));
+	const char *target = pointer_read(directory, name, prefix);
+	return target ? resolve(directory, target) : NULL;
 }
 
 /* The checkout that a submodule's repository names as its core.worktree, or NULL. */
@@ -67,7 +65,7 @@ struct git_directory checkout_git_directory(const char *top)
 {
 	const char *git = path_join(top, ".git");
 	const char *own =
-		S_ISDIR(path_mode(git, 0)) ? resolve(top, git) : follow_pointer(top, ".git", "gitdir: ");
+		S_ISDIR(path_mode(git, 0)) ? resolve(top, git) : follow_pointer(top, ".git", GIT_FILE_PREFIX);
 	if (!own)
 		return (struct git_directory){ 0 };
 	bool linked = has(own, "commondir");

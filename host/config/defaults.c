@@ -171,6 +171,7 @@ void defaults_add_system(struct layout *layout)
 		mirror(layout, system_directories[i]);
 	mirror_etc(layout);
 	add_made(layout, VIEW_GIT_USER, "/etc/gitconfig", NULL, 0644);
+	add_made(layout, VIEW_GIT_USER, GIT_IGNORE_PATH, NULL, 0644);
 	add_file(layout, "/etc/hostname", GUEST_HOSTNAME "\n");
 	add_file(layout, "/etc/hosts", HOSTS);
 	add_file(layout, "/etc/machine-id", machine_id());

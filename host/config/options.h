@@ -45,6 +45,8 @@ struct options {
 	struct report_options reports;
 	struct changes_options changes;
 	struct tools tools;
+	const char **config_files;
+	size_t config_file_count;
 	const char **own_files; /* that options name, and that the guest must not change */
 	size_t own_file_count;
 	bool trace;
