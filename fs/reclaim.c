@@ -1,6 +1,7 @@
-/* Closing host descriptors once the kernel lock is dropped. */
+/* Closing host descriptors and punching holes once the kernel lock is dropped. */
 #include "fs/reclaim.h"
 
+#include <linux/falloc.h>
 #include <stdlib.h>
 
 #include "hostfilter/host.h"
@@ -45,6 +46,35 @@ void reclaim_close(int fd)
 void reclaim_memfd(int fd)
 {
 	close_later(fd, true);
+}
+
+struct hole {
+	struct unlocked_work work;
+	int fd;
+	off_t at, size;
+};
+
+static void punch(int fd, off_t at, off_t size)
+{
+	host_fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, size);
+}
+
+static void run_punch(struct unlocked_work *work)
+{
+	struct hole *hole = container_of(work, struct hole, work);
+	punch(hole->fd, hole->at, hole->size);
+	free(hole);
+}
+
+void reclaim_range(int fd, off_t at, off_t size)
+{
+	struct hole *hole = malloc(sizeof *hole);
+	if (!hole) {
+		punch(fd, at, size);
+		return;
+	}
+	*hole = (struct hole){ { run_punch }, fd, at, size };
+	kernel_run_on_unlock(&hole->work);
 }
 
 void reclaim_before_unlink(int dir, const char *name, const struct inode *inode)

@@ -17,6 +17,9 @@ static inline bool reclaim_is_slow(const struct inode *inode)
 void reclaim_close(int fd);
 void reclaim_memfd(int fd);
 
+/* Punches a hole in a memfd that is never closed. */
+void reclaim_range(int fd, off_t at, off_t size);
+
 /* Call it before the entry `name` of the host's `dir`, which shows as `inode`, is removed or replaced.
  * `inode` may be NULL, and `dir` an error. */
 void reclaim_before_unlink(int dir, const char *name, const struct inode *inode);

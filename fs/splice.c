@@ -1,11 +1,14 @@
 /* splice and its kin. They copy, through a buffer of the kernel's. */
 #include "fs/splice.h"
 
+#include "common/clock.h"
 #include "common/heap.h"
 #include "fs/pipe.h"
 #include "fs/vfs.h"
 
 enum { CHUNK = 256 << 10 };
+#define TIME_SLICE_NS NS_PER_MS
+#define PAUSE_NS (NS_PER_MS / 50)
 
 struct move {
 	struct caller *caller;
@@ -75,6 +78,16 @@ static ssize_t move_from_file(struct move *m, size_t size)
 	return put;
 }
 
+/* Some files, like /dev/zero, never drop the kernel lock. Dropping it and taking it straight back would let
+ * no sleeping thread in, so this pauses once in each time slice. */
+static void let_others_run(struct caller *c, uint64_t *slice_end)
+{
+	if (monotonic_now() < *slice_end)
+		return;
+	sleeper_sleep(&c->sleeper, deadline_after(PAUSE_NS));
+	*slice_end = deadline_after(TIME_SLICE_NS);
+}
+
 /* A pipe at either end gets one step; between other files, it goes on until one of them is short. */
 static ssize_t move_all(struct move *m, size_t size)
 {
@@ -85,7 +98,10 @@ static ssize_t move_all(struct move *m, size_t size)
 		return move_from_pipe(m, MIN(size, CHUNK));
 	size_t done = 0;
 	ssize_t step;
+	uint64_t slice_end = deadline_after(TIME_SLICE_NS);
 	do {
+		if (done)
+			let_others_run(m->caller, &slice_end);
 		step = move_from_file(m, MIN(size - done, CHUNK));
 		done += MAX(step, 0);
 	} while (step == CHUNK && done < size && !file_pipe(m->out->file) && !m->caller->interrupted);

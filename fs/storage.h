@@ -11,6 +11,11 @@ struct storage {
 	int64_t grown;	       /* negative if the guest has removed more from the host than it has added */
 	uint64_t last_recount; /* how much of the disk was used then */
 	struct list memfds;    /* of struct tmp_bytes */
+	struct {
+		struct list closed; /* of struct tmp_bytes with a memfd, the longest closed first */
+		int fd;		    /* valid once `end` is not 0 */
+		off_t end;
+	} spill;	       /* see fs/tmp/spill.h */
 	struct list host_open; /* of struct growth */
 	struct {
 		struct tree by_ino;

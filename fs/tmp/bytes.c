@@ -8,22 +8,15 @@
 #include "fs/host/growth.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
+#include "fs/tmp/spill.h"
 
 enum { HEAP_FILE_MAX = 256 << 10, FETCH_CHUNK_BYTES = 128 << 10, MEMFD_OVERHEAD_BYTES = 2048 };
 
 /* Up to this size a file stays on the heap while descriptors are scarce. */
 enum { MODERATE_FILE_MAX = 16 << 20 };
 
-/* Evaluates a slow host call without the kernel lock. Other changes wait: the host would make them wait too,
- * but with the lock held. */
-#define WHILE_BUSY(b, expression)                              \
-	({                                                     \
-		(b)->busy = true;                              \
-		__auto_type busy_value = UNLOCKED(expression); \
-		(b)->busy = false;                             \
-		wait_wake(&(b)->waiters, 0);                   \
-		busy_value;                                    \
-	})
+/* A read or write of this size is worth dropping the kernel lock for. */
+enum { UNLOCKED_IO_BYTES = 128 << 10 };
 
 void tmp_bytes_wait(struct tmp_bytes *b)
 {
@@ -84,7 +77,7 @@ static void set_charge(struct tmp_bytes *b, uint64_t bytes)
 void tmp_bytes_recount(struct tmp_bytes *b)
 {
 	struct statx st;
-	if (b->busy)
+	if (b->busy || b->spilled_at)
 		return;
 	if (!b->sparse)
 		set_charge(b, b->deferred ? 0 : page_up(b->size));
@@ -97,10 +90,12 @@ void tmp_bytes_free(struct tmp_bytes *b)
 	set_charge(b, 0);
 	b->fs->vfs->storage.named -= b->stored;
 	kfree(b->heap);
-	if (b->memfd >= 0) {
+	if (b->memfd >= 0)
 		descriptor_cache_free_memfd(&b->fs->vfs->descriptors, b->memfd);
-		list_remove(&b->link);
-	}
+	if (b->spilled_at)
+		spill_discard(b);
+	list_remove(&b->link);
+	list_remove(&b->closed_link);
 	*b = tmp_bytes_empty(b->fs);
 }
 
@@ -190,8 +185,9 @@ static int copy_origin(const struct tmp_bytes *from, struct tmp_bytes *to, off_t
 
 int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit)
 {
-	if (b->deferred)
-		tmp_bytes_wait(b);
+	tmp_bytes_wait(b);
+	if (b->spilled_at)
+		return spill_restore(b, limit);
 	if (!b->deferred)
 		return 0;
 	struct storage *storage = &b->fs->vfs->storage;
@@ -233,8 +229,13 @@ ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t p
 	size = MIN(size, (uint64_t)(b->size - pos));
 	if (b->deferred)
 		return read_origin(b, to, size, pos) ?: (ssize_t)size;
-	if (b->memfd >= 0)
-		return host_pread(b->memfd, to, size, pos, 0);
+	if (b->spilled_at) /* with the lock, or its place could be freed meanwhile */
+		return host_pread(b->fs->vfs->storage.spill.fd, to, size, b->spilled_at + pos, 0);
+	int fd = b->memfd;
+	if (fd >= 0 && size >= UNLOCKED_IO_BYTES)
+		return UNLOCKED(host_pread(fd, to, size, pos, 0));
+	if (fd >= 0)
+		return host_pread(fd, to, size, pos, 0);
 	memcpy(to, b->heap + pos, size);
 	return size;
 }
@@ -249,10 +250,23 @@ static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t po
 	return end > pos ? MIN(size, end - pos) : 0;
 }
 
+/* Charges for what is about to be added without the kernel lock, or others could take the same room. */
+static void charge_ahead(struct tmp_bytes *b, uint64_t size)
+{
+	set_charge(b, b->charged + MIN(page_up(size), tmp_fs_room(b->fs)));
+}
+
+static ssize_t write_memfd(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
+{
+	if (size < UNLOCKED_IO_BYTES)
+		return host_pwrite(b->memfd, from, size, pos, 0);
+	charge_ahead(b, size);
+	return WHILE_BUSY(b, host_pwrite(b->memfd, from, size, pos, 0));
+}
+
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
 {
-	tmp_bytes_wait(b);
-	int err = tmp_bytes_fetch(b, b->size);
+	int err = tmp_bytes_fetch(b, INT64_MAX);
 	if (err)
 		return err;
 	size = size_that_fits(b, size, pos);
@@ -265,16 +279,15 @@ ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_
 		return err;
 	ssize_t done = size;
 	if (b->memfd >= 0) {
-		done = host_pwrite(b->memfd, from, size, pos, 0);
+		done = write_memfd(b, from, size, pos);
 	} else {
 		if (pos > b->size)
 			memset(b->heap + b->size, 0, pos - b->size);
 		memcpy(b->heap + pos, from, size);
 	}
-	if (done > 0) {
+	if (done > 0)
 		b->size = MAX(b->size, pos + done);
-		tmp_bytes_recount(b);
-	}
+	tmp_bytes_recount(b);
 	return done;
 }
 
@@ -287,7 +300,6 @@ static int resize_memfd(struct tmp_bytes *b, off_t size)
 
 int tmp_bytes_resize(struct tmp_bytes *b, off_t size)
 {
-	tmp_bytes_wait(b);
 	int err = prepare_change(b, size);
 	if (!err)
 		err = page_up(size) > page_up(b->size) ? make_sparse(b) : reserve(b, size);
@@ -311,8 +323,7 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 {
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
 		return -EOPNOTSUPP;
-	tmp_bytes_wait(b);
-	int err = prepare_change(b, b->size);
+	int err = prepare_change(b, INT64_MAX);
 	if (err)
 		return err;
 	bool adds = !(mode & FALLOC_FL_PUNCH_HOLE);
@@ -321,8 +332,8 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 	err = make_sparse(b);
 	if (err)
 		return err;
-	if (adds) /* or others could take the same room meanwhile */
-		set_charge(b, b->charged + MIN(page_up(size), tmp_fs_room(b->fs)));
+	if (adds)
+		charge_ahead(b, size);
 	err = WHILE_BUSY(b, host_fallocate(b->memfd, mode, offset, size));
 	if (!err && !mode)
 		b->size = MAX(b->size, offset + size);
@@ -332,7 +343,7 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 
 int tmp_bytes_map(struct tmp_bytes *b, bool may_write, struct map_source *out)
 {
-	if ((may_write ? prepare_change : tmp_bytes_fetch)(b, b->size) || move_to_memfd(b, true))
+	if ((may_write ? prepare_change : tmp_bytes_fetch)(b, INT64_MAX) || move_to_memfd(b, true))
 		return -ENOMEM;
 	*out = (struct map_source){ b->memfd, b->memfd_id };
 	return 0;

@@ -19,7 +19,10 @@ struct tmp_bytes {
 	size_t capacity;
 	int memfd; /* or -1 */
 	uint64_t memfd_id;
-	struct list link;	  /* among those with a memfd */
+	struct list link; /* among those with a memfd, or spilled */
+	off_t spilled_at; /* its place in the spill file, or 0: see fs/tmp/spill.h */
+	struct list closed_link;
+	struct inode *inode;	  /* borrowed, while `closed_link` is in its list */
 	bool sparse;		  /* only the host knows which pages it has */
 	struct tmp_origin origin; /* until it is changed */
 	bool deferred;		  /* its bytes are only there, and take no memory */
@@ -34,6 +37,17 @@ static inline struct tmp_bytes tmp_bytes_empty(struct filesystem *fs)
 	return (struct tmp_bytes){ .fs = fs, .memfd = -1 };
 }
 
+/* Evaluates a slow host call without the kernel lock. Other changes wait: the host would make them wait too,
+ * but with the lock held. */
+#define WHILE_BUSY(b, expression)                              \
+	({                                                     \
+		(b)->busy = true;                              \
+		__auto_type busy_value = UNLOCKED(expression); \
+		(b)->busy = false;                             \
+		wait_wake(&(b)->waiters, 0);                   \
+		busy_value;                                    \
+	})
+
 /* How many more bytes, in whole pages, both its own limit and the sandbox's allow. */
 uint64_t tmp_fs_room(const struct filesystem *fs);
 
@@ -44,9 +58,10 @@ void tmp_bytes_wait(struct tmp_bytes *b);
 
 /* Gives an empty file the bytes at `origin`. `stored` is charged to the disk, even past its limit. */
 void tmp_bytes_defer(struct tmp_bytes *b, struct tmp_origin origin, off_t size, uint64_t stored);
-/* Brings deferred bytes into memory, but for holes, and drops those past `limit`. */
+/* Brings deferred or spilled bytes back, but for holes, and drops those past `limit`. */
 int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit);
 
+/* Drops the kernel lock for a large read, so the file must be open. */
 ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos);
 /* Writes as much as there is room for. */
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos);

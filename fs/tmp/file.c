@@ -82,6 +82,8 @@ static off_t tmp_seek(struct caller *c, struct file *f, off_t offset, int whence
 {
 	struct tmp_bytes *bytes = f->inode->data;
 	tmp_bytes_wait(bytes);
+	if (bytes->spilled_at && (whence == SEEK_DATA || whence == SEEK_HOLE))
+		tmp_bytes_fetch(bytes, INT64_MAX); /* if this fails, it shows no holes */
 	return regular_seek(c, f, offset, whence, bytes->deferred ? -1 : bytes->memfd);
 }
 

@@ -40,12 +40,13 @@ def is_held_in(sentry: int, number: int) -> bool:
     return any(call.read_text().startswith(f"{number} ") for call in Path(f"/proc/{sentry}/task").glob("*/syscall"))
 
 
-def check_others_run(box: Box, grant: str, path: str, before: str, work: str, call: tuple[str, int]) -> None:
+def check_others_run(box: Box, grant: str, path: str, before: str, work: str, call: tuple[str, int],
+                     *filters: str) -> None:
     box.need("strace")
     guest = box.start("-q", grant, ".", "python3", "-c", GUEST, path, before, work)
     check_equal(guest.read_line(), "ready\n")
     sentry = next(pid for pid in descendants(guest.pid) if Path(f"/proc/{pid}/comm").read_text() == "sentry\n")
-    tracer = box.start_native("strace", "-f", "-o", "/dev/null", f"--trace={call[0]}",
+    tracer = box.start_native("strace", "-f", "-o", "/dev/null", f"--trace={call[0]}", *filters,
                               f"--inject={call[0]}:delay_enter={HOLD_US}", "-p", str(sentry))
     assert tracer.popen.stderr and guest.popen.stdin
     if not re.search(b"attached", tracer.popen.stderr.readline()):
@@ -71,3 +72,21 @@ def test_removing_a_large_file_stalls_no_other_task(box: Box) -> None:
         box.write("lower", "the host's")
         for before, work in REMOVALS:
             check_others_run(box, grant, path, before, work, call)
+
+
+def test_copying_a_large_file_in_memory_stalls_no_other_task(box: Box) -> None:
+    before = "copy = os.open('/tmp/copy', os.O_CREAT | os.O_WRONLY); os.write(copy, bytes(1 << 20))"
+    for work in "os.copy_file_range(fd, copy, 4 << 20, 0)", "os.sendfile(copy, fd, 0, 4 << 20)":
+        for call in ("preadv2", 327), ("pwritev2", 328):
+            check_others_run(box, "--cow", "/tmp/big", before, work, call, "--trace-path=/memfd:file")
+
+
+def test_a_copy_between_devices_lets_a_timer_run(box: Box) -> None:
+    program = """import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+source, sink = os.open("/dev/urandom", os.O_RDONLY), os.open("/dev/null", os.O_WRONLY)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+print(os.sendfile(sink, source, None, 1 << 30) < 1 << 30)
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    box.run("python3", "-c", program).expect("True\n")
