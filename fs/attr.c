@@ -10,6 +10,7 @@
 #include "fs/path.h"
 #include "fs/refusals.h"
 #include "fs/regular.h"
+#include "fs/tmp/spill.h"
 
 enum { SECONDS_PER_DAY = 24 * 60 * 60, ABI_ST_VALID = 0x20, ABI_ST_NOSYMFOLLOW = 0x2000 };
 
@@ -139,6 +140,8 @@ int path_truncate(struct caller *c, const struct path *path, off_t size)
 	inode->writers++;
 	err = lease_break(c, inode, true, false) ?: resize(c, path->dentry, size);
 	inode->writers--;
+	spill_note_closed(inode);
+	spill_if_short(c->vfs);
 	return err;
 }
 
@@ -199,7 +202,7 @@ int path_access(struct caller *c, const struct path *path, int may)
 		return -EACCES;
 	bool writes =
 		may & MAY_WRITE && (S_ISREG(inode->mode) || S_ISDIR(inode->mode) || S_ISLNK(inode->mode));
-	if (writes && inode->fs->read_only)
+	if (writes && inode->fs->read_only && !path->dentry->scratch)
 		return -EROFS;
 	return inode_permission(c, inode, may) ?: writes ? path_check_writable(path) : 0;
 }

@@ -13,6 +13,8 @@ struct dentry {
 	bool linked;	 /* a lookup finds it */
 	bool pinned;	 /* it is the only record of its entry, and holds a reference to itself */
 	bool in_refusal; /* see fs/refusals.h */
+	bool from_view;	 /* it was made for the sandbox, as a mount point or on the way to one */
+	bool scratch;	 /* a writable file in a read-only directory: see fs/host/file_scratch.h */
 	uint32_t hash;
 	struct trust trust; /* since dentry_pass last asked the host */
 	struct dentry *next_in_bucket;

@@ -3,6 +3,7 @@
 
 #include "common/heap.h"
 #include "fs/attr.h"
+#include "fs/host/file_grant.h"
 
 enum { DOT_ENTRIES = 2 };
 
@@ -74,7 +75,7 @@ static int list_dir(struct caller *c, struct dentry *dir, struct listing *out)
 	bool any_pinned = false;
 	list_for_each(child, &dir->children, struct dentry, sibling) {
 		any_pinned |= child->pinned;
-		if (child->pinned && child->inode)
+		if (child->pinned && child->inode && !file_grant_is_absent(child))
 			listing_add(out, child->name, child->inode->ino, child->inode->mode);
 	}
 	out->shadow = any_pinned ? dir : NULL;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "fs/host/file_save.h"
+#include "fs/host/file_scratch.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 #include "fs/walk.h"
@@ -214,7 +215,14 @@ static int remove_last(struct walk *w, bool as_dir)
 int vfs_unlink(struct caller *c, const struct pathname *name)
 {
 	AUTO_WALK w = { 0 };
-	return walk_to_parent(&w, c, name) ?: w.last_kind == LAST_NAME ? remove_last(&w, false) : -EISDIR;
+	int err = walk_to_parent(&w, c, name);
+	if (err)
+		return err;
+	if (w.last_kind != LAST_NAME)
+		return -EISDIR;
+	if (file_save_takes_unlink(&w))
+		return file_save_unlink(c, &w);
+	return file_scratch_unlink(&w) ? 0 : remove_last(&w, false);
 }
 
 int vfs_rmdir(struct caller *c, const struct pathname *name)

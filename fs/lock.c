@@ -2,6 +2,7 @@
 #include "fs/lock.h"
 
 #include "common/heap.h"
+#include "fs/host/file_grant.h"
 #include "fs/host/lock.h"
 #include "fs/inode.h"
 #include "fs/wal_snapshot.h"
@@ -220,13 +221,16 @@ static int snapshot_database(struct caller *c, struct file *f)
 	AUTO(file_locks) locks = database->inode->locks;
 	locks->users++;
 	WITH_MUTEX(&locks->changing);
-	int err = locks->snapshot ? 0 : wal_snapshot_begin(c, database, &locks->snapshot);
+	int err = locks->snapshot ? 0 : wal_snapshot_begin(c, f, database, &locks->snapshot);
 	locks_note_closed(database->inode); /* it may have been, during the copy */
 	return err;
 }
 
 int lock_set(struct caller *c, struct file *f, const struct lock *want, bool wait)
 {
+	/* A reader would go on with its own, empty log, and miss what the host commits to the real one. */
+	if (want->type != F_UNLCK && file_grant_is_superseded(&f->path))
+		return -ESTALE;
 	AUTO(file_locks) locks = file_locks_get(f);
 	if (!locks)
 		return -ENOLCK;

@@ -6,6 +6,7 @@
 #include "fs/dir.h"
 #include "fs/entry.h"
 #include "fs/host/file_save.h"
+#include "fs/host/file_scratch.h"
 #include "fs/host/parking.h"
 #include "fs/lease.h"
 #include "fs/notify.h"
@@ -13,6 +14,7 @@
 #include "fs/pipe.h"
 #include "fs/state.h"
 #include "fs/tmp/node.h"
+#include "fs/tmp/spill.h"
 #include "fs/walk.h"
 
 enum {
@@ -94,6 +96,8 @@ void vfs_file_closed(struct file *f)
 		drop_write(f);
 		file_save_note_closed(f->inode);
 	}
+	if (f->opened)
+		spill_note_closed(f->inode);
 }
 
 static int may_open(struct caller *c, const struct path *path, uint32_t flags)
@@ -162,6 +166,8 @@ static int open_or_create(struct caller *c, const struct pathname *name, uint32_
 		w.missing = false;
 		result = walk_last(&w, !(flags & (O_EXCL | O_NOFOLLOW)));
 	} while (result == WALK_AGAIN);
+	if (w.missing && file_scratch_takes_create(&w, flags))
+		return file_scratch_create(c, &w, flags, mode & ~name->fs->umask, out);
 	if (w.missing)
 		return open_new(c, &w.at, w.last, (struct inode_spec){ S_IFREG | mode }, name->fs->umask,
 				flags, out);
@@ -186,6 +192,7 @@ static int open_unnamed(struct caller *c, const struct path *dir, uint32_t flags
 int vfs_open(struct caller *c, const struct pathname *name, uint32_t flags, mode_t mode, struct file **out)
 {
 	mode &= ALLPERMS;
+	spill_if_short(c->vfs);
 	if (flags & O_CREAT) {
 		/* The host may make the same file between our looking for it and our making it. */
 		int err = -EEXIST;
@@ -205,6 +212,7 @@ int vfs_open(struct caller *c, const struct pathname *name, uint32_t flags, mode
 
 int vfs_open_exec(struct caller *c, const struct pathname *name, struct file **out)
 {
+	spill_if_short(c->vfs);
 	AUTO_PATH found = { 0 };
 	int err = vfs_lookup(c, name, &found);
 	if (err)

@@ -26,6 +26,8 @@ void path_enter_mounts(struct path *path);
 /* 0, or -EROFS. */
 static inline int path_check_writable(const struct path *path)
 {
+	if (path->dentry->scratch)
+		return 0;
 	return path->mount->flags & MS_RDONLY || path->mount->fs->read_only ? -EROFS : 0;
 }
 

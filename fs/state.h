@@ -30,14 +30,13 @@ struct vfs {
 	struct quota listing_bytes; /* of cached host directories */
 	struct path internal[INTERNAL_COUNT];
 	struct list contexts;
-	struct list writable_grants;
+	struct list writable_grants, cow_grants;
 	struct list unsettled;	   /* of struct host_node: see fs/host/untrusted.h */
 	uint64_t guard_generation; /* see host_guards_changed */
 	size_t added_marks;
 	bool guest_looks_up; /* see vfs_set_guest_running */
 	struct git_user git_user;
-	struct list unfinished_saves;  /* see fs/host/file_save.c */
-	struct buffer written_entries; /* pointers to the VIEW_COW entries that the guest has changed */
+	struct list unfinished_saves; /* see fs/host/file_save.c */
 
 	const struct fs_type *types[FS_TYPES_MAX];
 	size_t type_count;

@@ -37,7 +37,7 @@ const char *vfs_type_name(const struct vfs *vfs, size_t index);
 /* Who opens the character devices from `first` to `last`. */
 int vfs_register_devices(struct vfs *vfs, dev_t first, dev_t last, file_opener *open);
 
-/* Whether the guest has changed anything under this VIEW_COW entry. */
+/* Whether this VIEW_COW entry now holds anything that the guest has written, made, moved or removed. */
 bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry);
 
 enum {

@@ -4,6 +4,7 @@
 #include "fs/host/file_save.h"
 #include "fs/host/host.h"
 #include "fs/host/names.h"
+#include "fs/host/nested_grant.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/state.h"
@@ -70,11 +71,13 @@ static int add(struct caller *c, const struct path *dir, const char *name, const
 	struct dentry *made;
 	int err = on_host ? entry_create(c, dir, name, *spec, 0, &made)
 			  : tmp_add(c, dir->dentry, name, spec, &made);
-	if (!err)
-		path_set(out, (struct path){ dir->mount, made });
-	if (!err && on_host)
+	if (err)
+		return err;
+	made->from_view = true;
+	path_set(out, (struct path){ dir->mount, made });
+	if (on_host)
 		dentry_put(made);
-	return err;
+	return 0;
 }
 
 /* Walks to the directory that is to hold `path`, making each one that is missing on the way. */
@@ -106,6 +109,17 @@ static int find_or_add(struct caller *c, struct walk *w, const struct inode_spec
 	return result;
 }
 
+/* An overlay keeps its pinned directories in step with the host, so there the way to a mount point can stay
+ * too, while the host removes it and makes it again. */
+static void pin_mount_point(struct dentry *point)
+{
+	dentry_pin(point);
+	if (point->fs->type != &overlay_fs_type)
+		return;
+	for (struct dentry *d = point; d->linked; d = d->parent)
+		dentry_pin(d);
+}
+
 static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 		     const struct view_entry *entry)
 {
@@ -113,7 +127,7 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	int err = make_mount(c, view, entry, &m);
 	if (err)
 		return err;
-	const struct grant *own = grant_of(m->fs);
+	struct grant *own = grant_of(m->fs);
 	if (own && grant_hides(own, (struct host_id){ 0 }, "", own->root->id))
 		return 0;
 	mode_t type = S_ISDIR(m->root->inode->mode) ? S_IFDIR : S_IFREG;
@@ -126,8 +140,10 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	/* Neither the guest nor a change on the host uncovers what it covers in another grant. */
 	m->locked = grant_of(w->at.mount->fs);
 	if (m->locked)
-		dentry_pin(w->at.dentry);
+		pin_mount_point(w->at.dentry);
 	mount_attach(m, &w->at);
+	if (own && m->locked)
+		err = nested_grant_init(own, grant_of(w->at.mount->fs));
 	for (struct mount *above = m->parent; above && own && !own->writable && !err; above = above->parent) {
 		struct grant *outer = grant_of(above->fs);
 		err = outer && outer->writable ? grant_protect(outer, entry) : 0;

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "common/heap.h"
+#include "fs/host/file_grant.h"
 #include "fs/host/lock.h"
+#include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/tmp/bytes.h"
 
@@ -35,17 +37,39 @@ static struct name name_beside(const struct dentry *database, const char *suffix
 	return name;
 }
 
-struct dentry *wal_database_of(const struct file *f)
+/* Where the index has its name: if it is granted alone, that is its mount point. */
+static struct path place_of(const struct file *index)
 {
-	const struct dentry *index = f->path.dentry;
-	if (!index || !index->parent || !overlay_lower(index->parent->inode))
+	struct mount *m = index->path.mount;
+	return m && m->parent && file_grant_of(m) ? mount_point(m) : index->path;
+}
+
+/* Borrows what the cache has under the index's name with another suffix, through any mount; or NULL. */
+static struct dentry *find_beside(const struct file *index, const char *suffix)
+{
+	struct path at = place_of(index);
+	if (!at.dentry || !at.dentry->parent)
 		return NULL;
-	size_t length = strlen(index->name), suffix = strlen(INDEX_SUFFIX);
-	if (length <= suffix || strcmp(index->name + length - suffix, INDEX_SUFFIX) != 0)
+	int stem = (int)strlen(at.dentry->name) - (int)strlen(INDEX_SUFFIX);
+	if (stem <= 0 || strcmp(at.dentry->name + stem, INDEX_SUFFIX) != 0)
 		return NULL;
 	struct name name;
-	snprintf(name.text, sizeof name.text, "%.*s", (int)(length - suffix), index->name);
-	struct dentry *database = dentry_find(index->parent, name.text);
+	snprintf(name.text, sizeof name.text, "%.*s%s", stem, at.dentry->name, suffix);
+	at.dentry = dentry_find(at.dentry->parent, name.text);
+	struct mount *m = at.dentry && at.mount != index->path.mount ? mount_covering(&at) : NULL;
+	return m ? m->root : at.dentry;
+}
+
+/* The host's index, if it is granted alone; or else the host's directory that may hold it. */
+static struct host_node *lower_of(const struct file *index)
+{
+	const struct dentry *d = index->path.dentry;
+	return d ? overlay_lower((d->parent ?: d)->inode) : NULL;
+}
+
+struct dentry *wal_database_of(const struct file *f)
+{
+	struct dentry *database = lower_of(f) ? find_beside(f, "") : NULL;
 	struct inode *inode = database ? database->inode : NULL;
 	return inode && inode->locks && S_ISREG(inode->mode) && overlay_lower(inode) ? database : NULL;
 }
@@ -77,13 +101,22 @@ static int copy_both(struct caller *c, struct wal_snapshot *s)
 	return err ? -ENOLCK : 0;
 }
 
-static int copy_at_rest(struct caller *c, struct wal_snapshot *s)
+/* Gives a new reference, or NULL if the host has none. */
+static struct host_node *find_host_index(const struct file *f)
 {
-	struct host_node *dir = overlay_lower(s->database->parent->inode);
-	AUTO(host_node) index = NULL;
+	struct host_node *lower = lower_of(f), *index = NULL;
 	struct statx st;
-	if (!dir || host_node_lookup(dir, name_beside(s->database, INDEX_SUFFIX).text, &index, &st) ||
-	    !S_ISREG(index->type))
+	if (S_ISREG(lower->type)) {
+		lower->refs++;
+		return lower;
+	}
+	return host_node_lookup(lower, f->path.dentry->name, &index, &st) ? NULL : index;
+}
+
+static int copy_at_rest(struct caller *c, const struct file *f, struct wal_snapshot *s)
+{
+	AUTO(host_node) index = find_host_index(f);
+	if (!index || !S_ISREG(index->type))
 		return copy_both(c, s);
 	struct descriptor d = { 0 };
 	int err = lock_byte(c, index, &d, CHECKPOINT_LOCK) ?: lock_byte(c, index, &d, READER_LOCK);
@@ -119,19 +152,28 @@ static bool has_own_bytes(const struct inode *inode)
 	return !overlay_lower(inode) || overlay_status_of(inode).copied;
 }
 
-int wal_snapshot_begin(struct caller *c, struct dentry *database, struct wal_snapshot **out)
+/* Gives a new reference, or NULL. SQLite has opened the log by now, so the cache has it. */
+static struct dentry *find_log(const struct file *index)
+{
+	struct dentry *log = find_beside(index, LOG_SUFFIX);
+	if (!log || !log->inode || !S_ISREG(log->inode->mode) || log->fs->type != &overlay_fs_type)
+		return NULL;
+	inode_refresh(NULL, log->inode);
+	return dentry_get(log);
+}
+
+int wal_snapshot_begin(struct caller *c, const struct file *index, struct dentry *database,
+		       struct wal_snapshot **out)
 {
 	struct wal_snapshot *s = kalloc(sizeof *s);
 	if (!s)
 		return -ENOLCK;
 	s->database = dentry_get(database);
-	int err = dentry_lookup(c, database->parent, name_beside(database, LOG_SUFFIX).text, &s->log);
-	if (!err && !S_ISREG(s->log->inode->mode))
-		dentry_put(steal(s->log));
+	s->log = find_log(index);
 	bool own_log = s->log && s->log->inode->size && has_own_bytes(s->log->inode);
 	s->was_hosts = !overlay_status_of(database->inode).claimed && !own_log;
 	bool wanted = fits(s);
-	err = wanted ? copy_at_rest(c, s) : 0;
+	int err = wanted ? copy_at_rest(c, index, s) : 0;
 	if (err || !wanted) {
 		snapshot_free(s);
 		return err;

@@ -5,6 +5,7 @@
 
 #include "fs/attr.h"
 #include "fs/host/file_grant.h"
+#include "fs/host/nested_grant.h"
 #include "fs/mount_tree.h"
 #include "fs/path.h"
 #include "fs/refusals.h"
@@ -99,8 +100,12 @@ static int step(struct walk *w, bool follow, bool passing)
 		return err;
 	AUTO_PATH next = { mount_get(w->at.mount), child };
 	path_enter_mounts(&next);
-	if (next.dentry != child && !file_grant_follow(&next))
-		return -ENOENT;
+	if (next.dentry != child) {
+		nested_grant_follow(next.mount);
+		err = file_grant_follow(&next);
+		if (err)
+			return err;
+	}
 	if (w->resolve & RESOLVE_NO_XDEV && next.mount != w->at.mount)
 		return -EXDEV;
 	if (follow && S_ISLNK(next.dentry->inode->mode))

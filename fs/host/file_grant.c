@@ -18,6 +18,7 @@ int file_grant_init(struct grant *grant, const struct view *view, host_inode_mak
 	if (!grant->file)
 		return -ENOMEM;
 	*grant->file = (struct file_grant){ grant, grant->entry - view->entries, inode_for };
+	grant->file->replaced = grant->file->missing = grant->entry->companion;
 	return 0;
 }
 
@@ -32,7 +33,7 @@ int file_grant_ask(const struct file_grant *file, enum file_action action, long 
 {
 	struct message m = { .type = MESSAGE_FILE, .file = { action, file->entry } };
 	int err = (int)ask(&m);
-	if (err || action == FILE_COMMIT)
+	if (err || !file_action_opens(action))
 		return err;
 	return m.has_fd ? m.fd : -ENFILE;
 }
@@ -114,32 +115,93 @@ static int look_again(struct file_grant *file)
 	if (!err && !host_id_equal(host_id_of(&st), grant->root->id))
 		err = switch_to(file, &d, &st);
 	descriptor_close(cache, &d);
+	if (!err || err == -ENOENT)
+		file->missing = err;
 	if (err)
 		return err;
+	file->trust = trust_begin();
 	/* A recent time proves nothing, since the next change could be given the same. */
 	if (st.stx_ctime.tv_sec + COARSEST_STAMP_S < (int64_t)(clock_now(CLOCK_REALTIME_COARSE) / NS_PER_SEC))
 		file->settled_ctime = st.stx_ctime;
 	return 0;
 }
 
-static bool may_have_moved(const struct file_grant *file)
+/* Returns 0 if the grant's root is the file that has the name on the host. */
+static int revalidate(struct file_grant *file)
 {
 	struct statx st;
-	return host_node_stat(file->grant->root, &st) || !st.stx_nlink ||
-	       memcmp(&st.stx_ctime, &file->settled_ctime, sizeof st.stx_ctime) != 0;
+	bool linked = !file->missing && !host_node_stat(file->grant->root, &st) && st.stx_nlink;
+	if (linked && trust_holds(file->trust) &&
+	    !memcmp(&st.stx_ctime, &file->settled_ctime, sizeof st.stx_ctime))
+		return 0;
+	int err = look_again(file);
+	/* If the launcher cannot tell, a file that still has some name will do: writes to it are not lost. */
+	return linked && err != -ENOENT ? 0 : err;
 }
 
-bool file_grant_follow(struct path *root)
+static bool is_guests_version(const struct filesystem *fs)
+{
+	return fs->type == &overlay_fs_type && overlay_status_of(fs->root->inode).claimed;
+}
+
+static int revalidate_preferring_host(struct file_grant *file)
+{
+	struct filesystem *fs = file->grant->fs;
+	int err = revalidate(file);
+	fs->read_only = !err;
+	return err == -ENOENT && is_guests_version(fs) ? 0 : err;
+}
+
+int file_grant_follow(struct path *root)
 {
 	struct file_grant *file = file_grant_of(root->mount);
 	if (!file)
-		return true;
+		return 0;
 	struct filesystem *fs = root->mount->fs;
-	bool guests_copy = fs->type == &overlay_fs_type && overlay_status_of(fs->root->inode).claimed;
-	bool covered = !list_empty(&fs->root->mounts); /* in another namespace, by a mount that must stay */
-	/* After any other error the guest goes on with the file that it has. */
-	if (!guests_copy && !covered && may_have_moved(file) && look_again(file) == -ENOENT)
-		return false;
+	int err = 0;
+	if (!list_empty(&fs->root->mounts)) /* in another namespace, by a mount that must stay */
+		err = file->missing ? -ENOENT : 0;
+	else if (file->grant->entry->host_wins)
+		err = revalidate_preferring_host(file);
+	else if (!is_guests_version(fs))
+		err = revalidate(file);
+	if (err)
+		return err;
 	path_set(root, (struct path){ root->mount, root->mount->root });
-	return !file->moved_away;
+	return file->moved_away ? -ENOENT : 0;
+}
+
+bool file_grant_is_absent(const struct dentry *point)
+{
+	struct mount *m = list_first(&point->mounts, struct mount, point_link);
+	if (!m || !file_grant_of(m))
+		return false;
+	AUTO_PATH root = path_get(&(struct path){ m, m->root });
+	return file_grant_follow(&root) == -ENOENT;
+}
+
+bool file_grant_is_superseded(const struct path *path)
+{
+	const struct file_grant *file = path->mount ? file_grant_of(path->mount) : NULL;
+	if (!file || !file->grant->entry->host_wins || !overlay_status_of(path_inode(path)).claimed)
+		return false;
+	AUTO_PATH now = path_get(path);
+	return !file_grant_follow(&now) && now.dentry != path->dentry;
+}
+
+int file_grant_renew(struct file_grant *file)
+{
+	struct grant *grant = file->grant;
+	struct statx st;
+	int err = host_node_stat(grant->root, &st);
+	if (err)
+		return err;
+	AUTO(host_node) node = host_node_new_root(grant, &st);
+	AUTO(inode) inode = NULL;
+	if (!node)
+		return -ENOMEM;
+	err = file->inode_for(node, &st, &inode) ?: set_root(grant->fs, inode);
+	if (!err)
+		grant->root = node;
+	return err;
 }

@@ -6,6 +6,7 @@
 
 #include "common/protocol/message.h"
 #include "fs/host/node.h"
+#include "fs/mount.h"
 
 typedef int host_inode_maker(struct host_node *node, const struct statx *st, struct inode **out);
 
@@ -13,10 +14,12 @@ struct file_grant {
 	struct grant *grant;
 	uint32_t entry; /* its place in the view */
 	host_inode_maker *inode_for;
-	struct statx_timestamp
-		settled_ctime; /* while the file has this one, it has not been moved or removed */
-	bool replaced;	       /* the jail's file is no longer the one */
-	bool moved_away;       /* by the guest, and only in its view */
+	/* While the file has this change time, it has not been moved or removed. */
+	struct statx_timestamp settled_ctime;
+	struct trust trust; /* since the launcher was last asked: the file's directory may have been moved */
+	bool missing;	    /* the host had no such file then */
+	bool replaced;	    /* the jail's file is no longer the one */
+	bool moved_away;    /* by the guest, and only in its view */
 	struct mutex saving;
 };
 
@@ -26,9 +29,23 @@ int file_grant_init(struct grant *grant, const struct view *view, host_inode_mak
 /* Borrows the one that a mount shows, or NULL. */
 struct file_grant *file_grant_of(const struct mount *m);
 
-/* Takes any root of a mount. If that is a granted file, moves `root` to the file that has its name now, and
- * returns false if none has. */
-bool file_grant_follow(struct path *root);
+/* Takes any root of a mount. If that is a granted file, moves `root` to the file that has its name now.
+ * Returns 0, -ENOENT if none has, or -ESTALE if the file is gone and its directory may not be followed. */
+int file_grant_follow(struct path *root);
+
+/* Whether a listing is to leave out a mount point, because the granted file on it does not exist now. */
+bool file_grant_is_absent(const struct dentry *point);
+
+/* Whether an open file is the guest's own version of a companion that the host has made since. */
+bool file_grant_is_superseded(const struct path *path);
+
+/* Gives a copy-on-write grant a new root inode, so that those who have the old one open keep it. */
+int file_grant_renew(struct file_grant *file);
+
+static inline bool file_grant_can_be_saved(const struct mount *m)
+{
+	return file_grant_of(m) && !m->fs->read_only;
+}
 
 static inline bool file_grant_was_replaced(const struct grant *grant)
 {
@@ -38,6 +55,7 @@ static inline bool file_grant_was_replaced(const struct grant *grant)
 /* As descriptor_open, for the file that has the name now. */
 int file_grant_open(struct grant *grant, struct descriptor *d, int flags);
 
-/* Returns the launcher's descriptor, 0 for FILE_COMMIT, or a negative errno. `ask` is one of base/launcher.h.
+/* Returns the launcher's descriptor, 0 for an action that gives none, or a negative errno. `ask` is one of
+ * base/launcher.h.
  */
 int file_grant_ask(const struct file_grant *file, enum file_action action, long (*ask)(struct message *m));

@@ -1,4 +1,4 @@
-/* Renames to and from a file that is granted alone. */
+/* Renaming, removing and making a file that is granted alone. */
 #include "fs/host/file_save.h"
 
 #include <stdio.h>
@@ -24,14 +24,9 @@ struct unfinished_save {
 	struct path target;
 };
 
-static bool can_be_saved(const struct mount *m)
-{
-	return file_grant_of(m) && !m->fs->read_only;
-}
-
 void file_save_allow_siblings(const struct mount *m, const struct path *point)
 {
-	if (!can_be_saved(m) || point->mount->fs->type != &tmp_fs_type || !point->dentry->parent)
+	if (!file_grant_can_be_saved(m) || point->mount->fs->type != &tmp_fs_type || !point->dentry->parent)
 		return;
 	const struct view_owner *owner = &file_grant_of(m)->grant->owner;
 	struct inode *dir = point->dentry->parent->inode;
@@ -52,7 +47,7 @@ static struct mount *granted_at(const struct walk *w)
 static struct mount *savable_at(const struct walk *w)
 {
 	struct mount *m = granted_at(w);
-	return m && can_be_saved(m) ? m : NULL;
+	return m && file_grant_can_be_saved(m) ? m : NULL;
 }
 
 bool file_save_takes_rename(const struct walk *from, const struct walk *to)
@@ -135,7 +130,10 @@ static int save_on_host(struct path *target, struct file *source, mode_t mode)
 	struct file_grant *file = file_grant_of(target->mount);
 	struct storage *storage = &target->mount->fs->vfs->storage;
 	WITH_MUTEX(&file->saving);
-	file_grant_follow(target);
+	int found = file_grant_follow(target);
+	if (found && found != -ENOENT)
+		return found;
+	bool had_file = !file->missing;
 	AUTO(inode) old = inode_get(path_inode(target));
 	if (host_node_of(old)->read_only)
 		return -EROFS;
@@ -143,15 +141,15 @@ static int save_on_host(struct path *target, struct file *source, mode_t mode)
 	if (source)
 		inode_refresh(NULL, source->inode);
 	off_t size = source ? source->inode->size : 0;
-	int64_t bytes = (int64_t)page_up(size), old_bytes = (int64_t)old->blocks * S_BLKSIZE;
+	int64_t bytes = (int64_t)page_up(size), old_bytes = had_file ? (int64_t)old->blocks * S_BLKSIZE : 0;
 	int err = growth_check_room(storage, MAX(bytes - old_bytes, 0));
 	if (err)
 		return err;
 	storage->grown += bytes;
 	err = replace_on_host(file, source, size, mode);
-	if (!err) {
+	if (!err && had_file) {
 		note_replaced(old);
-	} else if (err == -EOPNOTSUPP) {
+	} else if (err == -EOPNOTSUPP && had_file) {
 		err = overwrite_on_host(host_node_of(old), source, size, mode);
 		storage->grown -= err ? 0 : old_bytes;
 	}
@@ -187,15 +185,41 @@ static int copy_inside(struct caller *c, const struct path *target, struct file 
 	return 0;
 }
 
-static int save(struct caller *c, struct path *target, struct file *source, mode_t mode)
+/* Makes an empty file of the caller's in a copy-on-write grant that shows none. */
+static int create_in_memory(struct caller *c, struct path *target, mode_t mode)
 {
 	struct file_grant *file = file_grant_of(target->mount);
-	if (file->grant->writable)
-		return save_on_host(target, source, mode);
-	int err = copy_inside(c, target, source, mode);
+	int err = path_inode(target)->open_count ? file_grant_renew(file) : 0;
+	if (err)
+		return err;
+	path_set(target, (struct path){ target->mount, target->mount->root });
+	const struct attr_change empty = { ATTR_SIZE | ATTR_MODE | ATTR_UID | ATTR_GID, mode, c->cred->uid.fs,
+					   c->cred->gid.fs };
+	err = path_inode(target)->ops->setattr(c, target->dentry, &empty);
 	if (!err)
 		file->moved_away = false;
 	return err;
+}
+
+/* Returns -EEXIST if the host has just made it, as another user of a database may. */
+static int create_on_host(struct path *target)
+{
+	struct file_grant *file = file_grant_of(target->mount);
+	int err = file_grant_ask(file, FILE_CREATE, launcher_ask);
+	if (err)
+		return err;
+	file->moved_away = false;
+	return file_grant_follow(target);
+}
+
+static int save(struct caller *c, struct path *target, struct file *source, mode_t mode)
+{
+	if (file_grant_of(target->mount)->grant->writable)
+		return save_on_host(target, source, mode);
+	int err = file_grant_follow(target);
+	if (err == -ENOENT)
+		err = create_in_memory(c, target, S_IRUSR | S_IWUSR);
+	return err ?: copy_inside(c, target, source, mode);
 }
 
 static void save_again_when_closed(struct vfs *vfs, struct file *source, const struct path *target)
@@ -226,7 +250,7 @@ static void finish(struct unfinished_save *later)
 {
 	AUTO_PATH now = path_get(&later->target);
 	/* If the name has gone to yet another file, the late writes were to one that has no name. */
-	if (file_grant_follow(&now) && path_equal(&now, &later->target)) {
+	if (!file_grant_follow(&now) && path_equal(&now, &later->target)) {
 		if (file_grant_of(now.mount)->grant->writable)
 			save_on_host(&now, later->source, later->source->inode->mode);
 		else
@@ -259,10 +283,12 @@ static int rename_over(struct caller *c, struct walk *from, struct mount *m, con
 		       uint32_t flags)
 {
 	AUTO_PATH target = path_get(&(struct path){ m, m->root });
-	if (file_grant_follow(&target) && flags & RENAME_NOREPLACE)
+	if (!file_grant_follow(&target) && flags & RENAME_NOREPLACE)
 		return -EEXIST;
-	struct mount *dir_mount = from->at.mount;
-	int err = path_check_writable(&target) ?: may_change_entries(c, &from->at) ?: walk_last(from, false);
+	AUTO_PATH dir = path_get(&from->at);
+	int err = path_check_writable(&target) ?: walk_last(from, false);
+	if (!err && !from->at.dentry->scratch)
+		err = may_change_entries(c, &dir);
 	if (err)
 		return err;
 	struct inode *inode = path_inode(&from->at);
@@ -270,7 +296,7 @@ static int rename_over(struct caller *c, struct walk *from, struct mount *m, con
 		return 0;
 	if (S_ISDIR(inode->mode))
 		return -ENOTDIR;
-	if (!S_ISREG(inode->mode) || from->at.mount != dir_mount ||
+	if (!S_ISREG(inode->mode) || from->at.mount != dir.mount ||
 	    !from->at.dentry->parent->inode->ops->rename)
 		return -EBUSY;
 	AUTO(file) source = NULL;
@@ -285,17 +311,19 @@ static int rename_over(struct caller *c, struct walk *from, struct mount *m, con
 static int rename_away(struct caller *c, struct mount *m, struct walk *to, uint32_t flags)
 {
 	AUTO_PATH granted = path_get(&(struct path){ m, m->root });
-	if (!file_grant_follow(&granted))
-		return -ENOENT;
+	int err = file_grant_follow(&granted);
+	if (err)
+		return err;
 	AUTO(fs_context) dir = fs_context_new(to->at, 0);
 	AUTO(file) source = NULL;
-	int err = dir ? path_check_writable(&granted) : -ENOMEM;
+	err = dir ? path_check_writable(&granted) : -ENOMEM;
 	if (!err)
 		err = vfs_open_path(c, &granted, O_RDONLY, &source);
 	const struct pathname name = { dir, .text = to->last };
-	if (!err && !(flags & RENAME_NOREPLACE))
+	AUTO(dentry) existing = NULL;
+	if (!err && !(flags & RENAME_NOREPLACE) && !dentry_lookup(c, to->at.dentry, to->last, &existing))
 		err = vfs_unlink(c, &name);
-	if (err && (err != -ENOENT || !source))
+	if (err)
 		return err;
 	AUTO(file) copy = NULL;
 	inode_refresh(c, source->inode);
@@ -328,11 +356,49 @@ int file_save_create(struct caller *c, struct walk *w, uint32_t flags, mode_t mo
 	if (!m)
 		return -ENOENT;
 	AUTO_PATH target = path_get(&(struct path){ m, m->root });
+	const struct file_grant *file = file_grant_of(m);
+	int err = path_check_writable(&target);
+	if (err)
+		return err;
 	/* Whoever makes a file may write to it, whatever its mode. */
-	int err = path_check_writable(&target) ?: save(c, &target, NULL, mode | S_IRUSR | S_IWUSR);
+	if (file->grant->writable && file->missing)
+		err = create_on_host(&target);
+	else
+		err = save(c, &target, NULL, mode | S_IRUSR | S_IWUSR);
 	if (!err)
 		err = vfs_open_path(c, &target, flags, out);
 	if (!err && (path_inode(&target)->mode & ACCESSPERMS) != (mode & ACCESSPERMS))
 		path_chmod(c, &target, mode);
+	return err;
+}
+
+bool file_save_takes_unlink(const struct walk *w)
+{
+	return !w->trailing_slash && savable_at(w);
+}
+
+int file_save_unlink(struct caller *c, const struct walk *w)
+{
+	struct mount *m = savable_at(w);
+	struct file_grant *file = file_grant_of(m);
+	AUTO_PATH target = path_get(&(struct path){ m, m->root });
+	int err = may_change_entries(c, &w->at);
+	if (err && err != -EROFS) /* the grant is of this name, whatever lies around it */
+		return err;
+	WITH_MUTEX(&file->saving);
+	err = file_grant_follow(&target) ?: path_check_writable(&target);
+	if (err)
+		return err;
+	if (!file->grant->writable) {
+		file->moved_away = true;
+		return 0;
+	}
+	struct inode *old = path_inode(&target);
+	if (host_node_of(old)->read_only)
+		return -EROFS;
+	inode_refresh(c, old);
+	err = file_grant_ask(file, FILE_REMOVE, launcher_ask);
+	if (!err && old->nlink == 1)
+		note_replaced(old);
 	return err;
 }

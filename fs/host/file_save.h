@@ -1,6 +1,6 @@
-/* Saving a file that is granted alone, the way editors do: by renaming a new file over it, or by renaming it
- * away and making it anew. The other name is in another file system, so the bytes are copied. The host sees
- * one atomic replacement where its directory allows that, and never sees the file go. */
+/* Saving a file that is granted alone, the way editors and installers do: by renaming a new file over it, or
+ * by renaming it away or removing it, and making it anew. The other name is in another file system, so the
+ * bytes are copied. The host sees a rename as one atomic replacement, where its directory allows that. */
 #pragma once
 
 #include "fs/walk.h"
@@ -14,6 +14,10 @@ void file_save_allow_siblings(const struct mount *m, const struct path *point);
 bool file_save_takes_rename(const struct walk *from, const struct walk *to);
 int file_save_rename(struct caller *c, struct walk *from, struct walk *to, const struct pathname *from_name,
 		     uint32_t flags);
+
+/* The same for unlink. */
+bool file_save_takes_unlink(const struct walk *w);
+int file_save_unlink(struct caller *c, const struct walk *w);
 
 /* For O_CREAT, once the walk has given -ENOENT. Gives the same, unless the last name is a granted file's.
  * May sleep. */

@@ -4,6 +4,7 @@
 #include "common/heap.h"
 #include "fs/host/hidden.h"
 #include "fs/host/ledger.h"
+#include "fs/host/nested_grant.h"
 #include "fs/state.h"
 
 /* Numbers stay below 2^53, which JavaScript can still tell apart. */
@@ -30,6 +31,8 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 				 .marks = view->marks };
 	if (grant->writable)
 		list_append(&fs->vfs->writable_grants, &grant->writable_link);
+	if (entry->kind == VIEW_COW)
+		list_append(&fs->vfs->cow_grants, &grant->cow_link);
 	fs->first_ino = 1ULL << OWN_INO_SHIFT;
 	fs->caches_misses = grant->immutable;
 	fs->host_changes = !grant->immutable;
@@ -47,7 +50,9 @@ void grant_release(struct filesystem *fs)
 	if (grant) {
 		ledger_forget_grant(grant);
 		kfree(grant->file);
+		nested_grant_free(grant->nested);
 		list_remove(&grant->writable_link);
+		list_remove(&grant->cow_link);
 		buffer_free(&grant->removed);
 		for (int kind = 0; kind < PIN_KIND_COUNT; kind++)
 			buffer_free(&grant->pins[kind]);

@@ -23,7 +23,8 @@ struct grant {
 	struct buffer pins[PIN_KIND_COUNT]; /* of struct host_id */
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */
-	struct list writable_link;
+	struct list writable_link, cow_link;
+	struct nested_grant *nested;		 /* see fs/host/nested_grant.h; or NULL */
 	struct file_grant *file;		 /* see fs/host/file_grant.h; or NULL */
 	struct list ledger_entries, ledger_link; /* see fs/host/ledger.h */
 	uint64_t devices[GRANT_DEVICES_MAX];

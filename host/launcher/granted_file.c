@@ -1,5 +1,5 @@
-/* Reopening and replacing files that are granted alone. The sentry names only a grant: never a path, and
- * never a descriptor that is to be given a name. */
+/* Reopening, replacing, making and removing files that are granted alone. The sentry names only a grant:
+ * never a path, and never a descriptor that is to be given a name. */
 #include "host/launcher/granted_file.h"
 
 #include <inttypes.h>
@@ -14,6 +14,7 @@ struct granted_file {
 	const char *name;
 	struct statx directory_status;
 	bool writable;
+	bool guest_can_move_directory;
 	int draft; /* or -1 */
 };
 
@@ -21,6 +22,16 @@ static bool is_granted_file(const struct layout_part *part)
 {
 	enum view_kind kind = part->entry.kind;
 	return part->source && !part->directory && (kind == VIEW_RO || kind == VIEW_RW || kind == VIEW_COW);
+}
+
+static bool lies_below_writable_grant(const struct layout *layout, const char *path)
+{
+	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
+		const char *rest = part->entry.kind == VIEW_RW ? path_below(path, part->source) : NULL;
+		if (rest && *rest)
+			return true;
+	}
+	return false;
 }
 
 void granted_files_start(struct launcher *l)
@@ -37,6 +48,7 @@ void granted_files_start(struct launcher *l)
 					       .name = strrchr(part->source, '/') + 1,
 					       .writable = part->entry.kind == VIEW_RW,
 					       .draft = -1 };
+		file->guest_can_move_directory = lies_below_writable_grant(layout, file->directory);
 		if (host_statx(AT_FDCWD, file->directory, &file->directory_status))
 			file->directory = NULL;
 	}
@@ -64,12 +76,30 @@ static bool is_same_file(const struct statx *a, const struct statx *b)
 	       a->stx_dev_minor == b->stx_dev_minor;
 }
 
-/* Only the directory that held the file at the start will do: through another grant, the guest may have made
- * its path lead elsewhere. */
+/* Opens a directory by an absolute path, with no symlink anywhere in it. */
+static int open_without_symlinks(const char *path)
+{
+	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
+	while (dir >= 0 && *(path += strspn(path, "/"))) {
+		char name[NAME_MAX + 1];
+		int length = (int)strcspn(path, "/");
+		snprintf(name, sizeof name, "%.*s", length, path);
+		path += length;
+		int next = host_openat(dir, name, O_PATH | O_DIRECTORY, 0);
+		close(dir);
+		dir = next;
+	}
+	return dir;
+}
+
+/* The host may put another directory in place of the first. But if the guest could have done that, through
+ * another grant, only the first will do. */
 static int open_directory(const struct granted_file *file)
 {
+	int dir = open_without_symlinks(file->directory);
+	if (!file->guest_can_move_directory)
+		return dir == -ENOTDIR || dir == -ELOOP ? -ENOENT : dir;
 	struct statx status;
-	int dir = host_openat(AT_FDCWD, file->directory, O_PATH | O_DIRECTORY, 0);
 	if (dir >= 0 && !host_statx(dir, "", &status) && is_same_file(&status, &file->directory_status))
 		return dir;
 	if (dir >= 0)
@@ -126,6 +156,12 @@ static int commit_draft(struct granted_file *file, int dir)
 	return err;
 }
 
+static int create_empty(int dir, const char *name)
+{
+	int fd = host_openat(dir, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	return fd < 0 ? fd : host_close(fd);
+}
+
 static int act(struct granted_file *file, int dir, uint32_t action)
 {
 	if (action == FILE_OPEN_READ)
@@ -139,6 +175,10 @@ static int act(struct granted_file *file, int dir, uint32_t action)
 		return begin_draft(file, dir);
 	case FILE_COMMIT:
 		return commit_draft(file, dir);
+	case FILE_CREATE:
+		return create_empty(dir, file->name);
+	case FILE_REMOVE:
+		return host_unlinkat(dir, file->name, 0);
 	default:
 		return -EINVAL;
 	}
@@ -155,7 +195,7 @@ int64_t serve_file(struct launcher *l, struct message *request, struct message *
 		return dir;
 	int result = act(file, dir, request->file.action);
 	close(dir);
-	if (result < 0 || request->file.action == FILE_COMMIT)
+	if (result < 0 || !file_action_opens(request->file.action))
 		return result;
 	reply->fd = result;
 	reply->has_fd = true;

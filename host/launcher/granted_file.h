@@ -1,6 +1,6 @@
 /* The launcher's service for files that are granted alone. The jail holds such a file but not its directory,
- * so the launcher opens the file that the host has put in its place, and renames the guest's next version
- * over it. */
+ * so the launcher opens the file that the host has put in its place, renames the guest's next version
+ * over it, and makes and removes it. */
 #pragma once
 
 #include "host/launcher/services.h"

@@ -100,3 +100,52 @@ def test_the_host_frees_room_by_rotating_a_file_that_is_granted_alone(box: Box) 
         else:
             log.rename(box.home / "log.1")
             box.write(log)
+
+
+def make_again(box: Box, text: str, keep_old: bool) -> None:
+    if keep_old:
+        shutil.rmtree(box.work / "old", ignore_errors=True)
+        (box.work / "top").rename(box.work / "old")
+    else:
+        shutil.rmtree(box.work / "top")
+    box.write("top/c/a", text)
+
+
+@in_both_tiers
+def test_a_grant_follows_the_host_when_it_makes_the_directory_again(box: Box) -> None:
+    for grants in ("--no-cwd --rw top/c/a", "--no-cwd --ro top/c/a", "--rw top/c/a", "--cow top/c", "--ro top/c",
+                   "--ro top --cow top/c"):
+        path = box.write("top/c/a", "first\n")
+        guest = Shell(box, *grants.split())
+        check_equal(guest.run(f"cat {path}"), "first\n")
+        for text, keep_old in ("second\n", False), ("third\n", True):
+            make_again(box, text, keep_old)
+            check_equal((grants, guest.run(f"cat {path}; ls {path.parent}")), (grants, f"{text}a\n"))
+            if "--rw" in grants:
+                guest.run(f"echo guest >>{path}")
+                check_equal(path.read_text(), f"{text}guest\n")
+        guest.process.finish().expect()
+
+
+@in_both_tiers
+def test_a_write_fails_when_its_directory_is_gone_or_cannot_be_followed(box: Box) -> None:
+    elsewhere = box.write("elsewhere/c/a", "private\n")
+    for grants in "--no-cwd --rw top/c/a", "--rw top/c/a", "--rw top/c":
+        path = box.write("top/c/a", "first\n")
+        guest = Shell(box, *grants.split())
+        shutil.rmtree(box.work / "top")
+        guest.run(f"echo lost >>{path}", status=1)
+        (box.work / "top").symlink_to("elsewhere")
+        guest.run(f"cat {path} || echo lost >>{path}", status=1)
+        (box.work / "top").unlink()
+    check_equal(elsewhere.read_text(), "private\n")
+
+
+@in_both_tiers
+def test_a_grant_does_not_follow_a_directory_that_the_guest_has_moved(box: Box) -> None:
+    box.write("c/a", "granted\n")
+    box.write("other/a", "other\n")
+    guest = Shell(box, "--rw", ".:/alias", "--rw", "c/a:/file", "--ro", "c")
+    check_equal(guest.run("mv /alias/c /alias/old && mv /alias/other /alias/c && cat /file c/a"), "granted\n" * 2)
+    guest.run("rm /alias/old/a && echo lost >>/file", status=1)
+    check_equal((box.work / "c/a").read_text(), "other\n")

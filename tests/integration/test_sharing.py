@@ -6,7 +6,7 @@ import socket
 import sqlite3
 from collections.abc import Sequence
 
-from tests.box import Box, Failure, check, check_equal, in_every_jail
+from tests.box import Box, Failure, check, check_equal, in_both_tiers, in_every_jail
 
 HOLDER = """import fcntl, os, sqlite3, struct, sys
 file = open("db", "r+" if os.access("db", os.W_OK) else "r")
@@ -177,6 +177,58 @@ def test_sqlite_with_a_log_keeps_the_guests_writes_apart_from_the_hosts(box: Box
         check_equal(later.execute("select sum(v) from t").fetchone(), (ROWS,))
         later.close()
         host.close()
+
+
+@in_both_tiers
+def test_a_database_that_is_granted_alone_brings_its_log(box: Box) -> None:
+    for around in "", "--no-cwd", "--ro .":
+        for kind in "--ro", "--cow", "--rw":
+            host = make_database(box, "wal")
+            host.execute("update t set v = 1")
+            guest = Holder(box, True, [*around.split(), kind, "db", "-w", str(box.work)])
+            check(guest.can("file.close()") and guest.can(CONNECT) and guest.can(sees(1)), (around, kind))
+            host.execute("update t set v = 2")
+            host.execute("pragma wal_checkpoint(restart)")
+            check(guest.can(sees(1 if kind == "--cow" else 2)), (around, kind))
+            if kind != "--ro":
+                check(guest.can("db.execute('update t set v = 3')") and guest.can(sees(3)), (around, kind))
+            guest.process.finish().expect()
+            check_equal(host.execute("select max(v) from t").fetchone(), (3 if kind == "--rw" else 2,))
+            host.close()
+
+
+@in_every_jail
+def test_a_database_that_is_granted_alone_and_at_rest_leaves_nothing_behind(box: Box) -> None:
+    program = f"import os, sqlite3, sys; {CONNECT}; print(*db.execute(sys.argv[1])); db.close()"
+    for journal in "wal", "delete":
+        make_database(box, journal).close()
+        box.run("--rw", "db", "ls").expect("db\n")
+        box.run("--rw", "db", "python3", "-c", program, "update t set v = 1").expect()
+        box.run("--cow", "db", "python3", "-c", program, "update t set v = 2").expect()
+        for grant in [GRANTS[0], *GRANTS[3:]]:
+            box.run(*grant, "python3", "-c", program, "select max(v) from t").expect("(1,)\n")
+        check_equal(os.listdir(box.work), ["db"])
+
+
+def test_a_commit_to_the_log_outlasts_a_guest_that_never_closes(box: Box) -> None:
+    make_database(box, "wal").close()
+    program = f"import os, sqlite3; {CONNECT}; db.execute('update t set v = 1'); os._exit(0)"
+    box.run("--rw", "db", "python3", "-c", program).expect()
+    host = sqlite3.connect(box.work / "db")
+    check_equal(host.execute("select sum(v) from t").fetchone(), (ROWS,))
+    host.close()
+
+
+def test_a_reader_that_came_before_the_hosts_log_fails_until_it_connects_again(box: Box) -> None:
+    make_database(box, "wal").close()
+    guest = Holder(box, True, ["--ro", "db"])
+    check(guest.can("file.close()") and guest.can(CONNECT) and guest.can(sees(0)), "at rest")
+    host = sqlite3.connect(box.work / "db", isolation_level=None)
+    host.execute("update t set v = 1")
+    check(guest.can("import unittest; fails = unittest.TestCase().assertRaises"), "importing")
+    check(guest.can("fails(sqlite3.Error, db.execute, 'select sum(v) from t')"), "a stale read")
+    check(guest.can("db.close()") and guest.can(CONNECT) and guest.can(sees(1)), "a new connection")
+    host.close()
 
 
 def test_a_stream_is_read_no_further_than_asked_and_keeps_its_flags(box: Box) -> None:

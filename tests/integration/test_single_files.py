@@ -89,6 +89,11 @@ SAVES = {
     "sed s/old/new/ $F >/tmp/draft && chmod 640 /tmp/draft && mv /tmp/draft $F && test ! -e /tmp/draft": "new\n",
     "mv $F $F~ && test ! -e $F && (set -C; echo new >$F) && chmod --reference $F~ $F && rm $F~": "new\n",
     "exec 3>$F.tmp && chmod 640 $F.tmp && mv $F.tmp $F && echo late >&3 && exec 3>&-": "late\n",
+    "echo new >/tmp/x && install -m 640 /tmp/x $F": "new\n",
+    "echo new >/tmp/x && chmod 640 /tmp/x && cp --remove-destination /tmp/x $F": "new\n",
+    "(rm $F && test ! -e $F && umask 027 && sed s/old/new/ >$F) <$F": "new\n",
+    "sed s/old/new/ $F >$F.tmp && chmod 640 $F.tmp && mv $F.tmp $F": "new\n",
+    "python3 -c 'import fileinput\nfor _ in fileinput.input(inplace=True): print(\"new\")' $F": "new\n",
     "echo '[a]' >$F && git config -f $F a.b 1 && git config -f $F a.b 2": "[a]\n\tb = 2\n",
 }
 
@@ -97,7 +102,8 @@ SAVES = {
 def test_a_granted_file_is_saved_as_editors_save(box: Box) -> None:
     box.need("git", "perl")
     places: list[tuple[Path, list[str]]] = [
-        (box.home / ".config/tool/settings", []), (box.work / "file", []), (box.work / "file", ["--rw", "."])]
+        (box.home / ".config/tool/settings", []), (box.work / "file", []), (box.work / "file", ["--rw", "."]),
+        (box.work / "file", ["--ro", "."])]
     for path, around in places:
         for script, wanted in SAVES.items():
             box.write(path, "old\n", 0o640)
@@ -105,6 +111,53 @@ def test_a_granted_file_is_saved_as_editors_save(box: Box) -> None:
             check_equal((script, path.read_text(), path.stat().st_mode & 0o777), (script, wanted, 0o640))
             if not around:
                 check_equal(os.listdir(path.parent), [path.name])
+
+
+def test_a_copy_on_write_file_is_saved_in_the_same_ways(box: Box) -> None:
+    box.need("git", "perl")
+    path = box.write("file", "old\n", 0o640)
+    for script, wanted in SAVES.items():
+        box.run("--ro", ".", "--cow", path, "--", "sh", "-c", f"F={path}; {script} && cat $F").expect(wanted)
+    check_equal((path.read_text(), os.listdir(box.work)), ("old\n", ["file"]))
+
+
+def test_a_read_only_directory_takes_only_temporary_files(box: Box) -> None:
+    box.need("patch")
+    path, other = box.write("f", "old\n"), box.write("sub/other", "old\n")
+    box.write("change", "--- f\n+++ f\n@@ -1 +1 @@\n-old\n+new\n")
+    guest = Shell(box, "--ro", ".", "--rw", "f")
+    for line in "touch fresh", "cp f g", "mv f g", "mkdir f.d", "rm change", "touch sub/f.tmp", "echo >>change":
+        check("Read-only" in guest.run(line, status=1), line)
+    guest.run("sed -i s/old/new/ sub/other", status=4)
+    check_equal(guest.run("patch -s f change && ls"), "change\nf\nsub\n")
+    check_equal((path.read_text(), other.read_text()), ("new\n", "old\n"))
+    Shell(box, "--ro", ".", "--ro", "f").run("touch f.tmp", status=1)
+
+
+@in_both_tiers
+def test_only_a_writable_grant_lets_the_guest_remove_the_hosts_file(box: Box) -> None:
+    path = box.write("f", "old\n")
+    box.run("--ro", "f", "rm", "-f", "f").expect(status=1, stderr=None)
+    box.run("--cow", "f", "sh", "-c", "rm f; ls").expect("")
+    check(path.exists(), "the host's file is gone")
+    box.run("--rw", "f", "sh", "-c", "rm f; ls").expect("")
+    check(not path.exists(), "the host's file is still there")
+
+
+def test_a_grant_that_adds_nothing_is_no_mount(box: Box) -> None:
+    box.write("f", "text\n")
+    box.write("sub/x")
+    box.run("--rw", ".", "--rw", "f", "--rw", "sub", "sh", "-c", "mv f g && ln sub/x y && rm -r sub").expect()
+    check_equal(sorted(os.listdir(box.work)), ["g", "y"])
+
+
+def test_only_changes_that_are_left_count_as_discarded(box: Box) -> None:
+    box.write("f", "old\n")
+    box.write("sub/g")
+    for script in "sed -i s/old/new/ f", "touch sub/t && rm sub/t", "mkdir -p a/b && rm -r a", "mv sub s; mv s sub":
+        box.run("--rw", "f", "--tmpfs", box.work / "made/for/it", "sh", "-c", script).expect()
+    for script in "sed -i.bak s/o/n/ f", "rm sub/g", "chmod 700 sub", "mv sub s", "echo >sub/g", "touch made/x":
+        box.run("--rw", "f", "--tmpfs", box.work / "made/for/it", "sh", "-c", script).complains(0, "discarded")
 
 
 @in_both_tiers
@@ -145,3 +198,7 @@ def test_the_launcher_reopens_and_replaces_only_what_was_granted_so(box: Box) ->
     for grant, allowed in cases:
         for action in read, write, draft, commit, commit + 1:
             expect(box, DONE if action in allowed else DENIED, *grant, "ask_for_file", action)
+    remove = commit + 2
+    for grant, allowed in cases:
+        expect(box, DONE if write in allowed else DENIED, *grant, "ask_for_file", remove)
+        check_equal(path.exists(), write not in allowed)
