@@ -131,7 +131,7 @@ static struct jail_path **list_paths(const struct layout *layout, struct jail *j
 		enum view_kind kind = part->entry.kind;
 		paths[i] = &jail->paths[jail->count++];
 		*paths[i] = (struct jail_path){
-			.source = part->source,
+			.source = part->database ?: part->source,
 			.access = kind == VIEW_HIDE ? JAIL_HIDE
 				  : kind == VIEW_RW ? JAIL_WRITE
 						    : JAIL_READ,

@@ -25,6 +25,7 @@ host_sources = files(
   'config/defaults.c',
   'config/duration.c',
   'config/environment.c',
+  'config/grant_rules.c',
   'config/layout.c',
   'config/limits.c',
   'config/plan.c',

@@ -224,11 +224,11 @@ static const struct host_call launcher_calls[] = {
 	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
 	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
 
-	CALL(openat, FOR_WRITES, "reopening a file that is granted alone, and drafting its next version",
-	     WHEN(HAS_WITHIN(2, O_NOFOLLOW | O_RDWR, O_READING_FLAGS | O_TMPFILE), LACKS(3, SET_ID_BITS))),
+	CALL(openat, FOR_WRITES, "reopening or making a file that is granted alone, and drafting its next version",
+	     WHEN(HAS_WITHIN(2, O_NOFOLLOW | O_RDWR, O_READING_FLAGS | O_TMPFILE | O_CREAT | O_EXCL), LACKS(3, SET_ID_BITS))),
 	CALL(linkat, FOR_WRITES, "naming that draft", WHEN(IS(4, AT_SYMLINK_FOLLOW))),
 	CALL(renameat2, FOR_WRITES, "putting that draft in the file's place", WHEN(IS(4, 0))),
-	CALL(unlinkat, FOR_WRITES, "removing that draft if it cannot be put there", WHEN(IS(2, 0))),
+	CALL(unlinkat, FOR_WRITES, "removing that file, or a draft that cannot be put in its place", WHEN(IS(2, 0))),
 
 	CALL(socket, FOR_NETWORK, "an allowed connection, which is always TCP",
 	     WHEN(IS(0, AF_INET), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),

@@ -7,6 +7,7 @@
 #include "cmd/run/ending.h"
 #include "host/changes/session.h"
 #include "host/config/defaults.h"
+#include "host/config/grant_rules.h"
 #include "host/config/platform.h"
 #include "host/launcher/streams.h"
 #include "host/listings.h"
@@ -107,6 +108,9 @@ int main(int argc, char **argv)
 	struct plan plan = plan_make(&o);
 	sandbox.layout = plan.layout;
 	writable_guard(&sandbox, &survey, o.unprotected);
+	layout_drop_redundant_grants(&sandbox.layout, survey.marks);
+	layout_add_sqlite_companions(&sandbox.layout, sandbox.session);
+	plan.layout = sandbox.layout;
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 	sandbox.network = o.network;
 	sandbox.quiet = o.quiet;

@@ -71,7 +71,12 @@ enum failure_stage {
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
 
 /* On a file that is granted alone. A draft is a new, unnamed file, which a commit puts in its place. */
-enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT };
+enum file_action { FILE_OPEN_READ, FILE_OPEN_WRITE, FILE_DRAFT, FILE_COMMIT, FILE_CREATE, FILE_REMOVE };
+
+static inline bool file_action_opens(uint32_t action)
+{
+	return action <= FILE_DRAFT;
+}
 
 /* A signal was sent to the launcher alone, by its terminal, or to its process group. */
 enum signal_target { SIGNAL_FOR_COMMAND, SIGNAL_FOR_FOREGROUND, SIGNAL_FOR_JOB };

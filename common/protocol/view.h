@@ -55,6 +55,10 @@ struct view_entry {
 	bool keeps_owners; /* it is a root tree. Only the caller's files change hands: to `uid` and `gid`. */
 	bool sets_owners;  /* and the host hears of the owners that the guest chooses */
 	bool public_only;  /* what some user of the host may not read cannot even be looked up */
+	/* A file that SQLite keeps beside a granted database. It comes and goes, so the jail holds the
+	 * database in its place, and only the launcher opens it. */
+	bool companion;
+	bool host_wins; /* a VIEW_COW companion that is the host's, and read-only, whenever the host has it */
 
 	/* The jail may hold no way to what is hidden, so it has no host_dir: it is known by its numbers, and
 	 * as the entry `host_name` of the directory with these. */

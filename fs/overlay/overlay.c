@@ -134,23 +134,10 @@ static int overlay_watch(struct inode *inode)
 	return overlay_of(inode)->copied ? 0 : host_watch_start(overlay_of(inode)->lower);
 }
 
-bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry)
-{
-	const struct view_entry **written = (const struct view_entry **)vfs->written_entries.data;
-	for (size_t i = 0; i < vfs->written_entries.size / sizeof(void *); i++)
-		if (written[i] == entry)
-			return true;
-	return false;
-}
-
 void overlay_pin(struct dentry *dentry)
 {
 	struct inode *inode = dentry->inode;
 	struct overlay_inode *o = overlay_of(inode);
-	struct vfs *vfs = inode->fs->vfs;
-	const struct grant *grant = inode->fs->data;
-	if (!vfs_view_written(vfs, grant->entry))
-		buffer_append(&vfs->written_entries, &grant->entry, sizeof(void *));
 	if (!o->claimed && dentry->parent) /* another of its names may have been looked up since */
 		o->place = place_below(overlay_of(dentry->parent->inode)->place, dentry->name);
 	o->claimed = true;

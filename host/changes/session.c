@@ -26,6 +26,8 @@ struct session *session_open(const char *path)
 /* The root of the default view holds generated files, and shared memory is not meant to last. */
 static bool lasts(const struct view_entry *entry)
 {
+	if (entry->companion)
+		return false;
 	return entry->kind == VIEW_COW || (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 &&
 					   strcmp(entry->path, "/dev/shm") != 0);
 }

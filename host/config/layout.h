@@ -8,6 +8,7 @@ struct layout_part {
 	const char *source; /* on the host, free of symlinks; NULL for what the kernel makes */
 	bool directory;
 	bool implicit; /* nobody asked for it, so its user should hear if writes to it are discarded */
+	const char *database; /* of a companion: what the jail holds in place of `source` */
 };
 
 /* Parts are in the view's order, and no two have the same path. Hidden ones come last. */

@@ -195,7 +195,6 @@ void machine_clear(void)
 	free_container(steal(machine.container));
 	path_put(&k->ns_files);
 	k->ns_files = (struct path){ 0 };
-	buffer_free(&k->vfs->written_entries);
 	for (int i = 0; i < 100 && threads_skip_to_next_deadline(); i++)
 		continue;
 	threads_end();
