@@ -12,6 +12,7 @@
 #include "cmd/run/report.h"
 #include "host/changes/session.h"
 #include "host/config/defaults.h"
+#include "host/config/grant_rules.h"
 #include "host/config/platform.h"
 #include "host/launcher/streams.h"
 #include "host/listings.h"
@@ -128,6 +129,9 @@ int main(int argc, char **argv)
 	exit_on_error();
 	sandbox.layout = plan.layout;
 	writable_guard(&sandbox, &survey, o.unprotected);
+	layout_drop_redundant_grants(&sandbox.layout, survey.marks);
+	layout_add_sqlite_companions(&sandbox.layout, sandbox.session);
+	plan.layout = sandbox.layout;
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 	sandbox.network = o.network;
 	sandbox.quiet = o.quiet;

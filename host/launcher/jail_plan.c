@@ -39,6 +39,13 @@ static const struct layout_part *writable_around(const struct layout *layout, co
 	return strcmp(path_extend(outer->source, rest), part->source) ? NULL : outer;
 }
 
+static int access_of(enum view_kind kind)
+{
+	if (kind == VIEW_HIDE)
+		return JAIL_HIDE;
+	return kind == VIEW_RW ? JAIL_WRITE : JAIL_READ;
+}
+
 static void list_paths(const struct layout *layout, struct jail *jail)
 {
 	struct jail_path **paths = must_have(calloc(layout->count, sizeof(struct jail_path *)));
@@ -48,13 +55,10 @@ static void list_paths(const struct layout *layout, struct jail *jail)
 		if (!part->source)
 			continue;
 		const struct layout_part *outer = writable_around(layout, part);
-		enum view_kind kind = part->entry.kind;
 		paths[i] = &jail->paths[jail->count++];
 		*paths[i] = (struct jail_path){
-			.source = part->source,
-			.access = kind == VIEW_HIDE ? JAIL_HIDE
-				  : kind == VIEW_RW ? JAIL_WRITE
-						    : JAIL_READ,
+			.source = part->database ?: part->source,
+			.access = access_of(part->entry.kind),
 			.directory = part->directory,
 			.inside = outer ? paths[outer - layout->parts] : NULL,
 		};
