@@ -11,7 +11,7 @@
 #include "common/buffer.h"
 
 #define LAYER_END UINT32_MAX	/* the root of the last entry */
-#define LAYER_OWN_ID UINT32_MAX /* an owner who is the guest's user, whoever that is in the next run */
+#define LAYER_OWN_ID UINT32_MAX /* whoever owns the caller's files in the guest, in any run */
 
 enum { LAYER_PATH_MAX = 32 << 10 };
 
@@ -33,10 +33,17 @@ enum layer_flag {
 	LAYER_XATTRS = 32, /* it is no file: its bytes are the extended attributes of the entry before it */
 	LAYER_MOVED =
 		64, /* its bytes are those of a host file, so the guest has not added them to the disk */
+	/* Set by the launcher: it is a git index, and `base` is the state of the list of the host's entries.
+	 */
+	LAYER_INDEX = 128,
 };
 
-/* The extended attribute that holds the path, from the root, of the host file that an entry began as. */
+/* The extended attribute that names the host file that an entry began as: a root as a uint32_t, then a path.
+ */
 #define LAYER_ORIGIN_XATTR "trusted.sentry.origin"
+
+/* How a database begins. Its logs count as part of it when a layer is loaded or applied. */
+#define SQLITE_MAGIC "SQLite format 3"
 
 enum { LAYER_XATTR_BYTES_MAX = 80 << 20 }; /* more than a file can have */
 

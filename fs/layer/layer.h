@@ -14,6 +14,21 @@ struct layer {
 	char path[LAYER_PATH_MAX]; /* of the entry at hand, and so of the one at fault */
 };
 
+/* The owners that LAYER_OWN_ID stands for in the file system of one of the view's entries. */
+struct layer_owner {
+	uid_t uid;
+	gid_t gid;
+	bool fixed; /* they are accounts of a root tree, and are saved by number */
+};
+
+static inline struct layer_owner layer_owner_of(const struct view *view, const struct view_entry *entry)
+{
+	if (entry->keeps_owners && view->owner.host_uid)
+		return (struct layer_owner){ entry->uid, entry->gid };
+	bool fixed = entry->keeps_owners || (entry->kind == VIEW_TMP && view->entries[0].keeps_owners);
+	return (struct layer_owner){ view->owner.guest_uid, view->owner.guest_gid, fixed };
+}
+
 /* Each returns 0 or a negative errno, and is for the event loop's thread. */
 
 /* Finds the roots in a namespace that `view` has just made. The caller and the view must outlive it. */

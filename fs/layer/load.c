@@ -1,5 +1,7 @@
-/* Putting a layer's entries into the file systems in memory. Whatever the host has at a path by now gives
- * way, so that a layer that was saved can always be loaded. */
+/* Puts a layer's entries into the file systems in memory, before a run with --changes starts. Whatever the
+ * host has at a path by now gives way, so that a layer that was saved can always be loaded. */
+#include <stdio.h>
+
 #include "common/hash.h"
 #include "common/protocol/stamp.h"
 #include "fs/host/node.h"
@@ -22,8 +24,9 @@ struct loader {
 	struct layer_reader reader;
 	struct loaded_file *files;
 	struct layer_entry entry;
-	const struct path *root; /* of that entry */
-	struct dentry *last;	 /* held: what the entry before it has made, or NULL */
+	const struct path *root;  /* of that entry */
+	struct layer_owner owner; /* in that root */
+	struct dentry *last;	  /* held: what the entry before it has made, or NULL */
 };
 
 /* Saving must not take what lies under a mount for deleted. */
@@ -105,8 +108,7 @@ static int enter(struct loader *l, struct dentry *dir, const char *name, bool ma
 	}
 	if (!make)
 		return 0;
-	const struct view_owner *owner = &l->layer->view->owner;
-	const struct inode_spec spec = { S_IFDIR | 0755, owner->guest_uid, owner->guest_gid };
+	const struct inode_spec spec = { S_IFDIR | 0755, l->owner.uid, l->owner.gid };
 	AUTO(inode) inode = NULL;
 	return tmp_inode_new(dir->fs, &spec, &inode) ?: put(l, dir, name, inode, out);
 }
@@ -185,7 +187,7 @@ static int remember_file(struct loader *l, struct inode *inode)
 	return 0;
 }
 
-/* A root or a mount point keeps its inode, and so its type. */
+/* Gives the saved bytes to the inode that is there. A root or a mount point must keep its own. */
 static int load_in_place(struct loader *l, struct dentry *d)
 {
 	if ((l->entry.mode ^ d->inode->mode) & S_IFMT || !S_ISREG(l->entry.mode))
@@ -199,6 +201,44 @@ static int load_in_place(struct loader *l, struct dentry *d)
 	return 0;
 }
 
+/* The host's file that the entry is an edit of, or NULL. Loaded in its inode, the entry shares its locks. One
+ * with other names will not do, since they may not have changed with it. */
+static struct dentry *find_edited(struct loader *l, struct dentry *dir, const char *name)
+{
+	if (!S_ISREG(l->entry.mode) || !S_ISREG(l->entry.base.mode))
+		return NULL;
+	AUTO(dentry) found = find(l, dir, name);
+	if (!found || !S_ISREG(found->inode->mode))
+		return NULL;
+	struct overlay_status status = overlay_status_of(found->inode);
+	return status.claimed || status.host_linked ? NULL : steal(found);
+}
+
+static bool is_sqlite_database(const struct loader *l)
+{
+	enum { SMALLEST_PAGE_BYTES = 512 };
+	char start[sizeof SQLITE_MAGIC] = "";
+	if (S_ISREG(l->entry.mode) && l->entry.base.mode && l->entry.size &&
+	    !(l->entry.size % SMALLEST_PAGE_BYTES))
+		host_pread(l->reader.fd, start, sizeof start, (off_t)l->entry.content_at, 0);
+	return !memcmp(start, SQLITE_MAGIC, sizeof start);
+}
+
+/* The host's logs belong to the host's version of a database, and would corrupt the guest's. */
+static int hide_host_logs(struct loader *l, struct dentry *dir, const char *database)
+{
+	static const char *const suffixes[] = { "-wal", "-shm", "-journal" };
+	int err = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !err; i++) {
+		char name[NAME_MAX + 1];
+		AUTO(dentry) whiteout = NULL;
+		if (snprintf(name, sizeof name, "%s%s", database, suffixes[i]) <= NAME_MAX &&
+		    !dentry_find(dir, name))
+			err = put(l, dir, name, NULL, &whiteout);
+	}
+	return err;
+}
+
 static int load_file(struct loader *l, struct dentry *dir, const char *name)
 {
 	struct dentry *old = dentry_find(dir, name);
@@ -209,12 +249,17 @@ static int load_file(struct loader *l, struct dentry *dir, const char *name)
 		HASH_FIND(handle, l->files, &l->entry.content_at, sizeof l->entry.content_at, first);
 	if (first && first->inode->fs == dir->fs && !((first->inode->mode ^ l->entry.mode) & S_IFMT)) {
 		first->inode->nlink++;
+		if (overlay_lower(first->inode)) /* see layer_reach_changes */
+			inode_keep(first->inode);
 		return put(l, dir, name, first->inode, &l->last);
 	}
 	AUTO(inode) inode = NULL;
-	int err = make_inode(l, &inode) ?: put(l, dir, name, inode, &l->last);
+	AUTO(dentry) edited = find_edited(l, dir, name);
+	int err = edited ? load_in_place(l, edited) : make_inode(l, &inode);
+	if (!err && !edited)
+		err = put(l, dir, name, inode, &l->last);
 	if (!err && !first && l->entry.flags & LAYER_LINKED)
-		err = remember_file(l, inode);
+		err = remember_file(l, l->last->inode);
 	return err;
 }
 
@@ -222,15 +267,14 @@ static int load_file(struct loader *l, struct dentry *dir, const char *name)
 static int set_attributes(struct loader *l, uint32_t mask)
 {
 	const struct layer_entry *entry = &l->entry;
-	const struct view_owner *owner = &l->layer->view->owner;
 	struct inode *inode = l->last->inode;
 	const struct timespec time = { entry->mtime_s, entry->mtime_ns };
 	struct attr_change change = { mask, entry->mode & ALLPERMS, entry->uid, entry->gid,
 				      .times = { time, time } };
 	if (entry->uid == LAYER_OWN_ID)
-		change.uid = owner->guest_uid;
+		change.uid = l->owner.uid;
 	if (entry->gid == LAYER_OWN_ID)
-		change.gid = owner->guest_gid;
+		change.gid = l->owner.gid;
 	if (change.uid != inode->uid || change.gid != inode->gid)
 		change.mask |= ATTR_UID | ATTR_GID;
 	return inode->ops->setattr(l->layer->caller, l->last, &change);
@@ -302,16 +346,22 @@ static int load_entry(struct loader *l)
 	if (unchanged)
 		return load_unchanged(l, dir, name);
 	err = S_ISDIR(entry->mode) ? enter(l, dir, name, true, &l->last) : load_file(l, dir, name);
+	if (!err && is_sqlite_database(l))
+		err = hide_host_logs(l, dir, name);
 	return err ?: set_attributes(l, ATTR_MODE | ATTR_TIMES);
 }
 
-/* NULL if this run does not have it. */
-static const struct path *find_root(const struct layer *layer, uint32_t root)
+/* l->root becomes NULL if this run does not have it. */
+static void enter_root(struct loader *l, uint32_t root)
 {
-	for (size_t i = 0; i < layer->view->count; i++)
-		if (layer->view->entries[i].layer_root == root + 1)
-			return &layer->roots[i];
-	return NULL;
+	const struct view *view = l->layer->view;
+	l->root = NULL;
+	for (size_t i = 0; i < view->count && !l->root; i++) {
+		if (view->entries[i].layer_root == root + 1) {
+			l->root = &l->layer->roots[i];
+			l->owner = layer_owner_of(view, &view->entries[i]);
+		}
+	}
 }
 
 static int load_entries(struct loader *l)
@@ -326,7 +376,7 @@ static int load_entries(struct loader *l)
 		} else {
 			dentry_put(steal(l->last));
 			if (root != l->entry.root)
-				l->root = find_root(l->layer, l->entry.root);
+				enter_root(l, l->entry.root);
 			root = l->entry.root;
 			err = l->root && !(l->entry.flags & LAYER_APPLIED) ? load_entry(l) : 0;
 		}

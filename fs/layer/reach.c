@@ -1,4 +1,5 @@
-/* The walk that comes before saving a layer. It keeps to pinned directories unless it has reason not to. */
+/* Finds, before a layer is saved, the host files that the guest has changed without naming them. The walk
+ * keeps to pinned directories unless it has reason not to. */
 #include "fs/layer/reach.h"
 
 #include "fs/host/read.h"
@@ -9,11 +10,16 @@ struct search {
 	uint64_t missing_links; /* names of changed host files that have no pinned dentry yet */
 };
 
+/* Whether a host file has changed in a way that shows under its other names. Those may be all that it has
+ * left. */
 static bool has_changed_links(const struct inode *inode)
 {
 	struct overlay_status status = overlay_status_of(inode);
-	return status.lower && !S_ISDIR(inode->mode) && inode->nlink > 1 &&
-	       (status.copied || status.relinked);
+	if (!status.lower || S_ISDIR(inode->mode))
+		return false;
+	if (inode->nlink > 1)
+		return status.copied || status.relinked;
+	return status.host_linked && status.relinked && (status.copied || status.own_mode);
 }
 
 static bool has_moved(const struct dentry *d)

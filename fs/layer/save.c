@@ -1,5 +1,5 @@
-/* Writing down how each file system differs from the host's files at the same paths. A directory that was
- * renamed is written out in full. */
+/* Saves a layer when a run with --changes ends: it writes down how each file system differs from the host's
+ * files at the same paths. A directory that was renamed is written out in full. */
 #include "common/hash.h"
 #include "common/protocol/stamp.h"
 #include "fs/host/read.h"
@@ -26,6 +26,7 @@ struct saver {
 	struct layer *layer;
 	struct layer_writer writer;
 	uint32_t root;
+	struct layer_owner owner;  /* in that root */
 	struct mount *mount;	   /* of that root */
 	uint64_t place, dir_place; /* of the path at hand, and of its directory; see fs/overlay/seen.h */
 	uint64_t at, path_bytes;
@@ -154,17 +155,18 @@ static void append_xattr(struct buffer *all, const char *name, const void *value
 }
 
 /* The guest cannot see the host's own extended attributes, so apply is told where to find them. */
-static void append_origin(struct buffer *all, const struct host_node *node)
+static void append_origin(struct buffer *all, uint32_t root, const struct host_node *node)
 {
 	char path[PATH_MAX] __attribute__((uninitialized)), *end = path + sizeof path, *start = end;
 	for (; node->parent; node = node->parent) {
 		size_t length = strlen(node->name);
-		if (length >= (size_t)(start - path))
+		if (length + sizeof root >= (size_t)(start - path))
 			return;
 		if (start < end)
 			*--start = '/';
 		start = memcpy(start - length, node->name, length);
 	}
+	start = memcpy(start - sizeof root, &root, sizeof root);
 	append_xattr(all, LAYER_ORIGIN_XATTR, start, end - start);
 }
 
@@ -183,7 +185,7 @@ static int save_xattrs(struct saver *s, struct dentry *d, const struct host_node
 			append_xattr(&all, names.data + at, value.data, value.size);
 	}
 	if (origin)
-		append_origin(&all, origin);
+		append_origin(&all, s->root, origin);
 	if (err || all.failed)
 		return err ?: -ENOMEM;
 	struct layer_entry entry = begin_entry(s);
@@ -214,14 +216,13 @@ static int save_deletion(struct saver *s)
 /* `host` is what the host has at the path if `d` shows that very file, and otherwise NULL. */
 static int save_entry(struct saver *s, struct dentry *d, const struct statx *host)
 {
-	const struct view_owner *owner = &s->layer->view->owner;
 	struct inode *inode = d->inode;
 	struct overlay_status status = overlay_status_of(inode);
 	inode_refresh(s->layer->caller, inode);
 	struct layer_entry entry = begin_entry(s);
 	entry.mode = inode->mode;
-	entry.uid = inode->uid == owner->guest_uid ? LAYER_OWN_ID : inode->uid;
-	entry.gid = inode->gid == owner->guest_gid ? LAYER_OWN_ID : inode->gid;
+	entry.uid = !s->owner.fixed && inode->uid == s->owner.uid ? LAYER_OWN_ID : inode->uid;
+	entry.gid = !s->owner.fixed && inode->gid == s->owner.gid ? LAYER_OWN_ID : inode->gid;
 	entry.mtime_s = inode->mtime.tv_sec;
 	entry.mtime_ns = inode->mtime.tv_nsec;
 	bool unchanged = host && !status.copied && !(status.relinked && inode->nlink > 1);
@@ -279,6 +280,14 @@ static bool is_bare_mount_point(const struct dentry *d)
 	return !list_empty(&d->mounts) && (empty || overlay_lower(d->inode));
 }
 
+/* Whether a mount point still shows a host file that has been replaced, as by a save through its grant. */
+static bool is_outdated_mount_point(const struct dentry *d, const struct host_node *lower)
+{
+	struct overlay_status status = overlay_status_of(d->inode);
+	return !list_empty(&d->mounts) && !S_ISDIR(d->inode->mode) && status.lower && !status.copied &&
+	       !is_same_file(status.lower, lower);
+}
+
 /* Adds a name to the path at hand, and returns where to cut it off again; or NULL if it is left out. */
 static char *extend_path(struct saver *s, const char *name)
 {
@@ -308,7 +317,8 @@ static int save_child(struct saver *s, struct dentry *dir, struct host_node *low
 	/* What lies under a mount stays where it is, even if the guest has moved a directory above it. */
 	if (lower && lower->covered && !(upper && upper->inode == lower->inode))
 		host_node_put(steal(lower));
-	if (!err && (lower || (upper && !is_bare_mount_point(upper))))
+	bool may_differ = lower || (upper && !is_bare_mount_point(upper));
+	if (!err && may_differ && !(upper && is_outdated_mount_point(upper, lower)))
 		err = save_difference(s, upper, lower, &st);
 	if (!err)
 		*end = '\0';
@@ -431,6 +441,7 @@ int layer_save(struct layer *layer)
 	layer->caller->vfs->dentries.stays_small = true; /* the limit on memory still holds */
 	for (size_t i = 0; i < layer->view->count && !err; i++) {
 		s.root = layer->view->entries[i].layer_root - 1;
+		s.owner = layer_owner_of(layer->view, &layer->view->entries[i]);
 		s.mount = layer->roots[i].mount;
 		if (s.mount)
 			err = save_root(&s, layer->roots[i].dentry);

@@ -31,7 +31,7 @@ void overlay_show(struct inode *inode, const struct statx *st)
 	}
 	o->lower_mtime = mtime;
 	o->lower_nlink = st->stx_nlink;
-	o->stamp = stamp_of_file(st);
+	o->stamp = o->lower->filter.on ? stamp_of_filtered_file(*st) : stamp_of_file(st);
 }
 
 int overlay_inode_for(struct host_node *node, const struct statx *st, struct inode **out)
@@ -371,5 +371,10 @@ struct overlay_status overlay_status_of(const struct inode *inode)
 	if (!overlay_lower(inode))
 		return (struct overlay_status){ .claimed = true };
 	const struct overlay_inode *o = overlay_of(inode);
-	return (struct overlay_status){ o->orphaned ? NULL : o->lower, o->claimed, o->copied, o->relinked };
+	return (struct overlay_status){ o->orphaned ? NULL : o->lower,
+					o->claimed,
+					o->copied,
+					o->relinked,
+					o->own_mode,
+					o->lower_nlink > 1 };
 }

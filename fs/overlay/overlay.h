@@ -24,6 +24,8 @@ struct overlay_status {
 	bool claimed;		 /* the guest has changed or made it */
 	bool copied;		 /* its bytes are no longer the host's */
 	bool relinked;		 /* the guest has changed its names */
+	bool own_mode;		 /* the guest has set its mode or its owners */
+	bool host_linked;	 /* the host's file has several names */
 };
 
 struct overlay_status overlay_status_of(const struct inode *inode);

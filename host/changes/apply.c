@@ -1,15 +1,23 @@
-/* --apply-changes, in an order that loses nothing if it is cut short, even by a power failure: draft every
- * new file, flush, move the drafts into place and delete, flush, and only then strike the entries from the
- * layer. An apply that was interrupted can be run again. */
+/* Writes a review's steps to the host, in an order that loses nothing if it is cut short, even by a power
+ * failure: draft every new file, flush, move the drafts into place, delete, flush, and only then strike the
+ * entries from the layer. An apply that was interrupted can be run again. */
+#include "host/changes/apply.h"
+
 #include <signal.h>
 #include <stdio.h>
 
 #include "common/protocol/stamp.h"
 #include "host/changes/draft.h"
+#include "host/changes/protected.h"
 #include "host/changes/staging.h"
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
+#include "host/protection/credentials.h"
 #include "hostfilter/host.h"
+
+/* Whether a guarded file is harmless depends on the files around it, so it is judged when those are in place,
+ * and an index when all the others are. A renamed file loses its old name only once it has the new one. */
+enum phase { PHASE_PLAIN, PHASE_GUARDED, PHASE_INDEX, PHASE_DELETIONS, PHASE_COUNT };
 
 /* A file system that is to be flushed. */
 struct disk {
@@ -18,7 +26,7 @@ struct disk {
 };
 
 struct applier {
-	struct review review;
+	struct review *review;
 	const char *staging; /* the name of the directories that hold the drafts */
 	struct disk *disks;
 	size_t disk_count;
@@ -28,6 +36,8 @@ struct applier {
 /* Whether it adds, replaces or removes a name. */
 static bool changes_name(const struct step *step)
 {
+	if (step->guarded)
+		return step->guarded->may_write;
 	return step->verdict == STEP_WRITE && !step->keeps_file;
 }
 
@@ -43,7 +53,7 @@ static bool is_taken(const struct step *step)
 
 static char *draft_path(const struct applier *a, const struct step *step)
 {
-	return text_of("%s/%s/%td", step->site[1] ? step->site : "", a->staging, step - a->review.steps);
+	return text_of("%s/%s/%td", step->site[1] ? step->site : "", a->staging, step - a->review->steps);
 }
 
 static void defer_signals(struct applier *a)
@@ -61,23 +71,21 @@ static void defer_signals(struct applier *a)
 	sigprocmask(SIG_BLOCK, &a->deferred, NULL);
 }
 
-/* Ends the process, tidily, if a step has failed or a signal has come. */
-static void check(struct applier *a, const struct step *step, int err)
+/* Returns -1 with an error recorded if a step has failed or a signal has come. */
+static int check(const struct applier *a, const struct step *step, int err)
 {
 	sigset_t pending;
 	sigpending(&pending);
 	sigandset(&pending, &pending, &a->deferred);
 	if (!err && sigisemptyset(&pending))
-		return;
-	staging_abandon(&a->review.store);
-	sigprocmask(SIG_UNBLOCK, &a->deferred, NULL);
+		return error_status();
 	if (err == -ESTALE)
-		fatal("conflict: %s has just changed on the host; leave it out with --except, and apply "
-		      "again "
-		      "for the rest",
-		      review_short_path(&a->review, step));
-	fatal("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest", step->path,
-	      strerror(-err));
+		return error_set(
+			"conflict: %s has just changed on the host; leave it out with --except, and apply "
+			"again for the rest",
+			review_short_path(a->review, step));
+	return error_set("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest",
+			 step->path, strerror(err ? -err : EINTR));
 }
 
 /* A directory that cannot be read has no descriptor, and then every file system is flushed. */
@@ -97,27 +105,27 @@ static void note_disk(struct applier *a, const char *site)
 	close(dir);
 }
 
-static void flush(struct applier *a)
+static int flush(struct applier *a)
 {
 	for (const struct disk *disk = a->disks; disk < a->disks + a->disk_count; disk++) {
 		int err = disk->fd < 0 ? 0 : host_syncfs(disk->fd);
 		if (disk->fd < 0)
 			sync();
-		if (err) {
-			staging_abandon(&a->review.store);
-			fatal("cannot flush the changes to the disk: %s; \"%s\" still has them all",
-			      strerror(-err), a->review.store.path);
-		}
+		if (err)
+			return error_set(
+				"cannot flush the changes to the disk: %s; \"%s\" still has them all",
+				strerror(-err), a->review->store.path);
 	}
+	return 0;
 }
 
-static void prepare_sites(struct applier *a)
+static int prepare_sites(struct applier *a)
 {
 	struct staging_site *sites = NULL;
 	size_t count = 0;
 	json_t *flushed = json_object(), *index_of = json_object();
-	for (const struct step *step = a->review.steps; step < a->review.steps + a->review.count; step++) {
-		if (is_taken(step) && !json_object_get(flushed, step->site)) {
+	for (const struct step *step = a->review->steps; step < a->review->steps + a->review->count; step++) {
+		if ((is_taken(step) || changes_name(step)) && !json_object_get(flushed, step->site)) {
 			json_object_set_new_nocheck(flushed, step->site, json_true());
 			note_disk(a, step->site);
 		}
@@ -131,7 +139,8 @@ static void prepare_sites(struct applier *a)
 			sites[json_integer_value(json_object_get(index_of, step->site))].has_drafts |=
 				needs_draft(step);
 	}
-	a->staging = staging_begin(&a->review.store, sites, count);
+	a->staging = staging_begin(&a->review->store, sites, count);
+	return a->staging ? 0 : -1;
 }
 
 /* Where a link cannot be made, as across file systems, it is a copy. */
@@ -141,7 +150,7 @@ static int make_draft(const struct applier *a, const struct step *step)
 	char *path = draft_path(a, step);
 	int err = 0;
 	if (!twin || draft_link(needs_draft(twin) ? draft_path(a, twin) : twin->path, path))
-		err = draft_make(&a->review, step, path);
+		err = draft_make(a->review, step, path);
 	free(path);
 	return err;
 }
@@ -186,86 +195,118 @@ static int change_name(const struct applier *a, const struct step *step)
 		err = move_draft(draft, dir, name, replaces);
 		free(draft);
 	}
+	if (!err && new && step->secret && !step->guarded) /* the guest wrote it, so an index may track it */
+		credential_disclose(dir, name);
 	close(dir);
 	return err;
 }
 
-static void write_files(struct applier *a)
+static int change_guarded_name(const struct applier *a, struct step *step)
 {
-	const struct step *steps = a->review.steps, *end = steps + a->review.count;
+	protected_settle(a->review, step);
+	if (error_status() || !step->guarded->passed.mode)
+		return 0;
+	return make_draft(a, step) ?: change_name(a, step);
+}
+
+/* What lies in a directory that a file replaces comes just before that file's step, and cannot wait. */
+static enum phase *plan_phases(const struct review *review)
+{
+	enum phase *phases = must_have(calloc(review->count + 1, sizeof *phases));
+	const char *replaced = NULL;
+	for (size_t i = review->count; i--;) {
+		const struct step *step = &review->steps[i];
+		if (step->guarded)
+			phases[i] = step->guarded->check == CHECK_INDEX ? PHASE_INDEX : PHASE_GUARDED;
+		else if (!step->wanted.mode && !(replaced && path_below(step->path, replaced)))
+			phases[i] = PHASE_DELETIONS;
+		if (S_ISDIR(step->host.mode) && needs_draft(step))
+			replaced = step->path;
+	}
+	return phases;
+}
+
+static int make_drafts(struct applier *a)
+{
 	bool drafted = false;
-	defer_signals(a);
-	prepare_sites(a);
-	for (const struct step *step = steps; step < end; step++) {
-		if (needs_draft(step)) {
-			check(a, step, make_draft(a, step));
-			drafted = true;
+	for (const struct step *step = a->review->steps; step < a->review->steps + a->review->count; step++) {
+		if (!needs_draft(step) || step->guarded)
+			continue;
+		if (check(a, step, make_draft(a, step)))
+			return -1;
+		drafted = true;
+	}
+	return drafted ? flush(a) : 0;
+}
+
+static int change_names(struct applier *a)
+{
+	enum phase *phases = plan_phases(a->review);
+	for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+		for (size_t i = 0; i < a->review->count && !error_status(); i++) {
+			struct step *step = &a->review->steps[i];
+			if (phases[i] == phase && changes_name(step))
+				check(a, step,
+				      step->guarded ? change_guarded_name(a, step) : change_name(a, step));
 		}
 	}
-	if (drafted)
-		flush(a);
-	for (const struct step *step = steps; step < end; step++)
-		if (changes_name(step))
-			check(a, step, change_name(a, step));
-	staging_undo(&a->review.store);
-	/* A directory gets its time and its mode after all that is in it. */
-	for (size_t i = a->review.count; i--;) {
-		const struct step *step = &steps[i];
+	free(phases);
+	return error_status();
+}
+
+/* A directory gets its time and its mode after all that is in it. */
+static int set_attributes(struct applier *a)
+{
+	for (size_t i = a->review->count; i-- && !error_status();) {
+		const struct step *step = &a->review->steps[i];
 		if (is_taken(step) && step->wanted.mode &&
 		    (!changes_name(step) || S_ISDIR(step->wanted.mode)))
-			check(a, step, attributes_apply(&a->review, step));
+			check(a, step, attributes_apply(a->review, step));
 	}
-	sigprocmask(SIG_UNBLOCK, &a->deferred, NULL);
-	flush(a);
-	staging_forget(&a->review.store);
+	return error_status();
 }
 
-static void strike_all(struct review *review)
+static int write_files(struct applier *a)
 {
-	const struct store *store = &review->store;
+	const struct store *store = &a->review->store;
+	defer_signals(a);
+	int err = prepare_sites(a) ?: make_drafts(a) ?: change_names(a);
+	staging_undo(store);
+	if (!err)
+		err = set_attributes(a);
+	if (err)
+		staging_forget(store);
+	sigprocmask(SIG_UNBLOCK, &a->deferred, NULL);
+	if (!err)
+		err = flush(a);
+	staging_forget(store);
+	return err;
+}
+
+/* A guarded file of which only a part has passed stays, as a change to what the host has now. */
+static int strike(const struct store *store, struct step *step)
+{
+	struct layer_entry *entry = &step->change.entry;
+	const struct guarded_file *file = step->guarded;
+	if (is_taken(step) && !step->stays_saved)
+		entry->flags |= LAYER_APPLIED;
+	else if (file && file->may_write && file->passed.mode)
+		entry->base = state_of_bytes(file->passed.mode, file->passed.bytes, file->passed.size);
+	else
+		return 0;
+	return store_amend(store, store->current, &step->change);
+}
+
+int review_apply(struct review *review)
+{
+	umask(0);
+	if (write_files(&(struct applier){ review }))
+		return -1;
 	int err = 0;
-	for (struct step *step = review->steps; !err && step < review->steps + review->count; step++) {
-		if (is_taken(step) && !step->awaits_link) {
-			step->change.entry.flags |= LAYER_APPLIED;
-			err = store_amend(store, store->current, &step->change);
-		}
-	}
+	for (size_t i = 0; i < review->count && !err; i++)
+		err = strike(&review->store, &review->steps[i]);
 	if (!err && review->count)
 		err = host_fsync(review_layer(review));
-	if (err)
-		fatal("cannot write in \"%s\": %s; apply again", store->path, strerror(-err));
-}
-
-static void stop_at_conflicts(const struct review *review)
-{
-	size_t conflicts = 0;
-	for (const struct step *step = review->steps; step < review->steps + review->count; step++) {
-		if (step->verdict == STEP_CONFLICT) {
-			say("conflict: %s has changed on the host since the guest saw it",
-			    review_short_path(review, step));
-			conflicts++;
-		}
-	}
-	if (conflicts)
-		fatal("nothing was applied; leave out each conflict with --except");
-}
-
-void changes_apply(const struct changes_options *options, bool quiet)
-{
-	struct applier a = { review_make(options->apply, STORE_APPLY, options) };
-	size_t written = 0;
-	stop_at_conflicts(&a.review);
-	for (const struct step *step = a.review.steps; step < a.review.steps + a.review.count; step++) {
-		const char *shown = review_short_path(&a.review, step);
-		if (step->verdict == STEP_PROTECTED)
-			say("skipped %s, which the host may run unasked; read it, then apply it with "
-			    "--only %s",
-			    shown, shown);
-		written += step->verdict == STEP_WRITE;
-	}
-	umask(0);
-	write_files(&a);
-	strike_all(&a.review);
-	if (!quiet)
-		printf("applied %zu change%s\n", written, written == 1 ? "" : "s");
+	return err ? error_set("cannot write in \"%s\": %s; apply again", review->store.path, strerror(-err))
+		   : 0;
 }

@@ -1,10 +1,12 @@
-/* The sentry says in what state the guest first saw each host file. If the file is still in that state, its
- * fingerprint is the base. If not, the base is unknown, and no file matches it. */
+/* Finds, after a run, the host file that each change was made to. The sentry says in what state the guest
+ * first saw each host file. If the file is still in that state, its fingerprint is the base. If not, the base
+ * is unknown, and no file matches it. */
 #include "host/changes/base.h"
 
+#include "common/policy/guard.h"
 #include "common/protocol/stamp.h"
 #include "host/changes/state.h"
-#include "host/say.h"
+#include "host/error.h"
 #include "hostfilter/host.h"
 
 enum { SCANS_BEFORE_SORTING = 16 };
@@ -64,6 +66,27 @@ static const struct layer_entry *earlier_find(struct earlier *earlier, const str
 	return found->entry.flags & LAYER_UNCHANGED ? NULL : &found->entry;
 }
 
+/* Whether the guest saw an earlier guest's version of a protected file, which still stands for the host's.
+ * `host` is zeroed if that has none. Beside a withheld file it stands for nothing. */
+static bool was_seen_untrusted(const char *path, const struct statx *host, uint64_t seen)
+{
+	struct statx st;
+	if (status_of_host(text_of("%s" UNTRUSTED_SUFFIX, path), &st) || stamp_of_file(&st) != seen)
+		return false;
+	if (!host->stx_mode)
+		return true;
+	struct guard guard = guard_walk((struct guard){ ZONE_PROJECT }, path);
+	return !guard_may_withhold(guard, host->stx_mode) &&
+	       stamp_ns(host->stx_ctime) <= stamp_ns(st.stx_ctime);
+}
+
+static bool is_as_seen(const char *path, const struct statx *st, uint64_t seen)
+{
+	if (st->stx_mode && (stamp_of_file(st) == seen || stamp_of_filtered_file(*st) == seen))
+		return true;
+	return was_seen_untrusted(path, st, seen);
+}
+
 /* *stamp becomes the stamp_of_content of the host's file, if that is the base. */
 static struct layer_state base_as_seen(const struct store *store, const struct change *change,
 				       uint64_t *stamp)
@@ -72,10 +95,11 @@ static struct layer_state base_as_seen(const struct store *store, const struct c
 	struct layer_state base;
 	struct statx st;
 	int err = state_of_host(path, &base, &st);
+	bool as_seen = !err && is_as_seen(path, &st, change->entry.base.hash);
 	free(path);
 	if (change->entry.base.hash == S_IFDIR && !base.mode) /* the host has removed a directory */
 		return base;
-	if (err || !base.mode || stamp_of_file(&st) != change->entry.base.hash)
+	if (!as_seen)
 		return unknown_base;
 	*stamp = stamp_of_content(&st);
 	return base;
@@ -112,6 +136,8 @@ static bool find_base(const struct store *store, struct change *change, const st
 	struct layer_entry *entry = &change->entry;
 	bool kept = entry->flags & LAYER_KEPT, seen = entry->flags & LAYER_COVERS;
 	uint64_t stamp = 0;
+	entry->flags &= ~LAYER_INDEX;
+	entry->flags |= earlier ? earlier->flags & LAYER_INDEX : 0;
 	if (earlier)
 		entry->base = earlier->base;
 	else if (!seen)
@@ -154,6 +180,8 @@ int bases_upgrade(const struct store *store, struct changes *current)
 	for (struct change *change = current->list; change < current->list + current->count; change++) {
 		if (store->roots[change->entry.root].source && !(change->entry.flags & LAYER_UNCHANGED))
 			note_if_unchanged(store, store->layers[store->current], change, 0);
+		if (error_status())
+			return -EIO;
 		if (change->entry.flags & (LAYER_UNCHANGED | LAYER_LINKED)) {
 			int err = store_amend(store, store->current, change);
 			if (err)

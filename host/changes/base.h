@@ -6,7 +6,7 @@
 
 /* Gives the entries that a sentry has saved in the spare layer their bases, and drops the deletions of files
  * that no guest has seen. `before` is the current layer. With `incomplete`, a deleted file may be one whose
- * new name was left out, so its base is unknown. */
+ * new name was left out, so its base is unknown. Records an error if a layer cannot be read. */
 void bases_find(const struct store *store, struct changes *saved, const struct changes *before,
 		bool incomplete);
 

@@ -1,4 +1,5 @@
-/* Each version is named by its git object id, and given whole: deflated, and then in lines of base 85. */
+/* Prints git's binary patches, for --show-changes. Each version is named by its git object id, and given
+ * whole: deflated, and then in lines of base 85. */
 #include "host/changes/binary_patch.h"
 
 #include <endian.h>
@@ -7,7 +8,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "host/say.h"
+#include "host/error.h"
 #include "hostfilter/host.h"
 
 enum { LINE_BYTES = 52, CHUNK_BYTES = 64 << 10, LETTERS = 26, BASE = 85, DIGITS_PER_WORD = 5 };
@@ -25,8 +26,10 @@ static void read_blob(const struct blob *blob, consumer *consume, void *context)
 		char chunk[CHUNK_BYTES] = "";
 		size_t size = MIN(blob->size - pos, sizeof chunk);
 		ssize_t got = host_pread(blob->fd, chunk, size, (off_t)(blob->at + pos), 0);
-		if (got < 0)
-			fatal("cannot read a file for its patch: %s", strerror((int)-got));
+		if (got < 0) {
+			error_set("cannot read a file for its patch: %s", strerror((int)-got));
+			return;
+		}
 		consume(context, chunk, size);
 	}
 }
@@ -101,8 +104,10 @@ static void encode(void *encoder, const void *bytes, size_t size)
 static void print_literal(const struct blob *blob)
 {
 	struct encoder e = { { .next_out = e.deflated, .avail_out = sizeof e.deflated } };
-	if (deflateInit(&e.stream, Z_BEST_SPEED) != Z_OK)
-		fatal("cannot make a patch: out of memory");
+	if (error_status() || deflateInit(&e.stream, Z_BEST_SPEED) != Z_OK) {
+		error_set("cannot make a patch: out of memory");
+		return;
+	}
 	printf("literal %lu\n", blob->size);
 	read_blob(blob, encode, &e);
 	run_encoder(&e, Z_FINISH);

@@ -11,5 +11,5 @@ struct blob {
 	const char *bytes;
 };
 
-/* From the "index" line on. Any size takes little memory. Gives up if a file cannot be read. */
+/* From the "index" line on. Any size takes little memory. Records an error if a file cannot be read. */
 void binary_patch_print(const struct blob *before, const struct blob *after);

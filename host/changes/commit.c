@@ -1,5 +1,6 @@
-/* The bytes lie in two layers. Those of one are copied to the end of the other, with a new list of entries,
- * and that layer's first entry is then made to skip to the list. */
+/* Makes a run's entries the store's current layer. Their bytes lie in two layers. Those of one are copied to
+ * the end of the other, with a new list of entries, and that layer's first entry is then made to skip to the
+ * list. */
 #include "host/changes/commit.h"
 
 #include "host/report/output.h"

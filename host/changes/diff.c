@@ -7,7 +7,7 @@
 #include <git2/version.h>
 #include <stdio.h>
 
-#include "host/say.h"
+#include "host/error.h"
 
 #define LIBGIT2_FROM(minor) (LIBGIT2_VER_MAJOR > 1 || LIBGIT2_VER_MINOR >= (minor))
 
@@ -59,7 +59,7 @@ void git_error_set_oom(void)
 
 void git_error_set(int kind, const char *format, ...)
 {
-	fatal("cannot make a diff: libgit2 says \"%s\"", format);
+	error_set("cannot make a diff: libgit2 says \"%s\"", format);
 }
 #endif
 
@@ -80,6 +80,6 @@ char *diff_hunks(struct reader before, struct reader after)
 			   &(struct xdiff_options){ 0 }, &(struct xdiff_options){ CONTEXT_LINES },
 			   &(struct xdiff_output){ .context = out, .print_line = print_line });
 	if (fclose(out) || err)
-		fatal("cannot make a diff: out of memory");
+		error_set("cannot make a diff: out of memory");
 	return hunks;
 }

@@ -1,10 +1,9 @@
-/* The bytes, owners, modes, times and extended attributes of the files that apply writes. */
+/* Gives the files that apply writes their bytes, owners, modes, times and extended attributes. */
 #include "host/changes/draft.h"
 
 #include <sys/xattr.h>
 
-#include "host/path.h"
-#include "host/say.h"
+#include "host/error.h"
 #include "hostfilter/host.h"
 
 /* Only these two can have the attributes that are kept, and only they are safe to open. */
@@ -49,16 +48,12 @@ static void copy_host_xattrs(const struct step *step, const char *from_path, int
 }
 
 /* The host file that the guest renamed to make this one, or else the one that it replaces; or NULL. */
-static const char *find_origin(const struct review *review, const struct step *step, struct reader xattrs)
+static const char *find_origin(const struct review *review, const struct step *step)
 {
-	struct reader value;
-	for (const char *name; layer_next_xattr(&xattrs, &name, &value);) {
-		if (strcmp(name, LAYER_ORIGIN_XATTR) != 0)
-			continue;
-		const char *path = text_of("%.*s", (int)value.left, value.next);
-		if (layer_path_is_plain(path))
-			return path_join(review->store.roots[step->change.entry.root].source, path);
-	}
+	const struct root *root;
+	const char *origin = change_origin(&review->store, &step->xattrs, &root);
+	if (origin)
+		return origin;
 	return (step->host.mode ^ step->wanted.mode) & S_IFMT ? NULL : step->path;
 }
 
@@ -67,13 +62,18 @@ static void set_xattrs(const struct review *review, const struct step *step, int
 {
 	char *bytes = content_of_change(review_layer(review), &step->xattrs);
 	struct reader rest = reader_over(bytes, step->xattrs.size), value;
-	const char *origin = is_draft ? find_origin(review, step, rest) : NULL;
+	const char *origin = is_draft ? find_origin(review, step) : NULL;
 	if (origin)
 		copy_host_xattrs(step, origin, fd);
 	for (const char *name; layer_next_xattr(&rest, &name, &value);)
 		if (!strncmp(name, "user.", strlen("user.")))
 			set_xattr(step, fd, name, value.next, value.left);
 	free(bytes);
+}
+
+static int set_owner(const struct step *step, int dir, const char *name)
+{
+	return host_fchownat(dir, name, step->change.entry.uid, step->change.entry.gid);
 }
 
 /* A file keeps the owners that it had, and root gives a new one its directory's. */
@@ -94,19 +94,33 @@ static int set_time(const struct step *step, int dir, const char *name)
 	return host_utimensat(dir, name, times);
 }
 
-static int make_regular(const struct review *review, const struct step *step, int dir, const char *name)
+/* Of a guarded file the host gets what has passed, which may be less than the guest wrote. */
+static mode_t mode_to_make(const struct step *step)
+{
+	return step->guarded ? step->guarded->passed.mode : step->wanted.mode;
+}
+
+/* A guarded file is drafted after the others have been flushed. */
+static int fill(const struct review *review, const struct step *step, int fd)
 {
 	const struct layer_entry *entry = &step->change.entry;
+	struct layer_place place = { fd };
+	if (step->guarded)
+		return layer_store(&place, step->guarded->passed.bytes, step->guarded->passed.size, 0)
+			       ?: host_fsync(fd);
+	int err = layer_transfer(review_layer(review), entry->content_at, entry->size, layer_store, &place);
+	return err ?: host_ftruncate(fd, (off_t)entry->size);
+}
+
+static int make_regular(const struct review *review, const struct step *step, int dir, const char *name)
+{
 	int fd = host_openat(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	if (fd < 0)
 		return fd;
-	int err = layer_transfer(review_layer(review), entry->content_at, entry->size, layer_store,
-				 &(struct layer_place){ fd });
-	if (!err)
-		err = host_ftruncate(fd, (off_t)entry->size);
+	int err = fill(review, step, fd);
 	if (!err) {
 		set_xattrs(review, step, fd, true);
-		err = host_fchmod(fd, step->wanted.mode & APPLIED_MODE_BITS);
+		err = host_fchmod(fd, mode_to_make(step) & APPLIED_MODE_BITS);
 	}
 	close(fd);
 	return err;
@@ -128,11 +142,13 @@ static int make_directory(const struct review *review, const struct step *step, 
 
 static int make(const struct review *review, const struct step *step, int dir, const char *name)
 {
-	mode_t mode = step->wanted.mode;
+	mode_t mode = mode_to_make(step);
 	if (S_ISREG(mode))
 		return make_regular(review, step, dir, name);
 	if (S_ISDIR(mode))
 		return make_directory(review, step, dir, name);
+	if (S_ISLNK(mode) && step->guarded)
+		return host_symlinkat(step->guarded->passed.bytes, dir, name);
 	if (S_ISLNK(mode))
 		return host_symlinkat(content_of_change(review_layer(review), &step->change.entry), dir,
 				      name);
@@ -147,7 +163,10 @@ int draft_make(const struct review *review, const struct step *step, const char 
 	int err = make(review, step, dir, basename(path));
 	if (!err) {
 		set_time(step, dir, basename(path)); /* some file systems keep none */
-		keep_owner(step, dir, basename(path));
+		if (step->sets_owner)
+			err = set_owner(step, dir, basename(path));
+		else
+			keep_owner(step, dir, basename(path));
 	}
 	close(dir);
 	return err;
@@ -188,6 +207,8 @@ int attributes_apply(const struct review *review, const struct step *step)
 	int err = host_statx(dir, basename(step->path), &st);
 	if (!err && step->xattrs.size)
 		set_xattrs_in_place(review, step, st.stx_mode);
+	if (!err && step->sets_owner)
+		err = set_owner(step, dir, basename(step->path));
 	if (!err && step->sets_time &&
 	    (st.stx_mtime.tv_sec != step->change.entry.mtime_s ||
 	     st.stx_mtime.tv_nsec != step->change.entry.mtime_ns))

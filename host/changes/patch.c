@@ -1,4 +1,5 @@
-/* Git's format for patches. What it has no place for is in comments, which `git apply` passes over. */
+/* Prints a review in git's format for patches. What it has no place for is in comments, which `git apply`
+ * passes over. */
 #include "host/changes/patch.h"
 
 #include <stdio.h>
@@ -6,10 +7,10 @@
 
 #include "host/changes/binary_patch.h"
 #include "host/changes/diff.h"
+#include "host/error.h"
 #include "host/escape.h"
 #include "host/path.h"
 #include "host/report/text.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { TEXT_BYTES_MAX = 16 << 20 };
@@ -26,6 +27,13 @@ struct file_patch {
 	bool on_terminal;
 };
 
+static char *old_content(const struct step *step, const struct layer_state *old)
+{
+	if (step->host_as_shown && old->mode)
+		return text_of("%s", step->host_as_shown);
+	return content_of_host(step->path, old);
+}
+
 char *patch_hunks(const struct review *review, const struct step *step, const struct layer_state *old,
 		  const struct layer_state *new)
 {
@@ -33,7 +41,7 @@ char *patch_hunks(const struct review *review, const struct step *step, const st
 		return text_of("%s", "");
 	if (old->size > TEXT_BYTES_MAX || new->size > TEXT_BYTES_MAX)
 		return NULL;
-	char *before = content_of_host(step->path, old), *hunks = NULL;
+	char *before = old_content(step, old), *hunks = NULL;
 	char *after =
 		new->mode ? content_of_change(review_layer(review), &step->change.entry) : text_of("%s", "");
 	if (strlen(before) == old->size && strlen(after) == new->size)
@@ -102,11 +110,12 @@ static void print_binary(const struct file_patch *p)
 	const struct layer_entry *entry = &p->step->change.entry;
 	struct blob before = { p->old->mode, -1, .size = p->old->size };
 	const struct blob after = { p->new->mode, review_layer(p->review), entry->content_at, p->new->size };
-	if (S_ISREG(p->old->mode))
+	if (S_ISREG(p->old->mode) && !p->step->host_as_shown)
 		before.fd = open_host_file(p->step->path);
 	else
-		before.bytes = content_of_host(p->step->path, p->old);
-	binary_patch_print(&before, &after);
+		before.bytes = old_content(p->step, p->old);
+	if (!error_status())
+		binary_patch_print(&before, &after);
 	if (before.fd >= 0)
 		close(before.fd);
 }
@@ -130,6 +139,8 @@ static void print_file(const struct file_patch *p)
 		return;
 	const char *a = quote("a", p->name), *b = quote("b", p->name);
 	char *hunks = same_content ? NULL : patch_hunks(p->review, p->step, p->old, p->new);
+	if (error_status())
+		return;
 	bool for_git = !p->on_terminal && !*p->margin;
 	if (hunks && for_git && !is_harmless(hunks)) {
 		printf("# %s has control characters, so its patch is binary; as text:\n",
@@ -181,6 +192,10 @@ static void print_notes(const struct step *step, const char *name)
 		printf("# skipped by apply, since the host may run it unasked: %s\n", name);
 	if (step->verdict == STEP_CONFLICT)
 		printf("# conflict, since it has changed on the host: %s\n", name);
+	if (step->host_as_shown)
+		printf("# shown without what the guest did not see of the host's file: %s\n", name);
+	if (step->sets_owner)
+		printf("# owner %u:%u: %s\n", step->change.entry.uid, step->change.entry.gid, name);
 	if (old && !has_content(old) && !same_type)
 		printf("# deleted %s: %s\n", S_ISDIR(old) ? "directory" : "special file", name);
 	if (new && !has_content(new) && !same_type)
@@ -199,6 +214,8 @@ static void print_step(struct file_patch p)
 	const struct layer_state *new = has_content(p.step->wanted.mode) ? &p.step->wanted : &no_file;
 	print_notes(p.step, printable_text(p.name));
 	bool refused = git_refuses(p.name, new->mode) || strlen(p.name) >= PATH_MAX;
+	if (*p.name == '/' || p.step->host_as_shown) /* it is outside the checkout, or would not match */
+		refused = true;
 	p.margin = refused && !p.on_terminal ? "# " : "";
 	if (old->mode && new->mode && (old->mode ^ new->mode) & S_IFMT) {
 		p.old = old;
@@ -224,7 +241,7 @@ void patch_print(const struct review *review)
 {
 	const char *top = find_top(review->cwd);
 	bool on_terminal = isatty(STDOUT_FILENO);
-	for (size_t i = 0; i < review->count; i++) {
+	for (size_t i = 0; i < review->count && !error_status(); i++) {
 		const struct step *step = review->by_path[i];
 		const char *rest = path_below(step->path, top);
 		if (step->verdict != STEP_DONE)

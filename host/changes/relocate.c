@@ -1,5 +1,6 @@
-/* A root is known by its inode, which a rename keeps. A copy, or a move to another file system, is known by
- * being where the root would be expected and by resembling it. */
+/* Finds a store's granted directories after they have moved. A root is known by its inode, which a rename
+ * keeps. A copy, or a move to another file system, is known by being where the root would be expected and by
+ * resembling it. */
 #include "host/changes/relocate.h"
 
 #include <dirent.h>
@@ -31,6 +32,11 @@ static bool is_gone(const struct root *root)
 	return !path_mode(root->source, AT_SYMLINK_NOFOLLOW) && errno == ENOENT;
 }
 
+static bool edits_a_file(const struct layer_entry *entry)
+{
+	return S_ISREG(entry->base.mode) && entry->base.size && !(entry->flags & LAYER_INDEX);
+}
+
 /* Whether a directory has the root's name, or one of the files that the guest changed, as it found it. */
 static bool resembles(const struct store *store, const struct root *root, const char *path)
 {
@@ -42,7 +48,7 @@ static bool resembles(const struct store *store, const struct root *root, const 
 	for (const struct change *change = changes.list; change < changes.list + changes.count; change++) {
 		const struct layer_entry *entry = &change->entry;
 		struct layer_state there;
-		if (&store->roots[entry->root] == root && S_ISREG(entry->base.mode) && entry->base.size &&
+		if (&store->roots[entry->root] == root && edits_a_file(entry) &&
 		    !state_of_host(path_join(path, change->path), &there, NULL) &&
 		    states_equal(&there, &entry->base))
 			return true;
@@ -138,6 +144,53 @@ bool relocate_roots(struct store *store, const char *old_location)
 		}
 	}
 	return moved;
+}
+
+/* Whether the layer has changes at or below a root; with `edits`, changes to files that the host had. */
+static bool has_changes(const struct store *store, const struct root *root, bool edits)
+{
+	struct changes changes = store_changes(store);
+	for (const struct change *change = changes.list; change < changes.list + changes.count; change++) {
+		const char *source = store->roots[change->entry.root].source;
+		if (source && path_below(source, root->source) && (!edits || edits_a_file(&change->entry)))
+			return true;
+	}
+	return false;
+}
+
+bool relocate_lost_project(struct store *store, const char *directory)
+{
+	const struct root *lost = NULL, *end = store->roots + store->root_count;
+	for (const struct root *root = store->roots; root < end; root++) {
+		if (!root->source)
+			continue;
+		if (!is_gone(root)) {
+			if (path_below(directory, root->source) || !strcmp(directory, root->path))
+				return false;
+		} else if (has_changes(store, root, false) &&
+			   (!lost || path_below(lost->source, root->source))) {
+			lost = root;
+		}
+	}
+	if (!lost)
+		return false;
+	bool certain = !has_changes(store, lost, true) || resembles(store, lost, directory);
+	if (path_below(lost->source, directory))
+		certain = false;
+	for (const struct root *root = store->roots; root < end; root++) {
+		if (!root->source || path_below(root->source, lost->source))
+			continue;
+		if (path_below(root->source, directory) || (is_gone(root) && has_changes(store, root, false)))
+			certain = false;
+	}
+	if (certain)
+		move_roots(store, lost->source, directory);
+	else
+		say("\"%s\" has changes to %s, which is gone; if this directory is that project, run once "
+		    "with "
+		    "--no-cwd --cow .:%s",
+		    store->path, lost->source, for_shell(lost->path));
+	return certain;
 }
 
 bool root_has_become(const struct root *saved, const struct root *granted)

@@ -10,5 +10,10 @@ struct file_identity identity_of(const char *path);
  * and was. Returns whether any has moved. */
 bool relocate_roots(struct store *store, const char *old_location);
 
+/* If one project that has changes is gone, and no root lies in or around `directory`, takes that for it,
+ * unless the files that the guest changed say otherwise. Returns whether it did, and tells the user if not.
+ */
+bool relocate_lost_project(struct store *store, const char *directory);
+
 /* Whether `granted`, which a run has, is what `saved` has become. */
 bool root_has_become(const struct root *saved, const struct root *granted);

@@ -1,17 +1,15 @@
-/* Choosing among a layer's entries, and judging each against the host. */
+/* Chooses among a layer's entries and judges each against the host, for --show-changes and --apply-changes.
+ */
 #include "host/changes/review.h"
 
 #include <dirent.h>
 
 #include "common/protocol/stamp.h"
-#include "host/config/account.h"
+#include "host/changes/database.h"
+#include "host/changes/git_index.h"
+#include "host/changes/protected.h"
+#include "host/error.h"
 #include "host/path.h"
-#include "host/protection/credentials.h"
-#include "host/protection/pointers.h"
-#include "host/protection/scratch.h"
-#include "host/protection/settle.h"
-#include "host/protection/survey.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 struct paths {
@@ -21,10 +19,10 @@ struct paths {
 
 struct judge {
 	struct review *review;
-	struct survey survey;
+	struct protection protection;
 	struct paths only, except;
-	/* Sets of paths: the directories that earlier steps make, and what they remove. */
-	json_t *made, *gone;
+	/* Sets of paths: the directories that earlier steps make and add to, and what they remove. */
+	json_t *made, *filled, *gone;
 };
 
 /* The directory that holds it has its symlinks resolved, like a root's source. */
@@ -49,33 +47,17 @@ static bool is_chosen(const struct judge *j, const char *path, bool directory)
 	return !j->only.count;
 }
 
-/* Git writes these files in its everyday work, so they are judged as they are in a writable grant. */
-static bool has_harmless_content(const struct judge *j, const struct step *step, enum guard_check check)
+static bool is_named(const struct judge *j, const struct step *step)
 {
-	const struct layer_entry *entry = &step->change.entry;
-	if (!S_ISREG(entry->mode) || !entry_has_bytes(entry) || step->wanted.size > INDEX_BYTES_MAX)
-		return S_ISDIR(entry->mode) || step->keeps_file;
-	struct version content = { entry->mode, scratch(content_of_change(review_layer(j->review), entry)),
-				   step->wanted.size };
-	if (check == CHECK_TODO)
-		return todo_is_harmless(&content);
-	const char *repository = scratch_parent(step->path);
-	return !index_would_uncover(checkout_of_repository(repository), repository, &content);
+	for (size_t i = 0; i < j->only.count; i++)
+		if (!strcmp(step->path, j->only.list[i]))
+			return true;
+	return false;
 }
 
 static bool is_protected(const struct judge *j, const struct step *step)
 {
-	for (size_t i = 0; i < j->only.count; i++)
-		if (!strcmp(step->path, j->only.list[i]))
-			return false;
-	const char *source = j->review->store.roots[step->change.entry.root].source;
-	if (!*step->change.path)
-		return false;
-	struct guard guard = survey_guard(&j->survey, source, step->change.path);
-	if (guard.check == CHECK_INDEX || guard.check == CHECK_TODO)
-		return step->wanted.mode && !has_harmless_content(j, step, guard.check);
-	return (step->wanted.mode && guard_checks(guard, step->wanted.mode)) ||
-	       (step->host.mode && guard_checks(guard, step->host.mode));
+	return !is_named(j, step) && guard_checks(protected_guard(&j->protection, step), step->host.mode);
 }
 
 static bool has(const json_t *set, const char *path)
@@ -88,7 +70,7 @@ static bool will_be_empty(const struct judge *j, const char *path)
 	int parent = open_parent(path);
 	DIR *dir = fdopendir(host_openat(parent, basename(path), O_RDONLY | O_DIRECTORY, 0));
 	close(parent);
-	bool empty = dir;
+	bool empty = dir && !has(j->filled, path);
 	for (struct dirent *entry; empty && (entry = readdir(dir));)
 		empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
 			has(j->gone, path_join(path, entry->d_name));
@@ -104,9 +86,23 @@ static bool is_as_guest_found_it(const struct step *step)
 		return S_ISDIR(base->mode) || S_ISDIR(step->wanted.mode);
 	if (base->size == UINT64_MAX)
 		return false;
+	if (step->change.entry.flags & LAYER_INDEX && step->host.mode) {
+		struct layer_state listed = git_index_of_host(step->path);
+		return contents_equal(&listed, base);
+	}
 	/* An apply may have been interrupted between removing one kind of file and making another. */
 	bool half_done = !step->host.mode && S_ISDIR(base->mode) != S_ISDIR(step->wanted.mode);
 	return half_done || states_equal(&step->host, base);
+}
+
+/* Whether root is to give a file in a root tree other owners than those of `host`. */
+static bool changes_owner(const struct judge *j, const struct layer_entry *entry, const struct statx *host)
+{
+	if (!j->review->store.roots[entry->root].keeps_owners || !entry->mode || geteuid())
+		return false;
+	if (entry->uid == LAYER_OWN_ID || entry->gid == LAYER_OWN_ID)
+		return false;
+	return !host->stx_mode || host->stx_uid != entry->uid || host->stx_gid != entry->gid;
 }
 
 /* The guest has left the content alone, so the host is free to edit or remove the file. */
@@ -130,11 +126,14 @@ static void judge_attributes(const struct judge *j, struct step *step)
 	step->wanted = step->host;
 	if ((entry->mode ^ entry->base.mode) & APPLIED_MODE_BITS)
 		step->wanted.mode = entry->mode;
-	if (states_equal(&step->host, &step->wanted))
+	step->sets_owner = changes_owner(j, entry, &st);
+	bool sets_mode = !states_equal(&step->host, &step->wanted);
+	if (!sets_mode && !step->sets_owner)
 		return;
-	if (is_protected(j, step))
+	bool newly_runs = step->wanted.mode & 0111 && !(step->host.mode & 0111);
+	if ((newly_runs || step->sets_owner) && is_protected(j, step))
 		step->verdict = STEP_PROTECTED;
-	else if ((step->host.mode ^ entry->base.mode) & APPLIED_MODE_BITS)
+	else if (sets_mode && (step->host.mode ^ entry->base.mode) & APPLIED_MODE_BITS)
 		step->verdict = STEP_CONFLICT;
 	else
 		step->verdict = STEP_WRITE;
@@ -148,29 +147,36 @@ static bool judge_content(struct judge *j, struct step *step)
 	bool no_parent = err == -ENOENT || err == -ENOTDIR;
 	if (no_parent && (!step->wanted.mode || has(j->made, path_parent(step->path))))
 		err = 0;
-	if (err && !no_parent)
-		fatal("cannot read \"%s\": %s; leave it out with --except", step->path, strerror(-err));
+	if (err && !no_parent) {
+		error_set("cannot read \"%s\": %s; leave it out with --except", step->path, strerror(-err));
+		return false;
+	}
+	step->sets_owner = changes_owner(j, &step->change.entry, &st);
 	step->host_inode = st.stx_ino;
 	step->host_stamp = stamp_of_content(&st);
 	step->keeps_file = S_ISDIR(step->host.mode) && S_ISDIR(step->wanted.mode);
 	step->sets_time = true;
 	bool stays = S_ISDIR(step->host.mode) && !S_ISDIR(step->wanted.mode) && !will_be_empty(j, step->path);
 	if (!err && states_equal(&step->host, &step->wanted)) {
-		step->verdict = STEP_DONE;
+		step->verdict = step->sets_owner ? STEP_WRITE : STEP_DONE;
 		step->keeps_file = step->has_guests_bytes = true;
-		step->sets_time =
-			S_ISDIR(step->host.mode); /* an apply may have been interrupted before that */
-	} else if (is_protected(j, step)) {
-		step->verdict = STEP_PROTECTED;
-	} else if (err || !is_as_guest_found_it(step) || (stays && step->wanted.mode)) {
-		step->verdict = STEP_CONFLICT;
-	} else if (stays) { /* it holds what the guest did not see, or what is not to be applied */
-		return false;
-	} else if (!step->wanted.mode) {
-		json_object_set_new_nocheck(j->gone, step->path, json_true());
-	} else if (S_ISDIR(step->wanted.mode) && !step->keeps_file) {
-		json_object_set_new_nocheck(j->made, step->path, json_true());
+		/* An apply may have been interrupted before it set a directory's time. */
+		step->sets_time = S_ISDIR(step->host.mode);
+		return true;
 	}
+	if (err || !is_as_guest_found_it(step) || (stays && step->wanted.mode))
+		step->verdict = STEP_CONFLICT;
+	else if (stays) /* it holds what the guest did not see, or what is not to be applied */
+		return false;
+	protected_judge(&j->protection, step, is_named(j, step));
+	if (step->verdict != STEP_WRITE)
+		return true;
+	if (!step->wanted.mode)
+		json_object_set_new_nocheck(j->gone, step->path, json_true());
+	else
+		json_object_set_new_nocheck(j->filled, step->site, json_true());
+	if (S_ISDIR(step->wanted.mode) && !step->keeps_file)
+		json_object_set_new_nocheck(j->made, step->path, json_true());
 	return true;
 }
 
@@ -211,16 +217,16 @@ static void plan_links(const struct judge *j, const struct changes *changes)
 		if (step->verdict != STEP_WRITE && step->verdict != STEP_DONE)
 			continue;
 		file->names_left--;
-		if (step->keeps_file && !step->has_guests_bytes)
+		if (step->guarded || (step->keeps_file && !step->has_guests_bytes))
 			continue;
 		if (!file->source || (step->keeps_file && !file->source->keeps_file))
 			file->source = step;
 	}
 	for (struct step *step = steps; step < end; step++) {
 		const struct linked_file *file = &files[step->change.first_name];
-		step->awaits_link = file->names_left;
-		if (!file->source || file->source == step || step->verdict == STEP_PROTECTED ||
-		    step->verdict == STEP_CONFLICT)
+		step->stays_saved |= file->names_left > 0;
+		if (!file->source || file->source == step || step->guarded ||
+		    step->verdict == STEP_PROTECTED || step->verdict == STEP_CONFLICT)
 			continue;
 		if (step->keeps_file &&
 		    (!step->has_guests_bytes || step->host_inode == file->source->host_inode ||
@@ -246,53 +252,76 @@ static void sort_by_path(struct review *review)
 	qsort(review->by_path, review->count, sizeof(void *), compare_paths);
 }
 
-/* A pointer may lie beside any change, or above it. A new HEAD may make a repository of its directory. */
-static void survey_changes(struct survey *survey, const struct store *store, const struct changes *changes)
+/* Two grants that show one host file in different places of one run may each have changed it. */
+static void refuse_rival_steps(struct review *review)
 {
-	for (const struct root *root = store->roots; root < store->roots + store->root_count; root++)
-		if (root->source)
-			survey_grant(survey, root->source);
-	for (const struct change *change = changes->list; change < changes->list + changes->count; change++) {
-		const char *path = change_host_path(store, change);
-		if (!path || strlen(path) >= PATH_MAX)
+	struct step *last = NULL;
+	for (size_t i = 0; i < review->count; i++) {
+		struct step *step = review->by_path[i];
+		if (step->verdict != STEP_WRITE || step->keeps_file)
 			continue;
-		survey_directory(survey, path_parent(path));
-		if (change->entry.mode && !strcmp(basename(path), "HEAD"))
-			survey_head(survey, path);
+		if (!last || strcmp(last->path, step->path) != 0)
+			last = step;
+		else if (!states_equal(&last->wanted, &step->wanted))
+			step->verdict = STEP_CONFLICT;
+		else
+			*step = (struct step){ step->change, step->path, step->site, .keeps_file = true,
+					       .verdict = STEP_DONE };
 	}
 }
 
-struct review review_make(const char *path, enum store_use use, const struct changes_options *options)
+static void judge_chosen(struct judge *j, const struct changes *changes)
 {
-	struct review review = { store_open(path, use), .cwd = getcwd(NULL, 0) ?: "/" };
-	const struct store *store = &review.store;
-	struct judge j = { &review,
-			   survey_begin(account_of_caller().home),
-			   resolve_all(review.cwd, options->only, options->only_count),
-			   resolve_all(review.cwd, options->except, options->except_count),
-			   json_object(),
-			   json_object() };
-	struct changes changes = store_changes(store);
-	const struct change *end = changes.list + changes.count;
-	changes_find_links(&changes);
-	survey_changes(&j.survey, store, &changes);
-	for (const struct change *change = changes.list; change < end; change++) {
-		struct step step = { *change, change_host_path(store, change) };
+	struct review *review = j->review;
+	const struct change *end = changes->list + changes->count;
+	for (const struct change *change = changes->list; change < end && !error_status(); change++) {
+		struct step step = { *change, change_host_path(&review->store, change) };
 		if (!step.path || change->entry.flags & LAYER_XATTRS ||
-		    path_below(step.path, store->location) ||
-		    !is_chosen(&j, step.path, S_ISDIR(change->entry.mode)))
+		    path_below(step.path, review->store.location) ||
+		    !is_chosen(j, step.path, S_ISDIR(change->entry.mode)))
 			continue;
 		if (change + 1 < end && change[1].entry.flags & LAYER_XATTRS)
 			step.xattrs = change[1].entry;
 		/* A directory that is only on the way to what was chosen is made if need be, and no more. */
-		if (change->entry.flags & LAYER_UNCHANGED && !is_chosen(&j, step.path, false))
+		if (change->entry.flags & LAYER_UNCHANGED && !is_chosen(j, step.path, false))
 			continue;
-		if (judge_step(&j, &step))
-			*APPEND(review.steps, review.count) = step;
+		if (judge_step(j, &step))
+			*APPEND(review->steps, review->count) = step;
 	}
+}
+
+int review_make(struct review *review, const char *path, enum store_use use,
+		const struct changes_options *options)
+{
+	*review = (struct review){ .cwd = getcwd(NULL, 0) ?: "/" };
+	if (store_open(&review->store, path, use))
+		return -1;
+	struct changes changes = store_changes(&review->store);
+	git_indexes_compare(&review->store, &changes, use == STORE_APPLY);
+	changes_find_links(&changes);
+	struct judge j = { review,
+			   protection_begin(review, &changes),
+			   resolve_all(review->cwd, options->only, options->only_count),
+			   resolve_all(review->cwd, options->except, options->except_count),
+			   json_object(),
+			   json_object(),
+			   json_object() };
+	judge_chosen(&j, &changes);
+	sort_by_path(review);
+	refuse_rival_steps(review);
+	databases_find_conflicts(review);
+	protected_keep_origins(review);
 	plan_links(&j, &changes);
-	sort_by_path(&review);
-	return review;
+	for (size_t i = 0; use == STORE_SHOW && i < review->count; i++)
+		protected_conceal(&review->steps[i]);
+	return error_status();
+}
+
+const struct step *review_find(const struct review *review, const char *path)
+{
+	const struct step *key = &(struct step){ .path = path };
+	struct step **found = bsearch(&key, review->by_path, review->count, sizeof(void *), compare_paths);
+	return found ? *found : NULL;
 }
 
 const char *review_short_path(const struct review *review, const struct step *step)

@@ -1,7 +1,9 @@
 /* What applying a layer would do to the host as it is now. Showing and applying both go by it. */
 #pragma once
 
+#include "common/policy/guard.h"
 #include "host/changes/state.h"
+#include "host/protection/version.h"
 
 /* As they were typed. */
 struct changes_options {
@@ -9,6 +11,17 @@ struct changes_options {
 	const char **only, **except;
 	size_t only_count, except_count;
 	bool json;
+};
+
+/* A protected file, or one with tokens. The host gets of it only what protected_settle lets pass. */
+struct guarded_file {
+	enum guard_check check;
+	bool unprotected;   /* only its tokens are at stake */
+	bool may_write;	    /* the host's file is as the guest saw it */
+	const char *origin; /* the host file that it was before its directory was renamed, if that cannot move
+			       along */
+	struct version host, trusted; /* the second is what the guest's version is judged against */
+	struct version passed;	      /* what is to replace the host's file; zeroed if nothing is */
 };
 
 struct step {
@@ -21,8 +34,11 @@ struct step {
 	const struct step *link_to;	 /* the step whose file it is to be another name of, or NULL */
 	bool keeps_file;		 /* the host's file stays, and only its attributes may change */
 	bool has_guests_bytes;		 /* the host's file does, so it can be linked to */
-	bool sets_time;
-	bool awaits_link; /* another of its names is left out, so it stays in the layer to be linked to */
+	bool sets_time, sets_owner;
+	bool stays_saved; /* a step that is left out needs it, so it is not struck from the layer */
+	enum guard_secret secret;
+	struct guarded_file *guarded; /* or NULL */
+	const char *host_as_shown; /* in place of the host's bytes, if those are not to be printed; or NULL */
 	enum {
 		STEP_WRITE,
 		STEP_DONE,	/* the host has it already */
@@ -34,22 +50,21 @@ struct step {
 struct review {
 	struct store store;
 	struct step *steps; /* in the order in which they can be taken */
-	const struct step **by_path;
+	struct step **by_path;
 	size_t count;
 	const char *cwd;
 };
 
-/* Opens and locks the store, and judges the chosen entries. Gives up on failure. */
-struct review review_make(const char *path, enum store_use use, const struct changes_options *options);
+/* Opens and locks the store, and judges the chosen entries. Returns 0, or -1 with an error recorded. */
+int review_make(struct review *review, const char *path, enum store_use use,
+		const struct changes_options *options);
 
 static inline int review_layer(const struct review *review)
 {
 	return review->store.layers[MAX(review->store.current, 0)];
 }
 
+const struct step *review_find(const struct review *review, const char *path); /* or NULL */
+
 /* From the current directory, if it lies there. */
 const char *review_short_path(const struct review *review, const struct step *step);
-
-/* Each gives up on failure. */
-void changes_show(const struct changes_options *options);
-void changes_apply(const struct changes_options *options, bool quiet);

@@ -1,25 +1,40 @@
-/* Handing the layers to the sentry, and checking and completing the one that it writes. */
+/* The launcher's work for a run with --changes: it hands the layers to the sentry, and checks and completes
+ * the one that the sentry writes. */
 #include "host/changes/session.h"
 
 #include "base/launcher.h"
 #include "host/changes/base.h"
 #include "host/changes/commit.h"
+#include "host/changes/git_index.h"
+#include "host/changes/regroup.h"
+#include "host/changes/relocate.h"
+#include "host/error.h"
+#include "host/path.h"
 #include "host/protection/pin.h"
-#include "host/say.h"
 #include "sentry/task.h"
+
+static int cannot_write(const struct store *store, int err)
+{
+	return error_set("cannot write in \"%s\": %s", store->path, strerror(-err));
+}
+
+static int upgrade(struct session *session)
+{
+	int err = bases_upgrade(&session->store, &session->before);
+	if (err)
+		return cannot_write(&session->store, err);
+	session->store.version = STORE_VERSION;
+	return store_write_manifest(&session->store);
+}
 
 struct session *session_open(const char *path)
 {
 	struct session *session = must_have(calloc(1, sizeof *session));
-	session->store = store_open(path, STORE_RUN);
+	if (store_open(&session->store, path, STORE_RUN))
+		return NULL;
 	session->before = store_changes(&session->store);
-	if (session->store.version < STORE_VERSION) {
-		int err = bases_upgrade(&session->store, &session->before);
-		if (err)
-			fatal("cannot write in \"%s\": %s", path, strerror(-err));
-		session->store.version = STORE_VERSION;
-		store_write_manifest(&session->store);
-	}
+	if (error_status() || (session->store.version < STORE_VERSION && upgrade(session)))
+		return NULL;
 	return session;
 }
 
@@ -39,29 +54,48 @@ static void allow_for_moved_files(const struct session *session, struct limits *
 	uint64_t count = 0;
 	for (const struct change *change = changes->list; change < changes->list + changes->count; change++)
 		count += (change->entry.flags & (LAYER_MOVED | LAYER_LINKED)) == LAYER_MOVED &&
-			 session->mounted[change->entry.root];
+			 session->store.roots[change->entry.root].mounted;
 	if (count <= FILES_THAT_FIT)
 		return;
 	limits_complete(limits, false);
 	limits->memory_bytes += MIN(count * BYTES_PER_FILE, UINT64_MAX - limits->memory_bytes);
 }
 
-void session_begin(struct session *session, struct sandbox *sandbox)
+/* The project of a run is the copy-on-write grant that shows the current directory in its own place. */
+static int find_lost_project(struct store *store, const struct layout *layout)
+{
+	const struct layout_part *part = layout_owner(layout, path_absolute("."));
+	if (!part || part->entry.kind != VIEW_COW || strcmp(part->source, part->entry.path) != 0)
+		return 0;
+	return relocate_lost_project(store, part->source) ? store_write_manifest(store) : error_status();
+}
+
+int session_begin(struct session *session, struct sandbox *sandbox)
 {
 	struct store *store = &session->store;
 	struct layout *layout = &sandbox->layout;
-	session->mounted = must_have(calloc(store->root_count + layout->count, sizeof *session->mounted));
+	if (find_lost_project(store, layout))
+		return -1;
 	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
 		if (!lasts(&part->entry))
 			continue;
-		size_t root = store_add_root(store, (struct root){ part->entry.path, part->source });
+		ssize_t root = store_add_root(store, (struct root){ part->entry.path, part->source,
+								    .keeps_owners = part->entry.keeps_owners,
+								    .mounted = true });
+		if (root < 0)
+			return -1;
 		part->entry.layer_root = root + 1;
-		session->mounted[root] = true;
 	}
-	if (ftruncate(store->layers[store_spare(store)], 0))
-		fatal("cannot write in \"%s\": %m", store->path);
+	git_indexes_compare(store, &session->before, true);
+	if (error_status())
+		return -1;
+	int err = regroup_changes(store, &session->before)
+			  ?: host_ftruncate(store->layers[store_spare(store)], 0);
+	if (err)
+		return cannot_write(store, err);
 	sandbox_pin(sandbox, store->path);
 	allow_for_moved_files(session, &sandbox->limits);
+	return error_status();
 }
 
 /* The current layer is opened anew, so that the sentry cannot write to it. */
@@ -97,7 +131,8 @@ int session_load(struct layer *layer, const struct container *container, const s
 
 static bool is_plausible(const struct session *session, const struct layer_entry *entry)
 {
-	if (!session->mounted[entry->root] || (entry->flags & LAYER_LINKED && entry->flags & LAYER_UNCHANGED))
+	if (!session->store.roots[entry->root].mounted ||
+	    (entry->flags & LAYER_LINKED && entry->flags & LAYER_UNCHANGED))
 		return false;
 	return !(entry->flags & LAYER_KEPT) ||
 	       (session->before.count && entry->content_at + entry->size <= session->before.end_at);
@@ -110,13 +145,14 @@ static int complete(const struct session *session, struct changes *saved, bool i
 		if (!is_plausible(session, &change->entry))
 			return -EBADMSG;
 	bases_find(&session->store, saved, &session->before, incomplete);
+	int err = error_status() ? -EIO : git_indexes_keep(&session->store, saved);
 	for (size_t i = 0; i < session->before.count; i++) {
 		struct change change = session->before.list[i];
 		change.entry.flags |= LAYER_KEPT;
-		if (!session->mounted[change.entry.root])
+		if (!session->store.roots[change.entry.root].mounted)
 			changes_append(saved, change);
 	}
-	return 0;
+	return err;
 }
 
 static int commit(struct session *session, bool incomplete)
@@ -136,7 +172,9 @@ bool session_end(struct session *session, const struct outcome *outcome)
 		return true;
 	int err =
 		outcome->kind == OUTCOME_SENTRY_DIED ? -EBADMSG : commit(session, outcome->layer_incomplete);
-	if (err)
+	if (error_status())
+		say("%s", error_take());
+	else if (err)
 		say("this run's changes are lost (%s); \"%s\" is as it was before",
 		    err == -EBADMSG ? "the sentry did not save them" : strerror(-err), session->store.path);
 	else if (outcome->layer_incomplete)

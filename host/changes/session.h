@@ -8,14 +8,14 @@
 struct session {
 	struct store store;
 	struct changes before;
-	bool *mounted; /* for each root: whether this run has it */
 };
 
-/* Opens the store. Call it before the layout is planned, which must hide the directory. */
+/* Opens the store. Call it before the layout is planned, which must hide the directory. Returns NULL with
+ * an error recorded on failure. */
 struct session *session_open(const char *path);
 
-/* Chooses the parts of the sandbox that last. */
-void session_begin(struct session *session, struct sandbox *sandbox);
+/* Chooses the parts of the sandbox that last. Returns 0, or -1 with an error recorded. */
+int session_begin(struct session *session, struct sandbox *sandbox);
 
 /* Makes what the sentry has saved the current layer. Says what went wrong, if it returns false. */
 bool session_end(struct session *session, const struct outcome *outcome);

@@ -1,13 +1,14 @@
-/* The journal is a list of texts, each ending in a NUL: the staging directories' name, and then for each
- * directory its mode in octal, or 0 if that is not to be restored, and its path. */
+/* Makes and removes apply's staging directories. The journal is a list of texts, each ending in a NUL: the
+ * staging directories' name, and then for each directory its mode in octal, or 0 if that is not to be
+ * restored, and its path. */
 #include "host/changes/staging.h"
 
 #include <dirent.h>
 #include <stdio.h>
 
 #include "host/changes/state.h"
+#include "host/error.h"
 #include "host/path.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 #define JOURNAL "apply.journal"
@@ -54,18 +55,23 @@ static int prepare_site(const struct staging_site *site, const char *name)
 const char *staging_begin(const struct store *store, const struct staging_site *sites, size_t count)
 {
 	uint64_t random[2];
-	if (host_getrandom(random, sizeof random) != sizeof random)
-		fatal("cannot get random bytes from the host");
+	if (host_getrandom(random, sizeof random) != sizeof random) {
+		error_set("cannot get random bytes from the host");
+		return NULL;
+	}
 	const char *name = text_of(STAGING_PREFIX "%016lx%016lx", random[0], random[1]);
 	int err = count ? write_journal(store, name, sites, count) : 0;
-	if (err)
-		fatal("cannot write in \"%s\": %s; nothing was applied", store->path, strerror(-err));
+	if (err) {
+		error_set("cannot write in \"%s\": %s; nothing was applied", store->path, strerror(-err));
+		return NULL;
+	}
 	for (size_t i = 0; i < count; i++) {
 		err = prepare_site(&sites[i], name);
 		if (err) {
 			staging_abandon(store);
-			fatal("cannot write in \"%s\": %s; mend that or use --except, and apply again",
-			      sites[i].path, strerror(-err));
+			error_set("cannot write in \"%s\": %s; mend that or use --except, and apply again",
+				  sites[i].path, strerror(-err));
+			return NULL;
 		}
 	}
 	return name;

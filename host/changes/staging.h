@@ -10,7 +10,8 @@ struct staging_site {
 	bool has_drafts;
 };
 
-/* Prepares the directories, and returns the name of the staging directory in each. Gives up on failure. */
+/* Prepares the directories, and returns the name of the staging directory in each. Returns NULL with an error
+ * recorded on failure. */
 const char *staging_begin(const struct store *store, const struct staging_site *sites, size_t count);
 
 /* Undoes what the journal records, if there is one: drafts that are still there are removed. */

@@ -1,19 +1,15 @@
-/* Fingerprints of files. */
+/* Reads and fingerprints the host's files and a layer's, so that saving and applying can compare them. */
 #include "host/changes/state.h"
 
-#include "host/say.h"
+#include "host/error.h"
+#include "host/protection/version.h"
 #include "hostfilter/host.h"
 
 int open_parent(const char *path)
 {
-	char *names = text_of("%s", path), *rest = names + 1;
-	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
-	while (dir >= 0 && strchr(rest, '/')) {
-		int inner = host_openat(dir, strsep(&rest, "/"), O_PATH | O_DIRECTORY, 0);
-		close(dir);
-		dir = inner;
-	}
-	free(names);
+	char *parent = must_have(strndup(path, basename(path) - path));
+	int dir = open_directory_exactly(parent);
+	free(parent);
 	return dir;
 }
 
@@ -50,12 +46,9 @@ static int transfer_from_host(int dir, const char *name, const struct layer_stat
 
 int open_host_file(const char *path)
 {
-	int dir = open_parent(path);
+	AUTO_FD dir = open_parent(path);
 	int fd = dir < 0 ? dir : host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
-	if (fd < 0)
-		fatal("cannot read \"%s\": %s", path, strerror(-fd));
-	close(dir);
-	return fd;
+	return fd < 0 ? error_set("cannot read \"%s\": %s", path, strerror(-fd)) : fd;
 }
 
 int status_of_host(const char *path, struct statx *out)
@@ -109,7 +102,14 @@ struct layer_state state_of_change(int layer_fd, const struct layer_entry *entry
 	struct layer_state state = { entry->mode, has_content(entry->mode) ? entry->size : 0 };
 	int err = layer_transfer(layer_fd, entry->content_at, state.size, add_to_hash, &state.hash);
 	if (err)
-		fatal("cannot read the saved changes: %s", strerror(-err));
+		error_set("cannot read the saved changes: %s", strerror(-err));
+	return state;
+}
+
+struct layer_state state_of_bytes(mode_t mode, const char *bytes, size_t size)
+{
+	struct layer_state state = { mode, size };
+	add_to_hash(&state.hash, bytes, size, 0);
 	return state;
 }
 
@@ -128,12 +128,11 @@ char *content_of_host(const char *path, const struct layer_state *state)
 	char *content = must_have(calloc(1, state->size + 1));
 	if (!has_content(state->mode))
 		return content;
-	int dir = open_parent(path);
+	AUTO_FD dir = open_parent(path);
 	int err =
 		dir < 0 ? dir : transfer_from_host(dir, basename(path), state, layer_copy_to_memory, content);
 	if (err)
-		fatal("cannot read \"%s\": %s", path, strerror(-err));
-	close(dir);
+		error_set("cannot read \"%s\": %s", path, strerror(-err));
 	return content;
 }
 
@@ -143,6 +142,6 @@ char *content_of_change(int layer_fd, const struct layer_entry *entry)
 	char *content = must_have(calloc(1, size + 1));
 	int err = layer_transfer(layer_fd, entry->content_at, size, layer_copy_to_memory, content);
 	if (err)
-		fatal("cannot read the saved changes: %s", strerror(-err));
+		error_set("cannot read the saved changes: %s", strerror(-err));
 	return content;
 }

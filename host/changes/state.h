@@ -7,7 +7,7 @@
 /* Opens, as O_PATH, the directory that holds an absolute path. Returns a negative errno on failure. */
 int open_parent(const char *path);
 
-/* Opens a regular file for reading. Gives up on failure. */
+/* Opens a regular file for reading. Returns -1 with an error recorded on failure. */
 int open_host_file(const char *path);
 
 /* Each returns 0 or a negative errno. */
@@ -23,16 +23,18 @@ static inline bool has_content(uint64_t mode)
  * missing. `status`, which may be NULL, is taken after the content has been read. */
 int state_of_host(const char *path, struct layer_state *out, struct statx *status);
 
-/* Gives up if the layer cannot be read. */
+/* Records an error if the layer cannot be read. */
 struct layer_state state_of_change(int layer_fd, const struct layer_entry *entry);
+
+struct layer_state state_of_bytes(mode_t mode, const char *bytes, size_t size);
 
 /* The first compares types and bytes. The second compares modes too, but for set-id bits, which are never
  * written. */
 bool contents_equal(const struct layer_state *a, const struct layer_state *b);
 bool states_equal(const struct layer_state *a, const struct layer_state *b);
 
-/* The bytes of a file or the text of a symlink, followed by a NUL. The caller frees them. Each gives up on
- * failure. */
+/* The bytes of a file or the text of a symlink, followed by a NUL. The caller frees them. On failure each
+ * records an error, and the bytes that it could not read are zeroes. */
 char *content_of_host(const char *path, const struct layer_state *state);
 char *content_of_change(int layer_fd, const struct layer_entry *entry);
 

@@ -1,4 +1,4 @@
-/* Making, locking and reading a store. */
+/* Makes, locks and reads a store: the directory in which --changes keeps a layer and its manifest. */
 #include "host/changes/store.h"
 
 #include <dirent.h>
@@ -7,10 +7,11 @@
 
 #include "host/changes/relocate.h"
 #include "host/changes/staging.h"
+#include "host/changes/state.h"
+#include "host/error.h"
 #include "host/path.h"
 #include "host/report/output.h"
 #include "host/report/text.h"
-#include "host/say.h"
 
 #define FORMAT_NAME "sentry-changes"
 #define MANIFEST "manifest.json"
@@ -18,33 +19,41 @@
 
 enum { MANIFEST_BYTES_MAX = 4 << 20 };
 
+/* Opens nothing once an error has been recorded, since it may make the file. */
 static int open_part(const struct store *store, const char *name, int flags)
 {
+	if (error_status())
+		return -1;
 	int fd = openat(store->dir, name, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
-	if (fd < 0)
-		fatal("cannot open %s in \"%s\": %m", name, store->path);
-	return fd;
+	return fd < 0 ? error_set("cannot open %s in \"%s\": %m", name, store->path) : fd;
 }
 
-void store_write_manifest(const struct store *store)
+static json_t *describe_root(const struct root *root)
+{
+	return json_pack("{ss ss? sI sI sb}", "path", root->path, "source", root->source, "inode",
+			 (json_int_t)root->identity.inode, "birth_ns", (json_int_t)root->identity.birth_ns,
+			 "keeps_owners", root->keeps_owners);
+}
+
+int store_write_manifest(const struct store *store)
 {
 	json_t *roots = json_array();
 	for (const struct root *root = store->roots; root < store->roots + store->root_count; root++)
-		if (json_array_append_new(roots,
-					  json_pack("{ss ss? sI sI}", "path", root->path, "source",
-						    root->source, "inode", (json_int_t)root->identity.inode,
-						    "birth_ns", (json_int_t)root->identity.birth_ns)))
-			fatal("cannot keep changes to \"%s\", whose name is not UTF-8; rename it",
-			      root->source ?: root->path);
+		if (json_array_append_new(roots, describe_root(root)))
+			return error_set("cannot keep changes to \"%s\", whose name is not UTF-8; rename it",
+					 root->source ?: root->path);
 	const char *text =
 		json_ascii(json_pack("{ss si so? so}", "format", FORMAT_NAME, "version", store->version,
 				     "location", json_string(store->location), "roots", roots));
 	int fd = open_part(store, MANIFEST_DRAFT, O_WRONLY | O_CREAT | O_TRUNC);
+	if (fd < 0)
+		return -1;
 	int err = write_fully(fd, text, strlen(text), 0) ?: host_fsync(fd);
-	err = err ?: (int)host_result(renameat(store->dir, MANIFEST_DRAFT, store->dir, MANIFEST)) ?: host_fsync(store->dir);
-	if (err)
-		fatal("cannot write in \"%s\": %s", store->path, strerror(-err));
 	close(fd);
+	if (!err)
+		err = host_renameat2(store->dir, MANIFEST_DRAFT, store->dir, MANIFEST, 0)
+			      ?: host_fsync(store->dir);
+	return err ? error_set("cannot write in \"%s\": %s", store->path, strerror(-err)) : 0;
 }
 
 static bool is_plain_absolute(const char *path)
@@ -52,39 +61,43 @@ static bool is_plain_absolute(const char *path)
 	return !strcmp(path_join("/", path), path);
 }
 
-/* Returns where the store was when that was written. */
-static const char *read_manifest(struct store *store)
+/* *old_location becomes where the store was when that was written. */
+static int read_manifest(struct store *store, const char **old_location)
 {
 	size_t size;
 	const char *text = path_read(text_of("%s/" MANIFEST, store->path), MANIFEST_BYTES_MAX, &size);
 	if (!text)
-		fatal("\"%s\" holds no saved changes: " MANIFEST
-		      ": %m; name a directory that --changes made, or a new one",
-		      store->path);
+		return error_set("\"%s\" holds no saved changes: " MANIFEST
+				 ": %m; name a directory that --changes made, or a new one",
+				 store->path);
 	const char *format = "";
 	int version = 0;
 	json_t *manifest = json_loadb(text, size, 0, NULL), *roots = json_object_get(manifest, "roots");
 	json_unpack(manifest, "{ss si}", "format", &format, "version", &version);
 	bool sound = !strcmp(format, FORMAT_NAME) && json_is_array(roots);
 	if (!strcmp(format, FORMAT_NAME) && (version < 1 || version > STORE_VERSION))
-		fatal("\"%s\" has format version %d, and this is version %d; use the release that made it",
-		      store->path, version, STORE_VERSION);
+		return error_set(
+			"\"%s\" has format version %d, and this is version %d; use the release that made it",
+			store->path, version, STORE_VERSION);
 	for (size_t i = 0; sound && i < json_array_size(roots); i++) {
 		const json_t *listed = json_array_get(roots, i);
 		struct root root = { json_string_value(json_object_get(listed, "path")),
 				     json_string_value(json_object_get(listed, "source")),
 				     { json_integer_value(json_object_get(listed, "inode")),
-				       json_integer_value(json_object_get(listed, "birth_ns")) } };
+				       json_integer_value(json_object_get(listed, "birth_ns")) },
+				     json_is_true(json_object_get(listed, "keeps_owners")) };
 		sound = root.path && is_plain_absolute(root.path) &&
 			(!root.source || is_plain_absolute(root.source));
 		*APPEND(store->roots, store->root_count) = root;
 	}
 	if (!sound)
-		fatal("%s/" MANIFEST " is damaged, or not that of saved changes; name another directory",
-		      store->path);
+		return error_set("%s/" MANIFEST
+				 " is damaged, or not that of saved changes; name another directory",
+				 store->path);
 	store->version = version;
 	const char *location = json_string_value(json_object_get(manifest, "location"));
-	return location && is_plain_absolute(location) ? location : store->location;
+	*old_location = location && is_plain_absolute(location) ? location : store->location;
+	return 0;
 }
 
 static bool is_unused(const char *path)
@@ -99,36 +112,56 @@ static bool is_unused(const char *path)
 	return unused;
 }
 
-struct store store_open(const char *path, enum store_use use)
+static int open_directory(struct store *store, enum store_use use)
+{
+	const char *path = store->path;
+	if (use == STORE_RUN && mkdir(path, 0700) && errno != EEXIST)
+		return error_set("cannot make \"%s\": %m; name a place in a directory that you can write",
+				 path);
+	store->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (store->dir < 0)
+		return error_set("cannot open \"%s\": %m; name a directory that --changes made", path);
+	if (flock(store->dir, (use == STORE_SHOW ? LOCK_SH : LOCK_EX) | LOCK_NB))
+		return error_set("\"%s\" is in use (locked): %m; wait for the other sentry-run to end", path);
+	store->location = must_have(realpath(path, NULL));
+	return use == STORE_RUN && is_unused(path) ? store_write_manifest(store) : 0;
+}
+
+static int open_layers(struct store *store, enum store_use use)
+{
+	int flags = O_CREAT | (use == STORE_SHOW ? O_RDONLY : O_RDWR);
+	store->layers[0] = open_part(store, "layer.0", flags);
+	store->layers[1] = open_part(store, "layer.1", flags);
+	if (use == STORE_RUN)
+		store->layers[STORE_INDEXES] = open_part(store, "indexes", flags);
+	else /* version 1 has none */
+		store->layers[STORE_INDEXES] = host_openat(store->dir, "indexes", O_RDONLY | O_NONBLOCK, 0);
+	store->pointer = open_part(store, "current", flags);
+	if (error_status())
+		return -1;
+	char digit = '\0';
+	if (read(store->pointer, &digit, 1) && digit != '0' && digit != '1')
+		return error_set("%s/current is damaged; remove the directory to start anew", store->path);
+	store->current = digit ? digit - '0' : -1;
+	return 0;
+}
+
+int store_open(struct store *store, const char *path, enum store_use use)
 {
 	json_prepare();
-	if (use == STORE_RUN && mkdir(path, 0700) && errno != EEXIST)
-		fatal("cannot make \"%s\": %m; name a place in a directory that you can write", path);
-	struct store store = { path, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) };
-	if (store.dir < 0)
-		fatal("cannot open \"%s\": %m; name a directory that --changes made", path);
-	if (flock(store.dir, (use == STORE_SHOW ? LOCK_SH : LOCK_EX) | LOCK_NB))
-		fatal("\"%s\" is in use (locked): %m; wait for the other sentry-run to end", path);
-	store.location = must_have(realpath(path, NULL));
-	store.version = STORE_VERSION;
-	if (use == STORE_RUN && is_unused(path))
-		store_write_manifest(&store);
-	const char *old_location = read_manifest(&store);
-	int flags = O_CREAT | (use == STORE_SHOW ? O_RDONLY : O_RDWR);
-	store.layers[0] = open_part(&store, "layer.0", flags);
-	store.layers[1] = open_part(&store, "layer.1", flags);
-	store.pointer = open_part(&store, "current", flags);
-	char digit = '\0';
-	if (read(store.pointer, &digit, 1) && digit != '0' && digit != '1')
-		fatal("%s/current is damaged; remove the directory to start anew", path);
-	store.current = digit ? digit - '0' : -1;
-	bool moved = relocate_roots(&store, old_location) || strcmp(old_location, store.location) != 0;
-	if (use == STORE_SHOW)
-		return store;
-	if (moved)
-		store_write_manifest(&store);
-	staging_abandon(&store);
-	return store;
+	*store = (struct store){ path, .version = STORE_VERSION };
+	const char *old_location = NULL;
+	if (open_directory(store, use) || read_manifest(store, &old_location) || open_layers(store, use))
+		return -1;
+	bool moved = relocate_roots(store, old_location) || strcmp(old_location, store->location) != 0;
+	if (use != STORE_RUN) /* a run knows its project only once its grants are planned */
+		moved |= relocate_lost_project(store, path_absolute("."));
+	if (use == STORE_SHOW || error_status())
+		return error_status();
+	if (moved && store_write_manifest(store))
+		return -1;
+	staging_abandon(store);
+	return 0;
 }
 
 static size_t find_root(const struct store *store, const struct root *root)
@@ -143,7 +176,7 @@ static size_t find_root(const struct store *store, const struct root *root)
 	return store->root_count;
 }
 
-size_t store_add_root(struct store *store, struct root root)
+ssize_t store_add_root(struct store *store, struct root root)
 {
 	if (root.source)
 		root.identity = identity_of(root.source);
@@ -152,10 +185,10 @@ size_t store_add_root(struct store *store, struct root root)
 		APPEND(store->roots, store->root_count)->path = "";
 	const struct root was = store->roots[i];
 	store->roots[i] = root;
-	if (strcmp(was.path, root.path) != 0 || strcmp(was.source ?: "", root.source ?: "") != 0 ||
-	    memcmp(&was.identity, &root.identity, sizeof root.identity) != 0)
-		store_write_manifest(store);
-	return i;
+	bool known = !strcmp(was.path, root.path) && !strcmp(was.source ?: "", root.source ?: "") &&
+		     !memcmp(&was.identity, &root.identity, sizeof root.identity) &&
+		     was.keeps_owners == root.keeps_owners;
+	return !known && store_write_manifest(store) ? -1 : (ssize_t)i;
 }
 
 void changes_append(struct changes *changes, struct change change)
@@ -193,16 +226,37 @@ struct changes store_changes(const struct store *store)
 {
 	struct changes changes = { 0 };
 	int err = store->current < 0 ? 0 : store_read(store, store->current, &changes);
-	if (err)
-		fatal("%s/layer.%d is damaged: %s; remove the directory to start anew", store->path,
-		      store->current, strerror(-err));
-	return changes;
+	if (!err)
+		return changes;
+	error_set("%s/layer.%d is damaged: %s; remove the directory to start anew", store->path,
+		  store->current, strerror(-err));
+	return (struct changes){ 0 };
 }
 
 char *change_host_path(const struct store *store, const struct change *change)
 {
 	const char *source = store->roots[change->entry.root].source;
 	return source ? path_join(source, change->path) : NULL;
+}
+
+const char *change_origin(const struct store *store, const struct layer_entry *xattrs,
+			  const struct root **root)
+{
+	char *bytes = content_of_change(store->layers[MAX(store->current, 0)], xattrs);
+	struct reader rest = reader_over(bytes, xattrs->size), value;
+	const char *origin = NULL;
+	for (const char *name; !origin && layer_next_xattr(&rest, &name, &value);) {
+		uint32_t index;
+		if (strcmp(name, LAYER_ORIGIN_XATTR) != 0 || !reader_copy(&value, &index, sizeof index) ||
+		    index >= store->root_count)
+			continue;
+		const char *path = text_of("%.*s", (int)value.left, value.next);
+		*root = &store->roots[index];
+		if ((*root)->source && layer_path_is_plain(path))
+			origin = path_join((*root)->source, path);
+	}
+	free(bytes);
+	return origin;
 }
 
 /* 0 for two names of one file. */

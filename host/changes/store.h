@@ -6,6 +6,7 @@
 #include "common/protocol/layer.h"
 
 enum { STORE_VERSION = 2 };
+enum { STORE_INDEXES = 2 }; /* after the two layers, a file in their format: see git_index.h */
 
 /* What a rename keeps. */
 struct file_identity {
@@ -17,6 +18,8 @@ struct root {
 	const char *path;	       /* in the guest */
 	const char *source;	       /* on the host; NULL for one that exists only in memory */
 	struct file_identity identity; /* of the source; zeroed if it is not known */
+	bool keeps_owners;	       /* it is a root tree, whose owners are the same on the host */
+	bool mounted;		       /* this run has it */
 };
 
 struct store {
@@ -26,7 +29,7 @@ struct store {
 	int version;
 	struct root *roots;
 	size_t root_count;
-	int layers[2], pointer;
+	int layers[STORE_INDEXES + 1], pointer;
 	int current; /* which of the two layers holds; -1 before the first is saved */
 };
 
@@ -47,24 +50,30 @@ void changes_append(struct changes *changes, struct change change);
 
 enum store_use { STORE_SHOW, STORE_APPLY, STORE_RUN };
 
-/* Gives up if it is in use, or is not a store. A run makes it if need be. Roots that have moved are
- * followed, and unless it is only shown, what an interrupted apply has left is tidied. */
-struct store store_open(const char *path, enum store_use use);
+/* These three return -1 with an error recorded on failure. */
 
-/* Gives up on failure. */
-void store_write_manifest(const struct store *store);
+/* Fails if it is in use, or is not a store. A run makes it if need be. Roots that have moved are
+ * followed, and unless it is only shown, what an interrupted apply has left is tidied. */
+int store_open(struct store *store, const char *path, enum store_use use);
+
+int store_write_manifest(const struct store *store);
 
 /* Returns its place, and records it if it is new. */
-size_t store_add_root(struct store *store, struct root root);
+ssize_t store_add_root(struct store *store, struct root root);
 
 /* The entries of a layer that still count. Returns 0 or a negative errno. */
 int store_read(const struct store *store, int layer, struct changes *out);
 
-/* The same for the current layer, if there is one. Gives up if it is damaged. */
+/* The same for the current layer, if there is one. If it is damaged, it has none, and an error is recorded.
+ */
 struct changes store_changes(const struct store *store);
 
 /* NULL unless its root comes from the host. */
 char *change_host_path(const struct store *store, const struct change *change);
+
+/* The root and the host path of the file that an entry began as, given its LAYER_XATTRS entry; or NULL. */
+const char *change_origin(const struct store *store, const struct layer_entry *xattrs,
+			  const struct root **root);
 
 /* Whether a layer has to hold the bytes of an entry. */
 static inline bool entry_has_bytes(const struct layer_entry *entry)

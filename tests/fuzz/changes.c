@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "cmd/run/changes.h"
 #include "common/heap.h"
 #include "fs/layer/layer.h"
 #include "fs/path.h"
-#include "host/changes/review.h"
 #include "host/changes/state.h"
+#include "host/error.h"
 #include "host/report/text.h"
-#include "host/say.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/fuzz/machine/machine.h"
@@ -94,7 +94,8 @@ static void write_layer(struct reader input)
 
 static void open_store(struct reader input)
 {
-	store_open("store", STORE_SHOW);
+	store_open(&(struct store){ 0 }, "store", STORE_SHOW);
+	error_take();
 }
 
 static void show_and_apply(struct reader input)

@@ -285,7 +285,7 @@ def test_a_layer_does_not_take_another_directory_for_its_project(box: Box) -> No
     other = box.write("other/edit", "different\n").parent
     box.run("--changes", "../../layer", "sh", "-c", "echo new | tee -a edit >added", cwd=box.work / "p").expect()
     shutil.rmtree(box.work / "p")
-    box.run("--changes", "../../layer", "ls", cwd=other).expect("edit\n")
+    box.run("--changes", "../../layer", "ls", cwd=other).complains(0, "is gone").expect("edit\n", stderr=None)
 
 
 def test_random_changes_over_several_runs_end_as_they_do_natively(box: Box) -> None:
