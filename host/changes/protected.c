@@ -9,6 +9,8 @@
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/git_settings.h"
+#include "host/protection/pointers.h"
+#include "host/protection/scratch.h"
 #include "host/protection/settle.h"
 #include "hostfilter/host.h"
 
@@ -199,7 +201,7 @@ static struct version read_guests(const struct review *review, const struct step
 	const struct layer_entry *entry = &step->change.entry;
 	struct version guest = { entry->mode, .size = entry->size, .modified.tv_nsec = UTIME_NOW };
 	if (has_content(entry->mode) && entry->size <= INDEX_BYTES_MAX)
-		guest.bytes = content_of_change(review_layer(review), entry);
+		guest.bytes = scratch(content_of_change(review_layer(review), entry));
 	return guest;
 }
 
@@ -272,17 +274,38 @@ static const char *make_temporary_directory(const struct store *store)
 	return directory;
 }
 
+/* An index is never merged, so it passes whole or not at all. */
+static bool judge_index(struct step *step, const struct version *guest)
+{
+	const char *repository = path_parent(step->path);
+	if (!S_ISREG(guest->mode) ||
+	    index_would_uncover(checkout_of_repository(repository), repository, guest))
+		return false;
+	step->guarded->passed = *guest;
+	return true;
+}
+
+static bool judge_version(const struct review *review, struct step *step, const struct version *guest)
+{
+	const struct version *trusted = &step->guarded->trusted;
+	if (error_status() || !guest->bytes || (has_content(trusted->mode) && !trusted->bytes))
+		return false;
+	if (step->guarded->check == CHECK_INDEX)
+		return judge_index(step, guest);
+	const char *directory = make_temporary_directory(&review->store);
+	if (!directory)
+		return false;
+	bool harmless = rehearse(review, step, directory, guest);
+	rmdir(directory);
+	return harmless;
+}
+
 void protected_settle(const struct review *review, struct step *step)
 {
 	struct guarded_file *file = step->guarded;
 	struct version guest = read_guests(review, step);
-	bool readable = guest.bytes && (file->trusted.bytes || !has_content(file->trusted.mode));
-	const char *directory = readable && !error_status() ? make_temporary_directory(&review->store) : NULL;
 	file->passed = (struct version){ 0 };
-	bool harmless = directory && rehearse(review, step, directory, &guest);
-	if (directory)
-		rmdir(directory);
-	free(guest.bytes);
+	bool harmless = judge_version(review, step, &guest);
 	if (harmless && file->passed.bytes)
 		file->passed.mode = guest.mode;
 	bool same_mode = !harmless || !((guest.mode ^ file->host.mode) & APPLIED_MODE_BITS);
