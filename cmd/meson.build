@@ -1,4 +1,5 @@
 sentry_run_sources = files(
+  'run/changes.c',
   'run/diagnose.c',
   'run/doctor.c',
   'run/ending.c',

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "cmd/fatal.h"
+#include "cmd/run/changes.h"
 #include "cmd/run/diagnose.h"
 #include "cmd/run/doctor.h"
 #include "cmd/run/ending.h"
@@ -71,6 +72,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 		sandbox_pin(sandbox, o->own_files[i]);
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
+	exit_on_error();
 	publish_listen(&sandbox->network);
 	sandbox->netns = o->netns ? netns_take_over(o->netns) : NULL;
 
@@ -101,6 +103,7 @@ int main(int argc, char **argv)
 	sandbox.process.passed = streams_claim_named(o.command, &sandbox.process.passed_count);
 	if (o.changes.run && o.action == DO_RUN) {
 		sandbox.session = session_open(o.changes.run);
+		exit_on_error();
 		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
 	}
 	struct survey survey = writable_survey(&o);
