@@ -5,6 +5,7 @@
 
 #include "boot/boot.h"
 #include "cmd/fatal.h"
+#include "cmd/run/changes.h"
 #include "cmd/run/diagnose.h"
 #include "cmd/run/doctor.h"
 #include "cmd/run/ending.h"
@@ -86,6 +87,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 		sandbox_pin(sandbox, o->own_files[i]);
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
+	exit_on_error();
 	publish_listen(&sandbox->network);
 	exit_on_error();
 	if (o->netns)
@@ -122,6 +124,7 @@ int main(int argc, char **argv)
 	streams_claim_named(&sandbox.process);
 	if (o.changes.run && o.action == DO_RUN) {
 		sandbox.session = session_open(o.changes.run);
+		exit_on_error();
 		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
 	}
 	struct survey survey = writable_survey(&o);
