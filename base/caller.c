@@ -1,4 +1,4 @@
-/* Copies between the kernel and the calling guest. */
+/* Copies bytes and strings to and from the calling guest's memory, for fs/ and net/. */
 #include "base/caller.h"
 
 enum { STRING_FIRST_READ = 256 }; /* most strings are short, and a copy costs by the page */

@@ -58,7 +58,7 @@ void kernel_wake_on_unlock(_Atomic uint32_t *word)
 static void note_host_event(void)
 {
 	core.host_busy_ns = deadline_after(NS_PER_MS);
-	core.news++;
+	core.host_generation++;
 }
 
 void core_start_loop(void)

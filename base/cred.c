@@ -1,4 +1,4 @@
-/* Credentials and user namespaces. */
+/* Credentials, user namespaces and capability checks, for every permission check in the kernel. */
 #include "base/cred.h"
 
 #include <stdlib.h>

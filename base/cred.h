@@ -1,5 +1,6 @@
-/* Who a guest thread is. Kernel objects store ids as the first user namespace spells them; translate
- * with the _to_guest and _from_guest functions where an id crosses a syscall. */
+/* The credentials of a guest thread (ids, groups and capabilities), for permission checks. Kernel objects
+ * store ids as the first user namespace spells them; translate with the _to_guest and _from_guest functions
+ * where an id crosses a syscall. */
 #pragma once
 
 #include <linux/capability.h>

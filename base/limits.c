@@ -1,4 +1,4 @@
-/* Running into a limit, and the count of output. */
+/* Records that the sandbox has hit a limit, and counts its output against the limit on that. */
 #include "base/limits.h"
 
 #include "base/core.h"

@@ -1,4 +1,4 @@
-/* The limits that a user sets on a sandbox, as far as the kernel's parts run into them. */
+/* How any part of the kernel reports that it has hit a limit that the user set on the sandbox. */
 #pragma once
 
 #include "common/types.h"

@@ -1,4 +1,4 @@
-/* PID namespaces and the numbers in them. */
+/* Allocates and looks up the ids of tasks, groups and sessions in each PID namespace. */
 #include "base/pid.h"
 
 #include "base/cred.h"

@@ -1,4 +1,4 @@
-/* Sleeping, wait queues and sleeping locks. */
+/* Puts the sentry's threads to sleep and wakes them: the wait queues and mutexes of wait.h. */
 #include "base/wait.h"
 
 #include <linux/futex.h>
@@ -6,29 +6,29 @@
 #include "base/caller.h"
 #include "base/x86_64.h"
 
-#define DOZE_NS (60 * NS_PER_US)
-#define NAP_NS NS_PER_MS
+#define SPIN_NS (60 * NS_PER_US)
+#define SHORT_SLEEP_NS NS_PER_MS
 
-enum { AWAKE, DOZING, NAPPING, DUE, ASLEEP };
-enum { DOZES_SKIPPED_MAX = 64, POSTPONED_MAX = 4 };
+enum { AWAKE, SPINNING, SHORT_SLEEP, WAKE_POSTPONED, ASLEEP };
+enum { SPINS_SKIPPED_MAX = 64, POSTPONED_MAX = 4 };
 
 static _Thread_local bool postponing;
 static _Thread_local _Atomic uint32_t *postponed[POSTPONED_MAX];
 static _Thread_local size_t postponed_count;
 
 /* Waking a thread on an idle processor takes longer than many waits do, so a sleeper first spins if a
- * processor is free. Each time that is wasted, it skips twice as many chances. */
-static void doze(struct sleeper *s, uint64_t deadline)
+ * processor is free. After each spin that ends with no wake-up, it skips twice as many spins as before. */
+static void spin_for_wake(struct sleeper *s, uint64_t deadline)
 {
-	if (s->dozes_to_skip || core.awake > core.cpu_count || core.cpu_count == 1) {
-		s->dozes_to_skip -= !!s->dozes_to_skip;
+	if (s->spins_to_skip || core.awake > core.cpu_count || core.cpu_count == 1) {
+		s->spins_to_skip -= !!s->spins_to_skip;
 		return;
 	}
-	deadline = MIN(deadline, deadline_after(DOZE_NS));
-	while (s->state == DOZING && core.awake <= core.cpu_count && monotonic_now() < deadline)
+	deadline = MIN(deadline, deadline_after(SPIN_NS));
+	while (s->state == SPINNING && core.awake <= core.cpu_count && monotonic_now() < deadline)
 		cpu_relax();
-	s->doze_penalty = s->state == DOZING ? MIN(2 * s->doze_penalty + 1, DOZES_SKIPPED_MAX) : 0;
-	s->dozes_to_skip = s->doze_penalty;
+	s->spin_penalty = s->state == SPINNING ? MIN(2 * s->spin_penalty + 1, SPINS_SKIPPED_MAX) : 0;
+	s->spins_to_skip = s->spin_penalty;
 }
 
 void wakes_postpone(bool on)
@@ -50,22 +50,24 @@ static int block(struct sleeper *s, uint32_t state, uint64_t deadline)
 	return host_futex(&s->state, FUTEX_WAIT_BITSET_PRIVATE, state, deadline < FOREVER ? &at : NULL);
 }
 
-/* Only a napper's wake-up is postponed, so that no more than the rest of its nap can be lost. */
+/* A sleeper that expects a short wait first sleeps for at most SHORT_SLEEP_NS. Only then may its wake-up be
+ * postponed, so that a postponement never costs more than that. */
 static int sleep_unlocked(struct sleeper *s, uint64_t deadline)
 {
 	bool hands_over = postponed_count;
 	wakes_postpone(false);
 	if (!hands_over && (monotonic_now() >= core.claimed_ns || 2 * core.awake <= core.cpu_count))
-		doze(s, deadline);
-	uint64_t nap_end = deadline_after(NAP_NS);
-	bool naps = s->brief && nap_end < deadline && core.cpu_count > 1 &&
-		    2 * (core.awake + hands_over) > core.cpu_count;
-	if (!change_state(s, DOZING, naps ? NAPPING : ASLEEP))
+		spin_for_wake(s, deadline);
+	uint64_t short_end = deadline_after(SHORT_SLEEP_NS);
+	bool sleeps_short = s->brief && short_end < deadline && core.cpu_count > 1 &&
+			    2 * (core.awake + hands_over) > core.cpu_count;
+	if (!change_state(s, SPINNING, sleeps_short ? SHORT_SLEEP : ASLEEP))
 		return 0;
 	core.awake--;
-	bool sleeps = !naps || (block(s, NAPPING, nap_end) == -ETIMEDOUT && change_state(s, NAPPING, ASLEEP));
+	bool sleeps = !sleeps_short || (block(s, SHORT_SLEEP, short_end) == -ETIMEDOUT &&
+					change_state(s, SHORT_SLEEP, ASLEEP));
 	int err = sleeps ? block(s, ASLEEP, deadline) : 0;
-	s->brief = monotonic_now() < nap_end + NAP_NS;
+	s->brief = monotonic_now() < short_end + SHORT_SLEEP_NS;
 	return err;
 }
 
@@ -77,7 +79,7 @@ int sleeper_sleep(struct sleeper *s, uint64_t deadline)
 	core.sleeps++;
 	if (s->before_sleep)
 		s->before_sleep(s);
-	s->state = DOZING;
+	s->state = SPINNING;
 	int err = UNLOCKED(sleep_unlocked(s, deadline));
 	bool woken = atomic_exchange(&s->state, AWAKE) == AWAKE;
 	core.awake += !woken;
@@ -87,12 +89,12 @@ int sleeper_sleep(struct sleeper *s, uint64_t deadline)
 void sleeper_wake(struct sleeper *s)
 {
 	if (postponing && 2 * (core.awake + 1) > core.cpu_count) {
-		if (postponed_count < POSTPONED_MAX && change_state(s, NAPPING, DUE))
+		if (postponed_count < POSTPONED_MAX && change_state(s, SHORT_SLEEP, WAKE_POSTPONED))
 			postponed[postponed_count++] = &s->state;
-		if (s->state == DUE)
+		if (s->state == WAKE_POSTPONED)
 			return;
 	}
-	if (atomic_exchange(&s->state, AWAKE) <= DOZING)
+	if (atomic_exchange(&s->state, AWAKE) <= SPINNING)
 		return;
 	core.awake++;
 	kernel_wake_on_unlock(&s->state);
@@ -101,7 +103,7 @@ void sleeper_wake(struct sleeper *s)
 bool sleeper_asleep(const struct sleeper *s)
 {
 	uint32_t state = s->state;
-	return state != AWAKE && state != DUE;
+	return state != AWAKE && state != WAKE_POSTPONED;
 }
 
 void wait_add(struct wait_queue *q, struct wait_entry *entry)
@@ -123,12 +125,6 @@ void wait_wake(struct wait_queue *q, uint32_t events)
 static void wake_sleeper(struct wait_entry *entry, uint32_t events)
 {
 	sleeper_wake(entry->owner);
-}
-
-void wait_add_caller(struct wait_queue *q, struct wait_entry *entry, struct caller *c)
-{
-	*entry = (struct wait_entry){ .wake = wake_sleeper, .owner = &c->sleeper };
-	wait_add(q, entry);
 }
 
 static int sleep_on(struct wait_queue *q, struct sleeper *s, uint64_t deadline)

@@ -1,5 +1,6 @@
-/* The one way to wait: test, sleep on a queue, test again. The kernel lock makes that free of races,
- * provided that it is not dropped between the test and the sleep. Any wake-up may be spurious. */
+/* Wait queues and mutexes, for all kernel code that blocks. Test, sleep on a queue, and test again. The
+ * kernel lock makes that free of races, provided that it is not dropped between the test and the sleep. Any
+ * wake-up may be spurious. */
 #pragma once
 
 #include "base/core.h"
@@ -10,8 +11,8 @@ struct caller;
 /* A thread of the sentry, as something that sleeps. Zeroed, it is ready for use. */
 struct sleeper {
 	_Atomic uint32_t state; /* 0 while it is awake */
-	int doze_penalty, dozes_to_skip;
-	bool brief;				 /* whether its last sleep was */
+	int spin_penalty, spins_to_skip;
+	bool brief;				 /* its last sleep was a short one */
 	void (*before_sleep)(struct sleeper *s); /* may be NULL; keeps the kernel lock */
 	uint64_t sleeps;
 };
@@ -42,9 +43,6 @@ struct wait_entry {
 void wait_add(struct wait_queue *q, struct wait_entry *entry);
 void wait_remove(struct wait_entry *entry); /* does nothing if it is on no queue */
 void wait_wake(struct wait_queue *q, uint32_t events);
-
-/* Puts an entry on `q` that wakes the caller, for those who wait on many queues with caller_sleep. */
-void wait_add_caller(struct wait_queue *q, struct wait_entry *entry, struct caller *c);
 
 /* Each sleeps once, and returns 0, -ETIMEDOUT or -EINTR: for a signal to act on, or, in wait_killable,
  * only for a fatal one. The caller keeps the queue alive. */

@@ -1,4 +1,4 @@
-/* Receive queues of datagrams. */
+/* Queues received datagrams and hands them to recvmsg, for UDP, ICMP and netlink sockets. */
 #include "net/datagram_queue.h"
 
 #include "common/heap.h"
@@ -59,13 +59,13 @@ ssize_t datagram_queue_take(struct socket *s, struct datagram_queue *q, struct s
 ssize_t datagram_queue_receive(struct caller *c, struct socket *s, struct datagram_queue *q,
 			       struct socket_message *m)
 {
-	for (struct patience patience = patience_to_receive(s, m->flags);;) {
+	for (struct socket_timeout timeout = socket_receive_timeout(s, m->flags);;) {
 		ssize_t result = socket_take_error(s) ?: datagram_queue_take(s, q, m);
 		if (result != -EAGAIN)
 			return result;
-		if (s->shutdown & SHUT_RECEIVING && patience.timeout_ns)
+		if (s->shutdown & SHUT_RECEIVING && timeout.timeout_ns)
 			return 0;
-		int err = socket_wait(c, &s->waiters, &patience);
+		int err = socket_wait(c, &s->waiters, &timeout);
 		if (err)
 			return err;
 	}

@@ -1,4 +1,4 @@
-/* Interfaces and their addresses. */
+/* Adds, finds and configures the interfaces of a network namespace, and their addresses. */
 #include "net/interface.h"
 
 #include <stdio.h>

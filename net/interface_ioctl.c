@@ -1,4 +1,4 @@
-/* SIOCGIFCONF and its kin. */
+/* SIOCGIFCONF and the other interface ioctls, for programs such as ifconfig. */
 #include "net/interface_ioctl.h"
 
 #include <sys/ioctl.h>

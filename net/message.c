@@ -1,4 +1,4 @@
-/* Messages and their ancillary data. */
+/* Builds and frees the control messages, passed files and credentials of sendmsg and recvmsg. */
 #include "net/message.h"
 
 #include "common/heap.h"
@@ -16,7 +16,8 @@ struct rights *rights_copy(const struct rights *from)
 	return copy;
 }
 
-void rights_free(struct rights *rights)
+/* Accepts NULL. May drop the kernel lock. */
+static void rights_free(struct rights *rights)
 {
 	for (size_t i = 0; rights && i < rights->count; i++)
 		file_put(rights->files[i]);

@@ -33,7 +33,6 @@ struct rights {
 
 struct rights *rights_new(size_t capacity);
 struct rights *rights_copy(const struct rights *from);
-void rights_free(struct rights *rights); /* accepts NULL; may drop the kernel lock */
 
 /* The identity of SCM_CREDENTIALS. Whoever stores one holds a reference to the pid. */
 struct sender {

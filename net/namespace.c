@@ -1,4 +1,4 @@
-/* Network namespaces. */
+/* Creates and frees network namespaces, with their default settings and their loopback interface. */
 #include "net/namespace.h"
 
 #include <limits.h>

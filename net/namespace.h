@@ -21,7 +21,7 @@ struct net_settings {
 
 /* What /proc/net/snmp shows. */
 struct net_counters {
-	uint64_t tcp_connects, tcp_admissions, tcp_failed_connects, tcp_resets;
+	uint64_t tcp_connects, tcp_passive_opens, tcp_failed_connects, tcp_resets;
 	uint64_t udp_received, udp_unwanted, udp_overflows, udp_sent;
 };
 

@@ -1,4 +1,4 @@
-/* The options of level SOL_SOCKET. */
+/* setsockopt and getsockopt: serves level SOL_SOCKET, and passes the others to the socket's family. */
 #include "net/options.h"
 
 #include <limits.h>

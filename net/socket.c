@@ -1,4 +1,4 @@
-/* The life of a socket, its open file, and the defaults of its operations. */
+/* The generic socket layer: creates sockets and their files, and passes each syscall to the family. */
 #include "net/socket.h"
 
 #include <linux/sockios.h>
@@ -115,7 +115,9 @@ static const struct file_ops socket_file_ops = {
 	.release = socket_file_release,
 };
 
-int socket_open(struct caller *c, struct socket *s, int flags, struct file **out)
+/* Makes the open file of a socket, which takes over the reference; on failure the socket is closed.
+ * `flags` is 0 or O_NONBLOCK. */
+static int socket_open(struct caller *c, struct socket *s, int flags, struct file **out)
 {
 	struct file *f = file_new_anon(c, &socket_file_ops, S_IFSOCK | 0777, O_RDWR | flags);
 	if (!f) {
@@ -257,18 +259,18 @@ static void wake_if_wanted(struct wait_entry *entry, uint32_t events)
 		sleeper_wake(entry->owner);
 }
 
-int socket_wait(struct caller *c, struct wait_queue *q, struct patience *patience)
+int socket_wait(struct caller *c, struct wait_queue *q, struct socket_timeout *timeout)
 {
-	if (!patience->timeout_ns)
+	if (!timeout->timeout_ns)
 		return -EAGAIN;
-	if (!patience->deadline)
-		patience->deadline = deadline_after(patience->timeout_ns);
-	struct waiter waiter = { { .wake = wake_if_wanted, .owner = &c->sleeper }, patience->events };
+	if (!timeout->deadline)
+		timeout->deadline = deadline_after(timeout->timeout_ns);
+	struct waiter waiter = { { .wake = wake_if_wanted, .owner = &c->sleeper }, timeout->events };
 	wait_add(q, &waiter.entry);
-	int err = caller_sleep(c, patience->deadline);
+	int err = caller_sleep(c, timeout->deadline);
 	wait_remove(&waiter.entry);
 	if (err == -EINTR)
-		return patience->timeout_ns == FOREVER ? -ERESTARTSYS : -EINTR;
+		return timeout->timeout_ns == FOREVER ? -ERESTARTSYS : -EINTR;
 	return err ? -EAGAIN : 0;
 }
 

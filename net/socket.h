@@ -80,9 +80,6 @@ struct socket *socket_get(struct socket *s);
 void socket_put(struct socket *s); /* keeps the kernel lock */
 DEFINE_AUTO(socket);
 
-/* Makes the open file of a socket, which takes over the reference; on failure the socket is closed.
- * `flags` is 0 or O_NONBLOCK. */
-int socket_open(struct caller *c, struct socket *s, int flags, struct file **out);
 int socket_create(struct caller *c, struct net_ns *ns, int family, int type, int protocol, int flags,
 		  struct file **out);
 struct socket *socket_of(const struct file *f);	      /* NULL if it is no socket */
@@ -101,24 +98,24 @@ int socket_name(const struct socket *s, bool of_peer, struct socket_address *out
 ssize_t socket_send(struct caller *c, struct socket *s, struct socket_message *m);
 ssize_t socket_receive(struct caller *c, struct socket *s, struct socket_message *m);
 
-/* How much longer a call will wait. */
-struct patience {
+/* The timeout of one blocking call. Its deadline is set by the call's first sleep. */
+struct socket_timeout {
 	uint32_t events; /* the POLL bits that are worth waking for */
 	uint64_t timeout_ns, deadline;
 };
 
-static inline struct patience patience_to_send(const struct socket *s, int flags)
+static inline struct socket_timeout socket_send_timeout(const struct socket *s, int flags)
 {
-	return (struct patience){ POLLOUT, flags & MSG_DONTWAIT ? 0 : s->options.send_timeout_ns };
+	return (struct socket_timeout){ POLLOUT, flags & MSG_DONTWAIT ? 0 : s->options.send_timeout_ns };
 }
 
-static inline struct patience patience_to_receive(const struct socket *s, int flags)
+static inline struct socket_timeout socket_receive_timeout(const struct socket *s, int flags)
 {
-	return (struct patience){ POLLIN, flags & MSG_DONTWAIT ? 0 : s->options.receive_timeout_ns };
+	return (struct socket_timeout){ POLLIN, flags & MSG_DONTWAIT ? 0 : s->options.receive_timeout_ns };
 }
 
 /* Sleeps once. Returns 0, -EAGAIN, -ERESTARTSYS or, as Linux never restarts a timed call, -EINTR. */
-int socket_wait(struct caller *c, struct wait_queue *q, struct patience *patience);
+int socket_wait(struct caller *c, struct wait_queue *q, struct socket_timeout *timeout);
 
 static inline void socket_wake(struct socket *s, uint32_t events)
 {

@@ -1,4 +1,4 @@
-/* A byte queue as a list of chunks. */
+/* The byte queue of a TCP socket's send and receive buffers, kept as a list of chunks. */
 #include "net/stream_buffer.h"
 
 #include "common/heap.h"

@@ -1,4 +1,5 @@
-/* The memory that the sentry shares with stubs. Each stub maps only its own slots. */
+/* Allocates slots of the arena, the memory that the sentry shares with stubs. Each stub maps only its own
+ * slots. */
 #include <linux/falloc.h>
 #include <sys/mman.h>
 

@@ -1,13 +1,14 @@
-/* Guest threads. One that its task has finished with stays in its space, idle, for the next. */
+/* Creates, runs and interrupts contexts, the stub's threads that run guest code, on both platforms. A context
+ * that its task has finished with stays in its space, idle, for the next task. */
 #include "common/heap.h"
 #include "platform/fpu_x86_64.h"
 #include "platform/internal.h"
 
-#define ULTIMATUM_NS (2 * NS_PER_SEC)
+#define KICK_TIMEOUT_NS (2 * NS_PER_SEC)
 
-static void ultimatum_expired(struct timer *timer)
+static void kill_timer_expired(struct timer *timer)
 {
-	space_kill(container_of(timer, struct context, ultimatum)->space);
+	space_kill(container_of(timer, struct context, kill_timer)->space);
 }
 
 static struct context *context_make(struct space *s)
@@ -19,7 +20,7 @@ static struct context *context_make(struct space *s)
 		return NULL;
 	}
 	*c = (struct context){ .space = s, .slot = slot, .in_use = true, .bell.listener = -1 };
-	c->ultimatum.fire = ultimatum_expired;
+	c->kill_timer.fire = kill_timer_expired;
 	list_append(&s->contexts, &c->link);
 	s->context_count++;
 	return c;
@@ -35,14 +36,14 @@ struct context *context_alloc(struct space *s)
 
 /* A context whose thread the host refuses keeps its slot, which the stub may have mapped, and serves for the
  * next try. */
-int context_adopt(struct context *c, struct report *report)
+int context_adopt(struct context *c, struct stub_reply *reply)
 {
-	int fd = spawner_answer(c->space, report);
+	int fd = spawner_answer(c->space, reply);
 	if (fd == -EAGAIN) {
 		c->space->threadless = c;
 		return -EAGAIN;
 	}
-	if (fd == -ESRCH || c->space->platform->ops->adopt(c, fd, report)) {
+	if (fd == -ESRCH || c->space->platform->ops->adopt(c, fd, reply)) {
 		space_kill(c->space); /* it may have a thread that is out of control */
 		return -EAGAIN;
 	}
@@ -70,9 +71,9 @@ int context_new(struct space *s, struct context **out)
 	bool fresh = !c;
 	if (fresh) {
 		WITH_MUTEX(&s->lock);
-		struct report report;
+		struct stub_reply reply;
 		c = context_alloc(s);
-		if (!c || context_adopt(c, &report))
+		if (!c || context_adopt(c, &reply))
 			return -EAGAIN;
 	}
 	c->in_use = true;
@@ -80,7 +81,7 @@ int context_new(struct space *s, struct context **out)
 	c->cpu_base_known = fresh;
 	if (!fresh)
 		c->space_cpu_at_start_ns = space_cpu_ns(s);
-	c->pace.gap_ns = 0;
+	c->spin.gap_ns = 0;
 	list_remove(&c->link);
 	list_append(&s->contexts, &c->link);
 	context_set_fpu(c, NULL);
@@ -90,9 +91,9 @@ int context_new(struct space *s, struct context **out)
 
 void context_leave_thread(struct context *c)
 {
-	c->abandoned |= c->in_shortcut;
-	c->in_shortcut = false;
-	c->parcel.kind = PARCEL_NONE;
+	c->abandoned |= c->in_fast_path;
+	c->in_fast_path = false;
+	c->payload.kind = PAYLOAD_NONE;
 	if (c->space->platform->ops->leave_thread)
 		c->space->platform->ops->leave_thread(c);
 }
@@ -113,14 +114,14 @@ static void await_end(const struct space *s)
 	UNLOCKED(host_ppoll(&hangup, 1, &(struct timespec){ .tv_nsec = 100 * NS_PER_MS }, NULL));
 }
 
-static void run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
+static void run(struct context *c, struct regs *regs, struct trap *trap, bool must_trap)
 {
-	c->watched = watched;
+	c->must_trap = must_trap;
 	c->running = true;
 	c->kicked = false;
 	c->space->platform->ops->run(c, regs, trap);
 	c->running = false;
-	timer_stop(&c->ultimatum);
+	timer_stop(&c->kill_timer);
 	if (trap->kind == TRAP_DEAD) {
 		space_kill(c->space);
 		await_end(c->space);
@@ -133,84 +134,84 @@ static void reclaim(struct context *c, struct trap *trap)
 	struct fpu fpu;
 	context_get_fpu(c, &fpu);
 	c->abandoned = false;
-	c->in_shortcut = true;
+	c->in_fast_path = true;
 	trap->kind = context_complete(c, &(struct regs){ 0 }) ? TRAP_DEAD : TRAP_KICKED;
 	context_set_fpu(c, &fpu);
 }
 
-void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
+void context_run(struct context *c, struct regs *regs, struct trap *trap, bool must_trap)
 {
 	if (c->abandoned)
 		reclaim(c, trap);
 	else
-		run(c, regs, trap, watched);
+		run(c, regs, trap, must_trap);
 }
 
-bool context_in_shortcut(const struct context *c)
+bool context_in_fast_path(const struct context *c)
 {
-	return c->in_shortcut;
+	return c->in_fast_path;
 }
 
 int context_complete(struct context *c, struct regs *regs)
 {
 	struct trap trap;
-	c->detour = true;
+	c->trap_on_exit = true;
 	run(c, regs, &trap, true);
-	c->detour = false;
-	return c->in_shortcut || trap.kind == TRAP_DEAD ? -ESRCH : 0;
+	c->trap_on_exit = false;
+	return c->in_fast_path || trap.kind == TRAP_DEAD ? -ESRCH : 0;
 }
 
-static char *parcel_bytes(const struct context *c)
+static char *payload_bytes(const struct context *c)
 {
-	return context_slot(c) + SLOT_STACK_BYTES + MAILBOX_PARCEL;
+	return context_slot(c) + SLOT_STACK_BYTES + MAILBOX_PAYLOAD;
 }
 
-static void deliver_parcel(struct context *c)
+static void deliver_payload(struct context *c)
 {
-	if (c->parcel.kind == PARCEL_ZEROES)
-		memset(parcel_bytes(c), 0, PARCEL_BYTES);
-	else if (c->parcel.kind != PARCEL_OUT)
+	if (c->payload.kind == PAYLOAD_ZEROES)
+		memset(payload_bytes(c), 0, PAYLOAD_BYTES);
+	else if (c->payload.kind != PAYLOAD_OUT)
 		return;
-	for (size_t done = 0; done < c->parcel.size; done += PARCEL_BYTES)
-		space_write(c->space, gaddr(c->parcel.addr + done), parcel_bytes(c),
-			    MIN(c->parcel.size - done, PARCEL_BYTES));
-	c->parcel.kind = PARCEL_NONE;
+	for (size_t done = 0; done < c->payload.size; done += PAYLOAD_BYTES)
+		space_write(c->space, gaddr(c->payload.addr + done), payload_bytes(c),
+			    MIN(c->payload.size - done, PAYLOAD_BYTES));
+	c->payload.kind = PAYLOAD_NONE;
 }
 
 size_t context_read(struct context *c, void *to, gaddr_t from, size_t size)
 {
-	uint64_t offset = from.raw - c->parcel.addr;
-	if (c->parcel.kind == PARCEL_IN && offset < c->parcel.size && size <= c->parcel.size - offset) {
-		memcpy(to, parcel_bytes(c) + offset, size);
+	uint64_t offset = from.raw - c->payload.addr;
+	if (c->payload.kind == PAYLOAD_IN && offset < c->payload.size && size <= c->payload.size - offset) {
+		memcpy(to, payload_bytes(c) + offset, size);
 		return size;
 	}
-	deliver_parcel(c);
+	deliver_payload(c);
 	return space_read(c->space, to, from, size);
 }
 
 size_t context_write(struct context *c, gaddr_t to, const void *from, size_t size, bool may_delay)
 {
-	deliver_parcel(c);
-	c->parcel.kind = PARCEL_NONE;
-	if (!may_delay || !c->in_shortcut || size > PARCEL_BYTES)
+	deliver_payload(c);
+	c->payload.kind = PAYLOAD_NONE;
+	if (!may_delay || !c->in_fast_path || size > PAYLOAD_BYTES)
 		return space_write(c->space, to, from, size);
-	memcpy(parcel_bytes(c), from, size);
-	c->parcel = (struct parcel){ PARCEL_OUT, to.raw, size };
+	memcpy(payload_bytes(c), from, size);
+	c->payload = (struct payload){ PAYLOAD_OUT, to.raw, size };
 	return size;
 }
 
 bool context_zero(struct context *c, gaddr_t to, size_t size)
 {
-	deliver_parcel(c);
-	if (c->in_shortcut)
-		c->parcel = (struct parcel){ PARCEL_ZEROES, to.raw, size };
-	return c->in_shortcut;
+	deliver_payload(c);
+	if (c->in_fast_path)
+		c->payload = (struct payload){ PAYLOAD_ZEROES, to.raw, size };
+	return c->in_fast_path;
 }
 
-void context_rest(struct context *c)
+void context_will_block(struct context *c)
 {
-	if (c->space->platform->ops->rest)
-		c->space->platform->ops->rest(c);
+	if (c->space->platform->ops->will_block)
+		c->space->platform->ops->will_block(c);
 }
 
 void context_kick(struct context *c, bool insist)
@@ -220,15 +221,16 @@ void context_kick(struct context *c, bool insist)
 	if (!c->kicked)
 		host_tgkill(c->space->pid, c->tid, KICK_SIGNAL);
 	c->kicked = true;
-	if (insist && !timer_running(&c->ultimatum))
-		timer_start(&c->ultimatum, deadline_after(ULTIMATUM_NS));
+	if (insist && !timer_running(&c->kill_timer))
+		timer_start(&c->kill_timer, deadline_after(KICK_TIMEOUT_NS));
 }
 
-/* The host thread may have served other tasks. Reading its clock takes an order, too dear for every
- * context_new, so the first reading is instead capped by what the whole space has used since then. */
+/* The host thread may have served other tasks. Reading its clock takes a request to the mapper, which is too
+ * slow for every context_new, so the first reading is instead capped by what the whole space has used
+ * since. */
 uint64_t context_cpu_ns(struct context *c)
 {
-	uint64_t now = orders_thread_cpu_ns(c->space, c->tid);
+	uint64_t now = mapper_thread_cpu_ns(c->space, c->tid);
 	if (!c->cpu_base_known)
 		c->cpu_base_ns = now - MIN(now, space_cpu_ns(c->space) - c->space_cpu_at_start_ns);
 	c->cpu_base_known = true;

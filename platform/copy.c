@@ -1,4 +1,4 @@
-/* Copying to and from a space, and never the stub's own pages. */
+/* Copies to and from guest memory for the kernel, and keeps such copies out of the stub's own pages. */
 #include "platform/internal.h"
 
 /* The part of a range that is the guest's, and not the stub's. */
@@ -30,7 +30,7 @@ size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *range
 	}
 	pid_t pid = s->pid;
 	ssize_t done = local.iov_len ? UNLOCKED(host_process_vm_copy(pid, to_guest, local, ranges, used)) : 0;
-	return copy_forbidden(done) ? orders_copy(s, to_guest, buf, ranges, used) : (size_t)MAX(done, 0);
+	return copy_forbidden(done) ? mapper_copy(s, to_guest, buf, ranges, used) : (size_t)MAX(done, 0);
 }
 
 size_t space_read(struct space *s, void *to, gaddr_t from, size_t size)

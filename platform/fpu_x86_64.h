@@ -1,4 +1,4 @@
-/* The XSAVE area, in the form that Linux puts in a signal frame. */
+/* Floating-point state as Linux puts it in a signal frame (XSAVE), for signals, clone and ptrace. */
 #pragma once
 
 #include <signal.h>

@@ -4,14 +4,7 @@
 
 #include "base/x86_64.h"
 
-enum { USER_CS = 0x33, USER_SS = 0x2b };
 enum { ABI_UC_FP_XSTATE = 1, ABI_UC_SIGCONTEXT_SS = 2, ABI_UC_STRICT_RESTORE_SS = 4 };
-enum {
-	EFLAGS_TRAP = 1 << 8,
-	EFLAGS_INTERRUPTS = 1 << 9,
-	EFLAGS_DIRECTION = 1 << 10,
-	EFLAGS_RESUME = 1 << 16
-};
 
 struct abi_stack {
 	uint64_t base;

@@ -1,4 +1,4 @@
-/* What the files of platform/ share. */
+/* The spaces, contexts and backend operations behind platform.h, for the files of platform/ only. */
 #pragma once
 
 #include "base/wait.h"
@@ -11,20 +11,20 @@ struct platform_ops {
 	const char *name;
 	int thread_kind; /* the SPAWN_ request that makes a guest thread */
 	/* Takes charge of a new guest thread, given the spawner's answer. */
-	int (*adopt)(struct context *c, int fd, const struct report *report);
+	int (*adopt)(struct context *c, int fd, const struct stub_reply *reply);
 	void (*run)(struct context *c, struct regs *regs, struct trap *trap);
 
-	/* Each may be NULL, and keeps the kernel lock. `settle` says whether an idle thread is sure to run
+	/* Each may be NULL, and keeps the kernel lock. `is_parked` says whether an idle thread is sure to run
 	 * nothing until it is next resumed. */
 	void (*leave_thread)(struct context *c);
-	void (*rest)(struct context *c);
-	bool (*settle)(struct context *c);
+	void (*will_block)(struct context *c);
+	bool (*is_parked)(struct context *c);
 
-	/* Runs the orders in s->orders. Posting needs no kernel lock; starting, if there is such a step,
+	/* Runs the requests in s->requests. Posting needs no kernel lock; starting, if there is such a step,
 	 * comes once before it. */
-	int (*start_orders)(struct space *s);
-	void (*post_orders)(struct space *s);
-	long (*await_orders)(struct space *s);
+	int (*start_requests)(struct space *s);
+	void (*post_requests)(struct space *s);
+	long (*await_requests)(struct space *s);
 };
 
 extern const struct platform_ops seccomp_platform, ptrace_platform;
@@ -58,19 +58,19 @@ static inline uint64_t slot_offset(int slot)
 	return (uint64_t)slot * SLOT_BYTES;
 }
 
-/* What seccomp/attention.c has learnt of the host, and of a guest thread. */
-struct host_pace {
-	_Atomic uint64_t ban_end_ns, ban_ns; /* on attending */
-	_Atomic uint64_t served_ns;	     /* the time spent attending since the last ban */
-	_Atomic int rings;		     /* calls by the doorbell, up to some hundreds */
-	_Atomic uint64_t ring_ns;	     /* the least that a call by the doorbell has taken */
+/* The measurements that seccomp/spin_policy.c keeps for the host, and for each guest thread. */
+struct host_spin_stats {
+	_Atomic uint64_t backoff_end_ns, backoff_ns; /* no spinning until the back-off ends */
+	_Atomic uint64_t spun_ns;		     /* the time spent spinning since the last back-off */
+	_Atomic int rings;			     /* calls by the doorbell, up to some hundreds */
+	_Atomic uint64_t ring_ns;		     /* the least that a call by the doorbell has taken */
 };
 
-struct guest_pace {
+struct thread_spin_stats {
 	int streak;	   /* calls since it last had to wait, up to a few */
-	int wariness;	   /* how many more it must make to be attended, since that was last wasted */
-	int fruitless;	   /* calls since one returned a positive number, up to a few */
-	uint64_t moved_ns; /* when the sentry began to attend to it, or 0 */
+	int extra_streak;  /* further calls that it must make first, after a wasted spin */
+	int empty_calls;   /* calls since one returned a positive number, up to a few */
+	uint64_t moved_ns; /* when the sentry began to spin for its calls, or 0 */
 	uint64_t gap_ns;   /* the recent mean time that it takes between calls */
 };
 
@@ -80,14 +80,15 @@ struct platform {
 	struct space *zygote;	      /* the first stub. It stays empty, and new spaces are its forks. */
 	struct tree live;	      /* spaces, by pid */
 	struct list finished;	      /* spaces that are both dead and released */
-	struct list used;	      /* released spaces that are yet to be wiped and stocked */
+	struct list used;	      /* released spaces that are yet to be wiped and pooled */
 	bool keeps_files;	      /* stubs have the descriptors for it */
 	bool receive_outlives_thread; /* before Linux 6.11, NOTIF_RECV does not notice a death */
-	struct host_pace pace;
+	struct host_spin_stats spin;
 	struct arena arena;
 };
 
-/* The sentry's end of a thread's user notifications. */
+/* The sentry's end of a stub thread's seccomp user notifications. The thread "rings" by making a harmless
+ * syscall, which blocks until the sentry answers it. */
 struct doorbell {
 	int listener; /* -1 until there is a thread */
 	bool poll_first;
@@ -111,8 +112,8 @@ int doorbell_check(struct doorbell *bell);
 
 struct space {
 	struct platform *platform;
-	struct stock *stock;
-	struct list link; /* in its stock, or among the used or the finished */
+	struct space_pool *pool;
+	struct list link; /* in its pool, or among the used or the finished */
 	struct tree_node by_pid;
 	pid_t pid; /* 0 once it is reaped */
 	bool killed, released;
@@ -125,19 +126,19 @@ struct space {
 	size_t context_count;
 	struct context *threadless; /* one of them, whose thread the host refused */
 
-	struct mutex lock; /* over the rest */
+	struct mutex lock; /* protects the fields below */
 	int socket;
-	int orders_slot;
-	struct orders *orders;
-	bool takes_orders;
+	int requests_slot;
+	struct request_page *requests;
+	bool takes_requests;
 	struct doorbell mapper;
 	uint64_t batch; /* the number of the last one posted */
-	bool in_flight; /* which the mapper has yet to finish */
+	bool in_flight; /* the mapper has yet to finish that batch */
 	long result;	/* of the batch being built, so far */
 	struct sent_files {
 		uint64_t last;		   /* the id of FD_FILE */
 		uint64_t kept[KEPT_FILES]; /* and those from FD_KEPT on */
-		size_t kept_count;	   /* ever: the newest replaces the oldest */
+		size_t kept_count;	   /* how many were ever kept; the newest replaces the oldest */
 	} files;
 };
 
@@ -149,15 +150,15 @@ void space_kill(struct space *s);
 /* Asks the spawner, and takes its answer: returns a descriptor, -EBADF for an answer with none, -EAGAIN if
  * the host refused it, or -ESRCH. */
 void spawner_ask(struct space *s, int kind, int slot);
-int spawner_answer(struct space *s, struct report *report);
+int spawner_answer(struct space *s, struct stub_reply *reply);
 
-/* Starts to unmap all of the guest's memory. The space must take orders already. Drops the kernel lock. */
-void orders_wipe(struct space *s);
-uint64_t orders_thread_cpu_ns(struct space *s, pid_t tid);
+/* Starts to unmap all of the guest's memory. The space must take requests already. Drops the kernel lock. */
+void mapper_wipe(struct space *s);
+uint64_t mapper_thread_cpu_ns(struct space *s, pid_t tid);
 
 /* Docker 20 refuses process_vm_readv and process_vm_writev, and so may Yama. The mapper then copies.
  * Returns how many bytes it moved before a fault. */
-size_t orders_copy(struct space *s, bool to_guest, void *buf, const struct iovec *ranges, size_t count);
+size_t mapper_copy(struct space *s, bool to_guest, void *buf, const struct iovec *ranges, size_t count);
 
 static inline bool copy_forbidden(ssize_t copied)
 {
@@ -172,29 +173,29 @@ struct context {
 	struct doorbell bell;
 	bool in_use, running;
 	bool kicked; /* during its latest run */
-	struct timer ultimatum;
+	struct timer kill_timer;
 	uint64_t space_cpu_at_start_ns, cpu_base_ns;
 	bool cpu_base_known;
 	uint64_t fpu_offset; /* of its floating-point state in the slot, or FPU_RESET */
 	bool fpu_changed;    /* since the thread last had it */
 	bool attached;	     /* by ptrace */
 
-	bool watched;	  /* it may not take the shortcut */
-	bool in_shortcut; /* it stopped there, so only its call's registers are known */
-	bool abandoned;	  /* there, by a task that was killed */
-	bool detour;	  /* it is to stop again as it leaves */
-	struct parcel {
-		enum { PARCEL_NONE, PARCEL_IN, PARCEL_OUT, PARCEL_ZEROES } kind;
+	bool must_trap;	   /* it may not take the fast path */
+	bool in_fast_path; /* it stopped in the fast path: only its call's registers are known */
+	bool abandoned;	   /* a task that was killed left it in the fast path */
+	bool trap_on_exit; /* it is to stop again as it leaves the fast path */
+	struct payload {
+		enum { PAYLOAD_NONE, PAYLOAD_IN, PAYLOAD_OUT, PAYLOAD_ZEROES } kind;
 		uint64_t addr, size;
-	} parcel;
-	struct guest_pace pace;
+	} payload;
+	struct thread_spin_stats spin;
 };
 
 #define FPU_RESET UINT64_MAX
 
 /* Adds an idle context to a space: first the request, and then its answer. */
 struct context *context_alloc(struct space *s);
-int context_adopt(struct context *c, struct report *report);
+int context_adopt(struct context *c, struct stub_reply *reply);
 void context_free(struct context *c); /* only once its thread is dead, or never was */
 
 /* Reads the frame that the host saved at `addr`, and notes where its floating-point state is. Returns

@@ -1,5 +1,5 @@
-/* Starting the platform. This runs before lockdown, and so may call libc freely. */
-#include <asm/hwcap2.h>
+/* Chooses the platform and starts the first stub, for kernel_new. This runs before lockdown, and so may call
+ * libc freely. */
 #include <elf.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "common/heap.h"
+#include "platform/cpu_x86_64.h"
 #include "platform/internal.h"
 
 #ifndef MFD_EXEC
@@ -84,7 +85,7 @@ static int start_zygote(struct platform *p)
 	if (err)
 		return err;
 
-	struct report hello;
+	struct stub_reply hello;
 	ssize_t size = recv(sockets[0], &hello, sizeof hello, 0);
 	if (size < 0)
 		return -errno;
@@ -122,8 +123,8 @@ int platform_new(const char *name, size_t fd_limit, struct platform **out, const
 		strcmp(name, ptrace_platform.name) ? &seccomp_platform : &ptrace_platform;
 	if (strcmp(name, ops->name) != 0)
 		return -EINVAL;
-	*why = "use the FSGSBASE instructions (they need Linux 5.9 and a processor from 2012 or later)";
-	if (!(getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE))
+	*why = cpu_missing_feature();
+	if (*why)
 		return -ENOTSUP;
 
 	*why = "make the memory that is shared with guest threads";
@@ -131,7 +132,7 @@ int platform_new(const char *name, size_t fd_limit, struct platform **out, const
 	if (!p)
 		return -ENOMEM;
 	p->ops = ops;
-	p->info.has_shortcut = ops == &seccomp_platform;
+	p->info.has_fast_path = ops == &seccomp_platform;
 	p->info.name = p->ops->name;
 	p->info.vdso_size = vdso_size();
 	p->keeps_files = fd_limit >= FD_KEPT + KEPT_FILES;
@@ -142,8 +143,8 @@ int platform_new(const char *name, size_t fd_limit, struct platform **out, const
 		return err;
 
 	*why = "start the stub that hosts guest code (it needs seccomp, and to run from a memfd)";
-	p->zygote = space_alloc(p); /* its orders are the first slot, where the stub looks for them */
-	p->info.refusals = p->info.has_shortcut ? (uint64_t *)(p->arena.base + SLOT_BYTES) : NULL;
+	p->zygote = space_alloc(p); /* its requests are the first slot, where the stub looks for them */
+	p->info.refusals = p->info.has_fast_path ? (uint64_t *)(p->arena.base + SLOT_BYTES) : NULL;
 	p->arena.fresh += REFUSALS_BYTES / SLOT_BYTES;
 	err = p->zygote ? start_zygote(p) : -ENOMEM;
 	if (!err && ops == &ptrace_platform) {

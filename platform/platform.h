@@ -1,5 +1,6 @@
-/* Where guest code runs: address spaces, each a host process, and contexts, each a thread in one.
- * Every call is made under the kernel lock, and may drop it unless it says otherwise. */
+/* The interface through which the kernel runs guest code. A space is an address space, held by a host process
+ * (a stub), and a context is a thread in one. Every call is made under the kernel lock, and may drop it
+ * unless it says otherwise. */
 #pragma once
 
 #include <signal.h>
@@ -9,7 +10,7 @@
 #include "base/x86_64.h"
 
 struct platform;
-struct stock;
+struct space_pool;
 struct space;
 struct context;
 
@@ -18,8 +19,8 @@ struct platform_info {
 	uint64_t top;	    /* the guest's addresses end here */
 	uint64_t vdso;	    /* the host's, at this address in every space */
 	uint64_t vdso_size; /* of its code */
-	bool has_shortcut;
-	uint64_t *refusals; /* a table that stubs read on the shortcut, or NULL */
+	bool has_fast_path;
+	uint64_t *refusals; /* a table that stubs read on the fast path, or NULL */
 };
 
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
@@ -30,32 +31,33 @@ const struct platform_info *platform_info(const struct platform *p);
 void platform_reap(struct platform *p);
 
 /* Wipes the spaces that were released. That is left to here so that a parent need not wait for it. */
-void platform_tidy(struct platform *p);
+void platform_recycle(struct platform *p);
 
 /* Kills and collects every stub. Keeps the kernel lock. */
 void platform_halt(struct platform *p);
 
-/* A container's store of wiped spaces. None is reused outside the stock that it came from. */
-struct stock *stock_new(struct platform *p);
+/* A container's pool of wiped spaces, which spares exec and fork the start of a stub. A space is never reused
+ * outside the pool that it came from. */
+struct space_pool *space_pool_new(struct platform *p);
 
-/* The host pid of the stub from which the stock's spaces descend, and so get their cgroup; or a negative
- * errno. With `own`, that becomes one that serves no other stock. */
-pid_t stock_seed(struct stock *stock, bool own);
+/* Returns the host pid of the pool's zygote, or a negative errno. The pool's spaces are forks of that stub,
+ * and so inherit its cgroup. With `own`, the pool first gets a zygote that serves no other pool. */
+pid_t space_pool_zygote(struct space_pool *pool, bool own);
 
 /* Whether space_new is cheap, or is worth its price because the space will be used again. */
-bool stock_ready(const struct stock *stock);
+bool space_pool_ready(const struct space_pool *pool);
 
 /* Empties it for good. Keeps the kernel lock. */
-void stock_close(struct stock *stock);
+void space_pool_close(struct space_pool *pool);
 
 /* A space with nothing mapped, and a copy of one. */
-int space_new(struct stock *stock, struct space **out);
+int space_new(struct space_pool *pool, struct space **out);
 int space_fork(struct space *parent, struct space **out);
 
 /* `died` is called, and must keep the kernel lock, if the host kills the space. */
 void space_set_owner(struct space *s, void (*died)(void *owner), void *owner);
 
-/* Its contexts must have been released, and platform_tidy must follow soon. Keeps the kernel lock. */
+/* Its contexts must have been released, and platform_recycle must follow soon. Keeps the kernel lock. */
 void space_release(struct space *s);
 
 /* Each keeps the kernel lock. The CPU time is that of all its contexts since it was made. The pid is for
@@ -69,7 +71,7 @@ size_t space_write(struct space *s, gaddr_t to, const void *from, size_t size);
 /* The same between one buffer and several ranges of the guest's, which it may shorten. */
 size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *ranges, size_t count);
 
-/* Changes to a space go in batches: begin, any number of orders, commit. Every order runs, and commit
+/* Changes to a space go in batches: begin, any number of requests, commit. Every request runs, and commit
  * returns the first error. Arguments are the host's, chosen by the kernel; ranges lie below `top`. */
 void space_begin(struct space *s);
 long space_commit(struct space *s);
@@ -117,29 +119,29 @@ void context_release(struct context *c);
  * lock. */
 void context_leave_thread(struct context *c);
 
-/* Runs the guest from `regs` until it stops, and leaves its registers there. If `watched`, it will not
- * take the shortcut. */
-void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched);
+/* Runs the guest from `regs` until it stops, and leaves its registers there. If `must_trap`, it will not
+ * take the fast path. */
+void context_run(struct context *c, struct regs *regs, struct trap *trap, bool must_trap);
 
-/* The shortcut is a way in for common syscalls that costs no signal. A context that took it has left only
+/* The fast path is a way in for common syscalls that costs no signal. A context that took it has left only
  * the call's number, arguments and address in `regs`, and takes back only the result. Before anything else
  * is read or changed, floating-point state included, complete it: that returns 0, or -ESRCH. */
-bool context_in_shortcut(const struct context *c);
+bool context_in_fast_path(const struct context *c);
 int context_complete(struct context *c, struct regs *regs);
 
-/* As space_read and space_write, for the context's own call, and cheaper on the shortcut. If the range is
+/* As space_read and space_write, for the context's own call, and cheaper on the fast path. If the range is
  * writable and private, the write `may_delay` until the call returns. */
 size_t context_read(struct context *c, void *to, gaddr_t from, size_t size);
 size_t context_write(struct context *c, gaddr_t to, const void *from, size_t size, bool may_delay);
 
-/* Has a writable, private range zeroed as the call returns, if it took the shortcut, and says whether. */
+/* Has a writable, private range zeroed as the call returns, if it took the fast path, and says whether. */
 bool context_zero(struct context *c, gaddr_t to, size_t size);
 
-/* A hint that it will not run again at once. Keeps the kernel lock. */
-void context_rest(struct context *c);
+/* A hint that its call will block, so that the thread stops spinning. Keeps the kernel lock. */
+void context_will_block(struct context *c);
 
-/* Asks a running context to stop. The guest can refuse: if `insist`, that soon costs it the space.
- * Keeps the kernel lock. */
+/* Asks a running context to stop. The guest can block the signal: with `insist`, its space is killed if it
+ * has not stopped soon. Keeps the kernel lock. */
 void context_kick(struct context *c, bool insist);
 bool context_running(const struct context *c);
 

@@ -1,7 +1,8 @@
-/* Rewriting code so that its syscalls take the shortcut. Nothing here needs the kernel lock. */
+/* Rewrites guest code, for sentry/mm, so that its syscalls take the fast path. Nothing here needs the kernel
+ * lock. */
 #pragma once
 
-#include "common/types.h"
+#include "base/x86_64.h"
 
 struct rewriter {
 	uint8_t *text, *trampolines;
@@ -18,5 +19,4 @@ void rewrite_all(struct rewriter *r);
 bool rewrite_one(struct rewriter *r, size_t offset);
 
 /* Where a jump at `addr`, such as a rewriter makes, leads; or 0 if the code is no such jump. */
-enum { JUMP_BYTES = 5 };
 uint64_t rewrite_jump_target(const uint8_t code[JUMP_BYTES], uint64_t addr);

@@ -1,26 +1,26 @@
-/* The life of a stub process: forked, stocked, killed and reaped. */
+/* Forks, pools, kills and reaps the stub processes that hold the guest's address spaces. */
 #include <sys/wait.h>
 
 #include "common/heap.h"
 #include "platform/internal.h"
 
-enum { STOCK_MAX = 8 };
+enum { POOL_MAX = 8 };
 
-struct stock {
+struct space_pool {
 	struct platform *platform;
-	struct space *seed; /* its new spaces are forks of this one */
+	struct space *zygote; /* its new spaces are forks of this one */
 	struct list spaces;
-	size_t count; /* with those that are on their way */
+	size_t count; /* includes the spaces that are yet to be wiped */
 	bool closed;
-	bool wanting; /* a space that it had room for was unfit, and none has been made since */
+	bool underfilled; /* it had room for a space that was not reusable, and has made none since */
 };
 
-struct stock *stock_new(struct platform *p)
+struct space_pool *space_pool_new(struct platform *p)
 {
-	struct stock *stock = kalloc(sizeof *stock);
-	if (stock)
-		*stock = (struct stock){ .platform = p, .seed = p->zygote };
-	return stock;
+	struct space_pool *pool = kalloc(sizeof *pool);
+	if (pool)
+		*pool = (struct space_pool){ .platform = p, .zygote = p->zygote };
+	return pool;
 }
 
 struct space *space_alloc(struct platform *p)
@@ -31,9 +31,9 @@ struct space *space_alloc(struct platform *p)
 		kfree(s);
 		return NULL;
 	}
-	*s = (struct space){ .platform = p, .socket = -1, .orders_slot = slot, .mapper.listener = -1 };
-	s->orders = (struct orders *)(p->arena.base + slot_offset(slot));
-	s->orders->slots_base = p->info.top;
+	*s = (struct space){ .platform = p, .socket = -1, .requests_slot = slot, .mapper.listener = -1 };
+	s->requests = (struct request_page *)(p->arena.base + slot_offset(slot));
+	s->requests->slots_base = p->info.top;
 	return s;
 }
 
@@ -45,7 +45,7 @@ static void space_free(struct space *s)
 	watch_cancel(&s->hangup);
 	if (s->socket >= 0)
 		UNLOCKED(host_close(s->socket));
-	arena_give_back(&s->platform->arena, s->orders_slot);
+	arena_give_back(&s->platform->arena, s->requests_slot);
 	kfree(s);
 }
 
@@ -115,21 +115,21 @@ void platform_halt(struct platform *p)
 	}
 }
 
-/* The child's first request, for a guest thread, is in its orders before it exists. */
+/* The child's first request, for a guest thread, is in its requests before it exists. */
 static int fork_into(struct space *parent, struct space *child)
 {
 	struct context *first = context_alloc(child);
 	if (!first)
 		return -EAGAIN;
-	struct report report;
+	struct stub_reply reply;
 	mutex_lock(&parent->lock);
 	child->files = parent->files;
-	spawner_ask(parent, SPAWN_FORK, child->orders_slot);
-	child->socket = spawner_answer(parent, &report);
+	spawner_ask(parent, SPAWN_FORK, child->requests_slot);
+	child->socket = spawner_answer(parent, &reply);
 	mutex_unlock(&parent->lock);
 	if (child->socket < 0)
 		return -EAGAIN;
-	return context_adopt(first, &report) ?: space_register(child, (pid_t)report.pid);
+	return context_adopt(first, &reply) ?: space_register(child, (pid_t)reply.pid);
 }
 
 int space_fork(struct space *parent, struct space **out)
@@ -137,7 +137,7 @@ int space_fork(struct space *parent, struct space **out)
 	struct space *s = space_alloc(parent->platform);
 	if (!s)
 		return -EAGAIN;
-	s->stock = parent->stock;
+	s->pool = parent->pool;
 	int err = fork_into(parent, s);
 	if (err)
 		space_discard(s); /* a stub that fails its first request dies by itself */
@@ -146,24 +146,24 @@ int space_fork(struct space *parent, struct space **out)
 	return err;
 }
 
-/* Finishes the wipe that platform_tidy began. */
+/* Finishes the wipe that platform_recycle began. */
 static bool space_refresh(struct space *s)
 {
 	struct context *only = list_first(&s->contexts, struct context, link);
 	const struct platform_ops *ops = s->platform->ops;
 	space_begin(s);
-	if (space_commit(s) || !s->pid || (ops->settle && !ops->settle(only)))
+	if (space_commit(s) || !s->pid || (ops->is_parked && !ops->is_parked(only)))
 		return false;
 	memset(context_slot(only), 0, SLOT_BYTES);
 	return true;
 }
 
-int space_new(struct stock *stock, struct space **out)
+int space_new(struct space_pool *pool, struct space **out)
 {
-	platform_tidy(stock->platform);
-	for (struct space *s; (s = list_first(&stock->spaces, struct space, link));) {
+	platform_recycle(pool->platform);
+	for (struct space *s; (s = list_first(&pool->spaces, struct space, link));) {
 		list_remove(&s->link);
-		stock->count--;
+		pool->count--;
 		if (space_refresh(s)) {
 			s->cpu_base_ns += space_cpu_ns(s);
 			s->cpu_last_ns = 0;
@@ -172,33 +172,33 @@ int space_new(struct stock *stock, struct space **out)
 		}
 		space_discard(s);
 	}
-	stock->wanting = false;
-	int err = space_fork(stock->seed, out);
+	pool->underfilled = false;
+	int err = space_fork(pool->zygote, out);
 	if (!err)
-		(*out)->stock = stock;
+		(*out)->pool = pool;
 	return err;
 }
 
-bool stock_ready(const struct stock *stock)
+bool space_pool_ready(const struct space_pool *pool)
 {
-	return stock->count || stock->wanting;
+	return pool->count || pool->underfilled;
 }
 
-pid_t stock_seed(struct stock *stock, bool own)
+pid_t space_pool_zygote(struct space_pool *pool, bool own)
 {
-	return (own ? space_fork(stock->platform->zygote, &stock->seed) : 0) ?: stock->seed->pid;
+	return (own ? space_fork(pool->platform->zygote, &pool->zygote) : 0) ?: pool->zygote->pid;
 }
 
-/* A seed of its own is killed but not freed: a task that is dying may be asking it for a space. */
-void stock_close(struct stock *stock)
+/* A zygote of its own is killed but not freed: a task that is dying may be asking it for a space. */
+void space_pool_close(struct space_pool *pool)
 {
-	for (struct space *s; (s = list_first(&stock->spaces, struct space, link));) {
+	for (struct space *s; (s = list_first(&pool->spaces, struct space, link));) {
 		list_remove(&s->link);
 		space_discard(s);
 	}
-	stock->closed = true;
-	if (stock->seed != stock->platform->zygote)
-		space_kill(stock->seed);
+	pool->closed = true;
+	if (pool->zygote != pool->platform->zygote)
+		space_kill(pool->zygote);
 }
 
 void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)
@@ -207,36 +207,36 @@ void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)
 	s->owner = owner;
 }
 
-/* A space is worth keeping if it takes orders already, and safe to keep if its one thread is sure to be at
+/* A space is worth keeping if it takes requests already, and safe to keep if its one thread is sure to be at
  * the doorbell: a kick may yet pull a hostile thread from there, into a frame at an address of its choice. */
 static bool space_reusable(const struct space *s)
 {
 	const struct context *only = list_first(&s->contexts, struct context, link);
-	return s->pid && !s->killed && s->takes_orders && s->context_count == 1 && !only->kicked &&
+	return s->pid && !s->killed && s->takes_requests && s->context_count == 1 && !only->kicked &&
 	       !only->abandoned && !s->lock.held;
 }
 
 void space_release(struct space *s)
 {
 	s->died = NULL;
-	s->stock->wanting |= !s->takes_orders && s->stock->count < STOCK_MAX;
-	if (!space_reusable(s) || s->stock->count == STOCK_MAX) {
+	s->pool->underfilled |= !s->takes_requests && s->pool->count < POOL_MAX;
+	if (!space_reusable(s) || s->pool->count == POOL_MAX) {
 		space_discard(s);
 		return;
 	}
 	list_append(&s->platform->used, &s->link);
-	s->stock->count++;
+	s->pool->count++;
 }
 
-void platform_tidy(struct platform *p)
+void platform_recycle(struct platform *p)
 {
 	for (struct space *s; (s = list_first(&p->used, struct space, link));) {
 		list_remove(&s->link);
-		orders_wipe(s);
-		if (s->stock->closed)
+		mapper_wipe(s);
+		if (s->pool->closed)
 			space_discard(s);
 		else
-			list_append(&s->stock->spaces, &s->link);
+			list_append(&s->pool->spaces, &s->link);
 	}
 }
 

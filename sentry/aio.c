@@ -1,4 +1,4 @@
-/* Contexts of asynchronous I/O. */
+/* Keeps the completion queues and pending polls behind io_setup, io_submit and io_getevents. */
 #include "sentry/aio.h"
 
 #include "common/heap.h"
@@ -17,7 +17,7 @@ struct aio_context {
 	struct mm *mm;
 	uint32_t asked, capacity, taken; /* places; `taken` by requests and by completions not yet read */
 	uint32_t first, count;
-	struct list polls, spent; /* a spent poll only has its files left to put */
+	struct list polls, spent; /* a finished poll only has its files left to put */
 	struct mutex reading;
 	struct wait_queue waiters;
 	struct io_event ring[];
@@ -26,7 +26,7 @@ struct aio_context {
 struct aio_poll {
 	struct list link;
 	struct aio_context *context;
-	struct aio_ticket ticket;
+	struct aio_request request;
 	struct file *file;
 	uint32_t events;
 	struct wait_entry entry;
@@ -38,7 +38,7 @@ static void put_spent(struct aio_context *context)
 	for (struct aio_poll *poll; (poll = list_first(&context->spent, struct aio_poll, link));) {
 		list_remove(&poll->link);
 		file_put(poll->file);
-		file_put(poll->ticket.eventfd);
+		file_put(poll->request.eventfd);
 		kfree(poll);
 	}
 }
@@ -100,13 +100,13 @@ void aio_unreserve(struct aio_context *context)
 	context->taken--;
 }
 
-void aio_complete(struct aio_context *context, struct aio_ticket ticket, long result)
+void aio_complete(struct aio_context *context, struct aio_request request, long result)
 {
-	ticket.event.res = result;
-	context->ring[(context->first + context->count++) % context->capacity] = ticket.event;
+	request.event.res = result;
+	context->ring[(context->first + context->count++) % context->capacity] = request.event;
 	wait_wake(&context->waiters, POLLIN);
-	if (ticket.eventfd)
-		eventfd_signal(ticket.eventfd);
+	if (request.eventfd)
+		eventfd_signal(request.eventfd);
 }
 
 static void finish_poll(struct aio_poll *poll, uint32_t events)
@@ -115,7 +115,7 @@ static void finish_poll(struct aio_poll *poll, uint32_t events)
 	timer_stop(&poll->check);
 	list_remove(&poll->link);
 	list_append(&poll->context->spent, &poll->link);
-	aio_complete(poll->context, poll->ticket, events);
+	aio_complete(poll->context, poll->request, events);
 }
 
 /* Polls in the name of any task that uses the address space. */
@@ -140,13 +140,13 @@ static void on_change(struct wait_entry *entry, uint32_t events)
 		timer_start(&poll->check, 0);
 }
 
-int aio_poll(struct caller *c, struct aio_context *context, struct aio_ticket ticket, struct file *f,
+int aio_poll(struct caller *c, struct aio_context *context, struct aio_request request, struct file *f,
 	     uint32_t events)
 {
 	events |= POLLERR | POLLHUP;
 	uint32_t ready = file_poll(c, f) & events;
 	if (ready) {
-		aio_complete(context, ticket, ready);
+		aio_complete(context, request, ready);
 		return 0;
 	}
 	if (!f->waiters || !list_linked(&context->link))
@@ -155,13 +155,13 @@ int aio_poll(struct caller *c, struct aio_context *context, struct aio_ticket ti
 	if (!poll)
 		return -EAGAIN;
 	*poll = (struct aio_poll){ .context = context,
-				   .ticket = ticket,
+				   .request = request,
 				   .file = file_get(f),
 				   .events = events,
 				   .entry.wake = on_change,
 				   .check.fire = check_poll };
-	if (ticket.eventfd)
-		file_get(ticket.eventfd);
+	if (request.eventfd)
+		file_get(request.eventfd);
 	list_append(&context->polls, &poll->link);
 	wait_add(f->waiters, &poll->entry);
 	return 0;
@@ -170,7 +170,7 @@ int aio_poll(struct caller *c, struct aio_context *context, struct aio_ticket ti
 bool aio_cancel(struct aio_context *context, gaddr_t iocb)
 {
 	list_for_each(poll, &context->polls, struct aio_poll, link) {
-		if (poll->ticket.event.obj == iocb.raw) {
+		if (poll->request.event.obj == iocb.raw) {
 			finish_poll(poll, 0);
 			return true;
 		}
@@ -178,7 +178,7 @@ bool aio_cancel(struct aio_context *context, gaddr_t iocb)
 	return false;
 }
 
-static void dismantle(struct aio_context *context)
+static void tear_down(struct aio_context *context)
 {
 	list_remove(&context->link);
 	list_for_each_safe(poll, &context->polls, struct aio_poll, link)
@@ -192,7 +192,7 @@ int aio_destroy(struct task *t, uint64_t id)
 	AUTO(aio_context) context = aio_context_find(t->mm, id);
 	if (!context)
 		return -EINVAL;
-	dismantle(context);
+	tear_down(context);
 	mm_unmap(t, id, PAGE_BYTES);
 	return 0;
 }
@@ -201,7 +201,7 @@ void aio_destroy_all(struct mm *mm)
 {
 	for (struct aio_context *context;
 	     (context = list_first(&mm->aio_contexts, struct aio_context, link));)
-		dismantle(context);
+		tear_down(context);
 }
 
 /* Moves the completions that lie side by side at the front of the ring. Returns how many, or -EFAULT. */

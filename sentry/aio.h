@@ -12,7 +12,7 @@ enum { AIO_EVENTS_MAX = 65536 }; /* Linux's fs.aio-max-nr, here for each address
 struct aio_context;
 
 /* What a request's completion says, and whom else it tells. */
-struct aio_ticket {
+struct aio_request {
 	struct io_event event;
 	struct file *eventfd; /* or NULL */
 };
@@ -29,9 +29,9 @@ DEFINE_AUTO(aio_context);
 /* Takes a place in the queue, or returns false. One of the next three must follow. */
 bool aio_reserve(struct aio_context *context);
 void aio_unreserve(struct aio_context *context);
-void aio_complete(struct aio_context *context, struct aio_ticket ticket, long result);
+void aio_complete(struct aio_context *context, struct aio_request request, long result);
 /* Takes its own references. Returns 0, or an errno that leaves the place taken. */
-int aio_poll(struct caller *c, struct aio_context *context, struct aio_ticket ticket, struct file *f,
+int aio_poll(struct caller *c, struct aio_context *context, struct aio_request request, struct file *f,
 	     uint32_t events);
 
 /* Ends the poll whose control block is at `iocb`. Returns whether there was one. */

@@ -1,4 +1,4 @@
-/* Memory barriers on other tasks, for membarrier. */
+/* Makes other running tasks pass a memory barrier, for membarrier(2). */
 #include "platform/platform.h"
 #include "sentry/lifecycle.h"
 

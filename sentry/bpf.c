@@ -1,4 +1,4 @@
-/* Checking and running filters. */
+/* Validates and interprets the classic BPF programs of the guest's seccomp filters. */
 #include "sentry/bpf.h"
 
 #define BPF_LOAD_WORD (BPF_LD | BPF_W | BPF_ABS)

@@ -1,4 +1,4 @@
-/* Classic BPF, as far as seccomp allows it. */
+/* An interpreter of the classic BPF that seccomp allows, for sentry/seccomp.c. */
 #pragma once
 
 #include <linux/filter.h>

@@ -1,4 +1,5 @@
-/* Clock ids. The wall clocks are the host's, since the guest reads them through the host's vDSO. */
+/* Resolves and reads the clocks that time and timer syscalls name. The wall clocks are the host's, since the
+ * guest reads them through the host's vDSO. */
 #include "sentry/clock.h"
 
 #include "sentry/cpu_time.h"

@@ -1,4 +1,4 @@
-/* The clocks that a guest can name. */
+/* The wall, monotonic and CPU clocks that a guest can name, for the time and timer syscalls. */
 #pragma once
 
 #include "sentry/task.h"

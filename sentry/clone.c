@@ -1,4 +1,4 @@
-/* clone, in all its forms. */
+/* Creates processes and threads, for fork, vfork, clone and clone3. */
 #include <linux/sched.h>
 
 #include "fs/mount.h"
@@ -88,8 +88,8 @@ static int make_process(struct task *t, struct task *child, const struct clone_r
 	return 0;
 }
 
-/* A vfork child borrows its parent's context, once it is sure to start, unless a tracer may look at that.
- * What is borrowed is not lent on: a borrower that is killed must have it to give back. */
+/* A vfork child borrows its parent's context, once it is sure to start, unless a tracer may look at that. A
+ * borrowed context is never lent again, since a borrower that is killed must be able to give it back. */
 static bool borrows_context(const struct task *t, uint64_t flags)
 {
 	return has_all(flags, CLONE_VM | CLONE_VFORK) && !t->tracee.tracer && !t->context_borrowed;
@@ -110,11 +110,11 @@ static int make_memory(struct task *t, struct task *child, uint64_t flags)
 static void inherit(const struct task *t, struct task *child, const struct clone_request *r)
 {
 	child->regs = t->regs;
-	child->regs.rax = 0;
-	child->regs.orig_rax = -1;
-	child->regs.rsp = r->stack_pointer ?: t->regs.rsp;
+	child->regs.result = 0;
+	child->regs.syscall_number = -1;
+	child->regs.sp = r->stack_pointer ?: t->regs.sp;
 	if (r->flags & CLONE_SETTLS)
-		child->regs.fs_base = r->tls;
+		child->regs.tls = r->tls;
 	if (r->flags & CLONE_CHILD_SETTID)
 		child->set_tid = r->child_tid;
 	if (r->flags & CLONE_CHILD_CLEARTID)
@@ -131,7 +131,7 @@ static void inherit(const struct task *t, struct task *child, const struct clone
 }
 
 /* Returns a reserved descriptor, whose number the guest has been told. */
-static int promise_pidfd(struct task *t, gaddr_t where)
+static int reserve_pidfd(struct task *t, gaddr_t where)
 {
 	int fd = fd_table_reserve(&t->caller, t->files, 0);
 	if (fd < 0 || !copy_out(t, where, &fd, sizeof fd))
@@ -147,7 +147,7 @@ static int finish_preparing(struct task *t, struct task *child, const struct clo
 	int fd = -1;
 	if (r->flags & CLONE_PIDFD) {
 		pidfd = pidfd_new(t, child->caller.tid, r->flags & CLONE_THREAD ? ABI_PIDFD_THREAD : 0);
-		fd = pidfd ? promise_pidfd(t, r->pidfd) : -ENOMEM;
+		fd = pidfd ? reserve_pidfd(t, r->pidfd) : -ENOMEM;
 		if (fd < 0)
 			return fd;
 	}
@@ -189,7 +189,7 @@ long task_clone(struct task *t, const struct clone_request *r)
 	if (t->caller.interrupted)
 		return -ERESTARTNOINTR;
 	t->group_signals = 0;
-	context_rest(t->context);
+	context_will_block(t->context);
 	vfs_leave_descriptors(t->kernel->vfs, t->container->tasks.used + 1);
 	struct worker *worker = over_nproc_limit(t) ? NULL : worker_reserve(t->kernel->workers);
 	if (!worker)

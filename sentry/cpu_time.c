@@ -1,4 +1,4 @@
-/* Reading and banking CPU time. */
+/* Reads and accumulates the CPU time of tasks and processes, for clocks, rusage and /proc. */
 #include "sentry/cpu_time.h"
 
 #include <pthread.h>
@@ -42,7 +42,7 @@ struct cpu_time task_cpu_time(struct task *t)
 	struct cpu_time time = t->past_time;
 	time.system_ns += system_ns(t);
 	if (t->context) {
-		AUTO(mm) mm = mm_get(t->mm); /* keeps the context in being */
+		AUTO(mm) mm = mm_get(t->mm); /* keeps the context alive */
 		time.user_ns += context_cpu_ns(t->context);
 	}
 	return time;

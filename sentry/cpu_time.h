@@ -1,4 +1,5 @@
-/* CPU time. What a stub uses counts as user time, and what a task's worker uses as system time. */
+/* The CPU time of tasks and processes, for clocks, rusage and /proc. What a stub uses counts as user time,
+ * and what a task's worker uses as system time. */
 #pragma once
 
 #include "sentry/task.h"

@@ -55,9 +55,9 @@ static bool has_borrowed_ids(const struct cred *cred)
 	return cred->uid.effective != cred->uid.real || cred->gid.effective != cred->gid.real;
 }
 
-/* Whether another process could steer the new program, by tracing it or by changing its root or working
- * directory. */
-static bool steerable(const struct task *t)
+/* Whether another process could control the new program, by tracing it or by changing its root or working
+ * directory: Linux's check_unsafe_exec. */
+static bool exec_is_unsafe(const struct task *t)
 {
 	if (t->tracee.tracer && !t->tracee.privileged)
 		return true;
@@ -89,7 +89,7 @@ int exec_cred_compute(struct task *t, const struct file *program, struct exec_cr
 	cred->cap_permitted = as_root ? old->cap_bounding | old->cap_inheritable : granted;
 
 	bool set_id = has_borrowed_ids(cred);
-	if ((set_id || cred->cap_permitted & ~old->cap_permitted) && (t->no_new_privs || steerable(t))) {
+	if ((set_id || cred->cap_permitted & ~old->cap_permitted) && (t->no_new_privs || exec_is_unsafe(t))) {
 		if (t->no_new_privs || !capable_in(old, old->ns, CAP_SETUID)) {
 			cred->uid.effective = cred->uid.real;
 			cred->gid.effective = cred->gid.real;

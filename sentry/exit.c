@@ -1,4 +1,4 @@
-/* The end of tasks and processes. */
+/* Ends tasks and processes: exit and kill, reparenting, notifying the parent, and reaping. */
 #include <sys/wait.h>
 
 #include "sentry/cpu_time.h"

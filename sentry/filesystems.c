@@ -1,4 +1,4 @@
-/* Registers the file systems that this folder provides. */
+/* Registers the file system types of sentry/, such as proc and sysfs, so that they can be mounted. */
 #include "sentry/filesystems.h"
 
 #include "fs/vfs.h"

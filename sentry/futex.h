@@ -1,4 +1,5 @@
-/* Futexes. Every call may sleep, and returns what futex(2) would. */
+/* The futex operations, for the futex syscalls and for a task's exit. Every call may sleep, and returns what
+ * futex(2) would. */
 #pragma once
 
 #include "sentry/task.h"

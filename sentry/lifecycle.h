@@ -1,4 +1,4 @@
-/* How tasks and processes come, run and go. */
+/* Creating, running, ending and waiting for tasks and processes, for sentry/ and the syscalls. */
 #pragma once
 
 #include "sentry/task.h"
@@ -33,7 +33,7 @@ void worker_start(struct worker *w, struct task *t); /* NULL gives the worker ba
 /* A task's whole life, on its worker. */
 void task_run(struct task *t);
 
-/* Fills in the registers that a call by the shortcut left out. May drop the kernel lock. */
+/* Fills in the registers that a call by the fast path left out. May drop the kernel lock. */
 void task_complete_regs(struct task *t);
 
 /* Makes the task look at its signals soon, wherever it is. Keeps the kernel lock. */

@@ -1,4 +1,5 @@
-/* Guest address spaces: the list of mappings. The host does the paging. */
+/* A guest's address space and its mappings, for the memory syscalls, exec, fork and /proc. The host does the
+ * paging. */
 #pragma once
 
 #include <sys/mman.h>
@@ -19,7 +20,7 @@ enum vma_flag {
 	VMA_SEALED = 1 << 7,
 	VMA_ALTERED = 1 << 8, /* private pages of a file that may have been written to */
 	VMA_TRAMPOLINES = 1 << 9,
-	VMA_REWRITTEN = 1 << 10, /* some of its code takes the shortcut, or it was found unfit to */
+	VMA_REWRITTEN = 1 << 10, /* some of its code takes the fast path, or it was found unfit to */
 };
 
 struct vma {
@@ -62,7 +63,7 @@ struct mm {
 	struct file *exe;
 	struct list aio_contexts;
 	bool dumpable;
-	uint64_t traps; /* calls that did not take the shortcut */
+	uint64_t traps; /* calls that did not take the fast path */
 	uint64_t patches, heap_shrinks;
 	uint32_t default_flags; /* VMA_LOCKED, after mlockall(MCL_FUTURE) */
 	int barriers;		/* the MEMBARRIER_CMD_REGISTER_ commands that it has given */
@@ -121,11 +122,11 @@ int mm_poke(struct mm *mm, gaddr_t to, const void *from, size_t size);
 /* As space_compare_exchange, but -EFAULT for a word that cannot be written. May sleep. */
 long mm_compare_exchange(struct mm *mm, gaddr_t word, uint32_t expected, uint32_t desired);
 
-/* The task has made a call, from `ip`, without the shortcut. May rewrite that code, and so sleep. */
+/* The task has made a call, from `ip`, without the fast path. May rewrite that code, and so sleep. */
 void mm_note_trap(struct task *t, uint64_t ip);
 
 /* Whether the instruction at `ip` is on the way from rewritten code to the stub. May drop the kernel lock. */
-bool mm_leads_to_shortcut(struct mm *mm, uint64_t ip);
+bool mm_leads_to_fast_path(struct mm *mm, uint64_t ip);
 
 /* The caller_ops function of that name. */
 void mm_remap_inode(struct caller *c, struct inode *inode);

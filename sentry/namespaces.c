@@ -1,4 +1,5 @@
-/* Sets of namespaces. There is one control group, so CLONE_NEWCGROUP has nothing to make. */
+/* Makes and copies a task's set of namespaces, for clone, unshare and setns. There is one control group, so
+ * CLONE_NEWCGROUP has nothing to make. */
 #include "sentry/namespaces.h"
 
 #include "fs/mount.h"

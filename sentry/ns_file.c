@@ -1,4 +1,4 @@
-/* Linux's nsfs. */
+/* Linux's nsfs: the files that stand for namespaces, for /proc/PID/ns and setns. */
 #include "sentry/ns_file.h"
 
 #include <linux/magic.h>

@@ -1,4 +1,4 @@
-/* Descriptors that name a process. */
+/* The files that stand for a process, for pidfd_open and CLONE_PIDFD. */
 #include "sentry/lifecycle.h"
 
 static uint32_t pidfd_poll(struct caller *c, struct file *f)

@@ -1,4 +1,4 @@
-/* Attaching, stopping and resuming tracees. */
+/* Attaches, stops and resumes the guest tasks that another guest traces with ptrace(2). */
 #include "sentry/ptrace.h"
 
 #include <linux/sched.h>
@@ -123,7 +123,8 @@ static int stop(struct task *t, int code, siginfo_t *info, uint64_t message)
 		sleeper_sleep(&t->caller.sleeper, FOREVER);
 	tracee->stop = NULL;
 	tracee->unreported = false;
-	t->caller.interrupted |= !!(signal_pending(t) & ~t->blocked); /* what came meanwhile found no taker */
+	t->caller.interrupted |=
+		!!(signal_pending(t) & ~t->blocked); /* signals sent during the stop woke no thread */
 	return tracee->resume_signal;
 }
 
@@ -210,7 +211,7 @@ int ptrace_inherit(struct task *t, struct task *child, uint64_t clone_flags, int
 
 void ptrace_execed(struct task *t, pid_t former_tid)
 {
-	t->regs.rax = 0;
+	t->regs.result = 0;
 	if (t->tracee.tracer && !ptrace_event(t, PTRACE_EVENT_EXEC, former_tid) && !t->tracee.seized)
 		t->caller.ops->raise(&t->caller, SIGTRAP);
 }

@@ -1,4 +1,5 @@
-/* Guests that trace guests. A tracer is a process: any of its threads may give orders. */
+/* ptrace between guests, for its syscall and for the places where a tracee stops. A tracer is a process: any
+ * of its threads may make requests. */
 #pragma once
 
 #include <sys/ptrace.h>

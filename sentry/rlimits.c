@@ -1,4 +1,4 @@
-/* The limits that a first process starts with. */
+/* The default resource limits (RLIMIT_*) of a container's first process. */
 #include "sentry/rlimits.h"
 
 enum { MIB = 1024 * 1024 };

@@ -1,4 +1,4 @@
-/* Resource limits. Each is enforced where its resource is used. */
+/* The resource limits (RLIMIT_*) of a guest process. Each is enforced where its resource is used. */
 #pragma once
 
 #include <sys/resource.h>

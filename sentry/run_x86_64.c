@@ -41,9 +41,9 @@ static void run_guest(struct task *t)
 	t->regs.eflags |= step;
 	watchdog_note_run(&t->kernel->watchdog);
 	context_run(t->context, &t->regs, &trap, t->tracee.tracer);
-	/* No handler could unwind from a trampoline. The thread is about to make a call, and if it is watched
-	 * that call must trap. */
-	while (trap.kind == TRAP_KICKED && !step && mm_leads_to_shortcut(t->mm, t->regs.rip) &&
+	/* A signal handler could not unwind from a trampoline, so the thread runs on to the call that it is
+	 * about to make. The fast path is closed meanwhile, so that call traps. */
+	while (trap.kind == TRAP_KICKED && !step && mm_leads_to_fast_path(t->mm, t->regs.rip) &&
 	       !t->caller.killed)
 		context_run(t->context, &t->regs, &trap, true);
 	t->regs.eflags &= ~step;
@@ -51,7 +51,7 @@ static void run_guest(struct task *t)
 	wait_wake(&t->guest_exit_waiters, 0);
 	switch (trap.kind) {
 	case TRAP_SYSCALL:
-		if (!context_in_shortcut(t->context))
+		if (!context_in_fast_path(t->context))
 			mm_note_trap(t, t->regs.rip);
 		answer_syscall(t);
 		break;
@@ -80,7 +80,7 @@ void task_run(struct task *t)
 		copy_out(t, t->set_tid, &tid, sizeof tid); /* Linux ignores a fault here too */
 	}
 	while (!t->caller.killed) {
-		platform_tidy(t->kernel->platform);
+		platform_recycle(t->kernel->platform);
 		signal_deliver(t);
 		if (t->cpu_timers_due)
 			thread_timers_check(t);
@@ -90,12 +90,12 @@ void task_run(struct task *t)
 			run_guest(t);
 	}
 	task_exit(t);
-	platform_tidy(t->kernel->platform);
+	platform_recycle(t->kernel->platform);
 }
 
 void task_complete_regs(struct task *t)
 {
-	if (t->caller.killed || !context_in_shortcut(t->context))
+	if (t->caller.killed || !context_in_fast_path(t->context))
 		return;
 	uint64_t number = t->regs.orig_rax;
 	if (context_complete(t->context, &t->regs))

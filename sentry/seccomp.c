@@ -1,4 +1,4 @@
-/* Attaching filters, and acting on their verdicts. */
+/* Attaches the guest's own seccomp filters, and applies their verdict before each syscall. */
 #include "sentry/seccomp.h"
 
 #include <linux/audit.h>
@@ -90,7 +90,7 @@ static int32_t action_of(uint32_t verdict)
 static uint32_t judge(const struct task *t)
 {
 	struct sysargs args = syscall_args(&t->regs);
-	struct seccomp_data data = { (int)t->regs.orig_rax, AUDIT_ARCH_X86_64, t->regs.rip };
+	struct seccomp_data data = { (int)t->regs.syscall_number, MACHINE_AUDIT_ARCH, t->regs.ip };
 	memcpy(data.args, args.raw, sizeof data.args);
 	uint32_t verdict = SECCOMP_RET_ALLOW;
 	for (const struct seccomp_filter *filter = t->seccomp; filter; filter = filter->older) {
@@ -104,10 +104,10 @@ static uint32_t judge(const struct task *t)
 static void trap(struct task *t, uint32_t data)
 {
 	siginfo_t info = { .si_signo = SIGSYS, .si_errno = (int)data, .si_code = ABI_SYS_SECCOMP };
-	info.si_call_addr = (void *)t->regs.rip;
-	info.si_syscall = (int)t->regs.orig_rax;
-	info.si_arch = AUDIT_ARCH_X86_64;
-	t->regs.rax = t->regs.orig_rax;
+	info.si_call_addr = (void *)t->regs.ip;
+	info.si_syscall = (int)t->regs.syscall_number;
+	info.si_arch = MACHINE_AUDIT_ARCH;
+	regs_undo_syscall(&t->regs);
 	signal_force(t, &info);
 }
 
@@ -119,7 +119,7 @@ static void kill_thread(struct task *t, int signo)
 
 bool seccomp_permits(struct task *t)
 {
-	uint64_t number = t->regs.orig_rax;
+	uint64_t number = t->regs.syscall_number;
 	if (seccomp_mode(t) == SECCOMP_MODE_STRICT) {
 		if (number != __NR_read && number != __NR_write && number != __NR_exit &&
 		    number != __NR_rt_sigreturn)
@@ -130,7 +130,7 @@ bool seccomp_permits(struct task *t)
 	if (action_of(verdict) == SECCOMP_RET_TRACE) {
 		/* The tracer may change the call, so it is judged again. */
 		if (!ptrace_event(t, PTRACE_EVENT_SECCOMP, verdict & SECCOMP_RET_DATA) ||
-		    (int)t->regs.orig_rax < 0)
+		    (int)t->regs.syscall_number < 0)
 			return false;
 		verdict = judge(t);
 	}
@@ -142,8 +142,8 @@ bool seccomp_permits(struct task *t)
 	case SECCOMP_RET_USER_NOTIF: /* with no listener, ENOSYS */
 		break;
 	case SECCOMP_RET_ERRNO:
-		t->regs.rax = -(int64_t)MIN(verdict & SECCOMP_RET_DATA, ERRNO_MAX);
-		t->regs.orig_rax = -1; /* so that no errno passes for a restart */
+		t->regs.result = -(int64_t)MIN(verdict & SECCOMP_RET_DATA, ERRNO_MAX);
+		t->regs.syscall_number = -1; /* so that no errno passes for a restart */
 		break;
 	case SECCOMP_RET_TRAP:
 		trap(t, verdict & SECCOMP_RET_DATA);

@@ -1,4 +1,4 @@
-/* Process groups and sessions. */
+/* Process groups and sessions, for setpgid, setsid and the job-control rules on orphaned groups. */
 #include "sentry/lifecycle.h"
 #include "sentry/terminal.h"
 

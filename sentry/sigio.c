@@ -1,4 +1,4 @@
-/* Signal-driven I/O. */
+/* Sends SIGIO, or the signal chosen with F_SETSIG, to the owner of a file that becomes ready. */
 #include "sentry/sigio.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* Signals: their dispositions, their queues, and sending them. */
+/* Signal actions, masks and queues, and the calls with which the kernel sends and delivers signals. */
 #pragma once
 
 #include <signal.h>
@@ -54,7 +54,7 @@ void signal_process(struct process *p, int signo);
 void signal_group(struct pid *group, int signo);
 
 /* A signal that is meant for many processes is also for any child that `p` is in the middle of making. */
-void signal_unborn(struct process *p, int signo);
+void signal_before_start(struct process *p, int signo);
 
 /* Whether the thread blocks or ignores the signal. */
 bool signal_refused(const struct task *t, int signo);
@@ -84,7 +84,7 @@ void signal_set_action(struct process *p, int signo, const struct abi_sigaction 
 struct abi_stack signal_get_altstack(const struct task *t, uint64_t sp);
 int signal_set_altstack(struct task *t, const struct abi_stack *stack, uint64_t sp);
 
-/* rt_sigreturn(2). Returns the restored rax. */
+/* rt_sigreturn(2). Returns the restored value of the result register. */
 long signal_return(struct task *t);
 
 /* With all its actions at their default if `from` is NULL. */

@@ -1,4 +1,4 @@
-/* Making, finding and freeing tasks. */
+/* Allocates, looks up and frees tasks (guest threads) and their processes, for the whole kernel. */
 #include "base/limits.h"
 #include "common/heap.h"
 #include "fs/mount.h"
@@ -34,7 +34,7 @@ static void before_sleep(struct sleeper *s)
 {
 	struct task *t = container_of(s, struct task, caller.sleeper);
 	if (t->context)
-		context_rest(t->context);
+		context_will_block(t->context);
 }
 
 static void raise_signal(struct caller *c, int signo)
@@ -88,7 +88,7 @@ int task_new(struct container *c, struct pid_ns *ns, struct cred *cred, struct t
 	t->container = c;
 	t->start_ns = monotonic_now();
 	t->altstack.flags = SS_DISABLE;
-	t->regs.orig_rax = -1;
+	t->regs.syscall_number = -1;
 	*out = t;
 	return 0;
 }
@@ -173,12 +173,6 @@ struct task *task_find(const struct task *viewer, pid_t tid)
 {
 	struct pid *pid = tid > 0 ? pid_find(pid_home(viewer->caller.tid), tid) : NULL;
 	return pid ? pid->task : NULL;
-}
-
-struct process *process_find(const struct task *viewer, pid_t pid)
-{
-	struct task *t = task_find(viewer, pid);
-	return t && t->process->leader == t ? t->process : NULL;
 }
 
 struct mm *task_get_mm(const struct task *t)

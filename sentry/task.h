@@ -146,9 +146,8 @@ static inline struct task *task_of(struct caller *c)
 	return container_of(c, struct task, caller);
 }
 
-/* Each gives a borrowed pointer to what `viewer` knows by that number, zombies included, or NULL. */
+/* Gives a borrowed pointer to the task that `viewer` knows by that number, zombies included, or NULL. */
 struct task *task_find(const struct task *viewer, pid_t tid);
-struct process *process_find(const struct task *viewer, pid_t pid);
 
 /* For the calls in which 0 names the caller. */
 static inline struct task *task_or_self(struct task *t, pid_t tid)

@@ -1,4 +1,4 @@
-/* Controlling terminals and job control. */
+/* Ties terminals to sessions and foreground groups, and enforces job control for fs/tty. */
 #include "sentry/terminal.h"
 
 #include "fs/tty/tty.h"
@@ -101,7 +101,7 @@ static int acquire(struct task *t, struct tty *tty, const struct file *f, bool f
 }
 
 /* TIOCNOTTY, and exit. */
-static void renounce(struct process *p, bool continue_too)
+static void disassociate_terminal(struct process *p, bool continue_too)
 {
 	AUTO(tty) tty = steal(p->tty);
 	if (!tty || !leads_session(p))
@@ -165,7 +165,7 @@ static long job_ioctl(struct caller *c, struct tty *tty, struct file *f, uint32_
 		return own || master ? get_id(t, tty, request, arg) : -ENOTTY;
 	if (!own || master)
 		return -ENOTTY;
-	renounce(t->process, true);
+	disassociate_terminal(t->process, true);
 	return 0;
 }
 
@@ -207,7 +207,7 @@ void terminal_exit(struct process *p)
 		signal_group(group, SIGHUP);
 		signal_group(group, SIGCONT);
 	}
-	renounce(p, false);
+	disassociate_terminal(p, false);
 }
 
 void terminal_signal(struct process *p, int signo)

@@ -1,5 +1,5 @@
-/* Timers that send signals. As in Linux, one whose signal is queued rests until that is taken, so however
- * short its interval, it costs no more than the guest's handler does. */
+/* POSIX timers, interval timers and RLIMIT_CPU. As in Linux, a timer whose signal is queued pauses until that
+ * is taken, so however short its interval, it costs no more than the guest's handler does. */
 #include "sentry/timers.h"
 
 #include <limits.h>

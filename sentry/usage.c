@@ -1,4 +1,4 @@
-/* Figures for /proc and sysinfo. */
+/* Measures resident memory, CPU time and load averages, for /proc and sysinfo. */
 #include "sentry/usage.h"
 
 #include "base/launcher.h"

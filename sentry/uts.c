@@ -1,4 +1,4 @@
-/* UTS namespaces. */
+/* Creates UTS namespaces and sets their names, for clone, unshare and sethostname. */
 #include "sentry/uts.h"
 
 #include "base/core.h"

@@ -1,4 +1,4 @@
-/* UTS namespaces: what the system calls itself. */
+/* UTS namespaces: the host name and the domain name that uname reports. */
 #pragma once
 
 #include "base/cred.h"

@@ -1,4 +1,4 @@
-/* Waiting for children. */
+/* Finds and collects the state changes of children and tracees, for wait4 and waitid. */
 #include <sys/wait.h>
 
 #include "sentry/cpu_time.h"
@@ -19,7 +19,7 @@ static bool matches(const struct wait_request *r, const struct process *p)
 }
 
 /* The WEXITED, WSTOPPED or WCONTINUED that it takes to hear from the child now, or 0. */
-static int news_of(const struct process *p)
+static int pending_event(const struct process *p)
 {
 	const struct process *tracer = p->leader->tracee.tracer;
 	if (p->zombie)
@@ -44,7 +44,7 @@ static void collect(struct task *t, struct process *p, int options, struct wait_
 }
 
 /* A leader's exit comes after those of its threads. */
-static bool tracee_has_news(const struct process *tracer, const struct task *t, int options)
+static bool tracee_has_event(const struct process *tracer, const struct task *t, int options)
 {
 	if (t->tracee.unreported && !t->caller.killed)
 		return true;
@@ -84,7 +84,7 @@ static int look(struct task *t, const struct wait_request *r, struct wait_result
 	list_for_each(tracee, &t->process->tracees, struct task, tracee.link) {
 		if (!among(r, tracee))
 			continue;
-		if (tracee_has_news(t->process, tracee, r->options)) {
+		if (tracee_has_event(t->process, tracee, r->options)) {
 			collect_tracee(t, tracee, r->options, result);
 			return 0;
 		}
@@ -93,7 +93,7 @@ static int look(struct task *t, const struct wait_request *r, struct wait_result
 	list_for_each(p, &t->process->children, struct process, sibling) {
 		if (!matches(r, p))
 			continue;
-		if (news_of(p) & r->options) {
+		if (pending_event(p) & r->options) {
 			collect(t, p, r->options, result);
 			return 0;
 		}

@@ -1,4 +1,4 @@
-/* Pacing the launcher's samples. */
+/* Asks the launcher to sample memory and CPU time while tasks run, so that it can enforce limits. */
 #include "sentry/watchdog.h"
 
 #include "base/limits.h"

@@ -1,4 +1,4 @@
-/* The sentry's threads. One that has finished with its task waits for another. */
+/* The pool of host threads on which the sentry runs tasks. A thread whose task has ended is reused. */
 #include <pthread.h>
 
 #include "common/heap.h"
@@ -18,7 +18,7 @@ struct worker {
 	struct task *task;
 };
 
-static void worker_rest(struct worker *w)
+static void worker_idle(struct worker *w)
 {
 	list_prepend(&w->pool->idle, &w->link);
 	w->pool->idle_count++;
@@ -36,7 +36,7 @@ static void *worker_main(void *arg)
 		task_put(steal(w->task));
 		if (w->pool->idle_count >= IDLE_MAX)
 			break;
-		worker_rest(w);
+		worker_idle(w);
 	}
 	core.awake--;
 	kfree(w);
@@ -77,7 +77,7 @@ struct worker *worker_reserve(struct workers *pool)
 void worker_start(struct worker *w, struct task *t)
 {
 	if (!t) {
-		worker_rest(w);
+		worker_idle(w);
 		return;
 	}
 	w->task = task_get(t);
@@ -93,6 +93,6 @@ struct workers *workers_new(void)
 		kfree(pool);
 		return NULL;
 	}
-	worker_rest(first);
+	worker_idle(first);
 	return pool;
 }

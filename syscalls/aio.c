@@ -1,4 +1,4 @@
-/* Linux's native asynchronous I/O. */
+/* The syscalls of Linux's native asynchronous I/O: io_setup, io_submit and the rest. */
 #include "sentry/aio.h"
 
 #include "fs/eventfd.h"
@@ -60,7 +60,7 @@ static int run_sync(struct task *t, struct file *f, const struct iocb *cb, long 
 	return 0;
 }
 
-static int start(struct task *t, struct aio_context *context, struct aio_ticket ticket, struct file *f,
+static int start(struct task *t, struct aio_context *context, struct aio_request request, struct file *f,
 		 const struct iocb *cb)
 {
 	long result = 0;
@@ -79,12 +79,12 @@ static int start(struct task *t, struct aio_context *context, struct aio_ticket 
 	case IOCB_CMD_POLL:
 		if (cb->aio_buf > UINT16_MAX || cb->aio_offset || cb->aio_nbytes || cb->aio_rw_flags)
 			return -EINVAL;
-		return aio_poll(&t->caller, context, ticket, f, cb->aio_buf);
+		return aio_poll(&t->caller, context, request, f, cb->aio_buf);
 	default:
 		return -EINVAL;
 	}
 	if (!err)
-		aio_complete(context, ticket, result);
+		aio_complete(context, request, result);
 	return err;
 }
 
@@ -108,7 +108,7 @@ static int submit(struct task *t, struct aio_context *context, gaddr_t slot)
 		return -EFAULT;
 	if (!aio_reserve(context))
 		return -EAGAIN;
-	int err = start(t, context, (struct aio_ticket){ { cb.aio_data, addr.raw }, eventfd }, f, &cb);
+	int err = start(t, context, (struct aio_request){ { cb.aio_data, addr.raw }, eventfd }, f, &cb);
 	if (err)
 		aio_unreserve(context);
 	return err;

@@ -1,4 +1,4 @@
-/* Copying in the arguments that many families of calls take. */
+/* Copies in the extensible structs and the timeouts that many syscall handlers take. */
 #include "syscalls/syscalls.h"
 
 int copy_struct_in(struct task *t, void *to, size_t size, size_t least, gaddr_t from, size_t guest_size)

@@ -1,4 +1,4 @@
-/* Changing the modes, owners, times and sizes of files. */
+/* The syscalls that change a file's mode, owner, times or size: chmod, chown, utimes, truncate. */
 #include <utime.h>
 
 #include "fs/attr.h"

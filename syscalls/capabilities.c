@@ -143,7 +143,7 @@ long prctl_set_securebits(struct task *t, const struct sysargs *a)
 {
 	const struct cred *cred = t->caller.cred;
 	uint64_t bits = arg_ulong(a, 1), locks = cred->securebits & SECURE_ALL_LOCKS;
-	/* Each lock is the bit above the one that it holds still, and holds itself too. */
+	/* Each lock bit is just above the securebit that it locks, and cannot be cleared. */
 	if ((bits ^ cred->securebits) & (locks | locks >> 1) ||
 	    report_unknown_flags(t, bits, SECURE_ALL_BITS | SECURE_ALL_LOCKS) || !may_set_caps(cred))
 		return -EPERM;

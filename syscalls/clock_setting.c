@@ -20,7 +20,7 @@ long sys_clock_settime(struct task *t, const struct sysargs *a)
 	return copy_timespec_in(t, &ns, arg_addr(a, 1)) ?: -EPERM;
 }
 
-/* The host's discipline is its own business: the guest is shown a clock that nobody has adjusted. */
+/* The host's NTP state is hidden: the guest is shown a clock that nobody has adjusted. */
 static long adjust(struct task *t, clockid_t id, gaddr_t addr)
 {
 	enum { ERROR_LIMIT_US = 16000000, TOLERANCE = 500 << 16, TICK_US = 10000 };

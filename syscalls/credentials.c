@@ -1,4 +1,5 @@
-/* User and group ids. The rules for the two are the same, so each is written once, for an `id_kind`. */
+/* The syscalls that get and set user and group ids. The rules for the two are the same, so each is written
+ * once, for an `id_kind`. */
 #include <linux/limits.h>
 #include <linux/securebits.h>
 

@@ -1,4 +1,4 @@
-/* Closing and duplicating descriptors, and making pipes. */
+/* The syscalls that close and duplicate descriptors, and that make pipes. */
 #include <linux/close_range.h>
 
 #include "fs/pipe.h"

@@ -1,4 +1,4 @@
-/* Reading and changing the entries of directories. */
+/* The syscalls on directory entries: getdents, mkdir, unlink, link, rename and the like. */
 #include <dirent.h>
 #include <stdio.h>
 
@@ -9,7 +9,8 @@
 
 enum { DIRENTS_BYTES_MAX = 256 << 10 }; /* from one call */
 
-/* Both layouts begin so. Then come the type and the name or, in the old one, the name and, last, the type. */
+/* The common start of linux_dirent64 and linux_dirent. The first goes on with the type and the name; the
+ * second with the name and, in its last byte, the type. */
 struct __attribute__((packed)) abi_dirent_head {
 	uint64_t ino;
 	int64_t next;
@@ -138,7 +139,7 @@ static long link_at(struct task *t, int old_dirfd, gaddr_t old_text, int dirfd, 
 			  ?: pathname_copy_in(t, &new, dirfd, text, 0);
 	if (err)
 		return err;
-	/* A descriptor that was handed over is no licence to give its file a name. */
+	/* Holding a descriptor that another opened does not give the right to link its file. */
 	const struct file *f = flags & AT_EMPTY_PATH ? old.name.dir : NULL;
 	if (f && f->opener != t->caller.cred &&
 	    !capable_in(t->caller.cred, f->opener->ns, CAP_DAC_READ_SEARCH))

@@ -1,4 +1,4 @@
-/* The one point that every call passes. */
+/* Dispatches each guest syscall to its handler, with tracing and restart_syscall. */
 #include "fs/refusals.h"
 #include "syscalls/trace.h"
 
@@ -8,12 +8,12 @@ static long call(struct task *t, uint64_t number, const struct sysargs *a)
 		report_unsupported(t, "syscall", number);
 		return -ENOSYS;
 	}
-	uint64_t edition = refusal_begin(&t->caller, number, a->raw);
+	uint64_t generation = refusal_begin(&t->caller, number, a->raw);
 	long result = syscall_handlers[number].run(t, a);
-	refusal_end(&t->caller, edition, number, result);
+	refusal_end(&t->caller, generation, number, result);
 	/* rt_sigreturn can return any value, and marks itself as no longer a call. */
 	if (result == -ERESTART_RESTARTBLOCK && number != __NR_restart_syscall &&
-	    t->regs.orig_rax == number) {
+	    t->regs.syscall_number == number) {
 		t->restart.number = number;
 		t->restart.armed = true;
 	}

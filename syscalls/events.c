@@ -1,4 +1,4 @@
-/* epoll, eventfd and timerfd. */
+/* The syscalls of epoll, eventfd and timerfd, whose files are implemented in fs/. */
 #include <limits.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>

@@ -1,4 +1,4 @@
-/* fcntl and flock. */
+/* fcntl(2) and flock(2): descriptor flags, file locks and signal owners. */
 #include <sys/file.h>
 
 #include "fs/dnotify.h"
@@ -144,7 +144,7 @@ static long open_file_command(struct task *t, struct file *f, const struct sysar
 		return range_lock(t, f, fd, command, arg_addr(a, 2));
 	case F_GETOWN:
 		if (sigio_owner_id(t, f) < 0)
-			t->regs.orig_rax = -1; /* so that no group's number passes for a restart */
+			t->regs.syscall_number = -1; /* so that no group's number passes for a restart */
 		return sigio_owner_id(t, f);
 	case F_SETOWN:
 		return sigio_set_owner_id(t, f, arg_int(a, 2));

@@ -1,4 +1,5 @@
-/* Syncing, and advice about caching. The cache is the host's, so advice is only checked. */
+/* The syscalls that sync files or give advice about caching. The cache is the host's, so advice is only
+ * checked. */
 #include "fs/inode.h"
 #include "fs/mount.h"
 #include "syscalls/syscalls.h"

@@ -1,4 +1,4 @@
-/* Futexes and robust lists. */
+/* Decodes the futex and robust-list syscalls for sentry/futex. */
 #include <linux/futex.h>
 
 #include "sentry/futex.h"

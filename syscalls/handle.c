@@ -1,4 +1,5 @@
-/* File handles. A handle is an inode's number, which a tmp file system never gives twice. */
+/* The syscalls on file handles, such as name_to_handle_at. A handle is an inode's number, which a tmp file
+ * system never gives twice. */
 #include "fs/dentry.h"
 #include "fs/tmp/tmp.h"
 #include "syscalls/pathname.h"

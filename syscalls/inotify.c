@@ -1,4 +1,4 @@
-/* Watching files for changes. */
+/* The inotify syscalls, with which a guest watches files for changes. */
 #include "fs/inotify.h"
 
 #include "syscalls/pathname.h"

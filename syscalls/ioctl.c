@@ -1,4 +1,4 @@
-/* ioctl: the requests that every file answers. The rest go to its type. And vhangup. */
+/* ioctl(2) and vhangup(2). Requests that every file answers are served here, and others by its type. */
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
@@ -9,11 +9,6 @@
 /* <linux/fs.h> clashes with libc's headers. */
 #define ABI_FIGETBSZ _IO(0, 2)
 #define ABI_FICLONE _IOW(0x94, 9, int)
-
-static long put_int(struct task *t, gaddr_t addr, int value)
-{
-	return copy_out(t, addr, &value, sizeof value);
-}
 
 static long set_switch(struct task *t, struct file *f, int fd, uint32_t request, gaddr_t arg)
 {
@@ -30,7 +25,7 @@ static long socket_owner(struct task *t, struct file *f, uint32_t request, gaddr
 {
 	int id;
 	if (request == FIOGETOWN || request == SIOCGPGRP)
-		return put_int(t, arg, sigio_owner_id(t, f));
+		return copy_int_out(t, arg, sigio_owner_id(t, f));
 	return copy_in(t, &id, arg, sizeof id) ?: sigio_set_owner_id(t, f, id);
 }
 
@@ -40,8 +35,8 @@ static long stored_size(struct task *t, struct file *f, uint32_t request, gaddr_
 	if (request == FIOQSIZE)
 		return copy_out(t, arg, &(off_t){ (off_t)f->inode->blocks * S_BLKSIZE }, sizeof(off_t));
 	if (request == ABI_FIGETBSZ)
-		return put_int(t, arg, PAGE_BYTES);
-	return put_int(t, arg, (int)(f->inode->size - file_seek(&t->caller, f, 0, SEEK_CUR)));
+		return copy_int_out(t, arg, PAGE_BYTES);
+	return copy_int_out(t, arg, (int)(f->inode->size - file_seek(&t->caller, f, 0, SEEK_CUR)));
 }
 
 static long open_peer(struct task *t, struct file *master, uint32_t flags)

@@ -1,4 +1,4 @@
-/* Importing iovec arrays, and copying through them. */
+/* Imports the guest's iovec arrays and copies through them, for the read, write and socket calls. */
 #include "syscalls/iovec.h"
 
 #include "common/heap.h"

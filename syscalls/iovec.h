@@ -1,4 +1,4 @@
-/* Guest buffers, one or many, as a run of bytes that is used up from the front. */
+/* A cursor over one or more guest buffers, for the handlers that transfer data. */
 #pragma once
 
 #include "sentry/task.h"

@@ -1,4 +1,4 @@
-/* Sending signals. */
+/* The syscalls that send signals: kill, tgkill, rt_sigqueueinfo and pidfd_send_signal. */
 #include "sentry/filesystems.h"
 #include "sentry/lifecycle.h"
 #include "syscalls/syscalls.h"
@@ -34,7 +34,7 @@ static int send_to_one_of_many(const struct sending *s, struct process *p)
 {
 	int err = send_to(s, p->leader, false);
 	if (!err && s->signo)
-		signal_unborn(p, s->signo);
+		signal_before_start(p, s->signo);
 	return err;
 }
 
@@ -96,7 +96,7 @@ long sys_tgkill(struct task *t, const struct sysargs *a)
 			      arg_int(a, 1));
 }
 
-/* A thread may pass for the kernel, or for kill, only to itself. */
+/* A thread may forge the si_code of the kernel or of kill only in a signal to itself. */
 static int read_info(struct task *t, siginfo_t *info, gaddr_t addr, pid_t target)
 {
 	*info = (siginfo_t){ 0 };

@@ -1,4 +1,4 @@
-/* Mapping, protecting, locking and ordering memory. */
+/* Decodes the memory syscalls, such as mmap, mprotect, mlock and membarrier, for sentry/mm. */
 #include <linux/membarrier.h>
 #include <sys/sysmacros.h>
 

@@ -1,4 +1,4 @@
-/* mount(2), and changing the root. */
+/* The classic mount syscalls, and those that change the root directory. */
 #include "common/heap.h"
 #include "fs/mount_ops.h"
 #include "syscalls/pathname.h"

@@ -1,4 +1,4 @@
-/* Mounting through descriptors: a file system is configured, then mounted nowhere, then moved into place. */
+/* The new mount API: fsopen, fsconfig, fsmount, move_mount and the like. */
 #include "common/heap.h"
 #include "fs/mount_ops.h"
 #include "syscalls/pathname.h"
@@ -191,11 +191,11 @@ static uint32_t flags_of_attributes(uint64_t attributes)
 /* The MS_ flag for the way of keeping access times, or -EINVAL. */
 static int atime_flag_of(uint64_t attributes)
 {
-	uint64_t way = attributes & MOUNT_ATTR__ATIME;
-	return way == MOUNT_ATTR_RELATIME      ? MS_RELATIME
-	       : way == MOUNT_ATTR_NOATIME     ? MS_NOATIME
-	       : way == MOUNT_ATTR_STRICTATIME ? 0
-					       : -EINVAL;
+	uint64_t route = attributes & MOUNT_ATTR__ATIME;
+	return route == MOUNT_ATTR_RELATIME	 ? MS_RELATIME
+	       : route == MOUNT_ATTR_NOATIME	 ? MS_NOATIME
+	       : route == MOUNT_ATTR_STRICTATIME ? 0
+						 : -EINVAL;
 }
 
 static long install_place(struct task *t, struct path place, bool cloexec)

@@ -1,4 +1,4 @@
-/* Asking about mounts by their ids, and about the types of file system. */
+/* The syscalls that describe mounts and file system types, such as statmount and listmount. */
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 

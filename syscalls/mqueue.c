@@ -1,4 +1,4 @@
-/* POSIX message queues. */
+/* Decodes the syscalls of POSIX message queues for sentry/ipc. */
 #include "sentry/ipc/mqueue.h"
 
 #include <limits.h>

@@ -1,4 +1,4 @@
-/* unshare and setns: leaving what a task shares, and joining what another has. */
+/* unshare(2) and setns(2): a task leaves what it shares, or joins another's namespaces. */
 #include "fs/mount.h"
 #include "net/namespace.h"
 #include "sentry/exec_cred.h"

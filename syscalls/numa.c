@@ -1,4 +1,4 @@
-/* Memory policies. The guest sees one node, so every valid policy places pages alike. */
+/* The NUMA memory policy syscalls. The guest sees one node, so every valid policy places pages alike. */
 #include <linux/mempolicy.h>
 
 #include "sentry/mm.h"

@@ -1,4 +1,4 @@
-/* Opening files, asking whether one could, and the working directory. */
+/* The syscalls that open files, check access to them, and get or change the working directory. */
 #include <linux/memfd.h>
 #include <linux/openat2.h>
 #include <linux/securebits.h>
@@ -40,7 +40,7 @@ static long open_at(struct task *t, int dirfd, gaddr_t text, const struct open_h
 	if (how->resolve & RESOLVE_IN_ROOT && !p.name.dir && dirfd != AT_FDCWD &&
 	    !(p.name.dir = fd_table_lookup_raw(t->files, dirfd)))
 		return -EBADF;
-	/* The number comes first, so that no file is made for want of one. */
+	/* The descriptor is reserved first, so that a call that fails with EMFILE creates no file. */
 	int fd = fd_table_reserve(&t->caller, t->files, 0);
 	if (fd < 0)
 		return fd;

@@ -1,4 +1,4 @@
-/* Copying in and looking up the names of files. */
+/* Copies in and resolves path arguments, for the handlers that take them. */
 #include "syscalls/pathname.h"
 
 #include "syscalls/recorder.h"

@@ -1,4 +1,4 @@
-/* The names of files, as handlers receive them. */
+/* How a syscall handler turns a directory descriptor and a guest's string into a path. */
 #pragma once
 
 #include "fs/vfs.h"

@@ -1,4 +1,4 @@
-/* poll and select. */
+/* poll, ppoll, select and pselect6: the syscalls that wait for any of several descriptors. */
 #include "fs/poll.h"
 
 #include <sys/personality.h>

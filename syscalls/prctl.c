@@ -1,4 +1,4 @@
-/* prctl: the odds and ends of a task's state. */
+/* prctl(2): gets and sets a task's name, its parent-death signal and its other settings. */
 #include <linux/prctl.h>
 #include <linux/securebits.h>
 
@@ -15,11 +15,6 @@ static bool unused_from(const struct sysargs *a, int index)
 		if (arg_ulong(a, index))
 			return false;
 	return true;
-}
-
-static long give_int(struct task *t, const struct sysargs *a, int value)
-{
-	return copy_out(t, arg_addr(a, 1), &value, sizeof value);
 }
 
 static long set_name(struct task *t, gaddr_t addr)
@@ -84,7 +79,7 @@ long sys_prctl(struct task *t, const struct sysargs *a)
 		t->parent_death_signal = (int)value;
 		return 0;
 	case PR_GET_PDEATHSIG:
-		return give_int(t, a, t->parent_death_signal);
+		return copy_int_out(t, arg_addr(a, 1), t->parent_death_signal);
 	case PR_SET_DUMPABLE:
 		return value > 1 ? -EINVAL : set_flag(&t->mm->dumpable, value);
 	case PR_GET_DUMPABLE:
@@ -96,7 +91,7 @@ long sys_prctl(struct task *t, const struct sysargs *a)
 	case PR_SET_CHILD_SUBREAPER:
 		return set_flag(&t->process->subreaper, value);
 	case PR_GET_CHILD_SUBREAPER:
-		return give_int(t, a, t->process->subreaper);
+		return copy_int_out(t, arg_addr(a, 1), t->process->subreaper);
 	case PR_SET_NO_NEW_PRIVS:
 		return value == 1 && unused_from(a, 2) ? set_flag(&t->no_new_privs, true) : -EINVAL;
 	case PR_GET_NO_NEW_PRIVS:
@@ -123,7 +118,7 @@ long sys_prctl(struct task *t, const struct sysargs *a)
 	case PR_SET_TSC:
 		return report_unknown_flags(t, value, PR_TSC_ENABLE) || !value ? -EINVAL : 0;
 	case PR_GET_TSC:
-		return give_int(t, a, PR_TSC_ENABLE);
+		return copy_int_out(t, arg_addr(a, 1), PR_TSC_ENABLE);
 	case PR_GET_TID_ADDRESS:
 		return copy_out(t, gaddr(value), &(gaddr_t){ t->clear_tid.raw }, sizeof(gaddr_t));
 	case ABI_PR_GET_AUXV:

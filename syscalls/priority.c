@@ -1,4 +1,4 @@
-/* Nice values and I/O priorities, of a thread, a process group or a user. */
+/* The syscalls for the nice values and I/O priorities of a thread, a process group or a user. */
 #include "syscalls/priority.h"
 
 #include <linux/ioprio.h>

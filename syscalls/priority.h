@@ -1,4 +1,4 @@
-/* Who may change whose scheduling. */
+/* The permission checks that priority.c and sched.c share, for changing a task's scheduling. */
 #pragma once
 
 #include "syscalls/syscalls.h"

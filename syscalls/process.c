@@ -1,4 +1,4 @@
-/* Starting, naming and ending processes. */
+/* The syscalls that create, identify and end processes: fork, clone, execve, getpid, exit. */
 #include <linux/sched.h>
 #include <sys/wait.h>
 
@@ -31,8 +31,8 @@ long sys_clone(struct task *t, const struct sysargs *a)
 				     .stack_pointer = arg_ulong(a, 1),
 				     .parent_tid = arg_addr(a, 2),
 				     .pidfd = arg_addr(a, 2),
-				     .child_tid = arg_addr(a, 3),
-				     .tls = arg_ulong(a, 4) });
+				     .child_tid = arg_addr(a, CLONE_ARG_CHILD_TID),
+				     .tls = arg_ulong(a, CLONE_ARG_TLS) });
 }
 
 long sys_clone3(struct task *t, const struct sysargs *a)

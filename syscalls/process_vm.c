@@ -1,4 +1,4 @@
-/* Reading and writing another process's memory. */
+/* process_vm_readv and process_vm_writev: copies between the memory of two guest processes. */
 #include "sentry/mm.h"
 #include "syscalls/iovec.h"
 #include "syscalls/syscalls.h"

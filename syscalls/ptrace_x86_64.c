@@ -1,4 +1,4 @@
-/* ptrace(2). */
+/* ptrace(2): decodes a tracer's requests, and gives it the tracee's registers and memory. */
 #include <elf.h>
 #include <linux/audit.h>
 #include <sys/user.h>
@@ -163,7 +163,7 @@ static int access_mask(struct task *t, struct task *target, bool write, uint64_t
 	return 0;
 }
 
-static long order_stopped(struct task *t, struct task *target, int request, uint64_t addr, uint64_t data)
+static long request_on_stopped(struct task *t, struct task *target, int request, uint64_t addr, uint64_t data)
 {
 	struct tracee *tracee = &target->tracee;
 	switch (request) {
@@ -245,7 +245,7 @@ long sys_ptrace(struct task *t, const struct sysargs *a)
 		return 0;
 	}
 	if (request != PTRACE_INTERRUPT)
-		return stopped_for(t, target) ? order_stopped(t, target, request, addr, data) : -ESRCH;
+		return stopped_for(t, target) ? request_on_stopped(t, target, request, addr, data) : -ESRCH;
 	if (!target->tracee.seized)
 		return -EIO;
 	ptrace_interrupt(target);

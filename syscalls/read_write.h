@@ -1,4 +1,4 @@
-/* Moving bytes between a file and the guest's buffers. */
+/* Moves bytes between a file and the guest's buffers, for handlers outside read_write.c. */
 #pragma once
 
 #include "syscalls/iovec.h"

@@ -1,4 +1,4 @@
-/* Recording calls, processes and what the kernel lacks. */
+/* Records a container's syscalls, processes and unsupported features, for its report. */
 #include "syscalls/recorder.h"
 
 #include "fs/vfs.h"
@@ -88,7 +88,7 @@ static void note_unsupported(struct task *t, const char *what, uint64_t value)
 		list_of(t, RECORD_UNSUPPORTED)->cut = true;
 	else
 		record_add(list_of(t, RECORD_UNSUPPORTED),
-			   (uint64_t[RECORD_VALUES]){ t->regs.orig_rax, value }, text.data, text.size);
+			   (uint64_t[RECORD_VALUES]){ t->regs.syscall_number, value }, text.data, text.size);
 }
 
 static void note_signal(struct task *t, const siginfo_t *info)

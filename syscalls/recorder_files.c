@@ -1,4 +1,4 @@
-/* Recording which files a call read, wrote, deleted or was denied. */
+/* Records which files a syscall read, wrote, deleted or was denied, for the report. */
 #include <linux/fs.h>
 
 #include "fs/view.h"
@@ -93,7 +93,7 @@ static void resolve(struct task *t, const struct pathname *name, struct recorded
 void recorder_note_name(struct task *t, const struct pathname *name)
 {
 	struct recorded_names *names = t->recorded_names;
-	uint64_t number = t->regs.orig_rax;
+	uint64_t number = t->regs.syscall_number;
 	if (number < SYSCALL_COUNT && (effects[number][0] || effects[number][1]) &&
 	    names->count < ARRAY_SIZE(names->list))
 		resolve(t, name, &names->list[names->count++]);

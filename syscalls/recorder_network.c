@@ -1,4 +1,4 @@
-/* Recording where a container's connections and datagrams go. */
+/* Records where a container's connections and datagrams go, for its report. */
 #include "net/ip/inet.h"
 #include "syscalls/recorder.h"
 

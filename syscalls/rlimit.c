@@ -1,4 +1,4 @@
-/* Getting and setting resource limits. */
+/* getrlimit, setrlimit and prlimit64: the syscalls on a process's resource limits. */
 #include "sentry/timers.h"
 #include "syscalls/syscalls.h"
 

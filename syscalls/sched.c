@@ -1,4 +1,4 @@
-/* Scheduling policies and CPU affinity. */
+/* The sched_* syscalls, which get and set a task's scheduling policy and CPU affinity. */
 #include "syscalls/priority.h"
 
 struct abi_sched_attr {

@@ -1,4 +1,4 @@
-/* seccomp(2). */
+/* seccomp(2): copies in a guest's own filter, and passes it to sentry/seccomp.c. */
 #include "sentry/seccomp.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* Handling, blocking and waiting for signals. */
+/* The syscalls that set a signal's action, block signals and wait for them. */
 #include <sys/signalfd.h>
 
 #include "syscalls/syscalls.h"
@@ -95,11 +95,11 @@ long sys_rt_sigtimedwait(struct task *t, const struct sysargs *a)
 
 long sys_sigaltstack(struct task *t, const struct sysargs *a)
 {
-	struct abi_stack want, old = signal_get_altstack(t, t->regs.rsp);
+	struct abi_stack want, old = signal_get_altstack(t, t->regs.sp);
 	int err = 0;
 	if (arg_ulong(a, 0))
 		err = copy_in(t, &want, arg_addr(a, 0), sizeof want)
-			      ?: signal_set_altstack(t, &want, t->regs.rsp);
+			      ?: signal_set_altstack(t, &want, t->regs.sp);
 	return err ?: copy_out_optional(t, arg_addr(a, 1), &old, sizeof old);
 }
 

@@ -1,4 +1,4 @@
-/* Making, naming, connecting and configuring sockets. */
+/* The syscalls that create, bind, connect, accept and configure sockets. */
 #include "syscalls/socket.h"
 
 #include "net/options.h"

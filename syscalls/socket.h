@@ -1,4 +1,4 @@
-/* What the handlers of socket calls share. */
+/* Copies addresses and control messages to and from the guest, for the socket syscalls. */
 #pragma once
 
 #include "net/socket.h"

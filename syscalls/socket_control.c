@@ -1,4 +1,4 @@
-/* Control messages between the guest and the kernel: descriptors become files, and claims are checked. */
+/* Translates the control messages of sendmsg and recvmsg: passed descriptors and credentials. */
 #include "syscalls/socket.h"
 
 static int import_rights(struct task *t, struct socket_message *m, struct reader fds)
@@ -71,13 +71,13 @@ int control_import(struct task *t, const struct socket *s, struct socket_message
 }
 
 /* The guest's buffer for control messages, as far as it is unused. */
-struct outlet {
+struct control_buffer {
 	gaddr_t next;
 	size_t room;
 	bool truncated;
 };
 
-static bool export_one(struct task *t, struct outlet *out, struct control control)
+static bool export_one(struct task *t, struct control_buffer *out, struct control control)
 {
 	size_t size = MIN(CMSG_LEN(control.data.left), out->room);
 	out->truncated |= size < CMSG_LEN(control.data.left);
@@ -94,7 +94,8 @@ static bool export_one(struct task *t, struct outlet *out, struct control contro
 }
 
 /* No descriptor shows until the guest has been told of it. */
-static void export_rights(struct task *t, struct outlet *out, const struct rights *rights, bool cloexec)
+static void export_rights(struct task *t, struct control_buffer *out, const struct rights *rights,
+			  bool cloexec)
 {
 	int fds[RIGHTS_MAX];
 	size_t count = 0;
@@ -111,7 +112,7 @@ static void export_rights(struct task *t, struct outlet *out, const struct right
 
 size_t control_export(struct task *t, struct socket_message *m, gaddr_t to, size_t room)
 {
-	struct outlet out = { to, to.raw ? room : 0, m->annotations.failed };
+	struct control_buffer out = { to, to.raw ? room : 0, m->annotations.failed };
 	struct reader rest = reader_over(m->annotations.data, m->annotations.size);
 	for (struct control control; control_next(&rest, &control) > 0;)
 		export_one(t, &out, control);

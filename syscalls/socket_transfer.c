@@ -1,4 +1,4 @@
-/* Sending and receiving on sockets. */
+/* The syscalls that send and receive on sockets, from sendto to recvmmsg. */
 #include "syscalls/socket.h"
 
 #include <sys/mman.h>

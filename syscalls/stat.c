@@ -1,4 +1,4 @@
-/* Reading the attributes of files and of file systems. */
+/* The stat and statfs families of syscalls, which describe files and file systems. */
 #include <sys/sysmacros.h>
 
 #include "fs/attr.h"

@@ -32,6 +32,11 @@ static inline gaddr_t arg_addr(const struct sysargs *a, int index)
 	return gaddr(a->raw[index]);
 }
 
+static inline int copy_int_out(struct task *t, gaddr_t to, int value)
+{
+	return copy_out(t, to, &value, sizeof value);
+}
+
 /* Copies a struct that later versions of Linux may extend: what the guest leaves out is zero, and what it
  * adds must be. Returns 0, -EINVAL if it is smaller than `least`, -E2BIG or -EFAULT. */
 int copy_struct_in(struct task *t, void *to, size_t size, size_t least, gaddr_t from, size_t guest_size);

@@ -1,4 +1,4 @@
-/* What the system says of itself. */
+/* The syscalls about the system as a whole, such as uname, sysinfo, getrandom and syslog. */
 #include <stdio.h>
 #include <sys/personality.h>
 #include <sys/random.h>

@@ -1,4 +1,4 @@
-/* System V shared memory, semaphores and message queues. */
+/* Decodes the System V shared memory, semaphore and message syscalls for sentry/ipc. */
 #include "common/heap.h"
 #include "sentry/ipc/msg.h"
 #include "sentry/ipc/namespace.h"

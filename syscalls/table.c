@@ -1,4 +1,4 @@
-/* The handlers and argument kinds of common/syscalls.def, as an array. */
+/* Builds the table of handlers and argument kinds from common/syscalls.def, for dispatch and tracing. */
 #include "syscalls/syscalls.h"
 
 #define FULL(number, name, ...) [number] = { sys_##name, { __VA_ARGS__ } },

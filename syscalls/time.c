@@ -1,4 +1,4 @@
-/* Clocks, sleeps and CPU usage. */
+/* The syscalls that read clocks, sleep, and report CPU usage. */
 #include <sys/times.h>
 
 #include "sentry/clock.h"

@@ -1,4 +1,4 @@
-/* Timers that send signals. */
+/* The syscalls of the timers that send signals: alarm, setitimer and the timer_* family. */
 #include "sentry/timers.h"
 #include "syscalls/syscalls.h"
 

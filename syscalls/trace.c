@@ -1,5 +1,5 @@
-/* The lines of the trace. As with strace, a call is written when it starts and completed when it returns;
- * a line that another task cuts into is marked as unfinished, and resumed later. */
+/* Writes the lines of the syscall trace. As with strace, a call is written when it starts and completed when
+ * it returns; a line that another task cuts into is marked as unfinished, and resumed later. */
 #include "syscalls/trace.h"
 
 #include <sys/wait.h>

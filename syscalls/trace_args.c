@@ -1,4 +1,4 @@
-/* Decoding arguments. What cannot be read from the guest is shown as its address. */
+/* Formats a syscall's arguments for the trace. What cannot be read from the guest is shown as its address. */
 #include "syscalls/trace_args.h"
 
 #include <arpa/inet.h>

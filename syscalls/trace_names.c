@@ -1,4 +1,4 @@
-/* Tables of constants. */
+/* The tables that give the trace the names of Linux's flags and constants. */
 #include "syscalls/trace_names.h"
 
 #include <linux/futex.h>

@@ -1,4 +1,4 @@
-/* Waiting for children. */
+/* wait4 and waitid: the syscalls that wait for a child to change state. */
 #include <sys/wait.h>
 
 #include "sentry/cpu_time.h"

@@ -1,4 +1,4 @@
-/* Extended attributes. */
+/* The syscalls that get, set, list and remove the extended attributes of files. */
 #include "fs/xattr.h"
 
 #include <sys/xattr.h>

@@ -1,4 +1,4 @@
-/* The interface that leads to the launcher. */
+/* Sets up the eth0 of a sentry-run guest, whose connections the launcher makes or refuses. */
 #include "net/broker/broker.h"
 
 #include <net/if_arp.h>
@@ -30,7 +30,7 @@ static int refuse_datagram(const struct ip_datagram *datagram, ip_t next_hop)
 {
 	if (ip_is_multicast(datagram->to.address) ||
 	    ip_is_broadcast(datagram->interface->ns, datagram->to.address))
-		return 0; /* the guest's own sockets have had it, and nobody else is on this link */
+		return 0; /* local sockets have received it, and this link has no other host */
 	datagram->interface->sent.drops++;
 	broker_report(REFUSED_DATAGRAM, datagram->to, "");
 	return -EPERM;
@@ -69,9 +69,9 @@ int broker_start(struct net_ns *ns, const struct net_policy *policy, bool publis
 	*broker = (struct broker){
 		.ns = net_ns_get(ns),
 		.policy = policy,
-		.resolved = { MESSAGE_RESOLVED, broker_hear_resolved },
-		.connected = { MESSAGE_CONNECTED, broker_hear_connected },
-		.accepted = { MESSAGE_ACCEPTED, broker_hear_accepted },
+		.resolved = { MESSAGE_RESOLVED, broker_on_resolved },
+		.connected = { MESSAGE_CONNECTED, broker_on_connected },
+		.accepted = { MESSAGE_ACCEPTED, broker_on_accepted },
 	};
 	launcher_listen(&broker->resolved);
 	if (!policy->count && !publishes)

@@ -35,6 +35,6 @@ bool broker_resolve(struct broker *broker, const struct ip_datagram *datagram);
 
 /* Between the files of this folder. */
 extern const struct tcp_transport tcp_brokered;
-void broker_hear_resolved(struct launcher_listener *listener, struct message *event);
-void broker_hear_connected(struct launcher_listener *listener, struct message *event);
-void broker_hear_accepted(struct launcher_listener *listener, struct message *event);
+void broker_on_resolved(struct launcher_listener *listener, struct message *event);
+void broker_on_connected(struct launcher_listener *listener, struct message *event);
+void broker_on_accepted(struct launcher_listener *listener, struct message *event);

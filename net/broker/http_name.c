@@ -1,5 +1,5 @@
-/* Finds the host of each HTTP/1 request on a connection. That takes following the bodies between them;
- * whatever two servers might frame differently (RFC 9112, section 11.2) is refused. */
+/* Finds the host of each HTTP/1 request on a connection, for server_name.c. That takes following the bodies
+ * between them; whatever two servers might frame differently (RFC 9112, section 11.2) is refused. */
 #include "net/broker/server_name.h"
 
 #include <ctype.h>

@@ -1,4 +1,5 @@
-/* Connections to published ports. Each reaches whatever listens on the guest's port, at any address. */
+/* Passes connections that the launcher accepted on published ports to the guest. Each reaches whatever
+ * listens on the guest's port, at any address. */
 #include "net/broker/stream.h"
 
 #include "net/ip/ports.h"
@@ -45,7 +46,7 @@ static void admit(struct wait_entry *room, uint32_t events)
 	watch_arm(&stream->host, POLLIN);
 }
 
-void broker_hear_accepted(struct launcher_listener *listener, struct message *event)
+void broker_on_accepted(struct launcher_listener *listener, struct message *event)
 {
 	struct stream *stream =
 		event->has_fd ? stream_new(container_of(listener, struct broker, accepted)) : NULL;

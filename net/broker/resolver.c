@@ -60,7 +60,7 @@ bool broker_resolve(struct broker *broker, const struct ip_datagram *datagram)
 	return true;
 }
 
-void broker_hear_resolved(struct launcher_listener *listener, struct message *event)
+void broker_on_resolved(struct launcher_listener *listener, struct message *event)
 {
 	struct broker *broker = container_of(listener, struct broker, resolved);
 	enum dns_status status = !event->result		    ? DNS_OK

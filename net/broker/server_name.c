@@ -1,4 +1,4 @@
-/* Tells TLS from HTTP, and judges the names that they find. */
+/* Tells TLS from HTTP on a brokered connection, and checks its server name against the rules. */
 #include "net/broker/server_name.h"
 
 bool name_check_strict(const struct name_check *check)

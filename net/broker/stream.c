@@ -16,7 +16,7 @@ static void fail_with(struct stream *stream, ssize_t err)
 static ssize_t read_host(const struct stream *stream, void *bytes, size_t size)
 {
 	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
-	core.news++;
+	core.host_generation++;
 	return host_recvmsg(stream->host.fd, &message, MSG_DONTWAIT);
 }
 
@@ -195,7 +195,7 @@ static int brokered_connect(struct tcp_socket *tcp, ip_t next_hop)
 }
 
 /* The launcher has only begun to connect. How that ends shows on the descriptor. */
-void broker_hear_connected(struct launcher_listener *listener, struct message *event)
+void broker_on_connected(struct launcher_listener *listener, struct message *event)
 {
 	struct broker *broker = container_of(listener, struct broker, connected);
 	struct stream *stream =

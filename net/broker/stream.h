@@ -1,4 +1,4 @@
-/* A TCP connection that a host socket from the launcher carries. It is its socket's `link`. */
+/* A guest's TCP connection that runs over a host socket from the launcher. It is its socket's `link`. */
 #pragma once
 
 #include "net/broker/broker.h"

@@ -1,4 +1,4 @@
-/* Finds the server name in a TLS ClientHello (RFC 8446 and RFC 6066). */
+/* Finds the server name in a TLS ClientHello (RFC 8446 and RFC 6066), for server_name.c. */
 #include "net/broker/server_name.h"
 
 enum { MAJOR_VERSION = 3, CLIENT_HELLO = 1, SERVER_NAME_EXTENSION = 0, RANDOM_SIZE = 32 };

@@ -1,4 +1,4 @@
-/* One's complement sums, which come out the same in any byte order and at any width. */
+/* Computes the Internet checksum for IP, ICMP, UDP and TCP. Its sum is the same in any byte order. */
 #include "net/ip/checksum.h"
 
 uint16_t checksum_add(uint16_t sum, struct reader bytes)

@@ -1,4 +1,5 @@
-/* Echoes, and errors in both directions. The two families share the layout of a header. */
+/* Answers ICMP echo requests, and sends and receives ICMP errors, for the wire stack. The two families share
+ * the layout of a header. */
 #include "net/ip/icmp.h"
 
 #include <netinet/icmp6.h>

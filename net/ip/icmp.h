@@ -1,4 +1,4 @@
-/* ICMP and ICMPv6 on a wire. */
+/* ICMP and ICMPv6 on an Ethernet interface, as IP input and the other protocols call them. */
 #pragma once
 
 #include "net/ip/packet.h"

@@ -1,4 +1,4 @@
-/* Internet sockets: making, naming and binding them. */
+/* Creates, binds and names AF_INET and AF_INET6 sockets, for TCP, UDP and ICMP. */
 #include "net/ip/inet.h"
 
 #include "net/ip/ports.h"
@@ -88,7 +88,7 @@ struct socket_address inet_format(int family, struct endpoint endpoint, int scop
 	return address;
 }
 
-int inet_route(const struct inet_socket *inet, ip_t *destination, int device, struct way *way)
+int inet_route(const struct inet_socket *inet, ip_t *destination, int device, struct route_result *route)
 {
 	ip_t own = inet->local.address;
 	bool has_source = !ip_is_any(own) && !ip_is_multicast(own) && !ip_is_broadcast(inet->socket.ns, own);
@@ -101,11 +101,11 @@ int inet_route(const struct inet_socket *inet, ip_t *destination, int device, st
 	device = device ?: inet->socket.options.device;
 	if (ip_needs_scope(*destination) && !device)
 		return -EINVAL;
-	int err = route_find(inet->socket.ns, *destination, device, way);
+	int err = route_find(inet->socket.ns, *destination, device, route);
 	if (err || !has_source)
 		return err;
-	way->source = own;
-	return ip_is_loopback(own) && way->interface != inet->socket.ns->loopback ? -EINVAL : 0;
+	route->source = own;
+	return ip_is_loopback(own) && route->interface != inet->socket.ns->loopback ? -EINVAL : 0;
 }
 
 uint8_t inet_ttl(const struct inet_socket *inet, ip_t destination)

@@ -40,9 +40,9 @@ int inet_create(struct caller *c, struct net_ns *ns, int family, int type, int p
 int inet_parse(int family, const struct socket_address *address, struct endpoint *out, int *scope);
 struct socket_address inet_format(int family, struct endpoint endpoint, int scope);
 
-/* Finds the way for a connection or a datagram, and settles its two addresses: "any" as a destination
- * means the namespace itself, and way->source is the socket's own address if it has one. */
-int inet_route(const struct inet_socket *inet, ip_t *destination, int device, struct way *way);
+/* Finds the route for a connection or a datagram, and settles its two addresses: "any" as a destination
+ * means the namespace itself, and route->source is the socket's own address if it has one. */
+int inet_route(const struct inet_socket *inet, ip_t *destination, int device, struct route_result *route);
 
 /* The TTL or hop limit, and the type of service or traffic class, of what it sends there. */
 uint8_t inet_ttl(const struct inet_socket *inet, ip_t destination);

@@ -1,4 +1,4 @@
-/* Which packets are for this host, and for which protocol. */
+/* IP input: accepts the packets that are addressed to this host, and passes each to its protocol. */
 #include "common/heap.h"
 #include "net/ip/checksum.h"
 #include "net/ip/icmp.h"

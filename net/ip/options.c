@@ -79,9 +79,9 @@ static int change_membership(struct inet_socket *inet, bool join, ip_t group, in
 {
 	if (!ip_is_multicast(group))
 		return -EINVAL;
-	struct way way;
-	bool routed = !route_find(inet->socket.ns, group, device, &way);
-	struct membership *membership = find_membership(inet, group, routed ? way.interface : NULL);
+	struct route_result route;
+	bool routed = !route_find(inet->socket.ns, group, device, &route);
+	struct membership *membership = find_membership(inet, group, routed ? route.interface : NULL);
 	if (!join) {
 		if (membership)
 			membership_free(membership);
@@ -94,7 +94,7 @@ static int change_membership(struct inet_socket *inet, bool join, ip_t group, in
 		count++;
 	if (count == GROUPS_MAX || !(membership = kalloc(sizeof *membership)))
 		return -ENOBUFS;
-	*membership = (struct membership){ .group = group, .interface = way.interface };
+	*membership = (struct membership){ .group = group, .interface = route.interface };
 	list_append(&inet->groups, &membership->link);
 	return 0;
 }
@@ -218,10 +218,10 @@ int inet_set_option(struct caller *c, struct socket *s, int level, int name, str
 static int give_mtu(const struct inet_socket *inet, struct buffer *out)
 {
 	ip_t peer = inet->remote.address;
-	struct way way;
-	if (!inet->remote.port || inet_route(inet, &peer, 0, &way))
+	struct route_result route;
+	if (!inet->remote.port || inet_route(inet, &peer, 0, &route))
 		return -ENOTCONN;
-	return option_give_int(out, MIN(way.interface->mtu, ip_is_v4(peer) ? UINT16_MAX : INT32_MAX));
+	return option_give_int(out, MIN(route.interface->mtu, ip_is_v4(peer) ? UINT16_MAX : INT32_MAX));
 }
 
 static int get_v4_option(const struct inet_socket *inet, int name, struct buffer *out)

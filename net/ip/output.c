@@ -1,4 +1,4 @@
-/* Writing IP headers, and cutting messages into fragments. */
+/* IP output: writes the headers for TCP, UDP and ICMP, and fragments what exceeds the MTU. */
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/ip_icmp.h>
@@ -14,11 +14,11 @@
 int ip_path_find(struct wire *wire, ip_t from, ip_t to, uint8_t protocol, struct ip_path *out)
 {
 	const struct net_ns *ns = wire->interface->ns;
-	struct way way;
-	if (route_find(ns, to, wire->interface->index, &way) || way.interface != wire->interface)
+	struct route_result route;
+	if (route_find(ns, to, wire->interface->index, &route) || route.interface != wire->interface)
 		return -ENETUNREACH;
-	*out = (struct ip_path){ wire,	   ip_is_any(from) ? way.source : from,
-				 to,	   way.next_hop,
+	*out = (struct ip_path){ wire,	   ip_is_any(from) ? route.source : from,
+				 to,	   route.next_hop,
 				 protocol, ns->settings.default_ttl };
 	return 0;
 }
@@ -38,7 +38,7 @@ size_t ip_link_room(const struct ip_path *path)
 	return room_within(path, path->wire->interface->mtu);
 }
 
-/* A whole packet may not be cut on its way, so it needs no identifier (RFC 6864). */
+/* An unfragmented packet has DF set, so it needs no identifier (RFC 6864). */
 static void prepend_v4(const struct ip_path *path, struct frame *frame, const struct ip_fragment *fragment)
 {
 	struct iphdr header = {
@@ -113,7 +113,7 @@ static void queue_piece(const struct ip_path *path, struct reader piece, const s
 	neighbour_queue(path->wire, &frame, path->next_hop);
 }
 
-/* An identifier that could be guessed would let a stranger forge a fragment (RFC 7739). */
+/* An identifier that could be guessed would let an attacker forge a fragment (RFC 7739). */
 static void queue_fragments(const struct ip_path *path, struct reader message, size_t room)
 {
 	struct wire *wire = path->wire;

@@ -1,4 +1,5 @@
-/* IPv4 and IPv6 packets on a wire. This host forwards none. */
+/* Parsing, receiving and sending IPv4 and IPv6 packets, for the protocols of the wire stack. This host
+ * forwards none. */
 #pragma once
 
 #include "net/link/wire.h"

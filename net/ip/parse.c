@@ -1,4 +1,4 @@
-/* Reading IP headers. */
+/* Parses and checks the IPv4 and IPv6 headers of received packets, for IP input and ICMP. */
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 

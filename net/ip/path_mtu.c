@@ -1,4 +1,4 @@
-/* The cache of path MTUs. */
+/* Caches the path MTUs that ICMP errors report, for IP output and TCP. */
 #include "net/ip/path_mtu.h"
 
 #include "net/ip/packet.h"

@@ -1,10 +1,11 @@
-/* Fragments go straight to their place in a whole payload. An overlap ends the packet (RFC 5722). */
+/* Reassembles IP fragments, for IP input. Each is copied straight to its place in the whole payload, and an
+ * overlap drops the packet (RFC 5722). */
 #include "net/ip/reassembly.h"
 
 #include "common/heap.h"
 #include "net/ip/packet.h"
 
-#define PATIENCE_NS (30 * NS_PER_SEC)
+#define REASSEMBLY_TIMEOUT_NS (30 * NS_PER_SEC)
 enum { PAYLOAD_MAX = UINT16_MAX, UNITS_MAX = howmany(PAYLOAD_MAX, FRAGMENT_UNIT) };
 
 struct partial {
@@ -54,7 +55,7 @@ static struct partial *find_or_start(const struct ip_packet *packet)
 				     .to = packet->to,
 				     .id = packet->fragment.id,
 				     .protocol = packet->protocol };
-	timer_start(&partial->timer, wire_now(packet->wire) + PATIENCE_NS);
+	timer_start(&partial->timer, wire_now(packet->wire) + REASSEMBLY_TIMEOUT_NS);
 	list_append(&all->partials, &partial->link);
 	all->count++;
 	return partial;

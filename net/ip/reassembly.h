@@ -1,4 +1,4 @@
-/* Putting fragments together. */
+/* Reassembly of fragmented IPv4 and IPv6 packets, for IP input. */
 #pragma once
 
 #include "common/list.h"

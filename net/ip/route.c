@@ -60,24 +60,24 @@ static void consider(const struct route *route, void *context)
 }
 
 /* Prefers an address of the destination's scope, and then one on the subnet of the next hop. */
-static int choose_source(struct way *way, ip_t destination)
+static int choose_source(struct route_result *found, ip_t destination)
 {
 	int best = 0;
-	list_for_each(address, &way->interface->addresses, struct interface_address, link) {
+	list_for_each(address, &found->interface->addresses, struct interface_address, link) {
 		ip_t candidate = address->prefix.address;
 		int score = 1 + 2 * (ip_needs_scope(candidate) == ip_needs_scope(destination)) +
-			    ip_prefix_contains(address->prefix, way->next_hop);
+			    ip_prefix_contains(address->prefix, found->next_hop);
 		if (ip_family(candidate) == ip_family(destination) && score > best) {
 			best = score;
-			way->source = candidate;
+			found->source = candidate;
 		}
 	}
-	return best && way->interface->flags & IFF_UP ? 0 : -ENETUNREACH;
+	return best && found->interface->flags & IFF_UP ? 0 : -ENETUNREACH;
 }
 
-int route_find(const struct net_ns *ns, ip_t destination, int device, struct way *out)
+int route_find(const struct net_ns *ns, ip_t destination, int device, struct route_result *out)
 {
-	*out = (struct way){ ns->loopback, destination, destination };
+	*out = (struct route_result){ ns->loopback, destination, destination };
 	if (interface_owning(ns, destination)) {
 		if (ip_is_loopback(destination))
 			out->source = ip_loopback(ip_family(destination));

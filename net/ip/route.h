@@ -18,11 +18,11 @@ void route_remove_all(const struct interface *interface);
 void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
 		  void *context);
 
-/* The way to one destination. */
-struct way {
+/* The result of a route lookup for one destination. */
+struct route_result {
 	struct interface *interface; /* the loopback one, for any address of the namespace's own */
 	ip_t source, next_hop;
 };
 
 /* `device` is the index of the only interface that may be used, or 0. Returns 0 or -ENETUNREACH. */
-int route_find(const struct net_ns *ns, ip_t destination, int device, struct way *out);
+int route_find(const struct net_ns *ns, ip_t destination, int device, struct route_result *out);

@@ -1,4 +1,4 @@
-/* SipHash, as Aumasson and Bernstein define it. */
+/* SipHash-2-4, as Aumasson and Bernstein define it, for values that an attacker must not predict. */
 #include "net/ip/siphash.h"
 
 #include <endian.h>

@@ -1,4 +1,4 @@
-/* Asking for and giving the hardware addresses of IPv4 hosts. */
+/* Sends and answers ARP requests, to fill the neighbour cache for IPv4. */
 #include "net/link/arp.h"
 
 #include <net/if_arp.h>
@@ -48,10 +48,10 @@ int arp_receive(struct wire *wire, struct reader message)
 		return -EADDRNOTAVAIL;
 
 	bool to_us = wire_has_address(wire, target);
-	unsigned news = !to_us ? 0 : request ? NEIGHBOUR_ASKS_US : NEIGHBOUR_ANSWERS;
+	unsigned flags = !to_us ? 0 : request ? NEIGHBOUR_ASKS_US : NEIGHBOUR_ANSWERS;
 	if (to_us && request)
 		queue_message(wire, ARPOP_REPLY, target, m.sender, m.sender.hardware_address);
 	if (!ip_is_any(sender))
-		neighbour_learn(wire, sender, &m.sender.hardware_address, news | NEIGHBOUR_OVERRIDES);
+		neighbour_learn(wire, sender, &m.sender.hardware_address, flags | NEIGHBOUR_OVERRIDES);
 	return 0;
 }

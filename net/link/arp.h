@@ -1,4 +1,4 @@
-/* ARP (RFC 826). */
+/* ARP (RFC 826), as the neighbour cache and Ethernet input call it. */
 #pragma once
 
 #include "net/link/wire.h"

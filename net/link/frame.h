@@ -1,4 +1,5 @@
-/* A frame on its way out. Each layer puts its header in front, and the payload is borrowed. */
+/* An Ethernet frame that is being built for sending. Each layer puts its header in front, and the payload is
+ * borrowed. */
 #pragma once
 
 #include <linux/virtio_net.h>

@@ -1,4 +1,4 @@
-/* Asking for and giving the hardware addresses of IPv6 hosts. */
+/* Sends and answers neighbour solicitations, to fill the neighbour cache for IPv6. */
 #include "net/link/ndp.h"
 
 #include <netinet/icmp6.h>
@@ -74,14 +74,15 @@ static int read_options(struct reader options, uint8_t wanted, struct ether_addr
 }
 
 /* One from the unspecified address asks whether the target is taken, so all are told. */
-static void answer(const struct ip_packet *packet, ip_t target, const struct ether_addr *asker)
+static void answer(const struct ip_packet *packet, ip_t target, const struct ether_addr *requester)
 {
 	bool anonymous = ip_is_any(packet->from);
 	struct nd_neighbor_advert header = { { ND_NEIGHBOR_ADVERT }, target };
 	header.nd_na_flags_reserved = ND_NA_FLAG_OVERRIDE | (anonymous ? 0 : ND_NA_FLAG_SOLICITED);
-	queue_message(packet->wire, target, anonymous ? all_nodes : packet->from, header, asker);
-	if (asker)
-		neighbour_learn(packet->wire, packet->from, asker, NEIGHBOUR_ASKS_US | NEIGHBOUR_OVERRIDES);
+	queue_message(packet->wire, target, anonymous ? all_nodes : packet->from, header, requester);
+	if (requester)
+		neighbour_learn(packet->wire, packet->from, requester,
+				NEIGHBOUR_ASKS_US | NEIGHBOUR_OVERRIDES);
 }
 
 int ndp_receive(const struct ip_packet *packet)

@@ -37,7 +37,8 @@ static uint16_t ether_type_for(ip_t address)
 	return ip_is_v4(address) ? ETHERTYPE_IP : ETHERTYPE_IPV6;
 }
 
-struct ether_addr ether_for_group(ip_t group)
+/* Where a packet for a multicast or a broadcast address goes. */
+static struct ether_addr ether_for_group(ip_t group)
 {
 	const uint8_t *low = group.s6_addr + 12;
 	if (!ip_is_multicast(group))
@@ -88,20 +89,20 @@ static void solicit(struct neighbour *neighbour)
 {
 	struct wire *wire = neighbour->wire;
 	const struct ether_addr *known = neighbour->resolved ? &neighbour->hardware_address : NULL;
-	struct way way;
+	struct route_result route;
 	neighbour->solicits++;
 	timer_start(&neighbour->timer, wire_now(wire) + SOLICIT_INTERVAL_NS);
-	if (route_find(wire->interface->ns, neighbour->address, wire->interface->index, &way)) {
+	if (route_find(wire->interface->ns, neighbour->address, wire->interface->index, &route)) {
 		const struct ip_prefix *own =
 			interface_address(wire->interface, ip_family(neighbour->address));
 		if (!own)
 			return;
-		way.source = own->address;
+		route.source = own->address;
 	}
 	if (ip_is_v4(neighbour->address))
-		arp_solicit(wire, way.source, neighbour->address, known);
+		arp_solicit(wire, route.source, neighbour->address, known);
 	else
-		ndp_solicit(wire, way.source, neighbour->address, known);
+		ndp_solicit(wire, route.source, neighbour->address, known);
 }
 
 static void on_silence(struct timer *timer)
@@ -112,7 +113,7 @@ static void on_silence(struct timer *timer)
 		solicit(neighbour);
 	else
 		forget(neighbour, true);
-	wire_answer(wire);
+	wire_finish_batch(wire);
 }
 
 static struct neighbour *add(struct wire *wire, ip_t address)
@@ -186,20 +187,20 @@ static void send_waiting(struct neighbour *neighbour)
 }
 
 void neighbour_learn(struct wire *wire, ip_t address, const struct ether_addr *hardware_address,
-		     unsigned news)
+		     unsigned flags)
 {
 	struct neighbour *neighbour = find(wire, address);
-	if (!neighbour && hardware_address && news & NEIGHBOUR_ASKS_US)
+	if (!neighbour && hardware_address && flags & NEIGHBOUR_ASKS_US)
 		neighbour = add(wire, address);
 	if (!neighbour || neighbour->trusted_until == FOREVER || !(hardware_address || neighbour->resolved))
 		return;
 	if (hardware_address && memcmp(hardware_address, &neighbour->hardware_address, ETH_ALEN) != 0) {
-		if (neighbour->resolved && !(news & NEIGHBOUR_OVERRIDES))
+		if (neighbour->resolved && !(flags & NEIGHBOUR_OVERRIDES))
 			return;
 		neighbour->hardware_address = *hardware_address;
 		neighbour->trusted_until = wire_now(wire) + SOLICIT_INTERVAL_NS;
 	}
-	if (news & NEIGHBOUR_ANSWERS) {
+	if (flags & NEIGHBOUR_ANSWERS) {
 		neighbour->trusted_until = wire_now(wire) + REACHABLE_NS;
 		neighbour->solicits = 0;
 		timer_stop(&neighbour->timer);

@@ -1,4 +1,4 @@
-/* The hardware addresses of the hosts on a link, as ARP and NDP find them. */
+/* The neighbour cache, which gives IP output the hardware addresses that ARP and NDP find. */
 #pragma once
 
 #include <net/ethernet.h>
@@ -22,7 +22,7 @@ struct neighbours {
  * packet's sender is told. */
 void neighbour_queue(struct wire *wire, struct frame *packet, ip_t next_hop);
 
-enum neighbour_news {
+enum neighbour_flags {
 	NEIGHBOUR_ASKS_US = 1,	 /* so it is worth an entry */
 	NEIGHBOUR_ANSWERS = 2,	 /* so it is known to hear us */
 	NEIGHBOUR_OVERRIDES = 4, /* its word replaces an earlier one */
@@ -30,10 +30,7 @@ enum neighbour_news {
 
 /* `hardware_address` is NULL if the message gave none. */
 void neighbour_learn(struct wire *wire, ip_t address, const struct ether_addr *hardware_address,
-		     unsigned news);
+		     unsigned flags);
 
 /* Adds an entry that never changes. Returns 0 or -ENOMEM. */
 int neighbour_pin(struct wire *wire, ip_t address, struct ether_addr hardware_address);
-
-/* Where a packet for a multicast or a broadcast address goes. */
-struct ether_addr ether_for_group(ip_t group);

@@ -1,4 +1,5 @@
-/* Frames to and from the host: a batch in one call through a ring or, without one, a call for each. */
+/* Moves an Ethernet interface's frames through a host packet socket: in batches through io_uring or, without
+ * that, with one call for each. */
 #include "net/link/packet_socket.h"
 
 #include "common/heap.h"
@@ -7,8 +8,9 @@
 enum {
 	BATCH_MAX = 32,
 	FRAME_BYTES_MAX = sizeof(struct virtio_net_hdr) + ETH_HLEN + UINT16_MAX + FRAME_HEAD_MAX,
-	TURN_BYTES_MAX = 512 * 1024, /* then the lock is dropped, and timers and the guest have their turn */
-	FRAME_COST = 2048,	     /* what a frame counts as beyond its bytes */
+	POLL_BUDGET_BYTES =
+		512 * 1024, /* then the lock is dropped, and timers and the guest have their turn */
+	FRAME_COST = 2048,  /* what a frame counts as beyond its bytes */
 };
 
 struct outgoing {
@@ -118,10 +120,10 @@ static void on_readable(struct watch *watch, uint32_t events)
 {
 	struct packet_socket *s = container_of(watch, struct packet_socket, watch);
 	size_t spent = 0;
-	for (size_t count = 2; spent < TURN_BYTES_MAX; count = MIN(2 * count, BATCH_MAX))
+	for (size_t count = 2; spent < POLL_BUDGET_BYTES; count = MIN(2 * count, BATCH_MAX))
 		if (receive_batch(s, count, &spent) < count)
 			break;
-	wire_answer(&s->wire);
+	wire_finish_batch(&s->wire);
 	watch_arm(watch, POLLIN);
 }
 

@@ -1,4 +1,4 @@
-/* Ethernet. */
+/* The Ethernet layer: attaches an interface, sends its frames, and passes those received to ARP or IP. */
 #include "net/link/wire.h"
 
 #include <net/if_arp.h>
@@ -54,9 +54,9 @@ void wire_receive(struct wire *wire, struct reader frame)
 		wire->interface->received.drops++;
 }
 
-void wire_answer(struct wire *wire)
+void wire_finish_batch(struct wire *wire)
 {
-	tcp_wire_answer(wire);
+	tcp_wire_finish_batch(wire);
 	wire_flush(wire);
 }
 

@@ -1,5 +1,6 @@
-/* An Ethernet interface, and the state of the stack that runs on it. Nothing in the stack drops the kernel
- * lock, reads the host's clock or makes a host call: that is the device's part, so a test can be one.
+/* A "wire" is an Ethernet interface on which the sentry's own IP and TCP stack runs, and this is its state.
+ * Nothing in the stack drops the kernel lock, reads the host's clock or makes a host call: that is the
+ * device's part, so a test can be one.
  *
  * Whatever takes a packet returns 0, -EBADMSG if it is malformed, or another negative errno if it had to
  * be dropped. The interface counts the first as errors, and the others as drops. */
@@ -26,7 +27,7 @@ struct device_ops {
 /* Zeroed but for the first two fields, it is ready for wire_attach. */
 struct wire {
 	const struct device_ops *device;
-	uint64_t secret[2]; /* keys what a stranger must not guess */
+	uint64_t secret[2]; /* keys what an attacker must not guess */
 	struct interface *interface;
 	bool host_hears_dns; /* as in its configuration */
 	struct neighbours neighbours;
@@ -45,9 +46,9 @@ int wire_configure(struct wire *wire, const struct wire_config *config);
 /* Takes the interface out of its namespace. It stays in memory, down, for the sockets that point to it. */
 void wire_unplug(struct wire *wire);
 
-/* Takes one frame, which starts with a virtio_net_hdr. After a batch of them, call wire_answer. */
+/* Takes one frame, which starts with a virtio_net_hdr. After a batch of them, call wire_finish_batch. */
 void wire_receive(struct wire *wire, struct reader frame);
-void wire_answer(struct wire *wire);
+void wire_finish_batch(struct wire *wire);
 
 /* Puts the Ethernet header on a frame, and queues it. */
 void wire_queue(struct wire *wire, struct frame *frame, struct ether_addr to, uint16_t type);

@@ -1,4 +1,4 @@
-/* The framing of netlink: requests, replies, attributes, dumps and acknowledgements. */
+/* Parses netlink requests and builds replies, dumps and acknowledgements, for route.c and diag.c. */
 #include "net/netlink/netlink.h"
 
 enum { DATAGRAM_FULL = 3072 }; /* with one more reply it still fits the page that programs read into */

@@ -1,4 +1,4 @@
-/* NETLINK_ROUTE: links, addresses and routes. */
+/* NETLINK_ROUTE: shows and changes links, addresses and routes, for ip and getifaddrs. */
 #include "net/ip/route.h"
 
 #include <linux/rtnetlink.h>
@@ -210,21 +210,21 @@ static void dump_route(const struct route *route, void *request)
 static int get_route(struct netlink_request *request)
 {
 	struct rtmsg message;
-	struct way way;
+	struct route_result found;
 	ip_t ip;
 	if (!reader_copy(&request->body, &message, sizeof message) ||
 	    !find_ip(request, RTA_DST, message.rtm_family, &ip))
 		return -EINVAL;
-	int err = route_find(request->ns, ip, 0, &way);
+	int err = route_find(request->ns, ip, 0, &found);
 	if (err)
 		return err;
 	struct route route = {
 		.destination = { ip, ip_bits(ip) },
-		.gateway = ip_equal(way.next_hop, ip) ? ip_any(ip_family(ip)) : way.next_hop,
-		.interface = way.interface,
+		.gateway = ip_equal(found.next_hop, ip) ? ip_any(ip_family(ip)) : found.next_hop,
+		.interface = found.interface,
 	};
-	reply_route(request, &route, way.interface == request->ns->loopback ? RTN_LOCAL : RTN_UNICAST);
-	put_ip(request, RTA_PREFSRC, way.source);
+	reply_route(request, &route, found.interface == request->ns->loopback ? RTN_LOCAL : RTN_UNICAST);
+	put_ip(request, RTA_PREFSRC, found.source);
 	return 0;
 }
 

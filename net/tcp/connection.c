@@ -1,4 +1,4 @@
-/* The life of a TCP connection: opening, accepting, closing, and the states between. */
+/* The state machine of a TCP socket, for every transport: connect, listen, accept, shutdown, close. */
 #include "net/broker/broker.h"
 #include "net/ip/ports.h"
 #include "net/tcp/transport.h"
@@ -137,7 +137,7 @@ struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *inte
 
 	list_append(&listener->accept_queue, &tcp->accept_link);
 	tcp_base(listener)->queued++;
-	interface->ns->counters.tcp_admissions++;
+	interface->ns->counters.tcp_passive_opens++;
 	socket_wake(tcp_base(listener), POLL_READABLE);
 	return tcp;
 }
@@ -170,8 +170,8 @@ int tcp_listen(struct caller *c, struct socket *s, int backlog)
 int tcp_accept(struct caller *c, struct socket *s, int flags, struct socket **out)
 {
 	struct tcp_socket *listener = tcp_of(s);
-	for (struct patience patience = patience_to_receive(s, flags); !s->queued;) {
-		int err = s->state == TCP_LISTEN ? socket_wait(c, &s->waiters, &patience) : -EINVAL;
+	for (struct socket_timeout timeout = socket_receive_timeout(s, flags); !s->queued;) {
+		int err = s->state == TCP_LISTEN ? socket_wait(c, &s->waiters, &timeout) : -EINVAL;
 		if (err)
 			return err;
 	}
@@ -204,10 +204,10 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 	struct inet_socket *inet = &tcp->inet;
 	struct socket *s = &inet->socket;
 	struct endpoint remote;
-	struct way way;
+	struct route_result route;
 	int scope;
 	int err = inet_parse(s->family, address, &remote, &scope)
-			  ?: inet_route(inet, &remote.address, scope, &way);
+			  ?: inet_route(inet, &remote.address, scope, &route);
 	if (err == -ENETUNREACH)
 		broker_explain_failure(s->ns, remote);
 	if (err)
@@ -216,7 +216,7 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 		return -ENETUNREACH;
 	if (!port_held(inet) && port_claim(inet, 0))
 		return -EADDRNOTAVAIL;
-	struct endpoint local = { way.source, inet->local.port };
+	struct endpoint local = { route.source, inet->local.port };
 	if (tcp_find_connection(s->ns, local, remote))
 		return -EADDRNOTAVAIL;
 
@@ -226,8 +226,8 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 	s->error = 0;
 	s->ns->counters.tcp_connects++;
 	tcp->connecting = true;
-	attach(tcp, way.interface);
-	err = tcp->transport->connect(tcp, way.next_hop);
+	attach(tcp, route.interface);
+	err = tcp->transport->connect(tcp, route.next_hop);
 	if (err) {
 		tcp_fail(tcp, 0);
 		disconnect(tcp);
@@ -244,13 +244,13 @@ int tcp_connect(struct caller *c, struct socket *s, const struct socket_address 
 	}
 	if (tcp->connected || s->state == TCP_LISTEN)
 		return -EISCONN;
-	struct patience patience = patience_to_send(s, flags);
+	struct socket_timeout timeout = socket_send_timeout(s, flags);
 	bool again = tcp->connecting;
 	int err = again ? 0 : start_connection(tcp, address);
-	if (!err && !again && !patience.timeout_ns)
+	if (!err && !again && !timeout.timeout_ns)
 		return -EINPROGRESS; /* even if the outcome is known, as programs expect to poll for it */
 	while (!err && s->state == TCP_SYN_SENT)
-		err = socket_wait(c, &s->waiters, &patience);
+		err = socket_wait(c, &s->waiters, &timeout);
 	if (err)
 		return err != -EAGAIN ? err : again ? -EALREADY : -EINPROGRESS;
 	if (s->state == TCP_CLOSE) {

@@ -7,7 +7,7 @@
 enum { HOLD_BACK_MAX = 32768 }; /* stands in for a full segment */
 
 /* A client that waits for room in a listener's queue. Until it is connected, it is the `link`. */
-struct knock {
+struct pending_connect {
 	struct wait_entry entry;
 	struct tcp_socket *client;
 };
@@ -22,11 +22,11 @@ static void join(struct tcp_socket *client, struct tcp_socket *server)
 
 static void try_connect(struct wait_entry *entry, uint32_t events)
 {
-	struct tcp_socket *client = container_of(entry, struct knock, entry)->client;
+	struct tcp_socket *client = container_of(entry, struct pending_connect, entry)->client;
 	struct endpoint here = client->inet.local, there = client->inet.remote;
-	const struct interface *entrance =
+	const struct interface *ingress =
 		interface_owning(tcp_base(client)->ns, there.address) ?: client->interface;
-	struct tcp_socket *listener = tcp_find_listener(entrance, there, here);
+	struct tcp_socket *listener = tcp_find_listener(ingress, there, here);
 	if (tcp_wait_if_full(listener, entry))
 		return;
 	if (!listener)
@@ -40,11 +40,11 @@ static void try_connect(struct wait_entry *entry, uint32_t events)
 
 static int loopback_connect(struct tcp_socket *client, ip_t next_hop)
 {
-	struct knock *knock = client->link = kalloc(sizeof *knock);
-	if (!knock)
+	struct pending_connect *pending = client->link = kalloc(sizeof *pending);
+	if (!pending)
 		return -ENOMEM;
-	*knock = (struct knock){ { .wake = try_connect }, client };
-	try_connect(&knock->entry, 0);
+	*pending = (struct pending_connect){ { .wake = try_connect }, client };
+	try_connect(&pending->entry, 0);
 	return 0;
 }
 
@@ -90,10 +90,10 @@ static void loopback_receive(struct tcp_socket *to)
 static void loopback_detach(struct tcp_socket *tcp, bool reset)
 {
 	if (tcp_base(tcp)->state == TCP_SYN_SENT) {
-		struct knock *knock = tcp->link;
-		if (knock)
-			wait_remove(&knock->entry);
-		kfree(knock);
+		struct pending_connect *pending = tcp->link;
+		if (pending)
+			wait_remove(&pending->entry);
+		kfree(pending);
 		return;
 	}
 	struct tcp_socket *peer = tcp->link;

@@ -1,4 +1,4 @@
-/* The socket options of level SOL_TCP. */
+/* setsockopt and getsockopt for level SOL_TCP, with TCP_INFO. */
 #include "net/options.h"
 
 #include <limits.h>

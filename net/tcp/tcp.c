@@ -62,7 +62,7 @@ static void offer(struct tcp_socket *tcp, int flags)
 	tcp->transport->send(tcp);
 }
 
-static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct patience *patience)
+static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct socket_timeout *timeout)
 {
 	struct socket *s = tcp_base(tcp);
 	for (;;) {
@@ -71,7 +71,7 @@ static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct patien
 		if (s->state != TCP_SYN_SENT && tcp->sending.size < send_limit(tcp))
 			return 0;
 		tcp->wants_room = true;
-		int err = socket_wait(c, &s->waiters, patience);
+		int err = socket_wait(c, &s->waiters, timeout);
 		if (err)
 			return err;
 	}
@@ -82,10 +82,10 @@ static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_messag
 	struct tcp_socket *tcp = tcp_of(s);
 	if (m->flags & MSG_FASTOPEN)
 		return -EOPNOTSUPP; /* as with net.ipv4.tcp_fastopen off */
-	struct patience patience = patience_to_send(s, m->flags);
+	struct socket_timeout timeout = socket_send_timeout(s, m->flags);
 	size_t done = 0;
 	do {
-		int err = wait_for_room(c, tcp, &patience);
+		int err = wait_for_room(c, tcp, &timeout);
 		if (err)
 			return done ? (ssize_t)done : err == -EPIPE ? socket_take_error(s) ?: err : err;
 		size_t wanted = MIN(m->size - done, send_limit(tcp) - tcp->sending.size);
@@ -191,7 +191,7 @@ static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_mes
 		return -ENOTCONN;
 	if (m->flags & MSG_OOB)
 		return receive_urgent(tcp, m);
-	struct patience patience = patience_to_receive(s, m->flags);
+	struct socket_timeout timeout = socket_receive_timeout(s, m->flags);
 	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
 	for (size_t done = 0;;) {
 		size_t size = take(tcp, m, done);
@@ -204,7 +204,7 @@ static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_mes
 			return done;
 		if (stream_ended(s))
 			return tcp->peer_finished ? 0 : socket_take_error(s) ?: s->shutdown & SHUT_RECEIVING ? 0 : -ENOTCONN;
-		int err = socket_wait(c, &s->waiters, &patience);
+		int err = socket_wait(c, &s->waiters, &timeout);
 		if (err)
 			return done ? (ssize_t)done : err;
 	}

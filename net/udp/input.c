@@ -1,4 +1,4 @@
-/* Datagrams that arrive, and errors that come back for those that left. */
+/* Delivers received datagrams and ICMP errors to the UDP and echo sockets that they are for. */
 #include "net/udp/udp.h"
 
 #include <linux/errqueue.h>

@@ -1,4 +1,4 @@
-/* Sending datagrams. */
+/* sendmsg on UDP and ICMP echo sockets: routes each datagram, and hands it to its interface. */
 #include "net/udp/udp.h"
 
 #include <netinet/icmp6.h>
@@ -21,7 +21,7 @@ int udp_parse_peer(const struct socket *s, const struct socket_address *address,
 	return inet_parse(takes_v4 ? AF_INET : s->family, address, out, scope);
 }
 
-int udp_route(const struct inet_socket *inet, ip_t *destination, int device, struct way *way)
+int udp_route(const struct inet_socket *inet, ip_t *destination, int device, struct route_result *route)
 {
 	const struct net_ns *ns = inet->socket.ns;
 	bool broadcast = ip_is_broadcast(ns, *destination);
@@ -31,7 +31,7 @@ int udp_route(const struct inet_socket *inet, ip_t *destination, int device, str
 		const struct interface *home = interface_owning(ns, inet->local.address);
 		device = home ? home->index : 0;
 	}
-	int err = inet_route(inet, destination, device, way);
+	int err = inet_route(inet, destination, device, route);
 	return !err && broadcast && !inet->socket.options.broadcast ? -EACCES : err;
 }
 
@@ -120,18 +120,18 @@ static int address_datagram(const struct inet_socket *inet, const struct socket_
 {
 	const struct socket *s = &inet->socket;
 	struct overrides overrides = { .ttl = -1, .tos = -1 };
-	struct way way;
+	struct route_result route;
 	int scope = 0;
 	int err = find_destination(s, m, &out->to, &scope) ?: read_overrides(s, m->control, &overrides);
-	if (err || (err = udp_route(inet, &out->to.address, overrides.device ?: scope, &way)))
+	if (err || (err = udp_route(inet, &out->to.address, overrides.device ?: scope, &route)))
 		return err;
 	out->protocol = s->protocol;
-	out->from = (struct endpoint){ ip_is_any(overrides.source) ? way.source : overrides.source,
+	out->from = (struct endpoint){ ip_is_any(overrides.source) ? route.source : overrides.source,
 				       inet->local.port };
-	out->interface = way.interface;
+	out->interface = route.interface;
 	out->ttl = overrides.ttl < 0 ? inet_ttl(inet, out->to.address) : overrides.ttl;
 	out->tos = overrides.tos < 0 ? inet_tos(inet, out->to.address) : overrides.tos;
-	*next_hop = way.next_hop;
+	*next_hop = route.next_hop;
 	return ip_family(out->from.address) == ip_family(out->to.address) ? 0 : -EINVAL;
 }
 

@@ -15,7 +15,8 @@ int raw_set_option(struct socket *s, int level, int name, struct reader value)
 	if (v4 ? level == SOL_RAW && name == ABI_ICMP_FILTER : level == SOL_ICMPV6 && name == ICMP6_FILTER) {
 		struct icmp6_filter blocked = { 0 }; /* in both families, a bit for each type */
 		reader_copy(&value, &blocked, MIN(value.left, sizeof blocked));
-		udp_of(s)->deaf = ICMP6_FILTER_WILLBLOCK(v4 ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY, &blocked);
+		udp_of(s)->filters_replies =
+			ICMP6_FILTER_WILLBLOCK(v4 ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY, &blocked);
 		return 0;
 	}
 	int offset;
@@ -55,8 +56,8 @@ void raw_deliver(const struct ip_datagram *reply)
 		const struct socket *s = &inet->socket;
 		bool from_peer =
 			s->state != TCP_ESTABLISHED || ip_equal(inet->remote.address, reply->from.address);
-		if (s->type == SOCK_RAW && s->protocol == reply->protocol && !udp_of(s)->deaf && from_peer &&
-		    !packet.failed && port_covers(inet, reply->to.address, reply->interface))
+		if (s->type == SOCK_RAW && s->protocol == reply->protocol && !udp_of(s)->filters_replies &&
+		    from_peer && !packet.failed && port_covers(inet, reply->to.address, reply->interface))
 			udp_enqueue(inet, &whole);
 	}
 }

@@ -1,4 +1,4 @@
-/* The socket operations of UDP, but for sending. */
+/* The operations of UDP and ICMP echo sockets, except for sending, which is in output.c. */
 #include "net/udp/udp.h"
 
 #include <linux/sockios.h>
@@ -20,15 +20,15 @@ static int udp_connect(struct caller *c, struct socket *s, const struct socket_a
 	if (!port_held(inet) && port_claim(inet, 0))
 		return -EAGAIN;
 	struct endpoint remote;
-	struct way way;
+	struct route_result route;
 	int scope;
-	int err =
-		udp_parse_peer(s, address, &remote, &scope) ?: udp_route(inet, &remote.address, scope, &way);
+	int err = udp_parse_peer(s, address, &remote, &scope)
+			  ?: udp_route(inet, &remote.address, scope, &route);
 	if (err)
 		return err;
 	if (s->protocol != IPPROTO_UDP)
 		remote.port = 0; /* an echo reply comes from none */
-	ip_t source = inet->address_chosen ? inet->local.address : way.source;
+	ip_t source = inet->address_chosen ? inet->local.address : route.source;
 	port_connect(inet, (struct endpoint){ source, inet->local.port }, remote);
 	s->options.device = scope ?: s->options.device;
 	s->state = TCP_ESTABLISHED;

@@ -8,7 +8,7 @@
 struct udp_socket {
 	struct inet_socket inet;
 	struct datagram_queue received, errors;
-	bool deaf; /* a raw socket whose filter blocks echo replies */
+	bool filters_replies; /* a raw socket whose filter blocks echo replies */
 	int cork;
 	struct buffer corked; /* the start of a datagram that MSG_MORE or UDP_CORK holds back */
 	struct ip_datagram corked_header;
@@ -48,4 +48,4 @@ int udp_flush(struct udp_socket *udp); /* sends what is corked */
 /* Where the guest's address leads a datagram socket. */
 int udp_parse_peer(const struct socket *s, const struct socket_address *address, struct endpoint *out,
 		   int *scope);
-int udp_route(const struct inet_socket *inet, ip_t *destination, int device, struct way *way);
+int udp_route(const struct inet_socket *inet, ip_t *destination, int device, struct route_result *route);

@@ -1,4 +1,4 @@
-/* Between datagrams and packets. */
+/* Turns UDP datagrams into IP packets and back, for an Ethernet interface. */
 #include "net/udp/wire.h"
 
 #include <netinet/ip_icmp.h>

@@ -1,4 +1,4 @@
-/* UDP datagrams, and the messages of ICMP echo sockets, as packets. */
+/* How the Ethernet and IP layers send and deliver UDP datagrams and ICMP echo messages. */
 #pragma once
 
 #include "net/ip/packet.h"

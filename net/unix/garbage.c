@@ -4,17 +4,18 @@
  * flight, or if it is in the queue of one that is alive. The rest are garbage. */
 #include "net/unix/unix.h"
 
-/* A collection runs up a debt of one step for all that it looks at, and each close pays off this much. */
+/* Collections are amortised: each adds one step to a debt for every object that it visits, and each close
+ * takes this many steps off. */
 enum { STEPS_PER_CLOSE = 1024 };
 
 typedef void visitor(struct unix_socket *carried);
 
-static void visit_letters(const struct unix_socket *u, visitor *visit)
+static void visit_messages(const struct unix_socket *u, visitor *visit)
 {
-	list_for_each(letter, &u->letters, struct letter, link) {
+	list_for_each(msg, &u->messages, struct unix_message, link) {
 		core.collection_debt++;
-		for (size_t i = 0; letter->rights && i < letter->rights->count; i++) {
-			struct unix_socket *carried = unix_of_file(letter->rights->files[i]);
+		for (size_t i = 0; msg->rights && i < msg->rights->count; i++) {
+			struct unix_socket *carried = unix_of_file(msg->rights->files[i]);
 			if (carried)
 				visit(carried);
 		}
@@ -23,9 +24,9 @@ static void visit_letters(const struct unix_socket *u, visitor *visit)
 
 static void visit_carried(const struct unix_socket *u, visitor *visit)
 {
-	visit_letters(u, visit);
+	visit_messages(u, visit);
 	list_for_each(unaccepted, &u->accept_queue, struct unix_socket, accept_link)
-		visit_letters(unaccepted, visit);
+		visit_messages(unaccepted, visit);
 }
 
 static void explain_reference(struct unix_socket *u)
@@ -39,7 +40,7 @@ static void move_to(struct unix_socket *u, struct list *list)
 	list_append(list, &u->flight_link);
 }
 
-static void revive(struct unix_socket *u)
+static void mark_reachable(struct unix_socket *u)
 {
 	if (!u->outside_count++)
 		move_to(u, &core.sockets_in_flight);
@@ -47,7 +48,7 @@ static void revive(struct unix_socket *u)
 
 void unix_collect_garbage(void)
 {
-	struct list *all = &core.sockets_in_flight, suspects = { 0 }, unread = { 0 };
+	struct list *all = &core.sockets_in_flight, candidates = { 0 }, unread = { 0 };
 	core.collection_debt = core.files_in_flight;
 	list_for_each(u, all, struct unix_socket, flight_link)
 		u->outside_count = u->socket.file->refs;
@@ -55,15 +56,15 @@ void unix_collect_garbage(void)
 		visit_carried(u, explain_reference);
 	list_for_each_safe(u, all, struct unix_socket, flight_link)
 		if (!u->outside_count)
-			move_to(u, &suspects);
+			move_to(u, &candidates);
 	list_for_each(u, all, struct unix_socket, flight_link) /* the list grows as this goes along it */
-		visit_carried(u, revive);
+		visit_carried(u, mark_reachable);
 
-	list_for_each_safe(u, &suspects, struct unix_socket, flight_link) {
+	list_for_each_safe(u, &candidates, struct unix_socket, flight_link) {
 		move_to(u, all);
 		unix_retire(u, &unread);
 	}
-	letters_discard(&unread);
+	unix_messages_discard(&unread);
 }
 
 void unix_collect_after_close(void)

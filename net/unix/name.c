@@ -1,4 +1,4 @@
-/* The names of Unix sockets: paths and abstract ones. */
+/* Binds Unix sockets to paths and abstract names, and finds them for connect and sendmsg. */
 #include "net/unix/unix.h"
 
 #include <stdio.h>

@@ -1,24 +1,24 @@
-/* Receiving on Unix sockets. */
+/* recvmsg on Unix stream and datagram sockets, with passed files and credentials. */
 #include "net/unix/unix.h"
 
-/* Tells the receiver who sent the first letter of a read. */
-static void introduce(struct caller *c, const struct socket *s, const struct letter *letter,
-		      struct socket_message *m)
+/* Tells the receiver who sent the first message of a read. */
+static void describe_sender(struct caller *c, const struct socket *s, const struct unix_message *msg,
+			    struct socket_message *m)
 {
-	m->address = letter->from->name;
+	m->address = msg->from->name;
 	if (s->type != SOCK_STREAM && s->options.timestamp)
-		socket_append_timestamp(s, &m->annotations, letter->realtime_ns ?: clock_now(CLOCK_REALTIME));
+		socket_append_timestamp(s, &m->annotations, msg->realtime_ns ?: clock_now(CLOCK_REALTIME));
 	if (s->options.pass_credentials) {
-		struct ucred sender = sender_to_guest(c, &letter->sender);
+		struct ucred sender = sender_to_guest(c, &msg->sender);
 		control_append(&m->annotations, SOL_SOCKET, SCM_CREDENTIALS, &sender, sizeof sender);
 	}
 }
 
-static void hand_over_rights(struct letter *letter, struct socket_message *m)
+static void hand_over_rights(struct unix_message *msg, struct socket_message *m)
 {
-	if (!letter->rights)
+	if (!msg->rights)
 		return;
-	m->rights = m->flags & MSG_PEEK ? rights_copy(letter->rights) : letter_take_rights(letter);
+	m->rights = m->flags & MSG_PEEK ? rights_copy(msg->rights) : unix_message_take_rights(msg);
 	if (!m->rights)
 		m->result_flags |= MSG_CTRUNC;
 }
@@ -26,17 +26,17 @@ static void hand_over_rights(struct letter *letter, struct socket_message *m)
 static ssize_t take_datagram(struct caller *c, struct unix_socket *u, struct socket_message *m)
 {
 	size_t skip = socket_peek_offset(&u->socket, m->flags);
-	list_for_each(letter, &u->letters, struct letter, link) {
-		if (skip && skip >= letter->size) {
-			skip -= letter->size;
+	list_for_each(msg, &u->messages, struct unix_message, link) {
+		if (skip && skip >= msg->size) {
+			skip -= msg->size;
 			continue;
 		}
-		introduce(c, &u->socket, letter, m);
-		hand_over_rights(letter, m);
-		ssize_t result = socket_take_datagram(&u->socket, m,
-						      reader_over(letter->bytes + skip, letter->size - skip));
+		describe_sender(c, &u->socket, msg, m);
+		hand_over_rights(msg, m);
+		ssize_t result =
+			socket_take_datagram(&u->socket, m, reader_over(msg->bytes + skip, msg->size - skip));
 		if (!(m->flags & MSG_PEEK))
-			letter_remove(u, letter);
+			unix_message_remove(u, msg);
 		return result;
 	}
 	return -EAGAIN;
@@ -49,37 +49,37 @@ static ssize_t receive_datagram(struct caller *c, struct unix_socket *u, struct 
 		return -ENOTCONN;
 	if (m->flags & MSG_OOB)
 		return -EOPNOTSUPP;
-	for (struct patience patience = patience_to_receive(s, m->flags);;) {
+	for (struct socket_timeout timeout = socket_receive_timeout(s, m->flags);;) {
 		ssize_t result = socket_take_error(s) ?: take_datagram(c, u, m);
 		if (result != -EAGAIN)
 			return result;
-		if (s->shutdown & SHUT_RECEIVING && (patience.timeout_ns || s->type == SOCK_SEQPACKET))
+		if (s->shutdown & SHUT_RECEIVING && (timeout.timeout_ns || s->type == SOCK_SEQPACKET))
 			return 0;
-		int err = socket_wait(c, &s->waiters, &patience);
+		int err = socket_wait(c, &s->waiters, &timeout);
 		if (err)
 			return err;
 	}
 }
 
-/* The emptied letter stays, to mark the place. */
+/* The emptied message stays, to mark the place. */
 static ssize_t receive_urgent(struct unix_socket *u, struct socket_message *m)
 {
-	struct letter *letter = u->urgent;
-	if (!letter || u->socket.options.oob_inline)
+	struct unix_message *msg = u->urgent;
+	if (!msg || u->socket.options.oob_inline)
 		return -EINVAL;
 	if (!(m->flags & MSG_PEEK)) {
-		letter->consumed = letter->size;
+		msg->consumed = msg->size;
 		u->urgent = NULL;
 	}
 	m->result_flags |= MSG_OOB;
-	return socket_message_fill(m, letter->bytes, letter->size);
+	return socket_message_fill(m, msg->bytes, msg->size);
 }
 
 /* One read of a stream. */
 struct progress {
 	size_t done;
 	bool started, finished;
-	struct sender sender; /* of the first letter; only compared */
+	struct sender sender; /* of the first message; only compared */
 };
 
 static bool same_sender(const struct sender *a, const struct sender *b)
@@ -88,17 +88,17 @@ static bool same_sender(const struct sender *a, const struct sender *b)
 }
 
 /* A read stops before an urgent byte or another sender's credentials, and after passed files. */
-static void read_letters(struct caller *c, struct unix_socket *u, struct socket_message *m,
-			 struct progress *p)
+static void read_messages(struct caller *c, struct unix_socket *u, struct socket_message *m,
+			  struct progress *p)
 {
 	struct socket *s = &u->socket;
 	bool peek = m->flags & MSG_PEEK;
 	size_t skip = socket_peek_offset(s, m->flags);
-	list_for_each_safe(letter, &u->letters, struct letter, link) {
-		size_t left = letter->size - letter->consumed;
-		bool at_mark = letter == u->urgent || !left;
-		bool stranger = s->options.pass_credentials && !same_sender(&p->sender, &letter->sender);
-		p->finished = p->started && (at_mark || stranger);
+	list_for_each_safe(msg, &u->messages, struct unix_message, link) {
+		size_t left = msg->size - msg->consumed;
+		bool at_mark = msg == u->urgent || !left;
+		bool other_sender = s->options.pass_credentials && !same_sender(&p->sender, &msg->sender);
+		p->finished = p->started && (at_mark || other_sender);
 		if (p->finished)
 			return;
 		if (at_mark && !s->options.oob_inline)
@@ -108,17 +108,17 @@ static void read_letters(struct caller *c, struct unix_socket *u, struct socket_
 		if (skipped && skipped == left)
 			continue;
 		if (left && !p->started) {
-			introduce(c, s, letter, m);
-			p->sender = letter->sender;
+			describe_sender(c, s, msg, m);
+			p->sender = msg->sender;
 			p->started = true;
 		}
-		hand_over_rights(letter, m);
-		memcpy((char *)m->data + p->done, letter->bytes + letter->consumed + skipped, size);
+		hand_over_rights(msg, m);
+		memcpy((char *)m->data + p->done, msg->bytes + msg->consumed + skipped, size);
 		p->done += size;
 		socket_move_peek_offset(s, m->flags, size);
-		letter->consumed += peek ? 0 : size;
+		msg->consumed += peek ? 0 : size;
 		if (!peek && size == left)
-			letter_remove(u, letter);
+			unix_message_remove(u, msg);
 		p->finished = m->rights || p->done == m->size;
 		if (p->finished)
 			return;
@@ -133,14 +133,14 @@ static ssize_t receive_stream(struct caller *c, struct unix_socket *u, struct so
 	if (m->flags & MSG_OOB)
 		return receive_urgent(u, m);
 	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
-	struct patience patience = patience_to_receive(s, m->flags);
+	struct socket_timeout timeout = socket_receive_timeout(s, m->flags);
 	for (struct progress progress = { 0 };;) {
-		read_letters(c, u, m, &progress);
+		read_messages(c, u, m, &progress);
 		if (progress.finished || (progress.done && (progress.done >= enough || m->flags & MSG_PEEK)))
 			return progress.done;
 		if (s->error || s->shutdown & SHUT_RECEIVING)
 			return progress.done ? (ssize_t)progress.done : socket_take_error(s);
-		int err = socket_wait(c, &s->waiters, &patience);
+		int err = socket_wait(c, &s->waiters, &timeout);
 		if (err)
 			return progress.done ? (ssize_t)progress.done : err;
 	}

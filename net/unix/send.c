@@ -1,9 +1,9 @@
-/* Sending on Unix sockets. */
+/* sendmsg on Unix stream and datagram sockets, which waits for room in the queues. */
 #include "net/unix/unix.h"
 
 #include <sys/resource.h>
 
-enum { STREAM_LETTER_MAX = 64 * 1024, DATAGRAM_HEADROOM = 32 };
+enum { STREAM_MESSAGE_MAX = 64 * 1024, DATAGRAM_HEADROOM = 32 };
 
 static int check_flight_limit(struct caller *c)
 {
@@ -14,7 +14,7 @@ static int check_flight_limit(struct caller *c)
 	return core.files_in_flight <= limit ? 0 : -ETOOMANYREFS;
 }
 
-static int wait_for_buffer(struct caller *c, struct unix_socket *u, struct patience *patience)
+static int wait_for_buffer(struct caller *c, struct unix_socket *u, struct socket_timeout *timeout)
 {
 	struct socket *s = &u->socket;
 	for (;;) {
@@ -22,7 +22,7 @@ static int wait_for_buffer(struct caller *c, struct unix_socket *u, struct patie
 			return socket_take_error(s) ?: -EPIPE;
 		if (u->sent_cost < (size_t)s->options.send_buffer)
 			return 0;
-		int err = socket_wait(c, &s->waiters, patience);
+		int err = socket_wait(c, &s->waiters, timeout);
 		if (err)
 			return err;
 	}
@@ -39,17 +39,19 @@ static ssize_t send_stream(struct caller *c, struct unix_socket *u, struct socke
 	if (!u->peer || s->shutdown & SHUT_SENDING)
 		return u->peer ? -EPIPE : -ENOTCONN;
 
-	struct patience patience = patience_to_send(s, m->flags);
+	struct socket_timeout timeout = socket_send_timeout(s, m->flags);
 	for (size_t done = 0, size; done < m->size; done += size) {
 		size = m->size - done - urgent ?: 1; /* an urgent byte goes alone */
-		size = MIN(size, MIN((size_t)s->options.send_buffer / 2, STREAM_LETTER_MAX));
-		int err = wait_for_buffer(c, u, &patience);
-		struct letter *letter =
-			err ? NULL : letter_post(c, u, u->peer, m, reader_over((char *)m->data + done, size));
-		if (!letter)
+		size = MIN(size, MIN((size_t)s->options.send_buffer / 2, STREAM_MESSAGE_MAX));
+		int err = wait_for_buffer(c, u, &timeout);
+		struct unix_message *msg =
+			err ? NULL
+			    : unix_message_enqueue(c, u, u->peer, m,
+						   reader_over((char *)m->data + done, size));
+		if (!msg)
 			return done ? (ssize_t)done : err ?: -ENOBUFS;
 		if (urgent && done + size == m->size) {
-			u->peer->urgent = letter;
+			u->peer->urgent = msg;
 			socket_wake(&u->peer->socket, POLLPRI);
 		}
 	}
@@ -80,19 +82,20 @@ static ssize_t send_datagram(struct caller *c, struct unix_socket *u, struct soc
 	if (m->size > (size_t)s->options.send_buffer - DATAGRAM_HEADROOM)
 		return -EMSGSIZE;
 
-	for (struct patience patience = patience_to_send(s, m->flags);;) {
+	for (struct socket_timeout timeout = socket_send_timeout(s, m->flags);;) {
 		struct unix_socket *to;
-		if ((err = wait_for_buffer(c, u, &patience)) || (err = find_receiver(c, u, m, &to)))
+		if ((err = wait_for_buffer(c, u, &timeout)) || (err = find_receiver(c, u, m, &to)))
 			return err;
 		if (to->peer && to->peer != u)
 			return -EPERM;
 		if (to->socket.shutdown & SHUT_RECEIVING)
 			return -EPIPE;
 		if (!unix_queue_full(to, u))
-			return letter_post(c, u, to, m, reader_over(m->data, m->size)) ? (ssize_t)m->size
-										       : -ENOBUFS;
+			return unix_message_enqueue(c, u, to, m, reader_over(m->data, m->size))
+				       ? (ssize_t)m->size
+				       : -ENOBUFS;
 		AUTO(socket) held = socket_get(&to->socket);
-		if ((err = socket_wait(c, &to->room_waiters, &patience)))
+		if ((err = socket_wait(c, &to->room_waiters, &timeout)))
 			return err;
 	}
 }

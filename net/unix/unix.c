@@ -6,7 +6,7 @@
 
 #include "net/options.h"
 
-static struct unix_socket *enrol(struct unix_socket *u)
+static struct unix_socket *add_to_namespace(struct unix_socket *u)
 {
 	if (u)
 		list_append(&u->socket.ns->unix_sockets, &u->link);
@@ -57,7 +57,7 @@ static int join(struct caller *c, struct unix_socket *client, struct unix_socket
 {
 	if (client->socket.state != TCP_CLOSE)
 		return client->peer ? -EISCONN : -EINVAL;
-	struct unix_socket *server = enrol(socket_alloc_child(sizeof *server, &listener->socket));
+	struct unix_socket *server = add_to_namespace(socket_alloc_child(sizeof *server, &listener->socket));
 	if (!server)
 		return -ENOMEM;
 	server->name = listener->name;
@@ -75,7 +75,7 @@ static int join(struct caller *c, struct unix_socket *client, struct unix_socket
 static int connect_stream(struct caller *c, struct unix_socket *u, const struct socket_address *address,
 			  int flags)
 {
-	for (struct patience patience = patience_to_send(&u->socket, flags);;) {
+	for (struct socket_timeout timeout = socket_send_timeout(&u->socket, flags);;) {
 		struct unix_socket *listener;
 		int err = unix_lookup(c, u, address, &listener);
 		if (err)
@@ -85,7 +85,7 @@ static int connect_stream(struct caller *c, struct unix_socket *u, const struct 
 			return -ECONNREFUSED;
 		if (held->queued <= held->backlog)
 			return join(c, u, listener);
-		if ((err = socket_wait(c, &listener->room_waiters, &patience)))
+		if ((err = socket_wait(c, &listener->room_waiters, &timeout)))
 			return err;
 	}
 }
@@ -96,7 +96,7 @@ static void replace_peer(struct unix_socket *u, struct unix_socket *peer)
 	struct list unread = { 0 };
 	struct unix_socket *old = u->peer;
 	if (old && old != peer && u->socket.queued) {
-		letters_take_all(u, &unread);
+		unix_messages_take_all(u, &unread);
 		if (old->peer == u) {
 			old->socket.error = ECONNRESET;
 			socket_wake(&old->socket, POLLERR);
@@ -104,7 +104,7 @@ static void replace_peer(struct unix_socket *u, struct unix_socket *peer)
 	}
 	unix_set_peer(u, peer);
 	socket_wake(&u->socket, POLL_WRITABLE);
-	letters_discard(&unread);
+	unix_messages_discard(&unread);
 }
 
 static int unix_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags)
@@ -137,10 +137,10 @@ static int unix_accept(struct caller *c, struct socket *s, int flags, struct soc
 {
 	if (s->state != TCP_LISTEN)
 		return s->type == SOCK_DGRAM ? -EOPNOTSUPP : -EINVAL;
-	for (struct patience patience = patience_to_receive(s, flags); !s->queued;) {
-		if (s->shutdown & SHUT_RECEIVING && patience.timeout_ns)
+	for (struct socket_timeout timeout = socket_receive_timeout(s, flags); !s->queued;) {
+		if (s->shutdown & SHUT_RECEIVING && timeout.timeout_ns)
 			return -EINVAL;
-		int err = socket_wait(c, &s->waiters, &patience);
+		int err = socket_wait(c, &s->waiters, &timeout);
 		if (err)
 			return err;
 	}
@@ -204,15 +204,15 @@ static uint32_t unix_poll(struct socket *s)
 static int unix_measure(const struct socket *s, uint32_t request)
 {
 	const struct unix_socket *u = unix_of(s);
-	const struct letter *first = list_first(&u->letters, struct letter, link);
+	const struct unix_message *first = list_first(&u->messages, struct unix_message, link);
 	if (request == SIOCATMARK)
 		return first && (first == u->urgent || (first->size && first->consumed == first->size));
 	if (request != SIOCINQ)
 		return request == SIOCOUTQ ? (int)u->sent_cost : -ENOTTY;
 	size_t size = 0;
-	list_for_each(letter, &u->letters, struct letter, link)
-		if (s->type != SOCK_DGRAM || letter == first)
-			size += letter->size - letter->consumed;
+	list_for_each(msg, &u->messages, struct unix_message, link)
+		if (s->type != SOCK_DGRAM || msg == first)
+			size += msg->size - msg->consumed;
 	return s->state == TCP_LISTEN ? -EINVAL : (int)size;
 }
 
@@ -246,7 +246,7 @@ static void hang_up(struct unix_socket *u, bool reset, struct list *unread)
 		socket_wake(&u->peer->socket, 0);
 	}
 	unix_set_peer(u, NULL);
-	letters_take_all(u, unread);
+	unix_messages_take_all(u, unread);
 	unix_unbind(u);
 }
 
@@ -265,7 +265,7 @@ static void unix_close(struct socket *s)
 		return;
 	struct list unread = { 0 };
 	unix_retire(unix_of(s), &unread);
-	letters_discard(&unread);
+	unix_messages_discard(&unread);
 	unix_collect_after_close();
 }
 
@@ -299,7 +299,7 @@ int unix_create(struct net_ns *ns, int type, int protocol, struct socket **out)
 		return -EPROTONOSUPPORT;
 	if (type != SOCK_STREAM && type != SOCK_DGRAM && type != SOCK_SEQPACKET && type != SOCK_RAW)
 		return -ESOCKTNOSUPPORT;
-	struct unix_socket *u = enrol(socket_alloc(sizeof *u, &unix_ops, ns));
+	struct unix_socket *u = add_to_namespace(socket_alloc(sizeof *u, &unix_ops, ns));
 	if (!u)
 		return -ENOMEM;
 	u->socket.type = type == SOCK_RAW ? SOCK_DGRAM : type;

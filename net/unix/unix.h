@@ -1,4 +1,4 @@
-/* Unix domain sockets. */
+/* Unix domain sockets and their queued messages, for the socket layer and the files of this folder. */
 #pragma once
 
 #include "net/socket.h"
@@ -16,21 +16,21 @@ struct unix_socket {
 	struct pid *peer_pid;	  /* with peer_cred, for SO_PEERCRED. A listener's are its own. */
 	struct cred *peer_cred;
 
-	struct list letters; /* what it has yet to read */
-	struct letter *urgent;
-	size_t sent_cost; /* of its letters in others' queues */
+	struct list messages; /* what it has yet to read */
+	struct unix_message *urgent;
+	size_t sent_cost; /* of its messages in others' queues */
 
 	struct list accept_queue, accept_link;
-	struct wait_queue room_waiters; /* woken when socket.queued falls, which counts letters too */
+	struct wait_queue room_waiters; /* woken when socket.queued falls, which counts messages too */
 	struct wait_entry peer_room;	/* passes that on from a datagram socket's peer, for poll */
 
 	struct list flight_link;
-	size_t in_flight;     /* how many times letters carry it */
+	size_t in_flight;     /* how many times messages carry it */
 	size_t outside_count; /* the collector's: references that no socket in flight explains */
 };
 
 /* One datagram, or one piece of a stream. */
-struct letter {
+struct unix_message {
 	struct list link;
 	struct unix_socket *from; /* a reference */
 	struct sender sender;
@@ -71,23 +71,23 @@ int unix_lookup(struct caller *c, const struct unix_socket *u, const struct sock
 void unix_set_peer(struct unix_socket *u, struct unix_socket *peer); /* accepts NULL */
 /* Whether a datagram from `u` has to wait for `receiver` to read. */
 bool unix_queue_full(const struct unix_socket *receiver, const struct unix_socket *u);
-/* All of a close but freeing its letters, which join `unread`. */
+/* All of a close but freeing its messages, which join `unread`. */
 void unix_retire(struct unix_socket *u, struct list *unread);
 
 /* send.c and receive.c */
 ssize_t unix_send(struct caller *c, struct socket *s, struct socket_message *m);
 ssize_t unix_receive(struct caller *c, struct socket *s, struct socket_message *m);
 
-/* letter.c */
+/* queue.c */
 bool unix_writable(const struct unix_socket *u);
-/* Queues a letter, which takes the rights of `m`, and wakes the receiver. NULL means ENOMEM. */
-struct letter *letter_post(struct caller *c, struct unix_socket *from, struct unix_socket *to,
-			   struct socket_message *m, struct reader data);
-struct rights *letter_take_rights(struct letter *letter);
-void letter_remove(struct unix_socket *owner, struct letter *letter); /* once it has no rights */
-void letters_take_all(struct unix_socket *owner, struct list *out);
-/* Frees letters, and closes the sockets that only they carry, however deep. May drop the kernel lock. */
-void letters_discard(struct list *letters);
+/* Queues a message, which takes the rights of `m`, and wakes the receiver. NULL means ENOMEM. */
+struct unix_message *unix_message_enqueue(struct caller *c, struct unix_socket *from, struct unix_socket *to,
+					  struct socket_message *m, struct reader data);
+struct rights *unix_message_take_rights(struct unix_message *msg);
+void unix_message_remove(struct unix_socket *owner, struct unix_message *msg); /* once it has no rights */
+void unix_messages_take_all(struct unix_socket *owner, struct list *out);
+/* Frees messages, and closes the sockets that only they carry, however deep. May drop the kernel lock. */
+void unix_messages_discard(struct list *messages);
 struct unix_socket *unix_of_file(const struct file *f); /* NULL if it is something else */
 
 /* garbage.c: closes the sockets that are only in each other's queues. May drop the kernel lock. */

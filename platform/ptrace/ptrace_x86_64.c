@@ -24,7 +24,7 @@ union xsave {
 	char bytes[XSAVE_MAX_BYTES];
 };
 
-static long order(const struct context *c, int request, uint64_t addr, const void *data)
+static long ptrace_request(const struct context *c, int request, uint64_t addr, const void *data)
 {
 	return host_ptrace(request, c->tid, addr, data);
 }
@@ -41,7 +41,7 @@ static int await_stop(struct context *c)
 
 static long set_mask(const struct context *c, uint64_t mask)
 {
-	return order(c, PTRACE_SETSIGMASK, sizeof mask, &mask);
+	return ptrace_request(c, PTRACE_SETSIGMASK, sizeof mask, &mask);
 }
 
 static bool is_parked(const struct context *c, const struct regs *regs)
@@ -54,19 +54,19 @@ static bool is_parked(const struct context *c, const struct regs *regs)
 static int attach(struct context *c, pid_t pid)
 {
 	if (!pid || host_tgkill(pid, c->tid, 0) ||
-	    order(c, PTRACE_SEIZE, 0, (void *)(PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)))
+	    ptrace_request(c, PTRACE_SEIZE, 0, (void *)(PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)))
 		return -ESRCH;
 	c->attached = true;
 	for (int tries = 0; tries < ATTACH_TRIES; tries++) {
 		struct regs regs;
-		if (order(c, PTRACE_INTERRUPT, 0, NULL) || await_stop(c) < 0 ||
-		    order(c, PTRACE_GETREGS, 0, &regs))
+		if (ptrace_request(c, PTRACE_INTERRUPT, 0, NULL) || await_stop(c) < 0 ||
+		    ptrace_request(c, PTRACE_GETREGS, 0, &regs))
 			break;
 		if (is_parked(c, &regs)) {
 			c->fpu_changed = true;
 			return (int)set_mask(c, ~TRAP_SIGNALS);
 		}
-		if (order(c, PTRACE_CONT, 0, NULL))
+		if (ptrace_request(c, PTRACE_CONT, 0, NULL))
 			break;
 		host_ppoll(NULL, 0, &(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
 	}
@@ -80,8 +80,8 @@ static void leave_thread(struct context *c)
 	struct regs parked = {
 		.rip = STUB_PARK, .r13 = slot_offset(c->slot), .orig_rax = -1, .cs = USER_CS, .ss = USER_SS
 	};
-	if (order(c, PTRACE_SETREGS, 0, &parked) || set_mask(c, UINT64_MAX) ||
-	    order(c, PTRACE_DETACH, 0, NULL)) {
+	if (ptrace_request(c, PTRACE_SETREGS, 0, &parked) || set_mask(c, UINT64_MAX) ||
+	    ptrace_request(c, PTRACE_DETACH, 0, NULL)) {
 		space_kill(c->space);
 		while (await_stop(c) >= 0)
 			;
@@ -93,7 +93,7 @@ static long save_fpu(struct context *c)
 {
 	union xsave area __attribute__((uninitialized));
 	struct iovec whole = { &area, sizeof area };
-	long err = order(c, PTRACE_GETREGSET, NT_X86_XSTATE, &whole);
+	long err = ptrace_request(c, PTRACE_GETREGSET, NT_X86_XSTATE, &whole);
 	if (err)
 		return err;
 	/* Where a signal frame describes the layout, ptrace puts the features that the host has enabled. */
@@ -116,7 +116,7 @@ static long load_fpu(struct context *c)
 	context_get_fpu(c, &area.fpu);
 	if (fpu_size(&area.fpu) == FPU_LEGACY_BYTES)
 		area.fpu.extended[0] = X87_AND_SSE;
-	return order(c, PTRACE_SETREGSET, NT_X86_XSTATE, &whole);
+	return ptrace_request(c, PTRACE_SETREGSET, NT_X86_XSTATE, &whole);
 }
 
 /* ptrace does not tell a fault's trap number or error code. A signal frame does, so the thread is stepped
@@ -125,8 +125,9 @@ static int read_fault(struct context *c, int signo, struct trap *trap)
 {
 	struct regs in_handler;
 	struct abi_ucontext context;
-	if (order(c, PTRACE_SINGLESTEP, 0, (void *)(long)signo) || await_stop(c) < 0 ||
-	    order(c, PTRACE_GETREGS, 0, &in_handler) || !slot_read_frame(c, in_handler.rdx, &context, trap))
+	if (ptrace_request(c, PTRACE_SINGLESTEP, 0, (void *)(long)signo) || await_stop(c) < 0 ||
+	    ptrace_request(c, PTRACE_GETREGS, 0, &in_handler) ||
+	    !slot_read_frame(c, in_handler.rdx, &context, trap))
 		return -ESRCH;
 	c->fpu_changed = true;
 	return (int)set_mask(c, ~TRAP_SIGNALS);
@@ -135,7 +136,7 @@ static int read_fault(struct context *c, int signo, struct trap *trap)
 static int read_syscall(struct context *c, struct regs *regs, struct trap *trap)
 {
 	struct __ptrace_syscall_info info = { 0 };
-	if (order(c, PTRACE_GET_SYSCALL_INFO, sizeof info, &info) < 0)
+	if (ptrace_request(c, PTRACE_GET_SYSCALL_INFO, sizeof info, &info) < 0)
 		return -ESRCH;
 	trap->kind = info.arch == AUDIT_ARCH_X86_64 ? TRAP_SYSCALL : TRAP_FOREIGN_SYSCALL;
 	regs->rax = regs->orig_rax;
@@ -148,14 +149,14 @@ static int run_unlocked(struct context *c, struct regs *regs, struct trap *trap)
 	next.orig_rax = -1; /* or the host would restart the call */
 	next.cs |= 3;
 	next.ss |= 3;
-	long err = (c->fpu_changed ? load_fpu(c) : 0) ?: order(c, PTRACE_SETREGS, 0, &next);
+	long err = (c->fpu_changed ? load_fpu(c) : 0) ?: ptrace_request(c, PTRACE_SETREGS, 0, &next);
 	if (err && err != -ESRCH) { /* as when the host refuses a signal frame */
 		*trap = (struct trap){ TRAP_FAULT, { SIGSEGV, SI_KERNEL } };
 		slot_set_fpu(c, NULL);
 		return 0;
 	}
-	int stop = order(c, PTRACE_SYSEMU, 0, NULL) ? -ESRCH : await_stop(c);
-	if (stop < 0 || order(c, PTRACE_GETREGS, 0, regs))
+	int stop = ptrace_request(c, PTRACE_SYSEMU, 0, NULL) ? -ESRCH : await_stop(c);
+	if (stop < 0 || ptrace_request(c, PTRACE_GETREGS, 0, regs))
 		return -ESRCH;
 	trap->kind = TRAP_KICKED;
 	if (is_fault_signal(stop))
@@ -181,28 +182,28 @@ static void on_hangup(struct watch *watch, uint32_t events)
 		s->died(s->owner);
 }
 
-static int adopt(struct context *c, int fd, const struct report *report)
+static int adopt(struct context *c, int fd, const struct stub_reply *reply)
 {
 	struct space *s = c->space;
-	c->tid = (pid_t)report->value;
+	c->tid = (pid_t)reply->value;
 	s->hangup.fd = s->socket;
 	s->hangup.ready = on_hangup;
 	watch_arm(&s->hangup, POLLHUP);
 	return c->tid > 0 ? 0 : -EAGAIN;
 }
 
-static void post_orders(struct space *s)
+static void post_requests(struct space *s)
 {
-	spawner_ask(s, SPAWN_ORDERS, 0);
+	spawner_ask(s, SPAWN_RUN_REQUESTS, 0);
 }
 
 /* The guest can falsify the result, and so mislead the kernel about its own mappings. */
-static long await_orders(struct space *s)
+static long await_requests(struct space *s)
 {
-	struct report report;
-	if (spawner_answer(s, &report) == -ESRCH || report.value < -(long)PAGE_BYTES)
+	struct stub_reply reply;
+	if (spawner_answer(s, &reply) == -ESRCH || reply.value < -(long)PAGE_BYTES)
 		return -ENOMEM;
-	return report.value;
+	return reply.value;
 }
 
 const struct platform_ops ptrace_platform = {
@@ -211,6 +212,6 @@ const struct platform_ops ptrace_platform = {
 	.adopt = adopt,
 	.run = run,
 	.leave_thread = leave_thread,
-	.post_orders = post_orders,
-	.await_orders = await_orders,
+	.post_requests = post_requests,
+	.await_requests = await_requests,
 };

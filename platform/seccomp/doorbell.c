@@ -1,4 +1,5 @@
-/* User notifications, used only to pass the CPU between a stub's thread and the sentry's. */
+/* The doorbell: a seccomp user notification, with which a stub's thread wakes the sentry's and sleeps until
+ * it is answered. It only passes the CPU; the guest's call is in the mailbox. */
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 

@@ -1,4 +1,4 @@
-/* Rewriting code so that its syscalls take the shortcut.
+/* Rewriting code so that its syscalls take the fast path.
  *
  * An instruction just before a `syscall` is replaced by a jump to a trampoline, which runs the rest of the
  * way, loads the address after the `syscall`, and jumps to the stub. The `syscall` itself stays, and so does
@@ -6,7 +6,7 @@
  * before. */
 #include "platform/rewrite.h"
 
-#include "platform/stub/shortcuts.h"
+#include "platform/stub/fast_path.h"
 
 enum { SYSCALL_BYTES = 2, TRAMPOLINE_BYTES = 32, MOVED_MAX_BYTES = 19 };
 enum { MARGIN_BYTES = 24 }; /* the patterns look this far to either side */
@@ -44,7 +44,7 @@ static bool divert(struct rewriter *r, uint8_t *from, const uint8_t *site, size_
 {
 	if (!r->trampolines_used) { /* the first holds the address of the stub */
 		memset(r->trampolines, OP_TRAP, r->trampolines_size);
-		memcpy(r->trampolines, &(uint64_t){ STUB_SHORTCUT }, sizeof(uint64_t));
+		memcpy(r->trampolines, &(uint64_t){ STUB_FAST_PATH }, sizeof(uint64_t));
 		r->trampolines_used = TRAMPOLINE_BYTES;
 	}
 	if (r->trampolines_used + TRAMPOLINE_BYTES > r->trampolines_size)
@@ -105,8 +105,8 @@ static bool loads_open_number(const uint8_t *at)
 {
 	uint32_t number;
 	memcpy(&number, at + 1, sizeof number);
-	return at[0] == OP_MOV_EAX && at[-1] != REX_B && number < SHORTCUT_CALLS && shortcuts[number] &&
-	       !may_be_operand(at);
+	return at[0] == OP_MOV_EAX && at[-1] != REX_B && number < FAST_PATH_CALLS &&
+	       fast_path_table[number] && !may_be_operand(at);
 }
 
 /* The length of an instruction that sets up an argument, and does the same at any address; or 0. */
@@ -188,7 +188,7 @@ void rewrite_all(struct rewriter *r)
 			rewrite_site(r, at - 1);
 }
 
-/* A syscall instruction keeps the flags, and the shortcut does not. Compilers never count on them. */
+/* A syscall instruction keeps the flags, and the fast path does not. Compilers never count on them. */
 static bool ignores_flags(const uint8_t *at, const uint8_t *end)
 {
 	while (at < end && argument_length(at))

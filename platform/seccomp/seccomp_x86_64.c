@@ -1,11 +1,11 @@
 /* The seccomp platform. A guest thread's filter turns each syscall into SIGSYS. The host saves the thread's
  * state in its slot, the stub's handler posts that, and the sentry answers with a context for the handler to
- * return to. Rewritten code takes a shortcut instead: it posts just the call, and gets just the result.
+ * return to. Rewritten code takes a fast path instead: it posts just the call, and gets just the result.
  * All that is in the slot is the guest's to forge, so it is copied out once. */
 #include "platform/seccomp/seccomp.h"
-#include "platform/stub/shortcuts.h"
+#include "platform/stub/fast_path.h"
 
-static int adopt(struct context *c, int listener, const struct report *report)
+static int adopt(struct context *c, int listener, const struct stub_reply *reply)
 {
 	int err = listener < 0 ? listener : doorbell_open(&c->bell, c->space->platform, listener);
 	c->tid = c->bell.tid;
@@ -22,21 +22,21 @@ static void post_registers(struct context *c, const struct regs *regs)
 	struct mailbox *mailbox = mailbox_of(c);
 	mailbox->resume = resume;
 	mailbox->fs_base = regs->fs_base;
-	bool closed = regs->gs_base || c->watched || regs->eflags & EFLAGS_TRAP;
+	bool closed = regs->gs_base || c->must_trap || regs->eflags & EFLAGS_TRAP;
 	mailbox->gs_base = closed ? regs->gs_base : slot;
 	mailbox->framed = true;
-	mailbox->detour = false;
+	mailbox->trap_on_exit = false;
 }
 
 static void post_result(struct context *c, const struct regs *regs)
 {
 	struct mailbox *mailbox = mailbox_of(c);
 	mailbox->result = regs->rax;
-	mailbox->parcel_addr = c->parcel.addr;
-	mailbox->parcel_size = c->parcel.kind == PARCEL_OUT ? c->parcel.size : 0;
-	mailbox->zeroes = c->parcel.kind == PARCEL_ZEROES ? c->parcel.size : 0;
-	if (c->detour)
-		mailbox->detour = true;
+	mailbox->payload_addr = c->payload.addr;
+	mailbox->payload_size = c->payload.kind == PAYLOAD_OUT ? c->payload.size : 0;
+	mailbox->zeroes = c->payload.kind == PAYLOAD_ZEROES ? c->payload.size : 0;
+	if (c->trap_on_exit)
+		mailbox->trap_on_exit = true;
 }
 
 static void take_call(struct context *c, struct regs *regs, struct trap *trap)
@@ -45,7 +45,7 @@ static void take_call(struct context *c, struct regs *regs, struct trap *trap)
 	uint64_t args[6];
 	for (size_t i = 0; i < ARRAY_SIZE(args); i++)
 		args[i] = mailbox->args[i];
-	regs->rax = mailbox->number % SHORTCUT_CALLS;
+	regs->rax = mailbox->number % FAST_PATH_CALLS;
 	regs->rip = mailbox->ip;
 	regs->rdi = args[0];
 	regs->rsi = args[1];
@@ -53,10 +53,10 @@ static void take_call(struct context *c, struct regs *regs, struct trap *trap)
 	regs->r10 = args[3];
 	regs->r8 = args[4];
 	regs->r9 = args[5];
-	uint64_t addr = args[shortcuts[regs->rax] & SHORTCUT_ARGUMENT], size = mailbox->parcel_size;
-	if (size <= PARCEL_BYTES && addr < c->space->platform->info.top)
-		c->parcel = (struct parcel){ PARCEL_IN, addr, size };
-	trap->kind = shortcuts[regs->rax] ? TRAP_SYSCALL : TRAP_DEAD;
+	uint64_t addr = args[fast_path_table[regs->rax] & FAST_PATH_ARGUMENT], size = mailbox->payload_size;
+	if (size <= PAYLOAD_BYTES && addr < c->space->platform->info.top)
+		c->payload = (struct payload){ PAYLOAD_IN, addr, size };
+	trap->kind = fast_path_table[regs->rax] ? TRAP_SYSCALL : TRAP_DEAD;
 }
 
 static bool take_registers(struct context *c, struct regs *regs, struct trap *trap)
@@ -76,14 +76,14 @@ static bool take_registers(struct context *c, struct regs *regs, struct trap *tr
 static void run(struct context *c, struct regs *regs, struct trap *trap)
 {
 	kernel_unlock();
-	if (c->in_shortcut)
+	if (c->in_fast_path)
 		post_result(c, regs);
 	else
 		post_registers(c, regs);
-	c->parcel.kind = PARCEL_NONE;
-	int err = turn_pass(c, (int64_t)regs->rax);
-	c->in_shortcut = !err && !mailbox_of(c)->framed;
-	if (c->in_shortcut)
+	c->payload.kind = PAYLOAD_NONE;
+	int err = handoff_to_guest(c, (int64_t)regs->rax);
+	c->in_fast_path = !err && !mailbox_of(c)->framed;
+	if (c->in_fast_path)
 		take_call(c, regs, trap);
 	else if (err || !take_registers(c, regs, trap))
 		trap->kind = TRAP_DEAD;
@@ -92,13 +92,13 @@ static void run(struct context *c, struct regs *regs, struct trap *trap)
 
 static int start_mapper(struct space *s)
 {
-	struct report report;
+	struct stub_reply reply;
 	spawner_ask(s, SPAWN_MAPPER, 0);
-	int listener = spawner_answer(s, &report);
+	int listener = spawner_answer(s, &reply);
 	return listener < 0 ? listener : doorbell_open(&s->mapper, s->platform, listener);
 }
 
-static void post_orders(struct space *s)
+static void post_requests(struct space *s)
 {
 	doorbell_answer(&s->mapper, (int64_t)++s->batch);
 }
@@ -114,7 +114,7 @@ static long finish_batch(struct space *s)
 	}
 }
 
-static long await_orders(struct space *s)
+static long await_requests(struct space *s)
 {
 	return UNLOCKED(finish_batch(s));
 }
@@ -124,10 +124,10 @@ const struct platform_ops seccomp_platform = {
 	.thread_kind = SPAWN_GUEST,
 	.adopt = adopt,
 	.run = run,
-	.leave_thread = turn_rest,
-	.rest = turn_rest,
-	.settle = turn_settle,
-	.start_orders = start_mapper,
-	.post_orders = post_orders,
-	.await_orders = await_orders,
+	.leave_thread = handoff_stop_spinning,
+	.will_block = handoff_stop_spinning,
+	.is_parked = handoff_is_parked,
+	.start_requests = start_mapper,
+	.post_requests = post_requests,
+	.await_requests = await_requests,
 };

@@ -1,4 +1,4 @@
-/* The stub's ELF file, as data in the sentry. */
+/* Embeds the stub's ELF file in the sentry, for platform/launch.c to execute. */
 	.section .rodata
 	.globl stub_image, stub_image_end
 stub_image:

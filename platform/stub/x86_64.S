@@ -1,7 +1,7 @@
 /* The three kinds of thread in a stub: guest threads, the spawner and the mapper.
  *
  * The guest can write to any writable byte of the process. So the spawner and the mapper have no stack,
- * block every signal, and take their orders from a page that is read-only here. A failure that the
+ * block every signal, and take their requests from a page that is read-only here. A failure that the
  * sentry cannot be told about ends in `die`, which kills the process. */
 #include <asm/errno.h>
 #include <asm/unistd.h>
@@ -24,7 +24,7 @@
 #define SPEC_ALLOW 4
 #define NEW_LISTENER 8
 
-#define ORDERS(field) (image + STUB_ORDERS - STUB_TEXT + ORDERS_##field)(%rip)
+#define REQUESTS(field) (image + STUB_REQUESTS - STUB_TEXT + REQUESTS_##field)(%rip)
 #define SCRATCH(field) (image + STUB_SCRATCH - STUB_TEXT + SCRATCH_##field)(%rip)
 #define MAILBOX(field) (SLOT_STACK_BYTES + MAILBOX_##field)
 
@@ -61,19 +61,19 @@ image:
 
 /* Guest threads. Rewritten code comes here with a syscall's registers, and in %rcx the address after its
  * syscall instruction. Like that instruction this keeps all but %rax, %rcx and %r11; unlike it, not the
- * flags. Signals are not blocked. The GS base is the slot, unless the shortcut is closed to this thread. */
-shortcut:
+ * flags. Signals are not blocked. The GS base is the slot, unless the fast path is closed to this thread. */
+fast_path:
 	rdgsbase %r11
-	sub ORDERS(SLOTS_BASE), %r11
+	sub REQUESTS(SLOTS_BASE), %r11
 	cmp $ARENA_BYTES, %r11
 	jae decline
-	cmp $SHORTCUT_CALLS, %rax
+	cmp $FAST_PATH_CALLS, %rax
 	jae decline
-	add ORDERS(SLOTS_BASE), %r11
+	add REQUESTS(SLOTS_BASE), %r11
 	mov %rcx, MAILBOX(SAVED)(%r11)
 	mov %rdi, MAILBOX(SAVED) + 8(%r11)
 	mov %rsi, MAILBOX(SAVED) + 16(%r11)
-	lea stub_shortcuts(%rip), %rcx
+	lea stub_fast_path_table(%rip), %rcx
 	movzwl (%rcx, %rax, 2), %ecx
 	test %ecx, %ecx
 	jz decline_saved
@@ -86,21 +86,21 @@ shortcut:
 	mov %r9, MAILBOX(ARGS) + 40(%r11)
 	mov MAILBOX(SAVED)(%r11), %rax
 	mov %rax, MAILBOX(IP)(%r11)
-	test $SHORTCUT_POINTING, %cl
+	test $FAST_PATH_POINTING, %cl
 	jnz pack
-no_parcel:
+no_payload:
 	xor %eax, %eax
-	mov %ax, MAILBOX(PARCEL_SIZE)(%r11)
+	mov %ax, MAILBOX(PAYLOAD_SIZE)(%r11)
 packed:
 	movb $0, MAILBOX(FRAMED)(%r11)
 
-/* Gives the sentry the turn, and waits to get it back. %r11 is the slot. */
+/* Hands the mailbox to the sentry, and waits for the answer. %r11 is the slot. */
 post:
-	mov $TURN_ATTENDED, %al
-	mov $TURN_SPINNING, %cl
-	lock cmpxchg %cl, MAILBOX(TURN)(%r11)
+	mov $HANDOFF_SENTRY_SPINS, %al
+	mov $HANDOFF_GUEST_SPINS, %cl
+	lock cmpxchg %cl, MAILBOX(STATE)(%r11)
 	je spin
-	movb $TURN_RINGING, MAILBOX(TURN)(%r11)
+	movb $HANDOFF_GUEST_SLEEPS, MAILBOX(STATE)(%r11)
 ring:
 	mov $DOORBELL_CALL, %eax
 	syscall_before STUB_AFTER_DOORBELL
@@ -110,7 +110,7 @@ ring:
 	jle die
 	mov %rax, %r11
 	movb $1, MAILBOX(WOKE)(%r11)
-	cmpb $TURN_RINGING, MAILBOX(TURN)(%r11)
+	cmpb $HANDOFF_GUEST_SLEEPS, MAILBOX(STATE)(%r11)
 	je ring
 answered:
 	cmpb $0, MAILBOX(FRAMED)(%r11)
@@ -136,51 +136,51 @@ sigreturn:
 spin:
 	mov $SPINS, %ecx
 1:	pause
-	cmpw $TURN_SPINNING, MAILBOX(TURN)(%r11) /* and not dismissed */
+	cmpw $HANDOFF_GUEST_SPINS, MAILBOX(STATE)(%r11) /* and stop_spinning is clear */
 	loope 1b
-	cmpb $TURN_SPINNING, MAILBOX(TURN)(%r11)
+	cmpb $HANDOFF_GUEST_SPINS, MAILBOX(STATE)(%r11)
 	jne answered
-	mov $TURN_SPINNING, %al
-	mov $TURN_RINGING, %cl
-	lock cmpxchg %cl, MAILBOX(TURN)(%r11)
+	mov $HANDOFF_GUEST_SPINS, %al
+	mov $HANDOFF_GUEST_SLEEPS, %cl
+	lock cmpxchg %cl, MAILBOX(STATE)(%r11)
 	je ring
 	jmp answered
 
 /* %cl is the call's entry in the table. */
 pack:
 	mov %ecx, %eax
-	and $SHORTCUT_ARGUMENT, %eax
+	and $FAST_PATH_ARGUMENT, %eax
 	mov MAILBOX(ARGS)(%r11, %rax, 8), %rsi
 	mov MAILBOX(ARGS) + 8(%r11, %rax, 8), %rax
-	test $SHORTCUT_SIZED, %cl
+	test $FAST_PATH_SIZED, %cl
 	jnz 1f
 	mov %rsi, %rcx
 	or $-4096, %rcx
 	neg %rcx
-	mov $PARCEL_POINTED_BYTES, %eax
+	mov $PAYLOAD_POINTED_BYTES, %eax
 	cmp %rax, %rcx
 	cmovb %rcx, %rax
 1:	test %rsi, %rsi
-	jz no_parcel
-	cmp $PARCEL_BYTES, %rax
-	ja no_parcel
+	jz no_payload
+	cmp $PAYLOAD_BYTES, %rax
+	ja no_payload
 	mov %rax, %rcx
-	lea MAILBOX(PARCEL)(%r11), %rdi
+	lea MAILBOX(PAYLOAD)(%r11), %rdi
 packing:
 	rep movsb
-	mov %ax, MAILBOX(PARCEL_SIZE)(%r11)
+	mov %ax, MAILBOX(PAYLOAD_SIZE)(%r11)
 
-/* Answers the call if it is among the refusals. %eax is the size of the parcel. */
+/* Answers the call if it is among the refusals. %eax is the size of the payload. */
 	movzwl MAILBOX(NUMBER)(%r11), %ecx
-	lea stub_shortcuts(%rip), %rsi
+	lea stub_fast_path_table(%rip), %rsi
 	movzwl (%rsi, %rcx, 2), %edi
-	test $SHORTCUT_LOOKUP, %edi
+	test $FAST_PATH_LOOKUP, %edi
 	jz packed
-	shr $SHORTCUT_DETAIL_SHIFT, %edi
+	shr $FAST_PATH_DETAIL_SHIFT, %edi
 	mov MAILBOX(ARGS)(%r11, %rdi, 8), %edi
 	shl $32, %rcx
 	or %rcx, %rdi
-	lea MAILBOX(PARCEL)(%r11), %rsi
+	lea MAILBOX(PAYLOAD)(%r11), %rsi
 1:	dec %eax
 	js packed
 	movzbl (%rsi), %ecx
@@ -209,10 +209,10 @@ unpack_failed:
 	mov $-EFAULT, %rax
 	jmp unpacked
 unpack:
-	mov MAILBOX(PARCEL_ADDR)(%r11), %rdi
-	movzwl MAILBOX(PARCEL_SIZE)(%r11), %ecx
+	mov MAILBOX(PAYLOAD_ADDR)(%r11), %rdi
+	movzwl MAILBOX(PAYLOAD_SIZE)(%r11), %ecx
 	jrcxz 1f
-	lea MAILBOX(PARCEL)(%r11), %rsi
+	lea MAILBOX(PAYLOAD)(%r11), %rsi
 unpacking:
 	rep movsb
 1:	mov MAILBOX(ZEROES)(%r11), %rcx
@@ -226,10 +226,10 @@ unpacked:
 	mov MAILBOX(SAVED) + 8(%r11), %rdi
 	mov MAILBOX(SAVED) + 16(%r11), %rsi
 leaving:
-	cmpb $0, MAILBOX(DETOUR)(%r11)
-	jne detour
+	cmpb $0, MAILBOX(TRAP_ON_EXIT)(%r11)
+	jne trap_on_exit
 	jmp *%rcx
-detour:
+trap_on_exit:
 	ud2
 
 /* The handler of every trap, fault and kick: %edi is the signal, and %rsi and %rdx are its details and the
@@ -241,10 +241,10 @@ stub_trapped:
 	mov FRAME_RIP(%rdx), %rax
 	lea image(%rip), %rbx
 	sub %rbx, %rax
-	cmp $detour - image, %rax
-	jb in_shortcut
+	cmp $trap_on_exit - image, %rax
+	jb in_fast_path
 	ja post_frame
-	mov FRAME_RCX(%rdx), %rax /* a detour passes for a kick just after the call */
+	mov FRAME_RCX(%rdx), %rax /* the trap on exit is reported as a kick just after the call */
 	mov %rax, FRAME_RIP(%rdx)
 	movl $0, INFO_CODE(%rsi)
 post_frame:
@@ -257,15 +257,15 @@ post_frame:
 	jmp post
 
 /* A kick is put off until the thread leaves, and a fault in a copy abandons the copy. */
-in_shortcut:
+in_fast_path:
 	cmp $KICK_SIGNAL, %edi
 	jne 1f
-	movb $1, MAILBOX(DETOUR)(%r11)
+	movb $1, MAILBOX(TRAP_ON_EXIT)(%r11)
 	mov $leaving - image, %ecx
 	cmp %rcx, %rax
 	ja 2f
 	jmp sigreturn
-1:	mov $no_parcel - image, %ecx
+1:	mov $no_payload - image, %ecx
 	cmp $packing - image, %rax
 	je 2f
 	mov $unpack_failed - image, %ecx
@@ -303,7 +303,7 @@ new_thread:
 	mov $SPEC_ALLOW | NEW_LISTENER, %ebp
 	cmp $SPAWN_MAPPER, %ebx
 	je 1f
-	sys __NR_sigaltstack, $(STUB_ORDERS + ORDERS_SPAWN_STACK), $0
+	sys __NR_sigaltstack, $(STUB_REQUESTS + REQUESTS_SPAWN_STACK), $0
 	js die
 	lea guest_filter(%rip), %r12
 	cmp $SPAWN_GUEST, %ebx
@@ -316,35 +316,35 @@ new_thread:
 	jmp announce
 
 /* The mapper. It rings with the number of its last batch (%r15) and that batch's result (%r14): the
- * first error, or else the last order's value. The answer is the number of the next batch. */
+ * first error, or else the last request's value. The answer is the number of the next batch. */
 mapper:
 	sys DOORBELL_CALL, %r15, %r14
 	jle die
 	mov %rax, %r15
 	lea mapper(%rip), %r13
-/* Runs the orders, and goes on at %r13. */
-run_orders:
+/* Runs the requests, and goes on at %r13. */
+run_requests:
 	xor %r14d, %r14d
-	mov ORDERS(COUNT), %rbp
-	lea ORDERS(LIST), %rbx
-next_order:
+	mov REQUESTS(COUNT), %rbp
+	lea REQUESTS(LIST), %rbx
+next_request:
 	dec %rbp
 	jns 1f
 	jmp *%r13
 1:	prepare 0, 8(%rbx), 16(%rbx), 24(%rbx), 32(%rbx), 40(%rbx), 48(%rbx)
 	mov (%rbx), %r12
-	add $ORDER_BYTES, %rbx
-	cmp $ORDER_COMPARE_EXCHANGE, %r12
+	add $STUB_REQUEST_BYTES, %rbx
+	cmp $STUB_COMPARE_EXCHANGE, %r12
 	je compare_exchange
 	mov %r12d, %eax
-	and $~ORDER_UNCHECKED, %eax
+	and $~STUB_REQUEST_UNCHECKED, %eax
 	syscall
-	test $ORDER_UNCHECKED, %r12
-	jnz next_order
+	test $STUB_REQUEST_UNCHECKED, %r12
+	jnz next_request
 keep_result:
 	test %r14, %r14
 	cmovns %rax, %r14
-	jmp next_order
+	jmp next_request
 compare_exchange:
 	mov %esi, %eax
 	lock cmpxchg %edx, (%rdi)
@@ -352,27 +352,27 @@ compare_exchange:
 
 /* The spawner: the first thread, and the only one without a listener, since a thread can have but one.
  * %r15d is the serial of the last request. Each request gets one message back. */
-	.globl stub_settle
-stub_settle:
+	.globl stub_become_spawner
+stub_become_spawner:
 	sys __NR_munmap
 	js die
 	xor %esp, %esp
 	xor %r15d, %r15d
 spawner:
-	cmp ORDERS(SPAWN_SERIAL), %r15d
+	cmp REQUESTS(SPAWN_SERIAL), %r15d
 	jne 1f
-	sys __NR_futex, $(STUB_ORDERS + ORDERS_SPAWN_SERIAL), $FUTEX_WAIT, %r15, $0
+	sys __NR_futex, $(STUB_REQUESTS + REQUESTS_SPAWN_SERIAL), $FUTEX_WAIT, %r15, $0
 	jmp spawner
-1:	mov ORDERS(SPAWN_SERIAL), %r15d
-	mov ORDERS(SPAWN_KIND), %ebx
-	mov ORDERS(SPAWN_OFFSET), %r13
+1:	mov REQUESTS(SPAWN_SERIAL), %r15d
+	mov REQUESTS(SPAWN_KIND), %ebx
+	mov REQUESTS(SPAWN_OFFSET), %r13
 	cmp $SPAWN_FORK, %ebx
 	je fork
-	cmp $SPAWN_ORDERS, %ebx
-	je orders
+	cmp $SPAWN_RUN_REQUESTS, %ebx
+	je requests
 	cmp $SPAWN_MAPPER, %ebx
 	je 2f
-	sys __NR_mmap, ORDERS(SPAWN_STACK), $SLOT_BYTES, $PROT_READ_WRITE, $MAP_SHARED_FIXED, $FD_ARENA, %r13
+	sys __NR_mmap, REQUESTS(SPAWN_STACK), $SLOT_BYTES, $PROT_READ_WRITE, $MAP_SHARED_FIXED, $FD_ARENA, %r13
 	js refused
 2:	movl $0, SCRATCH(READY)
 	sys __NR_clone, $THREAD_CLONE_FLAGS, $0
@@ -383,7 +383,7 @@ spawner:
 3:	lea ready_timeout(%rip), %r12
 	sys __NR_futex, $(STUB_SCRATCH + SCRATCH_READY), $FUTEX_WAIT_PRIVATE, $0, %r12
 	cmp $SPAWN_TRACEE, %ebx
-	je report
+	je reply
 hand_over:
 	lea handover_message(%rip), %r12
 	sys __NR_sendmsg, $FD_SOCKET, %r12, $MSG_NOSIGNAL
@@ -402,17 +402,17 @@ refused:
 	cmp $SPAWN_FORK, %ebx
 	je send
 	jmp die
-report:
-	mov %r14, SCRATCH(REPORT)
-	lea report_message(%rip), %r12
+reply:
+	mov %r14, SCRATCH(REPLY)
+	lea reply_message(%rip), %r12
 send:
 	sys __NR_sendmsg, $FD_SOCKET, %r12, $MSG_NOSIGNAL
 	js die
 	jmp spawner
 
-orders:
-	lea report(%rip), %r13
-	jmp run_orders
+requests:
+	lea reply(%rip), %r13
+	jmp run_requests
 
 /* The parent hands over the child's socket. If the fork failed, the sentry finds that closed. */
 fork:
@@ -424,26 +424,26 @@ fork:
 	jmp hand_over
 
 /* The child keeps nothing that its parent shares with the sentry. Its first request is waiting in its
- * own orders, and the answer to that carries its pid. */
+ * own requests, and the answer to that carries its pid. */
 forked:
 	sys __NR_prctl, $PR_SET_PDEATHSIG, $SIGKILL
 	sys __NR_dup2, $FD_CHILD_SOCKET, $FD_SOCKET
 	js die
 	sys __NR_close, $FD_HANDOVER
 	sys __NR_close, $FD_CHILD_SOCKET
-	sys __NR_mmap, $STUB_ORDERS, $SLOT_BYTES, $PROT_READ, $MAP_SHARED_FIXED, $FD_ARENA, %r13
+	sys __NR_mmap, $STUB_REQUESTS, $SLOT_BYTES, $PROT_READ, $MAP_SHARED_FIXED, $FD_ARENA, %r13
 	js die
-	sys __NR_munmap, ORDERS(SLOTS_BASE), $ARENA_BYTES
+	sys __NR_munmap, REQUESTS(SLOTS_BASE), $ARENA_BYTES
 	js die
 	sys __NR_getpid
-	mov %rax, SCRATCH(REPORT_PID)
+	mov %rax, SCRATCH(REPLY_PID)
 	xor %r15d, %r15d
 	jmp spawner
 
 refusal_multiplier:
 	.quad REFUSAL_MULTIPLIER
 
-/* For start.c. */
+/* For start_x86_64.c. */
 	.globl _start
 _start:
 	mov %rsp, %rdi

@@ -1,4 +1,4 @@
-/* Collecting a new program's arguments and environment. */
+/* Copies in a new program's arguments and environment for execve, within Linux's size limits. */
 #include "sentry/exec/exec.h"
 
 enum { STRING_MAX = 32 * PAGE_BYTES, ARGS_MIN_LIMIT = 32 * PAGE_BYTES, ARGS_MAX_LIMIT = 6 << 20 };

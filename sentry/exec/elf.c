@@ -1,4 +1,4 @@
-/* ELF headers: read once, and checked as Linux checks them. */
+/* Reads a program's ELF headers once, for execve, and checks them as Linux does. */
 #include "sentry/exec/elf.h"
 
 #include "common/heap.h"
@@ -37,9 +37,9 @@ int elf_parse(struct task *t, struct program *p)
 	size_t size = h->e_phnum * sizeof *p->segments;
 	if (memcmp(h->e_ident, ELFMAG, SELFMAG) != 0 || (h->e_type != ET_EXEC && h->e_type != ET_DYN))
 		return -ENOEXEC;
-	if (h->e_machine == EM_386)
+	if (h->e_machine == MACHINE_ELF_32)
 		report_unsupported(t, "ELF machine", h->e_machine);
-	if (h->e_machine != EM_X86_64 || h->e_phentsize != sizeof *p->segments || !size ||
+	if (h->e_machine != MACHINE_ELF || h->e_phentsize != sizeof *p->segments || !size ||
 	    size > SEGMENT_TABLE_MAX_BYTES)
 		return -ENOEXEC;
 	p->segments = kalloc_raw(size);

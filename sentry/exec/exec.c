@@ -153,12 +153,7 @@ static void commit(struct task *t, struct mm *mm, struct context *context, const
 	if (image->cred->secure)
 		t->parent_death_signal = 0;
 	t->altstack = (struct abi_stack){ .flags = SS_DISABLE };
-	t->regs = (struct regs){ .orig_rax = t->regs.orig_rax,
-				 .rip = image->entry,
-				 .rsp = mm->layout.stack_start,
-				 .eflags = EFLAGS_INTERRUPTS,
-				 .cs = USER_CS,
-				 .ss = USER_SS };
+	t->regs = regs_after_exec(&t->regs, image->entry, mm->layout.stack_start);
 }
 
 int task_exec(struct task *t, const struct pathname *name, const char *shown, struct exec_args *args)

@@ -1,4 +1,4 @@
-/* Replacing a process's program. */
+/* Replaces a process's program, for execve and for the start of a container's processes. */
 #pragma once
 
 #include "common/buffer.h"

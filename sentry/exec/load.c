@@ -1,4 +1,4 @@
-/* Laying out a new address space, with one batch of orders.
+/* Maps a program into a new address space for execve, with one batch of requests to the stub.
  *
  * From the top: the stack and room for it to grow, mappings (the interpreter first), and far below them
  * the program and its heap. */
@@ -137,7 +137,7 @@ static int load_stack(struct loader *l, uint64_t top)
 	return mm_load(l->task, l->mm, &r);
 }
 
-static int order_mappings(struct loader *l, uint64_t stack_top)
+static int request_mappings(struct loader *l, uint64_t stack_top)
 {
 	struct image *image = l->image;
 	uint64_t bias, base = image->interpreter ? PIE_BASE + random_pages(image, RANDOM_PROGRAM, 28) : 0;
@@ -171,7 +171,7 @@ int image_load(struct task *t, struct mm *mm, struct image *image)
 	uint64_t stack_top = mm_top(mm) - PAGE_BYTES - random_pages(image, RANDOM_STACK, 22);
 	mutex_lock(&mm->lock);
 	space_begin(mm->space);
-	err = order_mappings(&l, stack_top);
+	err = request_mappings(&l, stack_top);
 	long mapped = space_commit(mm->space);
 	mutex_unlock(&mm->lock);
 	if (err || mapped < 0)

@@ -39,7 +39,7 @@ static size_t fill_auxv(struct task *t, struct mm *mm, const struct image *image
 			uint64_t name)
 {
 	const struct cred *cred = image->cred->cred;
-	uint64_t platform = push(s, "x86_64", sizeof "x86_64");
+	uint64_t platform = push(s, MACHINE_NAME, sizeof MACHINE_NAME);
 	const uint64_t auxv[][2] = {
 		{ AT_SYSINFO_EHDR, platform_info(t->kernel->platform)->vdso },
 		{ AT_MINSIGSTKSZ, SIGNAL_FRAME_MAX_BYTES },

@@ -1,4 +1,4 @@
-/* Waiting, waking and requeueing. */
+/* The plain futex operations: FUTEX_WAIT, FUTEX_WAKE, FUTEX_REQUEUE and FUTEX_WAKE_OP. */
 #include <linux/futex.h>
 
 #include "common/heap.h"
@@ -48,7 +48,7 @@ int futex_hold(struct task *t, struct futex futex, struct futex_hold *hold)
 	return 0;
 }
 
-void futex_let_go(struct futex_hold *hold)
+void futex_release(struct futex_hold *hold)
 {
 	if (hold->bucket)
 		mutex_unlock(&steal(hold->bucket)->lock);

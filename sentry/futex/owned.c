@@ -78,7 +78,7 @@ int futex_lock_pi(struct task *t, struct futex futex, uint64_t deadline, bool tr
 		uint32_t owner_tid = tid_of(owner);
 		struct futex_waiter waiter = { .task = t, .kind = WAITS_FOR_LOCK, .bitset = ~0U };
 		futex_enqueue(&hold, &waiter);
-		futex_let_go(&hold);
+		futex_release(&hold);
 		verdict = await_lock(t, &waiter, owner, deadline);
 		dead = owner->exited ? owner_tid : 0;
 	}
@@ -91,9 +91,9 @@ int futex_unlock_pi(struct task *t, struct futex futex)
 	int err = futex_hold(t, futex, &hold) ?: copy_in(t, &word, futex.addr, sizeof word);
 	if (err || (word & FUTEX_TID_MASK) != tid_of(t))
 		return err ?: -EPERM;
-	const struct futex_waiter *heir = first_locker(&hold);
-	long seen =
-		mm_compare_exchange(t->mm, futex.addr, word, heir ? tid_of(heir->task) | FUTEX_WAITERS : 0);
+	const struct futex_waiter *next_owner = first_locker(&hold);
+	long seen = mm_compare_exchange(t->mm, futex.addr, word,
+					next_owner ? tid_of(next_owner->task) | FUTEX_WAITERS : 0);
 	/* The others wake too, to watch the new owner for its death. */
 	for (struct futex_waiter *waiter; (waiter = first_locker(&hold));)
 		futex_wake_waiter(waiter);

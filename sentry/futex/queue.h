@@ -1,5 +1,6 @@
-/* Where futex waiters queue. A bucket's lock makes reading a word and joining its queue one step. The
- * lists themselves are under the kernel lock, so a waiter may leave without it. */
+/* The hash buckets in which futex waiters queue, for futex.c and owned.c. A bucket's lock makes reading a
+ * word and joining its queue one step. The lists themselves are under the kernel lock, so a waiter may leave
+ * without it. */
 #pragma once
 
 #include "sentry/futex.h"
@@ -32,8 +33,8 @@ struct futex_hold {
 /* Returns 0, -EINVAL or -EFAULT. */
 int futex_key(struct task *t, struct futex futex, struct futex_key *key);
 int futex_hold(struct task *t, struct futex futex, struct futex_hold *hold);
-void futex_let_go(struct futex_hold *hold);
-#define AUTO_HOLD __attribute__((cleanup(futex_let_go))) struct futex_hold
+void futex_release(struct futex_hold *hold);
+#define AUTO_HOLD __attribute__((cleanup(futex_release))) struct futex_hold
 
 static inline bool futex_key_equal(struct futex_key a, struct futex_key b)
 {

@@ -1,4 +1,4 @@
-/* Sending to a POSIX message queue, receiving from it, and being told of it. */
+/* The operations on an open POSIX message queue: mq_timedsend, mq_timedreceive and mq_notify. */
 #include <limits.h>
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-/* System V message queues. */
+/* Keeps System V message queues, and sends and receives on them for msgsnd and msgrcv. */
 #include "sentry/ipc/msg.h"
 
 #include <limits.h>

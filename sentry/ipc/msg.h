@@ -1,4 +1,4 @@
-/* System V message queues. */
+/* The operations on System V message queues, for syscalls/sysv_ipc.c. */
 #pragma once
 
 #include "sentry/ipc/object.h"

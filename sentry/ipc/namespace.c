@@ -1,4 +1,4 @@
-/* IPC namespaces. */
+/* Creates IPC namespaces with Linux's default limits, and frees them with their objects. */
 #include "sentry/ipc/namespace.h"
 
 #include "common/heap.h"

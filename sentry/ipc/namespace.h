@@ -1,4 +1,5 @@
-/* IPC namespaces. The limits are Linux's defaults, and /proc/sys changes them. */
+/* An IPC namespace: the System V objects and POSIX message queues that its tasks share. The limits are
+ * Linux's defaults, and /proc/sys changes them. */
 #pragma once
 
 #include "sentry/ipc/ipc.h"

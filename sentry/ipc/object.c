@@ -1,4 +1,4 @@
-/* Tables of System V objects. */
+/* The keys, ids, permissions and common commands of System V objects, for msg.c, sem.c and shm.c. */
 #include "sentry/ipc/object.h"
 
 #include "common/heap.h"

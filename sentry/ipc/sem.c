@@ -23,7 +23,7 @@ struct sem_undo_list {
 	struct list undos;
 };
 
-/* What one list will add to one set. It goes when either does. */
+/* The SEM_UNDO adjustments of one undo list for one set. They are freed with the list or with the set. */
 struct sem_undo {
 	struct list list_link, set_link;
 	struct sem_set *set;

@@ -1,4 +1,4 @@
-/* System V semaphores. */
+/* The operations on System V semaphores, for syscalls/sysv_ipc.c. */
 #pragma once
 
 #include "sentry/ipc/object.h"

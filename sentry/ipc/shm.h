@@ -1,4 +1,4 @@
-/* System V shared memory. */
+/* The operations on System V shared memory, for syscalls/sysv_ipc.c. */
 #pragma once
 
 #include "sentry/ipc/object.h"

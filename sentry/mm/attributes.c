@@ -1,4 +1,4 @@
-/* What can be done to a range that stays mapped: protection, advice, locks, seals and syncs. */
+/* Changes the attributes of mapped ranges, for mprotect, madvise, mlock, mseal and msync. */
 #include "fs/vfs.h"
 #include "sentry/mm/vma.h"
 

@@ -1,5 +1,5 @@
-/* brk. malloc can shrink and regrow the heap for every block that it hands out. Once it has shown that habit,
- * some of what it gives back stays mapped, as slack, which gives way to any other mapping. */
+/* Grows and shrinks the heap, for brk(2). malloc can do both for every block that it hands out. Once it has
+ * been seen to, some of what it frees stays mapped as slack, which any other mapping may replace. */
 #include "sentry/mm/vma.h"
 
 enum { HEAP_SLACK_BYTES = 1 << 20, HEAP_SHRINKS_EXACT = 32 };

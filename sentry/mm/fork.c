@@ -1,6 +1,6 @@
-/* Copying an address space. A host fork of the stub does that exactly, but the new stub needs a thread and a
- * filter, and has to be killed afterwards. For a small process, such as a shell, it is several times quicker
- * to take a space from the stock, map the same things, and copy what the process has written. */
+/* Copies an address space, for fork. A host fork of the stub does that exactly, but the new stub needs a
+ * thread and a filter, and has to be killed afterwards. For a small process, such as a shell, it is several
+ * times quicker to take a space from the pool, map the same things, and copy what the process has written. */
 #include "common/heap.h"
 #include "sentry/mm/vma.h"
 
@@ -11,7 +11,7 @@ static bool has_own_pages(const struct vma *v)
 	return v->flags & VMA_ALTERED || !(v->file || v->flags & VMA_TRAMPOLINES);
 }
 
-static bool suits_stock(const struct mm *mm)
+static bool suits_pool(const struct mm *mm)
 {
 	if (mm->refs > 1 || mm->vma_count > SMALL_VMA_COUNT) /* another thread could write meanwhile */
 		return false;
@@ -50,7 +50,7 @@ static int inherit(const struct mm *parent, struct mm *mm)
 }
 
 /* Trampolines are mapped with the code above them. */
-static int order_mapping(struct task *t, struct mm *mm, struct vma *v)
+static int request_mapping(struct task *t, struct mm *mm, struct vma *v)
 {
 	bool rewritten = v->flags & VMA_REWRITTEN;
 	v->flags &= ~VMA_REWRITTEN;
@@ -60,7 +60,7 @@ static int order_mapping(struct task *t, struct mm *mm, struct vma *v)
 	}
 	struct vma writable = *v;
 	writable.prot |= has_own_pages(v) ? PROT_WRITE : 0;
-	return rewritten && mm_order_rewritten(t, mm, v) ? 0 : mm_order_map(&t->caller, mm, &writable, 0);
+	return rewritten && mm_request_rewritten(t, mm, v) ? 0 : mm_request_map(&t->caller, mm, &writable, 0);
 }
 
 static int map_all(struct task *t, struct mm *mm)
@@ -68,7 +68,7 @@ static int map_all(struct task *t, struct mm *mm)
 	int err = 0;
 	space_begin(mm->space);
 	tree_for_each(v, &mm->vmas, struct vma, node)
-		err = err ?: order_mapping(t, mm, v);
+		err = err ?: request_mapping(t, mm, v);
 	return space_commit(mm->space) < 0 ? -ENOMEM : err;
 }
 
@@ -77,7 +77,7 @@ static bool is_blank(const char *page)
 	return !page[0] && !memcmp(page, page + 1, PAGE_BYTES - 1);
 }
 
-/* Blank pages of fresh memory are left untouched, and the rest close ranks in the buffer. */
+/* Zero pages of fresh memory are not copied. The other pages are packed together in the buffer. */
 static bool copy_chunk(struct mm *parent, struct mm *mm, const struct vma *v, uint64_t start, char *buffer)
 {
 	struct iovec pages[CHUNK_BYTES / PAGE_BYTES];
@@ -112,7 +112,7 @@ static int protect_all(struct mm *mm)
 	return (int)space_commit(mm->space);
 }
 
-static int fork_from_stock(struct task *t, struct mm **out)
+static int fork_from_pool(struct task *t, struct mm **out)
 {
 	AUTO(mm) mm = NULL;
 	int err = mm_new(t->container, &mm);
@@ -131,7 +131,7 @@ int mm_fork(struct task *t, struct mm **out)
 	struct mm *parent = t->mm;
 	AUTO(mm) mm = NULL;
 	WITH_MUTEX(&parent->lock);
-	if (stock_ready(t->container->stock) && suits_stock(parent) && !fork_from_stock(t, out))
+	if (space_pool_ready(t->container->pool) && suits_pool(parent) && !fork_from_pool(t, out))
 		return 0;
 	struct space *space;
 	int err = space_fork(parent->space, &space) ?: mm_wrap(t->kernel, space, &mm) ?: inherit(parent, mm);

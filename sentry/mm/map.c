@@ -27,7 +27,7 @@ int mm_may_grow(struct task *t, const struct vma *v, uint64_t size)
 	return size > limits[RLIMIT_DATA].rlim_cur ? -ENOMEM : 0;
 }
 
-int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, int extra)
+int mm_request_map(struct caller *c, struct mm *mm, const struct vma *v, int extra)
 {
 	bool shared = v->flags & VMA_SHARED;
 	struct map_source source = { 0 };
@@ -41,9 +41,9 @@ int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, int extra
 	return 0;
 }
 
-static int order_new(struct task *t, struct mm *mm, struct vma *v, int extra)
+static int request_new_mapping(struct task *t, struct mm *mm, struct vma *v, int extra)
 {
-	return mm_order_rewritten(t, mm, v) ? 0 : mm_order_map(&t->caller, mm, v, extra);
+	return mm_request_rewritten(t, mm, v) ? 0 : mm_request_map(&t->caller, mm, v, extra);
 }
 
 int mm_install(struct task *t, const struct vma *like, int extra)
@@ -56,7 +56,7 @@ int mm_install(struct task *t, const struct vma *like, int extra)
 	if (!v || vma_isolate(mm, start, like->end))
 		return -ENOMEM;
 	space_begin(mm->space);
-	int err = order_new(t, mm, v, extra);
+	int err = request_new_mapping(t, mm, v, extra);
 	long mapped = space_commit(mm->space);
 	if (err || mapped < 0)
 		return err ?: (int)mapped;
@@ -180,7 +180,7 @@ int mm_load(struct task *t, struct mm *mm, const struct map_request *r)
 	AUTO(vma) v = vma_copy(&like, r->addr, r->size);
 	if (!v || vma_isolate(mm, r->addr, v->end))
 		return -ENOMEM;
-	int err = order_new(t, mm, v, r->flags & HOST_FLAGS);
+	int err = request_new_mapping(t, mm, v, r->flags & HOST_FLAGS);
 	if (!err)
 		vma_insert(mm, steal(v), r->addr);
 	return err;

@@ -1,4 +1,4 @@
-/* Address spaces: their life, and access to their memory. */
+/* Creates and frees address spaces, and reads and writes their memory for the rest of the kernel. */
 #include "common/heap.h"
 #include "fs/inode.h"
 #include "sentry/aio.h"
@@ -30,7 +30,7 @@ int mm_wrap(struct kernel *k, struct space *space, struct mm **out)
 int mm_new(struct container *c, struct mm **out)
 {
 	struct space *space;
-	return space_new(c->stock, &space) ?: mm_wrap(c->kernel, space, out);
+	return space_new(c->pool, &space) ?: mm_wrap(c->kernel, space, out);
 }
 
 void mm_set_exe(struct mm *mm, struct file *exe)
@@ -139,7 +139,7 @@ static void remap_in(struct caller *c, struct mm *mm, const struct inode *inode)
 		if (!(v->flags & VMA_SHARED) || v->file->inode != inode)
 			continue;
 		space_begin(mm->space);
-		int err = mm_order_map(c, mm, v, 0);
+		int err = mm_request_map(c, mm, v, 0);
 		if (v->flags & VMA_DONT_FORK)
 			space_advise(mm->space, vma_start(v), vma_size(v), MADV_DONTFORK);
 		if (space_commit(mm->space) < 0 || err) /* it would go on seeing stale data */

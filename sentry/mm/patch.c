@@ -1,10 +1,10 @@
-/* Giving the shortcut to a busy syscall instruction outside libc, as in a static or a Go program. A patched
- * copy of its page is mapped over it, which other threads see whole or not at all. */
+/* Patches a busy syscall instruction outside libc, as in a static or a Go program, to take the fast path. A
+ * patched copy of its page is mapped over it, which other threads see whole or not at all. */
 #include "common/heap.h"
 #include "platform/rewrite.h"
 #include "sentry/mm/vma.h"
 
-/* One trap in so many is tried, so a site's turn comes as soon as it is busy. */
+/* Traps are sampled at this rate, so the site that traps most is the likeliest to be patched. */
 enum { TRAPS_PER_TRY = 61, PATCHES_MAX = 64 };
 enum { PATCH_BYTES = 2 * PAGE_BYTES, REACH_BYTES = 1 << 30 };
 
@@ -62,7 +62,7 @@ static bool has_flag(const struct mm *mm, uint64_t addr, uint32_t flag)
 	return vma_any_flagged(mm, addr, addr + 1, flag);
 }
 
-bool mm_leads_to_shortcut(struct mm *mm, uint64_t ip)
+bool mm_leads_to_fast_path(struct mm *mm, uint64_t ip)
 {
 	uint8_t code[JUMP_BYTES];
 	if (has_flag(mm, ip, VMA_REWRITTEN) && mm_read(mm, code, gaddr(ip), sizeof code) == sizeof code)

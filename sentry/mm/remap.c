@@ -1,4 +1,4 @@
-/* mremap. */
+/* Moves and resizes mappings, for mremap(2). */
 #include "sentry/mm/vma.h"
 
 struct remap {

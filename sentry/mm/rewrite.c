@@ -1,4 +1,4 @@
-/* Copies of libc and the loader whose syscalls take the platform's shortcut. Once a sandbox has made enough
+/* Copies of libc and the loader whose syscalls take the platform's fast path. Once a sandbox has made enough
  * calls to pay for one, it is mapped in place of the file's code, with its trampolines just below the file.
  * This is only for speed: the filter still guards every syscall instruction. */
 #include "platform/rewrite.h"
@@ -36,7 +36,7 @@ static bool is_pristine_libc(const struct vma *v)
  * stub. */
 static bool will_run_natively(const struct task *t, const struct mm *mm, const struct vma *v)
 {
-	const struct vma *caller = mm_find(mm, t->regs.rip);
+	const struct vma *caller = mm_find(mm, t->regs.ip);
 	return mm != t->mm || caller == v || maps_file_named(caller, "ld-");
 }
 
@@ -107,9 +107,9 @@ static struct vma *find_room(struct mm *mm, uint64_t start)
 	return fits && room->flags == VMA_TRAMPOLINES && !room->prot ? room : NULL;
 }
 
-bool mm_order_rewritten(struct task *t, struct mm *mm, struct vma *v)
+bool mm_request_rewritten(struct task *t, struct mm *mm, struct vma *v)
 {
-	if (!platform_info(mm->kernel->platform)->has_shortcut || t->tracee.tracer || !is_pristine_libc(v) ||
+	if (!platform_info(mm->kernel->platform)->has_fast_path || t->tracee.tracer || !is_pristine_libc(v) ||
 	    !will_run_natively(t, mm, v))
 		return false;
 	size_t count = 0;
@@ -136,7 +136,7 @@ static void switch_to_copy(struct task *t, uint64_t ip)
 	if (!v || !is_pristine_libc(v))
 		return;
 	space_begin(mm->space);
-	mm_order_rewritten(t, mm, v);
+	mm_request_rewritten(t, mm, v);
 	v->flags |= VMA_REWRITTEN; /* if there was no room, there will be none next time */
 	space_commit(mm->space);
 }
@@ -145,7 +145,7 @@ void mm_note_trap(struct task *t, uint64_t ip)
 {
 	struct kernel *k = t->kernel;
 	t->mm->traps++;
-	if (++k->traps < TRAPS_TO_COPY || !platform_info(k->platform)->has_shortcut)
+	if (++k->traps < TRAPS_TO_COPY || !platform_info(k->platform)->has_fast_path)
 		return;
 	const struct vma *v = mm_find(t->mm, ip);
 	if (!v || !is_pristine_libc(v)) {

@@ -1,4 +1,4 @@
-/* Stacks that grow down, when the guest or one of its calls touches what is below. */
+/* Grows a stack downwards when the guest, or one of its syscalls, touches the memory below it. */
 #include "sentry/mm/vma.h"
 
 #define GUARD_BYTES (1UL << 20)

@@ -1,4 +1,5 @@
-/* Mappings in a tree. A node's weight is the size of the hole below it. */
+/* Keeps an address space's mappings (VMAs) in a tree, and splits and merges them for sentry/mm. A node's
+ * weight is the size of the hole below it. */
 #include "sentry/mm/vma.h"
 
 #include "common/heap.h"

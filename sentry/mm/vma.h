@@ -50,11 +50,11 @@ uint64_t vma_find_hole(const struct mm *mm, uint64_t size, uint64_t ceiling);
 /* Whether RLIMIT_AS, RLIMIT_DATA and RLIMIT_MEMLOCK allow `size` more bytes like `v`: 0 or an errno. */
 int mm_may_grow(struct task *t, const struct vma *v, uint64_t size);
 
-/* Orders the host to map `v`, inside a batch. `extra` holds further MAP_ flags. */
-int mm_order_map(struct caller *c, struct mm *mm, const struct vma *v, int extra);
+/* Asks the stub to map `v`, inside a batch. `extra` holds further MAP_ flags. */
+int mm_request_map(struct caller *c, struct mm *mm, const struct vma *v, int extra);
 
 /* The same with a rewritten copy of its code, if there is one and room for it. Returns whether it did. */
-bool mm_order_rewritten(struct task *t, struct mm *mm, struct vma *v);
+bool mm_request_rewritten(struct task *t, struct mm *mm, struct vma *v);
 
 /* The task has made a call from `ip` by a trap, and no such copy will help. May sleep. */
 void mm_patch_if_hot(struct task *t, uint64_t ip);

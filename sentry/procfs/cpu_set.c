@@ -1,4 +1,4 @@
-/* Sets of CPUs as text. */
+/* Prints sets of CPUs as lists and as masks, for /proc and /sys. */
 #include "sentry/procfs/procfs.h"
 
 void cpu_list_print(const cpu_set_t *set, struct buffer *out)

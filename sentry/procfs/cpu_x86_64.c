@@ -1,4 +1,5 @@
-/* CPUID as text. The instruction is slow in a virtual machine, so it is run once for all CPUs. */
+/* Describes the processor and its caches from CPUID, for /proc/cpuinfo and /sys. The instruction is slow in a
+ * virtual machine, so it is run once for all CPUs. */
 #include "sentry/procfs/cpu.h"
 
 #include <cpuid.h>

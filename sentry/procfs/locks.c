@@ -1,4 +1,4 @@
-/* /proc/locks. */
+/* /proc/locks: lists the flock, POSIX and OFD locks on open files. */
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 

@@ -1,4 +1,4 @@
-/* /proc/PID/maps and its longer forms. */
+/* /proc/PID/maps, smaps and smaps_rollup: a process's mappings and their sizes. */
 #include <sys/sysmacros.h>
 
 #include "fs/vfs.h"

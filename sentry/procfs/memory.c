@@ -1,4 +1,4 @@
-/* The files that hold a piece of a task's memory, or all of it. */
+/* /proc/PID/cmdline, environ, auxv and mem: the files that show a task's memory. */
 #include "common/heap.h"
 #include "sentry/procfs/procfs.h"
 

@@ -1,4 +1,5 @@
-/* /proc/net and /proc/sys/net. Their subject is a struct net_ns. */
+/* /proc/net and /proc/sys/net: the sockets, routes, counters and settings of a namespace. Their subject is a
+ * struct net_ns. */
 #include "net/ip/inet.h"
 #include "net/netlink/netlink.h"
 #include "net/udp/udp.h"
@@ -124,7 +125,7 @@ static int show_counters(const struct pseudo *p, struct buffer *out)
 	tree_for_each(inet, &ns->tcp_ports, struct inet_socket, node)
 		established += inet->socket.state == TCP_ESTABLISHED || inet->socket.state == TCP_CLOSE_WAIT;
 	buffer_printf(out, "Tcp: ActiveOpens PassiveOpens AttemptFails EstabResets CurrEstab\n");
-	buffer_printf(out, "Tcp: %lu %lu %lu %lu %zu\n", n->tcp_connects, n->tcp_admissions,
+	buffer_printf(out, "Tcp: %lu %lu %lu %lu %zu\n", n->tcp_connects, n->tcp_passive_opens,
 		      n->tcp_failed_connects, n->tcp_resets, established);
 	buffer_printf(out, "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n");
 	buffer_printf(out, "Udp: %lu %lu %lu %lu %lu\n", n->udp_received, n->udp_unwanted, n->udp_overflows,

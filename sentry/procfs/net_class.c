@@ -64,7 +64,8 @@ static int show_counter(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
-#define FIELD(name, shower, field) PSEUDO_FILE(name, shower, .arg = offsetof(struct interface, field))
+#define FIELD(name, show_function, field) \
+	PSEUDO_FILE(name, show_function, .arg = offsetof(struct interface, field))
 
 static const struct pseudo_node statistics_nodes[] = {
 	FIELD("rx_bytes", show_counter, received.bytes),

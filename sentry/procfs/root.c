@@ -1,4 +1,4 @@
-/* The top of /proc. */
+/* Mounts /proc, and lists its top directory: the processes and the system-wide files. */
 #include <linux/magic.h>
 
 #include "fs/mount.h"
@@ -93,7 +93,7 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_TEXT("version", "Linux version " LINUX_RELEASE " (sentry@sandbox) (gcc) " LINUX_BUILD "\n"),
 	PSEUDO_TEXT("devices", "Character devices:\n  1 mem\n  5 /dev/tty\n  5 /dev/ptmx\n128 ptm\n136 "
 			       "pts\n\nBlock devices:\n"),
-	/* Lists of what a sandbox has none of. */
+	/* Files that list things which a sandbox never has. */
 	PSEUDO_TEXT("cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"),
 	PSEUDO_TEXT("cmdline", "\n"),
 	PSEUDO_TEXT("diskstats", ""),

@@ -1,4 +1,4 @@
-/* A task's state in numbers: stat, statm, status and limits. */
+/* /proc/PID/stat, statm, status and limits: a task's state, for programs such as ps. */
 #include "fs/mount.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/seccomp.h"

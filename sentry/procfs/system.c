@@ -1,4 +1,5 @@
-/* The sandbox as a whole: its memory, its CPU time and its load. What it has none of is shown as 0. */
+/* /proc/meminfo, vmstat, stat, uptime and loadavg, which describe the whole sandbox. What it has none of is
+ * shown as 0. */
 #include "sentry/procfs/procfs.h"
 #include "sentry/usage.h"
 

@@ -1,4 +1,4 @@
-/* What a task has asked to be done with signals: actions, its mask and its alternate stack. */
+/* A task's signal actions, mask and alternate stack, for sigaction, sigprocmask and sigaltstack. */
 #include "common/heap.h"
 #include "sentry/signal/internal.h"
 

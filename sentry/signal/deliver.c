@@ -1,11 +1,9 @@
-/* Acting on signals, on a task's way back to the guest. */
+/* Delivers pending signals as a task returns to the guest, and restarts interrupted syscalls. */
 #include <sys/wait.h>
 
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 #include "sentry/signal/internal.h"
-
-enum { SYSCALL_INSTRUCTION_BYTES = 2 };
 
 static void report_if_all_stopped(struct process *p)
 {
@@ -53,7 +51,7 @@ void signal_task_left(struct task *t)
 
 static long syscall_error(const struct task *t)
 {
-	return (int64_t)t->regs.orig_rax >= 0 ? -(long)t->regs.rax : 0;
+	return (int64_t)t->regs.syscall_number >= 0 ? -(long)t->regs.result : 0;
 }
 
 static bool is_restart(long error)
@@ -69,13 +67,14 @@ static void settle_syscall(struct task *t, const struct abi_sigaction *action)
 	if (!is_restart(error))
 		return;
 	if (action && error != ERESTARTNOINTR && (error != ERESTARTSYS || !(action->flags & SA_RESTART))) {
-		t->regs.rax = -EINTR;
+		t->regs.result = -EINTR;
 		t->restart.armed = false;
 	} else {
-		t->regs.rax = error == ERESTART_RESTARTBLOCK ? __NR_restart_syscall : t->regs.orig_rax;
-		t->regs.rip -= SYSCALL_INSTRUCTION_BYTES;
+		uint64_t number =
+			error == ERESTART_RESTARTBLOCK ? __NR_restart_syscall : t->regs.syscall_number;
+		regs_restart_syscall(&t->regs, number);
 	}
-	t->regs.orig_rax = -1;
+	t->regs.syscall_number = -1;
 }
 
 void signal_force_segv(struct task *t)
@@ -98,7 +97,7 @@ static void run_handler(struct task *t, const siginfo_t *info)
 		return;
 	}
 	t->restore_blocked = false;
-	t->regs.orig_rax = -1;
+	t->regs.syscall_number = -1;
 	if (t->tracee.resumed_by == PTRACE_SINGLESTEP) /* entering the handler is the step */
 		signal_force(t, &(siginfo_t){ .si_signo = SIGTRAP, .si_code = TRAP_TRACE });
 	signal_set_blocked(t, t->blocked | action.mask | (action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(signo)));

@@ -1,4 +1,4 @@
-/* The frame that a handler runs on, and the return from it. */
+/* Builds the stack frame for a guest's signal handler, and restores it for rt_sigreturn. */
 #include "platform/fpu_x86_64.h"
 #include "sentry/signal/internal.h"
 

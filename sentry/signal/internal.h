@@ -1,4 +1,4 @@
-/* What the files of sentry/signal/ share. */
+/* The helpers that sending, delivery and signal frames share, for sentry/signal/ only. */
 #pragma once
 
 #include "sentry/task.h"

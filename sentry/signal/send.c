@@ -1,4 +1,4 @@
-/* Sending signals, and the queues that they wait in. */
+/* Queues signals for tasks, processes and groups, and chooses the thread that handles each. */
 #include <sys/wait.h>
 
 #include "common/heap.h"
@@ -117,7 +117,7 @@ static bool may_take(const struct task *t, int signo)
 }
 
 /* The first thread that can take a signal for the process. The leader, if it lives, comes first. */
-static struct task *choose_taker(const struct process *p, int signo)
+static struct task *choose_receiver(const struct process *p, int signo)
 {
 	list_for_each(t, &p->tasks, struct task, process_link)
 		if (may_take(t, signo))
@@ -128,9 +128,9 @@ static struct task *choose_taker(const struct process *p, int signo)
 void signals_reassign(struct process *p, sigmask_t mask)
 {
 	for (mask &= p->signals.pending; mask; mask &= mask - 1) {
-		struct task *taker = choose_taker(p, __builtin_ctzll(mask) + 1);
-		if (taker)
-			task_interrupt(taker);
+		struct task *receiver = choose_receiver(p, __builtin_ctzll(mask) + 1);
+		if (receiver)
+			task_interrupt(receiver);
 	}
 }
 
@@ -200,14 +200,14 @@ static int offer(struct process *p, struct task *target, const siginfo_t *info, 
 	bool blocked = (target ?: p->leader)->blocked & SIGNAL_BIT(signo);
 	if (!blocked && (effect == EFFECT_IGNORE || init_is_immune(p, info)))
 		return -EEXIST;
-	struct task *taker = !target ? choose_taker(p, signo) : may_take(target, signo) ? target : NULL;
-	if (signo == SIGKILL || (taker && effect == EFFECT_KILL && !init_is_immune(p, info))) {
+	struct task *receiver = !target ? choose_receiver(p, signo) : may_take(target, signo) ? target : NULL;
+	if (signo == SIGKILL || (receiver && effect == EFFECT_KILL && !init_is_immune(p, info))) {
 		process_kill(p, signo);
 		return -EEXIST;
 	}
 	int err = enqueue(p, target ? &target->signals : &p->signals, info, reserved);
-	if (!err && taker)
-		task_interrupt(taker);
+	if (!err && receiver)
+		task_interrupt(receiver);
 	return err;
 }
 
@@ -231,7 +231,7 @@ void signal_process(struct process *p, int signo)
 	signal_send_process(p, &(siginfo_t){ .si_signo = signo, .si_code = SI_KERNEL });
 }
 
-void signal_unborn(struct process *p, int signo)
+void signal_before_start(struct process *p, int signo)
 {
 	sigmask_t undone = signo == SIGCONT ? SIGNALS_STOPPING : 0;
 	list_for_each(t, &p->tasks, struct task, process_link)
@@ -242,7 +242,7 @@ void signal_group(struct pid *group, int signo)
 {
 	list_for_each(p, &group->group_members, struct process, group_link) {
 		signal_process(p, signo);
-		signal_unborn(p, signo);
+		signal_before_start(p, signo);
 	}
 }
 

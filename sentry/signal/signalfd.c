@@ -1,4 +1,5 @@
-/* Signals as a file. It gives those of whoever reads it, so every signal in the kernel wakes its waiters. */
+/* The file behind signalfd(2). It gives the signals of whichever task reads it, so every signal in the kernel
+ * wakes its waiters. */
 #include <sys/signalfd.h>
 
 #include "common/heap.h"

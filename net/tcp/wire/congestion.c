@@ -1,4 +1,4 @@
-/* Congestion windows. */
+/* Grows and shrinks a TCP connection's congestion window, by CUBIC or Reno. */
 #include "net/tcp/wire/congestion.h"
 
 #include "common/clock.h"
@@ -27,13 +27,13 @@ static void grow_cubic(struct congestion *c, double segments, uint64_t rtt_ns, u
 {
 	if (!c->epoch) {
 		c->epoch = now;
-		c->plateau = MAX(c->plateau, c->window);
-		c->seconds_to_plateau = cube_root((c->plateau - c->window) / CUBIC_C);
+		c->w_max = MAX(c->w_max, c->window);
+		c->seconds_to_w_max = cube_root((c->w_max - c->window) / CUBIC_C);
 		c->reno_window = c->window;
 	}
-	double t = (double)(now + rtt_ns - c->epoch) / NS_PER_SEC - c->seconds_to_plateau;
-	double target = MIN(MAX(CUBIC_C * t * t * t + c->plateau, c->window), CUBIC_GROWTH_MAX * c->window);
-	c->reno_window += (c->reno_window < c->plateau ? CUBIC_ALPHA : 1) * segments / c->window;
+	double t = (double)(now + rtt_ns - c->epoch) / NS_PER_SEC - c->seconds_to_w_max;
+	double target = MIN(MAX(CUBIC_C * t * t * t + c->w_max, c->window), CUBIC_GROWTH_MAX * c->window);
+	c->reno_window += (c->reno_window < c->w_max ? CUBIC_ALPHA : 1) * segments / c->window;
 	c->window = MAX(c->window + (target - c->window) * MIN(segments / c->window, 1), c->reno_window);
 }
 
@@ -50,8 +50,8 @@ void congestion_grow(struct congestion *c, double segments, uint64_t rtt_ns, uin
 
 void congestion_lose(struct congestion *c)
 {
-	/* A window that falls short of the last plateau means a new flow, to which this one gives way. */
-	c->plateau = c->window < c->plateau ? c->window * (1 + CUBIC_BETA) / 2 : c->window;
+	/* A window that falls short of the last W_max means a new flow, to which this one gives way. */
+	c->w_max = c->window < c->w_max ? c->window * (1 + CUBIC_BETA) / 2 : c->window;
 	c->window = c->threshold = MAX(c->window * (c->reno ? RENO_BETA : CUBIC_BETA), WINDOW_MIN);
 	c->epoch = 0;
 }

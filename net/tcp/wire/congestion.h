@@ -1,4 +1,4 @@
-/* How much may be in flight: CUBIC (RFC 9438), or Reno (RFC 5681). */
+/* Congestion control for TCP output: CUBIC (RFC 9438) or Reno (RFC 5681). */
 #pragma once
 
 #include "common/types.h"
@@ -9,10 +9,10 @@ enum { INITIAL_WINDOW_SEGMENTS = 10 }; /* RFC 6928 */
 struct congestion {
 	bool reno;
 	double window, threshold;
-	double plateau; /* the window that CUBIC takes the path to hold */
+	double w_max; /* the window that CUBIC takes the path to hold */
 	double reno_window;
 	uint64_t epoch; /* when this stretch of congestion avoidance began, or 0 */
-	double seconds_to_plateau;
+	double seconds_to_w_max;
 };
 
 struct congestion congestion_new(void);

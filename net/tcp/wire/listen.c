@@ -1,20 +1,20 @@
-/* The passive open. A socket is made only once the handshake is complete, so a flood of SYNs costs small
- * records, and those push out the oldest. */
-#include "net/tcp/wire/flow.h"
+/* TCP's passive open: answers the SYNs that come to a listener. A socket is made only once the handshake is
+ * complete, so a flood of SYNs costs small records, and those push out the oldest. */
 #include "net/tcp/wire/minisock.h"
+#include "net/tcp/wire/tcb.h"
 
 enum { SYN_ACK_REPEATS_MAX = 5 };
 
 static void repeat(struct minisock *mini)
 {
 	mini->repeats++;
-	terms_queue_syn(&mini->terms, true);
+	negotiated_queue_syn(&mini->negotiated, true);
 }
 
 static void on_no_ack(struct timer *timer)
 {
 	struct minisock *mini = container_of(timer, struct minisock, timer);
-	struct wire *wire = mini->terms.path.wire;
+	struct wire *wire = mini->negotiated.path.wire;
 	if (mini->repeats >= SYN_ACK_REPEATS_MAX) {
 		minisock_free(mini);
 		return;
@@ -27,15 +27,16 @@ static void on_no_ack(struct timer *timer)
 static int open_half(struct wire *wire, struct tcp_socket *listener, struct endpoint local,
 		     struct endpoint remote, const struct segment *syn)
 {
-	struct terms terms;
-	int err = tcp_listener_full(listener) ? -ENOBUFS : terms_offer(&terms, wire, listener, local, remote);
+	struct tcp_negotiated negotiated;
+	int err = tcp_listener_full(listener) ? -ENOBUFS
+					      : negotiated_offer(&negotiated, wire, listener, local, remote);
 	if (err)
 		return err;
-	terms_agree(&terms, syn);
+	negotiated_agree(&negotiated, syn);
 	wire->interface->received.drops += wire->tcp.half_open.count == TCP_HALF_OPEN_MAX;
-	if (!minisock_new(&wire->tcp.half_open, TCP_HALF_OPEN_MAX, &terms, on_no_ack, RTO_INITIAL_NS))
+	if (!minisock_new(&wire->tcp.half_open, TCP_HALF_OPEN_MAX, &negotiated, on_no_ack, RTO_INITIAL_NS))
 		return -ENOMEM;
-	terms_queue_syn(&terms, true);
+	negotiated_queue_syn(&negotiated, true);
 	return 0;
 }
 
@@ -43,18 +44,18 @@ static int open_half(struct wire *wire, struct tcp_socket *listener, struct endp
 static int open_fully(struct minisock *mini, struct tcp_socket *listener, struct endpoint local,
 		      struct endpoint remote, const struct segment *segment)
 {
-	struct flow *flow = tcp_listener_full(listener) ? NULL : flow_new(&mini->terms);
-	if (!flow)
+	struct tcb *tcb = tcp_listener_full(listener) ? NULL : tcb_new(&mini->negotiated);
+	if (!tcb)
 		return -ENOBUFS;
-	flow->tcp = tcp_admit(listener, mini->terms.path.wire->interface, local, remote);
-	if (!flow->tcp) {
-		flow_free(flow);
+	tcb->tcp = tcp_admit(listener, mini->negotiated.path.wire->interface, local, remote);
+	if (!tcb->tcp) {
+		tcb_free(tcb);
 		return -ENOMEM;
 	}
-	flow->tcp->link = flow;
-	flow_start(flow, segment, mini->repeats ? 0 : mini->sent_at);
+	tcb->tcp->link = tcb;
+	tcb_start(tcb, segment, mini->repeats ? 0 : mini->sent_at);
 	minisock_free(mini);
-	return flow_receive(flow, segment);
+	return tcb_receive(tcb, segment);
 }
 
 int listen_receive(const struct ip_packet *packet, const struct segment *segment)
@@ -64,13 +65,13 @@ int listen_receive(const struct ip_packet *packet, const struct segment *segment
 			remote = { packet->from, segment->from_port };
 	struct minisock *mini = minisock_find(&wire->tcp.half_open, wire, local, remote);
 	struct tcp_socket *listener = tcp_find_listener(wire->interface, local, remote);
-	uint32_t at = mini ? segment->seq - mini->terms.peer_base : 0;
+	uint32_t at = mini ? segment->seq - mini->negotiated.peer_base : 0;
 	if (segment->flags & TH_RST) {
 		if (!at)
 			minisock_free(mini);
 		return 0;
 	}
-	if (!listener || (segment->flags & TH_ACK && (!mini || segment->ack != mini->terms.own_base))) {
+	if (!listener || (segment->flags & TH_ACK && (!mini || segment->ack != mini->negotiated.own_base))) {
 		tcp_wire_refuse(packet, segment);
 		return 0;
 	}
@@ -83,8 +84,9 @@ int listen_receive(const struct ip_packet *packet, const struct segment *segment
 		repeat(mini); /* if the SYN is not the first one again, the peer answers with a reset */
 		return 0;
 	case TH_ACK:
-		return at <= mini->terms.first_window ? open_fully(mini, listener, local, remote, segment)
-						      : -ERANGE;
+		return at <= mini->negotiated.first_window
+			       ? open_fully(mini, listener, local, remote, segment)
+			       : -ERANGE;
 	default:
 		return -ENOTCONN;
 	}

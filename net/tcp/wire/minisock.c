@@ -1,9 +1,9 @@
-/* Bounded tables of connections that have no socket. */
+/* The bounded tables of half-open and TIME-WAIT connections, for listen.c and time_wait.c. */
 #include "net/tcp/wire/minisock.h"
 
 #include "common/heap.h"
 
-struct minisock *minisock_new(struct minisocks *table, size_t limit, const struct terms *terms,
+struct minisock *minisock_new(struct minisocks *table, size_t limit, const struct tcp_negotiated *negotiated,
 			      void (*fire)(struct timer *timer), uint64_t delay_ns)
 {
 	if (table->count == limit)
@@ -11,10 +11,11 @@ struct minisock *minisock_new(struct minisocks *table, size_t limit, const struc
 	struct minisock *mini = kalloc(sizeof *mini);
 	if (!mini)
 		return NULL;
-	struct wire *wire = terms->path.wire;
-	*mini = (struct minisock){ table, .timer.fire = fire, .terms = *terms, .sent_at = wire_now(wire) };
-	struct endpoint local = { terms->path.from, terms->local_port },
-			remote = { terms->path.to, terms->remote_port };
+	struct wire *wire = negotiated->path.wire;
+	*mini = (struct minisock){ table, .timer.fire = fire, .negotiated = *negotiated,
+				   .sent_at = wire_now(wire) };
+	struct endpoint local = { negotiated->path.from, negotiated->local_port },
+			remote = { negotiated->path.to, negotiated->remote_port };
 	tree_insert(&table->by_endpoints, &mini->node, endpoints_hash(wire, local, remote));
 	list_append(&table->by_age, &mini->link);
 	table->count++;

@@ -1,4 +1,4 @@
-/* Bytes that have come ahead of their turn. */
+/* The out-of-order queue, where TCP input keeps bytes until the hole before them is filled. */
 #pragma once
 
 #include "common/buffer.h"

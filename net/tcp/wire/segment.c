@@ -1,4 +1,4 @@
-/* Reading and writing TCP headers. */
+/* Parses and writes TCP headers and their options, for TCP input and output. */
 #include "net/tcp/wire/segment.h"
 
 #include <endian.h>

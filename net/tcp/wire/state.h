@@ -1,4 +1,4 @@
-/* What TCP keeps for a whole wire. Each part that a stranger can fill has its bound. */
+/* The TCP state that all connections of an interface share. Whatever a remote host can fill is bounded. */
 #pragma once
 
 #include "common/list.h"
@@ -16,6 +16,6 @@ struct minisocks {
 struct tcp_wire_state {
 	struct minisocks half_open, time_wait;
 	struct quota reordered_bytes;
-	struct list flows;
-	struct list due; /* the flows that may have something to send after this batch of frames */
+	struct list tcbs;
+	struct list due; /* the control blocks that may have something to send after this batch of frames */
 };

@@ -1,4 +1,4 @@
-/* TCP as packets: what the rest of the stack sees of it. */
+/* The entry points of the packet-level TCP, for the Ethernet and IP layers. */
 #pragma once
 
 #include "net/ip/packet.h"
@@ -10,7 +10,7 @@ extern const struct tcp_transport tcp_wire;
 int tcp_wire_receive(const struct ip_packet *packet);
 
 /* Queues what the segments received so far call for. */
-void tcp_wire_answer(struct wire *wire);
+void tcp_wire_finish_batch(struct wire *wire);
 
 /* Takes an ICMP error about a segment that this host sent. */
 int tcp_wire_report(const struct ip_packet *sent, const struct icmp_error *error);

@@ -1,4 +1,5 @@
-/* The addresses are those of abi.h. The last segment is the scratch page, and room for the orders and the refusals. */
+/* The stub's linker script. The addresses are those of abi_x86_64.h. The last segment is the scratch page,
+ * and room for the requests and the refusals. */
 ENTRY(_start)
 PHDRS {
 	text PT_LOAD FLAGS(5);

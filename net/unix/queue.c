@@ -1,9 +1,9 @@
-/* Letters in the queues of Unix sockets: what they cost their senders, and the files that they carry. */
+/* The receive queues of Unix sockets: charges each message to its sender, and counts passed files. */
 #include "net/unix/unix.h"
 
 #include "common/heap.h"
 
-enum { LETTER_OVERHEAD = 767 }; /* as many one-byte writes fit as in Linux */
+enum { MESSAGE_OVERHEAD = 767 }; /* as many one-byte writes fit as in Linux */
 
 struct unix_socket *unix_of_file(const struct file *f)
 {
@@ -16,7 +16,7 @@ bool unix_writable(const struct unix_socket *u)
 	return u->socket.state != TCP_LISTEN && u->sent_cost * 4 <= (size_t)u->socket.options.send_buffer;
 }
 
-static void take_off(const struct rights *rights)
+static void count_in_flight(const struct rights *rights)
 {
 	for (size_t i = 0; rights && i < rights->count; i++) {
 		struct unix_socket *u = unix_of_file(rights->files[i]);
@@ -26,15 +26,15 @@ static void take_off(const struct rights *rights)
 	}
 }
 
-struct rights *letter_take_rights(struct letter *letter)
+struct rights *unix_message_take_rights(struct unix_message *msg)
 {
-	for (size_t i = 0; letter->rights && i < letter->rights->count; i++) {
-		struct unix_socket *u = unix_of_file(letter->rights->files[i]);
+	for (size_t i = 0; msg->rights && i < msg->rights->count; i++) {
+		struct unix_socket *u = unix_of_file(msg->rights->files[i]);
 		core.files_in_flight--;
 		if (u && !--u->in_flight)
 			list_remove(&u->flight_link);
 	}
-	return steal(letter->rights);
+	return steal(msg->rights);
 }
 
 /* Credentials go along only if either side may turn out to want them. */
@@ -48,72 +48,72 @@ static struct sender sender_for(struct caller *c, const struct socket *from, con
 	return (struct sender){ NULL, ID_NONE, ID_NONE };
 }
 
-struct letter *letter_post(struct caller *c, struct unix_socket *from, struct unix_socket *to,
-			   struct socket_message *m, struct reader data)
+struct unix_message *unix_message_enqueue(struct caller *c, struct unix_socket *from, struct unix_socket *to,
+					  struct socket_message *m, struct reader data)
 {
-	struct letter *letter = kalloc_raw(sizeof *letter + data.left);
-	if (!letter)
+	struct unix_message *msg = kalloc_raw(sizeof *msg + data.left);
+	if (!msg)
 		return NULL;
-	*letter = (struct letter){
+	*msg = (struct unix_message){
 		.from = unix_of(socket_get(&from->socket)),
 		.sender = sender_for(c, &from->socket, &to->socket, m),
 		.rights = steal(m->rights),
 		.realtime_ns = to->socket.options.timestamp ? clock_now(CLOCK_REALTIME) : 0,
 		.size = data.left,
 	};
-	reader_copy(&data, letter->bytes, letter->size);
-	take_off(letter->rights);
-	from->sent_cost += letter->size + LETTER_OVERHEAD;
-	list_append(&to->letters, &letter->link);
+	reader_copy(&data, msg->bytes, msg->size);
+	count_in_flight(msg->rights);
+	from->sent_cost += msg->size + MESSAGE_OVERHEAD;
+	list_append(&to->messages, &msg->link);
 	to->socket.queued++;
 	socket_wake(&to->socket, POLL_READABLE);
-	return letter;
+	return msg;
 }
 
-static void letter_free(struct letter *letter)
+static void unix_message_free(struct unix_message *msg)
 {
-	struct unix_socket *from = letter->from;
-	from->sent_cost -= letter->size + LETTER_OVERHEAD;
+	struct unix_socket *from = msg->from;
+	from->sent_cost -= msg->size + MESSAGE_OVERHEAD;
 	if (unix_writable(from))
 		socket_wake(&from->socket, POLL_WRITABLE);
 	socket_put(&from->socket);
-	pid_put(letter->sender.pid);
-	list_remove(&letter->link);
-	kfree(letter);
+	pid_put(msg->sender.pid);
+	list_remove(&msg->link);
+	kfree(msg);
 }
 
-void letter_remove(struct unix_socket *owner, struct letter *letter)
+void unix_message_remove(struct unix_socket *owner, struct unix_message *msg)
 {
-	assert(!letter->rights);
-	if (owner->urgent == letter)
+	assert(!msg->rights);
+	if (owner->urgent == msg)
 		owner->urgent = NULL;
-	letter_free(letter);
+	unix_message_free(msg);
 	owner->socket.queued--;
 	wait_wake(&owner->room_waiters, 0);
 }
 
-void letters_take_all(struct unix_socket *owner, struct list *out)
+void unix_messages_take_all(struct unix_socket *owner, struct list *out)
 {
-	list_for_each_safe(letter, &owner->letters, struct letter, link) {
-		list_remove(&letter->link);
-		list_append(out, &letter->link);
+	list_for_each_safe(msg, &owner->messages, struct unix_message, link) {
+		list_remove(&msg->link);
+		list_append(out, &msg->link);
 	}
 	owner->socket.queued = 0;
 	owner->urgent = NULL;
 	wait_wake(&owner->room_waiters, 0);
 }
 
-/* A socket that is about to lose its last reference is retired first: its letters join this list, and so
+/* A socket that is about to lose its last reference is retired first: its messages join this list, and so
  * its close has nothing to recurse into. */
-void letters_discard(struct list *letters)
+void unix_messages_discard(struct list *messages)
 {
-	for (struct letter *letter; (letter = list_first(letters, struct letter, link));) {
-		AUTO_FREE struct rights *rights = letter_take_rights(letter);
-		letter_free(letter);
+	for (struct unix_message *msg; (msg = list_first(messages, struct unix_message, link));) {
+		AUTO_FREE struct rights *rights = unix_message_take_rights(msg);
+		unix_message_free(msg);
 		for (size_t i = 0; rights && i < rights->count; i++) {
 			struct unix_socket *u = unix_of_file(rights->files[i]);
 			if (u && rights->files[i]->refs == 1 && !u->closed)
-				unix_retire(u, letters);
+				unix_retire(u, messages);
 			file_put(rights->files[i]);
 		}
 	}

@@ -1,5 +1,5 @@
-/* The first stub's start, and the constants of every stub. This code has no libc, and runs once: other
- * stubs are forks. */
+/* Sets up the first stub, and defines the seccomp filters and message headers of every stub. This code has no
+ * libc, and runs once: other stubs are forks. */
 #include <elf.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
@@ -10,16 +10,16 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "platform/stub/shortcuts.h"
+#include "platform/stub/fast_path.h"
 
 /* In x86_64.S. */
 long stub_syscall(long number, long a, long b, long c, long d, long e, long f);
-_Noreturn void stub_settle(uint64_t stack_bottom, uint64_t stack_size);
+_Noreturn void stub_become_spawner(uint64_t stack_bottom, uint64_t stack_size);
 void stub_trapped(void);
 
 _Noreturn void stub_start(const uint64_t *stack);
 
-extern const uint16_t stub_shortcuts[SHORTCUT_CALLS] __attribute__((alias("shortcuts")));
+extern const uint16_t stub_fast_path_table[FAST_PATH_CALLS] __attribute__((alias("fast_path_table")));
 
 #define SCRATCH_AT(member) ((void *)(STUB_SCRATCH + offsetof(struct scratch, member)))
 
@@ -98,16 +98,16 @@ static const struct sock_filter tracee_code[] = {
 const struct sock_fprog tracee_filter = PROGRAM(tracee_code);
 
 /* Messages to the sentry. They are constants, so a hand-over rests on nothing that the guest can write. */
-static const struct iovec report = { SCRATCH_AT(report), sizeof(struct report) };
-static const struct iovec failure = { SCRATCH_AT(report), FAILURE_MESSAGE_BYTES };
+static const struct iovec reply = { SCRATCH_AT(reply), sizeof(struct stub_reply) };
+static const struct iovec failure = { SCRATCH_AT(reply), FAILURE_MESSAGE_BYTES };
 static const struct {
 	size_t size;
 	int level, type, fd;
 } handover = { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS, FD_HANDOVER };
 
-const struct msghdr report_message = { .msg_iov = (struct iovec *)&report, .msg_iovlen = 1 };
+const struct msghdr reply_message = { .msg_iov = (struct iovec *)&reply, .msg_iovlen = 1 };
 const struct msghdr failure_message = { .msg_iov = (struct iovec *)&failure, .msg_iovlen = 1 };
-const struct msghdr handover_message = { .msg_iov = (struct iovec *)&report,
+const struct msghdr handover_message = { .msg_iov = (struct iovec *)&reply,
 					 .msg_iovlen = 1,
 					 .msg_control = (void *)&handover,
 					 .msg_controllen = sizeof handover };
@@ -153,17 +153,17 @@ void stub_start(const uint64_t *stack)
 	call(__NR_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0, 0);
 	call(__NR_prctl, PR_SET_NAME, (long)"sentry-stub", 0, 0, 0, 0);
 	catch_traps();
-	call(__NR_mmap, STUB_ORDERS, SLOT_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA, 0);
+	call(__NR_mmap, STUB_REQUESTS, SLOT_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA, 0);
 	call(__NR_mmap, STUB_REFUSALS, REFUSALS_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA,
 	     SLOT_BYTES);
 	call(__NR_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
 	call(__NR_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, (long)&stub_filter, 0, 0,
 	     0);
 
-	*(volatile int64_t *)SCRATCH_AT(report.value) = (int64_t)auxiliary_value(stack, AT_SYSINFO_EHDR);
-	call(__NR_sendmsg, FD_SOCKET, (long)&report_message, MSG_NOSIGNAL, 0, 0, 0);
+	*(volatile int64_t *)SCRATCH_AT(reply.value) = (int64_t)auxiliary_value(stack, AT_SYSINFO_EHDR);
+	call(__NR_sendmsg, FD_SOCKET, (long)&reply_message, MSG_NOSIGNAL, 0, 0, 0);
 
 	/* The program's name is the last thing on a new stack, and 1 MiB below one nothing else is mapped. */
 	uint64_t bottom = page_down(stack) - (1 << 20);
-	stub_settle(bottom, page_up(auxiliary_value(stack, AT_EXECFN) + 1) - bottom);
+	stub_become_spawner(bottom, page_up(auxiliary_value(stack, AT_EXECFN) + 1) - bottom);
 }
