@@ -225,7 +225,8 @@ enum settlement settle(struct protected_file *file)
 	if (file->withheld || !pass_under_lock(file, &guest)) {
 		if (file->secret >= SECRET_IF_TOKEN) /* it stays shown if the user accepts it */
 			credential_disclose(file->dir, name);
-		pending_keep(file);
+		if (!file->rehearsal)
+			pending_keep(file);
 		return SETTLED_KEPT;
 	}
 	if (file->secret >= SECRET_IF_TOKEN)
