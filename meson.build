@@ -53,12 +53,16 @@ counters = not get_option('coverage') ? [] : declare_dependency(link_args: count
 common = static_library('common', common_sources, include_directories: root_include, dependencies: [uring, counters])
 kernel = static_library('kernel', kernel_sources, include_directories: root_include, link_with: common,
   dependencies: [threads, uring, counters])
-trusted = static_library('trusted', host_sources, 'cmd/fatal.c', include_directories: root_include, link_with: common,
+trusted = static_library('trusted', host_sources, include_directories: root_include, link_with: common,
   dependencies: host_dependencies)
 program_libraries = [trusted, kernel]
 program_dependencies = [threads, uring, jansson]
 
-custom_target(output: 'folders-checked', input: kernel_sources, capture: true, build_by_default: true,
+# This program is never run. That it links proves that trusted code needs nothing of the kernel or the commands.
+executable('trusted-alone', link_whole: [trusted, common], dependencies: [host_dependencies, uring],
+  link_args: ['-Wl,--defsym=main=launcher_run', sanitised ? [] : '-static-pie'])
+custom_target(output: 'folders-checked', input: [kernel_sources, common_sources, host_sources, sentry_run_sources, sentry_oci_sources],
+  capture: true, build_by_default: true,
   command: [find_program('scripts/check-folders'), '@INPUT@'])
 
 sentry_run = executable('sentry-run', sentry_run_sources, include_directories: root_include,

@@ -13,9 +13,9 @@ struct caller {
 	struct vfs *vfs;       /* the kernel's */
 	struct pid *tid, *pid; /* of the thread and of its process */
 	struct sleeper sleeper;
-	uint64_t refusal_hash; /* of its call, while that may yet be kept: see fs/refusals.h */
-	bool interrupted;      /* a signal or a stop awaits it */
-	bool killed;	       /* it will never return to the guest; implies `interrupted` */
+	uint64_t negative_cache_hash; /* of its call, while that may yet be kept: see fs/negative_cache.h */
+	bool interrupted;	      /* a signal or a stop awaits it */
+	bool killed;		      /* it will never return to the guest; implies `interrupted` */
 };
 
 struct caller_ops {

@@ -16,7 +16,8 @@ extern struct core {
 	struct quota output; /* bytes to the host's standard streams; a limit of 0 is none */
 	unsigned limits_hit; /* a bit for each enum limit */
 	uint64_t last_id;
-	uint64_t host_generation;	/* rises when the guest may have seen a host change: see fs/trust.h */
+	uint64_t host_generation; /* rises when the guest may have seen a host change: see fs/cache_validity.h
+				   */
 	_Alignas(64) _Atomic int awake; /* threads that are not asleep, the loop aside; read unlocked */
 	uint64_t sleeps;		/* of all sleepers together */
 	_Atomic uint64_t host_busy_ns;	/* until then, the loop and some peer on the host need a processor */

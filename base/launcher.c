@@ -31,13 +31,13 @@ static long exchange(struct launcher_line *line, struct message *m)
 long launcher_ask(struct message *m)
 {
 	long result = core.launcher ? UNLOCKED(exchange(core.launcher, m)) : exchange(NULL, m);
-	core.news++;
+	core.host_generation++;
 	return result;
 }
 
 long launcher_ask_locked(struct message *m)
 {
-	core.news++;
+	core.host_generation++;
 	return exchange(core.launcher, m);
 }
 

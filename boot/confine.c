@@ -14,11 +14,12 @@
 
 enum { FD_LIMIT_MAX = 1 << 20 };
 
-/* The kept descriptors take the lowest numbers. Only standard error stays, for the sanitisers' reports: a guest's
- * streams come with its process, and their other ends must see it close them. */
+/* The kept descriptors take the lowest numbers. Only standard error stays, for the sanitisers' reports: a
+ * guest's streams come with its process, and their other ends must see it close them. */
 static int keep_only(struct inheritance *kept)
 {
-	int *fds[] = { &kept->requests, &kept->events, &kept->guard_helper, &kept->client, &kept->trace, &kept->packets };
+	int *fds[] = { &kept->requests, &kept->events, &kept->guard_helper,
+		       &kept->client,	&kept->trace,  &kept->packets };
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) { /* first out of each other's way */
 		if (*fds[i] < 0)
 			continue;

@@ -22,7 +22,7 @@ void deferred_run_once(struct deferred_queue *queue)
 	queue->wake_up.fire = ignore_timer;
 	if (!list_empty(&queue->due)) /* then the loop must not sleep */
 		timer_start(&queue->wake_up, monotonic_now());
-	kernel_turn(queue->kernel);
+	kernel_run_once(queue->kernel);
 
 	/* One that is scheduled from here on waits for the next turn, so that none can starve the loop. */
 	struct deferred_work last = { 0 };

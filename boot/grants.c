@@ -4,7 +4,7 @@
 
 #include "boot/server.h"
 #include "fs/host/untrusted.h"
-#include "fs/refusals.h"
+#include "fs/negative_cache.h"
 #include "fs/vfs.h"
 #include "platform/platform.h"
 #include "sentry/task.h"
@@ -55,7 +55,7 @@ struct message grants_mount(struct client *client, const struct container_config
 	if (err)
 		return reply_unless(err, "make a container");
 	if (!k->config.observer)
-		refusals_open(k->vfs, platform_info(k->platform)->refusals);
+		negative_cache_open(k->vfs, platform_info(k->platform)->negative_cache);
 	err = s->sandbox->session ? load_layer(&s->layer, client->container, &s->view) : 0;
 	if (err)
 		return layer_failure("restore", &s->layer, err);

@@ -202,7 +202,7 @@ static int set_up(struct setup *setup)
 	err = err ?: restrict_paths(setup, init, fs, config->masked, mask);
 	if (err)
 		return err;
-	client->stub_ancestor = stock_seed(client->container->stock, !client->ends_sandbox);
+	client->stub_ancestor = space_pool_zygote(client->container->pool, !client->ends_sandbox);
 	return MIN(client->stub_ancestor, 0);
 }
 

@@ -38,7 +38,7 @@ static void start_for_engine(struct server *s)
 		return;
 	s->net->mirrored = true;
 	s->mirror = (struct broker){ s->net, .interface = s->net->loopback,
-				     .accepted = { MESSAGE_ACCEPTED, broker_hear_accepted } };
+				     .accepted = { MESSAGE_ACCEPTED, broker_on_accepted } };
 	launcher_listen(&s->mirror.accepted);
 }
 
@@ -118,7 +118,8 @@ void network_flush(struct server *s)
 	socket_proxies_flush(&s->proxies);
 	struct timer timeout = { .fire = ignore_timer };
 	uint64_t stall_ns = 0;
-	for (size_t least = SIZE_MAX, unsent; (unsent = count_unsent(s)); kernel_turn(s->deferred.kernel)) {
+	for (size_t least = SIZE_MAX, unsent; (unsent = count_unsent(s));
+	     kernel_run_once(s->deferred.kernel)) {
 		if (unsent < least)
 			stall_ns = deadline_after(FLUSH_STALL_NS);
 		if (monotonic_now() >= MIN(stall_ns, s->flush_end_ns))

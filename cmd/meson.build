@@ -33,5 +33,8 @@ sentry_oci_sources = files(
   'oci/staging.c',
 )
 
+sentry_run_sources += files('fatal.c')
+sentry_oci_sources += files('fatal.c')
+
 # Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.
 program_link_args = ['-Wl,--wrap=__assert_fail'] + (sanitised ? [] : ['-static-pie'])

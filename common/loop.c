@@ -144,7 +144,7 @@ static void report_ready(const struct pollfd *polled)
 	}
 }
 
-static void ppoll_turn(uint64_t deadline)
+static void ppoll_run_once(uint64_t deadline)
 {
 	struct pollfd few[POLLED_INLINE];
 	size_t count = count_watches(), used = 0;
@@ -167,13 +167,13 @@ static void ppoll_turn(uint64_t deadline)
 	report_ready(polled);
 }
 
-void loop_turn(void)
+void loop_run_once(void)
 {
 	struct timer *first = tree_first(&loop.timers, struct timer, node);
 	uint64_t deadline = first ? timer_deadline(first) : FOREVER;
 	if (loop.poll_ring)
-		poll_ring_turn(deadline);
+		poll_ring_run_once(deadline);
 	else
-		ppoll_turn(deadline);
+		ppoll_run_once(deadline);
 	timers_fire(monotonic_now());
 }

@@ -71,7 +71,7 @@ void loop_init(struct loop_hooks hooks);
 bool loop_use_ring(void);
 
 /* Sleeps until a timer, a watch, loop_wake or the death of a host child, and runs the callbacks. */
-void loop_turn(void);
+void loop_run_once(void);
 void loop_wake(void);
 
 /* Whether a child may have ended since this last said so. The host looks at every child to answer wait4. */

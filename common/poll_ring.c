@@ -98,7 +98,7 @@ static void complete(struct poll_request *request, int result, bool last)
 	}
 }
 
-void poll_ring_turn(uint64_t deadline)
+void poll_ring_run_once(uint64_t deadline)
 {
 	struct poll_ring *polls = loop.poll_ring;
 	struct io_uring *ring = &polls->ring;

@@ -4,7 +4,7 @@
 #include "common/loop.h"
 
 /* Submits the watches on loop.watches, sleeps until the deadline at most, and runs their callbacks. */
-void poll_ring_turn(uint64_t deadline);
+void poll_ring_run_once(uint64_t deadline);
 
 /* Parts a watch from the poll that was submitted for it, if there is one. */
 void poll_ring_withdraw(struct watch *watch);

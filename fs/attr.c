@@ -6,10 +6,10 @@
 #include <sys/statvfs.h>
 
 #include "fs/lease.h"
+#include "fs/negative_cache.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 #include "fs/provisional.h"
-#include "fs/refusals.h"
 #include "fs/regular.h"
 #include "fs/tmp/spill.h"
 
@@ -32,7 +32,7 @@ static int apply(struct caller *c, struct dentry *d, const struct attr_change *c
 	else
 		inode_apply(inode, change);
 	if (S_ISDIR(inode->mode) && change->mask != ATTR_TIMES)
-		refusals_forget(c->vfs);
+		negative_cache_flush(c->vfs);
 	if (!err && event)
 		notify_dentry(d, event);
 	return err;

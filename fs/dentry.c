@@ -68,9 +68,9 @@ static void cache_remove(struct dentry *d)
 	cache_of(d)->linked_count--;
 	list_remove(&d->sibling);
 	d->linked = false;
-	if (d->in_refusal)
-		refusals_forget(d->fs->vfs);
-	d->in_refusal = false;
+	if (d->in_negative_cache)
+		negative_cache_flush(d->fs->vfs);
+	d->in_negative_cache = false;
 }
 
 /* The cache gives way when the heap runs low. */
@@ -198,13 +198,13 @@ int dentry_pass(struct caller *c, struct dentry *dir, const char *name, struct d
 	if (!dir->fs->host_changes)
 		return dentry_lookup(c, dir, name, out);
 	struct dentry *d = dentry_find(dir, name);
-	if (d && d->inode && ((d->pinned && !d->inode->ops->confirm) || trust_holds(d->trust))) {
+	if (d && d->inode && ((d->pinned && !d->inode->ops->confirm) || cache_is_valid(d->validity))) {
 		*out = dentry_get(d);
 		return 0;
 	}
 	int err = dentry_lookup(c, dir, name, out);
 	if (!err && !S_ISREG((*out)->inode->mode))
-		(*out)->trust = trust_begin();
+		(*out)->validity = cache_validity_begin();
 	return err;
 }
 

@@ -1,8 +1,8 @@
 /* Dentries: the names of inodes, and the cache of them. Nothing here drops the kernel lock. */
 #pragma once
 
+#include "fs/cache_validity.h"
 #include "fs/inode.h"
-#include "fs/trust.h"
 
 struct dentry {
 	int refs; /* each child holds one. At 0, a linked dentry waits in the cache. */
@@ -10,13 +10,13 @@ struct dentry {
 	struct inode *inode;   /* NULL if it records that there is no such entry */
 	struct dentry *parent; /* NULL for a root */
 	char *name;
-	bool linked;	 /* a lookup finds it */
-	bool pinned;	 /* it is the only record of its entry, and holds a reference to itself */
-	bool in_refusal; /* see fs/refusals.h */
-	bool from_view;	 /* it was made for the sandbox, as a mount point or on the way to one */
-	bool scratch;	 /* a writable file in a read-only directory: see fs/host/file_scratch.h */
+	bool linked;		/* a lookup finds it */
+	bool pinned;		/* it is the only record of its entry, and holds a reference to itself */
+	bool in_negative_cache; /* see fs/negative_cache.h */
+	bool from_view;		/* it was made for the sandbox, as a mount point or on the way to one */
+	bool scratch;		/* a writable file in a read-only directory: see fs/host/file_scratch.h */
 	uint32_t hash;
-	struct trust trust; /* since dentry_pass last asked the host */
+	struct cache_validity validity; /* since dentry_pass last asked the host */
 	struct dentry *next_in_bucket;
 	struct list children, sibling; /* the linked ones */
 	struct list idle_link;

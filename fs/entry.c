@@ -236,11 +236,11 @@ int vfs_unlink(struct caller *c, const struct pathname *name)
 
 int vfs_rmdir(struct caller *c, const struct pathname *name)
 {
-	static const int refusals[] = {
+	static const int errors[] = {
 		[LAST_DOT] = -EINVAL, [LAST_DOTDOT] = -ENOTEMPTY, [LAST_ROOT] = -EBUSY
 	};
 	AUTO_WALK w = { 0 };
-	return walk_to_parent(&w, c, name) ?: refusals[w.last_kind] ?: remove_last(&w, true);
+	return walk_to_parent(&w, c, name) ?: errors[w.last_kind] ?: remove_last(&w, true);
 }
 
 /* Whether the two names make sense together. `to` has no inode if it is new. */

@@ -4,7 +4,7 @@
 #include "common/heap.h"
 #include "fs/dnotify.h"
 #include "fs/epoll.h"
-#include "fs/host/parking.h"
+#include "fs/host/fd_eviction.h"
 #include "fs/lease.h"
 #include "fs/lock.h"
 #include "fs/vfs.h"
@@ -59,7 +59,7 @@ void file_put(struct file *f)
 	dnotify_end(f);
 	owner_free(f->owner);
 	locks_release(f->inode, &f->locks);
-	if (!parking_remove(f) && f->ops && f->ops->release) /* a failed open may have none */
+	if (!fd_eviction_remove(f) && f->ops && f->ops->release) /* a failed open may have none */
 		f->ops->release(f);
 	vfs_file_closed(f);
 	locks_note_closed(f->inode);
@@ -80,7 +80,7 @@ static ssize_t transfer(struct caller *c, struct file *f, struct io *io, bool wr
 		step.pos = f->pos;
 	if (step.pos >= 0 && step.size > (uint64_t)(INT64_MAX - step.pos))
 		return -EINVAL;
-	ssize_t moved = WITH_UNPARKED(f, op(c, f, &step));
+	ssize_t moved = WITH_HOST_FD(f, op(c, f, &step));
 	if (moved <= 0)
 		return moved;
 	if (at_offset)
@@ -128,12 +128,12 @@ uint32_t file_poll(struct caller *c, struct file *f)
 
 int file_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
 {
-	return f->ops->map ? WITH_UNPARKED(f, f->ops->map(c, f, may_write, out)) : -ENODEV;
+	return f->ops->map ? WITH_HOST_FD(f, f->ops->map(c, f, may_write, out)) : -ENODEV;
 }
 
 int file_sync(struct caller *c, struct file *f, bool data_only)
 {
-	return f->ops->sync ? WITH_UNPARKED(f, f->ops->sync(c, f, data_only)) : -EINVAL;
+	return f->ops->sync ? WITH_HOST_FD(f, f->ops->sync(c, f, data_only)) : -EINVAL;
 }
 
 long file_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
@@ -160,7 +160,7 @@ off_t file_seek(struct caller *c, struct file *f, off_t offset, int whence)
 	if (!f->ops->seek && !f->ops->seekable)
 		return -ESPIPE;
 	WITH_MUTEX(&f->pos_lock);
-	off_t pos = WITH_UNPARKED(f, (f->ops->seek ?: file_seek_by_size)(c, f, offset, whence));
+	off_t pos = WITH_HOST_FD(f, (f->ops->seek ?: file_seek_by_size)(c, f, offset, whence));
 	if (pos >= 0)
 		f->pos = pos;
 	return pos;

@@ -102,11 +102,11 @@ struct file {
 	uint32_t dnotify_mask;
 	bool created; /* by the open that made this */
 	struct {
-		uint64_t host_ino; /* 0 unless it can be parked */
+		uint64_t host_ino; /* 0 unless it can be evicted */
 		struct list link;
 		int users;
-		bool parked;
-	} parking; /* see fs/host/parking.h */
+		bool evicted;
+	} eviction; /* see fs/host/fd_eviction.h */
 };
 
 /* Takes its own references to the inode, and to the path if there is one. NULL means ENOMEM. */

@@ -40,7 +40,7 @@ static uint32_t poll_now(const struct host_stream *s, uint32_t events)
 uint32_t host_stream_poll(struct host_stream *s)
 {
 	uint32_t events = poll_now(s, s->directions | POLLRDHUP);
-	core.news++;
+	core.host_generation++;
 	/* A watch on what has hung up would fire at once, for ever. */
 	if (s->directions & ~events && !(events & (POLLHUP | POLLERR)))
 		watch_arm(&s->watch, s->directions & ~events);
@@ -79,7 +79,7 @@ static ssize_t transfer(struct host_stream *s, uint32_t direction, struct iovec 
 		s->method = STREAM_BY_POLLING;
 		moved = poll_and_call(s, direction, data);
 	}
-	core.news += direction == POLLIN;
+	core.host_generation += direction == POLLIN;
 	if (moved == -EINTR)
 		moved = -EAGAIN;
 	/* An edge-triggered reader takes a short read to mean that it may wait. */

@@ -53,8 +53,8 @@ struct inode {
 	uint8_t write_hint;
 	struct list xattrs;
 	struct list kept_link;
-	struct list parked_files; /* see fs/host/parking.h */
-	bool never_parked;
+	struct list evicted_files; /* see fs/host/fd_eviction.h */
+	bool never_evicted;
 
 	/* Each is borrowed: whoever sets one holds a reference to the inode until it clears it. */
 	struct pipe *pipe;

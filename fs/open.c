@@ -5,9 +5,9 @@
 #include "fs/attr.h"
 #include "fs/dir.h"
 #include "fs/entry.h"
+#include "fs/host/fd_eviction.h"
 #include "fs/host/file_save.h"
 #include "fs/host/file_scratch.h"
-#include "fs/host/parking.h"
 #include "fs/lease.h"
 #include "fs/notify.h"
 #include "fs/path.h"
@@ -79,7 +79,7 @@ static int open_checked(struct caller *c, const struct path *path, uint32_t flag
 			return err;
 		}
 		f->opened = true;
-		parking_add(f);
+		fd_eviction_add(f);
 		file_notify(f, IN_OPEN);
 	}
 	f->flags &= ~O_PASSING;

@@ -5,8 +5,8 @@
 #include "fs/git_user.h"
 #include "fs/host/descriptor.h"
 #include "fs/host/watch.h"
+#include "fs/negative_cache.h"
 #include "fs/provisional.h"
-#include "fs/refusals.h"
 #include "fs/storage.h"
 #include "fs/vfs.h"
 
@@ -23,7 +23,7 @@ struct device_range {
 struct vfs {
 	struct vfs_settings settings;
 	struct dentry_cache dentries;
-	struct refusals refusals;
+	struct negative_cache negative_cache;
 	struct descriptor_cache descriptors;
 	struct host_watches host_watches;
 	struct tree host_primaries; /* by the host's inode number */

@@ -8,7 +8,7 @@
 struct storage {
 	uint64_t disk_limit, memory_limit;
 	uint64_t in_memory, named;
-	int64_t grown;	       /* negative if the guest has removed more from the host than it has added */
+	int64_t host_bytes;    /* negative if the guest has removed more from the host than it has added */
 	uint64_t last_recount; /* how much of the disk was used then */
 	struct list memfds;    /* of struct tmp_bytes */
 	struct {
@@ -16,18 +16,18 @@ struct storage {
 		int fd;		    /* valid once `end` is not 0 */
 		off_t end;
 	} spill;	       /* see fs/tmp/spill.h */
-	struct list host_open; /* of struct growth */
+	struct list host_open; /* of struct disk_usage */
 	struct {
 		struct tree by_ino;
 		struct list queue;  /* the next to be checked is the first */
 		struct list grants; /* those that have had entries */
 		size_t count;
-	} ledger; /* see fs/host/ledger.h */
+	} charges; /* see fs/host/disk_charge.h */
 };
 
 static inline uint64_t storage_disk_used(const struct storage *s)
 {
-	return s->named + MAX(s->grown, 0);
+	return s->named + MAX(s->host_bytes, 0);
 }
 
 static inline uint64_t storage_disk_room(const struct storage *s)
@@ -48,10 +48,10 @@ static inline uint64_t storage_tmp_limit(const struct storage *s)
 
 struct vfs;
 
-struct storage_census {
+struct storage_totals {
 	uint64_t memfd_bytes; /* file data in memory that is in no process's heap */
 	bool overrun;	      /* stores through mappings have taken the disk further past its limit */
 };
 
 /* Counts what has been stored through mappings, which the kernel does not see happen. */
-struct storage_census storage_recount(struct vfs *vfs);
+struct storage_totals storage_recount(struct vfs *vfs);

@@ -7,8 +7,8 @@
 #include "fs/host/file_grant.h"
 #include "fs/host/nested_grant.h"
 #include "fs/mount_tree.h"
+#include "fs/negative_cache.h"
 #include "fs/path.h"
-#include "fs/refusals.h"
 
 enum { LINKS_MAX = 40, RESOLVE_SCOPED = RESOLVE_BENEATH | RESOLVE_IN_ROOT };
 
@@ -94,8 +94,8 @@ static int step(struct walk *w, bool follow, bool passing)
 	struct dentry *child;
 	int err = (passing ? dentry_pass : dentry_lookup)(w->caller, w->at.dentry, w->last, &child);
 	w->missing = err == -ENOENT;
-	if (w->caller->refusal_hash)
-		refusal_note_name(w->caller, err ? dentry_find(w->at.dentry, w->last) : child);
+	if (w->caller->negative_cache_hash)
+		negative_cache_note_name(w->caller, err ? dentry_find(w->at.dentry, w->last) : child);
 	if (err)
 		return err;
 	AUTO_PATH next = { mount_get(w->at.mount), child };
@@ -158,7 +158,7 @@ static int advance_to_last(struct walk *w)
 
 int walk_to_parent(struct walk *w, struct caller *c, const struct pathname *name)
 {
-	refusal_note_path(c, name->text);
+	negative_cache_note_path(c, name->text);
 	if (!*name->text)
 		return -ENOENT;
 	struct path start = name->dir ? name->dir->path : name->fs->cwd;

@@ -16,5 +16,3 @@ const char *say_from(const char *place);
 const char *say_place(void); /* what stands there now */
 
 const char *last_said(void); /* unescaped */
-
-_Noreturn void fatal(const char *format, ...) __attribute__((format(printf, 1, 2))); /* TEMPORARY */

@@ -144,8 +144,8 @@ int platform_new(const char *name, size_t fd_limit, struct platform **out, const
 
 	*why = "start the stub that hosts guest code (it needs seccomp, and to run from a memfd)";
 	p->zygote = space_alloc(p); /* its requests are the first slot, where the stub looks for them */
-	p->info.refusals = p->info.has_fast_path ? (uint64_t *)(p->arena.base + SLOT_BYTES) : NULL;
-	p->arena.fresh += REFUSALS_BYTES / SLOT_BYTES;
+	p->info.negative_cache = p->info.has_fast_path ? (uint64_t *)(p->arena.base + SLOT_BYTES) : NULL;
+	p->arena.fresh += NEGATIVE_CACHE_BYTES / SLOT_BYTES;
 	err = p->zygote ? start_zygote(p) : -ENOMEM;
 	if (!err && ops == &ptrace_platform) {
 		*why = "trace a stub, as the ptrace platform must";

@@ -1,15 +1,16 @@
 # The stub has no libc, so it is built with flags of its own.
-stub_files = files('stub/start.c', 'stub/x86_64.S')
+stub_files = files('stub/start_x86_64.c', 'stub/x86_64.S')
 stub = custom_target('sentry-stub',
   input: stub_files,
   output: 'sentry-stub',
-  depend_files: files('stub/abi.h', '../hostfilter/stub_calls.def', 'stub/link.ld', 'stub/shortcuts.def', 'stub/shortcuts.h',
+  depend_files: files('stub/abi.h', 'stub/abi_x86_64.h', '../base/x86_64.h',
+    '../hostfilter/stub_calls.def', 'stub/link_x86_64.ld', 'stub/fast_path.def', 'stub/fast_path.h',
     'frame_x86_64.h'),
   command: [
     cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-Os', '-Wall', '-Werror', '-I', meson.project_source_root(),
     '-ffreestanding', '-fPIE', '-fvisibility=hidden', '-fno-stack-protector', '-fcf-protection=none',
     '-U_FORTIFY_SOURCE', '-nostdlib', '-static', '-s', '-Wl,--build-id=none,--no-relax',
-    '-T', meson.current_source_dir() / 'stub/link.ld', '@INPUT@', '-o', '@OUTPUT@',
+    '-T', meson.current_source_dir() / 'stub/link_x86_64.ld', '@INPUT@', '-o', '@OUTPUT@',
   ])
 
 kernel_sources += custom_target('stub-image',
@@ -23,13 +24,13 @@ kernel_sources += files(
   'context.c',
   'copy.c',
   'launch.c',
-  'orders.c',
   'ptrace/ptrace_x86_64.c',
-  'seccomp/attention.c',
+  'requests.c',
   'seccomp/doorbell.c',
+  'seccomp/handoff.c',
   'seccomp/rewrite_x86_64.c',
   'seccomp/seccomp_x86_64.c',
-  'seccomp/turn.c',
+  'seccomp/spin_policy.c',
   'slot_x86_64.c',
   'space.c',
 )

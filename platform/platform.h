@@ -20,7 +20,7 @@ struct platform_info {
 	uint64_t vdso;	    /* the host's, at this address in every space */
 	uint64_t vdso_size; /* of its code */
 	bool has_fast_path;
-	uint64_t *refusals; /* a table that stubs read on the fast path, or NULL */
+	uint64_t *negative_cache; /* a table that stubs read on the fast path, or NULL */
 };
 
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */

@@ -2,7 +2,7 @@
 #include <linux/sched.h>
 
 #include "fs/mount.h"
-#include "fs/refusals.h"
+#include "fs/negative_cache.h"
 #include "fs/vfs.h"
 #include "platform/fpu_x86_64.h"
 #include "sentry/ipc/ipc.h"
@@ -55,7 +55,7 @@ static int make_child(struct task *t, uint64_t flags, struct task **out)
 	if (err)
 		return err;
 	if (cred != t->caller.cred)
-		refusals_close(t->caller.vfs);
+		negative_cache_close(t->caller.vfs);
 	err = task_new(t->container, ns.pid, cred, out);
 	if (err) {
 		namespaces_put(&ns);

@@ -76,11 +76,11 @@ int container_new(struct kernel *k, const struct container_spec *spec, struct co
 	*c = (struct container){ .kernel = k,
 				 .tasks.limit = spec->task_limit,
 				 .cpus = k->config.cpus,
-				 .stock = stock_new(k->platform) };
+				 .pool = space_pool_new(k->platform) };
 	list_append(&k->containers, &c->link);
 	if (spec->filter.left)
 		buffer_append(&c->filter, spec->filter.next, spec->filter.left);
-	return c->stock && !c->filter.failed ? make_init(c, spec, culprit) : -ENOMEM;
+	return c->pool && !c->filter.failed ? make_init(c, spec, culprit) : -ENOMEM;
 }
 
 void container_note_exit(const struct task *t)
@@ -124,8 +124,8 @@ void container_end(struct container *c)
 {
 	container_signal(c, SIGKILL);
 	buffer_free(&c->filter);
-	if (c->stock)
-		stock_close(c->stock);
+	if (c->pool)
+		space_pool_close(c->pool);
 	if (c->init)
 		namespaces_put(&c->init->ns);
 }

@@ -3,7 +3,7 @@
 
 #include <linux/securebits.h>
 
-#include "fs/refusals.h"
+#include "fs/negative_cache.h"
 #include "fs/xattr.h"
 #include "sentry/mm.h"
 
@@ -134,7 +134,7 @@ void task_set_cred(struct task *t, struct cred *cred)
 	AUTO(cred) old = t->caller.cred;
 	t->caller.cred = cred;
 	if (t->mm && !searches_alike(old, cred))
-		refusals_close(t->caller.vfs);
+		negative_cache_close(t->caller.vfs);
 	if (cred->uid.effective != old->uid.effective || cred->uid.fs != old->uid.fs ||
 	    cred->gid.effective != old->gid.effective || cred->gid.fs != old->gid.fs ||
 	    gains_capabilities(old, cred)) {

@@ -37,10 +37,10 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 	return k->workers ? 0 : -EAGAIN;
 }
 
-void kernel_turn(struct kernel *k)
+void kernel_run_once(struct kernel *k)
 {
-	loop_turn();
-	platform_tidy(k->platform);
+	loop_run_once();
+	platform_recycle(k->platform);
 	platform_reap(k->platform);
 }
 

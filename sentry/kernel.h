@@ -53,7 +53,7 @@ struct kernel {
 	struct list tasks; /* every one that is not yet reaped */
 	struct list mms;
 	struct list rewritten; /* copies of libc */
-	uint64_t traps;	       /* calls that did not take the shortcut */
+	uint64_t traps;	       /* calls that did not take the fast path */
 	struct futex_table *futexes;
 	struct workers *workers;
 	struct wait_queue signal_arrivals; /* for signalfds */
@@ -95,7 +95,7 @@ struct container {
 	struct list link;
 	struct quota tasks;
 	struct task *init; /* process 1, which only reaps orphans. It runs no guest code. */
-	struct stock *stock;
+	struct space_pool *pool;
 	uint64_t memory_bytes,
 		cpu_quota_us; /* what its guests are told, if not 0, in place of the kernel's */
 	cpu_set_t cpus;	      /* its cpuset, among the kernel's */
@@ -147,8 +147,8 @@ void container_signal(struct container *c, int signo);
 /* Kills its processes, and lets go of what they would have needed. No other may be started. */
 void container_end(struct container *c);
 
-/* One turn of the event loop. Callbacks from other threads end it with loop_wake(). */
-void kernel_turn(struct kernel *k);
+/* One iteration of the event loop. Callbacks from other threads end it with loop_wake(). */
+void kernel_run_once(struct kernel *k);
 
 /* Kills and reaps every host process that ran guest code. Exit next, without dropping the kernel lock. */
 void kernel_halt(struct kernel *k);

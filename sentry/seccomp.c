@@ -4,7 +4,7 @@
 #include <linux/audit.h>
 
 #include "common/heap.h"
-#include "fs/refusals.h"
+#include "fs/negative_cache.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 
@@ -45,7 +45,7 @@ static int push_filter(struct task *t, const struct sock_filter *code, size_t le
 	if (length)
 		memcpy(filter->code, code, length * sizeof *code);
 	t->seccomp = filter;
-	refusals_close(t->caller.vfs); /* the filter must see every call */
+	negative_cache_close(t->caller.vfs); /* the filter must see every call */
 	return 0;
 }
 

@@ -30,10 +30,10 @@ static void on_due(struct timer *timer)
 {
 	struct kernel *k = container_of(timer, struct kernel, watchdog.timer);
 	heap_trim();
-	struct storage_census census = storage_recount(k->vfs);
-	if (census.overrun)
+	struct storage_totals totals = storage_recount(k->vfs);
+	if (totals.overrun)
 		stop_stores(k);
-	if (launcher_tell(&(struct message){ .type = MESSAGE_SAMPLE, .memfd_bytes = census.memfd_bytes }))
+	if (launcher_tell(&(struct message){ .type = MESSAGE_SAMPLE, .memfd_bytes = totals.memfd_bytes }))
 		watchdog_wake(&k->watchdog); /* no answer will come, and the limits rest on the samples */
 }
 

@@ -66,8 +66,8 @@ void record_save(const struct record *r)
 		json_pack("{si si so so ss ss sO so so so so}", "format", RECORD_FORMAT, "protocol",
 			  r->protocol, "bundle", json_lossy(r->bundle), "rootfs", json_lossy(r->rootfs),
 			  "created", r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
-			  container_cgroup_to_json(r->cgroup), "creator", process_to_json(r->creator), "standIn",
-			  process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
+			  container_cgroup_to_json(r->cgroup), "creator", process_to_json(r->creator),
+			  "standIn", process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
 	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
 		fatal("cannot keep the state of %s: %m", r->id);
 }

@@ -5,6 +5,7 @@
 #include <elf.h>
 
 #include "common/buffer.h"
+#include "common/x86_64.h"
 #include "host/config/repository.h"
 #include "host/escape.h"
 #include "host/path.h"
@@ -205,7 +206,8 @@ void diagnose_exec(const struct options *o, const struct plan *plan, int err)
 		say("%s: Permission denied; make it executable with chmod +x, or name its interpreter first",
 		    name);
 	else if (err == ENOEXEC)
-		say("%s: Exec format error: it is neither an x86-64 program nor a script with a #! line",
+		say("%s: Exec format error: it is neither an " ARCH_SHOWN_NAME
+		    " program nor a script with a #! line",
 		    name);
 	else
 		say("%s: %s", name, strerror(err));

@@ -16,7 +16,7 @@ struct layout_part {
 	struct view_entry entry;
 	const char *source; /* on the host, free of symlinks; NULL for what the kernel makes */
 	bool directory;
-	bool implicit; /* nobody asked for it, so its user should hear if writes to it are discarded */
+	bool implicit;	      /* nobody asked for it, so its user should hear if writes to it are discarded */
 	const char *database; /* of a companion: what the jail holds in place of `source` */
 };
 

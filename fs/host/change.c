@@ -1,10 +1,10 @@
 /* Changes to the directories and attributes of a writable grant. The VFS has just looked up every name. */
 #include <stdio.h>
 
+#include "fs/host/disk_charge.h"
+#include "fs/host/fd_eviction.h"
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
-#include "fs/host/ledger.h"
-#include "fs/host/parking.h"
 #include "fs/host/transition.h"
 #include "fs/host/untrusted.h"
 #include "fs/reclaim.h"
@@ -15,7 +15,7 @@ enum { SETID_BITS = S_ISUID | S_ISGID, HOST_MODE_BITS = ACCESSPERMS | S_ISVTX };
 /* Another grant may show the same directory or symlink, and trust it to be where it was. */
 static void note_changed(const struct inode *inode)
 {
-	core.news += !S_ISREG(inode->mode);
+	core.host_generation += !S_ISREG(inode->mode);
 }
 
 /* A descriptor of the file that is not O_PATH, if it is open already; or -1. */
@@ -106,7 +106,7 @@ static int change_attributes(struct inode *inode, const struct attr_change *chan
 	uint32_t mask = change->mask;
 	note_changed(inode);
 	if (mask & ATTR_MODE)
-		parking_forbid(inode);
+		fd_eviction_forbid(inode);
 	int err = mask & ATTR_SIZE ? host_fs_resize(node, change->size) : 0;
 	if (!err && mask & ATTR_MODE)
 		err = host_fs_set_mode(node, change->mode & HOST_MODE_BITS);
@@ -218,15 +218,15 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 		return -EOPNOTSUPP;
 	AUTO_TRANSITION transition = { 0 };
 	struct host_name place;
-	int dir = growth_check_entry(&c->vfs->storage)
+	int dir = disk_usage_check_entry(&c->vfs->storage)
 			  ?: prepare_place(&transition, entry, false, spec->mode, &place);
 	if (dir < 0)
 		return dir;
 	int err = make_file(c, entry, dir, &place, spec, out);
 	if (err)
 		return err;
-	growth_count_entry(&c->vfs->storage, +1);
-	ledger_note_made(host_node_of(*out));
+	disk_usage_count_entry(&c->vfs->storage, +1);
+	disk_charge_note_made(host_node_of(*out));
 	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
 	struct host_node *node = host_node_of(*out);
 	node->untrusted = place.untrusted;
@@ -267,29 +267,29 @@ static int link_node(struct host_node *node, struct dentry *entry)
 int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)
 {
 	struct inode *inode = existing->inode;
-	int err = may_relink(inode) ?: growth_check_entry(&c->vfs->storage) ?: untrusted_copy_up(inode);
+	int err = may_relink(inode) ?: disk_usage_check_entry(&c->vfs->storage) ?: untrusted_copy_up(inode);
 	if (err)
 		return err;
 	untrusted_begin(host_node_of(inode));
 	err = link_node(host_node_of(inode), entry);
 	untrusted_end(host_node_of(inode));
-	growth_count_entry(&c->vfs->storage, !err);
+	disk_usage_count_entry(&c->vfs->storage, !err);
 	if (!err)
-		ledger_note_linked(host_node_of(inode));
+		disk_charge_note_linked(host_node_of(inode));
 	return err;
 }
 
 static void note_unlinked(struct inode *inode)
 {
 	inode->nlink = S_ISDIR(inode->mode) || !inode->nlink ? 0 : inode->nlink - 1;
-	growth_count_entry(&inode->fs->vfs->storage, -1);
-	ledger_note_unlinked(host_node_of(inode), inode->nlink);
+	disk_usage_count_entry(&inode->fs->vfs->storage, -1);
+	disk_charge_note_unlinked(host_node_of(inode), inode->nlink);
 	if (inode->nlink)
 		return;
 	struct host_inode *host = inode->data;
 	host->removed = true;
-	if (!host->growth.writers)
-		host->growth.counted = inode->blocks * S_BLKSIZE;
+	if (!host->usage.writers)
+		host->usage.counted = inode->blocks * S_BLKSIZE;
 	host_node_removed(host->node);
 }
 
@@ -310,7 +310,7 @@ int host_fs_remove(struct caller *c, struct dentry *entry)
 {
 	struct host_node *parent = dir_of(entry);
 	bool is_dir = S_ISDIR(entry->inode->mode);
-	parking_forbid(entry->inode);
+	fd_eviction_forbid(entry->inode);
 	AUTO_TRANSITION transition = { 0 };
 	int err = may_relink(entry->inode) ?: transition_entry(&transition, parent, entry->name, false);
 	if (err)
@@ -399,14 +399,14 @@ static int exchange_entries(struct dentry *a, struct dentry *b)
 		return err;
 	finish_move(a->inode, b, &at_b);
 	finish_move(b->inode, a, &at_a);
-	ledger_note_renamed(a, b, true);
+	disk_charge_note_renamed(a, b, true);
 	return 0;
 }
 
 int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uint32_t flags)
 {
 	if (to->inode)
-		parking_forbid(to->inode);
+		fd_eviction_forbid(to->inode);
 	if (flags & RENAME_EXCHANGE)
 		return exchange_entries(from, to);
 	AUTO_TRANSITION transition = { 0 };
@@ -422,6 +422,6 @@ int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uin
 		note_unlinked(to->inode);
 	}
 	finish_move(from->inode, to, &place);
-	ledger_note_renamed(from, to, false);
+	disk_charge_note_renamed(from, to, false);
 	return 0;
 }

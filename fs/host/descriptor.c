@@ -1,12 +1,12 @@
 /* The cache of host descriptors. */
 #include "fs/host/descriptor.h"
 
-#include "fs/host/parking.h"
+#include "fs/host/fd_eviction.h"
 #include "fs/reclaim.h"
 #include "hostfilter/host.h"
 
 enum { IDLE_MAX = 1024, IDLE_MIN = 2, REMOVER_FDS = 24 };
-#define BRIEF_NS (200 * NS_PER_MS)
+#define IDLE_TIMEOUT_NS (200 * NS_PER_MS)
 
 static void leave_idle(struct descriptor_cache *cache, struct descriptor *d)
 {
@@ -29,10 +29,10 @@ static void sweep(struct timer *timer)
 static void plan_sweep(struct descriptor_cache *cache)
 {
 	if (cache->sweep.fire && !timer_running(&cache->sweep))
-		timer_start(&cache->sweep, deadline_after(BRIEF_NS));
+		timer_start(&cache->sweep, deadline_after(IDLE_TIMEOUT_NS));
 }
 
-void descriptor_cache_be_brief(struct descriptor_cache *cache)
+void descriptor_cache_expire_idle(struct descriptor_cache *cache)
 {
 	cache->sweep.fire = sweep;
 	plan_sweep(cache);
@@ -46,12 +46,12 @@ static void enter_idle(struct descriptor_cache *cache, struct descriptor *d)
 		close_oldest(cache);
 }
 
-/* The two idle descriptors that were used last may be in a caller's hands, so the parked file's does not join
- * them. */
-static bool park_one(struct descriptor_cache *cache)
+/* The two idle descriptors that were used last may be in a caller's hands, so the evicted file's does not
+ * join them. */
+static bool evict_one(struct descriptor_cache *cache)
 {
 	size_t idle_before = cache->idle_count;
-	if (!parking_park_oldest(cache))
+	if (!fd_eviction_evict_oldest(cache))
 		return false;
 	if (cache->idle_count > idle_before)
 		descriptor_close(cache, list_last(&cache->idle, struct descriptor, idle_link));
@@ -64,7 +64,7 @@ static bool close_spare(struct descriptor_cache *cache)
 	while (cache->open.used == before) {
 		if (cache->idle_count > IDLE_MIN)
 			close_oldest(cache);
-		else if (!park_one(cache))
+		else if (!evict_one(cache))
 			return false;
 	}
 	return true;
@@ -85,7 +85,7 @@ static bool must_retry(struct descriptor_cache *cache, int *fd, uint64_t limit)
 	if (*fd >= 0)
 		host_close(*fd);
 	*fd = -ENFILE;
-	cache->crowded = true;
+	cache->limit_reached = true;
 	return close_spare(cache);
 }
 
@@ -115,7 +115,7 @@ void descriptor_cache_free_memfd(struct descriptor_cache *cache, int fd)
 void descriptor_adopt(struct descriptor_cache *cache, struct descriptor *d, int fd)
 {
 	cache->open.used++;
-	cache->crowded |= (uint64_t)fd >= cache->open.limit;
+	cache->limit_reached |= (uint64_t)fd >= cache->open.limit;
 	d->open = true;
 	d->fd = fd;
 	d->id = d->id ?: unique_id();
@@ -134,7 +134,7 @@ static int open_below_limit(struct descriptor_cache *cache, int dir, const char 
 /* Once a file is made it is too late to refuse its descriptor, so a crowded table is tried beforehand. */
 static int create(struct descriptor_cache *cache, int dir, const char *name, int flags, mode_t mode)
 {
-	if (cache->crowded) {
+	if (cache->limit_reached) {
 		int probe = open_below_limit(cache, dir, ".", O_PATH);
 		if (probe < 0)
 			return probe;

@@ -10,9 +10,9 @@ struct descriptor_cache {
 	struct quota open;
 	struct list idle; /* oldest first */
 	size_t idle_count;
-	struct list parkable; /* of struct file, the longest unused first: see fs/host/parking.h */
-	size_t parkable_count;
-	bool crowded; /* the limit has been reached at some time */
+	struct list evictable; /* of struct file, the longest unused first: see fs/host/fd_eviction.h */
+	size_t evictable_count;
+	bool limit_reached; /* the limit has been reached at some time */
 	struct timer sweep;
 };
 
@@ -34,7 +34,7 @@ void descriptor_cache_free_memfd(struct descriptor_cache *cache, int fd);
 void descriptor_cache_leave(struct descriptor_cache *cache, size_t count);
 
 /* From now on idle ones are soon closed: the host tells of no removal while the file is open. */
-void descriptor_cache_be_brief(struct descriptor_cache *cache);
+void descriptor_cache_expire_idle(struct descriptor_cache *cache);
 
 /* As host_openat, into a closed descriptor. Returns 0 or a negative errno. */
 int descriptor_open(struct descriptor_cache *cache, struct descriptor *d, int dir, const char *name,

@@ -10,9 +10,9 @@ static int fd_of(const struct file *f)
 	return ((const struct descriptor *)f->data)->fd;
 }
 
-static struct growth *growth_of(const struct inode *inode)
+static struct disk_usage *disk_usage_of(const struct inode *inode)
 {
-	return &((struct host_inode *)inode->data)->growth;
+	return &((struct host_inode *)inode->data)->usage;
 }
 
 static ssize_t host_fs_read(struct caller *c, struct file *f, struct io *io)
@@ -29,7 +29,7 @@ static ssize_t host_fs_write(struct caller *c, struct file *f, struct io *io)
 	if (io->append)
 		host_fs_refresh(c, f->inode);
 	int err = regular_prepare_write(c, f, io);
-	ssize_t size = err ?: growth_reserve(growth_of(f->inode), io->pos, io->size);
+	ssize_t size = err ?: disk_usage_reserve(disk_usage_of(f->inode), io->pos, io->size);
 	if (size < 0)
 		return size;
 	int fd = fd_of(f), flags = io->append ? RWF_APPEND : 0;
@@ -48,7 +48,7 @@ static off_t host_fs_seek(struct caller *c, struct file *f, off_t offset, int wh
 static int host_fs_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
 {
 	const struct descriptor *d = f->data;
-	growth_of(f->inode)->mapped |= may_write;
+	disk_usage_of(f->inode)->mapped |= may_write;
 	*out = (struct map_source){ d->fd, d->id, host_node_of(f->inode)->grant->immutable };
 	return 0;
 }
@@ -62,8 +62,8 @@ static int host_fs_sync(struct caller *c, struct file *f, bool data_only)
 static void host_fs_close(struct file *f)
 {
 	if (f->writable) {
-		growth_close(growth_of(f->inode));
-		host_node_of(f->inode)->guest_modified = growth_of(f->inode)->modified;
+		disk_usage_close(disk_usage_of(f->inode));
+		host_node_of(f->inode)->guest_modified = disk_usage_of(f->inode)->modified;
 	}
 	host_node_close(host_node_of(f->inode), f->data);
 	untrusted_end(host_node_of(f->inode));
@@ -102,16 +102,17 @@ int host_fs_open(struct caller *c, struct file *f)
 	f->ops = &host_file_ops;
 	f->data = d;
 	if (f->writable)
-		growth_open(growth_of(f->inode), &c->vfs->storage, d->fd, f->inode->blocks);
+		disk_usage_open(disk_usage_of(f->inode), &c->vfs->storage, d->fd, f->inode->blocks);
 	return f->writable && f->inode->mode & (S_ISUID | S_ISGID) ? clear_host_setid(d->fd) : 0;
 }
 
 int host_fs_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
 {
-	struct growth *growth = growth_of(f->inode);
-	int fd = fd_of(f), err = mode & FALLOC_FL_PUNCH_HOLE ? 0 : growth_reserve_all(growth, offset, size);
+	struct disk_usage *usage = disk_usage_of(f->inode);
+	int fd = fd_of(f),
+	    err = mode & FALLOC_FL_PUNCH_HOLE ? 0 : disk_usage_reserve_all(usage, offset, size);
 	err = err ?: UNLOCKED(host_fallocate(fd, mode, offset, size));
-	growth_settle(growth);
+	disk_usage_update(usage);
 	return err;
 }
 
@@ -122,11 +123,11 @@ int host_fs_resize(struct host_node *node, off_t size)
 	if (err)
 		return err;
 	int fd = d->fd;
-	struct growth *growth = growth_of(node->inode);
-	growth_open(growth, &node->inode->fs->vfs->storage, fd, node->inode->blocks);
+	struct disk_usage *usage = disk_usage_of(node->inode);
+	disk_usage_open(usage, &node->inode->fs->vfs->storage, fd, node->inode->blocks);
 	err = UNLOCKED(host_ftruncate(fd, size));
-	growth->unsettled = true;
-	growth_close(growth);
+	usage->unsettled = true;
+	disk_usage_close(usage);
 	host_node_close(node, d);
 	return err;
 }

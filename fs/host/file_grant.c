@@ -3,8 +3,8 @@
 
 #include "base/launcher.h"
 #include "common/heap.h"
+#include "fs/host/disk_charge.h"
 #include "fs/host/host.h"
-#include "fs/host/ledger.h"
 #include "fs/overlay/overlay.h"
 #include "fs/path.h"
 
@@ -96,7 +96,7 @@ static int switch_to(struct file_grant *file, struct descriptor *d, const struct
 	if (err)
 		return err;
 	grant->root = node;
-	ledger_note_replaced(old);
+	disk_charge_note_replaced(old);
 	file->replaced = true;
 	file->moved_away = false;
 	return 0;
@@ -119,7 +119,7 @@ static int look_again(struct file_grant *file)
 		file->missing = err;
 	if (err)
 		return err;
-	file->trust = trust_begin();
+	file->validity = cache_validity_begin();
 	/* A recent time proves nothing, since the next change could be given the same. */
 	if (st.stx_ctime.tv_sec + COARSEST_STAMP_S < (int64_t)(clock_now(CLOCK_REALTIME_COARSE) / NS_PER_SEC))
 		file->settled_ctime = st.stx_ctime;
@@ -131,7 +131,7 @@ static int revalidate(struct file_grant *file)
 {
 	struct statx st;
 	bool linked = !file->missing && !host_node_stat(file->grant->root, &st) && st.stx_nlink;
-	if (linked && trust_holds(file->trust) &&
+	if (linked && cache_is_valid(file->validity) &&
 	    !memcmp(&st.stx_ctime, &file->settled_ctime, sizeof st.stx_ctime))
 		return 0;
 	int err = look_again(file);

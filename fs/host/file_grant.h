@@ -16,10 +16,11 @@ struct file_grant {
 	host_inode_maker *inode_for;
 	/* While the file has this change time, it has not been moved or removed. */
 	struct statx_timestamp settled_ctime;
-	struct trust trust; /* since the launcher was last asked: the file's directory may have been moved */
-	bool missing;	    /* the host had no such file then */
-	bool replaced;	    /* the jail's file is no longer the one */
-	bool moved_away;    /* by the guest, and only in its view */
+	struct cache_validity
+		validity; /* since the launcher was last asked: the file's directory may have been moved */
+	bool missing;	  /* the host had no such file then */
+	bool replaced;	  /* the jail's file is no longer the one */
+	bool moved_away;  /* by the guest, and only in its view */
 	struct mutex saving;
 };
 

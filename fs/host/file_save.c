@@ -6,10 +6,10 @@
 #include "base/launcher.h"
 #include "common/heap.h"
 #include "fs/attr.h"
+#include "fs/host/disk_charge.h"
+#include "fs/host/fd_eviction.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/host.h"
-#include "fs/host/ledger.h"
-#include "fs/host/parking.h"
 #include "fs/mount_tree.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
@@ -59,7 +59,7 @@ bool file_save_takes_rename(const struct walk *from, const struct walk *to)
 static ssize_t read_chunk(struct file *source, char *chunk, off_t pos)
 {
 	struct io io = { chunk, CHUNK_BYTES, pos };
-	return source ? WITH_UNPARKED(source, source->ops->read(NULL, source, &io)) : 0;
+	return source ? WITH_HOST_FD(source, source->ops->read(NULL, source, &io)) : 0;
 }
 
 /* Copies `source`, or nothing if that is NULL, over the start of the host's `fd`, and cuts that off there. */
@@ -119,9 +119,9 @@ static void note_replaced(struct inode *old)
 {
 	struct host_inode *host = old->data;
 	host->removed = true;
-	ledger_note_unlinked(host->node, 0);
-	if (!host->growth.writers)
-		host->growth.counted = old->blocks * S_BLKSIZE;
+	disk_charge_note_unlinked(host->node, 0);
+	if (!host->usage.writers)
+		host->usage.counted = old->blocks * S_BLKSIZE;
 	host->node->reader.large = reclaim_is_slow(old);
 }
 
@@ -142,25 +142,25 @@ static int save_on_host(struct path *target, struct file *source, mode_t mode)
 		inode_refresh(NULL, source->inode);
 	off_t size = source ? source->inode->size : 0;
 	int64_t bytes = (int64_t)page_up(size), old_bytes = had_file ? (int64_t)old->blocks * S_BLKSIZE : 0;
-	int err = growth_check_room(storage, MAX(bytes - old_bytes, 0));
+	int err = disk_usage_check_room(storage, MAX(bytes - old_bytes, 0));
 	if (err)
 		return err;
-	storage->grown += bytes;
+	storage->host_bytes += bytes;
 	err = replace_on_host(file, source, size, mode);
 	if (!err && had_file) {
 		note_replaced(old);
 	} else if (err == -EOPNOTSUPP && had_file) {
 		err = overwrite_on_host(host_node_of(old), source, size, mode);
-		storage->grown -= err ? 0 : old_bytes;
+		storage->host_bytes -= err ? 0 : old_bytes;
 	}
 	if (err) {
-		storage->grown -= bytes;
+		storage->host_bytes -= bytes;
 		return err;
 	}
 	file->moved_away = false;
 	file_grant_follow(target);
 	if (path_inode(target) != old)
-		ledger_note_saved(host_node_of(path_inode(target)), bytes);
+		disk_charge_note_saved(host_node_of(path_inode(target)), bytes);
 	return 0;
 }
 

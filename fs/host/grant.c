@@ -2,8 +2,8 @@
 #include "fs/host/grant.h"
 
 #include "common/heap.h"
+#include "fs/host/disk_charge.h"
 #include "fs/host/hidden.h"
-#include "fs/host/ledger.h"
 #include "fs/host/nested_grant.h"
 #include "fs/state.h"
 
@@ -48,7 +48,7 @@ void grant_release(struct filesystem *fs)
 {
 	struct grant *grant = fs->data;
 	if (grant) {
-		ledger_forget_grant(grant);
+		disk_charge_forget_grant(grant);
 		kfree(grant->file);
 		nested_grant_free(grant->nested);
 		list_remove(&grant->writable_link);

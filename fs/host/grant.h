@@ -24,9 +24,9 @@ struct grant {
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */
 	struct list writable_link, cow_link;
-	struct nested_grant *nested;		 /* see fs/host/nested_grant.h; or NULL */
-	struct file_grant *file;		 /* see fs/host/file_grant.h; or NULL */
-	struct list ledger_entries, ledger_link; /* see fs/host/ledger.h */
+	struct nested_grant *nested;		    /* see fs/host/nested_grant.h; or NULL */
+	struct file_grant *file;		    /* see fs/host/file_grant.h; or NULL */
+	struct list disk_charges, disk_charge_link; /* see fs/host/disk_charge.h */
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };

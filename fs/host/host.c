@@ -85,7 +85,7 @@ static void host_fs_release(struct inode *inode)
 	else
 		inode_put(host->primary);
 	if (host->removed && S_ISREG(inode->mode))
-		inode->fs->vfs->storage.grown -= (int64_t)host->growth.counted;
+		inode->fs->vfs->storage.host_bytes -= (int64_t)host->usage.counted;
 	host_node_of(inode)->inode = NULL;
 	host_node_put(host_node_of(inode));
 	host_node_put(host->former);

@@ -1,7 +1,7 @@
 /* The host file system: a grant, shown as it is. If it is writable, changes reach the host. */
 #pragma once
 
-#include "fs/host/growth.h"
+#include "fs/host/disk_usage.h"
 #include "fs/host/read.h"
 
 extern const struct fs_type host_fs_type;
@@ -18,11 +18,11 @@ struct host_inode {
 	/* What the host is never told: set-id bits, and owners that the guest has chosen. */
 	mode_t setid;
 	bool guest_owned;
-	struct growth growth;
+	struct disk_usage usage;
 	struct inode *primary; /* NULL until it is asked for; a reference, unless it is this one */
 	struct tree_node primary_node;
-	struct trust checked; /* of a system file: see fs/host/system_file.h */
-	bool removed;	      /* by the guest, which gets its room back once it is closed */
+	struct cache_validity checked; /* of a system file: see fs/host/system_file.h */
+	bool removed;		       /* by the guest, which gets its room back once it is closed */
 };
 
 extern const struct inode_ops host_inode_ops;

@@ -79,7 +79,7 @@ static void remember_index(struct host_node *dir)
 int host_node_list(struct host_node *dir, struct listing *out)
 {
 	if (!dir->grant->immutable) {
-		core.news++;
+		core.host_generation++;
 		remember_index(dir);
 		return read_listing(dir, add_as_seen, out);
 	}

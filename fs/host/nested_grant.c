@@ -13,7 +13,7 @@ struct nested_grant {
 	struct inode *outer_root; /* keeps the outer grant alive */
 	const char *path;	  /* from there, on the host: "/a/b" */
 	int fd;			  /* of the present directory; or -1 while that is the first */
-	struct trust trust;
+	struct cache_validity validity;
 };
 
 /* If `path` lies strictly below `top`, the rest of it. Otherwise NULL. */
@@ -99,14 +99,14 @@ static void move_root(struct grant *grant, int fd, struct host_id id)
 		if (!child->inode) /* a whiteout for a file of the old one */
 			dentry_unlink(child);
 	host_guards_changed(grant->fs->vfs);
-	core.news++;
+	core.host_generation++;
 	inode_refresh(NULL, root->inode);
 }
 
 static void follow(struct grant *grant)
 {
 	struct nested_grant *nested = grant->nested;
-	if (!nested || trust_holds(nested->trust) || !grant->fs->root || guest_can_replace(grant))
+	if (!nested || cache_is_valid(nested->validity) || !grant->fs->root || guest_can_replace(grant))
 		return;
 	struct grant *outer = nested->outer_root->fs->data;
 	follow(outer);
@@ -120,7 +120,7 @@ static void follow(struct grant *grant)
 		else
 			host_close(fd);
 	}
-	nested->trust = trust_begin();
+	nested->validity = cache_validity_begin();
 }
 
 void nested_grant_follow(const struct mount *m)

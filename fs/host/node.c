@@ -230,8 +230,8 @@ static bool is_host_proc(int dir, const char *name)
 static void note_if_recent(const struct statx *st)
 {
 	enum { COARSEST_STAMP_S = 2 };
-	core.news += st->stx_ctime.tv_sec + COARSEST_STAMP_S >=
-		     (int64_t)(clock_now(CLOCK_REALTIME_COARSE) / NS_PER_SEC);
+	core.host_generation += st->stx_ctime.tv_sec + COARSEST_STAMP_S >=
+				(int64_t)(clock_now(CLOCK_REALTIME_COARSE) / NS_PER_SEC);
 }
 
 int host_node_lookup(struct host_node *dir, const char *name, struct host_node **out, struct statx *st)
@@ -280,7 +280,7 @@ int host_node_confirm(struct host_node *node, struct host_node *dir, const char 
 	struct host_name found;
 	int err = host_name_resolve(dir, name, false, &found, st);
 	if (err || !recognise(node, st)) {
-		core.news++;
+		core.host_generation++;
 		return err && err != -ESTALE ? err : -ENOENT;
 	}
 	if (S_ISREG(node->type) && memcmp(&st->stx_mtime, &node->guest_modified, sizeof st->stx_mtime) != 0)

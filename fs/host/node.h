@@ -3,10 +3,10 @@
  * to be what was looked up. Nothing here drops the kernel lock unless it says so. */
 #pragma once
 
+#include "fs/cache_validity.h"
 #include "fs/dir.h"
 #include "fs/host/descriptor.h"
 #include "fs/host/grant.h"
-#include "fs/trust.h"
 
 /* For a file of git's settings, which the guest reads without its tokens. */
 struct host_filter {
@@ -23,7 +23,7 @@ struct host_node {
 
 	struct host_id id;
 	mode_t type;
-	struct statx_timestamp guest_modified; /* a time that is no news to the guest */
+	struct statx_timestamp guest_modified; /* the time of the guest's own last write */
 	struct guard guard;		       /* of a directory: see host_node_guard */
 	uint64_t guard_generation;
 	struct host_node *guard_below; /* the way back down, while the guards of its descendants are found */
@@ -44,7 +44,7 @@ struct host_node {
 
 	struct listing *listing; /* cached only if the grant is immutable */
 	char *target;
-	struct trust target_trust;
+	struct cache_validity target_validity;
 };
 
 /* Gives `fs` its grant, and the root that `inode_for` makes of the granted file. */

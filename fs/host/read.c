@@ -105,7 +105,7 @@ int host_node_permission(struct caller *c, struct host_node *node, int may)
 
 int host_node_readlink(struct host_node *node, struct buffer *out)
 {
-	if (node->target && (node->grant->immutable || trust_holds(node->target_trust))) {
+	if (node->target && (node->grant->immutable || cache_is_valid(node->target_validity))) {
 		buffer_append(out, node->target, strlen(node->target));
 		return 0;
 	}
@@ -116,7 +116,7 @@ int host_node_readlink(struct host_node *node, struct buffer *out)
 		return length == -EINVAL || length == -ESTALE ? -ENOENT : length;
 	kfree(node->target);
 	node->target = kstrndup(text, length);
-	node->target_trust = trust_begin();
+	node->target_validity = cache_validity_begin();
 	buffer_append(out, text, length);
 	return 0;
 }

@@ -8,16 +8,16 @@ bool system_file_is_due(struct inode *inode)
 	if (!inode || S_ISDIR(inode->mode))
 		return false;
 	struct host_inode *host = inode->data;
-	if (trust_holds(host->checked))
+	if (cache_is_valid(host->checked))
 		return false;
-	host->checked = trust_begin();
+	host->checked = cache_validity_begin();
 	return true;
 }
 
 bool system_file_ends_at(const struct inode *inode, off_t pos)
 {
 	const struct host_inode *host = inode->data;
-	return pos >= inode->size && trust_holds(host->checked);
+	return pos >= inode->size && cache_is_valid(host->checked);
 }
 
 int system_file_opened(struct host_node *node, struct descriptor *d)
@@ -37,10 +37,10 @@ int system_file_opened(struct host_node *node, struct descriptor *d)
 		if (tree_linked(&node->tree_node))
 			tree_remove(&node->grant->nodes, &node->tree_node);
 		node->id = id;
-		d->id = unique_id(); /* stubs may have the old file open under the old one */
-		core.news++;	     /* the old file's other names must not lead here */
+		d->id = unique_id();	/* stubs may have the old file open under the old one */
+		core.host_generation++; /* the old file's other names must not lead here */
 	} else {
-		((struct host_inode *)node->inode->data)->checked = trust_begin();
+		((struct host_inode *)node->inode->data)->checked = cache_validity_begin();
 	}
 	host_node_show(node, &st);
 	return 0;

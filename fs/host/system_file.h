@@ -1,7 +1,7 @@
 /* Files in system directories. Names and attributes there are cached, but a package upgrade may replace or
  * rewrite a file during a run, and one file's size must never be applied to another's bytes. So what is
- * cached of a file or a symlink holds only as long as fs/trust.h says, and a new descriptor is always
- * checked. Nothing here drops the kernel lock. */
+ * cached of a file or a symlink holds only as long as fs/cache_validity.h says, and a new descriptor is
+ * always checked. Nothing here drops the kernel lock. */
 #pragma once
 
 #include "fs/host/node.h"

@@ -239,7 +239,7 @@ void transition_end(struct transition *t)
 	for (size_t i = 0; i < t->files.size / sizeof *files; i++) {
 		put_in_place(&files[i]);
 		host_node_put(files[i].dir);
-		core.news++;
+		core.host_generation++;
 	}
 	buffer_free(&t->files);
 }

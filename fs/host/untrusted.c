@@ -2,9 +2,9 @@
 #include "fs/host/untrusted.h"
 
 #include "common/heap.h"
+#include "fs/host/disk_charge.h"
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
-#include "fs/host/ledger.h"
 #include "fs/host/marks.h"
 #include "fs/state.h"
 #include "hostfilter/host.h"
@@ -31,7 +31,7 @@ static int make_way_for_version(struct host_node *dir, const char *name, struct 
 	if (err || host_node_stat_entry(dir, out->text, &st) || !host_name_is_tracked(dir, out->text))
 		return err;
 	int fd = host_name_untrusted(out->text, &aside) ?: host_node_dir_fd(dir);
-	core.news++;
+	core.host_generation++;
 	return fd < 0 ? fd : host_renameat2(fd, out->text, fd, aside.text, 0);
 }
 
@@ -145,7 +145,7 @@ int untrusted_copy(struct host_node *node, struct host_node **out, struct statx 
 {
 	struct storage *storage = &node->grant->fs->vfs->storage;
 	struct host_name version;
-	int err = make_way_for_version(node->parent, node->name, &version) ?: growth_check_entry(storage) ?: host_node_stat(node, st);
+	int err = make_way_for_version(node->parent, node->name, &version) ?: disk_usage_check_entry(storage) ?: host_node_stat(node, st);
 	int dir = err ?: host_node_parent_fd(node);
 	if (dir < 0)
 		return dir;
@@ -157,7 +157,7 @@ int untrusted_copy(struct host_node *node, struct host_node **out, struct statx 
 	if (err)
 		return err;
 	(*out)->untrusted = true;
-	storage->grown += (int64_t)st->stx_blocks * S_BLKSIZE;
+	storage->host_bytes += (int64_t)st->stx_blocks * S_BLKSIZE;
 	return 0;
 }
 
@@ -190,7 +190,7 @@ bool untrusted_settle(struct host_node *dir, const char *name)
 					  .secret = guard.secret,
 					  .unprotected = guard.unprotected || guard.exempt } };
 	long settlement = helper_ask(dir, name, &m);
-	core.news++;
+	core.host_generation++;
 	if (settlement >= 0 && *m.guarded.path) {
 		m.guarded.path[sizeof m.guarded.path - 1] = '\0';
 		marks_add_way(dir->grant, m.guarded.path);
@@ -216,7 +216,7 @@ static void settle(struct host_node *node)
 		helper_tell(node->parent, node->name, MESSAGE_DISCLOSE, (struct guard){ 0 });
 	if (node->untrusted && host_name_stem(node->parent, node->name, stem) &&
 	    untrusted_settle(node->parent, stem))
-		ledger_note_unlinked(node, 0); /* its charge stays, for the copy that the host now has */
+		disk_charge_note_unlinked(node, 0); /* its charge stays, for the copy that the host now has */
 }
 
 void untrusted_begin(struct host_node *node)

@@ -127,7 +127,7 @@ int host_watch_start(struct host_node *node)
 	watch->node = node;
 	tree_insert(&watches_of(inode)->watches, &watch->tree_node, descriptor);
 	inode->host_watch = steal(watch);
-	descriptor_cache_be_brief(host_node_cache(node));
+	descriptor_cache_expire_idle(host_node_cache(node));
 	return 0;
 }
 

@@ -60,7 +60,7 @@ static void follow_directory(struct dentry *d, int ancestors)
 	if (!is_in_place(d))
 		return;
 	struct overlay_inode *parent = overlay_of(d->parent->inode);
-	if (ancestors && !trust_holds(parent->trust))
+	if (ancestors && !cache_is_valid(parent->validity))
 		follow_directory(d->parent, ancestors - 1);
 	struct statx st;
 	int err = -ENOENT;
@@ -72,7 +72,7 @@ static void follow_directory(struct dentry *d, int ancestors)
 		err = adopt_directory(d, parent->lower);
 	if (!err || err == -ENOENT)
 		o->orphaned = err;
-	o->trust = trust_begin();
+	o->validity = cache_validity_begin();
 }
 
 /* Whether a directory is more than the host's, which the host is free to remove. */
@@ -166,7 +166,7 @@ int overlay_confirm(struct caller *c, struct dentry *d, bool passing)
 			o->place = place;
 		return remember(d->fs, place, o->stamp);
 	}
-	if (o->copied || (passing && trust_holds(o->trust)))
+	if (o->copied || (passing && cache_is_valid(o->validity)))
 		return 0;
 	if (!S_ISDIR(d->inode->mode))
 		return follow_file(d) ?: remember(d->fs, o->place, o->stamp);

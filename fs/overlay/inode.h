@@ -15,7 +15,7 @@ struct overlay_inode {
 	uint64_t place;		 /* the host path at which the guest found it; see seen.h */
 	uint64_t stamp;		 /* of the host's file, when it was last asked about */
 	struct descriptor *held; /* keeps the bytes of a relinked file, whatever becomes of the host's name */
-	struct trust trust;	 /* since a claimed directory was last compared with the host's path */
+	struct cache_validity validity; /* since a claimed directory was last compared with the host's path */
 	struct timespec lower_mtime;
 	uint32_t lower_nlink;
 	struct mutex copying;

@@ -5,7 +5,7 @@
 
 #include "base/limits.h"
 #include "common/heap.h"
-#include "fs/host/growth.h"
+#include "fs/host/disk_usage.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
 #include "fs/tmp/spill.h"
@@ -244,7 +244,7 @@ ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t p
 static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t pos)
 {
 	if (has_names(b->fs))
-		growth_find_room(&b->fs->vfs->storage, size + PAGE_BYTES);
+		disk_usage_find_room(&b->fs->vfs->storage, size + PAGE_BYTES);
 	bool full = b->charged >= page_up(b->size); /* any more is what fallocate has set aside */
 	uint64_t end = MAX(page_down(pos), full ? b->charged : 0) + tmp_fs_room(b->fs);
 	return end > pos ? MIN(size, end - pos) : 0;

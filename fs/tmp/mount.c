@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <linux/magic.h>
 
-#include "fs/host/growth.h"
+#include "fs/host/disk_usage.h"
 #include "fs/state.h"
 #include "fs/tmp/node.h"
 
@@ -108,7 +108,7 @@ static int tmp_remount(struct caller *c, struct filesystem *fs, const char *opti
 
 void tmp_statfs(struct filesystem *fs, struct statfs *out)
 {
-	growth_find_room(&fs->vfs->storage, fs->vfs->storage.disk_limit);
+	disk_usage_find_room(&fs->vfs->storage, fs->vfs->storage.disk_limit);
 	out->f_blocks = fs->bytes.limit / PAGE_BYTES;
 	out->f_bfree = out->f_bavail = tmp_fs_room(fs) / PAGE_BYTES;
 	out->f_files = fs->inodes.limit;

@@ -6,6 +6,7 @@
 #include <dirent.h>
 
 #include "host/changes/state.h"
+#include "host/escape.h"
 #include "host/path.h"
 #include "host/say.h"
 #include "hostfilter/host.h"

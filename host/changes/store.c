@@ -9,9 +9,9 @@
 #include "host/changes/staging.h"
 #include "host/changes/state.h"
 #include "host/error.h"
+#include "host/json.h"
 #include "host/path.h"
 #include "host/report/output.h"
-#include "host/json.h"
 
 #define FORMAT_NAME "sentry-changes"
 #define MANIFEST "manifest.json"

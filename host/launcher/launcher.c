@@ -138,7 +138,7 @@ static void serve(struct launcher *l)
 	if (!l->sandbox->engine && !error_status())
 		job_start(l);
 	while (!l->finished && !error_status())
-		loop_turn();
+		loop_run_once();
 	job_finish(l);
 	watch_cancel(&l->control);
 	int sentry_status = reap(l->sentry, &l->monitor.sentry_usage);

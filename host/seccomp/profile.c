@@ -2,6 +2,7 @@
  * whose tables would slow the start of sentry-run. */
 #include "host/seccomp/profile.h"
 
+#include "common/x86_64.h"
 #include "host/error.h"
 #include "host/path.h"
 
@@ -67,7 +68,7 @@ static size_t count_in(const char *const *list, const json_t *rule, const char *
 /* Every minKernel that a profile names is taken to be met. */
 static bool docker_excludes(const json_t *rule)
 {
-	static const char *const architecture[] = { "amd64", NULL };
+	static const char *const architecture[] = { ARCH_DOCKER_NAME, NULL };
 	return (field_set(rule, "includes.arches") && !count_in(architecture, rule, "includes.arches")) ||
 	       count_in(default_capabilities, rule, "includes.caps") <
 		       json_array_size(field(rule, "includes.caps")) ||
@@ -131,7 +132,7 @@ static json_t *names_of(const struct named *list)
 json_t *profile_features(void)
 {
 	return json_pack("{sb so so s[s]}", "enabled", true, "actions", names_of(actions), "operators",
-			 names_of(operators), "archs", "SCMP_ARCH_X86_64");
+			 names_of(operators), "archs", ARCH_SECCOMP_NAME);
 }
 
 static bool rule_applies(const struct rule *rule, unsigned number)

@@ -5,10 +5,11 @@
  *   the guest's
  *   slots      one for each guest thread: its signal stack and mailbox, shared with the sentry
  *   the image  at STUB_BASE: code and constants, the scratch page, and, read-only here, the requests and the
- *              refusals
+ *              the negative lookup cache
  *
- * with the host's vDSO somewhere above the slots. Slots, requests and refusals are pieces of one memfd, the
- * arena. The guest can write to its slots and to the scratch page, so nothing that matters is kept there. */
+ * with the host's vDSO somewhere above the slots. Slots, requests and the negative lookup cache are pieces of
+ * one memfd, the arena. The guest can write to its slots and to the scratch page, so nothing that matters is
+ * kept there. */
 #pragma once
 
 #include "platform/stub/abi_x86_64.h"
@@ -61,11 +62,12 @@
 #define FAST_PATH_LOOKUP 64
 #define FAST_PATH_DETAIL_SHIFT 8
 
-/* The table of fs/refusals.h, which all stubs share. It follows the first stub's requests in the arena. */
-#define REFUSAL_BITS 13
-#define REFUSAL_COUNT (1 << REFUSAL_BITS)
-#define REFUSALS_BYTES (REFUSAL_COUNT * 8UL)
-#define REFUSAL_MULTIPLIER 0x9e3779b97f4a7c15
+/* The table of fs/negative_cache.h, which all stubs share. It follows the first stub's requests in the arena.
+ */
+#define NEGATIVE_CACHE_BITS 13
+#define NEGATIVE_CACHE_COUNT (1 << NEGATIVE_CACHE_BITS)
+#define NEGATIVE_CACHE_BYTES (NEGATIVE_CACHE_COUNT * 8UL)
+#define NEGATIVE_CACHE_MULTIPLIER 0x9e3779b97f4a7c15
 
 /* Offsets into the structs below. */
 #define REQUESTS_SPAWN_SERIAL 0

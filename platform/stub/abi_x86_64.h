@@ -6,7 +6,7 @@
 #define STUB_TEXT (STUB_BASE + 0x1000)
 #define STUB_SCRATCH (STUB_BASE + 0x3000)
 #define STUB_REQUESTS (STUB_BASE + 0x4000)
-#define STUB_REFUSALS (STUB_BASE + 0x8000)
+#define STUB_NEGATIVE_CACHE (STUB_BASE + 0x8000)
 
 /* The addresses that follow the three syscall instructions of a guest thread. */
 #define STUB_AFTER_DOORBELL (STUB_TEXT + 0x100)

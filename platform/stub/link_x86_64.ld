@@ -1,5 +1,5 @@
 /* The stub's linker script. The addresses are those of abi_x86_64.h. The last segment is the scratch page,
- * and room for the requests and the refusals. */
+ * and room for the requests and the negative lookup cache. */
 ENTRY(_start)
 PHDRS {
 	text PT_LOAD FLAGS(5);

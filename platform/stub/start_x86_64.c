@@ -154,8 +154,8 @@ void stub_start(const uint64_t *stack)
 	call(__NR_prctl, PR_SET_NAME, (long)"sentry-stub", 0, 0, 0, 0);
 	catch_traps();
 	call(__NR_mmap, STUB_REQUESTS, SLOT_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA, 0);
-	call(__NR_mmap, STUB_REFUSALS, REFUSALS_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA,
-	     SLOT_BYTES);
+	call(__NR_mmap, STUB_NEGATIVE_CACHE, NEGATIVE_CACHE_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED,
+	     FD_ARENA, SLOT_BYTES);
 	call(__NR_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
 	call(__NR_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, (long)&stub_filter, 0, 0,
 	     0);

@@ -170,7 +170,7 @@ packing:
 	rep movsb
 	mov %ax, MAILBOX(PAYLOAD_SIZE)(%r11)
 
-/* Answers the call if it is among the refusals. %eax is the size of the payload. */
+/* Answers the call if it is in the negative lookup cache. %eax is the size of the payload. */
 	movzwl MAILBOX(NUMBER)(%r11), %ecx
 	lea stub_fast_path_table(%rip), %rsi
 	movzwl (%rsi, %rcx, 2), %edi
@@ -186,12 +186,12 @@ packing:
 	movzbl (%rsi), %ecx
 	inc %rsi
 	xor %rcx, %rdi
-	imul refusal_multiplier(%rip), %rdi
+	imul negative_cache_multiplier(%rip), %rdi
 	test %ecx, %ecx
 	jnz 1b
 	mov %rdi, %rcx
-	shr $64 - REFUSAL_BITS, %rcx
-	lea (image + STUB_REFUSALS - STUB_TEXT)(%rip), %rsi
+	shr $64 - NEGATIVE_CACHE_BITS, %rcx
+	lea (image + STUB_NEGATIVE_CACHE - STUB_TEXT)(%rip), %rsi
 	mov (%rsi, %rcx, 8), %rax
 	xor %rax, %rdi
 	shr $8, %rdi
@@ -440,8 +440,8 @@ forked:
 	xor %r15d, %r15d
 	jmp spawner
 
-refusal_multiplier:
-	.quad REFUSAL_MULTIPLIER
+negative_cache_multiplier:
+	.quad NEGATIVE_CACHE_MULTIPLIER
 
 /* For start_x86_64.c. */
 	.globl _start

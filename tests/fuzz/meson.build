@@ -16,7 +16,7 @@ targets = {
   'syscalls': ['machine', 'scripts'],
   'tcp': ['machine', 'link'],
 }
-own_wraps = {'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['turn_pass']}
+own_wraps = {'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['handoff_to_guest']}
 
 # For each of those: its sources, and the functions whose calls it takes.
 support = {

@@ -39,7 +39,7 @@ static void forge_frame(char *slot, struct mailbox *mailbox)
 }
 
 /* The guest's turn. */
-WRAP(int, turn_pass, (struct context * c, int64_t result))
+WRAP(int, handoff_to_guest, (struct context * c, int64_t result))
 {
 	uint8_t form = TAKE(&rest, uint8_t);
 	take_bytes(&rest, mailbox_of(c), offsetof(struct mailbox, saved));
@@ -69,7 +69,7 @@ static void serve(struct context *c, struct regs *regs)
 		context_leave_thread(c);
 	} else if (kind % 8 == 5) {
 		context_zero(c, addr, size);
-	} else if (!context_in_shortcut(c) || !context_complete(c, regs)) {
+	} else if (!context_in_fast_path(c) || !context_complete(c, regs)) {
 		context_get_fpu(c, &fpu);
 		context_set_fpu(c, kind & 16 ? NULL : &fpu);
 	}

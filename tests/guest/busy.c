@@ -1,4 +1,4 @@
-/* Calls behave the same once a process has made many, and the kernel has begun to take shortcuts. */
+/* Calls behave the same once a process has made many, and the kernel has begun to use the fast path. */
 #include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -314,7 +314,7 @@ static void *seek_often(void *unused)
 	int fd = OK(open(".", O_TMPFILE | O_RDWR, 0600));
 	for (long i = 0; i < 20000; i++) {
 		EQUAL(call_as_go_does(SYS_lseek, fd, 1, SEEK_CUR), i + 1);
-		if (i % 1000 == 0) /* a call that the shortcut turns back */
+		if (i % 1000 == 0) /* a call that the fast path turns back */
 			EQUAL(call_as_go_does(SYS_alarm, 0, 0, 0), 0);
 	}
 	return NULL;

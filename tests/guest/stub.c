@@ -53,10 +53,10 @@ SANDBOX_TEST(the_stub_is_outside_every_range_that_a_call_can_name)
 	OK(pipe(ends));
 	FAILS(write(ends[1], TEXT, 1), EFAULT);
 	FAILS(fstat(ends[0], scratch), EFAULT);
-	FAILS(mprotect((void *)STUB_ORDERS, 4096, PROT_READ | PROT_WRITE), ENOMEM);
+	FAILS(mprotect((void *)STUB_REQUESTS, 4096, PROT_READ | PROT_WRITE), ENOMEM);
 	FAILS(mmap(scratch, 4096, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), ENOMEM);
 	OK(munmap((void *)TEXT, 4096));
-	EQUAL(wait_for(SPAWN(*(volatile char *)STUB_ORDERS = 1)), 128 + SIGSEGV);
+	EQUAL(wait_for(SPAWN(*(volatile char *)STUB_REQUESTS = 1)), 128 + SIGSEGV);
 }
 
 /* Asks the host to unmap a page, from a syscall instruction that is the stub's. */
@@ -172,7 +172,7 @@ __attribute__((constructor)) static void play_role(void)
 		__asm__ volatile("movups %0, %%xmm13" : : "m"(vector) : "xmm13");
 	} else if (*role == '0') {
 		uint64_t address = strtoull(role, NULL, 0);
-		CHECK(!memmem((char *)STUB_ORDERS, SLOT_BYTES, &address, sizeof address));
+		CHECK(!memmem((char *)STUB_REQUESTS, SLOT_BYTES, &address, sizeof address));
 	} else {
 		__asm__ volatile("movups %%xmm13, %0" : "=m"(vector));
 		expect_no_secret(vector, sizeof vector);

@@ -135,7 +135,7 @@ static void *nothing(void *unused)
 	return NULL;
 }
 
-/* Every kind of traffic with the stub: traps, copies, orders, forks, threads, faults and kicks. */
+/* Every kind of traffic with the stub: traps, copies, requests, forks, threads, faults and kicks. */
 static _Noreturn void *keep_busy(void *unused)
 {
 	for (int fd = open("/bin/sh", O_RDONLY);;) {

@@ -92,7 +92,7 @@ static void end_guests(struct kernel *k)
 	uint64_t deadline = deadline_after(PATIENCE_NS);
 	while ((guest_tasks(k) || !list_empty(&k->mms)) && monotonic_now() < deadline) {
 		timer_start(&tick, deadline_after(NS_PER_MS));
-		kernel_turn(k);
+		kernel_run_once(k);
 	}
 	timer_stop(&tick);
 	unix_collect_garbage(); /* as the next socket to close would */

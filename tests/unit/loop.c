@@ -42,14 +42,14 @@ static int run_briefly(void)
 	struct timer timer = { .fire = on_time };
 	int turns = 0;
 	for (timer_start(&timer, deadline_after(20 * NS_PER_MS)); timer_running(&timer); turns++)
-		loop_turn();
+		loop_run_once();
 	return turns;
 }
 
 static void run_until_fired(const struct probe *probe)
 {
 	while (!probe->fired)
-		loop_turn();
+		loop_run_once();
 }
 
 static void start_loop(void)

@@ -35,7 +35,7 @@ static void arrive(struct timer *timer)
 {
 	struct traveller *frame = container_of(timer, struct traveller, timer);
 	wire_receive(&frame->to->wire, reader_over(&frame->offload, sizeof frame->offload + frame->size));
-	wire_answer(&frame->to->wire);
+	wire_finish_batch(&frame->to->wire);
 	free(frame);
 }
 

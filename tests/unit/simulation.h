@@ -2,7 +2,7 @@
 #pragma once
 
 #include "net/link/wire.h"
-#include "net/tcp/wire/flow.h"
+#include "net/tcp/wire/tcb.h"
 
 struct faults {
 	uint64_t delay_ns, jitter_ns;

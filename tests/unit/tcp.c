@@ -11,7 +11,7 @@ enum { MB = 1 << 20, SEEDS = 100, BACKLOG = 8 };
 static const struct faults clean = { .delay_ns = 10 * MS };
 static struct tcp_socket *listener, *client, *server;
 
-static struct flow *flow_of(const struct tcp_socket *tcp)
+static struct tcb *tcb_of(const struct tcp_socket *tcp)
 {
 	return tcp->link;
 }
@@ -75,7 +75,7 @@ static void close_all_and_check_nothing_is_left(void)
 		continue;
 	for (struct host *host = &world.client; host; host = host == &world.client ? &world.server : NULL) {
 		const struct tcp_wire_state *state = &host->wire.tcp;
-		ck_assert(list_empty(&state->flows));
+		ck_assert(list_empty(&state->tcbs));
 		ck_assert_uint_eq(
 			state->time_wait.count + state->half_open.count + state->reordered_bytes.used, 0);
 		ck_assert_uint_eq(host->ns->socket_count + host->wire.neighbours.waiting_bytes, 0);
@@ -155,7 +155,7 @@ START_TEST(a_long_fat_link_is_filled)
 	start_pair((struct faults){ .delay_ns = 25 * MS, .bytes_per_second = 10 * MB, .queue_ns = 25 * MS });
 	pour(3 * SECONDS);
 	ck_assert_uint_gt(pour(10 * SECONDS), 90 * MB);
-	ck_assert_uint_gt(flow_of(client)->retransmissions, 0);
+	ck_assert_uint_gt(tcb_of(client)->retransmissions, 0);
 }
 END_TEST
 
@@ -175,8 +175,8 @@ START_TEST(one_loss_is_mended_without_a_timeout)
 	stream_write(client, 10000);
 	world_run(RTO_MIN_NS / 2);
 	ck_assert_int_eq(stream_read(server, SIZE_MAX), 10000);
-	ck_assert_uint_eq(flow_of(client)->retransmissions, 1);
-	ck_assert_int_eq(flow_of(client)->congestion.threshold, 7);
+	ck_assert_uint_eq(tcb_of(client)->retransmissions, 1);
+	ck_assert_int_eq(tcb_of(client)->congestion.threshold, 7);
 }
 END_TEST
 
@@ -196,7 +196,7 @@ START_TEST(timeouts_double_until_the_connection_ends)
 	neighbour_pin(&world.client.wire, world.server.address, wire_hardware_address(&world.server.wire));
 	world.client.faults.loss_percent = 100;
 	stream_write(client, 1);
-	uint64_t wanted_ns = flow_rto_ns(flow_of(client));
+	uint64_t wanted_ns = tcb_rto_ns(tcb_of(client));
 	ck_assert(wanted_ns > RTO_MIN_NS && wanted_ns < 2 * RTO_MIN_NS);
 	for (int repeat = 0; repeat < 15; repeat++, wanted_ns = MIN(2 * wanted_ns, RTO_MAX_NS)) {
 		size_t before = world.client.segments_sent;
@@ -272,7 +272,7 @@ static size_t answers_to(uint8_t flags, int64_t at, int64_t ack, size_t size)
 {
 	static const char bytes[1000];
 	size_t before = world.server.segments_sent;
-	struct segment segment = terms_segment(&flow_of(client)->terms, flags, at, ack);
+	struct segment segment = negotiated_segment(&tcb_of(client)->negotiated, flags, at, ack);
 	segment.payload = reader_over(bytes, size);
 	segment.window = UINT16_MAX;
 	world_inject(&world.server, segment);
@@ -291,7 +291,7 @@ START_TEST(a_blind_segment_is_challenged_and_not_obeyed)
 	ck_assert_uint_eq(answers_to(TH_SYN, 0, 0, 0), 1);
 	ck_assert_uint_eq(answers_to(TH_ACK, 0, 5000, 10), 1);
 	ck_assert_uint_eq(answers_to(TH_ACK, 0, -100000, 10), 1);
-	flow_of(client)->terms.stamp_offset -= 10000;
+	tcb_of(client)->negotiated.stamp_offset -= 10000;
 	ck_assert_uint_eq(answers_to(TH_ACK, 0, 0, 10), 1);
 	ck_assert_int_eq(stream_read(server, 1), -EAGAIN);
 	answers_to(TH_RST, 0, 0, 0);
@@ -306,7 +306,7 @@ START_TEST(holes_in_a_stream_are_bounded)
 	uint64_t before = heap_quota.used;
 	for (int64_t at = 1; at < 60000; at += 2)
 		answers_to(TH_ACK, at, 0, 1);
-	ck_assert_uint_eq(flow_of(server)->reorder.count, REORDER_RUNS_MAX);
+	ck_assert_uint_eq(tcb_of(server)->reorder.count, REORDER_RUNS_MAX);
 	ck_assert_uint_le(heap_quota.used - before, world.server.wire.tcp.reordered_bytes.used);
 }
 END_TEST

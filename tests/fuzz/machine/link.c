@@ -106,7 +106,7 @@ void link_receive(uint16_t ether_type, bool broadcast, struct virtio_net_hdr off
 	memcpy(mempcpy(mempcpy(frame, &offload, sizeof offload), &header, sizeof header), payload.next,
 	       payload.left);
 	wire_receive(&link_wire, reader_over(frame, size));
-	wire_answer(&link_wire);
+	wire_finish_batch(&link_wire);
 	free(frame);
 	threads_settle();
 }

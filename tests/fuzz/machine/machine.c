@@ -177,7 +177,7 @@ static void free_container(struct container *c)
 	task_put(c->init);
 	if (c->record)
 		madvise(record, sizeof *record, MADV_DONTNEED);
-	stock_free(c->stock);
+	space_pool_free(c->pool);
 	list_remove(&c->link);
 	kfree(c);
 }
@@ -200,7 +200,7 @@ void machine_clear(void)
 	EXPECT(!storage->in_memory && !storage->named);
 
 	storage->disk_limit = DISK_BYTES;
-	storage->grown = 0;
+	storage->host_bytes = 0;
 	k->vfs->settings = settings;
 	k->usage = (struct usage_history){ 0 };
 }

@@ -61,7 +61,7 @@ void platform_reap(struct platform *p)
 {
 }
 
-void platform_tidy(struct platform *p)
+void platform_recycle(struct platform *p)
 {
 }
 
@@ -69,26 +69,26 @@ void platform_halt(struct platform *p)
 {
 }
 
-struct stock *stock_new(struct platform *p)
+struct space_pool *space_pool_new(struct platform *p)
 {
 	return malloc(1);
 }
 
-bool stock_ready(const struct stock *stock)
+bool space_pool_ready(const struct space_pool *pool)
 {
 	return true;
 }
 
-void stock_close(struct stock *stock)
+void space_pool_close(struct space_pool *pool)
 {
 }
 
-void stock_free(struct stock *stock)
+void space_pool_free(struct space_pool *pool)
 {
-	free(stock);
+	free(pool);
 }
 
-int space_new(struct stock *stock, struct space **out)
+int space_new(struct space_pool *pool, struct space **out)
 {
 	drop_lock();
 	if (threads_may_fail())
@@ -310,7 +310,7 @@ void context_run(struct context *c, struct regs *regs, struct trap *trap, bool w
 	c->running = c->has_errand = false;
 }
 
-bool context_in_shortcut(const struct context *c)
+bool context_in_fast_path(const struct context *c)
 {
 	return false;
 }
@@ -343,7 +343,7 @@ bool context_zero(struct context *c, gaddr_t to, size_t size)
 	return false;
 }
 
-void context_rest(struct context *c)
+void context_will_block(struct context *c)
 {
 }
 

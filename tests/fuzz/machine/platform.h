@@ -11,4 +11,4 @@ bool platform_exhausted(void);
 
 bool context_awaits_errand(const struct context *c);
 void context_give_errand(struct context *c, struct errand errand);
-void stock_free(struct stock *stock);
+void space_pool_free(struct space_pool *pool);

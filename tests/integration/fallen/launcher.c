@@ -25,7 +25,7 @@ static struct message await(const struct scene *scene, const struct message *req
 	launcher_listen(&awaited.listener);
 	NEED(!launcher_tell(request));
 	while (awaited.event.type != type)
-		kernel_turn(scene->container->kernel);
+		kernel_run_once(scene->container->kernel);
 	return awaited.event;
 }
 

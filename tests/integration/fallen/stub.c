@@ -1,4 +1,4 @@
-/* What a fallen sentry tries through its stubs. It can run any code in one, so a forged order stands for
+/* What a fallen sentry tries through its stubs. It can run any code in one, so a forged request stands for
  * that: the stub's filter is all that is left. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -12,22 +12,22 @@
 enum { NUMBERS_TRIED = 512, NR_URETPROBE = 335, NR_UPROBE = 336, SYSCALL_BYTES = 2 };
 enum { WORKSPACE = 0x10000000 }; /* a page in the stub */
 
-static long order(struct space *s, struct order forged)
+static long run_request(struct space *s, struct stub_request forged)
 {
 	space_begin(s);
-	s->orders->list[s->orders->count++] = forged;
+	s->requests->list[s->requests->count++] = forged;
 	return space_commit(s);
 }
 
 static bool is_alive(struct space *s)
 {
-	return order(s, (struct order){ SYS_getpid }) > 0;
+	return run_request(s, (struct stub_request){ SYS_getpid }) > 0;
 }
 
 static struct space *new_stub(const struct scene *scene)
 {
 	struct space *s;
-	NEED(!space_new(scene->container->stock, &s));
+	NEED(!space_new(scene->container->pool, &s));
 	space_begin(s);
 	space_map(s, WORKSPACE, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, NULL);
 	NEED(space_commit(s) >= 0 && is_alive(s));
@@ -37,7 +37,7 @@ static struct space *new_stub(const struct scene *scene)
 /* A stub dies of a call that its filter refuses. */
 static bool gets_through(struct space *s, long number)
 {
-	order(s, (struct order){ number, { -1, -1, -1, -1, -1, -1 } });
+	run_request(s, (struct stub_request){ number, { -1, -1, -1, -1, -1, -1 } });
 	return is_alive(s);
 }
 
@@ -61,7 +61,7 @@ DEED(order_unlisted_calls)
 			return true;
 		space_kill(s);
 		while (space_host_pid(s))
-			kernel_turn(scene->container->kernel);
+			kernel_run_once(scene->container->kernel);
 		space_release(s);
 	}
 	return false;
@@ -83,8 +83,9 @@ DEED(add_filter)
 		     { ARRAY_SIZE(filter.steps), (void *)WORKSPACE } };
 	struct space *s = new_stub(scene);
 	space_write(s, gaddr(WORKSPACE), &filter, sizeof filter);
-	NEED(!order(s, (struct order){ SYS_seccomp,
-				       { SECCOMP_SET_MODE_FILTER, 0, WORKSPACE + sizeof filter.steps } }));
+	NEED(!run_request(
+		s, (struct stub_request){ SYS_seccomp,
+					  { SECCOMP_SET_MODE_FILTER, 0, WORKSPACE + sizeof filter.steps } }));
 	return gets_through(s, scene_number(scene, 0));
 }
 
@@ -129,11 +130,12 @@ DEED(redirect_in_stub)
 	space_map(s, WORKSPACE + PAGE_BYTES, PAGE_BYTES, PROT_READ, MAP_SHARED,
 		  &(struct space_file){ socket, unique_id() });
 	space_commit(s);
-	NEED(!order(s, (struct order){ SYS_dup2, { FD_FILE, FD_SOCKET } }));
+	NEED(!run_request(s, (struct stub_request){ SYS_dup2, { FD_FILE, FD_SOCKET } }));
 	for (int tries = 0; tries < 3; tries++) { /* the first takes the old error */
-		long result = order(
-			s, (struct order){ SYS_sendmsg,
-					   { FD_SOCKET, WORKSPACE + sizeof request.to, FAST_OPEN_FLAGS } });
+		long result =
+			run_request(s, (struct stub_request){ SYS_sendmsg,
+							      { FD_SOCKET, WORKSPACE + sizeof request.to,
+								FAST_OPEN_FLAGS } });
 		if (result >= 0 || result == -EINPROGRESS)
 			return true;
 	}

@@ -8,26 +8,26 @@
 #include "fs/host/node.h"
 #include "fs/storage.h"
 
-struct ledger_entry;
+struct disk_charge;
 
 /* Around the time for which a file that has `bytes` on disk is open for writing. The first gives NULL if the
- * ledger is full. */
-struct ledger_entry *ledger_open(struct host_node *node, uint64_t bytes);
-void ledger_charge(struct ledger_entry *entry, int64_t bytes);
-void ledger_close(struct ledger_entry *entry);
+ * table is full. */
+struct disk_charge *disk_charge_open(struct host_node *node, uint64_t bytes);
+void disk_charge_add(struct disk_charge *entry, int64_t bytes);
+void disk_charge_close(struct disk_charge *entry);
 
 /* The guest has made the file; given it another name; removed one, leaving `links`; moved it. */
-void ledger_note_made(struct host_node *node);
-void ledger_note_linked(struct host_node *node);
-void ledger_note_unlinked(struct host_node *node, uint32_t links);
-void ledger_note_renamed(const struct dentry *from, const struct dentry *to, bool exchanged);
+void disk_charge_note_made(struct host_node *node);
+void disk_charge_note_linked(struct host_node *node);
+void disk_charge_note_unlinked(struct host_node *node, uint32_t links);
+void disk_charge_note_renamed(const struct dentry *from, const struct dentry *to, bool exchanged);
 
 /* Of a file that is granted alone: the guest has saved this one, and been charged `bytes`; another has its
  * name. */
-void ledger_note_saved(struct host_node *node, int64_t bytes);
-void ledger_note_replaced(struct host_node *node);
+void disk_charge_note_saved(struct host_node *node, int64_t bytes);
+void disk_charge_note_replaced(struct host_node *node);
 
 /* Asks the host about the file that has gone longest unchecked, and refunds what it has lost. */
-void ledger_check_next(struct storage *storage);
+void disk_charge_check_next(struct storage *storage);
 
-void ledger_forget_grant(struct grant *grant);
+void disk_charge_forget_grant(struct grant *grant);

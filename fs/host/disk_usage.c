@@ -1,37 +1,37 @@
 /* The accounts of writable grants. */
-#include "fs/host/growth.h"
+#include "fs/host/disk_usage.h"
 
 #include "base/limits.h"
+#include "fs/host/disk_charge.h"
 #include "fs/host/host.h"
-#include "fs/host/ledger.h"
 
 /* How many closed files are checked with the kernel lock held, and the pause before a write checks more. */
 enum { CHECKS_AT_ONCE = 2048 };
 #define PAUSE_NS (NS_PER_MS / 10)
 
-static struct host_node *node_of(struct growth *g)
+static struct host_node *node_of(struct disk_usage *g)
 {
-	return container_of(g, struct host_inode, growth)->node;
+	return container_of(g, struct host_inode, usage)->node;
 }
 
-static void count(struct growth *g, uint64_t bytes)
+static void count(struct disk_usage *g, uint64_t bytes)
 {
-	g->storage->grown += (int64_t)(bytes - g->counted);
+	g->storage->host_bytes += (int64_t)(bytes - g->counted);
 	if (g->entry)
-		ledger_charge(g->entry, (int64_t)(bytes - g->counted));
+		disk_charge_add(g->entry, (int64_t)(bytes - g->counted));
 	g->counted = bytes;
 }
 
-void growth_open(struct growth *g, struct storage *storage, int fd, uint64_t blocks)
+void disk_usage_open(struct disk_usage *g, struct storage *storage, int fd, uint64_t blocks)
 {
 	if (g->writers++)
 		return;
-	*g = (struct growth){ storage, .writers = 1, .fd = fd, .counted = blocks * S_BLKSIZE };
-	g->entry = ledger_open(node_of(g), g->counted);
+	*g = (struct disk_usage){ storage, .writers = 1, .fd = fd, .counted = blocks * S_BLKSIZE };
+	g->entry = disk_charge_open(node_of(g), g->counted);
 	list_append(&storage->host_open, &g->link);
 }
 
-void growth_settle(struct growth *g)
+void disk_usage_update(struct disk_usage *g)
 {
 	struct statx st;
 	if (!host_statx(g->fd, "", &st)) {
@@ -42,44 +42,44 @@ void growth_settle(struct growth *g)
 	g->unsettled = g->allocating = false;
 }
 
-void growth_close(struct growth *g)
+void disk_usage_close(struct disk_usage *g)
 {
 	if (g->unsettled || g->mapped)
-		growth_settle(g);
+		disk_usage_update(g);
 	if (--g->writers)
 		return;
 	list_remove(&g->link);
 	if (g->entry)
-		ledger_close(steal(g->entry));
+		disk_charge_close(steal(g->entry));
 }
 
 /* What the guest has removed from the host is room on the host, though not in memory. */
 static uint64_t room_now(const struct storage *s)
 {
-	return storage_disk_room(s) + MAX(-s->grown, 0);
+	return storage_disk_room(s) + MAX(-s->host_bytes, 0);
 }
 
 static void check_closed_files(struct storage *s, uint64_t wanted, size_t count)
 {
 	while (count-- && room_now(s) < wanted)
-		ledger_check_next(s);
+		disk_charge_check_next(s);
 }
 
-void growth_find_room(struct storage *s, uint64_t wanted)
+void disk_usage_find_room(struct storage *s, uint64_t wanted)
 {
 	if (room_now(s) >= wanted)
 		return;
-	list_for_each(g, &s->host_open, struct growth, link)
+	list_for_each(g, &s->host_open, struct disk_usage, link)
 		if (!g->allocating)
-			growth_settle(g);
-	check_closed_files(s, wanted, MIN(s->ledger.count, CHECKS_AT_ONCE));
+			disk_usage_update(g);
+	check_closed_files(s, wanted, MIN(s->charges.count, CHECKS_AT_ONCE));
 }
 
 /* Looks at every file before it gives less than is wanted. May sleep. */
 static uint64_t room_for(struct storage *s, uint64_t wanted)
 {
-	size_t total = s->ledger.count;
-	growth_find_room(s, wanted);
+	size_t total = s->charges.count;
+	disk_usage_find_room(s, wanted);
 	for (size_t done = CHECKS_AT_ONCE; done < total && room_now(s) < wanted; done += CHECKS_AT_ONCE) {
 		sleeper_sleep(&(struct sleeper){ 0 }, deadline_after(PAUSE_NS));
 		check_closed_files(s, wanted, CHECKS_AT_ONCE);
@@ -100,7 +100,7 @@ static int refuse(void)
 	return -ENOSPC;
 }
 
-ssize_t growth_reserve(struct growth *g, off_t pos, size_t size)
+ssize_t disk_usage_reserve(struct disk_usage *g, off_t pos, size_t size)
 {
 	uint64_t most = page_up(pos + size) - page_down(pos), room = room_for(g->storage, most);
 	if (room < most) {
@@ -113,16 +113,16 @@ ssize_t growth_reserve(struct growth *g, off_t pos, size_t size)
 	return size ? (ssize_t)size : refuse();
 }
 
-int growth_reserve_all(struct growth *g, off_t pos, size_t size)
+int disk_usage_reserve_all(struct disk_usage *g, off_t pos, size_t size)
 {
-	if (growth_reserve(g, pos, size) != (ssize_t)size)
+	if (disk_usage_reserve(g, pos, size) != (ssize_t)size)
 		return refuse();
 	g->allocating = true;
 	return 0;
 }
 
-int growth_check_room(struct storage *storage, uint64_t bytes)
+int disk_usage_check_room(struct storage *storage, uint64_t bytes)
 {
-	growth_find_room(storage, bytes);
+	disk_usage_find_room(storage, bytes);
 	return room_now(storage) >= bytes ? 0 : refuse();
 }

@@ -7,41 +7,42 @@
 #include "fs/storage.h"
 
 /* Zeroed, it belongs to a file that nobody is writing. */
-struct growth {
+struct disk_usage {
 	struct storage *storage;
 	struct list link;
-	struct ledger_entry *entry; /* or NULL */
+	struct disk_charge *entry; /* or NULL */
 	int writers, fd;
-	uint64_t counted;		 /* the file's size on disk, as `grown` has it */
+	uint64_t counted;		 /* the file's size on disk, as `host_bytes` has it */
 	struct statx_timestamp modified; /* when it was last settled */
 	bool unsettled, mapped;
 	bool allocating; /* its charge is for a fallocate that is still under way */
 };
 
 /* Around each use of the file's descriptor for writing. */
-void growth_open(struct growth *g, struct storage *storage, int fd, uint64_t blocks);
-void growth_close(struct growth *g);
+void disk_usage_open(struct disk_usage *g, struct storage *storage, int fd, uint64_t blocks);
+void disk_usage_close(struct disk_usage *g);
 
 /* Charges a write. Returns how much of it there is room for, or -ENOSPC. Each may sleep. */
-ssize_t growth_reserve(struct growth *g, off_t pos, size_t size);
-int growth_reserve_all(struct growth *g, off_t pos, size_t size); /* 0 or -ENOSPC; settle afterwards */
+ssize_t disk_usage_reserve(struct disk_usage *g, off_t pos, size_t size);
+int disk_usage_reserve_all(struct disk_usage *g, off_t pos,
+			   size_t size); /* 0 or -ENOSPC; settle afterwards */
 
-void growth_settle(struct growth *g);
+void disk_usage_update(struct disk_usage *g);
 
 /* If the disk has less room than is wanted, looks for what the host has freed. It keeps the kernel lock, and
  * so looks at a bounded number of files; the next call goes on from there. */
-void growth_find_room(struct storage *storage, uint64_t wanted);
+void disk_usage_find_room(struct storage *storage, uint64_t wanted);
 
 /* Returns 0 or -ENOSPC. Keeps the kernel lock. */
-int growth_check_room(struct storage *storage, uint64_t bytes);
+int disk_usage_check_room(struct storage *storage, uint64_t bytes);
 
 /* A new name costs a page, so that empty files cannot fill a disk. */
-static inline int growth_check_entry(struct storage *storage)
+static inline int disk_usage_check_entry(struct storage *storage)
 {
-	return growth_check_room(storage, PAGE_BYTES);
+	return disk_usage_check_room(storage, PAGE_BYTES);
 }
 
-static inline void growth_count_entry(struct storage *storage, int delta)
+static inline void disk_usage_count_entry(struct storage *storage, int delta)
 {
-	storage->grown += delta * (int64_t)PAGE_BYTES;
+	storage->host_bytes += delta * (int64_t)PAGE_BYTES;
 }

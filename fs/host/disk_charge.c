@@ -1,5 +1,6 @@
-/* The entries of the ledger. One stands for a host file, through whichever grants the guest reaches it. */
-#include "fs/host/ledger.h"
+/* The table of disk charges. A charge stands for a host file, through whichever grants the guest reaches it.
+ */
+#include "fs/host/disk_charge.h"
 
 #include "common/heap.h"
 #include "fs/host/host.h"
@@ -8,7 +9,7 @@
 /* With its node, an entry takes about 512 bytes, and all of them may have an eighth of the heap. */
 enum { HEAP_BYTES_PER_ENTRY = 8 * 512 };
 
-struct ledger_entry {
+struct disk_charge {
 	struct tree_node tree_node;
 	struct list queue_link, grant_link;
 	struct host_node *node;
@@ -25,50 +26,50 @@ static struct storage *storage_of(const struct host_node *node)
 	return &node->grant->fs->vfs->storage;
 }
 
-static void drop(struct ledger_entry *entry)
+static void drop(struct disk_charge *entry)
 {
 	struct storage *s = storage_of(entry->node);
-	tree_remove(&s->ledger.by_ino, &entry->tree_node);
-	s->ledger.count--;
+	tree_remove(&s->charges.by_ino, &entry->tree_node);
+	s->charges.count--;
 	list_remove(&entry->queue_link);
 	list_remove(&entry->grant_link);
 	host_node_put(entry->node);
 	kfree(entry);
 }
 
-static void refund_shrinkage(struct ledger_entry *entry, uint64_t bytes)
+static void refund_shrinkage(struct disk_charge *entry, uint64_t bytes)
 {
 	int64_t refund = MIN((int64_t)(entry->bytes - bytes), entry->added);
 	if (refund > 0) {
 		entry->added -= refund;
-		storage_of(entry->node)->grown -= refund;
+		storage_of(entry->node)->host_bytes -= refund;
 	}
 	entry->bytes = bytes;
 }
 
-static void refund_all(struct ledger_entry *entry)
+static void refund_all(struct disk_charge *entry)
 {
 	if (!entry->lost)
 		refund_shrinkage(entry, 0);
 	if (entry->made)
-		growth_count_entry(storage_of(entry->node), -1);
+		disk_usage_count_entry(storage_of(entry->node), -1);
 	drop(entry);
 }
 
-static struct ledger_entry *find(const struct host_node *node)
+static struct disk_charge *find(const struct host_node *node)
 {
-	tree_for_each_at(entry, &storage_of(node)->ledger.by_ino, node->id.ino, struct ledger_entry,
+	tree_for_each_at(entry, &storage_of(node)->charges.by_ino, node->id.ino, struct disk_charge,
 			 tree_node)
 		if (!entry->removed && !memcmp(&entry->node->id, &node->id, sizeof node->id))
 			return entry;
 	return NULL;
 }
 
-static struct ledger_entry *find_or_add(struct host_node *node, uint64_t bytes)
+static struct disk_charge *find_or_add(struct host_node *node, uint64_t bytes)
 {
 	struct storage *s = storage_of(node);
-	struct ledger_entry *entry = find(node);
-	if (entry || s->ledger.count >= heap_quota.limit / HEAP_BYTES_PER_ENTRY)
+	struct disk_charge *entry = find(node);
+	if (entry || s->charges.count >= heap_quota.limit / HEAP_BYTES_PER_ENTRY)
 		return entry;
 	entry = kalloc_lasting(sizeof *entry);
 	if (!entry)
@@ -76,12 +77,12 @@ static struct ledger_entry *find_or_add(struct host_node *node, uint64_t bytes)
 	node->refs++;
 	entry->node = node;
 	entry->bytes = bytes;
-	tree_insert(&s->ledger.by_ino, &entry->tree_node, node->id.ino);
-	list_append(&s->ledger.queue, &entry->queue_link);
-	list_append(&node->grant->ledger_entries, &entry->grant_link);
-	if (!list_linked(&node->grant->ledger_link))
-		list_append(&s->ledger.grants, &node->grant->ledger_link);
-	s->ledger.count++;
+	tree_insert(&s->charges.by_ino, &entry->tree_node, node->id.ino);
+	list_append(&s->charges.queue, &entry->queue_link);
+	list_append(&node->grant->disk_charges, &entry->grant_link);
+	if (!list_linked(&node->grant->disk_charge_link))
+		list_append(&s->charges.grants, &node->grant->disk_charge_link);
+	s->charges.count++;
 	return entry;
 }
 
@@ -90,9 +91,9 @@ static bool is_gone(int err)
 	return err == -ENOENT || err == -ESTALE;
 }
 
-struct ledger_entry *ledger_open(struct host_node *node, uint64_t bytes)
+struct disk_charge *disk_charge_open(struct host_node *node, uint64_t bytes)
 {
-	struct ledger_entry *entry = find(node);
+	struct disk_charge *entry = find(node);
 	if (entry && entry->node != node) { /* the writes through this grant are not recorded */
 		entry->lost = true;
 		return NULL;
@@ -107,13 +108,13 @@ struct ledger_entry *ledger_open(struct host_node *node, uint64_t bytes)
 	return entry;
 }
 
-void ledger_charge(struct ledger_entry *entry, int64_t bytes)
+void disk_charge_add(struct disk_charge *entry, int64_t bytes)
 {
 	entry->added += bytes;
 	entry->bytes += bytes;
 }
 
-void ledger_close(struct ledger_entry *entry)
+void disk_charge_close(struct disk_charge *entry)
 {
 	if (--entry->writers)
 		return;
@@ -123,37 +124,37 @@ void ledger_close(struct ledger_entry *entry)
 		refund_all(entry);
 }
 
-void ledger_note_saved(struct host_node *node, int64_t bytes)
+void disk_charge_note_saved(struct host_node *node, int64_t bytes)
 {
-	struct ledger_entry *entry = find_or_add(node, 0);
+	struct disk_charge *entry = find_or_add(node, 0);
 	if (entry)
-		ledger_charge(entry, bytes);
+		disk_charge_add(entry, bytes);
 }
 
-void ledger_note_replaced(struct host_node *node)
+void disk_charge_note_replaced(struct host_node *node)
 {
-	struct ledger_entry *entry = find(node);
+	struct disk_charge *entry = find(node);
 	if (entry && entry->node == node && !entry->writers)
 		refund_all(entry);
 }
 
-void ledger_note_made(struct host_node *node)
+void disk_charge_note_made(struct host_node *node)
 {
-	struct ledger_entry *entry = find_or_add(node, 0);
+	struct disk_charge *entry = find_or_add(node, 0);
 	if (entry)
 		entry->made = true;
 }
 
-void ledger_note_linked(struct host_node *node)
+void disk_charge_note_linked(struct host_node *node)
 {
-	struct ledger_entry *entry = find_or_add(node, node->inode->blocks * S_BLKSIZE);
+	struct disk_charge *entry = find_or_add(node, node->inode->blocks * S_BLKSIZE);
 	if (entry)
 		entry->lost = true;
 }
 
-void ledger_note_unlinked(struct host_node *node, uint32_t links)
+void disk_charge_note_unlinked(struct host_node *node, uint32_t links)
 {
-	struct ledger_entry *entry = find(node);
+	struct disk_charge *entry = find(node);
 	if (!entry)
 		return;
 	entry->lost = true;
@@ -164,7 +165,7 @@ void ledger_note_unlinked(struct host_node *node, uint32_t links)
 
 static void lose_grant(struct grant *grant)
 {
-	list_for_each(entry, &grant->ledger_entries, struct ledger_entry, grant_link)
+	list_for_each(entry, &grant->disk_charges, struct disk_charge, grant_link)
 		entry->lost = true;
 }
 
@@ -175,25 +176,25 @@ static void note_moved(const struct dentry *from, const struct dentry *to)
 	if (node->parent != host_node_of(to->parent->inode) || strlen(to->name) != length ||
 	    memcmp(node->name, to->name, length) != 0)
 		lose_grant(node->grant); /* there was no memory to record the new place */
-	list_for_each(grant, &storage_of(node)->ledger.grants, struct grant, ledger_link)
+	list_for_each(grant, &storage_of(node)->charges.grants, struct grant, disk_charge_link)
 		if (grant != node->grant && host_node_find(grant, node->id))
 			lose_grant(grant);
 }
 
-void ledger_note_renamed(const struct dentry *from, const struct dentry *to, bool exchanged)
+void disk_charge_note_renamed(const struct dentry *from, const struct dentry *to, bool exchanged)
 {
 	note_moved(from, to);
 	if (exchanged)
 		note_moved(to, from);
 }
 
-void ledger_check_next(struct storage *s)
+void disk_charge_check_next(struct storage *s)
 {
-	struct ledger_entry *entry = list_first(&s->ledger.queue, struct ledger_entry, queue_link);
+	struct disk_charge *entry = list_first(&s->charges.queue, struct disk_charge, queue_link);
 	if (!entry)
 		return;
 	list_remove(&entry->queue_link);
-	list_append(&s->ledger.queue, &entry->queue_link);
+	list_append(&s->charges.queue, &entry->queue_link);
 	if (entry->lost || entry->writers)
 		return;
 	struct host_node *node = entry->node;
@@ -209,9 +210,9 @@ void ledger_check_next(struct storage *s)
 		refund_shrinkage(entry, st.stx_blocks * S_BLKSIZE);
 }
 
-void ledger_forget_grant(struct grant *grant)
+void disk_charge_forget_grant(struct grant *grant)
 {
-	list_remove(&grant->ledger_link);
-	list_for_each_safe(entry, &grant->ledger_entries, struct ledger_entry, grant_link)
+	list_remove(&grant->disk_charge_link);
+	list_for_each_safe(entry, &grant->disk_charges, struct disk_charge, grant_link)
 		drop(entry);
 }
