@@ -121,6 +121,7 @@ struct space {
 	void *owner;
 	struct watch hangup;
 	uint64_t cpu_base_ns, cpu_last_ns;
+	uint64_t fill_start, fill_end; /* the latest run of copies into it that followed each other */
 
 	struct list contexts; /* idle ones first */
 	size_t context_count;
