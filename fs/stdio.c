@@ -244,7 +244,7 @@ static bool repeats_stdout(const struct host_stdio host[3], int fd)
 }
 
 int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
-		  const struct host_stdio host[3])
+		  struct host_stdio host[3])
 {
 	AUTO(tty) console = NULL;
 	for (int fd = 0; fd < 3; fd++) {
@@ -260,6 +260,8 @@ int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *tabl
 				fd_table_install_at(c, table, fd, fd_table_peek(table, STDOUT_FILENO), false);
 		else
 			result = stdio_install_at(c, table, fd, &host[fd]);
+		if (!repeats_stdout(host, fd))
+			host[fd].fd = -1;
 		if (result < 0)
 			return result;
 	}

@@ -331,7 +331,7 @@ static const struct host_call link_monitor_calls[] = {
 	     WHEN(IS(1, SOL_PACKET), IS(2, PACKET_ADD_MEMBERSHIP))),
 	CALL(bind, ALWAYS, "that packet socket", ANY),
 	CALL(connect, ALWAYS, "that socket for the name server", ANY),
-	CALL(memfd_create, ALWAYS, "a request with many routes", WHEN(IS(1, MFD_CLOEXEC))),
+	CALL(memfd_create, ALWAYS, "a request with many routes", WHEN(WITHIN(1, MFD_CLOEXEC))),
 	CALL(pwritev2, ALWAYS, "a request with many routes", WHEN(IS(5, 0))),
 	CALL(openat, ALWAYS, "finding Docker's name server in /proc, and the time zone for the log", WHEN(WITHIN(2, O_READING_FLAGS))),
 	CALL(newfstatat, ALWAYS, "libc writes the log", ANY),

@@ -270,8 +270,6 @@ static int try_command(struct task *t, const struct process_spec *spec,
 static int take_descriptors(struct task *t, struct process_spec *spec)
 {
 	int err = stdio_install(&t->caller, t->fs, t->files, spec->stdio);
-	for (size_t i = 0; i < ARRAY_SIZE(spec->stdio); i++)
-		spec->stdio[i].fd = -1;
 	for (size_t i = 0; i < spec->passed_count && !err; i++) {
 		err = stdio_install_at(&t->caller, t->files, spec->passed[i].number, &spec->passed[i].host);
 		spec->passed[i].host.fd = -1;

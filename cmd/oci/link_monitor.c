@@ -21,10 +21,10 @@ enum { SOCKET_LIST_BYTES_MAX = 64 << 10 };
 struct network {
 	const struct record *record;
 	const char *path;
-	int connection, route, claim;
+	int connection, route, netfilter;
 	struct netns *taken;
 	size_t count;
-	bool relays;
+	bool relays, monitoring;
 };
 
 /* On a user-defined network, Docker listens at an address on the namespace's own loopback. */
@@ -63,19 +63,32 @@ static const struct netns *find(const struct netns *list, size_t count, int inde
 	return NULL;
 }
 
+/* An interface may be gone again by the time that the monitor gets to it, and later changes must still be followed.
+ * If it is not gone, the next change tries it again. */
+static void pass_over(struct netns *interface)
+{
+	log_warning(error_take());
+	interface->config.host_hears_dns = false;
+	netns_release(interface);
+	close(interface->packets);
+	interface->index = 0;
+}
+
 static void hand_over(struct network *n, struct netns *interface)
 {
-	if (n->claim < 0) {
-		n->claim = netns_open_netlink(NETLINK_NETFILTER);
+	if (n->netfilter < 0) {
+		n->netfilter = netns_open_netlink(NETLINK_NETFILTER);
 		exit_on_error();
-		client_keep_open(record_sandbox_path(n->record, ""), n->claim);
+		client_keep_open(record_sandbox_path(n->record, ""), n->netfilter);
 	}
 	const struct netns *before = find(n->taken, n->count, interface->index);
-	interface->netfilter = n->claim;
+	interface->netfilter = n->netfilter;
 	interface->packets = -1;
 	interface->config.host_hears_dns = n->relays;
-	if (!before)
-		netns_take(interface, n->path);
+	if (!before && netns_take(interface, n->path) && n->monitoring) {
+		pass_over(interface);
+		return;
+	}
 	exit_on_error();
 	/* Docker puts other questions to the host's servers from inside this namespace. */
 	if (n->relays && !(before && before->config.host_hears_dns) && (errno = -netns_admit_dns(interface)))
@@ -94,7 +107,7 @@ static void catch_up(struct network *n)
 	netns_survey(n->route, n->path, &found, &count);
 	exit_on_error();
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
-		if (find(found, count, old->index))
+		if (!old->index || find(found, count, old->index))
 			continue;
 		request(n, (struct message){ MESSAGE_DETACH, .interface.index = old->index },
 			"disconnect the container");
@@ -114,15 +127,15 @@ static int subscribe(void)
 	const struct sockaddr_nl groups = { AF_NETLINK, .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR |
 								     RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_IFADDR |
 								     RTMGRP_IPV6_ROUTE };
-	int news = netns_open_netlink(NETLINK_ROUTE);
+	int changes = netns_open_netlink(NETLINK_ROUTE);
 	exit_on_error();
-	if (bind(news, (const struct sockaddr *)&groups, sizeof groups))
+	if (bind(changes, (const struct sockaddr *)&groups, sizeof groups))
 		fatal("cannot watch the container's interfaces: %m");
-	return news;
+	return changes;
 }
 
 /* The sentry sends nothing unasked, so the connection is readable only once the sandbox has ended. */
-static _Noreturn void follow_changes(struct network *n, int news)
+static _Noreturn void follow_changes(struct network *n, int changes)
 {
 	proxy_settle(&(struct proxy){ .terminal = -1, .detached = true });
 	dup2(STDOUT_FILENO, STDERR_FILENO);
@@ -131,9 +144,10 @@ static _Noreturn void follow_changes(struct network *n, int news)
 	exit_on_error();
 	if ((errno = -allowlist_enforce(ROLE_LINK_MONITOR, 0)))
 		fatal("cannot apply the link monitor's allowlist: %m");
-	struct pollfd watched[] = { { n->connection, POLLIN }, { news, POLLIN } };
+	n->monitoring = true;
+	struct pollfd watched[] = { { n->connection, POLLIN }, { changes, POLLIN } };
 	while (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) < 0 || !watched[0].revents) {
-		while (recv(news, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
+		while (recv(changes, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
 			continue;
 		catch_up(n);
 	}
@@ -142,19 +156,19 @@ static _Noreturn void follow_changes(struct network *n, int news)
 
 void link_monitor_start(const struct record *r)
 {
-	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r), .claim = -1 };
+	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r), .netfilter = -1 };
 	int way_back = netns_enter(n.path);
 	exit_on_error();
-	int news = subscribe();
+	int changes = subscribe();
 	n.route = netns_open_netlink(NETLINK_ROUTE);
 	exit_on_error();
 	catch_up(&n);
 	if (n.count && !config_is_kubernetes(r->config) && !proxy_fork())
-		follow_changes(&n, news);
+		follow_changes(&n, changes);
 	close(n.connection);
-	close(news);
+	close(changes);
 	close(n.route);
-	close(n.claim);
+	close(n.netfilter);
 	netns_leave(way_back);
 	exit_on_error();
 }

@@ -63,19 +63,25 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 	return first;
 }
 
-/* Until the sandbox is ready its creator explains a failure. Later only a fault of the sentry's own is news.
- */
+/* Until the sandbox is ready its creator waits to hear, and explains a failure. Later only a fault of the sentry's
+ * own is news. */
 static void explain_end(const struct sandbox *sandbox, const struct outcome *outcome)
 {
-	struct message failure = { MESSAGE_FAILED, .failure = outcome->failure };
+	struct message end = { MESSAGE_ENDED };
+	if (outcome->kind == OUTCOME_FAILED)
+		end = (struct message){ MESSAGE_FAILED, .failure = outcome->failure };
 	if (outcome->kind == OUTCOME_SENTRY_DIED && outcome->wait_status != SIGKILL)
-		say("the sentry died with wait status %#x; please report it", outcome->wait_status);
-	else if (outcome->kind == OUTCOME_FAILED && sandbox->ready >= 0)
-		message_send(sandbox->ready, &failure, MSG_DONTWAIT);
-	else if (outcome->kind == OUTCOME_FAILED && outcome->failure.stage == FAILED_ASSERTION)
-		say("%s", client_explain(&failure, NULL));
-	else if (sandbox->ready >= 0)
-		message_send(sandbox->ready, &(struct message){ MESSAGE_ENDED }, MSG_DONTWAIT);
+		error_set("the sentry died with wait status %#x; please report it", outcome->wait_status);
+	if (sandbox->ready < 0 && end.type == MESSAGE_FAILED && end.failure.stage == FAILED_ASSERTION)
+		error_set("%s", client_explain(&end, NULL));
+
+	const char *error = error_take();
+	if (error && sandbox->ready < 0)
+		say("%s", error);
+	else if (error)
+		end = message_of_failure(FAILED_KERNEL, 0, error);
+	if (sandbox->ready >= 0)
+		message_send(sandbox->ready, &end, MSG_DONTWAIT);
 }
 
 pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int line, int spare)
@@ -110,9 +116,8 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 	if (sandbox.mirrors_ports)
 		sandbox.network.published =
 			must_have(calloc(PUBLISHED_PORTS_MAX, sizeof(struct published_port)));
-	struct outcome outcome;
+	struct outcome outcome = { 0 };
 	launcher_run(&sandbox, boot, &outcome);
-	exit_on_error();
 	explain_end(&sandbox, &outcome);
 	_exit(0);
 }

@@ -103,7 +103,9 @@ static int send_request(int connection, const struct message *request)
 int client_send_request(int connection, const struct message *request)
 {
 	errno = -send_request(connection, request);
-	return errno ? error_set("cannot send a request to the sentry: %m") : 0;
+	if (!errno)
+		return 0;
+	return error_set("cannot send a request to the sentry: %m; raise ulimit %s", errno == EFBIG ? "-f" : "-n");
 }
 
 struct message client_receive(int connection)
@@ -168,6 +170,8 @@ const char *client_explain(const struct message *answer, const struct process_sp
 	case FAILED_ASSERTION:
 		return text_of("internal error at %s; please report it", failure->what);
 	default:
+		if (!failure->error)
+			return failure->what;
 		return *failure->what ? text_of("cannot %s: %s", failure->what, cause) : cause;
 	}
 }

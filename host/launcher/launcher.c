@@ -198,9 +198,19 @@ void launcher_lock_down(struct launcher *l)
 		publish_resume(l);
 }
 
+/* Linux counts all the descriptors that a user has in flight against the limit of whichever process sends one. */
+static void raise_fd_limit(void)
+{
+	struct rlimit files;
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
 int launcher_run(struct sandbox *sandbox, sentry_main *sentry, struct outcome *outcome)
 {
 	limits_complete(&sandbox->limits, !sandbox->engine);
+	raise_fd_limit();
 	prctl(PR_SET_CHILD_SUBREAPER, 1L);
 	struct terminal terminal;
 	int signals = job_catch_signals();
