@@ -243,8 +243,7 @@ static bool repeats_stdout(const struct host_stdio host[3], int fd)
 	       (host[STDOUT_FILENO].flags & O_ACCMODE) != O_RDONLY;
 }
 
-int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
-		  struct host_stdio host[3])
+int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table, struct host_stdio host[3])
 {
 	AUTO(tty) console = NULL;
 	for (int fd = 0; fd < 3; fd++) {

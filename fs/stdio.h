@@ -7,8 +7,7 @@
 struct fs_context;
 
 /* Opens descriptors 0 to 2 of `table` on the host's. It sets each that a file now owns to -1. May sleep. */
-int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table,
-		  struct host_stdio host[3]);
+int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *table, struct host_stdio host[3]);
 
 /* The same for one more, which is no console. */
 int stdio_install_at(struct caller *c, struct fd_table *table, int fd, const struct host_stdio *host);

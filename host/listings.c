@@ -81,6 +81,7 @@ void list_host_surface(unsigned features)
 		list_rings();
 	list_role("launcher", ROLE_LAUNCHER, features);
 	list_role("resolver", ROLE_RESOLVER, features);
+	list_role("cleaner", ROLE_CLEANER, features);
 	list_role("link-monitor", ROLE_LINK_MONITOR, features);
 	list_role("guard", ROLE_GUARD, features | FOR_WRITES);
 	list_role("git", ROLE_GIT, features | FOR_WRITES);

@@ -309,6 +309,17 @@ static const struct host_call resolver_calls[] = {
 	{ 0 },
 };
 
+static const struct host_call cleaner_calls[] = {
+	CALL(read, ALWAYS, "hearing from the launcher", WHEN(IS(0, 0))),
+	CALL(kill, ALWAYS, "ending a sandbox whose launcher has died", WHEN(IS(1, SIGKILL))),
+	CALL(rmdir, ALWAYS, "removing its cgroups", ANY),
+	CALL(clock_nanosleep, ALWAYS, "waiting for those to be empty", ANY),
+	CALL(restart_syscall, ALWAYS, "the host resumes a sleep after a stop", ANY),
+	CALL(brk, ALWAYS, "the heap", ANY),
+	CALL(exit_group, ALWAYS, "the cleaner ends", ANY),
+	{ 0 },
+};
+
 /* It stays in a container's network namespace, whose interfaces it hands to the sentry. */
 static const struct host_call link_monitor_calls[] = {
 	CALL(ppoll, ALWAYS, "waiting for a change, or for the sandbox's end", ANY),
@@ -433,4 +444,5 @@ const struct host_call *const host_allowlists[ROLE_COUNT] = {
 	[ROLE_SENTRY] = sentry_calls,	  [ROLE_LAUNCHER] = launcher_calls,
 	[ROLE_RESOLVER] = resolver_calls, [ROLE_GUARD] = guard_calls,
 	[ROLE_GIT] = git_calls,		  [ROLE_LINK_MONITOR] = link_monitor_calls,
+	[ROLE_CLEANER] = cleaner_calls,
 };

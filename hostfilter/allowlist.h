@@ -28,6 +28,7 @@ enum host_role {
 	ROLE_GUARD,
 	ROLE_GIT,
 	ROLE_LINK_MONITOR,
+	ROLE_CLEANER,
 	ROLE_COUNT
 };
 enum { HOST_CHECKS_MAX = 3 };

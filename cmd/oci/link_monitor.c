@@ -63,8 +63,8 @@ static const struct netns *find(const struct netns *list, size_t count, int inde
 	return NULL;
 }
 
-/* An interface may be gone again by the time that the monitor gets to it, and later changes must still be followed.
- * If it is not gone, the next change tries it again. */
+/* An interface may be gone again by the time that the monitor gets to it, and later changes must still be
+ * followed. If it is not gone, the next change tries it again. */
 static void pass_over(struct netns *interface)
 {
 	log_warning(error_take());
@@ -156,7 +156,8 @@ static _Noreturn void follow_changes(struct network *n, int changes)
 
 void link_monitor_start(const struct record *r)
 {
-	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r), .netfilter = -1 };
+	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r),
+			     .netfilter = -1 };
 	int way_back = netns_enter(n.path);
 	exit_on_error();
 	int changes = subscribe();

@@ -63,8 +63,8 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 	return first;
 }
 
-/* Until the sandbox is ready its creator waits to hear, and explains a failure. Later only a fault of the sentry's
- * own is news. */
+/* Until the sandbox is ready its creator waits to hear, and explains a failure. Later only a fault of the
+ * sentry's own is news. */
 static void explain_end(const struct sandbox *sandbox, const struct outcome *outcome)
 {
 	struct message end = { MESSAGE_ENDED };

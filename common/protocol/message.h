@@ -264,5 +264,6 @@ int message_receive_request(int socket, struct message *m, struct list *storage)
 /* Closes its descriptor, unless has_fd has been cleared to keep that. */
 void message_close(struct message *m);
 
-/* `what` completes "cannot ...", and `err` is an errno of either sign. With no errno, `what` is the whole message. */
+/* `what` completes "cannot ...", and `err` is an errno of either sign. With no errno, `what` is the whole
+ * message. */
 struct message message_of_failure(enum failure_stage stage, int err, const char *what);

@@ -105,7 +105,8 @@ int client_send_request(int connection, const struct message *request)
 	errno = -send_request(connection, request);
 	if (!errno)
 		return 0;
-	return error_set("cannot send a request to the sentry: %m; raise ulimit %s", errno == EFBIG ? "-f" : "-n");
+	return error_set("cannot send a request to the sentry: %m; raise ulimit %s",
+			 errno == EFBIG ? "-f" : "-n");
 }
 
 struct message client_receive(int connection)

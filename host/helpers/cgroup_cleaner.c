@@ -2,12 +2,15 @@
 #include "host/helpers/cgroup_cleaner.h"
 
 #include "host/error.h"
+#include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
 enum { NO_MORE = -1 };
 
 static _Noreturn void wait_and_clean(const struct cgroup *groups)
 {
+	/* If this fails, so does the sentry's own lockdown, and the cgroups must still go. */
+	allowlist_enforce(ROLE_CLEANER, 0);
 	pid_t group = 0;
 	while (group != NO_MORE && read(HELPER_SOCKET_FD, &group, sizeof group) > 0)
 		continue;

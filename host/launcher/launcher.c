@@ -198,7 +198,8 @@ void launcher_lock_down(struct launcher *l)
 		publish_resume(l);
 }
 
-/* Linux counts all the descriptors that a user has in flight against the limit of whichever process sends one. */
+/* Linux counts all the descriptors that a user has in flight against the limit of whichever process sends
+ * one. */
 static void raise_fd_limit(void)
 {
 	struct rlimit files;

@@ -601,6 +601,38 @@ def test_a_pod_meets_in_a_shared_volume(box: Box) -> None:
         output.finish().expect("0 b'by socket' by FIFO\n")
 
 
+def test_the_link_monitor_follows_many_routes_and_outlives_a_passing_interface(box: Box) -> None:
+    box.need("ip")
+    with runtime(box) as oci:
+        container, _ = oci.create(FOREVER)
+
+        def change(*lines: str) -> Result:
+            return box.native("nsenter", "--net", f"--target={oci.state_of(container)['pid']}", "ip", "-batch", "-",
+                              text="".join(f"{line}\n" for line in lines))
+
+        if change("tuntap add e0 mode tap", "addr add 192.0.2.2/24 dev e0", "link set e0 up").status:
+            raise Skip("needs tap devices")
+        oci.call("start", container).expect("")
+        change(*["tuntap add x mode tap", "link set x up", "link del x"] * 20).expect()
+        change(*(f"route add 10.0.{i}.0/24 via 192.0.2.1" for i in range(200))).expect()
+        wait_until(lambda: "00C7000A" in oci.call("exec", container, "cat", "/proc/net/route").stdout,
+                   "the guest has the last route")
+
+
+def test_a_failed_exec_lets_go_of_its_streams(box: Box) -> None:
+    process = box.write("process.json", json.dumps({
+        "args": ["true"], "cwd": "/", "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 1, "hard": 1}]}))
+    with runtime(box) as oci:
+        container, _ = oci.launch(FOREVER)
+        oci.call("exec", "--process", process, container).complains(1, "cannot exec")
+
+
+def test_create_says_at_once_that_the_sentry_has_died(box: Box) -> None:
+    with runtime(box) as oci:
+        box.native(box.build / "tests/integration/without", "pivot_root", oci.program, "--root", oci.state, "create",
+                   *oci.bundle("true")).complains(1, "the sentry died")
+
+
 def test_a_pods_ports_are_mirrored_for_port_forward(box: Box) -> None:
     with runtime(box) as oci:
         container, _ = oci.create("exec nc -ll -p 8000 -e head -n1",
