@@ -1,4 +1,4 @@
-/* The attributes of files. */
+/* Reads and changes the attributes of files, for stat, chmod, chown, truncate and their kin. */
 #include "fs/attr.h"
 
 #include <linux/falloc.h>

@@ -1,4 +1,5 @@
-/* Directories: what is pinned in them, then what their file system lists. */
+/* Lists directories for getdents: first the entries that are pinned in the dentry cache, then those that the
+ * file system reports. */
 #include "fs/dir.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* F_NOTIFY. */
+/* Signals the owners of open directories that have asked for it with fcntl's F_NOTIFY. */
 #include "fs/dnotify.h"
 
 #include <sys/inotify.h>

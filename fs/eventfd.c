@@ -1,4 +1,4 @@
-/* Event counters. */
+/* The reads, writes and polling of the counters that eventfd(2) makes. */
 #include "fs/eventfd.h"
 
 #include <sys/eventfd.h>

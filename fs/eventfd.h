@@ -1,4 +1,4 @@
-/* Event counters. */
+/* Makes the files of eventfd(2), for its system call. */
 #pragma once
 
 #include "fs/file.h"

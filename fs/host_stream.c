@@ -1,4 +1,4 @@
-/* Host streams. */
+/* Reads, writes and polls shared host descriptors, for inherited standard streams and the console. */
 #include "fs/host_stream.h"
 
 #include <limits.h>

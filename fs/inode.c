@@ -1,4 +1,4 @@
-/* The lives of inodes and file systems, and what holds for every kind of them. */
+/* Reference counts, permission checks and attributes that the inodes of every file system share. */
 #include "fs/inode.h"
 
 #include <sys/sysmacros.h>

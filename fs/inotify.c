@@ -1,4 +1,4 @@
-/* inotify. */
+/* Keeps the watches of each inotify instance, and queues its events until the guest reads them. */
 #include "fs/inotify.h"
 
 #include <inttypes.h>

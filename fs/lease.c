@@ -1,4 +1,4 @@
-/* Leases. */
+/* Grants and breaks file leases, for fcntl's F_SETLEASE and for open. */
 #include "fs/lease.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* What mount(2) and its kin do. */
+/* Mounts, binds, moves, remounts and unmounts, for mount(2) and its kin. */
 #include "fs/mount_ops.h"
 
 #include "fs/propagation.h"

@@ -1,4 +1,4 @@
-/* Which watches hear of a change. */
+/* Finds the inotify and dnotify watches that must hear of a change that the VFS has made. */
 #include "fs/notify.h"
 
 #include "fs/dnotify.h"

@@ -1,4 +1,4 @@
-/* Opening and closing files. */
+/* Opens and closes files by name, for open(2) and exec, with Linux's checks in Linux's order. */
 #include <inttypes.h>
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-/* Places in the tree, and their names. */
+/* Holds and compares paths (a mount and a dentry), and prints their names for getcwd and /proc. */
 #include "fs/path.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* Places in the tree: comparing them, and naming them. */
+/* Comparing and printing paths, for the rest of the VFS. A path is a mount and a dentry, as in Linux. */
 #pragma once
 
 #include "fs/dentry.h"

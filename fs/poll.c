@@ -1,4 +1,4 @@
-/* Waiting for any of several files. */
+/* Puts a caller to sleep until one of several files is ready, for poll and select. */
 #include "fs/poll.h"
 
 static int scan(struct caller *c, struct poll_slot *slots, size_t count)

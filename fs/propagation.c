@@ -1,4 +1,4 @@
-/* Propagation of mounts. */
+/* Repeats a mount or an unmount in the peers and slaves of a shared mount, as Linux's fs/pnode.c does. */
 #include "fs/propagation.h"
 
 #include "fs/state.h"

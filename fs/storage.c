@@ -1,4 +1,4 @@
-/* Recounting the files that are mapped. */
+/* Recounts what the guest has stored through shared mappings, for the limits on memory and disk. */
 #include "fs/host/disk_usage.h"
 #include "fs/state.h"
 #include "fs/tmp/bytes.h"

@@ -1,4 +1,4 @@
-/* null, zero, full, random and urandom. */
+/* Serves the guest's /dev/null, /dev/zero, /dev/full, /dev/random and /dev/urandom. */
 #include "fs/dev/memory.h"
 
 #include <linux/random.h>

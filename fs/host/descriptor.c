@@ -1,4 +1,5 @@
-/* The cache of host descriptors. */
+/* Opens and closes host descriptors for granted files and memfds, and keeps them within the sentry's
+ * limit. */
 #include "fs/host/descriptor.h"
 
 #include "fs/host/fd_eviction.h"

@@ -1,5 +1,5 @@
-/* The table of disk charges. A charge stands for a host file, through whichever grants the guest reaches it.
- */
+/* Records what each host file has cost the guest against its disk limit, for refunds. A charge stands for a
+ * host file, through whichever grants the guest reaches it. */
 #include "fs/host/disk_charge.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* The accounts of writable grants. */
+/* Charges the guest's writes in writable grants against its disk limit. */
 #include "fs/host/disk_usage.h"
 
 #include "base/limits.h"

@@ -1,4 +1,5 @@
-/* Evicting a file's descriptor is its type's `release`, and reopening it is its inode's `open`. */
+/* Closes the host descriptors of open files when the sentry runs short, and reopens them on use. Evicting a
+ * file's descriptor is its type's `release`, and reopening it is its inode's `open`. */
 #include "fs/host/fd_eviction.h"
 
 #include "fs/host/host.h"

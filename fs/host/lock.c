@@ -1,4 +1,5 @@
-/* Locks on the host, taken by the launcher. */
+/* Asks the launcher to take the guest's advisory locks on the host's files, so that host processes
+ * see them. */
 #include "fs/host/lock.h"
 
 #include "base/launcher.h"

@@ -1,4 +1,5 @@
-/* Adds marks when the guest moves a checkout, or sets up a submodule. They are never removed. */
+/* Extends the tree of protected paths (the marks of common/policy/guard.h) when the guest moves a checkout,
+ * or sets up a submodule. Marks are never removed. */
 #include "fs/host/marks.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* Finding a granted directory again, through the grant around it. */
+/* Finds a granted directory again, through the grant around it, after the host has replaced it. */
 #include "fs/host/nested_grant.h"
 
 #include <stdio.h>

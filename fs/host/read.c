@@ -1,4 +1,5 @@
-/* The attributes and contents of host files. */
+/* Shows a host file's owner, mode, link text and bytes to the guest, for the host and overlay file
+ * systems. */
 #include "fs/host/read.h"
 
 #include <sys/sysmacros.h>

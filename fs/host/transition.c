@@ -1,5 +1,5 @@
-/* Searches a tree for the files whose guard a change alters. The search stops wherever the two guards agree.
- */
+/* Before a rename or a new repository changes the protection rules in a tree, finds the files that are
+ * affected. The search stops wherever the old and the new guard agree. */
 #include "fs/host/transition.h"
 
 #include <stdio.h>

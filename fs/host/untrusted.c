@@ -1,4 +1,5 @@
-/* Makes, places, settles and removes the guest's versions of protected files. */
+/* Keeps the guest's writes to a protected file in NAME.untrusted, and has the guard helper judge ("settle")
+ * that file when the guest has finished. */
 #include "fs/host/untrusted.h"
 
 #include "common/heap.h"

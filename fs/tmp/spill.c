@@ -1,4 +1,4 @@
-/* Moving files between their own memfds and the spill file. */
+/* Moves closed tmpfs files into one shared memfd and back, so that they need no host descriptor each. */
 #include "fs/tmp/spill.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* "devpts". */
+/* The devpts file system, which gives the guest /dev/pts and its pseudoterminals' names. */
 #include "fs/tty/devpts.h"
 
 #include <linux/magic.h>

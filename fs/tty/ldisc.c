@@ -1,4 +1,4 @@
-/* The line discipline. */
+/* Line editing, echo and output processing for pseudoterminals, as Linux's n_tty does them. */
 #include "fs/tty/ldisc.h"
 
 #include <signal.h>

@@ -1,4 +1,4 @@
-/* Pseudoterminals. */
+/* Pseudoterminals, which the guest makes by opening /dev/ptmx. */
 #pragma once
 
 #include "fs/tty/devpts.h"

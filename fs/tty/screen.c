@@ -1,5 +1,6 @@
-/* Filtered writes. The terminal may take any part of what the filter makes, and the guest is told how much
- * of its own bytes that stands for, so no more than the end of one sequence ever waits here. */
+/* Writes the guest's output to the caller's terminal through the escape filter. The terminal may take any
+ * part of what the filter makes, and the guest is told how much of its own bytes that stands for, so no more
+ * than the end of one sequence ever waits here. */
 #include "fs/tty/screen.h"
 
 #include "common/heap.h"

@@ -1,4 +1,4 @@
-/* The files of terminals. */
+/* The open files of terminals: passes the guest's reads and writes to a driver, under job control. */
 #include "fs/tty/tty.h"
 
 #include <signal.h>
