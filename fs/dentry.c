@@ -222,6 +222,14 @@ void dentry_pin(struct dentry *d)
 		dentry_get(d)->pinned = true;
 }
 
+void dentry_link_pinned(struct dentry *d)
+{
+	if (d) {
+		dentry_link(d);
+		dentry_pin(d);
+	}
+}
+
 static void unlink_leaf(struct dentry *d)
 {
 	if (d->linked) {
@@ -274,17 +282,25 @@ bool dentry_within(const struct dentry *d, const struct dentry *top)
 	return d;
 }
 
+void dentry_drop_whiteouts(struct dentry *dir)
+{
+	list_for_each_safe(child, &dir->children, struct dentry, sibling)
+		if (!child->inode)
+			dentry_unlink(child);
+}
+
+struct dentry *dentry_next(const struct dentry *d, const struct dentry *top)
+{
+	const struct dentry *next = list_first(&d->children, struct dentry, sibling);
+	for (; !next && d != top; d = d->parent)
+		next = list_next(&d->parent->children, d, sibling);
+	return (struct dentry *)next;
+}
+
 struct dentry *dentry_search(struct dentry *top, uint64_t ino)
 {
-	struct dentry *d = top;
-	while (!d->inode || d->inode->ino != ino) {
-		struct dentry *next = list_first(&d->children, struct dentry, sibling);
-		for (; !next; d = d->parent) {
-			if (d == top)
-				return NULL;
-			next = list_next(&d->parent->children, d, sibling);
-		}
-		d = next;
-	}
-	return dentry_get(d);
+	for (struct dentry *d = top; d; d = dentry_next(d, top))
+		if (d->inode && d->inode->ino == ino)
+			return dentry_get(d);
+	return NULL;
 }

@@ -49,14 +49,18 @@ int dentry_pass(struct caller *c, struct dentry *dir, const char *name, struct d
 
 void dentry_link(struct dentry *d); /* in place of any other of that name */
 void dentry_pin(struct dentry *d);
+void dentry_link_pinned(struct dentry *d); /* does both; accepts NULL */
 /* Makes it and all below it unreachable: unpins them, and detaches what is mounted on them. */
 void dentry_unlink(struct dentry *d);
+void dentry_drop_whiteouts(struct dentry *dir); /* unlinks the children that have no inode */
 /* Gives each the other's name and parent. */
 void dentry_swap(struct dentry *a, struct dentry *b);
 
 /* Whether `d` is `top` or lies below it. */
 bool dentry_within(const struct dentry *d, const struct dentry *top);
 
+/* Borrows the next cached name below `top`, parents first; or NULL after the last. */
+struct dentry *dentry_next(const struct dentry *d, const struct dentry *top);
 /* A new reference to a cached name, at or below `top`, of the inode with this number; or NULL. */
 struct dentry *dentry_search(struct dentry *top, uint64_t ino);
 

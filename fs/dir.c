@@ -57,7 +57,7 @@ void listing_free(struct listing *listing)
  * are visited by name. */
 static void confirm_entries(struct caller *c, struct dentry *dir)
 {
-	struct listing names = { 0 };
+	AUTO_LISTING names = { 0 };
 	dentry_confirm_directory(c, dir);
 	list_for_each(child, &dir->children, struct dentry, sibling)
 		if (child->pinned && child->inode && child->inode->ops->confirm)
@@ -66,7 +66,6 @@ static void confirm_entries(struct caller *c, struct dentry *dir)
 		AUTO(dentry) child = NULL;
 		dentry_lookup(c, dir, listing_at(&names, i).name, &child);
 	}
-	listing_free(&names);
 }
 
 static int list_dir(struct caller *c, struct dentry *dir, struct listing *out)
@@ -92,10 +91,8 @@ int dir_check_empty(struct caller *c, struct dentry *dir)
 	list_for_each(child, &dir->children, struct dentry, sibling)
 		if (child->pinned && child->inode)
 			return -ENOTEMPTY;
-	struct listing listing = { 0 };
-	int err = list_dir(c, dir, &listing) ?: listing_count(&listing) ? -ENOTEMPTY : 0;
-	listing_free(&listing);
-	return err;
+	AUTO_LISTING listing = { 0 };
+	return list_dir(c, dir, &listing) ?: listing_count(&listing) ? -ENOTEMPTY : 0;
 }
 
 static void dir_release(struct file *f)

@@ -20,6 +20,7 @@ struct dir_entry listing_at(const struct listing *listing, size_t index);
 size_t listing_bytes(const struct listing *listing);
 bool listing_failed(const struct listing *listing);
 void listing_free(struct listing *listing);
+#define AUTO_LISTING __attribute__((cleanup(listing_free))) struct listing
 
 /* 0 or -ENOTEMPTY, unless it cannot be listed. */
 int dir_check_empty(struct caller *c, struct dentry *dir);

@@ -176,14 +176,6 @@ static int prepare_whiteout(struct caller *c, const struct dentry *entry, struct
 	return *out ? 0 : -ENOMEM;
 }
 
-static void place_whiteout(struct dentry *whiteout)
-{
-	if (whiteout) {
-		dentry_link(whiteout);
-		dentry_pin(whiteout);
-	}
-}
-
 static void drop_entry(struct dentry *victim)
 {
 	dentry_unlink(victim);
@@ -212,7 +204,7 @@ static int remove_last(struct walk *w, bool as_dir)
 	if (err)
 		return err;
 	drop_entry(victim);
-	place_whiteout(whiteout);
+	dentry_link_pinned(whiteout);
 	if (!as_dir)
 		notify_inode(victim->inode, IN_ATTRIB);
 	if (!victim->inode->nlink && victim->refs == 1)
@@ -312,7 +304,7 @@ static int move_entry(struct caller *c, struct dentry *from, struct dentry *to, 
 	if (miss)
 		dentry_unlink(miss);
 	dentry_swap(from, place);
-	place_whiteout(whiteout);
+	dentry_link_pinned(whiteout);
 	return 0;
 }
 

@@ -49,7 +49,7 @@ static void file_locks_put(struct file_locks *locks)
 {
 	if (!locks || --locks->users || !list_empty(&locks->held))
 		return;
-	host_lock_close(locks->inode, &locks->host);
+	host_lock_close(host_lock_node(locks->inode), &locks->host);
 	if (locks->snapshot) {
 		wal_snapshot_rest(locks->snapshot);
 		return;
@@ -130,7 +130,7 @@ static void apply(struct file_locks *locks, struct lock want, struct held *spare
 static void free_on_host(struct file_locks *locks, struct lock range)
 {
 	if (list_empty(&locks->held)) /* which saves asking the launcher */
-		host_lock_close(locks->inode, &locks->host);
+		host_lock_close(host_lock_node(locks->inode), &locks->host);
 	if (!locks->host.open)
 		return;
 	range.type = F_UNLCK;
@@ -140,12 +140,12 @@ static void free_on_host(struct file_locks *locks, struct lock range)
 		struct lock gap = range;
 		gap.last = held->lock.first - 1;
 		if (gap.first <= gap.last)
-			host_lock_set(locks->inode, &locks->host, &gap);
+			host_lock_set(host_lock_node(locks->inode), &locks->host, &gap);
 		if (held->lock.last >= range.last)
 			return;
 		range.first = held->lock.last + 1;
 	}
-	host_lock_set(locks->inode, &locks->host, &range);
+	host_lock_set(host_lock_node(locks->inode), &locks->host, &range);
 }
 
 static int try_set(struct file_locks *locks, const struct lock *want)
@@ -154,7 +154,7 @@ static int try_set(struct file_locks *locks, const struct lock *want)
 	struct held *spares[] = { kalloc(sizeof **spares), kalloc(sizeof **spares) };
 	int err = !spares[0] || !spares[1] ? -ENOLCK : find_conflict(locks, want) ? -EAGAIN : 0;
 	if (!err && want->type != F_UNLCK && !locks->stays_inside)
-		err = host_lock_set(locks->inode, &locks->host, want);
+		err = host_lock_set(host_lock_node(locks->inode), &locks->host, want);
 	if (!err)
 		apply(locks, *want, spares);
 	if (!err && want->type == F_UNLCK)
@@ -252,7 +252,7 @@ int lock_test(struct file *f, struct lock *lock)
 	if (conflict)
 		*lock = *conflict;
 	else if (lock->type == F_UNLCK || locks->stays_inside ||
-		 !host_lock_test(f->inode, &locks->host, lock))
+		 !host_lock_test(host_lock_node(f->inode), &locks->host, lock))
 		lock->type = F_UNLCK;
 	return 0;
 }

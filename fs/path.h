@@ -31,6 +31,12 @@ static inline int path_check_writable(const struct path *path)
 	return path->mount->flags & MS_RDONLY || path->mount->fs->read_only ? -EROFS : 0;
 }
 
+/* Whether the caller may add and remove the entries of a directory: 0 or a negative errno. */
+static inline int path_may_change_entries(struct caller *c, const struct path *dir)
+{
+	return path_check_writable(dir) ?: inode_permission(c, path_inode(dir), MAY_WRITE | MAY_EXEC);
+}
+
 /* As path_print, with no remark if it is deleted. */
 void path_print_names(struct path from, const struct path *root, struct buffer *out);
 

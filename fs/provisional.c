@@ -66,17 +66,15 @@ int provisional_commit(struct caller *c, struct dentry **out)
 	dentry_unlink(cover);
 	int err = write_through(c, cover, out);
 	const struct dentry *now = dentry_find(cover->parent, cover->name);
-	if (err && !dentry_deleted(cover->parent) && !(now && now->pinned)) {
-		dentry_link(cover);
-		dentry_pin(cover);
-	}
+	if (err && !dentry_deleted(cover->parent) && !(now && now->pinned))
+		dentry_link_pinned(cover);
 	return err;
 }
 
 int provisional_commit_entry(struct caller *c, const struct path *dir, const char *name)
 {
 	if (!c->vfs->provisional.dentry || !dentry_is_provisional(dentry_find(dir->dentry, name)) ||
-	    path_check_writable(dir) || inode_permission(c, path_inode(dir), MAY_WRITE | MAY_EXEC))
+	    path_may_change_entries(c, dir))
 		return 0;
 	AUTO(dentry) real = NULL;
 	return provisional_commit(c, &real);

@@ -6,75 +6,55 @@
 
 #include "hostfilter/host.h"
 
-struct closing {
+struct reclaim {
 	struct unlocked_work work;
+	enum { CLOSE, EMPTY_AND_CLOSE, PUNCH_HOLE } action;
 	int fd;
-	bool empty_first;
+	off_t at, size; /* of the hole */
 };
 
-static void close_now(int fd, bool empty_first)
+static void reclaim_now(const struct reclaim *r)
 {
-	if (empty_first)
-		host_ftruncate(fd, 0);
-	host_close(fd);
+	if (r->action == EMPTY_AND_CLOSE)
+		host_ftruncate(r->fd, 0);
+	if (r->action == PUNCH_HOLE)
+		host_fallocate(r->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, r->at, r->size);
+	else
+		host_close(r->fd);
 }
 
-static void run_closing(struct unlocked_work *work)
+static void run(struct unlocked_work *work)
 {
-	struct closing *closing = container_of(work, struct closing, work);
-	close_now(closing->fd, closing->empty_first);
-	free(closing);
+	struct reclaim *r = container_of(work, struct reclaim, work);
+	reclaim_now(r);
+	free(r);
 }
 
 /* Not by kalloc, since it is freed without the lock. The limit on descriptors bounds how many there are. */
-static void close_later(int fd, bool empty_first)
+static void reclaim_later(struct reclaim request)
 {
-	struct closing *closing = malloc(sizeof *closing);
-	if (!closing) {
-		close_now(fd, empty_first);
+	struct reclaim *r = malloc(sizeof *r);
+	if (!r) {
+		reclaim_now(&request);
 		return;
 	}
-	*closing = (struct closing){ { run_closing }, fd, empty_first };
-	kernel_run_on_unlock(&closing->work);
+	*r = request;
+	kernel_run_on_unlock(&r->work);
 }
 
 void reclaim_close(int fd)
 {
-	close_later(fd, false);
+	reclaim_later((struct reclaim){ { run }, CLOSE, fd });
 }
 
 void reclaim_memfd(int fd)
 {
-	close_later(fd, true);
-}
-
-struct hole {
-	struct unlocked_work work;
-	int fd;
-	off_t at, size;
-};
-
-static void punch(int fd, off_t at, off_t size)
-{
-	host_fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, size);
-}
-
-static void run_punch(struct unlocked_work *work)
-{
-	struct hole *hole = container_of(work, struct hole, work);
-	punch(hole->fd, hole->at, hole->size);
-	free(hole);
+	reclaim_later((struct reclaim){ { run }, EMPTY_AND_CLOSE, fd });
 }
 
 void reclaim_range(int fd, off_t at, off_t size)
 {
-	struct hole *hole = malloc(sizeof *hole);
-	if (!hole) {
-		punch(fd, at, size);
-		return;
-	}
-	*hole = (struct hole){ { run_punch }, fd, at, size };
-	kernel_run_on_unlock(&hole->work);
+	reclaim_later((struct reclaim){ { run }, PUNCH_HOLE, fd, at, size });
 }
 
 void reclaim_before_unlink(int dir, const char *name, const struct inode *inode)

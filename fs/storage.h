@@ -19,8 +19,7 @@ struct storage {
 	struct list host_open; /* of struct disk_usage */
 	struct {
 		struct tree by_ino;
-		struct list queue;  /* the next to be checked is the first */
-		struct list grants; /* those that have had entries */
+		struct list queue; /* the next to be checked is the first */
 		size_t count;
 	} charges; /* see fs/host/disk_charge.h */
 };

@@ -15,20 +15,9 @@
 
 enum { DEFAULT_DIR_MODE = 0755 };
 
-static bool from_host(const struct view_entry *entry)
-{
-	return entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW ||
-	       entry->kind == VIEW_COW;
-}
-
-static struct grant *grant_of(const struct filesystem *fs)
-{
-	return fs->type == &host_fs_type || fs->type == &overlay_fs_type ? fs->data : NULL;
-}
-
 bool view_may_withhold(const struct inode *dir, const char *name)
 {
-	struct host_node *node = dir->ops == &host_inode_ops ? host_node_of(dir) : overlay_lower(dir);
+	struct host_node *node = host_node_behind(dir);
 	if (node)
 		return grant_hides(node->grant, node->id, name, (struct host_id){ 0 }) ||
 		       guard_may_withhold(host_entry_guard(node, name), S_IFREG);
@@ -38,9 +27,10 @@ bool view_may_withhold(const struct inode *dir, const char *name)
 static int make_filesystem(struct caller *c, const struct view *view, const struct view_entry *entry,
 			   struct filesystem **out)
 {
-	if (from_host(entry))
-		return entry->kind == VIEW_COW ? overlay_new(c, view, entry, out)
-					       : host_fs_new(c, view, entry, out);
+	if (entry->kind == VIEW_COW)
+		return overlay_new(c, view, entry, out);
+	if (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW)
+		return host_fs_new(c, view, entry, out);
 	if (entry->kind == VIEW_MOUNT) {
 		const struct fs_type *type = vfs_find_type(c->vfs, entry->text);
 		return type ? type->mount(c, entry->options ?: "", out) : -ENODEV;

@@ -37,21 +37,12 @@ static bool entry_differs(const struct dentry *d)
 	return !S_ISDIR(d->inode->mode) || directory_differs(d, status.lower);
 }
 
-/* In depth-first order, or NULL after the last. */
-static const struct dentry *next_dentry(const struct dentry *d)
-{
-	const struct dentry *next = list_first(&d->children, struct dentry, sibling);
-	for (; !next && d->parent; d = d->parent)
-		next = list_next(&d->parent->children, d, sibling);
-	return next;
-}
-
 bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry)
 {
-	list_for_each(grant, &vfs->cow_grants, struct grant, cow_link) {
+	list_for_each(grant, &vfs->cow_grants, struct grant, link) {
 		if (grant->entry != entry)
 			continue;
-		for (const struct dentry *d = grant->fs->root; d; d = next_dentry(d))
+		for (const struct dentry *d = grant->fs->root; d; d = dentry_next(d, grant->fs->root))
 			if (entry_differs(d))
 				return true;
 	}

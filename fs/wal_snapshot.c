@@ -79,8 +79,7 @@ static int lock_byte(struct caller *c, struct host_node *index, struct descripto
 	const struct lock lock = { LOCK_KIND_OFD, F_RDLCK, byte, byte };
 	uint64_t deadline = deadline_after(PATIENCE_NS);
 	int err;
-	while ((err = host_lock_set_on(index, d, &lock)) == -EAGAIN && !c->killed &&
-	       monotonic_now() < deadline)
+	while ((err = host_lock_set(index, d, &lock)) == -EAGAIN && !c->killed && monotonic_now() < deadline)
 		sleeper_sleep(&c->sleeper, deadline_after(RETRY_NS));
 	return err;
 }
@@ -122,10 +121,7 @@ static int copy_at_rest(struct caller *c, const struct file *f, struct wal_snaps
 	int err = lock_byte(c, index, &d, CHECKPOINT_LOCK) ?: lock_byte(c, index, &d, READER_LOCK);
 	if (!err)
 		err = copy_both(c, s);
-	if (d.open) {
-		descriptor_release(host_node_cache(index), &d);
-		descriptor_close(host_node_cache(index), &d);
-	}
+	host_lock_close(index, &d);
 	return err;
 }
 
@@ -203,10 +199,7 @@ static void hide_hosts(struct dentry *dir, const char *name)
 	if (strlen(name) > NAME_MAX || dentry_find(dir, name))
 		return;
 	AUTO(dentry) whiteout = dentry_new(dir->fs, dir, name, NULL);
-	if (whiteout) {
-		dentry_link(whiteout);
-		dentry_pin(whiteout);
-	}
+	dentry_link_pinned(whiteout);
 }
 
 void wal_snapshot_rest(const struct wal_snapshot *s)

@@ -101,7 +101,7 @@ static int step(struct walk *w, bool follow, bool passing)
 	AUTO_PATH next = { mount_get(w->at.mount), child };
 	path_enter_mounts(&next);
 	if (next.dentry != child) {
-		nested_grant_follow(next.mount);
+		nested_grant_follow(grant_of(next.mount->fs));
 		err = file_grant_follow(&next);
 		if (err)
 			return err;

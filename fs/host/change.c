@@ -240,7 +240,9 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 static int may_relink(const struct inode *inode)
 {
 	const struct host_node *node = inode->ops == &host_inode_ops ? host_node_of(inode) : NULL;
-	return !node || grant_pins(node->grant, node->id) ? -EBUSY : node->read_only ? -EROFS : 0;
+	if (!node || grant_has_pin(node->grant, PIN_UNMOVABLE, node->id))
+		return -EBUSY;
+	return node->read_only ? -EROFS : 0;
 }
 
 static int link_node(struct host_node *node, struct dentry *entry)
@@ -399,7 +401,8 @@ static int exchange_entries(struct dentry *a, struct dentry *b)
 		return err;
 	finish_move(a->inode, b, &at_b);
 	finish_move(b->inode, a, &at_a);
-	disk_charge_note_renamed(a, b, true);
+	disk_charge_note_renamed(a, b);
+	disk_charge_note_renamed(b, a);
 	return 0;
 }
 
@@ -422,6 +425,6 @@ int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uin
 		note_unlinked(to->inode);
 	}
 	finish_move(from->inode, to, &place);
-	disk_charge_note_renamed(from, to, false);
+	disk_charge_note_renamed(from, to);
 	return 0;
 }

@@ -80,15 +80,8 @@ static struct disk_charge *find_or_add(struct host_node *node, uint64_t bytes)
 	tree_insert(&s->charges.by_ino, &entry->tree_node, node->id.ino);
 	list_append(&s->charges.queue, &entry->queue_link);
 	list_append(&node->grant->disk_charges, &entry->grant_link);
-	if (!list_linked(&node->grant->disk_charge_link))
-		list_append(&s->charges.grants, &node->grant->disk_charge_link);
 	s->charges.count++;
 	return entry;
-}
-
-static bool is_gone(int err)
-{
-	return err == -ENOENT || err == -ESTALE;
 }
 
 struct disk_charge *disk_charge_open(struct host_node *node, uint64_t bytes)
@@ -169,23 +162,16 @@ static void lose_grant(struct grant *grant)
 		entry->lost = true;
 }
 
-static void note_moved(const struct dentry *from, const struct dentry *to)
+void disk_charge_note_renamed(const struct dentry *from, const struct dentry *to)
 {
 	struct host_node *node = host_node_of(from->inode);
 	size_t length = node->untrusted ? guard_stem_length(node->name) : strlen(node->name);
 	if (node->parent != host_node_of(to->parent->inode) || strlen(to->name) != length ||
 	    memcmp(node->name, to->name, length) != 0)
 		lose_grant(node->grant); /* there was no memory to record the new place */
-	list_for_each(grant, &storage_of(node)->charges.grants, struct grant, disk_charge_link)
+	list_for_each(grant, &node->grant->fs->vfs->writable_grants, struct grant, link)
 		if (grant != node->grant && host_node_find(grant, node->id))
 			lose_grant(grant);
-}
-
-void disk_charge_note_renamed(const struct dentry *from, const struct dentry *to, bool exchanged)
-{
-	note_moved(from, to);
-	if (exchanged)
-		note_moved(to, from);
 }
 
 void disk_charge_check_next(struct storage *s)
@@ -204,7 +190,7 @@ void disk_charge_check_next(struct storage *s)
 	descriptor_close(host_node_cache(node), &node->writer);
 	struct statx st;
 	int err = host_node_stat(node, &st);
-	if (is_gone(err))
+	if (err == -ENOENT || err == -ESTALE)
 		refund_all(entry);
 	else if (!err)
 		refund_shrinkage(entry, st.stx_blocks * S_BLKSIZE);
@@ -212,7 +198,6 @@ void disk_charge_check_next(struct storage *s)
 
 void disk_charge_forget_grant(struct grant *grant)
 {
-	list_remove(&grant->disk_charge_link);
 	list_for_each_safe(entry, &grant->disk_charges, struct disk_charge, grant_link)
 		drop(entry);
 }

@@ -20,7 +20,7 @@ void disk_charge_close(struct disk_charge *entry);
 void disk_charge_note_made(struct host_node *node);
 void disk_charge_note_linked(struct host_node *node);
 void disk_charge_note_unlinked(struct host_node *node, uint32_t links);
-void disk_charge_note_renamed(const struct dentry *from, const struct dentry *to, bool exchanged);
+void disk_charge_note_renamed(const struct dentry *from, const struct dentry *to);
 
 /* Of a file that is granted alone: the guest has saved this one, and been charged `bytes`; another has its
  * name. */

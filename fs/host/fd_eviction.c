@@ -3,16 +3,10 @@
 #include "fs/host/fd_eviction.h"
 
 #include "fs/host/host.h"
-#include "fs/overlay/overlay.h"
 #include "fs/state.h"
 
 /* The files that were used last stay open: their descriptors may be in a batch of mappings. */
 enum { KEPT_OPEN_MIN = 8 };
-
-static struct host_node *node_of(const struct inode *inode)
-{
-	return inode->ops == &host_inode_ops ? host_node_of(inode) : overlay_lower(inode);
-}
 
 static struct descriptor_cache *cache_of(const struct file *f)
 {
@@ -34,7 +28,7 @@ static void dequeue(struct file *f)
 
 void fd_eviction_add(struct file *f)
 {
-	const struct host_node *node = S_ISREG(f->inode->mode) ? node_of(f->inode) : NULL;
+	const struct host_node *node = S_ISREG(f->inode->mode) ? host_node_behind(f->inode) : NULL;
 	if (!node || !node->parent || (f->writable && node->grant->writable))
 		return;
 	f->eviction.host_ino = node->id.ino;
@@ -50,7 +44,7 @@ bool fd_eviction_remove(struct file *f)
 static int reopen(struct file *f)
 {
 	int err = f->inode->ops->open(NULL, f);
-	if (!err && node_of(f->inode)->id.ino != f->eviction.host_ino) { /* see system_file_opened */
+	if (!err && host_node_behind(f->inode)->id.ino != f->eviction.host_ino) { /* see system_file_opened */
 		f->ops->release(f);
 		err = -ESTALE;
 	}

@@ -4,7 +4,6 @@
 #include "base/launcher.h"
 #include "common/heap.h"
 #include "fs/host/disk_charge.h"
-#include "fs/host/host.h"
 #include "fs/overlay/overlay.h"
 #include "fs/path.h"
 
@@ -24,9 +23,8 @@ int file_grant_init(struct grant *grant, const struct view *view, host_inode_mak
 
 struct file_grant *file_grant_of(const struct mount *m)
 {
-	if (m->fs->type != &host_fs_type && m->fs->type != &overlay_fs_type)
-		return NULL;
-	return ((struct grant *)m->fs->data)->file;
+	const struct grant *grant = grant_of(m->fs);
+	return grant ? grant->file : NULL;
 }
 
 int file_grant_ask(const struct file_grant *file, enum file_action action, long (*ask)(struct message *m))

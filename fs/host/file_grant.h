@@ -8,19 +8,17 @@
 #include "fs/host/node.h"
 #include "fs/mount.h"
 
-typedef int host_inode_maker(struct host_node *node, const struct statx *st, struct inode **out);
-
 struct file_grant {
 	struct grant *grant;
 	uint32_t entry; /* its place in the view */
 	host_inode_maker *inode_for;
 	/* While the file has this change time, it has not been moved or removed. */
 	struct statx_timestamp settled_ctime;
-	struct cache_validity
-		validity; /* since the launcher was last asked: the file's directory may have been moved */
-	bool missing;	  /* the host had no such file then */
-	bool replaced;	  /* the jail's file is no longer the one */
-	bool moved_away;  /* by the guest, and only in its view */
+	/* Since the launcher was last asked: the file's directory may have been moved. */
+	struct cache_validity validity;
+	bool missing;	 /* the host had no such file then */
+	bool replaced;	 /* the jail's file is no longer the one */
+	bool moved_away; /* by the guest, and only in its view */
 	struct mutex saving;
 };
 

@@ -274,11 +274,6 @@ void file_save_note_closed(struct inode *inode)
 	}
 }
 
-static int may_change_entries(struct caller *c, const struct path *dir)
-{
-	return path_check_writable(dir) ?: inode_permission(c, path_inode(dir), MAY_WRITE | MAY_EXEC);
-}
-
 static int rename_over(struct caller *c, struct walk *from, struct mount *m, const struct pathname *from_name,
 		       uint32_t flags)
 {
@@ -288,7 +283,7 @@ static int rename_over(struct caller *c, struct walk *from, struct mount *m, con
 	AUTO_PATH dir = path_get(&from->at);
 	int err = path_check_writable(&target) ?: walk_last(from, false);
 	if (!err && !from->at.dentry->scratch)
-		err = may_change_entries(c, &dir);
+		err = path_may_change_entries(c, &dir);
 	if (err)
 		return err;
 	struct inode *inode = path_inode(&from->at);
@@ -382,7 +377,7 @@ int file_save_unlink(struct caller *c, const struct walk *w)
 	struct mount *m = savable_at(w);
 	struct file_grant *file = file_grant_of(m);
 	AUTO_PATH target = path_get(&(struct path){ m, m->root });
-	int err = may_change_entries(c, &w->at);
+	int err = path_may_change_entries(c, &w->at);
 	if (err && err != -EROFS) /* the grant is of this name, whatever lies around it */
 		return err;
 	WITH_MUTEX(&file->saving);

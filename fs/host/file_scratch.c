@@ -11,7 +11,7 @@
 /* One that the guest has remounted read-only does not count. */
 static bool is_read_only_grant(const struct filesystem *fs)
 {
-	return fs->type == &host_fs_type && !((const struct grant *)fs->data)->writable;
+	return fs->type == &host_fs_type && !grant_of(fs)->writable;
 }
 
 /* As in f.tmp, f~, .f.swp and new-f. */

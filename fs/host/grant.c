@@ -10,10 +10,25 @@
 /* Numbers stay below 2^53, which JavaScript can still tell apart. */
 enum { OWN_INO_SHIFT = 48, DEVICE_INO_SHIFT = 49 };
 
-static int pin(struct grant *grant, struct view_pin file)
+static int add_id(struct buffer *set, struct host_id id)
 {
-	buffer_append(&grant->pins[file.kind], &file.id, sizeof file.id);
-	return grant->pins[file.kind].failed ? -ENOMEM : 0;
+	buffer_append(set, &id, sizeof id);
+	return set->failed ? -ENOMEM : 0;
+}
+
+/* Gives its place in the set, or NULL. An id with no birth time matches by its numbers alone. */
+static struct host_id *find_id(const struct buffer *set, struct host_id id)
+{
+	struct host_id *ids = (struct host_id *)set->data;
+	for (size_t i = 0; i < set->size / sizeof *ids; i++)
+		if (host_id_equal(ids[i], id) && (!id.birth_ns || id.birth_ns == ids[i].birth_ns))
+			return &ids[i];
+	return NULL;
+}
+
+struct grant *grant_of(const struct filesystem *fs)
+{
+	return fs->type->release == grant_release ? fs->data : NULL;
 }
 
 int grant_init(struct filesystem *fs, const struct view *view, const struct view_entry *entry)
@@ -30,9 +45,9 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 				 .helper = view->helper,
 				 .marks = view->marks };
 	if (grant->writable)
-		list_append(&fs->vfs->writable_grants, &grant->writable_link);
+		list_append(&fs->vfs->writable_grants, &grant->link);
 	if (entry->kind == VIEW_COW)
-		list_append(&fs->vfs->cow_grants, &grant->cow_link);
+		list_append(&fs->vfs->cow_grants, &grant->link);
 	fs->first_ino = 1ULL << OWN_INO_SHIFT;
 	fs->caches_misses = grant->immutable;
 	fs->host_changes = !grant->immutable;
@@ -40,7 +55,7 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 	grant->hidden = view->hidden;
 	int err = 0;
 	for (size_t i = 0; i < view->pin_count && grant->writable && !err; i++)
-		err = pin(grant, view->pins[i]);
+		err = add_id(&grant->pins[view->pins[i].kind], view->pins[i].id);
 	return err;
 }
 
@@ -51,8 +66,7 @@ void grant_release(struct filesystem *fs)
 		disk_charge_forget_grant(grant);
 		kfree(grant->file);
 		nested_grant_free(grant->nested);
-		list_remove(&grant->writable_link);
-		list_remove(&grant->cow_link);
+		list_remove(&grant->link);
 		buffer_free(&grant->removed);
 		for (int kind = 0; kind < PIN_KIND_COUNT; kind++)
 			buffer_free(&grant->pins[kind]);
@@ -64,57 +78,27 @@ int grant_protect(struct grant *grant, const struct view_entry *entry)
 {
 	struct statx st;
 	return host_statx(entry->host_dir, entry->host_name, &st)
-		       ?: pin(grant, (struct view_pin){ host_id_of(&st), PIN_READ_ONLY });
+		       ?: add_id(&grant->pins[PIN_READ_ONLY], host_id_of(&st));
 }
 
-static bool is_among(const struct buffer *list, struct host_id id)
+bool grant_has_pin(const struct grant *grant, enum pin_kind kind, struct host_id id)
 {
-	const struct host_id *ids = (const struct host_id *)list->data;
-	for (size_t i = 0; i < list->size / sizeof *ids; i++)
-		if (host_id_equal(ids[i], id))
-			return true;
-	return false;
-}
-
-bool grant_protects(const struct grant *grant, struct host_id id)
-{
-	return is_among(&grant->pins[PIN_READ_ONLY], id);
-}
-
-bool grant_pins(const struct grant *grant, struct host_id id)
-{
-	return is_among(&grant->pins[PIN_UNMOVABLE], id);
-}
-
-bool grant_has_protected_link(const struct grant *grant, struct host_id id)
-{
-	return is_among(&grant->pins[PIN_PROTECTED_LINK], id);
-}
-
-/* The place in the list of a directory that the guest has removed, or NULL. */
-static struct host_id *find_removed(const struct grant *grant, struct host_id id)
-{
-	struct host_id *ids = (struct host_id *)grant->removed.data;
-	for (size_t i = 0; i < grant->removed.size / sizeof *ids; i++)
-		if (host_id_equal(ids[i], id) && (!id.birth_ns || id.birth_ns == ids[i].birth_ns))
-			return &ids[i];
-	return NULL;
+	return find_id(&grant->pins[kind], (struct host_id){ id.dev, id.ino });
 }
 
 bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id)
 {
-	return hidden_index_has(&grant->hidden, dir, name, id) || find_removed(grant, id);
+	return hidden_index_has(&grant->hidden, dir, name, id) || find_id(&grant->removed, id);
 }
 
 int grant_hide_removed(struct grant *grant, struct host_id id)
 {
-	buffer_append(&grant->removed, &id, sizeof id);
-	return grant->removed.failed ? -ENOMEM : 0;
+	return add_id(&grant->removed, id);
 }
 
 bool grant_show_removed(struct grant *grant, struct host_id id)
 {
-	struct host_id *place = find_removed(grant, id);
+	struct host_id *place = find_id(&grant->removed, id);
 	if (!place)
 		return false;
 	grant->removed.size -= sizeof id;

@@ -23,10 +23,10 @@ struct grant {
 	struct buffer pins[PIN_KIND_COUNT]; /* of struct host_id */
 	struct tree nodes;		    /* by the guest's inode number */
 	struct host_node *root;		    /* borrowed from the root inode */
-	struct list writable_link, cow_link;
-	struct nested_grant *nested;		    /* see fs/host/nested_grant.h; or NULL */
-	struct file_grant *file;		    /* see fs/host/file_grant.h; or NULL */
-	struct list disk_charges, disk_charge_link; /* see fs/host/disk_charge.h */
+	struct list link;		    /* in the VFS's writable_grants or cow_grants */
+	struct nested_grant *nested;	    /* see fs/host/nested_grant.h; or NULL */
+	struct file_grant *file;	    /* see fs/host/file_grant.h; or NULL */
+	struct list disk_charges;	    /* see fs/host/disk_charge.h */
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };
@@ -34,12 +34,11 @@ struct grant {
 /* Makes `fs` show an entry of a view, and sets its `data`. The type's `release` is grant_release. */
 int grant_init(struct filesystem *fs, const struct view *view, const struct view_entry *entry);
 void grant_release(struct filesystem *fs);
+struct grant *grant_of(const struct filesystem *fs); /* NULL for a file system of another kind */
 
 /* Makes the host file of `entry`, and all below it, read-only under any name. */
 int grant_protect(struct grant *grant, const struct view_entry *entry);
-bool grant_protects(const struct grant *grant, struct host_id id);
-bool grant_pins(const struct grant *grant, struct host_id id); /* a directory that must stay where it is */
-bool grant_has_protected_link(const struct grant *grant, struct host_id id);
+bool grant_has_pin(const struct grant *grant, enum pin_kind kind, struct host_id id);
 
 /* Whether the entry `name` of `dir`, which is the file `id`, is hidden. */
 bool grant_hides(const struct grant *grant, struct host_id dir, const char *name, struct host_id id);

@@ -18,30 +18,6 @@ long helper_exchange(int socket, struct message *m)
 	return err ?: m->result;
 }
 
-/* Puts `text` before *start, if there is room. */
-static bool prepend(char **start, const char *limit, const char *text)
-{
-	size_t size = strlen(text);
-	if (size > (size_t)(*start - limit))
-		return false;
-	*start = memcpy(*start - size, text, size);
-	return true;
-}
-
-int host_entry_path(const struct host_node *dir, const char *name, char *out, size_t room)
-{
-	const char *top = dir->grant->source;
-	char *end = out + room - 1, *start = end;
-	bool fits = prepend(&start, out, name) && prepend(&start, out, "/");
-	for (; fits && dir->parent; dir = dir->parent)
-		fits = prepend(&start, out, dir->name) && prepend(&start, out, "/");
-	if (!fits || !prepend(&start, out, top[1] ? top : ""))
-		return -ENAMETOOLONG;
-	memmove(out, start, end - start);
-	out[end - start] = '\0';
-	return (int)(end - start);
-}
-
 static long ask_in(struct host_node *dir, struct message *m)
 {
 	m->fd = host_node_dir_fd(dir);
@@ -51,7 +27,7 @@ static long ask_in(struct host_node *dir, struct message *m)
 
 long helper_ask(struct host_node *dir, const char *name, struct message *m)
 {
-	int length = host_entry_path(dir, name, m->guarded.path, sizeof m->guarded.path);
+	int length = host_entry_path(dir->grant->source, dir, name, m->guarded.path, sizeof m->guarded.path);
 	return length < 0 ? length : ask_in(dir, m);
 }
 
@@ -79,8 +55,11 @@ int helper_may_move(struct host_node *moved, bool in_git, const struct host_node
 {
 	struct message m = { MESSAGE_MAY_MOVE, .guarded.in_git = in_git };
 	char *path = m.guarded.path;
-	int used = host_entry_path(moved->parent, moved->name, path, sizeof m.guarded.path - 1) + 1;
-	if (used <= 0 || host_entry_path(dir, name, path + used, sizeof m.guarded.path - used) < 0)
+	int used = host_entry_path(moved->grant->source, moved->parent, moved->name, path,
+				   sizeof m.guarded.path - 1) +
+		   1;
+	if (used <= 0 ||
+	    host_entry_path(dir->grant->source, dir, name, path + used, sizeof m.guarded.path - used) < 0)
 		return -EXDEV;
 	return ask_in(moved->parent, &m) ? -EXDEV : 0;
 }

@@ -14,9 +14,6 @@ long helper_exchange(int socket, struct message *m);
 long helper_ask(struct host_node *dir, const char *name, struct message *m);
 long helper_tell(struct host_node *dir, const char *name, enum message_type type, struct guard guard);
 
-/* Writes the host's path of the entry `name` of `dir`. Returns its length, or -ENAMETOOLONG. */
-int host_entry_path(const struct host_node *dir, const char *name, char *out, size_t room);
-
 /* What the guest may have of a file. If the helper cannot say, that is nothing. With FILE_FILTERED, *copy is
  * a descriptor of the filtered copy, unless `copy` is NULL. */
 enum visibility helper_inspect(struct host_node *dir, const char *name, struct guard guard, bool by_name,

@@ -6,6 +6,7 @@
 #include "common/heap.h"
 #include "fs/host/system_file.h"
 #include "fs/host/watch.h"
+#include "fs/overlay/overlay.h"
 #include "fs/state.h"
 
 static void show(struct inode *inode, const struct statx *st)
@@ -19,6 +20,11 @@ static void show(struct inode *inode, const struct statx *st)
 		inode->uid = uid;
 		inode->gid = gid;
 	}
+}
+
+struct host_node *host_node_behind(const struct inode *inode)
+{
+	return inode->ops == &host_inode_ops ? host_node_of(inode) : overlay_lower(inode);
 }
 
 int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out)

@@ -32,6 +32,9 @@ static inline struct host_node *host_node_of(const struct inode *inode)
 	return ((const struct host_inode *)inode->data)->node;
 }
 
+/* Takes any inode. Borrows the host file that it shows, directly or through an overlay; or NULL. */
+struct host_node *host_node_behind(const struct inode *inode);
+
 int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out);
 /* Makes an inode show another file. The first says whether that can be done, and the second returns 0. */
 int host_fs_may_rebind(const struct inode *inode);

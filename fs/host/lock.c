@@ -12,8 +12,7 @@ static bool is_image(const struct grant *grant)
 	return grant->owner.engine || !strcmp(grant->entry->path, "/");
 }
 
-/* The host file whose locks an inode shares, or NULL. */
-static struct host_node *shared_node(struct inode *inode)
+struct host_node *host_lock_node(struct inode *inode)
 {
 	if (!S_ISREG(inode->mode) && !S_ISDIR(inode->mode))
 		return NULL;
@@ -42,7 +41,7 @@ static long ask(struct host_node *node, struct descriptor *d, enum lock_action a
 	return launcher_ask(m);
 }
 
-static bool test(struct host_node *node, struct descriptor *d, struct lock *lock)
+bool host_lock_test(struct host_node *node, struct descriptor *d, struct lock *lock)
 {
 	struct message m;
 	if (ask(node, d, LOCK_ACTION_TEST, lock, &m) || m.lock.type == F_UNLCK)
@@ -52,12 +51,14 @@ static bool test(struct host_node *node, struct descriptor *d, struct lock *lock
 	return true;
 }
 
-int host_lock_set_on(struct host_node *node, struct descriptor *d, const struct lock *lock)
+int host_lock_set(struct host_node *node, struct descriptor *d, const struct lock *lock)
 {
+	if (!node)
+		return 0;
 	struct lock want = *lock;
 	bool is_flock = lock->kind == LOCK_KIND_FLOCK;
 	if (!is_flock && want.type == F_WRLCK && !node->grant->writable) {
-		if (test(node, d, &want))
+		if (host_lock_test(node, d, &want))
 			return -EAGAIN;
 		want.type = F_RDLCK;
 	}
@@ -69,22 +70,11 @@ int host_lock_set_on(struct host_node *node, struct descriptor *d, const struct 
 	return !err || err == -EOPNOTSUPP || err == -EBADF ? 0 : -ENOLCK;
 }
 
-int host_lock_set(struct inode *inode, struct descriptor *d, const struct lock *lock)
-{
-	struct host_node *node = shared_node(inode);
-	return node ? host_lock_set_on(node, d, lock) : 0;
-}
-
-bool host_lock_test(struct inode *inode, struct descriptor *d, struct lock *lock)
-{
-	return test(shared_node(inode), d, lock);
-}
-
-void host_lock_close(struct inode *inode, struct descriptor *d)
+void host_lock_close(struct host_node *node, struct descriptor *d)
 {
 	if (!d->open)
 		return;
 	/* Not by host_node_close, which may put the close off: the next lock would meet this one. */
-	descriptor_release(host_node_cache(shared_node(inode)), d);
-	descriptor_close(host_node_cache(shared_node(inode)), d);
+	descriptor_release(host_node_cache(node), d);
+	descriptor_close(host_node_cache(node), d);
 }

@@ -8,18 +8,17 @@
 #include "fs/host/node.h"
 #include "fs/lock.h"
 
-/* `d` is an open file of the host's that exists only to own the locks: each call opens it if need be. For
- * an inode that shows no granted file, and on a host file system with no locks, each does nothing. Each
- * drops the kernel lock. */
+/* Borrows the host file whose locks an inode shares, or NULL. */
+struct host_node *host_lock_node(struct inode *inode);
+
+/* `d` is an open file of the host's that exists only to own the locks: each call opens it if need be. With no
+ * node, and on a host file system with no locks, each does nothing. Each drops the kernel lock. */
 
 /* Ignores the owner. Returns 0, -EAGAIN or -ENOLCK. */
-int host_lock_set(struct inode *inode, struct descriptor *d, const struct lock *lock);
+int host_lock_set(struct host_node *node, struct descriptor *d, const struct lock *lock);
 
 /* Whether a process outside the sandbox has a lock in the way; if so, *lock describes it. */
-bool host_lock_test(struct inode *inode, struct descriptor *d, struct lock *lock);
-
-/* As host_lock_set, for a host file that need have no inode. Close `d` with host_node_close. */
-int host_lock_set_on(struct host_node *node, struct descriptor *d, const struct lock *lock);
+bool host_lock_test(struct host_node *node, struct descriptor *d, struct lock *lock);
 
 /* Ends every lock that `d` owns. Keeps the kernel lock. */
-void host_lock_close(struct inode *inode, struct descriptor *d);
+void host_lock_close(struct host_node *node, struct descriptor *d);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "common/heap.h"
-#include "fs/host/helper.h"
 #include "fs/host/names.h"
 #include "fs/state.h"
 
@@ -84,7 +83,7 @@ int marks_follow_move(struct host_node *moved, const struct host_node *dir, cons
 	char path[PATH_MAX];
 	if (!from || !leads_to_checkout(from, 0))
 		return 0;
-	if (host_entry_path(dir, name, path, sizeof path) < 0)
+	if (host_entry_path(dir->grant->source, dir, name, path, sizeof path) < 0)
 		return -EXDEV;
 	bool copied = copy_below(vfs, from, mark_path(moved->grant, path), false, 0);
 	host_guards_changed(vfs);

@@ -154,9 +154,9 @@ int host_node_filter(struct host_node *node, const struct host_name *found, stru
 
 int host_node_open_filtered(struct host_node *node)
 {
-	int copy, err = MIN(host_node_parent_fd(node), 0);
-	if (err)
-		return err;
+	int copy, dir = host_node_parent_fd(node);
+	if (dir < 0)
+		return dir;
 	if (helper_inspect(node->parent, node->name, (struct guard){ .secret = SECRET_SETTINGS }, false,
 			   &copy) != FILE_FILTERED)
 		return -ESTALE;

@@ -6,7 +6,6 @@
 #include "common/heap.h"
 #include "fs/host/host.h"
 #include "fs/host/names.h"
-#include "fs/overlay/overlay.h"
 #include "fs/state.h"
 
 struct nested_grant {
@@ -50,7 +49,7 @@ void nested_grant_free(struct nested_grant *nested)
 /* Whether the guest could have put another directory at the grant's path. */
 static bool guest_can_replace(const struct grant *grant)
 {
-	list_for_each(other, &grant->fs->vfs->writable_grants, struct grant, writable_link)
+	list_for_each(other, &grant->fs->vfs->writable_grants, struct grant, link)
 		if (other->source && rest_below(grant->source, other->source))
 			return true;
 	return false;
@@ -95,21 +94,19 @@ static void move_root(struct grant *grant, int fd, struct host_id id)
 	root->root_dir = grant->nested->fd = fd;
 	root->id = id;
 	tree_insert(&grant->nodes, &root->tree_node, grant_ino(grant, id));
-	list_for_each_safe(child, &grant->fs->root->children, struct dentry, sibling)
-		if (!child->inode) /* a whiteout for a file of the old one */
-			dentry_unlink(child);
+	dentry_drop_whiteouts(grant->fs->root); /* they were for the files of the old one */
 	host_guards_changed(grant->fs->vfs);
 	core.host_generation++;
 	inode_refresh(NULL, root->inode);
 }
 
-static void follow(struct grant *grant)
+void nested_grant_follow(struct grant *grant)
 {
-	struct nested_grant *nested = grant->nested;
+	struct nested_grant *nested = grant ? grant->nested : NULL;
 	if (!nested || cache_is_valid(nested->validity) || !grant->fs->root || guest_can_replace(grant))
 		return;
 	struct grant *outer = nested->outer_root->fs->data;
-	follow(outer);
+	nested_grant_follow(outer);
 	struct statx st;
 	int fd = open_below(outer, nested->path, &st);
 	if (fd >= 0) {
@@ -121,10 +118,4 @@ static void follow(struct grant *grant)
 			host_close(fd);
 	}
 	nested->validity = cache_validity_begin();
-}
-
-void nested_grant_follow(const struct mount *m)
-{
-	if (m->fs->type == &host_fs_type || m->fs->type == &overlay_fs_type)
-		follow(m->fs->data);
 }

@@ -5,11 +5,11 @@
 #pragma once
 
 #include "fs/host/grant.h"
-#include "fs/mount.h"
 
 /* For a grant that is being mounted in `outer`. Sets grant->nested if it can follow. Returns 0 or -ENOMEM. */
 int nested_grant_init(struct grant *grant, struct grant *outer);
 void nested_grant_free(struct nested_grant *nested); /* accepts NULL */
 
-/* Takes any mount. If it shows such a grant, its root becomes the directory that the host now has there. */
-void nested_grant_follow(const struct mount *m);
+/* Accepts any grant, or NULL. If it is such a grant, its root becomes the directory that the host now has
+ * there. */
+void nested_grant_follow(struct grant *grant);

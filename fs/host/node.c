@@ -76,7 +76,7 @@ void host_node_put(struct host_node *node)
 }
 
 int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
-		    int (*inode_for)(struct host_node *node, const struct statx *st, struct inode **out))
+		    host_inode_maker *inode_for)
 {
 	struct statx st;
 	int err = grant_init(fs, view, entry) ?: host_statx(entry->host_dir, entry->host_name, &st);
@@ -89,7 +89,7 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 	node->root_dir = view->owner.engine ? host_openat(entry->host_dir, ".", O_PATH, 0) : entry->host_dir;
 	if (node->root_dir < 0)
 		return node->root_dir;
-	node->read_only = grant_protects(grant, node->id);
+	node->read_only = grant_has_pin(grant, PIN_READ_ONLY, node->id);
 	node->guard = entry->guard;
 	/* The jail has no way back to a single file once the host has replaced it. */
 	struct descriptor *held;
@@ -106,10 +106,33 @@ struct host_node *host_node_new_root(struct grant *grant, const struct statx *st
 	struct host_node *node = node_new(grant, old->name, st);
 	if (node) {
 		node->root_dir = old->root_dir;
-		node->read_only = old->read_only || grant_protects(grant, node->id);
+		node->read_only = old->read_only || grant_has_pin(grant, PIN_READ_ONLY, node->id);
 		node->guard = old->guard;
 	}
 	return node;
+}
+
+/* Puts `text` before *start, if there is room. */
+static bool prepend(char **start, const char *limit, const char *text)
+{
+	size_t size = strlen(text);
+	if (size > (size_t)(*start - limit))
+		return false;
+	*start = memcpy(*start - size, text, size);
+	return true;
+}
+
+int host_entry_path(const char *top, const struct host_node *dir, const char *name, char *out, size_t room)
+{
+	char *end = out + room - 1, *start = end;
+	bool fits = prepend(&start, out, name) && prepend(&start, out, "/");
+	for (; fits && dir->parent; dir = dir->parent)
+		fits = prepend(&start, out, dir->name) && prepend(&start, out, "/");
+	if (!fits || !prepend(&start, out, top[1] ? top : ""))
+		return -ENAMETOOLONG;
+	memmove(out, start, end - start);
+	out[end - start] = '\0';
+	return (int)(end - start);
 }
 
 static bool lies_below(const struct host_node *node, const struct host_node *top)
@@ -122,7 +145,7 @@ static bool lies_below(const struct host_node *node, const struct host_node *top
 /* If it cannot record the new place, the node goes stale once its descriptors are closed. */
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name)
 {
-	node->read_only |= dir->read_only || grant_protects(node->grant, node->id);
+	node->read_only |= dir->read_only || grant_has_pin(node->grant, PIN_READ_ONLY, node->id);
 	if (!node->parent || (node->parent == dir && !strcmp(node->name, name)) || lies_below(dir, node))
 		return;
 	char *copy = kstrdup(name);
@@ -305,12 +328,10 @@ int host_node_parent_fd(struct host_node *node)
 int host_node_stat(struct host_node *node, struct statx *st)
 {
 	const struct descriptor *d = node->reader.open ? &node->reader : &node->writer;
-	if (node->filter.on) {
-		int err = MIN(stat_by_name(node, st), 0);
+	int result = d->open && !node->filter.on ? host_statx(d->fd, "", st) : stat_by_name(node, st);
+	if (node->filter.on)
 		st->stx_size = node->filter.size;
-		return err;
-	}
-	return MIN(d->open ? host_statx(d->fd, "", st) : stat_by_name(node, st), 0);
+	return MIN(result, 0);
 }
 
 static int open_file(struct host_node *node, bool writing)

@@ -47,9 +47,11 @@ struct host_node {
 	struct cache_validity target_validity;
 };
 
+typedef int host_inode_maker(struct host_node *node, const struct statx *st, struct inode **out);
+
 /* Gives `fs` its grant, and the root that `inode_for` makes of the granted file. */
 int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
-		    int (*inode_for)(struct host_node *node, const struct statx *st, struct inode **out));
+		    host_inode_maker *inode_for);
 
 /* For a file that is to take the place of a granted file. NULL for ENOMEM. */
 struct host_node *host_node_new_root(struct grant *grant, const struct statx *st);
@@ -62,6 +64,10 @@ int host_node_for(struct host_node *dir, const char *name, const struct statx *s
 struct host_node *host_node_find(struct grant *grant, struct host_id id);
 void host_node_put(struct host_node *node);
 DEFINE_AUTO(host_node);
+
+/* Writes the path of the entry `name` of `dir`, taking `top` for that of the grant's root. Returns its
+ * length, or -ENAMETOOLONG. */
+int host_entry_path(const char *top, const struct host_node *dir, const char *name, char *out, size_t room);
 
 /* By its name on the host. What --hide names is -ENOENT. */
 int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *st);

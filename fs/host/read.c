@@ -5,7 +5,6 @@
 #include <sys/sysmacros.h>
 
 #include "common/heap.h"
-#include "fs/state.h"
 
 enum { UNMAPPED_HOST_ID = 65534 };
 

@@ -26,11 +26,9 @@ int system_file_opened(struct host_node *node, struct descriptor *d)
 		return 0;
 	struct statx st;
 	int err = host_statx(d->fd, "", &st);
-	if (!err && !S_ISREG(st.stx_mode))
-		err = -ENOENT;
-	if (err) {
+	if (err || !S_ISREG(st.stx_mode)) {
 		descriptor_close(host_node_cache(node), d);
-		return err;
+		return err ?: -ENOENT;
 	}
 	struct host_id id = host_id_of(&st);
 	if (!host_id_equal(id, node->id)) {

@@ -138,7 +138,7 @@ static int search_entry(struct search *s, const struct visit *visit, const char 
  */
 static bool is_known_elsewhere(const struct host_node *dir)
 {
-	list_for_each(grant, &dir->grant->fs->vfs->writable_grants, struct grant, writable_link)
+	list_for_each(grant, &dir->grant->fs->vfs->writable_grants, struct grant, link)
 		if (grant != dir->grant && host_node_find(grant, dir->id))
 			return true;
 	return false;
@@ -148,7 +148,7 @@ static int search_directory(struct search *s, const struct visit *visit)
 {
 	if (++s->directories > SEARCHED_DIRECTORIES_MAX || (s->moves && is_known_elsewhere(visit->dir)))
 		return -EXDEV;
-	struct listing listing = { 0 };
+	AUTO_LISTING listing = { 0 };
 	int err = host_node_list_as_stored(visit->dir, &listing);
 	s->entries += listing_count(&listing);
 	if (!err && s->entries > SEARCHED_ENTRIES_MAX)
@@ -160,7 +160,6 @@ static int search_directory(struct search *s, const struct visit *visit)
 			err = host_node_stat_entry(visit->dir, entry.name, &st);
 		err = err ?: search_entry(s, visit, entry.name, st.stx_mode);
 	}
-	listing_free(&listing);
 	return err;
 }
 

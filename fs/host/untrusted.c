@@ -89,7 +89,7 @@ void untrusted_left(struct host_node *dir, const char *name)
 		return;
 	untrusted_discard(dir, name);
 	if (guard.untrusted || host_node_stat_entry(dir, name, &st) ||
-	    grant_protects(dir->grant, host_id_of(&st)))
+	    grant_has_pin(dir->grant, PIN_READ_ONLY, host_id_of(&st)))
 		return;
 	if (host_file_visibility(dir, name, guard) != FILE_WITHHELD)
 		host_unlinkat(host_node_dir_fd(dir), name, 0);
@@ -173,7 +173,7 @@ int untrusted_copy_up(struct inode *inode)
 	    host_file_visibility(node->parent, node->name, guard) == FILE_SHOWN)
 		helper_tell(node->parent, node->name, MESSAGE_DISCLOSE, guard);
 	if (!guard_checks(guard, node->type) && !node->filter.on)
-		return grant_has_protected_link(node->grant, node->id) ? -EROFS : 0;
+		return grant_has_pin(node->grant, PIN_PROTECTED_LINK, node->id) ? -EROFS : 0;
 	AUTO(host_node) copy = NULL;
 	struct statx st;
 	return host_fs_may_rebind(inode) ?: untrusted_copy(node, &copy, &st) ?: host_fs_rebind(inode, copy, &st);

@@ -93,8 +93,7 @@ static int put(struct loader *l, struct dentry *dir, const char *name, struct in
 		dentry_claim(dir);
 	if (inode && S_ISDIR(inode->mode) && dir->inode->nlink >= 2)
 		dir->inode->nlink++;
-	dentry_link(*out);
-	dentry_pin(*out);
+	dentry_link_pinned(*out);
 	return 0;
 }
 

@@ -39,7 +39,7 @@ static bool is_worth_a_lookup(struct host_node *dir, struct dir_entry entry)
 static void visit(struct search *s, struct dentry *dir, bool moved, int depth)
 {
 	struct host_node *own = overlay_status_of(dir->inode).lower;
-	struct listing names = { 0 };
+	AUTO_LISTING names = { 0 };
 	list_for_each(child, &dir->children, struct dentry, sibling) {
 		if (child->pinned && child->inode && S_ISDIR(child->inode->mode))
 			listing_add(&names, child->name, 0, S_IFDIR);
@@ -61,7 +61,6 @@ static void visit(struct search *s, struct dentry *dir, bool moved, int depth)
 			s->missing_links -= s->missing_links > 0;
 		}
 	}
-	listing_free(&names);
 }
 
 static uint64_t count_pinned_links(const struct dentry *dir, int depth)

@@ -160,17 +160,14 @@ static void append_xattr(struct buffer *all, const char *name, const void *value
 /* The guest cannot see the host's own extended attributes, so apply is told where to find them. */
 static void append_origin(struct buffer *all, uint32_t root, const struct host_node *node)
 {
-	char path[PATH_MAX] __attribute__((uninitialized)), *end = path + sizeof path, *start = end;
-	for (; node->parent; node = node->parent) {
-		size_t length = strlen(node->name);
-		if (length + sizeof root >= (size_t)(start - path))
-			return;
-		if (start < end)
-			*--start = '/';
-		start = memcpy(start - length, node->name, length);
-	}
-	start = memcpy(start - sizeof root, &root, sizeof root);
-	append_xattr(all, LAYER_ORIGIN_XATTR, start, end - start);
+	char value[PATH_MAX] __attribute__((uninitialized));
+	char *path = value + sizeof root - 1; /* the root's number overwrites its first slash */
+	int length = node->parent ? host_entry_path("/", node->parent, node->name, path,
+						    value + sizeof value - path)
+				  : 1;
+	memcpy(value, &root, sizeof root);
+	if (length > 0)
+		append_xattr(all, LAYER_ORIGIN_XATTR, value, path + length - value);
 }
 
 /* `origin` is the host file that it began as, if that is elsewhere. */
@@ -352,14 +349,13 @@ static bool own_files_cover_no_directory(struct dentry *dir, struct host_node *l
 	list_for_each(child, &dir->children, struct dentry, sibling)
 		if (is_own_file(child) && ++count == LOOKUPS_PER_LISTING)
 			break;
-	struct listing host = { 0 };
+	AUTO_LISTING host = { 0 };
 	bool none = count == LOOKUPS_PER_LISTING && !list_host(lower, &host);
 	for (size_t i = 0; none && i < listing_count(&host); i++) {
 		struct dir_entry entry = listing_at(&host, i);
 		if (S_ISDIR(entry.mode) || !entry.mode)
 			none = !is_own_file(dentry_find(dir, entry.name));
 	}
-	listing_free(&host);
 	return none;
 }
 
@@ -391,20 +387,19 @@ static int list_unpinned(struct dentry *dir, struct host_node *lower, struct lis
 	if (own == lower || is_same_file(own, lower)) /* then only what is pinned can differ */
 		return 0;
 	names->shadow = dir;
-	struct listing covered = { .shadow = dir };
+	AUTO_LISTING covered = { .shadow = dir };
 	int err = list_host(own, names) ?: list_host(lower, &covered);
 	for (size_t i = 0; !err && i < listing_count(&covered); i++) {
 		const char *name = listing_at(&covered, i).name;
 		if (!own || host_node_stat_entry(own, name, &(struct statx){ 0 }))
 			listing_add(names, name, 0, 0);
 	}
-	listing_free(&covered);
 	return err;
 }
 
 static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower)
 {
-	struct listing names = { 0 };
+	AUTO_LISTING names = { 0 };
 	const uint64_t place = s->place, outer_place = s->dir_place;
 	s->dir_place = place;
 	s->depth++;
@@ -418,7 +413,6 @@ static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower
 	s->depth--;
 	s->place = place;
 	s->dir_place = outer_place;
-	listing_free(&names);
 	return err;
 }
 

@@ -19,13 +19,6 @@ static bool is_in_place(const struct dentry *d)
 	       overlay_of(d->inode)->place == place_below(overlay_of(d->parent->inode)->place, d->name);
 }
 
-static void drop_whiteouts(struct dentry *dir)
-{
-	list_for_each_safe(child, &dir->children, struct dentry, sibling)
-		if (!child->inode)
-			dentry_unlink(child);
-}
-
 /* Lays a claimed directory over the one that the host has made in place of the last. */
 static int adopt_directory(struct dentry *d, struct host_node *parent)
 {
@@ -48,7 +41,7 @@ static int adopt_directory(struct dentry *d, struct host_node *parent)
 		host_node_put(o->lower);
 		o->lower = steal(node);
 		o->lower->inode = d->inode;
-		drop_whiteouts(d); /* they were for the files of the old one */
+		dentry_drop_whiteouts(d); /* they were for the files of the old one */
 	}
 	overlay_show(d->inode, &st);
 	return 0;

@@ -9,11 +9,9 @@
 #include "common/heap.h"
 #include "common/protocol/stamp.h"
 #include "fs/attr.h"
+#include "fs/host/watch.h"
 #include "fs/overlay/inode.h"
 #include "fs/regular.h"
-#include "fs/state.h"
-
-enum { COPY_CHUNK_BYTES = 128 << 10 };
 
 void overlay_show(struct inode *inode, const struct statx *st)
 {
@@ -168,27 +166,6 @@ static void overlay_claim(struct dentry *dentry)
 		host_node_open(o->lower, false, &o->held);
 }
 
-/* Copies the first `size` bytes, but for holes. Drops the kernel lock. */
-static int copy_bytes(const struct descriptor *from, struct tmp_bytes *to, off_t size)
-{
-	AUTO_FREE char *chunk = kalloc_raw(MIN(size, COPY_CHUNK_BYTES));
-	if (!chunk)
-		return -ENOMEM;
-	for (off_t pos = 0;;) {
-		off_t data = host_lseek(from->fd, pos, SEEK_DATA);
-		pos = data == -ENXIO ? size : MAX(pos, data);
-		ssize_t got =
-			pos < size ? host_descriptor_read(from, chunk, MIN(size - pos, COPY_CHUNK_BYTES), pos)
-				   : 0;
-		if (got <= 0)
-			return got ?: tmp_bytes_resize(to, size);
-		ssize_t put = tmp_bytes_write(to, chunk, got, pos);
-		if (put < 0)
-			return put;
-		pos += put;
-	}
-}
-
 static int copy_lower(struct overlay_inode *o, off_t limit)
 {
 	struct descriptor *from;
@@ -196,11 +173,14 @@ static int copy_lower(struct overlay_inode *o, off_t limit)
 	int err = host_node_open(o->lower, false, &from);
 	if (err)
 		return err;
-	err = host_node_stat(o->lower, &st) ?: copy_bytes(from, &o->bytes, MIN((off_t)st.stx_size, limit));
+	off_t lacking =
+		host_node_stat(o->lower, &st)
+			?: tmp_bytes_copy_from(&o->bytes, from->fd, 0, MIN((off_t)st.stx_size, limit));
 	host_node_close(o->lower, from);
-	if (err)
-		tmp_bytes_free(&o->bytes);
-	return err;
+	if (lacking >= 0) /* the host may truncate it meanwhile */
+		return 0;
+	tmp_bytes_free(&o->bytes);
+	return (int)lacking;
 }
 
 /* Brings the file's bytes into memory, up to `limit` of them. May sleep. */

@@ -153,34 +153,30 @@ void tmp_bytes_defer(struct tmp_bytes *b, struct tmp_origin origin, off_t size, 
 	b->fs->vfs->storage.named += stored;
 }
 
-static int read_origin(const struct tmp_bytes *b, void *to, size_t size, off_t pos)
-{
-	return host_pread(b->origin.fd, to, size, (off_t)b->origin.at + pos, 0) == (ssize_t)size ? 0 : -EIO;
-}
-
-static int copy_origin(const struct tmp_bytes *from, struct tmp_bytes *to, off_t size)
+off_t tmp_bytes_copy_from(struct tmp_bytes *b, int fd, off_t start, off_t size)
 {
 	AUTO_FREE char *chunk = kalloc_raw(MIN(size, FETCH_CHUNK_BYTES));
 	if (!chunk)
 		return -ENOMEM;
-	const off_t start = (off_t)from->origin.at;
 	for (off_t pos = 0; pos < size;) {
-		off_t data = host_lseek(from->origin.fd, start + pos, SEEK_DATA);
+		off_t data = host_lseek(fd, start + pos, SEEK_DATA);
 		pos = data == -ENXIO ? size : MAX(pos, data - start);
 		if (pos >= size)
 			break;
-		off_t hole = host_lseek(from->origin.fd, start + pos, SEEK_HOLE);
+		off_t hole = host_lseek(fd, start + pos, SEEK_HOLE);
 		off_t end = hole > start + pos ? MIN(hole - start, size) : size;
 		while (pos < end) {
-			ssize_t step = MIN(end - pos, FETCH_CHUNK_BYTES);
-			step = UNLOCKED(read_origin(from, chunk, step, pos))
-				       ?: tmp_bytes_write(to, chunk, step, pos);
-			if (step < 0)
-				return (int)step;
-			pos += step;
+			ssize_t got = UNLOCKED(
+				host_pread(fd, chunk, MIN(end - pos, FETCH_CHUNK_BYTES), start + pos, 0));
+			if (!got)
+				return tmp_bytes_resize(b, size) ?: size - pos;
+			ssize_t put = got < 0 ? got : tmp_bytes_write(b, chunk, got, pos);
+			if (put < 0)
+				return put;
+			pos += put;
 		}
 	}
-	return tmp_bytes_resize(to, size);
+	return tmp_bytes_resize(b, size);
 }
 
 int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit)
@@ -194,13 +190,14 @@ int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit)
 	struct tmp_bytes copy = tmp_bytes_empty(b->fs);
 	storage->named -= b->stored; /* the copy is charged in its place */
 	b->busy = true;
-	int err = limit ? copy_origin(b, &copy, MIN(b->size, limit)) : 0;
+	off_t err = limit ? tmp_bytes_copy_from(&copy, b->origin.fd, (off_t)b->origin.at, MIN(b->size, limit))
+			  : 0;
 	b->busy = false;
 	wait_wake(&b->waiters, 0);
 	if (err) {
 		storage->named += b->stored;
 		tmp_bytes_free(&copy);
-		return err;
+		return err < 0 ? (int)err : -EIO;
 	}
 	list_remove(&copy.link);
 	copy.origin = b->origin;
@@ -228,7 +225,9 @@ ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t p
 		return 0;
 	size = MIN(size, (uint64_t)(b->size - pos));
 	if (b->deferred)
-		return read_origin(b, to, size, pos) ?: (ssize_t)size;
+		return host_pread(b->origin.fd, to, size, (off_t)b->origin.at + pos, 0) == (ssize_t)size
+			       ? (ssize_t)size
+			       : -EIO;
 	if (b->spilled_at) /* with the lock, or its place could be freed meanwhile */
 		return host_pread(b->fs->vfs->storage.spill.fd, to, size, b->spilled_at + pos, 0);
 	int fd = b->memfd;

@@ -61,6 +61,10 @@ void tmp_bytes_defer(struct tmp_bytes *b, struct tmp_origin origin, off_t size, 
 /* Brings deferred or spilled bytes back, but for holes, and drops those past `limit`. */
 int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit);
 
+/* Fills an empty file with `size` bytes of the host's `fd`, but for holes. Returns how many of them the
+ * host's file lacked, or a negative errno. */
+off_t tmp_bytes_copy_from(struct tmp_bytes *b, int fd, off_t start, off_t size);
+
 /* Drops the kernel lock for a large read, so the file must be open. */
 ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos);
 /* Writes as much as there is room for. */

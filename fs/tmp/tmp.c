@@ -160,8 +160,7 @@ int tmp_add(struct caller *c, struct dentry *dir, const char *name, const struct
 	if (err)
 		return err;
 	dir->inode->nlink += S_ISDIR(spec->mode);
-	dentry_link(entry);
-	dentry_pin(entry);
+	dentry_link_pinned(entry);
 	notify_entry(entry, IN_CREATE, 0);
 	if (out)
 		*out = entry;
