@@ -31,6 +31,7 @@ kernel_sources += files(
   'host/names.c',
   'host/nested_grant.c',
   'host/node.c',
+  'host/path_rules.c',
   'host/read.c',
   'host/system_file.c',
   'host/transition.c',

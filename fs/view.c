@@ -7,6 +7,7 @@
 #include "fs/host/host.h"
 #include "fs/host/names.h"
 #include "fs/host/nested_grant.h"
+#include "fs/host/path_rules.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/state.h"
@@ -19,7 +20,7 @@ bool view_may_withhold(const struct inode *dir, const char *name)
 {
 	struct host_node *node = host_node_behind(dir);
 	if (node)
-		return grant_hides(node->grant, node->id, name, (struct host_id){ 0 }) ||
+		return host_entry_is_hidden(node, name, (struct host_id){ 0 }) ||
 		       guard_may_withhold(host_entry_guard(node, name), S_IFREG);
 	return dir->fs->type == &tmp_fs_type;
 }
@@ -136,9 +137,16 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	mount_attach(m, &w->at);
 	if (own && m->locked)
 		err = nested_grant_init(own, grant_of(w->at.mount->fs));
-	for (struct mount *above = m->parent; above && own && !own->writable && !err; above = above->parent) {
+	if (own && own->writable)
+		return err;
+	for (struct mount *above = m->parent; above && !err; above = above->parent) {
 		struct grant *outer = grant_of(above->fs);
-		err = outer && outer->writable ? grant_protect(outer, entry) : 0;
+		if (!outer || !outer->writable)
+			continue;
+		if (own)
+			err = grant_protect(outer, entry);
+		if (!err && !outer->owner.engine)
+			err = path_rules_add_mount(above, m);
 	}
 	return err;
 }

@@ -14,7 +14,7 @@ struct view_owner {
 
 /* See fs/host/hidden.h. Zeroed, it hides nothing. */
 struct hidden_index {
-	const struct view_entry **by_file, **by_name;
+	const struct view_entry **by_file, **by_name, **by_path;
 	size_t count;
 };
 

@@ -5,6 +5,7 @@
 #include "fs/host/fd_eviction.h"
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
+#include "fs/host/path_rules.h"
 #include "fs/host/transition.h"
 #include "fs/host/untrusted.h"
 #include "fs/reclaim.h"
@@ -153,8 +154,10 @@ static int prepare_place(struct transition *t, const struct dentry *entry, bool 
 			 struct host_name *place)
 {
 	struct host_node *dir = dir_of(entry);
-	if (grant_hides(dir->grant, dir->id, entry->name, (struct host_id){ 0 }))
+	if (host_entry_is_hidden(dir, entry->name, (struct host_id){ 0 }))
 		return -EACCES;
+	if (host_entry_is_read_only(dir, entry->name))
+		return -EROFS;
 	int err =
 		transition_entry(t, dir, entry->name, true) ?: untrusted_place(dir, entry->name, type, place);
 	if (!err && place->untrusted && !replaces)
@@ -340,6 +343,8 @@ static int prepare_move(struct transition *t, const struct dentry *from, const s
 {
 	struct inode *inode = from->inode;
 	int err = may_relink(inode);
+	if (!err && S_ISDIR(inode->mode) && path_rules_forbid_move(host_node_of(inode)))
+		return -EBUSY;
 	if (!err && host_node_of(inode)->filter.on) /* its tokens stay behind */
 		err = untrusted_copy_up(inode);
 	if (err)

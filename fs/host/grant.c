@@ -67,6 +67,8 @@ void grant_release(struct filesystem *fs)
 		kfree(grant->file);
 		nested_grant_free(grant->nested);
 		list_remove(&grant->link);
+		list_for_each_safe(file, &grant->covered_files, struct covered_file, link)
+			kfree(file);
 		buffer_free(&grant->removed);
 		for (int kind = 0; kind < PIN_KIND_COUNT; kind++)
 			buffer_free(&grant->pins[kind]);

@@ -7,6 +7,14 @@
 
 enum { GRANT_DEVICES_MAX = 16 };
 
+/* The place of a mount point in a writable grant: see fs/host/path_rules.h. */
+struct covered_file {
+	struct list link;
+	struct host_id id; /* of what the host had there at the start; or zeroed */
+	const char *name;  /* the last in `path` */
+	char path[];	   /* from the grant's root: "/a/b" */
+};
+
 struct grant {
 	struct filesystem *fs;
 	const struct view_entry *entry; /* under an engine it may be gone, and only tells it from others */
@@ -21,12 +29,13 @@ struct grant {
 	struct hidden_index hidden;
 	struct buffer removed;		    /* of struct host_id: see grant_hide_removed */
 	struct buffer pins[PIN_KIND_COUNT]; /* of struct host_id */
-	struct tree nodes;		    /* by the guest's inode number */
-	struct host_node *root;		    /* borrowed from the root inode */
-	struct list link;		    /* in the VFS's writable_grants or cow_grants */
-	struct nested_grant *nested;	    /* see fs/host/nested_grant.h; or NULL */
-	struct file_grant *file;	    /* see fs/host/file_grant.h; or NULL */
-	struct list disk_charges;	    /* see fs/host/disk_charge.h */
+	struct list covered_files;
+	struct tree nodes;	     /* by the guest's inode number */
+	struct host_node *root;	     /* borrowed from the root inode */
+	struct list link;	     /* in the VFS's writable_grants or cow_grants */
+	struct nested_grant *nested; /* see fs/host/nested_grant.h; or NULL */
+	struct file_grant *file;     /* see fs/host/file_grant.h; or NULL */
+	struct list disk_charges;    /* see fs/host/disk_charge.h */
 	uint64_t devices[GRANT_DEVICES_MAX];
 	size_t device_count;
 };

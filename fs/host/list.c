@@ -6,6 +6,7 @@
 #include "common/heap.h"
 #include "fs/host/helper.h"
 #include "fs/host/names.h"
+#include "fs/host/path_rules.h"
 #include "fs/state.h"
 #include "hostfilter/host.h"
 
@@ -19,7 +20,7 @@ static void add_as_stored(struct host_node *dir, const char *name, struct host_i
 {
 	struct statx st;
 	/* A listing does not tell a hidden file from one that has since been given its number. */
-	if (!grant_hides(dir->grant, dir->id, name, id) || !host_node_stat_entry(dir, name, &st))
+	if (!host_entry_is_hidden(dir, name, id) || !host_node_stat_entry(dir, name, &st))
 		listing_add(out, name, grant_ino(dir->grant, id), type);
 }
 

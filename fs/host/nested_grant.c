@@ -6,6 +6,7 @@
 #include "common/heap.h"
 #include "fs/host/host.h"
 #include "fs/host/names.h"
+#include "fs/host/path_rules.h"
 #include "fs/state.h"
 
 struct nested_grant {
@@ -15,18 +16,11 @@ struct nested_grant {
 	struct cache_validity validity;
 };
 
-/* If `path` lies strictly below `top`, the rest of it. Otherwise NULL. */
-static const char *rest_below(const char *path, const char *top)
-{
-	size_t length = top[1] ? strlen(top) : 0;
-	return !strncmp(path, top, length) && path[length] == '/' && path[length + 1] ? path + length : NULL;
-}
-
 int nested_grant_init(struct grant *grant, struct grant *outer)
 {
 	if (grant->writable || grant->immutable || !grant->source || !outer->source)
 		return 0;
-	const char *path = rest_below(grant->source, outer->source);
+	const char *path = path_rest_below(grant->source, outer->source);
 	if (!path)
 		return 0;
 	grant->nested = kalloc(sizeof *grant->nested);
@@ -50,7 +44,7 @@ void nested_grant_free(struct nested_grant *nested)
 static bool guest_can_replace(const struct grant *grant)
 {
 	list_for_each(other, &grant->fs->vfs->writable_grants, struct grant, link)
-		if (other->source && rest_below(grant->source, other->source))
+		if (other->source && path_rest_below(grant->source, other->source))
 			return true;
 	return false;
 }

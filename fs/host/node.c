@@ -6,6 +6,7 @@
 #include "common/heap.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/names.h"
+#include "fs/host/path_rules.h"
 #include "fs/host/system_file.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
@@ -145,7 +146,8 @@ static bool lies_below(const struct host_node *node, const struct host_node *top
 /* If it cannot record the new place, the node goes stale once its descriptors are closed. */
 void host_node_moved(struct host_node *node, struct host_node *dir, const char *name)
 {
-	node->read_only |= dir->read_only || grant_has_pin(node->grant, PIN_READ_ONLY, node->id);
+	node->read_only |= dir->read_only || host_entry_is_read_only(dir, name) ||
+			   grant_has_pin(node->grant, PIN_READ_ONLY, node->id);
 	if (!node->parent || (node->parent == dir && !strcmp(node->name, name)) || lies_below(dir, node))
 		return;
 	char *copy = kstrdup(name);
@@ -234,7 +236,7 @@ int host_node_stat_entry(struct host_node *dir, const char *name, struct statx *
 	if (!err && !dir->grant->owner.engine && dir->grant->entry->public_only &&
 	    (!(st->stx_mode & S_IROTH) || (S_ISDIR(st->stx_mode) && !(st->stx_mode & S_IXOTH))))
 		return -EACCES;
-	return err ?: grant_hides(dir->grant, dir->id, name, host_id_of(st)) ? -ENOENT : 0;
+	return err ?: host_entry_is_hidden(dir, name, host_id_of(st)) ? -ENOENT : 0;
 }
 
 /* The host's /proc would show its processes, and the sentry's own memory, to a grant of / or of a chroot. */

@@ -4,6 +4,7 @@
 #include "base/launcher.h"
 #include "common/heap.h"
 #include "fs/host/names.h"
+#include "fs/host/path_rules.h"
 #include "fs/inotify.h"
 #include "fs/notify.h"
 #include "fs/state.h"
@@ -25,7 +26,7 @@ static bool is_kept_from_guest(struct host_node *dir, const char *name)
 {
 	struct host_name found;
 	struct statx st;
-	if (grant_hides(dir->grant, dir->id, name, (struct host_id){ 0 }))
+	if (host_entry_is_hidden(dir, name, (struct host_id){ 0 }))
 		return true;
 	return host_entry_guard(dir, name).secret && !host_node_stat_entry(dir, name, &st) &&
 	       host_name_resolve(dir, name, false, &found, &st);

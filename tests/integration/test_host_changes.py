@@ -149,3 +149,51 @@ def test_a_grant_does_not_follow_a_directory_that_the_guest_has_moved(box: Box) 
     check_equal(guest.run("mv /alias/c /alias/old && mv /alias/other /alias/c && cat /file c/a"), "granted\n" * 2)
     guest.run("rm /alias/old/a && echo lost >>/file", status=1)
     check_equal((box.work / "c/a").read_text(), "other\n")
+
+
+@in_both_tiers
+def test_a_read_only_path_stays_so_when_the_host_makes_its_directory_again(box: Box) -> None:
+    for grants in ("--ro top/c/a", "--ro top/c", "--ro top", "--cow top/c", f"--tmpfs {box.work}/top/c",
+                   "--rw top/c --ro top/c/a"):
+        for keep_old in False, True:
+            path = box.write("top/c/a", "first\n")
+            guest = Shell(box, "--rw", ".", *grants.split())
+            make_again(box, "second\n", keep_old)
+            for change in "echo guest >>top/c/a", "chmod 600 top/c/a", "ln top/c/a b", "rm top/c/a", "mv top moved":
+                guest.run(f"{change}; true")
+                check_equal((grants, change, path.read_text(), path.stat().st_mode & 0o777, path.stat().st_nlink),
+                            (grants, change, "second\n", 0o644, 1))
+            guest.process.finish().expect()
+
+
+@in_both_tiers
+def test_the_guest_cannot_take_a_read_only_path_that_the_host_has_emptied(box: Box) -> None:
+    path = box.write("c/a", "first\n")
+    guest = Shell(box, "--rw", ".", "--ro", "c/a")
+    shutil.rmtree(path.parent)
+    guest.run("mkdir c && echo beside >c/b")
+    for change in "echo guest >c/a", "mv c/b c/a", "ln c/b c/a", "ln -s b c/a":
+        guest.run(change, status=1)
+    check_equal(os.listdir(path.parent), ["b"])
+
+
+@in_both_tiers
+def test_a_hidden_path_stays_so_when_the_host_makes_its_directory_again(box: Box) -> None:
+    for kind in "--rw", "--ro", "--cow":
+        for hidden in "top/c/a", "top/c":
+            box.write("top/c/a", "first\n")
+            guest = Shell(box, kind, ".", "--hide", hidden)
+            make_again(box, "second\n", keep_old=True)
+            check_equal(guest.run(f"ls {os.path.dirname(hidden)}"), "")
+            guest.run("cat top/c/a", status=1)
+            guest.run("mv top moved; cat moved/c/a", status=1)
+            guest.process.finish().expect()
+
+
+@in_both_tiers
+def test_the_guest_can_move_a_directory_whose_rules_go_with_it(box: Box) -> None:
+    box.write("top/c/a", "read-only\n")
+    box.write("top/c/b", "hidden\n")
+    guest = Shell(box, "--rw", ".", "--ro", "top/c/a", "--hide", "top/c/b")
+    check_equal(guest.run("mv top moved && ls moved/c"), "a\n")
+    guest.run("echo guest >>moved/c/a", status=1)
