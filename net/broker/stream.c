@@ -137,7 +137,8 @@ static void on_host_ready(struct watch *watch, uint32_t events)
 	AUTO(socket) s = socket_get(tcp_base(tcp));
 	if (s->state == TCP_SYN_SENT && events & POLLERR) {
 		char none;
-		tcp_fail(tcp, -MIN(read_host(stream, &none, 0), 0) ?: ECONNRESET);
+		ssize_t err = read_host(stream, &none, 0); /* the host gives the error only once */
+		tcp_fail(tcp, err < 0 ? (int)-err : ECONNRESET);
 		return;
 	}
 	if (s->state == TCP_SYN_SENT)

@@ -120,6 +120,11 @@ def test_the_hosts_loopback_has_a_name(box: Box) -> None:
     world.run("public", *CURL, f"{alias}:8080").complains(NO_SUCH_HOST, f"--allow-net {alias}:PORT")
 
 
+def test_a_connection_that_the_peer_refuses_says_so(box: Box) -> None:
+    script = f"import errno, socket; print(errno.errorcode[socket.socket().connect_ex(('{PUBLIC}', 1))])"
+    Outside(box).run(f"{PUBLIC}:1", "python3", "-c", script).expect("ECONNREFUSED\n")
+
+
 def test_git_clones_and_pip_installs(box: Box) -> None:
     box.need("git", "pip3")
     world = Outside(box)
