@@ -120,10 +120,12 @@ int host_watch_start(struct host_node *node)
 	struct inode *inode = node->inode;
 	if (inode->host_watch || node->grant->immutable || !(S_ISDIR(node->type) || S_ISREG(node->type)))
 		return 0;
+	AUTO(host_node) held = node; /* the inode may go over to another while the launcher is asked */
+	held->refs++;
 	AUTO_FREE struct host_watch *watch = kalloc(sizeof *watch);
 	long descriptor = watch ? watch_node(watches_of(inode), node) : -ENOMEM;
 	/* Running out is the guest's business. Otherwise it still hears of its own changes. */
-	if (descriptor < 0 || inode->host_watch)
+	if (descriptor < 0 || inode->host_watch || node->inode != inode)
 		return descriptor == -ENOSPC || descriptor == -ENOMEM ? descriptor : 0;
 	watch->node = node;
 	tree_insert(&watches_of(inode)->watches, &watch->tree_node, descriptor);
