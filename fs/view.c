@@ -29,9 +29,9 @@ static int make_filesystem(struct caller *c, const struct view *view, const stru
 			   struct filesystem **out)
 {
 	if (entry->kind == VIEW_COW)
-		return overlay_new(c, view, entry, out);
+		return host_node_mount(c, &overlay_fs_type, overlay_inode_for, view, entry, out);
 	if (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW)
-		return host_fs_new(c, view, entry, out);
+		return host_node_mount(c, &host_fs_type, host_fs_inode_for, view, entry, out);
 	if (entry->kind == VIEW_MOUNT) {
 		const struct fs_type *type = vfs_find_type(c->vfs, entry->text);
 		return type ? type->mount(c, entry->options ?: "", out) : -ENODEV;

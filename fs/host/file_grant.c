@@ -47,11 +47,17 @@ int file_grant_open(struct grant *grant, struct descriptor *d, int flags)
 }
 
 /* Moves every mount of the grant to a new root. Open files keep the old one. */
-static int set_root(struct filesystem *fs, struct inode *inode)
+static int set_root(struct grant *grant, struct host_node *node, const struct statx *st)
 {
+	struct filesystem *fs = grant->fs;
+	AUTO(inode) inode = NULL;
+	int err = grant->file->inode_for(node, st, &inode);
+	if (err)
+		return err;
 	AUTO(dentry) root = dentry_new(fs, NULL, fs->root->name, inode);
 	if (!root)
 		return -ENOMEM;
+	grant->root = node;
 	AUTO(dentry) old = fs->root;
 	fs->root = dentry_get(root);
 	list_for_each(m, &fs->mounts, struct mount, fs_link) {
@@ -61,7 +67,6 @@ static int set_root(struct filesystem *fs, struct inode *inode)
 		}
 	}
 	/* See path_print: the name of a root that is mounted nowhere is what /proc shows. */
-	const struct grant *grant = fs->data;
 	AUTO_BUFFER name = { 0 };
 	buffer_printf(&name, "%s (deleted)", grant->entry->path);
 	char *copy = name.failed ? NULL : kstrdup(name.data);
@@ -89,11 +94,9 @@ static int switch_to(struct file_grant *file, struct descriptor *d, const struct
 	}
 	AUTO(host_node) old = grant->root;
 	old->refs++;
-	AUTO(inode) inode = NULL;
-	int err = file->inode_for(node, st, &inode) ?: set_root(grant->fs, inode);
+	int err = set_root(grant, node, st);
 	if (err)
 		return err;
-	grant->root = node;
 	disk_charge_note_replaced(old);
 	file->replaced = true;
 	file->moved_away = false;
@@ -195,11 +198,5 @@ int file_grant_renew(struct file_grant *file)
 	if (err)
 		return err;
 	AUTO(host_node) node = host_node_new_root(grant, &st);
-	AUTO(inode) inode = NULL;
-	if (!node)
-		return -ENOMEM;
-	err = file->inode_for(node, &st, &inode) ?: set_root(grant->fs, inode);
-	if (!err)
-		grant->root = node;
-	return err;
+	return node ? set_root(grant, node, &st) : -ENOMEM;
 }

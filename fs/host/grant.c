@@ -49,6 +49,8 @@ int grant_init(struct filesystem *fs, const struct view *view, const struct view
 	if (entry->kind == VIEW_COW)
 		list_append(&fs->vfs->cow_grants, &grant->link);
 	fs->first_ino = 1ULL << OWN_INO_SHIFT;
+	fs->in_memory = entry->kind == VIEW_COW;
+	fs->read_only = !fs->in_memory && !grant->writable;
 	fs->caches_misses = grant->immutable;
 	fs->host_changes = !grant->immutable;
 	fs->lookup_refreshes = true;

@@ -190,15 +190,3 @@ const struct fs_type host_fs_type = {
 	.sync = host_fs_sync_all,
 	.release = grant_release,
 };
-
-int host_fs_new(struct caller *c, const struct view *view, const struct view_entry *entry,
-		struct filesystem **out)
-{
-	AUTO(filesystem) fs = filesystem_new(c, &host_fs_type);
-	int err = fs ? host_node_mount(fs, view, entry, host_fs_inode_for) : -ENOMEM;
-	if (err)
-		return err;
-	fs->read_only = entry->kind != VIEW_RW;
-	*out = steal(fs);
-	return 0;
-}

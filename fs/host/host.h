@@ -6,10 +6,6 @@
 
 extern const struct fs_type host_fs_type;
 
-/* For a VIEW_SYSTEM, VIEW_RO or VIEW_RW entry. */
-int host_fs_new(struct caller *c, const struct view *view, const struct view_entry *entry,
-		struct filesystem **out);
-
 /* The rest is shared by the files of this folder. */
 
 struct host_inode {

@@ -76,9 +76,12 @@ void host_node_put(struct host_node *node)
 	}
 }
 
-int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
-		    host_inode_maker *inode_for)
+int host_node_mount(struct caller *c, const struct fs_type *type, host_inode_maker *inode_for,
+		    const struct view *view, const struct view_entry *entry, struct filesystem **out)
 {
+	AUTO(filesystem) fs = filesystem_new(c, type);
+	if (!fs)
+		return -ENOMEM;
 	struct statx st;
 	int err = grant_init(fs, view, entry) ?: host_statx(entry->host_dir, entry->host_name, &st);
 	if (err)
@@ -98,7 +101,10 @@ int host_node_mount(struct filesystem *fs, const struct view *view, const struct
 		host_node_open(node, false, &held);
 	AUTO(inode) root = NULL;
 	err = file_grant_init(grant, view, inode_for);
-	return err ?: inode_for(node, &st, &root) ?: filesystem_set_root(fs, root);
+	err = err ?: inode_for(node, &st, &root) ?: filesystem_set_root(fs, root);
+	if (!err)
+		*out = steal(fs);
+	return err;
 }
 
 struct host_node *host_node_new_root(struct grant *grant, const struct statx *st)

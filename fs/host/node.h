@@ -49,9 +49,9 @@ struct host_node {
 
 typedef int host_inode_maker(struct host_node *node, const struct statx *st, struct inode **out);
 
-/* Gives `fs` its grant, and the root that `inode_for` makes of the granted file. */
-int host_node_mount(struct filesystem *fs, const struct view *view, const struct view_entry *entry,
-		    host_inode_maker *inode_for);
+/* Makes the file system of a grant, with the root that `inode_for` makes of the granted file. */
+int host_node_mount(struct caller *c, const struct fs_type *type, host_inode_maker *inode_for,
+		    const struct view *view, const struct view_entry *entry, struct filesystem **out);
 
 /* For a file that is to take the place of a granted file. NULL for ENOMEM. */
 struct host_node *host_node_new_root(struct grant *grant, const struct statx *st);

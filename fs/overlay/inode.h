@@ -35,9 +35,6 @@ static inline struct overlay_inode *overlay_of(const struct inode *inode)
 /* Takes from the host's attributes those that the guest has not made its own. */
 void overlay_show(struct inode *inode, const struct statx *st);
 
-/* Gives a new reference to the inode of a node. */
-int overlay_inode_for(struct host_node *node, const struct statx *st, struct inode **out);
-
 /* Pins a dentry and the directories above it. */
 void overlay_pin(struct dentry *dentry);
 

@@ -316,18 +316,6 @@ const struct fs_type overlay_fs_type = {
 	.release = grant_release,
 };
 
-int overlay_new(struct caller *c, const struct view *view, const struct view_entry *entry,
-		struct filesystem **out)
-{
-	AUTO(filesystem) fs = filesystem_new(c, &overlay_fs_type);
-	int err = fs ? host_node_mount(fs, view, entry, overlay_inode_for) : -ENOMEM;
-	if (err)
-		return err;
-	fs->in_memory = true;
-	*out = steal(fs);
-	return 0;
-}
-
 struct host_node *overlay_lower(const struct inode *inode)
 {
 	return inode->ops == &overlay_inode_ops ? overlay_of(inode)->lower : NULL;

@@ -3,13 +3,13 @@
 
 #include "fs/inode.h"
 #include "fs/overlay/seen.h"
-#include "fs/view.h"
+
+struct host_node;
 
 extern const struct fs_type overlay_fs_type;
 
-/* For a VIEW_COW entry. */
-int overlay_new(struct caller *c, const struct view *view, const struct view_entry *entry,
-		struct filesystem **out);
+/* Gives a new reference to the inode of a node. */
+int overlay_inode_for(struct host_node *node, const struct statx *st, struct inode **out);
 
 /* Brings a regular file's bytes into memory, if they are still the host's. May sleep. */
 int overlay_copy_up(struct caller *c, struct dentry *dentry);
