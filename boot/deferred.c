@@ -13,13 +13,8 @@ void deferred_cancel(struct deferred_work *work)
 	list_remove(&work->link);
 }
 
-static void ignore_timer(struct timer *timer)
-{
-}
-
 void deferred_run_once(struct deferred_queue *queue)
 {
-	queue->wake_up.fire = ignore_timer;
 	if (!list_empty(&queue->due)) /* then the loop must not sleep */
 		timer_start(&queue->wake_up, monotonic_now());
 	kernel_run_once(queue->kernel);

@@ -106,17 +106,13 @@ static size_t count_unsent(const struct server *s)
 	return unsent;
 }
 
-static void ignore_timer(struct timer *timer)
-{
-}
-
 /* The launcher may bring s->flush_end_ns forward meanwhile. */
 void network_flush(struct server *s)
 {
 	if (!s->net)
 		return;
 	socket_proxies_flush(&s->proxies);
-	struct timer timeout = { .fire = ignore_timer };
+	struct timer timeout = { 0 };
 	uint64_t stall_ns = 0;
 	for (size_t least = SIZE_MAX, unsent; (unsent = count_unsent(s));
 	     kernel_run_once(s->deferred.kernel)) {

@@ -188,13 +188,9 @@ static bool any_unsent(struct socket_proxies *proxies, uint64_t *steps)
 	return unsent;
 }
 
-static void on_stalled(struct timer *timer)
-{
-}
-
 void socket_proxies_flush(struct socket_proxies *proxies)
 {
-	struct timer timeout = { .fire = on_stalled };
+	struct timer timeout = { 0 };
 	for (uint64_t before = UINT64_MAX, steps = 0; any_unsent(proxies, &steps);
 	     before = steps, steps = 0) {
 		if (steps != before)

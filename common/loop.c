@@ -52,7 +52,8 @@ void timers_fire(uint64_t now)
 	struct timer *timer;
 	while ((timer = tree_first(&loop.timers, struct timer, node)) && timer_deadline(timer) <= now) {
 		timer_stop(timer);
-		timer->fire(timer);
+		if (timer->fire)
+			timer->fire(timer);
 	}
 }
 

@@ -26,7 +26,7 @@ extern struct loop {
 	_Atomic uint64_t next_reaping_ns; /* see loop_should_reap */
 } loop;
 
-/* Zeroed but for `fire`, a timer is stopped. */
+/* Zeroed but for `fire`, a timer is stopped. One with no `fire` only ends the loop's sleep. */
 struct timer {
 	struct tree_node node;
 	void (*fire)(struct timer *timer);
