@@ -1,4 +1,4 @@
-/* Places in the tree: comparing them, and naming them. */
+/* Comparing and printing paths, for the rest of the VFS. A path is a mount and a dentry, as in Linux. */
 #pragma once
 
 #include "fs/dentry.h"
@@ -29,6 +29,12 @@ static inline int path_check_writable(const struct path *path)
 	if (path->dentry->scratch)
 		return 0;
 	return path->mount->flags & MS_RDONLY || path->mount->fs->read_only ? -EROFS : 0;
+}
+
+/* Whether the caller may add and remove the entries of a directory: 0 or a negative errno. */
+static inline int path_may_change_entries(struct caller *c, const struct path *dir)
+{
+	return path_check_writable(dir) ?: inode_permission(c, path_inode(dir), MAY_WRITE | MAY_EXEC);
 }
 
 /* As path_print, with no remark if it is deleted. */

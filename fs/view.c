@@ -7,6 +7,7 @@
 #include "fs/host/host.h"
 #include "fs/host/names.h"
 #include "fs/host/nested_grant.h"
+#include "fs/host/path_rules.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/state.h"
@@ -15,22 +16,11 @@
 
 enum { DEFAULT_DIR_MODE = 0755 };
 
-static bool from_host(const struct view_entry *entry)
-{
-	return entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW ||
-	       entry->kind == VIEW_COW;
-}
-
-static struct grant *grant_of(const struct filesystem *fs)
-{
-	return fs->type == &host_fs_type || fs->type == &overlay_fs_type ? fs->data : NULL;
-}
-
 bool view_may_withhold(const struct inode *dir, const char *name)
 {
-	struct host_node *node = dir->ops == &host_inode_ops ? host_node_of(dir) : overlay_lower(dir);
+	struct host_node *node = host_node_behind(dir);
 	if (node)
-		return grant_hides(node->grant, node->id, name, (struct host_id){ 0 }) ||
+		return host_entry_is_hidden(node, name, (struct host_id){ 0 }) ||
 		       guard_may_withhold(host_entry_guard(node, name), S_IFREG);
 	return dir->fs->type == &tmp_fs_type;
 }
@@ -38,9 +28,10 @@ bool view_may_withhold(const struct inode *dir, const char *name)
 static int make_filesystem(struct caller *c, const struct view *view, const struct view_entry *entry,
 			   struct filesystem **out)
 {
-	if (from_host(entry))
-		return entry->kind == VIEW_COW ? overlay_new(c, view, entry, out)
-					       : host_fs_new(c, view, entry, out);
+	if (entry->kind == VIEW_COW)
+		return host_node_mount(c, &overlay_fs_type, overlay_inode_for, view, entry, out);
+	if (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW)
+		return host_node_mount(c, &host_fs_type, host_fs_inode_for, view, entry, out);
 	if (entry->kind == VIEW_MOUNT) {
 		const struct fs_type *type = vfs_find_type(c->vfs, entry->text);
 		return type ? type->mount(c, entry->options ?: "", out) : -ENODEV;
@@ -146,9 +137,16 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	mount_attach(m, &w->at);
 	if (own && m->locked)
 		err = nested_grant_init(own, grant_of(w->at.mount->fs));
-	for (struct mount *above = m->parent; above && own && !own->writable && !err; above = above->parent) {
+	if (own && own->writable)
+		return err;
+	for (struct mount *above = m->parent; above && !err; above = above->parent) {
 		struct grant *outer = grant_of(above->fs);
-		err = outer && outer->writable ? grant_protect(outer, entry) : 0;
+		if (!outer || !outer->writable)
+			continue;
+		if (own)
+			err = grant_protect(outer, entry);
+		if (!err && !outer->owner.engine)
+			err = path_rules_add_mount(above, m);
 	}
 	return err;
 }

@@ -5,6 +5,7 @@
 #include "fs/host/fd_eviction.h"
 #include "fs/host/helper.h"
 #include "fs/host/host.h"
+#include "fs/host/path_rules.h"
 #include "fs/host/transition.h"
 #include "fs/host/untrusted.h"
 #include "fs/reclaim.h"
@@ -153,8 +154,10 @@ static int prepare_place(struct transition *t, const struct dentry *entry, bool 
 			 struct host_name *place)
 {
 	struct host_node *dir = dir_of(entry);
-	if (grant_hides(dir->grant, dir->id, entry->name, (struct host_id){ 0 }))
+	if (host_entry_is_hidden(dir, entry->name, (struct host_id){ 0 }))
 		return -EACCES;
+	if (host_entry_is_read_only(dir, entry->name))
+		return -EROFS;
 	int err =
 		transition_entry(t, dir, entry->name, true) ?: untrusted_place(dir, entry->name, type, place);
 	if (!err && place->untrusted && !replaces)
@@ -240,7 +243,9 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 static int may_relink(const struct inode *inode)
 {
 	const struct host_node *node = inode->ops == &host_inode_ops ? host_node_of(inode) : NULL;
-	return !node || grant_pins(node->grant, node->id) ? -EBUSY : node->read_only ? -EROFS : 0;
+	if (!node || grant_has_pin(node->grant, PIN_UNMOVABLE, node->id))
+		return -EBUSY;
+	return node->read_only ? -EROFS : 0;
 }
 
 static int link_node(struct host_node *node, struct dentry *entry)
@@ -338,6 +343,8 @@ static int prepare_move(struct transition *t, const struct dentry *from, const s
 {
 	struct inode *inode = from->inode;
 	int err = may_relink(inode);
+	if (!err && S_ISDIR(inode->mode) && path_rules_forbid_move(host_node_of(inode)))
+		return -EBUSY;
 	if (!err && host_node_of(inode)->filter.on) /* its tokens stay behind */
 		err = untrusted_copy_up(inode);
 	if (err)
@@ -399,7 +406,8 @@ static int exchange_entries(struct dentry *a, struct dentry *b)
 		return err;
 	finish_move(a->inode, b, &at_b);
 	finish_move(b->inode, a, &at_a);
-	disk_charge_note_renamed(a, b, true);
+	disk_charge_note_renamed(a, b);
+	disk_charge_note_renamed(b, a);
 	return 0;
 }
 
@@ -422,6 +430,6 @@ int host_fs_rename(struct caller *c, struct dentry *from, struct dentry *to, uin
 		note_unlinked(to->inode);
 	}
 	finish_move(from->inode, to, &place);
-	disk_charge_note_renamed(from, to, false);
+	disk_charge_note_renamed(from, to);
 	return 0;
 }

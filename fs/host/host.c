@@ -6,6 +6,7 @@
 #include "common/heap.h"
 #include "fs/host/system_file.h"
 #include "fs/host/watch.h"
+#include "fs/overlay/overlay.h"
 #include "fs/state.h"
 
 static void show(struct inode *inode, const struct statx *st)
@@ -19,6 +20,11 @@ static void show(struct inode *inode, const struct statx *st)
 		inode->uid = uid;
 		inode->gid = gid;
 	}
+}
+
+struct host_node *host_node_behind(const struct inode *inode)
+{
+	return inode->ops == &host_inode_ops ? host_node_of(inode) : overlay_lower(inode);
 }
 
 int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out)
@@ -184,15 +190,3 @@ const struct fs_type host_fs_type = {
 	.sync = host_fs_sync_all,
 	.release = grant_release,
 };
-
-int host_fs_new(struct caller *c, const struct view *view, const struct view_entry *entry,
-		struct filesystem **out)
-{
-	AUTO(filesystem) fs = filesystem_new(c, &host_fs_type);
-	int err = fs ? host_node_mount(fs, view, entry, host_fs_inode_for) : -ENOMEM;
-	if (err)
-		return err;
-	fs->read_only = entry->kind != VIEW_RW;
-	*out = steal(fs);
-	return 0;
-}

@@ -6,10 +6,6 @@
 
 extern const struct fs_type host_fs_type;
 
-/* For a VIEW_SYSTEM, VIEW_RO or VIEW_RW entry. */
-int host_fs_new(struct caller *c, const struct view *view, const struct view_entry *entry,
-		struct filesystem **out);
-
 /* The rest is shared by the files of this folder. */
 
 struct host_inode {
@@ -31,6 +27,9 @@ static inline struct host_node *host_node_of(const struct inode *inode)
 {
 	return ((const struct host_inode *)inode->data)->node;
 }
+
+/* Takes any inode. Borrows the host file that it shows, directly or through an overlay; or NULL. */
+struct host_node *host_node_behind(const struct inode *inode);
 
 int host_fs_inode_for(struct host_node *node, const struct statx *st, struct inode **out);
 /* Makes an inode show another file. The first says whether that can be done, and the second returns 0. */

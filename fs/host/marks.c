@@ -1,10 +1,10 @@
-/* Adds marks when the guest moves a checkout, or sets up a submodule. They are never removed. */
+/* Extends the tree of protected paths (the marks of common/policy/guard.h) when the guest moves a checkout,
+ * or sets up a submodule. Marks are never removed. */
 #include "fs/host/marks.h"
 
 #include <stdio.h>
 
 #include "common/heap.h"
-#include "fs/host/helper.h"
 #include "fs/host/names.h"
 #include "fs/state.h"
 
@@ -83,7 +83,7 @@ int marks_follow_move(struct host_node *moved, const struct host_node *dir, cons
 	char path[PATH_MAX];
 	if (!from || !leads_to_checkout(from, 0))
 		return 0;
-	if (host_entry_path(dir, name, path, sizeof path) < 0)
+	if (host_entry_path(dir->grant->source, dir, name, path, sizeof path) < 0)
 		return -EXDEV;
 	bool copied = copy_below(vfs, from, mark_path(moved->grant, path), false, 0);
 	host_guards_changed(vfs);

@@ -1,10 +1,10 @@
-/* The attributes and contents of host files. */
+/* Shows a host file's owner, mode, link text and bytes to the guest, for the host and overlay file
+ * systems. */
 #include "fs/host/read.h"
 
 #include <sys/sysmacros.h>
 
 #include "common/heap.h"
-#include "fs/state.h"
 
 enum { UNMAPPED_HOST_ID = 65534 };
 

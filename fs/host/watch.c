@@ -4,6 +4,7 @@
 #include "base/launcher.h"
 #include "common/heap.h"
 #include "fs/host/names.h"
+#include "fs/host/path_rules.h"
 #include "fs/inotify.h"
 #include "fs/notify.h"
 #include "fs/state.h"
@@ -25,7 +26,7 @@ static bool is_kept_from_guest(struct host_node *dir, const char *name)
 {
 	struct host_name found;
 	struct statx st;
-	if (grant_hides(dir->grant, dir->id, name, (struct host_id){ 0 }))
+	if (host_entry_is_hidden(dir, name, (struct host_id){ 0 }))
 		return true;
 	return host_entry_guard(dir, name).secret && !host_node_stat_entry(dir, name, &st) &&
 	       host_name_resolve(dir, name, false, &found, &st);
@@ -119,10 +120,12 @@ int host_watch_start(struct host_node *node)
 	struct inode *inode = node->inode;
 	if (inode->host_watch || node->grant->immutable || !(S_ISDIR(node->type) || S_ISREG(node->type)))
 		return 0;
+	AUTO(host_node) held = node; /* the inode may go over to another while the launcher is asked */
+	held->refs++;
 	AUTO_FREE struct host_watch *watch = kalloc(sizeof *watch);
 	long descriptor = watch ? watch_node(watches_of(inode), node) : -ENOMEM;
 	/* Running out is the guest's business. Otherwise it still hears of its own changes. */
-	if (descriptor < 0 || inode->host_watch)
+	if (descriptor < 0 || inode->host_watch || node->inode != inode)
 		return descriptor == -ENOSPC || descriptor == -ENOMEM ? descriptor : 0;
 	watch->node = node;
 	tree_insert(&watches_of(inode)->watches, &watch->tree_node, descriptor);
