@@ -13,6 +13,7 @@
 #include "host/error.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
+#include "host/protection/facts.h"
 #include "hostfilter/host.h"
 
 /* Whether a guarded file is harmless depends on the files around it, so it is judged when those are in place,
@@ -195,7 +196,7 @@ static int change_name(const struct applier *a, const struct step *step)
 		err = move_draft(draft, dir, name, replaces);
 		free(draft);
 	}
-	if (!err && new && step->secret && !step->guarded) /* the guest wrote it, so an index may track it */
+	if (!err && new && step->secret && !step->guarded) /* the guest wrote it, so later runs show it */
 		credential_disclose(dir, name);
 	close(dir);
 	return err;
@@ -300,6 +301,7 @@ static int strike(const struct store *store, struct step *step)
 int review_apply(struct review *review)
 {
 	umask(0);
+	facts_enable_writing();
 	if (write_files(&(struct applier){ review }))
 		return -1;
 	int err = 0;

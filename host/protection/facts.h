@@ -1,7 +1,7 @@
-/* What the guard helper remembers from one run to the next: a set of facts, each a line of text. They are
- * kept as hashes in one file of the user's, of bounded size, so a fact may be forgotten. Callers must
- * therefore show a guest less when a fact is missing, never more. A fact about a file has its identity and a
- * hash of its bytes in it, so only somebody who knows those could forge it. */
+/* What the guard helper and apply remember from one run to the next: a set of facts, each a line of text.
+ * They are kept as hashes in one file of the user's, of bounded size, so a fact may be forgotten. Callers
+ * must therefore show a guest less when a fact is missing, never more. A fact about a file has its identity
+ * and a hash of its bytes in it, so only somebody who knows those could forge it. */
 #pragma once
 
 #include <stdbool.h>

@@ -206,6 +206,20 @@ def test_the_guests_own_files_stay_shown_until_the_host_changes_them(box: Box) -
                 [".:", ".env.example", ".env.link", ".env.test", ".ssh", "file", ".ssh:", "id_rsa"])
 
 
+@as_every_user
+def test_the_guests_own_files_stay_shown_once_they_are_applied(box: Box) -> None:
+    make_repository(box)
+    box.write("app/.env", SECRET)
+    guest(box, "echo A=1 >.env; mkdir .ssh; echo key >.ssh/id_rsa; mv app b", "-q", "--changes", "../layer").expect()
+    box.run("--show-changes", "../layer").expect()
+    check(not (box.home / ".local").exists(), "showing the changes has left records")
+    box.run("-q", "--apply-changes", "../layer").expect()
+    for mode in MODES:
+        guest(box, f"{SEARCH}; cat .env .ssh/*", "-q", *mode).expect("A=1\nkey\n")
+    shell(box, f"echo {SECRET} >>.env; echo {SECRET} >.ssh/config")
+    guest(box, f"{SEARCH}; cat .ssh/*", "-q").expect("key\n")
+
+
 def test_the_records_are_out_of_the_guests_reach_and_only_a_writable_run_leaves_any(box: Box) -> None:
     make_repository(box, first="echo T=1 >.env.test")
     guest(box, "cat .env.test; touch .env", "-q").expect("T=1\n")
