@@ -93,7 +93,6 @@ host_sources = files(
   'protection/survey.c',
   'protection/version.c',
   'protection/writable.c',
-  'report/container.c',
   'report/document.c',
   'report/grants.c',
   'report/output.c',

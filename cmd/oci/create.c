@@ -160,9 +160,7 @@ static int64_t request_creation(const struct creation *c)
 	const struct bundle *b = &c->bundle;
 	struct message request = { MESSAGE_CREATE,
 				   .control = { c->record.id, b->container, b->process, b->limits } };
-	int64_t result = client_call(c->proxy.connection, request, text_of("create %s", c->record.id));
-	exit_on_error();
-	return result;
+	return sentry_call(c->proxy.connection, request, text_of("create %s", c->record.id));
 }
 
 static void create(const struct arguments *a, struct creation *c, bool detached)

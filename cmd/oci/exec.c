@@ -74,8 +74,7 @@ int command_exec(const struct arguments *a)
 	};
 	if (!a->detach)
 		proxy_hold_signals();
-	client_call(proxy.connection, request, text_of("exec in %s", r.id));
-	exit_on_error();
+	sentry_call(proxy.connection, request, text_of("exec in %s", r.id));
 	console_close_preserved(spec);
 
 	pid_t pid = proxy_fork();

@@ -54,8 +54,7 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	exit_on_error();
 	spec->stdio[0] = (struct host_stdio){ in, O_RDONLY };
 	spec->stdio[1] = spec->stdio[2] = (struct host_stdio){ out, O_WRONLY };
-	client_call(connection, request, text_of("exec in %s", r->id));
-	exit_on_error();
+	sentry_call(connection, request, text_of("exec in %s", r->id));
 
 	bool late = !ppoll(&(struct pollfd){ connection, POLLIN }, 1,
 			   h.timeout_seconds ? &(struct timespec){ h.timeout_seconds } : NULL, NULL);

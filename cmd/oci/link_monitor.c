@@ -38,20 +38,14 @@ static bool has_name_server(void)
 	return found;
 }
 
-static void request(const struct network *n, struct message m, const char *action)
-{
-	exit_on_error();
-	client_call(n->connection, m, action);
-	exit_on_error();
-}
-
 static void relay_dns(const struct network *n)
 {
 	const struct sockaddr_in server = docker_name_server();
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, &server, sizeof server))
 		fatal("cannot reach the engine's name server: %m");
-	request(n, (struct message){ MESSAGE_RELAY_DNS, .has_fd = true, .fd = fd }, "reach the name server");
+	sentry_call(n->connection, (struct message){ MESSAGE_RELAY_DNS, .has_fd = true, .fd = fd },
+		    "reach the name server");
 	close(fd);
 }
 
@@ -80,10 +74,10 @@ static void hand_over(struct network *n, struct netns *interface)
 	/* Docker puts other questions to the host's servers from inside this namespace. */
 	if (n->relays && !(before && before->config.host_hears_dns) && (errno = -netns_admit_dns(interface)))
 		fatal("cannot let the engine's name server use %s: %m", interface->config.name);
-	request(n,
-		(struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets,
-				  .interface = { interface->index, interface->config } },
-		"connect the container");
+	sentry_call(n->connection,
+		    (struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets,
+				      .interface = { interface->index, interface->config } },
+		    "connect the container");
 	close(interface->packets);
 }
 
@@ -96,8 +90,8 @@ static void catch_up(struct network *n)
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (find(found, count, old->index))
 			continue;
-		request(n, (struct message){ MESSAGE_DETACH, .interface.index = old->index },
-			"disconnect the container");
+		sentry_call(n->connection, (struct message){ MESSAGE_DETACH, .interface.index = old->index },
+			    "disconnect the container");
 		netns_release(old);
 	}
 	if (!n->relays && (n->relays = has_name_server()))

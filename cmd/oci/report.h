@@ -9,7 +9,7 @@
 struct oci_report *oci_report_open(const char *directory, const struct record *r, const struct bundle *b);
 
 /* Gives the sentry the memory to record in. It comes before the request to create the container. */
-void oci_report_hand_over(const struct oci_report *d, int connection);
+void oci_report_hand_over(const struct oci_report *report, int connection);
 
 /* A `wait_status` of -1 is that of a process that could not be run. */
-void oci_report_write(struct oci_report *d, int wait_status, int exit_status);
+void oci_report_write(struct oci_report *report, int wait_status, int exit_status);

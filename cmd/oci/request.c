@@ -17,12 +17,19 @@ int container_connect(const struct record *r)
 	return connection;
 }
 
+int64_t sentry_call(int connection, struct message request, const char *action)
+{
+	exit_on_error();
+	int64_t result = client_call(connection, request, action);
+	exit_on_error();
+	return result;
+}
+
 int64_t container_request(const struct record *r, struct message request, const char *verb)
 {
 	int connection = container_connect(r);
 	request.control.id = r->id;
-	int64_t result = client_call(connection, request, text_of("%s %s", verb, r->id));
-	exit_on_error();
+	int64_t result = sentry_call(connection, request, text_of("%s %s", verb, r->id));
 	close(connection);
 	return result;
 }

@@ -12,6 +12,8 @@ static inline bool container_takes_requests(const struct record *r)
 }
 
 int container_connect(const struct record *r);
+/* As client_call. It sends nothing if an error has been recorded. */
+int64_t sentry_call(int connection, struct message request, const char *action);
 
 /* Sends a request on a connection of its own, and returns the result. `verb` is for the message of an error.
  */

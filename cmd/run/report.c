@@ -7,7 +7,6 @@
 #include "host/protection/pin.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
-#include "host/report/summary.h"
 #include "host/seccomp/seccomp.h"
 
 /* It is static so that an exit from anywhere can finish it. */

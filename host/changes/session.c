@@ -8,6 +8,7 @@
 #include "host/changes/regroup.h"
 #include "host/changes/relocate.h"
 #include "host/error.h"
+#include "host/launcher/services.h"
 #include "host/path.h"
 #include "host/protection/pin.h"
 

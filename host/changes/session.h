@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/changes/store.h"
-#include "host/launcher/services.h"
+#include "host/launcher/launcher.h"
 
 struct session {
 	struct store store;
@@ -18,5 +18,3 @@ int session_begin(struct session *session, struct sandbox *sandbox);
 
 /* Makes what the sentry has saved the current layer. Says what went wrong, if it returns false. */
 bool session_end(struct session *session, const struct outcome *outcome);
-
-service serve_layer;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "host/launcher/services.h"
 #include "host/path.h"
 #include "host/say.h"
 #include "hostfilter/host.h"

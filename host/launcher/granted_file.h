@@ -3,10 +3,8 @@
  * over it, and makes and removes it. */
 #pragma once
 
-#include "host/launcher/services.h"
+#include "host/launcher/launcher.h"
 
 /* Before the sentry starts, and after it has ended. */
 void granted_files_start(struct launcher *l);
 void granted_files_stop(struct launcher *l);
-
-service serve_file;

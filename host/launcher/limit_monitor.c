@@ -4,8 +4,8 @@
 #include <sched.h>
 
 #include "host/error.h"
-#include "host/launcher/launcher.h"
 #include "host/launcher/sample.h"
+#include "host/launcher/services.h"
 
 #define INTERVAL_NS_MIN (2 * NS_PER_MS)
 #define INTERVAL_NS_CLOSE (20 * NS_PER_MS) /* for sharing the CPU, and for finding the peak */

@@ -9,7 +9,6 @@
 #include "host/helpers/cgroup_cleaner.h"
 
 struct launcher;
-struct message;
 
 /* What a sandbox has used, and what came of its limits. */
 struct consumption {
@@ -47,7 +46,3 @@ static inline bool consumption_was_fatal(const struct consumption *used)
 {
 	return used->limits_hit & (1U << LIMIT_CPU_TIME | 1U << LIMIT_OUTPUT);
 }
-
-/* Services: see host/launcher/services.h. */
-int64_t serve_sample(struct launcher *l, struct message *request, struct message *reply);
-int64_t serve_limit(struct launcher *l, struct message *request, struct message *reply);

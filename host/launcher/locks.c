@@ -1,16 +1,18 @@
 /* Locks on granted files. Each belongs to the open file that the sentry sent, so the launcher keeps nothing,
  * and a lock ends with the sentry at the latest. */
-#include "host/launcher/locks.h"
 
 #include <sys/file.h>
 
+#include "host/launcher/services.h"
 #include "hostfilter/host.h"
 
 static int64_t act(const struct message *request, struct message *reply)
 {
 	const struct message_lock *lock = &request->lock;
 	if (lock->action == LOCK_ACTION_FLOCK) {
-		int operation = lock->type == F_RDLCK ? LOCK_SH : lock->type == F_WRLCK ? LOCK_EX : LOCK_UN;
+		int operation = lock->type == F_RDLCK ? LOCK_SH : LOCK_UN;
+		if (lock->type == F_WRLCK)
+			operation = LOCK_EX;
 		return host_result(flock(request->fd, operation | LOCK_NB));
 	}
 	struct flock range = { .l_type = (short)lock->type, .l_start = lock->start, .l_len = lock->length };

@@ -1,6 +1,6 @@
 /* Reads the stubs' figures. A pid from the sentry is only ever compared with those of its own children. */
-#include "host/launcher/resident.h"
 
+#include "host/launcher/services.h"
 #include "host/proc.h"
 #include "host/say.h"
 

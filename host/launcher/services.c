@@ -1,15 +1,6 @@
 /* The table of the launcher's services, and those that hear of the sentry's start and end. */
 #include "host/launcher/services.h"
 
-#include "host/changes/session.h"
-#include "host/launcher/granted_file.h"
-#include "host/launcher/locks.h"
-#include "host/launcher/resident.h"
-#include "host/launcher/watches.h"
-#include "host/network/dial.h"
-#include "host/network/egress.h"
-#include "host/network/publish.h"
-
 static int64_t serve_locked_down(struct launcher *l, struct message *request, struct message *reply)
 {
 	if (!l->locked_down)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "host/error.h"
-#include "host/launcher/launcher.h"
+#include "host/launcher/services.h"
 
 #define ANSWER_PATIENCE_NS NS_PER_SEC
 enum { ANSWERS_OWED_MAX = 128, DISCARDED_BYTES_MAX = 16384 };

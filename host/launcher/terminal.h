@@ -6,9 +6,6 @@
 #include "common/protocol/process.h"
 #include "common/protocol/terminal.h"
 
-struct launcher;
-struct message;
-
 /* A setting that the guest has changed. */
 struct terminal_change {
 	bool made;
@@ -38,6 +35,3 @@ void terminal_restore(struct terminal *terminal);
 
 /* Takes the answers that the guest has not read out of the input, and waits a moment for those to come. */
 void terminal_discard_answers(struct terminal *terminal);
-
-/* A service. */
-int64_t serve_terminal(struct launcher *l, struct message *request, struct message *reply);

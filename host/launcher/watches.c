@@ -1,9 +1,9 @@
 /* Sets inotify watches on files that the sentry has open, and hands it the queue. */
-#include "host/launcher/watches.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/launcher/services.h"
 #include "host/say.h"
 #include "hostfilter/allowlist.h"
 

@@ -1,11 +1,12 @@
-/* Makes connections for an engine's sentry. The sentry names no path and no address. What it can open lies in
- * its containers' mounts, so it reaches only a socket that both the operator and a bundle have named. */
-#include "host/network/dial.h"
+/* Connects an engine's sentry to Docker's name server, and to the Unix sockets that the operator has named.
+ * The sentry names no path and no address. What it can open lies in its containers' mounts, so it reaches
+ * only a socket that both the operator and a bundle have named. */
 
 #include <stdio.h>
 #include <sys/un.h>
 
 #include "common/dns.h"
+#include "host/launcher/services.h"
 #include "hostfilter/host.h"
 
 /* A symlink at the operator's path is not followed: a container may have put it there. */

@@ -7,6 +7,7 @@
 
 #include "host/helpers/resolver.h"
 #include "host/launcher/backlog.h"
+#include "host/launcher/services.h"
 #include "host/report/log.h"
 #include "host/say.h"
 #include "hostfilter/allowlist.h"

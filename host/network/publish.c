@@ -5,6 +5,7 @@
 
 #include "host/error.h"
 #include "host/launcher/backlog.h"
+#include "host/launcher/services.h"
 
 static void on_client(struct watch *watch, uint32_t events)
 {
@@ -64,6 +65,7 @@ int publish_listen(struct network_grants *grants)
 	return 0;
 }
 
+/* Publishes a port on the loopback of the launcher's network namespace, for good, if it mirrors ports. */
 int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
 {
 	struct network_grants *grants = &l->sandbox->network;

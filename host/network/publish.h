@@ -1,7 +1,7 @@
 /* Published ports: the launcher listens on the host, and hands each connection to the sentry. */
 #pragma once
 
-#include "host/launcher/services.h"
+#include "host/launcher/launcher.h"
 
 enum { PUBLISHED_PORTS_MAX = 1024 };
 
@@ -11,6 +11,3 @@ int publish_listen(struct network_grants *grants);
 /* Starts accepting, or goes on with it. */
 void publish_resume(struct launcher *l);
 void publish_stop(struct launcher *l);
-
-/* Publishes a port on the loopback of the launcher's network namespace, for good, if it mirrors ports. */
-service serve_listening;

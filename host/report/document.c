@@ -5,9 +5,7 @@
 
 #include "host/json.h"
 #include "host/listings.h"
-#include "host/report/grants.h"
 #include "host/report/log.h"
-#include "host/report/withheld.h"
 #include "host/say.h"
 
 /* Every reader takes a count for a signed 64-bit number. */

@@ -1,7 +1,7 @@
 /* Lists a sandbox's grants, limits and host syscalls, for the report. */
-#include "host/report/grants.h"
 
 #include "host/json.h"
+#include "host/report/document.h"
 #include "host/say.h"
 #include "hostfilter/allowlist.h"
 

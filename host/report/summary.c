@@ -1,11 +1,11 @@
 /* Prints a report as a short table and a verdict on stderr, for --summary. */
-#include "host/report/summary.h"
 
 #include <unistd.h>
 
 #include "host/config/size.h"
 #include "host/escape.h"
 #include "host/json.h"
+#include "host/report/document.h"
 #include "host/report/output.h"
 #include "host/say.h"
 

@@ -6,7 +6,6 @@
 #include "host/launcher/launcher.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
-#include "host/report/summary.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 
