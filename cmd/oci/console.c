@@ -39,11 +39,10 @@ static int make_terminal(const char *console_socket, const json_t *process)
 {
 	struct winsize size = { field_within(process, "consoleSize.height", 0, USHRT_MAX),
 				field_within(process, "consoleSize.width", 0, USHRT_MAX) };
-	int master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
-	int slave = master < 0 || unlockpt(master) || ioctl(master, TIOCSWINSZ, &size)
-			    ? -1
-			    : ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 	exit_on_error();
+	int master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC), slave = -1;
+	if (master >= 0 && !unlockpt(master) && !ioctl(master, TIOCSWINSZ, &size))
+		slave = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 	if (slave < 0)
 		fatal("cannot make a terminal: %m");
 	send_master(console_socket, master);
@@ -55,6 +54,7 @@ int console_choose_streams(const struct arguments *a, const json_t *process, boo
 			   struct host_stdio stdio[3])
 {
 	bool terminal = field_true(process, "terminal");
+	exit_on_error();
 	if (a->console_socket && !terminal)
 		fatal("--console-socket needs process.terminal");
 	if (terminal && !a->console_socket && (detached || !isatty(STDIN_FILENO)))

@@ -49,9 +49,9 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	struct message request = { MESSAGE_EXEC, .control.id = r->id };
 	struct process_spec *spec = &request.control.process;
 	process_read(process, spec);
-	int in = memory_file(state, strlen(state)), out = memory_file("", 0),
-	    connection = container_connect(r);
+	int in = memory_file(state, strlen(state)), out = memory_file("", 0);
 	exit_on_error();
+	int connection = container_connect(r);
 	spec->stdio[0] = (struct host_stdio){ in, O_RDONLY };
 	spec->stdio[1] = spec->stdio[2] = (struct host_stdio){ out, O_WRONLY };
 	sentry_call(connection, request, text_of("exec in %s", r->id));
@@ -88,6 +88,7 @@ const char *hooks_run(const struct record *r, const char *kind, const char *stat
 		if (fault)
 			return text_of("the %s hook %s failed: %s", kind, h.path, fault);
 	}
+	exit_on_error();
 	return NULL;
 }
 

@@ -63,6 +63,7 @@ static void hand_over(struct network *n, struct netns *interface)
 		n->claim = netns_open_netlink(NETLINK_NETFILTER);
 		exit_on_error();
 		client_keep_open(record_sandbox_path(n->record, ""), n->claim);
+		exit_on_error();
 	}
 	const struct netns *before = find(n->taken, n->count, interface->index);
 	interface->netfilter = n->claim;

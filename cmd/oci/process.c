@@ -54,7 +54,8 @@ static uint64_t read_capabilities(const json_t *process, const char *key)
 	uint64_t set = 0;
 	for (const char **name = field_strings(process, key); *name; name++) {
 		int cap = index_of(capability_names, *name);
-		if (cap < 0) /* the specification asks for no more */
+		exit_on_error(); /* before a warning is logged */
+		if (cap < 0)	 /* the specification asks for no more */
 			log_warning(text_of("ignoring the unknown capability %s", *name));
 		else
 			set |= CAP_BIT(cap);

@@ -82,6 +82,8 @@ bool record_find(const char *root, const char *id, struct record *out)
 	if (field_number(document, "format") != RECORD_FORMAT)
 		fatal("%s has format %ld, and this sentry-oci knows %d; use the version that made it", path,
 		      field_number(document, "format"), RECORD_FORMAT);
+	json_t *config = field_object(document, "config");
+	field_object(config, "annotations"); /* so that those who read them later need not check */
 	*out = (struct record){
 		.root = realpath(root, NULL) ?: root, /* for a process that leaves its directory */
 		.id = id,
@@ -90,7 +92,7 @@ bool record_find(const char *root, const char *id, struct record *out)
 		.created = field_required(document, "created"),
 		.sandbox = field_required(document, "sandbox"),
 		.protocol = (int)field_within(document, "protocol", 0, INT_MAX),
-		.config = field_object(document, "config"),
+		.config = config,
 		.cgroup = container_cgroup_from_json(field_object(document, "cgroup")),
 		.creator = process_from_json(field(document, "creator")),
 		.proxy = process_from_json(field(document, "standIn")),
