@@ -1,4 +1,4 @@
-/* Whole-file reads and writes on the host, and the removal of a tree. */
+/* Opens, lists, reads, writes and removes the host's files, for trusted code. */
 #include "host/file.h"
 
 #include <fcntl.h>
@@ -12,6 +12,64 @@
 #include "hostfilter/host.h"
 
 enum { WALK_FDS_MAX = 8 };
+
+const struct dirent *directory_next(DIR *dir)
+{
+	for (const struct dirent *entry; dir && (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			return entry;
+	return NULL;
+}
+
+/* Goes through the first `length` bytes of the path. */
+static int open_directory_at_start(const char *path, size_t length)
+{
+	char *copy = must_have(strndup(path, length)), *rest;
+	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
+	for (char *name = strtok_r(copy, "/", &rest); name && dir >= 0; name = strtok_r(NULL, "/", &rest)) {
+		AUTO_FD parent = dir;
+		dir = strcmp(name, "..") ? host_openat(parent, name, O_PATH | O_DIRECTORY, 0) : -EINVAL;
+	}
+	free(copy);
+	return dir;
+}
+
+int open_directory_exactly(const char *path)
+{
+	return open_directory_at_start(path, strlen(path));
+}
+
+int open_parent(const char *path)
+{
+	return open_directory_at_start(path, basename(path) - path);
+}
+
+int open_exactly(const char *path, int flags)
+{
+	AUTO_FD dir = open_parent(path);
+	return dir < 0 ? dir : host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK | flags, 0);
+}
+
+bool same_open_file(int a, int b)
+{
+	struct stat first, second;
+	return !fstat(a, &first) && !fstat(b, &second) && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+int write_fully(int fd, const void *data, size_t size, off_t offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t step = host_pwrite(fd, (const char *)data + done, size - done,
+					   offset < 0 ? -1 : offset + (off_t)done, 0);
+		if (step == -EAGAIN)
+			host_ppoll(&(struct pollfd){ fd, POLLOUT }, 1, NULL, NULL);
+		else if (step < 0 && step != -EINTR)
+			return (int)step;
+		done += MAX(step, 0);
+	}
+	return 0;
+}
 
 struct file_text host_file_text(const char *directory, const char *name)
 {

@@ -1,6 +1,7 @@
 /* Reading, writing and removing the host's files, for trusted code. */
 #pragma once
 
+#include <dirent.h>
 #include <unistd.h>
 
 #include "common/types.h"
@@ -12,6 +13,28 @@ static inline void close_if_open(const int *fd)
 		close(*fd);
 }
 #define AUTO_FD __attribute__((cleanup(close_if_open))) int
+
+/* The same for `AUTO_DIR dir = opendir(...)`. */
+static inline void closedir_if_open(DIR **dir)
+{
+	if (*dir)
+		closedir(*dir);
+}
+#define AUTO_DIR __attribute__((cleanup(closedir_if_open))) DIR *
+
+/* The next entry but for "." and "..", or NULL. A directory that is NULL has none. */
+const struct dirent *directory_next(DIR *dir);
+
+/* Each opens an absolute path through no symlink, or returns a negative errno. The first two give an O_PATH
+ * descriptor: of that directory, and of the one that holds it. The third opens for reading, and waits for no
+ * FIFO. */
+int open_directory_exactly(const char *path);
+int open_parent(const char *path);
+int open_exactly(const char *path, int flags);
+
+bool same_open_file(int a, int b);
+/* An offset of -1 is the descriptor's own. Returns 0 or a negative errno. */
+int write_fully(int fd, const void *data, size_t size, off_t offset);
 
 /* The start of a small file, such as those of /proc and /sys; empty if it cannot be read. */
 struct file_text {

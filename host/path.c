@@ -24,6 +24,11 @@ char *path_join(const char *base, const char *path)
 	return joined;
 }
 
+char *path_from(const char *base, const char *path)
+{
+	return *path == '/' ? text_of("%s", path) : text_of("%s/%s", base, path);
+}
+
 char *path_absolute(const char *path)
 {
 	return path_join(getcwd(NULL, 0) ?: "/", path);
@@ -47,6 +52,12 @@ char *path_parent(const char *path)
 	return path_join(path, "..");
 }
 
+const char *path_relative(const char *path, const char *top)
+{
+	const char *rest = path_below(path, top);
+	return rest && *rest ? rest + 1 : path;
+}
+
 mode_t path_mode(const char *path, int flags)
 {
 	struct statx status;
@@ -56,6 +67,14 @@ mode_t path_mode(const char *path, int flags)
 bool path_has(const char *directory, const char *name)
 {
 	return path_mode(path_join(directory, name), 0);
+}
+
+bool path_has_entry(const char *directory, const char *name)
+{
+	char *path = path_join(directory, name);
+	bool found = path_mode(path, AT_SYMLINK_NOFOLLOW);
+	free(path);
+	return found;
 }
 
 char *path_link_target(const char *path)

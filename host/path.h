@@ -10,7 +10,9 @@
 /* `path`, taken from `base` if it is relative, with no ".", ".." or spare slash. It follows no symlink. */
 char *path_join(const char *base, const char *path);
 
-/* The same from the current directory, or from / if that is gone. */
+/* The same, but it leaves ".." for the host to resolve. */
+char *path_from(const char *base, const char *path);
+/* As path_join, from the current directory, or from / if that is gone. */
 char *path_absolute(const char *path);
 
 /* If `path` is `top` or lies under it, the rest of it: "" or "/...". Otherwise NULL. */
@@ -20,12 +22,15 @@ const char *path_below(const char *path, const char *top);
 char *path_extend(const char *top, const char *rest);
 
 char *path_parent(const char *path);
+/* From `top`, if it lies under that; and otherwise as it is. */
+const char *path_relative(const char *path, const char *top);
 
 /* The mode of a host file, or 0 if it cannot be reached. `flags` is 0 or AT_SYMLINK_NOFOLLOW. */
 mode_t path_mode(const char *path, int flags);
 
-/* Whether a host directory has an entry that leads somewhere. */
+/* Whether a host directory has an entry that leads somewhere; and whether it has any of that name. */
 bool path_has(const char *directory, const char *name);
+bool path_has_entry(const char *directory, const char *name);
 
 char *path_link_target(const char *path); /* NULL unless it is a symlink */
 

@@ -88,13 +88,10 @@ static void add_source(struct sources *sources, struct container_config *contain
 	struct view_entry *entry = add_entry(container, writable ? VIEW_RW : VIEW_RO, r->destination);
 	entry->mount_flags = r->flags & (MS_NOSUID | MS_NOEXEC | MS_NOSYMFOLLOW);
 	entry->host_name = text_of("%zu", sources->count);
-	*APPEND(sources->list, sources->count) =
-		(struct source){ *r->source == '/' ? r->source : text_of("%s/%s", bundle, r->source),
-				 entry->host_name,
-				 r->destination,
-				 r->flags & MS_REC,
-				 writable,
-				 r->flags & FOLLOWS_HOST };
+	*APPEND(sources->list, sources->count) = (struct source){
+		path_from(bundle, r->source), entry->host_name, r->destination, r->flags & MS_REC, writable,
+		r->flags & FOLLOWS_HOST
+	};
 }
 
 /* The usual way to blank out a file. */

@@ -1,7 +1,6 @@
 /* The life of a proxy process, and what its parent does for it. */
 #include "cmd/oci/proxy.h"
 
-#include <dirent.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -25,14 +24,12 @@ static int exit_status_of(int wait_status)
 /* All of this program's own are closed on exec. */
 static void close_inherited(void)
 {
-	DIR *fds = opendir("/proc/self/fd");
-	for (struct dirent *entry; fds && (entry = readdir(fds));) {
+	AUTO_DIR fds = opendir("/proc/self/fd");
+	for (const struct dirent *entry; (entry = directory_next(fds));) {
 		int fd = (int)strtol(entry->d_name, NULL, 10);
 		if (fd > STDERR_FILENO && !fcntl(fd, F_GETFD))
 			close(fd);
 	}
-	if (fds)
-		closedir(fds);
 }
 
 pid_t proxy_fork(void)

@@ -8,6 +8,7 @@
 #include "host/changes/patch.h"
 #include "host/escape.h"
 #include "host/json.h"
+#include "host/path.h"
 
 enum { JSON_VERSION = 1 };
 
@@ -83,7 +84,7 @@ static void stop_at_conflicts(const struct review *review)
 	for (const struct step *step = review->steps; step < review->steps + review->count; step++) {
 		if (step->verdict == STEP_CONFLICT) {
 			say("conflict: %s has changed on the host since the guest saw it",
-			    review_short_path(review, step));
+			    path_relative(step->path, review->cwd));
 			conflicts++;
 		}
 	}
@@ -101,7 +102,7 @@ void changes_apply(const struct changes_options *options, bool quiet)
 	exit_on_error();
 	size_t written = 0;
 	for (const struct step *step = review.steps; step < review.steps + review.count; step++) {
-		const char *shown = review_short_path(&review, step);
+		const char *shown = path_relative(step->path, review.cwd);
 		if (step->verdict == STEP_PROTECTED)
 			say("skipped %s, which the host may run unasked; read it, then apply it with "
 			    "--only %s",

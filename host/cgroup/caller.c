@@ -1,5 +1,4 @@
 /* Reads the limits of the caller's cgroups, and places the cgroups of a sandbox within them. */
-#include <dirent.h>
 #include <fnmatch.h>
 #include <jansson.h>
 #include <unistd.h>
@@ -114,14 +113,11 @@ static bool restricts(const char *directory, const char *name)
 /* Whether a group of version 2 holds its processes to anything that its parent does not. */
 static bool has_own_limits(const char *directory)
 {
-	DIR *files = opendir(directory);
-	if (!files)
-		return true;
-	bool found = false;
-	for (const struct dirent *file; !found && (file = readdir(files));)
-		found = restricts(directory, file->d_name);
-	closedir(files);
-	return found;
+	AUTO_DIR files = opendir(directory);
+	for (const struct dirent *file; (file = directory_next(files));)
+		if (restricts(directory, file->d_name))
+			return true;
+	return !files;
 }
 
 static bool can_have_children(const char *parent, bool unified, enum controller controller)

@@ -84,7 +84,7 @@ static int check(const struct applier *a, const struct step *step, int err)
 		return error_set(
 			"conflict: %s has just changed on the host; leave it out with --except, and apply "
 			"again for the rest",
-			review_short_path(a->review, step));
+			path_relative(step->path, a->review->cwd));
 	return error_set("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest",
 			 step->path, strerror(err ? -err : EINTR));
 }
@@ -92,7 +92,7 @@ static int check(const struct applier *a, const struct step *step, int err)
 /* A directory that cannot be read has no descriptor, and then every file system is flushed. */
 static void note_disk(struct applier *a, const char *site)
 {
-	int dir = open_parent(text_of("%s/.", site[1] ? site : ""));
+	AUTO_FD dir = open_parent(text_of("%s/.", site[1] ? site : ""));
 	struct statx st;
 	if (dir < 0)
 		return;
@@ -103,7 +103,6 @@ static void note_disk(struct applier *a, const char *site)
 	if (!known)
 		*APPEND(a->disks, a->disk_count) =
 			(struct disk){ device, host_openat(dir, ".", O_RDONLY | O_DIRECTORY, 0) };
-	close(dir);
 }
 
 static int flush(struct applier *a)
@@ -169,21 +168,20 @@ static int check_host_file(const struct step *step, int dir, const char *name)
 
 static int move_draft(const char *draft, int dir, const char *name, bool replaces)
 {
-	int from = open_parent(draft);
+	AUTO_FD from = open_parent(draft);
 	if (from < 0)
 		return from;
 	int err = host_renameat2(from, basename(draft), dir, name, replaces ? 0 : RENAME_NOREPLACE);
 	if (err == -EINVAL &&
 	    host_statx(dir, name, &(struct statx){ 0 }) == -ENOENT) /* NFS has no such flag */
 		err = host_renameat2(from, basename(draft), dir, name, 0);
-	close(from);
 	return err == -EEXIST ? -ESTALE : err;
 }
 
 static int change_name(const struct applier *a, const struct step *step)
 {
 	const char *name = basename(step->path);
-	int dir = open_parent(step->path);
+	AUTO_FD dir = open_parent(step->path);
 	if (dir < 0)
 		return dir;
 	mode_t old = step->host.mode, new = step->wanted.mode;
@@ -198,7 +196,6 @@ static int change_name(const struct applier *a, const struct step *step)
 	}
 	if (!err && new && step->secret && !step->guarded) /* the guest wrote it, so later runs show it */
 		credential_disclose(dir, name);
-	close(dir);
 	return err;
 }
 

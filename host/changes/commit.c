@@ -3,6 +3,7 @@
  * list. */
 #include "host/changes/commit.h"
 
+#include "host/file.h"
 #include "host/report/output.h"
 #include "host/say.h"
 

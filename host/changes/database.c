@@ -10,8 +10,7 @@ static const char *const log_suffixes[] = { "-wal", "-journal" };
 static bool is_sqlite_database(const char *path)
 {
 	char start[sizeof SQLITE_MAGIC] = "";
-	AUTO_FD dir = open_parent(path);
-	AUTO_FD fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
+	AUTO_FD fd = open_exactly(path, 0);
 	host_pread(fd, start, sizeof start, 0, 0);
 	return !memcmp(start, SQLITE_MAGIC, sizeof start);
 }

@@ -9,17 +9,10 @@
 /* Only these two can have the attributes that are kept, and only they are safe to open. */
 static int open_for_xattrs(const char *path)
 {
-	int dir = open_parent(path);
-	if (dir < 0)
-		return dir;
 	struct statx st;
-	int fd = host_statx(dir, basename(path), &st);
-	if (!fd && !S_ISREG(st.stx_mode) && !S_ISDIR(st.stx_mode))
-		fd = -EINVAL;
-	if (!fd)
-		fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
-	close(dir);
-	return fd;
+	if (status_of_host(path, &st) || (!S_ISREG(st.stx_mode) && !S_ISDIR(st.stx_mode)))
+		return -1;
+	return open_exactly(path, 0);
 }
 
 static void set_xattr(const struct step *step, int fd, const char *name, const void *value, size_t size)
@@ -32,7 +25,7 @@ static void set_xattr(const struct step *step, int fd, const char *name, const v
 static void copy_host_xattrs(const struct step *step, const char *from_path, int to)
 {
 	static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
-	int from = open_for_xattrs(from_path);
+	AUTO_FD from = open_for_xattrs(from_path);
 	if (from < 0)
 		return;
 	ssize_t size = flistxattr(from, names, sizeof names);
@@ -44,7 +37,6 @@ static void copy_host_xattrs(const struct step *step, const char *from_path, int
 		if (length >= 0)
 			set_xattr(step, to, name, value, length);
 	}
-	close(from);
 }
 
 /* The host file that the guest renamed to make this one, or else the one that it replaces; or NULL. */
@@ -114,7 +106,7 @@ static int fill(const struct review *review, const struct step *step, int fd)
 
 static int make_regular(const struct review *review, const struct step *step, int dir, const char *name)
 {
-	int fd = host_openat(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+	AUTO_FD fd = host_openat(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	if (fd < 0)
 		return fd;
 	int err = fill(review, step, fd);
@@ -122,13 +114,12 @@ static int make_regular(const struct review *review, const struct step *step, in
 		set_xattrs(review, step, fd, true);
 		err = host_fchmod(fd, mode_to_make(step) & APPLIED_MODE_BITS);
 	}
-	close(fd);
 	return err;
 }
 
 static int make_directory(const struct review *review, const struct step *step, int dir, const char *name)
 {
-	int fd = host_mkdirat(dir, name, S_IRWXU) ?: host_openat(dir, name, O_RDONLY | O_DIRECTORY, 0);
+	AUTO_FD fd = host_mkdirat(dir, name, S_IRWXU) ?: host_openat(dir, name, O_RDONLY | O_DIRECTORY, 0);
 	if (fd < 0)
 		return fd;
 	struct statx st;
@@ -136,7 +127,6 @@ static int make_directory(const struct review *review, const struct step *step, 
 	set_xattrs(review, step, fd, true);
 	if (!err) /* an access control list brings a mode with it */
 		err = host_fchmod(fd, st.stx_mode & ALLPERMS);
-	close(fd);
 	return err;
 }
 
@@ -157,7 +147,7 @@ static int make(const struct review *review, const struct step *step, int dir, c
 
 int draft_make(const struct review *review, const struct step *step, const char *path)
 {
-	int dir = open_parent(path);
+	AUTO_FD dir = open_parent(path);
 	if (dir < 0)
 		return dir;
 	int err = make(review, step, dir, basename(path));
@@ -168,40 +158,32 @@ int draft_make(const struct review *review, const struct step *step, const char 
 		else
 			keep_owner(step, dir, basename(path));
 	}
-	close(dir);
 	return err;
 }
 
 int draft_link(const char *existing, const char *path)
 {
-	int from = open_parent(existing);
-	if (from < 0)
-		return from;
-	int to = open_parent(path);
-	int err = to < 0 ? to : host_linkat(from, basename(existing), to, basename(path));
-	close(from);
-	if (to >= 0)
-		close(to);
-	return err;
+	AUTO_FD from = open_parent(existing);
+	AUTO_FD to = from < 0 ? from : open_parent(path);
+	return to < 0 ? to : host_linkat(from, basename(existing), to, basename(path));
 }
 
 /* That takes the right to write. */
 static void set_xattrs_in_place(const struct review *review, const struct step *step, mode_t mode)
 {
-	int fd = open_for_xattrs(step->path);
+	AUTO_FD fd = open_for_xattrs(step->path);
 	if (fd < 0)
 		return;
 	bool opened = !(mode & S_IWUSR) && !host_fchmod(fd, (mode & ALLPERMS) | S_IWUSR);
 	set_xattrs(review, step, fd, false);
 	if (opened)
 		host_fchmod(fd, mode & ALLPERMS);
-	close(fd);
 }
 
 int attributes_apply(const struct review *review, const struct step *step)
 {
 	struct statx st;
-	int dir = open_parent(step->path);
+	AUTO_FD dir = open_parent(step->path);
 	if (dir < 0)
 		return dir;
 	int err = host_statx(dir, basename(step->path), &st);
@@ -213,7 +195,6 @@ int attributes_apply(const struct review *review, const struct step *step)
 	    (st.stx_mtime.tv_sec != step->change.entry.mtime_s ||
 	     st.stx_mtime.tv_nsec != step->change.entry.mtime_ns))
 		set_time(step, dir, basename(step->path)); /* only its owner may */
-	close(dir);
 	if (err || step->verdict != STEP_WRITE || S_ISLNK(st.stx_mode))
 		return err;
 	mode_t shared_group = S_ISDIR(st.stx_mode) ? st.stx_mode & S_ISGID : 0;

@@ -58,8 +58,7 @@ static int keep_copy(const struct store *store, const struct change *change, str
 {
 	const char *path = change_host_path(store, change);
 	struct statx st;
-	AUTO_FD dir = open_parent(path);
-	AUTO_FD fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
+	AUTO_FD fd = open_exactly(path, 0);
 	if (fd < 0 || host_statx(fd, "", &st) || !S_ISREG(st.stx_mode) || st.stx_size > INDEX_BYTES_MAX)
 		return 0;
 	struct layer_entry copy = { change->entry.root, .mode = st.stx_mode,

@@ -10,6 +10,7 @@
 #include "host/error.h"
 #include "host/escape.h"
 #include "host/path.h"
+#include "host/protection/pointers.h"
 #include "hostfilter/host.h"
 
 enum { TEXT_BYTES_MAX = 16 << 20 };
@@ -227,24 +228,17 @@ static void print_step(struct file_patch p)
 	print_file(&p);
 }
 
-/* Git reads a patch's paths from the top of the checkout, wherever in it it is run. */
-static const char *find_top(const char *cwd)
-{
-	for (const char *path = cwd; path[1]; path = path_parent(path))
-		if (path_mode(path_join(path, ".git"), 0))
-			return path;
-	return cwd;
-}
-
 void patch_print(const struct review *review)
 {
-	const char *top = find_top(review->cwd);
+	/* Git reads a patch's paths from the top of the checkout, wherever in it it is run. */
+	const char *top = checkout_around(review->cwd);
+	if (!top || !top[1])
+		top = review->cwd;
 	bool on_terminal = isatty(STDOUT_FILENO);
 	for (size_t i = 0; i < review->count && !error_status(); i++) {
 		const struct step *step = review->by_path[i];
-		const char *rest = path_below(step->path, top);
 		if (step->verdict != STEP_DONE)
-			print_step((struct file_patch){ review, step, rest && *rest ? rest + 1 : step->path,
+			print_step((struct file_patch){ review, step, path_relative(step->path, top),
 							.on_terminal = on_terminal });
 	}
 }

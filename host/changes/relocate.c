@@ -3,8 +3,6 @@
  * resembling it. */
 #include "host/changes/relocate.h"
 
-#include <dirent.h>
-
 #include "host/changes/state.h"
 #include "host/escape.h"
 #include "host/path.h"
@@ -77,14 +75,11 @@ static const char *search_above(const struct root *root, const char *path)
 
 static const char *search_in(const struct root *root, const char *directory)
 {
-	const char *found = NULL;
-	DIR *dir = opendir(directory);
-	for (struct dirent *entry; dir && !found && (entry = readdir(dir));)
+	AUTO_DIR dir = opendir(directory);
+	for (const struct dirent *entry; (entry = directory_next(dir));)
 		if (entry->d_ino == root->identity.inode && is_at(root, path_join(directory, entry->d_name)))
-			found = path_join(directory, entry->d_name);
-	if (dir)
-		closedir(dir);
-	return found;
+			return path_join(directory, entry->d_name);
+	return NULL;
 }
 
 /* Returns NULL if it is where it was, or cannot be found. */

@@ -2,8 +2,6 @@
  */
 #include "host/changes/review.h"
 
-#include <dirent.h>
-
 #include "common/protocol/stamp.h"
 #include "host/changes/database.h"
 #include "host/changes/git_index.h"
@@ -67,16 +65,11 @@ static bool has(const json_t *set, const char *path)
 
 static bool will_be_empty(const struct judge *j, const char *path)
 {
-	int parent = open_parent(path);
-	DIR *dir = fdopendir(host_openat(parent, basename(path), O_RDONLY | O_DIRECTORY, 0));
-	close(parent);
-	bool empty = dir && !has(j->filled, path);
-	for (struct dirent *entry; empty && (entry = readdir(dir));)
-		empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-			has(j->gone, path_join(path, entry->d_name));
-	if (dir)
-		closedir(dir);
-	return empty;
+	AUTO_DIR dir = fdopendir(open_exactly(path, O_DIRECTORY));
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		if (!has(j->gone, path_join(path, entry->d_name)))
+			return false;
+	return dir && !has(j->filled, path);
 }
 
 static bool is_as_guest_found_it(const struct step *step)
@@ -322,10 +315,4 @@ const struct step *review_find(const struct review *review, const char *path)
 	const struct step *key = &(struct step){ .path = path };
 	struct step **found = bsearch(&key, review->by_path, review->count, sizeof(void *), compare_paths);
 	return found ? *found : NULL;
-}
-
-const char *review_short_path(const struct review *review, const struct step *step)
-{
-	const char *rest = path_below(step->path, review->cwd);
-	return rest && *rest ? rest + 1 : step->path;
 }

@@ -65,6 +65,3 @@ static inline int review_layer(const struct review *review)
 }
 
 const struct step *review_find(const struct review *review, const char *path); /* or NULL */
-
-/* From the current directory, if it lies there. */
-const char *review_short_path(const struct review *review, const struct step *step);

@@ -3,7 +3,6 @@
  * restored, and its path. */
 #include "host/changes/staging.h"
 
-#include <dirent.h>
 #include <stdio.h>
 
 #include "host/changes/state.h"
@@ -44,12 +43,8 @@ static int prepare_site(const struct staging_site *site, const char *name)
 	int err = mode ? set_host_mode(site->path, mode | S_IRWXU) : 0;
 	if (err || !site->has_drafts)
 		return err;
-	int dir = open_parent(path_join(site->path, name));
-	if (dir < 0)
-		return dir;
-	err = host_mkdirat(dir, name, S_IRWXU);
-	close(dir);
-	return err;
+	AUTO_FD dir = open_directory_exactly(site->path);
+	return dir < 0 ? dir : host_mkdirat(dir, name, S_IRWXU);
 }
 
 const char *staging_begin(const struct store *store, const struct staging_site *sites, size_t count)
@@ -80,19 +75,14 @@ const char *staging_begin(const struct store *store, const struct staging_site *
 /* A draft that is a directory is empty. */
 static void remove_staging(const char *site, const char *name)
 {
-	int parent = open_parent(path_join(site, name));
-	if (parent < 0)
+	AUTO_FD parent = open_parent(path_join(site, name));
+	AUTO_DIR dir = fdopendir(host_openat(parent, name, O_RDONLY | O_DIRECTORY, 0));
+	if (!dir)
 		return;
-	int fd = host_openat(parent, name, O_RDONLY | O_DIRECTORY, 0);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-	for (struct dirent *entry; dir && (entry = readdir(dir));)
-		if (*entry->d_name != '.' && host_unlinkat(fd, entry->d_name, 0))
-			host_unlinkat(fd, entry->d_name, AT_REMOVEDIR);
-	if (dir) {
-		closedir(dir);
-		host_unlinkat(parent, name, AT_REMOVEDIR);
-	}
-	close(parent);
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		if (*entry->d_name != '.' && host_unlinkat(dirfd(dir), entry->d_name, 0))
+			host_unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
+	host_unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 static void undo_site(const char *record, const char *name)

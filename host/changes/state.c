@@ -5,14 +5,6 @@
 #include "host/protection/version.h"
 #include "hostfilter/host.h"
 
-int open_parent(const char *path)
-{
-	char *parent = must_have(strndup(path, basename(path) - path));
-	int dir = open_directory_exactly(parent);
-	free(parent);
-	return dir;
-}
-
 /* A sum of each byte mixed with its place, to which zeroes add nothing, so holes need not be read. It is
  * there to notice edits: the most that a forged match could do is keep a change from being applied. */
 static int add_to_hash(void *hash, const void *bytes, size_t size, uint64_t pos)
@@ -36,46 +28,34 @@ static int transfer_from_host(int dir, const char *name, const struct layer_stat
 		ssize_t size = host_readlinkat(dir, name, target, sizeof target);
 		return size < 0 ? (int)size : sink(context, target, MIN((uint64_t)size, state->size), 0);
 	}
-	int fd = host_openat(dir, name, O_RDONLY | O_NONBLOCK, 0);
+	AUTO_FD fd = host_openat(dir, name, O_RDONLY | O_NONBLOCK, 0);
 	if (fd < 0)
 		return fd;
-	int err = layer_transfer(fd, 0, state->size, sink, context);
-	close(fd);
-	return err;
+	return layer_transfer(fd, 0, state->size, sink, context);
 }
 
 int open_host_file(const char *path)
 {
-	AUTO_FD dir = open_parent(path);
-	int fd = dir < 0 ? dir : host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
+	int fd = open_exactly(path, 0);
 	return fd < 0 ? error_set("cannot read \"%s\": %s", path, strerror(-fd)) : fd;
 }
 
 int status_of_host(const char *path, struct statx *out)
 {
-	int dir = open_parent(path);
-	if (dir < 0)
-		return dir;
-	int err = host_statx(dir, basename(path), out);
-	close(dir);
-	return err;
+	AUTO_FD dir = open_parent(path);
+	return dir < 0 ? dir : host_statx(dir, basename(path), out);
 }
 
 /* libc's way not to follow a symlink needs /proc, so it is only for what cannot be opened. */
 int set_host_mode(const char *path, mode_t mode)
 {
-	int dir = open_parent(path);
+	AUTO_FD dir = open_parent(path);
 	if (dir < 0)
 		return dir;
-	int fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0), err = fd;
-	if (fd >= 0) {
-		err = host_fchmod(fd, mode & ALLPERMS);
-		close(fd);
-	} else if (fd == -EACCES) {
-		err = (int)host_result(fchmodat(dir, basename(path), mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
-	}
-	close(dir);
-	return err;
+	AUTO_FD fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
+	if (fd == -EACCES)
+		return (int)host_result(fchmodat(dir, basename(path), mode & ALLPERMS, AT_SYMLINK_NOFOLLOW));
+	return fd < 0 ? fd : host_fchmod(fd, mode & ALLPERMS);
 }
 
 int state_of_host(const char *path, struct layer_state *out, struct statx *status)
@@ -84,7 +64,7 @@ int state_of_host(const char *path, struct layer_state *out, struct statx *statu
 	*out = (struct layer_state){ 0 };
 	if (status)
 		*status = st;
-	int dir = open_parent(path);
+	AUTO_FD dir = open_parent(path);
 	if (dir < 0)
 		return dir;
 	int err = host_statx(dir, basename(path), &st);
@@ -93,7 +73,6 @@ int state_of_host(const char *path, struct layer_state *out, struct statx *statu
 		err = transfer_from_host(dir, basename(path), out, add_to_hash, &out->hash);
 	if (!err && status)
 		err = host_statx(dir, basename(path), status);
-	close(dir);
 	return err == -ENOENT ? 0 : err;
 }
 

@@ -3,9 +3,7 @@
 
 #include "common/buffer.h"
 #include "host/changes/store.h"
-
-/* Opens, as O_PATH, the directory that holds an absolute path. Returns a negative errno on failure. */
-int open_parent(const char *path);
+#include "host/file.h"
 
 /* Opens a regular file for reading. Returns -1 with an error recorded on failure. */
 int open_host_file(const char *path);

@@ -1,7 +1,6 @@
 /* Makes, locks and reads a store: the directory in which --changes keeps a layer and its manifest. */
 #include "host/changes/store.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <sys/file.h>
 
@@ -102,14 +101,11 @@ static int read_manifest(struct store *store, const char **old_location)
 
 static bool is_unused(const char *path)
 {
-	DIR *dir = opendir(path);
-	bool unused = dir;
-	for (struct dirent *entry; unused && (entry = readdir(dir));)
-		unused = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-			 !strcmp(entry->d_name, MANIFEST_DRAFT);
-	if (dir)
-		closedir(dir);
-	return unused;
+	AUTO_DIR dir = opendir(path);
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		if (strcmp(entry->d_name, MANIFEST_DRAFT) != 0)
+			return false;
+	return dir;
 }
 
 static int open_directory(struct store *store, enum store_use use)

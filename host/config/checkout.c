@@ -12,21 +12,17 @@
 #include "host/protection/pointers.h"
 #include "host/say.h"
 
-static bool has(const char *directory, const char *name)
-{
-	return path_mode(path_join(directory, name), AT_SYMLINK_NOFOLLOW);
-}
-
 bool is_git_directory(const char *path)
 {
-	return has(path, "HEAD") && has(path, "objects") && has(path, "refs");
+	return path_has_entry(path, "HEAD") && path_has_entry(path, "objects") &&
+	       path_has_entry(path, "refs");
 }
 
 const char *checkout_top(const char *directory)
 {
 	for (;; directory = path_parent(directory)) {
 		const char *git = path_join(directory, ".git");
-		if (S_ISREG(path_mode(git, 0)) || has(git, "HEAD"))
+		if (S_ISREG(path_mode(git, 0)) || path_has_entry(git, "HEAD"))
 			return directory;
 		if (!directory[1])
 			return NULL;
@@ -36,8 +32,7 @@ const char *checkout_top(const char *directory)
 /* The real path of what `path` names from `directory`, or NULL if nothing is there. */
 static const char *resolve(const char *directory, const char *path)
 {
-	struct layout_lookup at =
-		layout_look_up(NULL, *path == '/' ? path : text_of("%s/%s", directory, path));
+	struct layout_lookup at = layout_look_up(NULL, path_from(directory, path));
 	return at.state == LOOKUP_FOUND ? at.path : NULL;
 }
 
@@ -76,7 +71,7 @@ struct git_directory checkout_git_directory(const char *top)
 		S_ISDIR(path_mode(git, 0)) ? resolve(top, git) : follow_pointer(top, ".git", GIT_FILE_PREFIX);
 	if (!own)
 		return (struct git_directory){ 0 };
-	bool linked = has(own, "commondir");
+	bool linked = path_has_entry(own, "commondir");
 	const char *common = linked ? follow_pointer(own, "commondir", "") : own;
 	if (!common || !is_git_directory(common))
 		return (struct git_directory){ 0 };
@@ -88,7 +83,7 @@ static bool points_back(const char *top, struct git_directory git, typeof(config
 {
 	if (path_below(git.own, top) && path_below(git.path, top))
 		return true;
-	if (has(git.own, "commondir"))
+	if (path_has_entry(git.own, "commondir"))
 		return is_same(path_parent(git.own), path_join(git.path, "worktrees")) &&
 		       is_same(follow_pointer(git.own, "gitdir", ""), path_join(top, ".git"));
 	return is_same(worktree_of(git.own, "config"), top) ||
@@ -134,7 +129,7 @@ static bool looks_like_a_project(const char *directory)
 		"composer.json", "go.mod", "package.json", "pyproject.toml", "requirements.txt"
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
-		if (has(directory, signs[i]))
+		if (path_has_entry(directory, signs[i]))
 			return true;
 	return false;
 }

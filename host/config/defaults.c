@@ -1,12 +1,12 @@
 /* Adds the files that a guest of sentry-run has without asking. docs/usage.md lists the same entries. */
 #include "host/config/defaults.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/random.h>
 
 #include "host/error.h"
+#include "host/file.h"
 #include "host/path.h"
 
 static const char *const system_directories[] = { "/usr",   "/bin",   "/sbin",	"/lib",
@@ -102,14 +102,11 @@ static void mirror_etc(struct layout *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(etc_entries); i++)
 		mirror(layout, etc_entries[i]);
-	DIR *etc = opendir("/etc");
-	if (!etc)
-		return;
-	for (struct dirent *entry; (entry = readdir(etc));)
+	AUTO_DIR etc = opendir("/etc");
+	for (const struct dirent *entry; (entry = directory_next(etc));)
 		for (size_t i = 0; i < ARRAY_SIZE(etc_patterns); i++)
 			if (*entry->d_name == *etc_patterns[i] && !fnmatch(etc_patterns[i], entry->d_name, 0))
 				mirror(layout, path_join("/etc", entry->d_name));
-	closedir(etc);
 }
 
 void defaults_add_user(struct layout *layout, const struct account *user)

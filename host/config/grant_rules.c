@@ -3,10 +3,9 @@
 
 #include <fcntl.h>
 
+#include "common/protocol/layer.h"
 #include "host/path.h"
 #include "host/say.h"
-
-#define SQLITE_MAGIC "SQLite format 3"
 
 /* Whether naming a host path in a grant lifts no rule. */
 static bool is_unguarded(struct guard_mark *marks, const char *source)

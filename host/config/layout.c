@@ -104,7 +104,7 @@ void layout_clear(struct layout *layout, const char *path)
 		remove_parts(layout, same - layout->parts, same - layout->parts + 1);
 }
 
-static bool is_hidden(const struct layout *layout, const char *source)
+bool layout_hides(const struct layout *layout, const char *source)
 {
 	return find_at_or_above(layout, key_of(true, source));
 }
@@ -119,7 +119,7 @@ static struct host_id identify(const char *path)
 
 void layout_hide(struct layout *layout, const char *source)
 {
-	if (is_hidden(layout, source))
+	if (layout_hides(layout, source))
 		return;
 	layout_add(layout, (struct layout_part){
 				   .entry = { VIEW_HIDE, source, .host_name = basename(source),
@@ -137,7 +137,7 @@ void layout_drop_hidden(struct layout *layout)
 	struct layout kept = { 0 };
 	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
 		const char *source = part->entry.kind == VIEW_HIDE ? path_parent(part->source) : part->source;
-		if (!source || !is_hidden(layout, source))
+		if (!source || !layout_hides(layout, source))
 			*APPEND(kept.parts, kept.count) = *part;
 	}
 	free(layout->parts);
@@ -160,7 +160,7 @@ static const char *look_at(const struct layout *layout, struct layout_lookup *at
 	const struct layout_part *owner = layout_owner(layout, at->path);
 	const char *rest = owner ? path_below(at->path, owner->entry.path) : NULL;
 	at->source = owner && owner->source ? path_extend(owner->source, rest) : NULL;
-	if (is_hidden(layout, at->source ?: at->path)) {
+	if (layout_hides(layout, at->source ?: at->path)) {
 		at->state = LOOKUP_HIDDEN;
 		return NULL;
 	}

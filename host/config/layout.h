@@ -13,6 +13,7 @@ void layout_clear(struct layout *layout, const char *path);
  * such paths. */
 void layout_hide(struct layout *layout, const char *source);
 void layout_drop_hidden(struct layout *layout);
+bool layout_hides(const struct layout *layout, const char *source);
 
 /* The deepest part at or above a guest path, or NULL. */
 const struct layout_part *layout_owner(const struct layout *layout, const char *path);

@@ -27,7 +27,7 @@ static enum sensitivity sensitivity_of(const struct options *o, const char *path
 /* As the host resolves it: a ".." counts only after the symlinks before it. The file need not exist. */
 static struct layout_lookup resolve(const char *typed)
 {
-	return layout_look_up(NULL, *typed == '/' ? typed : text_of("%s/%s", path_absolute("."), typed));
+	return layout_look_up(NULL, path_from(path_absolute("."), typed));
 }
 
 static bool lies_in_project(const struct options *o, const char *path, const char *top)

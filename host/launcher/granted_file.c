@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "host/file.h"
 #include "host/launcher/services.h"
 #include "host/path.h"
 #include "host/say.h"
@@ -71,37 +72,16 @@ void granted_files_stop(struct launcher *l)
 	l->granted_files = NULL;
 }
 
-static bool is_same_file(const struct statx *a, const struct statx *b)
-{
-	return a->stx_ino == b->stx_ino && a->stx_dev_major == b->stx_dev_major &&
-	       a->stx_dev_minor == b->stx_dev_minor;
-}
-
-/* Opens a directory by an absolute path, with no symlink anywhere in it. */
-static int open_without_symlinks(const char *path)
-{
-	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
-	while (dir >= 0 && *(path += strspn(path, "/"))) {
-		char name[NAME_MAX + 1];
-		int length = (int)strcspn(path, "/");
-		snprintf(name, sizeof name, "%.*s", length, path);
-		path += length;
-		int next = host_openat(dir, name, O_PATH | O_DIRECTORY, 0);
-		close(dir);
-		dir = next;
-	}
-	return dir;
-}
-
 /* The host may put another directory in place of the first. But if the guest could have done that, through
  * another grant, only the first will do. */
 static int open_directory(const struct granted_file *file)
 {
-	int dir = open_without_symlinks(file->directory);
+	int dir = open_directory_exactly(file->directory);
 	if (!file->guest_can_move_directory)
 		return dir == -ENOTDIR || dir == -ELOOP ? -ENOENT : dir;
 	struct statx status;
-	if (dir >= 0 && !host_statx(dir, "", &status) && is_same_file(&status, &file->directory_status))
+	if (dir >= 0 && !host_statx(dir, "", &status) &&
+	    host_id_equal(host_id_of(&status), host_id_of(&file->directory_status)))
 		return dir;
 	if (dir >= 0)
 		close(dir);
@@ -191,11 +171,10 @@ int64_t serve_file(struct launcher *l, struct message *request, struct message *
 	if (!l->granted_files || entry >= l->sandbox->layout.count || !l->granted_files[entry].directory)
 		return -EPERM;
 	struct granted_file *file = &l->granted_files[entry];
-	int dir = open_directory(file);
+	AUTO_FD dir = open_directory(file);
 	if (dir < 0)
 		return dir;
 	int result = act(file, dir, request->file.action);
-	close(dir);
 	if (result < 0 || !file_action_opens(request->file.action))
 		return result;
 	reply->fd = result;

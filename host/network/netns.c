@@ -12,13 +12,6 @@
 
 enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
 
-static bool same_file(int a, int b)
-{
-	struct stat first, second;
-	return !fstat(a, &first) && !fstat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
-
 static int open_socket(int family, int flags, int protocol, const char *what)
 {
 	int fd = socket(family, SOCK_RAW | SOCK_CLOEXEC | flags, protocol);
@@ -43,7 +36,7 @@ int netns_enter(const char *path)
 	int here = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	if (here < 0)
 		return error_set("cannot find this process's network namespace: %m; mount /proc");
-	if (same_file(here, there))
+	if (same_open_file(here, there))
 		return error_set("\"%s\" is this process's own network, which would be cut off; name another "
 				 "namespace",
 				 path);

@@ -1,8 +1,6 @@
 /* Decides for the guard helper which credentials are withheld, and which changes would uncover one. */
 #include "host/protection/credentials.h"
 
-#include <dirent.h>
-
 #include "common/protocol/stamp.h"
 #include "host/path.h"
 #include "host/protection/facts.h"
@@ -153,21 +151,18 @@ static bool is_withheld(const char *path, enum guard_secret secret)
 /* A tree that is too large or too deep to search may hold anything. */
 static bool holds_withheld(const char *path, struct guard outer, size_t *entries_left, int depth)
 {
-	DIR *dir = opendir(path);
+	AUTO_DIR dir = opendir(path);
 	bool found = !dir && errno != ENOENT && errno != ENOTDIR;
-	for (struct dirent *entry; dir && !found && (entry = readdir(dir));) {
+	for (const struct dirent *entry; !found && (entry = directory_next(dir));) {
 		struct guard guard = guard_step(outer, entry->d_name);
 		bool has_rules = guard.zone == ZONE_PROJECT || guard.zone == ZONE_HOOKS;
 		bool descends = has_rules && (entry->d_type == DT_DIR || !entry->d_type);
-		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-		    !(descends || guard.secret))
+		if (!descends && !guard.secret)
 			continue;
 		const char *inner = scratch_join(path, entry->d_name);
 		found = !--*entries_left || depth == SEARCHED_DEPTH_MAX || is_withheld(inner, guard.secret) ||
 			(descends && holds_withheld(inner, guard, entries_left, depth + 1));
 	}
-	if (dir)
-		closedir(dir);
 	return found;
 }
 

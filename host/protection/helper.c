@@ -47,10 +47,8 @@ static bool names_granted_file(const struct helper *h, const struct message *m)
 	if (!m->has_fd || strcmp(scratch_join("/", path), path) != 0 || !path[1] ||
 	    !grant_around(h->layout, directory))
 		return false;
-	struct stat named, sent;
 	AUTO_FD dir = open_directory_exactly(directory);
-	return !fstat(dir, &named) && !fstat(m->fd, &sent) && named.st_dev == sent.st_dev &&
-	       named.st_ino == sent.st_ino;
+	return same_open_file(dir, m->fd);
 }
 
 static int attach_text(struct message *reply, const char *text)
@@ -103,14 +101,6 @@ static int64_t serve_holds(struct helper *h, struct protected_file *file, bool w
 	return holds;
 }
 
-static bool is_hidden(const struct layout *layout, const char *path)
-{
-	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
-		if (part->entry.kind == VIEW_HIDE && part->source && path_below(path, part->source))
-			return true;
-	return false;
-}
-
 /* Whether the host has a linked worktree that the guest's git could take for removed. */
 static bool is_out_of_view(const struct layout *layout, const char *repository)
 {
@@ -119,7 +109,7 @@ static bool is_out_of_view(const struct layout *layout, const char *repository)
 	if (!git_file || !path_mode(git_file, 0))
 		return false;
 	const struct layout_part *grant = grant_around(layout, top);
-	if (!grant || strcmp(grant->entry.path, grant->source) != 0 || is_hidden(layout, git_file))
+	if (!grant || strcmp(grant->entry.path, grant->source) != 0 || layout_hides(layout, git_file))
 		return true;
 	return grant->entry.kind == VIEW_COW && is_writable(layout, repository);
 }
@@ -127,8 +117,7 @@ static bool is_out_of_view(const struct layout *layout, const char *repository)
 /* Only a repository that has no index can do without the note of what guests added to it. */
 static void serve_left(const char *path)
 {
-	if (!path_mode(scratch_join(path, "index"), AT_SYMLINK_NOFOLLOW) &&
-	    path_mode(scratch_join(path, GUEST_ENTRIES_NAME), AT_SYMLINK_NOFOLLOW))
+	if (!path_has_entry(path, "index") && path_has_entry(path, GUEST_ENTRIES_NAME))
 		guest_entries_write(path, NULL);
 	else
 		notice_left(path);

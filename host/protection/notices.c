@@ -35,8 +35,8 @@ static bool is_news(json_t **told, const char *path, const char *too_many)
 
 static const char *short_path(const char *path)
 {
-	const char *cwd = scratch(getcwd(NULL, 0)), *rest = cwd ? path_below(path, cwd) : NULL;
-	return rest && *rest ? rest + 1 : path;
+	const char *cwd = scratch(getcwd(NULL, 0));
+	return cwd ? path_relative(path, cwd) : path;
 }
 
 void notice_withheld(const char *path, const struct layout_part *grant)

@@ -34,7 +34,7 @@ const char *pointer_read(const char *directory, const char *name, const char *pr
 	if (S_ISREG(file.mode)) /* opening a FIFO would wait */
 		file.bytes = scratch(path_read(path, SETTINGS_BYTES_MAX, &file.size));
 	const char *text = pointer_text(&file, prefix);
-	return !text || *text == '/' ? text : scratch(text_of("%s/%s", directory, text));
+	return text ? scratch(path_from(directory, text)) : NULL;
 }
 
 static const char *follow(const char *directory, const char *name, const char *prefix)

@@ -235,15 +235,11 @@ enum settlement settle(struct protected_file *file)
 	return SETTLED_PASSED;
 }
 
-static bool has_entry(const char *directory, const char *name)
-{
-	return path_mode(scratch_join(directory, name), AT_SYMLINK_NOFOLLOW);
-}
-
 /* Whether a repository has, or may hold others that have, a relative pointer that leads out of it. */
 static bool points_outward(const char *path)
 {
-	if (!has_entry(path, "HEAD") || has_entry(path, "modules") || has_entry(path, "commondir"))
+	if (!path_has_entry(path, "HEAD") || path_has_entry(path, "modules") ||
+	    path_has_entry(path, "commondir"))
 		return true;
 	struct version settings = version_read(AT_FDCWD, scratch_join(path, "config"), FILE_BYTES_MAX);
 	return settings.mode && (!settings.bytes || strcasestr(settings.bytes, "worktree"));

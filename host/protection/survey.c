@@ -2,9 +2,9 @@
  * pointers on the host. An earlier guest may have made any of them. */
 #include "host/protection/survey.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
+#include "host/config/checkout.h"
 #include "host/path.h"
 #include "host/protection/git.h"
 #include "host/protection/git_settings.h"
@@ -26,12 +26,6 @@ static bool is_news(struct survey *s, const char *what, const char *path)
 	return news;
 }
 
-/* Unlike path_join, it leaves ".." to be resolved. */
-static char *path_from(const char *base, const char *path)
-{
-	return *path == '/' ? text_of("%s", path) : text_of("%s/%s", base, path);
-}
-
 static const char *follow_way(struct survey *s, const char *path)
 {
 	return mark_tree_follow(s->marks, path, (struct guard_mark){ 0 });
@@ -42,23 +36,12 @@ static const char **list_directories(const char *path)
 {
 	const char **paths = NULL;
 	size_t count = 0;
-	DIR *dir = opendir(path);
-	for (struct dirent *entry; dir && (entry = readdir(dir));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-		    (!entry->d_type || entry->d_type == DT_DIR))
+	AUTO_DIR dir = opendir(path);
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		if (!entry->d_type || entry->d_type == DT_DIR)
 			*APPEND(paths, count) = path_join(path, entry->d_name);
-	if (dir)
-		closedir(dir);
 	APPEND(paths, count);
 	return paths;
-}
-
-static bool exists(const char *directory, const char *name)
-{
-	char *path = path_join(directory, name);
-	bool found = path_mode(path, AT_SYMLINK_NOFOLLOW);
-	free(path);
-	return found;
 }
 
 static void note_if_linked(struct survey *s, const char *path)
@@ -94,15 +77,11 @@ static void survey_entry(struct survey *s, const char *directory, const struct d
 /* Follows the protected entries of a directory that are symlinks, and notes those with other hard links. */
 static void survey_entries(struct survey *s, const char *path, struct guard guard)
 {
-	DIR *dir = is_news(s, text_of("entries %d %s", guard.zone, guard.directory ?: ""), path)
-			   ? opendir(path)
-			   : NULL;
-	if (!dir)
+	if (!is_news(s, text_of("entries %d %s", guard.zone, guard.directory ?: ""), path))
 		return;
-	for (struct dirent *entry; (entry = readdir(dir));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			survey_entry(s, path, entry, guard);
-	closedir(dir);
+	AUTO_DIR dir = opendir(path);
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		survey_entry(s, path, entry, guard);
 }
 
 static void protect_pointed_at(struct survey *s, const char *top, struct git_pointer pointer)
@@ -233,16 +212,11 @@ static void survey_repository(struct survey *s, const char *own, const char *top
 static void survey_submodules(struct survey *s, const char *path, int levels)
 {
 	for (const char **inner = list_directories(path); *inner && levels; inner++) {
-		if (exists(*inner, "config") && exists(*inner, "HEAD"))
+		if (path_has_entry(*inner, "config") && path_has_entry(*inner, "HEAD"))
 			survey_repository(s, *inner, *inner);
 		else
 			survey_submodules(s, *inner, levels - 1);
 	}
-}
-
-static bool is_bare_repository(const char *path)
-{
-	return exists(path, "HEAD") && exists(path, "objects") && exists(path, "refs");
 }
 
 static const char *find_repository(struct survey *s, const char *top)
@@ -256,10 +230,10 @@ static void survey_one(struct survey *s, const char *path)
 		return;
 	if (!(path_mode(path, 0) & S_ISVTX)) /* the likes of /tmp are large, and nobody's project */
 		survey_entries(s, path, (struct guard){ ZONE_PROJECT });
-	const char *repository = exists(path, ".git") ? find_repository(s, path) : NULL;
+	const char *repository = path_has_entry(path, ".git") ? find_repository(s, path) : NULL;
 	if (repository)
 		survey_repository(s, repository, path);
-	if (is_bare_repository(path))
+	if (is_git_directory(path))
 		survey_repository(s, path, path);
 }
 
@@ -295,7 +269,7 @@ static void survey_checkouts_below(struct survey *s, const char *path, int level
 	for (const char **inner = list_directories(path); *inner; inner++) {
 		if (guard_step((struct guard){ ZONE_PROJECT }, basename(*inner)).zone != ZONE_PROJECT)
 			continue;
-		if (exists(*inner, ".git") || is_bare_repository(*inner))
+		if (path_has_entry(*inner, ".git") || is_git_directory(*inner))
 			survey_one(s, *inner);
 		if (levels > 1)
 			survey_checkouts_below(s, *inner, levels - 1);
@@ -312,7 +286,7 @@ void survey_grant(struct survey *s, const char *path)
 
 void survey_includes(struct survey *s, const char *path)
 {
-	const char *repository = exists(path, ".git") ? find_repository(s, path) : NULL;
+	const char *repository = path_has_entry(path, ".git") ? find_repository(s, path) : NULL;
 	size_t shared_count = s->pointer_count;
 	if (repository)
 		read_settings(s, path_from(repository, "config"), 0);

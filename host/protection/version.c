@@ -102,15 +102,3 @@ const char *file_hash(int dir, const char *name)
 	SHA256Data((const uint8_t *)(file.bytes ?: ""), file.bytes ? file.size : 0, hash);
 	return scratch(text_of("%o %s", file.mode & S_IFMT, hash));
 }
-
-int open_directory_exactly(const char *path)
-{
-	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
-	for (char *name, *rest = scratch(text_of("%s", path)); dir >= 0 && (name = strsep(&rest, "/"));) {
-		if (!*name)
-			continue;
-		AUTO_FD parent = dir;
-		dir = strcmp(name, "..") ? host_openat(parent, name, O_PATH | O_DIRECTORY, 0) : -EINVAL;
-	}
-	return dir;
-}

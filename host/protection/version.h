@@ -33,6 +33,3 @@ bool version_replace(int dir, const char *name, const struct version *version);
  * changes with a file's bytes; for a file that is large or cannot be read, with its size and time. */
 const char *file_identity(const struct statx *st);
 const char *file_hash(int dir, const char *name);
-
-/* Opens an absolute path as an O_PATH directory, through no symlink. Returns a negative errno on failure. */
-int open_directory_exactly(const char *path);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "host/error.h"
+#include "host/file.h"
 #include "host/path.h"
 
 /* The descriptor that a path names, or -1. */
@@ -36,20 +37,6 @@ struct output output_open(const char *option, const char *path, int flags)
 		error_set("cannot write %s \"%s\": %m; name a file in a directory that you can write", option,
 			  path);
 	return (struct output){ .fd = -1 };
-}
-
-int write_fully(int fd, const void *data, size_t size, off_t offset)
-{
-	for (size_t done = 0; done < size;) {
-		ssize_t step = host_pwrite(fd, (const char *)data + done, size - done,
-					   offset < 0 ? -1 : offset + (off_t)done, 0);
-		if (step == -EAGAIN)
-			host_ppoll(&(struct pollfd){ fd, POLLOUT }, 1, NULL, NULL);
-		else if (step < 0 && step != -EINTR)
-			return (int)step;
-		done += MAX(step, 0);
-	}
-	return 0;
 }
 
 bool output_replace(const struct output *out, const char *text)

@@ -16,6 +16,3 @@ struct output output_open(const char *option, const char *path, int flags);
 
 /* Makes `text` all that it holds. Says what went wrong, if it returns false. */
 bool output_replace(const struct output *out, const char *text);
-
-/* An offset of -1 is the descriptor's own. Returns 0 or a negative errno. */
-int write_fully(int fd, const void *data, size_t size, off_t offset);

@@ -4,6 +4,7 @@
 
 #include "host/config/size.h"
 #include "host/escape.h"
+#include "host/file.h"
 #include "host/json.h"
 #include "host/report/document.h"
 #include "host/report/output.h"
