@@ -34,12 +34,15 @@ void list_host_syscalls(unsigned features)
 
 static const char *feature_name(unsigned features)
 {
-	return features & FOR_PTRACE			    ? "ptrace"
-	       : features & (FOR_ENGINE | FOR_HOST_SOCKETS) ? "engine"
-	       : features & FOR_OWNERS			    ? "owners"
-	       : features & FOR_NETWORK			    ? "network"
-	       : features				    ? "writes"
-							    : "always";
+	if (features & FOR_PTRACE)
+		return "ptrace";
+	if (features & (FOR_ENGINE | FOR_HOST_SOCKETS))
+		return "engine";
+	if (features & FOR_OWNERS)
+		return "owners";
+	if (features & FOR_NETWORK)
+		return "network";
+	return features ? "writes" : "always";
 }
 
 static void list_role(const char *process, enum host_role role, unsigned features)

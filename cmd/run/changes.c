@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "cmd/fatal.h"
-#include "host/changes/apply.h"
 #include "host/changes/patch.h"
+#include "host/changes/review.h"
 #include "host/escape.h"
 #include "host/json.h"
 #include "host/path.h"

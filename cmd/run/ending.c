@@ -40,7 +40,9 @@ static void say_bad_grant(const struct layout *layout, const struct message_fail
 {
 	const struct layout_part *part = &layout->parts[MIN(failure->entry, layout->count - 1)];
 	bool mismatch = failure->error == ENOTDIR || failure->error == EISDIR;
-	const char *what = part->source ?: part->entry.kind == VIEW_FILE ? "a file" : part->entry.text;
+	const char *what = part->entry.kind == VIEW_FILE ? "a file" : part->entry.text;
+	if (part->source)
+		what = part->source;
 	const char *cure = "check its permissions, or remove the grant";
 	if (mismatch)
 		cure = "a file cannot take a directory's place, nor the reverse, so choose another "

@@ -83,8 +83,8 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->trace_fd = open_trace(o);
 	exit_on_error();
 	report_begin(&o->reports, sandbox);
-	for (size_t i = 0; i < o->own_file_count; i++)
-		sandbox_pin(sandbox, o->own_files[i]);
+	for (size_t i = 0; i < o->own_files.count; i++)
+		sandbox_pin(sandbox, o->own_files.list[i]);
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
 	exit_on_error();

@@ -78,7 +78,7 @@ static void take_env(struct options *o, const struct cli_option *option, const c
 static void take_env_file(struct options *o, const struct cli_option *option, const char *value)
 {
 	/* A bare NAME in it passes on a secret of the host's. */
-	*APPEND(o->own_files, o->own_file_count) = value;
+	*APPEND(o->own_files.list, o->own_files.count) = value;
 	environment_load(&o->environment, value);
 }
 
@@ -103,10 +103,10 @@ static void take_timeout(struct options *o, const struct cli_option *option, con
 
 static void take_tool(struct options *o, const struct cli_option *option, const char *value)
 {
-	size_t known = o->tools.path_count;
+	size_t known = o->tools.paths.count;
 	tools_add(&o->tools, value, &o->caller, &o->environment);
-	for (; known < o->tools.path_count; known++) {
-		const char *path = o->tools.paths[known];
+	for (; known < o->tools.paths.count; known++) {
+		const char *path = o->tools.paths.list[known];
 		add_grant(o, tool_is_virtualenv(path) ? VIEW_COW : VIEW_RO, path, NULL);
 		o->grants[o->grant_count - 1].implicit = true;
 	}
@@ -127,16 +127,6 @@ static void decline_cwd(struct options *o, const struct cli_option *option, cons
 	o->cwd_declined |= !o->origin;
 }
 
-static void take_only(struct options *o, const struct cli_option *option, const char *value)
-{
-	*APPEND(o->changes.only, o->changes.only_count) = value;
-}
-
-static void take_except(struct options *o, const struct cli_option *option, const char *value)
-{
-	*APPEND(o->changes.except, o->changes.except_count) = value;
-}
-
 static void take_config(struct options *o, const struct cli_option *option, const char *value);
 
 static void take_report(struct options *o, const struct cli_option *option, const char *value)
@@ -149,7 +139,7 @@ static void take_trace(struct options *o, const struct cli_option *option, const
 {
 	o->trace = true;
 	if (value)
-		*APPEND(o->own_files, o->own_file_count) = value;
+		*APPEND(o->own_files.list, o->own_files.count) = value;
 }
 
 static void take_platform(struct options *o, const struct cli_option *option, const char *value)
@@ -172,6 +162,7 @@ static void take_jail(struct options *o, const struct cli_option *option, const 
 }
 
 #define TEXT(field) .type = CLI_TEXT, .offset = offsetof(struct options, field)
+#define LIST(field) .type = CLI_WORDS, .offset = offsetof(struct options, field)
 #define SWITCH(field) .type = CLI_BOOL, .offset = offsetof(struct options, field)
 
 /* `effect` is the config_effect of an option that comes from a --config file. */
@@ -224,8 +215,8 @@ static const struct cli_option table[] = {
 	  DO_SHOW_CHANGES, TEXT(changes.show) },
 	{ "apply-changes", 0, "DIR", "write them to the granted directories", take_action, DO_APPLY_CHANGES,
 	  TEXT(changes.apply) },
-	{ "only", 0, "PATH", "show or apply only what is under PATH", take_only },
-	{ "except", 0, "PATH", "leave out what is under PATH", take_except },
+	{ "only", 0, "PATH", "show or apply only what is under PATH", LIST(changes.only) },
+	{ "except", 0, "PATH", "leave out what is under PATH", LIST(changes.except) },
 	{ "json", 0, NULL, "show them as JSON", SWITCH(changes.json) },
 
 	{ "report", 0, "FILE", "write what the command did and needed, as JSON", take_report,
@@ -293,7 +284,7 @@ static void take_setting(void *context, const char *setting)
 
 static void take_config(struct options *o, const struct cli_option *option, const char *value)
 {
-	*APPEND(o->config_files, o->config_file_count) = value;
+	*APPEND(o->config_files.list, o->config_files.count) = value;
 	struct config_reading reading = { o, must_have(calloc(1, sizeof *reading.file)) };
 	reading.file->path = value;
 	settings_read(
@@ -311,7 +302,7 @@ static void check_changes(const struct options *o)
 		fatal("--show-changes and --apply-changes run no command, but \"%s\" follows; to choose "
 		      "files, use --only",
 		      *o->command);
-	if (!changes->show && !changes->apply && (changes->only_count || changes->except_count))
+	if (!changes->show && !changes->apply && (changes->only.count || changes->except.count))
 		fatal("--only and --except go with --show-changes or --apply-changes");
 	if (changes->json && !changes->show)
 		fatal("--json goes with --show-changes; for a run, use --report");

@@ -1,7 +1,6 @@
 /* Writes a review's steps to the host, in an order that loses nothing if it is cut short, even by a power
  * failure: draft every new file, flush, move the drafts into place, delete, flush, and only then strike the
  * entries from the layer. An apply that was interrupted can be run again. */
-#include "host/changes/apply.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +8,7 @@
 #include "common/protocol/stamp.h"
 #include "host/changes/draft.h"
 #include "host/changes/protected.h"
+#include "host/changes/review.h"
 #include "host/changes/staging.h"
 #include "host/error.h"
 #include "host/path.h"

@@ -1,8 +1,8 @@
 /* Makes a run's entries the store's current layer. Their bytes lie in two layers. Those of one are copied to
  * the end of the other, with a new list of entries, and that layer's first entry is then made to skip to the
  * list. */
-#include "host/changes/commit.h"
 
+#include "host/changes/store.h"
 #include "host/file.h"
 #include "host/report/output.h"
 #include "host/say.h"

@@ -1,8 +1,8 @@
 /* A database and its -wal or -journal hold one state between them, so a review has to judge them together. */
-#include "host/changes/database.h"
 
 #include "common/protocol/stamp.h"
 #include "host/alloc.h"
+#include "host/changes/review.h"
 #include "hostfilter/host.h"
 
 static const char *const log_suffixes[] = { "-wal", "-journal" };

@@ -6,6 +6,7 @@
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/git.h"
+#include "host/protection/index.h"
 #include "hostfilter/host.h"
 
 /* Whether an entry replaces, with another, an index that the guest saw on the host. */
@@ -23,18 +24,11 @@ static bool is_git_index(const struct store *store, const struct change *change)
 
 static struct layer_state list_entries(const char *path, const struct version *index)
 {
-	const char *const arguments[] = { "git", "-c", "core.fsmonitor=", "ls-files", "--stage",
-					  "-v",	 "-z", "--full-name",	  "--",	      ":/",
-					  NULL };
-	const char *const variables[] = { text_of("GIT_DIR=%s", path_parent(path)),
-					  "GIT_INDEX_FILE=/proc/self/fd/0", "GIT_WORK_TREE=/",
-					  "GIT_CONFIG_NOSYSTEM=1", NULL };
-	/* Git takes a missing index for an empty one. */
-	if (!S_ISREG(index->mode) || !index->bytes || !path_mode("/proc/self/fd", 0))
-		return (struct layer_state){ 0 };
+	const char *const arguments[] = { "git",	 "ls-files", "--stage", "-v", "-z",
+					  "--full-name", "--",	     ":/",	NULL };
 	size_t size;
 	const char *list =
-		git_run(&(struct git_job){ arguments, variables, index->bytes, index->size }, &size);
+		S_ISREG(index->mode) ? index_list(path_parent(path), arguments, index, &size) : NULL;
 	return list ? state_of_bytes(index->mode, list, size) : (struct layer_state){ 0 };
 }
 
@@ -132,7 +126,7 @@ void git_indexes_compare(const struct store *store, struct changes *current, boo
 			err = store_amend(store, store->current, change)
 				      ?: host_fsync(store->layers[store->current]);
 		if (err)
-			error_set("cannot write in \"%s\": %s", store->path, strerror(-err));
+			store_write_error(store, err);
 		if (!(flags & LAYER_XATTRS)) /* which share the fate of the entry before */
 			dropped = change->entry.flags & LAYER_APPLIED;
 		if (!dropped)

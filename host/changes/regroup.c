@@ -1,8 +1,7 @@
 /* Before a run, hands the saved changes of outer and inner grants over to the grants that this run has. */
-#include "host/changes/regroup.h"
 
 #include "host/alloc.h"
-#include "host/changes/commit.h"
+#include "host/changes/store.h"
 #include "host/path.h"
 
 /* Whether one root lies in the other both on the host and in the guest, at the same place. */
@@ -92,7 +91,7 @@ int regroup_changes(struct store *store, struct changes *current)
 		if (change.entry.root != old->entry.root && !take_place(taken, &change))
 			change = *old;
 		change.entry.flags |= LAYER_KEPT;
-		changes_append(&moved, change);
+		*APPEND(moved.list, moved.count) = change;
 	}
 	return store_commit(store, &moved, current) ?: store_read(store, store->current, current);
 }

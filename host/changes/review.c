@@ -3,32 +3,26 @@
 #include "host/changes/review.h"
 
 #include "common/protocol/stamp.h"
-#include "host/changes/database.h"
 #include "host/changes/git_index.h"
 #include "host/changes/protected.h"
 #include "host/error.h"
 #include "host/path.h"
 #include "hostfilter/host.h"
 
-struct paths {
-	const char **list;
-	size_t count;
-};
-
 struct judge {
 	struct review *review;
 	struct protection protection;
-	struct paths only, except;
+	struct words only, except;
 	/* Sets of paths: the directories that earlier steps make and add to, and what they remove. */
 	json_t *made, *filled, *gone;
 };
 
 /* The directory that holds it has its symlinks resolved, like a root's source. */
-static struct paths resolve_all(const char *cwd, const char **typed, size_t count)
+static struct words resolve_all(const char *cwd, struct words typed)
 {
-	struct paths paths = { 0 };
-	for (size_t i = 0; i < count; i++) {
-		const char *path = path_join(cwd, typed[i]), *parent = realpath(path_parent(path), NULL);
+	struct words paths = { 0 };
+	for (size_t i = 0; i < typed.count; i++) {
+		const char *path = path_join(cwd, typed.list[i]), *parent = realpath(path_parent(path), NULL);
 		*APPEND(paths.list, paths.count) = parent ? path_join(parent, basename(path)) : path;
 	}
 	return paths;
@@ -294,8 +288,8 @@ int review_make(struct review *review, const char *path, enum store_use use,
 	changes_find_links(&changes);
 	struct judge j = { review,
 			   protection_begin(review, &changes),
-			   resolve_all(review->cwd, options->only, options->only_count),
-			   resolve_all(review->cwd, options->except, options->except_count),
+			   resolve_all(review->cwd, options->only),
+			   resolve_all(review->cwd, options->except),
 			   json_object(),
 			   json_object(),
 			   json_object() };

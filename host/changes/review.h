@@ -3,13 +3,13 @@
 
 #include "common/policy/guard.h"
 #include "host/changes/state.h"
+#include "host/cli.h"
 #include "host/protection/version.h"
 
 /* As they were typed. */
 struct changes_options {
 	const char *run, *show, *apply;
-	const char **only, **except;
-	size_t only_count, except_count;
+	struct words only, except;
 	bool json;
 };
 
@@ -65,3 +65,11 @@ static inline int review_layer(const struct review *review)
 }
 
 const struct step *review_find(const struct review *review, const char *path); /* or NULL */
+
+/* Makes a conflict of each change to an SQLite database whose log has changed on the host, and the reverse.
+ */
+void databases_find_conflicts(struct review *review);
+
+/* Takes the steps of a review that has no conflict, and strikes them from the layer. Protected files are
+ * judged again on the way, so their verdicts may change. Returns 0, or -1 with an error recorded. */
+int review_apply(struct review *review);

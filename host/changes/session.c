@@ -3,25 +3,19 @@
 #include "host/changes/session.h"
 
 #include "host/changes/base.h"
-#include "host/changes/commit.h"
 #include "host/changes/git_index.h"
-#include "host/changes/regroup.h"
 #include "host/changes/relocate.h"
+#include "host/changes/store.h"
 #include "host/error.h"
 #include "host/launcher/services.h"
 #include "host/path.h"
 #include "host/protection/pin.h"
 
-static int cannot_write(const struct store *store, int err)
-{
-	return error_set("cannot write in \"%s\": %s", store->path, strerror(-err));
-}
-
 static int upgrade(struct session *session)
 {
 	int err = bases_upgrade(&session->store, &session->before);
 	if (err)
-		return cannot_write(&session->store, err);
+		return store_write_error(&session->store, err);
 	session->store.version = STORE_VERSION;
 	return store_write_manifest(&session->store);
 }
@@ -93,7 +87,7 @@ int session_begin(struct session *session, struct sandbox *sandbox)
 	int err = regroup_changes(store, &session->before)
 			  ?: host_ftruncate(store->layers[store_spare(store)], 0);
 	if (err)
-		return cannot_write(store, err);
+		return store_write_error(store, err);
 	sandbox_pin(sandbox, store->path);
 	allow_for_moved_files(session, &sandbox->limits);
 	return error_status();
@@ -135,7 +129,7 @@ static int complete(const struct session *session, struct changes *saved, bool i
 		struct change change = session->before.list[i];
 		change.entry.flags |= LAYER_KEPT;
 		if (!session->store.roots[change.entry.root].mounted)
-			changes_append(saved, change);
+			*APPEND(saved->list, saved->count) = change;
 	}
 	return err;
 }
@@ -144,8 +138,8 @@ static int commit(struct session *session, bool incomplete)
 {
 	struct store *store = &session->store;
 	struct changes saved;
-	return store_read(store, store_spare(store), &saved)
-		       ?: complete(session, &saved, incomplete) ?: store_commit(store, &saved, &session->before);
+	int err = store_read(store, store_spare(store), &saved) ?: complete(session, &saved, incomplete);
+	return err ?: store_commit(store, &saved, &session->before);
 }
 
 bool session_end(struct session *session, const struct outcome *outcome)

@@ -27,6 +27,11 @@ static int open_part(const struct store *store, const char *name, int flags)
 	return fd < 0 ? error_set("cannot open %s in \"%s\": %m", name, store->path) : fd;
 }
 
+int store_write_error(const struct store *store, int err)
+{
+	return error_set("cannot write in \"%s\": %s", store->path, strerror(-err));
+}
+
 static json_t *describe_root(const struct root *root)
 {
 	return json_pack("{ss ss? sI sI sb}", "path", root->path, "source", root->source, "inode",
@@ -52,12 +57,24 @@ int store_write_manifest(const struct store *store)
 	if (!err)
 		err = host_renameat2(store->dir, MANIFEST_DRAFT, store->dir, MANIFEST, 0)
 			      ?: host_fsync(store->dir);
-	return err ? error_set("cannot write in \"%s\": %s", store->path, strerror(-err)) : 0;
+	return err ? store_write_error(store, err) : 0;
 }
 
 static bool is_plain_absolute(const char *path)
 {
 	return !strcmp(path_join("/", path), path);
+}
+
+/* Returns whether it is well formed. */
+static bool read_root(const json_t *listed, struct root *root)
+{
+	root->path = json_string_value(json_object_get(listed, "path"));
+	root->source = json_string_value(json_object_get(listed, "source"));
+	root->identity.inode = json_integer_value(json_object_get(listed, "inode"));
+	root->identity.birth_ns = json_integer_value(json_object_get(listed, "birth_ns"));
+	root->keeps_owners = json_is_true(json_object_get(listed, "keeps_owners"));
+	return root->path && is_plain_absolute(root->path) &&
+	       (!root->source || is_plain_absolute(root->source));
 }
 
 /* *old_location becomes where the store was when that was written. */
@@ -78,17 +95,8 @@ static int read_manifest(struct store *store, const char **old_location)
 		return error_set(
 			"\"%s\" has format version %d, and this is version %d; use the release that made it",
 			store->path, version, STORE_VERSION);
-	for (size_t i = 0; sound && i < json_array_size(roots); i++) {
-		const json_t *listed = json_array_get(roots, i);
-		struct root root = { json_string_value(json_object_get(listed, "path")),
-				     json_string_value(json_object_get(listed, "source")),
-				     { json_integer_value(json_object_get(listed, "inode")),
-				       json_integer_value(json_object_get(listed, "birth_ns")) },
-				     json_is_true(json_object_get(listed, "keeps_owners")) };
-		sound = root.path && is_plain_absolute(root.path) &&
-			(!root.source || is_plain_absolute(root.source));
-		*APPEND(store->roots, store->root_count) = root;
-	}
+	for (size_t i = 0; sound && i < json_array_size(roots); i++)
+		sound = read_root(json_array_get(roots, i), APPEND(store->roots, store->root_count));
 	if (!sound)
 		return error_set("%s/" MANIFEST
 				 " is damaged, or not that of saved changes; name another directory",
@@ -187,15 +195,6 @@ ssize_t store_add_root(struct store *store, struct root root)
 	return !known && store_write_manifest(store) ? -1 : (ssize_t)i;
 }
 
-void changes_append(struct changes *changes, struct change change)
-{
-	if (changes->count == changes->capacity) {
-		changes->capacity = MAX(changes->capacity * 4, 64);
-		changes->list = must_have(reallocarray(changes->list, changes->capacity, sizeof change));
-	}
-	changes->list[changes->count++] = change;
-}
-
 int store_read(const struct store *store, int layer, struct changes *out)
 {
 	struct layer_reader reader = { store->layers[layer] };
@@ -213,7 +212,8 @@ int store_read(const struct store *store, int layer, struct changes *out)
 		bool xattrs = entry.flags & LAYER_XATTRS;
 		bool counts = !(entry.flags & LAYER_APPLIED) && (!xattrs || may_have_xattrs);
 		if (counts)
-			changes_append(out, (struct change){ entry, out->end_at, must_have(strdup(path)) });
+			*APPEND(out->list, out->count) =
+				(struct change){ entry, out->end_at, must_have(strdup(path)) };
 		may_have_xattrs = counts && !xattrs && entry.mode;
 	}
 }

@@ -42,11 +42,9 @@ struct change {
 
 struct changes {
 	struct change *list;
-	size_t count, capacity;
+	size_t count;
 	uint64_t end_at;
 };
-
-void changes_append(struct changes *changes, struct change change);
 
 enum store_use { STORE_SHOW, STORE_APPLY, STORE_RUN };
 
@@ -60,6 +58,9 @@ int store_write_manifest(const struct store *store);
 
 /* Returns its place, and records it if it is new. */
 ssize_t store_add_root(struct store *store, struct root root);
+
+/* Records that a write in the store has failed with this negative errno, and returns -1. */
+int store_write_error(const struct store *store, int err);
 
 /* The entries of a layer that still count. Returns 0 or a negative errno. */
 int store_read(const struct store *store, int layer, struct changes *out);
@@ -92,3 +93,12 @@ static inline int store_spare(const struct store *store)
 {
 	return store->current == 0;
 }
+
+/* Makes `saved`, which the spare layer holds, the current layer, in one step that a crash cannot split. Its
+ * LAYER_KEPT entries have their bytes in the current layer, whose entries are `current`. Returns 0 or a
+ * negative errno. */
+int store_commit(struct store *store, struct changes *saved, struct changes *current);
+
+/* Moves each of the current layer's entries to the mounted root that shows its host path. If any has moved,
+ * commits the layer and reads `current` again. Returns 0 or a negative errno. */
+int regroup_changes(struct store *store, struct changes *current);

@@ -50,10 +50,8 @@ struct options {
 	struct report_options reports;
 	struct changes_options changes;
 	struct tools tools;
-	const char **config_files;
-	size_t config_file_count;
-	const char **own_files; /* that options name, and that the guest must not change */
-	size_t own_file_count;
+	struct words config_files;
+	struct words own_files; /* that options name, and that the guest must not change */
 	bool trace;
 	const char *trace_path;
 	const char *platform;

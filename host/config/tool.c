@@ -70,8 +70,8 @@ static bool is_visible(const struct search *s, const char *path)
 {
 	if (is_system(s, path))
 		return true;
-	for (size_t i = 0; i < s->tools->path_count; i++)
-		if (path_below(path, s->tools->paths[i]))
+	for (size_t i = 0; i < s->tools->paths.count; i++)
+		if (path_below(path, s->tools->paths.list[i]))
 			return true;
 	return false;
 }
@@ -83,7 +83,7 @@ static void grant(const struct search *s, const char *path)
 		error_set("--tool will not grant %s, which holds the home directory; name a program in it",
 			  path);
 	else if (real && !is_visible(s, path))
-		*APPEND(s->tools->paths, s->tools->path_count) = path;
+		*APPEND(s->tools->paths.list, s->tools->paths.count) = path;
 }
 
 static void put_on_path(const struct search *s, const char *directory)

@@ -1,13 +1,13 @@
 /* --tool: what a program that is installed outside the system's directories needs in order to run. */
 #pragma once
 
+#include "host/cli.h"
 #include "host/config/account.h"
 #include "host/config/environment.h"
 
 /* Zeroed, it has no tool. */
 struct tools {
-	const char **paths; /* to grant: a virtualenv copy-on-write, and the rest read-only */
-	size_t path_count;
+	struct words paths;	 /* to grant: a virtualenv copy-on-write, and the rest read-only */
 	const char *search_path; /* to go before the guest's PATH, with a colon at its end */
 };
 

@@ -28,9 +28,8 @@ int cgroup_cleaner_start(struct helper_process *cleaner, const struct cgroup gro
 
 void cgroup_cleaner_watch(const struct helper_process *cleaner, pid_t group)
 {
-	struct msghdr message = { .msg_iov = &(struct iovec){ &group, sizeof group }, .msg_iovlen = 1 };
 	if (cleaner->pid)
-		host_sendmsg(cleaner->socket, &message, MSG_NOSIGNAL);
+		helper_send(cleaner->socket, &group, sizeof group);
 }
 
 void cgroup_cleaner_finish(struct helper_process *cleaner)

@@ -16,12 +16,6 @@ struct question {
 	pid_t group; /* which it is to be in */
 };
 
-static bool send_bytes(int socket, void *bytes, size_t size)
-{
-	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
-	return host_sendmsg(socket, &message, MSG_NOSIGNAL) > 0;
-}
-
 /* Only real-time signals queue up, in the launcher as anywhere. */
 static void count_signals(unsigned counts[NSIG], pid_t launcher)
 {
@@ -48,7 +42,7 @@ static _Noreturn void answer_questions(pid_t launcher)
 		bool had = (unsigned)asked.signo < NSIG && counts[asked.signo];
 		if (had)
 			counts[asked.signo]--;
-		send_bytes(SOCKET_FD, &had, sizeof had);
+		helper_send(SOCKET_FD, &had, sizeof had);
 	}
 	_exit(0);
 }
@@ -84,7 +78,7 @@ bool group_probe_had(struct group_probe *probe, int signo)
 {
 	struct question question = { signo, probe->group };
 	bool had = false;
-	if (!probe->process.pid || !send_bytes(probe->process.socket, &question, sizeof question))
+	if (!probe->process.pid || !helper_send(probe->process.socket, &question, sizeof question))
 		return false;
 	await_answer(probe);
 	return read(probe->process.socket, &had, sizeof had) > 0 && had;

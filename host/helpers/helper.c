@@ -46,3 +46,9 @@ void helper_reap(struct helper_process *helper)
 	host_wait4(helper->pid, NULL, 0, NULL);
 	*helper = (struct helper_process){ 0 };
 }
+
+bool helper_send(int socket, void *bytes, size_t size)
+{
+	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
+	return host_sendmsg(socket, &message, MSG_NOSIGNAL) > 0;
+}

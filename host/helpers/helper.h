@@ -23,5 +23,7 @@ struct helper_process {
 pid_t helper_start(struct helper_process *out, const char *name, enum helper_life life, int kept_fd);
 pid_t helper_start_on(int socket, const char *name, enum helper_life life, int kept_fd);
 
+/* Sends one message, in either direction. A peer that is gone raises no signal. */
+bool helper_send(int socket, void *bytes, size_t size);
 /* Closes the socket, and waits for the helper's end. */
 void helper_reap(struct helper_process *helper);

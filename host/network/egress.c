@@ -160,11 +160,6 @@ static void explain_connection(struct launcher *l, struct endpoint to)
 	suggest(l, what, name ?: endpoint_print(to).text, name ? to.port : 0);
 }
 
-static int set_option(int fd, int level, int name, int value)
-{
-	return setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /* Returns a socket that is connecting, or a negative errno. The guest's own writes decide the segments. */
 static int start_connecting(struct endpoint to)
 {
@@ -172,7 +167,7 @@ static int start_connecting(struct endpoint to)
 	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return errno == EAFNOSUPPORT ? -ENETUNREACH : -errno;
-	set_option(fd, SOL_TCP, TCP_NODELAY, true);
+	socket_set_option(fd, SOL_TCP, TCP_NODELAY, true);
 	if (!connect(fd, &address.any, address.size) || errno == EINPROGRESS)
 		return fd;
 	int err = -errno;
@@ -190,7 +185,9 @@ int64_t serve_connect(struct launcher *l, struct message *request, struct messag
 	if (to.port && !by_address && !by_name)
 		explain_connection(l, to);
 	log_connection(l, to, name, by_address || by_name);
-	event.fd = !to.port ? -ECONNREFUSED : by_address || by_name ? start_connecting(to) : -EACCES;
+	event.fd = to.port ? -EACCES : -ECONNREFUSED;
+	if (to.port && (by_address || by_name))
+		event.fd = start_connecting(to);
 	event.has_fd = event.fd >= 0;
 	event.result = MIN(event.fd, 0);
 	/* The host's loopback is one machine, whose services on other ports may go by any name. */
@@ -206,14 +203,14 @@ int64_t serve_tune(struct launcher *l, struct message *request, struct message *
 	const struct message_tuning *tuning = &request->tuning;
 	int fd = request->fd;
 	if (!request->has_fd || !(sandbox_features(l->sandbox) & FOR_NETWORK) ||
-	    set_option(fd, SOL_TCP, TCP_USER_TIMEOUT, tuning->user_timeout_ms))
+	    socket_set_option(fd, SOL_TCP, TCP_USER_TIMEOUT, tuning->user_timeout_ms))
 		return -EINVAL;
 	if (tuning->keep_alive) {
-		set_option(fd, SOL_TCP, TCP_KEEPIDLE, tuning->idle_s);
-		set_option(fd, SOL_TCP, TCP_KEEPINTVL, tuning->interval_s);
-		set_option(fd, SOL_TCP, TCP_KEEPCNT, tuning->probes);
+		socket_set_option(fd, SOL_TCP, TCP_KEEPIDLE, tuning->idle_s);
+		socket_set_option(fd, SOL_TCP, TCP_KEEPINTVL, tuning->interval_s);
+		socket_set_option(fd, SOL_TCP, TCP_KEEPCNT, tuning->probes);
 	}
-	set_option(fd, SOL_SOCKET, SO_KEEPALIVE, tuning->keep_alive);
+	socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, tuning->keep_alive);
 	if (tuning->reset)
 		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = true },
 			   sizeof(struct linger));

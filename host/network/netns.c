@@ -8,6 +8,7 @@
 
 #include "host/error.h"
 #include "host/file.h"
+#include "host/network/network.h"
 #include "hostfilter/host.h"
 
 enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
@@ -58,16 +59,11 @@ int netns_leave(int way_back)
 	return 0;
 }
 
-static int set_number(int socket, int level, int name, int value)
-{
-	return setsockopt(socket, level, name, &value, sizeof value);
-}
-
 /* The root of a user namespace gets only as much as the host's limit allows. */
 static void enlarge(int socket, int forced, int plain)
 {
-	if (set_number(socket, SOL_SOCKET, forced, SOCKET_BUFFER_BYTES))
-		set_number(socket, SOL_SOCKET, plain, SOCKET_BUFFER_BYTES);
+	if (socket_set_option(socket, SOL_SOCKET, forced, SOCKET_BUFFER_BYTES))
+		socket_set_option(socket, SOL_SOCKET, plain, SOCKET_BUFFER_BYTES);
 }
 
 static bool bind_packets(int socket, int index)
@@ -76,8 +72,8 @@ static bool bind_packets(int socket, int index)
 	struct sockaddr_ll address = { AF_PACKET, htobe16(ETH_P_ALL), index };
 	enlarge(socket, SO_RCVBUFFORCE, SO_RCVBUF);
 	enlarge(socket, SO_SNDBUFFORCE, SO_SNDBUF);
-	return !set_number(socket, SOL_PACKET, PACKET_VNET_HDR, true) &&
-	       !set_number(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, true) &&
+	return !socket_set_option(socket, SOL_PACKET, PACKET_VNET_HDR, true) &&
+	       !socket_set_option(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, true) &&
 	       !setsockopt(socket, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &groups, sizeof groups) &&
 	       !bind(socket, (struct sockaddr *)&address, sizeof address);
 }

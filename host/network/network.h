@@ -31,6 +31,11 @@ struct endpoint_text endpoint_print(struct endpoint endpoint);
 struct ip_socket_address endpoint_to_host(struct endpoint endpoint);
 struct endpoint endpoint_from_host(const struct sockaddr *address);
 
+static inline int socket_set_option(int fd, int level, int name, int value)
+{
+	return setsockopt(fd, level, name, &value, sizeof value);
+}
+
 /* That a name resolved to an address. */
 struct resolved_name {
 	ip_t address;

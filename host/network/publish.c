@@ -38,9 +38,9 @@ static int listen_on(struct published_port *published)
 {
 	struct ip_socket_address address = endpoint_to_host(published->host);
 	struct sockaddr *raw = &address.any;
-	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-	    setsockopt(fd, SOL_TCP, TCP_NODELAY, &on, sizeof on) || bind(fd, raw, address.size) ||
+	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, true) ||
+	    socket_set_option(fd, SOL_TCP, TCP_NODELAY, true) || bind(fd, raw, address.size) ||
 	    listen(fd, SOMAXCONN) || getsockname(fd, raw, &(socklen_t){ address.size })) {
 		int error = errno;
 		return error_set("cannot publish on %s: %s; %s%u", endpoint_print(published->host).text,

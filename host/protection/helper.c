@@ -2,8 +2,7 @@
  * tells the user. */
 #include "host/protection/helper.h"
 
-#include <time.h>
-
+#include "common/clock.h"
 #include "host/helpers/helper.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
@@ -23,7 +22,7 @@ enum { SOCKET_FD = HELPER_SOCKET_FD, NOTICE_DELAY_S = 1 };
 struct helper {
 	const struct layout *layout;
 	bool quiet;
-	struct timespec last_kept;
+	uint64_t last_kept_ns;
 };
 
 /* The deepest grant with a guard that holds a host path, or NULL. Of two, one that the user named counts. */
@@ -75,7 +74,7 @@ static int64_t serve_settle(struct helper *h, struct protected_file *file, struc
 	enum settlement settlement = settle(file);
 	snprintf(reply->guarded.path, sizeof reply->guarded.path, "%s", file->worktree ?: "");
 	if (settlement == SETTLED_KEPT)
-		clock_gettime(CLOCK_REALTIME, &h->last_kept);
+		h->last_kept_ns = clock_now(CLOCK_REALTIME);
 	return settlement;
 }
 
@@ -97,7 +96,7 @@ static int64_t serve_holds(struct helper *h, struct protected_file *file, bool w
 	file->withheld = credential_inspect(file->dir, file->path, file->secret, &filtered) == FILE_WITHHELD;
 	bool holds = pending_holds(file, writable);
 	if (holds && writable && file->check == CHECK_SETTINGS) /* it may have been written anew */
-		clock_gettime(CLOCK_REALTIME, &h->last_kept);
+		h->last_kept_ns = clock_now(CLOCK_REALTIME);
 	return holds;
 }
 
@@ -173,14 +172,12 @@ static int64_t serve(struct helper *h, struct message *m, struct message *reply)
 }
 
 /* The host stamps files by a coarse clock. Its next edit must be seen to be later than what was kept. */
-static void outwait_clock(struct timespec kept)
+static void outwait_clock(uint64_t kept_ns)
 {
-	struct timespec now;
-	clock_getres(CLOCK_REALTIME_COARSE, &now);
-	long tick_ns = now.tv_nsec;
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	if (now.tv_sec < kept.tv_sec || (now.tv_sec == kept.tv_sec && now.tv_nsec <= kept.tv_nsec))
-		nanosleep(&(struct timespec){ .tv_nsec = 2 * tick_ns }, NULL);
+	struct timespec tick;
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	if (clock_now(CLOCK_REALTIME_COARSE) <= kept_ns)
+		nanosleep(&(struct timespec){ .tv_nsec = 2 * tick.tv_nsec }, NULL);
 }
 
 static bool receive(struct message *m)
@@ -209,14 +206,12 @@ static _Noreturn void run(struct helper *h)
 		struct message reply = { m.type, .guarded.serial = m.guarded.serial };
 		reply.result = serve(h, &m, &reply);
 		err = message_send(SOCKET_FD, &reply, MSG_DONTWAIT);
-		if (m.has_fd)
-			close(m.fd);
-		if (reply.has_fd)
-			close(reply.fd);
+		message_close(&m);
+		message_close(&reply);
 		scratch_free();
 	}
 	notices_flush();
-	outwait_clock(h->last_kept);
+	outwait_clock(h->last_kept_ns);
 	_exit(0);
 }
 

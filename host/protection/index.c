@@ -91,15 +91,21 @@ static char *ask_repository(const char *repository, const char *const *arguments
 	return git_run(&(struct git_job){ arguments, variables, index->bytes, index->size }, size);
 }
 
+char *index_list(const char *repository, const char *const *arguments, const struct version *index,
+		 size_t *size)
+{
+	if (!index->bytes || !path_mode("/proc/self/fd", 0)) /* git takes a missing index for an empty one */
+		return NULL;
+	return ask_repository(repository, arguments, index, size);
+}
+
 json_t *index_parse(const char *repository, const struct version *index)
 {
 	const char *const arguments[] = {
 		"git", "ls-files", "-z", "--stage", "--full-name", "--", ":/", NULL
 	};
 	size_t size;
-	if (!index->bytes || !path_mode("/proc/self/fd", 0)) /* git takes a missing index for an empty one */
-		return NULL;
-	char *lines = ask_repository(repository, arguments, index, &size);
+	char *lines = index_list(repository, arguments, index, &size);
 	json_auto_t *by_guests = guest_entries_read(repository);
 	json_t *entries = lines && by_guests ? json_object() : NULL;
 	for (size_t at = 0, length; entries && at < size; at += length + 1) {

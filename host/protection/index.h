@@ -10,6 +10,10 @@
 
 enum { INDEX_BYTES_MAX = 256 << 20 };
 
+/* What git prints with these arguments for this version of the index, in scratch memory; or NULL. */
+char *index_list(const char *repository, const char *const *arguments, const struct version *index,
+		 size_t *size);
+
 /* Each gives an object with an entry for each path from the top of the checkout. The first returns a new
  * reference, or NULL if git cannot read the index. The second borrows what the checkout at `top`, which may
  * be NULL, tracks now; or gives NULL. */

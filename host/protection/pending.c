@@ -4,6 +4,7 @@
  */
 #include "host/protection/pending.h"
 
+#include "common/protocol/stamp.h"
 #include "host/protection/facts.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/notices.h"
@@ -147,11 +148,6 @@ static bool merge_host_settings(struct pending *p, json_t *host, json_t *guest)
 	return true;
 }
 
-static bool is_later(struct statx_timestamp a, struct statx_timestamp b)
-{
-	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
-}
-
 static bool host_is_unchanged(const struct pending *p)
 {
 	struct statx host;
@@ -161,7 +157,7 @@ static bool host_is_unchanged(const struct pending *p)
 		return !S_ISREG(p->st.stx_mode) || !(p->st.stx_mode & S_ISVTX);
 	if (S_ISDIR(host.stx_mode))
 		return false;
-	return !is_later(host.stx_ctime, p->st.stx_ctime);
+	return stamp_ns(host.stx_ctime) <= stamp_ns(p->st.stx_ctime);
 }
 
 bool pending_holds(const struct protected_file *file, bool writable)

@@ -41,7 +41,7 @@ static void guard_config_file(struct options *o, struct survey *survey, const ch
 	if (writable && head_object(path))
 		survey_protect(survey, named);
 	else
-		*APPEND(o->own_files, o->own_file_count) = named;
+		*APPEND(o->own_files.list, o->own_files.count) = named;
 }
 
 struct survey writable_survey(struct options *o)
@@ -52,8 +52,8 @@ struct survey writable_survey(struct options *o)
 		if (directory && !o->unprotected)
 			survey_grant(&survey, directory);
 	}
-	for (size_t i = 0; i < o->config_file_count; i++)
-		guard_config_file(o, &survey, o->config_files[i]);
+	for (size_t i = 0; i < o->config_files.count; i++)
+		guard_config_file(o, &survey, o->config_files.list[i]);
 	for (size_t i = o->grant_count; i--;) {
 		struct grant_option *g = &o->grants[i];
 		if (g->kind != VIEW_RW || g->destination || writable_directory(g))

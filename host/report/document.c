@@ -42,7 +42,9 @@ static json_t *describe_exit(const struct outcome *outcome, int status)
 	for (enum limit limit = 0; outcome && limit < LIMIT_COUNT; limit++)
 		if (outcome->used.limits_hit & 1U << limit)
 			json_array_append_new(hit, json_string(limit_name(limit)));
-	int wait_status = error ? 0 : outcome->kind == OUTCOME_TIMED_OUT ? SIGKILL : outcome->wait_status;
+	int wait_status = 0;
+	if (!error)
+		wait_status = outcome->kind == OUTCOME_TIMED_OUT ? SIGKILL : outcome->wait_status;
 	return json_pack("{si so ss so so*}", "code", status, "signal", signal_of(wait_status), "reason",
 			 reason, "limits_hit", hit, "message", error ? json_of_text(last_said()) : NULL);
 }
