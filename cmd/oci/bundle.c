@@ -1,8 +1,8 @@
 /* Reads a bundle's config.json into the description of a container and its first process. */
 #include "cmd/oci/bundle.h"
 
+#include "cmd/fatal.h"
 #include "cmd/oci/hooks.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
 #include "host/path.h"
 #include "host/seccomp/filter.h"

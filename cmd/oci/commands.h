@@ -1,4 +1,4 @@
-/* The commands. Each returns the exit status, or fails. */
+/* The commands. Each returns the exit status, or exits on an error. */
 #pragma once
 
 #include "cmd/oci/arguments.h"

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 
 static void send_master(const char *path, int master)
 {

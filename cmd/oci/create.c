@@ -3,11 +3,11 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/lifecycle.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/report.h"
 #include "cmd/oci/request.h"
@@ -26,7 +26,7 @@ struct creation {
 	struct proxy proxy;
 	struct words host_sockets;
 	int control; /* of a new sandbox, or -1 */
-	int line;    /* between the creator and the proxy process */
+	int channel; /* between the creator and the proxy process */
 	pid_t creator;
 	bool keep;
 };
@@ -84,44 +84,45 @@ static void enter_network(const char *path)
 static _Noreturn void be_proxy(struct creation *c)
 {
 	/* Until it is on record, `delete` could not stop it from making cgroups. */
-	struct message word;
-	if (message_receive(c->line, &word, 0))
+	struct message go_ahead;
+	if (message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
 	container_cgroup_enter(c->record.cgroup);
 	exit_on_error();
 	enter_network(c->bundle.namespace_paths[SHARED_NET]);
 	proxy_settle(&c->proxy);
 	if (c->control >= 0)
-		c->proxy.launcher =
-			sandbox_start(&c->record, c->host_sockets, c->control, c->line, c->proxy.connection);
+		c->proxy.launcher = sandbox_start(&c->record, c->host_sockets, c->control, c->channel,
+						  c->proxy.connection);
 	else
-		message_send(c->line, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid }, 0);
+		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
+			     0);
 	close(c->control);
 	/* If the creator dies, all of this goes with it. */
-	if (c->proxy.launcher < 0 || message_receive(c->line, &word, 0))
+	if (c->proxy.launcher < 0 || message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
 	rootfs_view_enter(&c->bundle);
-	message_send(c->line, &(struct message){ MESSAGE_REPLY }, 0);
-	close(c->line);
+	message_send(c->channel, &(struct message){ MESSAGE_REPLY }, 0);
+	close(c->channel);
 	proxy_run(&c->proxy);
 }
 
 static void start_proxy(struct creation *c)
 {
-	int line[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line))
+	int channel[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel))
 		fatal("cannot make a socket: %m");
 	c->proxy.connection = container_connect(&c->record);
 	pid_t pid = proxy_fork();
-	c->line = line[!pid];
-	close(line[pid != 0]);
+	c->channel = channel[!pid];
+	close(channel[pid != 0]);
 	if (!pid)
 		be_proxy(c);
 	close(c->control);
 	c->record.proxy = host_process_of(pid);
 	record_save(&c->record);
 
-	struct message ready = client_exchange(c->line, (struct message){ MESSAGE_REPLY });
+	struct message ready = client_exchange(c->channel, (struct message){ MESSAGE_REPLY });
 	int status = 0;
 	if (client_heard_status(&ready) && waitpid(pid, &status, 0) > 0 && WIFEXITED(status))
 		exit(EXIT_FAILURE); /* it has said why */
@@ -200,9 +201,9 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	r->creator = (struct host_process){ 0 };
 	record_save(r);
 	proxy_write_pid(a->pid_file, r->proxy.pid);
-	if (client_exchange(c->line, (struct message){ MESSAGE_REPLY }).type != MESSAGE_REPLY)
+	if (client_exchange(c->channel, (struct message){ MESSAGE_REPLY }).type != MESSAGE_REPLY)
 		fatal("cannot create %s: its proxy process has ended", r->id);
-	close(c->line);
+	close(c->channel);
 }
 
 int command_create(const struct arguments *a)

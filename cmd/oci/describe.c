@@ -2,9 +2,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/hooks.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/process.h"
 #include "host/seccomp/profile.h"

@@ -1,9 +1,9 @@
 /* The command `exec`: it starts one more process in a container, with a proxy process of its own. */
 #include <unistd.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/request.h"

@@ -6,7 +6,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "cmd/oci/process.h"
 #include "cmd/oci/request.h"
 #include "host/file.h"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/request.h"
 #include "common/clock.h"
 #include "host/cgroup/container.h"

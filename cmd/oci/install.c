@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
-#include "cmd/oci/log.h"
 #include "host/file.h"
 #include "host/json.h"
 #include "host/path.h"

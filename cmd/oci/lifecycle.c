@@ -15,7 +15,7 @@
 #include "cmd/oci/staging.h"
 #include "host/cgroup/container.h"
 
-enum { LAST_WORDS_SECONDS = 3 };
+enum { EXIT_GRACE_SECONDS = 3 };
 
 static void run_hooks_regardless(const struct record *r, const char *kind, enum status status)
 {
@@ -55,7 +55,7 @@ void container_destroy(const struct record *r)
 	/* The proxy process gets a moment to end as it would after `kill`, and so to write its report. */
 	if (!r->creator.pid && container_takes_requests(r) && host_process_lives(r->proxy)) {
 		request_kill(r);
-		host_process_await(r->proxy, LAST_WORDS_SECONDS);
+		host_process_await(r->proxy, EXIT_GRACE_SECONDS);
 	}
 	if (!host_process_end(r->proxy) || (record_is_first(r) && !host_process_end(r->sentry)))
 		fatal("cannot delete %s: its processes do not die", r->id);

@@ -5,8 +5,8 @@
 #include <linux/rtnetlink.h>
 #include <sys/prctl.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/bundle.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/request.h"
 #include "common/dns.h"
@@ -86,7 +86,7 @@ static void catch_up(struct network *n)
 {
 	size_t count;
 	struct netns *found;
-	netns_survey(n->route, n->path, &found, &count);
+	netns_read_interfaces(n->route, n->path, &found, &count);
 	exit_on_error();
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (find(found, count, old->index))
@@ -99,7 +99,7 @@ static void catch_up(struct network *n)
 		relay_dns(n);
 	for (size_t i = 0; i < count; i++)
 		hand_over(n, &found[i]);
-	netns_survey_free(n->taken, n->count);
+	netns_free_interfaces(n->taken, n->count);
 	n->taken = found;
 	n->count = count;
 }
@@ -109,15 +109,15 @@ static int subscribe(void)
 	const struct sockaddr_nl groups = { AF_NETLINK, .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR |
 								     RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_IFADDR |
 								     RTMGRP_IPV6_ROUTE };
-	int news = netns_open_netlink(NETLINK_ROUTE);
+	int events = netns_open_netlink(NETLINK_ROUTE);
 	exit_on_error();
-	if (bind(news, (const struct sockaddr *)&groups, sizeof groups))
+	if (bind(events, (const struct sockaddr *)&groups, sizeof groups))
 		fatal("cannot watch the container's interfaces: %m");
-	return news;
+	return events;
 }
 
 /* The sentry sends nothing unasked, so the connection is readable only once the sandbox has ended. */
-static _Noreturn void follow_changes(struct network *n, int news)
+static _Noreturn void follow_changes(struct network *n, int events)
 {
 	proxy_settle(&(struct proxy){ .terminal = -1, .detached = true });
 	dup2(STDOUT_FILENO, STDERR_FILENO);
@@ -126,9 +126,9 @@ static _Noreturn void follow_changes(struct network *n, int news)
 	exit_on_error();
 	if ((errno = -allowlist_enforce(ROLE_LINK_MONITOR, 0)))
 		fatal("cannot apply the link monitor's allowlist: %m");
-	struct pollfd watched[] = { { n->connection, POLLIN }, { news, POLLIN } };
+	struct pollfd watched[] = { { n->connection, POLLIN }, { events, POLLIN } };
 	while (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) < 0 || !watched[0].revents) {
-		while (recv(news, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
+		while (recv(events, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
 			continue;
 		catch_up(n);
 	}
@@ -140,14 +140,14 @@ void link_monitor_start(const struct record *r)
 	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r), .claim = -1 };
 	int way_back = netns_enter(n.path);
 	exit_on_error();
-	int news = subscribe();
+	int events = subscribe();
 	n.route = netns_open_netlink(NETLINK_ROUTE);
 	exit_on_error();
 	catch_up(&n);
 	if (n.count && !config_is_kubernetes(r->config) && !proxy_fork())
-		follow_changes(&n, news);
+		follow_changes(&n, events);
 	close(n.connection);
-	close(news);
+	close(events);
 	close(n.route);
 	close(n.claim);
 	netns_leave(way_back);

@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "host/file.h"
 #include "host/path.h"
 

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <termios.h>
 
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "cmd/oci/report.h"
 #include "host/client/client.h"
 #include "host/file.h"
@@ -48,23 +48,23 @@ pid_t proxy_fork(void)
 	return pid;
 }
 
-void proxy_settle(const struct proxy *s)
+void proxy_settle(const struct proxy *proxy)
 {
 	prctl(PR_SET_NAME, "sentry-proxy");
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (null < 0 || chdir("/"))
 		fatal("cannot open /dev/null: %m");
-	if (s->detached)
+	if (proxy->detached)
 		setsid();
 	/* The terminal's signals, for Ctrl-C and for a new size, then come here. */
-	if (s->terminal >= 0 && ioctl(s->terminal, TIOCSCTTY, 0))
+	if (proxy->terminal >= 0 && ioctl(proxy->terminal, TIOCSCTTY, 0))
 		fatal("cannot take the terminal: %m");
-	if (s->terminal >= 0)
-		dup2(s->terminal, STDERR_FILENO);
+	if (proxy->terminal >= 0)
+		dup2(proxy->terminal, STDERR_FILENO);
 	dup2(null, STDIN_FILENO);
 	dup2(null, STDOUT_FILENO);
 	close(null);
-	close(s->terminal);
+	close(proxy->terminal);
 }
 
 static void pass_signal(int signals, int connection)
@@ -80,35 +80,35 @@ static void pass_signal(int signals, int connection)
 }
 
 /* Returns the wait status, or -1 if the process could not be run. */
-static int follow(const struct proxy *s, int signals)
+static int follow(const struct proxy *proxy, int signals)
 {
-	struct pollfd watched[] = { { s->connection, POLLIN }, { signals, POLLIN } };
+	struct pollfd watched[] = { { proxy->connection, POLLIN }, { signals, POLLIN } };
 	while (!watched[0].revents)
 		if (ppoll(watched, ARRAY_SIZE(watched), NULL, NULL) > 0 && watched[1].revents)
-			pass_signal(signals, s->connection);
-	struct message last = client_receive(s->connection);
+			pass_signal(signals, proxy->connection);
+	struct message last = client_receive(proxy->connection);
 	if (last.type == MESSAGE_ENDED)
 		return (uint16_t)last.ended.wait_status;
 	if (last.type != MESSAGE_FAILED ||
 	    last.failure.stage != FAILED_EXEC) /* the sandbox is gone, and the process with it */
 		return SIGKILL;
-	say("%s", client_explain(&last, s->process));
+	say("%s", client_explain(&last, proxy->process));
 	return -1;
 }
 
-void proxy_run(const struct proxy *s)
+void proxy_run(const struct proxy *proxy)
 {
 	sigset_t all;
 	sigfillset(&all);
 	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals < 0 || allowlist_enforce(ROLE_LAUNCHER, 0))
 		fatal("cannot set up a proxy process: %m");
-	int wait_status = follow(s, signals),
+	int wait_status = follow(proxy, signals),
 	    status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
-	oci_report_write(s->report, wait_status, status);
-	close(s->connection);
-	if (s->launcher)
-		host_wait4(s->launcher, NULL, 0, NULL);
+	oci_report_write(proxy->report, wait_status, status);
+	close(proxy->connection);
+	if (proxy->launcher)
+		host_wait4(proxy->launcher, NULL, 0, NULL);
 	_exit(status);
 }
 

@@ -20,10 +20,10 @@ struct proxy {
 pid_t proxy_fork(void);
 
 /* In the child: leaves the caller's session and streams, but for a standard error that is the process's. */
-void proxy_settle(const struct proxy *s);
+void proxy_settle(const struct proxy *proxy);
 
 /* In the child, once the parent has no more use for the connection. */
-_Noreturn void proxy_run(const struct proxy *s);
+_Noreturn void proxy_run(const struct proxy *proxy);
 
 /* In the parent. Nothing is written if there is no path. */
 void proxy_write_pid(const char *path, pid_t pid);

@@ -4,7 +4,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "cmd/oci/staging.h"
 #include "host/file.h"
 #include "hostfilter/host.h"

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "boot/boot.h"
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "common/protocol/message.h"
 #include "host/client/client.h"
 #include "host/launcher/launcher.h"
@@ -63,7 +63,8 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 	return first;
 }
 
-/* Until the sandbox is ready its creator explains a failure. Later only a fault of the sentry's own is news.
+/* Until the sandbox is ready its creator explains a failure. Later only a fault of the sentry's own is
+ * reported.
  */
 static void explain_end(const struct sandbox *sandbox, const struct outcome *outcome)
 {
@@ -78,7 +79,7 @@ static void explain_end(const struct sandbox *sandbox, const struct outcome *out
 		message_send(sandbox->ready, &(struct message){ MESSAGE_ENDED }, MSG_DONTWAIT);
 }
 
-pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int line, int spare)
+pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int channel, int spare)
 {
 	pid_t parent = getpid(), launcher = fork();
 	if (launcher)
@@ -100,7 +101,7 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 		.host_socket_count = host_sockets.count,
 		.engine = true,
 		.control = control,
-		.ready = line,
+		.ready = channel,
 		.process.stdio = { { -1 }, { -1 }, { -1 } },
 		.jail_tiers = 1U << JAIL_NAMESPACES,
 		.trace_fd = -1,

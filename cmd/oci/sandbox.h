@@ -9,6 +9,6 @@
  * in whose namespaces it shares, and returns true with that container's record. */
 bool sandbox_find(const char *root, struct bundle *b, struct record *out);
 
-/* Forks the launcher, which dies with the caller and reads `control`. It answers on `line` with the sentry's
- * pid, or with what failed. `spare` is a descriptor that it is not to keep. */
-pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int line, int spare);
+/* Forks the launcher, which dies with the caller and reads `control`. It answers on `channel` with the
+ * sentry's pid, or with what failed. `spare` is a descriptor that it is not to keep. */
+pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int channel, int spare);

@@ -127,7 +127,7 @@ static struct need find_need(const struct options *o, const struct plan *plan, c
 }
 
 /* The options that would make `name` mean the host's program at `path`. NULL if there are none. */
-static const char *cure_for_name(const struct options *o, const struct plan *plan, const char *path)
+static const char *remedy_for_name(const struct options *o, const struct plan *plan, const char *path)
 {
 	struct need need = find_need(o, plan, path);
 	if (need.trouble)
@@ -143,10 +143,10 @@ static const char *cure_for_name(const struct options *o, const struct plan *pla
 static bool explain_name(const struct options *o, const struct plan *plan, const char *name)
 {
 	const char *on_host = search_host(plan, name);
-	const char *cure = on_host ? cure_for_name(o, plan, on_host) : NULL;
-	if (cure)
+	const char *remedy = on_host ? remedy_for_name(o, plan, on_host) : NULL;
+	if (remedy)
 		say("%s: command not found in the sandbox; on the host it is %s, so add%s", name, on_host,
-		    cure);
+		    remedy);
 	else if (on_host)
 		say("%s: command not found in the sandbox: %s %s", name, find_need(o, plan, on_host).path,
 		    find_need(o, plan, on_host).trouble);
@@ -223,10 +223,10 @@ void diagnose_other_program(const struct options *o, const struct plan *plan)
 	if (!in_guest || tools_provide(&o->tools, path_parent(in_guest)) ||
 	    !strcmp(layout_look_up(NULL, on_host).path, layout_look_up(&plan->layout, in_guest).source))
 		return;
-	const char *cure = strcmp(on_host, in_guest) ? cure_for_name(o, plan, on_host) : NULL;
-	if (cure)
+	const char *remedy = strcmp(on_host, in_guest) ? remedy_for_name(o, plan, on_host) : NULL;
+	if (remedy)
 		say("note: %s is %s in the sandbox, but %s on the host; for the host's, add%s", name,
-		    in_guest, on_host, cure);
+		    in_guest, on_host, remedy);
 }
 
 /* `#!/usr/bin/env NAME` starts well enough, and then env cannot find NAME. */
@@ -257,7 +257,7 @@ static void note_withheld_cwd(const struct options *o, const struct plan *plan)
 
 void diagnose_discarded(const struct plan *plan, uint32_t written)
 {
-	const char *places = "", *cure = "";
+	const char *places = "", *remedy = "";
 	bool cwd_named = false;
 	unsigned bit = 0;
 	for (size_t i = 0; i < plan->layout.count; i++) {
@@ -271,10 +271,10 @@ void diagnose_discarded(const struct plan *plan, uint32_t written)
 		cwd_named |= !is_tool; /* what --repo grants follows the current directory */
 		places = text_of("%s%s%s", places, *places ? " and " : "",
 				 is_tool ? part->source : plan->host_cwd);
-		cure = text_of("%s --rw %s", cure, is_tool ? for_shell(part->entry.path) : ".");
+		remedy = text_of("%s --rw %s", remedy, is_tool ? for_shell(part->entry.path) : ".");
 	}
-	if (*cure)
-		say("changes to %s were discarded; to keep them, add%s", places, cure);
+	if (*remedy)
+		say("changes to %s were discarded; to keep them, add%s", places, remedy);
 }
 
 void diagnose_git(const struct options *o, const struct plan *plan)

@@ -7,7 +7,7 @@
 #include "host/say.h"
 
 /* What to do about an errno that means a shortage, or NULL for any other. */
-static const char *cure_for_shortage(int error)
+static const char *remedy_for_shortage(int error)
 {
 	switch (error) {
 	case EAGAIN:
@@ -43,20 +43,20 @@ static void say_bad_grant(const struct layout *layout, const struct message_fail
 	const char *what = part->entry.kind == VIEW_FILE ? "a file" : part->entry.text;
 	if (part->source)
 		what = part->source;
-	const char *cure = "check its permissions, or remove the grant";
+	const char *remedy = "check its permissions, or remove the grant";
 	if (mismatch)
-		cure = "a file cannot take a directory's place, nor the reverse, so choose another "
-		       "destination";
+		remedy = "a file cannot take a directory's place, nor the reverse, so choose another "
+			 "destination";
 	say("cannot show %s at %s: %s; %s", what ?: "a directory", part->entry.path, strerror(failure->error),
-	    cure);
+	    remedy);
 }
 
 static int explain_failure(const struct options *o, const struct plan *plan, const struct outcome *outcome)
 {
 	const struct message_failure *failure = &outcome->failure;
-	const char *cure = cure_for_shortage(failure->error);
-	if (cure && failure->stage != FAILED_EXEC) {
-		say("cannot %s: %s; %s", failure->what, strerror(failure->error), cure);
+	const char *remedy = remedy_for_shortage(failure->error);
+	if (remedy && failure->stage != FAILED_EXEC) {
+		say("cannot %s: %s; %s", failure->what, strerror(failure->error), remedy);
 		return EXIT_OWN_ERROR;
 	}
 	switch (failure->stage) {

@@ -127,12 +127,12 @@ int main(int argc, char **argv)
 		exit_on_error();
 		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
 	}
-	struct survey survey = writable_survey(&o);
+	struct scan scan = writable_scan(&o);
 	struct plan plan = plan_make(&o);
 	exit_on_error();
 	sandbox.layout = plan.layout;
-	writable_guard(&sandbox, &survey, o.unprotected);
-	layout_drop_redundant_grants(&sandbox.layout, survey.marks);
+	writable_guard(&sandbox, &scan, o.unprotected);
+	layout_drop_redundant_grants(&sandbox.layout, scan.marks);
 	layout_add_sqlite_companions(&sandbox.layout, sandbox.session);
 	plan.layout = sandbox.layout;
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);

@@ -27,7 +27,7 @@ struct directory_move {
 static struct guard guard_at(const struct protection *p, const struct root *root, const char *path)
 {
 	const char *rest = path_below(path, root->source);
-	return rest && *rest ? survey_guard(&p->survey, root->source, rest) : (struct guard){ 0 };
+	return rest && *rest ? scan_guard(&p->scan, root->source, rest) : (struct guard){ 0 };
 }
 
 /* The move of the nearest directory above `path` that has one, or NULL. */
@@ -68,29 +68,29 @@ static void note_move(struct protection *p, const struct change *change, const c
 
 /* A pointer may lie beside any change or above it, under a directory's new name or its old one. A new HEAD
  * may make a repository of its directory. */
-static void survey_change(struct protection *p, const struct change *change, const char *path)
+static void scan_change(struct protection *p, const struct change *change, const char *path)
 {
-	survey_directory(&p->survey, path_parent(path));
+	scan_directory(&p->scan, path_parent(path));
 	const struct directory_move *move = move_above(p, path);
 	if (move && strlen(path_before(move, path)) < PATH_MAX)
-		survey_directory(&p->survey, path_parent(path_before(move, path)));
+		scan_directory(&p->scan, path_parent(path_before(move, path)));
 	if (change->entry.mode && !strcmp(basename(path), "HEAD"))
-		survey_head(&p->survey, path);
+		scan_head(&p->scan, path);
 }
 
 struct protection protection_begin(const struct review *review, const struct changes *changes)
 {
-	struct protection p = { review, survey_begin(account_of_caller().home), json_object() };
+	struct protection p = { review, scan_begin(account_of_caller().home), json_object() };
 	const struct store *store = &review->store;
 	const struct change *end = changes->list + changes->count;
 	for (const struct root *root = store->roots; root < store->roots + store->root_count; root++)
 		if (root->source)
-			survey_grant(&p.survey, root->source);
+			scan_grant(&p.scan, root->source);
 	for (const struct change *change = changes->list; change < end; change++) {
 		const char *path = change_host_path(store, change);
 		if (!path || strlen(path) >= PATH_MAX)
 			continue;
-		survey_change(&p, change, path);
+		scan_change(&p, change, path);
 		if (S_ISDIR(change->entry.mode) && change + 1 < end && change[1].entry.flags & LAYER_XATTRS)
 			note_move(&p, change, path);
 	}
@@ -234,8 +234,8 @@ static bool uncovers_tokens(int dir, const struct step *step, const struct versi
 }
 
 /* Returns whether all of the guest's version is harmless. `directory` is empty before and after. */
-static bool rehearse(const struct review *review, struct step *step, const char *directory,
-		     const struct version *guest)
+static bool settle_copies(const struct review *review, struct step *step, const char *directory,
+			  const struct version *guest)
 {
 	struct guarded_file *file = step->guarded;
 	const char *name = basename(step->path), *untrusted = text_of("%s" UNTRUSTED_SUFFIX, name);
@@ -246,7 +246,7 @@ static bool rehearse(const struct review *review, struct step *step, const char 
 				       step->path,
 				       file->check,
 				       .unprotected = file->unprotected,
-				       .rehearsal = directory };
+				       .copies_path = directory };
 	bool harmless = false;
 	if ((!file->trusted.bytes || put_copy(dir, name, file->trusted)) &&
 	    put_copy(dir, untrusted, *guest)) {
@@ -295,7 +295,7 @@ static bool judge_version(const struct review *review, struct step *step, const 
 	const char *directory = make_temporary_directory(&review->store);
 	if (!directory)
 		return false;
-	bool harmless = rehearse(review, step, directory, guest);
+	bool harmless = settle_copies(review, step, directory, guest);
 	rmdir(directory);
 	return harmless;
 }

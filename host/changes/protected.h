@@ -3,11 +3,11 @@
 #pragma once
 
 #include "host/changes/review.h"
-#include "host/protection/survey.h"
+#include "host/protection/scan.h"
 
 struct protection {
 	const struct review *review;
-	struct survey survey;
+	struct scan scan;
 	/* For the new path of each host directory that the guest has renamed, an index into `moves`. */
 	json_t *moved;
 	struct directory_move *moves;

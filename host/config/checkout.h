@@ -6,7 +6,8 @@
 
 bool is_git_directory(const char *path);
 
-/* The top of the nearest git checkout at or above a directory, or NULL. */
+/* The top of the nearest git checkout at or above a directory, or NULL. Unlike checkout_around, it passes
+ * over a .git directory without a HEAD, as git does. */
 const char *checkout_top(const char *directory);
 
 struct git_directory {

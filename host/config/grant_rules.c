@@ -61,7 +61,7 @@ static void add_companion(struct layout *layout, const struct layout_part *datab
 	mode_t mode = path_mode(source, AT_SYMLINK_NOFOLLOW);
 	if (strlen(basename(path)) > NAME_MAX || (mode && !S_ISREG(mode)))
 		return;
-	/* The user has the last word, by a grant of its own or by hiding it. */
+	/* The user's own grant of it, or a --hide, takes precedence. */
 	struct layout_lookup seen = layout_look_up(layout, path);
 	if (!strcmp(layout_owner(layout, path)->entry.path, path) || seen.state == LOOKUP_HIDDEN)
 		return;

@@ -6,18 +6,18 @@
 #include "host/config/options.h"
 #include "host/error.h"
 #include "host/path.h"
-#include "host/protection/survey.h"
+#include "host/protection/scan.h"
 
 enum sensitivity { ORDINARY, PROTECTED, CREDENTIAL };
 
 /* Whether a real path is, or lies in, a credential or something that the host runs unasked. */
 static enum sensitivity sensitivity_of(const struct options *o, const char *path)
 {
-	static struct survey survey;
-	if (!survey.marks)
-		survey = survey_begin(o->caller.home);
-	survey_directory(&survey, path_parent(path));
-	struct guard guard = survey_guard(&survey, "/", path);
+	static struct scan scan;
+	if (!scan.marks)
+		scan = scan_begin(o->caller.home);
+	scan_directory(&scan, path_parent(path));
+	struct guard guard = scan_guard(&scan, "/", path);
 	mode_t type = path_mode(path, 0) ?: S_IFREG;
 	if (guard_may_withhold(guard, type) || guard.secret == SECRET_SETTINGS)
 		return CREDENTIAL;

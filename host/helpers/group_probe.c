@@ -9,7 +9,7 @@
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
-enum { SOCKET_FD = HELPER_SOCKET_FD, SIGNALS_FD = HELPER_KEPT_FD, PATIENCE_NS = 20 * 1000 * 1000 };
+enum { SOCKET_FD = HELPER_SOCKET_FD, SIGNALS_FD = HELPER_KEPT_FD, POLL_TIMEOUT_NS = 20 * 1000 * 1000 };
 
 struct question {
 	int signo;
@@ -29,7 +29,7 @@ static void count_signals(unsigned counts[NSIG], pid_t launcher)
 static _Noreturn void answer_questions(pid_t launcher)
 {
 	/* A filter takes longer to install than the rest of this process's life in a short run. */
-	host_ppoll(&(struct pollfd){ SOCKET_FD, POLLIN }, 1, &(struct timespec){ .tv_nsec = PATIENCE_NS },
+	host_ppoll(&(struct pollfd){ SOCKET_FD, POLLIN }, 1, &(struct timespec){ .tv_nsec = POLL_TIMEOUT_NS },
 		   NULL);
 	if (allowlist_enforce(ROLE_LAUNCHER, 0))
 		_exit(EXIT_OWN_ERROR);
@@ -63,7 +63,7 @@ int group_probe_start(struct group_probe *probe, int signals)
 static void await_answer(struct group_probe *probe)
 {
 	struct pollfd answer = { probe->process.socket, POLLIN };
-	while (host_ppoll(&answer, 1, &(struct timespec){ .tv_nsec = PATIENCE_NS }, NULL) <= 0) {
+	while (host_ppoll(&answer, 1, &(struct timespec){ .tv_nsec = POLL_TIMEOUT_NS }, NULL) <= 0) {
 		int status;
 		if (host_wait4(probe->process.pid, &status, WUNTRACED | WNOHANG, NULL) <= 0)
 			continue;

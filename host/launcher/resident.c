@@ -20,7 +20,7 @@ static struct message_resident read_stub(const struct launcher *l, pid_t pid)
 }
 
 /* Sums all, or finds one. The newest come first, since they are the ones that the cache lacks. */
-static struct message_resident survey(struct launcher *l, pid_t wanted)
+static struct message_resident read_stubs(struct launcher *l, pid_t wanted)
 {
 	struct message_resident sum = { 0 };
 	size_t count;
@@ -48,6 +48,6 @@ int64_t serve_resident(struct launcher *l, struct message *request, struct messa
 	if (wanted)
 		reply->resident = read_stub(l, l->stub_pids[(uint32_t)wanted % CACHED_PIDS]);
 	if (!wanted || reply->resident.pid != wanted)
-		reply->resident = survey(l, wanted);
+		reply->resident = read_stubs(l, wanted);
 	return 0;
 }

@@ -7,7 +7,7 @@
 #include "host/error.h"
 #include "host/launcher/services.h"
 
-#define ANSWER_PATIENCE_NS NS_PER_SEC
+#define ANSWER_TIMEOUT_NS NS_PER_SEC
 enum { ANSWERS_OWED_MAX = 128, DISCARDED_BYTES_MAX = 16384 };
 
 unsigned terminal_device_of(int fd)
@@ -140,14 +140,14 @@ static int expect_answer(struct terminal *terminal)
 	    terminal->answers_owed == ANSWERS_OWED_MAX)
 		return -EPERM;
 	terminal->answers_owed++;
-	terminal->answer_deadline_ns = deadline_after(ANSWER_PATIENCE_NS);
+	terminal->answer_deadline_ns = deadline_after(ANSWER_TIMEOUT_NS);
 	return 0;
 }
 
 static bool read_before(int fd, uint64_t deadline_ns, char *byte)
 {
-	struct timespec patience = timespec_from_ns(ns_until(deadline_ns, monotonic_now()));
-	return host_ppoll(&(struct pollfd){ fd, POLLIN }, 1, &patience, NULL) > 0 && read(fd, byte, 1) == 1;
+	struct timespec timeout = timespec_from_ns(ns_until(deadline_ns, monotonic_now()));
+	return host_ppoll(&(struct pollfd){ fd, POLLIN }, 1, &timeout, NULL) > 0 && read(fd, byte, 1) == 1;
 }
 
 /* An answer ends in a digit and a letter. The guest may have read its start. */
@@ -159,7 +159,7 @@ static void read_answers(struct terminal *terminal)
 			return;
 		if (previous >= '0' && previous <= '9' && (byte == 'R' || byte == 'n' || byte == 'c')) {
 			terminal->answers_owed--;
-			terminal->answer_deadline_ns = deadline_after(ANSWER_PATIENCE_NS);
+			terminal->answer_deadline_ns = deadline_after(ANSWER_TIMEOUT_NS);
 		}
 	}
 }

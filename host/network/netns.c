@@ -103,7 +103,7 @@ static struct netns *find_only_interface(const char *path)
 	AUTO_FD route = netns_open_netlink(NETLINK_ROUTE);
 	struct netns *list;
 	size_t count;
-	if (route < 0 || netns_survey(route, path, &list, &count))
+	if (route < 0 || netns_read_interfaces(route, path, &list, &count))
 		return NULL;
 	if (count == 1)
 		return list;

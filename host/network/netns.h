@@ -22,8 +22,8 @@ int netns_leave(int way_back);
 int netns_open_netlink(int protocol);
 
 /* Reads the settings of each Ethernet interface that is up, over a NETLINK_ROUTE socket. */
-int netns_survey(int socket, const char *path, struct netns **list, size_t *count);
-void netns_survey_free(struct netns *list, size_t count);
+int netns_read_interfaces(int socket, const char *path, struct netns **list, size_t *count);
+void netns_free_interfaces(struct netns *list, size_t count);
 
 /* Blocks the host's stack through `netfilter`, a NETLINK_NETFILTER socket, and opens `packets`. */
 int netns_take(struct netns *netns, const char *path);

@@ -1,4 +1,4 @@
-/* Builds the tree of marks on the host's paths for the survey, by resolving each path as the host would. */
+/* Builds the tree of marks on the host's paths for the scan, by resolving each path as the host would. */
 #include "host/protection/mark_tree.h"
 
 #include "host/path.h"
@@ -6,7 +6,7 @@
 
 enum { NAMES_MAX = 256 }; /* on the way to one path */
 
-struct surveyed_mark {
+struct scanned_mark {
 	struct guard_mark mark;
 	bool is_no_symlink;
 };
@@ -16,7 +16,7 @@ static struct guard_mark *child_of(struct guard_mark *dir, const char *name)
 	struct guard_mark *mark = guard_mark_find(dir, name);
 	if (mark)
 		return mark;
-	mark = must_have(calloc(1, sizeof(struct surveyed_mark)));
+	mark = must_have(calloc(1, sizeof(struct scanned_mark)));
 	*mark = (struct guard_mark){ name, CHECK_SYMLINK, .parent = dir, .next = dir->children };
 	return dir->children = mark;
 }
@@ -61,7 +61,7 @@ const char *mark_tree_follow(struct guard_mark *root, const char *path, struct g
 		}
 		if (!*name || !strcmp(name, ".") || !strcmp(name, ".."))
 			continue;
-		struct surveyed_mark *next = container_of(child_of(mark, name), struct surveyed_mark, mark);
+		struct scanned_mark *next = container_of(child_of(mark, name), struct scanned_mark, mark);
 		const char *target = next->is_no_symlink ? NULL : path_link_target(path_join(at, name));
 		next->is_no_symlink = !target;
 		if (!target) {
@@ -90,5 +90,5 @@ void mark_tree_lift(struct guard_mark *root, const char *path)
 
 struct guard_mark *mark_tree_new(void)
 {
-	return must_have(calloc(1, sizeof(struct surveyed_mark)));
+	return must_have(calloc(1, sizeof(struct scanned_mark)));
 }

@@ -161,7 +161,7 @@ static bool edit(const char *directory, const char *draft, const char *action, c
 
 static bool edit_draft(const struct merge *m, const char *draft)
 {
-	const char *directory = m->file->rehearsal ?: scratch_parent(m->file->path), *key;
+	const char *directory = m->file->copies_path ?: scratch_parent(m->file->path), *key;
 	json_t *values, *value;
 	size_t i;
 	json_object_foreach(m->edits, key, values) {

@@ -22,7 +22,7 @@ void notices_begin(const struct layout *layout)
 	grants = layout;
 }
 
-static bool is_news(json_t **told, const char *path, const char *too_many)
+static bool is_first_time(json_t **told, const char *path, const char *too_many)
 {
 	*told = *told ?: json_object();
 	if (json_object_size(*told) > LINES_MAX || json_object_get(*told, path))
@@ -41,7 +41,7 @@ static const char *short_path(const char *path)
 
 void notice_withheld(const char *path, const struct layout_part *grant)
 {
-	if (!is_news(&told_withheld, path, "note: more files are withheld"))
+	if (!is_first_time(&told_withheld, path, "note: more files are withheld"))
 		return;
 	const char *shown = short_path(path);
 	const char *in_guest = scratch(path_extend(grant->entry.path, path_below(path, grant->source)));
@@ -58,14 +58,14 @@ void notice_left(const char *path)
 	json_object_foreach(told_left, inner, unused)
 		if (path_below(inner, path))
 			return;
-	if (is_news(&told_left, path, "left more directories on the host"))
+	if (is_first_time(&told_left, path, "left more directories on the host"))
 		say("left %s on the host, since it holds files that the command cannot see",
 		    short_path(path));
 }
 
 void notice_outdated(const char *path)
 {
-	if (is_news(&told_outdated, path, "more of the command's files are outdated"))
+	if (is_first_time(&told_outdated, path, "more of the command's files are outdated"))
 		say("%s has changed on the host, so the command does not see its own %s" UNTRUSTED_SUFFIX
 		    " and may replace it; move that away or remove it",
 		    short_path(path), short_path(path));
@@ -73,8 +73,8 @@ void notice_outdated(const char *path)
 
 void notice_overruled(const char *path, const char *key)
 {
-	if (is_news(&told_outdated, scratch(text_of("%s\n%s", path, key)),
-		    "more of the command's files are outdated"))
+	if (is_first_time(&told_outdated, scratch(text_of("%s\n%s", path, key)),
+			  "more of the command's files are outdated"))
 		say("dropped %s from the command's %s" UNTRUSTED_SUFFIX
 		    ", since the host has changed that key",
 		    key, short_path(path));
@@ -139,8 +139,8 @@ static void say_kept(const char *subject, const json_t *paths)
 	const char *first = json_string_value(json_array_get(paths, 0));
 	const char *objection = json_string_value(json_object_get(waiting, first)), *outcome = "";
 	bool several = json_array_size(paths) > 1;
-	if (!is_news(&told_kept, several ? subject : first,
-		     "kept more of the command's files with " UNTRUSTED_SUFFIX " added"))
+	if (!is_first_time(&told_kept, several ? subject : first,
+			   "kept more of the command's files with " UNTRUSTED_SUFFIX " added"))
 		return;
 	struct version version = version_read(AT_FDCWD, version_path(first), COMPARED_BYTES_MAX);
 	if (head_has_version(first, &version))

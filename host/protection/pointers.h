@@ -22,5 +22,5 @@ const char *checkout_of_repository(const char *repository);
 /* The repository of the checkout at `top`; NULL if there is none, or if it belongs to another checkout. */
 const char *repository_of_checkout(const char *top);
 
-/* The top of the nearest checkout at or above a directory, or NULL. */
+/* The nearest directory at or above this one that has a .git of any kind, or NULL. */
 const char *checkout_around(const char *directory);

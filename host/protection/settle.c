@@ -225,7 +225,7 @@ enum settlement settle(struct protected_file *file)
 	if (file->withheld || !pass_under_lock(file, &guest)) {
 		if (file->secret >= SECRET_IF_TOKEN) /* it stays shown if the user accepts it */
 			credential_disclose(file->dir, name);
-		if (!file->rehearsal)
+		if (!file->copies_path)
 			pending_keep(file);
 		return SETTLED_KEPT;
 	}

@@ -11,8 +11,8 @@ struct protected_file {
 	const char *path; /* on the host */
 	enum guard_check check;
 	enum guard_secret secret;
-	bool unprotected;      /* only its tokens are at stake */
-	const char *rehearsal; /* the path of `dir`, if that holds only copies of the file's versions */
+	bool unprotected;	 /* only its tokens are at stake */
+	const char *copies_path; /* the path of `dir`, if that holds only copies of the file's versions */
 
 	/* Set by settle, in scratch memory, or left zeroed. */
 	const char *objection; /* what is not harmless about it */

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "host/config/options.h"
-#include "host/protection/survey.h"
+#include "host/protection/scan.h"
 
-/* Surveys the writable grants. A grant of a protected or withheld file in a writable directory is taken out
+/* Scans the writable grants. A grant of a protected or withheld file in a writable directory is taken out
  * of the options: it lifts the guard and mounts nothing, so the file can be made and replaced. */
-struct survey writable_survey(struct options *o);
+struct scan writable_scan(struct options *o);
 
 /* Gives each granted directory its guard, and pins the protected files that have other names. */
-void writable_guard(struct sandbox *sandbox, struct survey *survey, bool unprotected);
+void writable_guard(struct sandbox *sandbox, struct scan *scan, bool unprotected);

@@ -8,7 +8,7 @@
 #include "host/network/host_netlink.h"
 #include "host/network/netns.h"
 
-struct survey {
+struct interfaces {
 	struct netns *list;
 	size_t count;
 };
@@ -30,12 +30,12 @@ static bool find_address(struct reader attributes, uint16_t type, int family, ip
 
 static void take_link(struct reader body, void *context)
 {
-	struct survey *survey = context;
+	struct interfaces *found = context;
 	struct ifinfomsg link;
 	if (!reader_copy(&body, &link, sizeof link) || link.ifi_type != ARPHRD_ETHER ||
 	    !(link.ifi_flags & IFF_UP))
 		return;
-	struct netns *netns = APPEND(survey->list, survey->count);
+	struct netns *netns = APPEND(found->list, found->count);
 	struct wire_config *config = &netns->config;
 	netns->index = link.ifi_index;
 	find_value(body, IFLA_IFNAME, config->name, sizeof config->name - 1);
@@ -109,23 +109,23 @@ static int dump(int socket, uint16_t type, void (*take)(struct reader body, void
 	return host_request_run(&request, socket, take, context);
 }
 
-int netns_survey(int socket, const char *path, struct netns **list, size_t *count)
+int netns_read_interfaces(int socket, const char *path, struct netns **list, size_t *count)
 {
-	struct survey survey = { 0 };
-	int err = dump(socket, RTM_GETLINK, take_link, &survey);
-	for (size_t i = 0; i < survey.count; i++) {
-		err = err ?: dump(socket, RTM_GETADDR, take_address, &survey.list[i]);
-		err = err ?: dump(socket, RTM_GETROUTE, take_route, &survey.list[i]);
-		err = err ?: dump(socket, RTM_GETNEIGH, take_neighbour, &survey.list[i]);
+	struct interfaces found = { 0 };
+	int err = dump(socket, RTM_GETLINK, take_link, &found);
+	for (size_t i = 0; i < found.count; i++) {
+		err = err ?: dump(socket, RTM_GETADDR, take_address, &found.list[i]);
+		err = err ?: dump(socket, RTM_GETROUTE, take_route, &found.list[i]);
+		err = err ?: dump(socket, RTM_GETNEIGH, take_neighbour, &found.list[i]);
 	}
 	if (err)
 		error_set("cannot read the settings of \"%s\": %s", path, strerror(-err));
-	*list = survey.list;
-	*count = survey.count;
+	*list = found.list;
+	*count = found.count;
 	return error_status();
 }
 
-void netns_survey_free(struct netns *list, size_t count)
+void netns_free_interfaces(struct netns *list, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		free(list[i].config.addresses);

@@ -11,40 +11,40 @@ struct git_pointer {
 	bool to_hooks;	  /* or else to a program */
 };
 
-struct survey {
+struct scan {
 	struct guard_mark *marks;
 	const char **linked; /* protected files that have other names too */
 	const char **lifted;
 	size_t linked_count, lifted_count;
 
 	const char *home;
-	bool knows_user; /* the user's own files have been surveyed */
+	bool knows_user; /* the user's own files have been scanned */
 	json_t *seen;
 	size_t round;		      /* of reading settings; each reads an included file once */
 	struct git_pointer *pointers; /* those of the user's settings, which hold for every checkout */
 	size_t pointer_count;
 };
 
-struct survey survey_begin(const char *home);
+struct scan scan_begin(const char *home);
 
 /* Each takes a host path that is free of symlinks. The first goes through the protected names in a directory,
  * in those above it and in the user's home, and through their checkouts' submodules and worktrees. The second
  * also does so for the checkouts just below. */
-void survey_directory(struct survey *s, const char *path);
-void survey_grant(struct survey *s, const char *path);
+void scan_directory(struct scan *s, const char *path);
+void scan_grant(struct scan *s, const char *path);
 
 /* For a directory that cannot be written: finds only the files that the settings of its checkout include,
  * since they may have tokens. */
-void survey_includes(struct survey *s, const char *path);
+void scan_includes(struct scan *s, const char *path);
 
 /* The guard of a path below the granted directory `source`, by what the host now has there. */
-struct guard survey_guard(const struct survey *s, const char *source, const char *path);
+struct guard scan_guard(const struct scan *s, const char *source, const char *path);
 
 /* This file, named HEAD, is about to be written. If it is new and in no .git, it is marked. */
-void survey_head(struct survey *s, const char *path);
+void scan_head(struct scan *s, const char *path);
 
 /* Protects a file that no rule names, such as one that --config does. */
-void survey_protect(struct survey *s, const char *path);
+void scan_protect(struct scan *s, const char *path);
 
 /* The user has named this file, so it is neither protected nor withheld. */
-void survey_lift(struct survey *s, const char *path);
+void scan_lift(struct scan *s, const char *path);

@@ -1,6 +1,6 @@
 /* Finds for the launcher and for apply what protected files point to, by following symlinks and git's
  * pointers on the host. An earlier guest may have made any of them. */
-#include "host/protection/survey.h"
+#include "host/protection/scan.h"
 
 #include <fcntl.h>
 
@@ -15,18 +15,19 @@
 enum { INCLUDE_DEPTH_MAX = 10 }; /* as in git */
 enum { CHECKOUT_LEVELS = 2, SUBMODULE_LEVELS = 8 };
 
-static void survey_one(struct survey *s, const char *path);
-static void survey_submodules(struct survey *s, const char *path, int levels);
+static void scan_one(struct scan *s, const char *path);
+static void scan_submodules(struct scan *s, const char *path, int levels);
 
-static bool is_news(struct survey *s, const char *what, const char *path)
+static bool is_first_time(struct scan *s, const char *what, const char *path)
 {
 	char *key = text_of("%s:%s", what, path);
-	bool news = !json_object_get(s->seen, key) && !json_object_set_new_nocheck(s->seen, key, json_true());
+	bool first =
+		!json_object_get(s->seen, key) && !json_object_set_new_nocheck(s->seen, key, json_true());
 	free(key);
-	return news;
+	return first;
 }
 
-static const char *follow_way(struct survey *s, const char *path)
+static const char *follow_way(struct scan *s, const char *path)
 {
 	return mark_tree_follow(s->marks, path, (struct guard_mark){ 0 });
 }
@@ -44,17 +45,16 @@ static const char **list_directories(const char *path)
 	return paths;
 }
 
-static void note_if_linked(struct survey *s, const char *path)
+static void note_if_linked(struct scan *s, const char *path)
 {
 	struct stat status;
 	if (path && !stat(path, &status) && S_ISREG(status.st_mode) && status.st_nlink > 1)
 		*APPEND(s->linked, s->linked_count) = path;
 }
 
-static void survey_entries(struct survey *s, const char *path, struct guard guard);
+static void scan_entries(struct scan *s, const char *path, struct guard guard);
 
-static void survey_entry(struct survey *s, const char *directory, const struct dirent *entry,
-			 struct guard outer)
+static void scan_entry(struct scan *s, const char *directory, const struct dirent *entry, struct guard outer)
 {
 	struct guard guard = guard_step(outer, entry->d_name);
 	if (!guard.check || guard.check == CHECK_INDEX)
@@ -71,27 +71,27 @@ static void survey_entry(struct survey *s, const char *directory, const struct d
 		note_if_linked(s, path);
 	bool holds_protected = guard.directory || guard.zone == ZONE_HOOKS;
 	if (path && entry->d_type != DT_REG && holds_protected && outer.zone != ZONE_HOOKS)
-		survey_entries(s, path, guard);
+		scan_entries(s, path, guard);
 }
 
 /* Follows the protected entries of a directory that are symlinks, and notes those with other hard links. */
-static void survey_entries(struct survey *s, const char *path, struct guard guard)
+static void scan_entries(struct scan *s, const char *path, struct guard guard)
 {
-	if (!is_news(s, text_of("entries %d %s", guard.zone, guard.directory ?: ""), path))
+	if (!is_first_time(s, text_of("entries %d %s", guard.zone, guard.directory ?: ""), path))
 		return;
 	AUTO_DIR dir = opendir(path);
 	for (const struct dirent *entry; (entry = directory_next(dir));)
-		survey_entry(s, path, entry, guard);
+		scan_entry(s, path, entry, guard);
 }
 
-static void protect_pointed_at(struct survey *s, const char *top, struct git_pointer pointer)
+static void protect_pointed_at(struct scan *s, const char *top, struct git_pointer pointer)
 {
 	const char *path =
 		mark_tree_follow(s->marks, path_from(top, pointer.path),
 				 (struct guard_mark){ .check = CHECK_SAME, .holds_hooks = pointer.to_hooks });
 	note_if_linked(s, path);
 	if (path && pointer.to_hooks)
-		survey_entries(s, path, (struct guard){ ZONE_HOOKS });
+		scan_entries(s, path, (struct guard){ ZONE_HOOKS });
 }
 
 /* "" for what is not a regular file: opening a FIFO would wait. */
@@ -103,14 +103,14 @@ static char *read_text(const char *path, size_t *size)
 }
 
 /* Where a file of one line, such as .git or commondir, leads from its directory; or NULL. */
-static const char *read_pointer(struct survey *s, const char *directory, const char *name, const char *prefix)
+static const char *read_pointer(struct scan *s, const char *directory, const char *name, const char *prefix)
 {
 	const char *target = pointer_read(directory, name, prefix);
 	return target ? follow_way(s, target) : NULL;
 }
 
 /* A key is never split or quoted, so git need not be asked about a file that has none of these words. */
-static bool may_point(const struct survey *s, const char *text, size_t size)
+static bool may_point(const struct scan *s, const char *text, size_t size)
 {
 	static const char *const words[] = { "include", "hookspath", "fsmonitor", "worktree",
 					     "excludesfile" };
@@ -121,7 +121,7 @@ static bool may_point(const struct survey *s, const char *text, size_t size)
 }
 
 /* The settings in a file that point to other files, as git prints them; or NULL. */
-static char *list_pointers(const struct survey *s, const char *path, size_t *size)
+static char *list_pointers(const struct scan *s, const char *path, size_t *size)
 {
 	const char *const keys =
 		"^(include\\.path|includeif\\..*\\.path|core\\.(hookspath|fsmonitor|worktree|excludesfile))$";
@@ -136,9 +136,9 @@ static char *list_pointers(const struct survey *s, const char *path, size_t *siz
 	return output;
 }
 
-static const char *read_settings(struct survey *s, const char *path, int depth);
+static const char *read_settings(struct scan *s, const char *path, int depth);
 
-static void protect_settings(struct survey *s, const char *path, int depth)
+static void protect_settings(struct scan *s, const char *path, int depth)
 {
 	note_if_linked(s, mark_tree_follow(
 				  s->marks, path,
@@ -147,14 +147,14 @@ static void protect_settings(struct survey *s, const char *path, int depth)
 }
 
 /* The guest is given the text of the user's ignore file, so no symlink of a guest's may choose that file. */
-static void guard_ignore_file(struct survey *s, const char *path)
+static void guard_ignore_file(struct scan *s, const char *path)
 {
 	if (*path == '/')
 		follow_way(s, path);
 }
 
 /* Every condition on an include is taken to be met. Returns core.worktree, or NULL. */
-static const char *read_settings(struct survey *s, const char *path, int depth)
+static const char *read_settings(struct scan *s, const char *path, int depth)
 {
 	size_t size = 0;
 	char *next = list_pointers(s, path, &size);
@@ -175,20 +175,20 @@ static const char *read_settings(struct survey *s, const char *path, int depth)
 		else if (!strcmp(key, "core.excludesfile"))
 			guard_ignore_file(s, named);
 		else if (depth < INCLUDE_DEPTH_MAX &&
-			 is_news(s, text_of("include %zu", s->round), path_join(directory, named)))
+			 is_first_time(s, text_of("include %zu", s->round), path_join(directory, named)))
 			protect_settings(s, path_from(directory, named), depth + 1);
 	}
 	return worktree;
 }
 
 /* `top` is where its hooks run: its checkout, or itself. */
-static void survey_repository(struct survey *s, const char *own, const char *top)
+static void scan_repository(struct scan *s, const char *own, const char *top)
 {
-	if (!is_news(s, own, top))
+	if (!is_first_time(s, own, top))
 		return;
 	const char *common = read_pointer(s, own, "commondir", "") ?: own;
-	survey_entries(s, own, (struct guard){ ZONE_GIT });
-	survey_entries(s, common, (struct guard){ ZONE_GIT });
+	scan_entries(s, own, (struct guard){ ZONE_GIT });
+	scan_entries(s, common, (struct guard){ ZONE_GIT });
 
 	size_t shared_count = s->pointer_count;
 	s->round++;
@@ -200,44 +200,44 @@ static void survey_repository(struct survey *s, const char *own, const char *top
 	s->pointer_count = shared_count;
 
 	if (worktree && (worktree = follow_way(s, worktree)))
-		survey_one(s, worktree);
-	survey_submodules(s, path_join(own, "modules"), SUBMODULE_LEVELS);
+		scan_one(s, worktree);
+	scan_submodules(s, path_join(own, "modules"), SUBMODULE_LEVELS);
 	for (const char **other = list_directories(path_join(own, "worktrees")); *other; other++) {
 		const char *git_file = read_pointer(s, *other, "gitdir", "");
 		if (git_file)
-			survey_one(s, path_parent(git_file));
+			scan_one(s, path_parent(git_file));
 	}
 }
 
-static void survey_submodules(struct survey *s, const char *path, int levels)
+static void scan_submodules(struct scan *s, const char *path, int levels)
 {
 	for (const char **inner = list_directories(path); *inner && levels; inner++) {
 		if (path_has_entry(*inner, "config") && path_has_entry(*inner, "HEAD"))
-			survey_repository(s, *inner, *inner);
+			scan_repository(s, *inner, *inner);
 		else
-			survey_submodules(s, *inner, levels - 1);
+			scan_submodules(s, *inner, levels - 1);
 	}
 }
 
-static const char *find_repository(struct survey *s, const char *top)
+static const char *find_repository(struct scan *s, const char *top)
 {
 	return read_pointer(s, top, ".git", GIT_FILE_PREFIX) ?: follow_way(s, path_join(top, ".git"));
 }
 
-static void survey_one(struct survey *s, const char *path)
+static void scan_one(struct scan *s, const char *path)
 {
-	if (!is_news(s, "directory", path))
+	if (!is_first_time(s, "directory", path))
 		return;
 	if (!(path_mode(path, 0) & S_ISVTX)) /* the likes of /tmp are large, and nobody's project */
-		survey_entries(s, path, (struct guard){ ZONE_PROJECT });
+		scan_entries(s, path, (struct guard){ ZONE_PROJECT });
 	const char *repository = path_has_entry(path, ".git") ? find_repository(s, path) : NULL;
 	if (repository)
-		survey_repository(s, repository, path);
+		scan_repository(s, repository, path);
 	if (is_git_directory(path))
-		survey_repository(s, path, path);
+		scan_repository(s, path, path);
 }
 
-static void survey_user(struct survey *s)
+static void scan_user(struct scan *s)
 {
 	s->knows_user = true;
 	const char *settings = getenv("XDG_CONFIG_HOME") ?: path_join(s->home, ".config");
@@ -253,38 +253,38 @@ static void survey_user(struct survey *s)
 	guard_ignore_file(s, path_from(settings, "git/ignore"));
 	const char *real_home = realpath(s->home, NULL);
 	if (real_home)
-		survey_one(s, real_home);
+		scan_one(s, real_home);
 }
 
-void survey_directory(struct survey *s, const char *path)
+void scan_directory(struct scan *s, const char *path)
 {
 	if (!s->knows_user)
-		survey_user(s);
-	for (; is_news(s, "way up", path); path = path_parent(path))
-		survey_one(s, path);
+		scan_user(s);
+	for (; is_first_time(s, "way up", path); path = path_parent(path))
+		scan_one(s, path);
 }
 
-static void survey_checkouts_below(struct survey *s, const char *path, int levels)
+static void scan_checkouts_below(struct scan *s, const char *path, int levels)
 {
 	for (const char **inner = list_directories(path); *inner; inner++) {
 		if (guard_step((struct guard){ ZONE_PROJECT }, basename(*inner)).zone != ZONE_PROJECT)
 			continue;
 		if (path_has_entry(*inner, ".git") || is_git_directory(*inner))
-			survey_one(s, *inner);
+			scan_one(s, *inner);
 		if (levels > 1)
-			survey_checkouts_below(s, *inner, levels - 1);
+			scan_checkouts_below(s, *inner, levels - 1);
 	}
 }
 
-void survey_grant(struct survey *s, const char *path)
+void scan_grant(struct scan *s, const char *path)
 {
 	follow_way(s, path); /* so that the marks which the kernel adds are found from the grant's root */
-	survey_directory(s, path);
+	scan_directory(s, path);
 	if (guard_of_grant(NULL, path).zone == ZONE_PROJECT)
-		survey_checkouts_below(s, path, CHECKOUT_LEVELS);
+		scan_checkouts_below(s, path, CHECKOUT_LEVELS);
 }
 
-void survey_includes(struct survey *s, const char *path)
+void scan_includes(struct scan *s, const char *path)
 {
 	const char *repository = path_has_entry(path, ".git") ? find_repository(s, path) : NULL;
 	size_t shared_count = s->pointer_count;
@@ -294,7 +294,7 @@ void survey_includes(struct survey *s, const char *path)
 	s->pointer_count = shared_count;
 }
 
-struct guard survey_guard(const struct survey *s, const char *source, const char *path)
+struct guard scan_guard(const struct scan *s, const char *source, const char *path)
 {
 	struct guard guard = guard_of_grant(s->marks, source);
 	const char *directory = source;
@@ -311,25 +311,25 @@ struct guard survey_guard(const struct survey *s, const char *source, const char
 	return guard;
 }
 
-void survey_head(struct survey *s, const char *path)
+void scan_head(struct scan *s, const char *path)
 {
 	enum guard_zone zone = guard_of_grant(NULL, path).zone;
 	if (zone <= ZONE_PROJECT && !strstr(path, "/.git/") && !path_mode(path, 0))
 		mark_tree_follow(s->marks, path, (struct guard_mark){ .check = CHECK_SAME });
 }
 
-void survey_protect(struct survey *s, const char *path)
+void scan_protect(struct scan *s, const char *path)
 {
 	protect_pointed_at(s, path_absolute("."), (struct git_pointer){ path });
 }
 
-void survey_lift(struct survey *s, const char *path)
+void scan_lift(struct scan *s, const char *path)
 {
 	mark_tree_lift(s->marks, path);
 	*APPEND(s->lifted, s->lifted_count) = path;
 }
 
-struct survey survey_begin(const char *home)
+struct scan scan_begin(const char *home)
 {
-	return (struct survey){ mark_tree_new(), .home = home, .seen = json_object() };
+	return (struct scan){ mark_tree_new(), .home = home, .seen = json_object() };
 }
