@@ -36,8 +36,7 @@ static void refuse_time_offsets(const json_t *config)
 	json_object_foreach(field_object(config, "linux.timeOffsets"), clock, offset)
 		if (field_number(offset, "secs") || field_number(offset, "nanosecs"))
 			fatal("linux.timeOffsets: an offset of the \"%s\" clock is not supported: the "
-			      "guest's "
-			      "clocks are the host's",
+			      "guest's clocks are the host's",
 			      clock);
 }
 

@@ -118,8 +118,7 @@ static void add_own(struct container_config *container, const struct request *r)
 		known++;
 	if (known == ARRAY_SIZE(types))
 		fatal("the mount at %s has the type \"%s\", which is not supported; mount it on the host, "
-		      "and "
-		      "bind it",
+		      "and bind it",
 		      r->destination, r->type);
 	struct view_entry *entry = add_entry(container, VIEW_MOUNT, r->destination);
 	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;

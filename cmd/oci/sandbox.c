@@ -11,14 +11,15 @@
 #include "cmd/fatal.h"
 #include "common/protocol/message.h"
 #include "host/client/client.h"
+#include "host/file.h"
 #include "host/launcher/launcher.h"
 #include "host/network/publish.h"
 
 static bool same_file(const char *a, const char *b)
 {
-	struct stat first, second;
-	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	AUTO_FD first = open(a, O_PATH | O_CLOEXEC);
+	AUTO_FD second = open(b, O_PATH | O_CLOEXEC);
+	return same_open_file(first, second);
 }
 
 /* A proxy process is really in its container's network namespace. The others exist only in the guest, and an

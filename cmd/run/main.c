@@ -54,6 +54,19 @@ static void inherit(struct process_spec *process)
 	}
 }
 
+static void describe_process(struct options *o, const struct plan *plan, struct process_spec *process)
+{
+	environment_complete(&o->environment, plan->home);
+	tools_extend_path(&o->tools, &o->environment);
+	process->envp = (const char **)o->environment.variables;
+	process->cwd = plan->workdir;
+	process->uid = o->user.uid;
+	process->gid = o->user.gid;
+	process->groups = o->user.groups;
+	process->group_count = o->user.group_count;
+	inherit(process);
+}
+
 static void take_network(struct sandbox *sandbox, const char *path)
 {
 	const struct netns *netns = netns_take_over(path);
@@ -66,16 +79,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 {
 	if (!*o->command)
 		fatal("no command; usage: sentry-run [OPTIONS] [--] COMMAND [ARG...], or --help");
-	environment_complete(&o->environment, plan->home);
-	tools_extend_path(&o->tools, &o->environment);
-	struct process_spec *process = &sandbox->process;
-	process->envp = (const char **)o->environment.variables;
-	process->cwd = plan->workdir;
-	process->uid = o->user.uid;
-	process->gid = o->user.gid;
-	process->groups = o->user.groups;
-	process->group_count = o->user.group_count;
-	inherit(process);
+	describe_process(o, plan, &sandbox->process);
 	sandbox->container.hostname = GUEST_HOSTNAME;
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
@@ -114,6 +118,42 @@ static const char *choose_platform(bool quiet)
 	return name;
 }
 
+static int act(struct options *o, const struct plan *plan, struct sandbox *sandbox)
+{
+	unsigned features = sandbox_features(sandbox) | (o->netns ? FOR_NETWORK : 0);
+
+	switch (o->action) {
+	case DO_RUN:
+		return run(o, plan, sandbox);
+	case DO_SHOW_CHANGES:
+		changes_show(&o->changes);
+		break;
+	case DO_APPLY_CHANGES:
+		changes_apply(&o->changes, o->quiet);
+		break;
+	case DO_DOCTOR:
+		return doctor_examine() ? EXIT_SUCCESS : EXIT_FAILURE;
+	case DO_HELP:
+		options_print_help();
+		break;
+	case DO_VERSION:
+		puts("sentry-run " SENTRY_VERSION);
+		break;
+	case DO_LIST_SYSCALLS:
+		list_syscalls();
+		break;
+	case DO_LIST_HOST_SYSCALLS:
+		list_host_syscalls(features);
+		break;
+	case DO_LIST_SURFACE:
+		list_host_surface(features);
+		break;
+	}
+	if (fflush(stdout) || ferror(stdout))
+		fatal("cannot write to standard output: %m");
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	struct sandbox sandbox = { 0 };
@@ -138,36 +178,5 @@ int main(int argc, char **argv)
 	sandbox.platform = o.platform ?: choose_platform(o.quiet);
 	sandbox.network = o.network;
 	sandbox.quiet = o.quiet;
-	unsigned features = sandbox_features(&sandbox) | (o.netns ? FOR_NETWORK : 0);
-
-	switch (o.action) {
-	case DO_RUN:
-		return run(&o, &plan, &sandbox);
-	case DO_SHOW_CHANGES:
-		changes_show(&o.changes);
-		break;
-	case DO_APPLY_CHANGES:
-		changes_apply(&o.changes, o.quiet);
-		break;
-	case DO_DOCTOR:
-		return doctor_examine() ? EXIT_SUCCESS : EXIT_FAILURE;
-	case DO_HELP:
-		options_print_help();
-		break;
-	case DO_VERSION:
-		puts("sentry-run " SENTRY_VERSION);
-		break;
-	case DO_LIST_SYSCALLS:
-		list_syscalls();
-		break;
-	case DO_LIST_HOST_SYSCALLS:
-		list_host_syscalls(features);
-		break;
-	case DO_LIST_SURFACE:
-		list_host_surface(features);
-		break;
-	}
-	if (fflush(stdout) || ferror(stdout))
-		fatal("cannot write to standard output: %m");
-	return 0;
+	return act(&o, &plan, &sandbox);
 }

@@ -183,8 +183,7 @@ bool relocate_lost_project(struct store *store, const char *directory)
 		move_roots(store, lost->source, directory);
 	else
 		say("\"%s\" has changes to %s, which is gone; if this directory is that project, run once "
-		    "with "
-		    "--no-cwd --cow .:%s",
+		    "with --no-cwd --cow .:%s",
 		    store->path, lost->source, for_shell(lost->path));
 	return certain;
 }

@@ -70,8 +70,7 @@ static const char *confinement_of(const struct options *o, const struct config_l
 static void refuse(const struct config_line *line, const char *deed)
 {
 	error_set("%sa --config file that came with the code cannot %s; if you want that, give the option on "
-		  "the "
-		  "command line",
+		  "the command line",
 		  line->place, deed);
 }
 

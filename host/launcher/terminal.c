@@ -10,12 +10,12 @@
 #define ANSWER_TIMEOUT_NS NS_PER_SEC
 enum { ANSWERS_OWED_MAX = 128, DISCARDED_BYTES_MAX = 16384 };
 
-unsigned terminal_device_of(int fd)
+/* The device number of the terminal that shows what is written to `fd`, or 0 if there is none. */
+static unsigned terminal_device_of(int fd)
 {
 	unsigned device, pty_number;
-	return fd >= 0 && isatty(fd) && ioctl(fd, TIOCGPTN, &pty_number) && !ioctl(fd, TIOCGDEV, &device)
-		       ? device
-		       : 0;
+	bool is_terminal = fd >= 0 && isatty(fd) && ioctl(fd, TIOCGPTN, &pty_number);
+	return is_terminal && !ioctl(fd, TIOCGDEV, &device) ? device : 0;
 }
 
 /* A description of our own can be non-blocking without troubling those who share the terminal. */

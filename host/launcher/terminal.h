@@ -23,9 +23,6 @@ struct terminal {
 	uint64_t answer_deadline_ns;
 };
 
-/* The device number of the terminal that shows what is written to `fd`, or 0 if there is none. */
-unsigned terminal_device_of(int fd);
-
 /* Finds the terminal among the standard streams, and marks those that lead to it or to another. Those that
  * lead to it get the launcher's own description of it. */
 int terminal_open(struct terminal *terminal, struct host_stdio stdio[3]);

@@ -89,7 +89,8 @@ static bool is_as_it_was(const struct version *guest, const struct version *trus
 	return version_same(guest, trusted) && !newly_runs;
 }
 
-bool todo_is_harmless(const struct version *todo)
+/* Whether a rebase's todo list runs no command. */
+static bool todo_is_harmless(const struct version *todo)
 {
 	if (strlen(todo->bytes) != todo->size)
 		return false;

@@ -32,9 +32,6 @@ void settle_remember(const struct protected_file *file);
  */
 bool may_move_directory(const char *from, const char *to, bool in_git);
 
-/* Whether a rebase's todo list runs no command. */
-bool todo_is_harmless(const struct version *todo);
-
 /* For the files of this folder. */
 
 /* Whether a host path lies in a writable grant. */
