@@ -1,5 +1,4 @@
 /* The subcommands `spec` and `features`, which describe what a config.json may hold. */
-#include <fcntl.h>
 #include <stdio.h>
 
 #include "cmd/fatal.h"

@@ -7,7 +7,6 @@
 #include "cmd/oci/commands.h"
 #include "cmd/oci/request.h"
 #include "common/clock.h"
-#include "host/cgroup/container.h"
 #include "host/config/duration.h"
 
 #define OOM_CHECK_NS (100 * NS_PER_MS)

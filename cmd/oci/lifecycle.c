@@ -13,7 +13,6 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/request.h"
 #include "cmd/oci/staging.h"
-#include "host/cgroup/container.h"
 
 enum { EXIT_GRACE_SECONDS = 3 };
 

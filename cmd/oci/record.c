@@ -9,7 +9,6 @@
 #include "cmd/oci/log.h"
 #include "host/client/client.h"
 #include "host/file.h"
-#include "host/path.h"
 
 #define RECORD_NAME "sentry.json"
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."

@@ -8,7 +8,6 @@
 #include "cmd/oci/request.h"
 #include "common/protocol/layer.h"
 #include "host/cgroup/container.h"
-#include "host/client/client.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
 #include "host/seccomp/seccomp.h"

@@ -1,8 +1,6 @@
 /* Finds a container's sandbox from its record, and asks it through host/client/. */
 #include "cmd/oci/request.h"
 
-#include <sys/socket.h>
-
 #include "cmd/fatal.h"
 #include "host/proc.h"
 

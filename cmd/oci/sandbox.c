@@ -2,9 +2,7 @@
  */
 #include "cmd/oci/sandbox.h"
 
-#include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "boot/boot.h"

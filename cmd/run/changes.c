@@ -5,7 +5,6 @@
 
 #include "cmd/fatal.h"
 #include "host/changes/patch.h"
-#include "host/changes/review.h"
 #include "host/escape.h"
 #include "host/json.h"
 #include "host/path.h"

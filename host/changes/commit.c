@@ -5,7 +5,6 @@
 #include "host/changes/store.h"
 #include "host/file.h"
 #include "host/report/output.h"
-#include "host/say.h"
 
 struct appender {
 	const struct store *store;

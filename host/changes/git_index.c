@@ -4,8 +4,6 @@
 #include "host/changes/state.h"
 #include "host/error.h"
 #include "host/path.h"
-#include "host/protection/credentials.h"
-#include "host/protection/git.h"
 #include "host/protection/index.h"
 #include "hostfilter/host.h"
 

@@ -11,7 +11,6 @@
 #include "host/escape.h"
 #include "host/path.h"
 #include "host/protection/pointers.h"
-#include "hostfilter/host.h"
 
 enum { TEXT_BYTES_MAX = 16 << 20 };
 

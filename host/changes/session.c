@@ -5,7 +5,6 @@
 #include "host/changes/base.h"
 #include "host/changes/git_index.h"
 #include "host/changes/relocate.h"
-#include "host/changes/store.h"
 #include "host/error.h"
 #include "host/launcher/services.h"
 #include "host/path.h"

@@ -2,7 +2,6 @@
 #include "host/changes/state.h"
 
 #include "host/error.h"
-#include "host/protection/version.h"
 #include "hostfilter/host.h"
 
 /* A sum of each byte mixed with its place, to which zeroes add nothing, so holes need not be read. It is

@@ -3,11 +3,10 @@
 
 #include <ctype.h>
 #include <limits.h>
-#include <stdio.h>
 #include <unistd.h>
 
+#include "host/alloc.h"
 #include "host/path.h"
-#include "host/say.h"
 
 enum { PASSWD_BYTES_MAX = 16 << 20 };
 /* The fields of passwd. Those of group begin alike. */

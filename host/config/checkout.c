@@ -4,13 +4,11 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <limits.h>
 
 #include "host/config/layout.h"
 #include "host/path.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/pointers.h"
-#include "host/say.h"
 
 bool is_git_directory(const char *path)
 {

@@ -2,7 +2,7 @@
 #include "host/config/duration.h"
 
 #include "common/clock.h"
-#include "host/say.h"
+#include "host/alloc.h"
 
 /* A capital M is not among them, since it may mean months. */
 static const struct unit {

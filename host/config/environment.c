@@ -4,8 +4,8 @@
 #include <search.h>
 #include <unistd.h>
 
+#include "host/alloc.h"
 #include "host/config/settings.h"
-#include "host/say.h"
 
 #define PLAIN_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define TERM_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-._"

@@ -4,8 +4,8 @@
 #include <fcntl.h>
 
 #include "common/protocol/layer.h"
+#include "host/alloc.h"
 #include "host/path.h"
-#include "host/say.h"
 
 /* Whether naming a host path in a grant lifts no rule. */
 static bool is_unguarded(struct guard_mark *marks, const char *source)

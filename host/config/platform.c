@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "common/types.h"
 #include "hostfilter/host.h"
 
 static _Noreturn void try_listener(void)

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-#include "host/say.h"
+#include "host/alloc.h"
 
 #define SIZE_BYTES_MAX 0x1p60
 

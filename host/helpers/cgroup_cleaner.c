@@ -2,7 +2,6 @@
 #include "host/helpers/cgroup_cleaner.h"
 
 #include "host/error.h"
-#include "hostfilter/host.h"
 
 enum { NO_MORE = -1 };
 

@@ -1,8 +1,8 @@
 /* The queue of events that wait for room in the sentry's socket. */
 #include "host/launcher/backlog.h"
 
+#include "host/alloc.h"
 #include "host/network/publish.h"
-#include "host/say.h"
 
 /* An honest sentry never has more requests under way, and no connection is accepted while events wait. */
 enum { BACKLOG_MAX = LOOKUPS_MAX + CONNECTS_MAX + PUBLISHED_PORTS_MAX };

@@ -5,10 +5,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "host/alloc.h"
 #include "host/file.h"
 #include "host/launcher/services.h"
 #include "host/path.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 struct granted_file {

@@ -1,8 +1,8 @@
 /* Reads the stubs' figures. A pid from the sentry is only ever compared with those of its own children. */
 
+#include "host/alloc.h"
 #include "host/launcher/services.h"
 #include "host/proc.h"
-#include "host/say.h"
 
 enum { KIB = 1024, CACHED_PIDS = 65536 };
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/alloc.h"
 #include "host/launcher/services.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
 
 enum { WATCHES_MAX = 65536 }; /* they come out of the user's allowance on the host */

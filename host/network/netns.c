@@ -9,7 +9,6 @@
 #include "host/error.h"
 #include "host/file.h"
 #include "host/network/network.h"
-#include "hostfilter/host.h"
 
 enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
 

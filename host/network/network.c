@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "host/say.h"
+#include "host/alloc.h"
 
 static bool parse_number(const char *text, long min, long max, long *out)
 {

@@ -2,13 +2,13 @@
 #include "host/protection/credentials.h"
 
 #include "common/protocol/stamp.h"
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/facts.h"
 #include "host/protection/git.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { DISCLOSED_MAX = 1 << 18, TOKEN_FILE_BYTES_MAX = 1 << 20 };

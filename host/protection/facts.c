@@ -4,9 +4,9 @@
 
 #include <sha2.h>
 
+#include "host/alloc.h"
 #include "host/protection/scratch.h"
 #include "host/protection/version.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { BUCKETS = 1024, SLOTS = 256, HASH_BYTES = 16 };

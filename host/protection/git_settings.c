@@ -3,9 +3,9 @@
 
 #include <fnmatch.h>
 
+#include "host/alloc.h"
 #include "host/protection/git.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 
 enum { DISCLOSED_MAX = 1000 };
 

@@ -5,10 +5,10 @@
 #include <fcntl.h>
 
 #include "common/protocol/view.h"
+#include "host/alloc.h"
 #include "host/protection/git.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 
 static char *ask_as_user(const char *const *arguments, size_t *size)
 {

@@ -13,7 +13,6 @@
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
 #include "host/protection/settle.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 

@@ -5,11 +5,11 @@
 #include <sha1.h>
 #include <sha2.h>
 
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/git.h"
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { INDEXES_MAX = 64, TRACKED_MAX = 10000, BLOB_BYTES_MAX = 16 << 20 };

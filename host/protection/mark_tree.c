@@ -1,8 +1,8 @@
 /* Builds the tree of marks on the host's paths for the scan, by resolving each path as the host would. */
 #include "host/protection/mark_tree.h"
 
+#include "host/alloc.h"
 #include "host/path.h"
-#include "host/say.h"
 
 enum { NAMES_MAX = 256 }; /* on the way to one path */
 

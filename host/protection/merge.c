@@ -1,5 +1,6 @@
 /* Merges the guest's version of git's settings into the host's, key by key. The guest wrote its version from
  * a copy without tokens, so a value that it has left alone keeps the token that it never saw. */
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/git.h"
@@ -8,7 +9,6 @@
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
 #include "host/protection/settle.h"
-#include "host/say.h"
 
 /* Git runs once for each value that changes, while the guest waits. */
 enum { EDITS_MAX = 256, VALUES_MAX = 4096 };

@@ -5,11 +5,11 @@
 #include "host/protection/pending.h"
 
 #include "common/protocol/stamp.h"
+#include "host/alloc.h"
 #include "host/protection/facts.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/notices.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { NOTED_MAX = 10000 };

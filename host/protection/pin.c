@@ -2,8 +2,8 @@
  * it. */
 #include "host/protection/pin.h"
 
+#include "host/alloc.h"
 #include "host/path.h"
-#include "host/say.h"
 
 enum { SYMLINKS_MAX = 40 };
 

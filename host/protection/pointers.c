@@ -5,10 +5,10 @@
 #include <fcntl.h>
 
 #include "common/policy/guard.h"
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 
 /* The path in a file of one line, or NULL. */
 static const char *pointer_text(const struct version *file, const char *prefix)

@@ -4,13 +4,13 @@
 
 #include <fcntl.h>
 
+#include "host/alloc.h"
 #include "host/config/checkout.h"
 #include "host/path.h"
 #include "host/protection/git.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/mark_tree.h"
 #include "host/protection/pointers.h"
-#include "host/say.h"
 
 enum { INCLUDE_DEPTH_MAX = 10 }; /* as in git */
 enum { CHECKOUT_LEVELS = 2, SUBMODULE_LEVELS = 8 };

@@ -1,8 +1,8 @@
 /* The guard helper's memory for one request: a list of blocks that are freed together. */
 #include "host/protection/scratch.h"
 
+#include "host/alloc.h"
 #include "host/path.h"
-#include "host/say.h"
 
 static void **blocks;
 static size_t block_count;

@@ -4,12 +4,12 @@
 
 #include <jansson.h>
 
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/pending.h"
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { FILE_BYTES_MAX = 16 << 20, REMEMBERED_BYTES_MAX = 64 << 20 };

@@ -2,11 +2,10 @@
 #include "host/protection/version.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <sha2.h>
 
+#include "host/alloc.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { HASHED_BYTES_MAX = 1 << 20 };

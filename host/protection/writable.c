@@ -1,10 +1,10 @@
 /* Scans a run's writable grants for sentry-run, and gives the sandbox the guards and pins that result. */
 #include "host/protection/writable.h"
 
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/index.h"
 #include "host/protection/pin.h"
-#include "host/say.h"
 
 /* The real path of a writable grant of a directory; NULL for any other grant. */
 static const char *writable_directory(const struct grant_option *g)

@@ -1,8 +1,8 @@
 /* Lists a sandbox's grants, limits and host syscalls, for the report. */
 
+#include "host/alloc.h"
 #include "host/json.h"
 #include "host/report/document.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
 
 static void add_file(json_t *grants, const char *kind, const char *path, const char *source)

@@ -7,7 +7,6 @@
 #include "host/file.h"
 #include "host/json.h"
 #include "host/report/document.h"
-#include "host/report/output.h"
 #include "host/say.h"
 
 enum { SHOWN_MAX = 6, SHOWN_BYTES_MAX = 200 };

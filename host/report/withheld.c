@@ -1,10 +1,10 @@
 /* Finds, for the report, which of the paths that the guest missed are on the host. Nothing is opened, and a
  * path that is followed is short. */
 
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/report/document.h"
 #include "host/report/log.h"
-#include "host/say.h"
 
 enum { SLASHES_MAX = 48 };
 

@@ -5,7 +5,7 @@
 #include <sys/personality.h>
 #include <sys/socket.h>
 
-#include "host/say.h"
+#include "host/alloc.h"
 
 #define NAMESPACE_FLAGS                                                                               \
 	(CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
