@@ -75,10 +75,9 @@ static void claim(const struct arguments *a, struct creation *c)
 /* The engine puts the container's interface into the namespace that it finds the proxy process in. */
 static void enter_network(const char *path)
 {
-	int ns = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	AUTO_FD ns = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 	if (path ? ns < 0 || setns(ns, CLONE_NEWNET) : unshare(CLONE_NEWNET))
 		fatal("cannot enter %s: %m", path ?: "a new network namespace");
-	close(ns);
 }
 
 static _Noreturn void be_proxy(struct creation *c)

@@ -49,9 +49,10 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	struct message request = { MESSAGE_EXEC, .control.id = r->id };
 	struct process_spec *spec = &request.control.process;
 	process_read(process, spec);
-	int in = memory_file(state, strlen(state)), out = memory_file("", 0);
+	AUTO_FD in = memory_file(state, strlen(state));
+	AUTO_FD out = memory_file("", 0);
 	exit_on_error();
-	int connection = container_connect(r);
+	AUTO_FD connection = container_connect(r);
 	spec->stdio[0] = (struct host_stdio){ in, O_RDONLY };
 	spec->stdio[1] = spec->stdio[2] = (struct host_stdio){ out, O_WRONLY };
 	sentry_call(connection, request, text_of("exec in %s", r->id));
@@ -59,13 +60,9 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 	bool late = !ppoll(&(struct pollfd){ connection, POLLIN }, 1,
 			   h.timeout_seconds ? &(struct timespec){ h.timeout_seconds } : NULL, NULL);
 	struct message end = late ? (struct message){ MESSAGE_ENDED } : client_receive(connection);
-	const char *fault = end.type == MESSAGE_ENDED ? program_fault((uint16_t)end.ended.wait_status,
-								      late ? h.timeout_seconds : 0, out)
-						      : client_explain(&end, spec);
-	close(connection);
-	close(in);
-	close(out);
-	return fault;
+	if (end.type != MESSAGE_ENDED)
+		return client_explain(&end, spec);
+	return program_fault((uint16_t)end.ended.wait_status, late ? h.timeout_seconds : 0, out);
 }
 
 /* runc lets a hook with no variables of its own inherit them, and Docker's needs that. */

@@ -131,11 +131,10 @@ static void add_own(struct container_config *container, const struct request *r)
 static void inherit_mode(struct request *r, const char *rootfs)
 {
 	struct stat status;
-	int root = open(rootfs, O_PATH | O_CLOEXEC), covered = host_path_within(root, r->destination);
+	AUTO_FD root = open(rootfs, O_PATH | O_CLOEXEC);
+	AUTO_FD covered = host_path_within(root, r->destination);
 	if (covered >= 0 && !fstat(covered, &status))
 		r->data = text_of("mode=%o,%s", status.st_mode & ALLPERMS, r->data);
-	close(covered);
-	close(root);
 }
 
 static void add_mount(struct sources *sources, struct container_config *container, struct request r,

@@ -2,6 +2,7 @@
 #include "cmd/oci/request.h"
 
 #include "cmd/fatal.h"
+#include "host/file.h"
 #include "host/proc.h"
 
 int container_connect(const struct record *r)
@@ -25,11 +26,9 @@ int64_t sentry_call(int connection, struct message request, const char *action)
 
 int64_t container_request(const struct record *r, struct message request, const char *verb)
 {
-	int connection = container_connect(r);
+	AUTO_FD connection = container_connect(r);
 	request.control.id = r->id;
-	int64_t result = sentry_call(connection, request, text_of("%s %s", verb, r->id));
-	close(connection);
-	return result;
+	return sentry_call(connection, request, text_of("%s %s", verb, r->id));
 }
 
 enum status container_status(const struct record *r)
@@ -40,10 +39,9 @@ enum status container_status(const struct record *r)
 		return STATUS_STOPPED;
 	if (!container_takes_requests(r))
 		return STATUS_RUNNING;
-	int connection = container_connect(r);
+	AUTO_FD connection = container_connect(r);
 	struct message answer =
 		client_exchange(connection, (struct message){ MESSAGE_STATUS, .control.id = r->id });
-	close(connection);
 	if (client_heard_status(&answer))
 		return STATUS_STOPPED;
 	if (answer.type != MESSAGE_REPLY)

@@ -9,21 +9,21 @@
 #include "host/say.h"
 #include "hostfilter/host.h"
 
-struct file_identity identity_of(const char *path)
+struct host_id identity_of(const char *path)
 {
 	struct statx st;
 	if (host_statx(AT_FDCWD, path, &st))
-		return (struct file_identity){ 0 };
-	return (struct file_identity){ st.stx_ino,
-				       st.stx_btime.tv_sec * 1000000000ULL + st.stx_btime.tv_nsec };
+		return (struct host_id){ 0 };
+	struct host_id id = host_id_of(&st);
+	id.dev = 0;
+	return id;
 }
 
 /* Without a birth time, an inode number may be that of any later file. */
 static bool is_at(const struct root *root, const char *path)
 {
-	struct file_identity there = identity_of(path);
-	return there.birth_ns && there.birth_ns == root->identity.birth_ns &&
-	       there.inode == root->identity.inode;
+	struct host_id there = identity_of(path);
+	return there.birth_ns && there.birth_ns == root->identity.birth_ns && there.ino == root->identity.ino;
 }
 
 static bool is_gone(const struct root *root)
@@ -77,7 +77,7 @@ static const char *search_in(const struct root *root, const char *directory)
 {
 	AUTO_DIR dir = opendir(directory);
 	for (const struct dirent *entry; (entry = directory_next(dir));)
-		if (entry->d_ino == root->identity.inode && is_at(root, path_join(directory, entry->d_name)))
+		if (entry->d_ino == root->identity.ino && is_at(root, path_join(directory, entry->d_name)))
 			return path_join(directory, entry->d_name);
 	return NULL;
 }

@@ -3,8 +3,8 @@
 
 #include "host/changes/store.h"
 
-/* Zeroed if there is no such file. */
-struct file_identity identity_of(const char *path);
+/* What a rename and a reboot keep, so without the device. Zeroed if there is no such file. */
+struct host_id identity_of(const char *path);
 
 /* Points each root at where its files now are, judging by the current directory and by where the store is
  * and was. Returns whether any has moved. */

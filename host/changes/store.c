@@ -35,7 +35,7 @@ int store_write_error(const struct store *store, int err)
 static json_t *describe_root(const struct root *root)
 {
 	return json_pack("{ss ss? sI sI sb}", "path", root->path, "source", root->source, "inode",
-			 (json_int_t)root->identity.inode, "birth_ns", (json_int_t)root->identity.birth_ns,
+			 (json_int_t)root->identity.ino, "birth_ns", (json_int_t)root->identity.birth_ns,
 			 "keeps_owners", root->keeps_owners);
 }
 
@@ -70,7 +70,7 @@ static bool read_root(const json_t *listed, struct root *root)
 {
 	root->path = json_string_value(json_object_get(listed, "path"));
 	root->source = json_string_value(json_object_get(listed, "source"));
-	root->identity.inode = json_integer_value(json_object_get(listed, "inode"));
+	root->identity.ino = json_integer_value(json_object_get(listed, "inode"));
 	root->identity.birth_ns = json_integer_value(json_object_get(listed, "birth_ns"));
 	root->keeps_owners = json_is_true(json_object_get(listed, "keeps_owners"));
 	return root->path && is_plain_absolute(root->path) &&

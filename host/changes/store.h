@@ -4,22 +4,18 @@
 #include <jansson.h>
 
 #include "common/protocol/layer.h"
+#include "common/protocol/view.h"
 
 enum { STORE_VERSION = 2 };
 enum { STORE_INDEXES = 2 }; /* after the two layers, a file in their format: see git_index.h */
 
-/* What a rename keeps. */
-struct file_identity {
-	uint64_t inode, birth_ns;
-};
-
 /* A file system that the layer has entries for. */
 struct root {
-	const char *path;	       /* in the guest */
-	const char *source;	       /* on the host; NULL for one that exists only in memory */
-	struct file_identity identity; /* of the source; zeroed if it is not known */
-	bool keeps_owners;	       /* it is a root tree, whose owners are the same on the host */
-	bool mounted;		       /* this run has it */
+	const char *path;	 /* in the guest */
+	const char *source;	 /* on the host; NULL for one that exists only in memory */
+	struct host_id identity; /* of the source; zeroed if it is not known */
+	bool keeps_owners;	 /* it is a root tree, whose owners are the same on the host */
+	bool mounted;		 /* this run has it */
 };
 
 struct store {

@@ -21,12 +21,8 @@ static bool is_redundant(const struct layout *layout, const struct layout_part *
 {
 	if (part->entry.kind != VIEW_RW || !strcmp(part->entry.path, "/"))
 		return false;
-	const struct layout_part *outer = layout_owner(layout, path_parent(part->entry.path));
-	if (outer->entry.kind != VIEW_RW || outer->entry.keeps_owners)
-		return false;
-	const char *through_outer =
-		path_extend(outer->source, path_below(part->entry.path, outer->entry.path));
-	return !strcmp(through_outer, part->source) && is_unguarded(marks, part->source);
+	const struct layout_part *outer = layout_writable_around(layout, part);
+	return outer && !outer->entry.keeps_owners && is_unguarded(marks, part->source);
 }
 
 void layout_drop_redundant_grants(struct layout *layout, struct guard_mark *marks)

@@ -149,6 +149,15 @@ const struct layout_part *layout_owner(const struct layout *layout, const char *
 	return find_at_or_above(layout, key_of(false, path));
 }
 
+const struct layout_part *layout_writable_around(const struct layout *layout, const struct layout_part *part)
+{
+	const struct layout_part *outer = layout_owner(layout, path_parent(part->entry.path));
+	if (!outer || outer->entry.kind != VIEW_RW)
+		return NULL;
+	const char *rest = path_below(part->entry.path, outer->entry.path);
+	return strcmp(path_extend(outer->source, rest), part->source) ? NULL : outer;
+}
+
 static bool leads_to_a_part(const struct layout *layout, const char *path)
 {
 	return find(layout, key_of(false, path)) || lies_in(layout, first_below(layout, path), path);

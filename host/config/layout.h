@@ -17,6 +17,8 @@ bool layout_hides(const struct layout *layout, const char *source);
 
 /* The deepest part at or above a guest path, or NULL. */
 const struct layout_part *layout_owner(const struct layout *layout, const char *path);
+/* The writable grant above a part, if that would show the same host file in its place; or NULL. */
+const struct layout_part *layout_writable_around(const struct layout *layout, const struct layout_part *part);
 
 struct layout_lookup {
 	enum { LOOKUP_MISSING, LOOKUP_HIDDEN, LOOKUP_FOUND } state;

@@ -26,19 +26,6 @@ static bool needs_any_owner(const struct layout *layout)
 	return false;
 }
 
-/* The writable grant through which the guest would otherwise reach a part that must not change. */
-static const struct layout_part *writable_around(const struct layout *layout, const struct layout_part *part)
-{
-	enum view_kind kind = part->entry.kind;
-	if (kind == VIEW_RW || kind == VIEW_HIDE)
-		return NULL;
-	const struct layout_part *outer = layout_owner(layout, path_parent(part->entry.path));
-	if (!outer || outer->entry.kind != VIEW_RW)
-		return NULL;
-	const char *rest = path_below(part->entry.path, outer->entry.path);
-	return strcmp(path_extend(outer->source, rest), part->source) ? NULL : outer;
-}
-
 static int access_of(enum view_kind kind)
 {
 	if (kind == VIEW_HIDE)
@@ -54,7 +41,9 @@ static void list_paths(const struct layout *layout, struct jail *jail)
 		const struct layout_part *part = &layout->parts[i];
 		if (!part->source)
 			continue;
-		const struct layout_part *outer = writable_around(layout, part);
+		/* The guest must not change a part by way of a writable grant around it. */
+		bool read_only = access_of(part->entry.kind) == JAIL_READ;
+		const struct layout_part *outer = read_only ? layout_writable_around(layout, part) : NULL;
 		paths[i] = &jail->paths[jail->count++];
 		*paths[i] = (struct jail_path){
 			.source = part->database ?: part->source,
