@@ -1,8 +1,8 @@
 /* Reads a bundle's config.json into the description of a container and its first process. */
 #include "cmd/oci/bundle.h"
 
+#include "cmd/fatal.h"
 #include "cmd/oci/hooks.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
 #include "host/path.h"
 #include "host/seccomp/filter.h"
@@ -36,8 +36,7 @@ static void refuse_time_offsets(const json_t *config)
 	json_object_foreach(field_object(config, "linux.timeOffsets"), clock, offset)
 		if (field_number(offset, "secs") || field_number(offset, "nanosecs"))
 			fatal("linux.timeOffsets: an offset of the \"%s\" clock is not supported: the "
-			      "guest's "
-			      "clocks are the host's",
+			      "guest's clocks are the host's",
 			      clock);
 }
 

@@ -1,9 +1,9 @@
 /* The command `exec`: it starts one more process in a container, with a proxy process of its own. */
 #include <unistd.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
-#include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/request.h"
@@ -74,8 +74,7 @@ int command_exec(const struct arguments *a)
 	};
 	if (!a->detach)
 		proxy_hold_signals();
-	client_call(proxy.connection, request, text_of("exec in %s", r.id));
-	exit_on_error();
+	sentry_call(proxy.connection, request, text_of("exec in %s", r.id));
 	console_close_preserved(spec);
 
 	pid_t pid = proxy_fork();

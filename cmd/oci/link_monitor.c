@@ -5,6 +5,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/prctl.h>
 
+#include "cmd/fatal.h"
 #include "cmd/oci/bundle.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
@@ -38,20 +39,14 @@ static bool has_name_server(void)
 	return found;
 }
 
-static void request(const struct network *n, struct message m, const char *action)
-{
-	exit_on_error();
-	client_call(n->connection, m, action);
-	exit_on_error();
-}
-
 static void relay_dns(const struct network *n)
 {
 	const struct sockaddr_in server = docker_name_server();
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || connect(fd, &server, sizeof server))
 		fatal("cannot reach the engine's name server: %m");
-	request(n, (struct message){ MESSAGE_RELAY_DNS, .has_fd = true, .fd = fd }, "reach the name server");
+	sentry_call(n->connection, (struct message){ MESSAGE_RELAY_DNS, .has_fd = true, .fd = fd },
+		    "reach the name server");
 	close(fd);
 }
 
@@ -80,6 +75,7 @@ static void hand_over(struct network *n, struct netns *interface)
 		n->netfilter = netns_open_netlink(NETLINK_NETFILTER);
 		exit_on_error();
 		client_keep_open(record_sandbox_path(n->record, ""), n->netfilter);
+		exit_on_error();
 	}
 	const struct netns *before = find(n->taken, n->count, interface->index);
 	interface->netfilter = n->netfilter;
@@ -93,10 +89,10 @@ static void hand_over(struct network *n, struct netns *interface)
 	/* Docker puts other questions to the host's servers from inside this namespace. */
 	if (n->relays && !(before && before->config.host_hears_dns) && (errno = -netns_admit_dns(interface)))
 		fatal("cannot let the engine's name server use %s: %m", interface->config.name);
-	request(n,
-		(struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets,
-				  .interface = { interface->index, interface->config } },
-		"connect the container");
+	sentry_call(n->connection,
+		    (struct message){ MESSAGE_INTERFACE, .has_fd = !before, .fd = interface->packets,
+				      .interface = { interface->index, interface->config } },
+		    "connect the container");
 	close(interface->packets);
 }
 
@@ -104,20 +100,20 @@ static void catch_up(struct network *n)
 {
 	size_t count;
 	struct netns *found;
-	netns_survey(n->route, n->path, &found, &count);
+	netns_read_interfaces(n->route, n->path, &found, &count);
 	exit_on_error();
 	for (const struct netns *old = n->taken; old < n->taken + n->count; old++) {
 		if (!old->index || find(found, count, old->index))
 			continue;
-		request(n, (struct message){ MESSAGE_DETACH, .interface.index = old->index },
-			"disconnect the container");
+		sentry_call(n->connection, (struct message){ MESSAGE_DETACH, .interface.index = old->index },
+			    "disconnect the container");
 		netns_release(old);
 	}
 	if (!n->relays && (n->relays = has_name_server()))
 		relay_dns(n);
 	for (size_t i = 0; i < count; i++)
 		hand_over(n, &found[i]);
-	netns_survey_free(n->taken, n->count);
+	netns_free_interfaces(n->taken, n->count);
 	n->taken = found;
 	n->count = count;
 }

@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "host/file.h"
 #include "host/path.h"
 
@@ -88,13 +88,10 @@ static void add_source(struct sources *sources, struct container_config *contain
 	struct view_entry *entry = add_entry(container, writable ? VIEW_RW : VIEW_RO, r->destination);
 	entry->mount_flags = r->flags & (MS_NOSUID | MS_NOEXEC | MS_NOSYMFOLLOW);
 	entry->host_name = text_of("%zu", sources->count);
-	*APPEND(sources->list, sources->count) =
-		(struct source){ *r->source == '/' ? r->source : text_of("%s/%s", bundle, r->source),
-				 entry->host_name,
-				 r->destination,
-				 r->flags & MS_REC,
-				 writable,
-				 r->flags & FOLLOWS_HOST };
+	*APPEND(sources->list, sources->count) = (struct source){
+		path_from(bundle, r->source), entry->host_name, r->destination, r->flags & MS_REC, writable,
+		r->flags & FOLLOWS_HOST
+	};
 }
 
 /* The usual way to blank out a file. */
@@ -121,8 +118,7 @@ static void add_own(struct container_config *container, const struct request *r)
 		known++;
 	if (known == ARRAY_SIZE(types))
 		fatal("the mount at %s has the type \"%s\", which is not supported; mount it on the host, "
-		      "and "
-		      "bind it",
+		      "and bind it",
 		      r->destination, r->type);
 	struct view_entry *entry = add_entry(container, VIEW_MOUNT, r->destination);
 	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;
@@ -135,11 +131,10 @@ static void add_own(struct container_config *container, const struct request *r)
 static void inherit_mode(struct request *r, const char *rootfs)
 {
 	struct stat status;
-	int root = open(rootfs, O_PATH | O_CLOEXEC), covered = host_path_within(root, r->destination);
+	AUTO_FD root = open(rootfs, O_PATH | O_CLOEXEC);
+	AUTO_FD covered = host_path_within(root, r->destination);
 	if (covered >= 0 && !fstat(covered, &status))
 		r->data = text_of("mode=%o,%s", status.st_mode & ALLPERMS, r->data);
-	close(covered);
-	close(root);
 }
 
 static void add_mount(struct sources *sources, struct container_config *container, struct request r,

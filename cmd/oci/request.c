@@ -1,9 +1,8 @@
 /* Finds a container's sandbox from its record, and asks it through host/client/. */
 #include "cmd/oci/request.h"
 
-#include <sys/socket.h>
-
 #include "cmd/fatal.h"
+#include "host/file.h"
 #include "host/proc.h"
 
 int container_connect(const struct record *r)
@@ -17,14 +16,19 @@ int container_connect(const struct record *r)
 	return connection;
 }
 
+int64_t sentry_call(int connection, struct message request, const char *action)
+{
+	exit_on_error();
+	int64_t result = client_call(connection, request, action);
+	exit_on_error();
+	return result;
+}
+
 int64_t container_request(const struct record *r, struct message request, const char *verb)
 {
-	int connection = container_connect(r);
+	AUTO_FD connection = container_connect(r);
 	request.control.id = r->id;
-	int64_t result = client_call(connection, request, text_of("%s %s", verb, r->id));
-	exit_on_error();
-	close(connection);
-	return result;
+	return sentry_call(connection, request, text_of("%s %s", verb, r->id));
 }
 
 enum status container_status(const struct record *r)
@@ -35,10 +39,9 @@ enum status container_status(const struct record *r)
 		return STATUS_STOPPED;
 	if (!container_takes_requests(r))
 		return STATUS_RUNNING;
-	int connection = container_connect(r);
+	AUTO_FD connection = container_connect(r);
 	struct message answer =
 		client_exchange(connection, (struct message){ MESSAGE_STATUS, .control.id = r->id });
-	close(connection);
 	if (client_heard_status(&answer))
 		return STATUS_STOPPED;
 	if (answer.type != MESSAGE_REPLY)

@@ -2,23 +2,22 @@
  */
 #include "cmd/oci/sandbox.h"
 
-#include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "boot/boot.h"
-#include "cmd/oci/log.h"
+#include "cmd/fatal.h"
 #include "common/protocol/message.h"
 #include "host/client/client.h"
+#include "host/file.h"
 #include "host/launcher/launcher.h"
 #include "host/network/publish.h"
 
 static bool same_file(const char *a, const char *b)
 {
-	struct stat first, second;
-	return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	AUTO_FD first = open(a, O_PATH | O_CLOEXEC);
+	AUTO_FD second = open(b, O_PATH | O_CLOEXEC);
+	return same_open_file(first, second);
 }
 
 /* A proxy process is really in its container's network namespace. The others exist only in the guest, and an
@@ -64,7 +63,7 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 }
 
 /* Until the sandbox is ready its creator waits to hear, and explains a failure. Later only a fault of the
- * sentry's own is news. */
+ * sentry's own is reported. */
 static void explain_end(const struct sandbox *sandbox, const struct outcome *outcome)
 {
 	struct message end = { MESSAGE_ENDED };
@@ -84,7 +83,7 @@ static void explain_end(const struct sandbox *sandbox, const struct outcome *out
 		message_send(sandbox->ready, &end, MSG_DONTWAIT);
 }
 
-pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int line, int spare)
+pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int channel, int spare)
 {
 	pid_t parent = getpid(), launcher = fork();
 	if (launcher)
@@ -106,7 +105,7 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 		.host_socket_count = host_sockets.count,
 		.engine = true,
 		.control = control,
-		.ready = line,
+		.ready = channel,
 		.process.stdio = { { -1 }, { -1 }, { -1 } },
 		.jail_tiers = 1U << JAIL_NAMESPACES,
 		.trace_fd = -1,

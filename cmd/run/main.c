@@ -54,6 +54,19 @@ static void inherit(struct process_spec *process)
 	}
 }
 
+static void describe_process(struct options *o, const struct plan *plan, struct process_spec *process)
+{
+	environment_complete(&o->environment, plan->home);
+	tools_extend_path(&o->tools, &o->environment);
+	process->envp = (const char **)o->environment.variables;
+	process->cwd = plan->workdir;
+	process->uid = o->user.uid;
+	process->gid = o->user.gid;
+	process->groups = o->user.groups;
+	process->group_count = o->user.group_count;
+	inherit(process);
+}
+
 static void take_network(struct sandbox *sandbox, const char *path)
 {
 	const struct netns *netns = netns_take_over(path);
@@ -66,16 +79,7 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 {
 	if (!*o->command)
 		fatal("no command; usage: sentry-run [OPTIONS] [--] COMMAND [ARG...], or --help");
-	environment_complete(&o->environment, plan->home);
-	tools_extend_path(&o->tools, &o->environment);
-	struct process_spec *process = &sandbox->process;
-	process->envp = (const char **)o->environment.variables;
-	process->cwd = plan->workdir;
-	process->uid = o->user.uid;
-	process->gid = o->user.gid;
-	process->groups = o->user.groups;
-	process->group_count = o->user.group_count;
-	inherit(process);
+	describe_process(o, plan, &sandbox->process);
 	sandbox->container.hostname = GUEST_HOSTNAME;
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
@@ -83,8 +87,8 @@ static int run(struct options *o, const struct plan *plan, struct sandbox *sandb
 	sandbox->trace_fd = open_trace(o);
 	exit_on_error();
 	report_begin(&o->reports, sandbox);
-	for (size_t i = 0; i < o->own_file_count; i++)
-		sandbox_pin(sandbox, o->own_files[i]);
+	for (size_t i = 0; i < o->own_files.count; i++)
+		sandbox_pin(sandbox, o->own_files.list[i]);
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
 	exit_on_error();
@@ -114,40 +118,18 @@ static const char *choose_platform(bool quiet)
 	return name;
 }
 
-int main(int argc, char **argv)
+static int act(struct options *o, const struct plan *plan, struct sandbox *sandbox)
 {
-	struct sandbox sandbox = { 0 };
-	streams_claim(sandbox.process.stdio);
-	exit_on_error();
-	struct options o = options_parse(argv + (argc > 0));
-	sandbox.process.argv = (const char **)o.command;
-	streams_claim_named(&sandbox.process);
-	if (o.changes.run && o.action == DO_RUN) {
-		sandbox.session = session_open(o.changes.run);
-		exit_on_error();
-		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
-	}
-	struct survey survey = writable_survey(&o);
-	struct plan plan = plan_make(&o);
-	exit_on_error();
-	sandbox.layout = plan.layout;
-	writable_guard(&sandbox, &survey, o.unprotected);
-	layout_drop_redundant_grants(&sandbox.layout, survey.marks);
-	layout_add_sqlite_companions(&sandbox.layout, sandbox.session);
-	plan.layout = sandbox.layout;
-	sandbox.platform = o.platform ?: choose_platform(o.quiet);
-	sandbox.network = o.network;
-	sandbox.quiet = o.quiet;
-	unsigned features = sandbox_features(&sandbox) | (o.netns ? FOR_NETWORK : 0);
+	unsigned features = sandbox_features(sandbox) | (o->netns ? FOR_NETWORK : 0);
 
-	switch (o.action) {
+	switch (o->action) {
 	case DO_RUN:
-		return run(&o, &plan, &sandbox);
+		return run(o, plan, sandbox);
 	case DO_SHOW_CHANGES:
-		changes_show(&o.changes);
+		changes_show(&o->changes);
 		break;
 	case DO_APPLY_CHANGES:
-		changes_apply(&o.changes, o.quiet);
+		changes_apply(&o->changes, o->quiet);
 		break;
 	case DO_DOCTOR:
 		return doctor_examine() ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -170,4 +152,31 @@ int main(int argc, char **argv)
 	if (fflush(stdout) || ferror(stdout))
 		fatal("cannot write to standard output: %m");
 	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct sandbox sandbox = { 0 };
+	streams_claim(sandbox.process.stdio);
+	exit_on_error();
+	struct options o = options_parse(argv + (argc > 0));
+	sandbox.process.argv = (const char **)o.command;
+	streams_claim_named(&sandbox.process);
+	if (o.changes.run && o.action == DO_RUN) {
+		sandbox.session = session_open(o.changes.run);
+		exit_on_error();
+		*APPEND(o.grants, o.grant_count) = (struct grant_option){ VIEW_HIDE, o.changes.run };
+	}
+	struct scan scan = writable_scan(&o);
+	struct plan plan = plan_make(&o);
+	exit_on_error();
+	sandbox.layout = plan.layout;
+	writable_guard(&sandbox, &scan, o.unprotected);
+	layout_drop_redundant_grants(&sandbox.layout, scan.marks);
+	layout_add_sqlite_companions(&sandbox.layout, sandbox.session);
+	plan.layout = sandbox.layout;
+	sandbox.platform = o.platform ?: choose_platform(o.quiet);
+	sandbox.network = o.network;
+	sandbox.quiet = o.quiet;
+	return act(&o, &plan, &sandbox);
 }

@@ -1,7 +1,6 @@
 /* Writes a review's steps to the host, in an order that loses nothing if it is cut short, even by a power
  * failure: draft every new file, flush, move the drafts into place, delete, flush, and only then strike the
  * entries from the layer. An apply that was interrupted can be run again. */
-#include "host/changes/apply.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -9,10 +8,12 @@
 #include "common/protocol/stamp.h"
 #include "host/changes/draft.h"
 #include "host/changes/protected.h"
+#include "host/changes/review.h"
 #include "host/changes/staging.h"
 #include "host/error.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
+#include "host/protection/facts.h"
 #include "hostfilter/host.h"
 
 /* Whether a guarded file is harmless depends on the files around it, so it is judged when those are in place,
@@ -83,7 +84,7 @@ static int check(const struct applier *a, const struct step *step, int err)
 		return error_set(
 			"conflict: %s has just changed on the host; leave it out with --except, and apply "
 			"again for the rest",
-			review_short_path(a->review, step));
+			path_relative(step->path, a->review->cwd));
 	return error_set("cannot write \"%s\": %s; mend that or use --except, and apply again for the rest",
 			 step->path, strerror(err ? -err : EINTR));
 }
@@ -91,7 +92,7 @@ static int check(const struct applier *a, const struct step *step, int err)
 /* A directory that cannot be read has no descriptor, and then every file system is flushed. */
 static void note_disk(struct applier *a, const char *site)
 {
-	int dir = open_parent(text_of("%s/.", site[1] ? site : ""));
+	AUTO_FD dir = open_parent(text_of("%s/.", site[1] ? site : ""));
 	struct statx st;
 	if (dir < 0)
 		return;
@@ -102,7 +103,6 @@ static void note_disk(struct applier *a, const char *site)
 	if (!known)
 		*APPEND(a->disks, a->disk_count) =
 			(struct disk){ device, host_openat(dir, ".", O_RDONLY | O_DIRECTORY, 0) };
-	close(dir);
 }
 
 static int flush(struct applier *a)
@@ -168,21 +168,20 @@ static int check_host_file(const struct step *step, int dir, const char *name)
 
 static int move_draft(const char *draft, int dir, const char *name, bool replaces)
 {
-	int from = open_parent(draft);
+	AUTO_FD from = open_parent(draft);
 	if (from < 0)
 		return from;
 	int err = host_renameat2(from, basename(draft), dir, name, replaces ? 0 : RENAME_NOREPLACE);
 	if (err == -EINVAL &&
 	    host_statx(dir, name, &(struct statx){ 0 }) == -ENOENT) /* NFS has no such flag */
 		err = host_renameat2(from, basename(draft), dir, name, 0);
-	close(from);
 	return err == -EEXIST ? -ESTALE : err;
 }
 
 static int change_name(const struct applier *a, const struct step *step)
 {
 	const char *name = basename(step->path);
-	int dir = open_parent(step->path);
+	AUTO_FD dir = open_parent(step->path);
 	if (dir < 0)
 		return dir;
 	mode_t old = step->host.mode, new = step->wanted.mode;
@@ -195,9 +194,8 @@ static int change_name(const struct applier *a, const struct step *step)
 		err = move_draft(draft, dir, name, replaces);
 		free(draft);
 	}
-	if (!err && new && step->secret && !step->guarded) /* the guest wrote it, so an index may track it */
+	if (!err && new && step->secret && !step->guarded) /* the guest wrote it, so later runs show it */
 		credential_disclose(dir, name);
-	close(dir);
 	return err;
 }
 
@@ -300,6 +298,7 @@ static int strike(const struct store *store, struct step *step)
 int review_apply(struct review *review)
 {
 	umask(0);
+	facts_enable_writing();
 	if (write_files(&(struct applier){ review }))
 		return -1;
 	int err = 0;

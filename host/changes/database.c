@@ -1,8 +1,8 @@
 /* A database and its -wal or -journal hold one state between them, so a review has to judge them together. */
-#include "host/changes/database.h"
 
 #include "common/protocol/stamp.h"
 #include "host/alloc.h"
+#include "host/changes/review.h"
 #include "hostfilter/host.h"
 
 static const char *const log_suffixes[] = { "-wal", "-journal" };
@@ -10,8 +10,7 @@ static const char *const log_suffixes[] = { "-wal", "-journal" };
 static bool is_sqlite_database(const char *path)
 {
 	char start[sizeof SQLITE_MAGIC] = "";
-	AUTO_FD dir = open_parent(path);
-	AUTO_FD fd = host_openat(dir, basename(path), O_RDONLY | O_NONBLOCK, 0);
+	AUTO_FD fd = open_exactly(path, 0);
 	host_pread(fd, start, sizeof start, 0, 0);
 	return !memcmp(start, SQLITE_MAGIC, sizeof start);
 }

@@ -3,29 +3,27 @@
  * resembling it. */
 #include "host/changes/relocate.h"
 
-#include <dirent.h>
-
 #include "host/changes/state.h"
 #include "host/escape.h"
 #include "host/path.h"
 #include "host/say.h"
 #include "hostfilter/host.h"
 
-struct file_identity identity_of(const char *path)
+struct host_id identity_of(const char *path)
 {
 	struct statx st;
 	if (host_statx(AT_FDCWD, path, &st))
-		return (struct file_identity){ 0 };
-	return (struct file_identity){ st.stx_ino,
-				       st.stx_btime.tv_sec * 1000000000ULL + st.stx_btime.tv_nsec };
+		return (struct host_id){ 0 };
+	struct host_id id = host_id_of(&st);
+	id.dev = 0;
+	return id;
 }
 
 /* Without a birth time, an inode number may be that of any later file. */
 static bool is_at(const struct root *root, const char *path)
 {
-	struct file_identity there = identity_of(path);
-	return there.birth_ns && there.birth_ns == root->identity.birth_ns &&
-	       there.inode == root->identity.inode;
+	struct host_id there = identity_of(path);
+	return there.birth_ns && there.birth_ns == root->identity.birth_ns && there.ino == root->identity.ino;
 }
 
 static bool is_gone(const struct root *root)
@@ -77,14 +75,11 @@ static const char *search_above(const struct root *root, const char *path)
 
 static const char *search_in(const struct root *root, const char *directory)
 {
-	const char *found = NULL;
-	DIR *dir = opendir(directory);
-	for (struct dirent *entry; dir && !found && (entry = readdir(dir));)
-		if (entry->d_ino == root->identity.inode && is_at(root, path_join(directory, entry->d_name)))
-			found = path_join(directory, entry->d_name);
-	if (dir)
-		closedir(dir);
-	return found;
+	AUTO_DIR dir = opendir(directory);
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		if (entry->d_ino == root->identity.ino && is_at(root, path_join(directory, entry->d_name)))
+			return path_join(directory, entry->d_name);
+	return NULL;
 }
 
 /* Returns NULL if it is where it was, or cannot be found. */
@@ -188,8 +183,7 @@ bool relocate_lost_project(struct store *store, const char *directory)
 		move_roots(store, lost->source, directory);
 	else
 		say("\"%s\" has changes to %s, which is gone; if this directory is that project, run once "
-		    "with "
-		    "--no-cwd --cow .:%s",
+		    "with --no-cwd --cow .:%s",
 		    store->path, lost->source, for_shell(lost->path));
 	return certain;
 }

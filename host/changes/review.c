@@ -2,35 +2,27 @@
  */
 #include "host/changes/review.h"
 
-#include <dirent.h>
-
 #include "common/protocol/stamp.h"
-#include "host/changes/database.h"
 #include "host/changes/git_index.h"
 #include "host/changes/protected.h"
 #include "host/error.h"
 #include "host/path.h"
 #include "hostfilter/host.h"
 
-struct paths {
-	const char **list;
-	size_t count;
-};
-
 struct judge {
 	struct review *review;
 	struct protection protection;
-	struct paths only, except;
+	struct words only, except;
 	/* Sets of paths: the directories that earlier steps make and add to, and what they remove. */
 	json_t *made, *filled, *gone;
 };
 
 /* The directory that holds it has its symlinks resolved, like a root's source. */
-static struct paths resolve_all(const char *cwd, const char **typed, size_t count)
+static struct words resolve_all(const char *cwd, struct words typed)
 {
-	struct paths paths = { 0 };
-	for (size_t i = 0; i < count; i++) {
-		const char *path = path_join(cwd, typed[i]), *parent = realpath(path_parent(path), NULL);
+	struct words paths = { 0 };
+	for (size_t i = 0; i < typed.count; i++) {
+		const char *path = path_join(cwd, typed.list[i]), *parent = realpath(path_parent(path), NULL);
 		*APPEND(paths.list, paths.count) = parent ? path_join(parent, basename(path)) : path;
 	}
 	return paths;
@@ -67,16 +59,11 @@ static bool has(const json_t *set, const char *path)
 
 static bool will_be_empty(const struct judge *j, const char *path)
 {
-	int parent = open_parent(path);
-	DIR *dir = fdopendir(host_openat(parent, basename(path), O_RDONLY | O_DIRECTORY, 0));
-	close(parent);
-	bool empty = dir && !has(j->filled, path);
-	for (struct dirent *entry; empty && (entry = readdir(dir));)
-		empty = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-			has(j->gone, path_join(path, entry->d_name));
-	if (dir)
-		closedir(dir);
-	return empty;
+	AUTO_DIR dir = fdopendir(open_exactly(path, O_DIRECTORY));
+	for (const struct dirent *entry; (entry = directory_next(dir));)
+		if (!has(j->gone, path_join(path, entry->d_name)))
+			return false;
+	return dir && !has(j->filled, path);
 }
 
 static bool is_as_guest_found_it(const struct step *step)
@@ -301,8 +288,8 @@ int review_make(struct review *review, const char *path, enum store_use use,
 	changes_find_links(&changes);
 	struct judge j = { review,
 			   protection_begin(review, &changes),
-			   resolve_all(review->cwd, options->only, options->only_count),
-			   resolve_all(review->cwd, options->except, options->except_count),
+			   resolve_all(review->cwd, options->only),
+			   resolve_all(review->cwd, options->except),
 			   json_object(),
 			   json_object(),
 			   json_object() };
@@ -322,10 +309,4 @@ const struct step *review_find(const struct review *review, const char *path)
 	const struct step *key = &(struct step){ .path = path };
 	struct step **found = bsearch(&key, review->by_path, review->count, sizeof(void *), compare_paths);
 	return found ? *found : NULL;
-}
-
-const char *review_short_path(const struct review *review, const struct step *step)
-{
-	const char *rest = path_below(step->path, review->cwd);
-	return rest && *rest ? rest + 1 : step->path;
 }

@@ -3,10 +3,9 @@
 
 #include <fcntl.h>
 
+#include "common/protocol/layer.h"
+#include "host/alloc.h"
 #include "host/path.h"
-#include "host/say.h"
-
-#define SQLITE_MAGIC "SQLite format 3"
 
 /* Whether naming a host path in a grant lifts no rule. */
 static bool is_unguarded(struct guard_mark *marks, const char *source)
@@ -22,12 +21,8 @@ static bool is_redundant(const struct layout *layout, const struct layout_part *
 {
 	if (part->entry.kind != VIEW_RW || !strcmp(part->entry.path, "/"))
 		return false;
-	const struct layout_part *outer = layout_owner(layout, path_parent(part->entry.path));
-	if (outer->entry.kind != VIEW_RW || outer->entry.keeps_owners)
-		return false;
-	const char *through_outer =
-		path_extend(outer->source, path_below(part->entry.path, outer->entry.path));
-	return !strcmp(through_outer, part->source) && is_unguarded(marks, part->source);
+	const struct layout_part *outer = layout_writable_around(layout, part);
+	return outer && !outer->entry.keeps_owners && is_unguarded(marks, part->source);
 }
 
 void layout_drop_redundant_grants(struct layout *layout, struct guard_mark *marks)
@@ -62,7 +57,7 @@ static void add_companion(struct layout *layout, const struct layout_part *datab
 	mode_t mode = path_mode(source, AT_SYMLINK_NOFOLLOW);
 	if (strlen(basename(path)) > NAME_MAX || (mode && !S_ISREG(mode)))
 		return;
-	/* The user has the last word, by a grant of its own or by hiding it. */
+	/* The user's own grant of it, or a --hide, takes precedence. */
 	struct layout_lookup seen = layout_look_up(layout, path);
 	if (!strcmp(layout_owner(layout, path)->entry.path, path) || seen.state == LOOKUP_HIDDEN)
 		return;

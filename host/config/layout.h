@@ -13,9 +13,12 @@ void layout_clear(struct layout *layout, const char *path);
  * such paths. */
 void layout_hide(struct layout *layout, const char *source);
 void layout_drop_hidden(struct layout *layout);
+bool layout_hides(const struct layout *layout, const char *source);
 
 /* The deepest part at or above a guest path, or NULL. */
 const struct layout_part *layout_owner(const struct layout *layout, const char *path);
+/* The writable grant above a part, if that would show the same host file in its place; or NULL. */
+const struct layout_part *layout_writable_around(const struct layout *layout, const struct layout_part *part);
 
 struct layout_lookup {
 	enum { LOOKUP_MISSING, LOOKUP_HIDDEN, LOOKUP_FOUND } state;

@@ -6,18 +6,18 @@
 #include "host/config/options.h"
 #include "host/error.h"
 #include "host/path.h"
-#include "host/protection/survey.h"
+#include "host/protection/scan.h"
 
 enum sensitivity { ORDINARY, PROTECTED, CREDENTIAL };
 
 /* Whether a real path is, or lies in, a credential or something that the host runs unasked. */
 static enum sensitivity sensitivity_of(const struct options *o, const char *path)
 {
-	static struct survey survey;
-	if (!survey.marks)
-		survey = survey_begin(o->caller.home);
-	survey_directory(&survey, path_parent(path));
-	struct guard guard = survey_guard(&survey, "/", path);
+	static struct scan scan;
+	if (!scan.marks)
+		scan = scan_begin(o->caller.home);
+	scan_directory(&scan, path_parent(path));
+	struct guard guard = scan_guard(&scan, "/", path);
 	mode_t type = path_mode(path, 0) ?: S_IFREG;
 	if (guard_may_withhold(guard, type) || guard.secret == SECRET_SETTINGS)
 		return CREDENTIAL;
@@ -27,7 +27,7 @@ static enum sensitivity sensitivity_of(const struct options *o, const char *path
 /* As the host resolves it: a ".." counts only after the symlinks before it. The file need not exist. */
 static struct layout_lookup resolve(const char *typed)
 {
-	return layout_look_up(NULL, *typed == '/' ? typed : text_of("%s/%s", path_absolute("."), typed));
+	return layout_look_up(NULL, path_from(path_absolute("."), typed));
 }
 
 static bool lies_in_project(const struct options *o, const char *path, const char *top)
@@ -70,8 +70,7 @@ static const char *confinement_of(const struct options *o, const struct config_l
 static void refuse(const struct config_line *line, const char *deed)
 {
 	error_set("%sa --config file that came with the code cannot %s; if you want that, give the option on "
-		  "the "
-		  "command line",
+		  "the command line",
 		  line->place, deed);
 }
 

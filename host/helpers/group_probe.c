@@ -9,18 +9,12 @@
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
-enum { SOCKET_FD = HELPER_SOCKET_FD, SIGNALS_FD = HELPER_KEPT_FD, PATIENCE_NS = 20 * 1000 * 1000 };
+enum { SOCKET_FD = HELPER_SOCKET_FD, SIGNALS_FD = HELPER_KEPT_FD, POLL_TIMEOUT_NS = 20 * 1000 * 1000 };
 
 struct question {
 	int signo;
 	pid_t group; /* which it is to be in */
 };
-
-static bool send_bytes(int socket, void *bytes, size_t size)
-{
-	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
-	return host_sendmsg(socket, &message, MSG_NOSIGNAL) > 0;
-}
 
 /* Only real-time signals queue up, in the launcher as anywhere. */
 static void count_signals(unsigned counts[NSIG], pid_t launcher)
@@ -35,7 +29,7 @@ static void count_signals(unsigned counts[NSIG], pid_t launcher)
 static _Noreturn void answer_questions(pid_t launcher)
 {
 	/* A filter takes longer to install than the rest of this process's life in a short run. */
-	host_ppoll(&(struct pollfd){ SOCKET_FD, POLLIN }, 1, &(struct timespec){ .tv_nsec = PATIENCE_NS },
+	host_ppoll(&(struct pollfd){ SOCKET_FD, POLLIN }, 1, &(struct timespec){ .tv_nsec = POLL_TIMEOUT_NS },
 		   NULL);
 	if (allowlist_enforce(ROLE_LAUNCHER, 0))
 		_exit(EXIT_OWN_ERROR);
@@ -48,7 +42,7 @@ static _Noreturn void answer_questions(pid_t launcher)
 		bool had = (unsigned)asked.signo < NSIG && counts[asked.signo];
 		if (had)
 			counts[asked.signo]--;
-		send_bytes(SOCKET_FD, &had, sizeof had);
+		helper_send(SOCKET_FD, &had, sizeof had);
 	}
 	_exit(0);
 }
@@ -69,7 +63,7 @@ int group_probe_start(struct group_probe *probe, int signals)
 static void await_answer(struct group_probe *probe)
 {
 	struct pollfd answer = { probe->process.socket, POLLIN };
-	while (host_ppoll(&answer, 1, &(struct timespec){ .tv_nsec = PATIENCE_NS }, NULL) <= 0) {
+	while (host_ppoll(&answer, 1, &(struct timespec){ .tv_nsec = POLL_TIMEOUT_NS }, NULL) <= 0) {
 		int status;
 		if (host_wait4(probe->process.pid, &status, WUNTRACED | WNOHANG, NULL) <= 0)
 			continue;
@@ -84,7 +78,7 @@ bool group_probe_had(struct group_probe *probe, int signo)
 {
 	struct question question = { signo, probe->group };
 	bool had = false;
-	if (!probe->process.pid || !send_bytes(probe->process.socket, &question, sizeof question))
+	if (!probe->process.pid || !helper_send(probe->process.socket, &question, sizeof question))
 		return false;
 	await_answer(probe);
 	return read(probe->process.socket, &had, sizeof had) > 0 && had;

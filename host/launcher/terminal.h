@@ -6,9 +6,6 @@
 #include "common/protocol/process.h"
 #include "common/protocol/terminal.h"
 
-struct launcher;
-struct message;
-
 /* A setting that the guest has changed. */
 struct terminal_change {
 	bool made;
@@ -26,9 +23,6 @@ struct terminal {
 	uint64_t answer_deadline_ns;
 };
 
-/* The device number of the terminal that shows what is written to `fd`, or 0 if there is none. */
-unsigned terminal_device_of(int fd);
-
 /* Finds the terminal among the standard streams, and marks those that lead to it or to another. Those that
  * lead to it get the launcher's own description of it. */
 int terminal_open(struct terminal *terminal, struct host_stdio stdio[3]);
@@ -38,6 +32,3 @@ void terminal_restore(struct terminal *terminal);
 
 /* Takes the answers that the guest has not read out of the input, and waits a moment for those to come. */
 void terminal_discard_answers(struct terminal *terminal);
-
-/* A service. */
-int64_t serve_terminal(struct launcher *l, struct message *request, struct message *reply);

@@ -1,10 +1,10 @@
 /* Sets inotify watches on files that the sentry has open, and hands it the queue. */
-#include "host/launcher/watches.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host/say.h"
+#include "host/alloc.h"
+#include "host/launcher/services.h"
 #include "hostfilter/allowlist.h"
 
 enum { WATCHES_MAX = 65536 }; /* they come out of the user's allowance on the host */

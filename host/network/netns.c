@@ -8,16 +8,9 @@
 
 #include "host/error.h"
 #include "host/file.h"
-#include "hostfilter/host.h"
+#include "host/network/network.h"
 
 enum { SOCKET_BUFFER_BYTES = 8 << 20 }; /* more than any window: the host drops what does not fit */
-
-static bool same_file(int a, int b)
-{
-	struct stat first, second;
-	return !fstat(a, &first) && !fstat(b, &second) && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
-}
 
 static int open_socket(int family, int flags, int protocol, const char *what)
 {
@@ -43,7 +36,7 @@ int netns_enter(const char *path)
 	int here = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	if (here < 0)
 		return error_set("cannot find this process's network namespace: %m; mount /proc");
-	if (same_file(here, there))
+	if (same_open_file(here, there))
 		return error_set("\"%s\" is this process's own network, which would be cut off; name another "
 				 "namespace",
 				 path);
@@ -65,16 +58,11 @@ int netns_leave(int way_back)
 	return 0;
 }
 
-static int set_number(int socket, int level, int name, int value)
-{
-	return setsockopt(socket, level, name, &value, sizeof value);
-}
-
 /* The root of a user namespace gets only as much as the host's limit allows. */
 static void enlarge(int socket, int forced, int plain)
 {
-	if (set_number(socket, SOL_SOCKET, forced, SOCKET_BUFFER_BYTES))
-		set_number(socket, SOL_SOCKET, plain, SOCKET_BUFFER_BYTES);
+	if (socket_set_option(socket, SOL_SOCKET, forced, SOCKET_BUFFER_BYTES))
+		socket_set_option(socket, SOL_SOCKET, plain, SOCKET_BUFFER_BYTES);
 }
 
 static bool bind_packets(int socket, int index)
@@ -83,8 +71,8 @@ static bool bind_packets(int socket, int index)
 	struct sockaddr_ll address = { AF_PACKET, htobe16(ETH_P_ALL), index };
 	enlarge(socket, SO_RCVBUFFORCE, SO_RCVBUF);
 	enlarge(socket, SO_SNDBUFFORCE, SO_SNDBUF);
-	return !set_number(socket, SOL_PACKET, PACKET_VNET_HDR, true) &&
-	       !set_number(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, true) &&
+	return !socket_set_option(socket, SOL_PACKET, PACKET_VNET_HDR, true) &&
+	       !socket_set_option(socket, SOL_PACKET, PACKET_IGNORE_OUTGOING, true) &&
 	       !setsockopt(socket, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &groups, sizeof groups) &&
 	       !bind(socket, (struct sockaddr *)&address, sizeof address);
 }
@@ -114,7 +102,7 @@ static struct netns *find_only_interface(const char *path)
 	AUTO_FD route = netns_open_netlink(NETLINK_ROUTE);
 	struct netns *list;
 	size_t count;
-	if (route < 0 || netns_survey(route, path, &list, &count))
+	if (route < 0 || netns_read_interfaces(route, path, &list, &count))
 		return NULL;
 	if (count == 1)
 		return list;

@@ -5,6 +5,7 @@
 
 #include "host/error.h"
 #include "host/launcher/backlog.h"
+#include "host/launcher/services.h"
 
 static void on_client(struct watch *watch, uint32_t events)
 {
@@ -37,9 +38,9 @@ static int listen_on(struct published_port *published)
 {
 	struct ip_socket_address address = endpoint_to_host(published->host);
 	struct sockaddr *raw = &address.any;
-	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), on = 1;
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-	    setsockopt(fd, SOL_TCP, TCP_NODELAY, &on, sizeof on) || bind(fd, raw, address.size) ||
+	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, true) ||
+	    socket_set_option(fd, SOL_TCP, TCP_NODELAY, true) || bind(fd, raw, address.size) ||
 	    listen(fd, SOMAXCONN) || getsockname(fd, raw, &(socklen_t){ address.size })) {
 		int error = errno;
 		return error_set("cannot publish on %s: %s; %s%u", endpoint_print(published->host).text,
@@ -64,6 +65,7 @@ int publish_listen(struct network_grants *grants)
 	return 0;
 }
 
+/* Publishes a port on the loopback of the launcher's network namespace, for good, if it mirrors ports. */
 int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
 {
 	struct network_grants *grants = &l->sandbox->network;

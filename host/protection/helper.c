@@ -2,8 +2,7 @@
  * tells the user. */
 #include "host/protection/helper.h"
 
-#include <time.h>
-
+#include "common/clock.h"
 #include "host/helpers/helper.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
@@ -14,7 +13,6 @@
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
 #include "host/protection/settle.h"
-#include "host/say.h"
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
@@ -23,7 +21,7 @@ enum { SOCKET_FD = HELPER_SOCKET_FD, NOTICE_DELAY_S = 1 };
 struct helper {
 	const struct layout *layout;
 	bool quiet;
-	struct timespec last_kept;
+	uint64_t last_kept_ns;
 };
 
 /* The deepest grant with a guard that holds a host path, or NULL. Of two, one that the user named counts. */
@@ -47,10 +45,8 @@ static bool names_granted_file(const struct helper *h, const struct message *m)
 	if (!m->has_fd || strcmp(scratch_join("/", path), path) != 0 || !path[1] ||
 	    !grant_around(h->layout, directory))
 		return false;
-	struct stat named, sent;
 	AUTO_FD dir = open_directory_exactly(directory);
-	return !fstat(dir, &named) && !fstat(m->fd, &sent) && named.st_dev == sent.st_dev &&
-	       named.st_ino == sent.st_ino;
+	return same_open_file(dir, m->fd);
 }
 
 static int attach_text(struct message *reply, const char *text)
@@ -77,7 +73,7 @@ static int64_t serve_settle(struct helper *h, struct protected_file *file, struc
 	enum settlement settlement = settle(file);
 	snprintf(reply->guarded.path, sizeof reply->guarded.path, "%s", file->worktree ?: "");
 	if (settlement == SETTLED_KEPT)
-		clock_gettime(CLOCK_REALTIME, &h->last_kept);
+		h->last_kept_ns = clock_now(CLOCK_REALTIME);
 	return settlement;
 }
 
@@ -99,16 +95,8 @@ static int64_t serve_holds(struct helper *h, struct protected_file *file, bool w
 	file->withheld = credential_inspect(file->dir, file->path, file->secret, &filtered) == FILE_WITHHELD;
 	bool holds = pending_holds(file, writable);
 	if (holds && writable && file->check == CHECK_SETTINGS) /* it may have been written anew */
-		clock_gettime(CLOCK_REALTIME, &h->last_kept);
+		h->last_kept_ns = clock_now(CLOCK_REALTIME);
 	return holds;
-}
-
-static bool is_hidden(const struct layout *layout, const char *path)
-{
-	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
-		if (part->entry.kind == VIEW_HIDE && part->source && path_below(path, part->source))
-			return true;
-	return false;
 }
 
 /* Whether the host has a linked worktree that the guest's git could take for removed. */
@@ -119,7 +107,7 @@ static bool is_out_of_view(const struct layout *layout, const char *repository)
 	if (!git_file || !path_mode(git_file, 0))
 		return false;
 	const struct layout_part *grant = grant_around(layout, top);
-	if (!grant || strcmp(grant->entry.path, grant->source) != 0 || is_hidden(layout, git_file))
+	if (!grant || strcmp(grant->entry.path, grant->source) != 0 || layout_hides(layout, git_file))
 		return true;
 	return grant->entry.kind == VIEW_COW && is_writable(layout, repository);
 }
@@ -127,8 +115,7 @@ static bool is_out_of_view(const struct layout *layout, const char *repository)
 /* Only a repository that has no index can do without the note of what guests added to it. */
 static void serve_left(const char *path)
 {
-	if (!path_mode(scratch_join(path, "index"), AT_SYMLINK_NOFOLLOW) &&
-	    path_mode(scratch_join(path, GUEST_ENTRIES_NAME), AT_SYMLINK_NOFOLLOW))
+	if (!path_has_entry(path, "index") && path_has_entry(path, GUEST_ENTRIES_NAME))
 		guest_entries_write(path, NULL);
 	else
 		notice_left(path);
@@ -184,14 +171,12 @@ static int64_t serve(struct helper *h, struct message *m, struct message *reply)
 }
 
 /* The host stamps files by a coarse clock. Its next edit must be seen to be later than what was kept. */
-static void outwait_clock(struct timespec kept)
+static void outwait_clock(uint64_t kept_ns)
 {
-	struct timespec now;
-	clock_getres(CLOCK_REALTIME_COARSE, &now);
-	long tick_ns = now.tv_nsec;
-	clock_gettime(CLOCK_REALTIME_COARSE, &now);
-	if (now.tv_sec < kept.tv_sec || (now.tv_sec == kept.tv_sec && now.tv_nsec <= kept.tv_nsec))
-		nanosleep(&(struct timespec){ .tv_nsec = 2 * tick_ns }, NULL);
+	struct timespec tick;
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	if (clock_now(CLOCK_REALTIME_COARSE) <= kept_ns)
+		nanosleep(&(struct timespec){ .tv_nsec = 2 * tick.tv_nsec }, NULL);
 }
 
 static bool receive(struct message *m)
@@ -220,14 +205,12 @@ static _Noreturn void run(struct helper *h)
 		struct message reply = { m.type, .guarded.serial = m.guarded.serial };
 		reply.result = serve(h, &m, &reply);
 		err = message_send(SOCKET_FD, &reply, MSG_DONTWAIT);
-		if (m.has_fd)
-			close(m.fd);
-		if (reply.has_fd)
-			close(reply.fd);
+		message_close(&m);
+		message_close(&reply);
 		scratch_free();
 	}
 	notices_flush();
-	outwait_clock(h->last_kept);
+	outwait_clock(h->last_kept_ns);
 	_exit(0);
 }
 

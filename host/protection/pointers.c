@@ -5,10 +5,10 @@
 #include <fcntl.h>
 
 #include "common/policy/guard.h"
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/git_settings.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 
 /* The path in a file of one line, or NULL. */
 static const char *pointer_text(const struct version *file, const char *prefix)
@@ -34,7 +34,7 @@ const char *pointer_read(const char *directory, const char *name, const char *pr
 	if (S_ISREG(file.mode)) /* opening a FIFO would wait */
 		file.bytes = scratch(path_read(path, SETTINGS_BYTES_MAX, &file.size));
 	const char *text = pointer_text(&file, prefix);
-	return !text || *text == '/' ? text : scratch(text_of("%s/%s", directory, text));
+	return text ? scratch(path_from(directory, text)) : NULL;
 }
 
 static const char *follow(const char *directory, const char *name, const char *prefix)

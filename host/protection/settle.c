@@ -4,12 +4,12 @@
 
 #include <jansson.h>
 
+#include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/pending.h"
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { FILE_BYTES_MAX = 16 << 20, REMEMBERED_BYTES_MAX = 64 << 20 };
@@ -89,7 +89,8 @@ static bool is_as_it_was(const struct version *guest, const struct version *trus
 	return version_same(guest, trusted) && !newly_runs;
 }
 
-bool todo_is_harmless(const struct version *todo)
+/* Whether a rebase's todo list runs no command. */
+static bool todo_is_harmless(const struct version *todo)
 {
 	if (strlen(todo->bytes) != todo->size)
 		return false;
@@ -225,7 +226,7 @@ enum settlement settle(struct protected_file *file)
 	if (file->withheld || !pass_under_lock(file, &guest)) {
 		if (file->secret >= SECRET_IF_TOKEN) /* it stays shown if the user accepts it */
 			credential_disclose(file->dir, name);
-		if (!file->rehearsal)
+		if (!file->copies_path)
 			pending_keep(file);
 		return SETTLED_KEPT;
 	}
@@ -235,15 +236,11 @@ enum settlement settle(struct protected_file *file)
 	return SETTLED_PASSED;
 }
 
-static bool has_entry(const char *directory, const char *name)
-{
-	return path_mode(scratch_join(directory, name), AT_SYMLINK_NOFOLLOW);
-}
-
 /* Whether a repository has, or may hold others that have, a relative pointer that leads out of it. */
 static bool points_outward(const char *path)
 {
-	if (!has_entry(path, "HEAD") || has_entry(path, "modules") || has_entry(path, "commondir"))
+	if (!path_has_entry(path, "HEAD") || path_has_entry(path, "modules") ||
+	    path_has_entry(path, "commondir"))
 		return true;
 	struct version settings = version_read(AT_FDCWD, scratch_join(path, "config"), FILE_BYTES_MAX);
 	return settings.mode && (!settings.bytes || strcasestr(settings.bytes, "worktree"));

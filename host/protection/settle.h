@@ -11,8 +11,8 @@ struct protected_file {
 	const char *path; /* on the host */
 	enum guard_check check;
 	enum guard_secret secret;
-	bool unprotected;      /* only its tokens are at stake */
-	const char *rehearsal; /* the path of `dir`, if that holds only copies of the file's versions */
+	bool unprotected;	 /* only its tokens are at stake */
+	const char *copies_path; /* the path of `dir`, if that holds only copies of the file's versions */
 
 	/* Set by settle, in scratch memory, or left zeroed. */
 	const char *objection; /* what is not harmless about it */
@@ -31,9 +31,6 @@ void settle_remember(const struct protected_file *file);
 /* Whether the directory `from` may be renamed to `to`. `in_git` says that it is a repository, or holds one's.
  */
 bool may_move_directory(const char *from, const char *to, bool in_git);
-
-/* Whether a rebase's todo list runs no command. */
-bool todo_is_harmless(const struct version *todo);
 
 /* For the files of this folder. */
 

@@ -2,11 +2,10 @@
 #include "host/protection/version.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <sha2.h>
 
+#include "host/alloc.h"
 #include "host/protection/scratch.h"
-#include "host/say.h"
 #include "hostfilter/host.h"
 
 enum { HASHED_BYTES_MAX = 1 << 20 };
@@ -101,16 +100,4 @@ const char *file_hash(int dir, const char *name)
 				       file.modified.tv_nsec));
 	SHA256Data((const uint8_t *)(file.bytes ?: ""), file.bytes ? file.size : 0, hash);
 	return scratch(text_of("%o %s", file.mode & S_IFMT, hash));
-}
-
-int open_directory_exactly(const char *path)
-{
-	int dir = host_openat(AT_FDCWD, "/", O_PATH | O_DIRECTORY, 0);
-	for (char *name, *rest = scratch(text_of("%s", path)); dir >= 0 && (name = strsep(&rest, "/"));) {
-		if (!*name)
-			continue;
-		AUTO_FD parent = dir;
-		dir = strcmp(name, "..") ? host_openat(parent, name, O_PATH | O_DIRECTORY, 0) : -EINVAL;
-	}
-	return dir;
 }

@@ -1,12 +1,12 @@
 /* Prints a report as a short table and a verdict on stderr, for --summary. */
-#include "host/report/summary.h"
 
 #include <unistd.h>
 
 #include "host/config/size.h"
 #include "host/escape.h"
+#include "host/file.h"
 #include "host/json.h"
-#include "host/report/output.h"
+#include "host/report/document.h"
 #include "host/say.h"
 
 enum { SHOWN_MAX = 6, SHOWN_BYTES_MAX = 200 };
