@@ -111,5 +111,6 @@ void boot(struct sentry_start *start)
 	exit_if_failed(launcher_tell(&(struct message){ MESSAGE_LOCKED_DOWN }),
 		       "tell the launcher to lock down");
 	server_run(&server, kept.client);
+	host_close(kept.guard_helper); /* so that it exits while this process does */
 	exit_with(server.last_word);
 }

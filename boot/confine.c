@@ -5,6 +5,7 @@
 #include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -80,6 +81,16 @@ static void reset_signals(void)
 	}
 }
 
+/* Every start uses this much of the heap, and one call for it costs less than a fault for each page. */
+static void prefault_heap(void)
+{
+	enum { START_BYTES = 160 << 10 };
+	char *block = malloc(START_BYTES);
+	if (block)
+		madvise((void *)page_down(block), START_BYTES, MADV_POPULATE_WRITE);
+	free(block);
+}
+
 /* Left alone, libc would make calls outside the allowlist when a second thread allocates, and when it first
  * sorts more than 1 KiB. */
 static void settle_libc(void)
@@ -107,6 +118,7 @@ int confine_process(struct inheritance *kept)
 		explicit_bzero(*variable, strlen(*variable));
 	clearenv();
 	settle_libc();
+	prefault_heap();
 	return err;
 }
 

@@ -33,10 +33,9 @@ enum host_role {
 };
 enum { HOST_CHECKS_MAX = 3 };
 
-/* (argument & mask) == value. A mask of 0 ends a list. */
+/* (argument & mask) == value, for the lower half of the argument. A mask of 0 ends a list. */
 struct host_check {
-	unsigned argument;
-	uint64_t mask, value;
+	uint32_t argument, mask, value;
 };
 
 /* One way in which a call may be made: with these features on, and passing every check. */

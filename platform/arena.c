@@ -3,6 +3,7 @@
 #include <linux/falloc.h>
 #include <sys/mman.h>
 
+#include "common/heap.h"
 #include "platform/internal.h"
 
 enum { WARM_SLOTS = 32 }; /* free ones that keep their pages */
@@ -10,6 +11,9 @@ enum { WARM_SLOTS = 32 }; /* free ones that keep their pages */
 int arena_open(struct arena *a, size_t slots)
 {
 	a->limit = MIN(slots, SLOT_COUNT);
+	a->free = kalloc_raw(a->limit * sizeof *a->free);
+	if (!a->free)
+		return -ENOMEM;
 	a->fd = host_memfd_create("sentry-arena");
 	int err = a->fd < 0 ? a->fd : host_ftruncate(a->fd, ARENA_BYTES);
 	if (err)

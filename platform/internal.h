@@ -45,7 +45,7 @@ struct arena {
 	char *base;
 	uint32_t fresh; /* no slot from here on was ever used */
 	uint32_t limit, free_count;
-	uint16_t free[SLOT_COUNT];
+	uint16_t *free; /* with room for `limit` */
 };
 
 /* A slot is wiped when it is given back, which it may be only once no stub maps it. */

@@ -82,6 +82,17 @@ static bool is_reachable(const char *path)
 	return true;
 }
 
+/* As realpath. Every start has dozens of entries of /etc, so that directory is resolved only once. */
+static const char *real_path(const char *path, bool is_symlink)
+{
+	static const char *etc;
+	const char *name = path_below(path, "/etc");
+	if (is_symlink || !name || !*name || strchr(name + 1, '/'))
+		return realpath(path, NULL);
+	etc = etc ?: realpath("/etc", NULL);
+	return etc ? path_extend(etc, name) : NULL;
+}
+
 /* Shows what the host has at `path`, if anything. A symlink stays one if it leads into /usr or /etc. */
 static void mirror(struct layout *layout, const char *path)
 {
@@ -93,7 +104,7 @@ static void mirror(struct layout *layout, const char *path)
 		return;
 	}
 	mode = target ? path_mode(path, 0) : mode;
-	const char *source = S_ISDIR(mode) || S_ISREG(mode) ? realpath(path, NULL) : NULL;
+	const char *source = S_ISDIR(mode) || S_ISREG(mode) ? real_path(path, target) : NULL;
 	if (source && is_reachable(source))
 		layout_add(layout, (struct layout_part){ { VIEW_SYSTEM, path }, source, S_ISDIR(mode) });
 }

@@ -39,7 +39,7 @@ static const struct mask {
 	{ "process_vm", SYS_process_vm_writev, SCMP_ACT_ERRNO(EPERM) },
 	{ "ptrace", SYS_ptrace, SCMP_ACT_ERRNO(EPERM) },
 	{ "pivot_root", SYS_pivot_root, SCMP_ACT_KILL_PROCESS }, /* as a systemd unit's filter may */
-	{ "listener", SYS_acct, SCMP_ACT_NOTIFY }, /* another supervisor has it */
+	{ "listener", SYS_acct, SCMP_ACT_NOTIFY },		 /* another supervisor has it */
 
 	/* What an older host, or one built without it, does not know. */
 	{ "seccomp", SYS_seccomp, SCMP_ACT_ERRNO(ENOSYS) },
