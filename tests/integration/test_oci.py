@@ -209,7 +209,7 @@ def test_tools_find_the_containers_files_by_its_pid(box: Box) -> None:
     mount = bind(box.write("volume/file").parent, "/v")
     with runtime(box) as oci:
         plain, _ = oci.launch(FOREVER, "plain")
-        check(oci.root.samefile(f"/proc/{oci.state_of(plain)['pid']}/root"), "the stand-in has another root")
+        check(oci.root.samefile(f"/proc/{oci.state_of(plain)['pid']}/root"), "the proxy process has another root")
         container, _ = oci.launch(FOREVER, mounts=[mount], annotations={"io.container.manager": "libpod"})
         box.native("nsenter", "--mount", f"--target={oci.state_of(container)['pid']}", "/bin/ls", "/home", "/v"
                    ).expect("/home:\nuser\n\n/v:\nfile\n")
@@ -657,10 +657,10 @@ def test_a_pod_member_has_its_own_memory_limit(box: Box) -> None:
 
 def test_the_state_is_true_whichever_process_is_killed(box: Box) -> None:
     with runtime(box) as oci:
-        for victim in range(3):  # the stand-in, the launcher and the sentry
+        for victim in range(3):  # the proxy process, the launcher and the sentry
             container, process = oci.launch(FOREVER)
-            stand_in = oci.state_of(container)["pid"]
-            family = [stand_in, *descendants(stand_in)]
+            proxy = oci.state_of(container)["pid"]
+            family = [proxy, *descendants(proxy)]
             os.kill(family[victim], signal.SIGKILL)
             oci.wait_for(container, "stopped")
             oci.call("delete", container).expect("")
