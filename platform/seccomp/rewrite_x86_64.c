@@ -11,6 +11,7 @@
 enum { SYSCALL_BYTES = 2, TRAMPOLINE_BYTES = 32, MOVED_MAX_BYTES = 19 };
 enum { MARGIN_BYTES = 24 }; /* the patterns look this far to either side */
 enum {
+	OP_POP = 0x58,
 	OP_MOV_EAX = 0xb8,
 	OP_RETURN = 0xc3,
 	OP_JUMP = 0xe9,
@@ -153,13 +154,25 @@ static size_t short_length(const uint8_t *site)
 	return is_go ? 3 : 0;
 }
 
+/* The last instruction of a site that many calls share, whose number is therefore not known here.
+ *
+ * From glibc 2.41 every cancellation point goes through the last two. The handler that cancels a thread looks
+ * for its address in the function. It finds it there, since a signal is taken only at the `syscall` or after
+ * it. */
+static bool ends_shared_site(const uint8_t *at)
+{
+	return MATCHES(at, 0x4c, 0x8b, 0x4c, 0x24, 0x08) || /* mov 8(%rsp), %r9: syscall() */
+	       MATCHES(at, 0x4c, 0x89, 0x5c, 0x24,
+		       0x08) ||			     /* mov %r11, 8(%rsp): a call that can be cancelled */
+	       MATCHES(at, REX_W, 0x8b, 0x44, 0x24); /* mov N(%rsp), %rax: one that cannot */
+}
+
 static size_t long_length(const uint8_t *site)
 {
 	for (size_t length = JUMP_BYTES; length <= MOVED_MAX_BYTES; length++)
 		if (loads_open_number(site - length) && only_arguments(site - length + JUMP_BYTES, site))
 			return length;
-	/* mov 8(%rsp), %r9, in libc's syscall() */
-	return MATCHES(site - JUMP_BYTES, 0x4c, 0x8b, 0x4c, 0x24, 0x08) ? JUMP_BYTES : 0;
+	return ends_shared_site(site - JUMP_BYTES) ? JUMP_BYTES : 0;
 }
 
 /* There is no disassembler here: each pattern is seven bytes or more, and ends in the syscall instruction. */
@@ -193,6 +206,8 @@ static bool ignores_flags(const uint8_t *at, const uint8_t *end)
 {
 	while (at < end && argument_length(at))
 		at += argument_length(at);
+	while (at < end && (*at & 0xf8) == OP_POP)
+		at++;
 	uint8_t opcode = at[(at[0] & 0xf0) == REX];
 	return opcode == 0x3d /* cmp */ || opcode == 0x83 /* add, cmp */ || opcode == 0x85 /* test */ ||
 	       opcode == OP_RETURN;
