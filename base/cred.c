@@ -94,7 +94,8 @@ struct cred *cred_copy_with_groups(const struct cred *from, const gid_t *groups,
 	cred->refs = 1;
 	user_ns_get(cred->ns);
 	cred->group_count = count;
-	memcpy(cred->groups, groups, count * sizeof *groups);
+	if (count)
+		memcpy(cred->groups, groups, count * sizeof *groups);
 	qsort(cred->groups, count, sizeof *groups, compare_gids);
 	return cred;
 }
