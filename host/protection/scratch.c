@@ -16,6 +16,7 @@ void scratch_free(void)
 {
 	while (block_count)
 		free(blocks[--block_count]);
+	free(steal(blocks));
 }
 
 char *scratch_join(const char *base, const char *path)

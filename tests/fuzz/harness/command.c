@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "host/protection/scratch.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/wrap.h"
 
@@ -64,6 +65,7 @@ int run_as_command(void (*body)(struct reader input), struct reader input)
 	if (!setjmp(exited))
 		body(input);
 	running = false;
+	scratch_free(); /* its list must not outlast the blocks */
 	while (block_count--)
 		if (__sanitizer_get_ownership(blocks[block_count]))
 			free(blocks[block_count]);
