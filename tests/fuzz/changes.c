@@ -23,6 +23,7 @@ void fuzz_prepare(void)
 {
 	machine_prepare();
 	json_prepare();
+	setenv("XDG_STATE_HOME", getcwd(NULL, 0), true); /* apply keeps records there */
 	tree = text_of("%s/tree", getcwd(NULL, 0));
 	manifest = text_of("{\"format\": \"sentry-changes\", \"version\": 2, \"roots\": "
 			   "[{\"path\": \"/cow\", \"source\": \"%s\"}, {\"path\": \"/tmp\"}]}",
