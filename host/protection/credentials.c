@@ -171,10 +171,28 @@ static bool checkout_holds_withheld(const char *top)
 	return holds_withheld(top, (struct guard){ ZONE_PROJECT }, &(size_t){ SEARCHED_MAX }, 0);
 }
 
+/* With no checkout to look at, any entry that the host's index lacks may be that of a withheld file. */
+static bool admit_for_unknown_checkout(const char *repository, const struct version *index)
+{
+	struct version hosts = version_read(AT_FDCWD, scratch_join(repository, "index"), INDEX_BYTES_MAX);
+	json_auto_t *known = index_parse(repository, &hosts);
+	json_auto_t *added = index_parse(repository, index);
+	json_auto_t *earlier = guest_entries_read(repository);
+	const char *name;
+	json_t *entry;
+	json_object_foreach(known, name, entry)
+		if (!json_array_get(entry, 1))
+			json_object_del(added, name);
+	json_object_update_missing(added, earlier);
+	return added && guest_entries_write(repository, added);
+}
+
 bool credentials_admit_index(const char *top, const char *repository, const struct version *index)
 {
-	if (!top || !git_is_installed())
+	if (!git_is_installed())
 		return true;
+	if (!top) /* an inner repository is judged when it gets its checkout */
+		return !is_kept_apart(repository) || admit_for_unknown_checkout(repository, index);
 	credentials_disclose_tracked(top);
 	json_auto_t *entries = index_parse(repository, index);
 	json_auto_t *earlier = guest_entries_read(repository);
@@ -198,13 +216,15 @@ static bool entry_would_uncover(const json_t *entry, const char *path)
 
 bool index_would_uncover(const char *top, const char *repository, const struct version *index)
 {
-	if (!top || !git_is_installed())
+	if (!git_is_installed() || (!top && !is_kept_apart(repository)))
 		return false;
 	struct version own =
 		index ? *index : version_read(AT_FDCWD, scratch_join(repository, "index"), INDEX_BYTES_MAX);
 	if (!own.mode)
 		return false;
 	json_auto_t *entries = index_parse(repository, &own);
+	if (!top) /* it may be that of a checkout elsewhere */
+		return !entries || json_object_size(entries);
 	const char *name;
 	json_t *entry;
 	json_object_foreach(entries, name, entry)

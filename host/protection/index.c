@@ -55,10 +55,12 @@ static void add_entry(json_t *entries, const char *path, enum guard_secret secre
 	json_object_set_new_nocheck(entries, path, json_pack("[is*]", secret, id));
 }
 
-/* Takes a line "MODE ID STAGE\tPATH". The directories on the way to a file count as tracked too. */
-static void add_line(json_t *entries, const json_t *by_guests, char *line)
+/* Takes a line "TAG MODE ID STAGE\tPATH". The directories on the way to a file count as tracked too. */
+static void add_line(json_t *entries, const json_t *by_guests, bool sparse, char *line)
 {
 	struct guard guard = { ZONE_PROJECT };
+	bool from_tree = sparse && *line == 'S';
+	strsep(&line, " ");
 	strsep(&line, " ");
 	const char *id = strsep(&line, " ");
 	strsep(&line, "\t");
@@ -68,7 +70,8 @@ static void add_line(json_t *entries, const json_t *by_guests, char *line)
 			*slash = '\0';
 		guard = guard_step(guard, name);
 		if (slash ? guard.secret == SECRET_TREE : guard.secret || guard_stem_length(name))
-			add_entry(entries, path, guard.secret, json_object_get(by_guests, path) ? id : NULL);
+			add_entry(entries, path, guard.secret,
+				  from_tree || json_object_get(by_guests, path) ? id : NULL);
 		if (!slash)
 			return;
 		*slash = '/';
@@ -85,7 +88,8 @@ static char *ask_repository(const char *repository, const char *const *arguments
 		"GIT_INDEX_FILE=/proc/self/fd/0",
 		"GIT_WORK_TREE=/",
 		"GIT_CONFIG_NOSYSTEM=1",
-		"GIT_CONFIG_PARAMETERS='core.fsmonitor=' 'core.untrackedCache=false' 'index.threads=1'",
+		"GIT_CONFIG_PARAMETERS='core.fsmonitor=' 'core.untrackedCache=false' 'index.threads=1' "
+		"'sparse.expectFilesOutsideOfPatterns=true'",
 		NULL
 	};
 	return git_run(&(struct git_job){ arguments, variables, index->bytes, index->size }, size);
@@ -99,18 +103,32 @@ char *index_list(const char *repository, const char *const *arguments, const str
 	return ask_repository(repository, arguments, index, size);
 }
 
+/* A sparse index has whole directories for entries. Git lists their files from tree objects, which a guest
+ * can rewrite later, so such a file is no better than one that a guest has added. This looks for the
+ * signature of the extension that marks such an index, and the first byte of its size. */
+static bool may_be_sparse(const struct version *index)
+{
+	static const char signature[] = "sdir";
+	const size_t length = strlen(signature);
+	const char *end = index->bytes + index->size;
+	for (const char *at = index->bytes; (at = memmem(at, end - at, signature, length)); at += length)
+		if (at + length < end && (uint8_t)at[length] <= INDEX_BYTES_MAX >> 24)
+			return true;
+	return false;
+}
+
 json_t *index_parse(const char *repository, const struct version *index)
 {
-	const char *const arguments[] = {
-		"git", "ls-files", "-z", "--stage", "--full-name", "--", ":/", NULL
-	};
+	const char *const arguments[] = { "git",	 "ls-files", "-z", "-t", "--stage",
+					  "--full-name", "--",	     ":/", NULL };
 	size_t size;
 	char *lines = index_list(repository, arguments, index, &size);
 	json_auto_t *by_guests = guest_entries_read(repository);
+	bool sparse = lines && may_be_sparse(index);
 	json_t *entries = lines && by_guests ? json_object() : NULL;
 	for (size_t at = 0, length; entries && at < size; at += length + 1) {
 		length = strlen(lines + at);
-		add_line(entries, by_guests, lines + at);
+		add_line(entries, by_guests, sparse, lines + at);
 		if (json_object_size(entries) > TRACKED_MAX)
 			json_decref(steal(entries));
 	}

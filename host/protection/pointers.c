@@ -48,11 +48,17 @@ bool is_inner_repository(const char *path)
 	return guard_walk((struct guard){ ZONE_PROJECT }, path).zone == ZONE_GIT_INNER;
 }
 
+bool is_kept_apart(const char *repository)
+{
+	return !is_inner_repository(repository) && strcmp(basename(repository), ".git") != 0;
+}
+
 const char *checkout_of_repository(const char *repository)
 {
 	if (!strcmp(basename(repository), ".git"))
 		return scratch_parent(repository);
-	const char *git_file = follow(repository, "gitdir", "");
+	/* Git keeps this pointer only in a worktree's repository. Elsewhere a guest may have written it. */
+	const char *git_file = is_kept_apart(repository) ? NULL : follow(repository, "gitdir", "");
 	if (git_file)
 		return scratch_parent(git_file);
 	struct version file = version_read(AT_FDCWD, scratch_join(repository, "config"), SETTINGS_BYTES_MAX);

@@ -16,6 +16,9 @@ const char *pointer_read(const char *directory, const char *name, const char *pr
 /* Whether a repository is a submodule's or a linked worktree's, by its path. */
 bool is_inner_repository(const char *path);
 
+/* Whether it is neither that nor a .git, like one that `git init --separate-git-dir` makes. */
+bool is_kept_apart(const char *repository);
+
 /* The checkout that a repository takes for its own, or NULL. */
 const char *checkout_of_repository(const char *repository);
 

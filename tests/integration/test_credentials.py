@@ -1,5 +1,5 @@
 """The guest sees what a fresh clone has, and no credential."""
-from tests.box import Box, as_every_user, check, check_equal, in_every_jail
+from tests.box import Box, Skip, as_every_user, check, check_equal, in_every_jail
 from tests.integration.checkouts import guest, make_repository, shell, untrusted
 
 SECRET = "hunter2"
@@ -94,6 +94,29 @@ def test_a_guest_cannot_make_git_track_a_credential(box: Box) -> None:
     guest(box, script).expect("", stderr=None)
     guest(box, SEARCH).expect("", stderr=None)
     check_equal(len(shell(box, f"grep -rl {SECRET} .").split()), 7)
+
+
+def test_a_tree_behind_a_sparse_index_cannot_be_made_to_track_a_credential(box: Box) -> None:
+    make_repository(box, first="mkdir d k; touch d/a k/b")
+    if box.native("git", "ls-files", "--sparse").status:
+        raise Skip("needs git 2.35 or later")
+    box.write("d/.env", SECRET)
+    guest(box, """real=$(git rev-parse HEAD:d); git sparse-checkout set --sparse-index k
+        forged=$(printf '100644 blob %s\\t.env\\n' $(git hash-object -w /dev/null) | git mktree)
+        file() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }
+        cp -f $(file $forged) $(file $real)""").expect(stderr=None)
+    guest(box, "cat d/.env").expect("", 1, stderr=None)
+
+
+def test_a_repository_that_is_kept_apart_cannot_be_made_to_track_a_credential(box: Box) -> None:
+    track = "git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env"
+    for name, misleading in ("a", ""), ("b", "echo $PWD/.git >b.git/gitdir;"):
+        shell(box, f"git init -q --separate-git-dir {name}.git {name}; cd {name}; touch .env.test; git add .")
+        for file in ".env", ".env.test":
+            box.write(f"{name}/{file}", SECRET)
+        guest(box, f"{misleading} cd {name}; {track}").expect("", stderr=None)
+        guest(box, f"cat {name}/.env").expect("", 1, stderr=None)
+        guest(box, f"cat {name}/.env.test").expect(SECRET)
 
 
 def test_a_tracked_file_stays_in_sight_while_git_moves_or_drops_it(box: Box) -> None:
