@@ -35,6 +35,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seconds", type=float, help="how long rate and arrivals last, for each runner")
     parser.add_argument("--without", default="", metavar="RUNNER,...", help="leave out these runners")
     parser.add_argument("--disk", action="store_true", help="work on disk, under --rw, in every group")
+    parser.add_argument("--one-core", action="store_true", help="keep every runner, and its load, to one processor")
     parser.add_argument("--options", default="", help="more options for sentry-run, as --options='...'")
     parser.add_argument("--build", type=Path, default=Path("build"), help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()
@@ -60,6 +61,8 @@ def measure(word: str, arguments: argparse.Namespace) -> set[str]:
 
 def main() -> None:
     arguments = parse_arguments()
+    if arguments.one_core:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     adopt_orphans()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
     print(f"Linux {platform.release()}, {len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}. "
