@@ -3,10 +3,12 @@
 #include "host/protection/settle.h"
 
 #include <jansson.h>
+#include <sha2.h>
 
 #include "host/alloc.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
+#include "host/protection/facts.h"
 #include "host/protection/pending.h"
 #include "host/protection/pointers.h"
 #include "host/protection/scratch.h"
@@ -68,6 +70,19 @@ static const char *checkout_served_by(const struct layout *layout, const char *r
 	return top ? scratch(realpath(top, NULL)) : NULL;
 }
 
+/* That a guest has removed this version from the place of `file`, in this very checkout. NULL outside a
+ * checkout, or for a file that is judged by what it says. */
+static const char *fact_of_removal(const struct protected_file *file, const struct version *version)
+{
+	char hash[SHA256_DIGEST_STRING_LENGTH];
+	const char *top = checkout_around(scratch_parent(file->path));
+	struct statx st;
+	if (file->check != CHECK_SAME || !version->bytes || !top || host_statx(AT_FDCWD, top, &st))
+		return NULL;
+	return scratch(text_of("removed %s %o %s %s", file_identity(&st), version->mode & (S_IFMT | 0111),
+			       SHA256Data((const uint8_t *)version->bytes, version->size, hash), file->path));
+}
+
 void settle_remember(const struct protected_file *file)
 {
 	const char *directory = scratch_parent(file->path);
@@ -79,8 +94,12 @@ void settle_remember(const struct protected_file *file)
 		credentials_disclose_tracked(directory);
 	const char *filtered;
 	struct version host = version_read(file->dir, basename(file->path), FILE_BYTES_MAX);
-	if (credential_inspect(file->dir, file->path, file->secret, &filtered) != FILE_WITHHELD)
-		remember(file->path, &host, true);
+	if (credential_inspect(file->dir, file->path, file->secret, &filtered) == FILE_WITHHELD)
+		return;
+	remember(file->path, &host, true);
+	const char *fact = fact_of_removal(file, &host);
+	if (fact)
+		fact_record(fact);
 }
 
 static bool is_as_it_was(const struct version *guest, const struct version *trusted)
@@ -194,6 +213,9 @@ static bool pass(struct protected_file *file, const struct version *guest)
 	if (is_as_it_was(guest, &host))
 		return pass_attributes(file, guest);
 	if (is_as_it_was(guest, &former) && file->check != CHECK_SETTINGS)
+		return replace(file, guest);
+	const char *removal = host.mode ? NULL : fact_of_removal(file, guest);
+	if (removal && fact_is_recorded(removal)) /* in an earlier run */
 		return replace(file, guest);
 	if (!S_ISREG(guest->mode) || !guest->bytes)
 		return false;

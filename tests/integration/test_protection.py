@@ -133,6 +133,20 @@ def test_an_everyday_history_ends_as_it_does_natively(box: Box) -> None:
         check_equal(list(difflib.unified_diff(outside, inside)), [])
 
 
+def test_a_file_that_one_run_removes_may_come_back_in_another(box: Box) -> None:
+    make_repository(box, "p", first="mkdir .husky; echo npm test >.husky/pre-commit")
+    shell(box, "git switch -qc bare; git rm -rq .husky; git commit -qm bare; git switch -q main", "p")
+    for branch in "bare", "main":
+        guest(box, f"git switch -q {branch}", where="p").expect("")
+    check_equal(shell(box, "git status -s", "p"), "")
+
+    guest(box, "rm .husky/pre-commit", where="p").expect("")
+    guest(box, "echo other >.husky/pre-commit", where="p").expect("", stderr=None)
+    shell(box, "mv p old; git init -q p")
+    guest(box, "mkdir .husky; echo npm test >.husky/pre-commit", where="p").expect("", stderr=None)
+    check_equal(untrusted(box), ["old/.husky/pre-commit", "p/.husky/pre-commit"])
+
+
 def test_gits_settings_are_judged_key_by_key(box: Box) -> None:
     make_repository(box)
     shell(box, """printf '[a.b "c"]\\n\\td = 1 # why\\n' >>.git/config; git config alias.gone x""")
