@@ -52,6 +52,17 @@ static _Noreturn void *hold_pipes(void *unused)
 	}
 }
 
+/* A stop of the caller's group also stops the launcher's forks that are in it, some only for their first
+ * moments. The caller may continue the launcher alone. */
+static void continue_forks(void)
+{
+	const pid_t forks[] = { launcher->locked_down ? 0 : launcher->sentry, launcher->guard_helper,
+				launcher->network.resolver.pid, launcher->monitor.cleaner.pid };
+	for (size_t i = 0; i < ARRAY_SIZE(forks); i++)
+		if (forks[i] > 0)
+			kill(forks[i], SIGCONT);
+}
+
 static void pass_pipe_on(struct watch *watch, uint32_t events)
 {
 	int ends[2];
@@ -68,6 +79,7 @@ static void pass_pipe_on(struct watch *watch, uint32_t events)
 			continue;
 		close(ends[WRITE_END]);
 	}
+	continue_forks();
 	backlog_announce(launcher, &event);
 	watch_arm(watch, POLLIN);
 }

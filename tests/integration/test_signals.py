@@ -123,3 +123,13 @@ def test_a_stopped_run_still_times_out(box: Box) -> None:
     guest.read_line()
     os.killpg(guest.pid, signal.SIGSTOP)
     guest.finish().complains(124, "--timeout")
+
+
+def test_a_stop_of_the_group_at_any_moment_ends_when_the_launcher_is_continued(box: Box) -> None:
+    for step in range(40):
+        guest = box.start("sleep", "0.02")
+        time.sleep(step / 4000)
+        os.killpg(guest.pid, signal.SIGSTOP)
+        wait_until(lambda: state_of(guest.pid) in "TZ", "the launcher has stopped")
+        os.kill(guest.pid, signal.SIGCONT)
+        guest.finish().expect("")
