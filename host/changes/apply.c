@@ -281,15 +281,18 @@ static int write_files(struct applier *a)
 	return err;
 }
 
-/* A guarded file of which only a part has passed stays, as a change to what the host has now. */
+/* An entry that stays although all or a part of it was written becomes a change to what the host has now. */
 static int strike(const struct store *store, struct step *step)
 {
 	struct layer_entry *entry = &step->change.entry;
 	const struct guarded_file *file = step->guarded;
+	bool on_host = is_taken(step) && !file && (!step->keeps_file || step->has_guests_bytes);
 	if (is_taken(step) && !step->stays_saved)
 		entry->flags |= LAYER_APPLIED;
 	else if (file && file->may_write && file->passed.mode)
 		entry->base = state_of_bytes(file->passed.mode, file->passed.bytes, file->passed.size);
+	else if (on_host && !(entry->flags & LAYER_UNCHANGED))
+		entry->base = step->wanted;
 	else
 		return 0;
 	return store_amend(store, store->current, &step->change);

@@ -148,3 +148,13 @@ def test_git_applies_a_patch_with_changes_outside_the_checkout(box: Box) -> None
     box.native("git", "apply", text=patch).expect()
     check_equal(((box.work / "a").read_text(), outside.read_text()), ("new\n", "old\n"))
     check(f"# +++ b{outside}\n" in patch, patch)
+
+
+def test_a_directory_that_was_applied_in_part_can_be_removed_or_moved_back(box: Box) -> None:
+    for script, left in (("rm -r b", []), ("mv b node_modules", ["node_modules"])):
+        box.write("node_modules/a/.vscode/settings.json", "{}\n")
+        change(box, "mv node_modules b").expect()
+        check("skipped b/a/.vscode/settings.json" in apply(box).expect(stderr=None).stderr, "it was applied")
+        change(box, script).expect()
+        apply(box).expect()
+        check_equal((os.listdir(box.work), show(box)), (left, ""))
