@@ -161,7 +161,9 @@ static bool find_trusted(const struct protection *p, struct step *step)
 		return true;
 	file->trusted = file->host = read_host(step->path);
 	const struct directory_move *move = move_above(p, step->path);
-	struct version old = move ? read_host(path_before(move, step->path)) : (struct version){ 0 };
+	if (!move || !strcmp(move->from, move->to)) /* it may have been moved back */
+		return true;
+	struct version old = read_host(path_before(move, step->path));
 	if (!has_content(old.mode))
 		return true;
 	if (file->unprotected || moves_along(p, move, step, &old)) {

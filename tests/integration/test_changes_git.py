@@ -158,3 +158,12 @@ def test_a_directory_that_was_applied_in_part_can_be_removed_or_moved_back(box: 
         change(box, script).expect()
         apply(box).expect()
         check_equal((os.listdir(box.work), show(box)), (left, ""))
+
+
+def test_a_repository_that_was_moved_back_has_not_moved(box: Box) -> None:
+    repository(box, "r")
+    host(box, f"git -C r remote add origin {URL}")
+    for script in ("mv r r2", "mv r2 r", "git -C r config pull.rebase true"):
+        change(box, script).expect()
+    apply(box).expect()
+    check_equal(host(box, "ls; cd r; git config pull.rebase; git remote get-url origin"), f"r\ntrue\n{URL}\n")
