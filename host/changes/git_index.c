@@ -94,39 +94,44 @@ static struct layer_state list_hosts(const struct store *store, const struct cha
 	return git_index_of_host(path);
 }
 
-static void compare(const struct store *store, struct change *change)
+/* Returns whether the guest has only refreshed the index. That is of use until the host's entries change. */
+static bool compare(const struct store *store, struct change *change)
 {
 	struct layer_entry *entry = &change->entry;
 	struct layer_state file = { 0 };
 	struct layer_state host = entry->flags & LAYER_INDEX ? entry->base : list_hosts(store, change, &file);
 	if (!host.mode)
-		return;
-	if (contents_equal(&file, &entry->base)) {
+		return false;
+	const char *path = change_host_path(store, change);
+	struct layer_state guest = list_saved(path, store->layers[store->current], entry);
+	bool refreshed = contents_equal(&guest, &host);
+	if (refreshed || contents_equal(&file, &entry->base)) {
 		entry->base = host;
 		entry->flags |= LAYER_INDEX;
 	}
-	struct layer_state guest =
-		list_saved(change_host_path(store, change), store->layers[store->current], entry);
-	if (contents_equal(&guest, &host))
+	if (!refreshed)
+		return false;
+	struct layer_state now = git_index_of_host(path);
+	if (!contents_equal(&guest, &now))
 		entry->flags |= LAYER_APPLIED;
+	return true;
 }
 
-void git_indexes_compare(const struct store *store, struct changes *current, bool amends)
+void git_indexes_compare(const struct store *store, struct changes *current, enum store_use use)
 {
 	size_t count = 0;
 	bool dropped = false;
 	for (struct change *change = current->list; change < current->list + current->count; change++) {
 		const uint32_t flags = change->entry.flags;
-		if (is_git_index(store, change))
-			compare(store, change);
+		bool refreshed = is_git_index(store, change) && compare(store, change);
 		int err = 0;
-		if (amends && flags != change->entry.flags && !error_status())
+		if (use != STORE_SHOW && flags != change->entry.flags && !error_status())
 			err = store_amend(store, store->current, change)
 				      ?: host_fsync(store->layers[store->current]);
 		if (err)
 			store_write_error(store, err);
 		if (!(flags & LAYER_XATTRS)) /* which share the fate of the entry before */
-			dropped = change->entry.flags & LAYER_APPLIED;
+			dropped = change->entry.flags & LAYER_APPLIED || (refreshed && use != STORE_RUN);
 		if (!dropped)
 			current->list[count++] = *change;
 	}

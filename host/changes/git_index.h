@@ -8,9 +8,10 @@
  * the next command to compare. Returns 0 or a negative errno. */
 int git_indexes_keep(const struct store *store, const struct changes *saved);
 
-/* Drops each of the current layer's indexes that lists what the host's did, and makes the others LAYER_INDEX.
- * With `amends` it does so in the layer too. Records an error on failure. */
-void git_indexes_compare(const struct store *store, struct changes *current, bool amends);
+/* Makes the current layer's indexes LAYER_INDEX. One that lists what the host's did is dropped from
+ * `current`, but a run keeps it as long as the host's still lists the same. The layer is amended unless it is
+ * only shown. Records an error on failure. */
+void git_indexes_compare(const struct store *store, struct changes *current, enum store_use use);
 
 /* The state of the list of a host index's entries; zeroed if git cannot read it. */
 struct layer_state git_index_of_host(const char *path);

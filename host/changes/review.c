@@ -284,7 +284,7 @@ int review_make(struct review *review, const char *path, enum store_use use,
 	if (store_open(&review->store, path, use))
 		return -1;
 	struct changes changes = store_changes(&review->store);
-	git_indexes_compare(&review->store, &changes, use == STORE_APPLY);
+	git_indexes_compare(&review->store, &changes, use);
 	changes_find_links(&changes);
 	struct judge j = { review,
 			   protection_begin(review, &changes),

@@ -80,7 +80,7 @@ int session_begin(struct session *session, struct sandbox *sandbox)
 			return -1;
 		part->entry.layer_root = root + 1;
 	}
-	git_indexes_compare(store, &session->before, true);
+	git_indexes_compare(store, &session->before, STORE_RUN);
 	if (error_status())
 		return -1;
 	int err = regroup_changes(store, &session->before)

@@ -167,3 +167,14 @@ def test_a_repository_that_was_moved_back_has_not_moved(box: Box) -> None:
         change(box, script).expect()
     apply(box).expect()
     check_equal(host(box, "ls; cd r; git config pull.rebase; git remote get-url origin"), f"r\ntrue\n{URL}\n")
+
+
+def test_a_refreshed_index_lasts_for_later_runs(box: Box) -> None:
+    repository(box)
+    host(box, "touch -d @1000 a")
+    change(box, "git update-index --refresh").expect()
+    for _ in range(2):
+        change(box, "git diff-index --quiet HEAD").expect()
+        check_equal(show(box), "")
+        apply(box).expect()
+    host(box, "! git diff-index --quiet HEAD")
