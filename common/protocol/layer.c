@@ -16,7 +16,7 @@ bool layer_path_is_plain(const char *path)
 	return true;
 }
 
-static bool entry_is_sound(const struct layer_entry *entry, uint64_t at, const char *path)
+static bool entry_is_sound(const struct layer_entry *entry, uint64_t path_at, const char *path)
 {
 	mode_t mode = entry->mode;
 	bool has_target = entry->size && entry->size < PATH_MAX;
@@ -24,11 +24,12 @@ static bool entry_is_sound(const struct layer_entry *entry, uint64_t at, const c
 		     (S_ISLNK(mode) && (has_target || (entry->flags & LAYER_UNCHANGED && !entry->size)));
 	if (entry->flags & LAYER_XATTRS)
 		known = S_ISREG(mode) && entry->size <= LAYER_XATTR_BYTES_MAX;
-	if ((uint64_t)entry->mtime_ns >= NS_PER_SEC || (!mode && entry->flags & LAYER_UNCHANGED))
+	if ((uint64_t)entry->mtime_ns >= NS_PER_SEC || entry->ctime_ns >= NS_PER_SEC ||
+	    (!mode && entry->flags & LAYER_UNCHANGED))
 		return false;
 	uint64_t content_end = entry->flags & LAYER_KEPT ? INT64_MAX : entry->next_at;
 	return known && strlen(path) == entry->path_size && layer_path_is_plain(path) &&
-	       (*path || S_ISREG(mode)) && entry->next_at >= at + sizeof *entry + entry->path_size &&
+	       (*path || S_ISREG(mode)) && entry->next_at >= path_at + entry->path_size &&
 	       entry->next_at < INT64_MAX && entry->content_at <= content_end &&
 	       entry->size <= content_end - entry->content_at;
 }
@@ -49,16 +50,22 @@ int layer_read(struct layer_reader *r, uint64_t at, void *to, size_t size)
 int layer_read_entry(struct layer_reader *r, uint64_t at, struct layer_entry *entry,
 		     char path[LAYER_PATH_MAX])
 {
-	int err = layer_read(r, at, entry, sizeof *entry);
+	*entry = (struct layer_entry){ 0 };
+	int err = layer_read(r, at, entry, LAYER_SHORT_ENTRY_BYTES);
+	uint64_t path_at = at + LAYER_SHORT_ENTRY_BYTES;
+	if (!err && entry->flags & LAYER_LONG) {
+		err = layer_read(r, at, entry, sizeof *entry);
+		path_at = at + sizeof *entry;
+	}
 	if (err)
 		return err;
 	if (entry->path_size >= LAYER_PATH_MAX)
 		return -EBADMSG;
-	err = layer_read(r, at + sizeof *entry, path, entry->path_size);
+	err = layer_read(r, path_at, path, entry->path_size);
 	if (err)
 		return err;
 	path[entry->path_size] = '\0';
-	return entry->root == LAYER_END || entry_is_sound(entry, at, path) ? 0 : -EBADMSG;
+	return entry->root == LAYER_END || entry_is_sound(entry, path_at, path) ? 0 : -EBADMSG;
 }
 
 bool layer_next_xattr(struct reader *bytes, const char **name, struct reader *value)
@@ -118,7 +125,9 @@ int layer_write(struct layer_writer *w, uint64_t at, const void *bytes, size_t s
 
 int layer_write_entry(struct layer_writer *w, uint64_t at, const struct layer_entry *entry, const char *path)
 {
-	return layer_write(w, at, entry, sizeof *entry)
+	struct layer_entry flagged = *entry;
+	flagged.flags |= LAYER_LONG;
+	return layer_write(w, at, &flagged, sizeof flagged)
 		       ?: layer_write(w, at + sizeof *entry, path, entry->path_size);
 }
 

@@ -1,8 +1,8 @@
 /* A layer: what guests have changed in the file systems that live in memory, as a sequence of entries in one
  * host file. Each is followed by its path. Its bytes, with holes where the file has them, lie at
  * `content_at`, anywhere before the next entry. A directory that is made comes before what is in it, and one
- * that is removed or replaced after. Version 2 only adds flags, so both are read alike. The sentry writes a
- * layer, so other readers trust none of it. */
+ * that is removed or replaced after. Version 2 adds flags and LAYER_LONG's fields, so both are read alike.
+ * The sentry writes a layer, so other readers trust none of it. */
 #pragma once
 
 #include <linux/limits.h>
@@ -36,6 +36,7 @@ enum layer_flag {
 	/* Set by the launcher: it is a git index, and `base` is the state of the list of the host's entries.
 	 */
 	LAYER_INDEX = 128,
+	LAYER_LONG = 256, /* it has the fields that follow `base`, which version 1 lacks */
 };
 
 /* The extended attribute that names the host file that an entry began as: a root as a uint32_t, then a path.
@@ -63,7 +64,12 @@ struct layer_entry {
 	uint64_t next_at;
 	int64_t mtime_s, mtime_ns;
 	struct layer_state base; /* the host's file as the guest first saw it */
+	int64_t ctime_s;
+	uint32_t ctime_ns;
+	uint32_t ino; /* the low half of its inode number */
 };
+
+enum { LAYER_SHORT_ENTRY_BYTES = offsetof(struct layer_entry, ctime_s) };
 
 /* Reads entries through a buffer. Set `fd`, and zero the rest. */
 struct layer_reader {

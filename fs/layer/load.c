@@ -27,6 +27,7 @@ struct loader {
 	const struct path *root;  /* of that entry */
 	struct layer_owner owner; /* in that root */
 	struct dentry *last;	  /* held: what the entry before it has made, or NULL */
+	uint32_t renumbered;	  /* how many files have been given an inode number */
 };
 
 /* Saving must not take what lies under a mount for deleted. */
@@ -86,9 +87,10 @@ static int put(struct loader *l, struct dentry *dir, const char *name, struct in
 	*out = dentry_new(dir->fs, dir, name, inode);
 	if (!*out)
 		return -ENOMEM;
-	struct timespec mtime = dir->inode->mtime;
+	struct timespec mtime = dir->inode->mtime, ctime = dir->inode->ctime;
 	tmp_remove(dir, name);
 	dir->inode->mtime = mtime;
+	dir->inode->ctime = ctime;
 	if (!dir->pinned)
 		dentry_claim(dir);
 	if (inode && S_ISDIR(inode->mode) && dir->inode->nlink >= 2)
@@ -262,7 +264,16 @@ static int load_file(struct loader *l, struct dentry *dir, const char *name)
 	return err;
 }
 
-/* Sets those of the attributes in `mask` that differ. */
+/* Git takes a file for modified if the low half of its inode number has changed. By now another file may have
+ * the whole number, so the high half is a new one, in a range of its own. */
+static void restore_inode_number(struct loader *l, struct inode *inode)
+{
+	const uint64_t range = 1ULL << 62;
+	if (l->entry.ino && l->entry.ino != (uint32_t)inode->ino)
+		inode->ino = range | (uint64_t)++l->renumbered << 32 | l->entry.ino;
+}
+
+/* Sets those of the attributes in `mask` that differ. The ctime and the inode number go with ATTR_TIMES. */
 static int set_attributes(struct loader *l, uint32_t mask)
 {
 	const struct layer_entry *entry = &l->entry;
@@ -276,7 +287,14 @@ static int set_attributes(struct loader *l, uint32_t mask)
 		change.gid = l->owner.gid;
 	if (change.uid != inode->uid || change.gid != inode->gid)
 		change.mask |= ATTR_UID | ATTR_GID;
-	return inode->ops->setattr(l->layer->caller, l->last, &change);
+	struct timespec ctime = inode->ctime;
+	if (mask & ATTR_TIMES && entry->ctime_s) {
+		ctime = (struct timespec){ entry->ctime_s, entry->ctime_ns };
+		restore_inode_number(l, inode);
+	}
+	int err = inode->ops->setattr(l->layer->caller, l->last, &change);
+	inode->ctime = ctime;
+	return err;
 }
 
 static bool host_is_unchanged(const struct loader *l, const struct dentry *d)
@@ -319,8 +337,10 @@ static int load_xattrs(struct loader *l)
 		return (int)got;
 	const struct path path = { l->root->mount, l->last };
 	struct reader rest = reader_over(bytes, got), value;
+	const struct timespec ctime = l->last->inode->ctime;
 	for (const char *name; layer_next_xattr(&rest, &name, &value);)
 		path_set_xattr(l->layer->caller, &path, name, value, 0);
+	l->last->inode->ctime = ctime;
 	return 0;
 }
 

@@ -225,6 +225,9 @@ static int save_entry(struct saver *s, struct dentry *d, const struct statx *hos
 	entry.gid = !s->owner.fixed && inode->gid == s->owner.gid ? LAYER_OWN_ID : inode->gid;
 	entry.mtime_s = inode->mtime.tv_sec;
 	entry.mtime_ns = inode->mtime.tv_nsec;
+	entry.ctime_s = inode->ctime.tv_sec;
+	entry.ctime_ns = inode->ctime.tv_nsec;
+	entry.ino = S_ISDIR(inode->mode) ? 0 : (uint32_t)inode->ino;
 	bool unchanged = host && !status.copied && !(status.relinked && inode->nlink > 1);
 	if (unchanged) {
 		entry.flags = LAYER_UNCHANGED;

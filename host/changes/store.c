@@ -297,5 +297,5 @@ void changes_find_links(struct changes *changes)
 
 int store_amend(const struct store *store, int layer, const struct change *change)
 {
-	return write_fully(store->layers[layer], &change->entry, sizeof change->entry, (off_t)change->at);
+	return write_fully(store->layers[layer], &change->entry, LAYER_SHORT_ENTRY_BYTES, (off_t)change->at);
 }

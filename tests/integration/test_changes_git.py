@@ -178,3 +178,15 @@ def test_a_refreshed_index_lasts_for_later_runs(box: Box) -> None:
         check_equal(show(box), "")
         apply(box).expect()
     host(box, "! git diff-index --quiet HEAD")
+
+
+def test_git_finds_resumed_files_as_it_left_them(box: Box) -> None:
+    repository(box)
+    host(box, f"echo 1 | tee same mode >replaced; git add .; {GIT} commit -qm two")
+    times = "stat -c '%n %z' *"
+    before = change(box, "echo b >a; git mv r moved; rm same replaced; echo 1 >same; echo 2 | tee new >replaced;"
+                    f"chmod +x mode; ln new link; ln -s a sym; mkdir d; echo >d/f; git add .; {GIT} commit -qm three;"
+                    f"{times}").expect().stdout
+    for name in ("x", "y"):
+        change(box, f"git diff-index --quiet HEAD; {times}; touch .{name}").expect(before)
+    change(box, "touch .z; stat -c %i .[xyz] * d/f | sort | uniq -d | wc -l").expect("1\n")
