@@ -14,6 +14,7 @@
 #include "host/path.h"
 #include "host/protection/credentials.h"
 #include "host/protection/facts.h"
+#include "host/protection/pointers.h"
 #include "hostfilter/host.h"
 
 /* Whether a guarded file is harmless depends on the files around it, so it is judged when those are in place,
@@ -204,6 +205,10 @@ static int change_guarded_name(const struct applier *a, struct step *step)
 	protected_settle(a->review, step);
 	if (error_status() || !step->guarded->passed.mode)
 		return 0;
+	if (step->guarded->left_checkout) {	/* the guest still knows the files that it tracked */
+		credentials_forget_disclosed(); /* the review could not record them */
+		credentials_disclose_tracked(checkout_of_repository(path_parent(step->guarded->origin)));
+	}
 	return make_draft(a, step) ?: change_name(a, step);
 }
 
@@ -241,6 +246,8 @@ static int change_names(struct applier *a)
 {
 	enum phase *phases = plan_phases(a->review);
 	for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+		if (phase == PHASE_DELETIONS)
+			protected_keep_origins(a->review, true);
 		for (size_t i = 0; i < a->review->count && !error_status(); i++) {
 			struct step *step = &a->review->steps[i];
 			if (phases[i] == phase && changes_name(step))

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "host/config/account.h"
+#include "host/config/checkout.h"
 #include "host/error.h"
 #include "host/path.h"
 #include "host/protection/credentials.h"
@@ -19,8 +20,8 @@ enum { FILE_BYTES_MAX = 16 << 20 };
 struct directory_move {
 	const struct root *root; /* that holds `from` */
 	const char *from, *to;
-	/* Neither name has a rule, so protected files mean the same under both; and the new one is vacant, so
-	 * they point to nothing that was there before. */
+	/* The new name has no rule, and the old one has none or is a repository's, so protected files mean no
+	 * more than they did; and the new one is vacant, so they point to nothing that was there before. */
 	bool plain;
 };
 
@@ -61,9 +62,21 @@ static void note_move(struct protection *p, const struct change *change, const c
 		return;
 	json_object_set_new_nocheck(p->moved, to, json_integer((json_int_t)p->move_count));
 	move.plain = !path_mode(to, AT_SYMLINK_NOFOLLOW) &&
-		     is_plain_directory(guard_at(p, move.root, move.from)) &&
+		     (is_plain_directory(guard_at(p, move.root, move.from)) || is_git_directory(move.from)) &&
 		     is_plain_directory(guard_at(p, &store->roots[change->entry.root], to));
 	*APPEND(p->moves, p->move_count) = move;
+}
+
+/* Whether a file was in a repository before a move that takes the repository's rules along. */
+static bool moves_with_repository(const struct directory_move *move, const char *path)
+{
+	if (!move || !move->plain || !path_mode(path_before(move, path), AT_SYMLINK_NOFOLLOW))
+		return false;
+	for (const char *above = path_before(move, path); path_below(above, move->from) && above[1];
+	     above = path_parent(above))
+		if (is_git_directory(above))
+			return true;
+	return false;
 }
 
 /* A pointer may lie beside any change or above it, under a directory's new name or its old one. A new HEAD
@@ -74,7 +87,7 @@ static void scan_change(struct protection *p, const struct change *change, const
 	const struct directory_move *move = move_above(p, path);
 	if (move && strlen(path_before(move, path)) < PATH_MAX)
 		scan_directory(&p->scan, path_parent(path_before(move, path)));
-	if (change->entry.mode && !strcmp(basename(path), "HEAD"))
+	if (change->entry.mode && !strcmp(basename(path), "HEAD") && !moves_with_repository(move, path))
 		scan_head(&p->scan, path);
 }
 
@@ -157,13 +170,18 @@ static bool moves_along(const struct protection *p, const struct directory_move 
 static bool find_trusted(const struct protection *p, struct step *step)
 {
 	struct guarded_file *file = step->guarded;
-	if (file->check == CHECK_INDEX) /* which is judged by what it tracks */
-		return true;
-	file->trusted = file->host = read_host(step->path);
 	const struct directory_move *move = move_above(p, step->path);
-	if (!move || !strcmp(move->from, move->to)) /* it may have been moved back */
+	if (move && !strcmp(move->from, move->to)) /* it has been moved back */
+		move = NULL;
+	if (file->check == CHECK_INDEX) { /* which is judged by what it tracks */
+		file->left_checkout =
+			moves_with_repository(move, step->path) && is_kept_apart(path_parent(step->path));
+		if (file->left_checkout || (move && !move->plain))
+			file->origin = path_before(move, step->path);
 		return true;
-	struct version old = read_host(path_before(move, step->path));
+	}
+	file->trusted = file->host = read_host(step->path);
+	struct version old = move ? read_host(path_before(move, step->path)) : (struct version){ 0 };
 	if (!has_content(old.mode))
 		return true;
 	if (file->unprotected || moves_along(p, move, step, &old)) {
@@ -276,10 +294,12 @@ static const char *make_temporary_directory(const struct store *store)
 	return directory;
 }
 
-/* An index is never merged, so it passes whole or not at all. */
+/* An index is never merged, so it passes whole or not at all. One that is moved away from its checkout is
+ * judged where it was. */
 static bool judge_index(struct step *step, const struct version *guest)
 {
-	const char *repository = path_parent(step->path);
+	const struct guarded_file *file = step->guarded;
+	const char *repository = path_parent(file->left_checkout ? file->origin : step->path);
 	if (!S_ISREG(guest->mode) ||
 	    index_would_uncover(checkout_of_repository(repository), repository, guest))
 		return false;
@@ -322,15 +342,21 @@ void protected_settle(const struct review *review, struct step *step)
 		step->verdict = file->may_write ? STEP_WRITE : STEP_CONFLICT;
 }
 
-void protected_keep_origins(struct review *review)
+void protected_keep_origins(struct review *review, bool indexes)
 {
 	struct step *end = review->steps + review->count;
 	for (const struct step *kept = review->steps; kept < end; kept++) {
 		if (kept->verdict != STEP_PROTECTED || !kept->guarded || !kept->guarded->origin)
 			continue;
+		if ((kept->guarded->check == CHECK_INDEX) != indexes)
+			continue;
+		const char *directory = path_parent(kept->guarded->origin);
+		bool is_repository = is_git_directory(directory);
 		for (struct step *step = review->steps; step < end; step++) {
 			bool removes = step->verdict == STEP_WRITE && !step->keeps_file && !step->guarded;
-			if (removes && path_below(kept->guarded->origin, step->path))
+			bool splits =
+				is_repository && !step->wanted.mode && path_below(step->path, directory);
+			if (removes && (splits || path_below(kept->guarded->origin, step->path)))
 				step->verdict = STEP_PROTECTED;
 			if (path_below(kept->path, step->path)) /* the directory's entry records the move */
 				step->stays_saved = true;

@@ -26,8 +26,10 @@ void protected_judge(const struct protection *p, struct step *step, bool named);
  */
 void protected_settle(const struct review *review, struct step *step);
 
-/* Keeps the old name of each guarded file that cannot be given its new one. */
-void protected_keep_origins(struct review *review);
+/* Keeps the old name of each guarded file that cannot be given its new one, and all of a repository that it
+ * is directly in. It does so either for the indexes, whose verdict is known only once the other files are in
+ * place, or for the rest. */
+void protected_keep_origins(struct review *review, bool indexes);
 
 /* Sets `host_as_shown`, and makes `host` describe that. */
 void protected_conceal(struct step *step);

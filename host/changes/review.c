@@ -297,7 +297,7 @@ int review_make(struct review *review, const char *path, enum store_use use,
 	sort_by_path(review);
 	refuse_rival_steps(review);
 	databases_find_conflicts(review);
-	protected_keep_origins(review);
+	protected_keep_origins(review, false);
 	plan_links(&j, &changes);
 	for (size_t i = 0; use == STORE_SHOW && i < review->count; i++)
 		protected_conceal(&review->steps[i]);

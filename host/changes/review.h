@@ -18,8 +18,9 @@ struct guarded_file {
 	enum guard_check check;
 	bool unprotected;   /* only its tokens are at stake */
 	bool may_write;	    /* the host's file is as the guest saw it */
-	const char *origin; /* the host file that it was before its directory was renamed, if that cannot move
-			       along */
+	bool left_checkout; /* it is an index whose repository has been renamed from .git */
+	const char *origin; /* the host file that it was before its directory was renamed, to be kept if it is
+			       skipped */
 	struct version host, trusted; /* the second is what the guest's version is judged against */
 	struct version passed;	      /* what is to replace the host's file; zeroed if nothing is */
 };

@@ -190,3 +190,43 @@ def test_git_finds_resumed_files_as_it_left_them(box: Box) -> None:
     for name in ("x", "y"):
         change(box, f"git diff-index --quiet HEAD; {times}; touch .{name}").expect(before)
     change(box, "touch .z; stat -c %i .[xyz] * d/f | sort | uniq -d | wc -l").expect("1\n")
+
+
+def test_a_renamed_repository_stays_whole(box: Box) -> None:
+    repository(box)
+    host(box, f"echo A=1 >test.env; git add .; {GIT} commit -qm two; git clone -q --bare . o.git")
+    change(box, "echo b >a; git add a; mv .git .git.off; mv o.git r.git").expect()
+    apply(box).expect()
+    check_equal(host(box, "test ! -e .git; test ! -e o.git; test -e .git.off/logs/HEAD; git -C r.git log --format=%s;"
+                     "git --git-dir .git.off ls-files"), "two\none\na\nr\ntest.env\n")
+    change(box, "mv .git.off .git").expect()
+    apply(box).expect()
+    check_equal(host(box, "test ! -e .git.off; git status -suno"), "M  a\n")
+
+
+def test_a_renamed_git_directory_gains_no_command(box: Box) -> None:
+    repository(box)
+    host(box, "git clone -q --bare . o.git")
+    change(box, "mv .git off; mv o.git r.git; for d in off r.git; do git config -f $d/config core.pager evil;"
+           "echo evil >$d/hooks/update; done").expect()
+    apply(box).expect(stderr=None)
+    host(box, "for d in off r.git; do test -e $d/HEAD; test ! -e $d/hooks/update; done; ! grep evil */config")
+
+
+def test_a_repository_whose_head_cannot_move_stays_where_it_was(box: Box) -> None:
+    repository(box)
+    host(box, "git clone -q --bare . o.git; mkdir taken")
+    change(box, "mv -T o.git taken").expect()
+    apply(box).expect(stderr=None)
+    check_equal(host(box, "git --git-dir o.git log --format=%s"), "one\n")
+    apply(box, "--only", "taken/HEAD").expect()
+    apply(box).expect()
+    check_equal(host(box, "test ! -e o.git; git --git-dir taken log --format=%s"), "one\n")
+
+
+def test_a_repository_whose_index_would_uncover_a_file_stays_where_it_was(box: Box) -> None:
+    repository(box, "v")
+    host(box, f"cd v; echo A=1 >.env; git add .; {GIT} commit -qm two; mkdir ../w; echo KEY={TOKEN} >../w/.env")
+    change(box, "mv v/.git w", "-q").expect()
+    check("skipped w/.git/index" in apply(box).expect(stderr=None).stderr, "the index was applied")
+    check_equal(host(box, "git -C v status -s; git -C v log --format=%s"), "two\none\n")
