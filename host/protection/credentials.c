@@ -60,6 +60,11 @@ static bool is_recorded_as_it_is(const struct statx *st)
 	       stamp_of_file(st);
 }
 
+void credentials_forget_disclosed(void)
+{
+	json_object_clear(disclosed);
+}
+
 void credentials_disclose_tracked(const char *top)
 {
 	json_t *entries = index_of_checkout(top), *entry;

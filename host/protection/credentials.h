@@ -18,6 +18,9 @@ void credential_disclose(int dir, const char *name);
 /* Does that for each file that the checkout at `top` tracks now. `top` may be NULL. */
 void credentials_disclose_tracked(const char *top);
 
+/* Forgets which files this process has disclosed, so that they can be recorded again. */
+void credentials_forget_disclosed(void);
+
 /* A guest's index is about to become the repository's. Sees to it that the files which are withheld now stay
  * so, and that those which are tracked now stay shown. Returns false if it cannot. */
 bool credentials_admit_index(const char *top, const char *repository, const struct version *index);
