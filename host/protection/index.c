@@ -83,15 +83,14 @@ static void add_line(json_t *entries, const json_t *by_guests, bool sparse, char
 static char *ask_repository(const char *repository, const char *const *arguments, const struct version *index,
 			    size_t *size)
 {
-	const char *const variables[] = {
-		scratch(text_of("GIT_DIR=%s", repository)),
-		"GIT_INDEX_FILE=/proc/self/fd/0",
-		"GIT_WORK_TREE=/",
-		"GIT_CONFIG_NOSYSTEM=1",
-		"GIT_CONFIG_PARAMETERS='core.fsmonitor=' 'core.untrackedCache=false' 'index.threads=1' "
-		"'sparse.expectFilesOutsideOfPatterns=true'",
-		NULL
-	};
+	static const char settings[] = "GIT_CONFIG_PARAMETERS='core.fsmonitor=' 'core.untrackedCache=false' "
+				       "'index.threads=1' 'sparse.expectFilesOutsideOfPatterns=true'";
+	const char *const variables[] = { scratch(text_of("GIT_DIR=%s", repository)),
+					  "GIT_INDEX_FILE=/proc/self/fd/0",
+					  "GIT_WORK_TREE=/",
+					  "GIT_CONFIG_NOSYSTEM=1",
+					  settings,
+					  NULL };
 	return git_run(&(struct git_job){ arguments, variables, index->bytes, index->size }, size);
 }
 

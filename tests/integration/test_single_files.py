@@ -157,7 +157,8 @@ def test_only_changes_that_are_left_count_as_discarded(box: Box) -> None:
     for script in "sed -i s/old/new/ f", "touch sub/t && rm sub/t", "mkdir -p a/b && rm -r a", "mv sub s; mv s sub":
         box.run("--rw", "f", "--tmpfs", box.work / "made/for/it", "sh", "-c", script).expect()
     for script in "sed -i.bak s/o/n/ f", "rm sub/g", "chmod 700 sub", "mv sub s", "echo >sub/g", "touch made/x":
-        box.run("--rw", "f", "--tmpfs", box.work / "made/for/it", "sh", "-c", script).complains(0, "discarded")
+        box.run("-u", "0", "--rw", "f", "--tmpfs", box.work / "made/for/it", "sh", "-c", script
+                ).complains(0, "discarded")
 
 
 @in_both_tiers
