@@ -1,6 +1,7 @@
 /* Builds a container's tree from the launcher's description of it. */
 #include <libgen.h>
 
+#include "fs/attr.h"
 #include "fs/entry.h"
 #include "fs/git_user.h"
 #include "fs/host/file_save.h"
@@ -167,13 +168,21 @@ static int add_file(struct caller *c, struct walk *w, const struct view_entry *e
 	return done == size ? 0 : -ENOSPC;
 }
 
+/* In a directory of the view's own, the file that replaces a provisional one would not last either. */
+static void make_real_parent(struct caller *c, struct fs_context *fs, const struct view_entry *entry)
+{
+	const struct pathname parent = { fs, .text = dirname(strdupa(entry->path)) };
+	AUTO_PATH made = { 0 };
+	if (!vfs_mkdir(c, &parent, DEFAULT_DIR_MODE) && !vfs_lookup(c, &parent, &made))
+		path_chown(c, &made, entry->uid, entry->gid);
+}
+
 static int apply(struct caller *c, struct fs_context *fs, const struct view *view,
 		 const struct view_entry *entry)
 {
 	AUTO_WALK w = { 0 };
-	if (entry->provisional) /* in a directory of the view's own, the real file would not last either */
-		vfs_mkdir(c, &(struct pathname){ fs, .text = dirname(strdupa(entry->path)) },
-			  DEFAULT_DIR_MODE);
+	if (entry->provisional)
+		make_real_parent(c, fs, entry);
 	int err = walk_making_parents(&w, c, fs, entry->path);
 	if (err)
 		return err;

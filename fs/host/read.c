@@ -4,9 +4,8 @@
 
 #include <sys/sysmacros.h>
 
+#include "common/constants.h"
 #include "common/heap.h"
-
-enum { UNMAPPED_HOST_ID = 65534 };
 
 static struct timespec timespec_of(struct statx_timestamp stamp)
 {
@@ -21,12 +20,12 @@ static void show_kept_owner(struct host_node *node, const struct statx *st)
 	struct inode *inode = node->inode;
 	bool by_root = !owner->host_uid;
 	node->foreign = !by_root && st->stx_uid != owner->host_uid;
-	inode->uid = st->stx_uid == owner->host_uid ? entry->uid : st->stx_uid;
-	inode->gid = st->stx_gid == owner->host_gid ? entry->gid : st->stx_gid;
-	if (!by_root && st->stx_uid == UNMAPPED_HOST_ID)
-		inode->uid = 0;
-	if (!by_root && st->stx_gid == UNMAPPED_HOST_ID)
-		inode->gid = 0;
+	inode->uid = !by_root && st->stx_uid == ID_OVERFLOW ? 0 : st->stx_uid;
+	inode->gid = !by_root && st->stx_gid == ID_OVERFLOW ? 0 : st->stx_gid;
+	if (st->stx_uid == owner->host_uid)
+		inode->uid = entry->uid;
+	if (st->stx_gid == owner->host_gid)
+		inode->gid = entry->gid;
 }
 
 static void show_owner(struct host_node *node, const struct statx *st)

@@ -143,21 +143,6 @@ static bool names_localhost(const char *hosts)
 	return false;
 }
 
-/* Gives it the owner that the guest sees on the tree's own file or, if there is none, on the nearest
- * directory. */
-static void take_trees_owner(const struct layout *layout, struct view_entry *entry)
-{
-	const struct layout_part *tree = layout_owner(layout, entry->path);
-	if (!tree || !tree->entry.keeps_owners)
-		return;
-	const char *path = path_extend(tree->source, path_below(entry->path, tree->entry.path));
-	struct stat status = { 0 };
-	while (lstat(path, &status) && path[1])
-		path = path_parent(path);
-	entry->uid = status.st_uid == geteuid() ? tree->entry.uid : status.st_uid;
-	entry->gid = status.st_gid == getegid() ? tree->entry.gid : status.st_gid;
-}
-
 void defaults_add_localhost(struct layout *layout)
 {
 	const char *own = layout_read(layout, "/etc/hosts", HOSTS_BYTES_MAX, &(size_t){ 0 }) ?: "";
@@ -170,7 +155,9 @@ void defaults_add_localhost(struct layout *layout)
 	if (at.source && S_ISREG(path_mode(at.source, 0)) &&
 	    layout_owner(layout, at.path)->entry.keeps_owners)
 		entry.path = at.path;
-	take_trees_owner(layout, &entry);
+	const struct view_entry *tree = &layout_owner(layout, entry.path)->entry;
+	entry.uid = tree->uid;
+	entry.gid = tree->gid;
 	layout_add(layout, (struct layout_part){ entry });
 }
 

@@ -38,6 +38,15 @@ def test_a_user_of_the_tree_owns_its_home_and_not_the_system(box: Box) -> None:
     check_equal((box.top / "tree/root/.profile").read_text(), "\n")
 
 
+@in_every_jail
+def test_a_caller_keeps_its_files_even_as_nobody(box: Box) -> None:
+    """65534 is also how a jail shows the owners that it does not know."""
+    if box.setting.ordinary:
+        box.uid = box.gid = 65534
+    for way in ways(make_tree(box)):
+        box.run(*way, "sh", "-ec", "touch /etc/new; stat -c %u:%g /etc").expect(f"{box.uid}:{box.gid}\n")
+
+
 def test_names_and_groups_come_from_the_tree(box: Box) -> None:
     tree = make_tree(box)
     script = "echo $(id -u) $(id -G) $HOME"
@@ -96,6 +105,7 @@ def test_no_change_to_the_hosts_file_is_lost(box: Box) -> None:
     check(not hosts.exists(), "the removal was lost")
 
 
+@as_every_user
 def test_a_hosts_file_is_kept_in_a_tree_without_etc(box: Box) -> None:
     tree = make_tree(box)
     shutil.rmtree(tree / "etc")
