@@ -5,10 +5,14 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "fs/state.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/fuzz/machine/machine.h"
 
 enum { CALLS_MAX = 24, LISTING_BYTES = 4096 };
+
+/* Enough for every call to take one in each root. In a shortage, the roots would rightly differ. */
+enum { AMPLE_FDS = 512 };
 
 struct request {
 	uint8_t kind, flags, resolve;
@@ -105,7 +109,8 @@ void fuzz_one(struct reader input)
 {
 	static const char *const roots[] = { "/tmp", "/cow", "/rw" };
 	long answers[CALLS_MAX];
-	machine_start((struct machine_spec){ .has_grants = true });
+	const struct machine *m = machine_start((struct machine_spec){ .has_grants = true });
+	m->kernel->vfs->descriptors.open.limit = AMPLE_FDS;
 	plant_in_memory();
 	long top = GUEST(open, GUEST_TEXT("/"), O_PATH);
 	for (size_t root = 0; root < ARRAY_SIZE(roots); root++) {
