@@ -126,7 +126,7 @@ static int resize(struct caller *c, struct dentry *d, off_t size)
 	struct inode *inode = d->inode;
 	if (!inode->ops->setattr) /* a file of /proc, which has no size to change */
 		return 0;
-	if (size != inode->size && inode->seals & (size < inode->size ? F_SEAL_SHRINK : F_SEAL_GROW))
+	if (regular_seals_forbid_size(inode, size))
 		return -EPERM;
 	struct attr_change change = change_for_write(c->cred, inode);
 	change.mask |= ATTR_SIZE;

@@ -17,6 +17,11 @@ int regular_check_growth(struct caller *c, const struct inode *inode, off_t size
 	return size > inode->size && (uint64_t)size > c->ops->rlimit(c, RLIMIT_FSIZE) ? refuse_size(c) : 0;
 }
 
+bool regular_seals_forbid_size(const struct inode *inode, off_t size)
+{
+	return size != inode->size && inode->seals & (size < inode->size ? F_SEAL_SHRINK : F_SEAL_GROW);
+}
+
 int regular_prepare_write(struct caller *c, struct file *f, struct io *io)
 {
 	if (io->append)

@@ -8,6 +8,8 @@ enum { ABI_F_SEAL_EXEC = 0x20 };
 /* Whether RLIMIT_FSIZE lets it reach `size`. If not, raises SIGXFSZ and returns -EFBIG. */
 int regular_check_growth(struct caller *c, const struct inode *inode, off_t size);
 
+bool regular_seals_forbid_size(const struct inode *inode, off_t size);
+
 /* Before a write: places an append, cuts the write to the limits, and drops set-id bits. */
 int regular_prepare_write(struct caller *c, struct file *f, struct io *io);
 

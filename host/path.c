@@ -47,6 +47,11 @@ char *path_extend(const char *top, const char *rest)
 	return text_of("%s%s", *rest && !strcmp(top, "/") ? "" : top, rest);
 }
 
+char *path_rebase(const char *path, const char *from, const char *to)
+{
+	return path_extend(to, path_below(path, from));
+}
+
 char *path_parent(const char *path)
 {
 	return path_join(path, "..");

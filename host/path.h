@@ -21,6 +21,9 @@ const char *path_below(const char *path, const char *top);
 /* What lies under `top` as `rest`, which is a result of path_below. */
 char *path_extend(const char *top, const char *rest);
 
+/* Where `path`, which is `from` or lies under it, would be if `from` were `to`. */
+char *path_rebase(const char *path, const char *from, const char *to);
+
 char *path_parent(const char *path);
 /* From `top`, if it lies under that; and otherwise as it is. */
 const char *path_relative(const char *path, const char *top);

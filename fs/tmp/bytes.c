@@ -209,13 +209,18 @@ int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit)
 	return 0;
 }
 
+static void mark_changed(struct tmp_bytes *b)
+{
+	b->origin.at = 0;
+	b->changed = true;
+}
+
 static int prepare_change(struct tmp_bytes *b, off_t limit)
 {
 	int err = tmp_bytes_fetch(b, limit);
 	if (err)
 		return err;
-	b->origin.at = 0;
-	b->changed = true;
+	mark_changed(b);
 	return 0;
 }
 
@@ -271,8 +276,7 @@ ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_
 	size = size_that_fits(b, size, pos);
 	if (!size)
 		return refuse_for_room(b->fs);
-	b->origin.at = 0;
-	b->changed = true;
+	mark_changed(b);
 	err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
 	if (err)
 		return err;

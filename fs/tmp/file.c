@@ -24,7 +24,7 @@ void tmp_refresh(struct caller *c, struct inode *inode)
 int tmp_resize(struct inode *inode, off_t size)
 {
 	tmp_bytes_wait(inode->data);
-	if (size != inode->size && inode->seals & (size < inode->size ? F_SEAL_SHRINK : F_SEAL_GROW))
+	if (regular_seals_forbid_size(inode, size))
 		return -EPERM; /* it was sealed during the wait */
 	int err = tmp_bytes_resize(inode->data, size);
 	show_size(inode);

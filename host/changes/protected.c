@@ -43,7 +43,7 @@ static const struct directory_move *move_above(const struct protection *p, const
 
 static const char *path_before(const struct directory_move *move, const char *path)
 {
-	return path_extend(move->from, path_below(path, move->to));
+	return path_rebase(path, move->to, move->from);
 }
 
 static bool is_plain_directory(struct guard guard)

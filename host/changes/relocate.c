@@ -62,7 +62,7 @@ static const char *moved_along(const char *path, const char *from, const char *t
 		from = path_parent(from);
 		to = path_parent(to);
 	}
-	return path_extend(to, path_below(path, from));
+	return path_rebase(path, from, to);
 }
 
 static const char *search_above(const struct root *root, const char *path)

@@ -113,7 +113,7 @@ static const char *writable_place(const struct layout *granted, const char *sour
 			closest = part;
 	if (!closest || closest->entry.kind != VIEW_RW)
 		return NULL;
-	return path_extend(closest->entry.path, path_below(source, closest->source));
+	return path_rebase(source, closest->source, closest->entry.path);
 }
 
 /* An implicit grant gives way to an explicit --rw of its files, so that writes to them are kept. */
@@ -236,8 +236,8 @@ static bool is_closed(const struct options *o, const struct layout_part *owner, 
 	if (entry->kind != VIEW_SYSTEM && !(entry->keeps_owners && o->user.uid))
 		return false;
 	struct stat status;
-	if (lstat(path_extend(owner->source, path_below(path, entry->path)), &status) ||
-	    !S_ISDIR(status.st_mode) || status.st_mode & S_IXOTH)
+	if (lstat(path_rebase(path, entry->path, owner->source), &status) || !S_ISDIR(status.st_mode) ||
+	    status.st_mode & S_IXOTH)
 		return false;
 	if (entry->kind == VIEW_SYSTEM)
 		return true;

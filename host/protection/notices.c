@@ -44,7 +44,7 @@ void notice_withheld(const char *path, const struct layout_part *grant)
 	if (!is_first_time(&told_withheld, path, "note: more files are withheld"))
 		return;
 	const char *shown = short_path(path);
-	const char *in_guest = scratch(path_extend(grant->entry.path, path_below(path, grant->source)));
+	const char *in_guest = scratch(path_rebase(path, grant->source, grant->entry.path));
 	const char *value = strcmp(in_guest, path) ? scratch(text_of("%s:%s", shown, in_guest)) : shown;
 	say("note: %s is withheld, since it may hold a credential and git does not track it; to show it, add "
 	    "--%s %s",
@@ -100,8 +100,7 @@ void notices_follow_move(const char *from, const char *to)
 	json_t *objection;
 	json_object_foreach(waiting, path, objection)
 		if (path_below(path, from))
-			json_object_set_nocheck(moved, scratch(path_extend(to, path_below(path, from))),
-						objection);
+			json_object_set_nocheck(moved, scratch(path_rebase(path, from, to)), objection);
 	json_object_foreach(moved, path, objection)
 		notice_kept(path, json_string_value(objection));
 }
