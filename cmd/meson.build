@@ -6,6 +6,7 @@ sentry_run_sources = files(
   'run/main.c',
   'run/options.c',
   'run/report.c',
+  'run/setup.c',
 )
 
 sentry_oci_sources = files(
