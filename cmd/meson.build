@@ -1,12 +1,16 @@
-sentry_run_sources = files(
+# From options to a sandbox that has ended. sentry-box has these too.
+setup_sources = files(
   'run/changes.c',
   'run/diagnose.c',
-  'run/doctor.c',
   'run/ending.c',
-  'run/main.c',
   'run/options.c',
   'run/report.c',
   'run/setup.c',
+)
+
+sentry_run_sources = setup_sources + files(
+  'run/doctor.c',
+  'run/main.c',
 )
 
 sentry_oci_sources = files(

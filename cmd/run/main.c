@@ -66,7 +66,7 @@ int main(int argc, char **argv)
 	struct sandbox sandbox = { 0 };
 	streams_claim(sandbox.process.stdio);
 	exit_on_error();
-	struct options o = options_parse(argv + (argc > 0));
+	struct options o = options_parse(argv + (argc > 0), NULL, NULL);
 	sandbox.process.argv = (const char **)o.command;
 	streams_claim_named(&sandbox.process);
 	struct plan plan = setup_plan(&o, &sandbox);

@@ -351,13 +351,43 @@ static void settle(struct options *o)
 		o->unprotected |= g->kind == VIEW_RW && grant_is_at_root(g);
 }
 
-struct options options_parse(char **arguments)
+/* The others say what sentry-run is to do in place of running one. */
+static bool describes_sandbox(const struct cli_option *option)
+{
+	return option->take != take_action && option->offset != offsetof(struct options, changes.only) &&
+	       option->offset != offsetof(struct options, changes.except) &&
+	       option->offset != offsetof(struct options, changes.json);
+}
+
+static void parse_beside(struct cli *cli, struct options *o, struct cli own, void *target)
+{
+	while (cli_has_option(cli)) {
+		const char *value;
+		own.next = cli->next;
+		bool is_own = cli_find(&own, *own.next, &value);
+		error_take();
+		const struct cli_option *option = cli_next(is_own ? &own : cli, &value);
+		exit_on_error();
+		if (is_own)
+			cli->next = own.next;
+		else if (!describes_sandbox(option))
+			fatal("--%s is an option of sentry-run only; --help lists those that apply here",
+			      option->name);
+		cli_apply(option, is_own ? target : o, value);
+		exit_on_error();
+	}
+}
+
+struct options options_parse(char **arguments, const struct cli *own, void *target)
 {
 	struct options o = { .caller = account_of_caller(), .jail_tiers = SAFE_JAIL_TIERS };
 	o.user = o.caller;
 	struct cli cli = { .options = table, .next = arguments };
 	look_ahead_for_report(cli);
-	cli_parse_options(&cli, &o);
+	if (own)
+		parse_beside(&cli, &o, *own, target);
+	else
+		cli_parse_options(&cli, &o);
 	exit_on_error();
 	if (o.netns && (o.network.policy.count || o.network.published_count))
 		fatal("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
@@ -366,6 +396,14 @@ struct options options_parse(char **arguments)
 	check_changes(&o);
 	settle(&o);
 	return o;
+}
+
+void options_print_sandbox(void)
+{
+	for (const struct cli_option *option = table; option->name; option++)
+		if (describes_sandbox(option))
+			cli_print_options(
+				&(struct cli){ .options = (struct cli_option[]){ *option, { 0 } } });
 }
 
 void options_print_help(void)
