@@ -93,6 +93,7 @@ struct cred *cred_copy_with_groups(const struct cred *from, const gid_t *groups,
 	*cred = *from;
 	cred->refs = 1;
 	user_ns_get(cred->ns);
+	domain_get(cred->domain);
 	cred->group_count = count;
 	if (count)
 		memcpy(cred->groups, groups, count * sizeof *groups);
@@ -116,6 +117,7 @@ void cred_put(struct cred *cred)
 	if (!cred || --cred->refs)
 		return;
 	user_ns_put(cred->ns);
+	domain_put(cred->domain);
 	kfree(cred);
 }
 

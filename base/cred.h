@@ -5,6 +5,7 @@
 
 #include <linux/capability.h>
 
+#include "base/domain.h"
 #include "common/types.h"
 
 #define CAP_ALL (CAP_BIT(CAP_COUNT) - 1)
@@ -64,6 +65,7 @@ struct cred {
 	struct ids uid, gid;
 	uint64_t cap_effective, cap_permitted, cap_inheritable, cap_bounding, cap_ambient;
 	uint32_t securebits;
+	struct domain *domain; /* Landlock's, or NULL */
 	size_t group_count;
 	gid_t groups[]; /* sorted */
 };

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
+#include "fs/landlock.h"
 #include "fs/lease.h"
 #include "fs/negative_cache.h"
 #include "fs/notify.h"
@@ -140,6 +141,7 @@ int path_truncate(struct caller *c, const struct path *path, off_t size)
 	if (!S_ISREG(inode->mode))
 		return S_ISDIR(inode->mode) ? -EISDIR : -EINVAL;
 	int err = path_check_writable(path) ?: inode_permission(c, inode, MAY_WRITE);
+	err = err ?: landlock_check(c, path, RIGHT_TRUNCATE);
 	if (err || inode->writers < 0)
 		return err ?: -ETXTBSY;
 	inode->writers++;
@@ -155,6 +157,8 @@ int file_truncate(struct caller *c, struct file *f, off_t size)
 	/* Only O_TRUNC gets here with a file that is not writable, and it goes by the path. */
 	if (!S_ISREG(f->inode->mode) || !f->writable)
 		return -EINVAL;
+	if (f->landlock_denied & RIGHT_TRUNCATE)
+		return -EACCES;
 	AUTO_PATH path = { 0 };
 	return file_to_path(f, &path) ?: resize(c, path.dentry, size);
 }

@@ -5,6 +5,7 @@
 
 #include "fs/host/file_save.h"
 #include "fs/host/file_scratch.h"
+#include "fs/landlock.h"
 #include "fs/notify.h"
 #include "fs/path.h"
 #include "fs/provisional.h"
@@ -63,6 +64,8 @@ int entry_create(struct caller *c, const struct path *dir, const char *name, str
 {
 	struct inode *parent = path_inode(dir);
 	int err = path_check_writable(dir) ?: may_create(c, parent);
+	if (!err && !spec.unnamed)
+		err = landlock_check_make(c, dir, spec.mode);
 	if (err)
 		return err;
 	bool device = S_ISBLK(spec.mode) || (S_ISCHR(spec.mode) && spec.rdev); /* 0:0 is a whiteout */
@@ -150,6 +153,8 @@ int vfs_link(struct caller *c, const struct pathname *existing, const struct pat
 		return err ?: -EXDEV;
 	struct inode *inode = path_inode(&old), *dir = path_inode(&w.at);
 	err = may_link(c, inode) ? may_create(c, dir) : -EPERM;
+	const struct path old_dir = { old.mount, old.dentry->parent ?: old.dentry };
+	err = err ?: landlock_check_move(c, &(struct landlock_move){ &old_dir, &w.at, inode });
 	if (err || !dir->ops->link || S_ISDIR(inode->mode) || inode->flags & INODE_GUARDED)
 		return err ?: -EPERM;
 	if (!inode->nlink && !inode->linkable)
@@ -195,7 +200,8 @@ static int remove_last(struct walk *w, bool as_dir)
 		return err;
 	if (w->trailing_slash && !as_dir)
 		return S_ISDIR(victim->inode->mode) ? -EISDIR : -ENOTDIR;
-	err = may_delete(c, victim, as_dir);
+	err = landlock_check(c, &w->at, as_dir ? RIGHT_REMOVE_DIR : RIGHT_REMOVE_FILE)
+		      ?: may_delete(c, victim, as_dir);
 	if (err || !dir->ops->remove)
 		return err ?: -EPERM;
 	if (is_mount_point(victim, w->at.mount->ns))
@@ -221,6 +227,8 @@ int vfs_unlink(struct caller *c, const struct pathname *name)
 		return err;
 	if (w.last_kind != LAST_NAME)
 		return -EISDIR;
+	if (landlock_check(c, &w.at, RIGHT_REMOVE_FILE)) /* which fails, with the error that comes first */
+		return remove_last(&w, false);
 	if (file_save_takes_unlink(&w))
 		return file_save_unlink(c, &w);
 	return file_scratch_unlink(&w) ? 0 : remove_last(&w, false);
@@ -308,6 +316,14 @@ static int move_entry(struct caller *c, struct dentry *from, struct dentry *to, 
 	return 0;
 }
 
+/* Landlock's verdict on a rename to or from a file that is granted alone. */
+static int may_move_granted_file(struct caller *c, const struct path *old_dir, const struct path *new_dir)
+{
+	const struct inode file = { .mode = S_IFREG };
+	return landlock_check_move(
+		c, &(struct landlock_move){ old_dir, new_dir, &file, &file, .removes = true });
+}
+
 int vfs_rename(struct caller *c, const struct pathname *from_name, const struct pathname *to_name,
 	       uint32_t flags)
 {
@@ -315,7 +331,8 @@ int vfs_rename(struct caller *c, const struct pathname *from_name, const struct 
 	AUTO_WALK new = { 0 };
 	int err = walk_to_parent(&old, c, from_name) ?: walk_to_parent(&new, c, to_name);
 	if (!err && file_save_takes_rename(&old, &new))
-		return file_save_rename(c, &old, &new, from_name, flags);
+		return may_move_granted_file(c, &old.at, &new.at)
+			       ?: file_save_rename(c, &old, &new, from_name, flags);
 	if (err || old.at.mount != new.at.mount)
 		return err ?: -EXDEV;
 	if (old.last_kind != LAST_NAME)
@@ -334,6 +351,10 @@ int vfs_rename(struct caller *c, const struct pathname *from_name, const struct 
 	if (err == -ENOENT)
 		err = (to = dentry_new(from->fs, new.at.dentry, new.last, NULL)) ? 0 : -ENOMEM;
 	err = err ?: check_rename_names(&old, from, &new, to, flags);
+	err = err
+		      ?: landlock_check_move(c, &(struct landlock_move){ &old.at, &new.at, from->inode,
+									 to->inode, true,
+									 flags &RENAME_EXCHANGE });
 	if (err || from->inode == to->inode)
 		return err;
 	if (flags & RENAME_WHITEOUT && !from->fs->in_memory)

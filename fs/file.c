@@ -5,6 +5,7 @@
 #include "fs/dnotify.h"
 #include "fs/epoll.h"
 #include "fs/host/fd_eviction.h"
+#include "fs/landlock.h"
 #include "fs/lease.h"
 #include "fs/lock.h"
 #include "fs/vfs.h"
@@ -138,6 +139,8 @@ int file_sync(struct caller *c, struct file *f, bool data_only)
 
 long file_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
 {
+	if (f->landlock_denied & RIGHT_IOCTL_DEV)
+		return -EACCES;
 	return f->ops->ioctl ? f->ops->ioctl(c, f, request, arg) : -ENOTTY;
 }
 

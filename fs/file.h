@@ -100,7 +100,8 @@ struct file {
 	struct lease *lease;
 	struct list dnotify_link;
 	uint32_t dnotify_mask;
-	bool created; /* by the open that made this */
+	uint32_t landlock_denied; /* the rights that its opener lacked: see fs/landlock.h */
+	bool created;		  /* by the open that made this */
 	struct {
 		uint64_t host_ino; /* 0 unless it can be evicted */
 		struct list link;

@@ -40,6 +40,7 @@ kernel_sources += files(
   'host_stream.c',
   'inode.c',
   'inotify.c',
+  'landlock.c',
   'layer/load.c',
   'layer/reach.c',
   'layer/save.c',

@@ -1,12 +1,13 @@
 /* Mounts, binds, moves, remounts and unmounts, for mount(2) and its kin. */
 #include "fs/mount_ops.h"
 
+#include "fs/landlock.h"
 #include "fs/propagation.h"
 #include "fs/state.h"
 
 bool mount_ns_may_change(const struct mount_ns *ns, const struct cred *cred)
 {
-	return capable_in(cred, ns->owner, CAP_SYS_ADMIN);
+	return capable_in(cred, ns->owner, CAP_SYS_ADMIN) && !landlock_restricts_paths(cred);
 }
 
 int filesystem_make(struct caller *c, const char *type_name, const char *options, struct filesystem **out)

@@ -8,6 +8,7 @@
 #include "fs/host/fd_eviction.h"
 #include "fs/host/file_save.h"
 #include "fs/host/file_scratch.h"
+#include "fs/landlock.h"
 #include "fs/lease.h"
 #include "fs/notify.h"
 #include "fs/path.h"
@@ -73,6 +74,7 @@ static int open_checked(struct caller *c, const struct path *path, uint32_t flag
 	if (!(flags & O_PATH)) {
 		inode->open_count++;
 		int err = f->writable && S_ISREG(inode->mode) ? hold_write(f) : 0;
+		err = err ?: landlock_check_open(c, f);
 		err = err ?: lease_break(c, inode, f->writable, flags & O_NONBLOCK) ?: opener_of(f)(c, f);
 		if (err) {
 			inode->open_count--;
@@ -225,7 +227,7 @@ int vfs_open_exec(struct caller *c, const struct pathname *name, struct file **o
 	struct inode *inode = path_inode(&found);
 	if (!S_ISREG(inode->mode))
 		return S_ISLNK(inode->mode) ? -ELOOP : -EACCES;
-	err = path_access(c, &found, MAY_EXEC);
+	err = path_access(c, &found, MAY_EXEC) ?: landlock_check(c, &found, RIGHT_EXECUTE);
 	if (err || inode->writers > 0)
 		return err ?: -ETXTBSY;
 	return open_checked(c, &found, O_RDONLY, out);

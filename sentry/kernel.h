@@ -77,6 +77,7 @@ struct namespaces {
 	struct net_ns *net;
 	struct ipc_ns *ipc;
 	struct uts_ns *uts;
+	struct cgroup_ns *cgroup;
 };
 
 struct container_spec {

@@ -58,6 +58,7 @@ kernel_sources += files(
   'run_x86_64.c',
   'sched.c',
   'seccomp.c',
+  'seccomp_listener.c',
   'session.c',
   'sigio.c',
   'signal/action.c',

@@ -1,9 +1,9 @@
-/* Makes and copies a task's set of namespaces, for clone, unshare and setns. There is one control group, so
- * CLONE_NEWCGROUP has nothing to make. */
+/* Makes and copies a task's set of namespaces, for clone, unshare and setns. */
 #include "sentry/namespaces.h"
 
 #include "fs/mount.h"
 #include "net/namespace.h"
+#include "sentry/cgroup_ns.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/uts.h"
 
@@ -12,8 +12,9 @@ int namespaces_init(struct namespaces *out, struct user_ns *owner, const char *h
 	*out = (struct namespaces){ .pid = pid_ns_new(NULL, owner),
 				    .net = net_ns_new(owner),
 				    .ipc = ipc_ns_new(owner),
-				    .uts = uts_ns_new(owner, hostname, "(none)") };
-	if (out->pid && out->net && out->ipc && out->uts && !net_ns_start_loopback(out->net))
+				    .uts = uts_ns_new(owner, hostname, "(none)"),
+				    .cgroup = cgroup_ns_new(owner) };
+	if (out->pid && out->net && out->ipc && out->uts && out->cgroup && !net_ns_start_loopback(out->net))
 		return 0;
 	namespaces_put(out);
 	return -ENOMEM;
@@ -28,6 +29,7 @@ void namespaces_put(struct namespaces *ns)
 	net_ns_put(old.net);
 	ipc_ns_put(old.ipc);
 	uts_ns_put(old.uts);
+	cgroup_ns_put(old.cgroup);
 }
 
 void namespaces_assign(struct namespaces *to, const struct namespaces *from, uint64_t clone_flags)
@@ -43,6 +45,7 @@ void namespaces_assign(struct namespaces *to, const struct namespaces *from, uin
 	ASSIGN(net, CLONE_NEWNET)
 	ASSIGN(ipc, CLONE_NEWIPC)
 	ASSIGN(uts, CLONE_NEWUTS)
+	ASSIGN(cgroup, CLONE_NEWCGROUP)
 #undef ASSIGN
 	namespaces_put(&old);
 }
@@ -87,6 +90,7 @@ static bool make(struct namespaces *out, const struct namespaces *from, uint64_t
 	return (!(flags & CLONE_NEWPID) || (out->pid = pid_ns_new(from->pid, owner))) &&
 	       (!(flags & CLONE_NEWNET) || (out->net = net_ns_new(owner))) &&
 	       (!(flags & CLONE_NEWIPC) || (out->ipc = ipc_ns_new(owner))) &&
+	       (!(flags & CLONE_NEWCGROUP) || (out->cgroup = cgroup_ns_new(owner))) &&
 	       (!(flags & CLONE_NEWUTS) ||
 		(out->uts = uts_ns_new(owner, from->uts->hostname, from->uts->domainname))) &&
 	       (!(flags & CLONE_NEWNS) || (out->mount = mount_ns_copy(from->mount, owner, fs)));

@@ -9,6 +9,7 @@
 #include "fs/dentry.h"
 #include "fs/vfs.h"
 #include "net/namespace.h"
+#include "sentry/cgroup_ns.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/uts.h"
 
@@ -34,6 +35,8 @@ static struct identity identify(const struct ns_handle *ns)
 		return (struct identity){ "ipc", set->ipc->id, set->ipc->owner };
 	case CLONE_NEWUTS:
 		return (struct identity){ "uts", set->uts->id, set->uts->owner };
+	case CLONE_NEWCGROUP:
+		return (struct identity){ "cgroup", set->cgroup->id, set->cgroup->owner };
 	default:
 		return (struct identity){ "user", ns->user->id, ns->user->parent };
 	}

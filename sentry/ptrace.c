@@ -43,6 +43,8 @@ int ptrace_trace_me(struct task *t)
 	struct process *parent = t->process->parent;
 	if (t->tracee.tracer || !parent->parent) /* process 1 would never answer */
 		return -EPERM;
+	if (!domain_within(t->caller.cred->domain, parent->leader->caller.cred->domain))
+		return -EPERM;
 	link_tracee(parent, t, false, 0, has_ptrace_capability(t, t));
 	return 0;
 }

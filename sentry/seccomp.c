@@ -7,6 +7,7 @@
 #include "fs/negative_cache.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
+#include "sentry/seccomp_listener.h"
 
 enum { TOTAL_LENGTH_MAX = 32768, LENGTH_PENALTY = 4, ERRNO_MAX = 4095, ABI_SYS_SECCOMP = 1 };
 
@@ -21,6 +22,7 @@ void seccomp_filter_put(struct seccomp_filter *filter)
 {
 	while (filter && !--filter->refs) {
 		struct seccomp_filter *older = filter->older;
+		seccomp_listener_detach(filter->listener);
 		kfree(filter);
 		filter = older;
 	}
@@ -52,6 +54,14 @@ static int push_filter(struct task *t, const struct sock_filter *code, size_t le
 int seccomp_enter_strict(struct task *t)
 {
 	return t->seccomp ? -EINVAL : push_filter(t, NULL, 0);
+}
+
+bool seccomp_has_listener(const struct task *t)
+{
+	for (const struct seccomp_filter *filter = t->seccomp; filter; filter = filter->older)
+		if (seccomp_listener_open(filter->listener))
+			return true;
+	return false;
 }
 
 static bool builds_on(const struct seccomp_filter *filter, const struct seccomp_filter *base)
@@ -86,17 +96,19 @@ static int32_t action_of(uint32_t verdict)
 	return (int32_t)(verdict & SECCOMP_RET_ACTION_FULL);
 }
 
-/* The strictest verdict wins, and of equals the newest. */
-static uint32_t judge(const struct task *t)
+/* The strictest verdict wins, and of equals the newest. *listener is that of the filter which gave it. */
+static uint32_t judge(const struct task *t, struct seccomp_data *call, struct seccomp_listener **listener)
 {
 	struct sysargs args = syscall_args(&t->regs);
-	struct seccomp_data data = { (int)t->regs.syscall_number, MACHINE_AUDIT_ARCH, t->regs.ip };
-	memcpy(data.args, args.raw, sizeof data.args);
+	*call = (struct seccomp_data){ (int)t->regs.syscall_number, MACHINE_AUDIT_ARCH, t->regs.ip };
+	memcpy(call->args, args.raw, sizeof call->args);
 	uint32_t verdict = SECCOMP_RET_ALLOW;
 	for (const struct seccomp_filter *filter = t->seccomp; filter; filter = filter->older) {
-		uint32_t next = bpf_run(filter->code, &data);
-		if (action_of(next) < action_of(verdict))
+		uint32_t next = bpf_run(filter->code, call);
+		if (action_of(next) < action_of(verdict)) {
 			verdict = next;
+			*listener = filter->listener;
+		}
 	}
 	return verdict;
 }
@@ -126,21 +138,23 @@ bool seccomp_permits(struct task *t)
 			kill_thread(t, SIGKILL);
 		return !t->caller.killed;
 	}
-	uint32_t verdict = judge(t);
+	struct seccomp_data call;
+	struct seccomp_listener *listener = NULL;
+	uint32_t verdict = judge(t, &call, &listener);
 	if (action_of(verdict) == SECCOMP_RET_TRACE) {
 		/* The tracer may change the call, so it is judged again. */
 		if (!ptrace_event(t, PTRACE_EVENT_SECCOMP, verdict & SECCOMP_RET_DATA) ||
 		    (int)t->regs.syscall_number < 0)
 			return false;
-		verdict = judge(t);
+		verdict = judge(t, &call, &listener);
 	}
 	switch (verdict & SECCOMP_RET_ACTION_FULL) {
 	case SECCOMP_RET_ALLOW:
 	case SECCOMP_RET_LOG:
 	case SECCOMP_RET_TRACE:
 		return true;
-	case SECCOMP_RET_USER_NOTIF: /* with no listener, ENOSYS */
-		break;
+	case SECCOMP_RET_USER_NOTIF:
+		return seccomp_listener_ask(t, listener, &call);
 	case SECCOMP_RET_ERRNO:
 		t->regs.result = -(int64_t)MIN(verdict & SECCOMP_RET_DATA, ERRNO_MAX);
 		t->regs.syscall_number = -1; /* so that no errno passes for a restart */

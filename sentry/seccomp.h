@@ -10,6 +10,7 @@ struct seccomp_filter {
 	struct seccomp_filter *older;
 	size_t depth, total_length;
 	size_t length;
+	struct seccomp_listener *listener; /* or NULL */
 	struct sock_filter code[];
 };
 
@@ -21,6 +22,9 @@ void seccomp_filter_put(struct seccomp_filter *filter);
  * the id of a thread that has filters of its own. Keeps the kernel lock. */
 int seccomp_attach(struct task *t, const struct sock_filter *code, size_t length, bool all_threads);
 int seccomp_enter_strict(struct task *t);
+
+/* Whether one of its filters has a listener that is open. It can then be given no other. */
+bool seccomp_has_listener(const struct task *t);
 
 /* SECCOMP_MODE_DISABLED, _STRICT or _FILTER. */
 int seccomp_mode(const struct task *t);

@@ -8,6 +8,8 @@
 static bool may_signal(const struct cred *sender, const struct task *target)
 {
 	const struct ids *from = &sender->uid, *to = &target->caller.cred->uid;
+	if (!domain_reaches(sender->domain, target->caller.cred->domain, SCOPE_SIGNAL))
+		return false;
 	return !from->effective || from->effective == to->saved || from->effective == to->real ||
 	       from->real == to->saved || from->real == to->real;
 }

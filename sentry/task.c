@@ -134,6 +134,7 @@ void task_release_resources(struct task *t)
 	task_switch_mm(t, NULL, NULL);
 	fd_table_put(steal(t->files));
 	fs_context_put(steal(t->fs));
+	seccomp_filter_put(steal(t->seccomp));
 	namespaces_put(&t->ns);
 }
 
@@ -200,6 +201,8 @@ char task_state(const struct task *t)
 bool task_may_inspect(const struct task *t, const struct task *target)
 {
 	const struct cred *mine = t->caller.cred, *theirs = target->caller.cred;
+	if (t->process != target->process && !domain_within(theirs->domain, mine->domain))
+		return false;
 	if (t->process == target->process || capable_in(mine, theirs->ns, CAP_SYS_PTRACE))
 		return true;
 	return ids_all(&theirs->uid, mine->uid.fs) && ids_all(&theirs->gid, mine->gid.fs) &&

@@ -18,6 +18,7 @@ kernel_sources += files(
   'iovec.c',
   'kcmp.c',
   'kill.c',
+  'landlock.c',
   'memory.c',
   'mount.c',
   'mount_fd.c',

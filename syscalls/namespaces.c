@@ -1,6 +1,7 @@
 /* unshare(2) and setns(2): a task leaves what it shares, or joins another's namespaces. */
 #include "fs/mount.h"
 #include "net/namespace.h"
+#include "sentry/cgroup_ns.h"
 #include "sentry/exec_cred.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/lifecycle.h"
@@ -84,6 +85,7 @@ static bool administers(const struct cred *cred, const struct namespaces *set, i
 	       (!(kinds & CLONE_NEWNET) || capable_in(cred, set->net->owner, CAP_SYS_ADMIN)) &&
 	       (!(kinds & CLONE_NEWIPC) || capable_in(cred, set->ipc->owner, CAP_SYS_ADMIN)) &&
 	       (!(kinds & CLONE_NEWUTS) || capable_in(cred, set->uts->owner, CAP_SYS_ADMIN)) &&
+	       (!(kinds & CLONE_NEWCGROUP) || capable_in(cred, set->cgroup->owner, CAP_SYS_ADMIN)) &&
 	       (!(kinds & CLONE_NEWNS) || (capable_in(cred, set->mount->owner, CAP_SYS_ADMIN) &&
 					   capable_in(cred, cred->ns, CAP_SYS_CHROOT)));
 }

@@ -10,6 +10,7 @@
 #include "fs/host/fd_eviction.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/host.h"
+#include "fs/landlock.h"
 #include "fs/mount_tree.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
@@ -352,7 +353,7 @@ int file_save_create(struct caller *c, struct walk *w, uint32_t flags, mode_t mo
 		return -ENOENT;
 	AUTO_PATH target = path_get(&(struct path){ m, m->root });
 	const struct file_grant *file = file_grant_of(m);
-	int err = path_check_writable(&target);
+	int err = path_check_writable(&target) ?: landlock_check_make(c, &w->at, S_IFREG);
 	if (err)
 		return err;
 	/* Whoever makes a file may write to it, whatever its mode. */

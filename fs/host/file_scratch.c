@@ -5,6 +5,7 @@
 
 #include "fs/host/file_grant.h"
 #include "fs/host/host.h"
+#include "fs/landlock.h"
 #include "fs/path.h"
 #include "fs/tmp/node.h"
 
@@ -46,7 +47,7 @@ int file_scratch_create(struct caller *c, const struct walk *w, uint32_t flags, 
 	/* Whoever makes a file may open it, whatever its mode. */
 	const struct inode_spec spec = { S_IFREG | S_IRUSR | S_IWUSR, c->cred->uid.fs, c->cred->gid.fs };
 	struct dentry *made;
-	int err = tmp_add(c, w->at.dentry, w->last, &spec, &made);
+	int err = landlock_check_make(c, &w->at, S_IFREG) ?: tmp_add(c, w->at.dentry, w->last, &spec, &made);
 	if (err)
 		return err;
 	made->scratch = true;

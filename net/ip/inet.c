@@ -1,6 +1,7 @@
 /* Creates, binds and names AF_INET and AF_INET6 sockets, for TCP, UDP and ICMP. */
 #include "net/ip/inet.h"
 
+#include "fs/landlock.h"
 #include "net/ip/ports.h"
 #include "net/tcp/tcp.h"
 #include "net/udp/udp.h"
@@ -143,6 +144,8 @@ int inet_bind(struct caller *c, struct socket *s, const struct socket_address *a
 	struct endpoint local;
 	int scope;
 	int err = inet_parse(s->family, &spelled, &local, &scope);
+	if (!err && s->protocol == IPPROTO_TCP)
+		err = landlock_check_port(c, local.port, RIGHT_BIND_TCP);
 	if (err || (err = check_bind_address(inet, local.address, scope ?: s->options.device)))
 		return err;
 	bool is_ping = inet->ports == &s->ns->icmp_ports;

@@ -1,4 +1,5 @@
 /* The state machine of a TCP socket, for every transport: connect, listen, accept, shutdown, close. */
+#include "fs/landlock.h"
 #include "net/broker/broker.h"
 #include "net/ip/ports.h"
 #include "net/tcp/transport.h"
@@ -199,7 +200,7 @@ static void disconnect(struct tcp_socket *tcp)
 	socket_wake(s, 0);
 }
 
-static int start_connection(struct tcp_socket *tcp, const struct socket_address *address)
+static int start_connection(struct caller *c, struct tcp_socket *tcp, const struct socket_address *address)
 {
 	struct inet_socket *inet = &tcp->inet;
 	struct socket *s = &inet->socket;
@@ -207,7 +208,8 @@ static int start_connection(struct tcp_socket *tcp, const struct socket_address 
 	struct route_result route;
 	int scope;
 	int err = inet_parse(s->family, address, &remote, &scope)
-			  ?: inet_route(inet, &remote.address, scope, &route);
+			  ?: landlock_check_port(c, remote.port, RIGHT_CONNECT_TCP);
+	err = err ?: inet_route(inet, &remote.address, scope, &route);
 	if (err == -ENETUNREACH)
 		broker_explain_failure(s->ns, remote);
 	if (err)
@@ -246,7 +248,7 @@ int tcp_connect(struct caller *c, struct socket *s, const struct socket_address 
 		return -EISCONN;
 	struct socket_timeout timeout = socket_send_timeout(s, flags);
 	bool again = tcp->connecting;
-	int err = again ? 0 : start_connection(tcp, address);
+	int err = again ? 0 : start_connection(c, tcp, address);
 	if (!err && !again && !timeout.timeout_ns)
 		return -EINPROGRESS; /* even if the outcome is known, as programs expect to poll for it */
 	while (!err && s->state == TCP_SYN_SENT)

@@ -129,7 +129,13 @@ int unix_lookup(struct caller *c, const struct unix_socket *u, const struct sock
 {
 	if (!*address->un.sun_path) {
 		*out = find_abstract(&u->socket, address);
-		return *out ? 0 : -ECONNREFUSED;
+		if (!*out)
+			return -ECONNREFUSED;
+		const struct file *f = (*out)->socket.file;
+		const struct domain *theirs = f ? f->opener->domain : NULL;
+		return *out == u->peer || domain_reaches(c->cred->domain, theirs, SCOPE_ABSTRACT_UNIX_SOCKET)
+			       ? 0
+			       : -EPERM;
 	}
 	struct pathname path = pathname_of(address);
 	AUTO(inode) inode = NULL;

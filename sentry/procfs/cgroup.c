@@ -2,6 +2,7 @@
  * one group, which cannot be changed. */
 #include <linux/magic.h>
 
+#include "sentry/cgroup_ns.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/usage.h"
 
@@ -76,6 +77,8 @@ static const struct pseudo_node root_nodes[] = {
 static int mount_cgroup(struct caller *c, const char *options, struct filesystem **out)
 {
 	static const struct pseudo_node root = PSEUDO_DIR("", root_nodes);
+	if (!capable_in(c->cred, task_of(c)->ns.cgroup->owner, CAP_SYS_ADMIN))
+		return -EPERM;
 	*out = pseudo_fs_new(c, &cgroup_type, &root);
 	if (!*out)
 		return -ENOMEM;
@@ -83,4 +86,6 @@ static int mount_cgroup(struct caller *c, const char *options, struct filesystem
 	return 0;
 }
 
-const struct fs_type cgroup_type = { .name = "cgroup2", .magic = CGROUP2_SUPER_MAGIC, .mount = mount_cgroup };
+const struct fs_type cgroup_type = {
+	.name = "cgroup2", .magic = CGROUP2_SUPER_MAGIC, .mount = mount_cgroup, .user_mountable = true
+};

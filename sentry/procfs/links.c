@@ -121,6 +121,7 @@ static int follow_ns(const struct pseudo *p, struct path *out)
 	PSEUDO_LINK(name, .guarded = true, .show = show_ns, .follow = follow_ns, .arg = (kind))
 
 const struct pseudo_node ns_nodes[] = {
+	NS_LINK("cgroup", CLONE_NEWCGROUP),
 	NS_LINK("ipc", CLONE_NEWIPC),
 	NS_LINK("mnt", CLONE_NEWNS),
 	NS_LINK("net", CLONE_NEWNET),

@@ -267,6 +267,9 @@ siginfo_t signal_info_from(const struct task *t, const struct process *to, int s
 bool signal_permitted(const struct task *t, const struct task *target, int signo)
 {
 	const struct ids *mine = &t->caller.cred->uid, *theirs = &target->caller.cred->uid;
+	if (t->process != target->process &&
+	    !domain_reaches(t->caller.cred->domain, target->caller.cred->domain, SCOPE_SIGNAL))
+		return false;
 	return t->process == target->process || mine->effective == theirs->saved ||
 	       mine->effective == theirs->real || mine->real == theirs->saved || mine->real == theirs->real ||
 	       capable_in(t->caller.cred, target->caller.cred->ns, CAP_KILL) ||
