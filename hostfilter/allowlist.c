@@ -223,6 +223,8 @@ static const struct host_call launcher_calls[] = {
 
 	CALL(openat, ALWAYS, "the stubs' figures, and saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
 	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
+	CALL(getdents64, ALWAYS, "finding a thread of a stub", ANY),
+	CALL(sched_setaffinity, ALWAYS, "binding that thread to the processors that its guest has chosen", ANY),
 	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
 
 	CALL(openat, FOR_WRITES, "reopening or making a file that is granted alone, and drafting its next version",

@@ -247,3 +247,8 @@ bool context_running(const struct context *c)
 {
 	return c->running;
 }
+
+pid_t context_host_tid(const struct context *c)
+{
+	return c->tid;
+}

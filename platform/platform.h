@@ -145,6 +145,9 @@ void context_will_block(struct context *c);
 void context_kick(struct context *c, bool insist);
 bool context_running(const struct context *c);
 
+/* For asking the launcher about its thread. Keeps the kernel lock. */
+pid_t context_host_tid(const struct context *c);
+
 /* Its CPU time since context_new. */
 uint64_t context_cpu_ns(struct context *c);
 

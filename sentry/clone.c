@@ -84,6 +84,7 @@ static int make_process(struct task *t, struct task *child, const struct clone_r
 		sighand_reset_handlers(p->sighand);
 	memcpy(p->rlimits, from->rlimits, sizeof p->rlimits);
 	p->oom_score_adj = from->oom_score_adj;
+	p->core_filter_changes = from->core_filter_changes;
 	p->exit_signal = r->flags & CLONE_PARENT ? from->exit_signal : r->exit_signal;
 	return 0;
 }
@@ -128,6 +129,7 @@ static void inherit(const struct task *t, struct task *child, const struct clone
 	child->memory_policy = t->memory_policy;
 	child->personality = t->personality;
 	child->sched = sched_for_child(&t->sched);
+	affinity_inherit(t, child);
 }
 
 /* Returns a reserved descriptor, whose number the guest has been told. */

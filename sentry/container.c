@@ -108,8 +108,10 @@ void container_set_cpus(struct container *c, const cpu_set_t *cpus)
 		return;
 	c->cpus = known;
 	list_for_each(t, &c->kernel->tasks, struct task, kernel_link)
-		if (t->container == c)
+		if (t->container == c) {
 			t->sched.affinity = known;
+			t->affinity_changed = true;
+		}
 }
 
 void container_signal(struct container *c, int signo)

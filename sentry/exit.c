@@ -1,6 +1,7 @@
 /* Ends tasks and processes: exit and kill, reparenting, notifying the parent, and reaping. */
 #include <sys/wait.h>
 
+#include "sentry/core_dump.h"
 #include "sentry/cpu_time.h"
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
@@ -26,17 +27,20 @@ void process_kill(struct process *p, int wait_status)
 		task_kill(t);
 }
 
-void process_exit_from(struct task *t, int wait_status)
+void process_die(struct task *t, const siginfo_t *info)
 {
-	ptrace_event(t, PTRACE_EVENT_EXIT, wait_status);
-	if (!t->caller.killed) /* or another thread's exit or exec has won */
-		process_kill(t->process, wait_status);
+	if (t->caller.killed) /* another thread's exit or exec has won */
+		return;
+	bool dumped = core_dump_due(t, info->si_signo) && core_dump(t, info);
+	process_kill(t->process, info->si_signo | (dumped ? WCOREFLAG : 0));
 }
 
 void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
 {
 	if (t->mm && t->caller.tid->task == t) {
 		futex_task_exit(t);
+		paging_leave_mm(t, mm);
+		affinity_leave_context(t);
 		cpu_time_leave_mm(t);
 	}
 	struct task *parent = steal(t->vfork_parent);
@@ -88,7 +92,7 @@ siginfo_t child_info(const struct task *child, const struct task *viewer, int wa
 	} else if (WIFSTOPPED(wait_status)) {
 		info.si_code = CLD_STOPPED;
 	} else if (WIFSIGNALED(wait_status)) {
-		info.si_code = CLD_KILLED;
+		info.si_code = WCOREDUMP(wait_status) ? CLD_DUMPED : CLD_KILLED;
 		info.si_status = WTERMSIG(wait_status);
 	}
 	return info;
@@ -211,8 +215,11 @@ void task_exit(struct task *t)
 {
 	struct process *p = t->process;
 	const struct observer *observer = t->kernel->config.observer;
+	if (p->core_dump)
+		core_dump_join(t);
 	if (p->exiting)
 		t->exit_status = p->exit_status;
+	ptrace_exiting(t);
 	if (observer)
 		observer->exit(t, t->exit_status);
 	container_note_exit(t);
@@ -220,6 +227,7 @@ void task_exit(struct task *t)
 
 	/* From here on the kernel lock is kept, unless a PID namespace ends. */
 	cpu_time_stop(t);
+	p->past_paging.sleeps += t->caller.sleeper.sleeps;
 	t->exited = true;
 	list_remove(&t->process_link);
 	p->task_count--;

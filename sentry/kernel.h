@@ -39,7 +39,7 @@ struct kernel_config {
 
 /* What usage.c remembers from one reading to the next. */
 struct usage_history {
-	uint64_t anon_bytes, mapped_bytes, resident_expiry_ns;
+	uint64_t anon_bytes, mapped_bytes, table_bytes, resident_expiry_ns;
 	uint64_t loads[3], load_time_ns, load_cpu_ns;
 };
 

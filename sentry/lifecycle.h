@@ -43,8 +43,14 @@ void task_interrupt(struct task *t);
 void task_kill(struct task *t);
 void process_kill(struct process *p, int wait_status);
 
-/* process_kill, by one of its own tasks, whose tracer hears first. May sleep. */
-void process_exit_from(struct task *t, int wait_status);
+/* Ends the process of `t`, for a signal that `t` has taken. Writes a core file if one is due. May sleep. */
+void process_die(struct task *t, const siginfo_t *info);
+
+/* The task's thread calls the first when t->affinity_changed is set, and the last before its context serves
+ * another task. Each of the two may drop the kernel lock. */
+void affinity_apply(struct task *t);
+void affinity_inherit(const struct task *t, struct task *child);
+void affinity_leave_context(struct task *t);
 
 /* Returns once every task in `mm` (any, if NULL) has been out of the guest. May sleep. */
 int tasks_barrier(struct task *t, const struct mm *mm);
@@ -84,6 +90,7 @@ struct wait_result {
 	siginfo_t info; /* si_pid is 0 if WNOHANG found nothing */
 	int status;
 	struct cpu_time time;
+	struct paging paging;
 };
 
 int task_wait(struct task *t, const struct wait_request *request, struct wait_result *result);

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "fs/file.h"
+#include "sentry/paging.h"
 
 struct container;
 struct task;
@@ -21,6 +22,7 @@ enum vma_flag {
 	VMA_ALTERED = 1 << 8, /* private pages of a file that may have been written to */
 	VMA_TRAMPOLINES = 1 << 9,
 	VMA_REWRITTEN = 1 << 10, /* some of its code takes the fast path, or it was found unfit to */
+	VMA_DONT_DUMP = 1 << 15,
 };
 
 struct vma {
@@ -58,7 +60,7 @@ struct mm {
 	struct tree vmas;
 	size_t vma_count;
 	uint64_t mapped_bytes;
-	uint64_t resident_peak_bytes; /* as sampled: the host's spans a stub's earlier uses */
+	struct mm_paging paging;
 	struct mm_layout layout;
 	struct file *exe;
 	struct list aio_contexts;

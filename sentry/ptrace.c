@@ -144,6 +144,17 @@ bool ptrace_event(struct task *t, int event, uint64_t message)
 	return !t->caller.killed;
 }
 
+/* A tracer that is dying too would never answer, and may itself be stopped for this task. */
+void ptrace_exiting(struct task *t)
+{
+	if (!(t->tracee.options & PTRACE_O_TRACEEXIT) || t->tracee.tracer->exiting || !t->context)
+		return;
+	t->caller.killed = false;
+	task_complete_regs(t);
+	ptrace_event(t, PTRACE_EVENT_EXIT, t->exit_status);
+	t->caller.killed = t->caller.interrupted = true;
+}
+
 static void syscall_stop(struct task *t, uint64_t message)
 {
 	int mark = t->tracee.options & PTRACE_O_TRACESYSGOOD ? SYSCALL_STOP_MARK : 0;
@@ -214,6 +225,7 @@ int ptrace_inherit(struct task *t, struct task *child, uint64_t clone_flags, int
 void ptrace_execed(struct task *t, pid_t former_tid)
 {
 	t->regs.result = 0;
+	t->tracee.watchpoints = (struct watchpoints){ 0 };
 	if (t->tracee.tracer && !ptrace_event(t, PTRACE_EVENT_EXEC, former_tid) && !t->tracee.seized)
 		t->caller.ops->raise(&t->caller, SIGTRAP);
 }

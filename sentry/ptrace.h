@@ -29,6 +29,9 @@ void ptrace_notify(struct task *t, int wait_status);
 /* Stops if the tracer has asked for this event, and says whether it did and the task still lives. */
 bool ptrace_event(struct task *t, int event, uint64_t message);
 
+/* The stop before it exits, whatever has killed it. */
+void ptrace_exiting(struct task *t);
+
 /* Returns whether the call in t->regs is to run. */
 bool ptrace_syscall_entered(struct task *t);
 void ptrace_syscall_leaving(struct task *t);

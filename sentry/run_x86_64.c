@@ -37,7 +37,11 @@ static void run_guest(struct task *t)
 {
 	struct trap trap;
 	t->regs.orig_rax = -1;
-	uint64_t step = t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
+	bool watched = watchpoints_enabled(&t->tracee.watchpoints);
+	if (watched && !watchpoints_before_step(t))
+		return;
+	uint64_t step =
+		watched || t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
 	t->regs.eflags |= step;
 	watchdog_note_run(&t->kernel->watchdog);
 	context_run(t->context, &t->regs, &trap, t->tracee.tracer);
@@ -60,7 +64,8 @@ static void run_guest(struct task *t)
 		t->regs.rax = -ENOSYS;
 		break;
 	case TRAP_FAULT:
-		answer_fault(t, &trap.fault);
+		if (watchpoints_filter_fault(t, watched, &trap.fault))
+			answer_fault(t, &trap.fault);
 		break;
 	case TRAP_KICKED:
 		break;
@@ -84,6 +89,8 @@ void task_run(struct task *t)
 		signal_deliver(t);
 		if (t->cpu_timers_due)
 			thread_timers_check(t);
+		else if (t->affinity_changed)
+			affinity_apply(t);
 		else if (t->container->paused)
 			wait_killable(&t->caller, &t->container->resumed);
 		else if (!t->caller.killed)

@@ -166,7 +166,7 @@ bool seccomp_permits(struct task *t)
 		kill_thread(t, SIGSYS);
 		break;
 	default:
-		process_kill(t->process, SIGSYS);
+		process_die(t, &(siginfo_t){ .si_signo = SIGSYS, .si_code = ABI_SYS_SECCOMP });
 	}
 	return false;
 }

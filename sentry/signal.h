@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/caller.h"
+#include "common/buffer.h"
 #include "platform/frame_x86_64.h"
 
 struct task;
@@ -75,6 +76,9 @@ void signal_force(struct task *t, const siginfo_t *info);
 /* Takes the first signal of `wanted` that is pending for the thread or its process. */
 bool signal_dequeue(struct task *t, sigmask_t wanted, siginfo_t *info);
 sigmask_t signal_pending(const struct task *t);
+
+/* Appends the siginfo of up to `count` queued signals, from the one at index `first` on. */
+void signal_queue_peek(const struct signal_queue *q, uint64_t first, size_t count, struct buffer *out);
 
 /* Only a task itself may change its mask, or its tracer while it is stopped. */
 void signal_set_blocked(struct task *t, sigmask_t blocked);

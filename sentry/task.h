@@ -7,9 +7,11 @@
 #include "fs/fd_table.h"
 #include "platform/platform.h"
 #include "sentry/kernel.h"
+#include "sentry/paging.h"
 #include "sentry/rlimits.h"
 #include "sentry/sched.h"
 #include "sentry/signal.h"
+#include "sentry/watchpoints.h"
 
 enum { COMM_SIZE = 16 };
 
@@ -33,6 +35,7 @@ struct tracee {
 	struct ptrace_stop *stop; /* the one that it is in */
 	bool unreported, listening, stop_wanted;
 	int resumed_by, resume_signal;
+	struct watchpoints watchpoints;
 };
 
 /* It lives as long as any of its tasks does. */
@@ -71,8 +74,10 @@ struct process {
 	struct process_timers *timers;
 	struct cpu_time exited_time, children_time; /* of its exited tasks; of its reaped descendants */
 	uint64_t space_cpu_counted_ns;		    /* how much of its space's time is not its own to add */
-	uint64_t peak_resident_bytes,
-		peak_resident_stale_ns; /* that getrusage has seen; when to look again */
+	struct paging past_paging, children_paging; /* of its earlier programs; of its reaped descendants */
+	bool reads_child_usage;			    /* it has waited for a child's rusage */
+	uint32_t core_filter_changes; /* the bits in which its coredump_filter differs from the default */
+	struct core_dump *core_dump;  /* while one is being written */
 	int oom_score_adj;
 	struct io_count {
 		uint64_t calls, bytes;
@@ -129,6 +134,7 @@ struct task {
 	uint32_t personality;
 	int memory_policy;
 	struct sched sched;
+	bool affinity_changed, bound_on_host;  /* see sentry/affinity.c */
 	struct recorded_names *recorded_names; /* set while the recorder is watching a call */
 	struct sem_undo_list *sem_undo;
 

@@ -1,35 +1,11 @@
 /* Measures resident memory, CPU time and load averages, for /proc and sysinfo. */
 #include "sentry/usage.h"
 
-#include "base/launcher.h"
 #include "fs/vfs.h"
 #include "sentry/cpu_time.h"
 
 #define RESIDENT_FRESH_NS (200 * NS_PER_MS)
 #define LOAD_STEP_NS (5 * NS_PER_SEC)
-
-/* A pid of 0 stands for every stub. */
-static struct resident ask_resident(pid_t host_pid)
-{
-	struct message m = { .type = MESSAGE_RESIDENT, .resident = { .pid = host_pid } };
-	if (launcher_ask(&m) < 0)
-		return (struct resident){ 0 };
-	return (struct resident){ m.resident.anon_bytes, m.resident.file_bytes };
-}
-
-struct resident mm_resident(struct mm *mm)
-{
-	pid_t host_pid = space_host_pid(mm->space);
-	struct resident resident = host_pid ? ask_resident(host_pid) : (struct resident){ 0 };
-	mm->resident_peak_bytes = MAX(mm->resident_peak_bytes, resident.anon_bytes + resident.file_bytes);
-	return resident;
-}
-
-struct resident task_resident(const struct task *t)
-{
-	AUTO(mm) mm = task_get_mm(t);
-	return mm ? mm_resident(mm) : (struct resident){ 0 };
-}
 
 /* libc calls sysinfo for as little as a qsort, so the launcher's answer is kept for a moment, or for
  * longer if there are so many stubs that it was slow to come. */
@@ -38,7 +14,8 @@ struct memory_usage memory_usage(struct kernel *k)
 	struct usage_history *history = &k->usage;
 	uint64_t asked_ns = monotonic_now();
 	if (asked_ns >= history->resident_expiry_ns) {
-		struct resident resident = ask_resident(0);
+		struct resident resident = sandbox_resident(NULL);
+		history->table_bytes = resident.table_bytes;
 		history->anon_bytes = resident.anon_bytes;
 		history->mapped_bytes = resident.file_bytes;
 		history->resident_expiry_ns =
@@ -48,7 +25,8 @@ struct memory_usage memory_usage(struct kernel *k)
 				      .anon = history->anon_bytes,
 				      .mapped = history->mapped_bytes,
 				      .files = vfs_bytes_in_memory(k->vfs),
-				      .kernel = heap_quota.used };
+				      .kernel = heap_quota.used,
+				      .tables = history->table_bytes };
 	usage.free = usage.total - MIN(usage.total, usage.anon + usage.files + usage.kernel);
 	return usage;
 }

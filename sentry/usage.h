@@ -4,16 +4,9 @@
 #include "sentry/mm.h"
 #include "sentry/task.h"
 
-struct resident {
-	uint64_t anon_bytes, file_bytes;
-};
-
-/* The host does the paging, so the launcher is asked. Zero if it cannot tell. */
-struct resident mm_resident(struct mm *mm);
-struct resident task_resident(const struct task *t); /* zero if it has no address space */
-
 struct memory_usage {
-	uint64_t total, free, anon, mapped, files, kernel; /* in bytes. `files` is file data in memory. */
+	uint64_t total, free, anon, mapped, files, kernel,
+		tables; /* in bytes. `files` is file data in memory. */
 };
 
 struct memory_usage memory_usage(struct kernel *k);

@@ -34,11 +34,13 @@ static void collect(struct task *t, struct process *p, int options, struct wait_
 	result->status = p->zombie ? p->exit_status : p->unreported_status;
 	result->info = child_info(p->leader, t, result->status);
 	result->time = cpu_time_add(process_cpu_time(p), p->children_time);
+	result->paging = paging_add(process_paging(p), p->children_paging);
 	if (options & WNOWAIT)
 		return;
 	p->unreported_status = 0;
 	if (p->zombie) {
 		t->process->children_time = cpu_time_add(t->process->children_time, result->time);
+		t->process->children_paging = paging_add(t->process->children_paging, result->paging);
 		process_reap(p);
 	}
 }
@@ -68,6 +70,7 @@ static void collect_tracee(struct task *t, struct task *tracee, int options, str
 		result->status = W_STOPCODE(tracee->tracee.stop->code);
 	result->info = child_info(tracee, t, result->status);
 	result->time = process_cpu_time(p);
+	result->paging = process_paging(p);
 	if (!tracee->exited)
 		result->info.si_code = CLD_TRAPPED;
 	if (options & WNOWAIT)

@@ -3,6 +3,7 @@
 #include <linux/securebits.h>
 
 #include "sentry/mm.h"
+#include "sentry/mm/vma.h"
 #include "sentry/seccomp.h"
 #include "syscalls/capabilities.h"
 
@@ -43,24 +44,103 @@ static long get_auxv(struct task *t, const struct sysargs *a)
 }
 
 /* Moves what /proc takes for the command line or the environment, as setproctitle does. */
+static bool layout_valid(const struct mm_layout *l)
+{
+	const uint64_t addresses[] = { l->code_start, l->code_end,  l->data_start,  l->data_end,
+				       l->brk_start,  l->brk,	    l->stack_start, l->arg_start,
+				       l->arg_end,    l->env_start, l->env_end };
+	for (size_t i = 0; i < ARRAY_SIZE(addresses); i++)
+		if (addresses[i] < MAP_MIN_ADDR || addresses[i] >= USER_ADDRESS_END)
+			return false;
+	return l->code_start < l->code_end && l->data_start <= l->data_end && l->brk_start <= l->brk &&
+	       l->arg_start <= l->arg_end && l->env_start <= l->env_end;
+}
+
+/* The word of a layout that an option of PR_SET_MM sets, or NULL. */
+static uint64_t *layout_field(struct mm_layout *l, uint64_t option)
+{
+	uint64_t *const fields[] = {
+		[PR_SET_MM_START_CODE] = &l->code_start,
+		[PR_SET_MM_END_CODE] = &l->code_end,
+		[PR_SET_MM_START_DATA] = &l->data_start,
+		[PR_SET_MM_END_DATA] = &l->data_end,
+		[PR_SET_MM_START_STACK] = &l->stack_start,
+		[PR_SET_MM_START_BRK] = &l->brk_start,
+		[PR_SET_MM_BRK] = &l->brk,
+		[PR_SET_MM_ARG_START] = &l->arg_start,
+		[PR_SET_MM_ARG_END] = &l->arg_end,
+		[PR_SET_MM_ENV_START] = &l->env_start,
+		[PR_SET_MM_ENV_END] = &l->env_end,
+	};
+	return option < ARRAY_SIZE(fields) ? fields[option] : NULL;
+}
+
+/* The heap's slack lies past the old break, and means nothing past a new one. */
+static int commit_layout(struct mm *mm, struct mm_layout *layout)
+{
+	if (!layout_valid(layout) || layout->brk > mm_top(mm))
+		return -EINVAL;
+	if (layout->brk != mm->layout.brk)
+		layout->heap_end = 0;
+	mm->layout = *layout;
+	return 0;
+}
+
+static long set_whole_layout(struct task *t, gaddr_t addr, uint64_t size)
+{
+	struct prctl_mm_map map;
+	uint64_t auxv[AUXV_WORDS] = { 0 };
+	if (size != sizeof map)
+		return -EINVAL;
+	if (copy_in(t, &map, addr, sizeof map))
+		return -EFAULT;
+	if (map.auxv_size && (!map.auxv || map.auxv_size > sizeof auxv))
+		return -EINVAL;
+	if (copy_in(t, auxv, gaddr((uintptr_t)map.auxv), MIN(map.auxv_size, sizeof auxv - 2 * sizeof *auxv)))
+		return -EFAULT;
+	if (map.exe_fd != UINT32_MAX) {
+		report_unsupported(t, "PR_SET_MM field", PR_SET_MM_EXE_FILE);
+		return -EPERM;
+	}
+	WITH_MUTEX(&t->mm->lock);
+	struct mm_layout l = t->mm->layout;
+	l.code_start = map.start_code;
+	l.code_end = map.end_code;
+	l.data_start = map.start_data;
+	l.data_end = map.end_data;
+	l.brk_start = map.start_brk;
+	l.brk = map.brk;
+	l.stack_start = map.start_stack;
+	l.arg_start = map.arg_start;
+	l.arg_end = map.arg_end;
+	l.env_start = map.env_start;
+	l.env_end = map.env_end;
+	if (map.auxv_size)
+		memcpy(l.auxv, auxv, sizeof auxv);
+	return commit_layout(t->mm, &l);
+}
+
+/* Moves what /proc takes for the command line, the heap and so on, as setproctitle does. */
 static long set_layout(struct task *t, const struct sysargs *a)
 {
+	uint64_t option = arg_ulong(a, 1);
+	if (option == PR_SET_MM_MAP && unused_from(a, 4))
+		return set_whole_layout(t, arg_addr(a, 2), arg_ulong(a, 3));
+	if (option == PR_SET_MM_MAP_SIZE && unused_from(a, 4))
+		return copy_int_out(t, arg_addr(a, 2), sizeof(struct prctl_mm_map));
+	WITH_MUTEX(&t->mm->lock);
 	struct mm_layout layout = t->mm->layout;
-	uint64_t *const bounds[] = { &layout.arg_start, &layout.arg_end, &layout.env_start, &layout.env_end };
-	uint64_t index = arg_ulong(a, 1) - PR_SET_MM_ARG_START;
-	if (index >= ARRAY_SIZE(bounds)) {
-		report_unsupported(t, "PR_SET_MM field", arg_ulong(a, 1));
+	uint64_t *field = layout_field(&layout, option);
+	if (!field) {
+		report_unsupported(t, "PR_SET_MM field", option);
 		return -EINVAL;
 	}
 	if (!unused_from(a, 3))
 		return -EINVAL;
 	if (!capable(t->caller.cred, CAP_SYS_RESOURCE))
 		return -EPERM;
-	*bounds[index] = arg_ulong(a, 2);
-	if (!*bounds[index] || layout.arg_start > layout.arg_end || layout.env_start > layout.env_end)
-		return -EINVAL;
-	t->mm->layout = layout;
-	return 0;
+	*field = arg_ulong(a, 2);
+	return commit_layout(t->mm, &layout);
 }
 
 static long set_flag(bool *flag, bool value)

@@ -95,14 +95,14 @@ long sys_execveat(struct task *t, const struct sysargs *a)
 long sys_exit(struct task *t, const struct sysargs *a)
 {
 	t->exit_status = W_EXITCODE(arg_int(a, 0) & 0xff, 0);
-	ptrace_event(t, PTRACE_EVENT_EXIT, t->exit_status);
 	task_kill(t);
 	return 0;
 }
 
 long sys_exit_group(struct task *t, const struct sysargs *a)
 {
-	process_exit_from(t, W_EXITCODE(arg_int(a, 0) & 0xff, 0));
+	if (!t->caller.killed) /* or another thread's exit or exec has won */
+		process_kill(t->process, W_EXITCODE(arg_int(a, 0) & 0xff, 0));
 	return 0;
 }
 

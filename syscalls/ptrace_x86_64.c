@@ -1,4 +1,5 @@
 /* ptrace(2): decodes a tracer's requests, and gives it the tracee's registers and memory. */
+#include <asm/prctl.h>
 #include <elf.h>
 #include <linux/audit.h>
 #include <sys/user.h>
@@ -7,6 +8,7 @@
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "sentry/ptrace.h"
+#include "sentry/xstate_x86_64.h"
 #include "syscalls/iovec.h"
 #include "syscalls/syscalls.h"
 
@@ -54,7 +56,7 @@ static int access_set(struct task *t, struct task *target, uint64_t set, bool wr
 	} value = { .regs = target->regs };
 	if (set != NT_PRSTATUS && set != NT_PRFPREG) {
 		report_unsupported(t, "register set", set);
-		return set == NT_X86_XSTATE ? -ENODEV : -EINVAL;
+		return -EINVAL;
 	}
 	if (set == NT_PRFPREG)
 		context_get_fpu(target->context, &value.fpu);
@@ -70,28 +72,81 @@ static int access_set(struct task *t, struct task *target, uint64_t set, bool wr
 	return set == NT_PRSTATUS ? set_regs(target, &value.regs) : set_legacy_fpu(target, &value.fpu);
 }
 
+static int access_xstate(struct task *t, struct task *target, bool write, gaddr_t addr, uint64_t *size)
+{
+	struct fpu state;
+	if (*size % sizeof(uint64_t))
+		return -EINVAL;
+	if (!xstate_size())
+		return -ENODEV;
+	*size = MIN(*size, xstate_size());
+	xstate_get(target->context, &state);
+	if (!write)
+		return copy_out(t, addr, &state, *size);
+	if (*size < xstate_size() || copy_in(t, &state, addr, *size))
+		return -EFAULT;
+	return stopped_for(t, target) ? xstate_set(target->context, &state) : -ESRCH;
+}
+
 static int access_regset(struct task *t, struct task *target, uint64_t set, bool write, gaddr_t addr)
 {
 	struct abi_iovec iov;
 	if (copy_in(t, &iov, addr, sizeof iov))
 		return -EFAULT;
-	int err = stopped_for(t, target) ? access_set(t, target, set, write, iov.base, &iov.size) : -ESRCH;
+	if (!stopped_for(t, target))
+		return -ESRCH;
+	int err = set == NT_X86_XSTATE ? access_xstate(t, target, write, iov.base, &iov.size)
+				       : access_set(t, target, set, write, iov.base, &iov.size);
 	return err ?: copy_out(t, addr, &iov, sizeof iov);
 }
 
-/* Past the registers, struct user reads as zeroes. There are no hardware breakpoints. */
+/* Between the registers and the debug registers, struct user reads as zeroes. */
 static int access_user(struct task *t, struct task *target, uint64_t offset, bool write, uint64_t data)
 {
+	struct watchpoints *watchpoints = &target->tracee.watchpoints;
 	struct regs regs = target->regs;
 	if (offset % sizeof data || offset >= sizeof(struct user))
 		return -EIO;
-	uint64_t none = 0, *word = offset < sizeof regs ? (uint64_t *)&regs + offset / sizeof data : &none;
+	uint64_t other = 0, *word = offset < sizeof regs ? (uint64_t *)&regs + offset / sizeof data : &other;
+	if (offset >= offsetof(struct user, u_debugreg)) {
+		size_t number = (offset - offsetof(struct user, u_debugreg)) / sizeof data;
+		if (write)
+			return watchpoints_set(watchpoints, number, data);
+		other = watchpoints_get(watchpoints, number);
+	}
 	if (!write)
 		return copy_out(t, gaddr(data), word, sizeof data);
-	if (word == &none)
-		return offset >= offsetof(struct user, u_debugreg) && !data ? 0 : -EIO;
+	if (word == &other)
+		return -EIO;
 	*word = data;
 	return set_regs(target, &regs);
+}
+
+static int access_base(struct task *t, struct task *target, uint64_t option, uint64_t value)
+{
+	bool fs = option == ARCH_GET_FS || option == ARCH_SET_FS,
+	     write = option == ARCH_SET_FS || option == ARCH_SET_GS;
+	if (!fs && !write && option != ARCH_GET_GS)
+		return -EINVAL;
+	if (write && value >= USER_ADDRESS_END)
+		return -EPERM;
+	return access_user(t, target, fs ? offsetof(struct regs, fs_base) : offsetof(struct regs, gs_base),
+			   write, value);
+}
+
+static long peek_signals(struct task *t, struct task *target, gaddr_t request_addr, gaddr_t to)
+{
+	struct __ptrace_peeksiginfo_args request;
+	if (copy_in(t, &request, request_addr, sizeof request))
+		return -EFAULT;
+	if (request.flags & ~PTRACE_PEEKSIGINFO_SHARED || request.nr < 0)
+		return -EINVAL;
+	AUTO_BUFFER list = { 0 };
+	signal_queue_peek(request.flags ? &target->process->signals : &target->signals, request.off,
+			  request.nr, &list);
+	if (list.failed)
+		return -ENOMEM;
+	return copy_out(t, to, list.data, list.size) ?: (long)(list.size / sizeof(siginfo_t));
 }
 
 static int access_memory(struct task *t, struct task *target, gaddr_t addr, bool write, uint64_t data)
@@ -189,6 +244,10 @@ static long request_on_stopped(struct task *t, struct task *target, int request,
 	case PTRACE_GETSIGINFO:
 	case PTRACE_SETSIGINFO:
 		return access_siginfo(t, target, request == PTRACE_SETSIGINFO, gaddr(data));
+	case PTRACE_PEEKSIGINFO:
+		return peek_signals(t, target, gaddr(addr), gaddr(data));
+	case PTRACE_ARCH_PRCTL:
+		return access_base(t, target, data, addr);
 	case PTRACE_GETSIGMASK:
 	case PTRACE_SETSIGMASK:
 		return access_mask(t, target, request == PTRACE_SETSIGMASK, addr, gaddr(data));

@@ -1,4 +1,5 @@
 /* The sched_* syscalls, which get and set a task's scheduling policy and CPU affinity. */
+#include "sentry/lifecycle.h"
 #include "syscalls/priority.h"
 
 struct abi_sched_attr {
@@ -284,6 +285,9 @@ long sys_sched_setaffinity(struct task *t, const struct sysargs *a)
 	if (!CPU_COUNT(&set))
 		return -EINVAL;
 	target->sched.affinity = set;
+	target->affinity_changed = true;
+	if (target != t && target->context && context_running(target->context))
+		context_kick(target->context, false);
 	return 0;
 }
 

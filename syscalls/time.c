@@ -89,18 +89,6 @@ long sys_times(struct task *t, const struct sysargs *a)
 	return copy_out_optional(t, arg_addr(a, 0), &out, sizeof out) ?: ns_to_ticks(monotonic_now());
 }
 
-/* Asking the host is slow, and some programs call getrusage in a loop for the times alone. */
-static uint64_t peak_resident_bytes(struct task *t)
-{
-	struct process *p = t->process;
-	if (monotonic_now() >= p->peak_resident_stale_ns) {
-		struct resident now = task_resident(t);
-		p->peak_resident_bytes = MAX(p->peak_resident_bytes, now.anon_bytes + now.file_bytes);
-		p->peak_resident_stale_ns = deadline_after(2 * NS_PER_MS);
-	}
-	return p->peak_resident_bytes;
-}
-
 long sys_getrusage(struct task *t, const struct sysargs *a)
 {
 	struct cpu_time time;
@@ -118,7 +106,10 @@ long sys_getrusage(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	}
 	struct rusage usage = cpu_time_to_rusage(time);
-	if (arg_int(a, 0) != RUSAGE_CHILDREN)
-		usage.ru_maxrss = (long)(peak_resident_bytes(t) / 1024);
+	struct paging paging =
+		arg_int(a, 0) == RUSAGE_CHILDREN ? t->process->children_paging : paging_of_caller(t);
+	if (arg_int(a, 0) == RUSAGE_THREAD)
+		paging.sleeps = t->caller.sleeper.sleeps;
+	paging_to_rusage(paging, &usage);
 	return copy_out(t, arg_addr(a, 1), &usage, sizeof usage);
 }

@@ -15,6 +15,7 @@ static struct pid *find_pid(const struct task *t, pid_t nr)
 static int copy_usage_out(struct task *t, gaddr_t addr, const struct wait_result *result)
 {
 	struct rusage usage = cpu_time_to_rusage(result->time);
+	paging_to_rusage(result->paging, &usage);
 	return result->info.si_pid ? copy_out_optional(t, addr, &usage, sizeof usage) : 0;
 }
 
@@ -31,6 +32,7 @@ long sys_wait4(struct task *t, const struct sysargs *a)
 					: nr > 0 ? AMONG_PID
 						 : AMONG_GROUP,
 					pid, arg_int(a, 2) | WEXITED };
+	t->process->reads_child_usage |= !!arg_addr(a, 3).raw;
 	struct wait_result result = { 0 };
 	int err = task_wait(t, &request, &result);
 	if (!err && result.info.si_pid)
@@ -56,6 +58,7 @@ long sys_waitid(struct task *t, const struct sysargs *a)
 					: type == P_PGID ? AMONG_GROUP
 							 : AMONG_PID,
 					pid, options | (nonblock ? WNOHANG : 0) };
+	t->process->reads_child_usage |= !!arg_addr(a, 4).raw;
 	struct wait_result result = { 0 };
 	int err = task_wait(t, &request, &result);
 	if (err || (nonblock && !result.info.si_pid))

@@ -68,6 +68,8 @@ enum message_type {
 	/* From the sentry to the launcher. */
 	MESSAGE_LOCKED_DOWN = 64,
 	MESSAGE_RESIDENT, /* resident, and so is its reply */
+	MESSAGE_MAPPINGS, /* resident, with only its pid; the reply comes with that stub's smaps */
+	MESSAGE_AFFINITY, /* affinity */
 	MESSAGE_WATCH,	  /* with a file; the reply is a watch descriptor, with the inotify queue */
 	MESSAGE_UNWATCH,  /* watch_descriptor */
 	MESSAGE_TERMINAL, /* terminal, and so is its reply */
@@ -203,9 +205,16 @@ struct message {
 			char path[PATH_MAX]; /* on the host */
 		} guarded;
 		struct message_resident {
-			uint64_t anon_bytes, file_bytes;
+			uint64_t anon_bytes, file_bytes, shared_bytes; /* the last are among the file's */
+			uint64_t peak_bytes, table_bytes, swap_bytes;
+			uint64_t minor_faults, major_faults;
 			int32_t pid; /* of a stub, or 0 for all */
+			uint32_t with_faults;
 		} resident;
+		struct message_affinity {
+			int32_t pid, tid; /* of a stub, and of one of its threads */
+			cpu_set_t cpus;
+		} affinity;
 		struct message_signal {
 			int32_t number;
 			uint32_t target;

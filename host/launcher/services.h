@@ -8,13 +8,14 @@
  * the request's, clear its has_fd. */
 typedef int64_t service(struct launcher *l, struct message *request, struct message *reply);
 
-service serve_terminal;		    /* the caller's terminal: terminal.c */
-service serve_file;		    /* files that are granted alone: granted_file.c */
-service serve_lock;		    /* locks, for which the sentry has no call of its own: locks.c */
-service serve_watch, serve_unwatch; /* the host's inotify: watches.c */
-service serve_resident;		    /* the stubs' memory, which only /proc knows: resident.c */
-service serve_sample, serve_limit;  /* limit_monitor.c */
-service serve_layer;		    /* the layers of --changes: host/changes/session.c */
+service serve_terminal;			/* the caller's terminal: terminal.c */
+service serve_file;			/* files that are granted alone: granted_file.c */
+service serve_lock;			/* locks, for which the sentry has no call of its own: locks.c */
+service serve_watch, serve_unwatch;	/* the host's inotify: watches.c */
+service serve_resident;			/* the stubs' memory, which only /proc knows: resident.c */
+service serve_mappings, serve_affinity; /* resident.c */
+service serve_sample, serve_limit;	/* limit_monitor.c */
+service serve_layer;			/* the layers of --changes: host/changes/session.c */
 
 /* In host/network/: egress.c, publish.c and dial.c. */
 service serve_resolve, serve_connect, serve_refused, serve_tune, serve_listening, serve_dial;

@@ -5,14 +5,18 @@
 #include "common/heap.h"
 #include "sentry/ipc/namespace.h"
 
-enum { VALUE_MAX = 32767, BLOCKED = 1 };
+enum { VALUE_MAX = 32767, BLOCKED = 1, END_OF_LIST = -1, NUMBER_SHIFT = 44 };
 
 struct sem_set {
 	struct ipc_object object; /* its units are its semaphores */
-	struct list requests, undos;
+	struct list undos;
+	struct tree for_zero, for_more; /* the requests that wait: see park */
+	int first_changed; /* a semaphore's number plus 1, or END_OF_LIST. A link of 0 is on no list. */
 	time_t operation_time;
 	struct sem {
 		int value;
+		int next_changed; /* in a list of those whose waiters are yet to be served; see
+				     `first_changed` */
 		struct pid *last_pid;
 	} sems[];
 };
@@ -20,19 +24,24 @@ struct sem_set {
 /* Shared by the tasks that were cloned with CLONE_SYSVSEM. */
 struct sem_undo_list {
 	int refs;
-	struct list undos;
+	struct tree undos; /* by the address of the set */
 };
 
 /* The SEM_UNDO adjustments of one undo list for one set. They are freed with the list or with the set. */
 struct sem_undo {
-	struct list list_link, set_link;
+	struct tree_node node;
+	struct sem_undo_list *list;
+	struct list set_link;
 	struct sem_set *set;
 	int16_t adjustments[];
 };
 
 /* One call of semop. */
 struct request {
-	struct list link;
+	struct tree_node node;
+	struct tree *waits_in;
+	uint64_t arrival;
+	int needed; /* the value that the blocker's semaphore must have, or at least have */
 	struct task *task;
 	const struct sembuf *ops, *blocker;
 	size_t count;
@@ -69,6 +78,14 @@ static int check_operation(const struct sem_set *set, const struct request *r, c
 	return value > VALUE_MAX || adjustment < INT16_MIN || adjustment > INT16_MAX ? -ERANGE : 0;
 }
 
+static void note_change(struct sem_set *set, size_t number)
+{
+	if (set->sems[number].next_changed)
+		return;
+	set->sems[number].next_changed = set->first_changed ?: END_OF_LIST;
+	set->first_changed = (int)number + 1;
+}
+
 /* Performs all of the operations or none. */
 static int attempt(struct sem_set *set, struct request *r)
 {
@@ -76,44 +93,79 @@ static int attempt(struct sem_set *set, struct request *r)
 		int result = check_operation(set, r, &r->ops[done]);
 		if (result) {
 			r->blocker = &r->ops[done];
+			const int *value = &set->sems[r->blocker->sem_num].value;
+			int lacking = -(*value + r->blocker->sem_op);
 			while (done--)
 				apply(set, r, &r->ops[done], -1);
+			r->needed = *value + lacking;
 			return result;
 		}
 		apply(set, r, &r->ops[done], 1);
 	}
-	for (size_t i = 0; i < r->count; i++)
+	for (size_t i = 0; i < r->count; i++) {
 		pid_replace(&set->sems[r->ops[i].sem_num].last_pid, r->task->caller.pid);
+		note_change(set, r->ops[i].sem_num);
+	}
 	set->operation_time = ipc_now();
 	return 0;
+}
+
+static uint64_t key_of(size_t number, uint64_t rest)
+{
+	return (uint64_t)number << NUMBER_SHIFT | (rest & ((1ULL << NUMBER_SHIFT) - 1));
+}
+
+/* Files a request under the semaphore that blocks it, so that a change finds only those that it lets go on.
+ * One that waits for zero is keyed by the value that it needs. Any other is keyed by its age, and weighs more
+ * the less it needs. */
+static void park(struct sem_set *set, struct request *r)
+{
+	bool for_zero = !r->blocker->sem_op;
+	r->waits_in = for_zero ? &set->for_zero : &set->for_more;
+	tree_insert(r->waits_in, &r->node,
+		    key_of(r->blocker->sem_num, for_zero ? (uint32_t)r->needed : ~r->arrival));
+	tree_set_weight(&r->node, (int64_t)INT_MAX - r->needed);
+}
+
+static void unpark(struct request *r)
+{
+	if (tree_linked(&r->node))
+		tree_remove(r->waits_in, &r->node);
 }
 
 static void finish(struct request *r, int result)
 {
 	r->result = result;
-	list_remove(&r->link);
+	unpark(r);
 	sleeper_wake(&r->task->caller.sleeper);
 }
 
-/* Goes on until a request of the given sort succeeds in changing the set, and says whether one did. */
-static bool serve_until_change(struct sem_set *set, bool altering)
+/* The oldest request that this semaphore no longer blocks, or NULL. Those that wait for zero go first. */
+static struct request *find_unblocked(const struct sem_set *set, size_t number)
 {
-	list_for_each_safe(r, &set->requests, struct request, link) {
-		int result = alters(r) == altering ? attempt(set, r) : BLOCKED;
-		if (result != BLOCKED)
-			finish(r, result);
-		if (!result && altering)
-			return true;
-	}
-	return false;
+	int value = set->sems[number].value;
+	struct tree_node *node = tree_at_least(&set->for_zero, key_of(number, value));
+	if (!node || node->key != key_of(number, value))
+		node = tree_last_heavy(&set->for_more, key_of(number, UINT64_MAX), INT_MAX - value);
+	return node && node->key >> NUMBER_SHIFT == number ? container_of(node, struct request, node) : NULL;
 }
 
-/* Those that only wait for zero go first, after every change. */
+/* Performs the requests that the changes so far allow, and those that these allow in turn. */
 static void serve_requests(struct sem_set *set)
 {
-	do
-		serve_until_change(set, false);
-	while (serve_until_change(set, true));
+	while (set->first_changed > 0) {
+		size_t number = set->first_changed - 1;
+		set->first_changed = set->sems[number].next_changed;
+		set->sems[number].next_changed = 0;
+		for (struct request *r; (r = find_unblocked(set, number));) {
+			unpark(r);
+			int result = attempt(set, r);
+			if (result == BLOCKED)
+				park(set, r);
+			else
+				finish(r, result);
+		}
+	}
 }
 
 static struct sem_undo_list *own_undo_list(struct task *t)
@@ -128,13 +180,14 @@ static struct sem_undo *own_undo(struct task *t, struct sem_set *set)
 	struct sem_undo_list *list = own_undo_list(t);
 	if (!list)
 		return NULL;
-	list_for_each(undo, &list->undos, struct sem_undo, list_link)
-		if (undo->set == set)
-			return undo;
-	struct sem_undo *undo = kalloc(sizeof *undo + set->object.units * sizeof *undo->adjustments);
+	struct sem_undo *undo = tree_entry(tree_find(&list->undos, (uintptr_t)set), struct sem_undo, node);
+	if (undo)
+		return undo;
+	undo = kalloc(sizeof *undo + set->object.units * sizeof *undo->adjustments);
 	if (undo) {
 		undo->set = set;
-		list_append(&list->undos, &undo->list_link);
+		undo->list = list;
+		tree_insert(&list->undos, &undo->node, (uintptr_t)set);
 		list_append(&set->undos, &undo->set_link);
 	}
 	return undo;
@@ -142,7 +195,7 @@ static struct sem_undo *own_undo(struct task *t, struct sem_set *set)
 
 static void free_undo(struct sem_undo *undo)
 {
-	list_remove(&undo->list_link);
+	tree_remove(&undo->list->undos, &undo->node);
 	list_remove(&undo->set_link);
 	kfree(undo);
 }
@@ -164,7 +217,7 @@ void ipc_task_exit(struct task *t)
 	struct sem_undo_list *list = steal(t->sem_undo);
 	if (!list || --list->refs)
 		return;
-	list_for_each_safe(undo, &list->undos, struct sem_undo, list_link) {
+	for (struct sem_undo *undo; (undo = tree_first(&list->undos, struct sem_undo, node));) {
 		struct sem_set *set = undo->set;
 		for (size_t i = 0; i < set->object.units; i++) {
 			struct sem *sem = &set->sems[i];
@@ -172,6 +225,7 @@ void ipc_task_exit(struct task *t)
 				continue;
 			sem->value = MAX(0, MIN(sem->value + undo->adjustments[i], VALUE_MAX));
 			pid_replace(&sem->last_pid, t->caller.pid);
+			note_change(set, i);
 		}
 		free_undo(undo);
 		set->operation_time = ipc_now();
@@ -186,7 +240,7 @@ int sem_operate(struct task *t, int id, const struct sembuf *ops, size_t count, 
 	if (!o)
 		return -EINVAL;
 	struct sem_set *set = set_of(o);
-	struct request r = { .task = t, .ops = ops, .count = count };
+	struct request r = { .task = t, .ops = ops, .count = count, .arrival = unique_id() };
 	for (size_t i = 0; i < count; i++) {
 		if (ops[i].sem_num >= o->units)
 			return -EFBIG;
@@ -194,24 +248,24 @@ int sem_operate(struct task *t, int id, const struct sembuf *ops, size_t count, 
 			return -ENOMEM;
 	}
 	r.result = ipc_check_access(t, o, alters(&r) ? IPC_WRITE : IPC_READ) ?: attempt(set, &r);
-	if (!r.result && alters(&r))
+	if (!r.result)
 		serve_requests(set);
 	if (r.result == BLOCKED)
-		list_append(&set->requests, &r.link);
+		park(set, &r);
 	while (r.result == BLOCKED) {
 		int err = caller_sleep(&t->caller, deadline);
 		if (err && r.result == BLOCKED) /* it is never restarted */
 			r.result = err == -ETIMEDOUT ? -EAGAIN : -EINTR;
 	}
-	list_remove(&r.link);
+	unpark(&r);
 	return r.result;
 }
 
 static int count_waiters(const struct sem_set *set, int number, bool for_zero)
 {
 	int count = 0;
-	list_for_each(r, &set->requests, struct request, link)
-		count += r->blocker->sem_num == number && !r->blocker->sem_op == for_zero;
+	tree_for_each(r, for_zero ? &set->for_zero : &set->for_more, struct request, node)
+		count += r->blocker->sem_num == number;
 	return count;
 }
 
@@ -223,6 +277,7 @@ static int set_values(struct task *t, struct sem_set *set, size_t first, const u
 	for (size_t i = 0; i < count; i++) {
 		set->sems[first + i].value = values[i];
 		pid_replace(&set->sems[first + i].last_pid, t->caller.pid);
+		note_change(set, first + i);
 	}
 	list_for_each(undo, &set->undos, struct sem_undo, set_link)
 		memset(&undo->adjustments[first], 0, count * sizeof *undo->adjustments);
@@ -296,7 +351,9 @@ static bool holds(const struct ipc_object *o, uint64_t size)
 
 static void retire(struct ipc_object *o)
 {
-	list_for_each_safe(r, &set_of(o)->requests, struct request, link)
+	for (struct request *r; (r = tree_first(&set_of(o)->for_zero, struct request, node));)
+		finish(r, -EIDRM);
+	for (struct request *r; (r = tree_first(&set_of(o)->for_more, struct request, node));)
 		finish(r, -EIDRM);
 	ipc_object_remove(o);
 }

@@ -95,8 +95,8 @@ static const struct advice {
 	[MADV_RANDOM] = { true },
 	[MADV_SEQUENTIAL] = { true },
 	[MADV_WILLNEED] = { true },
-	[MADV_DONTDUMP] = { true },
-	[MADV_DODUMP] = { true },
+	[MADV_DONTDUMP] = { true, true, .set = VMA_DONT_DUMP },
+	[MADV_DODUMP] = { true, true, .clear = VMA_DONT_DUMP },
 	[MADV_COLD] = { true },
 	[MADV_PAGEOUT] = { true },
 	[MADV_REMOVE] = { true, .discards = true },
@@ -163,6 +163,8 @@ static int apply_advice(struct mm *mm, uint64_t addr, uint64_t end, int advice)
 		return 0;
 	if (vma_isolate(mm, addr, end))
 		return -ENOMEM;
+	if (kind->discards)
+		paging_before_release(mm, end - addr);
 	int err = advise_host(mm, addr, end, advice);
 	bool taken = !err || err == -ENOMEM; /* the host skips holes, and then reports them */
 	change_flags(mm, addr, end, taken ? kind->set : 0, taken ? kind->clear : 0);

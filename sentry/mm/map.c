@@ -194,6 +194,7 @@ int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end)
 		return -EPERM;
 	if (vma_isolate(mm, start, end))
 		return -ENOMEM;
+	paging_before_release(mm, end - start);
 	space_begin(mm->space);
 	space_unmap(mm->space, start, end - start);
 	int err = (int)space_commit(mm->space);

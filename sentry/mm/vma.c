@@ -76,6 +76,7 @@ static void link_vma(struct mm *mm, struct vma *v)
 	tree_insert(&mm->vmas, &v->node, vma_start(v));
 	mm->vma_count++;
 	mm->mapped_bytes += vma_size(v);
+	mm->paging.mapped_peak_bytes = MAX(mm->paging.mapped_peak_bytes, mm->mapped_bytes);
 	measure_hole(v);
 	measure_hole(vma_next(v));
 }

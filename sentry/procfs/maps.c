@@ -2,6 +2,7 @@
 #include <sys/sysmacros.h>
 
 #include "fs/vfs.h"
+#include "sentry/procfs/host_smaps.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/usage.h"
 
@@ -66,92 +67,78 @@ int maps_show(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
-static void print_sizes(struct resident resident, uint64_t locked_bytes, struct buffer *out)
+/* Adds the pages of a mapping to `kib`, and moves `ranges` past those that end within it. The host may have
+ * joined neighbours that differ only here. Then each gets a share by its size. */
+static void add_pages(const struct vma *v, struct reader *ranges, uint64_t kib[PAGE_FIGURE_COUNT])
 {
-	uint64_t total = resident.anon_bytes + resident.file_bytes;
-	const struct {
-		const char *name;
-		uint64_t bytes;
-	} lines[] = {
-		{ "Rss:", total },
-		{ "Pss:", total },
-		{ "Shared_Clean:", resident.file_bytes },
-		{ "Shared_Dirty:" },
-		{ "Private_Clean:" },
-		{ "Private_Dirty:", resident.anon_bytes },
-		{ "Referenced:", total },
-		{ "Anonymous:", resident.anon_bytes },
-		{ "AnonHugePages:" },
-		{ "Swap:" },
-		{ "SwapPss:" },
-		{ "Locked:", locked_bytes },
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
-		buffer_printf(out, "%-16s%8lu kB\n", lines[i].name, lines[i].bytes / KIB);
+	struct host_range range;
+	for (struct reader rest = *ranges;
+	     reader_copy(&rest, &range, sizeof range) && range.start < v->end;) {
+		uint64_t start = MAX(range.start, vma_start(v)), end = MIN(range.end, v->end);
+		range.kib[PAGES_LOCKED] = v->flags & VMA_LOCKED ? range.kib[PAGES_PSS] : 0;
+		for (size_t i = 0; start < end && i < PAGE_FIGURE_COUNT; i++)
+			kib[i] += (unsigned __int128)range.kib[i] * (end - start) / (range.end - range.start);
+		if (range.end <= v->end)
+			*ranges = rest;
+	}
+}
+
+static void print_sizes(const uint64_t kib[PAGE_FIGURE_COUNT], struct buffer *out)
+{
+	for (size_t i = 0; i < PAGE_FIGURE_COUNT; i++)
+		buffer_printf(out, "%-16s%8lu kB\n", page_figure_names[i], kib[i]);
 }
 
 static void print_flags(const struct vma *v, struct buffer *out)
 {
-	buffer_printf(out, "VmFlags: %s%s%s%smr %s%s%s%s%s%s%s\n", v->prot & PROT_READ ? "rd " : "",
+	buffer_printf(out, "VmFlags: %s%s%s%smr %s%s%s%s%s%s%s%s\n", v->prot & PROT_READ ? "rd " : "",
 		      v->prot & PROT_WRITE ? "wr " : "", v->prot & PROT_EXEC ? "ex " : "",
 		      v->flags & VMA_SHARED ? "sh " : "", v->flags & VMA_MAY_WRITE ? "mw " : "",
 		      v->flags & VMA_NO_EXEC ? "" : "me ", v->flags & VMA_STACK ? "gd " : "",
 		      v->flags & VMA_LOCKED ? "lo " : "", v->flags & VMA_DONT_FORK ? "dc " : "",
-		      v->flags & VMA_WIPE_ON_FORK ? "wf " : "", v->flags & VMA_SEALED ? "sl " : "");
+		      v->flags & VMA_DONT_DUMP ? "dd " : "", v->flags & VMA_WIPE_ON_FORK ? "wf " : "",
+		      v->flags & VMA_SEALED ? "sl " : "");
 }
 
-static uint64_t accessible_bytes(const struct vma *v)
-{
-	return v->prot == PROT_NONE ? 0 : v->end - vma_start(v);
-}
-
-/* Only the address space's totals are known, so each mapping is given a share by its size. */
+/* The host's figures are read first, since that drops the kernel lock. */
 int smaps_show(const struct pseudo *p, struct buffer *out)
 {
 	AUTO(mm) mm = task_get_mm(p->subject);
+	AUTO_BUFFER host = { 0 };
 	if (!mm)
 		return 0;
-	struct resident left = mm_resident(mm);
-	uint64_t anon_size = 0, file_size = 0;
-	tree_for_each(v, &mm->vmas, struct vma, node)
-		*(v->file ? &file_size : &anon_size) += accessible_bytes(v);
+	host_smaps_read(mm, &host);
+	struct reader ranges = reader_over(host.data, host.size);
 	tree_for_each(v, &mm->vmas, struct vma, node) {
-		uint64_t size = accessible_bytes(v), *size_left = v->file ? &file_size : &anon_size;
-		uint64_t *bytes_left = v->file ? &left.file_bytes : &left.anon_bytes;
-		uint64_t share = size ? page_down((double)size / (double)*size_left *
-						  (double)MIN(*bytes_left, *size_left))
-				      : 0;
-		*bytes_left -= share;
-		*size_left -= size;
+		uint64_t kib[PAGE_FIGURE_COUNT] = { 0 };
+		add_pages(v, &ranges, kib);
 		print_line(p, v, label_of(mm, v), out);
 		buffer_printf(
 			out,
 			"Size:           %8lu kB\nKernelPageSize:        4 kB\nMMUPageSize:           4 kB\n",
 			(v->end - vma_start(v)) / KIB);
-		uint64_t locked = v->flags & VMA_LOCKED ? size : 0;
-		share = MAX(share, locked);
-		print_sizes(v->file ? (struct resident){ .file_bytes = share }
-				    : (struct resident){ .anon_bytes = share },
-			    locked, out);
+		print_sizes(kib, out);
 		print_flags(v, out);
 	}
-	return 0;
+	return host.failed ? -ENOMEM : 0;
 }
 
 int smaps_rollup_show(const struct pseudo *p, struct buffer *out)
 {
 	AUTO(mm) mm = task_get_mm(p->subject);
+	AUTO_BUFFER host = { 0 };
 	if (!mm)
 		return -ESRCH;
-	struct resident resident = mm_resident(mm);
+	host_smaps_read(mm, &host);
+	struct reader ranges = reader_over(host.data, host.size);
 	struct vma whole = { 0 };
-	uint64_t locked = 0;
+	uint64_t kib[PAGE_FIGURE_COUNT] = { 0 };
 	tree_for_each(v, &mm->vmas, struct vma, node) {
 		whole.node.key = whole.end ? vma_start(&whole) : vma_start(v);
 		whole.end = v->end;
-		locked += v->flags & VMA_LOCKED ? accessible_bytes(v) : 0;
+		add_pages(v, &ranges, kib);
 	}
 	print_line(p, &whole, "[rollup]", out);
-	print_sizes(resident, locked, out);
-	return 0;
+	print_sizes(kib, out);
+	return host.failed ? -ENOMEM : 0;
 }

@@ -1,6 +1,8 @@
 /* /proc/PID and /proc/PID/task/TID: their entries, their owner, and the smallest of their files. */
 #include "fs/mount.h"
 #include "net/namespace.h"
+#include "sentry/core_dump.h"
+#include "sentry/cpu_time.h"
 #include "sentry/filesystems.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/usage.h"
@@ -63,16 +65,20 @@ static int show_oom_score_adj(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
-static int store_oom_score_adj(const struct pseudo *p, const char *text, size_t size)
+static int set_oom_score_adj(const struct pseudo *p, long value)
 {
 	struct process *process = ((struct task *)p->subject)->process;
-	long value;
-	if (pseudo_parse_long(text, -OOM_SCORE_ADJ_MAX, OOM_SCORE_ADJ_MAX, &value))
-		return -EINVAL;
 	if (value < MIN(process->oom_score_adj, 0) && !capable(p->caller->cred, CAP_SYS_RESOURCE))
 		return -EACCES;
 	process->oom_score_adj = (int)value;
 	return 0;
+}
+
+static int store_oom_score_adj(const struct pseudo *p, const char *text, size_t size)
+{
+	long value;
+	return pseudo_parse_long(text, -OOM_SCORE_ADJ_MAX, OOM_SCORE_ADJ_MAX, &value)
+		       ?: set_oom_score_adj(p, value);
 }
 
 /* Thousandths of the sandbox's memory, adjusted, on Linux's scale. */
@@ -96,6 +102,67 @@ static int show_io(const struct pseudo *p, struct buffer *out)
 		      process->writes.bytes, process->reads.calls, process->writes.calls);
 	buffer_printf(out, "read_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n");
 	return 0;
+}
+
+/* Only the peak can be reset. The other commands are about bits in the host's page tables. */
+static int store_clear_refs(const struct pseudo *p, const char *text, size_t size)
+{
+	enum { RESET_PEAK = 5 };
+	long command;
+	if (pseudo_parse_long(text, 1, RESET_PEAK, &command))
+		return -EINVAL;
+	if (command != RESET_PEAK) {
+		report_unsupported(reader_of(p), "clear_refs command", command);
+		return -EINVAL;
+	}
+	AUTO(mm) mm = task_get_mm(p->subject);
+	if (mm)
+		paging_reset_peak(mm);
+	return 0;
+}
+
+static int show_core_filter(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "%08x\n", core_filter(((const struct task *)p->subject)->process));
+	return 0;
+}
+
+static int store_core_filter(const struct pseudo *p, const char *text, size_t size)
+{
+	long filter;
+	if (pseudo_parse_long(text, 0, UINT32_MAX, &filter))
+		return -EINVAL;
+	((struct task *)p->subject)->process->core_filter_changes =
+		(filter & CORE_FILTER_ALL) ^ CORE_FILTER_DEFAULT;
+	return 0;
+}
+
+/* Only the host knows how long a thread has waited for a processor. */
+static int show_schedstat(const struct pseudo *p, struct buffer *out)
+{
+	AUTO(task) t = task_get(p->subject);
+	uint64_t run_ns = cpu_time_total(task_cpu_time(t));
+	buffer_printf(out, "%lu 0 %lu\n", run_ns, t->caller.sleeper.sleeps + 1);
+	return 0;
+}
+
+/* The old scale of oom_score_adj, from -17 to 15. */
+enum { OOM_ADJ_DISABLE = -17, OOM_ADJ_MAX = 15 };
+
+static int show_oom_adj(const struct pseudo *p, struct buffer *out)
+{
+	int adjustment = ((const struct task *)p->subject)->process->oom_score_adj;
+	buffer_printf(out, "%d\n", MIN(adjustment * -OOM_ADJ_DISABLE / OOM_SCORE_ADJ_MAX, OOM_ADJ_MAX));
+	return 0;
+}
+
+static int store_oom_adj(const struct pseudo *p, const char *text, size_t size)
+{
+	long value;
+	if (pseudo_parse_long(text, OOM_ADJ_DISABLE, OOM_ADJ_MAX, &value))
+		return -EINVAL;
+	return set_oom_score_adj(p, value == OOM_ADJ_MAX ? OOM_SCORE_ADJ_MAX
+							 : value * OOM_SCORE_ADJ_MAX / -OOM_ADJ_DISABLE);
 }
 
 static int show_personality(const struct pseudo *p, struct buffer *out)
@@ -208,6 +275,13 @@ static const struct pseudo_scope net_scope = { find_net };
 	PSEUDO_SETTING("setgroups", setgroups_show, setgroups_store), \
 	PSEUDO_SETTING("uid_map", id_map_show, id_map_store, .arg = CAP_SETUID), \
 	PSEUDO_TEXT("cgroup", "0::/\n"), \
+	PSEUDO_TEXT("cpuset", "/\n"), \
+	PSEUDO_TEXT("loginuid", "4294967295"), \
+	PSEUDO_TEXT("sessionid", "4294967295"), \
+	PSEUDO_FILE("schedstat", show_schedstat), \
+	PSEUDO_SETTING("oom_adj", show_oom_adj, store_oom_adj), \
+	{ "clear_refs", S_IFREG | 0200, .text = "", .store = store_clear_refs }, \
+	{ "io", S_IFREG | 0400, .guarded = true, .show = show_io }, \
 	PSEUDO_TEXT("wchan", "0")
 /* clang-format on */
 
@@ -225,7 +299,7 @@ static const struct pseudo_node threads[] = {
 
 const struct pseudo_node process_nodes[] = {
 	COMMON_NODES,
-	{ "io", S_IFREG | 0400, .guarded = true, .show = show_io },
+	PSEUDO_SETTING("coredump_filter", show_core_filter, store_core_filter),
 	PSEUDO_FILE("stat", stat_show, .arg = true),
 	PSEUDO_DIR("task", threads, .refresh = refresh_task_directory),
 	{ 0 },

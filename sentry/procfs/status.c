@@ -7,7 +7,7 @@
 
 /* In bytes. */
 struct sizes {
-	uint64_t total, locked, data, stack, program, libraries, resident, resident_peak;
+	uint64_t total, locked, data, stack, program, libraries, resident, resident_peak, total_peak;
 	struct resident parts;
 };
 
@@ -19,7 +19,8 @@ static struct sizes measure(const struct task *t)
 		return (struct sizes){ 0 };
 	struct sizes sizes = { .parts = mm_resident(mm) };
 	sizes.resident = sizes.parts.anon_bytes + sizes.parts.file_bytes;
-	sizes.resident_peak = mm->resident_peak_bytes;
+	sizes.resident_peak = mm->paging.own.peak_bytes;
+	sizes.total_peak = mm->paging.mapped_peak_bytes;
 	tree_for_each(v, &mm->vmas, struct vma, node) {
 		uint64_t size = v->end - vma_start(v);
 		sizes.total += size;
@@ -62,7 +63,6 @@ static int priority_of(const struct sched *s)
 	return policy_realtime(s->policy) ? -1 - s->priority : s->nice - NICE_MIN;
 }
 
-/* Page faults happen on the host, and are shown as 0. */
 int stat_show(const struct pseudo *p, struct buffer *out)
 {
 	const sigmask_t standard = SIGNAL_BIT(SIGNAL_FIRST_REALTIME) - 1;
@@ -79,9 +79,12 @@ int stat_show(const struct pseudo *p, struct buffer *out)
 	pid_t tid = pid_nr(t->caller.tid, ns);
 	struct pid *foreground = terminal_foreground(process);
 
-	buffer_printf(out, "%d (%s) %c %d %d %d %u %d 0 0 0 0 0 ", tid, t->comm, task_state(t),
-		      parent_nr(p, process), pid_nr(process->group, ns), pid_nr(process->session, ns),
+	buffer_printf(out, "%d (%s) %c %d %d %d %u %d 0 ", tid, t->comm, task_state(t), parent_nr(p, process),
+		      pid_nr(process->group, ns), pid_nr(process->session, ns),
 		      (uint32_t)terminal_device(process), foreground ? pid_nr(foreground, ns) : -1);
+	struct paging own = process_paging(process), children = process->children_paging;
+	buffer_printf(out, "%lu %lu %lu %lu ", own.minor_faults, children.minor_faults, own.major_faults,
+		      children.major_faults);
 	buffer_printf(out, "%lu %lu %lu %lu ", ns_to_ticks(time.user_ns), ns_to_ticks(time.system_ns),
 		      ns_to_ticks(process->children_time.user_ns),
 		      ns_to_ticks(process->children_time.system_ns));
@@ -184,21 +187,22 @@ static void print_sizes(const struct sizes *s, struct buffer *out)
 		const char *name;
 		uint64_t bytes;
 	} lines[] = {
-		{ "VmPeak", s->total },
+		{ "VmPeak", s->total_peak },
 		{ "VmSize", s->total },
 		{ "VmLck", s->locked },
 		{ "VmPin" },
 		{ "VmHWM", s->resident_peak },
 		{ "VmRSS", s->resident },
 		{ "RssAnon", s->parts.anon_bytes },
-		{ "RssFile", s->parts.file_bytes },
-		{ "RssShmem" },
+		{ "RssFile", s->parts.file_bytes - s->parts.shared_bytes },
+		{ "RssShmem", s->parts.shared_bytes },
 		{ "VmData", s->data },
 		{ "VmStk", s->stack },
 		{ "VmExe", s->program },
 		{ "VmLib", s->libraries },
-		{ "VmPTE" },
-		{ "VmSwap" },
+		{ "VmPTE", s->parts.table_bytes },
+		{ "VmSwap", s->parts.swap_bytes },
+		{ "HugetlbPages" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
 		buffer_printf(out, "%s:\t%8lu kB\n", lines[i].name, lines[i].bytes / KIB);
@@ -225,7 +229,8 @@ int status_show(const struct pseudo *p, struct buffer *out)
 	print_identity(p, t, out);
 	if (t->mm) {
 		print_sizes(&sizes, out);
-		buffer_printf(out, "CoreDumping:\t0\nTHP_enabled:\t%d\n", !t->sched.no_huge_pages);
+		buffer_printf(out, "CoreDumping:\t%d\nTHP_enabled:\t%d\n", !!t->process->core_dump,
+			      !t->sched.no_huge_pages);
 	}
 	buffer_printf(out, "Threads:\t%zu\n", thread_count(t->process));
 	print_signals(t, out);

@@ -163,6 +163,7 @@ static const struct pseudo_node kernel_nodes[] = {
 	PSEUDO_TEXT("arch", MACHINE_NAME "\n"),
 	CONSTANT("cap_last_cap", CAP_COUNT - 1),
 	PSEUDO_TEXT("core_pattern", "core\n"),
+	CONSTANT("core_uses_pid", 0),
 	CONSTANT("dmesg_restrict", 0),
 	UTS_NAME(domainname),
 	UTS_NAME(hostname),

@@ -38,13 +38,22 @@ int meminfo_show(const struct pseudo *p, struct buffer *out)
 		{ "SReclaimable:" },
 		{ "SUnreclaim:", m.kernel },
 		{ "KernelStack:" },
-		{ "PageTables:" },
+		{ "PageTables:", m.tables },
+		{ "NFS_Unstable:" },
+		{ "Bounce:" },
+		{ "WritebackTmp:" },
 		{ "CommitLimit:", m.total },
 		{ "Committed_AS:", m.anon + m.files },
+		{ "VmallocTotal:" },
+		{ "VmallocUsed:" },
+		{ "VmallocChunk:" },
 		{ "AnonHugePages:" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
 		buffer_printf(out, "%-16s%8lu kB\n", lines[i].name, lines[i].bytes / KIB);
+	buffer_printf(out,
+		      "HugePages_Total:       0\nHugePages_Free:        0\nHugePages_Rsvd:        0\n"
+		      "HugePages_Surp:        0\nHugepagesize:       2048 kB\nHugetlb:               0 kB\n");
 	return 0;
 }
 
@@ -61,11 +70,21 @@ int vmstat_show(const struct pseudo *p, struct buffer *out)
 		{ "pgpgout" },
 		{ "pswpin" },
 		{ "pswpout" },
-		{ "pgfault" },
-		{ "pgmajfault" },
+		{ "nr_page_table_pages", m.tables },
+		{ "nr_slab_unreclaimable", m.kernel },
+		{ "nr_active_anon", m.anon + m.files },
+		{ "nr_inactive_anon" },
+		{ "nr_active_file" },
+		{ "nr_inactive_file" },
+		{ "nr_dirty" },
+		{ "nr_writeback" },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
 		buffer_printf(out, "%s %lu\n", lines[i].name, lines[i].bytes / PAGE_BYTES);
+	struct paging faults = { 0 };
+	sandbox_resident(&faults);
+	buffer_printf(out, "pgfault %lu\npgmajfault %lu\n", faults.minor_faults + faults.major_faults,
+		      faults.major_faults);
 	return 0;
 }
 

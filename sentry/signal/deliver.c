@@ -91,7 +91,7 @@ static void run_handler(struct task *t, const siginfo_t *info)
 	settle_syscall(t, &action);
 	if (signal_push_frame(t, &action, info, t->restore_blocked ? t->saved_blocked : t->blocked)) {
 		if (signo == SIGSEGV)
-			process_kill(t->process, SIGSEGV);
+			process_die(t, info);
 		else
 			signal_force_segv(t);
 		return;
@@ -118,7 +118,7 @@ static void act_on(struct task *t, const siginfo_t *info)
 		break;
 	case EFFECT_KILL:
 		if (pid_home(p->pid)->reaper != p || is_fault || info->si_signo == SIGSEGV)
-			process_exit_from(t, info->si_signo);
+			process_die(t, info);
 		break;
 	case EFFECT_HANDLER:
 		run_handler(t, info);

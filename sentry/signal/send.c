@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "common/heap.h"
+#include "sentry/core_dump.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 #include "sentry/signal/internal.h"
@@ -97,6 +98,16 @@ bool signal_dequeue(struct task *t, sigmask_t wanted, siginfo_t *info)
 	bool taken = queue_take(p, &t->signals, wanted, info) || queue_take(p, &p->signals, wanted, info);
 	signal_recheck(t);
 	return taken;
+}
+
+void signal_queue_peek(const struct signal_queue *q, uint64_t first, size_t count, struct buffer *out)
+{
+	uint64_t index = 0;
+	list_for_each(entry, &q->entries, struct queued_signal, link) {
+		if (index >= first && index - first < count)
+			buffer_append(out, &entry->info, sizeof entry->info);
+		index++;
+	}
 }
 
 sigmask_t signal_pending(const struct task *t)
@@ -201,7 +212,8 @@ static int offer(struct process *p, struct task *target, const siginfo_t *info, 
 	if (!blocked && (effect == EFFECT_IGNORE || init_is_immune(p, info)))
 		return -EEXIST;
 	struct task *receiver = !target ? choose_receiver(p, signo) : may_take(target, signo) ? target : NULL;
-	if (signo == SIGKILL || (receiver && effect == EFFECT_KILL && !init_is_immune(p, info))) {
+	bool fatal = receiver && effect == EFFECT_KILL && !init_is_immune(p, info);
+	if (signo == SIGKILL || (fatal && !core_dump_due(receiver, signo))) {
 		process_kill(p, signo);
 		return -EEXIST;
 	}

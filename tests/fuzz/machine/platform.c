@@ -121,6 +121,11 @@ uint64_t space_cpu_ns(struct space *s)
 	return threads_now() / 2;
 }
 
+pid_t context_host_tid(const struct context *c)
+{
+	return 0;
+}
+
 pid_t space_host_pid(const struct space *s)
 {
 	return 0;
