@@ -4,12 +4,22 @@
 #include "base/core.h"
 #include "base/launcher.h"
 
-void limit_hit(enum limit limit)
+static void tell_once(enum limit limit, bool in_memory)
 {
 	if (core.limits_hit & 1U << limit)
 		return;
 	core.limits_hit |= 1U << limit;
-	launcher_tell(&(struct message){ .type = MESSAGE_LIMIT, .limit = limit });
+	launcher_tell(&(struct message){ .type = MESSAGE_LIMIT, .limit = limit, .in_memory = in_memory });
+}
+
+void limit_hit(enum limit limit)
+{
+	tell_once(limit, false);
+}
+
+void limit_hit_disk(bool in_memory)
+{
+	tell_once(LIMIT_DISK, in_memory);
 }
 
 bool output_is_limited(void)

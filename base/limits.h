@@ -5,6 +5,8 @@
 
 /* Tells the launcher, the first time. Keeps the kernel lock. */
 void limit_hit(enum limit limit);
+/* The same for LIMIT_DISK. `in_memory`: the disk has room, but the file cannot move there. */
+void limit_hit_disk(bool in_memory);
 
 /* Bracket a write to the host's standard streams. The first gives how much of it the limit on output has
  * room for. The second takes the write's result, and gives what the guest is to see. */

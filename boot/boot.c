@@ -53,6 +53,7 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 		.heap_bytes = MIN(limits->memory_bytes / 4, HEAP_BYTES_MAX),
 		.disk_bytes = limits->disk_bytes,
 		.file_memory_bytes = file_memory_bytes(limits),
+		.has_disk = limits->has_disk,
 		.output_bytes = limits->output_bytes,
 		.cpu_quota_us = limits->shown_quota_us,
 		.host_fd_limit = kept->fd_limit,

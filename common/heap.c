@@ -7,6 +7,7 @@
 enum { TRIM_BYTES_MIN = 16 << 20 };
 
 struct quota heap_quota = { .limit = UINT64_MAX };
+struct heap_annex heap_annex;
 static uint64_t heap_peak; /* since heap_trim last acted */
 
 static bool has_room(size_t size)
@@ -73,6 +74,10 @@ char *kstrndup(const char *from, size_t max)
 
 void kfree(void *block)
 {
+	if ((uintptr_t)block - heap_annex.start < heap_annex.size) {
+		heap_annex.free(block);
+		return;
+	}
 	quota_refund(&heap_quota, malloc_usable_size(block));
 	free(block);
 }

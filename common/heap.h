@@ -6,6 +6,13 @@
 
 extern struct quota heap_quota; /* in bytes */
 
+/* A range of addresses with an allocator of its own, to which kfree hands its blocks. They cannot be resized.
+ */
+extern struct heap_annex {
+	uintptr_t start, size;
+	void (*free)(void *block);
+} heap_annex;
+
 void *kalloc(size_t size); /* zeroed */
 void *kalloc_array(size_t count, size_t size);
 void *kalloc_raw(size_t size);		/* not zeroed: for a buffer that is about to be filled */

@@ -13,6 +13,7 @@ common_sources += files(
   'protocol/message.c',
   'protocol/record.c',
   'protocol/sandbox.c',
+  'sparse.c',
   'syscalls.c',
   'tree.c',
 )

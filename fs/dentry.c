@@ -5,6 +5,7 @@
 #include "fs/mount_tree.h"
 #include "fs/notify.h"
 #include "fs/state.h"
+#include "fs/tmp/metadata.h"
 
 enum { FIRST_BUCKET_COUNT = 512, IDLE_MAX = 32768 };
 
@@ -89,8 +90,8 @@ struct dentry *dentry_new(struct filesystem *fs, struct dentry *parent, const ch
 	cache_trim(cache);
 	if (cache->linked_count >= cache->bucket_count)
 		cache_grow(cache);
-	AUTO_FREE char *copy = kstrdup(name);
-	struct dentry *d = copy && cache->buckets ? kalloc(sizeof *d) : NULL;
+	AUTO_FREE char *copy = metadata_copy(fs, name, strlen(name) + 1);
+	struct dentry *d = copy && cache->buckets ? metadata_alloc(fs, sizeof *d) : NULL;
 	if (!d)
 		return NULL;
 	d->refs = 1;

@@ -6,6 +6,7 @@
 #include "common/heap.h"
 #include "fs/notify.h"
 #include "fs/state.h"
+#include "fs/tmp/metadata.h"
 #include "fs/xattr.h"
 
 struct filesystem *filesystem_alloc(struct vfs *vfs, const struct fs_type *type, struct user_ns *owner)
@@ -67,7 +68,7 @@ void filesystem_put(struct filesystem *fs)
 
 struct inode *inode_new(struct filesystem *fs, const struct inode_ops *ops, mode_t mode)
 {
-	struct inode *inode = kalloc(sizeof *inode);
+	struct inode *inode = metadata_alloc(fs, sizeof *inode);
 	if (!inode)
 		return NULL;
 	inode->refs = 1;

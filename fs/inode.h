@@ -177,6 +177,7 @@ struct filesystem {
 	bool host_changes;     /* it shows files that the host may change */
 	bool lookup_refreshes; /* `lookup` and `revalidate` do the work of `refresh` */
 	bool in_memory;	       /* it can hold extended attributes and device nodes */
+	bool uses_disk;	       /* it is in memory, but large and cold files move to the host's disk */
 };
 
 /* Each _new gives NULL for ENOMEM. A file system is complete once it has a root. */

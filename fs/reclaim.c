@@ -30,7 +30,7 @@ static void run(struct unlocked_work *work)
 	free(r);
 }
 
-/* Not by kalloc, since it is freed without the lock. The limit on descriptors bounds how many there are. */
+/* Not by kalloc, since it is freed without the lock. The limits on files bound how many there are. */
 static void reclaim_later(struct reclaim request)
 {
 	struct reclaim *r = malloc(sizeof *r);
@@ -47,7 +47,7 @@ void reclaim_close(int fd)
 	reclaim_later((struct reclaim){ { run }, CLOSE, fd });
 }
 
-void reclaim_memfd(int fd)
+void reclaim_unnamed(int fd)
 {
 	reclaim_later((struct reclaim){ { run }, EMPTY_AND_CLOSE, fd });
 }

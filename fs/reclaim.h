@@ -15,9 +15,9 @@ static inline bool reclaim_is_slow(const struct inode *inode)
 
 /* Each takes the descriptor. The second also empties the file, which a stub may still hold open. */
 void reclaim_close(int fd);
-void reclaim_memfd(int fd);
+void reclaim_unnamed(int fd);
 
-/* Punches a hole in a memfd that is never closed. */
+/* Punches a hole in a file that is never closed. */
 void reclaim_range(int fd, off_t at, off_t size);
 
 /* Call it before the entry `name` of the host's `dir`, which shows as `inode`, is removed or replaced.

@@ -1,16 +1,14 @@
 /* Recounts what the guest has stored through shared mappings, for the limits on memory and disk. */
 #include "fs/host/disk_usage.h"
 #include "fs/state.h"
-#include "fs/tmp/bytes.h"
+#include "fs/tmp/room.h"
 
 struct storage_totals storage_recount(struct vfs *vfs)
 {
 	struct storage *s = &vfs->storage;
-	struct storage_totals totals = { 0 };
-	list_for_each(bytes, &s->memfds, struct tmp_bytes, link) {
+	list_for_each(bytes, &s->mapped, struct tmp_bytes, mapped_link)
 		tmp_bytes_recount(bytes);
-		totals.memfd_bytes += bytes->charged;
-	}
+	struct storage_totals totals = { .memfd_bytes = s->in_memfds };
 	list_for_each(usage, &s->host_open, struct disk_usage, link)
 		if (usage->mapped)
 			disk_usage_update(usage);

@@ -1,22 +1,33 @@
-/* The room that files have. Those in memory count against the sandbox's memory. Those of them that have
- * names count against its disk too, together with what the guest has added to writable grants. */
+/* The room that files have. The files of a tmpfs or an overlay count against the sandbox's memory until they
+ * move to the host's disk. Wherever they are, those that have names count against its disk, together with
+ * what the guest has added to writable grants. */
 #pragma once
 
 #include "common/list.h"
 #include "common/tree.h"
 
+enum { HOST_FILE_OVERHEAD_BYTES = 2048 }; /* about what an open file takes of the host's memory */
+
+/* See fs/tmp/spill.h. */
+struct spill_file {
+	int fd;		 /* valid once `size` is not 0 */
+	off_t size, end; /* places up to `end` have been given out */
+	int freed_fd;	 /* places that the host has yet to get back */
+	off_t freed_at, freed_size;
+};
+
 struct storage {
 	uint64_t disk_limit, memory_limit;
+	bool has_disk; /* the launcher makes unnamed files on the host's disk */
 	uint64_t in_memory, named;
+	uint64_t in_memfds;    /* part of `in_memory` */
+	size_t own_files;      /* how many files have a host file to themselves */
 	int64_t host_bytes;    /* negative if the guest has removed more from the host than it has added */
 	uint64_t last_recount; /* how much of the disk was used then */
-	struct list memfds;    /* of struct tmp_bytes */
-	struct {
-		struct list closed; /* of struct tmp_bytes with a memfd, the longest closed first */
-		int fd;		    /* valid once `end` is not 0 */
-		off_t end;
-	} spill;	       /* see fs/tmp/spill.h */
-	struct list host_open; /* of struct disk_usage */
+	struct list mapped;    /* of struct tmp_bytes, like the next three */
+	struct list closed_on_heap, closed_memfds, closed_others; /* the longest closed first */
+	struct spill_file spill[2];				  /* in memory, and on the disk */
+	struct list host_open;					  /* of struct disk_usage */
 	struct {
 		struct tree by_ino;
 		struct list queue; /* the next to be checked is the first */

@@ -44,6 +44,11 @@ struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_l
 	return NULL;
 }
 
+void vfs_use_disk(struct vfs *vfs)
+{
+	vfs->storage.has_disk = true;
+}
+
 void vfs_set_guest_running(struct vfs *vfs, bool running)
 {
 	vfs->guest_looks_up = running;

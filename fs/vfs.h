@@ -10,6 +10,9 @@
 /* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
 struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_limit);
 
+/* Lets the overlays and tmpfs mounts of views move their files to the host's disk. */
+void vfs_use_disk(struct vfs *vfs);
+
 /* The user hears of a withheld file only if a guest asks for it, and not when the kernel loads or saves
  * files. */
 void vfs_set_guest_running(struct vfs *vfs, bool running);

@@ -48,6 +48,11 @@ static int make_mount(struct caller *c, const struct view *view, const struct vi
 	int err = make_filesystem(c, view, entry, &fs);
 	if (err)
 		return err;
+	if (fs->in_memory && entry->kind != VIEW_MOUNT && !entry->stays_in_memory &&
+	    c->vfs->storage.has_disk) {
+		fs->uses_disk = true;
+		fs->bytes.limit = c->vfs->storage.disk_limit;
+	}
 	uint32_t locked = fs->read_only ? MS_RDONLY : 0;
 	*out = mount_new(fs->root, fs->type->name, locked | entry->mount_flags | MS_RELATIME);
 	if (!*out)

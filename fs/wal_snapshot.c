@@ -8,7 +8,7 @@
 #include "fs/host/lock.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
-#include "fs/tmp/bytes.h"
+#include "fs/tmp/room.h"
 
 #define LOG_SUFFIX "-wal"
 #define INDEX_SUFFIX "-shm"

@@ -49,6 +49,7 @@ host_sources = files(
   'json.c',
   'launcher/backlog.c',
   'launcher/control.c',
+  'launcher/disk.c',
   'launcher/granted_file.c',
   'launcher/jail_plan.c',
   'launcher/job.c',

@@ -171,7 +171,7 @@ static const struct host_call launcher_calls[] = {
 	CALL(write, ALWAYS, "messages to the user", WHEN(IS(0, STDERR_FILENO))),
 	CALL(pwritev2, ALWAYS, "reports and saved changes, in files that it opened before", WHEN(IS(5, 0))),
 	CALL(preadv2, ALWAYS, "reading those files back", WHEN(IS(5, 0))),
-	CALL(lseek, ALWAYS, "finding the holes in those files", WHEN(IS(2, SEEK_DATA))),
+	CALL(lseek, ALWAYS, "finding the holes in those files", WHEN(IS(2, SEEK_DATA)), WHEN(IS(2, SEEK_HOLE))),
 	CALL(ftruncate, ALWAYS, "ending those files", ANY),
 	CALL(fsync, ALWAYS, "flushing saved changes to the disk", ANY),
 	CALL(getpid, ALWAYS, "telling itself from its forks, for the report of an error", ANY),
@@ -222,6 +222,8 @@ static const struct host_call launcher_calls[] = {
 	CALL(munmap, ALWAYS, "the heap", ANY),
 
 	CALL(openat, ALWAYS, "the stubs' figures, and saying why a program failed to run", WHEN(WITHIN(2, O_READING_FLAGS | O_NOFOLLOW))),
+	CALL(openat, ALWAYS, "an unnamed file on the disk, for what the guest writes to an overlay or /tmp",
+	     WHEN(IS(2, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NOCTTY), IS(3, S_IRUSR | S_IWUSR))),
 	CALL(statx, ALWAYS, "saying why a program failed to run", ANY),
 	CALL(getdents64, ALWAYS, "finding a thread of a stub", ANY),
 	CALL(sched_setaffinity, ALWAYS, "binding that thread to the processors that its guest has chosen", ANY),

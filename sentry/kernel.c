@@ -28,6 +28,8 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 			      .boot_ns = monotonic_now() };
 	if (!k->vfs || !k->user_ns || !k->futexes || devices_register(k->vfs) || filesystems_register(k))
 		return -ENOMEM;
+	if (config->has_disk)
+		vfs_use_disk(k->vfs);
 	clock_getres(CLOCK_MONOTONIC_COARSE, &k->coarse_resolution);
 	int err = platform_new(config->platform, config->host_fd_limit / 2, &k->platform, why);
 	if (err)

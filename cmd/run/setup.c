@@ -11,6 +11,7 @@
 #include "host/config/defaults.h"
 #include "host/config/grant_rules.h"
 #include "host/config/platform.h"
+#include "host/launcher/disk.h"
 #include "host/network/netns.h"
 #include "host/network/publish.h"
 #include "host/protection/pin.h"
@@ -104,6 +105,8 @@ void setup_open(struct options *o, const struct plan *plan, struct sandbox *sand
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
 	sandbox->limits = o->limits;
+	sandbox->disk_directory = disk_directory_open(o->disk_dir);
+	sandbox->limits.has_disk = sandbox->disk_directory >= 0;
 	sandbox->trace_fd = open_trace(o);
 	exit_on_error();
 	report_begin(&o->reports, sandbox);

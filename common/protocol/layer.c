@@ -2,6 +2,7 @@
 #include "common/protocol/layer.h"
 
 #include "common/clock.h"
+#include "common/sparse.h"
 #include "hostfilter/host.h"
 
 enum { CHUNK_BYTES = 128 << 10, READ_AHEAD_BYTES = 8 << 10 };
@@ -139,16 +140,12 @@ int layer_write_end(struct layer_writer *w, uint64_t at)
 int layer_transfer(int fd, uint64_t at, uint64_t size, layer_sink *sink, void *context)
 {
 	char chunk[CHUNK_BYTES] __attribute__((uninitialized));
-	for (uint64_t pos = 0; pos < size;) {
-		off_t data = size > sizeof chunk ? host_lseek(fd, (off_t)(at + pos), SEEK_DATA) : 0;
-		pos = data == -ENXIO ? size : data > 0 ? data - at : pos;
-		ssize_t got = pos < size ? host_pread(fd, chunk, MIN(sizeof chunk, size - pos),
-						      (off_t)(at + pos), 0)
-					 : 0;
-		int err = got <= 0 ? (int)got : sink(context, chunk, got, pos);
-		if (err || !got)
+	struct sparse_reader reader = { fd, (off_t)at, (off_t)size, size > sizeof chunk ? 0 : (off_t)size };
+	ssize_t got;
+	while ((got = sparse_read(&reader, chunk, sizeof chunk)) > 0) {
+		int err = sink(context, chunk, got, reader.pos - got);
+		if (err)
 			return err;
-		pos += got;
 	}
-	return 0;
+	return (int)got;
 }

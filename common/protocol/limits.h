@@ -12,6 +12,7 @@ struct limits {
 	uint64_t shown_quota_us; /* the tighter of that and the caller's, which the host keeps by itself */
 	int cpu_count;		 /* how many it can keep busy */
 	bool memory_was_set;	 /* then it is worth the milliseconds that a cgroup takes */
+	bool has_disk;		 /* files can move from memory to the host's disk */
 	bool sample_often;	 /* for the sake of the peak in a report */
 };
 

@@ -85,6 +85,9 @@ enum message_type {
 	MESSAGE_DIAL,	  /* socket_type, with a socket's file or else for DNS; the reply has a socket */
 	MESSAGE_FILE,	  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
 
+	/* The same, for the guest's files. */
+	MESSAGE_DISK_FILE, /* the reply has a new, unnamed file on the host's disk */
+
 	/* From the sentry to the guard helper. Each has a file, and comes with that file's directory. A
 	 * reply has the type of its request. */
 	MESSAGE_INSPECT,  /* the result is a visibility; a filtered copy comes with it */
@@ -165,7 +168,11 @@ struct message {
 	union {
 		char body[MESSAGE_BODY_MAX];
 		int32_t watch_descriptor, socket_type;
-		uint32_t limit, for_saving;
+		uint32_t for_saving;
+		struct {
+			uint32_t limit;
+			uint32_t in_memory; /* of LIMIT_DISK: it is the files in memory that have no room */
+		};
 		uint64_t memfd_bytes, interval_ns;
 		struct passed_fd passed;
 		struct message_control {

@@ -65,6 +65,7 @@ struct sandbox {
 	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */
 	uint64_t timeout_ns;  /* or 0 */
 	struct limits limits; /* the launcher fills in the defaults */
+	int disk_directory;   /* where files move to, if limits.has_disk */
 
 	int trace_fd;		   /* or -1 */
 	bool quiet;		   /* notes are not wanted */

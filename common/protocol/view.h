@@ -31,7 +31,7 @@ enum view_kind {
 	VIEW_SYSTEM, /* from the host, read-only, and cached as if the host never changed it */
 	VIEW_RO,     /* from the host, read-only */
 	VIEW_RW,     /* from the host, and writes reach it */
-	VIEW_COW,    /* from the host, and writes stay in memory */
+	VIEW_COW,    /* from the host, and writes stay in the sandbox */
 	VIEW_TMP,    /* an empty file system in memory */
 	VIEW_MOUNT, /* a file system by the name that mount(2) knows: "proc", "sysfs", "devtmpfs", "devpts" */
 	VIEW_DIR,   /* an empty directory */
@@ -58,7 +58,8 @@ struct view_entry {
 	bool keeps_owners; /* it is a root tree. Only the caller's files change hands: to `uid` and `gid`. */
 	bool sets_owners;  /* and the host hears of the owners that the guest chooses */
 	bool provisional;  /* of a VIEW_FILE: see fs/provisional.h */
-	bool public_only;  /* what some user of the host may not read cannot even be looked up */
+	bool stays_in_memory; /* of a VIEW_TMP: its files never move to the host's disk */
+	bool public_only;     /* what some user of the host may not read cannot even be looked up */
 	/* A file that SQLite keeps beside a granted database. It comes and goes, so the jail holds the
 	 * database in its place, and only the launcher opens it. */
 	bool companion;

@@ -1,7 +1,8 @@
-/* Opens and closes host descriptors for granted files and memfds, and keeps them within the sentry's
+/* Opens and closes host descriptors for granted files and unnamed ones, and keeps them within the sentry's
  * limit. */
 #include "fs/host/descriptor.h"
 
+#include "base/launcher.h"
 #include "fs/host/fd_eviction.h"
 #include "fs/reclaim.h"
 #include "hostfilter/host.h"
@@ -90,26 +91,36 @@ static bool must_retry(struct descriptor_cache *cache, int *fd, uint64_t limit)
 	return close_spare(cache);
 }
 
-int descriptor_cache_new_memfd(struct descriptor_cache *cache, bool needed)
+static int ask_for_disk_file(void)
+{
+	struct message m = { MESSAGE_DISK_FILE };
+	int err = (int)launcher_ask(&m);
+	if (err)
+		return err;
+	return m.has_fd ? m.fd : -EMFILE;
+}
+
+int descriptor_cache_new_unnamed(struct descriptor_cache *cache, bool on_disk, bool needed)
 {
 	uint64_t limit = cache->open.limit;
 	if (!needed && cache->open.used - cache->idle_count >= limit / 2)
 		return -ENOSPC;
-	/* Memfds outlive their makers, and it takes descriptors to start the program that removes them. */
+	/* These files outlive their makers, and it takes descriptors to start the program that removes them.
+	 */
 	limit -= MIN(MAX(limit / 32, REMOVER_FDS), limit / 2);
 	int fd;
 	do
-		fd = host_memfd_create("file");
+		fd = on_disk ? ask_for_disk_file() : host_memfd_create("file");
 	while (must_retry(cache, &fd, limit));
 	if (fd < 0)
-		return -ENOSPC;
+		return fd;
 	cache->open.used++;
 	return fd;
 }
 
-void descriptor_cache_free_memfd(struct descriptor_cache *cache, int fd)
+void descriptor_cache_free_unnamed(struct descriptor_cache *cache, int fd)
 {
-	reclaim_memfd(fd);
+	reclaim_unnamed(fd);
 	quota_refund(&cache->open, 1);
 }
 

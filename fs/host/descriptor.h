@@ -5,8 +5,8 @@
 #include "common/quota.h"
 
 struct descriptor_cache {
-	/* Memfds included. The platform and the network draw on the same table, so the limit is one on the
-	 * descriptors' numbers: the host gives out the lowest that is free. */
+	/* Unnamed files included. The platform and the network draw on the same table, so the limit is one on
+	 * the descriptors' numbers: the host gives out the lowest that is free. */
 	struct quota open;
 	struct list idle; /* oldest first */
 	size_t idle_count;
@@ -26,9 +26,10 @@ struct descriptor {
 	struct list idle_link;
 };
 
-/* Returns a new memfd, or -ENOSPC. One that is not `needed` is given only while descriptors are plentiful. */
-int descriptor_cache_new_memfd(struct descriptor_cache *cache, bool needed);
-void descriptor_cache_free_memfd(struct descriptor_cache *cache, int fd);
+/* Returns a new memfd or an unnamed file on the host's disk, or a negative errno. One that is not `needed` is
+ * given only while descriptors are plentiful. Asking for one on the disk drops the kernel lock. */
+int descriptor_cache_new_unnamed(struct descriptor_cache *cache, bool on_disk, bool needed);
+void descriptor_cache_free_unnamed(struct descriptor_cache *cache, int fd);
 
 /* Closes what it can until so many descriptors are left for the rest of the sentry. */
 void descriptor_cache_leave(struct descriptor_cache *cache, size_t count);

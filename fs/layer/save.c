@@ -85,13 +85,10 @@ static int write_regular(struct saver *s, struct inode *inode, struct layer_entr
 	int err;
 	if (status.lower && !status.copied)
 		err = store_host_file(status.lower, entry->size, &place);
-	else if (bytes->spilled_at)
-		err = layer_transfer(inode->fs->vfs->storage.spill.fd, bytes->spilled_at, entry->size,
-				     layer_store, &place);
-	else if (bytes->memfd >= 0)
-		err = layer_transfer(bytes->memfd, 0, entry->size, layer_store, &place);
-	else
+	else if (bytes->place == TMP_HEAP && bytes->filled == bytes->size)
 		return write_with(s, entry, bytes->heap);
+	else
+		err = tmp_bytes_store(bytes, place.fd, (off_t)place.at);
 	return err ?: layer_write_entry(&s->writer, s->at, entry, s->layer->path);
 }
 

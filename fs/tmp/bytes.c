@@ -1,21 +1,18 @@
-/* File data in memory, and its accounting. */
+/* Reads, changes and maps the contents of a file of a tmpfs or an overlay. */
 #include "fs/tmp/bytes.h"
 
 #include <linux/falloc.h>
 
-#include "base/limits.h"
-#include "common/heap.h"
+#include "common/sparse.h"
 #include "fs/host/disk_usage.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
-#include "fs/tmp/spill.h"
+#include "fs/tmp/place.h"
+#include "fs/tmp/room.h"
 
-enum { HEAP_FILE_MAX = 256 << 10, FETCH_CHUNK_BYTES = 128 << 10, MEMFD_OVERHEAD_BYTES = 2048 };
+enum { FETCH_CHUNK_BYTES = 128 << 10 };
 
-/* Up to this size a file stays on the heap while descriptors are scarce. */
-enum { MODERATE_FILE_MAX = 16 << 20 };
-
-/* A read or write of this size is worth dropping the kernel lock for. */
+/* Even in memory, a read or write of this size is worth dropping the kernel lock for. */
 enum { UNLOCKED_IO_BYTES = 128 << 10 };
 
 void tmp_bytes_wait(struct tmp_bytes *b)
@@ -24,133 +21,41 @@ void tmp_bytes_wait(struct tmp_bytes *b)
 		wait_uninterruptible(&b->waiters);
 }
 
-static uint64_t quota_room(const struct quota *q)
+static void drop_data(struct tmp_bytes *b)
 {
-	return q->limit > q->used ? q->limit - q->used : 0;
-}
-
-/* The others are shared memory and memfds. */
-static bool has_names(const struct filesystem *fs)
-{
-	return fs != fs->vfs->internal[INTERNAL_TMP].mount->fs;
-}
-
-/* What describes files takes memory too, here and in the host. With that, they may have a sixth more. */
-static uint64_t memory_room(const struct vfs *vfs)
-{
-	const struct storage *s = &vfs->storage;
-	struct quota all = { s->in_memory + heap_quota.used +
-				     vfs->descriptors.open.used * MEMFD_OVERHEAD_BYTES,
-			     s->memory_limit + s->memory_limit / 6 };
-	return MIN(storage_memory_room(s), quota_room(&all));
-}
-
-static uint64_t sandbox_room(const struct filesystem *fs)
-{
-	const struct storage *s = &fs->vfs->storage;
-	return MIN(memory_room(fs->vfs), has_names(fs) ? storage_disk_room(s) : UINT64_MAX);
-}
-
-uint64_t tmp_fs_room(const struct filesystem *fs)
-{
-	return page_down(MIN(quota_room(&fs->bytes), sandbox_room(fs)));
-}
-
-/* A size that the guest chose at mount is no limit of the user's. */
-static int refuse_for_room(const struct filesystem *fs)
-{
-	if (sandbox_room(fs) <= quota_room(&fs->bytes))
-		limit_hit(LIMIT_DISK);
-	return -ENOSPC;
-}
-
-/* Records a fact, so it may pass the limits. */
-static void set_charge(struct tmp_bytes *b, uint64_t bytes)
-{
-	b->fs->bytes.used += bytes - b->charged;
-	b->fs->vfs->storage.in_memory += bytes - b->charged;
-	if (bytes != b->charged && has_names(b->fs))
-		b->fs->vfs->storage.named += bytes - b->charged;
-	b->charged = bytes;
-}
-
-void tmp_bytes_recount(struct tmp_bytes *b)
-{
-	struct statx st;
-	if (b->busy || b->spilled_at)
-		return;
-	if (!b->sparse)
-		set_charge(b, b->deferred ? 0 : page_up(b->size));
-	else if (!host_statx(b->memfd, "", &st))
-		set_charge(b, st.stx_blocks * S_BLKSIZE);
+	tmp_bytes_set_charge(b, 0);
+	tmp_place_set(b, TMP_HEAP, -1, 0, false);
+	b->size = b->filled = 0;
+	b->sparse = false;
 }
 
 void tmp_bytes_free(struct tmp_bytes *b)
 {
-	set_charge(b, 0);
+	drop_data(b);
 	b->fs->vfs->storage.named -= b->stored;
-	kfree(b->heap);
-	if (b->memfd >= 0)
-		descriptor_cache_free_memfd(&b->fs->vfs->descriptors, b->memfd);
-	if (b->spilled_at)
-		spill_discard(b);
-	list_remove(&b->link);
-	list_remove(&b->closed_link);
+	list_remove(&b->mapped_link);
 	*b = tmp_bytes_empty(b->fs);
-}
-
-static int move_to_memfd(struct tmp_bytes *b, bool needed)
-{
-	if (b->memfd >= 0)
-		return 0;
-	struct descriptor_cache *cache = &b->fs->vfs->descriptors;
-	int fd = descriptor_cache_new_memfd(cache, needed);
-	if (fd < 0)
-		return fd;
-	if (b->size && host_pwrite(fd, b->heap, b->size, 0, 0) != b->size) {
-		descriptor_cache_free_memfd(cache, fd);
-		return -ENOSPC;
-	}
-	kfree(steal(b->heap));
-	b->capacity = 0;
-	b->memfd = fd;
-	list_append(&b->fs->vfs->storage.memfds, &b->link);
-	b->memfd_id = unique_id();
-	return 0;
-}
-
-static int make_sparse(struct tmp_bytes *b)
-{
-	int err = move_to_memfd(b, true);
-	b->sparse = !err;
-	return err;
-}
-
-/* Makes a place for `size` bytes. With no descriptor to spare, even a large file stays on the heap. */
-static int reserve(struct tmp_bytes *b, uint64_t size)
-{
-	if (b->memfd >= 0 || size <= b->capacity)
-		return 0;
-	bool needs_memfd = size > MODERATE_FILE_MAX || heap_is_tight();
-	if ((needs_memfd || size > HEAP_FILE_MAX) && !move_to_memfd(b, needs_memfd))
-		return 0;
-	size_t capacity = MAX(size, b->capacity * 2);
-	char *heap =
-		heap_quota.used + capacity < heap_quota.limit / 4 * 3 ? krealloc(b->heap, capacity) : NULL;
-	if (!heap)
-		return -ENOSPC;
-	b->heap = heap;
-	b->capacity = capacity;
-	return 0;
 }
 
 void tmp_bytes_defer(struct tmp_bytes *b, struct tmp_origin origin, off_t size, uint64_t stored)
 {
+	if (size)
+		tmp_place_set(b, TMP_DEFERRED, origin.fd, (off_t)origin.at, true);
 	b->origin = origin;
-	b->size = size;
-	b->deferred = size;
+	b->size = b->filled = size;
 	b->stored = stored;
 	b->fs->vfs->storage.named += stored;
+}
+
+static int write_all(struct tmp_bytes *b, const char *from, size_t size, off_t pos)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t put = tmp_bytes_write(b, from + done, size - done, pos + (off_t)done);
+		if (put < 0)
+			return (int)put;
+		done += put;
+	}
+	return 0;
 }
 
 off_t tmp_bytes_copy_from(struct tmp_bytes *b, int fd, off_t start, off_t size)
@@ -158,54 +63,34 @@ off_t tmp_bytes_copy_from(struct tmp_bytes *b, int fd, off_t start, off_t size)
 	AUTO_FREE char *chunk = kalloc_raw(MIN(size, FETCH_CHUNK_BYTES));
 	if (!chunk)
 		return -ENOMEM;
-	for (off_t pos = 0; pos < size;) {
-		off_t data = host_lseek(fd, start + pos, SEEK_DATA);
-		pos = data == -ENXIO ? size : MAX(pos, data - start);
-		if (pos >= size)
-			break;
-		off_t hole = host_lseek(fd, start + pos, SEEK_HOLE);
-		off_t end = hole > start + pos ? MIN(hole - start, size) : size;
-		while (pos < end) {
-			ssize_t got = UNLOCKED(
-				host_pread(fd, chunk, MIN(end - pos, FETCH_CHUNK_BYTES), start + pos, 0));
-			if (!got)
-				return tmp_bytes_resize(b, size) ?: size - pos;
-			ssize_t put = got < 0 ? got : tmp_bytes_write(b, chunk, got, pos);
-			if (put < 0)
-				return put;
-			pos += put;
-		}
+	struct sparse_reader reader = { fd, start, size };
+	ssize_t got;
+	while ((got = UNLOCKED(sparse_read(&reader, chunk, FETCH_CHUNK_BYTES))) > 0) {
+		int err = write_all(b, chunk, got, reader.pos - got);
+		if (err)
+			return err;
 	}
-	return tmp_bytes_resize(b, size);
+	return got ?: tmp_bytes_resize(b, size) ?: size - reader.pos;
 }
 
 int tmp_bytes_fetch(struct tmp_bytes *b, off_t limit)
 {
 	tmp_bytes_wait(b);
-	if (b->spilled_at)
-		return spill_restore(b, limit);
-	if (!b->deferred)
+	if (b->place != TMP_DEFERRED)
 		return 0;
 	struct storage *storage = &b->fs->vfs->storage;
 	struct tmp_bytes copy = tmp_bytes_empty(b->fs);
 	storage->named -= b->stored; /* the copy is charged in its place */
-	b->busy = true;
-	off_t err = limit ? tmp_bytes_copy_from(&copy, b->origin.fd, (off_t)b->origin.at, MIN(b->size, limit))
-			  : 0;
-	b->busy = false;
-	wait_wake(&b->waiters, 0);
+	off_t err = limit ? MARKED_BUSY(b, tmp_bytes_copy_from(&copy, b->fd, b->at, MIN(b->size, limit))) : 0;
 	if (err) {
 		storage->named += b->stored;
 		tmp_bytes_free(&copy);
 		return err < 0 ? (int)err : -EIO;
 	}
-	list_remove(&copy.link);
 	copy.origin = b->origin;
 	copy.changed = b->changed;
 	copy.waiters = b->waiters;
 	*b = copy;
-	if (b->memfd >= 0)
-		list_append(&storage->memfds, &b->link);
 	return 0;
 }
 
@@ -215,57 +100,73 @@ static void mark_changed(struct tmp_bytes *b)
 	b->changed = true;
 }
 
-static int prepare_change(struct tmp_bytes *b, off_t limit)
+static bool is_slow(const struct tmp_bytes *b, size_t size)
 {
-	int err = tmp_bytes_fetch(b, limit);
-	if (err)
-		return err;
-	mark_changed(b);
-	return 0;
+	return b->on_disk || size >= UNLOCKED_IO_BYTES;
+}
+
+/* Reads below b->filled. Returns -EAGAIN if the bytes have moved meanwhile, which leaves garbage in `to`. */
+static ssize_t read_filled(const struct tmp_bytes *b, void *to, size_t size, off_t pos)
+{
+	if (b->place == TMP_HEAP) {
+		memcpy(to, b->heap + pos, size);
+		return (ssize_t)size;
+	}
+	int fd = b->fd;
+	off_t at = b->at + pos;
+	uint64_t id = b->id;
+	if (!is_slow(b, size))
+		return host_pread(fd, to, size, at, 0);
+	ssize_t got = UNLOCKED(host_pread(fd, to, size, at, 0));
+	if (b->id != id)
+		return -EAGAIN;
+	return b->place != TMP_OWN_FILE && got != (ssize_t)size ? -EIO : got;
 }
 
 ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos)
 {
-	if (pos >= b->size)
-		return 0;
-	size = MIN(size, (uint64_t)(b->size - pos));
-	if (b->deferred)
-		return host_pread(b->origin.fd, to, size, (off_t)b->origin.at + pos, 0) == (ssize_t)size
-			       ? (ssize_t)size
-			       : -EIO;
-	if (b->spilled_at) /* with the lock, or its place could be freed meanwhile */
-		return host_pread(b->fs->vfs->storage.spill.fd, to, size, b->spilled_at + pos, 0);
-	int fd = b->memfd;
-	if (fd >= 0 && size >= UNLOCKED_IO_BYTES)
-		return UNLOCKED(host_pread(fd, to, size, pos, 0));
-	if (fd >= 0)
-		return host_pread(fd, to, size, pos, 0);
-	memcpy(to, b->heap + pos, size);
-	return size;
+	while (pos < b->size) {
+		size_t wanted = MIN(size, (uint64_t)(b->size - pos));
+		size_t data = pos < b->filled ? MIN(wanted, (uint64_t)(b->filled - pos)) : 0;
+		ssize_t got = data ? read_filled(b, to, data, pos) : 0;
+		if (got == -EAGAIN)
+			continue;
+		if (got != (ssize_t)data)
+			return got;
+		memset((char *)to + data, 0, wanted - data);
+		return (ssize_t)wanted;
+	}
+	return 0;
 }
 
 /* How much of a write is sure to fit. */
 static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t pos)
 {
-	if (has_names(b->fs))
+	if (tmp_fs_has_names(b->fs))
 		disk_usage_find_room(&b->fs->vfs->storage, size + PAGE_BYTES);
-	bool full = b->charged >= page_up(b->size); /* any more is what fallocate has set aside */
-	uint64_t end = MAX(page_down(pos), full ? b->charged : 0) + tmp_fs_room(b->fs);
+	bool full = b->charged >= page_up(b->filled); /* any more is what fallocate has set aside */
+	uint64_t end = MAX(page_down(pos), full ? b->charged : 0) + tmp_bytes_room(b);
 	return end > pos ? MIN(size, end - pos) : 0;
 }
 
 /* Charges for what is about to be added without the kernel lock, or others could take the same room. */
 static void charge_ahead(struct tmp_bytes *b, uint64_t size)
 {
-	set_charge(b, b->charged + MIN(page_up(size), tmp_fs_room(b->fs)));
+	tmp_bytes_set_charge(b, b->charged + MIN(page_up(size), tmp_bytes_room(b)));
 }
 
-static ssize_t write_memfd(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
+static ssize_t write_in_place(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
 {
-	if (size < UNLOCKED_IO_BYTES)
-		return host_pwrite(b->memfd, from, size, pos, 0);
+	if (b->place == TMP_HEAP) {
+		if (pos > b->filled)
+			memset(b->heap + b->filled, 0, pos - b->filled);
+		memcpy(b->heap + pos, from, size);
+		return (ssize_t)size;
+	}
+	if (!is_slow(b, size))
+		return host_pwrite(b->fd, from, size, pos, 0);
 	charge_ahead(b, size);
-	return WHILE_BUSY(b, host_pwrite(b->memfd, from, size, pos, 0));
+	return WHILE_BUSY(b, host_pwrite(b->fd, from, size, pos, 0));
 }
 
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
@@ -273,51 +174,54 @@ ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_
 	int err = tmp_bytes_fetch(b, INT64_MAX);
 	if (err)
 		return err;
-	size = size_that_fits(b, size, pos);
-	if (!size)
-		return refuse_for_room(b->fs);
-	mark_changed(b);
-	err = page_down(pos) > page_up(b->size) ? make_sparse(b) : reserve(b, pos + size);
+	bool leaves_hole = page_down(pos) > page_up(b->filled);
+	err = tmp_place_prepare(b, leaves_hole ? NEED_OWN_FILE : NEED_ANY_PLACE,
+				MAX(b->filled, pos + (off_t)size));
 	if (err)
 		return err;
-	ssize_t done = size;
-	if (b->memfd >= 0) {
-		done = write_memfd(b, from, size, pos);
-	} else {
-		if (pos > b->size)
-			memset(b->heap + b->size, 0, pos - b->size);
-		memcpy(b->heap + pos, from, size);
+	size = size_that_fits(b, size, pos);
+	if (!size)
+		return tmp_bytes_refuse(b);
+	mark_changed(b);
+	b->sparse |= leaves_hole;
+	ssize_t done = write_in_place(b, from, size, pos);
+	if (done > 0) {
+		b->filled = MAX(b->filled, pos + done);
+		b->size = MAX(b->size, b->filled);
 	}
-	if (done > 0)
-		b->size = MAX(b->size, pos + done);
 	tmp_bytes_recount(b);
 	return done;
 }
 
-static int resize_memfd(struct tmp_bytes *b, off_t size)
+static int resize_own_file(struct tmp_bytes *b, off_t size)
 {
 	/* Stores through mappings may have filled holes that are not charged yet. */
-	bool slow = size <= b->size && MAX((uint64_t)b->size, b->charged) - size >= RECLAIM_SLOW_BYTES;
-	return slow ? WHILE_BUSY(b, host_ftruncate(b->memfd, size)) : host_ftruncate(b->memfd, size);
+	bool frees_much = size <= b->size && MAX((uint64_t)b->size, b->charged) - size >= RECLAIM_SLOW_BYTES;
+	int err = b->on_disk || frees_much ? WHILE_BUSY(b, host_ftruncate(b->fd, size))
+					   : host_ftruncate(b->fd, size);
+	if (err)
+		return err;
+	b->sparse = size && (b->sparse || page_up(size) > page_up(b->size));
+	b->filled = size;
+	return 0;
 }
 
 int tmp_bytes_resize(struct tmp_bytes *b, off_t size)
 {
-	int err = prepare_change(b, size);
-	if (!err)
-		err = page_up(size) > page_up(b->size) ? make_sparse(b) : reserve(b, size);
-	if (!err && b->memfd >= 0)
-		err = resize_memfd(b, size);
+	int err = tmp_bytes_fetch(b, size);
 	if (err)
 		return err;
-	if (b->memfd < 0 && size > b->size)
-		memset(b->heap + b->size, 0, size - b->size);
-	if (!size) {
-		kfree(steal(b->heap));
-		b->capacity = 0;
-		b->sparse = false;
-	}
+	mark_changed(b);
+	if (!size && !list_linked(&b->mapped_link))
+		drop_data(b);
+	if (b->place == TMP_SPILLED && size < b->filled)
+		err = tmp_place_prepare(b, NEED_ANY_PLACE, size);
+	if (!err && b->place == TMP_OWN_FILE)
+		err = resize_own_file(b, size);
+	if (err)
+		return err;
 	b->size = size;
+	b->filled = MIN(b->filled, size);
 	tmp_bytes_recount(b);
 	return 0;
 }
@@ -326,28 +230,88 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 {
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE))
 		return -EOPNOTSUPP;
-	int err = prepare_change(b, INT64_MAX);
-	if (err)
-		return err;
 	bool adds = !(mode & FALLOC_FL_PUNCH_HOLE);
-	if (adds && size_that_fits(b, size, offset) < (uint64_t)size)
-		return refuse_for_room(b->fs);
-	err = make_sparse(b);
+	/* A move would lose the pages that have been set aside. */
+	int err = tmp_bytes_fetch(b, INT64_MAX)
+			  ?: tmp_place_prepare(b, adds ? NEED_LASTING_FILE : NEED_OWN_FILE, b->size);
 	if (err)
 		return err;
+	if (adds && size_that_fits(b, size, offset) < (uint64_t)size)
+		return tmp_bytes_refuse(b);
+	mark_changed(b);
+	b->sparse = true;
 	if (adds)
 		charge_ahead(b, size);
-	err = WHILE_BUSY(b, host_fallocate(b->memfd, mode, offset, size));
+	err = WHILE_BUSY(b, host_fallocate(b->fd, mode, offset, size));
 	if (!err && !mode)
-		b->size = MAX(b->size, offset + size);
+		b->size = b->filled = MAX(b->size, offset + size);
 	tmp_bytes_recount(b);
 	return err;
 }
 
-int tmp_bytes_map(struct tmp_bytes *b, bool may_write, struct map_source *out)
+off_t tmp_bytes_search(struct tmp_bytes *b, off_t offset, int whence)
 {
-	if ((may_write ? prepare_change : tmp_bytes_fetch)(b, INT64_MAX) || move_to_memfd(b, true))
+	tmp_bytes_wait(b);
+	if (offset < 0 || offset >= b->size)
+		return -ENXIO;
+	off_t data_end = MIN((off_t)page_up(b->filled), b->size);
+	if (offset >= data_end)
+		return whence == SEEK_HOLE ? offset : -ENXIO;
+	if (!b->sparse)
+		return whence == SEEK_HOLE ? data_end : offset;
+	off_t found = WHILE_BUSY(b, host_lseek(b->fd, b->at + offset, whence));
+	if (found < 0)
+		return found;
+	if (found - b->at < data_end)
+		return found - b->at;
+	return whence == SEEK_HOLE ? data_end : -ENXIO;
+}
+
+static uint64_t host_mtime_ns(int fd)
+{
+	struct statx st;
+	return host_statx(fd, "", &st) ? 0 : st.stx_mtime.tv_sec * NS_PER_SEC + st.stx_mtime.tv_nsec;
+}
+
+/* The host stamps its file when a store first touches a page. Before Linux 6.13 a second change within one
+ * tick of the clock gets the same stamp. If that could hide a store, one is taken to have happened. */
+static void watch_for_stores(struct tmp_bytes *b)
+{
+	b->may_store = true;
+	b->host_mtime_ns = host_mtime_ns(b->fd);
+	if (b->host_mtime_ns != clock_now(CLOCK_REALTIME_COARSE) || host_ftruncate(b->fd, b->size))
+		return;
+	uint64_t touched_ns = host_mtime_ns(b->fd);
+	b->host_mtime_ns = touched_ns == b->host_mtime_ns ? 0 : touched_ns;
+}
+
+bool tmp_bytes_was_stored_to(struct tmp_bytes *b, struct timespec *when)
+{
+	if (!b->may_store)
+		return false;
+	uint64_t before_ns = b->host_mtime_ns;
+	b->host_mtime_ns = host_mtime_ns(b->fd);
+	*when = timespec_from_ns(b->host_mtime_ns);
+	return b->host_mtime_ns != before_ns;
+}
+
+int tmp_bytes_map(struct tmp_bytes *b, bool may_write, bool may_grow, struct map_source *out)
+{
+	enum tmp_need need = may_write || may_grow ? NEED_LASTING_FILE : NEED_OWN_FILE;
+	if (tmp_bytes_fetch(b, INT64_MAX) || tmp_place_prepare(b, need, b->size))
 		return -ENOMEM;
-	*out = (struct map_source){ b->memfd, b->memfd_id };
+	if (!list_linked(&b->mapped_link))
+		list_append(&b->fs->vfs->storage.mapped, &b->mapped_link);
+	if (may_write)
+		mark_changed(b);
+	if (may_write && !b->may_store && tmp_fs_has_names(b->fs))
+		watch_for_stores(b);
+	*out = (struct map_source){ b->fd, b->id };
 	return 0;
+}
+
+void tmp_bytes_unmapped(struct tmp_bytes *b)
+{
+	b->may_store = false;
+	list_remove(&b->mapped_link);
 }

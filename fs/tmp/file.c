@@ -1,24 +1,28 @@
-/* Regular files in memory. */
+/* The regular files of a tmpfs, and those that the guest has written in an overlay. */
 #include <linux/falloc.h>
 
 #include "fs/attr.h"
 #include "fs/dentry.h"
 #include "fs/regular.h"
 #include "fs/tmp/node.h"
+#include "fs/tmp/room.h"
 
 static void show_size(struct inode *inode)
 {
 	const struct tmp_bytes *bytes = inode->data;
 	inode->size = bytes->size;
-	inode->blocks = (bytes->deferred ? page_up(bytes->size) : bytes->charged) / S_BLKSIZE;
+	inode->blocks = (bytes->place == TMP_DEFERRED ? page_up(bytes->size) : bytes->charged) / S_BLKSIZE;
 }
 
 void tmp_refresh(struct caller *c, struct inode *inode)
 {
-	if (S_ISREG(inode->mode)) {
-		tmp_bytes_recount(inode->data);
-		show_size(inode);
-	}
+	if (!S_ISREG(inode->mode))
+		return;
+	struct timespec when;
+	if (tmp_bytes_was_stored_to(inode->data, &when))
+		inode->mtime = inode->ctime = when;
+	tmp_bytes_recount(inode->data);
+	show_size(inode);
 }
 
 int tmp_resize(struct inode *inode, off_t size)
@@ -34,9 +38,12 @@ int tmp_resize(struct inode *inode, off_t size)
 int tmp_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
 {
 	int err = change->mask & ATTR_SIZE ? tmp_resize(dentry->inode, change->size) : 0;
-	if (!err)
-		inode_apply(dentry->inode, change);
-	return err;
+	if (err)
+		return err;
+	if (change->mask & ATTR_TIMES) /* or an earlier store through a mapping would undo it */
+		tmp_refresh(c, dentry->inode);
+	inode_apply(dentry->inode, change);
+	return 0;
 }
 
 int tmp_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
@@ -80,11 +87,9 @@ static ssize_t tmp_write(struct caller *c, struct file *f, struct io *io)
 
 static off_t tmp_seek(struct caller *c, struct file *f, off_t offset, int whence)
 {
-	struct tmp_bytes *bytes = f->inode->data;
-	tmp_bytes_wait(bytes);
-	if (bytes->spilled_at && (whence == SEEK_DATA || whence == SEEK_HOLE))
-		tmp_bytes_fetch(bytes, INT64_MAX); /* if this fails, it shows no holes */
-	return regular_seek(c, f, offset, whence, bytes->deferred ? -1 : bytes->memfd);
+	if (whence == SEEK_DATA || whence == SEEK_HOLE)
+		return tmp_bytes_search(f->inode->data, offset, whence);
+	return file_seek_by_size(c, f, offset, whence);
 }
 
 static int tmp_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)
@@ -93,12 +98,12 @@ static int tmp_map(struct caller *c, struct file *f, bool may_write, struct map_
 		return -EACCES;
 	if (may_write && inode_write_sealed(f->inode))
 		return -EPERM;
-	return tmp_bytes_map(f->inode->data, may_write, out);
+	return tmp_bytes_map(f->inode->data, may_write, f->inode->writers > 0, out);
 }
 
 int tmp_sync(struct caller *c, struct file *f, bool data_only)
 {
-	return 0; /* memory is all the storage that it has */
+	return 0; /* it ends with the sandbox, whatever is flushed */
 }
 
 const struct file_ops tmp_file_ops = {

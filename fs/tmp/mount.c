@@ -5,6 +5,7 @@
 #include "fs/host/disk_usage.h"
 #include "fs/state.h"
 #include "fs/tmp/node.h"
+#include "fs/tmp/room.h"
 
 struct tmp_options {
 	struct inode_spec root;
@@ -67,7 +68,7 @@ static bool parse_option(struct caller *c, struct reader option, struct tmp_opti
 	return valid;
 }
 
-static int parse_options(struct caller *c, const char *text, struct tmp_options *o)
+static int parse_options(struct caller *c, const char *text, uint64_t most, struct tmp_options *o)
 {
 	while (*text) {
 		size_t length = strcspn(text, ",");
@@ -76,7 +77,6 @@ static int parse_options(struct caller *c, const char *text, struct tmp_options 
 		text += length + (text[length] == ',');
 	}
 	/* 0 means no limit but the sandbox's. */
-	uint64_t most = storage_tmp_limit(&c->vfs->storage);
 	o->bytes = o->bytes && o->bytes < most ? page_up(o->bytes) : most;
 	o->inodes = o->inodes ?: UINT32_MAX;
 	return 0;
@@ -85,7 +85,7 @@ static int parse_options(struct caller *c, const char *text, struct tmp_options 
 static int tmp_mount(struct caller *c, const char *options, struct filesystem **out)
 {
 	struct tmp_options o = { .root = { S_ISVTX | ACCESSPERMS, c->cred->uid.fs, c->cred->gid.fs } };
-	int err = parse_options(c, options, &o);
+	int err = parse_options(c, options, storage_tmp_limit(&c->vfs->storage), &o);
 	if (err)
 		return err;
 	*out = tmp_fs_new(c, &tmp_fs_type, &o.root);
@@ -99,7 +99,9 @@ static int tmp_mount(struct caller *c, const char *options, struct filesystem **
 static int tmp_remount(struct caller *c, struct filesystem *fs, const char *options)
 {
 	struct tmp_options o = { .bytes = fs->bytes.limit, .inodes = fs->inodes.limit };
-	if (parse_options(c, options, &o) || o.bytes < fs->bytes.used || o.inodes < fs->inodes.used)
+	const struct storage *s = &c->vfs->storage;
+	uint64_t most = fs->uses_disk ? s->disk_limit : storage_tmp_limit(s);
+	if (parse_options(c, options, most, &o) || o.bytes < fs->bytes.used || o.inodes < fs->inodes.used)
 		return -EINVAL;
 	fs->bytes.limit = o.bytes;
 	fs->inodes.limit = o.inodes;

@@ -1,146 +1,173 @@
-/* Moves closed tmpfs files into one shared memfd and back, so that they need no host descriptor each. */
+/* Moves closed files of a tmpfs or an overlay into a spill file, and frees their places there. */
 #include "fs/tmp/spill.h"
 
-#include "common/heap.h"
 #include "fs/overlay/overlay.h"
 #include "fs/reclaim.h"
 #include "fs/state.h"
 #include "fs/tmp/node.h"
+#include "fs/tmp/place.h"
+#include "fs/tmp/room.h"
 
-enum { CHUNK_BYTES = 128 << 10, FILES_PER_CALL = 4 };
+enum { FILES_PER_CALL = 16 };
 
-/* A file takes its memory twice while it moves. Few larger ones fit in memory, so they can stay. */
+/* A file takes its room twice while it moves. Few larger ones fit, so they can stay. */
 enum { SPILL_BYTES_MAX = 64 << 20 };
-/* Holes included. No place in the spill file is used twice. */
-#define SPILL_SIZE_MAX (1LL << 40)
 
-struct place {
-	int fd;
-	off_t at;
-};
+/* Holes included. No place is used twice, so a new spill file is begun when one reaches this size. The old
+ * one stays open. ext4 allows 16 times as much. */
+#define SPILL_FILE_SIZE_MAX (1LL << 40)
+enum { GROWTH_BYTES = 64 << 20 };
 
-/* Copies `size` bytes, but for holes. It needs no kernel lock. */
-static int copy_data(struct place from, struct place to, off_t size, char *chunk)
-{
-	for (off_t pos = 0; pos < size;) {
-		off_t data = host_lseek(from.fd, from.at + pos, SEEK_DATA);
-		if (data < 0)
-			return data == -ENXIO ? 0 : -EIO;
-		pos = data - from.at;
-		if (pos >= size)
-			break;
-		off_t hole = host_lseek(from.fd, data, SEEK_HOLE);
-		if (hole <= data)
-			return -EIO;
-		for (off_t end = MIN(hole - from.at, size); pos < end;) {
-			ssize_t got =
-				host_pread(from.fd, chunk, MIN(end - pos, CHUNK_BYTES), from.at + pos, 0);
-			if (got <= 0 || host_pwrite(to.fd, chunk, got, to.at + pos, 0) != got)
-				return -ENOSPC;
-			pos += got;
-		}
-	}
-	return 0;
-}
+/* Places that are freed one after the other are given back to the host together, up to this size. */
+enum { FREED_BYTES_MAX = 1 << 20 };
 
-static int copy_file(struct tmp_bytes *b, struct place from, struct place to, off_t size)
-{
-	AUTO_FREE char *chunk = kalloc_raw(CHUNK_BYTES);
-	return chunk ? WHILE_BUSY(b, copy_data(from, to, size, chunk)) : -ENOMEM;
-}
-
-/* With a hole after the file, so that a search for its end stops there. */
+/* A sparse file has a hole after it, so that a search for the end of its data stops there. */
 static off_t span_of(const struct tmp_bytes *b)
 {
-	return (off_t)page_up(b->size) + PAGE_BYTES;
+	return (off_t)page_up(b->filled) + (b->sparse ? PAGE_BYTES : 0);
 }
 
-/* Returns a new place in the spill file, or 0. */
-static off_t take_place(struct vfs *vfs, off_t span)
+static void give_back(struct spill_file *file)
 {
-	struct storage *s = &vfs->storage;
-	if (!s->spill.end) {
-		s->spill.fd = descriptor_cache_new_memfd(&vfs->descriptors, true);
-		if (s->spill.fd < 0)
-			return 0;
-		s->spill.end = PAGE_BYTES;
+	if (file->freed_size)
+		reclaim_range(file->freed_fd, file->freed_at, file->freed_size);
+	file->freed_size = 0;
+}
+
+static void free_place(struct spill_file *file, int fd, off_t at, off_t span)
+{
+	bool adjoins = at == file->freed_at + file->freed_size || at + span == file->freed_at;
+	if (fd != file->freed_fd || !adjoins)
+		give_back(file);
+	file->freed_fd = fd;
+	file->freed_at = file->freed_size ? MIN(file->freed_at, at) : at;
+	file->freed_size += span;
+	if (file->freed_size >= FREED_BYTES_MAX)
+		give_back(file);
+}
+
+void spill_discard(const struct tmp_bytes *b)
+{
+	free_place(&b->fs->vfs->storage.spill[b->on_disk], b->fd, b->at, span_of(b));
+}
+
+static bool has_room(const struct spill_file *file, off_t span)
+{
+	return file->size && file->end + span <= SPILL_FILE_SIZE_MAX;
+}
+
+/* Returns a new place in the spill file, or a negative errno. May drop the kernel lock before it has one. */
+static off_t take_place(struct vfs *vfs, bool on_disk, off_t span)
+{
+	struct spill_file *file = &vfs->storage.spill[on_disk];
+	if (!has_room(file, span)) {
+		int fd = tmp_host_file_new(vfs, on_disk, true);
+		if (fd < 0)
+			return fd;
+		if (has_room(file, span)) { /* another task has made one meanwhile */
+			descriptor_cache_free_unnamed(&vfs->descriptors, fd);
+		} else {
+			file->fd = fd;
+			file->end = 0;
+			file->size = 1;
+		}
 	}
-	off_t at = s->spill.end;
-	if (at > INT64_MAX - span || host_ftruncate(s->spill.fd, at + span))
-		return 0;
-	s->spill.end += span;
+	off_t at = file->end;
+	if (at + span > file->size) {
+		int err = host_ftruncate(file->fd, at + span + GROWTH_BYTES);
+		if (err)
+			return err;
+		file->size = at + span + GROWTH_BYTES;
+	}
+	file->end += span;
 	return at;
 }
 
 /* If the file is opened meanwhile, nothing can change or map it: that waits while it is busy. */
 static void spill(struct vfs *vfs, struct tmp_bytes *b)
 {
-	struct storage *s = &vfs->storage;
+	bool on_disk = tmp_fs_uses_disk(b->fs);
+	uint64_t most = on_disk ? SPILL_BYTES_MAX : MIN(SPILL_BYTES_MAX, storage_memory_room(&vfs->storage));
 	tmp_bytes_recount(b);
-	if (b->charged > MIN(SPILL_BYTES_MAX, storage_memory_room(s)) || b->size > SPILL_SIZE_MAX)
+	if (b->charged > most || b->filled > SPILL_FILE_SIZE_MAX / 2)
 		return;
-	off_t at = take_place(vfs, span_of(b));
-	if (!at)
+	struct spill_file *file = &vfs->storage.spill[on_disk];
+	off_t at = MARKED_BUSY(b, take_place(vfs, on_disk, span_of(b)));
+	if (at < 0)
 		return;
-	int err = copy_file(b, (struct place){ b->memfd }, (struct place){ s->spill.fd, at }, b->size);
-	if (err || b->inode->open_count) { /* a read may be using its memfd */
-		reclaim_range(s->spill.fd, at, span_of(b));
-		return;
-	}
-	descriptor_cache_free_memfd(&vfs->descriptors, b->memfd);
-	list_remove(&b->closed_link);
-	b->memfd = -1;
-	b->spilled_at = at;
+	int fd = file->fd;
+	if (tmp_place_copy(b, b->filled, fd, at))
+		free_place(file, fd, at, span_of(b));
+	else
+		tmp_place_set(b, TMP_SPILLED, fd, at, on_disk);
+}
+
+/* The list that a closed file waits in, or NULL if moving it would save nothing. */
+static struct list *queue_for(const struct tmp_bytes *b)
+{
+	struct storage *s = &b->fs->vfs->storage;
+	if (b->place == TMP_HEAP)
+		return b->filled && tmp_fs_uses_disk(b->fs) ? &s->closed_on_heap : NULL;
+	if (b->place != TMP_OWN_FILE)
+		return NULL;
+	return !b->on_disk && tmp_fs_uses_disk(b->fs) ? &s->closed_memfds : &s->closed_others;
 }
 
 void spill_note_closed(struct inode *inode)
 {
-	bool in_memory = inode->ops->refresh == tmp_refresh || overlay_status_of(inode).copied;
-	if (!S_ISREG(inode->mode) || !in_memory || inode->open_count || !inode->nlink)
+	bool has_bytes = inode->ops->refresh == tmp_refresh || overlay_status_of(inode).copied;
+	if (!S_ISREG(inode->mode) || !has_bytes || inode->open_count)
 		return;
 	struct tmp_bytes *b = inode->data;
-	if (b->memfd < 0)
+	if (list_linked(&b->mapped_link)) /* for the last time, count what was stored */
+		tmp_refresh(NULL, inode);
+	tmp_bytes_unmapped(b);
+	struct list *queue = inode->nlink ? queue_for(b) : NULL;
+	if (!queue)
 		return;
 	b->inode = inode;
 	list_remove(&b->closed_link);
-	list_append(&inode->fs->vfs->storage.spill.closed, &b->closed_link);
+	list_append(queue, &b->closed_link);
+}
+
+static bool descriptors_are_short(const struct vfs *vfs)
+{
+	const struct descriptor_cache *cache = &vfs->descriptors;
+	return cache->open.used - cache->idle_count >= cache->open.limit / 2 ||
+	       vfs->storage.own_files * HOST_FILE_OVERHEAD_BYTES > vfs->storage.memory_limit / 16;
+}
+
+/* Once the heap is half full, new files stop using it. Spilling begins well before that. */
+static bool heap_is_short(const struct storage *s)
+{
+	return heap_quota.used > heap_quota.limit / 8 * 3 &&
+	       s->in_memory - s->in_memfds > heap_quota.limit / 32;
+}
+
+/* The list from which a file should move now, or NULL. */
+static struct list *most_pressing(struct vfs *vfs)
+{
+	struct storage *s = &vfs->storage;
+	bool memory_is_short = s->in_memory > s->memory_limit / 4;
+	if (!list_empty(&s->closed_memfds) && (memory_is_short || descriptors_are_short(vfs)))
+		return &s->closed_memfds;
+	if (!list_empty(&s->closed_others) && descriptors_are_short(vfs))
+		return &s->closed_others;
+	if (!list_empty(&s->closed_on_heap) && (memory_is_short || heap_is_short(s)))
+		return &s->closed_on_heap;
+	return NULL;
 }
 
 void spill_if_short(struct vfs *vfs)
 {
-	const struct descriptor_cache *cache = &vfs->descriptors;
 	for (int tries = 0; tries < FILES_PER_CALL; tries++) {
-		struct tmp_bytes *b = list_first(&vfs->storage.spill.closed, struct tmp_bytes, closed_link);
-		if (!b || cache->open.used - cache->idle_count < cache->open.limit / 2)
+		struct list *queue = most_pressing(vfs);
+		if (!queue)
 			return;
+		struct tmp_bytes *b = list_first(queue, struct tmp_bytes, closed_link);
 		list_remove(&b->closed_link);
 		AUTO(inode) inode = inode_get(b->inode);
 		if (!inode->open_count && !b->busy) /* a mapping keeps its file open */
 			spill(vfs, b);
 	}
-}
-
-void spill_discard(struct tmp_bytes *b)
-{
-	reclaim_range(b->fs->vfs->storage.spill.fd, b->spilled_at, span_of(b));
-	b->spilled_at = 0;
-}
-
-int spill_restore(struct tmp_bytes *b, off_t limit)
-{
-	struct vfs *vfs = b->fs->vfs;
-	int fd = descriptor_cache_new_memfd(&vfs->descriptors, true);
-	if (fd < 0)
-		return fd;
-	const struct place from = { vfs->storage.spill.fd, b->spilled_at };
-	int err =
-		host_ftruncate(fd, b->size) ?: copy_file(b, from, (struct place){ fd }, MIN(b->size, limit));
-	if (err) {
-		descriptor_cache_free_memfd(&vfs->descriptors, fd);
-		return err;
-	}
-	spill_discard(b);
-	b->memfd = fd;
-	b->memfd_id = unique_id();
-	return 0;
 }

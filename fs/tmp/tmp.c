@@ -4,6 +4,7 @@
 #include "common/heap.h"
 #include "fs/dir.h"
 #include "fs/notify.h"
+#include "fs/tmp/metadata.h"
 #include "fs/tmp/node.h"
 
 static int tmp_open(struct caller *c, struct file *f)
@@ -56,10 +57,10 @@ int tmp_inode_new(struct filesystem *fs, const struct inode_spec *spec, struct i
 		inode->nlink = 0;
 	if (S_ISREG(spec->mode)) {
 		struct tmp_bytes empty = tmp_bytes_empty(fs);
-		inode->data = kmemdup(&empty, sizeof empty);
+		inode->data = metadata_copy(fs, &empty, sizeof empty);
 	} else if (S_ISLNK(spec->mode)) {
 		inode->size = strlen(spec->target);
-		inode->data = kstrdup(spec->target);
+		inode->data = metadata_copy(fs, spec->target, inode->size + 1);
 	} else if (S_ISDIR(spec->mode)) {
 		inode->size = PAGE_BYTES;
 	}

@@ -73,6 +73,13 @@ struct layout_part tmp_part(const char *path, mode_t mode, uid_t uid, gid_t gid)
 	return (struct layout_part){ .entry = entry, .directory = true };
 }
 
+struct layout_part memory_part(const char *path, uid_t uid, gid_t gid)
+{
+	struct layout_part part = tmp_part(path, 01777, uid, gid);
+	part.entry.stays_in_memory = true;
+	return part;
+}
+
 /* Whether every user of the host can get to a path that is free of symlinks. */
 static bool is_reachable(const char *path)
 {
@@ -207,7 +214,7 @@ void defaults_add_private(struct layout *layout, bool bare)
 	add_made(layout, VIEW_MOUNT, "/proc", "proc", 0555);
 	add_made(layout, VIEW_MOUNT, "/dev", "devtmpfs", 0755);
 	add_made(layout, VIEW_MOUNT, "/dev/pts", "devpts", 0755);
-	layout_add(layout, tmp_part("/dev/shm", 01777, 0, 0));
+	layout_add(layout, memory_part("/dev/shm", 0, 0));
 	if (bare)
 		return;
 	add_made(layout, VIEW_MOUNT, "/sys", "sysfs", 0555);

@@ -21,5 +21,6 @@ void defaults_add_user(struct layout *layout, const struct account *user);
 /* /dev and /proc; and, unless `bare`, /sys, /tmp and /var/tmp. */
 void defaults_add_private(struct layout *layout, bool bare);
 
-/* An empty file system in memory. */
+/* An empty tmpfs. The files of the second never move to the host's disk. */
 struct layout_part tmp_part(const char *path, mode_t mode, uid_t uid, gid_t gid);
+struct layout_part memory_part(const char *path, uid_t uid, gid_t gid);

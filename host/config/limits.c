@@ -88,17 +88,22 @@ const char *limit_name(enum limit limit)
 	return names[limit];
 }
 
-static void say_disk_full(const struct limits *limits)
+static void say_disk_full(const struct limits *limits, bool in_memory)
 {
-	if (file_memory_bytes(limits) >= limits->disk_bytes)
+	if (!in_memory)
 		say("the disk limit of %s was hit; raise --disk", size_text(limits->disk_bytes));
-	else
-		say("the disk limit was hit: files may take %s, and those in memory %s; raise --disk or "
+	else if (limits->has_disk)
+		say("files that must stay in memory, such as those in /dev/shm, have filled their %s; raise "
 		    "--memory",
-		    size_text(limits->disk_bytes), size_text(file_memory_bytes(limits)));
+		    size_text(file_memory_bytes(limits)));
+	else
+		say("files have filled their %s of memory, and no directory on a disk was found for them; "
+		    "raise "
+		    "--memory, or name one with --disk-dir",
+		    size_text(file_memory_bytes(limits)));
 }
 
-void limits_say_hit(const struct limits *limits, enum limit limit, bool by_cgroup)
+void limits_say_hit(const struct limits *limits, enum limit limit, bool by_cgroup, bool in_memory)
 {
 	if (limit == LIMIT_MEMORY)
 		say("the memory limit of %s was hit%s, and the largest process was killed; raise --memory",
@@ -111,5 +116,5 @@ void limits_say_hit(const struct limits *limits, enum limit limit, bool by_cgrou
 	else if (limit == LIMIT_OUTPUT)
 		say("killed after %s of output; raise --max-output", size_text(limits->output_bytes));
 	else
-		say_disk_full(limits);
+		say_disk_full(limits, in_memory);
 }

@@ -18,4 +18,4 @@ void limits_complete(struct limits *limits, bool show_callers_quota);
 const char *limit_name(enum limit limit);
 
 /* Says that a limit has been hit, and how to raise it. */
-void limits_say_hit(const struct limits *limits, enum limit limit, bool by_cgroup);
+void limits_say_hit(const struct limits *limits, enum limit limit, bool by_cgroup, bool in_memory);

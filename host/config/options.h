@@ -47,6 +47,7 @@ struct options {
 	uint64_t timeout_ns;
 	const char *timeout; /* as it was typed */
 	struct limits limits;
+	const char *disk_dir;
 	struct report_options reports;
 	struct changes_options changes;
 	struct tools tools;

@@ -65,7 +65,7 @@ static struct layout_part granted_part(const struct plan *plan, const struct opt
 {
 	const char *path = absolute(plan, g->destination ?: g->source);
 	if (g->kind == VIEW_TMP)
-		return tmp_part(path, 01777, o->user.uid, o->user.gid);
+		return memory_part(path, o->user.uid, o->user.gid);
 	struct layout_part part = host_part(g->kind, g->source, path);
 	part.implicit = g->implicit;
 	return part;

@@ -121,13 +121,15 @@ static void note_hit(struct launcher *l, enum limit limit)
 	if (used->limits_hit & 1U << limit || l->timed_out || consumption_was_fatal(used))
 		return;
 	used->limits_hit |= 1U << limit;
-	limits_say_hit(&l->sandbox->limits, limit, by_cgroup(l, CONTROLLER_MEMORY));
+	limits_say_hit(&l->sandbox->limits, limit, by_cgroup(l, CONTROLLER_MEMORY),
+		       l->monitor.files_fill_memory);
 	if (consumption_was_fatal(used))
 		timer_start(&l->timeout, 0);
 }
 
 int64_t serve_limit(struct launcher *l, struct message *request, struct message *reply)
 {
+	l->monitor.files_fill_memory = request->in_memory;
 	if (request->limit < LIMIT_COUNT && !l->sandbox->engine) /* whose limits are not set by our flags */
 		note_hit(l, request->limit);
 	return 0;

@@ -23,6 +23,7 @@ struct limit_monitor {
 	uint64_t started_ns, sampled_ns, interval_ns;
 	int64_t cpu_debt_ns; /* how far it is ahead of its share */
 	struct timer pause;
+	bool files_fill_memory; /* as the sentry last said */
 	pid_t victim;
 	struct rusage sentry_usage; /* from wait4 */
 };

@@ -54,6 +54,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_WATCH] = serve_watch,
 	[MESSAGE_UNWATCH] = serve_unwatch,
 	[MESSAGE_FILE] = serve_file,
+	[MESSAGE_DISK_FILE] = serve_disk_file,
 };
 
 int services_answer(struct launcher *l, struct message *request)

@@ -24,7 +24,7 @@ def run_in_sandbox(box: Box, program: Path, name: str, *options: Word) -> int:
 def test_every_kind_of_object_runs_out_with_an_errno(box: Box) -> None:
     program = box.build / "tests/integration/hogs"
     for name in names_in(box, program):
-        peak = run_in_sandbox(box, program, name, "--memory", f"{MEMORY_MIB}M", "--pids", "100")
+        peak = run_in_sandbox(box, program, name, "--memory", f"{MEMORY_MIB}M", "--pids", "100", "--disk", "8M")
         check(peak < SENTRY_MIB * 1024, f"{name} made the sentry take {peak} KiB")
 
 

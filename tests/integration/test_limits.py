@@ -122,11 +122,6 @@ def test_stores_through_a_mapping_cannot_overrun_the_disk(box: Box) -> None:
         box.run("--disk", "4M", "--rw", ".", "python3", "-c", MAPPED, path).complains(128 + signal.SIGBUS, "--disk")
 
 
-def test_files_in_memory_stay_within_the_memory_limit(box: Box) -> None:
-    result = box.run("--memory", "32M", "sh", "-c", "head -c 64M /dev/zero >/tmp/a; wc -c </tmp/a")
-    check("--memory" in result.expect(stderr=None).stderr and 23 << 20 < int(result.stdout) <= 24 << 20, result)
-
-
 @as_every_user
 def test_cpu_time_counts_every_process(box: Box) -> None:
     box.run("--cpu-time", "300ms", "python3", "-c", SPIN.format(20)).complains(137, "0.3s", "--cpu-time")

@@ -75,10 +75,10 @@ def test_removing_a_large_file_stalls_no_other_task(box: Box) -> None:
 
 
 def test_copying_a_large_file_in_memory_stalls_no_other_task(box: Box) -> None:
-    before = "copy = os.open('/tmp/copy', os.O_CREAT | os.O_WRONLY); os.write(copy, bytes(1 << 20))"
+    before = "copy = os.open('/dev/shm/copy', os.O_CREAT | os.O_WRONLY); os.write(copy, bytes(1 << 20))"
     for work in "os.copy_file_range(fd, copy, 4 << 20, 0)", "os.sendfile(copy, fd, 0, 4 << 20)":
         for call in ("preadv2", 327), ("pwritev2", 328):
-            check_others_run(box, "--cow", "/tmp/big", before, work, call, "--trace-path=/memfd:file")
+            check_others_run(box, "--cow", "/dev/shm/big", before, work, call, "--trace-path=/memfd:file")
 
 
 def test_a_copy_between_devices_lets_a_timer_run(box: Box) -> None:

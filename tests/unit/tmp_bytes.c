@@ -88,12 +88,25 @@ START_TEST(a_freed_file_has_no_pages_though_a_stub_holds_it_open)
 	struct map_source source;
 	struct stat status;
 	ck_assert_int_eq(tmp_bytes_write(&b, "x", 1, 0), 1);
-	ck_assert_int_eq(tmp_bytes_map(&b, false, &source), 0);
+	ck_assert_int_eq(tmp_bytes_map(&b, false, false, &source), 0);
 	int held = dup(source.fd);
 	tmp_bytes_free(&b);
 	kernel_unlock();
 	ck_assert_int_eq(fstat(held, &status), 0);
 	ck_assert_int_eq(status.st_blocks, 0);
+}
+END_TEST
+
+START_TEST(growing_a_small_file_takes_no_descriptor_and_no_room)
+{
+	struct tmp_bytes b = new_file(UINT32_MAX);
+	ck_assert_int_eq(tmp_bytes_write(&b, "x", 1, 0), 1);
+	ck_assert_int_eq(tmp_bytes_resize(&b, FILE_MAX), 0);
+	ck_assert_uint_eq(vfs->descriptors.open.used, 0);
+	ck_assert_uint_eq(b.charged, PAGE_BYTES);
+	ck_assert_int_eq(tmp_bytes_search(&b, 0, SEEK_HOLE), PAGE_BYTES);
+	ck_assert_int_eq(tmp_bytes_search(&b, PAGE_BYTES, SEEK_DATA), -ENXIO);
+	tmp_bytes_free(&b);
 }
 END_TEST
 
@@ -104,6 +117,7 @@ int main(void)
 	tcase_add_loop_test(tests, a_file_reads_back_what_was_written_and_refunds_all_it_took, 0, SEEDS);
 	tcase_add_loop_test(tests, scattered_writes_stop_at_the_limit, 0, SEEDS);
 	tcase_add_test(tests, a_freed_file_has_no_pages_though_a_stub_holds_it_open);
+	tcase_add_test(tests, growing_a_small_file_takes_no_descriptor_and_no_room);
 	suite_add_tcase(suite, tests);
 	SRunner *runner = srunner_create(suite);
 	srunner_run_all(runner, CK_ENV);

@@ -1,0 +1,125 @@
+"""What the guest writes to an overlay or /tmp moves to unnamed files on the host's disk."""
+import contextlib
+import glob
+import os
+import signal
+from pathlib import Path
+
+from tests.box import (Box, Result, Skip, Word, as_every_user, check, check_equal, descendants, in_every_jail,
+                       state_of, wait_until)
+
+MIB = 1 << 20
+
+WRITER = """import mmap, os, sys
+top, how, count, size = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+STEP = min(size, 1 << 20)
+def name(i): return f"{top}/{i // 500}/{i}"
+def piece(i, at): return (b"%8d%8d" % (i, at // STEP)) * (STEP // 16)
+for i in range(count):
+    if i % 500 == 0:
+        os.mkdir(os.path.dirname(name(i)))
+    with open(name(i), "w+b", buffering=0) as file:
+        if how == "store":
+            file.truncate(size)
+        with mmap.mmap(file.fileno(), 0) if how == "store" else file as to:
+            for at in range(0, size, STEP):
+                to.write(piece(i, at))
+for i in range(count):
+    with open(name(i), "rb", buffering=0) as file:
+        with mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE) if how != "write" else file as source:
+            assert all(source.read(STEP) == piece(i, at) for at in range(0, size, STEP)), i
+"""
+
+
+def need_disk(box: Box) -> None:
+    if box.run("--disk-dir", "/var/tmp", "true").status:
+        raise Skip("needs a /var/tmp on a disk")
+
+
+def write(box: Box, *arguments: Word | int) -> Result:
+    need_disk(box)
+    return box.run("-q", "--memory", "48M", "python3", "-c", WRITER, *map(str, arguments), timeout=120)
+
+
+def unnamed_files(launcher: int, directory: Path) -> list[os.stat_result]:
+    found = {}
+    for link in (link for pid in descendants(launcher) for link in glob.glob(f"/proc/{pid}/fd/*")):
+        with contextlib.suppress(OSError):
+            if os.readlink(link).startswith(f"{directory}/#"):
+                found[os.stat(link).st_ino] = os.stat(link)
+    return list(found.values())
+
+
+@in_every_jail
+def test_large_files_outgrow_memory(box: Box) -> None:
+    write(box, ".", "write", 2, 64 * MIB).expect()
+
+
+@as_every_user
+def test_stores_through_a_mapping_outgrow_memory(box: Box) -> None:
+    write(box, "/tmp", "store", 1, 96 * MIB).expect()
+
+
+@as_every_user
+def test_small_files_and_their_inodes_outgrow_memory(box: Box) -> None:
+    write(box, "/tmp", "write", 25_000, 4096).expect()
+
+
+def test_small_mapped_files_outgrow_memory(box: Box) -> None:
+    write(box, ".", "store", 1500, 64 << 10).expect()
+    write(box, ".", "map", 1500, 64 << 10).expect()
+
+
+def test_spilled_files_can_be_changed_and_saved(box: Box) -> None:
+    need_disk(box)
+    options: list[Word] = ["-q", "--memory", "32M", "--changes", box.top / "changes"]
+    script = """seq 9000 >want; for f in append cut grow run; do cp want $f; done; cp /bin/echo run; chmod +x run
+        echo a >holes; truncate -s 64K holes; echo b >>holes; cp holes ~/holes; truncate -s 1M ~/holes
+        head -c 40M /dev/zero | split -b 128K - /tmp/x; head -c 40M /dev/zero >big
+        echo more >>append; truncate -s 6 cut; truncate -s 1M grow; ./run ran"""
+    box.run(*options, "sh", "-ec", script).expect("ran\n")
+    script = """(cat want; echo more) | cmp - append; cat cut; truncate -s 1M want; cmp want grow
+        truncate -s 1M holes; cmp holes ~/holes; tr -d '\\0' <holes; cat /tmp/x* big | wc -c"""
+    box.run(*options, "sh", "-ec", script).expect(f"1\n2\n3\na\nb\n{80 * MIB}\n")
+
+
+def test_the_disk_limit_holds_whatever_the_memory(box: Box) -> None:
+    need_disk(box)
+    for fill in "cat /dev/zero >/tmp/x", "split -a4 -b 64K /dev/zero /tmp/x":
+        script = f"df -k --output=size /tmp | tail -n1; {fill} 2>/dev/null; cat /tmp/x* | wc -c"
+        result = box.run("--memory", "32M", "--disk", "80M", "sh", "-c", script).complains(0, "80M", "--disk")
+        check_equal(result.stdout.split(), [str(80 << 10), str(80 * MIB)])
+
+
+def test_tmpfs_mounts_and_shared_memory_stay_in_memory(box: Box) -> None:
+    need_disk(box)
+    for directory in "/dev/shm", "/private":
+        script = f"head -c 64M /dev/zero 2>/dev/null >{directory}/a; wc -c <{directory}/a"
+        result = box.run("--memory", "32M", "--tmpfs", "/private", "sh", "-c", script).complains(0, "--memory")
+        check(23 * MIB < int(result.stdout) <= 24 * MIB, result)
+
+
+def test_removed_files_are_freed_and_a_kill_leaves_nothing(box: Box) -> None:
+    need_disk(box)
+    script = """head -c 20M /dev/zero >/tmp/x; head -c 40M /dev/zero | split -b 64K - /tmp/x; echo; read -r go
+        rm /tmp/x*; echo; read -r go"""
+    guest = box.start("--memory", "32M", "sh", "-c", script)
+
+    def taken() -> int:
+        return sum(file.st_blocks * 512 for file in unnamed_files(guest.pid, Path("/var/tmp")))
+
+    guest.read_line()
+    check(taken() > 50 * MIB, "the files are not on the disk")
+    check(not any(file.st_nlink for file in unnamed_files(guest.pid, Path("/var/tmp"))), "a file has a name")
+    assert guest.popen.stdin
+    guest.popen.stdin.write(b"\n")
+    guest.read_line()
+    wait_until(lambda: taken() < 2 * MIB, "the host has its space back")
+    everyone = list(descendants(guest.pid))
+    os.kill(guest.pid, signal.SIGKILL)
+    wait_until(lambda: all(state_of(pid) in "XZ" for pid in everyone), "every holder of a file is gone")
+
+
+def test_a_disk_directory_that_will_not_do_is_refused(box: Box) -> None:
+    box.run("--disk-dir", "missing", "true").complains(125, "--disk-dir", "missing", "No such")
+    box.run("--disk-dir", "/dev/shm", "true").complains(125, "--disk-dir", "in memory")
