@@ -61,12 +61,16 @@ program_dependencies = [threads, uring, jansson]
 # This program is never run. That it links proves that trusted code needs nothing of the kernel or the commands.
 executable('trusted-alone', link_whole: [trusted, common], dependencies: [host_dependencies, uring],
   link_args: ['-Wl,--defsym=main=launcher_run', sanitised ? [] : '-static-pie'])
-custom_target(output: 'folders-checked', input: [kernel_sources, common_sources, host_sources, sentry_run_sources, sentry_oci_sources],
+custom_target(output: 'folders-checked', input: [kernel_sources, common_sources, host_sources, sentry_run_sources,
+    sentry_box_sources, sentry_oci_sources],
   capture: true, build_by_default: true,
   command: [find_program('scripts/check-folders'), '@INPUT@'])
 
 sentry_run = executable('sentry-run', sentry_run_sources, include_directories: root_include,
   link_with: program_libraries, link_args: program_link_args, dependencies: program_dependencies, install: true)
+sentry_box = executable('sentry-box', sentry_box_sources, include_directories: root_include,
+  link_with: program_libraries, link_args: program_link_args, dependencies: [program_dependencies, resolv, counters],
+  install: true)
 sentry_oci = executable('sentry-oci', sentry_oci_sources, include_directories: root_include,
   link_with: program_libraries, link_args: program_link_args, dependencies: [program_dependencies, counters],
   install: true)

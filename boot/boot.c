@@ -99,7 +99,7 @@ void boot(struct sentry_start *start)
 	struct kernel_config config = configure(sandbox, &kept);
 	err = kernel_new(&config, &server.deferred.kernel, &why);
 	exit_if_failed(err, why);
-	if (sandbox_features(sandbox) & FOR_NETWORK)
+	if (sandbox_has_network(sandbox))
 		loop_use_ring();
 	if (sandbox->wire) {
 		server.wire = packet_socket_open(kept.packets, true);

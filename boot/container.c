@@ -48,7 +48,9 @@ struct message handle_kill(struct client *client, struct message *request)
 	int signo = request->control.signal;
 	if (!creator)
 		return refusal_by_status(creator);
-	if (signo && request->control.all)
+	if (request->control.process.command)
+		container_signal_command(creator->container, request->control.process.command, signo);
+	else if (signo && request->control.all)
 		container_signal(creator->container, signo);
 	else
 		process_signal(creator, signo, SIGNAL_FOR_COMMAND);

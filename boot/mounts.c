@@ -13,7 +13,7 @@
 #include "sentry/task.h"
 #include "sentry/uts.h"
 
-enum { PASSWD_BYTES_MAX = 4 << 20, SYSCTL_BYTES_MAX = 64 };
+enum { SYSCTL_BYTES_MAX = 64 };
 
 struct setup {
 	struct client *client;
@@ -211,35 +211,4 @@ struct message mounts_set_up(struct client *client, struct container_config *con
 	struct setup setup = { client, config };
 	int err = set_up(&setup);
 	return err && !setup.failure.type ? reply_unless(err, "") : setup.failure;
-}
-
-/* Gives the sixth field of the user's line, and cuts the text up on the way. */
-static const char *find_home(char *passwd, uid_t uid)
-{
-	enum { FIELD_UID = 2, FIELD_HOME = 5 };
-	for (char *line; (line = strsep(&passwd, "\n"));) {
-		char *fields[FIELD_HOME + 1];
-		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
-			fields[i] = strsep(&line, ":");
-		if (fields[FIELD_HOME] && *fields[FIELD_UID] && strtoul(fields[FIELD_UID], NULL, 10) == uid)
-			return fields[FIELD_HOME];
-	}
-	return "/";
-}
-
-char *mounts_find_home(struct container *c, uid_t uid)
-{
-	AUTO(fs_context) fs = fs_context_new(mount_ns_root(c->init->ns.mount), 0);
-	AUTO(file) f = NULL;
-	AUTO_BUFFER text = { 0 };
-	if (!fs)
-		return NULL;
-	if (!open_in(c->init, &(struct pathname){ fs, .text = "/etc/passwd" }, &host_fs_type, O_RDONLY, &f) &&
-	    buffer_extend(&text, MIN(f->inode->size, PASSWD_BYTES_MAX)))
-		file_read(&c->init->caller, f, text.data, text.size, 0);
-	struct buffer variable = { 0 };
-	buffer_printf(&variable, "HOME=%.*s", PATH_MAX, find_home(text.data, uid));
-	if (variable.failed)
-		buffer_free(&variable);
-	return variable.data;
 }

@@ -49,7 +49,8 @@ int network_start(struct server *s)
 	if (sandbox->wire)
 		return attach(s, 0, s->wire, sandbox->wire);
 	if (!sandbox->engine)
-		return broker_start(s->net, &sandbox->network.policy, sandbox->network.published_count);
+		return broker_start(s->net, &sandbox->network.policy,
+				    sandbox->network.published_count || sandbox->box);
 	start_for_engine(s);
 	return 0;
 }

@@ -2,8 +2,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "boot/accounts.h"
 #include "boot/server.h"
 #include "common/protocol/codec.h"
+#include "fs/host_stream.h"
 #include "sentry/mm.h"
 #include "sentry/terminal.h"
 #include "syscalls/recorder.h"
@@ -26,6 +28,8 @@ static void tell_end(struct client *client, struct message last_word)
 
 static void finish(struct client *client, struct message last_word)
 {
+	timer_stop(&client->timeout);
+	host_streams_revoke(&client->lent);
 	if (!client->gone)
 		tell_end(client, last_word);
 	client->ended = true;
@@ -50,6 +54,12 @@ static int on_found(struct process_watcher *watcher, struct task *t)
 	return 0;
 }
 
+static void on_started(struct process_watcher *watcher, struct task *t)
+{
+	pid_t pid = caller_pid_nr(&t->caller, t->process->pid);
+	client_send(client_of(watcher), &(struct message){ MESSAGE_REPLY, .result = pid });
+}
+
 static void on_failed(struct process_watcher *watcher, bool in_cwd, int err)
 {
 	finish(client_of(watcher),
@@ -58,7 +68,24 @@ static void on_failed(struct process_watcher *watcher, bool in_cwd, int err)
 
 static void on_exited(struct process_watcher *watcher, int wait_status)
 {
-	finish(client_of(watcher), (struct message){ MESSAGE_ENDED, .ended.wait_status = wait_status });
+	struct client *client = client_of(watcher);
+	finish(client,
+	       (struct message){ MESSAGE_ENDED, .ended = { wait_status, .timed_out = client->timed_out } });
+}
+
+void process_abandon(struct client *client)
+{
+	if (client->spec.command)
+		container_signal_command(client->server->first, client->spec.command, SIGKILL);
+	else
+		process_signal(client, SIGKILL, SIGNAL_FOR_COMMAND);
+}
+
+static void on_timeout(struct timer *timer)
+{
+	struct client *client = container_of(timer, struct client, timeout);
+	client->timed_out = true;
+	process_abandon(client);
 }
 
 static void tell_stop(struct timer *timer)
@@ -84,8 +111,28 @@ static int complete_home(struct client *client, struct container *c)
 		return 0;
 	while (last[1])
 		last++;
-	*last = client->home = mounts_find_home(c, client->spec.uid);
+	*last = client->home = account_home_variable(c, client->spec.uid);
 	return client->home ? 0 : -ENOMEM;
+}
+
+/* A command of a box is answered only once its program runs. */
+static void prepare_command(struct client *client, const struct message_control *control)
+{
+	struct process_spec *spec = &client->spec;
+	client->watcher.found = NULL;
+	client->watcher.started = on_started;
+	client->timeout.fire = on_timeout;
+	if (control->timeout_ns)
+		timer_start(&client->timeout, deadline_after(control->timeout_ns));
+	for (size_t i = 0; i < ARRAY_SIZE(spec->stdio); i++) {
+		spec->stdio[i].lent = control->lends_streams ? &client->lent : NULL;
+		if (spec->stdio[i].console) {
+			spec->stdio[i].keeper = client->keeper;
+			client->keeper = 0;
+		}
+	}
+	for (size_t i = 0; i < spec->passed_count; i++)
+		spec->passed[i].host.lent = spec->stdio->lent;
 }
 
 static int start_process(struct client *client, struct container *c, struct message *request)
@@ -102,6 +149,8 @@ static int start_process(struct client *client, struct container *c, struct mess
 	if (!spec->for_engine) /* an engine has no job control */
 		client->watcher.stopped = on_stopped;
 	client->stop_delay.fire = tell_stop;
+	if (spec->command)
+		prepare_command(client, &request->control);
 	int err =
 		complete_home(client, c) ?: container_start(c, &client->spec, &client->watcher, &client->pid);
 	if (!err)
@@ -130,6 +179,8 @@ static struct message create(struct client *client, struct message *request)
 			return reply_unless(err, "make the network");
 	}
 	list_append(&s->creators, &client->creator_link);
+	if (s->sandbox->box)
+		return box_open(client, request);
 	return reply_unless(start_process(client, c, request), "start a process");
 }
 
@@ -148,13 +199,20 @@ struct message handle_exec(struct client *client, struct message *request)
 	const struct client *creator = creator_find(client->server, request->control.id);
 	if (!creator || creator->container->paused)
 		return refusal_by_status(creator);
-	int err = client->pid ? -EINVAL : start_process(client, creator->container, request);
+	struct message identity = box_assume_user(client, &request->control);
+	if (identity.type == MESSAGE_FAILED)
+		return identity;
+	int err = client_is_busy(client) ? -EINVAL : start_process(client, creator->container, request);
 	return err ? reply_unless(err, "start a process") : (struct message){ 0 };
 }
 
 static int keep_passed(struct client *client, struct passed_fd passed)
 {
 	struct process_spec *spec = &client->spec;
+	if (passed.number == PASSED_KEEPER && !client->pid && !client->keeper) {
+		client->keeper = passed.host.fd;
+		return 0;
+	}
 	if (client->pid || passed.number < 0)
 		return -EINVAL;
 	if (passed.number <= STDERR_FILENO) {
@@ -219,11 +277,16 @@ static void close_untaken(const struct host_stdio *host)
 {
 	if (host->fd >= 0)
 		host_close(host->fd);
+	if (host->fd >= 0 && host->keeper)
+		host_close(host->keeper);
 }
 
 void process_forget(struct client *client)
 {
 	timer_stop(&client->stop_delay);
+	timer_stop(&client->timeout);
+	if (client->keeper)
+		host_close(client->keeper);
 	list_remove(&client->creator_link);
 	if (client->record) {
 		if (client->container)

@@ -2,6 +2,7 @@
 #include "boot/server.h"
 
 #include "common/protocol/codec.h"
+#include "sentry/lifecycle.h"
 
 #define FLUSH_AFTER_HALT_NS (500 * NS_PER_MS)
 
@@ -26,7 +27,8 @@ static request_handler *const handlers[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_PAUSE] = handle_pause,		[MESSAGE_RESUME] = handle_pause,
 	[MESSAGE_UPDATE] = handle_update,	[MESSAGE_LIST] = handle_list,
 	[MESSAGE_INTERFACE] = handle_interface, [MESSAGE_DETACH] = handle_detach,
-	[MESSAGE_RELAY_DNS] = handle_relay_dns,
+	[MESSAGE_RELAY_DNS] = handle_relay_dns, [MESSAGE_GUEST_FILES] = handle_files,
+	[MESSAGE_PROCESSES] = handle_processes, [MESSAGE_USAGE] = handle_usage,
 };
 
 static void handle(struct client *client, struct message *request)
@@ -52,7 +54,7 @@ static bool take_request(struct client *client)
 	struct list storage = { 0 };
 	/* The request that starts the process is pointed into for as long as that lives. */
 	int err = message_receive_request(client->watch.fd, &request,
-					  client->pid ? &storage : &client->storage);
+					  client_is_busy(client) ? &storage : &client->storage);
 	if (!err && !handlers[request.type])
 		err = -EBADMSG;
 	if (!err)
@@ -63,7 +65,7 @@ static bool take_request(struct client *client)
 		refuse(client, err);
 	message_close(&request);
 	codec_storage_free(&storage);
-	if (!client->pid && !client->ended)
+	if (!client_is_busy(client) && !client->ended && !client->container)
 		codec_storage_free(&client->storage);
 	return !err;
 }
@@ -84,10 +86,12 @@ static void serve(struct deferred_work *work)
 	for (int left = REQUESTS_PER_TURN; left && !client->ended && !client->gone && take_request(client);
 	     left--)
 		continue;
-	if (client->ended || (client->gone && !client->pid))
+	if (client->ended || (client->gone && !client_is_busy(client)))
 		dismiss(client);
+	else if (client->gone && client->job.task)
+		task_kill(client->job.task);
 	else if (client->gone)
-		process_signal(client, SIGKILL, SIGNAL_FOR_COMMAND);
+		process_abandon(client);
 	else
 		watch_arm(&client->watch, POLLIN);
 }

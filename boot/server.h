@@ -39,6 +39,15 @@ struct server {
 	struct dns_relay dns_relay;
 };
 
+/* A request that may take long. It runs on a thread of its own, so that the loop goes on. */
+struct kernel_job {
+	int64_t (*run)(struct task *t, const struct kernel_job *job);
+	struct task *task; /* while it runs; it is killed if the client hangs up */
+	int file;	   /* the request's */
+	const char *workdir;
+	struct guest_file_request files;
+};
+
 /* A connection, and the process that it has started or is about to. */
 struct client {
 	struct server *server;
@@ -58,6 +67,13 @@ struct client {
 	int stop_signal;
 	bool ended;
 
+	/* Only in a box. */
+	struct timer timeout;
+	bool timed_out;
+	struct list lent; /* of struct host_stream */
+	int keeper;	  /* of its console, until a process has taken it; or 0 */
+	struct kernel_job job;
+
 	/* Only if the process is a container's first. The container is forgotten when that ends. */
 	struct list creator_link;
 	const char *id;
@@ -67,6 +83,12 @@ struct client {
 	bool started;
 	struct wait_queue start;
 };
+
+/* Whether something is under way that points into its storage. */
+static inline bool client_is_busy(const struct client *client)
+{
+	return client->pid || client->job.task;
+}
 
 /* Takes requests until the first process has ended, halts the kernel, and fills in `last_word`. `connection`
  * is that of the first process, or -1 if that is yet to come. */
@@ -89,6 +111,7 @@ struct message reply_unless(int err, const char *what);
 /* process.c */
 request_handler handle_pass, handle_record, handle_signal, handle_create, handle_exec;
 void process_signal(struct client *client, int signo, enum signal_target target);
+void process_abandon(struct client *client); /* kills its process and, in a box, all that has started */
 void process_end(struct client *client, struct message last_word); /* tells the client, and then hangs up */
 void process_forget(struct client *client); /* lets go of all that it has started or handed over */
 
@@ -107,7 +130,21 @@ void grants_finish(struct server *s);
 
 /* mounts.c: from an engine's mounts. */
 struct message mounts_set_up(struct client *client, struct container_config *config);
-char *mounts_find_home(struct container *c, uid_t uid); /* "HOME=...", from kalloc */
+
+/* box.c */
+request_handler handle_processes, handle_usage;
+struct message box_open(struct client *creator, struct message *request); /* in place of a first process */
+struct message box_assume_user(struct client *client, struct message_control *control);
+
+/* Hands a request to a kernel task, which replies with what `run` returns and then hangs up. */
+struct message box_start_job(struct client *client, struct message *request,
+			     int64_t (*run)(struct task *t, const struct kernel_job *job));
+int kernel_job_write(const struct kernel_job *job, const struct buffer *bytes); /* appends to its file */
+
+/* guest_files.c, and guest_copy.c. The second returns the count of bytes. Each may sleep. */
+request_handler handle_files;
+int64_t guest_file_copy_out(struct caller *c, struct file *f, uint64_t offset, uint64_t length, int fd);
+int guest_file_copy_in(struct caller *c, struct file *f, int fd);
 
 /* network.c */
 request_handler handle_interface, handle_detach, handle_relay_dns;

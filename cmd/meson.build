@@ -13,6 +13,37 @@ sentry_run_sources = setup_sources + files(
   'run/main.c',
 )
 
+box_server_sources = files(
+  'box/protocol.c',
+  'box/server/command.c',
+  'box/server/command_methods.c',
+  'box/server/command_spec.c',
+  'box/server/connection.c',
+  'box/server/describe.c',
+  'box/server/files.c',
+  'box/server/log.c',
+  'box/server/methods.c',
+  'box/server/params.c',
+  'box/server/replies.c',
+  'box/server/request.c',
+  'box/server/server.c',
+  'box/state.c',
+)
+
+sentry_box_sources = setup_sources + box_server_sources + files(
+  'box/arguments.c',
+  'box/create.c',
+  'box/detached.c',
+  'box/exec.c',
+  'box/list.c',
+  'box/main.c',
+  'box/manage.c',
+  'box/rpc.c',
+)
+
+# For base64.
+resolv = cc.find_library('resolv', static: not sanitised)
+
 sentry_oci_sources = files(
   'oci/arguments.c',
   'oci/bundle.c',
@@ -39,6 +70,7 @@ sentry_oci_sources = files(
 )
 
 sentry_run_sources += files('fatal.c')
+sentry_box_sources += files('fatal.c')
 sentry_oci_sources += files('fatal.c')
 
 # Static, a program runs wherever it is copied and starts sooner. The sanitisers' libraries are dynamic.

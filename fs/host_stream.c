@@ -26,13 +26,37 @@ void host_stream_init(struct host_stream *s, int fd, enum host_stream_method met
 
 void host_stream_close(struct host_stream *s)
 {
+	list_remove(&s->lent_link);
 	screen_free(s->screen);
 	watch_cancel(&s->watch);
 	host_close(s->watch.fd);
 }
 
+static void close_once_unused(struct host_stream *s)
+{
+	if (s->transfers)
+		return;
+	host_close(s->watch.fd);
+	s->watch.fd = -1;
+}
+
+void host_streams_revoke(struct list *lent)
+{
+	for (struct host_stream *s; (s = list_first(lent, struct host_stream, lent_link));) {
+		list_remove(&s->lent_link);
+		s->revoked = true;
+		watch_cancel(&s->watch);
+		if (s->screen)
+			screen_drop_unsent(s->screen);
+		close_once_unused(s);
+		wait_wake(s->waiters, 0);
+	}
+}
+
 static uint32_t poll_now(const struct host_stream *s, uint32_t events)
 {
+	if (s->revoked)
+		return events & s->directions;
 	struct pollfd polled = { .fd = s->watch.fd, .events = (short)events };
 	return host_ppoll(&polled, 1, &(struct timespec){ 0 }, NULL) > 0 ? polled.revents : 0;
 }
@@ -62,7 +86,7 @@ static ssize_t call_host(int fd, enum host_stream_method method, uint32_t direct
 static ssize_t poll_and_call(struct host_stream *s, uint32_t direction, struct iovec data)
 {
 	WITH_MUTEX(&s->polling); /* or two threads could act on one answer */
-	if (!poll_now(s, direction))
+	if (s->revoked || !poll_now(s, direction))
 		return -EAGAIN;
 	if (direction == POLLOUT)
 		data.iov_len = MIN(data.iov_len, PIPE_BUF);
@@ -72,12 +96,20 @@ static ssize_t poll_and_call(struct host_stream *s, uint32_t direction, struct i
 static ssize_t transfer(struct host_stream *s, uint32_t direction, struct iovec data)
 {
 	enum host_stream_method method = s->method;
-	ssize_t moved = -EOPNOTSUPP;
+	ssize_t moved = -EOPNOTSUPP, when_revoked = direction == POLLIN ? 0 : (ssize_t)data.iov_len;
+	if (s->revoked)
+		return when_revoked;
+	s->transfers++;
 	if (method != STREAM_BY_POLLING)
 		moved = UNLOCKED(call_host(s->watch.fd, method, direction, data));
 	if (moved == -EOPNOTSUPP && method <= STREAM_BY_POLLING) {
 		s->method = STREAM_BY_POLLING;
 		moved = poll_and_call(s, direction, data);
+	}
+	s->transfers--;
+	if (s->revoked) {
+		close_once_unused(s);
+		return when_revoked;
 	}
 	core.host_generation += direction == POLLIN;
 	if (moved == -EINTR)

@@ -20,11 +20,18 @@ struct host_stream {
 	struct mutex polling;
 	struct wait_queue *waiters;
 	struct screen *screen; /* if it is a terminal of the caller's: see fs/tty/screen.h */
+	struct list lent_link;
+	int transfers; /* under way, which keep the descriptor open */
+	bool revoked;
 };
 
 void host_stream_init(struct host_stream *s, int fd, enum host_stream_method method, uint32_t flags,
 		      struct wait_queue *waiters);
 void host_stream_close(struct host_stream *s);
+
+/* Closes the descriptor of each stream on a list, and empties the list. From then on such a stream is like
+ * /dev/null. Keeps the kernel lock. */
+void host_streams_revoke(struct list *lent);
 
 /* Each drops the kernel lock. After -EAGAIN, the waiters are woken when it is worth trying again. */
 ssize_t host_stream_read(struct host_stream *s, void *buf, size_t size);

@@ -67,7 +67,8 @@ static long stream_ioctl(struct caller *c, struct file *f, uint32_t request, gad
 	int size = 0;
 	if (request != FIONREAD)
 		return -ENOTTY;
-	return host_ioctl(fd_of(f->inode), FIONREAD, &size) ?: caller_copy_out(c, arg, &size, sizeof size);
+	int err = stream_of(f->inode)->revoked ? 0 : host_ioctl(fd_of(f->inode), FIONREAD, &size);
+	return err ?: caller_copy_out(c, arg, &size, sizeof size);
 }
 
 static const struct file_ops stream_ops = {
@@ -186,7 +187,7 @@ static const struct inode_ops inherited_ops = {
 	.release = inherited_release,
 };
 
-static int open_inherited(struct caller *c, int fd, uint32_t flags, struct file **out)
+static int open_inherited(struct caller *c, int fd, uint32_t flags, struct list *lent, struct file **out)
 {
 	struct statx status;
 	int err = host_statx(fd, "", &status);
@@ -206,6 +207,8 @@ static int open_inherited(struct caller *c, int fd, uint32_t flags, struct file 
 	inode->data = host;
 	inode->rdev = makedev(status.stx_rdev_major, status.stx_rdev_minor);
 	inode->size = (off_t)status.stx_size;
+	if (lent && is_stream(inode))
+		list_append(lent, &host->stream.lent_link);
 
 	*out = file_new(c, NULL, inode, NULL, flags);
 	if (!*out)
@@ -227,7 +230,7 @@ static int open_console(struct caller *c, struct fs_context *fs, const struct ho
 int stdio_install_at(struct caller *c, struct fd_table *table, int fd, const struct host_stdio *host)
 {
 	AUTO(file) f = NULL;
-	int err = open_inherited(c, host->fd, host->flags & (O_ACCMODE | O_APPEND), &f);
+	int err = open_inherited(c, host->fd, host->flags & (O_ACCMODE | O_APPEND), host->lent, &f);
 	if (!err && host->terminal && f->writable)
 		err = screen_attach(stream_of(f->inode), NULL);
 	int result = err ?: fd_table_install_at(c, table, fd, f, false);

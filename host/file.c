@@ -133,3 +133,13 @@ bool host_tree_remove(const char *path)
 {
 	return !nftw(path, remove_entry, WALK_FDS_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) || errno == ENOENT;
 }
+
+void close_inherited(void)
+{
+	AUTO_DIR fds = opendir("/proc/self/fd");
+	for (const struct dirent *entry; (entry = directory_next(fds));) {
+		int fd = (int)strtol(entry->d_name, NULL, 10);
+		if (fd > STDERR_FILENO && !fcntl(fd, F_GETFD))
+			close(fd);
+	}
+}

@@ -32,6 +32,9 @@ int open_directory_exactly(const char *path);
 int open_parent(const char *path);
 int open_exactly(const char *path, int flags);
 
+/* Closes what the caller has left open, but for the standard streams: all that would survive an exec. */
+void close_inherited(void);
+
 bool same_open_file(int a, int b);
 /* An offset of -1 is the descriptor's own. Returns 0 or a negative errno. */
 int write_fully(int fd, const void *data, size_t size, off_t offset);

@@ -83,6 +83,7 @@ void list_host_surface(unsigned features)
 	if (features & FOR_NETWORK)
 		list_rings();
 	list_role("launcher", ROLE_LAUNCHER, features);
+	list_role("box", ROLE_BOX, features);
 	list_role("resolver", ROLE_RESOLVER, features);
 	list_role("cleaner", ROLE_CLEANER, features);
 	list_role("link-monitor", ROLE_LINK_MONITOR, features);

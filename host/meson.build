@@ -36,6 +36,7 @@ host_sources = files(
   'config/platform.c',
   'config/repository.c',
   'config/settings.c',
+  'config/signal_name.c',
   'config/size.c',
   'config/tool.c',
   'config/trust.c',

@@ -257,6 +257,22 @@ static const struct host_call launcher_calls[] = {
 	{ 0 },
 };
 
+/* The launcher of a box has these besides a launcher's. */
+static const struct host_call box_calls[] = {
+	CALL(accept4, ALWAYS, "a client's connection", ANY),
+	CALL(getsockopt, ALWAYS, "who that client is", WHEN(IS(1, SOL_SOCKET), IS(2, SO_PEERCRED))),
+	CALL(socketpair, ALWAYS, "a connection to the sentry for each command and request",
+	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_SEQPACKET | SOCK_CLOEXEC))),
+	CALL(fcntl, ALWAYS, "keeping its ends of a command's pipes from blocking", WHEN(IS(1, F_SETFL), IS(2, O_NONBLOCK))),
+	CALL(memfd_create, ALWAYS, "the data of a request", WHEN(WITHIN(1, MFD_CLOEXEC))),
+	CALL(unlinkat, ALWAYS, "removing the box's directory", WHEN(WITHIN(2, AT_REMOVEDIR))),
+	CALL(setsockopt, FOR_NETWORK, "publishing a port", WHEN(IS(1, SOL_SOCKET), IS(2, SO_REUSEADDR))),
+	CALL(bind, FOR_NETWORK, "publishing a port", ANY),
+	CALL(listen, FOR_NETWORK, "publishing a port", ANY),
+	CALL(getsockname, FOR_NETWORK, "the number of that port", ANY),
+	{ 0 },
+};
+
 /* What libc does to read /etc/hosts and to ask a name server. */
 static const struct host_call resolver_calls[] = {
 	CALL(futex, FOR_NETWORK, "a thread for each name", ANY),
@@ -448,5 +464,5 @@ const struct host_call *const host_allowlists[ROLE_COUNT] = {
 	[ROLE_SENTRY] = sentry_calls,	  [ROLE_LAUNCHER] = launcher_calls,
 	[ROLE_RESOLVER] = resolver_calls, [ROLE_GUARD] = guard_calls,
 	[ROLE_GIT] = git_calls,		  [ROLE_LINK_MONITOR] = link_monitor_calls,
-	[ROLE_CLEANER] = cleaner_calls,
+	[ROLE_CLEANER] = cleaner_calls,	  [ROLE_BOX] = box_calls,
 };

@@ -29,6 +29,7 @@ enum host_role {
 	ROLE_GIT,
 	ROLE_LINK_MONITOR,
 	ROLE_CLEANER,
+	ROLE_BOX,
 	ROLE_COUNT
 };
 enum { HOST_CHECKS_MAX = 3 };

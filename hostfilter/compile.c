@@ -51,6 +51,8 @@ static scmp_filter_ctx build(enum host_role role, unsigned features)
 	allow_all(filter, role, features);
 	if (role == ROLE_GUARD)
 		allow_all(filter, ROLE_GIT, features);
+	if (role == ROLE_BOX)
+		allow_all(filter, ROLE_LAUNCHER, features);
 	return filter;
 }
 

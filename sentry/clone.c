@@ -85,6 +85,7 @@ static int make_process(struct task *t, struct task *child, const struct clone_r
 	memcpy(p->rlimits, from->rlimits, sizeof p->rlimits);
 	p->oom_score_adj = from->oom_score_adj;
 	p->core_filter_changes = from->core_filter_changes;
+	p->command = from->command;
 	p->exit_signal = r->flags & CLONE_PARENT ? from->exit_signal : r->exit_signal;
 	return 0;
 }

@@ -121,6 +121,13 @@ void container_signal(struct container *c, int signo)
 			signal_process(t->process, signo);
 }
 
+void container_signal_command(struct container *c, uint64_t command, int signo)
+{
+	list_for_each(t, &c->kernel->tasks, struct task, kernel_link)
+		if (t->container == c && t == t->process->leader && t->process->command == command)
+			signal_process(t->process, signo);
+}
+
 /* The container itself stays, since its init is the last parent of whatever is still dying. */
 void container_end(struct container *c)
 {
@@ -172,6 +179,7 @@ static int apply_spec(struct task *t, const struct process_spec *spec)
 			t->process->sighand->actions[signo].handler = ABI_SIG_IGN;
 	set_limits(t->process, spec);
 	t->process->oom_score_adj = spec->oom_score_adj;
+	t->process->command = spec->command;
 	t->no_new_privs = spec->no_new_privs;
 	int err = namespaces_clone(&t->ns, &init->ns, 0, &t->caller.cred, t->fs) ?: set_credentials(t, spec);
 	const struct buffer *filter = &t->container->filter;
@@ -207,6 +215,27 @@ int container_start(struct container *c, struct process_spec *spec, struct proce
 	worker_start(worker, t);
 	*out = pid_get(p->pid);
 	return 0;
+}
+
+int container_kernel_task(struct container *c, const struct process_spec *spec, struct task **out)
+{
+	c->tasks.limit++;
+	int err = make_first_task(c, c->init->ns.pid, spec->uid, spec->gid, out);
+	c->tasks.limit--;
+	if (!*out)
+		return err;
+	c->tasks.used--;
+	err = err ?: apply_spec(*out, spec);
+	if (err)
+		container_kernel_task_end(steal(*out));
+	return err;
+}
+
+void container_kernel_task_end(struct task *t)
+{
+	task_release_resources(t);
+	t->container->tasks.used++; /* which the last put refunds */
+	task_put(t);
 }
 
 static bool is_text(struct task *t, const struct pathname *name)
@@ -292,6 +321,8 @@ void container_run_first(struct task *t)
 		err = try_command(t, spec, find_file) ?: watcher->found(watcher, t);
 	if (!err)
 		err = try_command(t, spec, exec_file);
+	if (!err && watcher->started)
+		watcher->started(watcher, t);
 	if (!err || t->caller.killed)
 		return;
 	t->process->watcher = NULL;

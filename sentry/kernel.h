@@ -119,6 +119,8 @@ struct process_watcher {
 	void (*exited)(struct process_watcher *w, int wait_status);
 	/* Optional, and called on any thread: it has been stopped, or continued. */
 	void (*stopped)(struct process_watcher *w, int wait_status);
+	/* Optional, and called on the task's thread: the program is loaded, and about to run. */
+	void (*started)(struct process_watcher *w, struct task *t);
 };
 
 /* Starts the platform, which needs host calls that lockdown takes away. On failure, returns a negative
@@ -134,6 +136,11 @@ int container_new(struct kernel *k, const struct container_spec *spec, struct co
 int container_start(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
 		    struct pid **out);
 
+/* A task with a spec's identity, through which the kernel itself acts. It runs no guest code, no guest can
+ * find it, and it does not count against the limit. The second gives up all that it holds, and may sleep. */
+int container_kernel_task(struct container *c, const struct process_spec *spec, struct task **out);
+void container_kernel_task_end(struct task *t);
+
 /* Notes what the launcher may want to explain about a task's end. */
 void container_note_exit(const struct task *t);
 
@@ -145,6 +152,7 @@ void container_set_cpus(struct container *c, const cpu_set_t *cpus);
 
 /* Signals each of its processes. Keeps the kernel lock. */
 void container_signal(struct container *c, int signo);
+void container_signal_command(struct container *c, uint64_t command, int signo); /* only its descendants */
 
 /* Kills its processes, and lets go of what they would have needed. No other may be started. */
 void container_end(struct container *c);

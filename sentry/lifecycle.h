@@ -30,6 +30,10 @@ struct workers *workers_new(void);
 struct worker *worker_reserve(struct workers *pool);
 void worker_start(struct worker *w, struct task *t); /* NULL gives the worker back */
 
+/* Has it call `job` in place of task_run. It takes no reference. */
+void worker_call(struct worker *w, struct task *t, void (*job)(struct task *t, void *argument),
+		 void *argument);
+
 /* A task's whole life, on its worker. */
 void task_run(struct task *t);
 

@@ -83,6 +83,7 @@ struct process {
 		uint64_t calls, bytes;
 	} reads, writes;
 	struct record_item *recorded; /* the recorder's */
+	uint64_t command;	      /* in a box, the id of the one that it descends from */
 	struct process_spec *spec;    /* these two are NULL unless a client started it */
 	struct process_watcher *watcher;
 };

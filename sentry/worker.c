@@ -16,6 +16,8 @@ struct worker {
 	struct list link;
 	struct sleeper sleeper;
 	struct task *task;
+	void (*job)(struct task *t, void *argument);
+	void *argument;
 };
 
 static void worker_idle(struct worker *w)
@@ -32,8 +34,8 @@ static void *worker_main(void *arg)
 	for (;;) {
 		while (!w->task)
 			sleeper_sleep(&w->sleeper, FOREVER);
-		task_run(w->task);
-		task_put(steal(w->task));
+		w->job(w->task, w->argument);
+		w->task = NULL;
 		if (w->pool->idle_count >= IDLE_MAX)
 			break;
 		worker_idle(w);
@@ -74,14 +76,27 @@ struct worker *worker_reserve(struct workers *pool)
 	return NULL;
 }
 
+void worker_call(struct worker *w, struct task *t, void (*job)(struct task *t, void *argument),
+		 void *argument)
+{
+	w->task = t;
+	w->job = job;
+	w->argument = argument;
+	sleeper_wake(&w->sleeper);
+}
+
+static void run_task(struct task *t, void *unused)
+{
+	task_run(t);
+	task_put(t);
+}
+
 void worker_start(struct worker *w, struct task *t)
 {
-	if (!t) {
+	if (t)
+		worker_call(w, task_get(t), run_task, NULL);
+	else
 		worker_idle(w);
-		return;
-	}
-	w->task = task_get(t);
-	sleeper_wake(&w->sleeper);
 }
 
 /* libc's first thread makes calls that lockdown forbids, so one is started here. */

@@ -13,6 +13,7 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/request.h"
 #include "cmd/oci/staging.h"
+#include "host/config/signal_name.h"
 
 enum { EXIT_GRACE_SECONDS = 3 };
 
@@ -96,14 +97,10 @@ int command_delete(const struct arguments *a)
 
 static int signal_named(const char *text)
 {
-	const char *name = strncasecmp(text, "SIG", strlen("SIG")) ? text : text + strlen("SIG");
-	int64_t number = isdigit(*text) ? argument_number("the signal", text, false) : -1;
-	for (int signo = 1; signo < SIGNAL_FIRST_REALTIME; signo++)
-		if (!strcasecmp(sigabbrev_np(signo), name))
-			number = signo;
-	if (number < 0 || number > SIGNAL_MAX)
+	int signo = signal_parse(text);
+	if (signo < 0)
 		fatal("unknown signal \"%s\"", text);
-	return (int)number;
+	return signo;
 }
 
 /* The proxy process passes the signal on. */

@@ -21,17 +21,6 @@ static int exit_status_of(int wait_status)
 	return WIFSIGNALED(wait_status) ? EXIT_BY_SIGNAL + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-/* All of this program's own are closed on exec. */
-static void close_inherited(void)
-{
-	AUTO_DIR fds = opendir("/proc/self/fd");
-	for (const struct dirent *entry; (entry = directory_next(fds));) {
-		int fd = (int)strtol(entry->d_name, NULL, 10);
-		if (fd > STDERR_FILENO && !fcntl(fd, F_GETFD))
-			close(fd);
-	}
-}
-
 pid_t proxy_fork(void)
 {
 	sigset_t all, before;

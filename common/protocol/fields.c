@@ -53,6 +53,25 @@ static void process_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 18, process->rlimits_given);
 	CODEC_VALUE(c, 19, process->oom_score_adj);
 	codec_flag(c, 20, &process->no_new_privs);
+	CODEC_VALUE(c, 21, process->command);
+}
+
+static void guest_file_fields(struct codec *c, void *object)
+{
+	struct guest_file_request *request = object;
+	CODEC_VALUE(c, 1, request->action);
+	codec_string(c, 2, &request->path);
+	codec_string(c, 3, &request->other);
+	CODEC_VALUE(c, 4, request->offset);
+	CODEC_VALUE(c, 5, request->length);
+	CODEC_VALUE(c, 6, request->mode);
+	CODEC_VALUE(c, 7, request->mtime_ms);
+	codec_flag(c, 8, &request->has_mode);
+	codec_flag(c, 9, &request->has_mtime);
+	codec_flag(c, 10, &request->append);
+	codec_flag(c, 11, &request->parents);
+	codec_flag(c, 12, &request->recursive);
+	codec_flag(c, 13, &request->follow);
 }
 
 static void control_fields(struct codec *c, void *object)
@@ -67,6 +86,10 @@ static void control_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 7, control->cpus);
 	CODEC_VALUE(c, 8, control->signal);
 	codec_flag(c, 9, &control->all);
+	codec_string(c, 10, &control->user);
+	CODEC_VALUE(c, 11, control->timeout_ns);
+	codec_flag(c, 12, &control->lends_streams);
+	codec_struct(c, 13, &control->files, guest_file_fields);
 }
 
 static void prefix_fields(struct codec *c, void *object)
@@ -149,6 +172,7 @@ static void ended_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 3, ended->layer_incomplete);
 	CODEC_VALUE(c, 4, ended->git_failed);
 	CODEC_VALUE(c, 5, ended->unanswered_port);
+	CODEC_VALUE(c, 6, ended->timed_out);
 }
 
 static codec_fields *const bodies[MESSAGE_LOCKED_DOWN] = {
@@ -156,6 +180,7 @@ static codec_fields *const bodies[MESSAGE_LOCKED_DOWN] = {
 	[MESSAGE_SIGNAL] = signal_fields,
 	[MESSAGE_CREATE... MESSAGE_LIST] = control_fields,
 	[MESSAGE_INTERFACE... MESSAGE_DETACH] = interface_fields,
+	[MESSAGE_GUEST_FILES... MESSAGE_SAVE_CHANGES] = control_fields,
 	[MESSAGE_PROCESS] = listed_fields,
 	[MESSAGE_STOPPED] = signal_fields,
 	[MESSAGE_FAILED] = failure_fields,

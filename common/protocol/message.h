@@ -22,6 +22,7 @@
 #include <sys/inotify.h>
 
 #include "common/list.h"
+#include "common/protocol/box.h"
 #include "common/protocol/container.h"
 #include "common/protocol/process.h"
 #include "common/protocol/wire_config.h"
@@ -56,6 +57,14 @@ enum message_type {
 	MESSAGE_INTERFACE, /* interface: a new one with its packet socket, or else its new settings */
 	MESSAGE_DETACH,	   /* interface, with only its index */
 	MESSAGE_RELAY_DNS, /* with a socket that is connected to the name server */
+
+	/* From the launcher of a box: control, with a file. See common/protocol/box.h. Each takes a
+	 * connection of its own, and a negative result is an errno. */
+	MESSAGE_GUEST_FILES,
+	MESSAGE_PROCESSES,    /* the file gets a guest_process for each */
+	MESSAGE_USAGE,	      /* it gets a guest_usage */
+	MESSAGE_SAVE_CHANGES, /* it gets a layer, and the guests run on; the result is 1 if that is incomplete
+			       */
 
 	/* To a client. The launcher gets the last two as well, when the sandbox ends with its first process.
 	 */
@@ -122,6 +131,7 @@ enum failure_stage {
 	FAILED_ASSERTION,
 	FAILED_SYSCTL, /* `path` */
 	FAILED_STATUS, /* `entry` is the container's enum status, which does not allow the request */
+	FAILED_USER,
 };
 
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
@@ -183,6 +193,12 @@ struct message {
 			cpu_set_t cpus;			   /* to update, unless it is empty */
 			int32_t signal;			   /* to kill */
 			bool all;			   /* every process, and not just the first */
+
+			/* Only in a box. */
+			const char *user;    /* as for -u, in place of the process's own; or NULL */
+			uint64_t timeout_ns; /* to exec, or 0 */
+			bool lends_streams;  /* to exec: they are revoked when the process ends */
+			struct guest_file_request files;
 		} control;
 		struct message_interface {
 			uint32_t index; /* on the host */
@@ -200,7 +216,7 @@ struct message {
 		} failure;
 		struct message_ended {
 			int32_t wait_status;
-			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port;
+			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port, timed_out;
 		} ended;
 		struct message_guarded {
 			uint64_t serial;	/* which the reply repeats */

@@ -3,7 +3,7 @@
 
 #include <sys/resource.h>
 
-#include "common/types.h"
+#include "common/list.h"
 
 /* A host descriptor that the process inherits. */
 struct host_stdio {
@@ -11,7 +11,14 @@ struct host_stdio {
 	uint32_t flags;	   /* as F_GETFL shows them */
 	bool console;	   /* it is the terminal that the launcher looks after */
 	unsigned terminal; /* its device number if it is a terminal whose output is filtered, or 0 */
+
+	/* The sentry fills these in. */
+	struct list *lent; /* or NULL: a stream joins this list, so that it can be revoked */
+	int keeper; /* of a console: a socket to whoever looks after it in the launcher's place, or 0 */
 };
+
+/* In place of a number: the descriptor is the console's keeper, which answers MESSAGE_TERMINAL. */
+enum { PASSED_KEEPER = -1 };
 
 struct passed_fd {
 	int number; /* in the guest */
@@ -32,6 +39,7 @@ struct process_spec {
 	const gid_t *groups; /* supplementary ones */
 	size_t group_count;
 	mode_t umask;
+	uint64_t command; /* its id in a box, which all that it starts inherit; or 0 */
 
 	/* As a shell would start it. */
 	uint64_t soft_limits[RLIM_NLIMITS]; /* 0 keeps the default */

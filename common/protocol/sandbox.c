@@ -3,11 +3,17 @@
 
 #include "hostfilter/allowlist.h"
 
+bool sandbox_has_network(const struct sandbox *sandbox)
+{
+	return sandbox->engine || sandbox->network.policy.count || sandbox->network.published_count ||
+	       sandbox->wire;
+}
+
 unsigned sandbox_features(const struct sandbox *sandbox)
 {
 	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
 	if (sandbox->engine)
-		features |= FOR_ENGINE | FOR_OWNERS | FOR_NETWORK;
+		features |= FOR_ENGINE | FOR_OWNERS;
 	if (sandbox->host_socket_count)
 		features |= FOR_HOST_SOCKETS;
 	for (size_t i = 0; i < sandbox->layout.count; i++)
@@ -15,7 +21,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 			features |= FOR_WRITES;
 	if (sandbox->layout.count && sandbox->layout.parts->entry.sets_owners)
 		features |= FOR_OWNERS;
-	if (sandbox->network.policy.count || sandbox->network.published_count || sandbox->wire)
+	if (sandbox_has_network(sandbox) || sandbox->box) /* which may publish a port later */
 		features |= FOR_NETWORK;
 	return features;
 }

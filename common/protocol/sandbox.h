@@ -54,6 +54,10 @@ struct sandbox {
 	struct container_config container;
 	struct process_spec process;
 
+	/* Or the container has no first process, and lasts until it is halted. `process` then describes the
+	 * commands that the launcher starts for its clients. */
+	struct box_hooks *box; /* or NULL */
+
 	/* In place of that, a container engine's clients create the containers, each with its own mounts and
 	 * limits. The layout is then one directory, the staging area. */
 	bool engine;
@@ -72,6 +76,8 @@ struct sandbox {
 	struct run_record *record; /* each is NULL unless something is to be reported */
 	struct launcher_log *log;
 };
+
+bool sandbox_has_network(const struct sandbox *sandbox); /* from its start */
 
 /* The host_feature bits that it needs. */
 unsigned sandbox_features(const struct sandbox *sandbox);

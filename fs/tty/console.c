@@ -13,6 +13,8 @@ struct console {
 	struct tty tty;
 	struct pts_name name;
 	struct host_stream stream;
+	int keeper; /* or 0: see common/protocol/process.h */
+	struct mutex asking;
 };
 
 static struct console *console_of(struct tty *tty)
@@ -47,14 +49,25 @@ static uint32_t console_poll(struct tty *tty)
 	return host_stream_poll(&console_of(tty)->stream);
 }
 
+/* A keeper that has gone is a terminal that has hung up. */
+static long ask_keeper(struct console *console, struct message *m)
+{
+	WITH_MUTEX(&console->asking);
+	if (console->stream.revoked ||
+	    UNLOCKED(message_send(console->keeper, m, 0) ?: message_receive(console->keeper, m, 0)))
+		return -EIO;
+	return m->result;
+}
+
 static int ask_launcher(struct host_stream *stream, uint32_t request, union tty_arg *arg)
 {
 	struct message m = { .type = MESSAGE_TERMINAL, .terminal.request = request };
-	m.has_fd = true;
+	struct console *console = container_of(stream, struct console, stream);
+	m.has_fd = !console->keeper;
 	m.fd = stream->watch.fd;
 	static_assert(sizeof *arg <= sizeof m.terminal.arg, "a message holds any argument");
 	memcpy(m.terminal.arg, arg, sizeof *arg);
-	long result = launcher_ask(&m);
+	long result = console->keeper ? ask_keeper(console, &m) : launcher_ask(&m);
 	memcpy(arg, m.terminal.arg, sizeof *arg);
 	return (int)result;
 }
@@ -112,6 +125,8 @@ static void console_release(struct tty *tty)
 	struct console *console = console_of(tty);
 	pts_name_remove(&console->name);
 	host_stream_close(&console->stream);
+	if (console->keeper)
+		host_close(console->keeper);
 	kfree(console);
 }
 
@@ -136,6 +151,9 @@ int console_new(struct caller *c, struct fs_context *fs, const struct host_stdio
 	host_stream_init(&console->stream, host->fd,
 			 host->flags & O_NONBLOCK ? STREAM_NONBLOCKING : STREAM_BY_POLLING, O_RDWR,
 			 &console->tty.waiters);
+	console->keeper = host->keeper;
+	if (host->lent)
+		list_append(host->lent, &console->stream.lent_link);
 	if (host->terminal && screen_attach(&console->stream, &console_screen_ops))
 		return -ENOMEM;
 	AUTO_PATH pts = { 0 };

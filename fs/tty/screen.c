@@ -177,6 +177,12 @@ int screen_attach(struct host_stream *s, const struct screen_ops *ops)
 	return 0;
 }
 
+void screen_drop_unsent(struct screen *screen)
+{
+	screen->unsent_size = 0;
+	watch_cancel(&screen->room);
+}
+
 void screen_free(struct screen *screen)
 {
 	if (screen)

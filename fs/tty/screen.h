@@ -13,6 +13,7 @@ struct screen_ops {
 
 /* From now on the stream's output is filtered. Closing the stream frees the screen. `ops` may be NULL. */
 int screen_attach(struct host_stream *s, const struct screen_ops *ops);
+void screen_drop_unsent(struct screen *screen); /* before its descriptor is closed */
 void screen_free(struct screen *screen);
 
 /* As host_stream_write. */

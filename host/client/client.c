@@ -92,7 +92,7 @@ static int pass_descriptors(int connection, const struct process_spec *process)
 	return err;
 }
 
-static int send_request(int connection, const struct message *request)
+int client_queue_request(int connection, const struct message *request)
 {
 	bool starts = request->type == MESSAGE_CREATE || request->type == MESSAGE_EXEC;
 	int err = starts ? pass_descriptors(connection, &request->control.process) : 0;
@@ -102,7 +102,7 @@ static int send_request(int connection, const struct message *request)
 
 int client_send_request(int connection, const struct message *request)
 {
-	errno = -send_request(connection, request);
+	errno = -client_queue_request(connection, request);
 	if (!errno)
 		return 0;
 	return error_set("cannot send a request to the sentry: %m; raise ulimit %s",
@@ -123,7 +123,7 @@ struct message client_receive(int connection)
 struct message client_exchange(int connection, struct message request)
 {
 	request.wants_reply = true;
-	int err = send_request(connection, &request);
+	int err = client_queue_request(connection, &request);
 	return err ? message_of_failure(FAILED_KERNEL, err, "send a request") : client_receive(connection);
 }
 

@@ -23,6 +23,7 @@ int client_keep_open(const char *directory, int fd);
 /* Sends a request, after the descriptors of the process that it starts, if any. A sandbox that is gone is no
  * error here: the next answer says so. */
 int client_send_request(int connection, const struct message *request);
+int client_queue_request(int connection, const struct message *request); /* gives a negative errno instead */
 
 /* The next answer. A sandbox that is gone fails with the status "stopped", and one that is silent for long
  * with ETIMEDOUT. */

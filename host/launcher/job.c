@@ -5,65 +5,68 @@
 
 #include "host/client/client.h"
 #include "host/error.h"
+#include "host/launcher/launcher.h"
 #include "host/launcher/stop_notice.h"
-
-static void forward(struct launcher *l, int signo, enum signal_target target)
-{
-	message_send(l->connection.fd, &(struct message){ MESSAGE_SIGNAL, .signal = { signo, target } },
-		     MSG_DONTWAIT);
-}
 
 static bool is_catchable_stop(int signo)
 {
 	return signo == SIGTSTP || signo == SIGTTIN || signo == SIGTTOU;
 }
 
-static enum signal_target find_target(struct launcher *l, const struct signalfd_siginfo *info)
+static enum signal_target find_target(struct job *job, const struct signalfd_siginfo *info)
 {
-	bool to_group = group_probe_had(&l->probe, (int)info->ssi_signo);
+	bool to_group = group_probe_had(&job->probe, (int)info->ssi_signo);
 	if (info->ssi_code == SI_KERNEL)
 		return SIGNAL_FOR_FOREGROUND;
 	/* The caller knows only the launcher, so continuing that must leave nobody stopped. */
-	if (to_group || (info->ssi_signo == SIGCONT && l->stop_forwarded))
+	if (to_group || (info->ssi_signo == SIGCONT && job->stop_forwarded))
 		return SIGNAL_FOR_JOB;
 	return SIGNAL_FOR_COMMAND;
 }
 
-static void forward_pending(struct launcher *l, int except)
+static void forward_pending(struct job *job, int except)
 {
-	for (struct signalfd_siginfo info; read(l->signals.fd, &info, sizeof info) > 0;) {
+	for (struct signalfd_siginfo info; read(job->signals.fd, &info, sizeof info) > 0;) {
 		int signo = (int)info.ssi_signo;
 		if (signo == SIGCHLD || info.ssi_code == SI_TIMER || info.ssi_pid == (uint32_t)getpid())
 			continue; /* the launcher's own affair, like a SIGPIPE for its stderr */
-		enum signal_target target = find_target(l, &info);
+		enum signal_target target = find_target(job, &info);
 		if (signo == except)
 			continue;
 		if (is_catchable_stop(signo) || signo == SIGCONT)
-			l->stop_forwarded = signo != SIGCONT;
-		forward(l, signo, target);
+			job->stop_forwarded = signo != SIGCONT;
+		job->forward(job, signo, target);
 	}
 }
 
 /* The whole sandbox stops with it, so that nothing runs while nobody keeps the time. */
-static void follow_stop(struct launcher *l, int signo)
+void job_follow_stop(struct job *job, int signo)
 {
-	if (l->timed_out || (!l->stop_forwarded && !l->terminal->controlling))
+	if (!job->stop_forwarded && !job->terminal->controlling)
 		return;
-	l->stop_forwarded = false;
+	job->stop_forwarded = false;
 	if (!is_catchable_stop(signo))
 		signo = SIGTSTP;
 	sigset_t stop;
 	sigemptyset(&stop);
 	sigaddset(&stop, signo);
-	kill(-l->sentry, SIGSTOP);
-	terminal_discard_answers(l->terminal);
+	if (job->sandbox_group)
+		kill(-job->sandbox_group, SIGSTOP);
+	terminal_discard_answers(job->terminal);
 	kill(getpid(), signo);
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
-	kill(-l->sentry, SIGCONT);
+	if (job->sandbox_group)
+		kill(-job->sandbox_group, SIGCONT);
 	/* Exactly once: there is no SIGCONT to pass on if the host would not stop an orphaned group. */
-	forward(l, SIGCONT, SIGNAL_FOR_JOB);
-	forward_pending(l, SIGCONT);
+	job->forward(job, SIGCONT, SIGNAL_FOR_JOB);
+	forward_pending(job, SIGCONT);
+}
+
+static void forward(struct job *job, int signo, enum signal_target target)
+{
+	message_send(container_of(job, struct launcher, job)->connection.fd,
+		     &(struct message){ MESSAGE_SIGNAL, .signal = { signo, target } }, MSG_DONTWAIT);
 }
 
 /* The process's end needs no answer here, since the sandbox ends with it. */
@@ -73,7 +76,8 @@ static void on_news(struct watch *watch, uint32_t events)
 	struct message news = client_receive(watch->fd);
 	if (news.type != MESSAGE_STOPPED)
 		return;
-	follow_stop(l, news.signal.number);
+	if (!l->timed_out)
+		job_follow_stop(&l->job, news.signal.number);
 	watch_arm(watch, POLLIN);
 }
 
@@ -94,8 +98,10 @@ int job_start(struct launcher *l)
 	const struct sandbox *sandbox = l->sandbox;
 	if (sandbox->timeout_ns && continue_after(sandbox->timeout_ns))
 		return -1;
-	if (group_probe_start(&l->probe, l->signals.fd) || stop_notice_start(l))
+	if (group_probe_start(&l->job.probe, l->job.signals.fd) || stop_notice_start(l))
 		return -1;
+	l->job.forward = forward;
+	l->job.sandbox_group = l->sentry;
 	l->connection.ready = on_news;
 	watch_arm(&l->connection, POLLIN);
 	struct message create = { MESSAGE_CREATE, .control = { "", sandbox->container, sandbox->process } };
@@ -108,13 +114,12 @@ void job_finish(struct launcher *l)
 {
 	watch_cancel(&l->connection);
 	stop_notice_finish();
-	group_probe_dismiss(&l->probe);
+	group_probe_dismiss(&l->job.probe);
 }
 
 void job_pass_signals(struct watch *watch, uint32_t events)
 {
-	struct launcher *l = container_of(watch, struct launcher, signals);
-	forward_pending(l, 0);
+	forward_pending(container_of(watch, struct job, signals), 0);
 	watch_arm(watch, POLLIN);
 }
 

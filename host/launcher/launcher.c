@@ -37,6 +37,14 @@ static void on_timeout(struct timer *timer)
 	timer_start(timer, deadline_after(has_work ? SAVE_GRACE_NS : HALT_GRACE_NS));
 }
 
+void launcher_halt(struct launcher *l)
+{
+	if (l->timed_out)
+		return;
+	l->halt_asked = true;
+	on_timeout(&l->timeout);
+}
+
 static void on_request(struct watch *watch, uint32_t events)
 {
 	struct launcher *l = container_of(watch, struct launcher, requests);
@@ -135,18 +143,23 @@ static void serve(struct launcher *l)
 	egress_start(l);
 	if (l->sandbox->timeout_ns)
 		timer_start(&l->timeout, deadline_after(l->sandbox->timeout_ns));
-	if (!l->sandbox->engine && !error_status())
+	struct box_hooks *box = l->sandbox->box;
+	if (box)
+		box->start(box, l);
+	else if (!l->sandbox->engine && !error_status())
 		job_start(l);
 	while (!l->finished && !error_status())
 		loop_run_once();
+	if (box)
+		box->finish(box);
 	job_finish(l);
 	watch_cancel(&l->control);
 	int sentry_status = reap(l->sentry, &l->monitor.sentry_usage);
-	helper_reap(&l->probe.process);
+	helper_reap(&l->job.probe.process);
 	egress_stop(l);
 	publish_stop(l);
 	backlog_clear(l);
-	if (l->timed_out)
+	if (l->timed_out && !l->halt_asked)
 		l->outcome.kind = OUTCOME_TIMED_OUT;
 	else if (l->outcome.kind == OUTCOME_SENTRY_DIED)
 		l->outcome.wait_status = sentry_status;
@@ -160,9 +173,8 @@ static struct outcome run_in_tier(struct sandbox *sandbox, sentry_main *sentry, 
 		.requests.fd = -1,
 		.events = -1,
 		.connection.fd = -1,
-		.signals = { .fd = signals, .ready = job_pass_signals },
+		.job = { .signals = { .fd = signals, .ready = job_pass_signals }, .terminal = terminal },
 		.timeout.fire = on_timeout,
-		.terminal = terminal,
 		.outcome.tier = tier,
 	};
 	granted_files_start(&l);
@@ -172,7 +184,7 @@ static struct outcome run_in_tier(struct sandbox *sandbox, sentry_main *sentry, 
 		host_wait4(l.guard_helper, NULL, 0, NULL);
 	limit_monitor_finish(&l);
 	timer_stop(&l.timeout);
-	watch_cancel(&l.signals);
+	watch_cancel(&l.job.signals);
 	watch_cancel(&l.requests);
 	close(l.requests.fd);
 	close(l.events);
@@ -190,8 +202,8 @@ void launcher_lock_down(struct launcher *l)
 	if (l->sandbox->engine)
 		control_start(l);
 	else /* until now signals have waited, in case another tier had to be tried */
-		watch_arm(&l->signals, POLLIN);
-	errno = -allowlist_enforce(ROLE_LAUNCHER, sandbox_features(l->sandbox));
+		watch_arm(&l->job.signals, POLLIN);
+	errno = -allowlist_enforce(l->sandbox->box ? ROLE_BOX : ROLE_LAUNCHER, sandbox_features(l->sandbox));
 	if (errno)
 		error_set("cannot apply the launcher's allowlist: %m");
 	else

@@ -4,9 +4,8 @@
 #include "common/loop.h"
 #include "common/protocol/message.h"
 #include "host/config/layout.h"
-#include "host/helpers/group_probe.h"
+#include "host/launcher/job.h"
 #include "host/launcher/limit_monitor.h"
-#include "host/launcher/terminal.h"
 #include "host/network/network.h"
 
 struct outcome {
@@ -29,18 +28,17 @@ struct outcome {
 struct launcher {
 	struct sandbox *sandbox;
 	pid_t sentry; /* also the id of its process group, which holds every stub */
-	struct watch requests, signals;
+	struct watch requests;
 	int events;
 	struct timer timeout;
 	bool locked_down; /* from then on the sentry is not trusted, and the launcher has its own allowlist */
 	bool timed_out, finished;
-	bool stop_forwarded;
+	bool halt_asked;    /* by launcher_halt, and not for a limit */
 	pid_t guard_helper; /* or 0 */
 	struct watch
 		connection; /* to the sentry, as the client of the first process; unless there is an engine */
 	struct watch control;
-	struct group_probe probe;
-	struct terminal *terminal;
+	struct job job;
 	struct outcome outcome;
 	struct network_state network;
 	struct limit_monitor monitor;
@@ -53,6 +51,13 @@ struct launcher {
 	pid_t *stub_pids; /* a cache, indexed by the pids that stubs have in the jail; or NULL */
 };
 
+/* What takes the place of the first process in a box. Each is called once for each jail tier that is tried.
+ */
+struct box_hooks {
+	void (*start)(struct box_hooks *hooks, struct launcher *l); /* after the sentry's fork */
+	void (*finish)(struct box_hooks *hooks);		    /* before the sentry is reaped */
+};
+
 /* Runs the sandbox to its end, in a fork that calls `sentry`. When it returns no process of the sandbox is
  * left, signals are blocked, and the caller may be under the launcher's allowlist. It returns -1 for an error
  * of its own; how the sentry fared is in *outcome. */
@@ -60,6 +65,9 @@ int launcher_run(struct sandbox *sandbox, sentry_main *sentry, struct outcome *o
 
 /* Sends the sentry an event, without waiting. Returns 0, or -EAGAIN if the sentry is far behind. */
 int launcher_announce(struct launcher *l, const struct message *event);
+
+/* Ends the sandbox in good order: its changes are saved. */
+void launcher_halt(struct launcher *l);
 
 /* For the service that hears that the guest is about to run. */
 void launcher_lock_down(struct launcher *l);

@@ -223,11 +223,9 @@ static int serve_change(struct terminal *terminal, uint32_t request, union tty_a
 	}
 }
 
-int64_t serve_terminal(struct launcher *l, struct message *request, struct message *reply)
+int job_serve_terminal(struct job *job, const struct message *request, struct message *reply)
 {
-	/* An engine makes a terminal for each process that wants one, and shares it with nothing else. */
-	struct terminal *terminal =
-		l->sandbox->engine ? &(struct terminal){ .fd = request->fd } : l->terminal;
+	struct terminal *terminal = job->terminal;
 	uint32_t what = request->terminal.request;
 	union tty_arg arg = { 0 };
 	int err = 0;
@@ -247,9 +245,16 @@ int64_t serve_terminal(struct launcher *l, struct message *request, struct messa
 			err = in_background(terminal) ? -EIO : serve_change(terminal, what, arg);
 	}
 	if (what == TIOCSPGRP && terminal->controlling)
-		group_probe_move(&l->probe, terminal->group);
+		group_probe_move(&job->probe, terminal->group);
 	memcpy(reply->terminal.arg, &arg, sizeof arg);
 	return err;
+}
+
+int64_t serve_terminal(struct launcher *l, struct message *request, struct message *reply)
+{
+	/* An engine makes a terminal for each process that wants one, and shares it with nothing else. */
+	struct job own = { .terminal = &(struct terminal){ .fd = request->fd } };
+	return job_serve_terminal(l->sandbox->engine ? &own : &l->job, request, reply);
 }
 
 void terminal_restore(struct terminal *terminal)

@@ -34,7 +34,7 @@ static const char *hint_for(int error)
 	return "name an address that this host has, as in -p 127.0.0.1:0:";
 }
 
-static int listen_on(struct published_port *published)
+int publish_open(struct published_port *published)
 {
 	struct ip_socket_address address = endpoint_to_host(published->host);
 	struct sockaddr *raw = &address.any;
@@ -42,16 +42,25 @@ static int listen_on(struct published_port *published)
 	if (fd < 0 || socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, true) ||
 	    socket_set_option(fd, SOL_TCP, TCP_NODELAY, true) || bind(fd, raw, address.size) ||
 	    listen(fd, SOMAXCONN) || getsockname(fd, raw, &(socklen_t){ address.size })) {
-		int error = errno;
+		int err = -errno;
+		close(fd);
+		return err;
+	}
+	published->host.port = endpoint_from_host(raw).port;
+	published->listener = (struct watch){ .fd = fd, .ready = on_client };
+	return 0;
+}
+
+static int listen_on(struct published_port *published)
+{
+	bool any_port = !published->host.port;
+	int error = -publish_open(published);
+	if (error)
 		return error_set("cannot publish on %s: %s; %s%u", endpoint_print(published->host).text,
 				 strerror(error), hint_for(error), published->guest_port);
-	}
-	if (!published->host.port) {
-		published->host.port = endpoint_from_host(raw).port;
+	if (any_port)
 		say("port %u is published on %s", published->guest_port,
 		    endpoint_print(published->host).text);
-	}
-	published->listener = (struct watch){ .fd = fd, .ready = on_client };
 	return 0;
 }
 

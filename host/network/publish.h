@@ -11,3 +11,6 @@ int publish_listen(struct network_grants *grants);
 /* Starts accepting, or goes on with it. */
 void publish_resume(struct launcher *l);
 void publish_stop(struct launcher *l);
+
+/* Listens for one more, and fills in a host port of 0. Returns 0 or a negative errno. */
+int publish_open(struct published_port *published);

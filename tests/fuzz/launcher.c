@@ -87,11 +87,9 @@ static void serve(struct reader input)
 	struct launcher l = { &sandbox,
 			      getpid(),
 			      { requests[0] },
-			      { -1 },
 			      events[0],
 			      .locked_down = true,
-			      .stop_forwarded = form & 8,
-			      .terminal = &terminal,
+			      .job = { { -1 }, &terminal, .stop_forwarded = form & 8 },
 			      .watches.queue = watch_queue };
 	l.network.resolved = calloc(RESOLVED_NAMES_MAX, sizeof *l.network.resolved);
 	l.network.answers.fd = events[0];
