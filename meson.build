@@ -62,7 +62,7 @@ program_dependencies = [threads, uring, jansson]
 executable('trusted-alone', link_whole: [trusted, common], dependencies: [host_dependencies, uring],
   link_args: ['-Wl,--defsym=main=launcher_run', sanitised ? [] : '-static-pie'])
 custom_target(output: 'folders-checked', input: [kernel_sources, common_sources, host_sources, sentry_run_sources,
-    sentry_box_sources, sentry_oci_sources],
+    sentry_box_sources, sentry_image_sources, sentry_oci_sources],
   capture: true, build_by_default: true,
   command: [find_program('scripts/check-folders'), '@INPUT@'])
 
@@ -74,6 +74,9 @@ sentry_box = executable('sentry-box', sentry_box_sources, include_directories: r
 sentry_oci = executable('sentry-oci', sentry_oci_sources, include_directories: root_include,
   link_with: program_libraries, link_args: program_link_args, dependencies: [program_dependencies, counters],
   install: true)
+# The only dynamic program, so that it gets the host's updates to TLS and to the archive formats.
+sentry_image = executable('sentry-image', sentry_image_sources, include_directories: root_include,
+  link_with: trusted, dependencies: [host_dependencies, image_dependencies], install: true)
 install_man('docs/man/sentry-run.1', 'docs/man/sentry-oci.8')
 install_data('completion/sentry-run.bash', rename: 'sentry-run',
   install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -135,7 +135,7 @@ int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view 
 	const struct jail_path *path = jail->paths;
 	for (size_t i = 0; i < layout->count; i++) {
 		entries[i] = layout->parts[i].entry;
-		if (!layout->parts[i].source)
+		if (!layout_part_jailed(&layout->parts[i]))
 			continue;
 		if (path == jail->failed_path)
 			*culprit = i;

@@ -44,6 +44,32 @@ sentry_box_sources = setup_sources + box_server_sources + files(
 # For base64.
 resolv = cc.find_library('resolv', static: not sanitised)
 
+sentry_image_sources = files(
+  'fatal.c',
+  'image/confine.c',
+  'image/digest.c',
+  'image/entries.c',
+  'image/job.c',
+  'image/layers.c',
+  'image/login.c',
+  'image/main.c',
+  'image/manage.c',
+  'image/manifest.c',
+  'image/merge.c',
+  'image/pull.c',
+  'image/registry.c',
+  'image/save.c',
+  'image/source.c',
+  'image/store.c',
+  'image/stream.c',
+  'image/unpack.c',
+)
+image_dependencies = [
+  dependency('libarchive'),
+  dependency('libcrypto'),
+  dependency('libcurl', version: '>= 7.85'),
+]
+
 sentry_oci_sources = files(
   'oci/arguments.c',
   'oci/bundle.c',

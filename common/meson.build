@@ -9,6 +9,7 @@ common_sources += files(
   'poll_ring.c',
   'protocol/codec.c',
   'protocol/fields.c',
+  'protocol/image.c',
   'protocol/layer.c',
   'protocol/message.c',
   'protocol/record.c',

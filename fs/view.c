@@ -9,6 +9,7 @@
 #include "fs/host/names.h"
 #include "fs/host/nested_grant.h"
 #include "fs/host/path_rules.h"
+#include "fs/image/image.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
 #include "fs/state.h"
@@ -33,6 +34,8 @@ static int make_filesystem(struct caller *c, const struct view *view, const stru
 		return host_node_mount(c, &overlay_fs_type, overlay_inode_for, view, entry, out);
 	if (entry->kind == VIEW_SYSTEM || entry->kind == VIEW_RO || entry->kind == VIEW_RW)
 		return host_node_mount(c, &host_fs_type, host_fs_inode_for, view, entry, out);
+	if (entry->kind == VIEW_IMAGE)
+		return image_fs_mount(c, entry, out);
 	if (entry->kind == VIEW_MOUNT) {
 		const struct fs_type *type = vfs_find_type(c->vfs, entry->text);
 		return type ? type->mount(c, entry->options ?: "", out) : -ENODEV;

@@ -108,6 +108,24 @@ static bool has_room(const struct inode *inode)
 	return count < XATTRS_MAX;
 }
 
+static int append(struct inode *inode, const char *name, struct reader value)
+{
+	size_t name_size = strlen(name) + 1;
+	struct xattr *x = kalloc_lasting(sizeof *x + value.left + name_size);
+	if (!x)
+		return -ENOSPC;
+	x->size = value.left;
+	x->name = memcpy(x->value + x->size, name, name_size);
+	reader_copy(&value, x->value, x->size);
+	list_append(&inode->xattrs, &x->link);
+	return 0;
+}
+
+int xattr_add(struct inode *inode, const char *name, struct reader value)
+{
+	return has_room(inode) ? append(inode, name, value) : -ENOSPC;
+}
+
 int path_set_xattr(struct caller *c, const struct path *path, const char *name, struct reader value,
 		   int flags)
 {
@@ -118,14 +136,9 @@ int path_set_xattr(struct caller *c, const struct path *path, const char *name, 
 	struct xattr *old = find(inode, name);
 	if (flags & (old ? XATTR_CREATE : XATTR_REPLACE))
 		return old ? -EEXIST : -ENODATA;
-	size_t name_size = strlen(name) + 1;
-	struct xattr *x = old || has_room(inode) ? kalloc_lasting(sizeof *x + value.left + name_size) : NULL;
-	if (!x)
-		return -ENOSPC;
-	x->size = value.left;
-	x->name = memcpy(x->value + x->size, name, name_size);
-	reader_copy(&value, x->value, x->size);
-	list_append(&inode->xattrs, &x->link);
+	err = old ? append(inode, name, value) : xattr_add(inode, name, value);
+	if (err)
+		return err;
 	if (old)
 		xattr_free(old);
 	note_change(path->dentry);

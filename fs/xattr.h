@@ -11,4 +11,7 @@ int path_set_xattr(struct caller *c, const struct path *path, const char *name, 
 		   int flags);
 int path_remove_xattr(struct caller *c, const struct path *path, const char *name);
 
+/* The kernel's own addition to an inode that lacks the name. It checks no permission. 0 or -ENOSPC. */
+int xattr_add(struct inode *inode, const char *name, struct reader value);
+
 void xattrs_free(struct inode *inode);

@@ -37,9 +37,10 @@ struct jail {
 	/* Root's grants lie among another user's files: map every id, and keep the capabilities that pass
 	 * over permissions. */
 	bool for_any_owner;
-	bool sets_owners; /* and those that give files away */
-	bool keeps_setid; /* and the one by which a file keeps its set-id bits when it is written */
-	uid_t uid;	  /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
+	bool sets_owners;   /* and those that give files away */
+	bool keeps_setid;   /* and the one by which a file keeps its set-id bits when it is written */
+	bool keeps_network; /* it is for a download, so Landlock leaves TCP alone */
+	uid_t uid;	    /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
 	gid_t gid;
 
 	/* Set when jail_enter fails. */

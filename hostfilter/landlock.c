@@ -92,15 +92,16 @@ int jail_landlock(struct jail *jail)
 	/* The first version refuses every move between directories, and the namespaces stand without it. */
 	if (version == 1 && jail->tier == JAIL_NAMESPACES && has_writable_directory(jail))
 		return 0;
-	const struct ruleset *denied =
-		&by_version[MIN((size_t)version, sizeof by_version / sizeof *denied - 1)];
-	int ruleset = HOST(landlock_create_ruleset, denied, sizeof *denied, 0L);
+	struct ruleset denied = by_version[MIN((size_t)version, sizeof by_version / sizeof denied - 1)];
+	if (jail->keeps_network)
+		denied.net = 0;
+	int ruleset = HOST(landlock_create_ruleset, &denied, sizeof denied, 0L);
 	if (ruleset < 0)
 		return ruleset;
 	int err = 0;
 	for (size_t i = 0; i < jail->count && !err; i++)
 		if (jail->paths[i].access != JAIL_HIDE)
-			err = allow(ruleset, &jail->paths[i], denied->fs);
+			err = allow(ruleset, &jail->paths[i], denied.fs);
 	err = err ?: HOST(landlock_restrict_self, (long)ruleset, 0L);
 	close(ruleset);
 	return err;

@@ -8,7 +8,9 @@ build=${BUILD_DIR:-$root/build}
 build_needs=(cc:gcc /usr/include/stdio.h:libc6-dev meson:meson ninja:ninja-build pkg-config:pkg-config
 	python3:python3 /usr/include/seccomp.h:libseccomp-dev /usr/include/uthash.h:uthash-dev
 	/usr/include/liburing.h:liburing-dev /usr/include/jansson.h:libjansson-dev
-	/usr/include/git2.h:libgit2-dev /usr/include/sha1.h:libmd-dev /usr/include/zlib.h:zlib1g-dev)
+	/usr/include/git2.h:libgit2-dev /usr/include/sha1.h:libmd-dev /usr/include/zlib.h:zlib1g-dev
+	/usr/include/archive.h:libarchive-dev /usr/include/x86_64-linux-gnu/curl/curl.h:libcurl4-openssl-dev
+	/usr/include/openssl/evp.h:libssl-dev)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then

@@ -22,7 +22,8 @@ static char *search(const struct layout *layout, const char *list, const char *c
 		struct layout_lookup found = { LOOKUP_FOUND, .source = path };
 		if (layout)
 			found = layout_look_up(layout, path);
-		mode_t mode = found.state == LOOKUP_FOUND && found.source ? path_mode(found.source, 0) : 0;
+		mode_t mode = found.state == LOOKUP_FOUND && found.source ? path_mode(found.source, 0)
+									  : found.in_image.mode;
 		if (S_ISREG(mode) && mode & 0111)
 			return path;
 	}
@@ -108,6 +109,8 @@ static struct need find_need(const struct options *o, const struct plan *plan, c
 				at.path,
 				.trouble = "ends in a carriage return; save the script with Unix line endings"
 			};
+		if (layout_owner(&trial, at.path)->entry.image)
+			return (struct need){ at.path, .trouble = "is not in the image" };
 		if (plan->has_root_tree && at.source)
 			return (struct need){ at.path, .trouble = "is not in the --rootfs" };
 		if (!path_mode(at.path, 0))
@@ -156,6 +159,11 @@ static bool explain_name(const struct options *o, const struct plan *plan, const
 static void explain_missing(const struct options *o, const struct plan *plan, const char *name)
 {
 	const char *path = strchr(name, '/') ? name : search_guest(o, plan, name);
+	if (!path && o->image) {
+		say("%s: command not found in the image %s; check the name, or give its path", name,
+		    o->image_name);
+		return;
+	}
 	if (!path) {
 		if (!*name || !explain_name(o, plan, name))
 			say("%s: command not found, in the sandbox or on the host; check the name, or give "

@@ -41,8 +41,8 @@ static void say_bad_grant(const struct layout *layout, const struct message_fail
 	const struct layout_part *part = &layout->parts[MIN(failure->entry, layout->count - 1)];
 	bool mismatch = failure->error == ENOTDIR || failure->error == EISDIR;
 	const char *what = part->entry.kind == VIEW_FILE ? "a file" : part->entry.text;
-	if (part->source)
-		what = part->source;
+	if (layout_part_jailed(part))
+		what = part->source ?: layout_part_jailed(part);
 	const char *remedy = "check its permissions, or remove the grant";
 	if (mismatch)
 		remedy = "a file cannot take a directory's place, nor the reverse, so choose another "

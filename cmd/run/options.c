@@ -9,6 +9,7 @@
 #include "host/config/duration.h"
 #include "host/config/repository.h"
 #include "host/config/settings.h"
+#include "host/image/options.h"
 #include "host/path.h"
 
 static void add_grant(struct options *o, enum view_kind kind, const char *source, const char *destination)
@@ -94,6 +95,21 @@ static void take_repo(struct options *o, const struct cli_option *option, const 
 	o->repo = true;
 }
 
+static void take_image(struct options *o, const struct cli_option *option, const char *value)
+{
+	struct image_reference reference;
+	o->image_origin = o->origin;
+	if (!image_reference_parse(value, &reference) && reference.path)
+		note_request(o, CONFIG_READS, option->name, reference.path);
+}
+
+static void take_pull(struct options *o, const struct cli_option *option, const char *value)
+{
+	o->pull_origin = o->origin;
+	if (strcmp(value, "never") != 0 && strcmp(value, "missing") != 0 && strcmp(value, "always") != 0)
+		fatal("there is no --pull \"%s\"; choose never, missing or always", value);
+}
+
 static void take_timeout(struct options *o, const struct cli_option *option, const char *value)
 {
 	if (!duration_parse(value, &o->timeout_ns) || !o->timeout_ns)
@@ -173,6 +189,11 @@ static const struct cli_option table[] = {
 	{ "cow", 0, "SRC[:DST]", "the same, and writes stay in the sandbox", take_grant, VIEW_COW },
 	{ "hide", 0, "PATH", "hide a path, whatever grants it", take_hide },
 	{ "tmpfs", 0, "DST", "an empty directory in memory", take_tmpfs },
+	{ "image", 0, "NAME",
+	  "an image as /, from a registry, oci:DIR, oci-archive:FILE or docker-archive:FILE", take_image,
+	  TEXT(image_name) },
+	{ "pull", 0, "WHEN", "when to ask the image's registry: never, missing (the default) or always",
+	  take_pull, TEXT(pull) },
 	{ "rootfs", 0, "DIR", "DIR as /, copy-on-write, in place of the host's system", TEXT(rootfs),
 	  .effect = CONFIG_READS },
 	{ "tool", 0, "NAME", "show a program's installation, and put it on PATH", take_tool },
@@ -347,8 +368,13 @@ static void settle(struct options *o)
 	exit_on_error();
 	if (o->reports.report)
 		report_expect(o->reports.report);
-	if (o->user_name)
+	if (o->pull && !o->image_name)
+		fatal("--pull goes with --image");
+	if (o->image_name && o->action == DO_RUN)
+		image_options_settle(o);
+	else if (o->user_name && !o->image_name)
 		choose_user(o);
+	exit_on_error();
 	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
 		o->unprotected |= g->kind == VIEW_RW && grant_is_at_root(g);
 }

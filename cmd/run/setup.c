@@ -11,6 +11,7 @@
 #include "host/config/defaults.h"
 #include "host/config/grant_rules.h"
 #include "host/config/platform.h"
+#include "host/image/options.h"
 #include "host/launcher/disk.h"
 #include "host/network/netns.h"
 #include "host/network/publish.h"
@@ -112,6 +113,7 @@ void setup_open(struct options *o, const struct plan *plan, struct sandbox *sand
 	report_begin(&o->reports, sandbox);
 	for (size_t i = 0; i < o->own_files.count; i++)
 		sandbox_pin(sandbox, o->own_files.list[i]);
+	image_store_protect(sandbox);
 	if (sandbox->session)
 		session_begin(sandbox->session, sandbox);
 	exit_on_error();

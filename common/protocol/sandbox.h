@@ -4,6 +4,7 @@
 
 #include "common/policy/network.h"
 #include "common/protocol/container.h"
+#include "common/protocol/image.h"
 #include "common/protocol/limits.h"
 #include "common/protocol/process.h"
 #include "common/protocol/wire_config.h"
@@ -19,6 +20,14 @@ struct layout_part {
 	bool implicit;	      /* nobody asked for it, so its user should hear if writes to it are discarded */
 	const char *database; /* of a companion: what the jail holds in place of `source` */
 };
+
+/* What the jail holds for it, or NULL. */
+static inline const char *layout_part_jailed(const struct layout_part *part)
+{
+	if (part->entry.image)
+		return part->entry.image->directory;
+	return part->database ?: part->source;
+}
 
 /* Parts are in the view's order, and no two have the same path. Hidden ones come last. */
 struct layout {
@@ -85,7 +94,7 @@ unsigned sandbox_features(const struct sandbox *sandbox);
 /* What the launcher gives the fork that becomes the sentry. */
 struct sentry_start {
 	const struct sandbox *sandbox;
-	struct jail jail; /* with a path for each part of the layout that has a source, in their order */
+	struct jail jail; /* with a path for each part of the layout that it holds, in their order */
 	int requests, events;
 	int guard_helper, client; /* each may be -1. The second is the launcher's own connection. */
 	uint64_t first_sample_ns;

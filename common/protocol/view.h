@@ -32,6 +32,7 @@ enum view_kind {
 	VIEW_RO,     /* from the host, read-only */
 	VIEW_RW,     /* from the host, and writes reach it */
 	VIEW_COW,    /* from the host, and writes stay in the sandbox */
+	VIEW_IMAGE,  /* an image of the store, and writes stay in the sandbox */
 	VIEW_TMP,    /* an empty file system in memory */
 	VIEW_MOUNT, /* a file system by the name that mount(2) knows: "proc", "sysfs", "devtmpfs", "devpts" */
 	VIEW_DIR,   /* an empty directory */
@@ -75,6 +76,7 @@ struct view_entry {
 	gid_t gid;
 	const char *options; /* of a VIEW_MOUNT, or NULL */
 	uint32_t mount_flags;
+	const struct image_tree *image; /* of a VIEW_IMAGE, whose `host_dir` has the data files */
 };
 
 /* A host file that every writable grant knows by its identity. */

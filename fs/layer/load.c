@@ -138,7 +138,7 @@ static int load_deletion(struct loader *l, struct dentry *dir, const char *name)
 	AUTO(dentry) whiteout = NULL;
 	if (!found || leads_to_mount(l, found))
 		return 0;
-	if (S_ISDIR(found->inode->mode) && dir_check_empty(l->layer->caller, found))
+	if (S_ISDIR(found->inode->mode) && dir->fs->host_changes && dir_check_empty(l->layer->caller, found))
 		return 0;
 	return put(l, dir, name, NULL, &whiteout);
 }

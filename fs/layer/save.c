@@ -3,6 +3,7 @@
 #include "common/hash.h"
 #include "common/protocol/stamp.h"
 #include "fs/host/read.h"
+#include "fs/image/image.h"
 #include "fs/layer/layer.h"
 #include "fs/layer/reach.h"
 #include "fs/overlay/overlay.h"
@@ -74,6 +75,11 @@ static int write_symlink(struct saver *s, struct inode *inode, struct layer_entr
 	return write_with(s, entry, target.data);
 }
 
+static bool is_in_store(const struct inode *inode)
+{
+	return image_status_of(inode).in_image && !image_status_of(inode).copied;
+}
+
 static int write_regular(struct saver *s, struct inode *inode, struct layer_entry *entry)
 {
 	const struct tmp_bytes *bytes = inode->data;
@@ -85,6 +91,8 @@ static int write_regular(struct saver *s, struct inode *inode, struct layer_entr
 	int err;
 	if (status.lower && !status.copied)
 		err = store_host_file(status.lower, entry->size, &place);
+	else if (is_in_store(inode))
+		err = image_file_transfer(inode, layer_store, &place);
 	else if (bytes->place == TMP_HEAP && bytes->filled == bytes->size)
 		return write_with(s, entry, bytes->heap);
 	else
@@ -110,7 +118,8 @@ static int write_file(struct saver *s, struct inode *inode, struct layer_entry *
 	struct saved_file *file;
 	HASH_FIND(handle, s->files, &inode, sizeof(void *), file);
 	entry->size = bytes ? inode->size : 0;
-	if (bytes && ((status.lower && !status.copied) || (bytes->origin.at && bytes->origin.moved)))
+	if (bytes && ((status.lower && !status.copied) || is_in_store(inode) ||
+		      (bytes->origin.at && bytes->origin.moved)))
 		entry->flags |= LAYER_MOVED;
 	if (inode->nlink > 1)
 		entry->flags |= LAYER_LINKED;
@@ -416,8 +425,23 @@ static int save_dir(struct saver *s, struct dentry *dir, struct host_node *lower
 	return err;
 }
 
+static int save_image_change(void *saver, const char *path, struct dentry *d)
+{
+	struct saver *s = saver;
+	if (s->path_bytes > PATH_BYTES_MAX)
+		return leave_out_on(s, -EOVERFLOW);
+	memcpy(s->layer->path, path, strlen(path) + 1);
+	int err = d ? save_entry(s, d, NULL) : save_deletion(s);
+	if (!err)
+		*s->layer->path = '\0';
+	return err;
+}
+
 static int save_root(struct saver *s, struct dentry *root)
 {
+	if (image_of_fs(root->fs))
+		return image_visit_changes(s->layer->caller, root->fs, save_image_change, s,
+					   &s->layer->incomplete);
 	if (!S_ISDIR(root->inode->mode)) /* the host may have replaced a granted file */
 		root = root->fs->root;
 	struct host_node *lower = overlay_lower(root->inode);

@@ -35,8 +35,9 @@ static bool lasts(const struct view_entry *entry)
 {
 	if (entry->companion)
 		return false;
-	return entry->kind == VIEW_COW || (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 &&
-					   strcmp(entry->path, "/dev/shm") != 0);
+	return entry->kind == VIEW_COW || entry->kind == VIEW_IMAGE ||
+	       (entry->kind == VIEW_TMP && strcmp(entry->path, "/") != 0 &&
+		strcmp(entry->path, "/dev/shm") != 0);
 }
 
 /* The files in a host directory that the guest has renamed cost that run no memory. Loaded from the layer,

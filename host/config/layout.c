@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "host/error.h"
+#include "host/image/store.h"
 #include "host/path.h"
 
 enum { SYMLINKS_MAX = 40 };
@@ -163,11 +164,26 @@ static bool leads_to_a_part(const struct layout *layout, const char *path)
 	return find(layout, key_of(false, path)) || lies_in(layout, first_below(layout, path), path);
 }
 
+static const char *look_in_image(const struct image_index *index, const char *path, struct layout_lookup *at)
+{
+	uint32_t number;
+	struct image_node node;
+	if (image_lookup_path(index, path, &number) || image_node_read(index, number, &node))
+		return NULL;
+	at->state = LOOKUP_FOUND;
+	at->in_image = node;
+	if (!S_ISLNK(node.mode))
+		return NULL;
+	struct reader target = image_node_target(index, &node);
+	return text_of("%.*s", (int)target.left, target.next);
+}
+
 /* Fills in what is at at->path itself, and returns its target if it is a symlink. */
 static const char *look_at(const struct layout *layout, struct layout_lookup *at)
 {
 	const struct layout_part *owner = layout_owner(layout, at->path);
 	const char *rest = owner ? path_below(at->path, owner->entry.path) : NULL;
+	at->in_image = (struct image_node){ 0 };
 	at->source = owner && owner->source ? path_extend(owner->source, rest) : NULL;
 	if (layout_hides(layout, at->source ?: at->path)) {
 		at->state = LOOKUP_HIDDEN;
@@ -177,6 +193,8 @@ static const char *look_at(const struct layout *layout, struct layout_lookup *at
 	at->state = mode || leads_to_a_part(layout, at->path) ? LOOKUP_FOUND : LOOKUP_MISSING;
 	if (owner && owner->entry.kind == VIEW_SYMLINK)
 		return owner->entry.text;
+	if (owner && owner->entry.image)
+		return look_in_image(&owner->entry.image->index, rest, at);
 	return S_ISLNK(mode) ? path_link_target(at->source) : NULL;
 }
 
@@ -184,6 +202,8 @@ char *layout_read(const struct layout *layout, const char *path, size_t limit, s
 {
 	struct layout_lookup at = layout_look_up(layout, path);
 	*size = 0;
+	if (S_ISREG(at.in_image.mode))
+		return image_file_read(layout_owner(layout, at.path)->entry.image, &at.in_image, limit, size);
 	if (at.state != LOOKUP_FOUND || !at.source || !S_ISREG(path_mode(at.source, AT_SYMLINK_NOFOLLOW)))
 		return NULL;
 	return path_read(at.source, limit, size);

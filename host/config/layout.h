@@ -26,10 +26,12 @@ struct layout_lookup {
 	char *source;	 /* on the host, if it would come from there */
 	char **symlinks; /* the paths of those that were followed */
 	size_t symlink_count;
+	struct image_node in_image; /* zeroed unless it would come from an image */
 };
 
 /* What the guest would find at an absolute path. With no layout, what the host finds. */
 struct layout_lookup layout_look_up(const struct layout *layout, const char *path);
 
-/* As path_read, for the regular host file that the guest would find at `path`. NULL if there is none. */
+/* As path_read, for the regular file of the host or an image that the guest would find at `path`. NULL if
+ * there is none. */
 char *layout_read(const struct layout *layout, const char *path, size_t limit, size_t *size);

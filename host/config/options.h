@@ -38,6 +38,9 @@ struct options {
 	struct grant_option *grants;
 	size_t grant_count;
 	const char *rootfs, *workdir;
+	const char *image_name, *pull; /* as they were typed */
+	const struct config_line *image_origin, *pull_origin;
+	const struct image *image;
 	bool bare, no_cwd, repo, unprotected, quiet;
 	struct account caller, user;
 	const char *user_name; /* as it was typed after -u, or NULL */

@@ -9,6 +9,7 @@
 #include "host/config/checkout.h"
 #include "host/config/defaults.h"
 #include "host/error.h"
+#include "host/image/options.h"
 #include "host/path.h"
 
 bool grant_is_at_root(const struct grant_option *g)
@@ -167,6 +168,31 @@ static bool is_in_root_tree(const struct plan *plan, const char *path)
 	return layout_owner(&plan->layout, path)->entry.keeps_owners;
 }
 
+/* All of an image can be written, so it keeps its own /tmp, with what is in it. */
+static void add_image(struct plan *plan, const struct options *o)
+{
+	static const char *const temporary[] = { "/tmp", "/var/tmp" };
+	struct layout_part root = image_part(o->image);
+	layout_add(&plan->layout, root);
+	for (size_t i = 0; i < ARRAY_SIZE(temporary); i++)
+		if (S_ISDIR(layout_look_up(&(struct layout){ &root, 1 }, temporary[i]).in_image.mode))
+			layout_clear(&plan->layout, temporary[i]);
+}
+
+/* Makes a directory for the user, if the image lacks it. Returns whether the path belongs to the image. */
+static bool complete_image(struct plan *plan, const struct options *o, const char *path, mode_t mode)
+{
+	struct layout_lookup at = layout_look_up(&plan->layout, path);
+	const struct view_entry *owner = &layout_owner(&plan->layout, at.path)->entry;
+	if (!o->image || (!owner->image && owner->kind != VIEW_DIR))
+		return false;
+	struct layout_part part = tmp_part(at.path, mode, o->user.uid, o->user.gid);
+	part.entry.kind = VIEW_DIR;
+	if (!at.in_image.mode && strcmp(owner->path, at.path) != 0)
+		layout_add(&plan->layout, part);
+	return true;
+}
+
 /* An image has no say in the names that the sandbox answers to, and cannot reach its own name servers. */
 static void add_names_to_root_tree(struct plan *plan, const struct options *o)
 {
@@ -204,6 +230,8 @@ static void restore_home_owner(struct plan *plan, const struct options *o, struc
 
 static void add_home(struct plan *plan, const struct options *o)
 {
+	if (complete_image(plan, o, plan->home, 0700))
+		return;
 	struct layout_lookup home = layout_look_up(&plan->layout, plan->home);
 	const struct layout_part *owner = layout_owner(&plan->layout, home.path);
 	bool granted = home.source ? path_mode(home.source, 0) : !strcmp(owner->entry.path, home.path);
@@ -229,6 +257,16 @@ static void add_directories_in_home(struct plan *plan, const struct options *o, 
 	}
 }
 
+static bool stat_within(const struct layout_part *owner, const char *path, struct stat *out)
+{
+	if (!owner->entry.image)
+		return !lstat(path_rebase(path, owner->entry.path, owner->source), out);
+	struct image_node node =
+		layout_look_up(&(struct layout){ &(struct layout_part){ owner->entry }, 1 }, path).in_image;
+	*out = (struct stat){ .st_mode = node.mode, .st_uid = node.uid, .st_gid = node.gid };
+	return node.mode;
+}
+
 /* Whether the guest's user cannot pass through a directory that comes from the system or the root tree. */
 static bool is_closed(const struct options *o, const struct layout_part *owner, const char *path)
 {
@@ -236,15 +274,14 @@ static bool is_closed(const struct options *o, const struct layout_part *owner, 
 	if (entry->kind != VIEW_SYSTEM && !(entry->keeps_owners && o->user.uid))
 		return false;
 	struct stat status;
-	if (lstat(path_rebase(path, entry->path, owner->source), &status) || !S_ISDIR(status.st_mode) ||
-	    status.st_mode & S_IXOTH)
+	if (!stat_within(owner, path, &status) || !S_ISDIR(status.st_mode) || status.st_mode & S_IXOTH)
 		return false;
 	if (entry->kind == VIEW_SYSTEM)
 		return true;
 	bool in_group = status.st_gid == o->user.gid;
 	for (size_t i = 0; i < o->user.group_count; i++)
 		in_group |= status.st_gid == o->user.groups[i];
-	uid_t uid = status.st_uid == o->caller.uid ? entry->uid : status.st_uid;
+	uid_t uid = !entry->image && status.st_uid == o->caller.uid ? entry->uid : status.st_uid;
 	return uid != o->user.uid && !(in_group && status.st_mode & S_IXGRP);
 }
 
@@ -313,6 +350,9 @@ static int hide(struct plan *plan, const char *typed)
 			"cannot hide \"%s\": it is neither on the host nor in the sandbox; check the "
 			"spelling",
 			typed);
+	if (in_guest.in_image.mode && !on_host)
+		return error_set(
+			"cannot hide \"%s\": it is part of the image; cover a directory with --tmpfs", typed);
 	if (in_guest.source && path_mode(in_guest.source, 0))
 		layout_hide(&plan->layout, in_guest.source);
 	if (on_host)
@@ -353,7 +393,8 @@ static void hide_all(struct plan *plan, const struct options *o)
 
 struct plan plan_make(const struct options *o)
 {
-	struct plan plan = { .host_cwd = getcwd(NULL, 0), .has_root_tree = options_root_tree(o).source };
+	struct plan plan = { .host_cwd = getcwd(NULL, 0),
+			     .has_root_tree = o->image || options_root_tree(o).source };
 	bool has_system = !o->bare && !plan.has_root_tree;
 	layout_add(&plan.layout, tmp_part("/", 0755, 0, 0));
 	defaults_add_private(&plan.layout, o->bare);
@@ -363,6 +404,8 @@ struct plan plan_make(const struct options *o)
 	user.home = plan.home = o->bare ? "/" : choose_home(&plan.layout, &user);
 	if (has_system)
 		defaults_add_user(&plan.layout, &user);
+	if (o->image)
+		add_image(&plan, o);
 	const char *project = has_system && plan.host_cwd ? project_in_system(plan.host_cwd) : NULL;
 	if (project) { /* it is no part of the system, so only a grant shows it */
 		layout_add(&plan.layout, tmp_part(project, 0755, 0, 0));
@@ -388,6 +431,10 @@ struct plan plan_make(const struct options *o)
 	if (error_status())
 		return plan;
 
+	if (o->image && !plan.workdir && !o->workdir) {
+		plan.workdir = image_workdir(o->image);
+		complete_image(&plan, o, plan.workdir, 0755);
+	}
 	if (!plan.workdir || layout_look_up(&plan.layout, plan.workdir).state != LOOKUP_FOUND)
 		plan.workdir =
 			layout_look_up(&plan.layout, plan.home).state == LOOKUP_FOUND ? plan.home : "/";

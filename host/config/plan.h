@@ -7,7 +7,7 @@ struct plan {
 	struct layout layout;
 	const char *host_cwd; /* NULL if it has been removed */
 	bool cwd_withheld;    /* for being the home directory, or above it */
-	bool has_root_tree;   /* of --rootfs, or of a grant at / */
+	bool has_root_tree;   /* of --image or --rootfs, or of a grant at / */
 	const char *workdir, *home;
 };
 

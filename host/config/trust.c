@@ -67,6 +67,11 @@ static const char *confinement_of(const struct options *o, const struct config_l
 	return file->confined_to;
 }
 
+bool config_line_is_confined(const struct options *o, const struct config_line *line)
+{
+	return line && confinement_of(o, line);
+}
+
 static void refuse(const struct config_line *line, const char *deed)
 {
 	error_set("%sa --config file that came with the code cannot %s; if you want that, give the option on "

@@ -27,5 +27,8 @@ struct config_request {
 	const char *value; /* or NULL */
 };
 
+/* Whether a line, which may be NULL, is from a file that came with the code. */
+bool config_line_is_confined(const struct options *o, const struct config_line *line);
+
 /* Once every grant is known, fails on the first line that asks for more than its file may. */
 int config_check(const struct options *o);

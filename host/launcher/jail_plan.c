@@ -14,12 +14,13 @@ static bool needs_any_owner(const struct layout *layout)
 	if (geteuid())
 		return false;
 	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
-		if (part->entry.keeps_owners)
+		if (part->entry.keeps_owners && part->source)
 			return true;
-		if (!part->source || part->entry.kind == VIEW_SYSTEM)
+		const char *source = part->source ?: layout_part_jailed(part);
+		if (!source || part->entry.kind == VIEW_SYSTEM)
 			continue;
 		struct stat status;
-		for (const char *path = part->source; path[1]; path = path_parent(path))
+		for (const char *path = source; path[1]; path = path_parent(path))
 			if (!stat(path, &status) && (status.st_uid || !(status.st_mode & S_IRWXU)))
 				return true;
 	}
@@ -39,14 +40,14 @@ static void list_paths(const struct layout *layout, struct jail *jail)
 	jail->paths = must_have(calloc(layout->count, sizeof *jail->paths));
 	for (size_t i = 0; i < layout->count; i++) {
 		const struct layout_part *part = &layout->parts[i];
-		if (!part->source)
+		if (!layout_part_jailed(part))
 			continue;
 		/* The guest must not change a part by way of a writable grant around it. */
-		bool read_only = access_of(part->entry.kind) == JAIL_READ;
+		bool read_only = part->source && access_of(part->entry.kind) == JAIL_READ;
 		const struct layout_part *outer = read_only ? layout_writable_around(layout, part) : NULL;
 		paths[i] = &jail->paths[jail->count++];
 		*paths[i] = (struct jail_path){
-			.source = part->database ?: part->source,
+			.source = layout_part_jailed(part),
 			.access = access_of(part->entry.kind),
 			.directory = part->directory,
 			.inside = outer ? paths[outer - layout->parts] : NULL,

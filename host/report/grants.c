@@ -18,7 +18,9 @@ static void add_files(json_t *grants, const struct layout *layout)
 		[VIEW_COW] = "cow",   [VIEW_TMP] = "tmpfs", [VIEW_HIDE] = "hide",
 	};
 	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
-		if (kinds[part->entry.kind])
+		if (part->entry.image)
+			add_file(grants, "image", part->entry.path, part->entry.image->id);
+		else if (kinds[part->entry.kind])
 			add_file(grants, kinds[part->entry.kind], part->entry.path, part->source);
 }
 

@@ -1,0 +1,77 @@
+/* Decompresses with libarchive. The format is told by the bytes, as engines do, since media types are often
+ * wrong. */
+#include "cmd/image/stream.h"
+
+#include "cmd/image/job.h"
+#include "host/error.h"
+#include "hostfilter/host.h"
+
+int archive_failed(struct archive *archive)
+{
+	return error_set("the archive is damaged: %s", archive_error_string(archive) ?: "it ends too soon");
+}
+
+int store_failed(int err)
+{
+	if (err == -ENOSPC || err == -EDQUOT)
+		return error_set("cannot write to the image store: %s; free some space, as with sentry-image "
+				 "prune, or set SENTRY_IMAGE_STORE to another disk",
+				 strerror(-err));
+	return err < 0 ? error_set("cannot write to the image store: %s", strerror(-err)) : 0;
+}
+
+static la_ssize_t read_input(struct archive *decoder, void *stream, const void **bytes)
+{
+	struct stream *s = stream;
+	off_t at = s->input.at < 0 ? -1 : s->input.at + (off_t)s->taken;
+	ssize_t got =
+		host_pread(s->input.fd, s->block, MIN(sizeof s->block, s->input.size - s->taken), at, 0);
+	if (got < 0) {
+		archive_set_error(decoder, (int)-got, "%s", strerror((int)-got));
+		return ARCHIVE_FATAL;
+	}
+	if (s->digest)
+		digest_add(s->digest, s->block, got);
+	s->taken += got;
+	job_set_progress(s->taken);
+	*bytes = s->block;
+	return got;
+}
+
+int stream_open(struct stream *s)
+{
+	s->decoder = must_have(archive_read_new());
+	archive_read_support_filter_gzip(s->decoder);
+	archive_read_support_filter_zstd(s->decoder);
+	archive_read_support_format_raw(s->decoder);
+	archive_read_support_format_empty(s->decoder);
+	struct archive_entry *entry;
+	if (archive_read_open(s->decoder, s, NULL, read_input, NULL))
+		return archive_failed(s->decoder);
+	int status = archive_read_next_header(s->decoder, &entry);
+	s->ended = status == ARCHIVE_EOF;
+	return status < 0 ? archive_failed(s->decoder) : 0;
+}
+
+ssize_t stream_read(struct stream *s, void *to, size_t size)
+{
+	la_ssize_t got = s->ended ? 0 : archive_read_data(s->decoder, to, size);
+	if (got < 0)
+		return archive_failed(s->decoder);
+	s->ended = (size_t)got < size;
+	return got;
+}
+
+char *stream_finish(struct stream *s)
+{
+	const void *bytes;
+	while (s->digest && read_input(s->decoder, s, &bytes) > 0)
+		continue;
+	return s->digest ? digest_end(steal(s->digest)) : NULL;
+}
+
+void stream_close(struct stream *s)
+{
+	archive_read_free(s->decoder);
+	EVP_MD_CTX_free(s->digest);
+}
