@@ -18,9 +18,12 @@ static int ask_for_layer(bool for_saving)
 	return m.has_fd ? m.fd : -EMFILE;
 }
 
-static int load_layer(struct layer *layer, const struct container *container, const struct view *view)
+static int load_layer(struct layer *layer, const struct container *container, const struct view *view,
+		      bool resumes)
 {
 	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
+	if (!resumes)
+		return err ?: layer_load(layer, -1);
 	layer->save_fd = err ?: ask_for_layer(true); /* later, the guest may have taken every descriptor */
 	if (layer->save_fd < 0)
 		return layer->save_fd;
@@ -56,12 +59,30 @@ struct message grants_mount(struct client *client, const struct container_config
 		return reply_unless(err, "make a container");
 	if (!k->config.observer)
 		negative_cache_open(k->vfs, platform_info(k->platform)->negative_cache);
-	err = s->sandbox->session ? load_layer(&s->layer, client->container, &s->view) : 0;
+	if (s->sandbox->session || s->sandbox->box)
+		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session);
 	if (err)
 		return layer_failure("restore", &s->layer, err);
 	vfs_set_guest_running(k->vfs, true);
 	watchdog_start(&k->watchdog, s->first_sample_ns);
 	return (struct message){ 0 };
+}
+
+struct message handle_save_changes(struct client *client, struct message *request)
+{
+	struct server *s = client->server;
+	if (!s->layer.roots || !request->has_fd)
+		return reply_of(s->layer.roots ? -EMFILE : -EINVAL);
+	struct vfs *vfs = s->first->kernel->vfs;
+	AUTO_FREE struct layer *review = kmemdup(&s->layer, sizeof *review);
+	if (!review)
+		return reply_of(-ENOMEM);
+	review->save_fd = request->fd;
+	review->only_grants = true;
+	vfs_set_guest_running(vfs, false);
+	int err = layer_save(review);
+	vfs_set_guest_running(vfs, true);
+	return reply_of(err ?: review->incomplete);
 }
 
 /* A bit for each implicit grant, in order. The last bit stands for all the rest. */

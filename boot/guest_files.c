@@ -65,12 +65,24 @@ static int64_t read_file(struct task *t, const struct kernel_job *job)
 	return err ?: guest_file_copy_out(&t->caller, f, job->files.offset, job->files.length, job->file);
 }
 
+/* Whether the guest's file is the very host file that is to be copied over it. Emptying it would lose both.
+ */
+static bool is_source(struct task *t, struct inode *inode, int fd)
+{
+	struct statx source;
+	inode_refresh(&t->caller, inode);
+	return !host_statx(fd, "", &source) && (uint32_t)source.stx_ino == (uint32_t)inode->ino &&
+	       source.stx_size == (uint64_t)inode->size && source.stx_mtime.tv_sec == inode->mtime.tv_sec &&
+	       source.stx_mtime.tv_nsec == inode->mtime.tv_nsec &&
+	       source.stx_ctime.tv_nsec == inode->ctime.tv_nsec;
+}
+
 static int64_t write_file(struct task *t, const struct kernel_job *job)
 {
 	const struct guest_file_request *r = &job->files;
 	AUTO_PATH existing = { 0 };
 	int err = look_up(t, r, &existing) ? make_parents(t, r) : require_regular(path_inode(&existing));
-	if (err)
+	if (err || (existing.dentry && !r->append && is_source(t, path_inode(&existing), job->file)))
 		return err;
 	struct pathname name = named(t, r->path, 0);
 	uint32_t flags = O_WRONLY | O_CREAT | O_NONBLOCK | O_NOCTTY | (r->append ? O_APPEND : O_TRUNC);

@@ -20,15 +20,25 @@ struct message reply_unless(int err, const char *what)
 }
 
 static request_handler *const handlers[MESSAGE_TYPE_COUNT] = {
-	[MESSAGE_PASS] = handle_pass,		[MESSAGE_RECORD] = handle_record,
-	[MESSAGE_SIGNAL] = handle_signal,	[MESSAGE_CREATE] = handle_create,
-	[MESSAGE_EXEC] = handle_exec,		[MESSAGE_START] = handle_start,
-	[MESSAGE_STATUS] = handle_status,	[MESSAGE_KILL] = handle_kill,
-	[MESSAGE_PAUSE] = handle_pause,		[MESSAGE_RESUME] = handle_pause,
-	[MESSAGE_UPDATE] = handle_update,	[MESSAGE_LIST] = handle_list,
-	[MESSAGE_INTERFACE] = handle_interface, [MESSAGE_DETACH] = handle_detach,
-	[MESSAGE_RELAY_DNS] = handle_relay_dns, [MESSAGE_GUEST_FILES] = handle_files,
-	[MESSAGE_PROCESSES] = handle_processes, [MESSAGE_USAGE] = handle_usage,
+	[MESSAGE_PASS] = handle_pass,
+	[MESSAGE_RECORD] = handle_record,
+	[MESSAGE_SIGNAL] = handle_signal,
+	[MESSAGE_CREATE] = handle_create,
+	[MESSAGE_EXEC] = handle_exec,
+	[MESSAGE_START] = handle_start,
+	[MESSAGE_STATUS] = handle_status,
+	[MESSAGE_KILL] = handle_kill,
+	[MESSAGE_PAUSE] = handle_pause,
+	[MESSAGE_RESUME] = handle_pause,
+	[MESSAGE_UPDATE] = handle_update,
+	[MESSAGE_LIST] = handle_list,
+	[MESSAGE_INTERFACE] = handle_interface,
+	[MESSAGE_DETACH] = handle_detach,
+	[MESSAGE_RELAY_DNS] = handle_relay_dns,
+	[MESSAGE_GUEST_FILES] = handle_files,
+	[MESSAGE_PROCESSES] = handle_processes,
+	[MESSAGE_USAGE] = handle_usage,
+	[MESSAGE_SAVE_CHANGES] = handle_save_changes,
 };
 
 static void handle(struct client *client, struct message *request)

@@ -127,6 +127,7 @@ void container_set_limits(struct container *c, const struct guest_limits *limits
 /* grants.c: from the sandbox's grants. The second halts the kernel, saves, and completes `last_word`. */
 struct message grants_mount(struct client *client, const struct container_config *config);
 void grants_finish(struct server *s);
+request_handler handle_save_changes;
 
 /* mounts.c: from an engine's mounts. */
 struct message mounts_set_up(struct client *client, struct container_config *config);

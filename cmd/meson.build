@@ -15,6 +15,7 @@ sentry_run_sources = setup_sources + files(
 
 box_server_sources = files(
   'box/protocol.c',
+  'box/server/changes.c',
   'box/server/command.c',
   'box/server/command_methods.c',
   'box/server/command_spec.c',
@@ -32,12 +33,16 @@ box_server_sources = files(
 
 sentry_box_sources = setup_sources + box_server_sources + files(
   'box/arguments.c',
+  'box/copy.c',
+  'box/copy_in.c',
+  'box/copy_out.c',
   'box/create.c',
   'box/detached.c',
   'box/exec.c',
   'box/list.c',
   'box/main.c',
   'box/manage.c',
+  'box/review.c',
   'box/rpc.c',
 )
 

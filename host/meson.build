@@ -13,6 +13,7 @@ host_sources = files(
   'changes/diff.c',
   'changes/draft.c',
   'changes/git_index.c',
+  'changes/live.c',
   'changes/patch.c',
   'changes/protected.c',
   'changes/regroup.c',

@@ -9,6 +9,8 @@ typedef int subcommand(const struct arguments *a);
 subcommand command_create;			     /* create.c */
 subcommand command_exec;			     /* exec.c */
 subcommand command_logs, command_wait, command_kill; /* detached.c */
+subcommand command_cp;				     /* copy.c */
+subcommand command_review;			     /* review.c: diff and apply */
 subcommand command_ls, command_ps, command_inspect;  /* list.c */
 subcommand command_port, command_pause, command_rm;  /* manage.c; the second resumes too */
 

@@ -10,6 +10,8 @@
 #include "cmd/fatal.h"
 #include "cmd/run/report.h"
 #include "cmd/run/setup.h"
+#include "host/changes/live.h"
+#include "host/changes/session.h"
 #include "host/file.h"
 #include "host/path.h"
 #include "host/protection/pin.h"
@@ -70,6 +72,10 @@ static _Noreturn void become_launcher(const struct arguments *a, int notes)
 	struct plan plan = setup_plan(&o, &sandbox);
 	setup_open(&o, &plan, &sandbox);
 	sandbox_pin(&sandbox, state_root());
+	struct store tracked = sandbox.session ? sandbox.session->store : live_track(&sandbox);
+	if (sandbox.session)
+		sandbox.session->applied = path_join(box.home.path, BOX_APPLIED);
+	box.store = &tracked;
 	box.plan = &plan;
 	box.changes = o.changes.run ? path_absolute(o.changes.run) : NULL;
 	box.listener.fd = state_listen(&box.home);

@@ -7,10 +7,14 @@
 #include "cmd/fatal.h"
 #include "host/launcher/streams.h"
 
+/* Signals wait until the command has started, but not for a box that does not answer. */
+#define SIGNAL_PATIENCE_NS NS_PER_SEC
+
 struct attachment {
 	struct job job;
 	struct rpc rpc;
 	struct watch box, keeper;
+	struct timer patience;
 	const char *timeout; /* as it was typed */
 	json_int_t command;
 	int status; /* -1 while it runs */
@@ -90,6 +94,7 @@ static void hear(struct attachment *at, const json_t *message)
 		at->status = explain(field(message, "error"));
 	} else if (!at->command) {
 		at->command = field_number(message, "result.command");
+		watch_arm(&at->job.signals, POLLIN);
 	} else if (!strcmp(notification, "stopped")) {
 		job_follow_stop(&at->job, (int)field_number(message, "params.signal"));
 	} else if (!strcmp(notification, "exit")) {
@@ -109,6 +114,11 @@ static void on_message(struct watch *watch, uint32_t events)
 	for (json_t *message; at->status < 0 && (message = rpc_next(&at->rpc)); json_decref(message))
 		hear(at, message);
 	watch_arm(watch, POLLIN);
+}
+
+static void on_impatient(struct timer *timer)
+{
+	watch_arm(&container_of(timer, struct attachment, patience)->job.signals, POLLIN);
 }
 
 /* It comes from the sentry, and so is hostile. */
@@ -178,6 +188,7 @@ static int run_attached(const struct arguments *a, struct rpc rpc)
 	struct attachment at = { { { job_catch_signals(), job_pass_signals }, &terminal, forward },
 				 rpc,
 				 { rpc.fd, on_message },
+				 .patience.fire = on_impatient,
 				 .timeout = a->timeout,
 				 .status = -1 };
 	terminal_open(&terminal, process.stdio);
@@ -186,7 +197,7 @@ static int run_attached(const struct arguments *a, struct rpc rpc)
 	group_probe_start(&at.job.probe, at.job.signals.fd);
 	exit_on_error();
 	watch_arm(&at.box, POLLIN);
-	watch_arm(&at.job.signals, POLLIN);
+	timer_start(&at.patience, deadline_after(SIGNAL_PATIENCE_NS));
 	while (at.status < 0)
 		loop_run_once();
 	group_probe_dismiss(&at.job.probe);

@@ -87,7 +87,7 @@ static bool remove_box(const char *name, bool must_exist)
 		struct host_process launcher = host_process_of(pid);
 		struct rpc rpc = { name, state_connect(name, 0) };
 		if (rpc.fd >= 0) {
-			kill(pid, SIGCONT);
+			kill(-pid, SIGCONT); /* its helpers too */
 			ended_well = ask_to_end(&rpc, launcher);
 			host_process_await(launcher, EXIT_TIMEOUT_SECONDS);
 		}

@@ -91,23 +91,28 @@ static void stop_at_conflicts(const struct review *review)
 		fatal("nothing was applied; leave out each conflict with --except");
 }
 
-void changes_apply(const struct changes_options *options, bool quiet)
+void changes_apply(struct review *review, const struct changes_options *options, bool quiet)
 {
-	struct review review;
-	review_make(&review, options->apply, STORE_APPLY, options);
+	review_make(review, options->apply, STORE_APPLY, options);
 	exit_on_error();
-	stop_at_conflicts(&review);
-	review_apply(&review);
+	stop_at_conflicts(review);
+	review_apply(review);
 	exit_on_error();
 	size_t written = 0;
-	for (const struct step *step = review.steps; step < review.steps + review.count; step++) {
-		const char *shown = path_relative(step->path, review.cwd);
-		if (step->verdict == STEP_PROTECTED)
+	json_t *skipped = json_array();
+	for (const struct step *step = review->steps; step < review->steps + review->count; step++) {
+		const char *shown = path_relative(step->path, review->cwd);
+		if (step->verdict == STEP_PROTECTED && options->json)
+			json_array_append_new(skipped, json_of_text(step->path));
+		else if (step->verdict == STEP_PROTECTED)
 			say("skipped %s, which the host may run unasked; read it, then apply it with "
 			    "--only %s",
 			    shown, shown);
 		written += step->verdict == STEP_WRITE;
 	}
-	if (!quiet)
+	if (options->json)
+		fputs(json_ascii(json_pack("{sI so}", "applied", (json_int_t)written, "skipped", skipped)),
+		      stdout);
+	else if (!quiet)
 		printf("applied %zu change%s\n", written, written == 1 ? "" : "s");
 }

@@ -4,4 +4,4 @@
 #include "host/changes/review.h"
 
 void changes_show(const struct changes_options *options);
-void changes_apply(const struct changes_options *options, bool quiet);
+void changes_apply(struct review *review, const struct changes_options *options, bool quiet);

@@ -36,7 +36,7 @@ static int act(struct options *o, const struct plan *plan, struct sandbox *sandb
 		changes_show(&o->changes);
 		break;
 	case DO_APPLY_CHANGES:
-		changes_apply(&o->changes, o->quiet);
+		changes_apply(&(struct review){ 0 }, &o->changes, o->quiet);
 		break;
 	case DO_DOCTOR:
 		return doctor_examine() ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -10,6 +10,7 @@ struct layer {
 	struct mount *top;  /* the root of the guest's mounts */
 	struct path *roots; /* for each entry of the view that has a layer_root; nothing is mounted on them */
 	int save_fd;
+	bool only_grants;	   /* what exists only in memory is not saved */
 	bool incomplete;	   /* some files were left out */
 	char path[LAYER_PATH_MAX]; /* of the entry at hand, and so of the one at fault */
 };
@@ -38,5 +39,5 @@ int layer_open(struct layer *layer, struct caller *c, struct mount_ns *ns, const
  * that the guest sees are recorded. */
 int layer_load(struct layer *layer, int fd);
 
-/* Call it after vfs_lift_limits. Keeps the kernel lock, so it sees every file at one moment. */
+/* For the last time, call it after vfs_lift_limits. Keeps the kernel lock until it has seen every file. */
 int layer_save(struct layer *layer);

@@ -18,7 +18,7 @@ enum { LOOKUPS_PER_LISTING = 32 };
 
 /* Where the bytes of a file with several names have gone. */
 struct saved_file {
-	struct inode *inode; /* held, so that no other has its address; the sentry exits next */
+	struct inode *inode; /* held, so that no other has its address */
 	uint64_t content_at, size;
 	UT_hash_handle handle;
 };
@@ -105,8 +105,13 @@ static int remember_file(struct saver *s, struct inode *inode, const struct laye
 	struct saved_file *file = kalloc(sizeof *file);
 	if (!file)
 		return -ENOMEM;
-	*file = (struct saved_file){ inode_get(inode), entry->content_at, entry->size };
+	*file = (struct saved_file){ inode, entry->content_at, entry->size };
 	HASH_ADD(handle, s->files, inode, sizeof(void *), file);
+	if (!HASH_ADDED(handle, file)) {
+		kfree(file);
+		return -ENOMEM;
+	}
+	inode_get(inode);
 	return 0;
 }
 
@@ -466,8 +471,15 @@ int layer_save(struct layer *layer)
 		s.root = layer->view->entries[i].layer_root - 1;
 		s.owner = layer_owner_of(layer->view, &layer->view->entries[i]);
 		s.mount = layer->roots[i].mount;
-		if (s.mount)
+		if (s.mount && (!layer->only_grants || layer->view->entries[i].kind == VIEW_COW))
 			err = save_root(&s, layer->roots[i].dentry);
+	}
+	layer->caller->vfs->dentries.stays_small = false;
+	struct saved_file *file, *next;
+	HASH_ITER(handle, s.files, file, next) {
+		HASH_DELETE(handle, s.files, file);
+		inode_put(file->inode);
+		kfree(file);
 	}
 	return err ?: layer_write_end(&s.writer, s.at);
 }

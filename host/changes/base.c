@@ -190,3 +190,13 @@ int bases_upgrade(const struct store *store, struct changes *current)
 	}
 	return current->count ? host_fsync(store->layers[store->current]) : 0;
 }
+
+bool saved_entry_is_plausible(const struct store *store, const struct changes *before,
+			      const struct layer_entry *entry)
+{
+	if (!store->roots[entry->root].mounted ||
+	    (entry->flags & LAYER_LINKED && entry->flags & LAYER_UNCHANGED))
+		return false;
+	return !(entry->flags & LAYER_KEPT) ||
+	       (before->count && entry->content_at + entry->size <= before->end_at);
+}

@@ -13,3 +13,8 @@ void bases_find(const struct store *store, struct changes *saved, const struct c
 /* Adds to the current layer, in place, the flags that version 1 did not have. Returns 0 or a negative errno.
  */
 int bases_upgrade(const struct store *store, struct changes *current);
+
+/* Whether an honest sentry that had loaded `before` could have saved this entry. Check each before
+ * bases_find. */
+bool saved_entry_is_plausible(const struct store *store, const struct changes *before,
+			      const struct layer_entry *entry);

@@ -4,6 +4,7 @@
 
 #include "host/changes/base.h"
 #include "host/changes/git_index.h"
+#include "host/changes/live.h"
 #include "host/changes/relocate.h"
 #include "host/error.h"
 #include "host/launcher/services.h"
@@ -108,22 +109,16 @@ int64_t serve_layer(struct launcher *l, struct message *request, struct message 
 	return MIN(reply->fd, 0);
 }
 
-static bool is_plausible(const struct session *session, const struct layer_entry *entry)
-{
-	if (!session->store.roots[entry->root].mounted ||
-	    (entry->flags & LAYER_LINKED && entry->flags & LAYER_UNCHANGED))
-		return false;
-	return !(entry->flags & LAYER_KEPT) ||
-	       (session->before.count && entry->content_at + entry->size <= session->before.end_at);
-}
-
 /* Adds the bases, and the entries of the roots that this run did not have. */
 static int complete(const struct session *session, struct changes *saved, bool incomplete)
 {
 	for (const struct change *change = saved->list; change < saved->list + saved->count; change++)
-		if (!is_plausible(session, &change->entry))
+		if (!saved_entry_is_plausible(&session->store, &session->before, &change->entry))
 			return -EBADMSG;
-	bases_find(&session->store, saved, &session->before, incomplete);
+	struct changes applied = { 0 };
+	if (session->applied)
+		applied = applied_read(&session->store, session->applied);
+	bases_find_since_apply(&session->store, saved, &session->before, &applied, incomplete);
 	int err = error_status() ? -EIO : git_indexes_keep(&session->store, saved);
 	for (size_t i = 0; i < session->before.count; i++) {
 		struct change change = session->before.list[i];

@@ -7,6 +7,7 @@
 struct session {
 	struct store store;
 	struct changes before;
+	const char *applied; /* the record of what is applied while the sandbox runs, or NULL: see live.h */
 };
 
 /* Opens the store. Call it before the layout is planned, which must hide the directory. Returns NULL with

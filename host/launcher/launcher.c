@@ -42,6 +42,9 @@ void launcher_halt(struct launcher *l)
 	if (l->timed_out)
 		return;
 	l->halt_asked = true;
+	kill(-l->sentry, SIGCONT); /* somebody may have stopped them */
+	if (l->guard_helper > 0)
+		kill(l->guard_helper, SIGCONT);
 	on_timeout(&l->timeout);
 }
 

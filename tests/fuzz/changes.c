@@ -103,7 +103,7 @@ static void show_and_apply(struct reader input)
 {
 	struct changes_options options = { .show = "store", .apply = "store", .json = input.left % 2 };
 	if (input.left % 3)
-		changes_apply(&options, true);
+		changes_apply(&(struct review){ 0 }, &options, true);
 	else
 		changes_show(&options);
 }

@@ -83,16 +83,6 @@ static struct guest_file_request read_params(struct request *r)
 	return files;
 }
 
-static void check_source(const struct request *r)
-{
-	struct statx status;
-	if (r->fd_count > 1 ||
-	    (r->fd_count && (host_statx(*r->fds, "", &status) || !S_ISREG(status.stx_mode))))
-		error_set("the request takes one descriptor, of a regular file");
-	if (r->number == GUEST_FILE_WRITE && !param(r, "data") == !r->fd_count)
-		error_set("files.write needs \"data\", or else a descriptor");
-}
-
 void serve_files(struct request *r)
 {
 	r->flag = r->fd_count;
@@ -101,7 +91,9 @@ void serve_files(struct request *r)
 							       .files = read_params(r) } };
 	m.control.process.envp = NULL;
 	struct reader data = param_data(r, "data");
-	check_source(r);
+	request_check_file(r);
+	if (r->number == GUEST_FILE_WRITE && !param(r, "data") == !r->fd_count)
+		error_set("files.write needs \"data\", or else a descriptor");
 	if (request_is_refused(r))
 		return;
 	r->subject = m.control.files.path;

@@ -117,6 +117,14 @@ void request_call(struct request *r, struct message *m, void (*finish)(struct re
 	watch_arm(&r->call, POLLIN);
 }
 
+void request_check_file(const struct request *r)
+{
+	struct statx status;
+	if (r->fd_count > 1 ||
+	    (r->fd_count && (host_statx(*r->fds, "", &status) || !S_ISREG(status.stx_mode))))
+		error_set("the request takes one descriptor, of a regular file");
+}
+
 int request_open_file(struct request *r)
 {
 	r->file = r->fd_count ? r->fds[--r->fd_count] : host_memfd_create("request");

@@ -17,8 +17,9 @@ struct box {
 	/* `sentry-box create` fills these in. */
 	struct box_home home;
 	const struct plan *plan;
-	const char *changes;	  /* the absolute path of --changes, or NULL */
-	uint64_t idle_timeout_ns; /* or 0 */
+	const struct store *store; /* of --changes, or else one that has only the roots */
+	const char *changes;	   /* the absolute path of --changes, or NULL */
+	uint64_t idle_timeout_ns;  /* or 0 */
 	struct watch listener;
 	struct watch owner; /* a pidfd, or -1 */
 	struct watch notes; /* the pipe that is the launcher's standard error */
@@ -144,6 +145,8 @@ json_t *errno_describe(int err);
  * request's file with it, if request_open_file has made one. */
 void request_call(struct request *r, struct message *m, void (*finish)(struct request *r, int64_t result));
 void request_count_call(struct request *r);
+void request_check_file(
+	const struct request *r);	  /* records an error unless any descriptor is one regular file */
 int request_open_file(struct request *r); /* the descriptor that came with it, or else a file in memory */
 int request_read_file(const struct request *r, size_t limit, struct buffer *out);
 
@@ -176,6 +179,9 @@ void command_tell_waiters(struct box_command *command);
 
 /* files.c. The method's row gives the action, in the request's `number`. */
 method serve_files;
+
+/* changes.c */
+method serve_save_changes;
 
 /* describe.c */
 method serve_version, serve_inspect, serve_ps, serve_port, serve_pause;
