@@ -61,6 +61,7 @@ sentry_image_sources = files(
   'image/manage.c',
   'image/manifest.c',
   'image/merge.c',
+  'image/pipeline.c',
   'image/pull.c',
   'image/registry.c',
   'image/save.c',

@@ -53,15 +53,15 @@ class Request(BaseHTTPRequestHandler):
         self.close_connection = cut_at is not None
         return True
 
-    def content(self) -> bytes | None:
-        return self.server.content.get(self.path.rpartition("/")[2])
+    def content(self) -> bytes:
+        return self.server.content.get(self.path.rpartition("/")[2], b"")
 
     def do_GET(self) -> None:
         self.server.log.append((self.path, dict(self.headers)))
         if self.server.intercept(self):
             return
         body, start = self.content(), int(self.headers.get("Range", "bytes=0-")[6:-1])
-        if body is None:
+        if not body:
             self.answer(404)
         elif start:
             self.answer(206, body[start:], Content_Range=f"bytes {start}-{len(body) - 1}/{len(body)}")

@@ -4,10 +4,12 @@
 
 #include <obstack.h>
 #include <search.h>
+#include <unistd.h>
 
 #include "cmd/image/stream.h"
 #include "common/protocol/image.h"
 #include "host/error.h"
+#include "host/image/reference.h"
 
 enum { SYMLINKS_MAX = 40, TEXT_BYTES_PER_ENTRY = 256, TEXT_BYTES_MIN = 16 << 20 };
 
@@ -305,8 +307,12 @@ int merge_layers(void *job)
 	obstack_specify_allocation(&m->memory, 1 << 20, sizeof(void *), malloc, free);
 	m->root = new_file(m, NULL, S_IFDIR | 0755);
 	int err = 0;
-	for (; m->layer < m->job->layer_count && !err; m->layer++)
-		err = apply_layer(m);
+	for (; m->layer < m->job->layer_count; m->layer++) {
+		if (err)
+			close(m->job->layers[m->layer]);
+		else
+			err = apply_layer(m);
+	}
 	FILE *out = must_have(fdopen(m->job->index, "w"));
 	err = err ?: write_index(m, out);
 

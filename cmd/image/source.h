@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "cmd/image/digest.h"
 #include "cmd/image/entries.h"
 #include "cmd/image/registry.h"
 #include "cmd/image/stream.h"

@@ -30,15 +30,13 @@ static la_ssize_t read_input(struct archive *decoder, void *stream, const void *
 		archive_set_error(decoder, (int)-got, "%s", strerror((int)-got));
 		return ARCHIVE_FATAL;
 	}
-	if (s->digest)
-		digest_add(s->digest, s->block, got);
 	s->taken += got;
 	job_set_progress(s->taken);
 	*bytes = s->block;
 	return got;
 }
 
-int stream_open(struct stream *s)
+bool stream_open(struct stream *s)
 {
 	s->decoder = must_have(archive_read_new());
 	archive_read_support_filter_gzip(s->decoder);
@@ -47,31 +45,15 @@ int stream_open(struct stream *s)
 	archive_read_support_format_empty(s->decoder);
 	struct archive_entry *entry;
 	if (archive_read_open(s->decoder, s, NULL, read_input, NULL))
-		return archive_failed(s->decoder);
+		return false;
 	int status = archive_read_next_header(s->decoder, &entry);
 	s->ended = status == ARCHIVE_EOF;
-	return status < 0 ? archive_failed(s->decoder) : 0;
+	return status >= 0;
 }
 
 ssize_t stream_read(struct stream *s, void *to, size_t size)
 {
 	la_ssize_t got = s->ended ? 0 : archive_read_data(s->decoder, to, size);
-	if (got < 0)
-		return archive_failed(s->decoder);
 	s->ended = (size_t)got < size;
-	return got;
-}
-
-char *stream_finish(struct stream *s)
-{
-	const void *bytes;
-	while (s->digest && read_input(s->decoder, s, &bytes) > 0)
-		continue;
-	return s->digest ? digest_end(steal(s->digest)) : NULL;
-}
-
-void stream_close(struct stream *s)
-{
-	archive_read_free(s->decoder);
-	EVP_MD_CTX_free(s->digest);
+	return MAX(got, -1);
 }

@@ -3,7 +3,7 @@
 
 #include <archive.h>
 
-#include "cmd/image/digest.h"
+#include "common/types.h"
 
 /* `size` bytes of a file, from `at` on. An `at` of -1 stands for all that a pipe gives. */
 struct extent {
@@ -14,22 +14,19 @@ struct extent {
 
 struct stream {
 	struct extent input;
-	uint64_t taken;	    /* of the input */
-	EVP_MD_CTX *digest; /* of the input, if the caller wants that */
+	uint64_t taken; /* of the input */
 	struct archive *decoder;
 	bool ended;
 	char block[128 << 10];
 };
 
-/* Set `input`, and zero the rest. Returns 0, or -1 with an error. */
-int stream_open(struct stream *s);
+/* Neither records an error, so a thread may call them. After a failure, `decoder` has the cause. */
 
-/* Gives fewer bytes than were asked for only at the end; or -1, with an error. */
+/* Set `input`, and zero the rest. The caller frees `decoder` in any case. */
+bool stream_open(struct stream *s);
+
+/* Gives fewer bytes than were asked for only at the end; or -1. */
 ssize_t stream_read(struct stream *s, void *to, size_t size);
-
-/* Reads what is left of the input, and returns the digest of all of it; or NULL if none was wanted. */
-char *stream_finish(struct stream *s);
-void stream_close(struct stream *s);
 
 /* Records a failure of libarchive, and returns -1. */
 int archive_failed(struct archive *archive);

@@ -9,26 +9,28 @@
 #include <elf.h>
 #include <linux/capability.h>
 
+#include "cmd/image/pipeline.h"
 #include "common/clock.h"
 #include "common/protocol/layer.h"
 #include "host/error.h"
 #include "host/file.h"
+#include "host/image/reference.h"
 #include "hostfilter/host.h"
 
-enum { BLOCK_BYTES = 256 << 10, OWN_FILE_BYTES = 64 << 10, XATTRS_MAX = 256 };
+enum { OWN_FILE_BYTES = 64 << 10, XATTRS_MAX = 256 };
 
 struct unpacker {
 	const struct unpack_job *job;
-	struct stream stream;
+	struct pipeline *pipeline;
 	struct archive *tar;
-	EVP_MD_CTX *diff_id;
 	FILE *entries;
+	char entries_buffer[64 << 10];
 	uint32_t file_count;
 	bool refused;	   /* for a limit */
 	uint64_t block_at; /* in the archive, like the next two */
 	uint64_t block_end;
 	uint64_t packed; /* all before this is in the pack, or is to stay out of it */
-	char block[BLOCK_BYTES];
+	const char *block;
 	struct tar_entry entry;
 };
 
@@ -69,10 +71,9 @@ static la_ssize_t next_block(struct archive *tar, void *unpacker, const void **b
 	struct unpacker *u = unpacker;
 	if (pack_up_to(u, u->block_end))
 		return ARCHIVE_FATAL;
-	ssize_t size = stream_read(&u->stream, u->block, sizeof u->block);
+	ssize_t size = pipeline_next(u->pipeline, &u->block);
 	if (size < 0 || charge(u, size, 0))
 		return ARCHIVE_FATAL;
-	digest_add(u->diff_id, u->block, size);
 	u->block_at = u->block_end;
 	u->block_end += size;
 	*bytes = u->block;
@@ -202,7 +203,8 @@ static int take_bytes(struct unpacker *u, struct archive_entry *header)
 {
 	struct entry_record *r = &u->entry.record;
 	r->size = archive_entry_size(header);
-	if (r->size > u->job->limits.bytes - MIN(u->job->used->bytes, u->job->limits.bytes) + BLOCK_BYTES)
+	if (r->size >
+	    u->job->limits.bytes - MIN(u->job->used->bytes, u->job->limits.bytes) + PIPELINE_BLOCK_BYTES)
 		return charge(u, UINT64_MAX, 0);
 	if (!r->size)
 		return 0;
@@ -301,36 +303,41 @@ static int take_padding(struct unpacker *u)
 }
 
 /* A wrong digest explains any other failure, so it is the one that is reported. */
-static int check_digest(char *found, const char *wanted)
+static int check_digest(const char *found, const char *wanted)
 {
-	bool wrong = found && wanted && strcmp(found, wanted) != 0;
-	if (wrong) {
-		error_take();
-		error_set("its bytes have the digest %s, and should have %s", found, wanted);
-	}
-	free(found);
-	return wrong ? -1 : 0;
+	if (!found || !strcmp(found, wanted))
+		return 0;
+	error_take();
+	return error_set("its bytes have the digest %s, and should have %s", found, wanted);
+}
+
+static int unpack_and_check(struct unpacker *u)
+{
+	const struct unpack_job *job = u->job;
+	bool has_two_digests = job->digest && strcmp(job->digest, job->diff_id) != 0;
+	u->pipeline = pipeline_start(job->input, has_two_digests);
+	if (!u->pipeline)
+		return -1;
+	int err = take_entries(u) ?: take_padding(u);
+	struct pipeline_digests found = pipeline_end(u->pipeline, u->refused);
+	if (!err && (!found.output || (has_two_digests && !found.input)))
+		error_set("it cannot be read to its end");
+	if (!check_digest(found.input, job->digest) && !err)
+		check_digest(found.output, job->diff_id);
+	free(found.input);
+	free(found.output);
+	return error_status();
 }
 
 int unpack_layer(void *job)
 {
 	struct unpacker *u = must_have(calloc(1, sizeof *u));
 	u->job = job;
-	u->stream.input = u->job->input;
-	if (u->job->digest && strcmp(u->job->digest, u->job->diff_id) != 0)
-		u->stream.digest = digest_begin();
-	u->diff_id = digest_begin();
 	u->entries = must_have(fdopen(u->job->entries, "w"));
+	setvbuf(u->entries, u->entries_buffer, _IOFBF, sizeof u->entries_buffer);
 	u->tar = must_have(archive_read_new());
-
-	int err = stream_open(&u->stream) ?: take_entries(u) ?: take_padding(u);
-	if (!u->refused && check_digest(stream_finish(&u->stream), u->job->digest))
-		err = -1;
-	if (check_digest(digest_end(u->diff_id), err ? NULL : u->job->diff_id))
-		err = -1;
-
+	int err = unpack_and_check(u);
 	archive_read_free(u->tar);
-	stream_close(&u->stream);
 	fclose(u->entries);
 	free(u);
 	return err;

@@ -4,6 +4,8 @@ targets = {
   'config': ['command', 'json'],
   'dns': [],
   'elf': ['machine'],
+  'image_index': ['image'],
+  'image_unpack': ['image'],
   'launcher': ['command'],
   'ldisc': [],
   'netlink': ['machine', 'link'],
@@ -22,6 +24,7 @@ own_wraps = {'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['hand
 support = {
   'always': [['harness/fuzz.c', 'harness/scratch.c'], []],
   'command': [['harness/command.c'], ['exit']],
+  'image': [['harness/image_walk.c'], []],
   'json': [['harness/json_mutator.c'], []],
   'link': [['machine/link.c'], []],
   'machine': [
@@ -44,6 +47,7 @@ shared_module('machine-check', link_whole: libraries['machine'], link_with: kern
 if fuzzing
   commands = [
     static_library('oci', objects: sentry_oci.extract_all_objects(recursive: false)),
+    static_library('image-tool', objects: sentry_image.extract_all_objects(recursive: false)),
     static_library('run', objects: sentry_run.extract_all_objects(recursive: false)),
   ]
 endif
@@ -61,7 +65,8 @@ foreach name, needs : targets
   endforeach
   if fuzzing
     executable(name, name + '.c', include_directories: root_include, link_whole: whole,
-      link_with: [commands, program_libraries], link_args: link_args, dependencies: [jansson, dependency('libseccomp')])
+      link_with: [commands, program_libraries], link_args: link_args, dependencies: [jansson, dependency('libseccomp'),
+        name == 'image_unpack' ? image_dependencies : []])
   else
     static_library('fuzz-' + name, name + '.c', include_directories: root_include)
   endif

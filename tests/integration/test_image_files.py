@@ -5,7 +5,7 @@ import struct
 import tarfile
 from pathlib import Path
 
-from tests.box import Box, as_every_user, check, check_equal, descendants, in_every_jail
+from tests.box import Box, Word, as_every_user, check, check_equal, descendants, in_every_jail
 from tests.images import (base_layer, directory, entry, file, hard_link, image_of, local_image, shell, store_of,
                           symlink, tool)
 from tests.registries import serving
@@ -81,8 +81,8 @@ def test_set_id_bits_and_file_capabilities_take_effect(box: Box) -> None:
 
 @in_every_jail
 def test_the_guest_changes_its_own_copy(box: Box) -> None:
-    image = local_image(box, [file("data/small", "one\n"), file("data/large", LARGE), hard_link("data/twin", "data/small"),
-                              file("data/tree/deep/file", "deep\n"), file("data/cut", "abcdef")])
+    image = local_image(box, [file("data/small", "one\n"), file("data/large", LARGE), file("data/cut", "abcdef"),
+                              hard_link("data/twin", "data/small"), file("data/tree/deep/file", "deep\n")])
     script = """cd /data; echo two >>small; cat twin; rm small; stat -c %h twin; echo x >>large; wc -c <large
                 truncate -s 2 cut; cat cut; mv tree moved; cat moved/deep/file; ls tree 2>/dev/null || echo none
                 rm -r moved; mkdir tree; ls tree; chown 3:4 large; stat -c %u large; echo $(ls)"""
@@ -95,10 +95,10 @@ def test_changes_to_an_image_are_saved_and_resumed(box: Box) -> None:
     image = local_image(box, [file("data/edited", "one\n"), file("data/gone/a/b"), file("data/tree/file", LARGE),
                               file("data/redone/old"), file("data/twin", "1"), hard_link("far/away/twin", "data/twin"),
                               file("data/mode", "m")])
-    state = f"{LIST}; cat /data/edited /far/away/twin /data/mode /tmp/t; md5sum </data/moved/file; stat -c %h /data/twin"
+    state = f"{LIST}; cd /data; cat edited /far/away/twin mode /tmp/t; md5sum <moved/file; stat -c %h twin"
     change = """cd /data; echo two >>edited; rm -r gone redone; mv tree moved; mkdir redone; touch redone/new
                 echo 2 >>twin; chown 9:9 mode; chmod 4700 mode; ln -s x link; echo t >/tmp/t; """
-    saved = ["--changes", box.top / "saved"]
+    saved: list[Word] = ["--changes", box.top / "saved"]
     wanted = shell(box, image, change + state, *saved).expect().stdout
     check("gone" not in wanted and "old" not in wanted and "12\n" in wanted, wanted)
     for _ in range(2):
@@ -155,7 +155,7 @@ def test_a_cached_image_needs_no_tool_and_a_changed_source_is_read_again(box: Bo
     alone.mkdir()
     box.native("cp", box.sentry_run, alone).expect()
     image = local_image(box, [file("version", "1")])
-    command = [alone / "sentry-run", "--image", image, "cat", "/version"]
+    command: list[Word] = [alone / "sentry-run", "--image", image, "cat", "/version"]
     box.native(*command, env={"PATH": "/nonexistent"}).complains(125, "sentry-image", "PATH")
     box.native(*command, env={"PATH": str(box.build)}).expect("1")
     box.native(*command, env={"PATH": "/nonexistent"}).expect("1")

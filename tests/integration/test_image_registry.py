@@ -8,6 +8,7 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from tests.box import PLAIN_PATH, Box, as_every_user, check, check_equal, wait_until
@@ -86,7 +87,8 @@ def test_a_token_is_fetched_renewed_and_kept_from_other_hosts(box: Box) -> None:
                 tokens.append(f"token{len(tokens)}")
                 return request.answer(200, json.dumps({"access_token": tokens[-1]}).encode())
             if not tokens or request.headers["Authorization"] != f"Bearer {tokens[-1]}":
-                return request.answer(401, WWW_Authenticate=f'Bearer service="a,b", realm="http://{registry.address}/token"')
+                challenge = f'Bearer service="a,b", realm="http://{registry.address}/token"'
+                return request.answer(401, WWW_Authenticate=challenge)
             if request.path.endswith(image.id):
                 tokens.append("expired")
             return "/blobs/" in request.path and request.answer(307, Location=f"http://{storage.address}{request.path}")
@@ -126,9 +128,10 @@ def test_an_index_gives_the_image_for_this_platform(box: Box) -> None:
 def test_passing_failures_are_retried_and_downloads_resumed(box: Box) -> None:
     image = small_image()
     with serving(image) as registry:
-        faults = {"latest": [lambda r: r.answer(429, Retry_After="1"), lambda r: r.answer(200, r.content(), 9)],
-                  layer_of(image): [lambda r: r.answer(503), lambda r: r.answer(200, r.content(), 100_000),
-                                    lambda r: r.answer(200, r.content(), 200_000)]}
+        faults: dict[str, list[Callable[[Request], bool]]] = {
+            "latest": [lambda r: r.answer(429, Retry_After="1"), lambda r: r.answer(200, r.content(), 9)],
+            layer_of(image): [lambda r: r.answer(503), lambda r: r.answer(200, r.content(), 100_000),
+                              lambda r: r.answer(200, r.content(), 200_000)]}
         registry.intercept = lambda r: (left := faults.get(r.path.rpartition("/")[2])) and left.pop(0)(r)
         began = time.monotonic()
         tool(box, "pull", registry.name).expect(image.id + "\n")
@@ -145,7 +148,7 @@ def test_a_killed_download_is_resumed_or_done_again_if_it_is_damaged(box: Box) -
     for damaged in False, True:
         with serving(image) as registry:
             done = threading.Event()
-            registry.intercept = lambda r: layer_of(image) in r.path and r.answer(200, r.content(), 9000) and done.wait()
+            registry.intercept = lambda r: partial.name in r.path and r.answer(200, r.content(), 9000) and done.wait()
             pull = start_tool(box, "pull", registry.name)
             wait_until(lambda: partial.exists() and partial.stat().st_size == 9000, "a part has come")
             pull.popen.kill()
@@ -187,9 +190,9 @@ def test_a_registry_that_lies_is_found_out(box: Box) -> None:
 
 def make_certificate(box: Box) -> Path:
     box.need("openssl")
-    box.native("sh", "-ec", "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key "
-               "-out ca -subj /CN=test -addext subjectAltName=DNS:registry.test,DNS:localhost; cat key ca >both").expect(
-        stderr=None)
+    script = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out ca " \
+             "-subj /CN=test -addext subjectAltName=DNS:registry.test,DNS:localhost; cat key ca >both"
+    box.native("sh", "-ec", script).expect(stderr=None)
     return box.work / "both"
 
 

@@ -1,7 +1,6 @@
 """sentry-image on local sources: formats, hostile images, and keeping the store whole."""
 import gzip
 import json
-import os
 import random
 import resource
 import tarfile
@@ -140,7 +139,8 @@ def test_an_image_past_a_limit_is_refused_at_once(box: Box) -> None:
     many = image_of([file(f"f{i}", bytes(9000)) for i in range(200)]).write(box.top / "many")
     tool(box, "pull", "--max-size", "1M", many).complains(1, "1M")
     tool(box, "pull", "--max-entries", "199", many).complains(1, "199 entries")
-    tool(box, "pull", "--max-entries", "99", image_of([file("d/" * 100 + "x")]).write(box.top / "deep")).complains(1, "99")
+    deep = image_of([file("d/" * 100 + "x")]).write(box.top / "deep")
+    tool(box, "pull", "--max-entries", "99", deep).complains(1, "99 entries")
     padded = image_of(tar_of([directory("d")]) + bytes(4 << 20)).write(box.top / "padded")
     tool(box, "pull", "--max-size", "1M", padded).complains(1, "1M")
     check_nothing_kept(box)
@@ -175,7 +175,8 @@ def test_a_full_disk_leaves_the_store_whole(box: Box) -> None:
         raise Skip("needs user namespaces")
     (box.work / "disk").mkdir()
     script = """mount -t tmpfs -o size=5m none disk; export SENTRY_IMAGE_STORE=disk/store
-                ! "$0" pull "$1"; ls disk/store/drafts disk/store/images; mount -o remount,size=50m disk; "$0" pull "$1" """
+                ! "$0" pull "$1"; ls disk/store/drafts disk/store/images
+                mount -o remount,size=50m disk; "$0" pull "$1" """
     result = box.native("unshare", "-rm", "sh", "-ec", script, box.build / "sentry-image", slow_image(box))
     result.complains(0, "No space left", "prune")
     check(result.stdout.startswith("disk/store/drafts:\n\ndisk/store/images:\nsha256:"), result)
@@ -184,7 +185,8 @@ def test_a_full_disk_leaves_the_store_whole(box: Box) -> None:
 def test_what_a_crash_may_have_cut_short_is_unpacked_again(box: Box) -> None:
     image = local_image(box)
     shell(box, image, "true").expect()
-    wait_until(lambda: os.sync() or not any(path.is_symlink() for path in store_of(box).glob("*/*/*")), "it is flushed")
+    box.native("sync", "-f", store_of(box), timeout=120).expect()
+    wait_until(lambda: not any(path.is_symlink() for path in store_of(box).glob("*/*/*")), "it is flushed")
     for path in store_of(box).glob("layers/*/1"):
         path.chmod(0o600)
         path.write_bytes(b"")
