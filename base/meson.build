@@ -1,4 +1,5 @@
 kernel_sources += files(
+  'bpf.c',
   'caller.c',
   'core.c',
   'cred.c',

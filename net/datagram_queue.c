@@ -9,7 +9,9 @@ struct datagram {
 	struct list link;
 	struct socket_address from;
 	size_t size, annotations_size;
-	char bytes[]; /* the payload, then the annotations */
+	uint64_t realtime_ns;
+	uint32_t drops; /* before it */
+	char bytes[];	/* the payload, then the annotations */
 };
 
 void datagram_queue_push(struct socket *s, struct datagram_queue *q, const struct socket_address *from,
@@ -21,7 +23,11 @@ void datagram_queue_push(struct socket *s, struct datagram_queue *q, const struc
 		q->drops++;
 		return;
 	}
-	*d = (struct datagram){ .from = *from, .size = payload.left, .annotations_size = annotations->size };
+	*d = (struct datagram){ .from = *from,
+				.size = payload.left,
+				.annotations_size = annotations->size,
+				.realtime_ns = clock_now(CLOCK_REALTIME),
+				.drops = q->drops };
 	reader_copy(&payload, d->bytes, d->size);
 	if (annotations->size)
 		memcpy(d->bytes + d->size, annotations->data, annotations->size);
@@ -46,6 +52,11 @@ ssize_t datagram_queue_take(struct socket *s, struct datagram_queue *q, struct s
 			continue;
 		}
 		m->address = d->from;
+		s->stamp_ns = d->realtime_ns;
+		if (s->family != AF_NETLINK)
+			socket_append_timestamp(s, &m->annotations, d->realtime_ns);
+		if (s->options.count_drops && d->drops)
+			control_append_int(&m->annotations, SOL_SOCKET, SO_RXQ_OVFL, (int)d->drops);
 		if (d->annotations_size)
 			buffer_append(&m->annotations, d->bytes + d->size, d->annotations_size);
 		ssize_t result = socket_take_datagram(s, m, reader_over(d->bytes + skip, d->size - skip));

@@ -5,6 +5,7 @@
 
 #include "common/heap.h"
 #include "net/ip/route.h"
+#include "net/netlink/notify.h"
 
 enum { MTU_MIN = 68, MTU_MAX = 65536, BROADCAST_PREFIX_MAX = 30 };
 
@@ -16,6 +17,7 @@ struct interface *interface_new(struct net_ns *ns, const struct link_ops *ops, c
 	const struct interface *last = list_last(&ns->interfaces, struct interface, link);
 	interface->ns = ns;
 	interface->ops = ops;
+	interface->ipv6_disabled = ns->settings.ipv6_disabled[1];
 	interface->index = last ? last->index + 1 : 1;
 	snprintf(interface->name, sizeof interface->name, "%s", name);
 	list_append(&ns->interfaces, &interface->link);
@@ -52,19 +54,35 @@ struct interface *interface_by_name(const struct net_ns *ns, const char *name)
 int interface_set_up(struct interface *interface, bool up)
 {
 	const uint32_t up_flags = IFF_UP | IFF_RUNNING;
-	int err = up && !(interface->flags & IFF_UP) && interface->ops->start
-			  ? interface->ops->start(interface)
-			  : 0;
-	if (!err)
-		interface->flags = up ? interface->flags | up_flags : interface->flags & ~up_flags;
-	return err;
+	if (up == !!(interface->flags & IFF_UP))
+		return 0;
+	int err = up && interface->ops->start ? interface->ops->start(interface) : 0;
+	if (err)
+		return err;
+	interface->flags = up ? interface->flags | up_flags : interface->flags & ~up_flags;
+	netlink_notify_link(interface);
+	return 0;
+}
+
+int interface_set_ipv6_disabled(struct interface *interface, bool disabled)
+{
+	interface->ipv6_disabled = disabled;
+	if (!disabled)
+		return interface->flags & IFF_UP && interface->ops->start ? interface->ops->start(interface)
+									  : 0;
+	for (const struct ip_prefix *prefix; (prefix = interface_address(interface, AF_INET6));)
+		interface_remove_address(interface, prefix->address);
+	return 0;
 }
 
 int interface_set_mtu(struct interface *interface, int mtu)
 {
 	if (mtu < MTU_MIN || mtu > MTU_MAX)
 		return -EINVAL;
+	if (interface->mtu == mtu)
+		return 0;
 	interface->mtu = mtu;
+	netlink_notify_link(interface);
 	return 0;
 }
 
@@ -73,6 +91,8 @@ int interface_add_address(struct interface *interface, struct ip_prefix prefix)
 	size_t count = 0;
 	if (prefix.length < 0 || prefix.length > ip_bits(prefix.address))
 		return -EINVAL;
+	if (interface->ipv6_disabled && !ip_is_v4(prefix.address))
+		return -EACCES;
 	list_for_each(address, &interface->addresses, struct interface_address, link) {
 		if (ip_equal(address->prefix.address, prefix.address))
 			return -EEXIST;
@@ -83,6 +103,7 @@ int interface_add_address(struct interface *interface, struct ip_prefix prefix)
 		return -ENOBUFS;
 	added->prefix = prefix;
 	list_append(&interface->addresses, &added->link);
+	netlink_notify_address(interface, prefix, true);
 	return 0;
 }
 
@@ -91,6 +112,7 @@ int interface_remove_address(struct interface *interface, ip_t unwanted)
 	list_for_each(address, &interface->addresses, struct interface_address, link) {
 		if (ip_equal(address->prefix.address, unwanted)) {
 			list_remove(&address->link);
+			netlink_notify_address(interface, address->prefix, false);
 			kfree(address);
 			return 0;
 		}

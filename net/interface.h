@@ -28,6 +28,7 @@ struct interface {
 	char name[IFNAMSIZ];
 	uint32_t flags; /* IFF_ */
 	int mtu;
+	int ipv6_disabled;
 	uint16_t hardware_type; /* ARPHRD_ */
 	uint8_t hardware_address[ETH_ALEN];
 	struct list addresses;
@@ -44,6 +45,9 @@ struct ip_datagram {
 	struct reader payload;
 };
 
+typedef void neighbour_visitor(const struct interface *interface, ip_t address,
+			       const uint8_t *hardware_address, void *context);
+
 /* Each keeps the kernel lock. */
 struct link_ops {
 	const struct tcp_transport *tcp;
@@ -51,6 +55,9 @@ struct link_ops {
 	int (*send_datagram)(const struct ip_datagram *datagram, ip_t next_hop);
 	int (*start)(struct interface *interface);    /* optional: it is being brought up */
 	void (*release)(struct interface *interface); /* optional: its namespace is going */
+
+	/* Optional: calls `visit` for each neighbour whose hardware address is known. */
+	void (*visit_neighbours)(const struct interface *interface, neighbour_visitor *visit, void *context);
 };
 
 /* Adds an interface, which is down and has no address. NULL means ENOMEM. */
@@ -62,6 +69,7 @@ struct interface *interface_by_name(const struct net_ns *ns, const char *name);
 
 int interface_set_up(struct interface *interface, bool up);
 int interface_set_mtu(struct interface *interface, int mtu);
+int interface_set_ipv6_disabled(struct interface *interface, bool disabled); /* which drops its addresses */
 int interface_add_address(struct interface *interface, struct ip_prefix prefix); /* -EEXIST if it has it */
 int interface_remove_address(struct interface *interface, ip_t address);
 

@@ -2,6 +2,10 @@
 #include "net/namespace.h"
 
 #include <limits.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
 
 #include "base/core.h"
 #include "common/heap.h"
@@ -21,6 +25,21 @@ static const struct net_settings default_settings = {
 	.keep_alive_interval_s = 75,
 	.keep_alive_probes = 9,
 	.unix_datagram_backlog = 512,
+	.tcp_receive_buffer = { 4096, 131072, 4 << 20 },
+	.tcp_send_buffer = { 4096, 16384, 4 << 20 },
+	.tcp_tunes_receive_buffer = true,
+	.tcp_unsent_low_water = INT_MAX,
+	.tcp_syn_retries = 6,
+	.tcp_syn_ack_retries = 5,
+	.tcp_retries = 15, /* about 15 minutes */
+	.tcp_fin_timeout_s = 60,
+	.tcp_half_open_max = 4096,
+	.tcp_survives_floods = true,
+	.tcp_time_wait_max = 16384,
+	.tcp_sack = true,
+	.tcp_timestamps = true,
+	.tcp_window_scaling = true,
+	.tcp_fast_open = 1,
 };
 
 struct net_ns *net_ns_new(struct user_ns *owner)
@@ -54,4 +73,23 @@ void net_ns_put(struct net_ns *ns)
 int net_ns_start_loopback(struct net_ns *ns)
 {
 	return interface_set_up(ns->loopback, true);
+}
+
+void net_count_packet(struct net_ns *ns, enum traffic_direction direction, ip_t peer, int protocol,
+		      size_t size)
+{
+	struct ip_counters *counters = net_ip_counters(ns, peer);
+	counters->packets[direction]++;
+	counters->bytes[direction] += size + (ip_is_v4(peer) ? sizeof(struct iphdr) : sizeof(struct ip6_hdr));
+	ns->counters.tcp_segments[direction] += protocol == IPPROTO_TCP;
+}
+
+void net_count_icmp(struct net_ns *ns, enum traffic_direction direction, ip_t peer, uint8_t type)
+{
+	struct ip_counters *counters = net_ip_counters(ns, peer);
+	bool v4 = ip_is_v4(peer);
+	counters->icmp[direction]++;
+	counters->unreachables[direction] += type == (v4 ? ICMP_DEST_UNREACH : ICMP6_DST_UNREACH);
+	counters->echo_requests[direction] += type == (v4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST);
+	counters->echo_replies[direction] += type == (v4 ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY);
 }

@@ -2,7 +2,9 @@
 #include "net/options.h"
 
 #include <limits.h>
+#include <linux/net_tstamp.h>
 
+#include "net/filter.h"
 #include "net/interface.h"
 
 enum { PRIORITY_UNPRIVILEGED_MAX = 6 };
@@ -45,6 +47,9 @@ static const struct int_option plain_options[] = {
 	FLAG_OPTION(SO_DEBUG, struct socket_options, debug),
 	FLAG_OPTION(SO_DONTROUTE, struct socket_options, dont_route),
 	FLAG_OPTION(SO_NO_CHECK, struct socket_options, no_check),
+	FLAG_OPTION(SO_LOCK_FILTER, struct socket_options, filter_locked),
+	FLAG_OPTION(SO_RXQ_OVFL, struct socket_options, count_drops),
+	RANGE_OPTION(SO_TIMESTAMPING_OLD, struct socket_options, timestamping, 0, INT_MAX),
 	RANGE_OPTION(SO_SNDBUF, struct socket_options, send_buffer, 0, INT_MAX),
 	RANGE_OPTION(SO_RCVBUF, struct socket_options, receive_buffer, 0, INT_MAX),
 	RANGE_OPTION(SO_RCVLOWAT, struct socket_options, low_water, 1, INT_MAX),
@@ -130,6 +135,21 @@ static int set_device(struct socket *s, struct reader value)
 	return 0;
 }
 
+/* No interface has a clock, so as in Linux the flags for hardware do nothing. Sends get no stamps. */
+static int set_timestamping(struct caller *c, struct socket *s, int flags)
+{
+	const int known = SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE |
+			  SOF_TIMESTAMPING_RX_HARDWARE | SOF_TIMESTAMPING_TX_HARDWARE |
+			  SOF_TIMESTAMPING_SYS_HARDWARE | SOF_TIMESTAMPING_RAW_HARDWARE |
+			  SOF_TIMESTAMPING_OPT_CMSG | SOF_TIMESTAMPING_OPT_TSONLY;
+	if (flags & ~known) {
+		c->ops->unsupported(c, "SO_TIMESTAMPING flags", flags & ~known);
+		return -EINVAL;
+	}
+	s->options.timestamping = flags;
+	return 0;
+}
+
 static int set_socket_level(struct caller *c, struct socket *s, int name, struct reader value)
 {
 	const struct net_settings *settings = &s->ns->settings;
@@ -161,8 +181,20 @@ static int set_socket_level(struct caller *c, struct socket *s, int name, struct
 		return set_device(s, value);
 	case SO_TIMESTAMP:
 	case SO_TIMESTAMPNS:
+	case SO_TIMESTAMP_NEW:
+	case SO_TIMESTAMPNS_NEW:
 		s->options.timestamp = number ? name : 0;
 		return 0;
+	case SO_TIMESTAMPING_OLD:
+		return set_timestamping(c, s, number);
+	case SO_ATTACH_FILTER:
+		return socket_attach_filter(c, s, value);
+	case SO_DETACH_FILTER:
+		return socket_detach_filter(s);
+	case SO_LOCK_FILTER:
+		if (s->options.filter_locked && !number)
+			return -EPERM;
+		return int_option_set(plain_options, &s->options, name, number);
 	case SO_RCVLOWAT:
 		s->options.low_water = number < 0 ? INT_MAX : number ?: 1;
 		socket_wake(s, POLL_READABLE);
@@ -207,7 +239,11 @@ static int get_socket_level(struct socket *s, int name, struct buffer *out)
 		return option_give_int(out, 0);
 	case SO_TIMESTAMP:
 	case SO_TIMESTAMPNS:
+	case SO_TIMESTAMP_NEW:
+	case SO_TIMESTAMPNS_NEW:
 		return option_give_int(out, s->options.timestamp == name);
+	case SO_GET_FILTER:
+		return option_give(out, s->filter.data, s->filter.size);
 	case SO_SNDTIMEO_OLD:
 	case SO_SNDTIMEO_NEW:
 		return give_timeout(out, s->options.send_timeout_ns);

@@ -1,6 +1,7 @@
 /* The generic socket layer: creates sockets and their files, and passes each syscall to the family. */
 #include "net/socket.h"
 
+#include <linux/net_tstamp.h>
 #include <linux/sockios.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -59,6 +60,7 @@ void socket_put(struct socket *s)
 		return;
 	if (s->ops->destroy)
 		s->ops->destroy(s);
+	buffer_free(&s->filter);
 	s->ns->socket_count--;
 	net_ns_put(s->ns);
 	kfree(s);
@@ -93,9 +95,24 @@ static uint32_t socket_file_poll(struct caller *c, struct file *f)
 	return s->ops->poll(s);
 }
 
+static long give_stamp(struct caller *c, const struct socket *s, bool fine, gaddr_t arg)
+{
+	struct timeval microseconds = timeval_from_ns(s->stamp_ns);
+	struct timespec nanoseconds = timespec_from_ns(s->stamp_ns);
+	if (s->family != AF_INET && s->family != AF_INET6)
+		return -ENOTTY;
+	if (!s->stamp_ns || s->type == SOCK_STREAM)
+		return -ENOENT;
+	return caller_copy_out(c, arg, fine ? (void *)&nanoseconds : &microseconds, sizeof nanoseconds);
+}
+
 static long socket_file_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
 {
 	struct socket *s = f->data;
+	if (request == SIOCGSTAMP_OLD || request == SIOCGSTAMP_NEW)
+		return give_stamp(c, s, false, arg);
+	if (request == SIOCGSTAMPNS_OLD || request == SIOCGSTAMPNS_NEW)
+		return give_stamp(c, s, true, arg);
 	if (request != SIOCINQ && request != SIOCOUTQ && request != SIOCOUTQNSD && request != SIOCATMARK)
 		return interface_ioctl(c, s, request, arg);
 	int count = s->ops->measure ? s->ops->measure(s, request) : -ENOTTY;
@@ -289,10 +306,14 @@ uint32_t socket_poll_state(const struct socket *s)
 
 void socket_append_timestamp(const struct socket *s, struct buffer *control, uint64_t realtime_ns)
 {
+	const int software = SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE;
 	struct timeval coarse = timeval_from_ns(realtime_ns);
-	struct timespec fine = timespec_from_ns(realtime_ns);
-	if (s->options.timestamp == SO_TIMESTAMP)
-		control_append(control, SOL_SOCKET, SCM_TIMESTAMP, &coarse, sizeof coarse);
-	else if (s->options.timestamp == SO_TIMESTAMPNS)
-		control_append(control, SOL_SOCKET, SCM_TIMESTAMPNS, &fine, sizeof fine);
+	struct timespec fine[3] = { timespec_from_ns(realtime_ns) }; /* the others are for hardware */
+	int type = s->options.timestamp;
+	if (type == SO_TIMESTAMP_OLD || type == SO_TIMESTAMP_NEW)
+		control_append(control, SOL_SOCKET, type, &coarse, sizeof coarse);
+	else if (type)
+		control_append(control, SOL_SOCKET, type, fine, sizeof *fine);
+	if ((s->options.timestamping & software) == software && s->family != AF_UNIX)
+		control_append(control, SOL_SOCKET, SO_TIMESTAMPING_OLD, fine, sizeof fine);
 }

@@ -21,9 +21,13 @@ struct socket_options {
 	struct linger linger;
 	int reuse_address, reuse_port, keep_alive, broadcast, oob_inline, pass_credentials;
 	int low_water, peek_offset;
-	int timestamp; /* 0, SO_TIMESTAMP or SO_TIMESTAMPNS */
-	int device;    /* the index of the interface that it is bound to, or 0 */
-	int debug, dont_route, no_check, priority, mark, busy_poll, incoming_cpu; /* only remembered */
+	int timestamp;	  /* 0, or the form of SO_TIMESTAMP or SO_TIMESTAMPNS that is set */
+	int timestamping; /* the flags of SO_TIMESTAMPING */
+	int filter_locked, count_drops;
+	int device; /* the index of the interface that it is bound to, or 0 */
+	int dont_route;
+	int debug, no_check, priority, mark, busy_poll,
+		incoming_cpu; /* hints for parts that a sandbox lacks */
 };
 
 struct socket {
@@ -40,6 +44,8 @@ struct socket {
 	size_t queued, backlog; /* the connections that wait for accept, and how many may */
 	struct wait_queue waiters;
 	struct socket_options options;
+	struct buffer filter; /* see net/filter.h */
+	uint64_t stamp_ns;    /* when what it last received had arrived, on the wall clock; or 0 */
 };
 
 /* For lists of sockets: the bytes that wait each way or, of a listener, its queue's length and limit. */
@@ -148,5 +154,5 @@ ssize_t socket_take_datagram(struct socket *s, struct socket_message *m, struct 
 /* The POLL bits that its error and its shutdown state give. */
 uint32_t socket_poll_state(const struct socket *s);
 
-/* Appends the control message for `realtime_ns` that SO_TIMESTAMP or SO_TIMESTAMPNS asks for, if any. */
+/* Appends the control message for `realtime_ns` that the options for timestamps ask for, if any. */
 void socket_append_timestamp(const struct socket *s, struct buffer *control, uint64_t realtime_ns);

@@ -51,6 +51,8 @@ static void run_guest(struct task *t)
 	       !t->caller.killed)
 		context_run(t->context, &t->regs, &trap, true);
 	t->regs.eflags &= ~step;
+	if (watched || t->tracee.tracer)
+		watchpoints_after_run(t, watched, &trap);
 	t->guest_exits++;
 	wait_wake(&t->guest_exit_waiters, 0);
 	switch (trap.kind) {
@@ -64,8 +66,7 @@ static void run_guest(struct task *t)
 		t->regs.rax = -ENOSYS;
 		break;
 	case TRAP_FAULT:
-		if (watchpoints_filter_fault(t, watched, &trap.fault))
-			answer_fault(t, &trap.fault);
+		answer_fault(t, &trap.fault);
 		break;
 	case TRAP_KICKED:
 		break;

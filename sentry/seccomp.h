@@ -1,7 +1,7 @@
 /* The guest's own seccomp filters. They only narrow what the kernel answers. */
 #pragma once
 
-#include "sentry/bpf.h"
+#include "base/bpf.h"
 #include "sentry/task.h"
 
 /* A task's newest filter, which leads to the older ones. Strict mode is a filter with no code. */

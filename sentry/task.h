@@ -78,6 +78,7 @@ struct process {
 	bool reads_child_usage;			    /* it has waited for a child's rusage */
 	uint32_t core_filter_changes; /* the bits in which its coredump_filter differs from the default */
 	struct core_dump *core_dump;  /* while one is being written */
+	struct step_turns step_turns;
 	int oom_score_adj;
 	struct io_count {
 		uint64_t calls, bytes;

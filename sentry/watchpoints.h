@@ -3,10 +3,11 @@
  * watched. */
 #pragma once
 
+#include "base/wait.h"
 #include "common/types.h"
 
-struct fault;
 struct task;
+struct trap;
 
 enum { WATCHPOINT_COUNT = 4 };
 
@@ -25,7 +26,13 @@ static inline bool watchpoints_enabled(const struct watchpoints *w)
 uint64_t watchpoints_get(const struct watchpoints *w, size_t number);
 int watchpoints_set(struct watchpoints *w, size_t number, uint64_t value);
 
-/* Each may drop the kernel lock. The first returns whether the task is to run. The second may amend a fault,
- * and returns whether the task is to get it. `watched` says that the first was called for this run. */
+/* A process's threads step in turns, so that it is known which of them has changed a value. */
+struct step_turns {
+	uint64_t issued, serving;
+	struct wait_queue waiters;
+};
+
+/* Each may drop the kernel lock. The first is for a task with enabled watchpoints, and returns whether it is
+ * to step. The second must then follow, and may change the trap. It is also for any other traced task. */
 bool watchpoints_before_step(struct task *t);
-bool watchpoints_filter_fault(struct task *t, bool watched, struct fault *fault);
+void watchpoints_after_run(struct task *t, bool watched, struct trap *trap);

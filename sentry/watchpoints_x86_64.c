@@ -77,6 +77,23 @@ static uint64_t refresh_values(struct task *t)
 	return changed;
 }
 
+static void end_turn(struct step_turns *turns)
+{
+	turns->serving++;
+	wait_wake(&turns->waiters, 0);
+}
+
+static bool begin_turn(struct task *t)
+{
+	struct step_turns *turns = &t->process->step_turns;
+	for (uint64_t ticket = turns->issued++; turns->serving != ticket;)
+		wait_uninterruptible(&turns->waiters);
+	refresh_values(t);
+	if (t->caller.interrupted)
+		end_turn(turns);
+	return !t->caller.interrupted;
+}
+
 bool watchpoints_before_step(struct task *t)
 {
 	struct watchpoints *w = &t->tracee.watchpoints;
@@ -84,10 +101,8 @@ bool watchpoints_before_step(struct task *t)
 	for (size_t i = 0; i < WATCHPOINT_COUNT; i++)
 		if (is_enabled(w, i) && kind_of(w, i) == ON_EXECUTE && w->addresses[i] == t->regs.ip)
 			hits |= 1UL << i;
-	if (!hits || w->resume_ip == t->regs.ip) {
-		refresh_values(t);
-		return !t->caller.interrupted;
-	}
+	if (!hits || w->resume_ip == t->regs.ip)
+		return begin_turn(t);
 	w->status = hits;
 	w->resume_ip = t->regs.ip;
 	siginfo_t info = { .si_signo = SIGTRAP, .si_code = ABI_TRAP_HWBKPT };
@@ -96,20 +111,21 @@ bool watchpoints_before_step(struct task *t)
 	return false;
 }
 
-bool watchpoints_filter_fault(struct task *t, bool watched, struct fault *fault)
+void watchpoints_after_run(struct task *t, bool watched, struct trap *trap)
 {
 	struct watchpoints *w = &t->tracee.watchpoints;
-	if (fault->signo != SIGTRAP || fault->code != TRAP_TRACE)
-		return true;
 	uint64_t hits = watched ? refresh_values(t) : 0;
+	if (watched)
+		end_turn(&t->process->step_turns);
+	if (trap->kind != TRAP_FAULT || trap->fault.signo != SIGTRAP || trap->fault.code != TRAP_TRACE)
+		return;
 	w->resume_ip = 0;
 	if (!watched || t->tracee.resumed_by == PTRACE_SINGLESTEP) {
 		w->status = hits | STATUS_SINGLE_STEP;
-		return true;
+	} else if (hits) {
+		w->status = hits;
+		trap->fault.code = ABI_TRAP_HWBKPT;
+	} else {
+		trap->kind = TRAP_KICKED;
 	}
-	if (!hits || !watchpoints_enabled(w)) /* its tracer may have gone meanwhile */
-		return false;
-	w->status = hits;
-	fault->code = ABI_TRAP_HWBKPT;
-	return true;
 }

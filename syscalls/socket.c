@@ -1,6 +1,8 @@
 /* The syscalls that create, bind, connect, accept and configure sockets. */
 #include "syscalls/socket.h"
 
+#include <linux/filter.h>
+
 #include "net/options.h"
 #include "syscalls/recorder.h"
 
@@ -181,6 +183,13 @@ long sys_getsockopt(struct task *t, const struct sysargs *a)
 	int size = value.size;
 	if (level == SOL_SOCKET && name == SO_PEERGROUPS && size > room)
 		return copy_out(t, arg_addr(a, 4), &size, sizeof size) ?: -ERANGE;
+	if (level == SOL_SOCKET && name == SO_GET_FILTER) { /* which counts instructions, and not bytes */
+		size /= sizeof(struct sock_filter);
+		if (room && room < size)
+			return -EINVAL;
+		return copy_out(t, arg_addr(a, 3), value.data, room ? value.size : 0)
+			       ?: copy_int_out(t, arg_addr(a, 4), size);
+	}
 	size = MIN(size, room);
 	return copy_out(t, arg_addr(a, 3), value.data, size)
 		       ?: copy_out(t, arg_addr(a, 4), &size, sizeof size);

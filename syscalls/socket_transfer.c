@@ -49,7 +49,9 @@ static ssize_t send_from(struct task *t, struct socket *s, struct iov *iov, stru
 		m->size = MIN(iov->size, step);
 		if (iov_gather(t, iov, m->data, m->size) < m->size)
 			return done ?: -EFAULT;
-		m->flags = (iov->size ? flags & ~MSG_OOB : flags) | (done ? MSG_NOSIGNAL : 0);
+		m->flags = (iov->size ? flags & ~MSG_OOB : flags);
+		if (done)
+			m->flags = (m->flags | MSG_NOSIGNAL) & ~MSG_FASTOPEN;
 		ssize_t sent = socket_send(&t->caller, s, m);
 		if (m->address.size)
 			recorder_note_destination(t, s, &m->address, sent);

@@ -61,6 +61,15 @@ static int add_interface(struct broker *broker)
 	return add_family(broker, AF_INET) ?: add_family(broker, AF_INET6) ?: interface_set_up(interface, true);
 }
 
+/* With AI_ADDRCONFIG, libc resolves a name, even localhost, only in a family that has an address besides
+ * 127.0.0.1 or ::1. */
+static int add_second_loopback_addresses(struct net_ns *ns)
+{
+	const struct ip_prefix v4 = { IPV4(127, 0, 1, 1), IPV4_BITS },
+			       v6 = { { { { 0xfe, 0x80, [15] = 1 } } }, 64 };
+	return interface_add_address(ns->loopback, v4) ?: interface_add_address(ns->loopback, v6);
+}
+
 int broker_start(struct net_ns *ns, const struct net_policy *policy, bool publishes)
 {
 	struct broker *broker = ns->broker = kalloc(sizeof *broker);
@@ -75,7 +84,7 @@ int broker_start(struct net_ns *ns, const struct net_policy *policy, bool publis
 	};
 	launcher_listen(&broker->resolved);
 	if (!policy->count && !publishes)
-		return 0;
+		return add_second_loopback_addresses(ns);
 	launcher_listen(&broker->connected);
 	launcher_listen(&broker->accepted);
 	return add_interface(broker);

@@ -43,6 +43,7 @@ static void pull(struct stream *stream)
 			return;
 		}
 		interface_count(&tcp->interface->received, size);
+		net_count_packet(tcp->interface->ns, INBOUND, tcp->inet.remote.address, IPPROTO_TCP, size);
 		tcp_arrived(tcp);
 	}
 	if (tcp_receive_room(tcp))
@@ -76,6 +77,7 @@ static int push(struct stream *stream)
 			return sent;
 		stream->cleared -= sent;
 		interface_count(&tcp->interface->sent, sent);
+		net_count_packet(tcp->interface->ns, OUTBOUND, tcp->inet.remote.address, IPPROTO_TCP, sent);
 		stream_buffer_drop(&tcp->sending, sent);
 		tcp_sent(tcp);
 	}

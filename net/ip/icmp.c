@@ -116,8 +116,10 @@ int icmp_receive(const struct ip_packet *packet)
 		return -EBADMSG;
 	bool v4 = ip_is_v4(packet->to);
 	uint8_t reply = v4 ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY;
+	struct net_ns *ns = packet->wire->interface->ns;
+	net_count_icmp(ns, INBOUND, packet->from, header.type);
 	if (header.type == (v4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST))
-		return v4 && packet->to_many
+		return v4 && (packet->to_many || ns->settings.ignore_echo)
 			       ? 0
 			       : answer(packet, (struct icmphdr){ reply, .un = header.un }, body);
 	if (header.type == reply) {

@@ -103,6 +103,8 @@ int inet_route(const struct inet_socket *inet, ip_t *destination, int device, st
 	if (ip_needs_scope(*destination) && !device)
 		return -EINVAL;
 	int err = route_find(inet->socket.ns, *destination, device, route);
+	if (!err && inet->socket.options.dont_route && !ip_equal(route->next_hop, *destination))
+		return -ENETUNREACH;
 	if (err || !has_source)
 		return err;
 	route->source = own;
@@ -132,7 +134,9 @@ static int check_bind_address(const struct inet_socket *inet, ip_t address, int 
 		return s->type == SOCK_STREAM && !ip_is_v4(address) ? -EINVAL : 0;
 	bool available =
 		ip_is_any(address) || interface_owning(s->ns, address) || ip_is_broadcast(s->ns, address);
-	return available || inet->options.free_bind ? 0 : -EADDRNOTAVAIL;
+	return available || inet->options.free_bind || s->ns->settings.bind_anywhere[!ip_is_v4(address)]
+		       ? 0
+		       : -EADDRNOTAVAIL;
 }
 
 int inet_bind(struct caller *c, struct socket *s, const struct socket_address *address)

@@ -12,6 +12,7 @@ struct inet_options {
 	int multicast_all, multicast_all6;
 	int report_errors, report_errors6;
 	int want_info, want_info6, want_ttl, want_hop_limit, want_tos, want_traffic_class;
+	int want_destination, want_destination6;
 	int want_options, want_raw_options; /* which no datagram has */
 	int mtu_discovery, mtu_discovery6, dont_fragment6;
 	in_addr_t multicast_source;

@@ -17,6 +17,8 @@ static int deliver(struct ip_packet *packet)
 	int err = ip_is_v4(packet->to) ? 0 : ip_skip_extensions(packet);
 	if (err)
 		return err;
+	net_count_packet(packet->wire->interface->ns, INBOUND, packet->from, packet->protocol,
+			 packet->payload.left);
 	if (packet->protocol == IPPROTO_TCP)
 		return tcp_wire_receive(packet);
 	if (packet->protocol == IPPROTO_UDP)

@@ -26,6 +26,7 @@ static const struct int_option v4_options[] = {
 	FLAG_OPTION(IP_RETOPTS, struct inet_options, want_raw_options),
 	FLAG_OPTION(IP_RECVTTL, struct inet_options, want_ttl),
 	FLAG_OPTION(IP_RECVTOS, struct inet_options, want_tos),
+	FLAG_OPTION(IP_RECVORIGDSTADDR, struct inet_options, want_destination),
 	RANGE_OPTION(IP_MTU_DISCOVER, struct inet_options, mtu_discovery, IP_PMTUDISC_DONT, IP_PMTUDISC_OMIT),
 	{ 0 },
 };
@@ -43,6 +44,7 @@ static const struct int_option v6_options[] = {
 	FLAG_OPTION(IPV6_RECVPKTINFO, struct inet_options, want_info6),
 	FLAG_OPTION(IPV6_RECVHOPLIMIT, struct inet_options, want_hop_limit),
 	FLAG_OPTION(IPV6_RECVTCLASS, struct inet_options, want_traffic_class),
+	FLAG_OPTION(IPV6_RECVORIGDSTADDR, struct inet_options, want_destination6),
 	FLAG_OPTION(IPV6_DONTFRAG, struct inet_options, dont_fragment6),
 	RANGE_OPTION(IPV6_MTU_DISCOVER, struct inet_options, mtu_discovery6, IPV6_PMTUDISC_DONT,
 		     IPV6_PMTUDISC_OMIT),

@@ -81,6 +81,8 @@ static void prepend_v6(const struct ip_path *path, struct frame *frame, const st
 
 void ip_prepend_header(const struct ip_path *path, struct frame *frame, const struct ip_fragment *fragment)
 {
+	if (path->wire) /* a socket filter has headers made that go nowhere */
+		net_count_packet(path->wire->interface->ns, OUTBOUND, path->to, path->protocol, frame->size);
 	if (ip_is_v4(path->to))
 		prepend_v4(path, frame, fragment);
 	else
@@ -134,6 +136,8 @@ int ip_send(const struct ip_path *path, const void *header, size_t header_size, 
 	frame_borrow(&frame, payload.next, payload.left);
 	frame_prepend(&frame, header, header_size);
 	size_t room = ip_path_room(path);
+	if (path->protocol != IPPROTO_UDP)
+		net_count_icmp(path->wire->interface->ns, OUTBOUND, path->to, *(const uint8_t *)header);
 	if (path->protocol == IPPROTO_UDP && frame.size <= room) {
 		ip_queue(path, &frame);
 		wire_flush(path->wire);

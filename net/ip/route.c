@@ -1,32 +1,43 @@
 /* The routing table, which is a short list, and the choice of a source address. */
 #include "net/ip/route.h"
 
+#include <linux/rtnetlink.h>
+
 #include "common/heap.h"
+#include "net/netlink/notify.h"
 
 int route_add(const struct route *route)
 {
-	struct route *copy = kmemdup(route, sizeof *route);
+	struct net_ns *ns = route->interface->ns;
+	struct route *copy = ns->route_count < ROUTES_MAX ? kmemdup(route, sizeof *route) : NULL;
 	if (!copy)
 		return -ENOMEM;
-	list_append(&route->interface->ns->routes, &copy->link);
+	list_append(&ns->routes, &copy->link);
+	ns->route_count++;
+	netlink_notify_route(copy, true);
 	return 0;
+}
+
+void route_remove(struct route *route)
+{
+	list_remove(&route->link);
+	route->interface->ns->route_count--;
+	netlink_notify_route(route, false);
+	kfree(route);
 }
 
 void route_remove_all(const struct interface *interface)
 {
-	list_for_each_safe(route, &interface->ns->routes, struct route, link) {
-		if (route->interface == interface) {
-			list_remove(&route->link);
-			kfree(route);
-		}
-	}
+	list_for_each_safe(route, &interface->ns->routes, struct route, link)
+		if (route->interface == interface)
+			route_remove(route);
 }
 
 void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
 		  void *context)
 {
 	list_for_each(route, &ns->routes, struct route, link)
-		if (route->interface->flags & IFF_UP)
+		if (route->type || route->interface->flags & IFF_UP)
 			visit(route, context);
 	list_for_each(interface, &ns->interfaces, struct interface, link) {
 		if (interface == ns->loopback || !(interface->flags & IFF_UP))
@@ -36,6 +47,9 @@ void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *rou
 				.destination = { ip_prefix_first(address->prefix), address->prefix.length },
 				.gateway = ip_any(ip_family(address->prefix.address)),
 				.interface = interface,
+				.source = ip_is_v4(address->prefix.address) ? address->prefix.address
+									    : in6addr_any,
+				.protocol = RTPROT_KERNEL,
 			};
 			visit(&subnet, context);
 		}
@@ -75,6 +89,13 @@ static int choose_source(struct route_result *found, ip_t destination)
 	return best && found->interface->flags & IFF_UP ? 0 : -ENETUNREACH;
 }
 
+static int refusal_of(const struct route *route)
+{
+	if (route->type == RTN_BLACKHOLE)
+		return -EINVAL;
+	return route->type == RTN_PROHIBIT ? -EACCES : -EHOSTUNREACH;
+}
+
 int route_find(const struct net_ns *ns, ip_t destination, int device, struct route_result *out)
 {
 	*out = (struct route_result){ ns->loopback, destination, destination };
@@ -84,14 +105,24 @@ int route_find(const struct net_ns *ns, ip_t destination, int device, struct rou
 		return ns->loopback->flags & IFF_UP ? 0 : -ENETUNREACH;
 	}
 	bool to_many = ip_is_multicast(destination) || ip_is_broadcast(ns, destination);
+	ip_t preferred = in6addr_any;
 	if (to_many && device) {
 		out->interface = interface_by_index(ns, device);
 	} else {
 		struct search search = { destination, device };
 		routes_visit(ns, consider, &search);
+		if (search.best.type)
+			return refusal_of(&search.best);
+		if (search.best.protocol != RTPROT_KERNEL && !ip_is_any(search.best.source))
+			preferred = search.best.source;
 		out->interface = search.best.interface;
 		if (!to_many && !ip_is_any(search.best.gateway))
 			out->next_hop = search.best.gateway;
 	}
-	return out->interface ? choose_source(out, destination) : -ENETUNREACH;
+	if (!out->interface)
+		return -ENETUNREACH;
+	if (ip_is_any(preferred))
+		return choose_source(out, destination);
+	out->source = preferred;
+	return 0;
 }

@@ -9,9 +9,15 @@ struct route {
 	ip_t gateway; /* an "any" address if the destination is on the link */
 	struct interface *interface;
 	uint32_t metric;
+	ip_t source;	  /* for what it carries; or an "any" address, or zeroes, to have one chosen */
+	uint8_t type;	  /* 0 for a plain one; or RTN_BLACKHOLE, RTN_UNREACHABLE or RTN_PROHIBIT */
+	uint8_t protocol; /* who made it, as an RTPROT_ number; 0 for whoever set the sandbox up */
 };
 
+enum { ROUTES_MAX = 4096 };
+
 int route_add(const struct route *route); /* copies it */
+void route_remove(struct route *route);
 void route_remove_all(const struct interface *interface);
 
 /* Calls `visit` for each route through an interface that is up, but for those to the namespace itself. */
@@ -24,5 +30,6 @@ struct route_result {
 	ip_t source, next_hop;
 };
 
-/* `device` is the index of the only interface that may be used, or 0. Returns 0 or -ENETUNREACH. */
+/* `device` is the index of the only interface that may be used, or 0. Returns 0, -ENETUNREACH, or the errno
+ * of a route that refuses. */
 int route_find(const struct net_ns *ns, ip_t destination, int device, struct route_result *out);

@@ -222,3 +222,12 @@ int neighbour_pin(struct wire *wire, ip_t address, struct ether_addr hardware_ad
 	neighbour->trusted_until = FOREVER;
 	return 0;
 }
+
+void neighbours_visit(const struct interface *interface, neighbour_visitor *visit, void *context)
+{
+	const struct wire *wire = interface->data;
+	tree_for_each(neighbour, &wire->neighbours.by_address, struct neighbour, node)
+		if (neighbour->resolved)
+			visit(interface, neighbour->address, neighbour->hardware_address.ether_addr_octet,
+			      context);
+}

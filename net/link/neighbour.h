@@ -6,6 +6,7 @@
 #include "common/address.h"
 #include "common/list.h"
 #include "common/tree.h"
+#include "net/interface.h"
 #include "net/link/frame.h"
 
 struct wire;
@@ -34,3 +35,6 @@ void neighbour_learn(struct wire *wire, ip_t address, const struct ether_addr *h
 
 /* Adds an entry that never changes. Returns 0 or -ENOMEM. */
 int neighbour_pin(struct wire *wire, ip_t address, struct ether_addr hardware_address);
+
+/* As link_ops.visit_neighbours. */
+void neighbours_visit(const struct interface *interface, neighbour_visitor *visit, void *context);

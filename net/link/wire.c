@@ -74,7 +74,9 @@ void wire_queue(struct wire *wire, struct frame *frame, struct ether_addr to, ui
 	wire->device->queue(wire, frame);
 }
 
-static const struct link_ops wire_ops = { .tcp = &tcp_wire, .send_datagram = udp_wire_send };
+static const struct link_ops wire_ops = { .tcp = &tcp_wire,
+					  .send_datagram = udp_wire_send,
+					  .visit_neighbours = neighbours_visit };
 
 int wire_attach(struct wire *wire, struct net_ns *ns, const struct wire_config *config)
 {
@@ -98,7 +100,8 @@ int wire_configure(struct wire *wire, const struct wire_config *config)
 	route_remove_all(interface);
 	int err = interface_set_mtu(interface, config->mtu);
 	for (size_t i = 0; i < config->address_count && !err; i++)
-		if ((err = interface_add_address(interface, config->addresses[i])) == -EEXIST)
+		if ((err = interface_add_address(interface, config->addresses[i])) == -EEXIST ||
+		    err == -EACCES)
 			err = 0;
 	for (size_t i = 0; i < config->route_count && !err; i++) {
 		const struct wire_route *route = &config->routes[i];

@@ -1,4 +1,4 @@
-/* The socket operations of netlink. The kernel is the only peer, and it speaks only when it is asked. */
+/* The socket operations of netlink. The kernel is the only peer. */
 #include "net/netlink/netlink.h"
 
 #include "net/options.h"
@@ -103,7 +103,8 @@ static ssize_t netlink_receive(struct caller *c, struct socket *s, struct socket
 		return -EOPNOTSUPP;
 	ssize_t result = datagram_queue_receive(c, s, &netlink_of(s)->replies, m);
 	if (netlink_of(s)->want_info)
-		control_append_int(&m->annotations, SOL_NETLINK, NETLINK_PKTINFO, 0);
+		control_append_int(&m->annotations, SOL_NETLINK, NETLINK_PKTINFO,
+				   __builtin_ffs((int)m->address.nl.nl_groups));
 	if (s->options.pass_credentials)
 		control_append(&m->annotations, SOL_SOCKET, SCM_CREDENTIALS, &(struct ucred){ 0 },
 			       sizeof(struct ucred));

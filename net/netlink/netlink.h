@@ -1,6 +1,7 @@
 /* Netlink sockets, on which programs ask the kernel about interfaces, routes and sockets. */
 #pragma once
 
+#include "common/address.h"
 #include "net/datagram_queue.h"
 
 struct netlink_socket {
@@ -22,7 +23,7 @@ void netlink_serve(struct caller *c, struct netlink_socket *from, struct reader 
 /* A request that is being answered. */
 struct netlink_request {
 	struct caller *caller;
-	struct netlink_socket *from;
+	struct netlink_socket *from; /* NULL, like the caller, in a notification */
 	struct net_ns *ns;
 	struct nlmsghdr header;
 	struct reader body;
@@ -34,6 +35,20 @@ struct netlink_request {
 /* Each answers one request, and returns 0 or a negative errno. */
 int netlink_route(struct netlink_request *request);
 int netlink_diag(struct netlink_request *request);
+
+/* RTM_NEWROUTE, RTM_DELROUTE and RTM_GETROUTE, in routing_table.c. */
+int netlink_change_route(struct netlink_request *request, bool add);
+int netlink_get_route(struct netlink_request *request);
+void netlink_dump_routes(struct netlink_request *request);
+
+/* Every request for a dump starts with the family that it is for. */
+bool netlink_dump_wants(const struct netlink_request *request, int family);
+
+/* Sends the replies of a request that nobody has made to the members of a group of NETLINK_ROUTE. */
+void netlink_broadcast(struct netlink_request *notification, int group);
+
+bool netlink_find_ip(const struct netlink_request *request, uint16_t type, int family, ip_t *out);
+void netlink_put_ip(struct netlink_request *request, uint16_t type, ip_t ip);
 
 /* Takes the next attribute, and returns its type; or -1 past the last. */
 int netlink_next(struct reader *attributes, struct reader *out);

@@ -1,4 +1,5 @@
 /* Parses netlink requests and builds replies, dumps and acknowledgements, for route.c and diag.c. */
+#include "net/filter.h"
 #include "net/netlink/netlink.h"
 
 enum { DATAGRAM_FULL = 3072 }; /* with one more reply it still fits the page that programs read into */
@@ -26,11 +27,51 @@ bool netlink_find(struct reader attributes, uint16_t type, struct reader *out)
 	return false;
 }
 
+bool netlink_find_ip(const struct netlink_request *request, uint16_t type, int family, ip_t *out)
+{
+	struct reader value;
+	return netlink_find(request->body, type, &value) &&
+	       ip_from_bytes(family, value.next, value.left, out);
+}
+
+bool netlink_dump_wants(const struct netlink_request *request, int family)
+{
+	int wanted = *request->body.next;
+	return wanted == family || (wanted != AF_INET && wanted != AF_INET6);
+}
+
+static void deliver(struct netlink_socket *to, uint32_t groups, struct reader datagram)
+{
+	const struct socket_address kernel = { .size = sizeof kernel.nl,
+					       .nl = { AF_NETLINK, .nl_groups = groups } };
+	if (socket_filter_message(&to->socket, &datagram))
+		datagram_queue_push(&to->socket, &to->replies, &kernel, &(struct buffer){ 0 }, datagram);
+}
+
 void netlink_tell(struct socket *s, struct reader datagram)
 {
-	const struct socket_address kernel = { .size = sizeof kernel.nl, .nl = { AF_NETLINK } };
-	datagram_queue_push(s, &container_of(s, struct netlink_socket, socket)->replies, &kernel,
-			    &(struct buffer){ 0 }, datagram);
+	deliver(container_of(s, struct netlink_socket, socket), 0, datagram);
+}
+
+static void overrun(struct netlink_socket *netlink)
+{
+	netlink->replies.drops++;
+	netlink->socket.error = netlink->no_overrun_errors ? 0 : ENOBUFS;
+	socket_wake(&netlink->socket, POLLERR);
+}
+
+void netlink_broadcast(struct netlink_request *notification, int group)
+{
+	AUTO_BUFFER message = notification->replies;
+	uint32_t bit = 1U << (group - 1);
+	list_for_each(member, &notification->ns->netlink_sockets, struct netlink_socket, link) {
+		if (member->socket.protocol != NETLINK_ROUTE || !(member->groups & bit))
+			continue;
+		if (message.failed || datagram_queue_full(&member->socket, &member->replies))
+			overrun(member);
+		else
+			deliver(member, bit, reader_over(message.data, message.size));
+	}
 }
 
 static void flush(struct netlink_request *request)
@@ -58,7 +99,8 @@ static void begin(struct netlink_request *request, uint16_t type, uint16_t flags
 {
 	if (request->replies.size >= DATAGRAM_FULL)
 		flush(request);
-	struct nlmsghdr header = { 0, type, flags, request->header.nlmsg_seq, request->from->port };
+	struct nlmsghdr header = { 0, type, flags, request->header.nlmsg_seq,
+				   request->from ? request->from->port : 0 };
 	request->reply_start = request->replies.size;
 	extend(request, &header, sizeof header);
 }
@@ -73,6 +115,11 @@ void netlink_put(struct netlink_request *request, uint16_t type, const void *dat
 {
 	extend(request, &(struct nlattr){ NLA_HDRLEN + size, type }, NLA_HDRLEN);
 	extend(request, data, size);
+}
+
+void netlink_put_ip(struct netlink_request *request, uint16_t type, ip_t ip)
+{
+	netlink_put(request, type, ip_bytes(&ip), ip_size(ip));
 }
 
 static void acknowledge(struct netlink_request *request, int err, struct reader body)
@@ -119,8 +166,7 @@ void netlink_serve(struct caller *c, struct netlink_socket *from, struct reader 
 	while (reader_copy(&datagram, &header, sizeof header) && header.nlmsg_len >= sizeof header &&
 	       reader_slice(&datagram, header.nlmsg_len - sizeof header, &body)) {
 		if (datagram_queue_full(&from->socket, &from->replies)) {
-			from->replies.drops++;
-			from->socket.error = from->no_overrun_errors ? 0 : ENOBUFS;
+			overrun(from);
 			return;
 		}
 		answer(&(struct netlink_request){ c, from, from->socket.ns, header, body });

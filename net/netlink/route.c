@@ -1,23 +1,12 @@
-/* NETLINK_ROUTE: shows and changes links, addresses and routes, for ip and getifaddrs. */
+/* NETLINK_ROUTE: shows and changes links and addresses, for ip and getifaddrs. */
 #include "net/ip/route.h"
 
 #include <linux/rtnetlink.h>
 
 #include "net/netlink/netlink.h"
+#include "net/netlink/notify.h"
 
 enum { ABI_IFF_LOWER_UP = 1 << 16, OPERATION_UNKNOWN = 0, OPERATION_DOWN = 2, OPERATION_UP = 6 };
-
-static void put_ip(struct netlink_request *request, uint16_t type, ip_t ip)
-{
-	netlink_put(request, type, ip_bytes(&ip), ip_size(ip));
-}
-
-static bool find_ip(const struct netlink_request *request, uint16_t type, int family, ip_t *out)
-{
-	struct reader value;
-	return netlink_find(request->body, type, &value) &&
-	       ip_from_bytes(family, value.next, value.left, out);
-}
 
 static void put_statistics(struct netlink_request *request, const struct interface *interface)
 {
@@ -52,6 +41,13 @@ static void reply_link(struct netlink_request *request, const struct interface *
 	netlink_put(request, IFLA_ADDRESS, interface->hardware_address, ETH_ALEN);
 	netlink_put(request, IFLA_BROADCAST, broadcast, ETH_ALEN);
 	put_statistics(request, interface);
+}
+
+void netlink_notify_link(const struct interface *interface)
+{
+	struct netlink_request notification = { .ns = interface->ns };
+	reply_link(&notification, interface);
+	netlink_broadcast(&notification, RTNLGRP_LINK);
 }
 
 static struct interface *link_by_name(const struct net_ns *ns, struct reader value)
@@ -112,7 +108,7 @@ static int set_link(struct netlink_request *request)
 	return err || !sets_up ? err : interface_set_up(interface, link.ifi_flags & IFF_UP);
 }
 
-static void reply_address(struct netlink_request *request, const struct interface *interface,
+static void reply_address(struct netlink_request *request, uint16_t type, const struct interface *interface,
 			  struct ip_prefix prefix)
 {
 	ip_t ip = prefix.address;
@@ -125,23 +121,24 @@ static void reply_address(struct netlink_request *request, const struct interfac
 						  : RT_SCOPE_UNIVERSE,
 		.ifa_index = interface->index,
 	};
-	netlink_reply(request, RTM_NEWADDR, &address, sizeof address);
-	put_ip(request, IFA_ADDRESS, ip);
+	netlink_reply(request, type, &address, sizeof address);
+	netlink_put_ip(request, IFA_ADDRESS, ip);
 	if (ip_is_v4(ip)) {
-		put_ip(request, IFA_LOCAL, ip);
+		netlink_put_ip(request, IFA_LOCAL, ip);
 		if (interface->flags & IFF_BROADCAST)
-			put_ip(request, IFA_BROADCAST, ip_prefix_last(prefix));
+			netlink_put_ip(request, IFA_BROADCAST, ip_prefix_last(prefix));
 		netlink_put_string(request, IFA_LABEL, interface->name);
 	}
 	netlink_put(request, IFA_CACHEINFO, &(struct ifa_cacheinfo){ UINT32_MAX, UINT32_MAX },
 		    sizeof(struct ifa_cacheinfo));
 }
 
-/* Every request for a dump starts with the family that it is for. */
-static bool dump_wants(const struct netlink_request *request, int family)
+void netlink_notify_address(const struct interface *interface, struct ip_prefix prefix, bool added)
 {
-	int wanted = *request->body.next;
-	return wanted == family || (wanted != AF_INET && wanted != AF_INET6);
+	struct netlink_request notification = { .ns = interface->ns };
+	reply_address(&notification, added ? RTM_NEWADDR : RTM_DELADDR, interface, prefix);
+	netlink_broadcast(&notification,
+			  ip_is_v4(prefix.address) ? RTNLGRP_IPV4_IFADDR : RTNLGRP_IPV6_IFADDR);
 }
 
 static void dump_addresses(struct netlink_request *request, int family)
@@ -151,12 +148,12 @@ static void dump_addresses(struct netlink_request *request, int family)
 	if (request->from->strict)
 		reader_copy(&body, &filter, sizeof filter);
 	list_for_each(interface, &request->ns->interfaces, struct interface, link) {
-		if (!dump_wants(request, family) ||
+		if (!netlink_dump_wants(request, family) ||
 		    (filter.ifa_index && (int)filter.ifa_index != interface->index))
 			continue;
 		list_for_each(address, &interface->addresses, struct interface_address, link)
 			if (ip_family(address->prefix.address) == family)
-				reply_address(request, interface, address->prefix);
+				reply_address(request, RTM_NEWADDR, interface, address->prefix);
 	}
 }
 
@@ -165,8 +162,8 @@ static int change_address(struct netlink_request *request, bool add)
 	struct ifaddrmsg address;
 	ip_t ip;
 	if (!reader_copy(&request->body, &address, sizeof address) ||
-	    !(find_ip(request, IFA_LOCAL, address.ifa_family, &ip) ||
-	      find_ip(request, IFA_ADDRESS, address.ifa_family, &ip)))
+	    !(netlink_find_ip(request, IFA_LOCAL, address.ifa_family, &ip) ||
+	      netlink_find_ip(request, IFA_ADDRESS, address.ifa_family, &ip)))
 		return -EINVAL;
 	struct interface *interface = interface_by_index(request->ns, address.ifa_index);
 	if (!interface)
@@ -175,57 +172,6 @@ static int change_address(struct netlink_request *request, bool add)
 		return interface_remove_address(interface, ip);
 	int err = interface_add_address(interface, (struct ip_prefix){ ip, address.ifa_prefixlen });
 	return err == -EEXIST && request->header.nlmsg_flags & NLM_F_REPLACE ? 0 : err;
-}
-
-static void reply_route(struct netlink_request *request, const struct route *route, uint8_t type)
-{
-	ip_t destination = route->destination.address;
-	bool direct = ip_is_any(route->gateway);
-	struct rtmsg message = {
-		.rtm_family = ip_family(destination),
-		.rtm_dst_len = route->destination.length,
-		.rtm_table = RT_TABLE_MAIN,
-		.rtm_protocol = direct && request->dump ? RTPROT_KERNEL : RTPROT_BOOT,
-		.rtm_scope =
-			direct && request->dump && ip_is_v4(destination) ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
-		.rtm_type = type,
-	};
-	netlink_reply(request, RTM_NEWROUTE, &message, sizeof message);
-	netlink_put_u32(request, RTA_TABLE, RT_TABLE_MAIN);
-	if (route->destination.length)
-		put_ip(request, RTA_DST, destination);
-	if (route->metric)
-		netlink_put_u32(request, RTA_PRIORITY, route->metric);
-	if (!direct)
-		put_ip(request, RTA_GATEWAY, route->gateway);
-	netlink_put_u32(request, RTA_OIF, route->interface->index);
-}
-
-static void dump_route(const struct route *route, void *request)
-{
-	if (dump_wants(request, ip_family(route->destination.address)))
-		reply_route(request, route, RTN_UNICAST);
-}
-
-static int get_route(struct netlink_request *request)
-{
-	struct rtmsg message;
-	struct route_result found;
-	ip_t ip;
-	if (!reader_copy(&request->body, &message, sizeof message) ||
-	    !find_ip(request, RTA_DST, message.rtm_family, &ip))
-		return -EINVAL;
-	int err = route_find(request->ns, ip, 0, &found);
-	if (err)
-		return err;
-	struct route route = {
-		.destination = { ip, ip_bits(ip) },
-		.gateway = ip_equal(found.next_hop, ip) ? ip_any(ip_family(ip)) : found.next_hop,
-		.interface = found.interface,
-	};
-	reply_route(request, &route, found.interface == request->ns->loopback ? RTN_LOCAL : RTN_UNICAST);
-	put_ip(request, RTA_PREFSRC, found.source);
-	return 0;
 }
 
 static int dump(struct netlink_request *request)
@@ -241,7 +187,7 @@ static int dump(struct netlink_request *request)
 		dump_addresses(request, AF_INET6);
 		return 0;
 	case RTM_GETROUTE:
-		routes_visit(request->ns, dump_route, request);
+		netlink_dump_routes(request);
 		return 0;
 	case RTM_GETNEIGH:
 	case RTM_GETRULE:
@@ -272,7 +218,10 @@ int netlink_route(struct netlink_request *request)
 	case RTM_DELADDR:
 		return change_address(request, type == RTM_NEWADDR);
 	case RTM_GETROUTE:
-		return get_route(request);
+		return netlink_get_route(request);
+	case RTM_NEWROUTE:
+	case RTM_DELROUTE:
+		return netlink_change_route(request, type == RTM_NEWROUTE);
 	default:
 		return -EOPNOTSUPP;
 	}

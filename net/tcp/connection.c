@@ -14,6 +14,43 @@ static void attach(struct tcp_socket *tcp, struct interface *interface)
 	socket_get(tcp_base(tcp));
 }
 
+static void stop_deferring(struct tcp_socket *tcp)
+{
+	timer_stop(&tcp->defer_timer);
+	list_remove(&tcp->accept_link);
+	steal(tcp->deferred_by)->deferred_count--;
+}
+
+static void enqueue(struct tcp_socket *listener, struct tcp_socket *tcp)
+{
+	list_append(&listener->accept_queue, &tcp->accept_link);
+	tcp_base(listener)->queued++;
+	socket_wake(tcp_base(listener), POLL_READABLE);
+}
+
+void tcp_end_deferral(struct tcp_socket *tcp)
+{
+	struct tcp_socket *listener = tcp->deferred_by;
+	if (!listener)
+		return;
+	stop_deferring(tcp);
+	enqueue(listener, tcp);
+}
+
+void tcp_end_deferral_late(struct timer *defer_timer)
+{
+	tcp_end_deferral(container_of(defer_timer, struct tcp_socket, defer_timer));
+}
+
+static void defer(struct tcp_socket *listener, struct tcp_socket *tcp)
+{
+	tcp->deferred_by = listener;
+	list_append(&listener->deferred, &tcp->accept_link);
+	listener->deferred_count++;
+	tcp->defer_timer.fire = tcp_end_deferral_late;
+	timer_start(&tcp->defer_timer, deadline_after(listener->options.defer_accept_s * NS_PER_SEC));
+}
+
 /* As in Linux, the socket goes on showing a port that it no longer holds. */
 static void end(struct tcp_socket *tcp, int error, bool reset)
 {
@@ -26,6 +63,10 @@ static void end(struct tcp_socket *tcp, int error, bool reset)
 	transport->detach(tcp, reset);
 	tcp->link = NULL;
 	timer_stop(&tcp->push_timer);
+	if (tcp->deferred_by) { /* nobody is to accept it */
+		stop_deferring(tcp);
+		socket_put(s);
+	}
 	stream_buffer_clear(&tcp->sending);
 	if (!tcp->inet.port_chosen || !s->file)
 		port_release(&tcp->inet);
@@ -57,7 +98,8 @@ void tcp_established(struct tcp_socket *tcp)
 	struct socket *s = tcp_base(tcp);
 	s->state = TCP_ESTABLISHED;
 	if (!s->options.send_buffer_fixed)
-		s->options.send_buffer = SEND_BUFFER_ESTABLISHED;
+		s->options.send_buffer = MAX(s->options.send_buffer, MIN(SEND_BUFFER_ESTABLISHED,
+									 s->ns->settings.tcp_send_buffer[2]));
 	socket_wake(s, 0);
 }
 
@@ -80,6 +122,7 @@ void tcp_peer_finished(struct tcp_socket *tcp)
 {
 	struct socket *s = tcp_base(tcp);
 	tcp->peer_finished = true;
+	tcp_end_deferral(tcp);
 	s->shutdown |= SHUT_RECEIVING;
 	if (s->state == TCP_FIN_WAIT2) {
 		end(tcp, 0, false);
@@ -114,8 +157,10 @@ bool tcp_wait_if_full(struct tcp_socket *listener, struct wait_entry *entry)
 	if (awaited != entry->owner) { /* moving within the queue that is being woken would never end */
 		wait_remove(entry);
 		entry->owner = awaited;
-		if (awaited)
+		if (awaited) {
+			tcp_base(awaited)->ns->counters.tcp_listen_overflows++;
 			wait_add(&awaited->room_waiters, entry);
+		}
 	}
 	return awaited;
 }
@@ -136,10 +181,11 @@ struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *inte
 	attach(tcp, interface);
 	tcp_established(tcp);
 
-	list_append(&listener->accept_queue, &tcp->accept_link);
-	tcp_base(listener)->queued++;
 	interface->ns->counters.tcp_passive_opens++;
-	socket_wake(tcp_base(listener), POLL_READABLE);
+	if (listener->options.defer_accept_s && listener->deferred_count <= tcp_base(listener)->backlog)
+		defer(listener, tcp);
+	else
+		enqueue(listener, tcp);
 	return tcp;
 }
 
@@ -187,6 +233,8 @@ static void disconnect(struct tcp_socket *tcp)
 	struct socket *s = tcp_base(tcp);
 	tcp_abort(tcp, ECONNRESET);
 	s->state = TCP_CLOSE;
+	while (tcp->deferred_count)
+		tcp_end_deferral(list_first(&tcp->deferred, struct tcp_socket, accept_link));
 	while (s->queued) {
 		AUTO(socket) unwanted = tcp_base(dequeue(tcp));
 		tcp_abort(tcp_of(unwanted), 0);

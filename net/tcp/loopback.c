@@ -1,5 +1,6 @@
 /* TCP between two sockets of one namespace: bytes go straight from a send buffer to a receive buffer.
  * Once a connection is made, each socket's `link` is the other. */
+#include "net/link/loopback.h"
 #include "common/heap.h"
 #include "net/broker/broker.h"
 #include "net/tcp/transport.h"
@@ -12,11 +13,19 @@ struct pending_connect {
 	struct tcp_socket *client;
 };
 
+static void count_segment(const struct tcp_socket *from, size_t size)
+{
+	loopback_count(from->inet.socket.ns, from->inet.remote.address, IPPROTO_TCP,
+		       sizeof(struct tcphdr) + size);
+}
+
 static void join(struct tcp_socket *client, struct tcp_socket *server)
 {
 	kfree(client->link);
 	client->link = server;
 	server->link = client;
+	count_segment(server, 0); /* the rest of the handshake */
+	count_segment(client, 0);
 	tcp_established(client);
 }
 
@@ -24,13 +33,19 @@ static void try_connect(struct wait_entry *entry, uint32_t events)
 {
 	struct tcp_socket *client = container_of(entry, struct pending_connect, entry)->client;
 	struct endpoint here = client->inet.local, there = client->inet.remote;
-	const struct interface *ingress =
-		interface_owning(tcp_base(client)->ns, there.address) ?: client->interface;
+	const struct interface *ingress = interface_owning(tcp_base(client)->ns, there.address);
+	if (!ingress) { /* a route has led it here, and nothing is forwarded */
+		tcp_fail(client, ETIMEDOUT);
+		return;
+	}
 	struct tcp_socket *listener = tcp_find_listener(ingress, there, here);
 	if (tcp_wait_if_full(listener, entry))
 		return;
-	if (!listener)
+	if (!listener) {
+		count_segment(client, 0);
+		tcp_base(client)->ns->counters.tcp_resets_sent++;
 		broker_explain_failure(tcp_base(client)->ns, there);
+	}
 	struct tcp_socket *server = listener ? tcp_admit(listener, client->interface, there, here) : NULL;
 	if (server)
 		join(client, server);
@@ -44,6 +59,7 @@ static int loopback_connect(struct tcp_socket *client, ip_t next_hop)
 	if (!pending)
 		return -ENOMEM;
 	*pending = (struct pending_connect){ { .wake = try_connect }, client };
+	count_segment(client, 0);
 	try_connect(&pending->entry, 0);
 	return 0;
 }
@@ -57,8 +73,7 @@ static void move_bytes(struct tcp_socket *from, struct tcp_socket *to)
 		stream_buffer_move(&to->received, &from->sending, to->received.size + tcp_receive_room(to));
 	if (!moved)
 		return;
-	interface_count(&from->interface->sent, moved);
-	interface_count(&from->interface->received, moved);
+	count_segment(from, moved);
 	tcp_arrived(to);
 	tcp_sent(from);
 }
@@ -76,6 +91,7 @@ static void loopback_send(struct tcp_socket *from)
 	}
 	move_bytes(from, to);
 	if (!from->sending.size && tcp_finishing(from)) {
+		count_segment(from, 0);
 		tcp_peer_finished(to);
 		tcp_finish_acknowledged(from);
 	}
@@ -100,8 +116,11 @@ static void loopback_detach(struct tcp_socket *tcp, bool reset)
 	if (!peer)
 		return;
 	peer->link = NULL;
-	if (reset)
-		tcp_reset_by_peer(peer);
+	if (!reset)
+		return;
+	count_segment(tcp, 0);
+	tcp_base(tcp)->ns->counters.tcp_resets_sent++;
+	tcp_reset_by_peer(peer);
 }
 
 const struct tcp_transport tcp_loopback = {

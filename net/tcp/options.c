@@ -15,6 +15,9 @@ enum {
 	HEADERS_V6 = 72,
 	INITIAL_WINDOW_SEGMENTS = 10,
 	RETRANSMIT_MIN_US = 200000,
+	RETRANSMIT_MAX_S = 120,
+	RETRANSMISSIONS_MAX = 255,
+	FIN_TIMEOUT_MAX_S = 120,
 };
 
 static const struct int_option plain_options[] = {
@@ -26,10 +29,12 @@ static const struct int_option plain_options[] = {
 	RANGE_OPTION(TCP_KEEPCNT, struct tcp_options, keep_alive_probes, 1, PROBES_MAX),
 	RANGE_OPTION(TCP_USER_TIMEOUT, struct tcp_options, user_timeout_ms, 0, INT_MAX),
 	RANGE_OPTION(TCP_SYNCNT, struct tcp_options, syn_retries, 1, PROBES_MAX),
-	RANGE_OPTION(TCP_LINGER2, struct tcp_options, fin_timeout_s, INT_MIN, INT_MAX),
+	RANGE_OPTION(TCP_LINGER2, struct tcp_options, fin_timeout_s, -1, FIN_TIMEOUT_MAX_S),
 	RANGE_OPTION(TCP_MAXSEG, struct tcp_options, max_segment, 0, SEGMENT_MAX),
 	RANGE_OPTION(TCP_WINDOW_CLAMP, struct tcp_options, window_clamp, 0, INT_MAX),
-	RANGE_OPTION(TCP_DEFER_ACCEPT, struct tcp_options, defer_accept_s, INT_MIN, INT_MAX),
+	RANGE_OPTION(TCP_DEFER_ACCEPT, struct tcp_options, defer_accept_s, 0, INT_MAX),
+	RANGE_OPTION(TCP_INQ, struct tcp_options, want_queued, 0, 1),
+	RANGE_OPTION(TCP_FASTOPEN_CONNECT, struct tcp_options, fast_open_connect, 0, 1),
 	RANGE_OPTION(TCP_FASTOPEN, struct tcp_options, fast_open_queue, 0, INT_MAX),
 	RANGE_OPTION(TCP_NOTSENT_LOWAT, struct tcp_options, unsent_low_water, INT_MIN, INT_MAX),
 	{ 0 },
@@ -47,6 +52,42 @@ static int set_congestion(struct tcp_socket *tcp, struct reader value)
 	return 0;
 }
 
+/* Linux counts the time in retransmissions, each of which waits twice as long as the last. */
+static int round_to_retransmissions(int wanted_s)
+{
+	int total_s = 0;
+	for (int count = 0, step_s = 1; total_s < wanted_s && count < RETRANSMISSIONS_MAX; count++) {
+		total_s += step_s;
+		step_s = MIN(step_s * 2, RETRANSMIT_MAX_S);
+	}
+	return total_s;
+}
+
+/* The value that an option takes when it is asked for `wanted`. */
+static int clamp_option(const struct socket *s, int name, int wanted)
+{
+	switch (name) {
+	case TCP_DEFER_ACCEPT:
+		return round_to_retransmissions(wanted);
+	case TCP_LINGER2:
+		return wanted < 0 ? -1 : MIN(wanted ?: s->ns->settings.tcp_fin_timeout_s, FIN_TIMEOUT_MAX_S);
+	case TCP_WINDOW_CLAMP:
+		return wanted ? MAX(wanted, RECEIVE_BUFFER_MIN / 2) : 0;
+	case TCP_FASTOPEN:
+		return MIN(wanted, s->ns->settings.backlog_max);
+	default:
+		return wanted;
+	}
+}
+
+static bool too_late_for(const struct socket *s, int name, int value)
+{
+	if (name == TCP_FASTOPEN)
+		return s->state != TCP_CLOSE && s->state != TCP_LISTEN;
+	return s->state != TCP_CLOSE &&
+	       (name == TCP_FASTOPEN_CONNECT || (name == TCP_WINDOW_CLAMP && !value));
+}
+
 int tcp_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value)
 {
 	struct tcp_socket *tcp = tcp_of(s);
@@ -58,9 +99,13 @@ int tcp_set_option(struct caller *c, struct socket *s, int level, int name, stru
 	if (!reader_copy(&value, &number, sizeof number) ||
 	    (name == TCP_MAXSEG && number && number < SEGMENT_MIN))
 		return -EINVAL;
-	if (name == TCP_FASTOPEN_CONNECT)
-		return number ? -EOPNOTSUPP : 0;
-	int err = int_option_set(plain_options, &tcp->options, name, number);
+	if (name == TCP_FASTOPEN_CONNECT && !(s->ns->settings.tcp_fast_open & 1))
+		return -EOPNOTSUPP;
+	if (too_late_for(s, name, number))
+		return -EINVAL;
+	int err = int_option_set(plain_options, &tcp->options, name, clamp_option(s, name, number));
+	if (name == TCP_NOTSENT_LOWAT)
+		tcp_sent(tcp);
 	if ((name == TCP_CORK && !number) || (name == TCP_NODELAY && number))
 		tcp_push(tcp);
 	return err;
@@ -112,8 +157,6 @@ int tcp_get_option(struct caller *c, struct socket *s, int level, int name, stru
 		return option_give_int(out, info.tcpi_snd_mss);
 	case TCP_CONGESTION:
 		return option_give(out, tcp->options.congestion, sizeof tcp->options.congestion);
-	case TCP_FASTOPEN_CONNECT:
-		return option_give_int(out, 0);
 	default:
 		return int_option_get(plain_options, &tcp->options, name, out);
 	}

@@ -6,12 +6,8 @@
 #include "net/tcp/transport.h"
 
 enum {
-	SEND_BUFFER_INITIAL = 16384,
-	RECEIVE_BUFFER_INITIAL = 131072,
 	SEND_BUFFER_UNDER_PRESSURE = 65536,
 	HOLD_BACK_MS = 200,
-	SYN_RETRIES = 6,
-	FIN_TIMEOUT_S = 60,
 };
 
 /* Once the kernel's heap is half full, no connection may take much more of it. */
@@ -22,9 +18,23 @@ static size_t send_limit(const struct tcp_socket *tcp)
 }
 
 /* As in Linux, a third of the buffer must be free. */
+static size_t unsent_size(const struct tcp_socket *tcp)
+{
+	size_t in_flight = tcp->transport && tcp->transport->in_flight ? tcp->transport->in_flight(tcp) : 0;
+	return tcp->sending.size - MIN(tcp->sending.size, in_flight);
+}
+
+static size_t unsent_limit(const struct tcp_socket *tcp)
+{
+	return (uint32_t)(tcp->options.unsent_low_water
+				  ?: tcp->inet.socket.ns->settings.tcp_unsent_low_water);
+}
+
+/* As in Linux, a third of the buffer must be free, and half of what TCP_NOTSENT_LOWAT allows. */
 static bool writable(const struct tcp_socket *tcp)
 {
-	return tcp->sending.size + tcp->sending.size / 2 < send_limit(tcp);
+	return tcp->sending.size + tcp->sending.size / 2 < send_limit(tcp) &&
+	       unsent_size(tcp) * 2 < unsent_limit(tcp);
 }
 
 void tcp_sent(struct tcp_socket *tcp)
@@ -68,7 +78,8 @@ static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct socket
 	for (;;) {
 		if (s->error || s->shutdown & SHUT_SENDING || !tcp->transport)
 			return -EPIPE;
-		if (s->state != TCP_SYN_SENT && tcp->sending.size < send_limit(tcp))
+		if (s->state != TCP_SYN_SENT && tcp->sending.size < send_limit(tcp) &&
+		    unsent_size(tcp) < unsent_limit(tcp))
 			return 0;
 		tcp->wants_room = true;
 		int err = socket_wait(c, &s->waiters, timeout);
@@ -77,11 +88,22 @@ static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct socket
 	}
 }
 
+/* Fast Open, as it goes when there is no cookie for the peer: the data follows the handshake. */
+static int connect_first(struct caller *c, struct socket *s, const struct socket_message *m)
+{
+	if (!(s->ns->settings.tcp_fast_open & 1) || (m->address.size && m->address.family == AF_UNSPEC))
+		return -EOPNOTSUPP;
+	if (!m->address.size)
+		return tcp_of(s)->connected ? -EISCONN : -EINVAL;
+	return tcp_connect(c, s, &m->address, m->flags);
+}
+
 static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_message *m)
 {
 	struct tcp_socket *tcp = tcp_of(s);
-	if (m->flags & MSG_FASTOPEN)
-		return -EOPNOTSUPP; /* as with net.ipv4.tcp_fastopen off */
+	int refused = m->flags & MSG_FASTOPEN ? connect_first(c, s, m) : 0;
+	if (refused)
+		return refused;
 	struct socket_timeout timeout = socket_send_timeout(s, m->flags);
 	size_t done = 0;
 	do {
@@ -89,6 +111,7 @@ static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_messag
 		if (err)
 			return done ? (ssize_t)done : err == -EPIPE ? socket_take_error(s) ?: err : err;
 		size_t wanted = MIN(m->size - done, send_limit(tcp) - tcp->sending.size);
+		wanted = MIN(wanted, MAX(unsent_limit(tcp), SEND_BUFFER_UNDER_PRESSURE));
 		size_t taken = stream_buffer_append(&tcp->sending, (char *)m->data + done, wanted);
 		done += taken;
 		if (m->flags & MSG_OOB && taken)
@@ -139,6 +162,10 @@ void tcp_mark_urgent(struct tcp_socket *tcp, uint64_t end)
 
 void tcp_arrived(struct tcp_socket *tcp)
 {
+	struct socket *s = tcp_base(tcp);
+	if (s->options.timestamp || s->options.timestamping)
+		s->stamp_ns = clock_now(CLOCK_REALTIME);
+	tcp_end_deferral(tcp);
 	bool announce = urgent_byte_waits(tcp) && !tcp->urgent_announced;
 	tcp->urgent_announced |= announce;
 	socket_wake(tcp_base(tcp), POLL_READABLE | (announce ? POLLPRI : 0));
@@ -182,7 +209,7 @@ static bool stream_ended(const struct socket *s)
 	return s->error || s->shutdown & SHUT_RECEIVING || s->state == TCP_CLOSE;
 }
 
-static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_message *m)
+static ssize_t receive_bytes(struct caller *c, struct socket *s, struct socket_message *m)
 {
 	struct tcp_socket *tcp = tcp_of(s);
 	if (m->flags & MSG_ERRQUEUE)
@@ -208,6 +235,21 @@ static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_mes
 		if (err)
 			return done ? (ssize_t)done : err;
 	}
+}
+
+/* After the peer's FIN, TCP_INQ never says 0, so that the guest reads on and finds the end. */
+static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_message *m)
+{
+	const struct tcp_socket *tcp = tcp_of(s);
+	ssize_t result = receive_bytes(c, s, m);
+	if (result < 0 || m->annotations.size)
+		return result;
+	if (result && s->stamp_ns)
+		socket_append_timestamp(s, &m->annotations, s->stamp_ns);
+	if (tcp->options.want_queued)
+		control_append_int(&m->annotations, SOL_TCP, TCP_CM_INQ,
+				   (int)tcp->received.size + tcp->peer_finished);
+	return result;
 }
 
 static uint32_t tcp_poll(struct socket *s)
@@ -237,7 +279,7 @@ static int tcp_measure(const struct socket *s, uint32_t request)
 		return -EINVAL;
 	if (request == SIOCINQ)
 		return s->options.oob_inline ? tcp->received.size : MIN(tcp->received.size, before_mark(tcp));
-	return tcp->sending.size;
+	return request == SIOCOUTQNSD ? unsent_size(tcp) : tcp->sending.size;
 }
 
 static void tcp_destroy(struct socket *s)
@@ -271,17 +313,17 @@ struct inet_socket *tcp_new(struct net_ns *ns)
 	if (!tcp)
 		return NULL;
 	tcp->inet.ports = &ns->tcp_ports;
-	tcp_base(tcp)->options.send_buffer = SEND_BUFFER_INITIAL;
-	tcp_base(tcp)->options.receive_buffer = RECEIVE_BUFFER_INITIAL;
+	tcp_base(tcp)->options.send_buffer = ns->settings.tcp_send_buffer[1];
+	tcp_base(tcp)->options.receive_buffer = ns->settings.tcp_receive_buffer[1];
 	tcp->push_timer.fire = tcp_push_late;
 	tcp->options = (struct tcp_options){
 		.quick_ack = true,
 		.keep_alive_idle_s = ns->settings.keep_alive_idle_s,
 		.keep_alive_interval_s = ns->settings.keep_alive_interval_s,
 		.keep_alive_probes = ns->settings.keep_alive_probes,
-		.syn_retries = SYN_RETRIES,
-		.fin_timeout_s = FIN_TIMEOUT_S,
-		.congestion = "cubic",
+		.syn_retries = ns->settings.tcp_syn_retries,
+		.fin_timeout_s = ns->settings.tcp_fin_timeout_s,
 	};
+	strcpy(tcp->options.congestion, ns->settings.tcp_reno ? "reno" : "cubic");
 	return &tcp->inet;
 }

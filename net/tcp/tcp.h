@@ -12,8 +12,9 @@ struct tcp_options {
 	int no_delay, cork, quick_ack;
 	int keep_alive_idle_s, keep_alive_interval_s, keep_alive_probes;
 	int user_timeout_ms, syn_retries, fin_timeout_s;
-	int max_segment, window_clamp;			       /* 0 if the guest has not set them */
-	int defer_accept_s, fast_open_queue, unsent_low_water; /* only remembered */
+	int max_segment, window_clamp; /* 0 if the guest has not set them */
+	int defer_accept_s, unsent_low_water, want_queued;
+	int fast_open_queue, fast_open_connect; /* no peer is given or asked for a cookie */
 	char congestion[TCP_CONGESTION_NAME_SIZE];
 };
 
@@ -45,6 +46,13 @@ struct tcp_socket {
 
 	struct wait_queue room_waiters; /* woken when the queue shrinks, or the listening ends */
 	struct list accept_link;
+
+	/* With TCP_DEFER_ACCEPT, a connection waits in its listener's other list until it has something to
+	 * read. */
+	struct list deferred;
+	size_t deferred_count;
+	struct tcp_socket *deferred_by;
+	struct timer defer_timer;
 };
 
 static inline struct tcp_socket *tcp_of(const struct socket *s)
@@ -70,3 +78,5 @@ int tcp_get_option(struct caller *c, struct socket *s, int level, int name, stru
 void tcp_option_changed(struct socket *s);
 void tcp_push(struct tcp_socket *tcp); /* ends any holding back, and lets the transport send */
 void tcp_push_late(struct timer *push_timer);
+void tcp_end_deferral(struct tcp_socket *tcp); /* queues it for accept, if it was deferred */
+void tcp_end_deferral_late(struct timer *defer_timer);

@@ -22,6 +22,9 @@ struct tcp_transport {
 	void (*detach)(struct tcp_socket *tcp, bool reset);
 	/* Optional: an option has changed, or the guest has closed the socket (it has no file). */
 	void (*changed)(struct tcp_socket *tcp);
+	/* Optional: how much of tcp->sending has been sent, and awaits the peer's word. */
+	size_t (*in_flight)(const struct tcp_socket *tcp);
+
 	/* Optional: improves on the figures that TCP_INFO gives. */
 	void (*describe)(const struct tcp_socket *tcp, struct tcp_info *info);
 };

@@ -1,7 +1,11 @@
 /* Delivers received datagrams and ICMP errors to the UDP and echo sockets that they are for. */
+#include "net/filter.h"
+#include "net/ip/packet.h"
 #include "net/udp/udp.h"
 
 #include <linux/errqueue.h>
+#include <net/ethernet.h>
+#include <netinet/udp.h>
 
 #include "net/ip/ports.h"
 
@@ -10,8 +14,7 @@ static void annotate(const struct inet_socket *inet, const struct ip_datagram *d
 	const struct inet_options *options = &inet->options;
 	ip_t to = datagram->to.address;
 	const struct interface *interface = interface_owning(inet->socket.ns, to) ?: datagram->interface;
-	if (inet->socket.options.timestamp)
-		socket_append_timestamp(&inet->socket, out, clock_now(CLOCK_REALTIME));
+	struct socket_address destination = inet_format(ip_family(to), datagram->to, interface->index);
 	if (options->want_info6)
 		control_append(out, SOL_IPV6, IPV6_PKTINFO, &(struct in6_pktinfo){ to, interface->index },
 			       sizeof(struct in6_pktinfo));
@@ -20,6 +23,8 @@ static void annotate(const struct inet_socket *inet, const struct ip_datagram *d
 			control_append_int(out, SOL_IPV6, IPV6_HOPLIMIT, datagram->ttl);
 		if (options->want_traffic_class)
 			control_append_int(out, SOL_IPV6, IPV6_TCLASS, datagram->tos);
+		if (options->want_destination6)
+			control_append(out, SOL_IPV6, IPV6_ORIGDSTADDR, destination.bytes, destination.size);
 		return;
 	}
 	if (options->want_info) {
@@ -34,23 +39,55 @@ static void annotate(const struct inet_socket *inet, const struct ip_datagram *d
 		control_append_int(out, SOL_IP, IP_TTL, datagram->ttl);
 	if (options->want_tos)
 		control_append(out, SOL_IP, IP_TOS, &datagram->tos, sizeof datagram->tos);
+	if (options->want_destination)
+		control_append(out, SOL_IP, IP_ORIGDSTADDR, destination.bytes, destination.size);
+}
+
+/* A filter expects the headers, so they are made up again. */
+static bool passes_filter(const struct socket *s, const struct ip_datagram *datagram, struct reader *payload)
+{
+	const struct udphdr header = { .source = htobe16(datagram->from.port),
+				       .dest = htobe16(datagram->to.port),
+				       .len = htobe16(sizeof header + payload->left) };
+	const struct ip_path path = { NULL,
+				      datagram->from.address,
+				      datagram->to.address,
+				      .protocol = datagram->protocol,
+				      .ttl = datagram->ttl,
+				      .tos = datagram->tos };
+	size_t header_size = datagram->protocol == IPPROTO_UDP ? sizeof header : 0;
+	struct frame network = { .size = header_size + payload->left };
+	ip_prepend_header(&path, &network, NULL);
+	struct bpf_packet packet = { reader_over(&header, header_size), *payload,
+				     reader_over(frame_head(&network), network.head_size),
+				     ip_is_v4(path.to) ? ETH_P_IP : ETH_P_IPV6, datagram->interface->index };
+	bool taken = socket_filter(s, &packet);
+	*payload = packet.body;
+	return taken;
 }
 
 void udp_enqueue(struct inet_socket *inet, const struct ip_datagram *datagram)
 {
-	struct datagram_queue *queue = &udp_of(&inet->socket)->received;
+	struct socket *s = &inet->socket;
+	struct datagram_queue *queue = &udp_of(s)->received;
+	struct ip_counters *counters = net_ip_counters(s->ns, datagram->to.address);
+	struct reader payload = datagram->payload;
 	bool udp = datagram->protocol == IPPROTO_UDP;
-	if (datagram_queue_full(&inet->socket, queue)) {
+	if (s->filter.size && !passes_filter(s, datagram, &payload)) {
 		queue->drops++;
-		inet->socket.ns->counters.udp_overflows += udp;
+		counters->udp_filtered += udp;
 		return;
 	}
-	inet->socket.ns->counters.udp_received += udp;
+	if (datagram_queue_full(s, queue)) {
+		queue->drops++;
+		counters->udp_overflows += udp;
+		return;
+	}
+	counters->udp_received += udp;
 	AUTO_BUFFER annotations = { 0 };
 	annotate(inet, datagram, &annotations);
-	struct socket_address from =
-		inet_format(inet->socket.family, datagram->from, datagram->interface->index);
-	datagram_queue_push(&inet->socket, queue, &from, &annotations, datagram->payload);
+	struct socket_address from = inet_format(s->family, datagram->from, datagram->interface->index);
+	datagram_queue_push(s, queue, &from, &annotations, payload);
 }
 
 static struct tree *ports_for(const struct ip_datagram *datagram)
@@ -110,7 +147,7 @@ bool udp_deliver(const struct ip_datagram *datagram)
 	if (datagram->protocol != IPPROTO_UDP)
 		raw_deliver(datagram);
 	else
-		datagram->interface->ns->counters.udp_unwanted += !inet;
+		net_ip_counters(datagram->interface->ns, datagram->to.address)->udp_unwanted += !inet;
 	return inet;
 }
 

@@ -12,7 +12,10 @@
 struct overrides {
 	int device, ttl, tos; /* 0, -1 and -1 for the socket's own */
 	ip_t source;
+	uint16_t segment_size;
 };
+
+enum { SEGMENTS_MAX = 128 };
 
 int udp_parse_peer(const struct socket *s, const struct socket_address *address, struct endpoint *out,
 		   int *scope)
@@ -84,6 +87,13 @@ static int read_v6_override(struct control *control, struct overrides *out)
 	}
 }
 
+static int read_udp_override(struct control *control, struct overrides *out)
+{
+	bool valid = control->type == UDP_SEGMENT && control->data.left == sizeof out->segment_size;
+	return valid && reader_copy(&control->data, &out->segment_size, sizeof out->segment_size) ? 0
+												  : -EINVAL;
+}
+
 static int read_overrides(const struct socket *s, struct reader controls, struct overrides *out)
 {
 	int err = 0;
@@ -92,8 +102,8 @@ static int read_overrides(const struct socket *s, struct reader controls, struct
 			err = read_v4_override(&control, out);
 		else if (control.level == SOL_IPV6 && s->family == AF_INET6)
 			err = read_v6_override(&control, out);
-		else if (control.level == SOL_UDP) /* after EIO, programs send their segments one by one */
-			err = control.type == UDP_SEGMENT ? -EIO : -EINVAL;
+		else if (control.level == SOL_UDP && s->protocol == IPPROTO_UDP)
+			err = read_udp_override(&control, out);
 	}
 	if (!err && out->device && !interface_by_index(s->ns, out->device))
 		return -ENODEV;
@@ -114,12 +124,13 @@ static int find_destination(const struct socket *s, const struct socket_message 
 	return s->state == TCP_ESTABLISHED ? 0 : -EDESTADDRREQ;
 }
 
-/* Fills in all but the payload. */
-static int address_datagram(const struct inet_socket *inet, const struct socket_message *m,
-			    struct ip_datagram *out, ip_t *next_hop)
+/* Settles all about the next datagram but its payload. */
+static int address_datagram(struct udp_socket *udp, const struct socket_message *m)
 {
+	const struct inet_socket *inet = &udp->inet;
+	struct ip_datagram *out = &udp->corked_header;
 	const struct socket *s = &inet->socket;
-	struct overrides overrides = { .ttl = -1, .tos = -1 };
+	struct overrides overrides = { .ttl = -1, .tos = -1, .segment_size = udp->segment_size };
 	struct route_result route;
 	int scope = 0;
 	int err = find_destination(s, m, &out->to, &scope) ?: read_overrides(s, m->control, &overrides);
@@ -131,7 +142,8 @@ static int address_datagram(const struct inet_socket *inet, const struct socket_
 	out->interface = route.interface;
 	out->ttl = overrides.ttl < 0 ? inet_ttl(inet, out->to.address) : overrides.ttl;
 	out->tos = overrides.tos < 0 ? inet_tos(inet, out->to.address) : overrides.tos;
-	*next_hop = route.next_hop;
+	udp->corked_next_hop = route.next_hop;
+	udp->corked_segment_size = s->protocol == IPPROTO_UDP ? overrides.segment_size : 0;
 	return ip_family(out->from.address) == ip_family(out->to.address) ? 0 : -EINVAL;
 }
 
@@ -156,19 +168,39 @@ static int transmit(const struct inet_socket *inet, const struct ip_datagram *da
 		       (ip_is_v4(to) ? inet->options.multicast_loop : inet->options.multicast_loop6));
 	if (looped && datagram->protocol == IPPROTO_UDP && datagram->interface != inet->socket.ns->loopback)
 		udp_deliver(datagram);
-	inet->socket.ns->counters.udp_sent += datagram->protocol == IPPROTO_UDP;
 	return datagram->interface->ops->send_datagram(datagram, next_hop);
+}
+
+/* Sends one datagram or, with UDP_SEGMENT, several that each fit the link. */
+static int transmit_segments(struct udp_socket *udp, struct reader payload)
+{
+	struct ip_datagram datagram = udp->corked_header;
+	bool v4 = ip_is_v4(datagram.to.address);
+	size_t step = udp->corked_segment_size ?: SIZE_MAX;
+	size_t headers = sizeof(struct udphdr) + (v4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr));
+	if (udp->corked_segment_size) {
+		if (headers + MIN(step, payload.left) > (size_t)datagram.interface->mtu)
+			return -EMSGSIZE;
+		if (payload.left > step * SEGMENTS_MAX || udp->inet.socket.options.no_check)
+			return -EINVAL;
+	}
+	net_ip_counters(datagram.interface->ns, datagram.to.address)->udp_sent +=
+		datagram.protocol == IPPROTO_UDP;
+	int err;
+	do {
+		reader_slice(&payload, MIN(step, payload.left), &datagram.payload);
+		err = transmit(&udp->inet, &datagram, udp->corked_next_hop);
+	} while (!err && payload.left);
+	return err;
 }
 
 int udp_flush(struct udp_socket *udp)
 {
-	struct ip_datagram datagram = udp->corked_header;
 	AUTO_BUFFER payload = udp->corked;
 	udp->corked = (struct buffer){ 0 };
-	datagram.payload = reader_over(payload.data, payload.size);
 	if (payload.failed)
 		return -ENOBUFS;
-	return payload.data ? transmit(&udp->inet, &datagram, udp->corked_next_hop) : 0;
+	return payload.data ? transmit_segments(udp, reader_over(payload.data, payload.size)) : 0;
 }
 
 /* Unless the socket is raw, its identifier replaces the guest's, as only replies with it come back. */
@@ -193,9 +225,7 @@ static int stamp_echo_request(struct udp_socket *udp)
 static int send_datagram(struct udp_socket *udp, const struct socket_message *m)
 {
 	struct socket *s = &udp->inet.socket;
-	int err = udp->corked.data
-			  ? 0
-			  : address_datagram(&udp->inet, m, &udp->corked_header, &udp->corked_next_hop);
+	int err = udp->corked.data ? 0 : address_datagram(udp, m);
 	if (err)
 		return err;
 	if (udp->corked.size + m->size > payload_max(&udp->inet, &udp->corked_header))
@@ -204,11 +234,8 @@ static int send_datagram(struct udp_socket *udp, const struct socket_message *m)
 		return socket_take_error(s) ?: -EPIPE;
 
 	bool more = s->protocol == IPPROTO_UDP && (udp->cork || m->flags & MSG_MORE);
-	if (s->protocol == IPPROTO_UDP && !more && !udp->corked.data) {
-		struct ip_datagram datagram = udp->corked_header;
-		datagram.payload = reader_over(m->data, m->size);
-		return transmit(&udp->inet, &datagram, udp->corked_next_hop);
-	}
+	if (s->protocol == IPPROTO_UDP && !more && !udp->corked.data)
+		return transmit_segments(udp, reader_over(m->data, m->size));
 	buffer_append(&udp->corked, m->data, m->size);
 	if (s->protocol != IPPROTO_UDP && (err = stamp_echo_request(udp)))
 		return err;

@@ -70,6 +70,13 @@ static int udp_measure(const struct socket *s, uint32_t request)
 	return request == SIOCOUTQ ? (int)udp_of(s)->corked.size : -ENOTTY;
 }
 
+static const struct int_option plain_options[] = {
+	FLAG_OPTION(UDP_CORK, struct udp_socket, cork),
+	FLAG_OPTION(UDP_GRO, struct udp_socket, takes_joined),
+	RANGE_OPTION(UDP_SEGMENT, struct udp_socket, segment_size, 0, UINT16_MAX),
+	{ 0 },
+};
+
 static int udp_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value)
 {
 	if (s->type == SOCK_RAW && (level == SOL_RAW || level == SOL_ICMPV6))
@@ -79,19 +86,17 @@ static int udp_set_option(struct caller *c, struct socket *s, int level, int nam
 	int number;
 	if (!reader_copy(&value, &number, sizeof number))
 		return -EINVAL;
-	if (name != UDP_CORK)
-		return -ENOPROTOOPT;
-	udp_of(s)->cork = !!number;
-	if (!number)
+	int err = int_option_set(plain_options, udp_of(s), name, number);
+	if (name == UDP_CORK && !number)
 		udp_flush(udp_of(s));
-	return 0;
+	return err;
 }
 
 static int udp_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out)
 {
 	if (level != SOL_UDP)
 		return inet_get_option(c, s, level, name, out);
-	return name == UDP_CORK ? option_give_int(out, udp_of(s)->cork) : -ENOPROTOOPT;
+	return int_option_get(plain_options, udp_of(s), name, out);
 }
 
 static void udp_close(struct socket *s)

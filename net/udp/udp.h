@@ -9,10 +9,12 @@ struct udp_socket {
 	struct inet_socket inet;
 	struct datagram_queue received, errors;
 	bool filters_replies; /* a raw socket whose filter blocks echo replies */
-	int cork;
+	int cork, segment_size;
+	int takes_joined;     /* UDP_GRO, which allows datagrams to be joined. None ever is. */
 	struct buffer corked; /* the start of a datagram that MSG_MORE or UDP_CORK holds back */
 	struct ip_datagram corked_header;
 	ip_t corked_next_hop;
+	size_t corked_segment_size;
 };
 
 static inline struct udp_socket *udp_of(const struct socket *s)

@@ -1,4 +1,5 @@
 /* sendmsg on Unix stream and datagram sockets, which waits for room in the queues. */
+#include "net/filter.h"
 #include "net/unix/unix.h"
 
 #include <sys/resource.h>
@@ -90,10 +91,11 @@ static ssize_t send_datagram(struct caller *c, struct unix_socket *u, struct soc
 			return -EPERM;
 		if (to->socket.shutdown & SHUT_RECEIVING)
 			return -EPIPE;
+		struct reader data = reader_over(m->data, m->size);
+		if (!socket_filter_message(&to->socket, &data))
+			return (ssize_t)m->size;
 		if (!unix_queue_full(to, u))
-			return unix_message_enqueue(c, u, to, m, reader_over(m->data, m->size))
-				       ? (ssize_t)m->size
-				       : -ENOBUFS;
+			return unix_message_enqueue(c, u, to, m, data) ? (ssize_t)m->size : -ENOBUFS;
 		AUTO(socket) held = socket_get(&to->socket);
 		if ((err = socket_wait(c, &to->room_waiters, &timeout)))
 			return err;

@@ -28,8 +28,8 @@ static int show_figure(const struct pseudo *p, struct buffer *out)
 static int show_memory_stat(const struct pseudo *p, struct buffer *out)
 {
 	struct memory_usage usage = memory_usage(kernel_of(p));
-	buffer_printf(out, "anon %lu\nfile %lu\nkernel %lu\nshmem %lu\ninactive_file 0\n", usage.anon,
-		      usage.files, usage.kernel, usage.files);
+	buffer_printf(out, "anon %lu\nfile %lu\nkernel %lu\nshmem %lu\nactive_file 0\ninactive_file 0\n",
+		      usage.anon, usage.files, usage.kernel, usage.files);
 	return 0;
 }
 
@@ -51,6 +51,18 @@ static int show_cpu_stat(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+/* `arg` is whether threads are listed too. */
+static int show_members(const struct pseudo *p, struct buffer *out)
+{
+	list_for_each(t, &kernel_of(p)->tasks, struct task, kernel_link) {
+		pid_t tid = caller_pid_nr(p->caller, t->caller.tid);
+		if (tid && t->container == reader_of(p)->container && !t->exited &&
+		    (p->node->arg || t == t->process->leader))
+			buffer_printf(out, "%d\n", tid);
+	}
+	return 0;
+}
+
 static int show_cpus(const struct pseudo *p, struct buffer *out)
 {
 	cpu_list_print(&reader_of(p)->container->cpus, out);
@@ -60,12 +72,22 @@ static int show_cpus(const struct pseudo *p, struct buffer *out)
 static const struct pseudo_node root_nodes[] = {
 	PSEUDO_TEXT("cgroup.controllers", "cpuset cpu memory pids\n"),
 	PSEUDO_TEXT("cgroup.subtree_control", ""),
+	PSEUDO_TEXT("cgroup.events", "populated 1\nfrozen 0\n"),
+	PSEUDO_FILE("cgroup.procs", show_members),
+	PSEUDO_FILE("cgroup.threads", show_members, .arg = true),
+	PSEUDO_TEXT("cgroup.type", "domain\n"),
 	PSEUDO_FILE("cpu.max", show_cpu_max),
 	PSEUDO_FILE("cpu.stat", show_cpu_stat),
 	PSEUDO_TEXT("cpu.weight", "100\n"),
 	PSEUDO_FILE("cpuset.cpus.effective", show_cpus),
+	PSEUDO_FILE("cpuset.cpus", show_cpus),
+	PSEUDO_TEXT("cpuset.mems", "0\n"),
+	PSEUDO_TEXT("cpuset.mems.effective", "0\n"),
 	PSEUDO_FILE("memory.current", show_figure, .arg = MEMORY_CURRENT),
 	PSEUDO_TEXT("memory.high", "max\n"),
+	PSEUDO_TEXT("memory.low", "0\n"),
+	PSEUDO_TEXT("memory.min", "0\n"),
+	PSEUDO_TEXT("memory.swap.current", "0\n"),
 	PSEUDO_FILE("memory.max", show_figure, .arg = MEMORY_MAX),
 	PSEUDO_FILE("memory.stat", show_memory_stat),
 	PSEUDO_TEXT("memory.swap.max", "0\n"),

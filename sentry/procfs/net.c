@@ -1,12 +1,21 @@
-/* /proc/net and /proc/sys/net: the sockets, routes, counters and settings of a namespace. Their subject is a
- * struct net_ns. */
+/* /proc/net: the sockets and routes of a namespace. Their subject is a struct net_ns. */
+#include <stdio.h>
+
 #include "net/ip/inet.h"
 #include "net/netlink/netlink.h"
 #include "net/udp/udp.h"
 #include "net/unix/unix.h"
 #include "sentry/procfs/procfs.h"
 
-enum { ROUTE_UP = 1, ROUTE_GATEWAY = 2, UNIX_ACCEPTS = 0x10000, UNIX_UNCONNECTED = 1, UNIX_CONNECTED = 3 };
+enum {
+	ROUTE_UP = 1,
+	ROUTE_GATEWAY = 2,
+	ROUTE_HOST = 4,
+	ROUTE_REJECT = 0x200,
+	UNIX_ACCEPTS = 0x10000,
+	UNIX_UNCONNECTED = 1,
+	UNIX_CONNECTED = 3
+};
 enum { SCOPE_HOST = 0x10, SCOPE_LINK = 0x20, ADDRESS_PERMANENT = 0x80 };
 
 /* Linux prints an address as the 32-bit words that it is stored in. */
@@ -116,23 +125,6 @@ static int show_socket_counts(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
-/* Readers go by the headings, so only what is counted is listed. */
-static int show_counters(const struct pseudo *p, struct buffer *out)
-{
-	const struct net_ns *ns = p->subject;
-	const struct net_counters *n = &ns->counters;
-	size_t established = 0;
-	tree_for_each(inet, &ns->tcp_ports, struct inet_socket, node)
-		established += inet->socket.state == TCP_ESTABLISHED || inet->socket.state == TCP_CLOSE_WAIT;
-	buffer_printf(out, "Tcp: ActiveOpens PassiveOpens AttemptFails EstabResets CurrEstab\n");
-	buffer_printf(out, "Tcp: %lu %lu %lu %lu %zu\n", n->tcp_connects, n->tcp_passive_opens,
-		      n->tcp_failed_connects, n->tcp_resets, established);
-	buffer_printf(out, "Udp: InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors\n");
-	buffer_printf(out, "Udp: %lu %lu %lu %lu %lu\n", n->udp_received, n->udp_unwanted, n->udp_overflows,
-		      n->udp_sent, n->udp_overflows);
-	return 0;
-}
-
 static int show_devices(const struct pseudo *p, struct buffer *out)
 {
 	const struct net_ns *ns = p->subject;
@@ -146,6 +138,30 @@ static int show_devices(const struct pseudo *p, struct buffer *out)
 		buffer_printf(out, "%8lu %7lu %4lu %4lu    0     0       0          0\n", sent->bytes,
 			      sent->packets, sent->errors, sent->drops);
 	}
+	return 0;
+}
+
+static void print_neighbour(const struct interface *interface, ip_t address, const uint8_t *hardware,
+			    void *out)
+{
+	if (!ip_is_v4(address))
+		return;
+	char text[INET_ADDRSTRLEN];
+	const uint8_t *bytes = ip_bytes(&address);
+	snprintf(text, sizeof text, "%u.%u.%u.%u", bytes[0], bytes[1], bytes[2], bytes[3]);
+	buffer_printf(out, "%-16s 0x1         0x2         %02x:%02x:%02x:%02x:%02x:%02x     *        %s\n",
+		      text, hardware[0], hardware[1], hardware[2], hardware[3], hardware[4], hardware[5],
+		      interface->name);
+}
+
+static int show_neighbours(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	buffer_printf(out,
+		      "IP address       HW type     Flags       HW address            Mask     Device\n");
+	list_for_each(interface, &ns->interfaces, struct interface, link)
+		if (interface->ops->visit_neighbours)
+			interface->ops->visit_neighbours(interface, print_neighbour, out);
 	return 0;
 }
 
@@ -177,7 +193,9 @@ static int show_v6_addresses(const struct pseudo *p, struct buffer *out)
 
 static int route_flags(const struct route *route)
 {
-	return ROUTE_UP | (ip_is_any(route->gateway) ? 0 : ROUTE_GATEWAY);
+	bool one_host = ip_is_v4(route->destination.address) && route->destination.length == IPV4_BITS;
+	return ROUTE_UP | (ip_is_any(route->gateway) ? 0 : ROUTE_GATEWAY) | (one_host ? ROUTE_HOST : 0) |
+	       (route->type ? ROUTE_REJECT : 0);
 }
 
 static void print_v4_route(const struct route *route, void *out)
@@ -209,20 +227,9 @@ static int show_routes(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
-static int store_port_range(const struct pseudo *p, const char *text, size_t size)
-{
-	struct net_settings *settings = &((struct net_ns *)p->subject)->settings;
-	int range[] = { settings->ephemeral_ports[0], settings->ephemeral_ports[1] };
-	if (pseudo_parse_ints(text, 1, UINT16_MAX, range, ARRAY_SIZE(range)) || range[0] > range[1])
-		return -EINVAL;
-	memcpy(settings->ephemeral_ports, range, sizeof range);
-	return 0;
-}
-
 /* clang-format off */
 #define SOCKETS(name, table, family) \
 	PSEUDO_FILE(name, show_inet_sockets, .arg = offsetof(struct net_ns, table), .count = (family))
-#define SETTING(name, field, ...) PSEUDO_INT(name, struct net_ns, settings.field, __VA_ARGS__)
 /* clang-format on */
 
 #define RAW_HEADING \
@@ -238,7 +245,15 @@ const struct pseudo_node net_nodes[] = {
 	PSEUDO_TEXT("raw", RAW_HEADING),
 	PSEUDO_TEXT("raw6", RAW_HEADING),
 	PSEUDO_FILE("route", show_routes, .arg = AF_INET),
-	PSEUDO_FILE("snmp", show_counters),
+	PSEUDO_FILE("netstat", netstat_show),
+	PSEUDO_FILE("snmp", snmp_show),
+	PSEUDO_FILE("snmp6", snmp6_show),
+	PSEUDO_FILE("softnet_stat", softnet_show),
+	PSEUDO_TEXT("packet", "sk               RefCnt Type Proto  Iface R Rmem   User   Inode\n"),
+	PSEUDO_TEXT("udplite", RAW_HEADING),
+	PSEUDO_TEXT("udplite6", RAW_HEADING),
+	PSEUDO_TEXT("dev_mcast", ""),
+	PSEUDO_FILE("arp", show_neighbours),
 	PSEUDO_FILE("sockstat", show_socket_counts, .arg = AF_INET),
 	PSEUDO_FILE("sockstat6", show_socket_counts, .arg = AF_INET6),
 	SOCKETS("tcp", tcp_ports, AF_INET),
@@ -246,52 +261,5 @@ const struct pseudo_node net_nodes[] = {
 	SOCKETS("udp", udp_ports, AF_INET),
 	SOCKETS("udp6", udp_ports, AF_INET6),
 	PSEUDO_FILE("unix", show_unix_sockets),
-	{ 0 },
-};
-
-static const struct pseudo_node core_nodes[] = {
-	SETTING("rmem_default", receive_buffer_default, RECEIVE_BUFFER_MIN, INT_MAX),
-	SETTING("rmem_max", receive_buffer_max, RECEIVE_BUFFER_MIN, INT_MAX),
-	SETTING("somaxconn", backlog_max, 0, INT_MAX),
-	SETTING("wmem_default", send_buffer_default, SEND_BUFFER_MIN, INT_MAX),
-	SETTING("wmem_max", send_buffer_max, SEND_BUFFER_MIN, INT_MAX),
-	{ 0 },
-};
-
-static const struct pseudo_node ipv4_nodes[] = {
-	SETTING("ip_default_ttl", default_ttl, 1, UINT8_MAX),
-	PSEUDO_TEXT("ip_forward", "0\n"),
-	PSEUDO_SETTING("ip_local_port_range", pseudo_show_int, store_port_range,
-		       .arg = offsetof(struct net_ns, settings.ephemeral_ports), .count = 2),
-	SETTING("ip_unprivileged_port_start", first_unprivileged_port, 0, UINT16_MAX),
-	SETTING("ping_group_range", ping_groups, 0, INT_MAX, .count = 2),
-	PSEUDO_TEXT("tcp_available_congestion_control", "reno cubic\n"),
-	PSEUDO_TEXT("tcp_congestion_control", "cubic\n"),
-	PSEUDO_TEXT("tcp_fastopen", "0\n"),
-	SETTING("tcp_keepalive_intvl", keep_alive_interval_s, 1, INT16_MAX),
-	SETTING("tcp_keepalive_probes", keep_alive_probes, 1, INT8_MAX),
-	SETTING("tcp_keepalive_time", keep_alive_idle_s, 1, INT16_MAX),
-	{ 0 },
-};
-
-static const struct pseudo_node ipv6_interface_nodes[] = {
-	PSEUDO_TEXT("disable_ipv6", "0\n"),
-	PSEUDO_TEXT("forwarding", "0\n"),
-	{ 0 },
-};
-
-static const struct pseudo_node ipv6_nodes[] = {
-	SETTING("bindv6only", bind_v6_only, 0, 1),
-	PSEUDO_DIR("conf", PSEUDO_NODES(PSEUDO_DIR("all", ipv6_interface_nodes),
-					PSEUDO_DIR("default", ipv6_interface_nodes),
-					PSEUDO_DIR("lo", ipv6_interface_nodes))),
-	{ 0 },
-};
-
-const struct pseudo_node net_sysctl_nodes[] = {
-	PSEUDO_DIR("core", core_nodes),
-	PSEUDO_DIR("ipv4", ipv4_nodes),
-	PSEUDO_DIR("ipv6", ipv6_nodes),
-	PSEUDO_DIR("unix", PSEUDO_NODES(SETTING("max_dgram_qlen", unix_datagram_backlog, 0, INT_MAX))),
 	{ 0 },
 };

@@ -5,6 +5,11 @@
 #include "net/interface.h"
 #include "sentry/procfs/procfs.h"
 
+static void net_owner(const struct pseudo *p, uid_t *uid, gid_t *gid)
+{
+	namespace_root(reader_of(p)->ns.net->owner, uid, gid);
+}
+
 static void *find_loopback(const struct pseudo *p)
 {
 	return reader_of(p)->ns.net->loopback;
@@ -17,7 +22,7 @@ static void *find_ethernet(const struct pseudo *p)
 	return interface_by_name(reader_of(p)->ns.net, name);
 }
 
-static bool advance_ethernet(struct pseudo *p)
+bool advance_ethernet(struct pseudo *p)
 {
 	uint64_t next = UINT64_MAX;
 	list_for_each(interface, &reader_of(p)->ns.net->interfaces, struct interface, link) {
@@ -29,7 +34,8 @@ static bool advance_ethernet(struct pseudo *p)
 	return next <= INT_MAX && find_ethernet(p);
 }
 
-static const struct pseudo_scope loopback_scope = { find_loopback }, ethernet_scope = { find_ethernet };
+const struct pseudo_scope loopback_scope = { find_loopback, net_owner },
+			  ethernet_scope = { find_ethernet, net_owner };
 
 static int show_address(const struct pseudo *p, struct buffer *out)
 {
@@ -50,6 +56,32 @@ static int show_state(const struct pseudo *p, struct buffer *out)
 	uint32_t flags = ((const struct interface *)p->subject)->flags;
 	buffer_printf(out, "%s\n", !(flags & IFF_UP) ? "down" : flags & IFF_LOOPBACK ? "unknown" : "up");
 	return 0;
+}
+
+static int show_carrier(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "1\n");
+	return ((const struct interface *)p->subject)->flags & IFF_UP ? 0 : -EINVAL;
+}
+
+static int show_broadcast(const struct pseudo *p, struct buffer *out)
+{
+	bool has_one = ((const struct interface *)p->subject)->flags & IFF_BROADCAST;
+	buffer_printf(out, "%s\n", has_one ? "ff:ff:ff:ff:ff:ff" : "00:00:00:00:00:00");
+	return 0;
+}
+
+static int show_uevent(const struct pseudo *p, struct buffer *out)
+{
+	const struct interface *interface = p->subject;
+	buffer_printf(out, "INTERFACE=%s\nIFINDEX=%d\n", interface->name, interface->index);
+	return 0;
+}
+
+/* As in Linux, for a link that has no speed or duplex mode. */
+static int show_unknown(const struct pseudo *p, struct buffer *out)
+{
+	return -EINVAL;
 }
 
 static int show_type(const struct pseudo *p, struct buffer *out)
@@ -76,14 +108,31 @@ static const struct pseudo_node statistics_nodes[] = {
 	FIELD("tx_dropped", show_counter, sent.drops),
 	FIELD("tx_errors", show_counter, sent.errors),
 	FIELD("tx_packets", show_counter, sent.packets),
+	PSEUDO_TEXT("collisions", "0\n"),
+	PSEUDO_TEXT("multicast", "0\n"),
 	{ 0 },
 };
 
 static const struct pseudo_node interface_nodes[] = {
-	PSEUDO_FILE("address", show_address),	  PSEUDO_FILE("flags", show_flags),
-	FIELD("ifindex", pseudo_show_int, index), FIELD("mtu", pseudo_show_int, mtu),
-	PSEUDO_FILE("operstate", show_state),	  PSEUDO_DIR("statistics", statistics_nodes),
-	PSEUDO_FILE("type", show_type),		  { 0 },
+	PSEUDO_FILE("address", show_address),
+	PSEUDO_FILE("flags", show_flags),
+	FIELD("ifindex", pseudo_show_int, index),
+	FIELD("mtu", pseudo_show_int, mtu),
+	PSEUDO_FILE("operstate", show_state),
+	PSEUDO_DIR("statistics", statistics_nodes),
+	PSEUDO_FILE("type", show_type),
+	PSEUDO_FILE("broadcast", show_broadcast),
+	PSEUDO_FILE("carrier", show_carrier),
+	PSEUDO_FILE("duplex", show_unknown),
+	PSEUDO_FILE("speed", show_unknown),
+	PSEUDO_FILE("uevent", show_uevent),
+	FIELD("iflink", pseudo_show_int, index),
+	PSEUDO_TEXT("addr_len", "6\n"),
+	PSEUDO_TEXT("dormant", "0\n"),
+	PSEUDO_TEXT("ifalias", ""),
+	PSEUDO_TEXT("link_mode", "0\n"),
+	PSEUDO_TEXT("tx_queue_len", "1000\n"),
+	{ 0 },
 };
 
 const struct pseudo_node net_class_nodes[] = {

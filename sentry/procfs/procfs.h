@@ -41,6 +41,9 @@ static inline size_t thread_count(const struct process *process)
 	return process->task_count + process->leader->exited;
 }
 
+/* sysctl.c: a namespace's settings belong to the root of the user namespace that owns it. */
+void namespace_root(const struct user_ns *ns, uid_t *uid, gid_t *gid);
+
 /* status.c. The `arg` of "stat" is whether it is about the whole process. */
 int stat_show(const struct pseudo *p, struct buffer *out);
 int status_show(const struct pseudo *p, struct buffer *out);
@@ -71,6 +74,17 @@ int id_map_show(const struct pseudo *p, struct buffer *out);
 int id_map_store(const struct pseudo *p, const char *text, size_t size);
 int setgroups_show(const struct pseudo *p, struct buffer *out);
 int setgroups_store(const struct pseudo *p, const char *text, size_t size);
+
+/* net_counters.c */
+int snmp_show(const struct pseudo *p, struct buffer *out);
+int snmp6_show(const struct pseudo *p, struct buffer *out);
+int netstat_show(const struct pseudo *p, struct buffer *out);
+int softnet_show(const struct pseudo *p, struct buffer *out);
+
+/* net_class.c: the scopes of a directory "lo", and of a row "eth" that `advance_ethernet` numbers. Their
+ * subject is an interface of the reader's namespace. */
+extern const struct pseudo_scope loopback_scope, ethernet_scope;
+bool advance_ethernet(struct pseudo *p);
 
 /* locks.c */
 int locks_show(const struct pseudo *p, struct buffer *out);

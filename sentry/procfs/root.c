@@ -45,6 +45,16 @@ static int show_cpuinfo(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+/* A sandbox has no interrupts, so these tables have only their headings. */
+static int show_interrupts(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "%11s", "");
+	for (int cpu = 0; (cpu = cpu_set_next(cpus_of(p), cpu)) >= 0; cpu++)
+		buffer_printf(out, "CPU%-8d", cpu);
+	buffer_printf(out, "\n");
+	return 0;
+}
+
 static int show_filesystems(const struct pseudo *p, struct buffer *out)
 {
 	vfs_print_types(p->caller->vfs, out);
@@ -97,6 +107,9 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_TEXT("cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"),
 	PSEUDO_TEXT("cmdline", "\n"),
 	PSEUDO_TEXT("diskstats", ""),
+	PSEUDO_FILE("interrupts", show_interrupts),
+	PSEUDO_FILE("softirqs", show_interrupts),
+	PSEUDO_TEXT("misc", ""),
 	PSEUDO_TEXT("modules", ""),
 	PSEUDO_TEXT("partitions", "major minor  #blocks  name\n\n"),
 	PSEUDO_TEXT("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"),

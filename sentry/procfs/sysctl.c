@@ -11,8 +11,7 @@
 #include "sentry/procfs/procfs.h"
 #include "sentry/uts.h"
 
-/* A namespace's settings belong to the root of the user namespace that owns it. */
-static void get_root_of(const struct user_ns *ns, uid_t *uid, gid_t *gid)
+void namespace_root(const struct user_ns *ns, uid_t *uid, gid_t *gid)
 {
 	*uid = id_map_to_stored(&ns->uids, 0);
 	*gid = id_map_to_stored(&ns->gids, 0);
@@ -28,7 +27,7 @@ static void get_root_of(const struct user_ns *ns, uid_t *uid, gid_t *gid)
 	}                                                                              \
 	static void get_##kind##_owner(const struct pseudo *p, uid_t *uid, gid_t *gid) \
 	{                                                                              \
-		get_root_of(reader_of(p)->ns.kind->owner, uid, gid);                   \
+		namespace_root(reader_of(p)->ns.kind->owner, uid, gid);                \
 	}                                                                              \
 	static const struct pseudo_scope kind##_scope = { find_##kind, get_##kind##_owner }
 
@@ -110,6 +109,18 @@ static int show_threads_max(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+/* Open files are not counted as such, so this counts the descriptors of processes. */
+static int show_file_count(const struct pseudo *p, struct buffer *out)
+{
+	size_t count = 0;
+	list_for_each(t, &kernel_of(p)->tasks, struct task, kernel_link)
+		for (int fd = -1;
+		     t == t->process->leader && t->files && (fd = fd_table_next(t->files, fd + 1)) >= 0;)
+			count++;
+	buffer_printf(out, "%zu\t0\t%ld\n", count, LONG_MAX);
+	return 0;
+}
+
 static int show_last_pid(const struct pseudo *p, struct buffer *out)
 {
 	buffer_printf(out, "%d\n", pid_home(p->caller->tid)->last);
@@ -155,6 +166,8 @@ static const struct pseudo_node random_nodes[] = {
 	PSEUDO_FILE("boot_id", show_uuid, .arg = true),
 	CONSTANT("entropy_avail", 256),
 	CONSTANT("poolsize", 256),
+	CONSTANT("urandom_min_reseed_secs", 60),
+	CONSTANT("write_wakeup_threshold", 256),
 	PSEUDO_FILE("uuid", show_uuid),
 	{ 0 },
 };
@@ -164,6 +177,17 @@ static const struct pseudo_node kernel_nodes[] = {
 	CONSTANT("cap_last_cap", CAP_COUNT - 1),
 	PSEUDO_TEXT("core_pattern", "core\n"),
 	CONSTANT("core_uses_pid", 0),
+	CONSTANT("core_pipe_limit", 0),
+	CONSTANT("kptr_restrict", 2),
+	CONSTANT("modules_disabled", 1),
+	CONSTANT("numa_balancing", 0),
+	CONSTANT("panic", 0),
+	CONSTANT("panic_on_oops", 0),
+	PSEUDO_DIR("seccomp", PSEUDO_NODES(PSEUDO_TEXT(
+				      "actions_avail",
+				      "kill_process kill_thread trap errno user_notif trace log allow\n"))),
+	CONSTANT("shm_rmid_forced", 0),
+	CONSTANT("unprivileged_bpf_disabled", 1),
 	CONSTANT("dmesg_restrict", 0),
 	UTS_NAME(domainname),
 	UTS_NAME(hostname),
@@ -214,6 +238,8 @@ static const struct pseudo_node inotify_nodes[] = {
 static const struct pseudo_node fs_nodes[] = {
 	CONSTANT("aio-max-nr", AIO_EVENTS_MAX),
 	CONSTANT("file-max", LONG_MAX),
+	PSEUDO_FILE("file-nr", show_file_count),
+	PSEUDO_DIR("epoll", PSEUDO_NODES(CONSTANT("max_user_watches", INT_MAX))),
 	PSEUDO_DIR("inotify", inotify_nodes),
 	CONSTANT("dir-notify-enable", 1),
 	CONSTANT("lease-break-time", LEASE_BREAK_SECONDS),
@@ -224,6 +250,9 @@ static const struct pseudo_node fs_nodes[] = {
 	PSEUDO_INT("pipe-max-size", struct vfs_settings, pipe_bytes_max, PAGE_BYTES, INT_MAX,
 		   .scope = &vfs_scope),
 	CONSTANT("protected_hardlinks", 1),
+	CONSTANT("protected_fifos", 0),
+	CONSTANT("protected_regular", 0),
+	CONSTANT("protected_symlinks", 0),
 	CONSTANT("suid_dumpable", 0),
 	{ 0 },
 };
@@ -231,15 +260,31 @@ static const struct pseudo_node fs_nodes[] = {
 static const struct pseudo_node vm_nodes[] = {
 	CONSTANT("max_map_count", VMA_COUNT_MAX),
 	CONSTANT("mmap_min_addr", MAP_MIN_ADDR),
+	CONSTANT("min_free_kbytes", 0),
+	CONSTANT("nr_hugepages", 0),
+	CONSTANT("nr_overcommit_hugepages", 0),
+	CONSTANT("overcommit_kbytes", 0),
 	CONSTANT("overcommit_memory", 0),
+	CONSTANT("overcommit_ratio", 100),
+	CONSTANT("panic_on_oom", 0),
+	CONSTANT("swappiness", 0),
+	CONSTANT("zone_reclaim_mode", 0),
 	{ 0 },
+};
+
+/* Only the kernel's heap limits these. */
+static const struct pseudo_node user_nodes[] = {
+	CONSTANT("max_cgroup_namespaces", INT_MAX), CONSTANT("max_ipc_namespaces", INT_MAX),
+	CONSTANT("max_mnt_namespaces", INT_MAX),    CONSTANT("max_net_namespaces", INT_MAX),
+	CONSTANT("max_pid_namespaces", INT_MAX),    CONSTANT("max_user_namespaces", INT_MAX),
+	CONSTANT("max_uts_namespaces", INT_MAX),    { 0 },
 };
 
 const struct pseudo_node sysctl_nodes[] = {
 	PSEUDO_DIR("fs", fs_nodes),
 	PSEUDO_DIR("kernel", kernel_nodes),
 	PSEUDO_DIR("net", net_sysctl_nodes, &net_scope),
-	PSEUDO_DIR("user", PSEUDO_NODES(CONSTANT("max_user_namespaces", INT_MAX))),
+	PSEUDO_DIR("user", user_nodes),
 	PSEUDO_DIR("vm", vm_nodes),
 	{ 0 },
 };

@@ -3,8 +3,6 @@
 #include "net/tcp/wire/minisock.h"
 #include "net/tcp/wire/tcb.h"
 
-enum { SYN_ACK_REPEATS_MAX = 5 };
-
 static void repeat(struct minisock *mini)
 {
 	mini->repeats++;
@@ -15,12 +13,12 @@ static void on_no_ack(struct timer *timer)
 {
 	struct minisock *mini = container_of(timer, struct minisock, timer);
 	struct wire *wire = mini->negotiated.path.wire;
-	if (mini->repeats >= SYN_ACK_REPEATS_MAX) {
+	if (mini->repeats >= wire->interface->ns->settings.tcp_syn_ack_retries) {
 		minisock_free(mini);
 		return;
 	}
 	repeat(mini);
-	timer_start(timer, wire_now(wire) + (RTO_INITIAL_NS << mini->repeats));
+	timer_start(timer, wire_now(wire) + (RTO_INITIAL_NS << MIN(mini->repeats, 7)));
 	wire_flush(wire);
 }
 
@@ -28,13 +26,18 @@ static int open_half(struct wire *wire, struct tcp_socket *listener, struct endp
 		     struct endpoint remote, const struct segment *syn)
 {
 	struct tcp_negotiated negotiated;
-	int err = tcp_listener_full(listener) ? -ENOBUFS
-					      : negotiated_offer(&negotiated, wire, listener, local, remote);
+	struct net_ns *ns = wire->interface->ns;
+	size_t limit = MIN(ns->settings.tcp_half_open_max, TCP_HALF_OPEN_MAX);
+	bool flooded = wire->tcp.half_open.count >= limit;
+	ns->counters.tcp_listen_overflows += tcp_listener_full(listener);
+	int err = tcp_listener_full(listener) || (flooded && !ns->settings.tcp_survives_floods)
+			  ? -ENOBUFS
+			  : negotiated_offer(&negotiated, wire, listener, local, remote);
 	if (err)
 		return err;
 	negotiated_agree(&negotiated, syn);
-	wire->interface->received.drops += wire->tcp.half_open.count == TCP_HALF_OPEN_MAX;
-	if (!minisock_new(&wire->tcp.half_open, TCP_HALF_OPEN_MAX, &negotiated, on_no_ack, RTO_INITIAL_NS))
+	wire->interface->received.drops += flooded;
+	if (!minisock_new(&wire->tcp.half_open, limit, &negotiated, on_no_ack, RTO_INITIAL_NS))
 		return -ENOMEM;
 	negotiated_queue_syn(&negotiated, true);
 	return 0;
@@ -84,6 +87,11 @@ int listen_receive(const struct ip_packet *packet, const struct segment *segment
 		repeat(mini); /* if the SYN is not the first one again, the peer answers with a reset */
 		return 0;
 	case TH_ACK:
+		if (tcp_listener_full(listener) && wire->interface->ns->settings.tcp_abort_on_overflow) {
+			minisock_free(mini);
+			tcp_wire_refuse(packet, segment);
+			return -ENOBUFS;
+		}
 		return at <= mini->negotiated.first_window
 			       ? open_fully(mini, listener, local, remote, segment)
 			       : -ERANGE;

@@ -6,7 +6,7 @@
 struct minisock *minisock_new(struct minisocks *table, size_t limit, const struct tcp_negotiated *negotiated,
 			      void (*fire)(struct timer *timer), uint64_t delay_ns)
 {
-	if (table->count == limit)
+	while (table->count && table->count >= limit)
 		minisock_free(list_first(&table->by_age, struct minisock, link));
 	struct minisock *mini = kalloc(sizeof *mini);
 	if (!mini)

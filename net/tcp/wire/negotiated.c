@@ -27,9 +27,9 @@ int negotiated_offer(struct tcp_negotiated *negotiated, struct wire *wire, const
 		.own_base = hash + wire_now(wire) / SEQUENCE_TICK_NS,
 		.first_window = MIN(tcp_receive_room(tcp),
 				    MIN((size_t)tcp->options.window_clamp ?: TCP_MAXWIN, TCP_MAXWIN)),
-		.scaling = true,
-		.sack = true,
-		.stamps = true,
+		.scaling = wire->interface->ns->settings.tcp_window_scaling,
+		.sack = wire->interface->ns->settings.tcp_sack,
+		.stamps = wire->interface->ns->settings.tcp_timestamps,
 		.stamp_offset = hash >> 32,
 	};
 	int err = ip_path_find(wire, local.address, remote.address, IPPROTO_TCP, &negotiated->path);
@@ -49,10 +49,10 @@ void negotiated_agree(struct tcp_negotiated *negotiated, const struct segment *s
 					   ?: ip_is_v4(negotiated->path.to) ? MSS_ASSUMED_V4
 									    : MSS_ASSUMED_V6,
 				   MSS_MIN);
-	negotiated->scaling = syn->has_scale;
-	negotiated->peer_scale = MIN(syn->scale, TCP_MAX_WINSHIFT);
-	negotiated->sack = syn->sack_permitted;
-	negotiated->stamps = syn->has_stamps;
+	negotiated->scaling &= syn->has_scale;
+	negotiated->peer_scale = negotiated->scaling ? MIN(syn->scale, TCP_MAX_WINSHIFT) : 0;
+	negotiated->sack &= syn->sack_permitted;
+	negotiated->stamps &= syn->has_stamps;
 	negotiated->peer_stamp = syn->stamp;
 }
 
@@ -86,6 +86,7 @@ struct segment negotiated_segment(const struct tcp_negotiated *negotiated, uint8
 static void queue_bare(const struct ip_path *path, const struct segment *segment)
 {
 	struct frame frame = { 0 };
+	path->wire->interface->ns->counters.tcp_resets_sent += !!(segment->flags & TH_RST);
 	segment_prepend(segment, &frame);
 	ip_queue(path, &frame);
 }

@@ -132,6 +132,7 @@ void tcb_resend(struct tcb *tcb, struct sent_range *range, int64_t size_max)
 	scoreboard_split(&tcb->board, range, range->start + size_max);
 	scoreboard_resend(&tcb->board, range, tcb_now(tcb));
 	tcb->retransmissions += howmany(range->end - range->start, tcb->mss);
+	tcp_base(tcb->tcp)->ns->counters.tcp_retransmissions++;
 	for (int64_t start = range->start; start < range->end; start += size_max)
 		transmit(tcb, start, MIN(start + size_max, range->end));
 }

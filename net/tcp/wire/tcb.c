@@ -138,8 +138,8 @@ static void tune_buffer(struct tcb *tcb)
 	if (now - tcb->tuned_at < MAX(MAX(tcb->srtt_ns, tcb->echo_rtt_ns), TUNING_PERIOD_MIN_NS))
 		return;
 	uint64_t wanted = 2 * (tcb->tcp->received.start - tcb->tuned_position);
-	int allowed = MIN(wanted, (uint64_t)s->ns->settings.receive_buffer_max);
-	if (!s->options.receive_buffer_fixed && !heap_is_tight())
+	int allowed = MIN(wanted, (uint64_t)s->ns->settings.tcp_receive_buffer[2]);
+	if (s->ns->settings.tcp_tunes_receive_buffer && !s->options.receive_buffer_fixed && !heap_is_tight())
 		s->options.receive_buffer = MAX(s->options.receive_buffer, allowed);
 	tcb->tuned_at = now;
 	tcb->tuned_position = tcb->tcp->received.start;
@@ -215,7 +215,14 @@ static void wire_describe(const struct tcp_socket *tcp, struct tcp_info *info)
 	info->tcpi_last_ack_recv = (tcb_now(tcb) - tcb->heard_at) / NS_PER_MS;
 }
 
+static size_t wire_in_flight(const struct tcp_socket *tcp)
+{
+	const struct tcb *tcb = tcp->link;
+	return tcb ? (size_t)MAX(tcb->next - (int64_t)tcp->sending.start, 0) : 0;
+}
+
 const struct tcp_transport tcp_wire = {
+	.in_flight = wire_in_flight,
 	.connect = wire_connect,
 	.send = wire_send,
 	.receive = wire_receive_more,

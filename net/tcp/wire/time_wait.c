@@ -10,8 +10,10 @@ static void expire(struct timer *timer)
 
 void time_wait_enter(const struct tcp_negotiated *negotiated, int64_t own_end, int64_t peer_end)
 {
-	struct minisock *mini = minisock_new(&negotiated->path.wire->tcp.time_wait, TCP_TIME_WAIT_MAX,
-					     negotiated, expire, TIME_WAIT_NS);
+	struct wire *wire = negotiated->path.wire;
+	size_t limit = MIN(wire->interface->ns->settings.tcp_time_wait_max, TCP_TIME_WAIT_MAX);
+	struct minisock *mini =
+		limit ? minisock_new(&wire->tcp.time_wait, limit, negotiated, expire, TIME_WAIT_NS) : NULL;
 	if (!mini)
 		return;
 	mini->own_end = own_end;

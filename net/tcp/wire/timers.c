@@ -3,7 +3,7 @@
 #include "net/tcp/wire/tcb.h"
 
 #define TAIL_PROBE_MARGIN_NS (2 * NS_PER_MS)
-enum { REPEATS_MAX = 15, ORPHAN_BACKOFF_MAX = 8 }; /* about 15 minutes, and 2 */
+enum { ORPHAN_BACKOFF_MAX = 8 }; /* about 2 minutes */
 
 static bool orphaned(const struct tcb *tcb)
 {
@@ -77,7 +77,9 @@ static void time_out(struct tcb *tcb)
 /* Counts one more try, or ends the connection and returns false. */
 static bool try_again(struct tcb *tcb)
 {
-	int limit = tcb_opening(tcb) ? tcb->tcp->options.syn_retries : REPEATS_MAX;
+	struct net_ns *ns = tcp_base(tcb->tcp)->ns;
+	int limit = tcb_opening(tcb) ? tcb->tcp->options.syn_retries : ns->settings.tcp_retries;
+	ns->counters.tcp_timeouts++;
 	bool exhausted = user_timeout_ns(tcb) ? tcb_now(tcb) - tcb->stalled_since >= user_timeout_ns(tcb)
 					      : tcb->unanswered >= limit;
 	if (exhausted || (orphaned(tcb) && tcb->backoff >= ORPHAN_BACKOFF_MAX)) {

@@ -1,0 +1,209 @@
+/* NETLINK_ROUTE: shows, adds and deletes routes. There is one table, the main one. */
+#include <linux/rtnetlink.h>
+
+#include "net/netlink/netlink.h"
+#include "net/netlink/notify.h"
+
+enum { METRIC_DEFAULT_V6 = 1024 };
+
+/* `kind` is an RTN_ number. */
+static void reply_route(struct netlink_request *request, uint16_t type, const struct route *route,
+			uint8_t kind, uint32_t flags)
+{
+	ip_t destination = route->destination.address;
+	bool direct = ip_is_any(route->gateway);
+	bool on_link = direct && kind == RTN_UNICAST && ip_is_v4(destination) && !flags;
+	struct rtmsg message = {
+		.rtm_family = ip_family(destination),
+		.rtm_dst_len = route->destination.length,
+		.rtm_table = RT_TABLE_MAIN,
+		.rtm_protocol = route->protocol ?: RTPROT_BOOT,
+		.rtm_scope = on_link ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
+		.rtm_type = kind,
+		.rtm_flags = flags,
+	};
+	netlink_reply(request, type, &message, sizeof message);
+	netlink_put_u32(request, RTA_TABLE, RT_TABLE_MAIN);
+	if (route->destination.length)
+		netlink_put_ip(request, RTA_DST, destination);
+	if (route->metric)
+		netlink_put_u32(request, RTA_PRIORITY, route->metric);
+	if (!ip_is_any(route->source))
+		netlink_put_ip(request, RTA_PREFSRC, route->source);
+	if (!direct)
+		netlink_put_ip(request, RTA_GATEWAY, route->gateway);
+	if (!route->type || !ip_is_v4(destination))
+		netlink_put_u32(request, RTA_OIF, route->interface->index);
+}
+
+void netlink_notify_route(const struct route *route, bool added)
+{
+	struct netlink_request notification = { .ns = route->interface->ns };
+	reply_route(&notification, added ? RTM_NEWROUTE : RTM_DELROUTE, route, route->type ?: RTN_UNICAST, 0);
+	netlink_broadcast(&notification,
+			  ip_is_v4(route->destination.address) ? RTNLGRP_IPV4_ROUTE : RTNLGRP_IPV6_ROUTE);
+}
+
+static void dump_route(const struct route *route, void *request)
+{
+	if (netlink_dump_wants(request, ip_family(route->destination.address)))
+		reply_route(request, RTM_NEWROUTE, route, route->type ?: RTN_UNICAST, 0);
+}
+
+void netlink_dump_routes(struct netlink_request *request)
+{
+	routes_visit(request->ns, dump_route, request);
+}
+
+static uint32_t find_u32(const struct netlink_request *request, uint16_t type)
+{
+	struct reader value;
+	uint32_t number = 0;
+	if (netlink_find(request->body, type, &value))
+		reader_copy(&value, &number, sizeof number);
+	return number;
+}
+
+int netlink_get_route(struct netlink_request *request)
+{
+	struct rtmsg message;
+	struct route_result found;
+	ip_t ip;
+	if (!reader_copy(&request->body, &message, sizeof message) ||
+	    !netlink_find_ip(request, RTA_DST, message.rtm_family, &ip))
+		return -EINVAL;
+	int err = route_find(request->ns, ip, (int)find_u32(request, RTA_OIF), &found);
+	if (err)
+		return err;
+	struct route route = {
+		.destination = { ip, ip_bits(ip) },
+		.gateway = ip_equal(found.next_hop, ip) ? ip_any(ip_family(ip)) : found.next_hop,
+		.interface = found.interface,
+		.source = found.source,
+	};
+	reply_route(request, RTM_NEWROUTE, &route,
+		    interface_owning(request->ns, ip) ? RTN_LOCAL : RTN_UNICAST, RTM_F_CLONED);
+	return 0;
+}
+
+/* Whether it asks for nothing that the table lacks, such as several next hops or an MTU. */
+static bool is_plain(const struct netlink_request *request, const struct rtmsg *message)
+{
+	struct reader attributes = request->body, value;
+	for (int type; (type = netlink_next(&attributes, &value)) >= 0;)
+		if (type != RTA_DST && type != RTA_GATEWAY && type != RTA_OIF && type != RTA_PRIORITY &&
+		    type != RTA_PREFSRC && type != RTA_TABLE)
+			return false;
+	uint32_t table = find_u32(request, RTA_TABLE) ?: message->rtm_table;
+	bool refuses = message->rtm_type >= RTN_BLACKHOLE && message->rtm_type <= RTN_PROHIBIT;
+	return (!table || table == RT_TABLE_MAIN) && (refuses || message->rtm_type <= RTN_UNICAST) &&
+	       !message->rtm_src_len && !message->rtm_tos;
+}
+
+/* An attribute that is absent leaves the "any" address. One of the wrong size or family is an error. */
+static bool read_address(const struct netlink_request *request, uint16_t type, int family, ip_t *out)
+{
+	struct reader value;
+	*out = ip_any(family);
+	return !netlink_find(request->body, type, &value) ||
+	       (netlink_find_ip(request, type, family, out) && ip_family(*out) == family);
+}
+
+static int read_route(struct netlink_request *request, struct rtmsg *message, struct route *out)
+{
+	if (!reader_copy(&request->body, message, sizeof *message))
+		return -EINVAL;
+	int family = message->rtm_family;
+	if ((family != AF_INET && family != AF_INET6) || !is_plain(request, message))
+		return -EOPNOTSUPP;
+	*out = (struct route){ .destination.length = message->rtm_dst_len,
+			       .metric = find_u32(request, RTA_PRIORITY),
+			       .type = message->rtm_type > RTN_UNICAST ? message->rtm_type : 0,
+			       .protocol = message->rtm_protocol };
+	if (!read_address(request, RTA_DST, family, &out->destination.address) ||
+	    !read_address(request, RTA_GATEWAY, family, &out->gateway) ||
+	    !read_address(request, RTA_PREFSRC, family, &out->source) ||
+	    out->destination.length > ip_bits(out->destination.address))
+		return -EINVAL;
+	ip_t first = ip_prefix_first(out->destination);
+	if (family == AF_INET && !ip_equal(first, out->destination.address))
+		return -EINVAL;
+	out->destination.address = first;
+	int index = (int)find_u32(request, RTA_OIF);
+	out->interface = interface_by_index(request->ns, index);
+	return index && !out->interface ? -ENODEV : 0;
+}
+
+static bool same_destination(const struct route *a, const struct route *b)
+{
+	return a->destination.length == b->destination.length &&
+	       ip_equal(a->destination.address, b->destination.address);
+}
+
+/* What a request leaves out matches anything. */
+static int delete_route(struct net_ns *ns, const struct route *wanted)
+{
+	list_for_each(route, &ns->routes, struct route, link) {
+		if (same_destination(route, wanted) && (!wanted->metric || wanted->metric == route->metric) &&
+		    (!wanted->interface || wanted->interface == route->interface) &&
+		    (ip_is_any(wanted->gateway) || ip_equal(wanted->gateway, route->gateway))) {
+			route_remove(route);
+			return 0;
+		}
+	}
+	return -ESRCH;
+}
+
+/* A gateway must itself be on a link, unless the request vouches for that. */
+static int choose_interface(struct net_ns *ns, struct route *route, bool on_link)
+{
+	if (route->type) {
+		route->interface = ns->loopback;
+		return 0;
+	}
+	if (!ip_is_any(route->gateway) && !on_link) {
+		struct route_result found;
+		if (route_find(ns, route->gateway, route->interface ? route->interface->index : 0, &found) ||
+		    !ip_equal(found.next_hop, route->gateway))
+			return ip_is_v4(route->gateway) ? -ENETUNREACH : -EHOSTUNREACH;
+		route->interface = route->interface ?: found.interface;
+	}
+	if (!route->interface)
+		return -ENODEV;
+	return route->interface->flags & IFF_UP ? 0 : -ENETDOWN;
+}
+
+static int add_route(struct net_ns *ns, struct route *added, uint16_t flags)
+{
+	if (!added->metric && !ip_is_v4(added->destination.address))
+		added->metric = METRIC_DEFAULT_V6;
+	if (!ip_is_any(added->source) && !interface_owning(ns, added->source))
+		return -EINVAL;
+	list_for_each(route, &ns->routes, struct route, link) {
+		if (!same_destination(route, added) || route->metric != added->metric)
+			continue;
+		if (flags & NLM_F_REPLACE && !(flags & NLM_F_EXCL)) {
+			added->link = route->link;
+			*route = *added;
+			netlink_notify_route(route, true);
+			return 0;
+		}
+		if (flags & NLM_F_EXCL ||
+		    (route->interface == added->interface && ip_equal(route->gateway, added->gateway)))
+			return -EEXIST;
+	}
+	return flags & NLM_F_CREATE ? route_add(added) : -ENOENT;
+}
+
+int netlink_change_route(struct netlink_request *request, bool add)
+{
+	struct rtmsg message;
+	struct route route;
+	int err = read_route(request, &message, &route);
+	if (err)
+		return err;
+	if (!add)
+		return delete_route(request->ns, &route);
+	return choose_interface(request->ns, &route, message.rtm_flags & RTNH_F_ONLINK)
+		       ?: add_route(request->ns, &route, request->header.nlmsg_flags);
+}

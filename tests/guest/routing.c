@@ -1,0 +1,154 @@
+/* A network namespace of one's own: its routes, notifications, settings and counters. */
+#include <arpa/inet.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+
+#include "tests/guest/files.h"
+#include "tests/guest/harness.h"
+#include "tests/guest/proc_text.h"
+
+static void start_loopback(void)
+{
+	OK(ioctl(OK(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS,
+		 &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }));
+}
+
+static void enter_network(void)
+{
+	OK(unshare(CLONE_NEWNET));
+	start_loopback();
+}
+
+static int listening_to(uint32_t groups)
+{
+	int fd = OK(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE));
+	OK(bind(fd, (struct sockaddr *)&(struct sockaddr_nl){ AF_NETLINK, .nl_groups = groups },
+		sizeof(struct sockaddr_nl)));
+	return fd;
+}
+
+static struct nlmsghdr *next_message(int fd)
+{
+	static _Alignas(struct nlmsghdr) char message[8192];
+	OK(recv(fd, message, sizeof message, 0));
+	return (struct nlmsghdr *)message;
+}
+
+/* Returns the errno of a request about a /24. */
+static int change_route(int type, int flags, int kind, const char *network)
+{
+	struct {
+		struct nlmsghdr header;
+		struct rtmsg route;
+		struct {
+			struct rtattr header;
+			uint32_t value;
+		} destination, interface;
+	} request = {
+		{ sizeof request, type, NLM_F_REQUEST | NLM_F_ACK | flags },
+		{ AF_INET, 24, .rtm_table = RT_TABLE_MAIN, .rtm_scope = RT_SCOPE_LINK, .rtm_type = kind },
+		{ { 8, RTA_DST }, inet_addr(network) },
+		{ { 8, RTA_OIF }, kind == RTN_UNICAST },
+	};
+	int fd = listening_to(0);
+	OK(send(fd, &request, sizeof request, 0));
+	return -((struct nlmsgerr *)NLMSG_DATA(next_message(fd)))->error;
+}
+
+static int connect_udp(const char *to)
+{
+	struct sockaddr_in address = { AF_INET, htons(9), { inet_addr(to) } };
+	int fd = OK(socket(AF_INET, SOCK_DGRAM, 0));
+	return connect(fd, &address, sizeof address) ?: fd;
+}
+
+ROOT_TEST(routes_are_added_used_announced_and_deleted)
+{
+	enter_network();
+	const int create = NLM_F_CREATE | NLM_F_EXCL;
+	int monitor = listening_to(RTMGRP_IPV4_ROUTE);
+	FAILS(connect_udp("198.51.100.1"), ENETUNREACH);
+	EQUAL(change_route(RTM_NEWROUTE, create, RTN_UNICAST, "198.51.100.1"), EINVAL);
+	EQUAL(change_route(RTM_NEWROUTE, create, RTN_UNICAST, "198.51.100.0"), 0);
+	EQUAL(change_route(RTM_NEWROUTE, create, RTN_UNICAST, "198.51.100.0"), EEXIST);
+	EQUAL(next_message(monitor)->nlmsg_type, RTM_NEWROUTE);
+	CHECK(strstr(text_of("/proc/net/route"), "006433C6"));
+	OK(connect_udp("198.51.100.1"));
+	EQUAL(change_route(RTM_DELROUTE, 0, RTN_UNICAST, "198.51.100.0"), 0);
+	EQUAL(change_route(RTM_DELROUTE, 0, RTN_UNICAST, "198.51.100.0"), ESRCH);
+	EQUAL(next_message(monitor)->nlmsg_type, RTM_DELROUTE);
+	EQUAL(change_route(RTM_NEWROUTE, create, RTN_PROHIBIT, "198.51.100.0"), 0);
+	FAILS(connect_udp("198.51.100.1"), EACCES);
+}
+
+ROOT_TEST(links_and_addresses_are_announced)
+{
+	OK(unshare(CLONE_NEWNET));
+	int links = listening_to(RTMGRP_LINK), addresses = listening_to(RTMGRP_IPV4_IFADDR),
+	    nothing = listening_to(0);
+	start_loopback();
+	CHECK(((struct ifinfomsg *)NLMSG_DATA(next_message(links)))->ifi_flags & IFF_UP);
+	EQUAL(next_message(addresses)->nlmsg_type, RTM_NEWADDR);
+	FAILS(recv(nothing, &(char){ 0 }, 1, MSG_DONTWAIT), EAGAIN);
+}
+
+static int option_of_new_socket(int level, int name)
+{
+	int value;
+	OK(getsockopt(OK(socket(AF_INET, SOCK_STREAM, 0)), level, name, &value,
+		      &(socklen_t){ sizeof value }));
+	return value;
+}
+
+ROOT_TEST(settings_take_effect)
+{
+	enter_network();
+	OK(put_text("/proc/sys/net/ipv4/tcp_rmem", "4096 50000 1000000"));
+	OK(put_text("/proc/sys/net/ipv4/tcp_syn_retries", "2"));
+	OK(put_text("/proc/sys/net/ipv4/tcp_fin_timeout", "9"));
+	EQUAL(option_of_new_socket(SOL_SOCKET, SO_RCVBUF), 50000);
+	EQUAL(option_of_new_socket(SOL_TCP, TCP_SYNCNT), 2);
+	EQUAL(option_of_new_socket(SOL_TCP, TCP_LINGER2), 9);
+
+	struct sockaddr_in foreign = { AF_INET, 0, { inet_addr("198.51.100.1") } };
+	FAILS(bind(socket(AF_INET, SOCK_STREAM, 0), &foreign, sizeof foreign), EADDRNOTAVAIL);
+	OK(put_text("/proc/sys/net/ipv4/ip_nonlocal_bind", "1"));
+	OK(bind(socket(AF_INET, SOCK_STREAM, 0), &foreign, sizeof foreign));
+
+	struct sockaddr_in6 own = { AF_INET6, .sin6_addr = in6addr_loopback };
+	OK(put_text("/proc/sys/net/ipv6/conf/all/disable_ipv6", "1"));
+	SAME_STRING(text_of("/proc/sys/net/ipv6/conf/lo/disable_ipv6"), "1\n");
+	FAILS(bind(socket(AF_INET6, SOCK_STREAM, 0), &own, sizeof own), EADDRNOTAVAIL);
+	OK(put_text("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "0"));
+	CHECK(strstr(text_of("/proc/net/if_inet6"), "lo"));
+}
+
+static long counter(const char *file, const char *group, const char *name)
+{
+	char *names = strstr(text_of(file), group), *values = strchr(names, '\n');
+	const char *wanted = strstr(names, formatted(" %s", name));
+	CHECK(wanted && wanted < values);
+	for (; names <= wanted; names++)
+		if (*names == ' ')
+			values = strchr(values, ' ') + 1;
+	return strtol(values, NULL, 10);
+}
+
+ROOT_TEST(traffic_is_counted)
+{
+	enter_network();
+	int fd = OK(connect_udp("127.0.0.1"));
+	put(fd, "x");
+	FAILS(read(fd, &(char){ 0 }, 1), ECONNREFUSED);
+	EQUAL(counter("/proc/net/snmp", "Udp:", "NoPorts"), 1);
+	EQUAL(counter("/proc/net/snmp", "Icmp:", "OutDestUnreachs"), 1);
+	EQUAL(counter("/proc/net/snmp", "Ip:", "InReceives"), 2);
+	CHECK(counter("/proc/net/netstat", "IpExt:", "InOctets") > 0);
+	struct sockaddr_in closed = { AF_INET, htons(9), { htonl(INADDR_LOOPBACK) } };
+	FAILS(connect(socket(AF_INET, SOCK_STREAM, 0), &closed, sizeof closed), ECONNREFUSED);
+	EQUAL(counter("/proc/net/snmp", "Tcp:", "InSegs"), 2);
+	EQUAL(counter("/proc/net/snmp", "Tcp:", "OutRsts"), 1);
+}
