@@ -1,6 +1,7 @@
 /* SIOCGIFCONF and the other interface ioctls, for programs such as ifconfig. */
 #include "net/interface_ioctl.h"
 
+#include <linux/sockios.h>
 #include <sys/ioctl.h>
 
 #include "net/interface.h"
@@ -78,6 +79,8 @@ static int get(const struct interface *interface, uint32_t what, struct ifreq *r
 	case SIOCGIFMAP:
 		memset(&request->ifr_map, 0, sizeof request->ifr_map);
 		return 0;
+	case SIOCETHTOOL:
+		return -EOPNOTSUPP; /* no interface has a driver */
 	case SIOCGIFHWADDR:
 		request->ifr_hwaddr.sa_family = interface->hardware_type;
 		memcpy(request->ifr_hwaddr.sa_data, interface->hardware_address, ETH_ALEN);
@@ -124,6 +127,7 @@ long interface_ioctl(struct caller *c, const struct socket *s, uint32_t request,
 	case SIOCGIFTXQLEN:
 	case SIOCGIFMAP:
 	case SIOCGIFHWADDR:
+	case SIOCETHTOOL:
 	case SIOCSIFFLAGS:
 	case SIOCSIFMTU:
 		return on_interface(c, s->ns, request, arg);

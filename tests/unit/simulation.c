@@ -11,6 +11,8 @@ enum { MTU = 1500, TRANSFER_MAX = 1 << 18, PATTERN_PERIOD = 65521, MANGLED_BYTES
 
 struct world world;
 static struct file open_file;
+static struct cred no_domain;
+static struct caller unconfined = { .cred = &no_domain };
 static uint8_t pattern[PATTERN_PERIOD + TRANSFER_MAX];
 
 struct traveller {
@@ -209,7 +211,7 @@ struct tcp_socket *host_socket(struct host *host, uint16_t port)
 	s->file = &open_file;
 	s->options.reuse_address = true;
 	struct socket_address address = inet_format(s->family, (struct endpoint){ host->address, port }, 0);
-	ck_assert_int_eq(inet_bind(NULL, s, &address), 0);
+	ck_assert_int_eq(inet_bind(&unconfined, s, &address), 0);
 	return tcp_of(s);
 }
 
@@ -217,7 +219,7 @@ void host_connect(struct tcp_socket *tcp, struct host *to, uint16_t port)
 {
 	struct socket_address address =
 		inet_format(tcp_base(tcp)->family, (struct endpoint){ to->address, port }, 0);
-	ck_assert_int_eq(tcp_connect(NULL, tcp_base(tcp), &address, MSG_DONTWAIT), -EINPROGRESS);
+	ck_assert_int_eq(tcp_connect(&unconfined, tcp_base(tcp), &address, MSG_DONTWAIT), -EINPROGRESS);
 }
 
 struct tcp_socket *host_accept(struct tcp_socket *listener)
