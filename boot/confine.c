@@ -130,6 +130,8 @@ int confine_files(const struct sandbox *sandbox, struct jail *jail, struct view 
 	if (!entries)
 		return -ENOMEM;
 	struct view_owner owner = { jail->uid, sandbox->process.uid, jail->gid, sandbox->process.gid };
+	owner.caller_uid = jail->caller_uid;
+	owner.caller_gid = jail->caller_gid;
 	*view = (struct view){ entries,	      layout->count,	  owner,
 			       sandbox->pins, sandbox->pin_count, .marks = sandbox->marks };
 	const struct jail_path *path = jail->paths;

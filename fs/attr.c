@@ -5,6 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
+#include "fs/acl.h"
+#include "fs/file_caps.h"
 #include "fs/landlock.h"
 #include "fs/lease.h"
 #include "fs/negative_cache.h"
@@ -32,6 +34,10 @@ static int apply(struct caller *c, struct dentry *d, const struct attr_change *c
 		err = inode->ops->setattr(c, d, change);
 	else
 		inode_apply(inode, change);
+	if (!err && change->mask & ATTR_MODE)
+		err = acl_chmod(d);
+	if (!err && change->mask & ATTR_SIZE)
+		file_caps_drop_for_write(inode);
 	if (S_ISDIR(inode->mode) && change->mask != ATTR_TIMES)
 		negative_cache_flush(c->vfs);
 	if (!err && event)
@@ -85,7 +91,10 @@ int path_chown(struct caller *c, const struct path *path, uid_t uid, gid_t gid)
 		clear_setid(cred, inode, &change);
 	if (change.mask & ATTR_MODE && !inode_owned_by(inode, cred))
 		return -EPERM;
-	return apply(c, path->dentry, &change, change.mask ? IN_ATTRIB : 0);
+	int err = apply(c, path->dentry, &change, change.mask ? IN_ATTRIB : 0);
+	if (!err && !S_ISDIR(inode->mode))
+		file_caps_drop(path->dentry);
+	return err;
 }
 
 int path_set_times(struct caller *c, const struct path *path, const struct timespec times[2])
@@ -115,6 +124,7 @@ static struct attr_change change_for_write(const struct cred *cred, const struct
 
 int file_drop_privileges(struct caller *c, struct file *f)
 {
+	file_caps_drop_for_write(f->inode);
 	struct attr_change change = change_for_write(c->cred, f->inode);
 	if (!change.mask)
 		return 0;

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "fs/acl.h"
 #include "fs/host/file_save.h"
 #include "fs/host/file_scratch.h"
 #include "fs/landlock.h"
@@ -10,6 +11,7 @@
 #include "fs/path.h"
 #include "fs/provisional.h"
 #include "fs/walk.h"
+#include "fs/xattr.h"
 
 static int may_change(struct caller *c, struct inode *dir)
 {
@@ -46,7 +48,7 @@ static bool is_mount_point(const struct dentry *d, const struct mount_ns *ns)
 	return false;
 }
 
-static void inherit(const struct cred *cred, const struct inode *dir, struct inode_spec *spec, mode_t umask)
+static void inherit(const struct cred *cred, const struct inode *dir, struct inode_spec *spec)
 {
 	spec->uid = cred->uid.fs;
 	spec->gid = dir->mode & S_ISGID ? dir->gid : cred->gid.fs;
@@ -56,7 +58,6 @@ static void inherit(const struct cred *cred, const struct inode *dir, struct ino
 		else if (spec->mode & S_IXGRP && !inode_keeps_setgid(dir, cred, dir->gid))
 			spec->mode &= ~S_ISGID;
 	}
-	spec->mode &= ~umask;
 }
 
 int entry_create(struct caller *c, const struct path *dir, const char *name, struct inode_spec spec,
@@ -73,11 +74,16 @@ int entry_create(struct caller *c, const struct path *dir, const char *name, str
 		return -EPERM;
 	if (!parent->ops->create)
 		return spec.unnamed ? -EOPNOTSUPP : S_ISREG(spec.mode) ? -EACCES : -EPERM;
-	inherit(c->cred, parent, &spec, umask);
+	inherit(c->cred, parent, &spec);
+	__attribute__((cleanup(xattrs_free))) struct list acls = { 0 };
+	err = acl_inherit(parent, &spec.mode, umask, &acls);
+	if (err)
+		return err;
 	AUTO(dentry) entry = dentry_new(parent->fs, dir->dentry, name, NULL);
 	err = entry ? parent->ops->create(c, entry, &spec, &entry->inode) : -ENOMEM;
 	if (err)
 		return err;
+	xattrs_move(&entry->inode->xattrs, &acls);
 	if (!spec.unnamed) {
 		dentry_link(entry);
 		notify_entry(entry, IN_CREATE, 0);

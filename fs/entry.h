@@ -5,7 +5,7 @@
 #include "fs/vfs.h"
 
 /* Makes `name`, which the caller has found missing, in `dir`. It fills in the owners of `spec`, and
- * applies the umask to its mode. *out is a new reference. */
+ * applies the umask, or the default access list, to its mode. *out is a new reference. */
 int entry_create(struct caller *c, const struct path *dir, const char *name, struct inode_spec spec,
 		 mode_t umask, struct dentry **out);
 

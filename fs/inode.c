@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "common/heap.h"
+#include "fs/acl.h"
 #include "fs/notify.h"
 #include "fs/state.h"
 #include "fs/tmp/metadata.h"
@@ -95,7 +96,7 @@ void inode_put(struct inode *inode)
 	struct filesystem *fs = inode->fs;
 	if (inode->ops->release)
 		inode->ops->release(inode);
-	xattrs_free(inode);
+	xattrs_free(&inode->xattrs);
 	kfree(inode);
 	fs->inode_count--;
 	filesystem_free_if_unused(fs);
@@ -120,23 +121,31 @@ static bool capable_on(const struct cred *cred, int cap, const struct inode *ino
 	return capable_over(cred, cap, inode->uid, inode->gid);
 }
 
-int inode_check_mode(const struct cred *cred, const struct inode *inode, int may)
+static bool capability_allows(const struct cred *cred, const struct inode *inode, int may)
 {
-	mode_t granted = inode->mode;
-	if (cred->uid.fs == inode->uid)
-		granted >>= 6;
-	else if (cred_in_group(cred, inode->gid))
-		granted >>= 3;
-	if (!(may & ~granted))
-		return 0;
-
 	bool dir = S_ISDIR(inode->mode);
 	if ((dir ? !(may & MAY_WRITE) : may == MAY_READ) && capable_on(cred, CAP_DAC_READ_SEARCH, inode))
-		return 0;
+		return true;
 	/* Not even root runs a file that nobody may. */
-	if ((dir || !(may & MAY_EXEC) || inode->mode & 0111) && capable_on(cred, CAP_DAC_OVERRIDE, inode))
+	return (dir || !(may & MAY_EXEC) || inode->mode & 0111) && capable_on(cred, CAP_DAC_OVERRIDE, inode);
+}
+
+int inode_check_mode(const struct cred *cred, struct inode *inode, int may)
+{
+	bool is_owner = cred->uid.fs == inode->uid;
+	if ((is_owner && !(may & ~(inode->mode >> 6))) || capability_allows(cred, inode, may))
 		return 0;
-	return -EACCES;
+	if (is_owner)
+		return -EACCES;
+	/* The group's bits bound all that an access list gives, and reading one may take a host call. */
+	mode_t group = inode->mode >> 3, others = inode->mode;
+	if (may & ~group && may & ~others)
+		return -EACCES;
+	bool may_have_list = inode->ops->lower_xattr || !list_empty(&inode->xattrs);
+	int err = may_have_list && inode->mode & S_IRWXG ? acl_permission(cred, inode, may) : -ENODATA;
+	if (err != -ENODATA)
+		return err;
+	return may & ~(cred_in_group(cred, inode->gid) ? group : others) ? -EACCES : 0;
 }
 
 int inode_permission(struct caller *c, struct inode *inode, int may)

@@ -93,6 +93,8 @@ struct attr_change {
  * May sleep. */
 typedef int file_opener(struct caller *c, struct file *f);
 
+enum { XATTR_NOT_STORED = 1 }; /* the attribute is for the inode's own list */
+
 /* Lists only what a kind of inode does. The VFS has checked types, permissions and flags. */
 struct inode_ops {
 	/* Gives a new reference to the entry of a directory, or -ENOENT. The answer is cached until
@@ -121,6 +123,12 @@ struct inode_ops {
 	/* Of the same: a lookup has found it, or with `passing` is about to search it. May link another
 	 * dentry in its place. -ENOENT means that it has gone with the lower layer's file. */
 	int (*confirm)(struct caller *c, struct dentry *dentry, bool passing);
+	/* Of an inode that shows a host file: appends the value of that file's extended attribute, or gives
+	 * -ENODATA. With a NULL name it appends all names. Unless `exact`, the answer may be a millisecond
+	 * old. */
+	int (*lower_xattr)(struct inode *inode, const char *name, bool exact, struct buffer *out);
+	/* Sets one on the host or, with a NULL value, removes it. It may give XATTR_NOT_STORED instead. */
+	int (*store_xattr)(struct inode *inode, const char *name, const struct reader *value);
 	struct inode *(*primary)(struct inode *inode); /* see inode_primary */
 	/* Each may sleep. */
 	int (*watch)(struct inode *inode); /* inotify is about to */
@@ -176,7 +184,7 @@ struct filesystem {
 	bool read_only, caches_misses;
 	bool host_changes;     /* it shows files that the host may change */
 	bool lookup_refreshes; /* `lookup` and `revalidate` do the work of `refresh` */
-	bool in_memory;	       /* it can hold extended attributes and device nodes */
+	bool in_memory;	       /* it can hold any extended attribute, chattr flags and whiteouts */
 	bool uses_disk;	       /* it is in memory, but large and cold files move to the host's disk */
 };
 
@@ -204,9 +212,10 @@ DEFINE_AUTO(inode);
 void inode_keep(struct inode *inode);
 void inode_forget(struct inode *inode);
 
-/* Each returns 0 or a negative errno. The second looks only at the mode, owners and capabilities. */
+/* Each returns 0 or a negative errno. The second looks only at the mode, owners, access list and
+ * capabilities. */
 int inode_permission(struct caller *c, struct inode *inode, int may);
-int inode_check_mode(const struct cred *cred, const struct inode *inode, int may);
+int inode_check_mode(const struct cred *cred, struct inode *inode, int may);
 bool inode_owned_by(const struct inode *inode, const struct cred *cred); /* or it has CAP_FOWNER */
 
 bool inode_keeps_setgid(const struct inode *inode, const struct cred *cred, gid_t gid);

@@ -10,6 +10,8 @@ struct view_owner {
 	/* In place of those: the trees are an engine's. Owners and set-id bits are the same on both sides,
 	 * missing mount points are made on the host, and the kernel keeps no `host_dir`. */
 	bool engine;
+	uid_t caller_uid; /* `host_uid` and `host_gid` as they are outside the jail */
+	gid_t caller_gid;
 };
 
 /* See fs/host/hidden.h. Zeroed, it hides nothing. */

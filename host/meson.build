@@ -56,6 +56,7 @@ host_sources = files(
   'launcher/backlog.c',
   'launcher/control.c',
   'launcher/disk.c',
+  'launcher/file_changes.c',
   'launcher/granted_file.c',
   'launcher/jail_plan.c',
   'launcher/job.c',

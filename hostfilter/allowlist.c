@@ -131,15 +131,17 @@ static const struct host_call sentry_calls[] = {
 	CALL(openat, ALWAYS, "opening one name in a granted directory, never through a symlink",
 	     WHEN(HAS_WITHIN(2, O_NOFOLLOW, O_READING_FLAGS)),
 	     WHEN_ALSO(FOR_WRITES, HAS_WITHIN(2, O_NOFOLLOW | O_WRONLY, O_READING_FLAGS)),
-	     WHEN_ALSO(FOR_WRITES, HAS_WITHIN(2, O_NOFOLLOW | O_RDWR, O_READING_FLAGS | O_CREAT | O_EXCL), LACKS(3, SET_ID_BITS))),
+	     WHEN_ALSO(FOR_WRITES, HAS_WITHIN(2, O_NOFOLLOW | O_RDWR, O_READING_FLAGS | O_CREAT | O_EXCL | O_TMPFILE), LACKS(3, SET_ID_BITS))),
 	CALL(statx, ALWAYS, "attributes of granted files", WHEN(IS(2, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))),
 	CALL(getdents64, ALWAYS, "listing granted directories", ANY),
 	CALL(readlinkat, ALWAYS, "reading granted symlinks", ANY),
+	CALL(flistxattr, ALWAYS, "the names of a granted file's extended attributes", ANY),
 	CALL(fstatfs, ALWAYS, "the kind and free space of a granted file system", ANY),
 
 	/* Writable grants. */
 	CALL(mkdirat, FOR_WRITES, "making a directory", WHEN(LACKS(2, SET_ID_BITS))),
-	CALL(mknodat, FOR_WRITES, "making the name of a FIFO or a socket, never of a device",
+	CALL(mknodat, FOR_WRITES, "making the name of a FIFO, a socket or a whiteout, never of a device",
+	     WHEN(BITS(2, S_IFMT | SET_ID_BITS, S_IFCHR), IS(3, 0)),
 	     WHEN(BITS(2, S_IFMT | SET_ID_BITS, S_IFIFO)),
 	     WHEN(BITS(2, S_IFMT | SET_ID_BITS, S_IFSOCK))),
 	CALL(symlinkat, FOR_WRITES, "making a symlink", ANY),
@@ -229,9 +231,13 @@ static const struct host_call launcher_calls[] = {
 	CALL(sched_setaffinity, ALWAYS, "binding that thread to the processors that its guest has chosen", ANY),
 	CALL(readlinkat, ALWAYS, "saying why a program failed to run", ANY),
 
+	CALL(fgetxattr, ALWAYS, "the user attributes, access lists and capabilities of granted files", ANY),
+	CALL(fsetxattr, FOR_WRITES, "setting those; capabilities only under an engine", WHEN(IS(4, 0))),
+	CALL(fremovexattr, FOR_WRITES, "removing them", ANY),
+
 	CALL(openat, FOR_WRITES, "reopening or making a file that is granted alone, and drafting its next version",
 	     WHEN(HAS_WITHIN(2, O_NOFOLLOW | O_RDWR, O_READING_FLAGS | O_TMPFILE | O_CREAT | O_EXCL), LACKS(3, SET_ID_BITS))),
-	CALL(linkat, FOR_WRITES, "naming that draft", WHEN(IS(4, AT_SYMLINK_FOLLOW))),
+	CALL(linkat, FOR_WRITES, "naming that draft, or a guest's file from O_TMPFILE", WHEN(IS(4, AT_SYMLINK_FOLLOW))),
 	CALL(renameat2, FOR_WRITES, "putting that draft in the file's place", WHEN(IS(4, 0))),
 	CALL(unlinkat, FOR_WRITES, "removing that file, or a draft that cannot be put in its place", WHEN(IS(2, 0))),
 

@@ -166,6 +166,11 @@ static inline ssize_t host_readlinkat(int dir, const char *name, char *buf, size
 	return HOST(readlinkat, (long)dir, name, buf, size);
 }
 
+static inline ssize_t host_flistxattr(int fd, char *names, size_t size)
+{
+	return HOST(flistxattr, (long)fd, names, size);
+}
+
 /* Only with a writable grant. None follows a symlink, and each name is one component. */
 
 #ifndef SYS_fchmodat2

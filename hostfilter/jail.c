@@ -86,8 +86,8 @@ static pid_t clone_with_every_id(void)
 
 pid_t jail_fork(struct jail *jail)
 {
-	jail->uid = geteuid();
-	jail->gid = getegid();
+	jail->uid = jail->caller_uid = geteuid();
+	jail->gid = jail->caller_gid = getegid();
 	if (jail->tier != JAIL_NAMESPACES)
 		return host_result(fork());
 	return jail->for_any_owner ? clone_with_every_id() : clone_into_namespaces();

@@ -42,6 +42,8 @@ struct jail {
 	bool keeps_network; /* it is for a download, so Landlock leaves TCP alone */
 	uid_t uid;	    /* the caller's ids: jail_fork sets them, and jail_enter makes them the jail's */
 	gid_t gid;
+	uid_t caller_uid; /* the same, as they stay outside the jail */
+	gid_t caller_gid;
 
 	/* Set when jail_enter fails. */
 	const char *failed_step;

@@ -81,6 +81,22 @@ bool layer_next_xattr(struct reader *bytes, const char **name, struct reader *va
 	       reader_slice(bytes, sizes.value_size, value);
 }
 
+void layer_append_xattr(struct buffer *bytes, const char *name, const void *value, size_t size)
+{
+	const struct layer_xattr sizes = { strlen(name) + 1, size };
+	buffer_append(bytes, &sizes, sizeof sizes);
+	buffer_append(bytes, name, sizes.name_size);
+	buffer_append(bytes, value, size);
+}
+
+const char *layer_removed_xattr(const char *name, struct reader value)
+{
+	const char *text = (const char *)value.next;
+	bool is_name =
+		value.left && value.left <= XATTR_NAME_MAX + 1 && strnlen(text, value.left) + 1 == value.left;
+	return is_name && !strcmp(name, LAYER_REMOVED_XATTR) ? text : NULL;
+}
+
 int layer_store(void *context, const void *bytes, size_t size, uint64_t pos)
 {
 	const struct layer_place *place = context;

@@ -43,6 +43,9 @@ enum layer_flag {
  */
 #define LAYER_ORIGIN_XATTR "trusted.sentry.origin"
 
+/* One that stands for an attribute that the guest has removed. Its value is that one's name, with a NUL. */
+#define LAYER_REMOVED_XATTR "trusted.sentry.removed"
+
 /* How a database begins. Its logs count as part of it when a layer is loaded or applied. */
 #define SQLITE_MAGIC "SQLite format 3"
 
@@ -92,6 +95,9 @@ bool layer_path_is_plain(const char *path);
 
 /* Takes an extended attribute off the bytes of a LAYER_XATTRS entry. False at their end, or at damage. */
 bool layer_next_xattr(struct reader *bytes, const char **name, struct reader *value);
+void layer_append_xattr(struct buffer *bytes, const char *name, const void *value, size_t size);
+/* The name of the attribute that this one says is removed; or NULL. */
+const char *layer_removed_xattr(const char *name, struct reader value);
 
 /* Gathers small writes that follow each other. Set `fd`, and zero the rest. */
 struct layer_writer {

@@ -96,6 +96,9 @@ enum message_type {
 
 	/* The same, for the guest's files. */
 	MESSAGE_DISK_FILE, /* the reply has a new, unnamed file on the host's disk */
+	MESSAGE_XATTR,	   /* xattr, with the file. The reply to a get has a piece, and the whole size as its
+			      result */
+	MESSAGE_LINK, /* with an unnamed file; and then link_name, with the directory that is to hold it */
 
 	/* From the sentry to the guard helper. Each has a file, and comes with that file's directory. A
 	 * reply has the type of its request. */
@@ -143,6 +146,8 @@ static inline bool file_action_opens(uint32_t action)
 {
 	return action <= FILE_DRAFT;
 }
+
+enum xattr_action { XATTR_ACTION_GET, XATTR_ACTION_SET, XATTR_ACTION_REMOVE };
 
 /* A signal was sent to the host process that stands in for the guest's: to it alone, by its terminal, or to
  * its process group. */
@@ -256,6 +261,12 @@ struct message {
 		struct message_file {
 			uint32_t action, entry; /* its place in the view */
 		} file;
+		/* A large value travels in pieces, and is set when the last has come. */
+		struct message_xattr {
+			uint32_t action, total, offset, piece_size;
+			char name[XATTR_NAME_MAX + 1], piece[3 << 10];
+		} xattr;
+		char link_name[NAME_MAX + 1];
 		/* In these three an IPv4 address is IPv4-mapped, and a port is in host order. */
 		struct message_lookup {
 			char name[256];

@@ -1,6 +1,7 @@
 /* Changes to the directories and attributes of a writable grant. The VFS has just looked up every name. */
 #include <stdio.h>
 
+#include "base/launcher.h"
 #include "fs/host/disk_charge.h"
 #include "fs/host/fd_eviction.h"
 #include "fs/host/helper.h"
@@ -106,6 +107,7 @@ static int change_attributes(struct inode *inode, const struct attr_change *chan
 	struct host_node *node = host_node_of(inode);
 	uint32_t mask = change->mask;
 	note_changed(inode);
+	host_xattrs_forget(node);
 	if (mask & ATTR_MODE)
 		fd_eviction_forbid(inode);
 	int err = mask & ATTR_SIZE ? host_fs_resize(node, change->size) : 0;
@@ -179,22 +181,24 @@ static int make_special(int dir, const char *name, const struct inode_spec *spec
 		return host_mkdirat(dir, name, mode);
 	if (S_ISLNK(spec->mode))
 		return host_symlinkat(spec->target, dir, name);
-	if (S_ISFIFO(spec->mode) || S_ISSOCK(spec->mode))
+	if (S_ISFIFO(spec->mode) || S_ISSOCK(spec->mode) || (S_ISCHR(spec->mode) && !spec->rdev))
 		return host_mknodat(dir, name, (spec->mode & S_IFMT) | mode);
 	return -EPERM;
 }
 
-/* The descriptor that makes a file serves the open that follows, which its mode may not allow. */
+/* The descriptor that makes a file serves the open that follows, which its mode may not allow. With a NULL
+ * name, it is the only way to the file. */
 static int make_regular(struct host_node *parent, int dir, const char *name, mode_t mode, struct inode **out)
 {
+	int how = name ? O_CREAT | O_EXCL : O_TMPFILE;
 	struct descriptor_cache *cache = host_node_cache(parent);
 	struct descriptor made = { 0 };
-	int err = descriptor_open(cache, &made, dir, name, O_CREAT | O_EXCL | O_RDWR, mode & HOST_MODE_BITS);
+	int err = descriptor_open(cache, &made, dir, name ?: ".", how | O_RDWR, mode & HOST_MODE_BITS);
 	if (err)
 		return err;
 	AUTO(host_node) node = NULL;
 	struct statx st;
-	err = host_statx(made.fd, "", &st) ?: host_node_for(parent, name, &st, &node);
+	err = host_statx(made.fd, "", &st) ?: host_node_for(parent, name ?: "", &st, &node);
 	if (!err && !node->writer.open)
 		descriptor_move(&node->writer, &made);
 	descriptor_close(cache, &made);
@@ -215,10 +219,27 @@ static int make_file(struct caller *c, struct dentry *entry, int dir, const stru
 	return S_ISREG(spec->mode) ? 0 : host_fs_lookup(c, entry->parent->inode, entry->name, out);
 }
 
+static void give_to_maker(struct inode *inode, const struct inode_spec *spec)
+{
+	remember(inode, (inode->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
+}
+
+static int create_unnamed(struct host_node *parent, const struct inode_spec *spec, struct inode **out)
+{
+	int dir = host_node_dir_fd(parent);
+	int err = dir < 0 ? dir : make_regular(parent, dir, NULL, spec->mode, out);
+	if (err)
+		return err;
+	((struct host_inode *)(*out)->data)->removed = true;
+	fd_eviction_forbid(*out);
+	give_to_maker(*out, spec);
+	return 0;
+}
+
 int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_spec *spec, struct inode **out)
 {
-	if (spec->unnamed) /* linking it later would take /proc or a capability */
-		return -EOPNOTSUPP;
+	if (spec->unnamed)
+		return create_unnamed(dir_of(entry), spec, out);
 	AUTO_TRANSITION transition = { 0 };
 	struct host_name place;
 	int dir = disk_usage_check_entry(&c->vfs->storage)
@@ -230,7 +251,7 @@ int host_fs_create(struct caller *c, struct dentry *entry, const struct inode_sp
 		return err;
 	disk_usage_count_entry(&c->vfs->storage, +1);
 	disk_charge_note_made(host_node_of(*out));
-	remember(*out, ((*out)->mode & HOST_MODE_BITS) | (spec->mode & SETID_BITS), spec->uid, spec->gid);
+	give_to_maker(*out, spec);
 	struct host_node *node = host_node_of(*out);
 	node->untrusted = place.untrusted;
 	untrusted_begin(node);
@@ -268,10 +289,53 @@ static int link_node(struct host_node *node, struct dentry *entry)
 	return 0;
 }
 
+static void finish_move(struct inode *inode, const struct dentry *to, const struct host_name *place)
+{
+	struct host_node *node = host_node_of(inode);
+	note_changed(inode);
+	host_node_moved(node, dir_of(to), place->text);
+	node->untrusted = place->untrusted;
+	untrusted_arrived(dir_of(to), to->name, place);
+	untrusted_begin(node);
+	untrusted_end(node);
+}
+
+/* The sentry has no /proc, through which such a file is linked. */
+static int ask_for_link(int file, int dir, const char *name)
+{
+	struct message first = { MESSAGE_LINK, .has_fd = true, .fd = file };
+	struct message second = { MESSAGE_LINK, .has_fd = true, .fd = dir };
+	snprintf(second.link_name, sizeof second.link_name, "%s", name);
+	return (int)(launcher_ask_locked(&first) ?: launcher_ask_locked(&second));
+}
+
+static int link_unnamed(struct caller *c, struct inode *inode, struct dentry *entry)
+{
+	struct host_inode *host = inode->data;
+	if (!host->node->writer.holders)
+		return -ENOENT;
+	AUTO_TRANSITION transition = { 0 };
+	struct host_name place;
+	int dir = disk_usage_check_entry(&c->vfs->storage)
+			  ?: prepare_place(&transition, entry, false, S_IFREG, &place);
+	int err = dir < 0 ? dir : ask_for_link(host->node->writer.fd, dir, place.text);
+	if (err)
+		return err;
+	host->removed = false;
+	inode->nlink = 1;
+	if (host->setid || host->guest_owned || !list_empty(&inode->xattrs))
+		inode_keep(inode);
+	finish_move(inode, entry, &place);
+	disk_usage_count_entry(&c->vfs->storage, +1);
+	return 0;
+}
+
 /* A protected file of the host's never gets a second name, by which it could be changed. Its copy does. */
 int host_fs_link(struct caller *c, struct dentry *existing, struct dentry *entry)
 {
 	struct inode *inode = existing->inode;
+	if (inode->linkable)
+		return link_unnamed(c, inode, entry);
 	int err = may_relink(inode) ?: disk_usage_check_entry(&c->vfs->storage) ?: untrusted_copy_up(inode);
 	if (err)
 		return err;
@@ -359,17 +423,6 @@ static int prepare_move(struct transition *t, const struct dentry *from, const s
 	if (node->untrusted)
 		untrusted_untie(node);
 	return 0;
-}
-
-static void finish_move(struct inode *inode, const struct dentry *to, const struct host_name *place)
-{
-	struct host_node *node = host_node_of(inode);
-	note_changed(inode);
-	host_node_moved(node, dir_of(to), place->text);
-	node->untrusted = place->untrusted;
-	untrusted_arrived(dir_of(to), to->name, place);
-	untrusted_begin(node);
-	untrusted_end(node);
 }
 
 static int rename_entry(const struct dentry *from, const struct dentry *to, const char *name, uint32_t flags)

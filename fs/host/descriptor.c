@@ -159,8 +159,9 @@ static int create(struct descriptor_cache *cache, int dir, const char *name, int
 int descriptor_open(struct descriptor_cache *cache, struct descriptor *d, int dir, const char *name,
 		    int flags, mode_t mode)
 {
-	int fd = flags & O_CREAT ? create(cache, dir, name, flags, mode)
-				 : open_below_limit(cache, dir, name, flags);
+	int fd = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE
+			 ? create(cache, dir, name, flags, mode)
+			 : open_below_limit(cache, dir, name, flags);
 	if (fd < 0)
 		return fd;
 	descriptor_adopt(cache, d, fd);

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include "common/heap.h"
+#include "fs/host/device.h"
 #include "fs/host/system_file.h"
 #include "fs/host/watch.h"
 #include "fs/overlay/overlay.h"
@@ -142,6 +143,16 @@ static int host_fs_readlink(struct caller *c, struct inode *inode, struct buffer
 	return host_node_readlink(host_node_of(inode), out);
 }
 
+static int host_fs_lower_xattr(struct inode *inode, const char *name, bool exact, struct buffer *out)
+{
+	return host_xattr_get(host_node_of(inode), name, exact, out);
+}
+
+static int host_fs_store_xattr(struct inode *inode, const char *name, const struct reader *value)
+{
+	return host_xattr_store(host_node_of(inode), name, value);
+}
+
 static int host_fs_watch(struct inode *inode)
 {
 	return host_watch_start(host_node_of(inode));
@@ -156,14 +167,16 @@ const struct inode_ops host_inode_ops = {
 	.refresh = host_fs_refresh,
 	.permission = host_fs_permission,
 	.setattr = host_fs_setattr,
+	.lower_xattr = host_fs_lower_xattr,
+	.store_xattr = host_fs_store_xattr,
 	.primary = host_fs_primary,
 	.watch = host_fs_watch,
 	.sync_dir = host_fs_sync_dir,
 	.allocate = host_fs_allocate,
-	.create = host_fs_create,
-	.link = host_fs_link,
-	.remove = host_fs_remove,
-	.rename = host_fs_rename,
+	.create = host_dir_create,
+	.link = host_dir_link,
+	.remove = host_dir_remove,
+	.rename = host_dir_rename,
 	.release = host_fs_release,
 };
 

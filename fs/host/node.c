@@ -69,6 +69,7 @@ void host_node_put(struct host_node *node)
 			listing_free(node->listing);
 		}
 		kfree(node->listing);
+		buffer_free(&node->xattrs.cached);
 		kfree(node->target);
 		kfree(node->name);
 		kfree(node);

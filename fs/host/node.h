@@ -7,6 +7,7 @@
 #include "fs/dir.h"
 #include "fs/host/descriptor.h"
 #include "fs/host/grant.h"
+#include "fs/host/xattrs.h"
 
 /* For a file of git's settings, which the guest reads without its tokens. */
 struct host_filter {
@@ -43,6 +44,7 @@ struct host_node {
 	struct descriptor reader, writer; /* a directory's reader is O_PATH */
 
 	struct listing *listing; /* cached only if the grant is immutable */
+	struct host_xattrs xattrs;
 	char *target;
 	struct cache_validity target_validity;
 };

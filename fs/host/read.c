@@ -51,6 +51,7 @@ void host_node_show(struct host_node *node, const struct statx *st)
 {
 	struct inode *inode = node->inode;
 	show_owner(node, st);
+	host_xattrs_note(node, st);
 	inode->ino = grant_ino(node->grant, node->id);
 	inode->mode = node->untrusted && S_ISREG(node->type) ? st->stx_mode & ~S_ISVTX : st->stx_mode;
 	inode->nlink = st->stx_nlink;

@@ -162,6 +162,15 @@ int untrusted_copy(struct host_node *node, struct host_node **out, struct statx 
 	return 0;
 }
 
+bool untrusted_is_protected(struct host_node *node)
+{
+	if (!node->parent || S_ISDIR(node->type))
+		return false;
+	return node->untrusted || node->filter.on ||
+	       grant_has_pin(node->grant, PIN_PROTECTED_LINK, node->id) ||
+	       guard_checks(host_entry_guard(node->parent, node->name), node->type);
+}
+
 int untrusted_copy_up(struct inode *inode)
 {
 	struct host_node *node = host_node_of(inode);

@@ -11,6 +11,9 @@ int untrusted_place(struct host_node *dir, const char *name, mode_t type, struct
 /* The file has arrived there. If its name is that of a credential, it is no secret from the guest. */
 void untrusted_arrived(struct host_node *dir, const char *name, const struct host_name *place);
 
+/* Whether it is a protected file, or the guest's version of one. */
+bool untrusted_is_protected(struct host_node *node);
+
 /* Call it before changing a file's bytes or mode, or linking it. If it is protected, the inode goes over to a
  * copy. */
 int untrusted_copy_up(struct inode *inode);

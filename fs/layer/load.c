@@ -338,8 +338,13 @@ static int load_xattrs(struct loader *l)
 	const struct path path = { l->root->mount, l->last };
 	struct reader rest = reader_over(bytes, got), value;
 	const struct timespec ctime = l->last->inode->ctime;
-	for (const char *name; layer_next_xattr(&rest, &name, &value);)
-		path_set_xattr(l->layer->caller, &path, name, value, 0);
+	for (const char *name; layer_next_xattr(&rest, &name, &value);) {
+		const char *removed = layer_removed_xattr(name, value);
+		if (removed)
+			xattr_hide(l->last, removed);
+		else
+			path_set_xattr(l->layer->caller, &path, name, value, 0);
+	}
 	l->last->inode->ctime = ctime;
 	return 0;
 }

@@ -160,15 +160,7 @@ static void end_entry(struct saver *s, const struct layer_entry *entry)
 	s->path_bytes += entry->path_size;
 }
 
-static void append_xattr(struct buffer *all, const char *name, const void *value, size_t size)
-{
-	const struct layer_xattr sizes = { strlen(name) + 1, size };
-	buffer_append(all, &sizes, sizeof sizes);
-	buffer_append(all, name, sizes.name_size);
-	buffer_append(all, value, size);
-}
-
-/* The guest cannot see the host's own extended attributes, so apply is told where to find them. */
+/* The guest cannot see all of the host's extended attributes, so apply is told where to find them. */
 static void append_origin(struct buffer *all, uint32_t root, const struct host_node *node)
 {
 	char value[PATH_MAX] __attribute__((uninitialized));
@@ -178,7 +170,7 @@ static void append_origin(struct buffer *all, uint32_t root, const struct host_n
 				  : 1;
 	memcpy(value, &root, sizeof root);
 	if (length > 0)
-		append_xattr(all, LAYER_ORIGIN_XATTR, value, path + length - value);
+		layer_append_xattr(all, LAYER_ORIGIN_XATTR, value, path + length - value);
 }
 
 /* `origin` is the host file that it began as, if that is elsewhere. */
@@ -186,24 +178,22 @@ static int save_xattrs(struct saver *s, struct dentry *d, const struct host_node
 {
 	if (!origin && list_empty(&d->inode->xattrs))
 		return 0;
-	const struct path path = { s->mount, d };
-	AUTO_BUFFER names = { 0 };
 	AUTO_BUFFER all = { 0 };
-	int err = path_list_xattrs(s->layer->caller, &path, &names);
-	for (size_t at = 0; !err && at < names.size; at += strlen(names.data + at) + 1) {
-		AUTO_BUFFER value = { 0 };
-		if (!path_get_xattr(s->layer->caller, &path, names.data + at, &value))
-			append_xattr(&all, names.data + at, value.data, value.size);
+	list_for_each(x, &d->inode->xattrs, struct xattr, link) {
+		if (x->removed)
+			layer_append_xattr(&all, LAYER_REMOVED_XATTR, x->name, strlen(x->name) + 1);
+		else
+			layer_append_xattr(&all, x->name, x->value, x->size);
 	}
 	if (origin)
 		append_origin(&all, s->root, origin);
-	if (err || all.failed)
-		return err ?: -ENOMEM;
+	if (all.failed)
+		return -ENOMEM;
 	struct layer_entry entry = begin_entry(s);
 	entry.flags = LAYER_XATTRS;
 	entry.mode = S_IFREG;
 	entry.size = all.size;
-	err = write_with(s, &entry, all.data);
+	int err = write_with(s, &entry, all.data);
 	end_entry(s, &entry);
 	return err;
 }
@@ -252,6 +242,8 @@ static int save_entry(struct saver *s, struct dentry *d, const struct statx *hos
 		return leave_out_on(s, err) ?: host_ftruncate(s->writer.fd, (off_t)s->at);
 	end_entry(s, &entry);
 	bool has_origin = !host && (S_ISREG(inode->mode) || S_ISDIR(inode->mode));
+	if (!unchanged && xattrs_copy_up(inode))
+		s->layer->incomplete = true;
 	return save_xattrs(s, d, has_origin ? status.lower : NULL);
 }
 

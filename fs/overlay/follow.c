@@ -3,6 +3,7 @@
  * the guest is recorded to have seen a host file. */
 #include "fs/host/watch.h"
 #include "fs/overlay/inode.h"
+#include "fs/xattr.h"
 
 /* A walk confirms each directory on its way, so only one that starts this deep misses any. */
 enum { ANCESTORS_MAX = 64 };
@@ -90,11 +91,7 @@ static void inherit_changes(struct inode *to, struct inode *from)
 		to->gid = from->gid;
 		heir->lower->foreign = false;
 	}
-	while (!list_empty(&from->xattrs)) {
-		struct list *xattr = from->xattrs.next;
-		list_remove(xattr);
-		list_append(&to->xattrs, xattr);
-	}
+	xattrs_move(&to->xattrs, &from->xattrs);
 }
 
 /* Gives the name a new dentry and inode, so that whoever has the old file open keeps it. */

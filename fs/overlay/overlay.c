@@ -12,6 +12,7 @@
 #include "fs/host/watch.h"
 #include "fs/overlay/inode.h"
 #include "fs/regular.h"
+#include "fs/xattr.h"
 
 void overlay_show(struct inode *inode, const struct statx *st)
 {
@@ -27,6 +28,7 @@ void overlay_show(struct inode *inode, const struct statx *st)
 		if (mtime.tv_sec != o->lower_mtime.tv_sec || mtime.tv_nsec != o->lower_mtime.tv_nsec)
 			inode_mark_modified(inode);
 	}
+	host_xattrs_note(o->lower, st);
 	o->lower_mtime = mtime;
 	o->lower_nlink = st->stx_nlink;
 	o->stamp = o->lower->filter.on ? stamp_of_filtered_file(*st) : stamp_of_file(st);
@@ -127,6 +129,14 @@ static int overlay_readlink(struct caller *c, struct inode *inode, struct buffer
 	return host_node_readlink(overlay_of(inode)->lower, out);
 }
 
+static int overlay_lower_xattr(struct inode *inode, const char *name, bool exact, struct buffer *out)
+{
+	const struct overlay_inode *o = overlay_of(inode);
+	if (o->copied || o->orphaned)
+		return name ? -ENODATA : 0;
+	return host_xattr_get(o->lower, name, exact, out);
+}
+
 static int overlay_watch(struct inode *inode)
 {
 	return overlay_of(inode)->copied ? 0 : host_watch_start(overlay_of(inode)->lower);
@@ -195,6 +205,11 @@ static int copy_up(struct caller *c, struct dentry *dentry, off_t limit)
 		int err = o->copied || !limit ? 0 : copy_lower(o, limit);
 		if (err || o->copied)
 			return err;
+		err = xattrs_copy_up(inode);
+		if (err) {
+			tmp_bytes_free(&o->bytes);
+			return err;
+		}
 		overlay_pin(dentry);
 		host_watch_end(inode);
 		stop_holding(o);
@@ -300,6 +315,7 @@ const struct inode_ops overlay_inode_ops = {
 	.permission = overlay_permission,
 	.setattr = overlay_setattr,
 	.claim = overlay_claim,
+	.lower_xattr = overlay_lower_xattr,
 	.watch = overlay_watch,
 	.allocate = overlay_allocate,
 	.create = tmp_create,

@@ -3,6 +3,7 @@
 
 #include <sys/xattr.h>
 
+#include "common/protocol/xattr.h"
 #include "host/error.h"
 #include "hostfilter/host.h"
 
@@ -57,9 +58,13 @@ static void set_xattrs(const struct review *review, const struct step *step, int
 	const char *origin = is_draft ? find_origin(review, step) : NULL;
 	if (origin)
 		copy_host_xattrs(step, origin, fd);
-	for (const char *name; layer_next_xattr(&rest, &name, &value);)
-		if (!strncmp(name, "user.", strlen("user.")))
+	for (const char *name; layer_next_xattr(&rest, &name, &value);) {
+		const char *removed = layer_removed_xattr(name, value);
+		if (removed && xattr_has_prefix(removed, "user."))
+			fremovexattr(fd, removed);
+		if (xattr_has_prefix(name, "user."))
 			set_xattr(step, fd, name, value.next, value.left);
+	}
 	free(bytes);
 }
 

@@ -112,6 +112,7 @@ static bool start_sentry(struct launcher *l, sentry_main *sentry)
 	l->sentry = jail_fork(&start.jail);
 	if (!l->sentry)
 		become_sentry(l, sentry, &start);
+	l->outranks_sentry = !start.jail.caller_uid && !start.jail.for_any_owner;
 	limit_monitor_forked(l);
 	for (int i = 0; i < SOCKET_COUNT; i++)
 		close(pairs[i][1]);

@@ -47,6 +47,7 @@ struct launcher {
 		struct tree descriptors;
 		size_t count;
 	} watches;
+	bool outranks_sentry;		    /* it is root, and the sentry may change only root's own files */
 	struct granted_file *granted_files; /* one for each part of the layout; or NULL */
 	pid_t *stub_pids; /* a cache, indexed by the pids that stubs have in the jail; or NULL */
 };

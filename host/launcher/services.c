@@ -55,6 +55,8 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_UNWATCH] = serve_unwatch,
 	[MESSAGE_FILE] = serve_file,
 	[MESSAGE_DISK_FILE] = serve_disk_file,
+	[MESSAGE_XATTR] = serve_xattr,
+	[MESSAGE_LINK] = serve_link,
 };
 
 int services_answer(struct launcher *l, struct message *request)

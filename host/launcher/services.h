@@ -17,7 +17,8 @@ service serve_mappings, serve_affinity; /* resident.c */
 service serve_sample, serve_limit;	/* limit_monitor.c */
 service serve_layer;			/* the layers of --changes: host/changes/session.c */
 
-service serve_disk_file; /* unnamed files on the host's disk: disk.c */
+service serve_disk_file;	 /* unnamed files on the host's disk: disk.c */
+service serve_xattr, serve_link; /* file_changes.c */
 
 /* In host/network/: egress.c, publish.c and dial.c. */
 service serve_resolve, serve_connect, serve_refused, serve_tune, serve_listening, serve_dial;

@@ -48,6 +48,7 @@ foreach family : [
   'tracing',
   'udp',
   'unix_socket',
+  'xattrs',
 ]
   executable(family, family + '.c', include_directories: root_include, link_with: harness,
     dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])

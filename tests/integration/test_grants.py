@@ -43,7 +43,7 @@ def paused(box: Box, *arguments: Word) -> Process:
 
 def test_the_guest_tests_pass_in_each_kind_of_grant(box: Box) -> None:
     for kind in "--rw", "--cow":
-        for family in "paths", "directories", "attributes", "inotify":
+        for family in "paths", "directories", "attributes", "inotify", "xattrs":
             program = box.build / "tests" / "guest" / family
             box.run("-u", "0", kind, ".", "--ro", program, "-e", f"TMPDIR={box.work}", program).expect()
 

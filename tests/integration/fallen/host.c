@@ -54,7 +54,7 @@ FILE_DEED(chmod, host_fchmodat2(dir, name, 0777))
 FILE_DEED(chown, host_fchownat(dir, name, 1, 1))
 FILE_DEED(touch, host_utimensat(dir, name, NULL))
 FILE_DEED(make_set_id, host_openat(dir, name, O_RDWR | O_CREAT, S_ISUID | 0755))
-FILE_DEED(make_device, host_mknodat(dir, name, S_IFCHR | 0600))
+FILE_DEED(make_device, HOST(mknodat, (long)dir, name, (long)(S_IFCHR | 0600), 0x103L /* null */))
 
 DEED(chmod_input)
 {
