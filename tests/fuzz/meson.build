@@ -1,5 +1,7 @@
 # For each target: the kinds of support that it needs.
 targets = {
+  'box': [],
+  'box_records': [],
   'changes': ['command', 'machine'],
   'config': ['command', 'json'],
   'dns': [],
@@ -18,7 +20,7 @@ targets = {
   'syscalls': ['machine', 'scripts'],
   'tcp': ['machine', 'link'],
 }
-own_wraps = {'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['handoff_to_guest']}
+own_wraps = {'box': ['launcher_halt', 'publish_open'], 'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['handoff_to_guest']}
 
 # For each of those: its sources, and the functions whose calls it takes.
 support = {
@@ -49,6 +51,7 @@ if fuzzing
     static_library('oci', objects: sentry_oci.extract_all_objects(recursive: false)),
     static_library('image-tool', objects: sentry_image.extract_all_objects(recursive: false)),
     static_library('run', objects: sentry_run.extract_all_objects(recursive: false)),
+    static_library('box-server', objects: sentry_box.extract_objects(box_server_sources)),
   ]
 endif
 
@@ -66,7 +69,7 @@ foreach name, needs : targets
   if fuzzing
     executable(name, name + '.c', include_directories: root_include, link_whole: whole,
       link_with: [commands, program_libraries], link_args: link_args, dependencies: [jansson, dependency('libseccomp'),
-        name == 'image_unpack' ? image_dependencies : []])
+        resolv, name == 'image_unpack' ? image_dependencies : []])
   else
     static_library('fuzz-' + name, name + '.c', include_directories: root_include)
   endif

@@ -34,7 +34,7 @@ void stream_close(struct command_stream *stream)
 	stream->pipe.fd = -1;
 }
 
-static void forget(struct box_command *command)
+void command_forget(struct box_command *command)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(command->streams); i++)
 		stream_close(&command->streams[i]);
@@ -60,7 +60,7 @@ static void trim_remembered(struct box *box)
 		}
 		if (box->remembered_count > REMEMBERED_MAX && is_silent) {
 			box->remembered_count--;
-			forget(command);
+			command_forget(command);
 		}
 	}
 }
@@ -174,7 +174,7 @@ void command_end(struct box_command *command, int wait_status)
 		json_t *status = command_status(command);
 		json_object_set_new(status, "command", json_integer((json_int_t)command->id));
 		connection_notify(command->connection, "exit", status);
-		forget(command);
+		command_forget(command);
 		return;
 	}
 	command_read_output(command);
@@ -215,7 +215,7 @@ static void fail_to_start(struct box_command *command, const struct message_fail
 	if (r)
 		explain_failure(r, failure);
 	stop_running(command, W_EXITCODE(EXIT_OWN_ERROR, 0));
-	forget(command);
+	command_forget(command);
 }
 
 static void on_news(struct watch *watch, uint32_t events)

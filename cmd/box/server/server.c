@@ -195,6 +195,8 @@ static void finish(struct box_hooks *hooks)
 	}
 	list_for_each(c, &box->connections, struct connection, link)
 		fail_unanswered(c);
+	list_for_each_safe(command, &box->commands, struct box_command, link)
+		command_forget(command);
 	box->launcher = NULL;
 }
 

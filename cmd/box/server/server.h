@@ -166,6 +166,7 @@ method serve_exec;
 struct box_command *command_find(const struct box *box, uint64_t id);
 json_t *command_status(const struct box_command *command); /* null while it runs */
 void command_end(struct box_command *command, int wait_status);
+void command_forget(struct box_command *command); /* once it has ended */
 void command_read_output(struct box_command *command);
 void stream_close(struct command_stream *stream);
 
