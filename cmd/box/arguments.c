@@ -70,7 +70,7 @@ static void parse_operands(struct arguments *a)
 		}
 	}
 	if (!a->help && (a->operands.count < command->least || a->operands.count > command->most))
-		fatal("usage: sentry-box %s [OPTIONS] %s", command->name, command->operands);
+		fatal("usage: sentry-box %s [FLAGS] %s", command->name, command->operands);
 }
 
 struct arguments arguments_parse(char **words, const struct command *commands)

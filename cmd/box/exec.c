@@ -6,6 +6,7 @@
 #include "cmd/box/rpc.h"
 #include "cmd/fatal.h"
 #include "host/launcher/streams.h"
+#include "hostfilter/allowlist.h"
 
 /* Signals wait until the command has started, but not for a box that does not answer. */
 #define SIGNAL_PATIENCE_NS NS_PER_SEC
@@ -196,6 +197,11 @@ static int run_attached(const struct arguments *a, struct rpc rpc)
 	start(&at, a, &process);
 	group_probe_start(&at.job.probe, at.job.signals.fd);
 	exit_on_error();
+	errno = terminal.fd < 0
+			? 0
+			: -allowlist_enforce(ROLE_LAUNCHER, 0); /* only then does the sentry reach it */
+	if (errno)
+		fatal("cannot apply the launcher's allowlist: %m");
 	watch_arm(&at.box, POLLIN);
 	timer_start(&at.patience, deadline_after(SIGNAL_PATIENCE_NS));
 	while (at.status < 0)

@@ -20,7 +20,8 @@ targets = {
   'syscalls': ['machine', 'scripts'],
   'tcp': ['machine', 'link'],
 }
-own_wraps = {'box': ['launcher_halt', 'publish_open'], 'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['handoff_to_guest']}
+own_wraps = {'box': ['launcher_halt', 'publish_open'],
+  'config': ['stat'], 'launcher': ['connect', 'kill'], 'stub': ['handoff_to_guest']}
 
 # For each of those: its sources, and the functions whose calls it takes.
 support = {

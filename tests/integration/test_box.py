@@ -1,6 +1,7 @@
 """sentry-box as a user drives it: the life of a box, its commands, and its state directory."""
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -8,8 +9,8 @@ import time
 import urllib.request
 from pathlib import Path
 
-from tests.box import (ORDINARY_ID, Skip, check, check_equal, descendants, in_both_tiers, in_every_jail, state_of,
-                       wait_until)
+from tests.box import (ORDINARY_ID, ROOT, Skip, check, check_equal, descendants, in_both_tiers, in_every_jail,
+                       state_of, wait_until)
 from tests.integration.boxes import Boxes
 from tests.integration.test_terminal import CTRL_C, CTRL_Z, Terminal
 
@@ -294,3 +295,26 @@ def test_what_a_guest_names_is_escaped(box):
         for command in ("ps", "inspect"):
             shown = boxes(command, "b").expect().stdout
             check(r"\x1b]0;title" in shown and "\x1b" not in shown, shown)
+
+
+def test_bash_completes(box):
+    script = (f'. {ROOT}/completion/sentry-box.bash; COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; '
+              '_sentry_box "$0"; echo $COMPREPLY')
+    box.write("file")
+    with Boxes(box) as boxes:
+        boxes.create(name="mine")
+        for words, wanted in [("ins", "inspect"), ("create --idle", "--idle-timeout"), ("create --ro fi", "file"),
+                              ("create --jail la", "landlock"), ("exec -e A = 1 -d m", "mine"), ("cp m", "mine:"),
+                              ("exec mine -- sha224", "sha224sum"), ("exec mine cat fi", "file"), ("rm a m", "mine")]:
+            box.native("bash", "-c", script, boxes.program, *words.split()).expect(wanted + "\n")
+
+
+def test_zsh_knows_a_commands_options_and_the_boxes(box):
+    box.need("zsh")
+    script = '_call_program() { "${@:2}" }; _arguments() { print -rl -- $@ }; words=($0 logs ""); CURRENT=3; . $1'
+    with Boxes(box) as boxes:
+        boxes.create(name="one")
+        boxes.create(name="two")
+        specs = box.native("zsh", "-fc", script, boxes.program, ROOT / "completion/_sentry-box").expect().stdout
+        check_equal(re.findall(r"^(?:\*(--[a-z-]+)\[|1:box:(.*))", specs, re.MULTILINE),
+                    [("--follow", ""), ("--help", ""), ("", "(one two)")])

@@ -9,7 +9,8 @@ from tests.box import ROOT, Box, Skip, Word, check, check_equal, heavy
 from tests.integration.test_engines import IMAGE, engines
 
 BUILD_SECONDS = 1800
-SHIPPED = ["bin/sentry-run", "share/bash-completion/completions/sentry-run", "share/sentry/report.schema.json"]
+SHIPPED = ["bin/sentry-box", "share/bash-completion/completions/sentry-box", "share/zsh/site-functions/_sentry-box",
+           "bin/sentry-run", "share/bash-completion/completions/sentry-run", "share/sentry/report.schema.json"]
 HARDENING = {"-fstack-protector-strong", "-fstack-clash-protection", "-ftrivial-auto-var-init=zero"}
 TEST_SYMBOLS = re.compile(r"__(?:[a-z]+san|sanitizer|gcov|llvm)_\w+|\w*(?:fuzz|test_hook|inject)\w*", re.IGNORECASE)
 
@@ -38,7 +39,7 @@ def check_installation(box: Box, prefix: Path) -> None:
     check_equal([name for name in SHIPPED if not (prefix / name).is_file()], [])
     check(list(prefix.glob("share/man/man1/sentry-run.1*")) and list(prefix.glob("share/zsh/*/_sentry-run")), prefix)
     for program in (prefix / "bin").iterdir():
-        check(program.name in ("sentry-run", "sentry-oci"), f"{program} is not for users")
+        check(program.name in ("sentry-run", "sentry-box", "sentry-oci"), f"{program} is not for users")
         check_linking(box, program)
         check(program.name in output(box, program, "--version"), program)
     box.native(prefix / "bin/sentry-run", "sh", "-c", "uname -r | grep -o sentry").expect("sentry\n")
@@ -54,7 +55,7 @@ def fresh_clone(box: Box) -> Path:
 
 def test_the_programs_are_hardened_and_hold_no_test_hook(box: Box) -> None:
     need_release_build(box)
-    for program in filter(Path.exists, (box.build / "sentry-run", box.build / "sentry-oci")):
+    for program in filter(Path.exists, (box.build / "sentry-run", box.build / "sentry-box", box.build / "sentry-oci")):
         check_linking(box, program)
         # The compiler notes its options, and the path of each source, in the debugging information.
         compilers = re.findall(r"GNU C17 .*", output(box, "readelf", "--string-dump=.debug_str", program))
