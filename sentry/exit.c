@@ -38,6 +38,7 @@ void process_die(struct task *t, const siginfo_t *info)
 void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
 {
 	if (t->mm && t->caller.tid->task == t) {
+		task_work_abandon(t);
 		futex_task_exit(t);
 		paging_leave_mm(t, mm);
 		affinity_leave_context(t);

@@ -73,6 +73,7 @@ kernel_sources += files(
   'signal/send.c',
   'signal/signalfd.c',
   'task.c',
+  'task_work.c',
   'terminal.c',
   'timers.c',
   'usage.c',

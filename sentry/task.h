@@ -11,6 +11,7 @@
 #include "sentry/rlimits.h"
 #include "sentry/sched.h"
 #include "sentry/signal.h"
+#include "sentry/task_work.h"
 #include "sentry/watchpoints.h"
 
 enum { COMM_SIZE = 16 };
@@ -139,6 +140,7 @@ struct task {
 	bool affinity_changed, bound_on_host;  /* see sentry/affinity.c */
 	struct recorded_names *recorded_names; /* set while the recorder is watching a call */
 	struct sem_undo_list *sem_undo;
+	struct task_works works;
 
 	struct {
 		uint64_t number, deadline;

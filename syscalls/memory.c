@@ -7,6 +7,7 @@
 #include "sentry/mm.h"
 #include "syscalls/iovec.h"
 #include "syscalls/syscalls.h"
+#include "syscalls/uring/ring.h"
 
 enum { ABI_PROT_SEM = 8 };
 #define MAP_LEGACY_FLAGS                                                                                    \
@@ -38,6 +39,8 @@ long sys_mmap(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	if (type == MAP_SHARED_VALIDATE && r.size && arg_ulong(a, 3) & ~(uint64_t)MAP_LEGACY_FLAGS)
 		return -EOPNOTSUPP;
+	if (f && ring_of(f) && ring_place_mapping(ring_of(f), r.size, &r.offset))
+		return -EINVAL;
 	r.file = f;
 	if (f && is_dev_zero(f) && f->readable) {
 		r.file = NULL;

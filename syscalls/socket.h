@@ -17,3 +17,22 @@ int control_import(struct task *t, const struct socket *s, struct socket_message
 /* Writes the control messages of a receive, and installs its files, as far as there is room. Drops the
  * kernel lock. Returns how many bytes it used. */
 size_t control_export(struct task *t, struct socket_message *m, gaddr_t to, size_t room);
+
+struct abi_msghdr {
+	gaddr_t name;
+	int32_t name_size, padding;
+	gaddr_t iov;
+	uint64_t iov_count;
+	gaddr_t control;
+	uint64_t control_size;
+	int32_t flags, more_padding;
+};
+
+/* As sendto, recvfrom, sendmsg and recvmsg, once the socket is in hand. `at` is a struct abi_msghdr, and
+ * *whole says whether all of the message went. Each may sleep. */
+struct iov;
+ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
+ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
+ssize_t socket_send_message(struct task *t, struct socket *s, gaddr_t at, int flags, bool *whole);
+ssize_t socket_receive_message(struct task *t, struct socket *s, gaddr_t at, int flags,
+			       struct iov *instead); /* of the header's own buffers, unless it is NULL */

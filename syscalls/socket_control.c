@@ -1,5 +1,6 @@
 /* Translates the control messages of sendmsg and recvmsg: passed descriptors and credentials. */
 #include "syscalls/socket.h"
+#include "syscalls/uring/ring.h"
 
 static int import_rights(struct task *t, struct socket_message *m, struct reader fds)
 {
@@ -12,6 +13,8 @@ static int import_rights(struct task *t, struct socket_message *m, struct reader
 		if (!f)
 			return -EBADF;
 		m->rights->files[m->rights->count++] = f;
+		if (ring_of(f)) /* it could hold the socket that holds it */
+			return -EINVAL;
 	}
 	return 0;
 }

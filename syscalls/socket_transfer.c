@@ -13,16 +13,6 @@ enum {
 	CONTROL_MAX = 128 * 1024,
 };
 
-struct abi_msghdr {
-	gaddr_t name;
-	int32_t name_size, padding;
-	gaddr_t iov;
-	uint64_t iov_count;
-	gaddr_t control;
-	uint64_t control_size;
-	int32_t flags, more_padding;
-};
-
 struct abi_mmsghdr {
 	struct abi_msghdr header;
 	uint32_t size, padding;
@@ -35,7 +25,7 @@ static int call_flags(const struct socket *s, int flags)
 	return flags | (s->file->flags & O_NONBLOCK ? MSG_DONTWAIT : 0);
 }
 
-static ssize_t send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool stream = s->type == SOCK_STREAM;
 	int flags = call_flags(s, m->flags);
@@ -83,7 +73,7 @@ static ssize_t receive_step(struct task *t, struct socket *s, struct iov *iov, s
 	return discards || iov_scatter(t, iov, m->data, got) == got ? result : -EFAULT;
 }
 
-static ssize_t receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool in_steps = s->type == SOCK_STREAM && !(m->flags & MSG_PEEK);
 	size_t step = MIN(iov->size, in_steps ? STREAM_STEP : DATAGRAM_MAX);
@@ -112,7 +102,7 @@ long sys_sendto(struct task *t, const struct sysargs *a)
 		iov_single(&iov, arg_addr(a, 1), arg_ulong(a, 2)) ?: fd_get_socket(t, arg_int(a, 0), &f, &s);
 	if (!err && arg_addr(a, 4).raw)
 		err = socket_address_copy_in(t, &m.address, arg_addr(a, 4), arg_int(a, 5));
-	return err ?: send_from(t, s, &iov, &m);
+	return err ?: socket_send_from(t, s, &iov, &m);
 }
 
 long sys_recvfrom(struct task *t, const struct sysargs *a)
@@ -123,7 +113,7 @@ long sys_recvfrom(struct task *t, const struct sysargs *a)
 	struct socket *s;
 	int err =
 		iov_single(&iov, arg_addr(a, 1), arg_ulong(a, 2)) ?: fd_get_socket(t, arg_int(a, 0), &f, &s);
-	ssize_t got = err ?: receive_into(t, s, &iov, &m);
+	ssize_t got = err ?: socket_receive_into(t, s, &iov, &m);
 	if (got < 0 || !arg_addr(a, 4).raw)
 		return got;
 	return socket_address_copy_out(t, &m.address, arg_addr(a, 4), arg_addr(a, 5)) ?: got;
@@ -141,8 +131,7 @@ static int import_header(struct task *t, gaddr_t at, struct abi_msghdr *header, 
 						 : iov_import(t, iov, header->iov, header->iov_count);
 }
 
-/* *whole says whether all of it went. */
-static ssize_t send_message(struct task *t, struct socket *s, gaddr_t at, int flags, bool *whole)
+ssize_t socket_send_message(struct task *t, struct socket *s, gaddr_t at, int flags, bool *whole)
 {
 	AUTO_IOV iov = { 0 };
 	AUTO_MESSAGE m = { .flags = flags };
@@ -158,17 +147,17 @@ static ssize_t send_message(struct task *t, struct socket *s, gaddr_t at, int fl
 	m.control = reader_over(control, header.control_size);
 	ssize_t size = iov.size;
 	err = copy_in(t, control, header.control, header.control_size) ?: control_import(t, s, &m);
-	ssize_t sent = err ?: send_from(t, s, &iov, &m);
+	ssize_t sent = err ?: socket_send_from(t, s, &iov, &m);
 	*whole = sent == size;
 	return sent;
 }
 
-static ssize_t receive_message(struct task *t, struct socket *s, gaddr_t at, int flags)
+ssize_t socket_receive_message(struct task *t, struct socket *s, gaddr_t at, int flags, struct iov *instead)
 {
 	AUTO_IOV iov = { 0 };
 	AUTO_MESSAGE m = { .flags = flags };
 	struct abi_msghdr header;
-	ssize_t got = import_header(t, at, &header, &iov) ?: receive_into(t, s, &iov, &m);
+	ssize_t got = import_header(t, at, &header, &iov) ?: socket_receive_into(t, s, instead ?: &iov, &m);
 	if (got < 0)
 		return got;
 	header.control_size = control_export(t, &m, header.control, header.control_size);
@@ -189,7 +178,7 @@ long sys_sendmsg(struct task *t, const struct sysargs *a)
 	struct socket *s;
 	bool whole;
 	return fd_get_socket(t, arg_int(a, 0), &f, &s)
-		       ?: send_message(t, s, arg_addr(a, 1), arg_int(a, 2), &whole);
+		       ?: socket_send_message(t, s, arg_addr(a, 1), arg_int(a, 2), &whole);
 }
 
 long sys_recvmsg(struct task *t, const struct sysargs *a)
@@ -197,7 +186,7 @@ long sys_recvmsg(struct task *t, const struct sysargs *a)
 	AUTO(file) f = NULL;
 	struct socket *s;
 	return fd_get_socket(t, arg_int(a, 0), &f, &s)
-		       ?: receive_message(t, s, arg_addr(a, 1), arg_int(a, 2));
+		       ?: socket_receive_message(t, s, arg_addr(a, 1), arg_int(a, 2), NULL);
 }
 
 /* Stores the result of one of many messages, unless it is an error. */
@@ -216,7 +205,7 @@ long sys_sendmmsg(struct task *t, const struct sysargs *a)
 	long count = 0;
 	for (bool whole = true; !err && whole && count < MIN(arg_uint(a, 2), IOV_COUNT_MAX); count += !err) {
 		gaddr_t entry = gaddr_add(arg_addr(a, 1), count * sizeof(struct abi_mmsghdr));
-		err = record_size(t, entry, send_message(t, s, entry, arg_int(a, 3), &whole));
+		err = record_size(t, entry, socket_send_message(t, s, entry, arg_int(a, 3), &whole));
 	}
 	return count ?: err;
 }
@@ -237,7 +226,7 @@ long sys_recvmmsg(struct task *t, const struct sysargs *a)
 	long count = 0;
 	while (count < arg_uint(a, 2) && !t->caller.killed) {
 		gaddr_t entry = gaddr_add(arg_addr(a, 1), count * sizeof(struct abi_mmsghdr));
-		if ((err = record_size(t, entry, receive_message(t, s, entry, flags))))
+		if ((err = record_size(t, entry, socket_receive_message(t, s, entry, flags, NULL))))
 			break;
 		count++;
 		flags |= flags & MSG_WAITFORONE ? MSG_DONTWAIT : 0;

@@ -147,6 +147,8 @@ void signal_deliver(struct task *t)
 				obey_stop(t);
 			else if (signal_dequeue(t, ~t->blocked, &info) && ptrace_signal(t, &info))
 				act_on(t, &info);
+			else if (task_work_interrupts(&t->works))
+				task_work_run(t);
 		}
 		settle_syscall(t, NULL);
 		restore_mask(t);

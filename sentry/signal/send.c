@@ -118,7 +118,7 @@ sigmask_t signal_pending(const struct task *t)
 void signal_recheck(struct task *t)
 {
 	t->caller.interrupted = t->caller.killed || t->stop_pending || t->tracee.stop_wanted ||
-				signal_pending(t) & ~t->blocked;
+				task_work_interrupts(&t->works) || signal_pending(t) & ~t->blocked;
 }
 
 static bool may_take(const struct task *t, int signo)

@@ -19,6 +19,7 @@ foreach family : [
   'hostile',
   'inotify',
   'interfaces',
+  'io_uring',
   'landlock',
   'locks',
   'memory',
@@ -51,5 +52,5 @@ foreach family : [
   'xattrs',
 ]
   executable(family, family + '.c', include_directories: root_include, link_with: harness,
-    dependencies: threads, c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])
+    dependencies: [threads, uring], c_args: ['-U_FORTIFY_SOURCE'], override_options: ['optimization=1'])
 endforeach
