@@ -5,6 +5,7 @@
 #include "boot/server.h"
 #include "fs/host/untrusted.h"
 #include "fs/negative_cache.h"
+#include "fs/trust.h"
 #include "fs/vfs.h"
 #include "platform/platform.h"
 #include "sentry/task.h"
@@ -63,6 +64,11 @@ struct message grants_mount(struct client *client, const struct container_config
 		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session);
 	if (err)
 		return layer_failure("restore", &s->layer, err);
+	struct task *init = client->container->init;
+	err = trust_cover_all(&init->caller, init->ns.mount, s->sandbox->network.covers,
+			      s->sandbox->network.cover_count);
+	if (err)
+		return reply_unless(err, "add the certificate authorities");
 	vfs_set_guest_running(k->vfs, true);
 	watchdog_start(&k->watchdog, s->first_sample_ns);
 	return (struct message){ 0 };

@@ -10,4 +10,4 @@ struct host_sockets {
 };
 
 /* From now on, and for good, connections to them are put to the launcher. */
-void host_sockets_start(struct host_sockets *sockets, struct socket_proxies *proxies);
+void host_sockets_start(struct host_sockets *sockets, struct socket_proxies *proxies, bool by_number);

@@ -30,10 +30,14 @@ static int attach(struct server *s, uint32_t index, struct wire *wire, const str
 }
 
 /* The first container's init acts for the kernel from then on. */
-static void start_for_engine(struct server *s)
+static void start_host_sockets(struct server *s)
 {
 	s->proxies = (struct socket_proxies){ &s->deferred, &s->first->init->caller };
-	host_sockets_start(&s->host_sockets, &s->proxies);
+	host_sockets_start(&s->host_sockets, &s->proxies, !s->sandbox->engine);
+}
+
+static void start_for_engine(struct server *s)
+{
 	if (!s->sandbox->mirrors_ports)
 		return;
 	s->net->mirrored = true;
@@ -42,15 +46,26 @@ static void start_for_engine(struct server *s)
 	launcher_listen(&s->mirror.accepted);
 }
 
+static int start_broker(struct server *s, const struct network_grants *grants)
+{
+	int err = broker_start(s->net, &grants->policy, grants->published_count || s->sandbox->box);
+	if (err)
+		return err;
+	s->net->broker->forwarded = grants->forwarded;
+	s->net->broker->forwarded_count = grants->forwarded_count;
+	return 0;
+}
+
 int network_start(struct server *s)
 {
 	const struct sandbox *sandbox = s->sandbox;
 	s->net = net_ns_get(s->first->init->ns.net);
+	if (sandbox->engine || sandbox->host_socket_count)
+		start_host_sockets(s);
 	if (sandbox->wire)
 		return attach(s, 0, s->wire, sandbox->wire);
 	if (!sandbox->engine)
-		return broker_start(s->net, &sandbox->network.policy,
-				    sandbox->network.published_count || sandbox->box);
+		return start_broker(s, &sandbox->network);
 	start_for_engine(s);
 	return 0;
 }

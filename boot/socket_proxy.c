@@ -151,10 +151,10 @@ static void on_host_ready(struct watch *watch, uint32_t events)
 	deferred_schedule(&container_of(watch, struct socket_proxy, host)->work);
 }
 
-int socket_proxy_open(struct socket_proxies *proxies, struct file *guest, int path_fd)
+int socket_proxy_open(struct socket_proxies *proxies, struct file *guest, int path_fd, uint32_t number)
 {
 	int type = socket_of(guest)->type;
-	struct message m = { MESSAGE_DIAL, .has_fd = path_fd >= 0, .fd = path_fd, .socket_type = type };
+	struct message m = { MESSAGE_DIAL, .has_fd = path_fd >= 0, .fd = path_fd, .dial = { type, number } };
 	long err = launcher_ask(&m);
 	if (err || !m.has_fd)
 		return (int)err ?: -ENFILE;

@@ -43,7 +43,7 @@ static int may_delete(struct caller *c, const struct dentry *victim, bool as_dir
 static bool is_mount_point(const struct dentry *d, const struct mount_ns *ns)
 {
 	list_for_each(m, &d->mounts, struct mount, point_link)
-		if (m->ns == ns)
+		if (m->ns == ns && !m->gives_way)
 			return true;
 	return false;
 }

@@ -91,6 +91,7 @@ kernel_sources += files(
   'tty/screen.c',
   'tty/tty.c',
   'vfs.c',
+  'trust.c',
   'view.c',
   'view_written.c',
   'wal_snapshot.c',

@@ -15,6 +15,7 @@ struct mount {
 	uint32_t flags;	       /* MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_NOSYMFOLLOW, and atime's */
 	uint32_t locked_flags; /* those that a remount may not clear */
 	bool locked;	       /* it may not be parted from its parent */
+	bool gives_way;	       /* its mount point may be removed or replaced, which detaches it */
 	bool loose;	       /* from fsmount or open_tree, and yet to be attached */
 	bool expiring;	       /* unused since an umount with MNT_EXPIRE */
 	uint64_t mark;	       /* of the last search that came by */

@@ -190,6 +190,7 @@ static struct mount *copy_one(const struct mount *from, struct dentry *root)
 	if (m) {
 		m->locked_flags = from->locked_flags;
 		m->locked = from->locked;
+		m->gives_way = from->gives_way;
 		mount_set_groups(m, from->peer_group, from->master_group);
 	}
 	return m;

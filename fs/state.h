@@ -8,6 +8,7 @@
 #include "fs/negative_cache.h"
 #include "fs/provisional.h"
 #include "fs/storage.h"
+#include "fs/trust.h"
 #include "fs/vfs.h"
 
 enum { FS_TYPES_MAX = 16, DEVICE_RANGES_MAX = 16 };
@@ -37,6 +38,7 @@ struct vfs {
 	size_t added_marks;
 	bool guest_looks_up; /* see vfs_set_guest_running */
 	struct git_user git_user;
+	struct trust_covers trust;
 	struct provisional provisional;
 	struct list unfinished_saves; /* see fs/host/file_save.c */
 

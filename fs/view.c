@@ -57,7 +57,15 @@ static int make_mount(struct caller *c, const struct view *view, const struct vi
 		fs->bytes.limit = c->vfs->storage.disk_limit;
 	}
 	uint32_t locked = fs->read_only ? MS_RDONLY : 0;
-	*out = mount_new(fs->root, fs->type->name, locked | entry->mount_flags | MS_RELATIME);
+	struct dentry *root = fs->root;
+	if (entry->kind == VIEW_SOCKET)
+		err = tmp_add(c, fs->root, "socket",
+			      &(struct inode_spec){ S_IFSOCK | DEFFILEMODE, entry->uid, entry->gid,
+						    .rdev = entry->socket_number },
+			      &root);
+	if (err)
+		return err;
+	*out = mount_new(root, fs->type->name, locked | entry->mount_flags | MS_RELATIME);
 	if (!*out)
 		return -ENOMEM;
 	(*out)->locked_flags = locked;

@@ -36,7 +36,9 @@ static const char *feature_name(unsigned features)
 {
 	if (features & FOR_PTRACE)
 		return "ptrace";
-	if (features & (FOR_ENGINE | FOR_HOST_SOCKETS))
+	if (features & FOR_HOST_SOCKETS)
+		return "host sockets";
+	if (features & FOR_ENGINE)
 		return "engine";
 	if (features & FOR_OWNERS)
 		return "owners";
@@ -85,6 +87,7 @@ void list_host_surface(unsigned features)
 	list_role("launcher", ROLE_LAUNCHER, features);
 	list_role("box", ROLE_BOX, features);
 	list_role("resolver", ROLE_RESOLVER, features);
+	list_role("http", ROLE_HTTP, features);
 	list_role("cleaner", ROLE_CLEANER, features);
 	list_role("link-monitor", ROLE_LINK_MONITOR, features);
 	list_role("guard", ROLE_GUARD, features | FOR_WRITES);

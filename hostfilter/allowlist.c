@@ -248,6 +248,8 @@ static const struct host_call launcher_calls[] = {
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0))),
+	CALL(socketpair, FOR_NETWORK, "a connection from the guest to the HTTP helper",
+	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC))),
 	CALL(setsockopt, FOR_NETWORK, "the keep-alives, timeout and reset of a connection",
 	     WHEN(IS(1, SOL_SOCKET), IS(2, SO_KEEPALIVE)),
 	     WHEN(IS(1, SOL_SOCKET), IS(2, SO_LINGER)),
@@ -332,6 +334,31 @@ static const struct host_call resolver_calls[] = {
 	CALL(recvfrom, FOR_NETWORK, "replies", ANY),
 	CALL(recvmsg, FOR_NETWORK, "names from the launcher", ANY),
 	CALL(sendmsg, FOR_NETWORK, "addresses for the launcher", ANY),
+	{ 0 },
+};
+
+/* It can open no file and make no connection. */
+static const struct host_call http_calls[] = {
+	CALL(epoll_wait, FOR_NETWORK, "the event loop", ANY),
+	CALL(epoll_ctl, FOR_NETWORK, "the event loop", ANY),
+	CALL(recvmsg, FOR_NETWORK, "the launcher's messages, and the sockets that come with them",
+	     WHEN(WITHIN(2, MSG_DONTWAIT | MSG_PEEK | MSG_CMSG_CLOEXEC))),
+	CALL(sendmsg, FOR_NETWORK, "those sockets, and messages to the launcher", WHEN(WITHIN(2, MSG_DONTWAIT | MSG_NOSIGNAL))),
+	CALL(shutdown, FOR_NETWORK, "ending a connection", WHEN(IS(1, SHUT_WR))),
+	CALL(close, FOR_NETWORK, "ending a connection", ANY),
+	CALL(getrandom, FOR_NETWORK, "keys", ANY),
+	CALL(getpid, FOR_NETWORK, "OpenSSL's random numbers look out for a fork", ANY),
+	CALL(futex, FOR_NETWORK, "OpenSSL sets parts of itself up once", WHEN(BITS(1, FUTEX_COMMAND, FUTEX_WAKE))),
+	CALL(clock_gettime, FOR_NETWORK, "the dates of certificates, on hosts whose vDSO has no clock", ANY),
+	CALL(gettimeofday, FOR_NETWORK, "the same", ANY),
+	CALL(time, FOR_NETWORK, "the same", ANY),
+	CALL(restart_syscall, FOR_NETWORK, "the host resumes a sleep after a stop", ANY),
+	CALL(brk, FOR_NETWORK, "the heap", ANY),
+	CALL(mmap, FOR_NETWORK, "the heap",
+	     WHEN(WITHIN(2, PROT_READ | PROT_WRITE), IS(3, MAP_PRIVATE | MAP_ANONYMOUS))),
+	CALL(mremap, FOR_NETWORK, "the heap", WHEN(WITHIN(3, MREMAP_MAYMOVE))),
+	CALL(munmap, FOR_NETWORK, "the heap", ANY),
+	CALL(exit_group, FOR_NETWORK, "the helper ends", ANY),
 	{ 0 },
 };
 
@@ -470,5 +497,6 @@ const struct host_call *const host_allowlists[ROLE_COUNT] = {
 	[ROLE_SENTRY] = sentry_calls,	  [ROLE_LAUNCHER] = launcher_calls,
 	[ROLE_RESOLVER] = resolver_calls, [ROLE_GUARD] = guard_calls,
 	[ROLE_GIT] = git_calls,		  [ROLE_LINK_MONITOR] = link_monitor_calls,
-	[ROLE_CLEANER] = cleaner_calls,	  [ROLE_BOX] = box_calls,
+	[ROLE_CLEANER] = cleaner_calls,	  [ROLE_HTTP] = http_calls,
+	[ROLE_BOX] = box_calls,
 };

@@ -13,7 +13,7 @@ enum host_feature {
 	FOR_NETWORK = 2,
 	FOR_PTRACE = 4,	       /* the ptrace platform */
 	FOR_ENGINE = 8,	       /* a container engine's trees, which keep owners and set-id bits */
-	FOR_HOST_SOCKETS = 16, /* Unix sockets that an engine's operator has named */
+	FOR_HOST_SOCKETS = 16, /* Unix sockets that --host-socket names */
 	FOR_OWNERS = 32,       /* such trees, or a writable root tree that root has granted */
 	HOST_FEATURES_ALL = 63,
 };
@@ -30,6 +30,7 @@ enum host_role {
 	ROLE_LINK_MONITOR,
 	ROLE_CLEANER,
 	ROLE_BOX,
+	ROLE_HTTP,
 	ROLE_COUNT
 };
 enum { HOST_CHECKS_MAX = 3 };

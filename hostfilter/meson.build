@@ -1,7 +1,8 @@
 compile_allowlists = executable('compile-allowlists', 'compile.c', 'allowlist.c',
   include_directories: root_include, dependencies: dependency('libseccomp'))
 
-common_sources += custom_target(output: 'programs.inc', command: compile_allowlists, capture: true)
+allowlist_programs = custom_target(output: 'programs.inc', command: compile_allowlists, capture: true)
+common_sources += allowlist_programs
 common_sources += files(
   'allowlist.c',
   'enforce.c',

@@ -62,6 +62,50 @@ static void take_allow_net(struct options *o, const struct cli_option *option, c
 		fatal("--allow-net \"%s\" is not a rule: %s", value, mistake);
 }
 
+static void take_secret(struct options *o, const struct cli_option *option, const char *value)
+{
+	const struct secret_option *secret = http_add_secret(o, value, option->number);
+	if (secret && secret->file && S_ISREG(path_mode(secret->file, 0)) && realpath(secret->file, NULL))
+		add_grant(o, VIEW_HIDE, secret->file, NULL);
+}
+
+static void take_allow_http(struct options *o, const struct cli_option *option, const char *value)
+{
+	http_add_rule(o, value);
+}
+
+static void take_ca_bundle(struct options *o, const struct cli_option *option, const char *value)
+{
+	/* A guest that could add its own authority could pose as a server in a later run. */
+	*APPEND(o->own_files.list, o->own_files.count) = value;
+}
+
+static void take_forward(struct options *o, const struct cli_option *option, const char *value)
+{
+	struct network_grants *network = &o->network;
+	struct forwarded_port *port = APPEND(network->forwarded, network->forwarded_count);
+	const char *mistake = forwarded_port_parse(value, port);
+	if (mistake)
+		fatal("--forward \"%s\" is not a port to forward: %s", value, mistake);
+	for (const struct forwarded_port *other = network->forwarded; other < port; other++)
+		if (other->guest_port == port->guest_port && other->host_port != port->host_port)
+			fatal("--forward names the guest's port %u twice; choose another GUESTPORT",
+			      port->guest_port);
+	take_allow_net(o, option, text_of("127.0.0.1:%u", port->host_port));
+	take_allow_net(o, option, text_of("[::1]:%u", port->host_port));
+}
+
+static void take_host_socket(struct options *o, const struct cli_option *option, const char *value)
+{
+	const char *path = realpath(value, NULL);
+	if (!path)
+		fatal("cannot open --host-socket \"%s\": %m; start its server first", value);
+	if (!S_ISSOCK(path_mode(path, 0)))
+		fatal("--host-socket \"%s\" is not a socket; name the socket's own file", value);
+	*APPEND(o->host_sockets.list, o->host_sockets.count) = path;
+	*APPEND(o->host_socket_places.list, o->host_socket_places.count) = path_absolute(value);
+}
+
 static void take_publish(struct options *o, const struct cli_option *option, const char *value)
 {
 	const char *mistake =
@@ -207,6 +251,19 @@ static const struct cli_option table[] = {
 
 	{ "allow-net", 0, "RULE", "allow TCP to HOST, *.DOMAIN, CIDR or public, with an optional :PORT",
 	  take_allow_net, .heading = "The network" },
+	{ "allow-http", 0, "RULE", "allow only such requests to a host: 'GET,HEAD HOST[:PORT]/PATH/*'",
+	  take_allow_http },
+	{ "secret", 0, "NAME@HOST",
+	  "give a placeholder for $NAME, which becomes its value only at HOST[:PORT]", take_secret, false,
+	  .effect = CONFIG_WEAKENS },
+	{ "secret-file", 0, "NAME@HOST=FILE", "the same, with the value from a file", take_secret, true,
+	  .effect = CONFIG_WEAKENS },
+	{ "ca-bundle", 0, "FILE", "trust these certificate authorities too", take_ca_bundle,
+	  LIST(http.bundles), .effect = CONFIG_WEAKENS },
+	{ "forward", 0, "SPEC", "[GUESTPORT:]PORT: put a port of the host's loopback on the guest's",
+	  take_forward },
+	{ "host-socket", 0, "PATH", "let the guest connect to this Unix socket of the host's",
+	  take_host_socket, .effect = CONFIG_WEAKENS },
 	{ "publish", 'p', "SPEC", "[[ADDR:]HOSTPORT:]PORT: reach a guest's server from 127.0.0.1",
 	  take_publish },
 	{ "netns", 0, "PATH", "take over a network namespace's interface instead; needs root", TEXT(netns),
@@ -365,6 +422,7 @@ static void settle(struct options *o)
 	if (o->repo)
 		repository_grant(o);
 	config_check(o);
+	http_check(o);
 	exit_on_error();
 	if (o->reports.report)
 		report_expect(o->reports.report);
@@ -418,7 +476,8 @@ struct options options_parse(char **arguments, const struct cli *own, void *targ
 		cli_parse_options(&cli, &o);
 	exit_on_error();
 	if (o.netns && (o.network.policy.count || o.network.published_count))
-		fatal("--netns gives the whole of that network, so --allow-net and -p do not apply; drop "
+		fatal("--netns gives the whole of that network, so --allow-net, -p and the like do not "
+		      "apply; drop "
 		      "one or the other");
 	o.command = cli.next + (*cli.next && !strcmp(*cli.next, "--"));
 	check_changes(&o);

@@ -44,6 +44,8 @@ struct plan setup_plan(struct options *o, struct sandbox *sandbox)
 	plan.layout = sandbox->layout;
 	sandbox->platform = o->platform ?: choose_platform(o->quiet);
 	sandbox->network = o->network;
+	sandbox->host_sockets = o->host_sockets.list;
+	sandbox->host_socket_count = o->host_sockets.count;
 	sandbox->quiet = o->quiet;
 	return plan;
 }
@@ -78,10 +80,13 @@ static void inherit(struct process_spec *process)
 	}
 }
 
-static void describe_process(struct options *o, const struct plan *plan, struct process_spec *process)
+static void describe_process(struct options *o, const struct plan *plan, struct sandbox *sandbox)
 {
+	struct process_spec *process = &sandbox->process;
 	environment_complete(&o->environment, plan->home);
 	tools_extend_path(&o->tools, &o->environment);
+	http_prepare(o, sandbox);
+	exit_on_error();
 	process->envp = (const char **)o->environment.variables;
 	process->cwd = plan->workdir;
 	process->uid = o->user.uid;
@@ -101,7 +106,7 @@ static void take_network(struct sandbox *sandbox, const char *path)
 
 void setup_open(struct options *o, const struct plan *plan, struct sandbox *sandbox)
 {
-	describe_process(o, plan, &sandbox->process);
+	describe_process(o, plan, sandbox);
 	sandbox->container.hostname = GUEST_HOSTNAME;
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;

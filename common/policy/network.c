@@ -126,10 +126,31 @@ static bool covers_address(const struct net_rule *rule, ip_t address)
 	return ip_prefix_contains(rule->prefix, address) && rule->prefix.length >= naming_length(address);
 }
 
+bool rule_covers(const struct net_rule *rule, const char *name, uint16_t port)
+{
+	return covers_name(rule, name) && covers_port(rule, port);
+}
+
 bool policy_allows_name(const struct net_policy *policy, const char *name, uint16_t port)
 {
 	for (size_t i = 0; i < policy->count; i++)
-		if (covers_name(&policy->rules[i], name) && covers_port(&policy->rules[i], port))
+		if (rule_covers(&policy->rules[i], name, port))
+			return true;
+	return false;
+}
+
+bool policy_inspects(const struct net_policy *policy, const char *name, uint16_t port)
+{
+	for (size_t i = 0; i < policy->count; i++)
+		if (policy->rules[i].inspected && rule_covers(&policy->rules[i], name, port))
+			return true;
+	return false;
+}
+
+bool policy_allows_public(const struct net_policy *policy, uint16_t port)
+{
+	for (size_t i = 0; i < policy->count; i++)
+		if (policy->rules[i].kind == RULE_PUBLIC && covers_port(&policy->rules[i], port))
 			return true;
 	return false;
 }
@@ -156,8 +177,5 @@ bool policy_resolves(const struct net_policy *policy, const char *name)
 	if (!strcmp(name, HOST_ALIAS))
 		return policy_allows_address(policy, (struct endpoint){ ip_loopback(AF_INET) }) ||
 		       policy_allows_address(policy, (struct endpoint){ ip_loopback(AF_INET6) });
-	for (size_t i = 0; i < policy->count; i++)
-		if (policy->rules[i].kind == RULE_PUBLIC)
-			return true;
-	return false;
+	return policy_allows_public(policy, 0);
 }

@@ -13,12 +13,18 @@ struct net_rule {
 	enum { RULE_NAME, RULE_DOMAIN, RULE_ADDRESS, RULE_PUBLIC } kind;
 	const char *name; /* normalised; of a domain, with its leading dot */
 	struct ip_prefix prefix;
-	uint16_t port; /* 0 stands for 80 and 443 after a name or a domain, and otherwise for all */
+	uint16_t port;	/* 0 stands for 80 and 443 after a name or a domain, and otherwise for all */
+	bool inspected; /* it comes from a secret or an HTTP rule, so its connections go to the HTTP helper */
 };
 
 struct net_policy {
 	struct net_rule *rules;
 	size_t count;
+};
+
+/* A port of the host's loopback that the guest finds on its own. */
+struct forwarded_port {
+	uint16_t guest_port, host_port;
 };
 
 /* Lowers the case and drops a last dot. False if what is left is not a host's name. */
@@ -35,8 +41,11 @@ bool address_restricted(ip_t address);
 
 /* In all that follows, addresses are as the host spells them, and port 0 asks about any port. */
 
+bool rule_covers(const struct net_rule *rule, const char *name, uint16_t port);
 bool policy_resolves(const struct net_policy *policy, const char *name);
 bool policy_allows_name(const struct net_policy *policy, const char *name, uint16_t port);
+bool policy_inspects(const struct net_policy *policy, const char *name, uint16_t port);
+bool policy_allows_public(const struct net_policy *policy, uint16_t port);
 /* Whether it is open whatever it is called. */
 bool policy_allows_address(const struct net_policy *policy, struct endpoint to);
 /* Whether it is open because `name` resolved to it. */

@@ -91,8 +91,9 @@ enum message_type {
 	MESSAGE_LIMIT,	  /* limit: an enum limit that has been hit */
 	MESSAGE_LAYER,	  /* for_saving; the reply has the file */
 	MESSAGE_LISTEN,	  /* stream, with only its guest_port */
-	MESSAGE_DIAL,	  /* socket_type, with a socket's file or else for DNS; the reply has a socket */
-	MESSAGE_FILE,	  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
+	MESSAGE_DIAL,  /* dial, with a socket's file, its number, or else for DNS; the reply has a socket */
+	MESSAGE_FILE,  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
+	MESSAGE_TRUST, /* trust_file; the reply has it */
 
 	/* The same, for the guest's files. */
 	MESSAGE_DISK_FILE, /* the reply has a new, unnamed file on the host's disk */
@@ -182,7 +183,12 @@ struct message {
 
 	union {
 		char body[MESSAGE_BODY_MAX];
-		int32_t watch_descriptor, socket_type;
+		int32_t watch_descriptor;
+		struct message_dial {
+			int32_t type;
+			uint32_t number; /* of a VIEW_SOCKET */
+		} dial;
+		uint32_t trust_file;
 		uint32_t for_saving;
 		struct {
 			uint32_t limit;

@@ -15,7 +15,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 	if (sandbox->engine)
 		features |= FOR_ENGINE | FOR_OWNERS;
 	if (sandbox->host_socket_count)
-		features |= FOR_HOST_SOCKETS;
+		features |= FOR_HOST_SOCKETS | FOR_NETWORK;
 	for (size_t i = 0; i < sandbox->layout.count; i++)
 		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)
 			features |= FOR_WRITES;

@@ -7,6 +7,7 @@
 #include "common/protocol/image.h"
 #include "common/protocol/limits.h"
 #include "common/protocol/process.h"
+#include "common/protocol/trust.h"
 #include "common/protocol/wire_config.h"
 #include "hostfilter/jail.h"
 
@@ -39,6 +40,15 @@ struct network_grants {
 	struct net_policy policy;
 	struct published_port *published;
 	size_t published_count;
+	struct forwarded_port *forwarded;
+	size_t forwarded_count;
+	struct trust_cover *covers;
+	size_t cover_count;
+
+	/* For the launcher alone. */
+	const struct proxies *proxies;	 /* or NULL */
+	const struct http_options *http; /* NULL unless the HTTP helper is needed */
+	int http_settings;		 /* its file of settings, with the secrets */
 };
 
 struct sandbox {

@@ -39,7 +39,9 @@ enum view_kind {
 	VIEW_FILE,  /* a file with the given text */
 	VIEW_GIT_USER, /* a file of git's settings, with the caller's name and address */
 	VIEW_SYMLINK,
-	VIEW_HIDE, /* a host file or directory that no grant shows, under any name */
+	VIEW_SOCKET, /* it leads to the one of the sandbox's host_sockets that `socket_number` counts, from 1
+		      */
+	VIEW_HIDE,   /* a host file or directory that no grant shows, under any name */
 };
 
 /* Entries apply in order. The first is the root, and a path's entry comes after those above it. Missing
@@ -77,6 +79,7 @@ struct view_entry {
 	const char *options; /* of a VIEW_MOUNT, or NULL */
 	uint32_t mount_flags;
 	const struct image_tree *image; /* of a VIEW_IMAGE, whose `host_dir` has the data files */
+	uint32_t socket_number;
 };
 
 /* A host file that every writable grant knows by its identity. */

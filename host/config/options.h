@@ -4,6 +4,7 @@
 #include "host/changes/review.h"
 #include "host/config/account.h"
 #include "host/config/environment.h"
+#include "host/config/http.h"
 #include "host/config/tool.h"
 #include "host/config/trust.h"
 #include "host/launcher/launcher.h"
@@ -46,6 +47,8 @@ struct options {
 	const char *user_name; /* as it was typed after -u, or NULL */
 	struct environment environment;
 	struct network_grants network;
+	struct http_options http;
+	struct words host_sockets, host_socket_places; /* where each is on the host, and in the guest */
 	const char *netns;
 	uint64_t timeout_ns;
 	const char *timeout; /* as it was typed */

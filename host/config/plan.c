@@ -6,6 +6,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
+#include "host/config/authorities.h"
 #include "host/config/checkout.h"
 #include "host/config/defaults.h"
 #include "host/error.h"
@@ -297,6 +298,22 @@ static void open_way_to(struct plan *plan, const struct options *o, const char *
 		layout_add(&plan->layout, tmp_part(closed, 0755, 0, 0));
 }
 
+static void add_host_sockets(struct plan *plan, const struct options *o)
+{
+	for (size_t i = 0; i < o->host_sockets.count; i++) {
+		const char *place = o->host_socket_places.list[i];
+		const char *path =
+			path_join(layout_look_up(&plan->layout, path_parent(place)).path, basename(place));
+		struct layout_lookup at = layout_look_up(&plan->layout, path);
+		if (at.symlink_count) /* a grant shows the symlink that was named */
+			path = at.path;
+		layout_add(&plan->layout,
+			   (struct layout_part){ { VIEW_SOCKET, path, .uid = o->user.uid, .gid = o->user.gid,
+						   .socket_number = i + 1 } });
+		open_way_to(plan, o, path);
+	}
+}
+
 /* Whether an option already says what the guest finds at the current directory's path. */
 static bool cwd_is_granted(const struct plan *plan, const struct layout *granted)
 {
@@ -417,6 +434,8 @@ struct plan plan_make(const struct options *o)
 		return plan;
 	if (plan.has_root_tree)
 		add_names_to_root_tree(&plan, o);
+	if (authorities_needed(o))
+		authorities_add_files(&plan.layout);
 	if (!o->bare)
 		add_home(&plan, o);
 	add_cwd(&plan, o, &granted);
@@ -426,6 +445,7 @@ struct plan plan_make(const struct options *o)
 		if (!o->bare)
 			add_directories_in_home(&plan, o, path);
 	}
+	add_host_sockets(&plan, o);
 	free(granted.parts);
 	hide_all(&plan, o);
 	if (error_status())

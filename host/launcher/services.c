@@ -45,6 +45,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_TUNE] = serve_tune,
 	[MESSAGE_LISTEN] = serve_listening,
 	[MESSAGE_DIAL] = serve_dial,
+	[MESSAGE_TRUST] = serve_trust,
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_MAPPINGS] = serve_mappings,
 	[MESSAGE_AFFINITY] = serve_affinity,

@@ -1,11 +1,12 @@
-/* Connects an engine's sentry to Docker's name server, and to the Unix sockets that the operator has named.
- * The sentry names no path and no address. What it can open lies in its containers' mounts, so it reaches
- * only a socket that both the operator and a bundle have named. */
+/* Connects a sentry to the Unix sockets that the user has named, and an engine's to Docker's name server.
+ * The sentry names no path and no address. What an engine's can open lies in its containers' mounts, so it
+ * reaches only a socket that both the operator and a bundle have named. */
 
 #include <stdio.h>
 #include <sys/un.h>
 
 #include "common/dns.h"
+#include "host/file.h"
 #include "host/launcher/services.h"
 #include "hostfilter/host.h"
 
@@ -33,23 +34,41 @@ static int dial(const void *address, socklen_t size, int type)
 	return err;
 }
 
-static int dial_as_asked(const struct sandbox *sandbox, const struct message *request)
+static int dial_file(const struct sandbox *sandbox, int file, int type)
 {
-	int type = request->socket_type;
+	if ((type != SOCK_STREAM && type != SOCK_DGRAM && type != SOCK_SEQPACKET) ||
+	    !is_allowed(sandbox, file))
+		return -EPERM;
+	struct sockaddr_un address = { AF_UNIX };
+	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", file);
+	return dial(&address, sizeof address, type);
+}
+
+static int dial_for_engine(const struct sandbox *sandbox, const struct message *request)
+{
 	const struct sockaddr_in name_server = docker_name_server();
 	if (!request->has_fd)
 		return dial(&name_server, sizeof name_server, SOCK_STREAM);
-	if ((type != SOCK_STREAM && type != SOCK_DGRAM && type != SOCK_SEQPACKET) ||
-	    !is_allowed(sandbox, request->fd))
+	return dial_file(sandbox, request->fd, request->dial.type);
+}
+
+/* The path is opened anew each time, so the server may restart. No symlink is followed on the way. */
+static int dial_by_number(const struct sandbox *sandbox, const struct message_dial *wanted)
+{
+	if (!wanted->number || wanted->number > sandbox->host_socket_count)
 		return -EPERM;
-	struct sockaddr_un address = { AF_UNIX };
-	snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", request->fd);
-	return dial(&address, sizeof address, type);
+	const char *path = sandbox->host_sockets[wanted->number - 1];
+	AUTO_FD directory = open_parent(path);
+	AUTO_FD file = directory < 0 ? directory : host_openat(directory, basename(path), O_PATH, 0);
+	int fd = file < 0 ? -EPERM : dial_file(sandbox, file, wanted->type);
+	return fd == -EPERM ? -ECONNREFUSED : fd;
 }
 
 int64_t serve_dial(struct launcher *l, struct message *request, struct message *reply)
 {
-	reply->fd = l->sandbox->engine ? dial_as_asked(l->sandbox, request) : -EPERM;
+	const struct sandbox *sandbox = l->sandbox;
+	reply->fd =
+		sandbox->engine ? dial_for_engine(sandbox, request) : dial_by_number(sandbox, &request->dial);
 	reply->has_fd = reply->fd >= 0;
 	return MIN(reply->fd, 0);
 }

@@ -5,9 +5,11 @@
 #include <netinet/tcp.h>
 #include <stdio.h>
 
+#include "common/hash.h"
 #include "host/helpers/resolver.h"
 #include "host/launcher/backlog.h"
 #include "host/launcher/services.h"
+#include "host/network/proxy.h"
 #include "host/report/log.h"
 #include "host/say.h"
 #include "hostfilter/allowlist.h"
@@ -20,7 +22,7 @@ static const struct net_policy *policy_of(const struct launcher *l)
 }
 
 /* Each hint is named once, and the guest cannot fill the terminal with them. */
-static void explain(struct launcher *l, const char *what, const char *hint)
+static void say_once(struct launcher *l, const char *lead, const char *hint)
 {
 	struct network_state *state = &l->network;
 	if (l->sandbox->quiet || state->hint_count == HINTS_MAX)
@@ -29,8 +31,19 @@ static void explain(struct launcher *l, const char *what, const char *hint)
 		if (!strcmp(state->hints[i], hint))
 			return;
 	state->hints[state->hint_count++] = must_have(strdup(hint));
-	say("refused %s; %s%s", what, hint,
-	    state->hint_count == HINTS_MAX ? " (no more refusals will be shown)" : "");
+	say("%s%s%s", lead, hint, state->hint_count == HINTS_MAX ? " (no more refusals will be shown)" : "");
+}
+
+static void explain(struct launcher *l, const char *what, const char *hint)
+{
+	char lead[LINE_SIZE + sizeof "refused ; "];
+	snprintf(lead, sizeof lead, "refused %s; ", what);
+	say_once(l, lead, hint);
+}
+
+void egress_note(struct launcher *l, const char *line)
+{
+	say_once(l, "", line);
 }
 
 /* `host` is a name or, with port 0, may be a whole endpoint. */
@@ -61,6 +74,37 @@ static void remember_name(struct network_state *state, const char *name, ip_t ad
 	struct resolved_name *added = &state->resolved[state->resolved_count++ % RESOLVED_NAMES_MAX];
 	added->address = address;
 	snprintf(added->name, sizeof added->name, "%s", name);
+}
+
+/* A name that the HTTP helper or a proxy serves has an address of its own in 240.0.0.0/8, which no network
+ * uses. So the launcher knows which name a connection is for, and looks it up only then. */
+static const struct ip_prefix virtual_range = { IPV4(240, 0, 0, 0), 8 };
+
+static bool needs_virtual_address(const struct launcher *l, const char *name)
+{
+	return policy_inspects(policy_of(l), name, 0) || proxy_choose(l->sandbox->network.proxies, name, 0);
+}
+
+static bool is_taken_by_another(const struct network_state *state, ip_t address, const char *name)
+{
+	resolved_for_each(entry, state)
+		if (ip_equal(entry->address, address) && strcmp(entry->name, name) != 0)
+			return true;
+	return false;
+}
+
+static void answer_virtually(struct launcher *l, const char *name)
+{
+	struct message event = { .type = MESSAGE_RESOLVED, .lookup.count = 1 };
+	unsigned hash;
+	HASH_FNV(name, strlen(name), hash);
+	do
+		*event.lookup.addresses =
+			ip_from_v4(ip_to_v4(virtual_range.address) | htobe32(hash++ & IN_CLASSA_HOST));
+	while (is_taken_by_another(&l->network, *event.lookup.addresses, name));
+	remember_name(&l->network, name, *event.lookup.addresses);
+	snprintf(event.lookup.name, sizeof event.lookup.name, "%s", name);
+	backlog_announce(l, &event);
 }
 
 /* The guest hears only of addresses that it may use, so it cannot map the host's private networks. */
@@ -95,7 +139,10 @@ static void on_answer(struct watch *watch, uint32_t events)
 	if (!err) {
 		l->network.lookups--;
 		found.lookup.name[sizeof found.lookup.name - 1] = '\0';
-		answer(l, &found.lookup, found.result);
+		if (found.type == MESSAGE_CONNECT)
+			route_on_resolved(l, &found.lookup);
+		else
+			answer(l, &found.lookup, found.result);
 	}
 	if (!err || err == -EAGAIN)
 		watch_arm(watch, POLLIN);
@@ -103,10 +150,20 @@ static void on_answer(struct watch *watch, uint32_t events)
 		say("the resolver has died, so no more names can be looked up; please report it");
 }
 
+bool egress_ask_resolver(struct launcher *l, enum message_type type, const char *name)
+{
+	struct network_state *state = &l->network;
+	struct message query = { type };
+	snprintf(query.lookup.name, sizeof query.lookup.name, "%s", name);
+	if (state->lookups == LOOKUPS_MAX || message_send(state->answers.fd, &query, MSG_DONTWAIT))
+		return false;
+	state->lookups++;
+	return true;
+}
+
 int64_t serve_resolve(struct launcher *l, struct message *request, struct message *reply)
 {
-	struct message query = { .type = MESSAGE_RESOLVE };
-	struct message_lookup *lookup = &query.lookup;
+	struct message_lookup *lookup = &(struct message_lookup){ 0 };
 	if (!host_name_normalise(request->lookup.name, strnlen(request->lookup.name, sizeof lookup->name),
 				 lookup->name))
 		return -EINVAL;
@@ -120,10 +177,9 @@ int64_t serve_resolve(struct launcher *l, struct message *request, struct messag
 		lookup->addresses[lookup->count++] = ip_loopback(AF_INET);
 		lookup->addresses[lookup->count++] = ip_loopback(AF_INET6);
 		answer(l, lookup, 0);
-	} else if (l->network.lookups < LOOKUPS_MAX &&
-		   !message_send(l->network.answers.fd, &query, MSG_DONTWAIT)) {
-		l->network.lookups++;
-	} else {
+	} else if (needs_virtual_address(l, lookup->name)) {
+		answer_virtually(l, lookup->name);
+	} else if (!egress_ask_resolver(l, MESSAGE_RESOLVE, lookup->name)) {
 		answer(l, lookup, -EAGAIN);
 	}
 	return 0;
@@ -160,8 +216,8 @@ static void explain_connection(struct launcher *l, struct endpoint to)
 	suggest(l, what, name ?: endpoint_print(to).text, name ? to.port : 0);
 }
 
-/* Returns a socket that is connecting, or a negative errno. The guest's own writes decide the segments. */
-static int start_connecting(struct endpoint to)
+/* The guest's own writes decide the segments. */
+int egress_connect(struct endpoint to)
 {
 	struct ip_socket_address address = endpoint_to_host(to);
 	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -175,24 +231,45 @@ static int start_connecting(struct endpoint to)
 	return err;
 }
 
+/* Whether an allowed connection takes more than one connect. A name that has its real addresses was found to
+ * need no proxy. */
+static bool needs_route(const struct launcher *l, struct endpoint to, const char *name)
+{
+	if (!name)
+		return proxy_choose(l->sandbox->network.proxies,
+				    endpoint_print((struct endpoint){ to.address }).text, to.port);
+	return ip_prefix_contains(virtual_range, to.address) || policy_inspects(policy_of(l), name, to.port);
+}
+
 int64_t serve_connect(struct launcher *l, struct message *request, struct message *reply)
 {
 	struct endpoint to = { address_for_host(request->stream.address), request->stream.port };
 	struct message event = { .type = MESSAGE_CONNECTED, .stream.id = request->stream.id };
 	const char *name = find_name(l, to);
+	bool is_virtual = name && ip_prefix_contains(virtual_range, to.address);
 	bool by_address = policy_allows_address(policy_of(l), to);
 	bool by_name = name && policy_allows_by_name(policy_of(l), name, to);
+	if (is_virtual) {
+		by_address = policy_allows_public(policy_of(l), to.port);
+		by_name = policy_allows_name(policy_of(l), name, to.port);
+	}
 	if (to.port && !by_address && !by_name)
 		explain_connection(l, to);
 	log_connection(l, to, name, by_address || by_name);
-	event.fd = to.port ? -EACCES : -ECONNREFUSED;
-	if (to.port && (by_address || by_name))
-		event.fd = start_connecting(to);
-	event.has_fd = event.fd >= 0;
-	event.result = MIN(event.fd, 0);
 	/* The host's loopback is one machine, whose services on other ports may go by any name. */
 	event.stream.check_name =
 		!by_address && (!ip_is_loopback(to.address) || to.port == PORT_HTTP || to.port == PORT_HTTPS);
+	bool allowed = to.port && (by_address || by_name);
+	if (allowed && needs_route(l, to, name)) {
+		route_start(l, name ?: endpoint_print((struct endpoint){ to.address }).text, to.port,
+			    event.stream);
+		return 0;
+	}
+	event.fd = to.port ? -EACCES : -ECONNREFUSED;
+	if (allowed)
+		event.fd = egress_connect(to);
+	event.has_fd = event.fd >= 0;
+	event.result = MIN(event.fd, 0);
 	backlog_announce(l, &event);
 	return 0;
 }
@@ -237,6 +314,12 @@ int64_t serve_refused(struct launcher *l, struct message *request, struct messag
 		snprintf(what, sizeof what, "a request for %s at %s", name, endpoint_print(to).text);
 		suggest(l, what, name, to.port);
 		asked_for = name;
+	} else if (policy_inspects(policy_of(l), name, to.port)) {
+		snprintf(what, sizeof what, "a request for %s at %s", name, endpoint_print(to).text);
+		explain(l, what,
+			"a host that has a secret or an HTTP rule is reached only at the address of its "
+			"name");
+		asked_for = name;
 	} else {
 		snprintf(what, sizeof what, "a request to %s that does not plainly name its server",
 			 endpoint_print(to).text);
@@ -262,7 +345,9 @@ int egress_start(struct launcher *l)
 	struct network_state *state = &l->network;
 	if (policy_of(l)->count)
 		state->resolved = must_have(calloc(RESOLVED_NAMES_MAX, sizeof *state->resolved));
-	if (!needs_resolver(policy_of(l)))
+	if (http_helper_start(l))
+		return -1;
+	if (!needs_resolver(policy_of(l)) && !l->sandbox->network.proxies)
 		return 0;
 	if (resolver_start(&state->resolver))
 		return -1;
@@ -274,6 +359,8 @@ int egress_start(struct launcher *l)
 void egress_stop(struct launcher *l)
 {
 	struct network_state *state = &l->network;
+	routes_stop(l);
+	http_helper_stop(l);
 	if (state->resolver.pid) {
 		watch_cancel(&state->answers);
 		kill(state->resolver.pid, SIGKILL);

@@ -7,3 +7,12 @@
 /* Around the life of a sentry. Start it after the sentry's fork, and before the launcher's lockdown. */
 int egress_start(struct launcher *l);
 void egress_stop(struct launcher *l);
+
+/* Tells the user, unless that line or too many others have been shown. */
+void egress_note(struct launcher *l, const char *line);
+
+/* The resolver's answer has the same type. Returns false if it is too busy. */
+bool egress_ask_resolver(struct launcher *l, enum message_type type, const char *name);
+
+/* Returns a socket that is connecting, or a negative errno. It applies no rule. */
+int egress_connect(struct endpoint to);

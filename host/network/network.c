@@ -126,6 +126,16 @@ const char *published_port_parse(const char *text, struct published_port *out)
 	return good ? NULL : "write [[ADDR:]HOSTPORT:]PORT, like 8080, 0:8080 or 0.0.0.0:80:8080";
 }
 
+const char *forwarded_port_parse(const char *text, struct forwarded_port *out)
+{
+	char copy[2 * sizeof "65535"], *rest = copy;
+	bool good = (size_t)snprintf(copy, sizeof copy, "%s", text) < sizeof copy &&
+		    parse_port(take_last(&rest), 1, &out->host_port);
+	out->guest_port = out->host_port;
+	good = good && (!rest || parse_port(rest, 1, &out->guest_port));
+	return good ? NULL : "write [GUESTPORT:]PORT, like 5432 or 5432:15432";
+}
+
 struct endpoint_text endpoint_print(struct endpoint endpoint)
 {
 	char address[INET6_ADDRSTRLEN];

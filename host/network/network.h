@@ -6,6 +6,8 @@
 #include "common/loop.h"
 #include "common/protocol/sandbox.h"
 #include "host/helpers/helper.h"
+#include "host/network/http_helper.h"
+#include "host/network/route.h"
 
 struct published_port {
 	struct endpoint host;
@@ -17,6 +19,7 @@ struct published_port {
 /* Each reads one option's value. It returns NULL, or what is wrong with it and what to write instead. */
 const char *rule_parse(const char *text, struct net_rule *out);
 const char *published_port_parse(const char *text, struct published_port *out);
+const char *forwarded_port_parse(const char *text, struct forwarded_port *out);
 
 bool address_parse(const char *text, ip_t *out);
 
@@ -55,4 +58,6 @@ struct network_state {
 	struct list backlog; /* events that the sentry has had no room for */
 	size_t backlog_count;
 	struct watch room;
+	struct routes routes;
+	struct http_helper http;
 };

@@ -104,6 +104,17 @@ static json_t *describe_process(const struct record_item *item, struct reader te
 			 signal_of(item->ended ? item->wait_status : 0));
 }
 
+static json_t *describe_request(const struct record_item *item, struct reader text)
+{
+	json_t *method = json_of_bytes(record_next_string(&text)),
+	       *host = json_of_bytes(record_next_string(&text));
+	return json_pack("{so so so so so so so so}", "method", method, "host", host, "port",
+			 json_count(item->values[0]), "path", json_of_bytes(text), "status",
+			 item->values[1] ? json_count(item->values[1]) : json_null(), "request_bytes",
+			 json_count(item->values[2]), "response_bytes", json_count(item->values[3]), "count",
+			 json_count(item->count));
+}
+
 static json_t *describe_text(const struct record_item *item, struct reader text)
 {
 	return json_of_bytes(text);
@@ -164,7 +175,13 @@ json_t *document_make(const struct sandbox *sandbox, const struct outcome *outco
 	json_object_set_new(document, "files", describe_files(sandbox, truncated));
 	json_t *allowed = describe_list(&sandbox->log->allowed, describe_text, "network.allowed", truncated);
 	json_t *denied = describe_list(&sandbox->log->denied, describe_text, "network.denied", truncated);
-	json_object_set_new(document, "network", json_pack("{so so}", "allowed", allowed, "denied", denied));
+	json_t *requests = NULL;
+	if (sandbox->network.http)
+		requests = describe_list(&sandbox->log->requests, describe_request, "network.requests",
+					 truncated);
+	json_object_set_new(
+		document, "network",
+		json_pack("{so so so*}", "allowed", allowed, "denied", denied, "requests", requests));
 	json_object_set_new(document, "sandbox", describe_sandbox(sandbox, outcome));
 	if (json_array_size(truncated))
 		json_object_set(document, "truncated", truncated);

@@ -1,6 +1,7 @@
 /* Lists a sandbox's grants, limits and host syscalls, for the report. */
 
 #include "host/alloc.h"
+#include "host/config/http.h"
 #include "host/json.h"
 #include "host/report/document.h"
 #include "hostfilter/allowlist.h"
@@ -34,11 +35,29 @@ static const char *rule_text(const struct net_rule *rule)
 		       rule->prefix.length, port);
 }
 
+static void add_rule(json_t *grants, const char *kind, const char *rule)
+{
+	json_array_append_new(grants, json_pack("{ss so}", "kind", kind, "rule", json_of_text(rule)));
+}
+
+static void add_http(json_t *grants, const struct http_options *http)
+{
+	for (size_t i = 0; i < http->secret_count; i++)
+		add_rule(grants, "secret", text_of("%s@%s", http->secrets[i].name, http->secrets[i].host));
+	for (size_t i = 0; i < http->rules.count; i++)
+		add_rule(grants, "allow-http", http->rules.list[i]);
+}
+
 static void add_network(json_t *grants, const struct network_grants *network)
 {
 	for (size_t i = 0; i < network->policy.count; i++)
-		json_array_append_new(grants, json_pack("{ss ss}", "kind", "allow-net", "rule",
-							rule_text(&network->policy.rules[i])));
+		if (!network->policy.rules[i].inspected)
+			add_rule(grants, "allow-net", rule_text(&network->policy.rules[i]));
+	for (size_t i = 0; i < network->forwarded_count; i++)
+		add_rule(grants, "forward",
+			 text_of("%u:%u", network->forwarded[i].guest_port, network->forwarded[i].host_port));
+	if (network->http)
+		add_http(grants, network->http);
 	for (size_t i = 0; i < network->published_count; i++) {
 		const struct published_port *p = &network->published[i];
 		json_array_append_new(
@@ -88,6 +107,8 @@ json_t *describe_sandbox(const struct sandbox *sandbox, const struct outcome *ou
 	for (size_t i = 0; i < sandbox->lifted_count; i++)
 		add_file(grants, "rw", sandbox->lifted[i], sandbox->lifted[i]);
 	add_network(grants, &sandbox->network);
+	for (size_t i = 0; i < sandbox->host_socket_count && !sandbox->engine; i++)
+		add_rule(grants, "host-socket", sandbox->host_sockets[i]);
 	add_variables(grants, sandbox->process.envp);
 	return json_pack("{ss? ss? so so so}", "platform", outcome ? sandbox->platform ?: "seccomp" : NULL,
 			 "jail", outcome ? jail_tier_name(outcome->tier) : NULL, "host_syscalls", calls,

@@ -6,6 +6,8 @@
 struct launcher_log {
 	struct record_list allowed, denied; /* network destinations */
 	struct record_list withheld;	    /* host files that the guest asked for */
+	/* Values: the port, the status, and the sizes of both bodies. Strings: the method, host and path. */
+	struct record_list requests;
 };
 
 /* Does nothing without a log. */

@@ -50,6 +50,20 @@ static void print_outcome(const json_t *document)
 	print_row("processes", text_of("%zu", size_at(document, "processes")));
 }
 
+static json_t *list_requests(const json_t *requests)
+{
+	json_t *lines = json_array();
+	for (size_t i = 0; i < json_array_size(requests); i++) {
+		const json_t *request = json_array_get(requests, i);
+		json_int_t status = json_integer_value(json_object_get(request, "status"));
+		json_array_append_new(
+			lines, json_of_text(text_of("%s %s %s%s", status ? text_of("%lld", status) : "---",
+						    text_at(request, "method"), text_at(request, "host"),
+						    text_at(request, "path"))));
+	}
+	return lines;
+}
+
 static void print_reach(const json_t *document)
 {
 	const json_t *files = field(document, "files"), *network = field(document, "network");
@@ -64,6 +78,7 @@ static void print_reach(const json_t *document)
 				     size_at(network, "denied")));
 	print_list("  allowed", field(network, "allowed"));
 	print_list("  denied", field(network, "denied"));
+	print_list("  requests", list_requests(field(network, "requests")));
 	if (*text_at(sandbox, "jail"))
 		print_row("sandbox", text_of("%s platform, %s jail, %zu host syscalls, %zu grants",
 					     text_at(sandbox, "platform"), text_at(sandbox, "jail"),

@@ -26,6 +26,15 @@ void broker_explain_failure(const struct net_ns *ns, struct endpoint to)
 		ns->broker->unanswered_port = to.port;
 }
 
+uint16_t broker_forwarded_port(const struct net_ns *ns, struct endpoint to)
+{
+	const struct broker *broker = ns->broker;
+	for (size_t i = 0; broker && ip_is_loopback(to.address) && i < broker->forwarded_count; i++)
+		if (broker->forwarded[i].guest_port == to.port)
+			return broker->forwarded[i].host_port;
+	return 0;
+}
+
 static int refuse_datagram(const struct ip_datagram *datagram, ip_t next_hop)
 {
 	if (ip_is_multicast(datagram->to.address) ||

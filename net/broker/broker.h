@@ -9,6 +9,8 @@
 struct broker {
 	struct net_ns *ns;
 	const struct net_policy *policy;
+	const struct forwarded_port *forwarded; /* the caller of broker_start sets these two */
+	size_t forwarded_count;
 	struct interface *interface; /* NULL if nothing is allowed or published */
 	struct launcher_listener resolved, connected, accepted;
 	struct list queries; /* that wait for the launcher */
@@ -29,6 +31,10 @@ void broker_report(enum refusal why, struct endpoint to, const char *name);
 
 /* For a connection that found no route or no listener: reports it, if the rules are the likely cause. */
 void broker_explain_failure(const struct net_ns *ns, struct endpoint to);
+
+/* For a connection to the loopback that found no listener: the host's port that it is to go to, or 0. The
+ * transport tcp_brokered then takes it there. */
+uint16_t broker_forwarded_port(const struct net_ns *ns, struct endpoint to);
 
 /* Takes a datagram that no socket wanted, if it is a question for the resolver. */
 bool broker_resolve(struct broker *broker, const struct ip_datagram *datagram);

@@ -9,7 +9,8 @@ bool name_check_strict(const struct name_check *check)
 bool name_check_accepts(struct name_check *check, struct reader name)
 {
 	if (host_name_normalise((const char *)name.next, name.left, check->name))
-		return policy_allows_name(check->policy, check->name, check->port);
+		return policy_allows_name(check->policy, check->name, check->port) &&
+		       !policy_inspects(check->policy, check->name, check->port);
 	*check->name = '\0';
 	return !name.left && !name_check_strict(check);
 }

@@ -1,7 +1,8 @@
 /* Checks which server a connection asks for. Many sites share an address, so one that was opened for a name
  * must be used for an allowed name: in TLS's first message, and in each request of plain HTTP.
  *
- * On ports 80 and 443 nothing else may be spoken. On others, what is neither passes unchecked. */
+ * A name whose requests the HTTP helper must read is not allowed here. On ports 80 and 443 nothing else may
+ * be spoken. On others, what is neither passes unchecked. */
 #pragma once
 
 #include "common/buffer.h"

@@ -191,6 +191,9 @@ static int brokered_connect(struct tcp_socket *tcp, ip_t next_hop)
 		return -ENOBUFS;
 	stream_attach(stream, tcp);
 	struct endpoint to = tcp->inet.remote;
+	if (ip_is_loopback(to.address))
+		to = (struct endpoint){ gateway_address(ip_family(to.address)),
+					broker_forwarded_port(broker->ns, to) };
 	int err = launcher_tell(&(struct message){ .type = MESSAGE_CONNECT,
 						   .stream = { stream->node.key, to.address, to.port } });
 	broker->unanswered_count += !err;

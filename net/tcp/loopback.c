@@ -55,6 +55,10 @@ static void try_connect(struct wait_entry *entry, uint32_t events)
 
 static int loopback_connect(struct tcp_socket *client, ip_t next_hop)
 {
+	struct endpoint there = client->inet.remote;
+	if (broker_forwarded_port(tcp_base(client)->ns, there) &&
+	    !tcp_find_listener(client->interface, there, client->inet.local))
+		return tcp_brokered.connect(client, next_hop);
 	struct pending_connect *pending = client->link = kalloc(sizeof *pending);
 	if (!pending)
 		return -ENOMEM;

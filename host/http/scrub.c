@@ -1,0 +1,203 @@
+/* Finds secrets in responses, also where they are split between two reads. */
+#include "host/http/scrub.h"
+
+#include <ctype.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+
+#include "host/alloc.h"
+
+enum { GRAM_BYTES = 4, GRAM_SPAN_MAX = 64, FREE_PREFIX_BYTES = 2, PREFIXES_SHOWN_MAX = 4 };
+
+struct needle {
+	char *text, *replacement;
+	size_t size;
+	bool *shown; /* for each length, whether a prefix of that length has been held back */
+};
+
+static unsigned gram_hash(const char *at)
+{
+	uint32_t gram;
+	memcpy(&gram, at, sizeof gram);
+	return gram * 2654435761U >> (32 - GRAM_HASH_BITS);
+}
+
+/* The replacement is repeated or cut to the needle's size. */
+static void add_needle(struct needles *needles, const char *text, size_t size, const char *replacement)
+{
+	if (size < GRAM_BYTES)
+		return;
+	for (size_t i = 0; i < needles->count; i++)
+		if (needles->list[i].size == size && !memcmp(needles->list[i].text, text, size))
+			return;
+	struct needle *needle = APPEND(needles->list, needles->count);
+	*needle = (struct needle){ must_have(strndup(text, size)), must_have(malloc(size)), size,
+				   must_have(calloc(size, sizeof(bool))) };
+	for (size_t i = 0, period = strlen(replacement); i < size; i++)
+		needle->replacement[i] = replacement[i % period];
+	needles->shortest = needles->count == 1 ? size : MIN(needles->shortest, size);
+	needles->longest = MAX(needles->longest, size);
+	for (size_t i = 0; i + GRAM_BYTES <= MIN(size, GRAM_SPAN_MAX); i++)
+		setbit(needles->grams, gram_hash(text + i));
+}
+
+/* Adds the secret with each byte that `is_escaped` written by `format`. */
+static void add_escaped(struct needles *needles, const char *secret, const char *placeholder,
+			bool (*is_escaped)(uint8_t byte), const char *format)
+{
+	AUTO_QUEUE text = { 0 };
+	for (const uint8_t *byte = (const uint8_t *)secret; *byte; byte++)
+		queue_printf(&text, is_escaped(*byte) ? format : "%c", *byte);
+	add_needle(needles, must_have(text.failed ? NULL : text.data), text.size, placeholder);
+}
+
+static bool escaped_in_query(uint8_t byte)
+{
+	return !isalnum(byte) && !strchr("-._~", byte);
+}
+
+static bool escaped_in_path(uint8_t byte)
+{
+	return byte != '/' && escaped_in_query(byte);
+}
+
+static bool escaped_in_json(uint8_t byte)
+{
+	return byte == '"' || byte == '\\';
+}
+
+static bool escaped_in_strict_json(uint8_t byte)
+{
+	return byte == '/' || escaped_in_json(byte);
+}
+
+static char *base64_after(size_t lead, const char *text)
+{
+	char *padded = text_of("%*s%s", (int)lead, "", text),
+	     *out = must_have(malloc(2 * strlen(padded) + 4));
+	EVP_EncodeBlock((uint8_t *)out, (uint8_t *)padded, (int)strlen(padded));
+	free(padded);
+	return out;
+}
+
+/* The characters that depend on the secret alone, when `lead` bytes come before it in a group of three. */
+static void add_base64(struct needles *needles, const char *secret, const char *placeholder, size_t lead)
+{
+	char *text = base64_after(lead, secret), *replacement = base64_after(lead, placeholder);
+	size_t first = howmany(8 * lead, 6), end = 8 * (lead + strlen(secret)) / 6;
+	add_needle(needles, text + first, end - first, replacement + first);
+	free(text);
+	free(replacement);
+}
+
+void needles_add(struct needles *needles, const char *secret, const char *placeholder)
+{
+	add_needle(needles, secret, strlen(secret), placeholder);
+	add_escaped(needles, secret, placeholder, escaped_in_query, "%%%02X");
+	add_escaped(needles, secret, placeholder, escaped_in_query, "%%%02x");
+	add_escaped(needles, secret, placeholder, escaped_in_path, "%%%02X");
+	add_escaped(needles, secret, placeholder, escaped_in_json, "\\%c");
+	add_escaped(needles, secret, placeholder, escaped_in_strict_json, "\\%c");
+	for (size_t lead = 0; lead < 3; lead++)
+		add_base64(needles, secret, placeholder, lead);
+}
+
+/* The longest needle that is at the start of `text`, or NULL. One secret may begin with another. */
+static const struct needle *needle_at(const struct needles *needles, const char *text, size_t size)
+{
+	const struct needle *found = NULL;
+	for (const struct needle *needle = needles->list; needle < needles->list + needles->count; needle++)
+		if (*needle->text == *text && needle->size <= size &&
+		    !memcmp(needle->text, text, needle->size) && (!found || needle->size > found->size))
+			found = needle;
+	return found;
+}
+
+/* Replaces the needles that start before `limit`. Returns where the last of them ends, or 0. Every occurrence
+ * covers one of the places that the stride leads to, so most bytes are never looked at. */
+static size_t replace(const struct needles *needles, char *text, size_t size, size_t limit)
+{
+	size_t stride = MIN(needles->shortest, GRAM_SPAN_MAX) - GRAM_BYTES + 1, done = 0;
+	for (size_t probe = stride - 1; probe + GRAM_BYTES <= size; probe += stride) {
+		if (!isset(needles->grams, gram_hash(text + probe)))
+			continue;
+		for (size_t at = MAX(probe + 1 - stride, done); at <= probe && at < limit; at++) {
+			const struct needle *needle = needle_at(needles, text + at, size - at);
+			if (!needle)
+				continue;
+			memcpy(text + at, needle->replacement, needle->size);
+			done = at + needle->size;
+			at = done - 1;
+		}
+	}
+	return done;
+}
+
+void scrub_whole(const struct needles *needles, char *text, size_t size)
+{
+	if (needles && needles->count)
+		replace(needles, text, size, size);
+}
+
+/* The size of the longest end of `text` that is the start of a needle, and not all of it. */
+static size_t matching_tail(struct needles *needles, const char *text, size_t size)
+{
+	size_t longest = 0;
+	const char *end = text + size;
+	for (struct needle *needle = needles->list; needle < needles->list + needles->count; needle++) {
+		const char *at = end - MIN(size, needle->size - 1);
+		while ((at = memchr(at, *needle->text, end - at)) && memcmp(at, needle->text, end - at) != 0)
+			at++;
+		size_t length = at ? end - at : 0;
+		if (length > FREE_PREFIX_BYTES && !needle->shown[length])
+			needles->prefixes_shown++;
+		needle->shown[length] = true;
+		longest = MAX(longest, length);
+	}
+	return longest;
+}
+
+/* A guest that has a server echo its guesses could tell from the delay which of them begin a secret, and so
+ * learn it byte by byte. Once a few different prefixes have been held back, the choice therefore stops
+ * depending on the secrets: all that follows the last control character waits, since no secret has one. */
+static size_t tail_to_hold(struct needles *needles, const char *text, size_t size)
+{
+	if (needles->prefixes_shown < PREFIXES_SHOWN_MAX)
+		return matching_tail(needles, text, size);
+	size_t length = 0;
+	while (length < MIN(size, needles->longest - 1) && !iscntrl((uint8_t)text[size - length - 1]))
+		length++;
+	return length;
+}
+
+void scrubber_feed(struct scrubber *s, const void *data, size_t size, struct queue *out)
+{
+	if (!s->needles || !s->needles->count || !size) {
+		queue_append(out, data, size);
+		return;
+	}
+	size_t total = s->tail.size + size;
+	char *text = queue_reserve(out, total);
+	if (!text)
+		return;
+	memcpy(text + queue_take(&s->tail, text, total), data, size);
+	size_t limit = total - tail_to_hold(s->needles, text, total);
+	size_t replaced = replace(s->needles, text, total, limit), clean = MAX(limit, replaced);
+	queue_append(&s->tail, text + clean, total - clean);
+	out->failed |= s->tail.failed;
+
+	size_t passed = s->eager && s->tail.size <= FREE_PREFIX_BYTES ? total : MAX(clean, s->released);
+	if (s->released)
+		memmove(text, text + s->released, passed - s->released);
+	out->size += passed - s->released;
+	s->released = passed - clean;
+}
+
+void scrubber_flush(struct scrubber *s, struct queue *out)
+{
+	scrub_whole(s->needles, s->tail.data, s->tail.size);
+	queue_drop(&s->tail, s->released);
+	queue_append(out, s->tail.data, s->tail.size);
+	queue_free(&s->tail);
+	s->released = 0;
+}

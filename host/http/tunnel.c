@@ -1,0 +1,67 @@
+/* Asks a proxy for a tunnel. The launcher keeps the socket, and hands it on once the proxy has agreed. */
+#include <stdio.h>
+
+#include "host/http/connection.h"
+#include "host/http/http1_parser.h"
+#include "hostfilter/host.h"
+
+enum { ANSWER_BYTES_MAX = 32 << 10 };
+
+void tunnel_start(struct connection *c)
+{
+	const struct site *site = &c->site;
+	const char *password = settings.proxy_authorization[site->proxy];
+	struct queue *out = &c->peers[SERVER].out;
+	char authority[sizeof(struct site_text)];
+	snprintf(authority, sizeof authority, strchr(site->host, ':') ? "[%s]:%u" : "%s:%u", site->host,
+		 site->port);
+	queue_printf(out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority, authority);
+	if (password)
+		queue_printf(out, "Proxy-Authorization: %s\r\n", password);
+	queue_printf(out, "\r\n");
+	c->state = TUNNELLING;
+}
+
+static bool skip_body(struct http1_parser *parser)
+{
+	return parser->skips_body = true;
+}
+
+static bool accept_end(struct http1_parser *parser)
+{
+	return true;
+}
+
+static ssize_t receive(int fd, char *out, size_t size, int flags)
+{
+	struct msghdr message = { .msg_iov = &(struct iovec){ out, size }, .msg_iovlen = 1 };
+	return host_recvmsg(fd, &message, MSG_DONTWAIT | flags);
+}
+
+/* Returns the status, 0 if there will be none, or -EAGAIN. What follows the answer is the server's, and stays
+ * in the socket. */
+static int read_answer(const struct peer *proxy)
+{
+	static const struct http1_handlers handlers = { .head = skip_body, .end = accept_end };
+	char bytes[ANSWER_BYTES_MAX];
+	ssize_t size = receive(proxy->fd, bytes, sizeof bytes, MSG_PEEK);
+	if (size <= 0)
+		return size == -EAGAIN ? -EAGAIN : 0;
+	struct http1_parser parser = { 0 };
+	struct queue rest = { bytes, bytes, size };
+	http1_parser_start(&parser, HTTP_RESPONSE, &handlers);
+	bool good = http1_parser_feed(&parser, &rest);
+	http1_parser_free(&parser);
+	if (!parser.complete)
+		return good && !proxy->hangs_up && size < ANSWER_BYTES_MAX ? -EAGAIN : 0;
+	receive(proxy->fd, bytes, size - rest.size, 0);
+	return parser.llhttp.status_code;
+}
+
+bool tunnel_step(struct connection *c)
+{
+	int status = read_answer(&c->peers[SERVER]);
+	if (status != -EAGAIN)
+		tell_launcher(&(struct http_message){ HTTP_TUNNELLED, .id = c->id, .status = status });
+	return status == -EAGAIN;
+}
