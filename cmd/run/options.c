@@ -120,6 +120,17 @@ static void take_env(struct options *o, const struct cli_option *option, const c
 		fatal("-e \"%s\" names no variable; write NAME=VALUE, or NAME for the host's value", value);
 }
 
+static void take_env_from(struct options *o, const struct cli_option *option, const char *value)
+{
+	const char *equals = strchr(value, '=');
+	if (!equals || equals == value)
+		fatal("--env-from \"%s\" lacks a name; write NAME=VARIABLE", value);
+	if (!getenv(equals + 1))
+		fatal("--env-from \"%s\" names no variable of the host's; set it, or use -e", value);
+	char *setting = text_of("%.*s=%s", (int)(equals - value), value, getenv(equals + 1));
+	environment_set(&o->environment, setting);
+}
+
 static void take_env_file(struct options *o, const struct cli_option *option, const char *value)
 {
 	/* A bare NAME in it passes on a secret of the host's. */
@@ -271,6 +282,7 @@ static const struct cli_option table[] = {
 
 	{ "env", 'e', "NAME[=VALUE]", "set a variable, or pass on the host's", take_env,
 	  .heading = "The command" },
+	{ "env-from", 0, "NAME=VARIABLE", "pass on the host's VARIABLE as NAME", take_env_from },
 	{ "env-file", 0, "FILE", "set the variables in a file of NAME=VALUE lines", take_env_file,
 	  .effect = CONFIG_READS },
 	{ "workdir", 'w', "DIR", "start in this directory", TEXT(workdir) },

@@ -39,6 +39,12 @@ def test_env_file_as_people_save_it(box: Box) -> None:
         "LINES=first\nsecond", "URL=http://host/#anchor=1", "EMPTY=", "FROM_HOST=host", "LAST=no newline"])
 
 
+def test_env_from(box: Box) -> None:
+    box.run("--env-from", "HOME=OTHER", "printenv", "HOME", "OTHER", env={"OTHER": "a=b\n"}).expect("a=b\n\n", 1)
+    box.run("--env-from", "HOME=UNSET", "true").complains(125, "UNSET")
+    box.run("--env-from", "OTHER", "true").complains(125, "NAME=VARIABLE")
+
+
 def test_workdir(box: Box) -> None:
     box.write("sub/file")
     box.run("pwd").expect(f"{box.work}\n")
