@@ -25,12 +25,13 @@ static bool is_private_directory(const char *path)
 	       !(status.st_mode & (S_IRWXG | S_IRWXO));
 }
 
-/* After su or sudo, the variable may still name another user's directory. */
+/* After su or sudo, the variable may still name another user's directory. An agent starts an MCP server
+ * without it, and the user's shell must find that box all the same. */
 static const char *choose_root(void)
 {
-	const char *runtime = getenv("XDG_RUNTIME_DIR");
+	const char *runtime = getenv("XDG_RUNTIME_DIR") ?: text_of("/run/user/%u", geteuid());
 	struct stat status;
-	if (runtime && *runtime == '/' && !stat(runtime, &status) && status.st_uid == geteuid())
+	if (*runtime == '/' && !stat(runtime, &status) && status.st_uid == geteuid())
 		return path_join(runtime, ROOT_NAME);
 	return text_of("/tmp/" ROOT_NAME "-%u", geteuid());
 }
