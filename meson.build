@@ -68,7 +68,7 @@ custom_target(output: 'folders-checked', input: [kernel_sources, common_sources,
 
 sentry_run = executable('sentry-run', sentry_run_sources, include_directories: root_include,
   link_with: program_libraries, link_args: program_link_args, dependencies: program_dependencies, install: true)
-sentry_box = executable('sentry-box', sentry_box_sources, include_directories: root_include,
+sentry_box = executable('sentry-box', sentry_box_sources, interpreter_object, include_directories: root_include,
   link_with: program_libraries, link_args: program_link_args, dependencies: [program_dependencies, resolv, counters],
   install: true)
 sentry_oci = executable('sentry-oci', sentry_oci_sources, include_directories: root_include,

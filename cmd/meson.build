@@ -46,6 +46,27 @@ sentry_box_sources = setup_sources + box_server_sources + files(
   'box/rpc.c',
 )
 
+mcp_sources = files(
+  'box/mcp/answer.c',
+  'box/mcp/changes.c',
+  'box/mcp/command.c',
+  'box/mcp/excerpt.c',
+  'box/mcp/files.c',
+  'box/mcp/lines.c',
+  'box/mcp/link.c',
+  'box/mcp/python.c',
+  'box/mcp/request.c',
+  'box/mcp/result.c',
+  'box/mcp/server.c',
+  'box/mcp/tools.c',
+)
+sentry_box_sources += mcp_sources
+interpreter_object = custom_target('interpreter',
+  input: 'box/mcp/interpreter.S',
+  output: 'interpreter.o',
+  depend_files: files('../clients/interpreter.py'),
+  command: [cc.cmd_array(), '-Wa,-I@SOURCE_ROOT@', '-c', '@INPUT@', '-o', '@OUTPUT@'])
+
 # For base64.
 resolv = cc.find_library('resolv', static: not sanitised)
 

@@ -145,7 +145,7 @@ void cli_print_help(const struct cli *cli)
 	} else {
 		printf("usage: %s [FLAGS] COMMAND ...\n%s.\n\n", cli->program, cli->purpose);
 		for (command = cli->commands; command->name; command++)
-			printf("  %-10s%s\n", command->name, command->purpose);
+			printf("  %-12s %s\n", command->name, command->purpose);
 	}
 	putchar('\n');
 	cli_print_options(cli);

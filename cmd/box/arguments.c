@@ -13,7 +13,7 @@
 
 static const struct cli_option table[] = {
 	{ "name", 0, "NAME", "what to call the box (default: a random name)", TEXT(name),
-	  .commands = " create " },
+	  .commands = " create mcp " },
 	{ "idle-timeout", 0, "DURATION", "end it after this long unused; 0 for never (default: 1h)",
 	  TEXT(idle_timeout), .commands = " create " },
 	{ "owner", 0, "PID", "end it when that process ends", TEXT(owner), .commands = " create " },

@@ -7,6 +7,7 @@
 typedef int subcommand(const struct arguments *a);
 
 subcommand command_create;			     /* create.c */
+subcommand command_mcp, command_interpreter;	     /* mcp/server.c and mcp/python.c */
 subcommand command_exec;			     /* exec.c */
 subcommand command_logs, command_wait, command_kill; /* detached.c */
 subcommand command_cp;				     /* copy.c */

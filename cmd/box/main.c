@@ -25,6 +25,9 @@ static const struct command commands[] = {
 	{ "pause", command_pause, "NAME", 1, 1, "Suspend a box's processes" },
 	{ "resume", command_pause, "NAME", 1, 1, "Let a paused box go on" },
 	{ "rm", command_rm, "NAME...", 0, MANY, "End boxes, after saving their --changes" },
+	{ "mcp", command_mcp, "", TAKES_SANDBOX, 0,
+	  "Serve a new box to an agent, by the Model Context Protocol" },
+	{ "interpreter", command_interpreter, "", 0, 0, "Print the script that runs code for the clients" },
 	{ 0 },
 };
 
