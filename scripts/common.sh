@@ -40,6 +40,14 @@ install_missing() {
 	return 1
 } >&2 </dev/null
 
+# The TypeScript client's compiler and linter, and the MCP client that its tests use. Some builds of Node.js bring npm.
+install_node_modules() {
+	local folder=$root/clients/typescript
+	[ "$folder/node_modules/.package-lock.json" -nt "$folder/package-lock.json" ] && return
+	install_missing node:nodejs && install_missing npm:npm &&
+		npm ci --prefix "$folder" --ignore-scripts --no-audit --no-fund --loglevel error
+} >&2 </dev/null
+
 # build TARGET [-DOPTION=VALUE...]: silent when there is nothing to do.
 build() (
 	local target=$1 option
