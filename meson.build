@@ -77,8 +77,8 @@ sentry_oci = executable('sentry-oci', sentry_oci_sources, include_directories: r
 # The only dynamic program, so that it gets the host's updates to TLS and to the archive formats.
 sentry_image = executable('sentry-image', sentry_image_sources, include_directories: root_include,
   link_with: trusted, dependencies: [host_dependencies, image_dependencies], install: true)
-install_man('docs/man/sentry-run.1', 'docs/man/sentry-box.1', 'docs/man/sentry-oci.8')
-foreach program : ['sentry-run', 'sentry-box']
+install_man('docs/man/sentry-run.1', 'docs/man/sentry-box.1', 'docs/man/sentry-image.1', 'docs/man/sentry-oci.8')
+foreach program : ['sentry-run', 'sentry-box', 'sentry-image']
   install_data('completion' / program + '.bash', rename: program,
     install_dir: get_option('datadir') / 'bash-completion/completions')
   install_data('completion/_' + program, install_dir: get_option('datadir') / 'zsh/site-functions')

@@ -84,7 +84,7 @@ struct message handle_save_changes(struct client *client, struct message *reques
 	if (!review)
 		return reply_of(-ENOMEM);
 	review->save_fd = request->fd;
-	review->only_grants = true;
+	review->only = request->control.all ? VIEW_IMAGE : VIEW_COW;
 	vfs_set_guest_running(vfs, false);
 	int err = layer_save(review);
 	vfs_set_guest_running(vfs, true);

@@ -33,6 +33,7 @@ box_server_sources = files(
 
 sentry_box_sources = setup_sources + box_server_sources + files(
   'box/arguments.c',
+  'box/commit.c',
   'box/copy.c',
   'box/copy_in.c',
   'box/copy_out.c',
@@ -72,9 +73,11 @@ resolv = cc.find_library('resolv', static: not sanitised)
 
 sentry_image_sources = files(
   'fatal.c',
+  'image/commit.c',
   'image/confine.c',
   'image/digest.c',
   'image/entries.c',
+  'image/export.c',
   'image/job.c',
   'image/layers.c',
   'image/login.c',

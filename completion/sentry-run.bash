@@ -35,6 +35,8 @@ _sentry_run() {
 		declare -F _command_offset >/dev/null && _command_offset "$i" && return
 	elif [[ $option = --platform ]]; then
 		choices=(-W 'seccomp ptrace')
+	elif [[ $option = --pull ]]; then
+		choices=(-W 'never missing always')
 	elif [[ $option = --jail ]]; then
 		choices=(-W 'auto namespaces landlock none')
 	elif [[ ! $option && $word = -* ]]; then

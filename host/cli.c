@@ -141,11 +141,12 @@ void cli_print_help(const struct cli *cli)
 	const struct command *command = cli->command;
 	if (command) {
 		printf("usage: %s %s [FLAGS] %s\n%s.\n", cli->program, command->name, command->operands,
-		       command->purpose);
+		       command->purpose ?: "It is for another program to run");
 	} else {
 		printf("usage: %s [FLAGS] COMMAND ...\n%s.\n\n", cli->program, cli->purpose);
 		for (command = cli->commands; command->name; command++)
-			printf("  %-12s %s\n", command->name, command->purpose);
+			if (command->purpose)
+				printf("  %-12s %s\n", command->name, command->purpose);
 	}
 	putchar('\n');
 	cli_print_options(cli);

@@ -15,8 +15,8 @@ struct command {
 	const char *name; /* NULL ends a list */
 	int (*run)(const struct arguments *a);
 	const char *operands;
-	size_t least, most; /* of the operands. With SIZE_MAX, the first one ends the options. */
-	const char *purpose;
+	size_t least, most;  /* of the operands. With SIZE_MAX, the first one ends the options. */
+	const char *purpose; /* NULL leaves it out of --help */
 };
 
 struct cli_option {

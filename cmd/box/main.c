@@ -15,6 +15,7 @@ static const struct command commands[] = {
 	{ "wait", command_wait, "NAME ID", 2, 2, "Wait for a detached command, and exit with its status" },
 	{ "kill", command_kill, "NAME ID [SIGNAL]", 2, 3, "Signal a command and all that it has started" },
 	{ "cp", command_cp, "SRC DST", 2, 2, "Copy a file or a tree; one side is NAME:PATH" },
+	{ "commit", command_commit, "NAME TAG", 2, 2, "Make an image of a box's files, and print its id" },
 	{ "ls", command_ls, "", 0, 0, "List the boxes" },
 	{ "ps", command_ps, "NAME", 1, 1, "List a box's processes" },
 	{ "inspect", command_inspect, "NAME", 1, 1, "Show a box's settings, and its use of its limits" },

@@ -8,7 +8,7 @@
 
 struct arguments {
 	struct words operands;
-	const char *tag, *output, *max_size, *max_entries, *base, *root, *error_fd;
+	const char *tag, *output, *max_size, *max_entries, *loaded, *error_fd;
 	bool quiet, json, all, help, version;
 };
 

@@ -13,6 +13,7 @@ static const struct command commands[] = {
 	{ "rm", command_rm, "IMAGE...", 1, INT_MAX, "Remove images, by name or by id" },
 	{ "prune", command_prune, "", 0, 0, "Remove what no name and no sandbox needs" },
 	{ "save", command_save, "IMAGE", 1, 1, "Write an archive that Docker, Podman and skopeo load" },
+	{ "commit", command_commit, "BASE NAME", 2, 2 }, /* only for sentry-box, so --help leaves it out */
 	{ 0 },
 };
 
@@ -33,8 +34,9 @@ static const struct cli_option options[] = {
 	  .commands = " save " },
 	{ "help", 'h', NULL, "this text", SWITCH(help), .commands = "*" },
 	{ "version", 0, NULL, "the version", SWITCH(version) },
-	/* For the other commands, which report the failure as their own: see host/image/tool.h. */
+	/* For the other programs: see host/image/tool.h and cmd/box/commit.c. */
 	{ "error-fd", 0, "FD", NULL, TEXT(error_fd) },
+	{ "loaded", 0, "FILE", NULL, TEXT(loaded), .commands = " commit " },
 	{ 0 },
 };
 

@@ -122,10 +122,8 @@ void pull_image(struct pull *pull)
 const char *parse_tag(const char *text)
 {
 	struct image_reference reference;
-	image_reference_parse(text, &reference);
+	image_reference_parse_tag(text, &reference);
 	exit_on_error();
-	if (reference.transport != IMAGE_REGISTRY || reference.digest)
-		fatal("\"%s\" cannot be given to an image; write NAME or NAME:TAG, as in tools:1.0", text);
 	return reference.name;
 }
 
@@ -140,7 +138,7 @@ static void pull_one(const struct arguments *a, struct pull *pull, const char *t
 	if (pull->shows_progress)
 		say("pulling %s", reference.name);
 	say_from(text_of("cannot pull %s: ", text));
-	if (!source_open(&pull->source, &reference, path_join(pull->store, "drafts"), &pull->limits))
+	if (!source_open(&pull->source, &reference, pull->store, &pull->limits))
 		manifest_resolve(&pull->source, &pull->manifest);
 	exit_on_error();
 	pull_image(pull);

@@ -3,6 +3,7 @@
 
 #include <archive_entry.h>
 
+#include "cmd/image/store.h"
 #include "host/error.h"
 #include "host/file.h"
 #include "host/path.h"
@@ -119,7 +120,7 @@ static bool is_plain_tar(int fd)
 	return pread(fd, magic, sizeof magic - 1, TAR_MAGIC_AT) > 0 && !strcmp(magic, "ustar");
 }
 
-static int open_archive(struct source *source, const char *scratch, const struct image_limits *limits)
+static int open_archive(struct source *source, const char *store, const struct image_limits *limits)
 {
 	const char *path = source->reference->path;
 	if (S_ISDIR(path_mode(path, 0)))
@@ -129,10 +130,9 @@ static int open_archive(struct source *source, const char *scratch, const struct
 		return error_set("%m");
 	if (!is_plain_tar(source->archive)) {
 		AUTO_FD compressed = source->archive;
-		char *name = text_of("%s/XXXXXX", scratch);
-		source->archive = mkostemp(name, O_CLOEXEC);
-		if (source->archive < 0 || unlink(name))
-			return store_failed(-errno);
+		source->archive = store_new_scratch(store);
+		if (source->archive < 0)
+			return -1;
 		struct archive_job job = { { compressed, source->archive }, limits };
 		if (job_run(&(struct job){ JOB_OFFLINE, decompress, &job, job.fds, ARRAY_SIZE(job.fds) }))
 			return -1;
@@ -147,14 +147,14 @@ static int open_archive(struct source *source, const char *scratch, const struct
 	return source->members ? 0 : error_set("its list of files cannot be read");
 }
 
-int source_open(struct source *source, const struct image_reference *reference, const char *scratch,
+int source_open(struct source *source, const struct image_reference *reference, const char *store,
 		const struct image_limits *limits)
 {
 	*source = (struct source){ reference };
 	if (reference->transport == IMAGE_REGISTRY)
 		return registry_open(&source->registry, reference);
 	if (reference->transport != IMAGE_OCI_DIRECTORY)
-		return open_archive(source, scratch, limits);
+		return open_archive(source, store, limits);
 	mode_t mode = path_mode(reference->path, 0);
 	if (!mode)
 		return error_set("%s", strerror(access(reference->path, F_OK) ? errno : ENOENT));

@@ -15,8 +15,8 @@ struct source {
 	json_t *members; /* of that, by name */
 };
 
-/* `scratch` is a directory for an unnamed file. Returns 0, or -1 with an error. */
-int source_open(struct source *source, const struct image_reference *reference, const char *scratch,
+/* A compressed archive is decompressed into an unnamed file in the store. Returns 0, or -1 with an error. */
+int source_open(struct source *source, const struct image_reference *reference, const char *store,
 		const struct image_limits *limits);
 
 /* Whether a directory or an archive has a file. */

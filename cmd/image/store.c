@@ -105,6 +105,16 @@ char *store_new_draft(const char *store)
 	return draft;
 }
 
+int store_new_scratch(const char *store)
+{
+	char *path = text_of("%s/drafts/XXXXXX", store);
+	int fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		return store_failed(-errno);
+	unlink(path);
+	return fd;
+}
+
 int store_discard(const char *store, const char *directory)
 {
 	const char *draft = store_new_draft(store);

@@ -15,6 +15,7 @@ bool store_has_layer(const char *store, const char *diff_id);
 
 /* Each returns NULL or -1, with an error, if it fails. */
 char *store_new_draft(const char *store);
+int store_new_scratch(const char *store); /* a file with no name */
 /* If another process has been quicker, the draft is dropped. */
 int store_publish(const char *draft, const char *directory);
 int store_discard(const char *store, const char *directory);

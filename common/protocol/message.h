@@ -61,8 +61,9 @@ enum message_type {
 	/* From the launcher of a box: control, with a file. See common/protocol/box.h. Each takes a
 	 * connection of its own, and a negative result is an errno. */
 	MESSAGE_GUEST_FILES,
-	MESSAGE_PROCESSES,    /* the file gets a guest_process for each */
-	MESSAGE_USAGE,	      /* it gets a guest_usage */
+	MESSAGE_PROCESSES, /* the file gets a guest_process for each */
+	MESSAGE_USAGE,	   /* it gets a guest_usage */
+	/* Of the copy-on-write grants or, with `all`, of the image. */
 	MESSAGE_SAVE_CHANGES, /* it gets a layer, and the guests run on; the result is 1 if that is incomplete
 			       */
 

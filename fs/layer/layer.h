@@ -10,7 +10,7 @@ struct layer {
 	struct mount *top;  /* the root of the guest's mounts */
 	struct path *roots; /* for each entry of the view that has a layer_root; nothing is mounted on them */
 	int save_fd;
-	bool only_grants;	   /* what exists only in memory is not saved */
+	enum view_kind only;	   /* VIEW_COW or VIEW_IMAGE, if nothing else is to be saved; or 0 */
 	bool incomplete;	   /* some files were left out */
 	char path[LAYER_PATH_MAX]; /* of the entry at hand, and so of the one at fault */
 };

@@ -463,7 +463,7 @@ int layer_save(struct layer *layer)
 		s.root = layer->view->entries[i].layer_root - 1;
 		s.owner = layer_owner_of(layer->view, &layer->view->entries[i]);
 		s.mount = layer->roots[i].mount;
-		if (s.mount && (!layer->only_grants || layer->view->entries[i].kind == VIEW_COW))
+		if (s.mount && (!layer->only || layer->view->entries[i].kind == layer->only))
 			err = save_root(&s, layer->roots[i].dentry);
 	}
 	layer->caller->vfs->dentries.stays_small = false;

@@ -13,7 +13,7 @@ struct store live_track(struct sandbox *sandbox)
 	struct store store = { .current = -1 };
 	struct layout *layout = &sandbox->layout;
 	for (struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++) {
-		if (part->entry.kind != VIEW_COW || part->entry.companion)
+		if ((part->entry.kind != VIEW_COW && !part->entry.image) || part->entry.companion)
 			continue;
 		*APPEND(store.roots, store.root_count) =
 			(struct root){ part->entry.path, part->source,

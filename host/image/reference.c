@@ -147,6 +147,16 @@ int image_reference_parse(const char *text, struct image_reference *out)
 	return mistake ? error_set("\"%s\" is not the name of an image: %s", text, mistake) : 0;
 }
 
+int image_reference_parse_tag(const char *text, struct image_reference *out)
+{
+	if (image_reference_parse(text, out))
+		return -1;
+	if (out->transport != IMAGE_REGISTRY || out->digest)
+		return error_set(
+			"\"%s\" cannot be given to an image; write NAME or NAME:TAG, as in tools:1.0", text);
+	return 0;
+}
+
 const char *image_name_short(const char *name)
 {
 	const char *in_hub = text_after(name, DEFAULT_REGISTRY "/");

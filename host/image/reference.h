@@ -6,7 +6,7 @@
 #define DIGEST_PREFIX "sha256:"
 #define DEFAULT_REGISTRY "docker.io"
 
-enum { DIGEST_DIGITS = 64, SHORT_ID_DIGITS = 12 };
+enum { DIGEST_DIGITS = 64, SHORT_ID_DIGITS = 12, DIGEST_BYTES = sizeof DIGEST_PREFIX + DIGEST_DIGITS };
 
 enum image_transport {
 	IMAGE_REGISTRY,
@@ -28,7 +28,10 @@ struct image_reference {
 /* Returns -1, with an error, if the text names no image. */
 int image_reference_parse(const char *text, struct image_reference *out);
 
-/* The same without an error, for a name in a registry. Returns what is wrong with it, or NULL. */
+/* The same, for a name that an image is to be given. */
+int image_reference_parse_tag(const char *text, struct image_reference *out);
+
+/* The first without an error, for a name in a registry. Returns what is wrong with it, or NULL. */
 const char *image_reference_parse_remote(const char *text, struct image_reference *out);
 
 /* A full name without what is implied, as in "python:3.13". */

@@ -1,4 +1,4 @@
-/* The method `changes.save`, with which `sentry-box diff` and `apply` begin. */
+/* The method `changes.save`, with which `sentry-box diff`, `apply` and `commit` begin. */
 #include "cmd/box/server/server.h"
 
 static json_t *describe_roots(const struct store *store)
@@ -31,8 +31,9 @@ void serve_save_changes(struct request *r)
 	if (!r->fd_count)
 		error_set("changes.save needs the descriptor of an empty file");
 	request_check_file(r);
+	bool of_image = param_flag(r, "image");
 	if (request_is_refused(r))
 		return;
 	request_open_file(r);
-	request_call(r, &(struct message){ MESSAGE_SAVE_CHANGES }, finish);
+	request_call(r, &(struct message){ MESSAGE_SAVE_CHANGES, .control.all = of_image }, finish);
 }

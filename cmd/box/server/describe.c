@@ -86,6 +86,8 @@ static json_t *describe_box(const struct box *box, const struct guest_usage *usa
 					 "limits", describe_amounts(&sandbox->limits, number_or_null),
 					 "usage", describe_usage(box->launcher, usage), "commands",
 					 describe_commands(box)));
+	const struct image_tree *image = sandbox->layout.parts->entry.image;
+	json_object_set_new(described, "image", image ? json_string(image->id) : json_null());
 	return described;
 }
 

@@ -28,7 +28,7 @@ static const struct method_row {
 	{ "files.link", serve_files, " path user to ", 0, GUEST_FILE_LINK },
 	{ "files.set", serve_files, " path user mode mtime_ms follow ", 0, GUEST_FILE_SET },
 
-	{ "changes.save", serve_save_changes, "", TAKES_FDS },
+	{ "changes.save", serve_save_changes, " image ", TAKES_FDS },
 	{ "version", serve_version, "", ONLY_LOOKS },
 	{ "inspect", serve_inspect, "", ONLY_LOOKS },
 	{ "ps", serve_ps, "", ONLY_LOOKS },

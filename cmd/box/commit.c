@@ -1,0 +1,52 @@
+/* The command `commit`. The sentry saves how the box's root differs from its image, and sentry-image makes a
+ * layer of that. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "cmd/box/commands.h"
+#include "cmd/box/rpc.h"
+#include "cmd/fatal.h"
+#include "host/image/store.h"
+#include "host/image/tool.h"
+
+/* In the store, which has room for an image; the box's own directory may be in memory. */
+static int open_scratch(const char *store)
+{
+	char *path = text_of("%s/drafts/XXXXXX", store);
+	int fd = mkostemp(path, O_CLOEXEC);
+	if (fd < 0)
+		fatal("cannot write in the image store \"%s\": %m; use the store that the box was created "
+		      "with",
+		      store);
+	unlink(path);
+	return fd;
+}
+
+int command_commit(const struct arguments *a)
+{
+	const char *name = a->operands.list[0];
+	struct image_reference tag;
+	const char *store =
+		image_reference_parse_tag(a->operands.list[1], &tag) ? NULL : image_store_checked();
+	exit_on_error();
+	struct rpc rpc = rpc_open(name);
+	const char *base = field_string(rpc_call(&rpc, "inspect", NULL), "image");
+	if (!base)
+		fatal("\"%s\" has the host's system, and an image can only be made from another; create the "
+		      "box with --image",
+		      name);
+	int changes = open_scratch(store);
+	const json_t *saved = rpc_try(&rpc, "changes.save", json_pack("{sb}", "image", true), changes);
+	if (!saved)
+		fatal("%s", rpc_message(rpc.error));
+	if (field_true(saved, "incomplete"))
+		fatal("cannot commit: some of the box's files lie too deep or are too large; remove them");
+	const char *loaded =
+		field(saved, "loaded") ? text_of("--loaded=%s", text_value(field(saved, "loaded"))) : "--";
+	const char *arguments[] = { "commit", loaded, base, tag.name, NULL };
+	const char *id = image_tool_run(arguments, changes) ? NULL : image_store_find(store, &tag);
+	if (!id)
+		fatal("the image was removed as soon as it was made");
+	puts(id);
+	return 0;
+}

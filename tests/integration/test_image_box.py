@@ -1,0 +1,70 @@
+"""Boxes that start from an image, and the images that are made of them."""
+import json
+import tarfile
+
+from tests.box import Box, as_every_user, check, check_equal
+from tests.images import directory, file, hard_link, local_image, shell, tool
+from tests.integration.boxes import Boxes
+
+STATE = """find /data /far /tmp/t | sort | while read -r path; do stat -c '%n %F %a %u:%g %h %Y' "$path"; done
+           cd /data; cat edited twin /far/twin; md5sum moved/file big; readlink link; stat -c %a /tmp"""
+CHANGE = """cd /data; echo two >>edited; rm -r gone redone; mv tree moved; mkdir redone; touch redone/new "caf\u00e9"
+            echo 2 >>twin; ln twin third; chown 9:9 mode; chmod 4700 mode; ln -s x link; echo t >/tmp/t
+            rm -r kind; echo file >kind; dd if=/bin/busybox of=big bs=1k count=300 2>/dev/null"""
+
+
+def make_image(box: Box) -> str:
+    return local_image(box, [directory("data"), file("data/edited", "one\n"), file("data/gone/a/b"), file("data/mode"),
+                             file("data/tree/file", "x" * 99999), file("data/redone/old"), file("data/twin", "1"),
+                             directory("far", 0o711, uid=3), hard_link("far/twin", "data/twin"), file("data/kind/a")],
+                       Env=["PATH=/bin", "A=1"])
+
+
+@as_every_user
+def test_a_committed_box_is_an_image_that_other_tools_read(box: Box) -> None:
+    box.need("umoci")
+    with Boxes(box) as boxes:
+        described = boxes.create("--image", make_image(box), "-e", "TOKEN=secret", "--allow-net", "127.0.0.1:9")
+        check(described["image"].startswith("sha256:"), described)
+        boxes("exec", "b", "-u", "app", "sh", "-c", "id -u; id -G; echo $A").expect("1234\n1235 77\n1\n")
+        boxes.sh(f"touch in-project; {CHANGE}").expect()
+        wanted = boxes.sh(STATE).expect().stdout
+        made = boxes("commit", "b", "localhost/mine:1").expect().stdout
+        boxes.sh("echo later >>/data/edited").expect()
+        check("/data" not in boxes("diff", "b").expect().stdout, "the image's changes are in the patch")
+    tool(box, "rm", described["image"]).expect()
+    check_equal([row["id"] + "\n" for row in json.loads(tool(box, "ls", "--json").stdout)], [made])
+    shell(box, "localhost/mine:1", STATE, "--pull", "never").expect(wanted)
+
+    tool(box, "save", "-o", "saved.tar", "localhost/mine:1").expect()
+    check(b"TOKEN=secret" not in (box.work / "saved.tar").read_bytes(), "a variable of the box is in the image")
+    with tarfile.open(box.work / "saved.tar") as saved:
+        saved.extractall(box.work / "saved")
+    box.native("umoci", "unpack", "--rootless", "--image", "saved:1", "bundle").expect(stderr=None)
+    root = box.work / "bundle/rootfs"
+    check_equal(sorted(path.name for path in (root / "data").iterdir()),
+                "big caf\u00e9 edited kind link mode moved redone third twin".split())
+    check_equal([path.name for path in (*(root / "data/redone").iterdir(), *(root / "tmp").iterdir())], ["new", "t"])
+    check_equal(sorted(path.name for path in (root / "etc").iterdir()), ["group", "passwd"])
+
+
+def test_a_commit_has_the_changes_that_the_box_began_with(box: Box) -> None:
+    image, saved = make_image(box), box.top / "saved"
+    wanted = shell(box, image, f"{CHANGE}; {STATE}", "--changes", saved).expect().stdout
+    with Boxes(box) as boxes:
+        boxes.create("--image", image, "--changes", saved)
+        boxes("commit", "b", "localhost/mine").expect()
+    shell(box, "localhost/mine", STATE, "--pull", "never").expect(wanted)
+
+
+def test_what_cannot_be_committed_is_explained(box: Box) -> None:
+    with Boxes(box) as boxes:
+        boxes.create()
+        boxes("commit", "b", "mine").complains(125, "--image")
+        boxes("rm", "b").expect()
+        boxes.create("--image", local_image(box))
+        boxes("commit", "b", "oci:dir").complains(125, "NAME:TAG")
+        boxes.sh("touch /.wh.bin").expect()
+        boxes("commit", "b", "mine").complains(125, ".wh.bin", "rename")
+        boxes.sh("rm /.wh.bin; truncate -s 100G /huge").expect()
+        boxes("commit", "b", "mine").complains(125, "64G")
