@@ -9,7 +9,7 @@
 struct arguments {
 	struct words operands;
 	const char *tag, *output, *max_size, *max_entries, *loaded, *error_fd;
-	bool quiet, json, all, help, version;
+	bool plain_http, quiet, json, all, help, version;
 };
 
 int command_pull(const struct arguments *a);

@@ -26,6 +26,8 @@ static const struct cli_option options[] = {
 	  .commands = " pull " },
 	{ "max-entries", 0, "N", "refuse an image with more entries (default: 2000000)", TEXT(max_entries),
 	  .commands = " pull " },
+	{ "plain-http", 0, NULL, "accept a registry that has no TLS, as is always done on loopback",
+	  SWITCH(plain_http), .commands = " pull " },
 	{ "quiet", 'q', NULL, "show no progress and no summary", SWITCH(quiet), .commands = " pull prune " },
 	{ "json", 0, NULL, "print them as JSON", SWITCH(json), .commands = " ls " },
 	{ "all", 'a', NULL, "also remove the named images that no sandbox is using", SWITCH(all),

@@ -155,6 +155,7 @@ int command_pull(const struct arguments *a)
 	if (a->tag && a->operands.count > 1)
 		fatal("--tag names one image, and %zu are given", a->operands.count);
 	struct pull *pull = pull_begin(a);
+	pull->source.plain_http = a->plain_http;
 	for (size_t i = 0; i < a->operands.count; i++)
 		pull_one(a, pull, a->operands.list[i]);
 	return EXIT_SUCCESS;

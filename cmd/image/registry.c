@@ -186,6 +186,9 @@ static int explain_failure(const struct client *c)
 	const struct image_reference *reference = c->download->registry->reference;
 	if (c->result == CURLE_PEER_FAILED_VERIFICATION)
 		return error_set("%s; to trust another authority, set SSL_CERT_FILE", c->detail);
+	if (c->result == CURLE_SSL_CONNECT_ERROR && !c->redirects)
+		return error_set("%s; if the registry has no TLS, use sentry-image pull --plain-http",
+				 c->detail);
 	if (c->result)
 		return error_set("%s", *c->detail ? c->detail : curl_easy_strerror(c->result));
 	const char *message = NULL;
@@ -379,16 +382,14 @@ static const char *absolute_or_null(const char *path)
 	return path ? path_absolute(path) : NULL;
 }
 
-int registry_open(struct registry *registry, const struct image_reference *reference)
+int registry_open(struct registry *registry, const struct image_reference *reference, bool plain_http)
 {
 	if (curl_global_init(CURL_GLOBAL_DEFAULT))
 		return error_set("cannot set up libcurl");
-	const char *insecure = text_of(",%s,", variable("SENTRY_INSECURE_REGISTRIES") ?: "");
 	*registry = (struct registry){
 		.reference = reference,
 		.login = login_open(reference->registry),
-		.may_be_plain = is_loopback(reference->registry) ||
-				strstr(insecure, text_of(",%s,", reference->registry)),
+		.may_be_plain = plain_http || is_loopback(reference->registry),
 		.ca_file = absolute_or_null(find_authority(reference->registry)),
 		.ca_directory = absolute_or_null(variable("SSL_CERT_DIR")),
 	};

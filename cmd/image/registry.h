@@ -13,7 +13,7 @@ struct registry {
 };
 
 /* Returns 0, or -1 with an error. It makes no connection. */
-int registry_open(struct registry *registry, const struct image_reference *reference);
+int registry_open(struct registry *registry, const struct image_reference *reference, bool plain_http);
 
 struct download {
 	const struct registry *registry;

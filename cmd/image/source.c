@@ -150,9 +150,9 @@ static int open_archive(struct source *source, const char *store, const struct i
 int source_open(struct source *source, const struct image_reference *reference, const char *store,
 		const struct image_limits *limits)
 {
-	*source = (struct source){ reference };
+	*source = (struct source){ reference, source->plain_http };
 	if (reference->transport == IMAGE_REGISTRY)
-		return registry_open(&source->registry, reference);
+		return registry_open(&source->registry, reference, source->plain_http);
 	if (reference->transport != IMAGE_OCI_DIRECTORY)
 		return open_archive(source, store, limits);
 	mode_t mode = path_mode(reference->path, 0);

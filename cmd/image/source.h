@@ -10,6 +10,7 @@
 
 struct source {
 	const struct image_reference *reference;
+	bool plain_http; /* set before source_open: a registry may lack TLS */
 	struct registry registry;
 	int archive;	 /* a tar file, no longer compressed */
 	json_t *members; /* of that, by name */

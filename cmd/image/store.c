@@ -38,7 +38,7 @@ static int make_store(const char *store)
 	for (size_t i = 0; i < ARRAY_SIZE(folders) && is_new; i++)
 		if (path_has_entry(store, folders[i]) && !path_has_entry(store, "format"))
 			return error_set(
-				"\"%s\" is not an image store, and is not empty; set SENTRY_IMAGE_STORE to "
+				"\"%s\" is not an image store, and is not empty; set XDG_DATA_HOME to "
 				"a new directory",
 				store);
 	if (is_new) { /* a link has its text at once, whatever stops this process or the machine */
@@ -71,7 +71,7 @@ const char *store_lock(enum store_lock purpose)
 		return NULL;
 	int lock = make_directories(store) ? open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	if (lock < 0)
-		error_set("cannot make the image store \"%s\": %m; set SENTRY_IMAGE_STORE to a directory of "
+		error_set("cannot make the image store \"%s\": %m; set XDG_DATA_HOME to a directory of "
 			  "your own",
 			  store);
 	if (lock < 0 || make_store(store))

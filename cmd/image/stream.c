@@ -15,7 +15,7 @@ int store_failed(int err)
 {
 	if (err == -ENOSPC || err == -EDQUOT)
 		return error_set("cannot write to the image store: %s; free some space, as with sentry-image "
-				 "prune, or set SENTRY_IMAGE_STORE to another disk",
+				 "prune, or set XDG_DATA_HOME to another disk",
 				 strerror(-err));
 	return err < 0 ? error_set("cannot write to the image store: %s", strerror(-err)) : 0;
 }

@@ -16,10 +16,7 @@ enum { RECORD_BYTES_MAX = 16 << 10 };
 
 const char *image_store_location(void)
 {
-	const char *own = getenv("SENTRY_IMAGE_STORE"), *data = getenv("XDG_DATA_HOME"),
-		   *home = getenv("HOME");
-	if (own && *own)
-		return path_absolute(own);
+	const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
 	if (data && *data == '/')
 		return path_join(data, "sentry/images");
 	return home && *home == '/' ? path_join(home, ".local/share/sentry/images") : NULL;
@@ -29,13 +26,13 @@ const char *image_store_checked(void)
 {
 	const char *store = image_store_location();
 	if (!store) {
-		error_set("there is no place for images, since HOME is not set; set SENTRY_IMAGE_STORE to a "
+		error_set("there is no place for images, since HOME is not set; set XDG_DATA_HOME to a "
 			  "directory");
 		return NULL;
 	}
 	const char *text = path_link_target(path_join(store, "format"));
 	if (!text && errno != ENOENT)
-		error_set("cannot read the image store \"%s\": %m; set SENTRY_IMAGE_STORE to a directory of "
+		error_set("cannot read the image store \"%s\": %m; set XDG_DATA_HOME to a directory of "
 			  "your "
 			  "own",
 			  store);
@@ -43,7 +40,7 @@ const char *image_store_checked(void)
 	if (version && strtol(version, NULL, 10) != IMAGE_STORE_VERSION)
 		error_set("the image store \"%s\" has format version %ld, and this is version %d; use the "
 			  "release "
-			  "that made it, or set SENTRY_IMAGE_STORE to a new directory",
+			  "that made it, or set XDG_DATA_HOME to a new directory",
 			  store, strtol(version, NULL, 10), IMAGE_STORE_VERSION);
 	return error_status() ? NULL : store;
 }

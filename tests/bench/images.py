@@ -77,7 +77,7 @@ def write_layout(path: Path, layers: list[Path], compressor: str = "plain") -> N
 def in_image(site: Site, name: str, *layers: Path) -> Runner:
     layout = site.state / f"layout{next(site.numbers)}"
     write_layout(layout, list(layers))
-    site.environment["SENTRY_IMAGE_STORE"] = str(site.state / "store")
+    site.environment["XDG_DATA_HOME"] = str(site.state)
     tag = f"localhost/{layout.name}"
     site.finish(site.start([f"{site.build}/sentry-image", "pull", "--tag", tag, f"oci:{layout}"]))
     shutil.rmtree(layout)
@@ -119,7 +119,7 @@ def image_unpack(site: Site) -> Table:
             return [Figure(name, outcome.wall, cpu=outcome.cpu), Figure("  largest process", peak, mebibytes, None)]
         return Case(name, take, 3)
 
-    site.environment["SENTRY_IMAGE_STORE"] = "out0/store"
+    site.environment["XDG_DATA_HOME"] = str(site.work / "out0")
     measured = [find("time"), "-f%M", f"-o{site.state}/peak"]
     layers = {"toolchain": system_layer(site, JOB_SYSTEM), f"{MANY_FILES:,} files": crowded_layer(site)}
     return Table([prefixed("tar", *measured, "tar"), prefixed("sentry", *measured, f"{site.build}/sentry-image")],

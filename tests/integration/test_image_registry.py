@@ -220,6 +220,15 @@ def test_tls_is_verified_and_a_proxy_is_used(box: Box) -> None:
         tool(box, "pull", local, env={"SSL_CERT_FILE": "ca"}).complains(1, "http")
 
 
+def test_plain_http_beyond_loopback_must_be_asked_for(box: Box) -> None:
+    with serving(small_image()) as proxy:
+        proxy.intercept = lambda r: r.command == "CONNECT" and r.answer(200, cut_at=0)
+        box.environment.update(dict.fromkeys(["https_proxy", "http_proxy"], f"http://{proxy.address}"))
+        tool(box, "pull", "registry.test/app").complains(1, "--plain-http")
+        check_equal([path for path, _ in proxy.log], ["registry.test:443"])
+        tool(box, "pull", "--plain-http", "registry.test/app").expect(small_image().id + "\n")
+
+
 def test_progress_is_shown_only_on_a_terminal(box: Box) -> None:
     with serving(small_image()) as registry:
         ours, theirs = pty.openpty()

@@ -34,7 +34,8 @@ def test_images_by_umoci_and_skopeo_in_every_form(box: Box) -> None:
         gzip -1 <docker.tar >docker.tgz""").expect(stderr=None)
     for i, name in enumerate(["oci:../layout:two", "oci-archive:../oci.tar", "docker-archive:../docker.tar",
                               "docker-archive:../docker.tgz:app:1", "oci:../zstd", "docker-archive:../oci.tar"]):
-        box.run("--image", name, env={"SENTRY_IMAGE_STORE": f"../store{i}"}).expect("/data\n/data/dir\n/data/dir/new\n")
+        box.environment["XDG_DATA_HOME"] = f"{box.top}/store{i}"
+        box.run("--image", name).expect("/data\n/data/dir\n/data/dir/new\n")
     box.run("--image", "oci:../layout:three").complains(125, "latest", "two")
     shell(box, "oci:../layout", "ls /data").expect("dir\nold\n")
 
@@ -51,7 +52,7 @@ def test_a_saved_image_keeps_its_id_and_other_tools_read_it(box: Box) -> None:
     box.native("skopeo", "copy", "-q", "docker-archive:saved.tar:app:1", "oci:again:1").expect()
     box.native("umoci", "unpack", "--rootless", "--image", "saved:1", "bundle").expect(stderr=None)
     check_equal((box.work / "bundle/rootfs/large").read_bytes(), twice[0][1])
-    box.native("sh", "-c", '"$0" save app:1 | SENTRY_IMAGE_STORE=other "$0" pull -t b docker-archive:/dev/stdin',
+    box.native("sh", "-c", '"$0" save app:1 | XDG_DATA_HOME=$PWD/other "$0" pull -t b docker-archive:/dev/stdin',
                box.build / "sentry-image").expect(image.id + "\n")
     tool(box, "save", "-o", "/dev/full", "app:1").complains(1, "No space")
 
@@ -174,12 +175,12 @@ def test_a_full_disk_leaves_the_store_whole(box: Box) -> None:
     if box.native("unshare", "-rm", "true").status:
         raise Skip("needs user namespaces")
     (box.work / "disk").mkdir()
-    script = """mount -t tmpfs -o size=5m none disk; export SENTRY_IMAGE_STORE=disk/store
-                ! "$0" pull "$1"; ls disk/store/drafts disk/store/images
+    script = """mount -t tmpfs -o size=5m none disk; export XDG_DATA_HOME=$PWD/disk
+                ! "$0" pull "$1"; (cd disk/sentry/images; ls drafts images)
                 mount -o remount,size=50m disk; "$0" pull "$1" """
     result = box.native("unshare", "-rm", "sh", "-ec", script, box.build / "sentry-image", slow_image(box))
     result.complains(0, "No space left", "prune")
-    check(result.stdout.startswith("disk/store/drafts:\n\ndisk/store/images:\nsha256:"), result)
+    check(result.stdout.startswith("drafts:\n\nimages:\nsha256:"), result)
 
 
 def test_what_a_crash_may_have_cut_short_is_unpacked_again(box: Box) -> None:

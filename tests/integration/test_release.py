@@ -38,7 +38,9 @@ def check_linking(box: Box, program: Path) -> None:
 def check_installation(box: Box, prefix: Path) -> None:
     check_equal([name for name in SHIPPED if not (prefix / name).is_file()], [])
     check(list(prefix.glob("share/man/man1/sentry-run.1*")) and list(prefix.glob("share/zsh/*/_sentry-run")), prefix)
-    for program in (prefix / "bin").iterdir():
+    check(list(prefix.glob("share/man/man1/sentry-image.1*")), prefix)
+    check("sentry-image" in output(box, prefix / "bin/sentry-image", "--version"), prefix)  # which is dynamic
+    for program in set((prefix / "bin").iterdir()) - {prefix / "bin/sentry-image"}:
         check(program.name in ("sentry-run", "sentry-box", "sentry-oci"), f"{program} is not for users")
         check_linking(box, program)
         check(program.name in output(box, program, "--version"), program)
