@@ -46,6 +46,7 @@ TEXT_MAX = 1 << 20  # characters of a value's repr, or of a traceback
 FORMAT_MAX = 8 << 20  # characters of any other form of a value
 FORMATS = ("html", "markdown", "latex", "svg", "png", "jpeg")
 BACKLOG_PIECES = 64  # of the output that appears between two requests
+GATHER_SECONDS = 0.005  # after a little output, so that a loop of prints does not cost a message for each
 GRACE_SECONDS = 1.0  # between two attempts to stop the code
 
 # A session: it copies its input to the supervisor, and the answers to its output.
@@ -337,7 +338,8 @@ class Supervisor:
         how = f"exited with status {os.WEXITSTATUS(status)}"
         if os.WIFSIGNALED(status):
             how = f"was ended by signal {os.WTERMSIG(status)} ({signal.strsignal(os.WTERMSIG(status))})"
-        return f"The interpreter {how}, and its state is lost."
+        hint = " It may have reached the box's limit on memory." if status == signal.SIGKILL else ""
+        return f"The interpreter {how}, and its state is lost.{hint}"
 
     def accept(self) -> None:
         peer = self.listener.accept()[0]
@@ -413,10 +415,13 @@ class Supervisor:
             for channel in (self.worker, session):
                 if channel in ready:
                     channel.fill()
-            for message in self.collect():
+            messages = self.collect()
+            for message in messages:
                 if message.get("type") == "done":
                     return message, taken > 0
                 session.send(message)
+            if self.worker.open and all(len(message.get("text", "")) < READ_BYTES // 16 for message in messages):
+                select.select([self.worker], [], [], GATHER_SECONDS)
         return {"type": "done", "error": failure("InterpreterExit", self.replace_worker())}, taken > 0
 
 

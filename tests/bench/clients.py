@@ -20,8 +20,8 @@ asyncio.run(main())
 
 # For each row: how many calls make a round, the host's statement, and the client's.
 ROWS = {
-    "/bin/true": (300, "subprocess.run(['/bin/true'])", "box.run(['/bin/true'])"),
-    "/bin/true, by the shell": (300, "subprocess.run('/bin/true', shell=True)", "box.run('/bin/true')"),
+    "/bin/true": (300, "subprocess.run(['/bin/true'])", "box.run('/bin/true')"),
+    "/bin/true, by the shell": (300, "subprocess.run('/bin/true;', shell=True)", "box.run('/bin/true;')"),
     "/bin/true, under asyncio": (300, "await (await asyncio.create_subprocess_exec('/bin/true')).wait()",
                                  "await box.run(['/bin/true'])"),
     "run_code, against a new Python": (30, "subprocess.run(['python3', '-c', '6 * 7'])", "box.run_code('6 * 7')"),

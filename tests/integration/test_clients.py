@@ -67,7 +67,7 @@ def install_typescript(box: Box) -> None:
 def test_python(box: Box) -> None:
     install_python(box)
     check((box.top / "site/sentry_sandbox/py.typed").exists(), "the package is not marked as typed")
-    shutil.copytree(PYTHON / "tests", box.work / "tests", ignore=LEFTOVERS)
+    shutil.copytree(PYTHON / "client_tests", box.work / "client_tests", ignore=LEFTOVERS)
     box.native("python3", "-W", "error", "-m", "unittest", timeout=300).expect(stderr=None)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ._commands import KEPT_BYTES, Output, OutputCallback, notify, run_attached
 from ._connection import STDIN_BYTES, Box, Connection, Message, encode_data, milliseconds, result_of
-from ._errors import NOT_STARTED, SandboxError
+from ._errors import NotRunnable, SandboxError
 from ._program import Program
 
 VERSION = 1
@@ -179,9 +179,7 @@ class Context:
         try:
             with self.box.connection() as connection:
                 started = await run_attached(connection, params, script, Output())
-        except SandboxError as error:
-            if error.code != NOT_STARTED:
-                raise
+        except NotRunnable as error:
             raise SandboxError(f"run_code needs python3 in the box: {error}", error.code, error.data) from None
         greeting = object_in(started.stdout_bytes.rstrip().rpartition(b"\n")[2])  # sitecustomize may print first
         if greeting.get("version") != VERSION:

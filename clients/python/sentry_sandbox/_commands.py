@@ -2,13 +2,14 @@
 import base64
 import codecs
 import contextlib
+import re
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar, overload
 
 from ._connection import STDIN_BYTES, Box, Connection, Message, Text, encode_data, encode_text, milliseconds, result_of
-from ._errors import NOT_STARTED, SandboxError, SandboxNotFoundError
+from ._errors import NOT_STARTED, NotRunnable, SandboxError, SandboxNotFoundError
 
 T = TypeVar("T")
 Command = str | Sequence[Text]
@@ -16,6 +17,9 @@ OutputCallback = Callable[[str], object]
 
 # The guest chooses how much it prints, so the client keeps only this much of each stream.
 KEPT_BYTES = 256 << 20
+
+# A string that means no more to a shell than its words. The first must not be a builtin that is also a program.
+PLAIN_COMMAND = re.compile(r"(?!(echo|printf|pwd|kill|test|time|true|false)\b)[\w./-]+( [\w./=:,+@-]+)*", re.ASCII)
 
 
 async def notify(callback: Callable[[T], object] | None, value: T) -> None:
@@ -83,7 +87,11 @@ class Output:
 
 async def run_attached(connection: Connection, params: Message, data: bytes, output: Output) -> CommandResult:
     """Feeds the input a piece at a time while it reads the output, so that neither can stall the other."""
-    command = result_of(await connection.response("exec", {**params, "stdin": bool(data)}))["command"]
+    response = await connection.response("exec", {**params, "stdin": bool(data)})
+    error = response.get("error")
+    if error and error["code"] == NOT_STARTED and error["data"]["exit_code"] in (126, 127):
+        raise NotRunnable(error["message"], error["code"], error["data"])
+    command = result_of(response)["command"]
     sent = 0
     may_send = True
     while True:
@@ -174,8 +182,9 @@ class AsyncCommandHandle:
 
 
 class AsyncCommands:
-    def __init__(self, box: Box, shell: str) -> None:
+    def __init__(self, box: Box, shell: str, workdir: str) -> None:
         self._box = box
+        self._workdir = workdir
         self._shell = shell
 
     @overload
@@ -203,13 +212,18 @@ class AsyncCommands:
             return await self._start({**params, "stdin": bool(stdin)}, data, output)
         if stdin is True:
             raise ValueError("stdin=True needs background=True; otherwise give the input itself")
-        try:
-            with self._box.connection() as connection:
-                return await run_attached(connection, params, data, output)
-        except SandboxError as error:
-            if error.code != NOT_STARTED or error.data["exit_code"] not in (126, 127):
-                raise
-            return CommandResult(error.data["exit_code"], b"", f"{error}\n".encode())
+        with self._box.connection() as connection:
+            for attempt in (*self._without_shell(cmd, params), params):
+                try:
+                    return await run_attached(connection, attempt, data, output)
+                except NotRunnable as error:
+                    failure = CommandResult(error.data["exit_code"], b"", f"{error}\n".encode())
+        return failure
+
+    def _without_shell(self, cmd: Command, params: Message) -> Iterator[Message]:
+        """Starting the shell doubles the time of a short command. So a plain one is first tried alone, as by make."""
+        if isinstance(cmd, str) and self._shell == "/bin/sh" and not params["cwd"] and PLAIN_COMMAND.fullmatch(cmd):
+            yield {**params, "argv": cmd.split(), "env": {**params["env"], "PWD": encode_text(self._workdir)}}
 
     def _describe(self, cmd: Command, timeout: float | None = None, cwd: Text | None = None,
                   user: str | int | None = None, env: Mapping[str, Text] | None = None,

@@ -16,3 +16,7 @@ class SandboxError(Exception):
 
 class SandboxNotFoundError(SandboxError):
     """The box has ended, or there never was one of that name."""
+
+
+class NotRunnable(SandboxError):
+    """A program is missing or cannot be run. `run` turns this into a result, as a shell does."""

@@ -86,7 +86,7 @@ class AsyncSandbox:
         self.name = self.sandbox_id = self._box.name
         self.workdir = decode_text(description["workdir"])
         self.files = AsyncFiles(self._box, self._program, self.workdir)
-        self.commands = AsyncCommands(self._box, self._shell)
+        self.commands = AsyncCommands(self._box, self._shell, self.workdir)
         self.run = self.commands.run
 
     async def _run_program(self, *arguments: str) -> bytes:

@@ -10,6 +10,9 @@ import { SandboxError, SandboxNotFoundError } from "./errors.js";
 /** The guest chooses how much it prints, so the client keeps only this much of each stream. */
 export const KEPT_BYTES = 256 << 20;
 
+/** A string that means no more to a shell than its words. The first must not be a builtin that is also a program. */
+const PLAIN_COMMAND = /^(?!(echo|printf|pwd|kill|test|time|true|false)\b)[\w./-]+( [\w./=:,+@-]+)*$/;
+
 /** A string for the shell, or the words of a program. */
 export type Command = string | readonly string[];
 
@@ -205,12 +208,20 @@ export class CommandHandle {
   }
 }
 
+/** Gives the error for a program that is missing or cannot be run, and throws any other. */
+function ifNotRunnable(error: unknown): SandboxError {
+  if (error instanceof SandboxError && error.code === "NOT_STARTED" && error.data.exit_code !== 125) return error;
+  throw error;
+}
+
 export class Commands {
   readonly #box: Box;
   readonly #shell: string;
+  readonly #workdir: string;
 
   /** @internal */
-  constructor(box: Box, shell: string) {
+  constructor(box: Box, shell: string, workdir: string) {
+    this.#workdir = workdir;
     this.#box = box;
     this.#shell = shell;
   }
@@ -231,13 +242,19 @@ export class Commands {
     if ((options.stdin as unknown) === true) throw new TypeError("stdin: true needs background: true");
     const data = bytesOf(options.stdin || "");
     const output = new Output(options);
-    try {
-      return await this.#box.withConnection((link) => runAttached(link, params, data, output, options.signal));
-    } catch (error) {
-      if (!(error instanceof SandboxError) || error.code !== "NOT_STARTED" || error.data.exit_code === 125) throw error;
-      await output.add({ stream: "stderr", data: encodeData(bytesOf(`${error.message}\n`)) });
-      return output.result({ exit_code: Number(error.data.exit_code), signal: null, timed_out: false });
-    }
+    return this.#box.withConnection(async (connection) => {
+      const attempt = (given: object) =>
+        runAttached(connection, given, data, output, options.signal).catch(ifNotRunnable);
+      // Starting the shell doubles the time of a short command. So a plain one is first tried alone, as by make.
+      if (typeof cmd === "string" && this.#shell === "/bin/sh" && !options.cwd && PLAIN_COMMAND.test(cmd)) {
+        const alone = await attempt({ ...params, argv: cmd.split(" "), env: { ...params.env, PWD: this.#workdir } });
+        if (!(alone instanceof SandboxError)) return alone;
+      }
+      const outcome = await attempt(params);
+      if (!(outcome instanceof SandboxError)) return outcome;
+      await output.add({ stream: "stderr", data: encodeData(bytesOf(`${outcome.message}\n`)) });
+      return output.result({ exit_code: Number(outcome.data.exit_code), signal: null, timed_out: false });
+    });
   }
 
   async #start(params: object, options: BackgroundOptions): Promise<CommandHandle> {

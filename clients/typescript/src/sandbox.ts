@@ -82,7 +82,7 @@ export class Sandbox {
     this.name = this.sandboxId = box.name;
     this.workdir = decodeText(info.workdir ?? "/");
     this.files = new Files(box, program, this.workdir);
-    this.commands = new Commands(box, shell);
+    this.commands = new Commands(box, shell, this.workdir);
     this.run = this.commands.run.bind(this.commands);
   }
 

@@ -41,6 +41,13 @@ inBox("a result has both streams and the status", async (box) => {
   await assert.rejects(box.run("true", { timeout: 1 }), /timeoutMs/);
 });
 
+inBox("a plain command acts as it would under the shell", async (box) => {
+  await box.files.write("script", "echo no first line", { mode: 0o755 });
+  for (const command of ["printenv PWD", "./script", "echo -e a", "umask", "A=1 printenv A", "missing a"]) {
+    assert.deepEqual(await box.run(command), await box.run(["/bin/sh", "-c", command]));
+  }
+});
+
 inBox("large input and output do not stall each other", async (box) => {
   const data = randomBytes(3 << 20);
   assert.ok(data.equals((await box.run("cat", { stdin: data })).stdoutBytes));

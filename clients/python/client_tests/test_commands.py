@@ -23,6 +23,11 @@ class Commands(BoxTest):
         self.assertIn("no-such-program", done.stderr)
         self.assertRaisesRegex(SandboxError, "nowhere", self.box.run, "true", cwd="/nowhere")
 
+    def test_a_plain_command_acts_as_it_would_under_the_shell(self) -> None:
+        self.box.files.write("script", "echo no first line", mode=0o755)
+        for command in ("printenv PWD", "./script", "echo -e a", "umask", "A=1 printenv A", "missing a", "./"):
+            self.assertEqual(self.box.run(command), self.box.run(["/bin/sh", "-c", command]))
+
     def test_directory_user_and_variables(self) -> None:
         done = self.box.run("pwd; id -u; echo $A $B", cwd="/tmp", user=0, env={"A": "1"}, envs={"B": "2"})
         self.assertEqual(done.stdout, "/tmp\n0\n1 2\n")
