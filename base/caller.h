@@ -5,6 +5,7 @@
 #include "base/pid.h"
 #include "base/wait.h"
 
+struct fs_context;
 struct inode;
 
 struct caller {
@@ -31,6 +32,8 @@ struct caller_ops {
 	/* The inode's bytes have moved to another host file: maps that one wherever the inode is mapped
 	 * shared. May sleep. */
 	void (*remap_inode)(struct caller *c, struct inode *inode);
+	/* Borrows its root and working directory, for a name that comes in an option; or NULL. */
+	struct fs_context *(*fs_context)(struct caller *c);
 	/* How terminals reach sessions and process groups: sentry/terminal.h's terminal_jobs. */
 	const struct job_control *jobs;
 };

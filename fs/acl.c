@@ -106,22 +106,22 @@ int acl_permission(const struct cred *cred, struct inode *inode, int may)
 	return in_a_group ? -EACCES : verdict(find(&acl, ACL_OTHER)->e_perm, may);
 }
 
-static int write_list(struct dentry *d, const char *name, const struct buffer *acl)
+static int write_list(struct caller *c, struct dentry *d, const char *name, const struct buffer *acl)
 {
 	const struct reader value = reader_over(acl->data, acl->size);
-	return xattr_write(d, name, &value);
+	return xattr_write(c, d, name, &value);
 }
 
-int acl_chmod(struct dentry *d)
+int acl_chmod(struct caller *c, struct dentry *d)
 {
 	AUTO_BUFFER acl = { 0 };
-	if (d->inode->ops->store_xattr) /* the host has done it */
+	if (d->inode->ops->store_xattr) /* the host, or the upper layer, has done it */
 		return 0;
 	int err = load(d->inode, XATTR_ACL_ACCESS, true, &acl);
 	if (err || mode_of(&acl) == (d->inode->mode & ACCESSPERMS))
 		return err == -ENODATA ? 0 : err;
 	set_mode(&acl, d->inode->mode);
-	return write_list(d, XATTR_ACL_ACCESS, &acl);
+	return write_list(c, d, XATTR_ACL_ACCESS, &acl);
 }
 
 static int add_list(struct list *xattrs, const char *name, const struct buffer *acl)
@@ -142,7 +142,7 @@ int acl_inherit(struct inode *dir, mode_t *mode, mode_t umask, struct list *xatt
 		return err == -ENOMEM ? err : 0;
 	}
 	*mode &= mode_of(&acl) | ~ACCESSPERMS;
-	if (dir->ops->store_xattr) /* the host does the rest */
+	if (dir->ops->store_xattr) /* the host, or the upper layer, does the rest */
 		return 0;
 	err = S_ISDIR(*mode) ? add_list(xattrs, XATTR_ACL_DEFAULT, &acl) : 0;
 	if (err || !says_more_than_a_mode(&acl))
@@ -179,10 +179,10 @@ static int parse(const struct cred *cred, struct reader value, struct buffer *ac
 	return 0;
 }
 
-static int remove_list(struct dentry *d, const char *name)
+static int remove_list(struct caller *c, struct dentry *d, const char *name)
 {
 	AUTO_BUFFER old = { 0 };
-	int err = xattr_read(d->inode, name, true, &old) ?: xattr_write(d, name, NULL);
+	int err = xattr_read(d->inode, name, true, &old) ?: xattr_write(c, d, name, NULL);
 	return err == -ENODATA ? 0 : err;
 }
 
@@ -202,7 +202,7 @@ int acl_set(struct caller *c, const struct path *path, const char *name, struct 
 	if (!removes && !is_valid(&acl))
 		return -EINVAL;
 	bool stored = !removes && (is_default || says_more_than_a_mode(&acl));
-	err = stored ? write_list(d, name, &acl) : remove_list(d, name);
+	err = stored ? write_list(c, d, name, &acl) : remove_list(c, d, name);
 	if (err)
 		return err;
 	if (!removes && !is_default)

@@ -11,7 +11,7 @@ int acl_permission(const struct cred *cred, struct inode *inode, int may);
 int acl_set(struct caller *c, const struct path *path, const char *name, struct reader value);
 
 /* Brings the access list in line with the mode, which has just been set. */
-int acl_chmod(struct dentry *d);
+int acl_chmod(struct caller *c, struct dentry *d);
 
 /* For a file that is to be made in `dir`: narrows *mode by the directory's default list, and adds the file's
  * own lists to `xattrs`. With no default list it applies the umask. */

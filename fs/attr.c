@@ -35,7 +35,7 @@ static int apply(struct caller *c, struct dentry *d, const struct attr_change *c
 	else
 		inode_apply(inode, change);
 	if (!err && change->mask & ATTR_MODE)
-		err = acl_chmod(d);
+		err = acl_chmod(c, d);
 	if (!err && change->mask & ATTR_SIZE)
 		file_caps_drop_for_write(inode);
 	if (S_ISDIR(inode->mode) && change->mask != ATTR_TIMES)
@@ -93,7 +93,7 @@ int path_chown(struct caller *c, const struct path *path, uid_t uid, gid_t gid)
 		return -EPERM;
 	int err = apply(c, path->dentry, &change, change.mask ? IN_ATTRIB : 0);
 	if (!err && !S_ISDIR(inode->mode))
-		file_caps_drop(path->dentry);
+		file_caps_drop(c, path->dentry);
 	return err;
 }
 

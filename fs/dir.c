@@ -68,7 +68,7 @@ static void confirm_entries(struct caller *c, struct dentry *dir)
 	}
 }
 
-static int list_dir(struct caller *c, struct dentry *dir, struct listing *out)
+int dir_list(struct caller *c, struct dentry *dir, struct listing *out)
 {
 	if (dir->fs->host_changes)
 		confirm_entries(c, dir);
@@ -92,7 +92,7 @@ int dir_check_empty(struct caller *c, struct dentry *dir)
 		if (child->pinned && child->inode)
 			return -ENOTEMPTY;
 	AUTO_LISTING listing = { 0 };
-	return list_dir(c, dir, &listing) ?: listing_count(&listing) ? -ENOTEMPTY : 0;
+	return dir_list(c, dir, &listing) ?: listing_count(&listing) ? -ENOTEMPTY : 0;
 }
 
 static void dir_release(struct file *f)
@@ -147,7 +147,7 @@ int dir_begin_read(struct caller *c, struct file *f)
 		dir_release(f);
 	if (!f->data) {
 		AUTO_FREE struct listing *listing = kalloc(sizeof *listing);
-		int err = listing ? list_dir(c, f->path.dentry, listing) : -ENOMEM;
+		int err = listing ? dir_list(c, f->path.dentry, listing) : -ENOMEM;
 		if (err)
 			return err;
 		f->data = steal(listing);

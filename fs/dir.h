@@ -22,6 +22,9 @@ bool listing_failed(const struct listing *listing);
 void listing_free(struct listing *listing);
 #define AUTO_LISTING __attribute__((cleanup(listing_free))) struct listing
 
+/* Fills an empty listing with all but "." and "..". It checks no permission. */
+int dir_list(struct caller *c, struct dentry *dir, struct listing *out);
+
 /* 0 or -ENOTEMPTY, unless it cannot be listed. */
 int dir_check_empty(struct caller *c, struct dentry *dir);
 

@@ -143,7 +143,7 @@ static bool may_link(struct caller *c, struct inode *inode)
 						  !inode_permission(c, inode, MAY_READ | MAY_WRITE));
 }
 
-int vfs_link(struct caller *c, const struct pathname *existing, const struct pathname *name)
+static int try_link(struct caller *c, const struct pathname *existing, const struct pathname *name)
 {
 	AUTO_PATH old = { 0 };
 	AUTO_WALK w = { 0 };
@@ -174,6 +174,15 @@ int vfs_link(struct caller *c, const struct pathname *existing, const struct pat
 	notify_inode(inode, IN_ATTRIB);
 	notify_entry(entry, IN_CREATE, 0);
 	return 0;
+}
+
+int vfs_link(struct caller *c, const struct pathname *existing, const struct pathname *name)
+{
+	int result;
+	do
+		result = try_link(c, existing, name);
+	while (result == ENTRY_START_OVER);
+	return result;
 }
 
 /* If a lower layer would show through once `entry` has gone, gives the dentry that is to prevent it. */
@@ -330,8 +339,8 @@ static int may_move_granted_file(struct caller *c, const struct path *old_dir, c
 		c, &(struct landlock_move){ old_dir, new_dir, &file, &file, .removes = true });
 }
 
-int vfs_rename(struct caller *c, const struct pathname *from_name, const struct pathname *to_name,
-	       uint32_t flags)
+static int try_rename(struct caller *c, const struct pathname *from_name, const struct pathname *to_name,
+		      uint32_t flags)
 {
 	AUTO_WALK old = { 0 };
 	AUTO_WALK new = { 0 };
@@ -373,4 +382,13 @@ int vfs_rename(struct caller *c, const struct pathname *from_name, const struct 
 		return err;
 	AUTO(dentry) marker = NULL;
 	return entry_create(c, &old.at, old.last, (struct inode_spec){ S_IFCHR }, 0, &marker);
+}
+
+int vfs_rename(struct caller *c, const struct pathname *from, const struct pathname *to, uint32_t flags)
+{
+	int result;
+	do
+		result = try_rename(c, from, to, flags);
+	while (result == ENTRY_START_OVER);
+	return result;
 }

@@ -61,10 +61,10 @@ void file_caps_drop_for_write(struct inode *inode)
 		own->removed = true;
 }
 
-void file_caps_drop(struct dentry *d)
+void file_caps_drop(struct caller *c, struct dentry *d)
 {
 	AUTO_BUFFER value = { 0 };
 	file_caps_drop_for_write(d->inode);
 	if (!xattr_read(d->inode, XATTR_CAPABILITIES, true, &value))
-		xattr_write(d, XATTR_CAPABILITIES, NULL);
+		xattr_write(c, d, XATTR_CAPABILITIES, NULL);
 }

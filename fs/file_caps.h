@@ -13,4 +13,4 @@ int file_caps_to_guest(const struct cred *cred, struct buffer *value);
 /* After a change of the file's bytes, and of its owner. The host sees to its own files when they are written.
  */
 void file_caps_drop_for_write(struct inode *inode);
-void file_caps_drop(struct dentry *d);
+void file_caps_drop(struct caller *c, struct dentry *d);

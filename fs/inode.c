@@ -35,6 +35,16 @@ int filesystem_set_root(struct filesystem *fs, struct inode *root)
 	return fs->root ? 0 : -ENOMEM;
 }
 
+int filesystem_set_options(struct filesystem *fs, const char *options)
+{
+	char *copy = kstrdup(options);
+	if (!copy)
+		return -ENOMEM;
+	kfree(fs->options);
+	fs->options = copy;
+	return 0;
+}
+
 struct filesystem *filesystem_get(struct filesystem *fs)
 {
 	fs->refs++;
@@ -48,6 +58,7 @@ static void filesystem_free_if_unused(struct filesystem *fs)
 	if (fs->type->release)
 		fs->type->release(fs);
 	user_ns_put(fs->owner);
+	kfree(fs->options);
 	kfree(fs);
 }
 

@@ -93,6 +93,7 @@ struct attr_change {
  * May sleep. */
 typedef int file_opener(struct caller *c, struct file *f);
 
+enum { ENTRY_START_OVER = 1 }; /* nothing has changed, but the kernel lock may have been dropped */
 enum { XATTR_NOT_STORED = 1 }; /* the attribute is for the inode's own list */
 
 /* Lists only what a kind of inode does. The VFS has checked types, permissions and flags. */
@@ -116,19 +117,20 @@ struct inode_ops {
 	void (*refresh)(struct caller *c, struct inode *inode);
 	/* In place of inode_check_mode. */
 	int (*permission)(struct caller *c, struct inode *inode, int may);
-	/* In place of inode_apply. May sleep if the size changes. */
+	/* In place of inode_apply. May sleep if the size changes, or in a union. */
 	int (*setattr)(struct caller *c, struct dentry *dentry, const struct attr_change *change);
 	/* Of an inode that shows a lower layer: it is about to change, and to stop following that. */
 	void (*claim)(struct dentry *dentry);
 	/* Of the same: a lookup has found it, or with `passing` is about to search it. May link another
 	 * dentry in its place. -ENOENT means that it has gone with the lower layer's file. */
 	int (*confirm)(struct caller *c, struct dentry *dentry, bool passing);
-	/* Of an inode that shows a host file: appends the value of that file's extended attribute, or gives
+	/* Of an inode that shows another file: appends the value of that file's extended attribute, or gives
 	 * -ENODATA. With a NULL name it appends all names. Unless `exact`, the answer may be a millisecond
 	 * old. */
 	int (*lower_xattr)(struct inode *inode, const char *name, bool exact, struct buffer *out);
-	/* Sets one on the host or, with a NULL value, removes it. It may give XATTR_NOT_STORED instead. */
-	int (*store_xattr)(struct inode *inode, const char *name, const struct reader *value);
+	/* Sets one in that file or, with a NULL value, removes it. It may give XATTR_NOT_STORED instead. May
+	 * sleep. */
+	int (*store_xattr)(struct caller *c, struct dentry *d, const char *name, const struct reader *value);
 	struct inode *(*primary)(struct inode *inode); /* see inode_primary */
 	/* Each may sleep. */
 	int (*watch)(struct inode *inode); /* inotify is about to */
@@ -136,7 +138,7 @@ struct inode_ops {
 	int (*allocate)(struct caller *c, struct file *f, int mode, off_t offset, off_t size);
 
 	/* The directory's operations on `entry`, a child of it. They keep link counts and times; the VFS
-	 * updates the dentries. `remove` also serves rmdir. */
+	 * updates the dentries. `remove` also serves rmdir. `link` and `rename` may give ENTRY_START_OVER. */
 	int (*create)(struct caller *c, struct dentry *entry, const struct inode_spec *spec,
 		      struct inode **out);
 	int (*link)(struct caller *c, struct dentry *existing, struct dentry *entry);
@@ -181,6 +183,8 @@ struct filesystem {
 	struct list mounts, kept, watches;
 	struct quota bytes, inodes; /* of what it holds in memory */
 	uint64_t first_ino;
+	char *options;	      /* as mountinfo shows them, or NULL */
+	uint32_t super_flags; /* MS_SYNCHRONOUS, MS_DIRSYNC and MS_LAZYTIME */
 	bool read_only, caches_misses;
 	bool host_changes;     /* it shows files that the host may change */
 	bool lookup_refreshes; /* `lookup` and `revalidate` do the work of `refresh` */
@@ -190,7 +194,8 @@ struct filesystem {
 
 /* Each _new gives NULL for ENOMEM. A file system is complete once it has a root. */
 struct filesystem *filesystem_new(struct caller *c, const struct fs_type *type);
-int filesystem_set_root(struct filesystem *fs, struct inode *root); /* takes a reference of its own */
+int filesystem_set_root(struct filesystem *fs, struct inode *root);	/* takes a reference of its own */
+int filesystem_set_options(struct filesystem *fs, const char *options); /* copies them; 0 or -ENOMEM */
 struct filesystem *filesystem_get(struct filesystem *fs);
 void filesystem_put(struct filesystem *fs);
 DEFINE_AUTO(filesystem);

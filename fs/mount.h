@@ -19,6 +19,7 @@ struct mount {
 	bool loose;	       /* from fsmount or open_tree, and yet to be attached */
 	bool expiring;	       /* unused since an umount with MNT_EXPIRE */
 	uint64_t mark;	       /* of the last search that came by */
+	uint64_t unmount_mark; /* see mount_prune */
 	int writers;
 	char *source;
 	/* It shares mount events with the one, and receives them from the other. 0 stands for none. */
@@ -31,6 +32,8 @@ struct mount {
 	struct mount *parent; /* NULL for the namespace's root */
 	struct dentry *point;
 	struct list ns_link, fs_link, point_link, sibling, children;
+	struct tree by_point; /* its children again, by the address of their mount points */
+	struct tree_node point_node;
 };
 
 struct mount_ns {
@@ -40,6 +43,9 @@ struct mount_ns {
 	struct mount *root;
 	struct list mounts;
 	size_t mount_count;
+	size_t arriving;  /* mounts that a propagation is about to add; otherwise 0 */
+	uint64_t changes; /* see mount_ns_changed */
+	struct wait_queue watchers;
 };
 
 struct fs_context {
@@ -86,6 +92,12 @@ int mount_internal(struct filesystem *fs, struct path *out);
 void mount_ns_print_mounts(const struct mount_ns *ns, const struct path *root, struct buffer *out);
 void mount_ns_print_info(const struct mount_ns *ns, const struct path *root, struct buffer *out);
 void vfs_print_types(const struct vfs *vfs, struct buffer *out);
+
+/* Appends the options of a file system, but for "ro" or "rw", each after a comma. */
+void filesystem_print_options(const struct filesystem *fs, struct buffer *out);
+
+/* Completes an open of one of the first two, as a file_opener does. */
+int mount_table_open(struct mount_ns *ns, const struct path *root, bool is_info, struct file *f);
 
 /* `root` is also its working directory. */
 struct fs_context *fs_context_new(struct path root, mode_t umask);

@@ -155,6 +155,7 @@ int mount_change_flags(struct mount_ns *ns, const struct path *at, uint32_t clea
 	}
 	for (struct mount *m = top; m; m = recursive ? mount_next(m, top) : NULL)
 		m->flags = (m->flags & ~clear) | set;
+	mount_ns_changed(top->ns);
 	return 0;
 }
 
@@ -189,9 +190,12 @@ int filesystem_reconfigure(struct caller *c, struct filesystem *fs, const char *
 		if (read_only && m->writers)
 			return -EBUSY;
 	int err = fs->type->remount ? fs->type->remount(c, fs, options) : 0;
-	if (!err)
-		fs->read_only = read_only;
-	return err;
+	if (err)
+		return err;
+	fs->read_only = read_only;
+	list_for_each(m, &fs->mounts, struct mount, fs_link)
+		mount_ns_changed(m->ns);
+	return 0;
 }
 
 static bool parent_is_shared(const struct mount *m)

@@ -42,6 +42,25 @@ static void print_flags(uint32_t flags, struct buffer *out)
 			buffer_printf(out, ",%s", names[i].name);
 }
 
+static void print_super_flags(const struct filesystem *fs, struct buffer *out)
+{
+	if (fs->super_flags & MS_SYNCHRONOUS)
+		buffer_printf(out, ",sync");
+	if (fs->super_flags & MS_DIRSYNC)
+		buffer_printf(out, ",dirsync");
+	if (fs->super_flags & MS_LAZYTIME)
+		buffer_printf(out, ",lazytime");
+}
+
+void filesystem_print_options(const struct filesystem *fs, struct buffer *out)
+{
+	print_super_flags(fs, out);
+	if (fs->options && *fs->options)
+		buffer_printf(out, ",");
+	for (const char *c = fs->options ?: ""; *c; c++)
+		buffer_printf(out, strchr(" \t\n\\", *c) ? "\\%03o" : "%c", *c);
+}
+
 static bool visible(struct mount *m, const struct path *root)
 {
 	struct path place = mount_root(m);
@@ -57,6 +76,7 @@ void mount_ns_print_mounts(const struct mount_ns *ns, const struct path *root, s
 		print_place(m, root, out);
 		buffer_printf(out, " %s", m->fs->type->name);
 		print_flags(m->flags | (m->fs->read_only ? MS_RDONLY : 0), out);
+		filesystem_print_options(m->fs, out);
 		buffer_printf(out, " 0 0\n");
 	}
 }
@@ -86,6 +106,8 @@ void mount_ns_print_info(const struct mount_ns *ns, const struct path *root, str
 		print_propagation(m, out);
 		buffer_printf(out, " - %s ", m->fs->type->name);
 		print_source(m, out);
-		buffer_printf(out, " %s\n", m->fs->read_only ? "ro" : "rw");
+		buffer_printf(out, " %s", m->fs->read_only ? "ro" : "rw");
+		filesystem_print_options(m->fs, out);
+		buffer_printf(out, "\n");
 	}
 }

@@ -30,6 +30,7 @@ static void unhook(struct mount *m)
 {
 	list_remove(&m->sibling);
 	list_remove(&m->point_link);
+	tree_remove(&m->parent->by_point, &m->point_node);
 	dentry_put(steal(m->point));
 	m->parent = NULL;
 }
@@ -67,10 +68,11 @@ int mount_internal(struct filesystem *fs, struct path *out)
 
 struct mount *mount_covering(const struct path *path)
 {
-	list_for_each(m, &path->dentry->mounts, struct mount, point_link)
-		if (m->parent == path->mount)
-			return m;
-	return NULL;
+	if (list_empty(&path->dentry->mounts))
+		return NULL;
+	struct tree_node *last = tree_at_most(&path->mount->by_point, (uintptr_t)path->dentry);
+	return last && last->key == (uintptr_t)path->dentry ? tree_entry(last, struct mount, point_node)
+							    : NULL;
 }
 
 static struct mount *next_outside(const struct mount *m, const struct mount *top)
@@ -115,6 +117,14 @@ void mount_leave_peers(struct mount *m, bool as_slave)
 	mount_set_groups(m, 0, as_slave ? heir : 0);
 }
 
+void mount_ns_changed(struct mount_ns *ns)
+{
+	if (!ns)
+		return;
+	ns->changes++;
+	wait_wake(&ns->watchers, POLLPRI | POLLERR);
+}
+
 static void set_namespace(struct mount *top, struct mount_ns *ns)
 {
 	mount_for_each(m, top) {
@@ -135,6 +145,8 @@ void mount_attach(struct mount *m, const struct path *at)
 	m->point = dentry_get(at->dentry);
 	list_append(&m->parent->children, &m->sibling);
 	list_prepend(&m->point->mounts, &m->point_link);
+	tree_insert(&m->parent->by_point, &m->point_node, (uintptr_t)m->point);
+	mount_ns_changed(m->parent->ns);
 	if (m->ns != m->parent->ns)
 		set_namespace(m, m->parent->ns);
 }
@@ -164,6 +176,7 @@ static struct mount *deepest_first(struct mount *m)
 void mount_detach(struct mount *top)
 {
 	AUTO(mount) held = mount_get(top);
+	mount_ns_changed(top->ns);
 	set_namespace(top, NULL);
 	if (top->parent)
 		mount_disconnect(top);
@@ -242,11 +255,16 @@ struct mount_ns *mount_ns_new(struct mount *root, struct user_ns *owner)
 	return ns;
 }
 
-/* A less privileged namespace may neither undo its parent's restrictions nor send it mounts. */
-static void lock_down(struct mount *m)
+void mount_lock(struct mount *m)
 {
 	m->locked = m->parent;
 	m->locked_flags |= m->flags & ~MS_ATIME_FLAGS;
+}
+
+/* A less privileged namespace may neither undo its parent's restrictions nor send it mounts. */
+static void lock_down(struct mount *m)
+{
+	mount_lock(m);
 	mount_leave_peers(m, true);
 }
 

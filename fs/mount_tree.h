@@ -5,6 +5,7 @@
 
 enum { MOUNTS_MAX = 10000 }; /* in one namespace */
 #define MS_ATIME_FLAGS (MS_NOATIME | MS_NODIRATIME | MS_RELATIME)
+#define MS_SUPER_FLAGS (MS_SYNCHRONOUS | MS_DIRSYNC | MS_LAZYTIME)
 #define MS_MOUNT_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW | MS_ATIME_FLAGS)
 
 /* Not yet attached. It takes its own references. NULL for ENOMEM. */
@@ -44,6 +45,12 @@ void mount_disconnect(struct mount *m);
 /* Takes a tree out of its namespace and to pieces. */
 void mount_detach(struct mount *m);
 void mounts_detach_from(struct dentry *point);
+
+/* Tells those who poll its table of mounts. Accepts NULL. */
+void mount_ns_changed(struct mount_ns *ns);
+
+/* Keeps a less privileged namespace from parting it from its parent, or clearing its flags. */
+void mount_lock(struct mount *m);
 
 /* It takes its own reference to the tree. NULL for ENOMEM. */
 struct mount_ns *mount_ns_new(struct mount *root, struct user_ns *owner);

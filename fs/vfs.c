@@ -4,6 +4,7 @@
 #include "common/heap.h"
 #include "fs/state.h"
 #include "fs/tmp/tmp.h"
+#include "fs/union/union.h"
 
 enum { LISTING_CACHE_BYTES = 8 << 20, SPARE_FDS_MIN = 32 };
 
@@ -35,6 +36,7 @@ struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_l
 	vfs->descriptors.open.limit =
 		host_fd_limit - MIN(MAX(host_fd_limit / 32, SPARE_FDS_MIN), host_fd_limit / 2);
 	vfs_register_type(vfs, &tmp_fs_type);
+	vfs_register_type(vfs, &union_fs_type);
 	if (!mount_empty(vfs, INTERNAL_ANON, &anon_type) && !mount_empty(vfs, INTERNAL_PIPE, &pipe_type) &&
 	    !mount_empty(vfs, INTERNAL_SOCKET, &socket_type) && !mount_empty(vfs, INTERNAL_TMP, &tmp_fs_type))
 		return vfs;

@@ -7,7 +7,7 @@
 
 #include "fs/mount.h"
 
-/* NULL for ENOMEM. It knows tmpfs, and no device. Every caller points to it. */
+/* NULL for ENOMEM. It knows tmpfs and overlay, and no device. Every caller points to it. */
 struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_limit);
 
 /* Lets the overlays and tmpfs mounts of views move their files to the host's disk. */

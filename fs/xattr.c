@@ -137,10 +137,10 @@ static int write_own(struct inode *inode, const char *name, const struct reader 
 	return 0;
 }
 
-int xattr_write(struct dentry *d, const char *name, const struct reader *value)
+int xattr_write(struct caller *c, struct dentry *d, const char *name, const struct reader *value)
 {
 	struct inode *inode = d->inode;
-	int result = inode->ops->store_xattr ? inode->ops->store_xattr(inode, name, value) : XATTR_NOT_STORED;
+	int result = inode->ops->store_xattr ? inode->ops->store_xattr(c, d, name, value) : XATTR_NOT_STORED;
 	if (result == XATTR_NOT_STORED)
 		result = write_own(inode, name, value);
 	if (result)
@@ -201,24 +201,26 @@ int path_get_xattr(struct caller *c, const struct path *path, const char *name, 
 	return err;
 }
 
-static bool is_listed(const struct cred *cred, const struct xattr *x)
+int xattr_read_names(struct inode *inode, struct buffer *out)
 {
-	if (x->removed || !strcmp(x->name, LAYER_ORIGIN_XATTR))
-		return false;
-	return !xattr_has_prefix(x->name, "trusted.") || capable(cred, CAP_SYS_ADMIN);
-}
-
-int path_list_xattrs(struct caller *c, const struct path *path, struct buffer *out)
-{
-	struct inode *inode = path_inode(path);
 	AUTO_BUFFER lower = { 0 };
 	int err = read_lower(inode, NULL, true, &lower);
 	for (size_t at = 0; !err && at < lower.size; at += strlen(lower.data + at) + 1)
 		if (!xattr_find_own(inode, lower.data + at))
 			buffer_append(out, lower.data + at, strlen(lower.data + at) + 1);
 	list_for_each(x, &inode->xattrs, struct xattr, link)
-		if (is_listed(c->cred, x))
+		if (!x->removed && strcmp(x->name, LAYER_ORIGIN_XATTR) != 0)
 			buffer_append(out, x->name, strlen(x->name) + 1);
+	return err ?: out->failed ? -ENOMEM : 0;
+}
+
+int path_list_xattrs(struct caller *c, const struct path *path, struct buffer *out)
+{
+	AUTO_BUFFER all = { 0 };
+	int err = xattr_read_names(path_inode(path), &all);
+	for (size_t at = 0; !err && at < all.size; at += strlen(all.data + at) + 1)
+		if (!xattr_has_prefix(all.data + at, "trusted.") || capable(c->cred, CAP_SYS_ADMIN))
+			buffer_append(out, all.data + at, strlen(all.data + at) + 1);
 	return err ?: out->failed ? -ENOMEM : 0;
 }
 
@@ -233,9 +235,9 @@ static int check_presence(struct inode *inode, const char *name, int flags)
 	return err != -ENODATA || flags & XATTR_REPLACE ? err : 0;
 }
 
-static int change(struct dentry *d, const char *name, const struct reader *value, int flags)
+static int change(struct caller *c, struct dentry *d, const char *name, const struct reader *value, int flags)
 {
-	int err = check_presence(d->inode, name, flags) ?: xattr_write(d, name, value);
+	int err = check_presence(d->inode, name, flags) ?: xattr_write(c, d, name, value);
 	if (!err)
 		notify_dentry(d, IN_ATTRIB);
 	return err;
@@ -252,7 +254,7 @@ int path_set_xattr(struct caller *c, const struct path *path, const char *name, 
 	struct vfs_ns_cap_data caps;
 	if (!strcmp(name, XATTR_CAPABILITIES) && value.left)
 		err = file_caps_from_guest(c->cred, &value, &caps);
-	return err ?: change(path->dentry, name, &value, flags);
+	return err ?: change(c, path->dentry, name, &value, flags);
 }
 
 int path_remove_xattr(struct caller *c, const struct path *path, const char *name)
@@ -262,5 +264,5 @@ int path_remove_xattr(struct caller *c, const struct path *path, const char *nam
 		return err;
 	if (xattr_is_acl(name))
 		return acl_set(c, path, name, (struct reader){ 0 });
-	return change(path->dentry, name, NULL, XATTR_REPLACE);
+	return change(c, path->dentry, name, NULL, XATTR_REPLACE);
 }

@@ -1,5 +1,5 @@
 /* Extended attributes. An inode has a list of its own. If it shows a host file, that list lies over the
- * host's: see `lower_xattr` in fs/inode.h. Nothing here drops the kernel lock. */
+ * host's: see `lower_xattr` in fs/inode.h. Nothing here drops the kernel lock, but a change in a union. */
 #pragma once
 
 #include "common/protocol/xattr.h"
@@ -29,8 +29,11 @@ int path_remove_xattr(struct caller *c, const struct path *path, const char *nam
 /* Appends the value, or returns -ENODATA. Unless `exact`, the host's may be a millisecond old. */
 int xattr_read(struct inode *inode, const char *name, bool exact, struct buffer *out);
 
+/* Appends every name, each with its NUL. */
+int xattr_read_names(struct inode *inode, struct buffer *out);
+
 /* Sets it or, with a NULL value, removes it: on the host if the file system keeps it there. */
-int xattr_write(struct dentry *d, const char *name, const struct reader *value);
+int xattr_write(struct caller *c, struct dentry *d, const char *name, const struct reader *value);
 
 /* Records that it has been removed, whether or not the inode has it. */
 int xattr_hide(struct dentry *d, const char *name);

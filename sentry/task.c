@@ -56,6 +56,11 @@ static void unsupported(struct caller *c, const char *what, uint64_t value)
 		observer->unsupported(task_of(c), what, value);
 }
 
+static struct fs_context *own_fs_context(struct caller *c)
+{
+	return task_of(c)->fs;
+}
+
 static const struct caller_ops task_caller_ops = {
 	.read = read_guest,
 	.write = write_guest,
@@ -63,6 +68,7 @@ static const struct caller_ops task_caller_ops = {
 	.rlimit = soft_limit,
 	.unsupported = unsupported,
 	.remap_inode = mm_remap_inode,
+	.fs_context = own_fs_context,
 	.jobs = &terminal_jobs,
 };
 

@@ -45,6 +45,9 @@ static int remount(struct task *t, const struct mount_request *r)
 		err = filesystem_reconfigure(&t->caller, m->fs, r->options ?: "", r->flags & MS_RDONLY);
 	if (err)
 		m->flags = before;
+	else if (!(r->flags & MS_BIND))
+		m->fs->super_flags =
+			(m->fs->super_flags & MS_DIRSYNC) | (r->flags & (MS_SYNCHRONOUS | MS_LAZYTIME));
 	return err;
 }
 
@@ -69,8 +72,10 @@ static int mount_afresh(struct task *t, const struct mount_request *r)
 		return err;
 	if (fs == r->target.mount->fs && path_is_mount_root(&r->target))
 		return -EBUSY;
-	if (fs->refs == 1) /* others may have it mounted too */
-		fs->read_only = r->flags & MS_RDONLY;
+	if (fs->refs == 1) { /* others may have it mounted too */
+		fs->read_only |= !!(r->flags & MS_RDONLY);
+		fs->super_flags = r->flags & MS_SUPER_FLAGS;
+	}
 	AUTO(mount) m = mount_new(fs->root, r->source ?: "none", own_flags(r->flags));
 	return m ? mount_add(t->ns.mount, m, &r->target) : -ENOMEM;
 }

@@ -150,7 +150,7 @@ static int carry_out(struct task *t, struct setup *setup, bool reconfigure)
 		  : may_mount(t) ? filesystem_make(&t->caller, setup->type, options, &setup->fs)
 				 : -EPERM;
 	if (!err && setup->fs->refs == 1)
-		setup->fs->read_only = setup->read_only;
+		setup->fs->read_only |= setup->read_only;
 	setup->phase = err ? SETUP_FAILED : reconfigure ? SETUP_RECONFIGURING : SETUP_CREATED;
 	buffer_free(&setup->options);
 	return err;

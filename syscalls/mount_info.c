@@ -13,9 +13,10 @@ enum {
 	ABI_STATMOUNT_MNT_POINT = 0x10,
 	ABI_STATMOUNT_FS_TYPE = 0x20,
 	ABI_STATMOUNT_MNT_NS_ID = 0x40,
+	ABI_STATMOUNT_MNT_OPTS = 0x80,
 	ABI_STATMOUNT_SB_SOURCE = 0x200,
 	ABI_STATMOUNT_SUPPORTED_MASK = 0x1000,
-	STATMOUNT_ANSWERS = 0x127f,
+	STATMOUNT_ANSWERS = 0x12ff,
 	ABI_LISTMOUNT_REVERSE = 1,
 	ABI_LISTMOUNT_MAX = 1000000,
 };
@@ -83,7 +84,7 @@ static void describe_numbers(const struct mount *m, struct abi_statmount *st)
 		st->dev_major = major(m->fs->dev);
 		st->dev_minor = minor(m->fs->dev);
 		st->magic = m->fs->type->magic;
-		st->fs_flags = m->fs->read_only ? MS_RDONLY : 0;
+		st->fs_flags = m->fs->super_flags | (m->fs->read_only ? MS_RDONLY : 0);
 	}
 	if (st->mask & ABI_STATMOUNT_MNT_BASIC) {
 		const struct mount *parent = m->parent ?: m;
@@ -124,6 +125,13 @@ static void describe_strings(const struct path *place, const struct path *root, 
 	if (st->mask & ABI_STATMOUNT_MNT_POINT) {
 		st->point = next_string(strings);
 		path_print_names(*place, root, strings);
+	}
+	const char *options = place->mount->fs->options;
+	if (!options || !*options) /* Linux leaves out a string that is empty */
+		st->mask &= ~ABI_STATMOUNT_MNT_OPTS;
+	if (st->mask & ABI_STATMOUNT_MNT_OPTS) {
+		st->options = next_string(strings);
+		buffer_printf(strings, "%s", options);
 	}
 	if (st->mask & ABI_STATMOUNT_SB_SOURCE) {
 		st->source = next_string(strings);

@@ -148,9 +148,10 @@ static int host_fs_lower_xattr(struct inode *inode, const char *name, bool exact
 	return host_xattr_get(host_node_of(inode), name, exact, out);
 }
 
-static int host_fs_store_xattr(struct inode *inode, const char *name, const struct reader *value)
+static int host_fs_store_xattr(struct caller *c, struct dentry *d, const char *name,
+			       const struct reader *value)
 {
-	return host_xattr_store(host_node_of(inode), name, value);
+	return host_xattr_store(host_node_of(d->inode), name, value);
 }
 
 static int host_fs_watch(struct inode *inode)

@@ -1,5 +1,6 @@
 /* tmpfs as mount(2) and statfs know it: its options and its limits. */
 #include <ctype.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 
 #include "fs/host/disk_usage.h"
@@ -10,6 +11,7 @@
 struct tmp_options {
 	struct inode_spec root;
 	uint64_t bytes, inodes;
+	bool sized; /* the guest has chosen `bytes` */
 };
 
 /* Reads all of `text` as a number with an optional suffix: k, m, g, t, or % of `whole`. */
@@ -76,10 +78,33 @@ static int parse_options(struct caller *c, const char *text, uint64_t most, stru
 			return -EINVAL;
 		text += length + (text[length] == ',');
 	}
+	o->sized = o->bytes;
 	/* 0 means no limit but the sandbox's. */
 	o->bytes = o->bytes && o->bytes < most ? page_up(o->bytes) : most;
 	o->inodes = o->inodes ?: UINT32_MAX;
 	return 0;
+}
+
+/* `tail` has the options that a remount cannot change, each after a comma. */
+static int record_options(struct filesystem *fs, const struct tmp_options *o, const char *tail)
+{
+	AUTO_BUFFER text = { 0 };
+	if (o->sized)
+		buffer_printf(&text, ",size=%" PRIu64 "k", o->bytes >> 10);
+	if (o->inodes != UINT32_MAX)
+		buffer_printf(&text, ",nr_inodes=%" PRIu64, o->inodes);
+	buffer_printf(&text, "%s", tail);
+	return text.failed ? -ENOMEM : filesystem_set_options(fs, text.size ? text.data + 1 : "");
+}
+
+static void print_root(const struct inode_spec *root, struct buffer *out)
+{
+	if (root->mode != (S_ISVTX | ACCESSPERMS))
+		buffer_printf(out, ",mode=%03o", root->mode);
+	if (root->uid)
+		buffer_printf(out, ",uid=%u", root->uid);
+	if (root->gid)
+		buffer_printf(out, ",gid=%u", root->gid);
 }
 
 static int tmp_mount(struct caller *c, const char *options, struct filesystem **out)
@@ -88,11 +113,14 @@ static int tmp_mount(struct caller *c, const char *options, struct filesystem **
 	int err = parse_options(c, options, storage_tmp_limit(&c->vfs->storage), &o);
 	if (err)
 		return err;
-	*out = tmp_fs_new(c, &tmp_fs_type, &o.root);
-	if (!*out)
+	AUTO(filesystem) fs = tmp_fs_new(c, &tmp_fs_type, &o.root);
+	AUTO_BUFFER tail = { 0 };
+	print_root(&o.root, &tail);
+	if (!fs || tail.failed || record_options(fs, &o, tail.data ?: ""))
 		return -ENOMEM;
-	(*out)->bytes.limit = o.bytes;
-	(*out)->inodes.limit = o.inodes;
+	fs->bytes.limit = o.bytes;
+	fs->inodes.limit = o.inodes;
+	*out = steal(fs);
 	return 0;
 }
 
@@ -103,6 +131,13 @@ static int tmp_remount(struct caller *c, struct filesystem *fs, const char *opti
 	uint64_t most = fs->uses_disk ? s->disk_limit : storage_tmp_limit(s);
 	if (parse_options(c, options, most, &o) || o.bytes < fs->bytes.used || o.inodes < fs->inodes.used)
 		return -EINVAL;
+	AUTO_BUFFER old = { 0 };
+	buffer_printf(&old, ",%s", fs->options ?: "");
+	if (old.failed)
+		return -ENOMEM;
+	const char *tail = strstr(old.data, ",mode=") ?: strstr(old.data, ",uid=") ?: strstr(old.data, ",gid=") ?: "";
+	if (record_options(fs, &o, tail))
+		return -ENOMEM;
 	fs->bytes.limit = o.bytes;
 	fs->inodes.limit = o.inodes;
 	return 0;

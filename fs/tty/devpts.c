@@ -47,6 +47,19 @@ static int parse_option(struct caller *c, struct instance *pts, const char *text
 		       : -EINVAL;
 }
 
+static int record_options(struct filesystem *fs, const struct instance *pts)
+{
+	AUTO_BUFFER text = { 0 };
+	if (pts->uid != ID_NONE)
+		buffer_printf(&text, "uid=%u,", pts->uid);
+	if (pts->gid != ID_NONE)
+		buffer_printf(&text, "gid=%u,", pts->gid);
+	buffer_printf(&text, "mode=%03o,ptmxmode=%03o", pts->mode, pts->ptmx_mode);
+	if (pts->max != PTS_COUNT_MAX)
+		buffer_printf(&text, ",max=%u", pts->max);
+	return text.failed ? -ENOMEM : filesystem_set_options(fs, text.data);
+}
+
 static int pts_mount(struct caller *c, const char *options, struct filesystem **out)
 {
 	AUTO(filesystem) fs = tmp_fs_new(c, &pts_fs_type, &(struct inode_spec){ S_IFDIR | 0755 });
@@ -74,7 +87,7 @@ static int pts_mount(struct caller *c, const char *options, struct filesystem **
 
 	struct inode_spec ptmx = { S_IFCHR | (pts->ptmx_mode & ALLPERMS),
 				   .rdev = makedev(TTY_AUX_MAJOR, MINOR_PTMX) };
-	int err = tmp_add(c, fs->root, "ptmx", &ptmx, NULL);
+	int err = record_options(fs, pts) ?: tmp_add(c, fs->root, "ptmx", &ptmx, NULL);
 	if (!err)
 		*out = steal(fs);
 	return err;

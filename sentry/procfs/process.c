@@ -48,14 +48,11 @@ static int store_comm(const struct pseudo *p, const char *text, size_t size)
 }
 
 /* `arg` is whether it is mountinfo. */
-static int show_mounts(const struct pseudo *p, struct buffer *out)
+static int open_mounts(const struct pseudo *p, struct file *f)
 {
 	const struct task *t = p->subject;
 	struct path root = task_root(t);
-	if (!t->ns.mount)
-		return -EINVAL;
-	(p->node->arg ? mount_ns_print_info : mount_ns_print_mounts)(t->ns.mount, &root, out);
-	return 0;
+	return t->ns.mount ? mount_table_open(t->ns.mount, &root, p->node->arg, f) : -EINVAL;
 }
 
 static int show_oom_score_adj(const struct pseudo *p, struct buffer *out)
@@ -262,8 +259,8 @@ static const struct pseudo_scope net_scope = { find_net };
 	PSEUDO_FILE("cmdline", cmdline_show), \
 	PSEUDO_FILE("limits", limits_show), \
 	PSEUDO_FILE("maps", maps_show, .guarded = true), \
-	PSEUDO_FILE("mountinfo", show_mounts, .arg = true), \
-	PSEUDO_FILE("mounts", show_mounts), \
+	PSEUDO_FILE("mountinfo", NULL, .open = open_mounts, .arg = true), \
+	PSEUDO_FILE("mounts", NULL, .open = open_mounts), \
 	PSEUDO_FILE("oom_score", show_oom_score), \
 	PSEUDO_FILE("smaps", smaps_show, .guarded = true), \
 	PSEUDO_FILE("smaps_rollup", smaps_rollup_show, .guarded = true), \

@@ -26,6 +26,7 @@ foreach family : [
   'mounts',
   'mqueue',
   'namespaces',
+  'overlay',
   'paths',
   'pipes',
   'polling',

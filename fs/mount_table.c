@@ -1,0 +1,61 @@
+/* An open /proc/PID/mounts or mountinfo. It can be polled for changes to its namespace. */
+#include "common/heap.h"
+#include "fs/path.h"
+
+struct mount_table {
+	struct mount_ns *ns;
+	struct path root;
+	bool is_info;
+	uint64_t seen_changes;
+	struct buffer text; /* as it was at the last read from the start */
+};
+
+static ssize_t table_read(struct caller *c, struct file *f, struct io *io)
+{
+	struct mount_table *table = f->data;
+	if (!io->pos || !table->text.data) {
+		buffer_free(&table->text);
+		(table->is_info ? mount_ns_print_info : mount_ns_print_mounts)(table->ns, &table->root,
+									       &table->text);
+	}
+	if (table->text.failed)
+		return -ENOMEM;
+	if ((size_t)io->pos >= table->text.size)
+		return 0;
+	size_t size = MIN(io->size, table->text.size - io->pos);
+	memcpy(io->buf, table->text.data + io->pos, size);
+	return (ssize_t)size;
+}
+
+/* As in Linux, it is the poll and not the read that takes the news. */
+static uint32_t table_poll(struct caller *c, struct file *f)
+{
+	struct mount_table *table = f->data;
+	bool changed = table->seen_changes != table->ns->changes;
+	table->seen_changes = table->ns->changes;
+	return POLL_READABLE | (changed ? POLLPRI | POLLERR : 0);
+}
+
+static void table_release(struct file *f)
+{
+	struct mount_table *table = f->data;
+	buffer_free(&table->text);
+	path_put(&table->root);
+	mount_ns_put(table->ns);
+	kfree(table);
+}
+
+int mount_table_open(struct mount_ns *ns, const struct path *root, bool is_info, struct file *f)
+{
+	static const struct file_ops ops = {
+		.read = table_read, .poll = table_poll, .release = table_release, .seekable = true
+	};
+	struct mount_table *table = kalloc(sizeof *table);
+	if (!table)
+		return -ENOMEM;
+	*table = (struct mount_table){ mount_ns_get(ns), path_get(root), is_info, ns->changes };
+	f->data = table;
+	f->ops = &ops;
+	f->waiters = &ns->watchers;
+	return 0;
+}

@@ -1,0 +1,7 @@
+/* The file system that a guest mounts with `mount -t overlay`: a union of directories of its own tree, as in
+ * Linux's overlayfs. It has nothing to do with fs/overlay, which shows a grant. */
+#pragma once
+
+#include "fs/inode.h"
+
+extern const struct fs_type union_fs_type;
