@@ -44,7 +44,6 @@ sentry_box_sources = setup_sources + box_server_sources + files(
   'box/main.c',
   'box/manage.c',
   'box/review.c',
-  'box/rpc.c',
 )
 
 mcp_sources = files(
@@ -61,7 +60,8 @@ mcp_sources = files(
   'box/mcp/server.c',
   'box/mcp/tools.c',
 )
-sentry_box_sources += mcp_sources
+rpc_sources = files('box/rpc.c')
+sentry_box_sources += mcp_sources + rpc_sources
 interpreter_object = custom_target('interpreter',
   input: 'box/mcp/interpreter.S',
   output: 'interpreter.o',

@@ -54,8 +54,7 @@ if fuzzing
     static_library('image-tool', objects: sentry_image.extract_all_objects(recursive: false)),
     static_library('run', objects: sentry_run.extract_all_objects(recursive: false)),
     static_library('box-server', objects: sentry_box.extract_objects(box_server_sources)),
-    static_library('mcp-server', interpreter_object, objects: sentry_box.extract_objects(mcp_sources,
-      files('../../cmd/box/rpc.c'))),
+    static_library('mcp-server', interpreter_object, objects: sentry_box.extract_objects(mcp_sources, rpc_sources)),
   ]
 endif
 
