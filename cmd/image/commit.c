@@ -51,8 +51,7 @@ int command_commit(const struct arguments *a)
 	const char *name = parse_tag(a->operands.list[1]);
 	struct pull *pull = pull_begin(a);
 	say_from("cannot commit: ");
-	const struct image *base =
-		open_named(pull->store, a->operands.list[0], &(struct image_reference){ 0 });
+	struct image *base = open_named(pull->store, a->operands.list[0], &(struct image_reference){ 0 });
 	size_t count = base->tree.index.layer_count;
 	if (count == IMAGE_LAYERS_MAX)
 		fatal("the box's image has %d layers, and can have no more", IMAGE_LAYERS_MAX);
@@ -62,6 +61,7 @@ int command_commit(const struct arguments *a)
 	manifest->layers[count] = export_layer(a, pull);
 	manifest->layer_count = count + 1;
 	manifest->config = extend_config(base->config, manifest->layers[count].diff_id);
+	image_close(base); /* the lock on the store keeps its layers */
 	manifest_take_config(manifest);
 	exit_on_error();
 	pull_image(pull);

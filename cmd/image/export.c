@@ -57,7 +57,8 @@ static int add_xattrs(struct exporter *e, struct archive_entry *header)
 		return -1;
 	struct reader rest = reader_over(e->block, e->next.size), value;
 	for (const char *name; layer_next_xattr(&rest, &name, &value);)
-		archive_entry_xattr_add_entry(header, name, value.next, value.left);
+		if (strcmp(name, LAYER_REMOVED_XATTR) != 0)
+			archive_entry_xattr_add_entry(header, name, value.next, value.left);
 	return 0;
 }
 

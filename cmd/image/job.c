@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "cmd/image/confine.h"
@@ -12,6 +13,8 @@
 #include "host/error.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
+
+enum { MEMORY_BYTES = 512 << 20 };
 
 struct job_report {
 	uint64_t progress;
@@ -49,6 +52,13 @@ static void close_others(const struct job *job)
 	close(null);
 }
 
+static void limit_memory(rlim_t bytes)
+{
+	struct rlimit limit;
+	if (!getrlimit(RLIMIT_DATA, &limit) && limit.rlim_cur > bytes)
+		setrlimit(RLIMIT_DATA, &(struct rlimit){ bytes, bytes });
+}
+
 static _Noreturn void be_job(struct job *job, pid_t parent)
 {
 	self = job;
@@ -58,8 +68,10 @@ static _Noreturn void be_job(struct job *job, pid_t parent)
 		_exit(EXIT_FAILURE);
 	close_others(job);
 	int err = 0;
-	if (job->kind == JOB_OFFLINE)
+	if (job->kind == JOB_OFFLINE) {
+		limit_memory(MEMORY_BYTES + job->more_memory);
 		err = confine_offline();
+	}
 	if (job->kind == JOB_NETWORK)
 		err = confine_to_network(job->readable);
 	if (!err && !job->run(job->context))

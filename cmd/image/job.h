@@ -18,6 +18,7 @@ struct job {
 	const int *fds; /* those that it keeps */
 	size_t fd_count;
 	const char *const *readable; /* further host paths for a JOB_NETWORK, up to a NULL */
+	uint64_t more_memory;	     /* in bytes, beyond what any JOB_OFFLINE may take */
 	int directory;		     /* where job_new_file makes files; or 0 */
 
 	pid_t pid; /* 0 once it has ended */

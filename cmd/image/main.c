@@ -1,5 +1,6 @@
 /* sentry-image: fetches and unpacks the images of sentry-run and sentry-box. docs/images.md is its manual. */
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "cmd/image/commands.h"
@@ -73,6 +74,7 @@ int main(int argc, char **argv)
 		cli_parse_command(&cli, &a, &a.operands, &a.help);
 	exit_on_error();
 	if (a.error_fd) {
+		prctl(PR_SET_PDEATHSIG, (long)SIGKILL);
 		error_fd = (int)strtol(a.error_fd, NULL, 10);
 		fatal_configure(EXIT_FAILURE, pass_error_on);
 	}

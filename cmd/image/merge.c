@@ -11,7 +11,7 @@
 #include "host/error.h"
 #include "host/image/reference.h"
 
-enum { SYMLINKS_MAX = 40, TEXT_BYTES_PER_ENTRY = 256, TEXT_BYTES_MIN = 16 << 20 };
+enum { SYMLINKS_MAX = 40, STEPS_PER_ENTRY = 128, TEXT_BYTES_PER_ENTRY = 256, TEXT_BYTES_MIN = 16 << 20 };
 
 /* A name of a file. The names in a directory are a tsearch tree, which orders them as the index needs. */
 struct name {
@@ -38,7 +38,7 @@ struct merger {
 	struct buffer xattrs; /* with which the text of the index begins */
 	struct file *root;
 	uint32_t layer;
-	uint64_t name_count, text_bytes;
+	uint64_t name_count, text_bytes, step_count;
 	void **trees; /* every directory's, to free them */
 	size_t tree_count;
 	struct tar_entry entry;
@@ -114,8 +114,14 @@ static struct file *step(struct merger *m, struct file *dir, const char *text, e
 static struct file *walk(struct merger *m, struct file *dir, const char *path, enum walk how, int *symlinks)
 {
 	char *rest = strdupa(path);
-	for (const char *text; dir && (text = strsep(&rest, "/"));)
+	for (const char *text; dir && (text = strsep(&rest, "/"));) {
+		if (++m->step_count >
+		    m->job->limits.entries * STEPS_PER_ENTRY) { /* symlinks can multiply them */
+			error_set("its paths lead through too many directories");
+			return NULL;
+		}
 		dir = step(m, dir, text, how, symlinks);
+	}
 	return dir;
 }
 
@@ -137,7 +143,7 @@ static int apply_whiteout(struct merger *m)
 		tdestroy(steal(dir->children), keep);
 	else if (dir)
 		tdelete(&hidden, &dir->children, compare_names);
-	return 0;
+	return error_status();
 }
 
 static int describe(struct merger *m, struct file *file)

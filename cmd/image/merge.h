@@ -3,6 +3,8 @@
 
 #include "cmd/image/entries.h"
 
+enum { MERGE_BYTES_PER_ENTRY = 1024 }; /* more memory than it ever needs */
+
 struct merge_job {
 	const int *layers; /* the `entries` file of each, from the lowest up */
 	size_t layer_count;

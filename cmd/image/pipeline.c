@@ -10,7 +10,7 @@
 #include "cmd/image/digest.h"
 #include "host/error.h"
 
-enum { RING_BLOCKS = 8, THREADS_MAX = 3 };
+enum { RING_BLOCKS = 8, THREADS_MAX = 3, STACK_BYTES = 1 << 20 };
 
 struct block {
 	ssize_t size; /* 0 at the end, and -1 after a failure */
@@ -90,6 +90,18 @@ static void *hash_input(void *pipeline)
 	return NULL;
 }
 
+/* The default stack follows ulimit -s, which may be more than the job may have. */
+static int start_stage(struct pipeline *p, void *(*stage)(void *pipeline))
+{
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, STACK_BYTES);
+	int err = pthread_create(&p->threads[p->thread_count], &attributes, stage, p);
+	pthread_attr_destroy(&attributes);
+	p->thread_count += !err;
+	return err;
+}
+
 struct pipeline *pipeline_start(struct extent input, bool digests_input)
 {
 	struct pipeline *p = must_have(calloc(1, sizeof *p));
@@ -97,16 +109,14 @@ struct pipeline *pipeline_start(struct extent input, bool digests_input)
 	sem_init(&p->empty, 0, RING_BLOCKS);
 	sem_init(&p->decoded, 0, 0);
 	sem_init(&p->hashed, 0, 0);
-	void *(*const stages[THREADS_MAX])(void *) = { decode, hash_output, hash_input };
-	for (; p->thread_count < THREADS_MAX - (size_t)!digests_input; p->thread_count++) {
-		int err = pthread_create(&p->threads[p->thread_count], NULL, stages[p->thread_count], p);
-		if (err) {
-			error_set("cannot start a thread: %s", strerror(err));
-			free(pipeline_end(p, true).output);
-			return NULL;
-		}
-	}
-	return p;
+	int err = start_stage(p, decode) ?: start_stage(p, hash_output);
+	if (!err && digests_input)
+		err = start_stage(p, hash_input);
+	if (!err)
+		return p;
+	error_set("cannot start a thread: %s; raise ulimit -u", strerror(err));
+	free(pipeline_end(p, true).output);
+	return NULL;
 }
 
 ssize_t pipeline_next(struct pipeline *p, const char **bytes)

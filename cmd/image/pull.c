@@ -48,7 +48,9 @@ static int write_index(const struct pull *pull, int draft)
 	fds[count] = host_openat(draft, "index", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	struct merge_job merge = { fds, count, fds[count], pull->limits };
 	int err = store_failed(fds[count])
-			  ?: job_run(&(struct job){ JOB_OFFLINE, merge_layers, &merge, fds, count + 1 });
+			  ?: job_run(&(struct job){ JOB_OFFLINE, merge_layers, &merge, fds, count + 1,
+						    .more_memory =
+							    pull->limits.entries * MERGE_BYTES_PER_ENTRY });
 	for (size_t i = 0; i <= count; i++)
 		close_if_open(&fds[i]);
 	return err;
@@ -108,8 +110,11 @@ void pull_image(struct pull *pull)
 {
 	const char *id = pull->manifest.config.digest, *directory = image_directory(pull->store, id);
 	bool was_there = path_mode(directory, 0);
-	if (image_open(pull->store, id))
+	struct image *known = image_open(pull->store, id);
+	if (known) {
+		image_close(known);
 		return;
+	}
 	error_take();
 	if (was_there) /* and is damaged */
 		store_discard(pull->store, directory);

@@ -12,6 +12,7 @@
 #include "cmd/image/pipeline.h"
 #include "common/clock.h"
 #include "common/protocol/layer.h"
+#include "common/protocol/xattr.h"
 #include "host/error.h"
 #include "host/file.h"
 #include "host/image/reference.h"
@@ -103,13 +104,13 @@ static int clean_path(const char *name, char out[PATH_MAX])
 	return 0;
 }
 
-/* Labels and overlayfs's marks describe the machine that built the image. */
+/* Security labels, and the marks of overlayfs and of saved changes, describe where the image was built. */
 static bool is_kept_xattr(const char *name)
 {
-	if (text_after(name, "trusted.overlay.") || text_after(name, "user.overlay."))
+	if (text_after(name, "trusted.overlay.") || text_after(name, "user.overlay.") ||
+	    text_after(name, "trusted.sentry."))
 		return false;
-	return text_after(name, "user.") || text_after(name, "trusted.") ||
-	       !strcmp(name, "security.capability");
+	return xattr_host_shows(name) || text_after(name, "trusted.");
 }
 
 static bool has_xattr(const struct tar_entry *entry, const char *wanted)
@@ -125,7 +126,7 @@ static int add_xattr(struct tar_entry *entry, const char *name, const void *valu
 {
 	/* Capabilities that were set in a user namespace name its root, who is the image's root here. */
 	struct vfs_cap_data caps;
-	if (!strcmp(name, "security.capability") && size == XATTR_CAPS_SZ_3) {
+	if (!strcmp(name, XATTR_CAPABILITIES) && size == XATTR_CAPS_SZ_3) {
 		memcpy(&caps, value, sizeof caps);
 		caps.magic_etc = (caps.magic_etc & ~VFS_CAP_REVISION_MASK) | VFS_CAP_REVISION_2;
 		value = &caps;

@@ -8,6 +8,7 @@
 #include "cmd/run/doctor.h"
 #include "cmd/run/options.h"
 #include "cmd/run/setup.h"
+#include "host/image/options.h"
 #include "host/launcher/streams.h"
 #include "host/listings.h"
 #include "hostfilter/allowlist.h"
@@ -68,7 +69,10 @@ int main(int argc, char **argv)
 	exit_on_error();
 	struct options o = options_parse(argv + (argc > 0), NULL, NULL);
 	sandbox.process.argv = (const char **)o.command;
-	streams_claim_named(&sandbox.process);
+	streams_claim_named(&sandbox.process); /* only the user's own words can ask for a descriptor */
+	if (o.image && !*o.command)
+		o.command = image_command(o.image);
+	sandbox.process.argv = (const char **)o.command;
 	struct plan plan = setup_plan(&o, &sandbox);
 	return act(&o, &plan, &sandbox);
 }

@@ -152,15 +152,16 @@ static bool names_localhost(const char *hosts)
 
 void defaults_add_localhost(struct layout *layout)
 {
-	const char *own = layout_read(layout, "/etc/hosts", HOSTS_BYTES_MAX, &(size_t){ 0 }) ?: "";
+	/* A symlink of the tree's may lead to a file that a grant withholds. */
+	struct layout_lookup at = layout_look_up(layout, "/etc/hosts");
+	bool in_tree = layout_owner(layout, at.path)->entry.keeps_owners;
+	const char *own = in_tree ? layout_read(layout, at.path, HOSTS_BYTES_MAX, &(size_t){ 0 }) ?: "" : "";
 	if (names_localhost(own))
 		return;
-	struct layout_lookup at = layout_look_up(layout, "/etc/hosts");
 	struct view_entry entry = { VIEW_FILE, "/etc/hosts", .text = text_of(HOSTS "%s", own), .mode = 0644,
 				    .provisional = true };
 	/* If it is a symlink to another of the tree's files, that is where a change belongs. */
-	if (at.source && S_ISREG(path_mode(at.source, 0)) &&
-	    layout_owner(layout, at.path)->entry.keeps_owners)
+	if (in_tree && S_ISREG(at.source ? path_mode(at.source, 0) : at.in_image.mode))
 		entry.path = at.path;
 	const struct view_entry *tree = &layout_owner(layout, entry.path)->entry;
 	entry.uid = tree->uid;

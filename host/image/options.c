@@ -72,8 +72,9 @@ static void apply_variables(struct environment *env, const char **variables)
 			environment_set(env, own.variables[i]);
 }
 
-static char **default_command(const json_t *config)
+char **image_command(const struct image *image)
 {
+	const json_t *config = image->config;
 	const char **words = NULL;
 	size_t count = 0;
 	const char **entry_point = field_strings(config, "config.Entrypoint");
@@ -114,8 +115,6 @@ int image_options_settle(struct options *o)
 		return -1;
 	const char *outer = say_from(text_of("the configuration of %s: ", o->image_name));
 	apply_variables(&o->environment, field_strings(o->image->config, "config.Env"));
-	if (!*o->command)
-		o->command = default_command(o->image->config);
 	say_from(outer);
 	return choose_user(o);
 }

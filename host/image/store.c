@@ -161,6 +161,13 @@ static struct image *damaged(const char *id)
 	return NULL;
 }
 
+void image_close(struct image *image)
+{
+	if (image->mapping != MAP_FAILED)
+		munmap(image->mapping, image->mapped_bytes);
+	free(image);
+}
+
 /* The lock belongs to the open file, which the mapping keeps. */
 struct image *image_open(const char *store, const char *id)
 {
@@ -176,12 +183,14 @@ struct image *image_open(const char *store, const char *id)
 		return NULL;
 	struct image *image = must_have(calloc(1, sizeof *image));
 	image->tree = (struct image_tree){ id, directory };
-	const void *bytes = mmap(NULL, opened.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-	if (bytes != MAP_FAILED && image_index_open(&image->tree.index, bytes, opened.st_size))
+	image->mapped_bytes = opened.st_size;
+	image->mapping = mmap(NULL, image->mapped_bytes, PROT_READ, MAP_PRIVATE, fd, 0);
+	if (image->mapping != MAP_FAILED &&
+	    image_index_open(&image->tree.index, image->mapping, image->mapped_bytes))
 		image->config = json_read_optional(path_join(directory, "config.json"));
 	if (image->config)
 		return image;
-	free(image);
+	image_close(image);
 	error_take();
 	return damaged(id);
 }

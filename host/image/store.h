@@ -52,11 +52,14 @@ const char *image_store_find(const char *store, const struct image_reference *re
 struct image {
 	struct image_tree tree;
 	json_t *config;
+	void *mapping;
+	size_t mapped_bytes;
 };
 
 /* Maps an image's index. No image is pruned while this process, or a fork of it, has that mapping. Returns
  * NULL if the store lacks the image, and with an error if it is damaged. */
 struct image *image_open(const char *store, const char *id);
+void image_close(struct image *image); /* its `config` stays */
 
 /* As path_read, for a regular file of an image. */
 char *image_file_read(const struct image_tree *image, const struct image_node *node, size_t limit,

@@ -95,8 +95,9 @@ def image_start(site: Site) -> Table:
 def image_jobs(site: Site) -> Table:
     """real jobs in an image of the host's packages, over the same on the host's /usr"""
     write_job_inputs(site.work)
+    plain = {name: job.replace("python3 ", "python3 -S ") for name, job in JOBS.items()}  # no site packages
     return Table([site.sentry(), in_image(site, "image", system_layer(site, JOB_SYSTEM))],
-                 [timed(site, name, 5, shell(JOBS[name])) for name in JOBS], mean=True)
+                 [timed(site, name, 5, shell(plain[name])) for name in JOBS], mean=True)
 
 
 def image_idle(site: Site) -> Table:

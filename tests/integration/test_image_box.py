@@ -5,6 +5,7 @@ import tarfile
 from tests.box import Box, as_every_user, check, check_equal
 from tests.images import directory, file, hard_link, local_image, shell, tool
 from tests.integration.boxes import Boxes
+from tests.integration.test_engines import IMAGE, engines
 
 STATE = """find /data /far /tmp/t | sort | while read -r path; do stat -c '%n %F %a %u:%g %h %Y' "$path"; done
            cd /data; cat edited twin /far/twin; md5sum moved/file big; readlink link; stat -c %a /tmp"""
@@ -17,7 +18,7 @@ def make_image(box: Box) -> str:
     return local_image(box, [directory("data"), file("data/edited", "one\n"), file("data/gone/a/b"), file("data/mode"),
                              file("data/tree/file", "x" * 99999), file("data/redone/old"), file("data/twin", "1"),
                              directory("far", 0o711, uid=3), hard_link("far/twin", "data/twin"), file("data/kind/a")],
-                       Env=["PATH=/bin", "A=1"])
+                       Env=["PATH=/bin", "A=1"], Cmd=["sh"])
 
 
 @as_every_user
@@ -68,3 +69,25 @@ def test_what_cannot_be_committed_is_explained(box: Box) -> None:
         boxes("commit", "b", "mine").complains(125, ".wh.bin", "rename")
         boxes.sh("rm /.wh.bin; truncate -s 100G /huge").expect()
         boxes("commit", "b", "mine").complains(125, "64G")
+
+
+def test_docker_loads_a_commit_and_its_own_images_run(box: Box) -> None:
+    with engines(box) as e, Boxes(box) as boxes:
+        box.write("context/Dockerfile", f"""FROM {IMAGE}
+            RUN mkdir -p /data/dir /data/opaque && cd /data && touch gone dir/a opaque/old && chown 7:8 dir/a
+            RUN cd /data && rm -r gone opaque && mkdir opaque && touch opaque/new && ln dir/a b && chmod 4755 b
+            WORKDIR /data
+            CMD ["sh", "-c", "find . | sort | xargs stat -c '%n %a %u:%g'"]""")
+        e.docker("build", "-q", "--network=none", "-t", "localhost/built", "context").expect(stderr=None)
+        e.docker("save", "-o", "built.tar", "localhost/built").expect()
+        wanted = e.docker("run", "--rm", "--network=none", "localhost/built").expect().stdout
+        box.run("--image", "docker-archive:built.tar", "--no-cwd").expect(wanted)
+
+        boxes.create("--image", "docker-archive:built.tar", "--no-cwd")
+        boxes.sh("rm -r opaque; mv dir moved; echo new >new; chown 3:4 new").expect()
+        wanted = boxes.sh("find . | sort | xargs stat -c '%n %a %u:%g'").expect().stdout
+        made = boxes("commit", "b", "localhost/mine").expect().stdout
+        tool(box, "save", "-o", "mine.tar", "localhost/mine").expect()
+        e.docker("load", "-i", "mine.tar").expect("Loaded image: localhost/mine:latest\n")
+        check_equal(e.inspect("localhost/mine", ".Id") + "\n", made)
+        e.docker("run", "--rm", "--network=none", "localhost/mine").expect(wanted)

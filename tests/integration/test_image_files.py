@@ -127,6 +127,38 @@ def test_an_image_has_its_own_tmp_and_the_sandboxs_names(box: Box) -> None:
           "--allow-net", "127.0.0.1:9").expect("left\nnameserver 127.0.0.53\n1\n")
 
 
+def test_a_symlink_of_the_image_cannot_fetch_a_withheld_file(box: Box) -> None:
+    box.write(".env", "TOKEN=secret\n")
+    image = local_image(box, [symlink("etc/hosts", "/project/.env")])
+    shell(box, image, "grep -c secret /etc/hosts || grep -c localhost /etc/hosts", "--ro", ".:/project").expect("0\n2\n")
+
+
+def test_the_command_of_an_image_cannot_ask_for_a_descriptor(box: Box) -> None:
+    with box.write(box.top / "secret", "secret\n").open() as secret:
+        command = ["cat", f"/dev/fd/{secret.fileno()}"]
+        image = local_image(box, Cmd=command)
+        box.run("--image", image, pass_fds=[secret.fileno()]).expect("", 1, None)
+        box.run("--image", image, *command, pass_fds=[secret.fileno()]).expect("secret\n")
+
+
+def test_extended_attributes_and_access_lists_are_served(box: Box) -> None:
+    box.need("cc")
+    box.write("get.c", """#include <stdio.h>
+        #include <sys/xattr.h>
+        int main(int count, char **words) { char v[99] = ""; getxattr(words[1], words[2], v, 98); puts(v); }""")
+    box.native("cc", "-static", "-o", "get", "get.c").expect()
+    rights = [(1, 6, 0), (2, 4, 1234), (4, 0, 0), (16, 4, 0), (32, 0, 0)]  # the owner's, and app's
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *right) for right in rights)
+    attributes = {"user.note": "kept", "trusted.overlay.opaque": "y",
+                  "system.posix_acl_access": acl.decode(errors="surrogateescape")}
+    image = local_image(box, [file("f", "text\n", 0o640,
+                                   pax_headers={f"SCHILY.xattr.{name}": value for name, value in attributes.items()})])
+    shell(box, image, "./get /f user.note; ./get /f trusted.overlay.opaque; echo >>/f; ./get /f user.note").expect(
+        "kept\n\nkept\n")
+    shell(box, image, "cat /f", "-u", "app").expect("text\n")
+    shell(box, image, "cat /f", "-u", "99").expect("", 1, None)
+
+
 def test_mistakes_are_explained(box: Box) -> None:
     image = local_image(box)
     box.run("--image", image).complains(125, "no command")

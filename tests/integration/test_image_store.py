@@ -142,6 +142,8 @@ def test_an_image_past_a_limit_is_refused_at_once(box: Box) -> None:
     tool(box, "pull", "--max-entries", "199", many).complains(1, "199 entries")
     deep = image_of([file("d/" * 100 + "x")]).write(box.top / "deep")
     tool(box, "pull", "--max-entries", "99", deep).complains(1, "99 entries")
+    maze = image_of([symlink("s", "./" * 2000), *(file(f"s/s/s/{i}") for i in range(9))]).write(box.top / "maze")
+    tool(box, "pull", "--max-entries", "99", maze).complains(1, "too many directories")
     padded = image_of(tar_of([directory("d")]) + bytes(4 << 20)).write(box.top / "padded")
     tool(box, "pull", "--max-size", "1M", padded).complains(1, "1M")
     check_nothing_kept(box)
