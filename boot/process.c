@@ -119,6 +119,7 @@ static int complete_home(struct client *client, struct container *c)
 static void prepare_command(struct client *client, const struct message_control *control)
 {
 	struct process_spec *spec = &client->spec;
+	core.limits_hit = 0; /* so that its user hears of them anew */
 	client->watcher.found = NULL;
 	client->watcher.started = on_started;
 	client->timeout.fire = on_timeout;

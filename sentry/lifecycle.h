@@ -27,6 +27,7 @@ void task_switch_mm(struct task *t, struct mm *mm, struct context *context);
  * starting it cannot fail. Reserving may drop the kernel lock, and gives NULL for EAGAIN. */
 struct worker;
 struct workers *workers_new(void);
+void workers_shrink(struct workers *pool); /* ends all but one of the idle ones */
 struct worker *worker_reserve(struct workers *pool);
 void worker_start(struct worker *w, struct task *t); /* NULL gives the worker back */
 

@@ -1,6 +1,8 @@
 /* Asks the launcher to sample memory and CPU time while tasks run, so that it can enforce limits. */
 #include "sentry/watchdog.h"
 
+#include <malloc.h>
+
 #include "base/limits.h"
 #include "common/heap.h"
 #include "fs/inode.h"
@@ -45,6 +47,16 @@ static bool any_task_runs(struct kernel *k)
 	return false;
 }
 
+/* A box may wait like this for hours, and many do so side by side. */
+static void shrink_if_empty(struct kernel *k)
+{
+	list_for_each(t, &k->tasks, struct task, kernel_link)
+		if (t != t->container->init)
+			return;
+	workers_shrink(k->workers);
+	malloc_trim(0);
+}
+
 static void on_answer(struct launcher_listener *listener, struct message *event)
 {
 	struct kernel *k = container_of(listener, struct kernel, watchdog.answers);
@@ -53,6 +65,7 @@ static void on_answer(struct launcher_listener *listener, struct message *event)
 		watchdog_wake(&k->watchdog);
 	else
 		k->watchdog.asleep = true;
+	shrink_if_empty(k);
 }
 
 void watchdog_wake(struct watchdog *w)

@@ -18,6 +18,7 @@ struct worker {
 	struct task *task;
 	void (*job)(struct task *t, void *argument);
 	void *argument;
+	bool dismissed;
 };
 
 static void worker_idle(struct worker *w)
@@ -32,8 +33,10 @@ static void *worker_main(void *arg)
 	kernel_lock();
 	core.awake++;
 	for (;;) {
-		while (!w->task)
+		while (!w->task && !w->dismissed)
 			sleeper_sleep(&w->sleeper, FOREVER);
+		if (w->dismissed)
+			break;
 		w->job(w->task, w->argument);
 		w->task = NULL;
 		if (w->pool->idle_count >= IDLE_MAX)
@@ -97,6 +100,15 @@ void worker_start(struct worker *w, struct task *t)
 		worker_call(w, task_get(t), run_task, NULL);
 	else
 		worker_idle(w);
+}
+
+void workers_shrink(struct workers *pool)
+{
+	while (pool->idle_count > 1) {
+		struct worker *w = worker_reserve(pool);
+		w->dismissed = true;
+		sleeper_wake(&w->sleeper);
+	}
 }
 
 /* libc's first thread makes calls that lockdown forbids, so one is started here. */

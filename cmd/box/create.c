@@ -72,6 +72,7 @@ static _Noreturn void become_launcher(const struct arguments *a, int notes)
 	struct plan plan = setup_plan(&o, &sandbox);
 	setup_open(&o, &plan, &sandbox);
 	sandbox_pin(&sandbox, state_root());
+	sandbox.process.ignored_signals = 0; /* as under nohup: later commands have other callers */
 	struct store tracked = sandbox.session ? sandbox.session->store : live_track(&sandbox);
 	if (sandbox.session)
 		sandbox.session->applied = path_join(box.home.path, BOX_APPLIED);

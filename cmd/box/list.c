@@ -7,6 +7,7 @@
 #include "cmd/fatal.h"
 #include "host/config/size.h"
 #include "host/escape.h"
+#include "hostfilter/host.h"
 
 /* So many boxes are asked at a time, and together they get so long to answer. */
 enum { BATCH = 128 };
@@ -65,9 +66,11 @@ static json_t *await_description(struct rpc *rpc, uint64_t deadline_ns)
 	if (field_object(message, "result"))
 		return field(message, "result");
 	pid_t launcher = state_launcher(rpc->name);
-	const char *state = rpc->fd < 0 ? "starting" : "unresponsive";
-	if (message || (rpc->fd >= 0 && !is_open))
-		state = "ending";
+	const char *state = "ending";
+	if (rpc->fd == -ENOENT)
+		state = "starting";
+	else if (rpc->fd == -EAGAIN || (is_open && !message))
+		state = "unresponsive";
 	return launcher < 0 ? NULL
 			    : json_pack("{ss ss}", "name", rpc->name, "state", launcher ? state : "dead");
 }
@@ -80,7 +83,8 @@ static json_t *describe_boxes(struct words names)
 		size_t count = MIN(names.count - first, BATCH);
 		for (size_t i = 0; i < count; i++) {
 			batch[i] = (struct rpc){ names.list[first + i],
-						 state_connect(names.list[first + i], SOCK_NONBLOCK) };
+						 (int)host_result(state_connect(names.list[first + i],
+										SOCK_NONBLOCK)) };
 			if (batch[i].fd >= 0)
 				rpc_send(&batch[i], "inspect", NULL, NULL, 0);
 		}

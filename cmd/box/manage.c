@@ -86,13 +86,15 @@ static bool remove_box(const char *name, bool must_exist)
 	if (pid) {
 		struct host_process launcher = host_process_of(pid);
 		struct rpc rpc = { name, state_connect(name, 0) };
-		if (rpc.fd >= 0) {
-			kill(-pid, SIGCONT); /* its helpers too */
+		bool is_starting = rpc.fd < 0 && errno == ENOENT; /* then it has nothing to save */
+		if (rpc.fd < 0 && !is_starting && errno != ECONNREFUSED)
+			state_explain(name);
+		kill(-pid, SIGCONT); /* its helpers too */
+		if (rpc.fd >= 0)
 			ended_well = ask_to_end(&rpc, launcher);
+		if (!is_starting)
 			host_process_await(launcher, EXIT_TIMEOUT_SECONDS);
-		}
-		host_process_end(
-			launcher); /* one that is still starting has no socket, and nothing to save */
+		host_process_end(launcher);
 	}
 	state_remove_dead(name);
 	return ended_well;

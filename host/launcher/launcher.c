@@ -48,16 +48,29 @@ void launcher_halt(struct launcher *l)
 	on_timeout(&l->timeout);
 }
 
-static void on_request(struct watch *watch, uint32_t events)
+/* Returns whether there may be more. */
+static bool take_request(struct launcher *l)
 {
-	struct launcher *l = container_of(watch, struct launcher, requests);
 	struct message request;
-	int err = message_receive(watch->fd, &request, MSG_DONTWAIT);
+	int err = message_receive(l->requests.fd, &request, MSG_DONTWAIT);
 	if (!err)
 		err = services_answer(l, &request);
 	if (err && err != -EAGAIN)
 		l->finished = true;
+	return !err;
+}
+
+static void on_request(struct watch *watch, uint32_t events)
+{
+	take_request(container_of(watch, struct launcher, requests));
 	watch_arm(watch, POLLIN);
+}
+
+void launcher_catch_up(struct launcher *l)
+{
+	enum { REQUESTS_MAX = 64 };
+	for (int left = REQUESTS_MAX; left && !l->finished && take_request(l); left--)
+		continue;
 }
 
 /* The sockets between the sentry and trusted code. The sentry gets the second end of each. */

@@ -67,6 +67,9 @@ int launcher_run(struct sandbox *sandbox, sentry_main *sentry, struct outcome *o
 /* Sends the sentry an event, without waiting. Returns 0, or -EAGAIN if the sentry is far behind. */
 int launcher_announce(struct launcher *l, const struct message *event);
 
+/* Serves the requests that the sentry has sent so far, within a bound. */
+void launcher_catch_up(struct launcher *l);
+
 /* Ends the sandbox in good order: its changes are saved. */
 void launcher_halt(struct launcher *l);
 

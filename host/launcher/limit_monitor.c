@@ -118,9 +118,10 @@ int limit_monitor_enter(const struct launcher *l)
 static void note_hit(struct launcher *l, enum limit limit)
 {
 	struct consumption *used = &l->outcome.used;
-	if (used->limits_hit & 1U << limit || l->timed_out || consumption_was_fatal(used))
+	if (l->monitor.limits_named & 1U << limit || l->timed_out || consumption_was_fatal(used))
 		return;
 	used->limits_hit |= 1U << limit;
+	l->monitor.limits_named |= 1U << limit;
 	limits_say_hit(&l->sandbox->limits, limit, by_cgroup(l, CONTROLLER_MEMORY),
 		       l->monitor.files_fill_memory);
 	if (consumption_was_fatal(used))
@@ -135,9 +136,12 @@ int64_t serve_limit(struct launcher *l, struct message *request, struct message 
 	return 0;
 }
 
-static void check_cgroup(struct launcher *l)
+void limit_monitor_check_cgroup(struct launcher *l)
 {
-	if (by_cgroup(l, CONTROLLER_MEMORY) && cgroup_oom_kills(&l->monitor.groups[CONTROLLER_MEMORY])) {
+	struct limit_monitor *m = &l->monitor;
+	int64_t kills = by_cgroup(l, CONTROLLER_MEMORY) ? cgroup_oom_kills(&m->groups[CONTROLLER_MEMORY]) : 0;
+	if (kills != m->oom_kills) {
+		m->oom_kills = kills;
 		note_hit(l, LIMIT_MEMORY);
 		l->outcome.used.peak_memory_bytes = l->sandbox->limits.memory_bytes;
 	}
@@ -173,7 +177,7 @@ static uint64_t check_memory(struct launcher *l, struct sample sample, uint64_t 
 		kill_largest(l, sample.largest);
 	else
 		l->monitor.victim = 0;
-	check_cgroup(l);
+	limit_monitor_check_cgroup(l);
 	return polled ? limits->memory_bytes - MIN(limits->memory_bytes, bytes) : UINT64_MAX;
 }
 
@@ -219,7 +223,7 @@ void limit_monitor_finish(struct launcher *l)
 	struct outcome *outcome = &l->outcome;
 	struct consumption *used = &outcome->used;
 	timer_stop(&l->monitor.pause);
-	check_cgroup(l);
+	limit_monitor_check_cgroup(l);
 	cgroup_cleaner_finish(&l->monitor.cleaner);
 	used->wall_ns = monotonic_now() - l->monitor.started_ns;
 	used->cpu_ns = MAX(used->cpu_ns, timeval_to_ns(sentry->ru_utime) + timeval_to_ns(sentry->ru_stime));

@@ -25,6 +25,8 @@ struct limit_monitor {
 	struct timer pause;
 	bool files_fill_memory; /* as the sentry last said */
 	pid_t victim;
+	int64_t oom_kills;
+	unsigned limits_named;	    /* a bit for each that the user has been told of */
 	struct rusage sentry_usage; /* from wait4 */
 };
 
@@ -38,6 +40,9 @@ int limit_monitor_prepare(struct launcher *l);
  */
 void limit_monitor_forked(struct launcher *l);
 int limit_monitor_enter(const struct launcher *l);
+
+/* Says so if the host has killed a process for the limit on memory. Each sample does this too. */
+void limit_monitor_check_cgroup(struct launcher *l);
 
 /* Once the sandbox is gone. It may amend the outcome. */
 void limit_monitor_finish(struct launcher *l);

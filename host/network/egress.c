@@ -41,6 +41,12 @@ static void explain(struct launcher *l, const char *what, const char *hint)
 	say_once(l, lead, hint);
 }
 
+void egress_forget_hints(struct launcher *l)
+{
+	while (l->network.hint_count)
+		free(l->network.hints[--l->network.hint_count]);
+}
+
 void egress_note(struct launcher *l, const char *line)
 {
 	say_once(l, "", line);
@@ -366,7 +372,6 @@ void egress_stop(struct launcher *l)
 		kill(state->resolver.pid, SIGKILL);
 		helper_reap(&state->resolver);
 	}
-	while (state->hint_count)
-		free(state->hints[--state->hint_count]);
+	egress_forget_hints(l);
 	free(state->resolved);
 }

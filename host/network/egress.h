@@ -16,3 +16,6 @@ bool egress_ask_resolver(struct launcher *l, enum message_type type, const char 
 
 /* Returns a socket that is connecting, or a negative errno. It applies no rule. */
 int egress_connect(struct endpoint to);
+
+/* Each hint is given once. After this, it is given once more. */
+void egress_forget_hints(struct launcher *l);

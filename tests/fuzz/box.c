@@ -125,9 +125,10 @@ void fuzz_one(struct reader input)
 						.cwd = "/work",
 						.stdio = { { -1 }, { -1 }, { -1 } } },
 				   .platform = "seccomp" };
-	struct launcher l = { &sandbox, getpid(), .events = events[0] };
-	struct box box = { { "b", "/b" },  &plan,	   &(struct store){ .current = -1 },
-			   .notes.fd = -1, .launcher = &l, .jail = "none" };
+	struct launcher l = { &sandbox, getpid(), { -1 }, .events = events[0] };
+	struct box box = { { "b", "/b" },     &plan,	      &(struct store){ .current = -1 },
+			   .listener.fd = -1, .notes.fd = -1, .launcher = &l,
+			   .jail = "none" };
 	server_prepare(&box, &sandbox);
 	connection_new(&box, client[0]);
 	converse(input, client[1], events[1]);

@@ -8,28 +8,29 @@ import subprocess
 import time
 import urllib.request
 from pathlib import Path
+from typing import Any
 
-from tests.box import (ORDINARY_ID, ROOT, Skip, check, check_equal, descendants, in_both_tiers, in_every_jail,
-                       state_of, wait_until)
+from tests.box import (ORDINARY_ID, ROOT, Box, Skip, as_every_user, check, check_equal, descendants, in_both_tiers,
+                       in_every_jail, state_of, wait_until)
 from tests.integration.boxes import Boxes
 from tests.integration.test_terminal import CTRL_C, CTRL_Z, Terminal
 
 
-def processes_of(described):
+def processes_of(described: Any) -> list[int]:
     return [described["pid"], *descendants(described["pid"])]
 
 
-def await_gone(pids):
+def await_gone(pids: list[int]) -> None:
     wait_until(lambda: all(state_of(pid) in "XZ" for pid in pids), "the box's processes are gone")
 
 
-def wake_ups(pids):
+def wake_ups(pids: list[int]) -> int:
     return sum(int(line.split()[1]) for pid in pids for status in Path(f"/proc/{pid}/task").glob("*/status")
                for line in status.read_text().splitlines() if "ctxt_switches" in line)
 
 
-def await_stillness(described):
-    def is_still():
+def await_stillness(described: Any) -> None:
+    def is_still() -> bool:
         before = wake_ups(processes_of(described))
         time.sleep(0.5)
         return wake_ups(processes_of(described)) == before
@@ -38,7 +39,7 @@ def await_stillness(described):
 
 
 @in_every_jail
-def test_a_box_keeps_its_files_and_processes_between_commands(box):
+def test_a_box_keeps_its_files_and_processes_between_commands(box: Box) -> None:
     with Boxes(box) as boxes:
         described = boxes.create("-e", "A=1")
         check_equal((described["jail"], described["uid"], described["idle_timeout_ms"]),
@@ -55,7 +56,7 @@ def test_a_box_keeps_its_files_and_processes_between_commands(box):
         check_equal((os.listdir(boxes.state), os.listdir(box.work)), ([], []))
 
 
-def test_mistakes_get_one_clear_line(box):
+def test_mistakes_get_one_clear_line(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         boxes("create", "--name", "b").complains(125, '"b" exists already')
@@ -78,8 +79,8 @@ def test_mistakes_get_one_clear_line(box):
         boxes.state.chmod(0o700)
 
 
-def test_create_takes_every_option_that_describes_a_sandbox(box):
-    def options(help_text):
+def test_create_takes_every_option_that_describes_a_sandbox(box: Box) -> None:
+    def options(help_text: str) -> set[str]:
         return {word for line in help_text.splitlines() if line.startswith("  ")
                 for word in line.split()[:2] if word.startswith("--")}
 
@@ -96,8 +97,8 @@ def test_create_takes_every_option_that_describes_a_sandbox(box):
 
 
 @in_both_tiers
-def test_a_timeout_or_a_killed_client_ends_only_that_command(box):
-    def names():
+def test_a_timeout_or_a_killed_client_ends_only_that_command(box: Box) -> None:
+    def names() -> list[str]:
         return sorted(process["name"] for process in boxes.json("ps", "b"))
 
     with Boxes(box) as boxes:
@@ -111,7 +112,16 @@ def test_a_timeout_or_a_killed_client_ends_only_that_command(box):
         wait_until(lambda: names() == ["tail"], "both commands are gone")
 
 
-def test_exec_passes_on_signals_and_the_ends_of_streams(box):
+@as_every_user
+def test_each_command_that_hits_a_limit_is_told_and_the_box_goes_on(box: Box) -> None:
+    with Boxes(box) as boxes:
+        boxes.create("--memory", "64M", "--disk", "1M")
+        for _ in range(2):
+            boxes("exec", "b", "python3", "-c", "import time; a = b'a' * 2**28; time.sleep(20)").complains(137, "--memory")
+            boxes.sh("head -c 2M /dev/zero 2>&- > big; rm big").complains(0, "--disk")
+
+
+def test_exec_passes_on_signals_and_the_ends_of_streams(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         client = boxes.start("exec", "b", "sh", "-c", "trap 'exit 9' TERM; echo ready; while :; do sleep 0.05; done")
@@ -123,7 +133,7 @@ def test_exec_passes_on_signals_and_the_ends_of_streams(box):
 
 
 @in_every_jail
-def test_a_command_has_the_callers_terminal_for_as_long_as_it_runs(box):
+def test_a_command_has_the_callers_terminal_for_as_long_as_it_runs(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         screen, run = Terminal(box), f"{boxes.program} exec -e 'PS1=inner$ ' b"
@@ -145,7 +155,7 @@ def test_a_command_has_the_callers_terminal_for_as_long_as_it_runs(box):
         boxes.sh("until test -e /tmp/over; do sleep 0.01; done; cat /tmp/stolen").expect("")
 
 
-def test_detached_commands_have_logs_and_can_be_awaited_and_killed(box):
+def test_detached_commands_have_logs_and_can_be_awaited_and_killed(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         boxes.sh("echo out; echo err >&2; mkfifo f; cat f; exit 4", "-d").expect("1\n")
@@ -162,7 +172,7 @@ def test_detached_commands_have_logs_and_can_be_awaited_and_killed(box):
 
 
 @in_every_jail
-def test_a_port_can_be_published_later(box):
+def test_a_port_can_be_published_later(box: Box) -> None:
     box.write("page", "served\n")
     with Boxes(box) as boxes:
         boxes.create()
@@ -177,7 +187,7 @@ def test_a_port_can_be_published_later(box):
 
 
 @in_both_tiers
-def test_a_paused_or_idle_box_stands_still(box):
+def test_a_paused_or_idle_box_stands_still(box: Box) -> None:
     with Boxes(box) as boxes:
         described = boxes.create()
         boxes("exec", "-d", "b", "sh", "-c", "while :; do :; done").expect("1\n")
@@ -193,7 +203,7 @@ def test_a_paused_or_idle_box_stands_still(box):
         await_stillness(described)
 
 
-def test_an_unused_box_saves_and_ends_though_it_is_listed(box):
+def test_an_unused_box_saves_and_ends_though_it_is_listed(box: Box) -> None:
     with Boxes(box) as boxes:
         described = boxes.create("--idle-timeout", "1s", "--changes", box.top / "layer")
         boxes.sh("sleep 1.3; echo late > made", "-d").expect("1\n")
@@ -202,7 +212,7 @@ def test_an_unused_box_saves_and_ends_though_it_is_listed(box):
         box.run("--changes", box.top / "layer", "cat", "made").expect("late\n")
 
 
-def test_a_box_ends_with_its_owner_or_its_timeout(box):
+def test_a_box_ends_with_its_owner_or_its_timeout(box: Box) -> None:
     with Boxes(box) as boxes:
         owner = box.start_native("sleep", "60")
         pids = processes_of(boxes.create("--owner", str(owner.pid)))
@@ -216,7 +226,7 @@ def test_a_box_ends_with_its_owner_or_its_timeout(box):
 
 
 @in_both_tiers
-def test_after_any_process_is_killed_ls_is_true_and_rm_leaves_nothing(box):
+def test_after_any_process_is_killed_ls_is_true_and_rm_leaves_nothing(box: Box) -> None:
     with Boxes(box) as boxes:
         for victim in ("sentry-box", "sentry"):
             described = boxes.create("--memory", "64M")
@@ -232,7 +242,7 @@ def test_after_any_process_is_killed_ls_is_true_and_rm_leaves_nothing(box):
             check_equal(os.listdir(boxes.state), [])
 
 
-def test_a_stopped_box_is_listed_and_removed(box):
+def test_a_stopped_box_is_listed_and_removed(box: Box) -> None:
     with Boxes(box) as boxes:
         pids = processes_of(boxes.create())
         for pid in pids:
@@ -243,20 +253,30 @@ def test_a_stopped_box_is_listed_and_removed(box):
         check_equal(os.listdir(boxes.state), [])
 
 
-def test_of_many_that_create_one_name_one_succeeds(box):
+def test_of_many_that_create_one_name_one_succeeds(box: Box) -> None:
     with Boxes(box) as boxes:
         racers = [boxes.start("create", "--name", "b") for _ in range(8)]
         check_equal(sorted(racer.finish().status for racer in racers), [0] + [125] * 7)
 
 
-def test_a_box_keeps_none_of_its_creators_descriptors(box):
+def test_a_box_keeps_none_of_its_creators_descriptors(box: Box) -> None:
     with Boxes(box) as boxes:
         script = f'name=$({boxes.program} create --trace 3>&1 2>&1 | tail -1); test -n "$name"'
         box.native("sh", "-c", script).expect("")
 
 
+def test_a_box_does_not_inherit_ignored_signals_and_falls_back_to_the_second_tier(box: Box) -> None:
+    with Boxes(box) as boxes:
+        if box.run("--jail", "landlock", "true").status:
+            raise Skip("needs Landlock")
+        box.native(box.build / "tests/integration/without", "userns", "sh", "-c", "trap '' INT; $0 create --name b",
+                   boxes.program).expect("b\n", stderr=None)
+        check_equal(boxes.json("inspect", "b")["jail"], "landlock")
+        boxes.sh("kill -INT $$").expect("", 130)
+
+
 @in_every_jail
-def test_no_guest_reaches_the_state_directory(box):
+def test_no_guest_reaches_the_state_directory(box: Box) -> None:
     script = ("import os, socket, sys\n"
               "state, done = sys.argv[1], []\n"
               "for act in (lambda: socket.socket(socket.AF_UNIX).connect(state + '/b/control'),\n"
@@ -273,7 +293,7 @@ def test_no_guest_reaches_the_state_directory(box):
         check_equal((boxes.states(), sorted(os.listdir(boxes.state / "b"))), ({"b": "running"}, ["control", "lock"]))
 
 
-def test_another_user_cannot_drive_a_box(box):
+def test_another_user_cannot_drive_a_box(box: Box) -> None:
     if os.geteuid():
         raise Skip("needs root")
     with Boxes(box) as boxes:
@@ -288,7 +308,7 @@ def test_another_user_cannot_drive_a_box(box):
         check_equal(answer.stdout, b"b''\n")
 
 
-def test_what_a_guest_names_is_escaped(box):
+def test_what_a_guest_names_is_escaped(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         boxes("exec", "-d", "b", "sh", "-c", "sleep 60; :", "\x1b]0;title\x07").expect("1\n")
@@ -297,7 +317,7 @@ def test_what_a_guest_names_is_escaped(box):
             check(r"\x1b]0;title" in shown and "\x1b" not in shown, shown)
 
 
-def test_bash_completes(box):
+def test_bash_completes(box: Box) -> None:
     script = (f'. {ROOT}/completion/sentry-box.bash; COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; '
               '_sentry_box "$0"; echo $COMPREPLY')
     box.write("file")
@@ -309,7 +329,7 @@ def test_bash_completes(box):
             box.native("bash", "-c", script, boxes.program, *words.split()).expect(wanted + "\n")
 
 
-def test_zsh_knows_a_commands_options_and_the_boxes(box):
+def test_zsh_knows_a_commands_options_and_the_boxes(box: Box) -> None:
     box.need("zsh")
     script = '_call_program() { "${@:2}" }; _arguments() { print -rl -- $@ }; words=($0 logs ""); CURRENT=3; . $1'
     with Boxes(box) as boxes:

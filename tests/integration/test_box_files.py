@@ -1,15 +1,16 @@
 """sentry-box cp, diff and apply."""
 import os
 import stat
+from pathlib import Path
 
-from tests.box import check, check_equal, in_every_jail
+from tests.box import Box, check, check_equal, in_every_jail
 from tests.integration.boxes import Boxes
 
 ODD_NAME = os.fsdecode(b"odd \xff\n:name")
 
 
-def tree_of(top):
-    def describe(path):
+def tree_of(top: Path) -> dict[Path, object]:
+    def describe(path: Path) -> object:
         status = path.lstat()
         if path.is_symlink():
             return os.readlink(path)
@@ -19,13 +20,13 @@ def tree_of(top):
     return {path.relative_to(top): describe(path) for path in top.rglob("*")}
 
 
-def changed(boxes):
+def changed(boxes: Boxes) -> dict[str, str]:
     return {os.path.basename(change["path"]): "conflict" if change["conflict"] else change["change"]
             for change in boxes.json("diff", "b")["changes"]}
 
 
 @in_every_jail
-def test_a_tree_goes_in_and_comes_out_the_same(box):
+def test_a_tree_goes_in_and_comes_out_the_same(box: Box) -> None:
     source = box.write("tree/sub/run", "#!/bin/sh\n", 0o755).parent.parent
     box.write(source / ODD_NAME)
     (source / "big").write_bytes(os.urandom(3 << 20))
@@ -39,7 +40,7 @@ def test_a_tree_goes_in_and_comes_out_the_same(box):
         check_equal(tree_of(box.work / "back"), tree_of(source))
 
 
-def test_the_destination_is_chosen_as_by_cp(box):
+def test_the_destination_is_chosen_as_by_cp(box: Box) -> None:
     box.write("d/f", "1")
     with Boxes(box) as boxes:
         boxes.create("--no-cwd", "-w", "/tmp")
@@ -58,7 +59,7 @@ def test_the_destination_is_chosen_as_by_cp(box):
         check_equal((box.work / "d/f").read_text(), "piped")
 
 
-def test_holes_stay_holes(box):
+def test_holes_stay_holes(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create("--no-cwd", "-w", "/tmp", "--disk", "16M")
         boxes.sh("truncate -s 20G a; echo middle >> a; truncate -s 40G a").expect("")
@@ -69,11 +70,11 @@ def test_holes_stay_holes(box):
         boxes.sh("stat -c %s b; dd if=b bs=1M skip=20480 count=1 status=none | head -1").expect(f"{40 << 30}\nmiddle\n")
 
 
-def test_nothing_that_is_copied_out_lands_outside_the_destination(box):
+def test_nothing_that_is_copied_out_lands_outside_the_destination(box: Box) -> None:
     outside = box.write(box.top / "outside/file", "mine").parent
     with Boxes(box) as boxes:
         boxes.create("--no-cwd", "-w", "/tmp", "-u", "0")
-        boxes.sh(f"mkdir t; cd t; ln -s {outside} dir; ln -s {outside}/file file; mkfifo pipe; echo > id; chmod 6777 id")
+        boxes.sh(f"mkdir t; cd t; ln -s {outside} dir; ln -s {outside}/file file; mkfifo pipe; :> id; chmod 6777 id")
         boxes("cp", "b:t/.", "out", umask=0o022).complains(0, "skipped", "pipe")
         check_equal(stat.S_IMODE((box.work / "out/id").stat().st_mode), 0o755)
         os.link(outside / "file", box.work / "out/hard")
@@ -84,7 +85,7 @@ def test_nothing_that_is_copied_out_lands_outside_the_destination(box):
         check_equal((box.work / "out/file").read_text(), "guest\n")
 
 
-def test_a_copy_through_a_grant_onto_or_into_itself_loses_nothing_and_ends(box):
+def test_a_copy_through_a_grant_onto_or_into_itself_loses_nothing_and_ends(box: Box) -> None:
     box.write("d/f", "kept")
     with Boxes(box) as boxes:
         boxes.create("--rw", ".")
@@ -97,7 +98,7 @@ def test_a_copy_through_a_grant_onto_or_into_itself_loses_nothing_and_ends(box):
 
 
 @in_every_jail
-def test_a_change_is_shown_and_applied(box):
+def test_a_change_is_shown_and_applied(box: Box) -> None:
     box.write("a", "1\n")
     with Boxes(box) as boxes:
         boxes.create()
@@ -105,7 +106,7 @@ def test_a_change_is_shown_and_applied(box):
         box.native("sh", "-c", script, boxes.program).expect("+2\n1\napplied 1 change\n1\n2\n")
 
 
-def test_changes_can_be_applied_again_and_again(box):
+def test_changes_can_be_applied_again_and_again(box: Box) -> None:
     box.write("edited", "1\n")
     box.write("removed")
     box.write("script")
@@ -128,7 +129,7 @@ def test_changes_can_be_applied_again_and_again(box):
         check_equal(sorted(os.listdir(boxes.state / "b")), ["applied", "control", "lock"])
 
 
-def test_an_edit_on_the_host_is_never_overwritten(box):
+def test_an_edit_on_the_host_is_never_overwritten(box: Box) -> None:
     box.write("a", "1\n")
     with Boxes(box) as boxes:
         boxes.create()
@@ -142,7 +143,7 @@ def test_an_edit_on_the_host_is_never_overwritten(box):
         check_equal((box.work / "a").read_text(), "host\n")
 
 
-def test_saved_changes_agree_with_what_was_applied_meanwhile(box):
+def test_saved_changes_agree_with_what_was_applied_meanwhile(box: Box) -> None:
     layer = box.top / "layer"
     box.write("a", "1\n")
     box.run("--changes", layer, "sh", "-c", "echo 2 >> a; echo old > b; ln b c; echo home > ~/h").expect("")
@@ -157,7 +158,7 @@ def test_saved_changes_agree_with_what_was_applied_meanwhile(box):
     box.run("--changes", layer, "sh", "-c", "cat a b ~/h").expect("1\n2\n3\nold\nhome\n")
 
 
-def test_commits_can_be_applied_in_turn_and_hooks_cannot(box):
+def test_commits_can_be_applied_in_turn_and_hooks_cannot(box: Box) -> None:
     box.need("git")
     box.write(box.home / ".gitconfig", "[user]\nname = A\nemail = a@example.com\n")
     box.native("sh", "-c", "git init -q && echo 0 > f && git add f && git commit -qm 0").expect("")

@@ -4,20 +4,21 @@ import json
 import os
 import socket
 from pathlib import Path
+from typing import Any
 
-from tests.box import check, check_equal, descendants, in_both_tiers, wait_until
-from tests.integration.boxes import Boxes, encoded
+from tests.box import Box, check, check_equal, descendants, in_both_tiers, wait_until
+from tests.integration.boxes import Boxes, Wire, encoded
 
 SYSTEM, NOT_STARTED, NO_COMMAND, PAUSED, ENDED, REFUSED = range(1, 7)
 BAD_PARAMS = -32602
 
 
-def logged(result):
+def logged(result: Any) -> bytes:
     return b"".join(base64.b64decode(piece["data"]) for piece in result["output"])
 
 
 @in_both_tiers
-def test_a_command_gives_its_streams_and_status(box):
+def test_a_command_gives_its_streams_and_status(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create("-e", "KEPT=1", "-e", "REPLACED=old")
         wire = boxes.connect()
@@ -31,20 +32,19 @@ def test_a_command_gives_its_streams_and_status(box):
         check_equal(wire.finish(command)["stdout"], b"\xfe")
 
 
-def test_a_program_that_cannot_start_is_an_error(box):
+def test_a_program_that_cannot_start_is_an_error(box: Box) -> None:
     box.write("plain")
     box.write("orphan", "#!/no/such/interpreter\n", 0o755)
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
-        for params, name, code in (({"argv": ["no-such"]}, "ENOENT", 127), ({"argv": ["./orphan"]}, "ENOENT", 127),
-                                   ({"argv": ["./plain"]}, "EACCES", 126),
-                                   ({"argv": ["true"], "cwd": "gone"}, "ENOENT", 125)):
-            check_equal(wire.fails("exec", NOT_STARTED, name, **params)["data"]["exit_code"], code)
+        for program, cwd, name, code in (("no-such", ".", "ENOENT", 127), ("./orphan", ".", "ENOENT", 127),
+                                         ("./plain", ".", "EACCES", 126), ("true", "gone", "ENOENT", 125)):
+            check_equal(wire.fails("exec", NOT_STARTED, name, argv=[program], cwd=cwd)["data"]["exit_code"], code)
         check_equal((wire.call("inspect")["commands"], wire.heard), ([], []))
 
 
-def test_bad_requests_get_their_errors_and_the_connection_goes_on(box):
+def test_bad_requests_get_their_errors_and_the_connection_goes_on(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
@@ -55,6 +55,7 @@ def test_bad_requests_get_their_errors_and_the_connection_goes_on(box):
                            (b'\r\n{"jsonrpc":"2.0","id":1,"method":"ps","params":[1]}\r', BAD_PARAMS)):
             wire.socket.sendall(line + b"\n")
             check_equal(wire.receive()["error"]["code"], code)
+        params: Any
         for params in ({}, {"argv": []}, {"argv": ["a\0b"]}, {"argv": [1]}, {"argv": ["true"], "tty": True},
                        {"argv": ["true"], "env": {"A=B": ""}}, {"argv": ["true"], "timeout_ms": 0},
                        {"argv": ["true"], "detach": 1}, {"argv": ["true"], "user": "no-such-user"}):
@@ -67,7 +68,7 @@ def test_bad_requests_get_their_errors_and_the_connection_goes_on(box):
         check_equal((wire.receive()["error"]["code"], wire.receive()), (-32700, None))
 
 
-def test_input_keeps_its_order_and_can_be_closed(box):
+def test_input_keeps_its_order_and_can_be_closed(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
@@ -81,7 +82,7 @@ def test_input_keeps_its_order_and_can_be_closed(box):
         wire.fails("stdin", SYSTEM, "EPIPE", command=command, data=encoded(b"x"))
 
 
-def test_a_timeout_or_a_lost_client_ends_one_command_and_all_its_descendants(box):
+def test_a_timeout_or_a_lost_client_ends_one_command_and_all_its_descendants(box: Box) -> None:
     script = "(setsid sleep 60 &); echo ready; exec sleep 60"
     with Boxes(box) as boxes:
         boxes.create()
@@ -95,7 +96,7 @@ def test_a_timeout_or_a_lost_client_ends_one_command_and_all_its_descendants(box
         wait_until(lambda: wire.names() == ["tail"], "the command is gone")
 
 
-def test_what_a_command_leaves_in_the_background_goes_on_and_may_write(box):
+def test_what_a_command_leaves_in_the_background_goes_on_and_may_write(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
@@ -104,7 +105,7 @@ def test_what_a_command_leaves_in_the_background_goes_on_and_may_write(box):
         check_equal(wire.run("echo > go; cat done")["stdout"], b"ok\n")
 
 
-def test_a_client_that_stops_reading_stalls_only_its_own_command(box):
+def test_a_client_that_stops_reading_stalls_only_its_own_command(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire, stalled = boxes.connect(), boxes.connect()
@@ -115,7 +116,7 @@ def test_a_client_that_stops_reading_stalls_only_its_own_command(box):
         check(0 < len(output) < 4 << 20 and not output.replace(b"y\n", b"").strip(b"y"), len(output))
 
 
-def test_a_detached_command_keeps_its_last_output(box):
+def test_a_detached_command_keeps_its_last_output(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
@@ -132,7 +133,7 @@ def test_a_detached_command_keeps_its_last_output(box):
         wire.fails("logs", REFUSED, command=wire.call("exec", argv=["sleep", "60"])["command"])
 
 
-def test_kill_reaches_its_target(box):
+def test_kill_reaches_its_target(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
@@ -145,7 +146,7 @@ def test_kill_reaches_its_target(box):
 
 
 @in_both_tiers
-def test_files_need_no_program_in_the_guest(box):
+def test_files_need_no_program_in_the_guest(box: Box) -> None:
     odd = {"base64": encoded(b"/t/d/\xff")}
     with Boxes(box) as boxes:
         boxes.create("--bare", "--tmpfs", "/t", "-w", "/t")
@@ -178,7 +179,7 @@ def test_files_need_no_program_in_the_guest(box):
         wire.fails("exec", PAUSED, argv=["true"])
 
 
-def test_files_obey_the_grants_and_the_limits(box):
+def test_files_obey_the_grants_and_the_limits(box: Box) -> None:
     box.write(".env", "SECRET=1")
     with Boxes(box) as boxes:
         boxes.create("--disk", "1M", "--pids", "1")
@@ -197,7 +198,7 @@ def test_files_obey_the_grants_and_the_limits(box):
     check_equal(os.listdir(box.work), [".env"])
 
 
-def test_a_user_is_looked_up_in_the_guests_own_files(box):
+def test_a_user_is_looked_up_in_the_guests_own_files(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         wire = boxes.connect()
@@ -207,7 +208,7 @@ def test_a_user_is_looked_up_in_the_guests_own_files(box):
             check_equal(wire.run("echo $(id -u) $(id -G) $HOME", user=user, cwd="/")["stdout"], wanted)
 
 
-def test_removal_ends_attached_commands_and_waiting_requests(box):
+def test_removal_ends_attached_commands_and_waiting_requests(box: Box) -> None:
     with Boxes(box) as boxes:
         described = boxes.create()
         wire = boxes.connect()
@@ -219,7 +220,7 @@ def test_removal_ends_attached_commands_and_waiting_requests(box):
         check_equal((wire.finish(command)["signal"], wire.receive()), (9, None))
 
 
-def test_notes_reach_attached_commands(box):
+def test_notes_reach_attached_commands(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create("--pids", "2")
         wire = boxes.connect()
@@ -229,7 +230,7 @@ def test_notes_reach_attached_commands(box):
         check("--pids" in message["params"]["message"], message)
 
 
-def test_a_command_can_inherit_descriptors(box):
+def test_a_command_can_inherit_descriptors(box: Box) -> None:
     with Boxes(box) as boxes, open(box.top / "out", "w") as out:
         boxes.create()
         wire = boxes.connect()
@@ -240,8 +241,8 @@ def test_a_command_can_inherit_descriptors(box):
     check_equal((box.top / "out").read_text(), "five\n")
 
 
-def test_many_commands_leave_the_descriptors_as_they_were(box):
-    def run_many(wire):
+def test_many_commands_leave_the_descriptors_as_they_were(box: Box) -> None:
+    def run_many(wire: Wire) -> None:
         for _ in range(200):
             wire.send("exec", argv=["true"])
             wire.send("files.stat", path="/")

@@ -5,6 +5,7 @@
 #include "cmd/box/server/server.h"
 #include "host/client/client.h"
 #include "host/file.h"
+#include "host/network/egress.h"
 
 enum { READ_BYTES = 64 << 10 };
 enum { REMEMBERED_MAX = 1024, REMEMBERED_BYTES_MAX = 16 << 20 };
@@ -167,6 +168,8 @@ void command_end(struct box_command *command, int wait_status)
 	answer_exec(command);
 	drain(&command->streams[STDOUT_FILENO]);
 	drain(&command->streams[STDERR_FILENO]);
+	if (wait_status)
+		limit_monitor_check_cgroup(box->launcher);
 	if (command->connection)
 		box_relay_notes(box);
 	stop_running(command, wait_status);
@@ -241,6 +244,7 @@ static void on_news(struct watch *watch, uint32_t events)
 	} else {
 		bool has_status = !err && news.type == MESSAGE_ENDED;
 		command->timed_out = has_status && news.ended.timed_out;
+		launcher_catch_up(command->box->launcher); /* the notes on it come before its end */
 		command_end(command, has_status ? news.ended.wait_status : SIGKILL);
 	}
 }
@@ -290,6 +294,9 @@ void serve_exec(struct request *r)
 	struct message m = command_spec(r);
 	if (request_is_refused(r))
 		return;
+	/* Whoever runs this command may not have seen the notes on earlier ones. */
+	r->box->launcher->monitor.limits_named = 0;
+	egress_forget_hints(r->box->launcher);
 	r->subject = *m.control.process.argv;
 	struct box_command *command = command_new(r);
 	m.control.process.command = command->id;

@@ -144,15 +144,11 @@ static void on_created(struct watch *watch, uint32_t events)
 	struct launcher *l = container_of(watch, struct launcher, connection);
 	struct box *box = container_of(l->sandbox->box, struct box, hooks);
 	struct message answer;
-	if (!l->locked_down) { /* the message that says so has been sent, and is read in this turn or the next
-				*/
-		watch_arm(watch, POLLIN);
-		return;
-	}
+	launcher_catch_up(l); /* the sentry has said before that it is locked down */
 	if (message_receive(watch->fd, &answer, MSG_DONTWAIT))
 		return;
 	message_close(&answer);
-	if (answer.type != MESSAGE_REPLY)
+	if (answer.type != MESSAGE_REPLY || !l->locked_down || error_status())
 		return;
 	watch_arm(&box->listener, POLLIN);
 	if (box->owner.fd >= 0)
@@ -187,6 +183,11 @@ static void fail_unanswered(struct connection *c)
 static void finish(struct box_hooks *hooks)
 {
 	struct box *box = container_of(hooks, struct box, hooks);
+	if (box->creator <
+	    0) { /* saving may take long, and a client that is refused knows that the box is ending */
+		watch_cancel(&box->listener);
+		close(box->listener.fd);
+	}
 	while (box->attached_count || box->detached_count) { /* an end may make the box forget others */
 		struct box_command *command = list_first(&box->commands, struct box_command, link);
 		while (command->ended)
