@@ -7,38 +7,41 @@
 #include "fs/state.h"
 #include "fs/tmp/room.h"
 
-/* Each slab holds blocks of one size, which is recorded at its start. */
-enum { GRAIN_BYTES = 16, BLOCK_BYTES_MAX = 512, SLAB_BYTES = 32 << 10 };
-enum { GROWTH_BYTES = 2 << 20, DISK_SHARE = 6 };
-#define FILE_BYTES_MAX (16ULL << 30)
+/* Each slab holds blocks of one size. It is as large as the host's largest unit of paging, so that dentries,
+ * which every lookup passes, can stay in memory while the inodes beside them do not. */
+enum { GRAIN_BYTES = 16, BLOCK_BYTES_MAX = 512, SLAB_BYTES = 2 << 20, SLABS_MAX = 8192 };
+
+/* The file may take this share of the disk. Past this multiple of the memory for files, not even its dentries
+ * would fit in memory, and every lookup would wait for the disk. */
+enum { DISK_SHARE = 6, MEMORY_MULTIPLE = 3 };
 
 struct free_block {
 	struct free_block *next;
+};
+
+struct size_class {
+	struct free_block *freed;
+	char *fresh; /* the part of its last slab that has never been used */
+	size_t fresh_bytes;
 };
 
 /* Like the heap, it belongs to the sentry as a process. */
 static struct {
 	struct storage *storage; /* NULL until it has been asked for */
 	int fd;
-	char *start;	  /* NULL if it could not be had */
-	size_t allocated; /* of the file */
-	size_t carved;	  /* into slabs */
-	struct free_block *free[BLOCK_BYTES_MAX / GRAIN_BYTES + 1];
+	char *start; /* NULL if it could not be had */
+	size_t slab_count;
+	uint8_t grains[SLABS_MAX]; /* the size of each slab's blocks */
+	struct size_class classes[BLOCK_BYTES_MAX / GRAIN_BYTES + 1];
 } annex;
-
-static void push(void *block, size_t size)
-{
-	struct free_block *freed = block;
-	freed->next = annex.free[size / GRAIN_BYTES];
-	annex.free[size / GRAIN_BYTES] = freed;
-}
 
 static void annex_free(void *block)
 {
-	size_t offset = (char *)block - annex.start;
-	size_t size = *(size_t *)(annex.start + offset - offset % SLAB_BYTES);
-	annex.storage->named -= size;
-	push(block, size);
+	size_t grains = annex.grains[((char *)block - annex.start) / SLAB_BYTES];
+	struct free_block *freed = block;
+	freed->next = annex.classes[grains].freed;
+	annex.classes[grains].freed = freed;
+	annex.storage->named -= grains * GRAIN_BYTES;
 }
 
 static void annex_open(struct storage *s)
@@ -47,7 +50,8 @@ static void annex_open(struct storage *s)
 	struct message m = { MESSAGE_DISK_FILE };
 	if (launcher_ask_locked(&m) || !m.has_fd)
 		return;
-	size_t size = page_down(MIN(s->disk_limit / DISK_SHARE, FILE_BYTES_MAX));
+	uint64_t most = MIN(s->disk_limit / DISK_SHARE, s->memory_limit * MEMORY_MULTIPLE);
+	size_t size = MIN(most / SLAB_BYTES, SLABS_MAX) * SLAB_BYTES;
 	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, m.fd, 0);
 	if (start == MAP_FAILED) {
 		message_close(&m);
@@ -58,25 +62,15 @@ static void annex_open(struct storage *s)
 	heap_annex = (struct heap_annex){ (uintptr_t)start, size, annex_free };
 }
 
-/* The blocks are allocated beforehand, or a full disk would end the sentry with SIGBUS. */
-static bool grow_file(void)
+/* Its blocks are allocated beforehand, or a full disk would end the sentry with SIGBUS. */
+static bool add_slab(size_t grains)
 {
-	if (host_fallocate(annex.fd, 0, (off_t)annex.allocated, GROWTH_BYTES))
+	size_t offset = annex.slab_count * SLAB_BYTES;
+	if (offset == heap_annex.size || host_fallocate(annex.fd, 0, (off_t)offset, SLAB_BYTES))
 		return false;
-	madvise(annex.start, annex.allocated, MADV_DONTNEED); /* the host frees unmapped pages more readily */
-	annex.allocated += GROWTH_BYTES;
-	return true;
-}
-
-static bool add_slab(size_t size)
-{
-	if (annex.carved + SLAB_BYTES > heap_annex.size || (annex.carved == annex.allocated && !grow_file()))
-		return false;
-	char *slab = annex.start + annex.carved;
-	annex.carved += SLAB_BYTES;
-	*(size_t *)slab = size;
-	for (size_t count = (SLAB_BYTES - GRAIN_BYTES) / size; count--;)
-		push(slab + GRAIN_BYTES + count * size, size);
+	annex.grains[annex.slab_count++] = grains;
+	annex.classes[grains].fresh = annex.start + offset;
+	annex.classes[grains].fresh_bytes = SLAB_BYTES;
 	return true;
 }
 
@@ -86,11 +80,17 @@ static void *annex_alloc(struct storage *s, size_t size)
 		annex_open(s);
 	if (!annex.start || size > storage_disk_room(s))
 		return NULL;
-	struct free_block **head = &annex.free[size / GRAIN_BYTES];
-	if (!*head && !add_slab(size))
-		return NULL;
-	struct free_block *block = *head;
-	*head = block->next;
+	struct size_class *class = &annex.classes[size / GRAIN_BYTES];
+	void *block = class->freed;
+	if (block) {
+		class->freed = class->freed->next;
+	} else {
+		if (class->fresh_bytes < size && !add_slab(size / GRAIN_BYTES))
+			return NULL;
+		block = class->fresh;
+		class->fresh += size;
+		class->fresh_bytes -= size;
+	}
 	s->named += size;
 	return memset(block, 0, size);
 }

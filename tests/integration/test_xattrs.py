@@ -6,6 +6,8 @@ import struct
 from pathlib import Path
 
 from tests.box import Box, Skip, Word, as_every_user, check, check_equal, in_every_jail
+from tests.bundle import runtime
+from tests.integration.test_oci import bind, python as python_container
 
 ACCESS = "system.posix_acl_access"
 
@@ -134,3 +136,26 @@ def test_a_whiteout_reaches_the_host(box: Box) -> None:
         raise Skip("needs a file system that takes whiteouts")
     box.run("--rw", ".", "sh", "-ec", "mknod gone c 0 0; mv gone moved").expect()
     check(stat.S_ISCHR((box.work / "moved").stat().st_mode), "it is no device")
+
+
+def test_a_container_keeps_attributes_lists_and_capabilities_on_its_root_and_volumes(box: Box) -> None:
+    volume = tagged(box, "volume/file", a=b"1").parent
+    capability = struct.pack("5I", 0x02000001, 1 << 10, 0, 0, 0)
+    script = f"""import os, shutil, subprocess
+for top in '', '/m':
+    shutil.copy('/usr/bin/grep', top + '/grep')
+    os.close(os.open(top + '/', os.O_TMPFILE | os.O_RDWR))
+    os.setxattr(top + '/grep', 'user.b', os.getxattr('/m/file', 'user.a'))
+    os.setxattr(top + '/grep', 'security.capability', {capability!r})
+    subprocess.run([top + '/grep', 'CapEff', '/proc/self/status'], user=1234)
+os.setxattr('/m/file', '{ACCESS}', {acl_for(1234)!r})
+for user in 1234, 1235:
+    print(subprocess.run(['/grep', '-qs', 'text', '/m/file'], user=user, group=user).returncode)"""
+    config = python_container(script, bind(volume))
+    granted = ["CAP_SETFCAP", "CAP_SETUID", "CAP_SETGID", "CAP_NET_BIND_SERVICE", "CAP_FOWNER"]
+    config["process"].update(noNewPrivileges=False,
+                             capabilities=dict.fromkeys(["bounding", "effective", "permitted"], granted))
+    with runtime(box) as oci:
+        oci.run("", **config).expect("CapEff:\t0000000000000400\n" * 2 + "0\n2\n")
+    check_equal(os.getxattr(volume / "grep", "security.capability"), capability)
+    check_equal(attributes_of(volume / "file")[ACCESS], acl_for(1234))
