@@ -43,6 +43,10 @@ struct map_source {
 struct file_ops {
 	ssize_t (*read)(struct caller *c, struct file *f, struct io *io);
 	ssize_t (*write)(struct caller *c, struct file *f, struct io *io);
+
+	/* Of a stream that is no pipe of this kernel's, for splice: a read that leaves the bytes to be read
+	 * again. */
+	ssize_t (*peek)(struct caller *c, struct file *f, struct io *io);
 	/* The POLL bits that hold now. Keeps the kernel lock. A change wakes f->waiters. */
 	uint32_t (*poll)(struct caller *c, struct file *f);
 	long (*ioctl)(struct caller *c, struct file *f, uint32_t request, gaddr_t arg);

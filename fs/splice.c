@@ -31,6 +31,7 @@ static ssize_t write_out(struct move *m, size_t size)
 		return put;
 	}
 	struct io io = io_for(f, m->buf, size, m->out->pos);
+	io.nonblock |= m->nonblock && S_ISFIFO(f->inode->mode);
 	WITH_OFFSET(f, io.pos);
 	ssize_t put = file_write_io(m->caller, f, &io);
 	m->out->pos = io.pos;
@@ -61,6 +62,20 @@ static ssize_t move_from_pipe(struct move *m, size_t size)
 	pipe_settle(pipe, m->keep ? 0 : MAX(put, 0));
 	if (put > 0)
 		file_notify(m->in->file, IN_ACCESS);
+	return put;
+}
+
+/* Takes from a stream only what has been written. */
+static ssize_t move_from_stream(struct move *m, size_t size)
+{
+	struct file *f = m->in->file;
+	struct io io = io_for(f, m->buf, size, -1);
+	io.nonblock |= m->nonblock && S_ISFIFO(f->inode->mode);
+	ssize_t got = f->ops->peek(m->caller, f, &io);
+	ssize_t room = got > 0 ? await_room(m, got) : got;
+	ssize_t put = room > 0 ? write_out(m, room) : room;
+	if (put > 0 && !m->keep)
+		file_read_io(m->caller, f, &(struct io){ m->buf, put, -1, .nonblock = true });
 	return put;
 }
 
@@ -96,6 +111,8 @@ static ssize_t move_all(struct move *m, size_t size)
 		return -ENOMEM;
 	if (file_pipe(m->in->file))
 		return move_from_pipe(m, MIN(size, CHUNK));
+	if (m->in->file->ops->peek && (S_ISFIFO(m->in->file->inode->mode) || !file_pipe(m->out->file)))
+		return move_from_stream(m, MIN(size, CHUNK));
 	size_t done = 0;
 	ssize_t step;
 	uint64_t slice_end = deadline_after(TIME_SLICE_NS);

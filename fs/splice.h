@@ -9,7 +9,8 @@ struct splice_end {
 };
 
 /* Moves at most `size` bytes, and takes from `in` only those that `out` has accepted. One of the two is a
- * pipe, or `in` is seekable. `nonblock` is for the pipes. May sleep. Returns how many it moved. */
+ * pipe, or `in` is seekable or can be peeked at. `nonblock` is for the pipes. May sleep. Returns how many it
+ * moved. */
 ssize_t splice_move(struct caller *c, struct splice_end *in, struct splice_end *out, size_t size,
 		    bool nonblock);
 

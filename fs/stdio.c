@@ -19,6 +19,7 @@ struct inherited {
 	struct host_stream stream;
 	struct wait_queue waiters;
 	uint64_t map_id;
+	struct buffer peeked; /* taken from the host for splice or tee, and yet to be read */
 };
 
 static struct host_stream *stream_of(const struct inode *inode)
@@ -31,8 +32,24 @@ static int fd_of(const struct inode *inode)
 	return stream_of(inode)->watch.fd;
 }
 
+static struct buffer *peeked_of(const struct file *f)
+{
+	return &((struct inherited *)f->inode->data)->peeked;
+}
+
+static size_t take_peeked(struct buffer *peeked, struct io *io)
+{
+	size_t size = MIN(io->size, peeked->size);
+	memcpy(io->buf, peeked->data, size);
+	peeked->size -= size;
+	memmove(peeked->data, peeked->data + size, peeked->size);
+	return size;
+}
+
 static ssize_t stream_read(struct caller *c, struct file *f, struct io *io)
 {
+	if (peeked_of(f)->size)
+		return (ssize_t)take_peeked(peeked_of(f), io);
 	ssize_t got;
 	while ((got = host_stream_read(stream_of(f->inode), io->buf, io->size)) == -EAGAIN) {
 		int err = io_wait(c, f->waiters, io->nonblock);
@@ -40,6 +57,28 @@ static ssize_t stream_read(struct caller *c, struct file *f, struct io *io)
 			return err;
 	}
 	return got;
+}
+
+static ssize_t stream_peek(struct caller *c, struct file *f, struct io *io)
+{
+	struct buffer *peeked = peeked_of(f);
+	if (!peeked->size) {
+		AUTO_BUFFER fresh = { 0 };
+		if (!buffer_extend(&fresh, io->size))
+			return -ENOMEM;
+		ssize_t got = stream_read(c, f, &(struct io){ fresh.data, fresh.size, -1, io->nonblock });
+		if (got <= 0)
+			return got;
+		fresh.size = got;
+		buffer_append(&fresh, peeked->data,
+			      peeked->size); /* another thread may have peeked meanwhile */
+		struct buffer old = *peeked;
+		*peeked = fresh;
+		fresh = old;
+	}
+	size_t size = MIN(io->size, peeked->size);
+	memcpy(io->buf, peeked->data, size);
+	return (ssize_t)size;
 }
 
 static ssize_t stream_write(struct caller *c, struct file *f, struct io *io)
@@ -59,7 +98,7 @@ static ssize_t stream_write(struct caller *c, struct file *f, struct io *io)
 
 static uint32_t stream_poll(struct caller *c, struct file *f)
 {
-	return host_stream_poll(stream_of(f->inode));
+	return host_stream_poll(stream_of(f->inode)) | (peeked_of(f)->size ? POLL_READABLE : 0);
 }
 
 static long stream_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
@@ -68,12 +107,14 @@ static long stream_ioctl(struct caller *c, struct file *f, uint32_t request, gad
 	if (request != FIONREAD)
 		return -ENOTTY;
 	int err = stream_of(f->inode)->revoked ? 0 : host_ioctl(fd_of(f->inode), FIONREAD, &size);
+	size += (int)peeked_of(f)->size;
 	return err ?: caller_copy_out(c, arg, &size, sizeof size);
 }
 
 static const struct file_ops stream_ops = {
 	.read = stream_read,
 	.write = stream_write,
+	.peek = stream_peek,
 	.poll = stream_poll,
 	.ioctl = stream_ioctl,
 };
@@ -175,6 +216,7 @@ static int inherited_allocate(struct caller *c, struct file *f, int mode, off_t 
 static void inherited_release(struct inode *inode)
 {
 	host_stream_close(stream_of(inode));
+	buffer_free(&((struct inherited *)inode->data)->peeked);
 	kfree(inode->data);
 }
 

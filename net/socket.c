@@ -81,6 +81,14 @@ static ssize_t socket_file_read(struct caller *c, struct file *f, struct io *io)
 	return socket_receive(c, f->data, &m);
 }
 
+static ssize_t socket_file_peek(struct caller *c, struct file *f, struct io *io)
+{
+	AUTO_MESSAGE m = { .data = io->buf,
+			   .size = io->size,
+			   .flags = MSG_PEEK | (io->nonblock ? MSG_DONTWAIT : 0) };
+	return socket_receive(c, f->data, &m);
+}
+
 static ssize_t socket_file_write(struct caller *c, struct file *f, struct io *io)
 {
 	struct socket_message m = { .data = io->buf,
@@ -127,6 +135,7 @@ static void socket_file_release(struct file *f)
 static const struct file_ops socket_file_ops = {
 	.read = socket_file_read,
 	.write = socket_file_write,
+	.peek = socket_file_peek,
 	.poll = socket_file_poll,
 	.ioctl = socket_file_ioctl,
 	.release = socket_file_release,

@@ -171,6 +171,7 @@ static int finish_preparing(struct task *t, struct task *child, const struct clo
 static void place_process(struct task *t, struct process *p, uint64_t flags)
 {
 	p->parent = flags & CLONE_PARENT ? t->process->parent : t->process;
+	p->parent_thread = flags & CLONE_PARENT ? t->process->parent_thread : t;
 	process_move(p, t->process->group, t->process->session);
 	terminal_fork(p, t->process);
 	process_timers_update_limit(p);

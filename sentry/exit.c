@@ -79,6 +79,7 @@ void process_reap(struct process *p)
 	list_remove(&p->group_link);
 	list_remove(&p->session_link);
 	p->parent = p->leader->container->init->process;
+	p->parent_thread = NULL;
 	task_reap(p->leader);
 }
 
@@ -167,6 +168,27 @@ static bool anchors_group(const struct process *parent, const struct process *p)
 	return parent->group != p->group && parent->session == p->session;
 }
 
+static void signal_parent_death(const struct task *parent, struct process *child)
+{
+	list_for_each(t, &child->tasks, struct task, process_link) {
+		siginfo_t info = signal_info_from(parent, child, t->parent_death_signal, SI_USER);
+		if (info.si_signo)
+			signal_send_process(child, &info);
+	}
+}
+
+/* The children of a thread that exits pass to one of those that are left. */
+static void pass_children_on(const struct task *t)
+{
+	list_for_each(child, &t->process->children, struct process, sibling) {
+		if (child->parent_thread != t)
+			continue;
+		child->parent_thread = NULL;
+		signal_parent_death(t, child);
+	}
+	wait_wake(&t->process->child_events, 0);
+}
+
 static void give_up_children(struct process *p)
 {
 	struct process *reaper = find_reaper(p);
@@ -175,12 +197,9 @@ static void give_up_children(struct process *p)
 		list_remove(&child->sibling);
 		list_append(&reaper->children, &child->sibling);
 		child->parent = reaper;
+		child->parent_thread = NULL;
 		child->exit_signal = SIGCHLD;
-		list_for_each(t, &child->tasks, struct task, process_link) {
-			siginfo_t info = signal_info_from(p->leader, child, t->parent_death_signal, SI_USER);
-			if (info.si_signo)
-				signal_send_process(child, &info);
-		}
+		signal_parent_death(p->leader, child);
 		if (child->zombie)
 			process_report_exit(child);
 		if (anchors_group(p, child))
@@ -241,6 +260,8 @@ void task_exit(struct task *t)
 	else if (t != p->leader)
 		task_reap(t);
 	if (p->task_count) {
+		if (!list_empty(&p->children))
+			pass_children_on(t);
 		signal_task_left(t);
 	} else {
 		/* When no thread called exit_group, the last one's status is the process's. */

@@ -48,6 +48,7 @@ struct process {
 
 	struct process *parent;
 	struct list children, sibling;
+	struct task *parent_thread; /* of that parent, which has not exited; NULL stands for its first such */
 	struct list tracees;
 	struct wait_queue child_events;
 	bool subreaper, has_execed;
@@ -168,6 +169,11 @@ static inline struct task *task_or_self(struct task *t, pid_t tid)
 
 struct mm *task_get_mm(const struct task *t);	      /* a reference, or NULL if it has none */
 void task_set_comm(struct task *t, const char *name); /* reads at most COMM_SIZE - 1 bytes */
+
+static inline struct task *process_parent_thread(const struct process *p)
+{
+	return p->parent_thread ?: list_first(&p->parent->tasks, struct task, process_link);
+}
 
 /* The letter that ps shows: R, S, T, t or Z. */
 char task_state(const struct task *t);

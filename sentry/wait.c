@@ -94,7 +94,7 @@ static int look(struct task *t, const struct wait_request *r, struct wait_result
 		err = -EAGAIN;
 	}
 	list_for_each(p, &t->process->children, struct process, sibling) {
-		if (!matches(r, p))
+		if (!matches(r, p) || (r->options & __WNOTHREAD && process_parent_thread(p) != t))
 			continue;
 		if (pending_event(p) & r->options) {
 			collect(t, p, r->options, result);

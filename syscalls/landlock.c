@@ -132,3 +132,17 @@ long sys_landlock_restrict_self(struct task *t, const struct sysargs *a)
 	task_set_cred(t, steal(cred));
 	return 0;
 }
+
+/* The security modules are the capabilities and Landlock. Neither gives a process an attribute. */
+long sys_lsm_list_modules(struct task *t, const struct sysargs *a)
+{
+	const uint64_t ids[] = { 100, 110 }; /* LSM_ID_CAPABILITY and LSM_ID_LANDLOCK */
+	uint32_t room;
+	if (arg_uint(a, 2))
+		return -EINVAL;
+	int err =
+		copy_in(t, &room, arg_addr(a, 1), sizeof room) ?: copy_int_out(t, arg_addr(a, 1), sizeof ids);
+	if (err || room < sizeof ids)
+		return err ?: -E2BIG;
+	return copy_out(t, arg_addr(a, 0), ids, sizeof ids) ?: (long)ARRAY_SIZE(ids);
+}

@@ -183,3 +183,22 @@ long sys_pidfd_getfd(struct task *t, const struct sysargs *a)
 	AUTO(file) f = fd_table_lookup_raw(pid->task->files, arg_int(a, 1));
 	return f ? fd_install(t, f, true) : -EBADF;
 }
+
+/* A dying process gives its memory up at once, so this only waits for that. */
+long sys_process_mrelease(struct task *t, const struct sysargs *a)
+{
+	if (report_unknown_flags(t, arg_uint(a, 1), 0))
+		return -EINVAL;
+	AUTO(file) f = fd_get(t, arg_int(a, 0));
+	struct pid *pid = f ? pidfd_pid(f) : NULL;
+	if (!pid)
+		return -EBADF;
+	if (!pid->task || pid->task->process->zombie)
+		return -ESRCH;
+	if (!pid->task->process->exiting)
+		return -EINVAL;
+	while (pid->task && !pid->task->process->zombie && !pid->task->tracee.tracer)
+		if (wait_killable(&t->caller, &pid->exit_waiters))
+			return -EINTR;
+	return 0;
+}

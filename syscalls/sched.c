@@ -293,7 +293,11 @@ long sys_sched_setaffinity(struct task *t, const struct sysargs *a)
 
 long sys_getcpu(struct task *t, const struct sysargs *a)
 {
-	uint32_t cpu = sched_cpu(&t->sched, caller_pid_nr(&t->caller, t->caller.tid)), node = 0;
+	int here = sched_getcpu(); /* the guest's thread is in the call, which runs here */
+	uint32_t cpu = here >= 0 && CPU_ISSET(here, &t->sched.affinity)
+			       ? here
+			       : sched_cpu(&t->sched, caller_pid_nr(&t->caller, t->caller.tid)),
+		 node = 0;
 	int cpu_err = copy_out_optional(t, arg_addr(a, 0), &cpu, sizeof cpu);
 	int node_err = copy_out_optional(t, arg_addr(a, 1), &node, sizeof node);
 	return cpu_err ?: node_err;

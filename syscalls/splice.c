@@ -68,9 +68,10 @@ long sys_splice(struct task *t, const struct sysargs *a)
 		return -EFAULT;
 	if (!from->readable || !to->writable)
 		return -EBADF;
-	/* Host streams are not pipes here: what was read from one could not be put back. */
-	bool has_pipe =
-		file_pipe(from) || file_pipe(to) || (S_ISFIFO(to->inode->mode) && from->ops->seekable);
+	/* A pipe of the host's may take only part of what is written, so its source must be able to keep the
+	 * rest. */
+	bool has_pipe = S_ISFIFO(from->inode->mode) || file_pipe(to) ||
+			(S_ISFIFO(to->inode->mode) && (from->ops->seekable || from->ops->peek));
 	if (!has_pipe || from->inode == to->inode || !pos_valid(&in) || !pos_valid(&out) ||
 	    is_appending(to) || !can_splice(from) || !can_splice(to) || (ssize_t)size < 0)
 		return -EINVAL;
@@ -89,7 +90,7 @@ long sys_tee(struct task *t, const struct sysargs *a)
 	AUTO(file) to = fd_get(t, arg_int(a, 1));
 	if (!from || !to || !from->readable || !to->writable)
 		return -EBADF;
-	if (!file_pipe(from) || !S_ISFIFO(to->inode->mode) || from->inode == to->inode)
+	if (!S_ISFIFO(from->inode->mode) || !S_ISFIFO(to->inode->mode) || from->inode == to->inode)
 		return -EINVAL;
 	return splice_duplicate(&t->caller, from, to, size, flags & SPLICE_F_NONBLOCK);
 }

@@ -136,6 +136,8 @@ static int address_datagram(struct udp_socket *udp, const struct socket_message 
 	int err = find_destination(s, m, &out->to, &scope) ?: read_overrides(s, m->control, &overrides);
 	if (err || (err = udp_route(inet, &out->to.address, overrides.device ?: scope, &route)))
 		return err;
+	if (m->flags & MSG_DONTROUTE && !ip_equal(route.next_hop, out->to.address))
+		return -ENETUNREACH;
 	out->protocol = s->protocol;
 	out->from = (struct endpoint){ ip_is_any(overrides.source) ? route.source : overrides.source,
 				       inet->local.port };

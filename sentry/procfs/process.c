@@ -222,12 +222,12 @@ static void refresh_task_directory(const struct pseudo *p, struct inode *inode)
 	inode->nlink = 2 + thread_count(((const struct task *)p->subject)->process);
 }
 
-/* Children belong to a process here, so they are all shown as its leader's. */
+/* Each child is listed under the thread that made it. */
 static int show_children(const struct pseudo *p, struct buffer *out)
 {
 	const struct task *t = p->subject;
-	if (t == t->process->leader)
-		list_for_each(child, &t->process->children, struct process, sibling)
+	list_for_each(child, &t->process->children, struct process, sibling)
+		if (process_parent_thread(child) == t)
 			buffer_printf(out, "%d ", pid_nr(child->pid, shown_ns(p)));
 	return 0;
 }

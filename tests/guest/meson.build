@@ -27,6 +27,7 @@ foreach family : [
   'mqueue',
   'namespaces',
   'overlay',
+  'parents',
   'paths',
   'pipes',
   'polling',
