@@ -13,14 +13,15 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.bench import boxes, clients, commands, fleet, images, network, storage
+from tests.bench import boxes, clients, commands, fleet, images, kernel, network, storage
 from tests.bench.site import Settings, Site, adopt_orphans
 from tests.bench.table import Table, print_table
 from tests.box import Skip
 
 IN_ORDER: list[Callable[[Site], Table]] = [
     commands.start, commands.oci, commands.jobs, commands.disk, commands.busy, commands.cpu, commands.build,
-    commands.operations, commands.scale, storage.storage, network.servers, network.published, network.wire,
+    commands.operations, commands.scale, kernel.kernel,
+    storage.storage, network.servers, network.published, network.wire,
     fleet.idle, fleet.crowd, fleet.rate, fleet.arrivals, boxes.box, boxes.boxes, boxes.copy, clients.client,
     images.image_start, images.image_unpack, images.image_jobs, images.image_idle]
 GROUPS = {group.__name__: group for group in IN_ORDER}
