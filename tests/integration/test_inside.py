@@ -18,10 +18,10 @@ def test_landlock_confines_under_each_kind_of_grant(box: Box) -> None:
     script = ("exec 2>&-; echo new > in/deep/file; mv in/deep/file in/moved; cat in/moved;"
               "for try in 'echo x > out/file' 'rm out/file' 'mv out/file in' 'touch out/new' 'mkdir /tmp/new';"
               "do sh -c \"$try\" && echo $try; done; cat out/file")
-    for grants in ([], ["--rw", "."], ["--rw", "in", "--rw", "out/file"]):
+    for grants in ("", "--rw .", "--rw in --rw out/file"):
         box.write("in/deep/file", "old\n")
         box.write("out/file", "kept\n")
-        box.run("-q", *grants, "--", "python3", "-c", CONFINE, script).expect("new\nkept\n")
+        box.run("-q", *grants.split(), "--", "python3", "-c", CONFINE, script).expect("new\nkept\n")
 
 
 @in_both_tiers
