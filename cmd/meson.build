@@ -97,7 +97,7 @@ sentry_image_sources = files(
 image_dependencies = [
   dependency('libarchive'),
   dependency('libcrypto'),
-  dependency('libcurl', version: '>= 7.85'),
+  dependency('libcurl', version: '>= 7.81'),
 ]
 
 sentry_oci_sources = files(

@@ -2,6 +2,8 @@
  * functions run in a confined job. */
 #include "cmd/image/registry.h"
 
+#define CURL_DISABLE_DEPRECATION /* the libcurl of Ubuntu 22.04 lacks what replaces CURLOPT_PROTOCOLS */
+
 #include <arpa/inet.h>
 #include <curl/curl.h>
 
@@ -100,11 +102,11 @@ static const char *direct_hosts(void)
 static void set_up(struct client *c, const char *url)
 {
 	const struct registry *registry = c->download->registry;
-	const char *protocols = c->login.plain_http ? "http,https" : "https";
+	const long protocols = c->login.plain_http ? CURLPROTO_HTTP | CURLPROTO_HTTPS : CURLPROTO_HTTPS;
 	curl_easy_reset(c->curl); /* which keeps its connections */
 	curl_easy_setopt(c->curl, CURLOPT_URL, url);
-	curl_easy_setopt(c->curl, CURLOPT_PROTOCOLS_STR, protocols);
-	curl_easy_setopt(c->curl, CURLOPT_REDIR_PROTOCOLS_STR, protocols);
+	curl_easy_setopt(c->curl, CURLOPT_PROTOCOLS, protocols);
+	curl_easy_setopt(c->curl, CURLOPT_REDIR_PROTOCOLS, protocols);
 	curl_easy_setopt(c->curl, CURLOPT_MAXREDIRS, (long)REDIRECTS_MAX);
 	curl_easy_setopt(c->curl, CURLOPT_NOPROXY, direct_hosts());
 	curl_easy_setopt(c->curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);

@@ -159,9 +159,12 @@ int image_reference_parse_tag(const char *text, struct image_reference *out)
 
 const char *image_name_short(const char *name)
 {
-	const char *in_hub = text_after(name, DEFAULT_REGISTRY "/");
-	const char *official = in_hub ? text_after(in_hub, "library/") : NULL;
-	if (official && !strchr(official, '/'))
-		return official;
-	return in_hub && strcspn(in_hub, ".") > strcspn(in_hub, "/") ? in_hub : name;
+	static const char *const implied[] = { DEFAULT_REGISTRY "/library/", DEFAULT_REGISTRY "/" };
+	for (size_t i = 0; i < ARRAY_SIZE(implied); i++) {
+		const char *rest = text_after(name, implied[i]);
+		struct image_reference again;
+		if (rest && !image_reference_parse_remote(rest, &again) && !strcmp(again.name, name))
+			return rest;
+	}
+	return name;
 }

@@ -130,7 +130,7 @@ def test_an_image_has_its_own_tmp_and_the_sandboxs_names(box: Box) -> None:
 def test_a_symlink_of_the_image_cannot_fetch_a_withheld_file(box: Box) -> None:
     box.write(".env", "TOKEN=secret\n")
     image = local_image(box, [symlink("etc/hosts", "/project/.env")])
-    shell(box, image, "grep -c secret /etc/hosts || grep -c localhost /etc/hosts", "--ro", ".:/project").expect("0\n2\n")
+    shell(box, image, "cd /etc; grep -c secret hosts || grep -c localhost hosts", "--ro", ".:/project").expect("0\n2\n")
 
 
 def test_the_command_of_an_image_cannot_ask_for_a_descriptor(box: Box) -> None:

@@ -9,6 +9,7 @@ foreach unit : [
   'egress',
   'escapes',
   'guard',
+  'image_reference',
   'jail',
   'launcher',
   'loop',
