@@ -273,6 +273,7 @@ static const struct host_call box_calls[] = {
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_SEQPACKET | SOCK_CLOEXEC))),
 	CALL(fcntl, ALWAYS, "keeping its ends of a command's pipes from blocking", WHEN(IS(1, F_SETFL), IS(2, O_NONBLOCK))),
 	CALL(memfd_create, ALWAYS, "the data of a request", WHEN(WITHIN(1, MFD_CLOEXEC))),
+	CALL(madvise, ALWAYS, "giving back free heap", WHEN(IS(2, MADV_DONTNEED))),
 	CALL(unlinkat, ALWAYS, "removing the box's directory", WHEN(WITHIN(2, AT_REMOVEDIR))),
 	CALL(setsockopt, FOR_NETWORK, "publishing a port", WHEN(IS(1, SOL_SOCKET), IS(2, SO_REUSEADDR))),
 	CALL(bind, FOR_NETWORK, "publishing a port", ANY),

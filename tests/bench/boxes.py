@@ -124,7 +124,7 @@ def boxes(site: Site) -> Table:
 
 
 def copy(site: Site) -> Table:
-    """sentry-box cp against cp, for a file of 2 GiB and for Python's library"""
+    """sentry-box cp against cp, for a file of 2 GiB and for /usr/include"""
     made, native = Boxes(site), prefixed("native")
 
     def case(name: str, make: Callable[[Path], object], rounds: int) -> Case:
@@ -150,4 +150,4 @@ def copy(site: Site) -> Table:
 
     return Table([native, prefixed("sentry")], [
         case("2 GiB", make_large, 3),
-        case("a tree", lambda path: shutil.copytree(Path(os.__file__).parent, path, symlinks=True), 5)])
+        case("a tree", lambda path: shutil.copytree("/usr/include", path, symlinks=True), 3)])

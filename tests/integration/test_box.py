@@ -117,7 +117,7 @@ def test_each_command_that_hits_a_limit_is_told_and_the_box_goes_on(box: Box) ->
     with Boxes(box) as boxes:
         boxes.create("--memory", "64M", "--disk", "1M")
         for _ in range(2):
-            boxes("exec", "b", "python3", "-c", "import time; a = b'a' * 2**28; time.sleep(20)").complains(137, "--memory")
+            boxes.sh("exec python3 -c 'import time; a = [1] * 2**25; time.sleep(20)'").complains(137, "--memory")
             boxes.sh("head -c 2M /dev/zero 2>&- > big; rm big").complains(0, "--disk")
 
 

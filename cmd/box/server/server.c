@@ -1,6 +1,8 @@
 /* The life of a box: becoming ready, taking connections, passing on notes, and ending. */
 #include "cmd/box/server/server.h"
 
+#include <malloc.h>
+
 #include "host/client/client.h"
 #include "host/launcher/backlog.h"
 #include "host/network/publish.h"
@@ -22,9 +24,10 @@ void box_note_use(struct box *box, bool until_now)
 	if (until_now)
 		box->last_use_ns = monotonic_now();
 	timer_stop(&box->idle);
-	if (!list_empty(&box->connections) || box->detached_count)
+	if (!list_empty(&box->connections))
 		return;
-	if (box->idle_timeout_ns)
+	malloc_trim(0); /* what large requests have left */
+	if (box->idle_timeout_ns && !box->detached_count)
 		timer_start(&box->idle,
 			    box->last_use_ns + MIN(box->idle_timeout_ns, FOREVER - box->last_use_ns));
 }
