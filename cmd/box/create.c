@@ -57,6 +57,21 @@ static void leave_caller(const struct options *o, const struct sandbox *sandbox,
 	close_inherited();
 }
 
+/* In short, for whoever finds the box dead later. */
+static const char *explain_death(const struct options *o, const struct outcome *outcome)
+{
+	if (outcome->kind == OUTCOME_TIMED_OUT)
+		return text_of("timed out after %s", o->timeout);
+	if (consumption_was_fatal(&outcome->used))
+		return outcome->used.limits_hit & 1U << LIMIT_OUTPUT ? "it passed --max-output"
+								     : "it passed --cpu-time";
+	if (outcome->kind == OUTCOME_ENDED && outcome->wait_status)
+		return "its sentry was killed for its limit on memory";
+	if (!o->reports.summary) /* which would be the last thing said */
+		return last_said();
+	return outcome->kind == OUTCOME_SENTRY_DIED ? "its sentry died" : "its changes or its reports failed";
+}
+
 static _Noreturn void become_launcher(const struct arguments *a, int notes)
 {
 	struct options o = a->sandbox;
@@ -86,11 +101,11 @@ static _Noreturn void become_launcher(const struct arguments *a, int notes)
 	struct outcome outcome;
 	launcher_run(&sandbox, boot, &outcome);
 	exit_on_error();
-	if (outcome.kind == OUTCOME_ENDED && !consumption_was_fatal(&outcome.used))
+	if (outcome.kind == OUTCOME_ENDED && !consumption_was_fatal(&outcome.used) && box.was_halted)
 		outcome.wait_status = 0;
 	outcome.discarded_writes = 0; /* that is what removing a box is for */
 	int status = setup_finish(&o, &plan, &sandbox, &outcome);
-	server_conclude(&box, status);
+	server_conclude(&box, status ? explain_death(&o, &outcome) : NULL);
 	box.home.name = NULL;
 	exit(status);
 }

@@ -222,7 +222,10 @@ def test_a_box_ends_with_its_owner_or_its_timeout(box: Box) -> None:
         boxes("create", "--name", "b", "--timeout", "100ms").expect("b\n")
         wait_until(lambda: boxes.states() == {"b": "dead"}, "the box has timed out")
         boxes("exec", "b", "true").complains(125, "is dead", "timed out after 100ms")
-        boxes.create()
+        boxes.create("--max-output", "1K", "--summary")
+        check(boxes("exec", "b", "yes").status, "wanted it to fail")
+        wait_until(lambda: boxes.states() == {"b": "dead"}, "the box has passed its limit")
+        boxes("ps", "b").complains(125, "is dead", "--max-output")
 
 
 @in_both_tiers

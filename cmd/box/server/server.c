@@ -201,6 +201,7 @@ static void finish(struct box_hooks *hooks)
 		fail_unanswered(c);
 	list_for_each_safe(command, &box->commands, struct box_command, link)
 		command_forget(command);
+	box->was_halted = box->launcher->halt_asked;
 	box->launcher = NULL;
 }
 
@@ -236,19 +237,19 @@ static void say_farewell(struct connection *c, uint64_t deadline_ns)
 	}
 }
 
-void server_conclude(struct box *box, int status)
+void server_conclude(struct box *box, const char *fault)
 {
 	bool is_wanted = !list_empty(&box->removers) || box->owner.fd >= 0 || box->creator >= 0;
-	if (status && !is_wanted)
-		state_abandon(&box->home, last_said());
+	if (fault && !is_wanted)
+		state_abandon(&box->home, fault);
 	else
 		state_release(&box->home);
 	if (box->creator < 0) /* or `create` shows them */
 		read_notes(box);
 	list_for_each_safe(r, &box->removers, struct request, queue_link) {
-		if (status)
+		if (fault)
 			request_fail(r, RPC_REFUSED, NULL, "the box is gone, but did not end well: %s",
-				     last_said());
+				     fault);
 		else
 			request_answer(r, json_object());
 	}

@@ -29,6 +29,7 @@ struct box {
 	struct launcher *launcher;
 	int64_t created_ms;
 	bool paused;
+	bool was_halted; /* and did not end by itself */
 	const char *jail;
 	struct timer idle, accept_again;
 	uint64_t last_use_ns;
@@ -112,7 +113,7 @@ struct box_command {
 void server_prepare(struct box *box, struct sandbox *sandbox);
 
 /* After setup_finish: frees the name or leaves a dead box, and answers those who have asked for the end. */
-void server_conclude(struct box *box, int status);
+void server_conclude(struct box *box, const char *fault); /* NULL if it has ended well */
 
 void box_note_use(struct box *box, bool until_now); /* call it whenever a use begins or ends */
 void box_relay_notes(struct box *box);
