@@ -141,6 +141,15 @@ static int walk_directory(struct walker *w, struct level *level)
 	return err;
 }
 
+/* A file in a directory that has moved is saved anew, so its other names must be too, or they would no longer
+ * be the same file. */
+static int claim_if_linked(void *context, const char *path, struct dentry *d)
+{
+	if (d && !S_ISDIR(d->inode->mode) && d->inode->nlink > 1)
+		dentry_claim(d);
+	return 0;
+}
+
 int image_visit_changes(struct caller *c, struct filesystem *fs, image_visitor *visit, void *context,
 			bool *incomplete)
 {
@@ -149,10 +158,13 @@ int image_visit_changes(struct caller *c, struct filesystem *fs, image_visitor *
 		return -ENOMEM;
 	w->caller = c;
 	w->index = image_index_of(fs);
+	w->visit = claim_if_linked;
+	struct level root = { .dir = fs->root, .lower = IMAGE_ROOT };
+	int err = walk_directory(w, &root);
 	w->visit = visit;
 	w->context = context;
 	w->seeks_links = !list_empty(&fs->kept);
-	int err = walk_directory(w, &(struct level){ .dir = fs->root, .lower = IMAGE_ROOT });
+	err = err ?: walk_directory(w, &root);
 	*incomplete |= w->incomplete;
 	return err;
 }

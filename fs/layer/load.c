@@ -5,6 +5,7 @@
 #include "common/hash.h"
 #include "common/protocol/stamp.h"
 #include "fs/host/node.h"
+#include "fs/image/image.h"
 #include "fs/layer/layer.h"
 #include "fs/mount_tree.h"
 #include "fs/overlay/overlay.h"
@@ -81,6 +82,8 @@ static struct dentry *find(struct loader *l, struct dentry *dir, const char *nam
 static int put(struct loader *l, struct dentry *dir, const char *name, struct inode *inode,
 	       struct dentry **out)
 {
+	/* The link counts of an image are exact, so what had the name must be there to be removed. */
+	AUTO(dentry) in_image = image_of_fs(dir->fs) ? find(l, dir, name) : NULL;
 	const struct dentry *old = dentry_find(dir, name);
 	if (old && leads_to_mount(l, old))
 		return -EBUSY;

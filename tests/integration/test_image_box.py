@@ -1,5 +1,6 @@
 """Boxes that start from an image, and the images that are made of them."""
 import json
+import random
 import tarfile
 
 from tests.box import Box, as_every_user, check, check_equal
@@ -17,7 +18,8 @@ CHANGE = """cd /data; echo two >>edited; rm -r gone redone; mv tree moved; mkdir
 def make_image(box: Box) -> str:
     return local_image(box, [directory("data"), file("data/edited", "one\n"), file("data/gone/a/b"), file("data/mode"),
                              file("data/tree/file", "x" * 99999), file("data/redone/old"), file("data/twin", "1"),
-                             directory("far", 0o711, uid=3), hard_link("far/twin", "data/twin"), file("data/kind/a")],
+                             directory("far", 0o711, uid=3), hard_link("far/twin", "data/twin"), file("data/kind/a"),
+                             hard_link("far/inner", "data/tree/file")],
                        Env=["PATH=/bin", "A=1"], Cmd=["sh"])
 
 
@@ -54,6 +56,7 @@ def test_a_commit_has_the_changes_that_the_box_began_with(box: Box) -> None:
     wanted = shell(box, image, f"{CHANGE}; {STATE}", "--changes", saved).expect().stdout
     with Boxes(box) as boxes:
         boxes.create("--image", image, "--changes", saved)
+        boxes.sh(STATE).expect(wanted)
         boxes("commit", "b", "localhost/mine").expect()
     shell(box, "localhost/mine", STATE, "--pull", "never").expect(wanted)
 
@@ -91,3 +94,34 @@ def test_docker_loads_a_commit_and_its_own_images_run(box: Box) -> None:
         e.docker("load", "-i", "mine.tar").expect("Loaded image: localhost/mine:latest\n")
         check_equal(e.inspect("localhost/mine", ".Id") + "\n", made)
         e.docker("run", "--rm", "--network=none", "localhost/mine").expect(wanted)
+
+
+def random_steps(rng: random.Random, count: int) -> str:
+    forms = ["rm -rf {0}", "mv -T {0} {1}", "mv -T {0} {1}", "mkdir -p {0}", "echo {2} >>{0}", "ln -T {0} {1}",
+             "chmod 7{2}0 {0}", "truncate -s {2} {0}", "chown {2} {0}"]
+
+    def path() -> str:
+        return "/".join(rng.choices("abc", k=rng.choice([1, 2, 2, 3, 3])))
+
+    return "".join(f"{rng.choice(forms).format(path(), path(), rng.randrange(8))} || true\n" for _ in range(count))
+
+
+def test_random_changes_survive_saving_and_committing(box: Box) -> None:
+    """The same steps on a copy in a tmpfs are the judge."""
+    leaves = [f"data/{x}/{y}/{z}" for x in "ab" for y in "ab" for z in "ab"]
+    image = local_image(box, [*(file(leaf, leaf) for leaf in leaves), hard_link("data/c", leaves[0]),
+                              hard_link("data/b/c", leaves[0]), hard_link("data/a/c", leaves[-1])])
+    state = "find . | sort | xargs stat -c '%n %F %a %u %h'; find . -type f | sort | xargs md5sum /dev/null"
+    with Boxes(box) as boxes:
+        for seed in range(5):
+            rng, saved = random.Random(seed), box.top / f"saved{seed}"
+            first, second = (f"{{ {random_steps(rng, 8)} }} 2>/dev/null" for _ in range(2))
+            wanted = shell(box, image, f"cp -a /data /copy; cd /copy/data; {first}; {second}; {state}",
+                           "--tmpfs", "/copy").expect().stdout
+            shell(box, image, f"cd /data; {first}", "--changes", saved).expect()
+            boxes.create("--image", image, "--changes", saved)
+            boxes.sh(f"cd /data; {second}; {state}").expect(wanted)
+            boxes("commit", "b", "localhost/mine").expect()
+            boxes("rm", "b").expect()
+            shell(box, "localhost/mine", f"cd /data; {state}", "--pull", "never").expect(wanted)
+            shell(box, image, f"cd /data; {state}", "--changes", saved).expect(wanted)
