@@ -4,6 +4,7 @@
 #include "base/cred.h"
 #include "base/pid.h"
 #include "base/wait.h"
+#include "common/clock.h"
 
 struct fs_context;
 struct inode;
@@ -15,8 +16,9 @@ struct caller {
 	struct pid *tid, *pid; /* of the thread and of its process */
 	struct sleeper sleeper;
 	uint64_t negative_cache_hash; /* of its call, while that may yet be kept: see fs/negative_cache.h */
-	bool interrupted;	      /* a signal or a stop awaits it */
-	bool killed;		      /* it will never return to the guest; implies `interrupted` */
+	uint64_t deadline, resumed_deadline; /* see caller_deadline */
+	bool interrupted;		     /* a signal or a stop awaits it */
+	bool killed;			     /* it will never return to the guest; implies `interrupted` */
 };
 
 struct caller_ops {
@@ -45,6 +47,16 @@ int caller_copy_out(struct caller *c, gaddr_t to, const void *from, size_t size)
 /* Copies a string and its NUL. Drops the kernel lock. Returns its length, -EFAULT, or -ENAMETOOLONG if
  * the first `size` bytes hold no NUL. */
 ssize_t caller_copy_string(struct caller *c, char *to, gaddr_t from, size_t size);
+
+/* The deadline for a relative timeout of its call. A call that a freeze has suspended gets the same one
+ * again.
+ */
+static inline uint64_t caller_deadline(struct caller *c, uint64_t timeout_ns)
+{
+	c->deadline = c->resumed_deadline ?: deadline_after(timeout_ns);
+	c->resumed_deadline = 0;
+	return c->deadline;
+}
 
 /* The number by which the caller knows a process: 0 if it cannot see it. */
 static inline pid_t caller_pid_nr(const struct caller *c, const struct pid *pid)

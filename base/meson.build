@@ -6,5 +6,9 @@ kernel_sources += files(
   'launcher.c',
   'limits.c',
   'pid.c',
+  'snapshot/fields.c',
+  'snapshot/file.c',
+  'snapshot/identities.c',
+  'snapshot/objects.c',
   'wait.c',
 )

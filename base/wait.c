@@ -46,7 +46,7 @@ static bool change_state(struct sleeper *s, uint32_t from, uint32_t to)
 
 static int block(struct sleeper *s, uint32_t state, uint64_t deadline)
 {
-	struct timespec at = timespec_from_ns(deadline);
+	struct timespec at = timespec_from_ns(ns_until(deadline, clock_offsets[CLOCK_MONOTONIC]));
 	return host_futex(&s->state, FUTEX_WAIT_BITSET_PRIVATE, state, deadline < FOREVER ? &at : NULL);
 }
 

@@ -15,6 +15,7 @@ struct message box_open(struct client *creator, struct message *request)
 	if (err)
 		return message_of_failure(FAILED_CWD, err, "enter the working directory");
 	creator->started = true;
+	restoring_start(creator);
 	client_send(creator, &(struct message){ MESSAGE_REPLY });
 	return reply_of(0);
 }

@@ -39,6 +39,7 @@ struct message handle_start(struct client *client, struct message *request)
 		return refusal_by_status(creator);
 	creator->started = true;
 	wait_wake(&creator->start, 0);
+	restoring_start(creator);
 	return reply_of(0);
 }
 

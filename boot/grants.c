@@ -5,6 +5,7 @@
 #include "boot/server.h"
 #include "fs/host/untrusted.h"
 #include "fs/negative_cache.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/trust.h"
 #include "fs/vfs.h"
 #include "platform/platform.h"
@@ -20,7 +21,7 @@ static int ask_for_layer(bool for_saving)
 }
 
 static int load_layer(struct layer *layer, const struct container *container, const struct view *view,
-		      bool resumes)
+		      bool resumes, bool restoring)
 {
 	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
 	if (!resumes)
@@ -31,6 +32,8 @@ static int load_layer(struct layer *layer, const struct container *container, co
 	int fd = ask_for_layer(false);
 	if (fd == -ENOENT)
 		return layer_load(layer, -1);
+	if (fd >= 0 && restoring)
+		return -EEXIST;
 	return fd < 0 ? fd : layer_load(layer, fd);
 }
 
@@ -58,10 +61,15 @@ struct message grants_mount(struct client *client, const struct container_config
 	}
 	if (err)
 		return reply_unless(err, "make a container");
-	if (!k->config.observer)
+	snapshot_mark_view(client->container->init->ns.mount);
+	if (!k->config.observer && !client->restoring)
 		negative_cache_open(k->vfs, platform_info(k->platform)->negative_cache);
 	if (s->sandbox->session || s->sandbox->box)
-		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session);
+		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session,
+				 client->restoring);
+	if (err == -EEXIST && client->restoring)
+		return reply_unless(err,
+				    "restore a snapshot over saved changes; give --changes a new directory");
 	if (err)
 		return layer_failure("restore", &s->layer, err);
 	struct task *init = client->container->init;
@@ -69,6 +77,7 @@ struct message grants_mount(struct client *client, const struct container_config
 			      s->sandbox->network.cover_count);
 	if (err)
 		return reply_unless(err, "add the certificate authorities");
+	snapshot_mark_view(init->ns.mount);
 	vfs_set_guest_running(k->vfs, true);
 	watchdog_start(&k->watchdog, s->first_sample_ns);
 	return (struct message){ 0 };

@@ -15,5 +15,6 @@ kernel_sources += files(
   'network.c',
   'process.c',
   'server.c',
+  'snapshot.c',
   'socket_proxy.c',
 )

@@ -8,6 +8,7 @@
 #include "common/heap.h"
 #include "fs/host/host.h"
 #include "fs/mount_ops.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/tmp/tmp.h"
 #include "sentry/mm.h"
 #include "sentry/task.h"
@@ -210,5 +211,7 @@ struct message mounts_set_up(struct client *client, struct container_config *con
 {
 	struct setup setup = { client, config };
 	int err = set_up(&setup);
+	if (!err)
+		snapshot_mark_view(client->container->init->ns.mount);
 	return err && !setup.failure.type ? reply_unless(err, "") : setup.failure;
 }

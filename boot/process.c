@@ -51,6 +51,7 @@ static int on_found(struct process_watcher *watcher, struct task *t)
 	while (client->container && !client->started)
 		if (wait_killable(&t->caller, &client->start))
 			return -EINTR;
+	saving_arm(client, t);
 	return 0;
 }
 
@@ -136,6 +137,24 @@ static void prepare_command(struct client *client, const struct message_control 
 		spec->passed[i].host.lent = spec->stdio->lent;
 }
 
+static void prepare_watcher(struct client *client, const struct process_spec *spec)
+{
+	client->watcher = (struct process_watcher){ on_found, on_failed, on_exited };
+	if (!spec->for_engine) /* an engine has no job control */
+		client->watcher.stopped = on_stopped;
+	client->stop_delay.fire = tell_stop;
+}
+
+/* In place of starting one. */
+static struct message adopt_restored(struct client *client, const struct message *request)
+{
+	prepare_watcher(client, &request->control.process);
+	client->pid->task->process->watcher = &client->watcher;
+	if (request->wants_reply)
+		client_send(client, &(struct message){ MESSAGE_REPLY, .result = client->stub_ancestor });
+	return reply_of(0);
+}
+
 static int start_process(struct client *client, struct container *c, struct message *request)
 {
 	struct process_spec *spec = &request->control.process;
@@ -146,10 +165,7 @@ static int start_process(struct client *client, struct container *c, struct mess
 	spec->passed_count = client->spec.passed_count;
 	client->spec = *spec;
 	client->wants_reply = request->wants_reply;
-	client->watcher = (struct process_watcher){ on_found, on_failed, on_exited };
-	if (!spec->for_engine) /* an engine has no job control */
-		client->watcher.stopped = on_stopped;
-	client->stop_delay.fire = tell_stop;
+	prepare_watcher(client, spec);
 	if (spec->command)
 		prepare_command(client, &request->control);
 	int err =
@@ -180,8 +196,12 @@ static struct message create(struct client *client, struct message *request)
 			return reply_unless(err, "make the network");
 	}
 	list_append(&s->creators, &client->creator_link);
+	if (client->restoring)
+		restoring_load(client);
 	if (s->sandbox->box)
 		return box_open(client, request);
+	if (client->restoring)
+		return adopt_restored(client, request);
 	return reply_unless(start_process(client, c, request), "start a process");
 }
 

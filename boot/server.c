@@ -34,6 +34,8 @@ static request_handler *const handlers[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_LIST] = handle_list,
 	[MESSAGE_INTERFACE] = handle_interface,
 	[MESSAGE_DETACH] = handle_detach,
+	[MESSAGE_SAVE] = handle_save,
+	[MESSAGE_RESTORE] = handle_restore,
 	[MESSAGE_RELAY_DNS] = handle_relay_dns,
 	[MESSAGE_GUEST_FILES] = handle_files,
 	[MESSAGE_PROCESSES] = handle_processes,
@@ -84,6 +86,7 @@ static void dismiss(struct client *client)
 {
 	client->server->over |= client->ends_sandbox;
 	watch_cancel(&client->watch);
+	saving_cancel(client);
 	process_forget(client);
 	deferred_cancel(&client->work);
 	host_close(client->watch.fd);

@@ -48,6 +48,18 @@ struct kernel_job {
 	struct guest_file_request files;
 };
 
+/* A client's request to save. Zeroed, there is none. */
+struct saving {
+	struct container *container;
+	struct snapshot_request request;
+	int fd;
+	bool wants_reply;
+	struct inode *input; /* a reference, while it is awaited */
+	uint64_t deadline;   /* for the freeze, once that has begun */
+	struct timer timer;
+	struct deferred_work work;
+};
+
 /* A connection, and the process that it has started or is about to. */
 struct client {
 	struct server *server;
@@ -82,6 +94,9 @@ struct client {
 	pid_t stub_ancestor;
 	bool started;
 	struct wait_queue start;
+	struct restoring *restoring; /* from MESSAGE_RESTORE until the container starts */
+
+	struct saving saving;
 };
 
 /* Whether something is under way that points into its storage. */
@@ -153,3 +168,12 @@ int network_start(struct server *s);
 
 /* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
 void network_flush(struct server *s);
+
+/* snapshot.c */
+request_handler handle_save, handle_restore;
+void saving_arm(struct client *creator, const struct task *first); /* its container is about to start */
+void saving_cancel(struct client *client);
+/* Fills the client's new container, and gives it the saved first process, if there is one. It returns only on
+ * success. The second lets the tasks run. */
+void restoring_load(struct client *client);
+void restoring_start(struct client *client);

@@ -6,6 +6,7 @@ setup_sources = files(
   'run/options.c',
   'run/report.c',
   'run/setup.c',
+  'run/snapshots.c',
 )
 
 sentry_run_sources = setup_sources + files(

@@ -52,12 +52,16 @@ static inline struct timeval timeval_from_ns(uint64_t ns)
 	return (struct timeval){ ns / NS_PER_SEC, ns % NS_PER_SEC / NS_PER_US };
 }
 
+/* What is added to each of the host's clocks, so that none goes back after a restore on another boot. */
+enum { CLOCK_OFFSET_COUNT = CLOCK_BOOTTIME_ALARM + 1 };
+extern uint64_t clock_offsets[CLOCK_OFFSET_COUNT];
+
 /* Reads one of the host's clocks, which are the guest's too. One that is gone reads 0. */
 static inline uint64_t clock_now(clockid_t clock)
 {
 	struct timespec now = { 0 };
 	host_clock_gettime(clock, &now);
-	return timespec_to_ns(now);
+	return timespec_to_ns(now) + ((unsigned)clock < CLOCK_OFFSET_COUNT ? clock_offsets[clock] : 0);
 }
 
 static inline uint64_t monotonic_now(void)

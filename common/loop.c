@@ -7,6 +7,7 @@
 enum { POLLED_INLINE = 64, REAP_ANYWAY_MS = 50 };
 
 struct loop loop;
+uint64_t clock_offsets[CLOCK_OFFSET_COUNT];
 
 static void call_hook(void (*hook)(void))
 {

@@ -5,6 +5,7 @@
 #include "common/heap.h"
 #include "fs/attr.h"
 #include "fs/host/file_grant.h"
+#include "fs/snapshot/snapshot.h"
 
 enum { DOT_ENTRIES = 2 };
 
@@ -171,3 +172,24 @@ bool dir_entry_at(const struct file *f, off_t pos, struct dir_entry *out)
 		return false;
 	return true;
 }
+
+/* A listing that is being read is saved, since positions count its entries. */
+static void *snapshot_directory(struct snapshot *s, void *object)
+{
+	struct file *f = file_snapshot_reopen(s, object);
+	snap_check(s, f->ops == &dir_file_ops, "path");
+	SNAP_IF(s, "listing", f->data && f->pos) {
+		struct listing *listing = f->data = f->data ?: snapshot_made(s, kalloc(sizeof *listing));
+		SNAP_COUNT(s, "entry", i, listing_count(listing)) {
+			const char *name = snapshot_entry_name(s, SAVED(s, listing_at(listing, i).name));
+			uint64_t ino = snap_number(s, "ino", listing_at(listing, i).ino);
+			mode_t format = snap_up_to(s, "format", listing_at(listing, i).mode, S_IFMT);
+			if (s->loading)
+				listing_add(listing, name, ino, format);
+		}
+		snapshot_made(s, listing_failed(listing) ? NULL : listing);
+	}
+	return f;
+}
+
+SNAPSHOT_TYPE(file, directory, &dir_file_ops, snapshot_directory);

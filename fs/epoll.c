@@ -3,6 +3,7 @@
 #include "fs/epoll.h"
 
 #include "common/heap.h"
+#include "fs/snapshot/snapshot.h"
 
 #define MODE_BITS (EPOLLWAKEUP | EPOLLONESHOT | EPOLLET | EPOLLEXCLUSIVE)
 #define EXCLUSIVE_ALLOWS (EPOLLIN | EPOLLOUT | EPOLLERR | EPOLLHUP | EPOLLWAKEUP | EPOLLET | EPOLLEXCLUSIVE)
@@ -71,7 +72,7 @@ static void on_change(struct wait_entry *entry, uint32_t events)
 
 static uint32_t item_poll(struct caller *c, const struct item *item)
 {
-	return file_poll(c, item->target) & item->event.events & ~MODE_BITS;
+	return file_poll_for(c, item->target, item->event.events & ~MODE_BITS);
 }
 
 static void item_set(struct caller *c, struct item *item, struct epoll_event event)
@@ -271,3 +272,43 @@ struct file *epoll_new(struct caller *c)
 	f->data = steal(ep);
 	return f;
 }
+
+static void *snapshot_epoll(struct snapshot *s, void *object)
+{
+	return object ?: snapshot_made(s, epoll_new(s->caller));
+}
+
+/* An item that had been reported is ready again only for what is new, such as a reset or another stream. */
+static void item_fields(struct snapshot *s, struct epoll *ep, struct item *item)
+{
+	int fd = (int)snap_up_to(s, "fd", item->node.key, INT_MAX);
+	struct file *target = snap_need(s, "file", file, item->target);
+	struct epoll_event event = { snap_up_to(s, "events", item->event.events, UINT32_MAX) };
+	event.data.u64 = snap_number(s, "data", item->event.data.u64);
+	bool ready = snap_flag(s, "ready", list_linked(&item->ready_link) || target->stream);
+	uint32_t reported = snap_up_to(s, "reported", file_poll(s->caller, target), UINT32_MAX);
+	if (!s->loading)
+		return;
+	snap_check(s, target != ep->file, "file");
+	if (item_find(ep, fd, target)) /* two streams have become one */
+		return;
+	snapshot_try(s, item_add(s->caller, ep, fd, target, event), "watch a file");
+	item = item_find(ep, fd, target);
+	item->event = event;
+	delist(item);
+	if (ready || file_poll(s->caller, target) & ~reported)
+		on_change(&item->entry, 0);
+}
+
+static void finish_epoll(struct snapshot *s, void *object)
+{
+	struct epoll *ep = ((struct file *)object)->data;
+	SNAP_LIST(s, "ready", item, &ep->ready, struct item, ready_link)
+		item_fields(s, ep, item);
+	SNAP_TREE(s, "other", item, &ep->items, struct item, node) {
+		SNAP_IF(s, "item", !list_linked(&item->ready_link))
+			item_fields(s, ep, item);
+	}
+}
+
+SNAPSHOT_TYPE(file, epoll, &epoll_ops, snapshot_epoll, .finish = finish_epoll);

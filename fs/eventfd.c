@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "common/heap.h"
+#include "fs/snapshot/snapshot.h"
 
 #define COUNT_MAX (UINT64_MAX - 1) /* only eventfd_signal goes past it, which polls as an error */
 
@@ -98,3 +99,14 @@ struct file *eventfd_new(struct caller *c, uint32_t count, int flags)
 	f->data = steal(counter);
 	return f;
 }
+
+static void *snapshot_eventfd(struct snapshot *s, void *object)
+{
+	struct file *f = object ?: snapshot_made(s, eventfd_new(s->caller, 0, 0));
+	struct counter *counter = f->data;
+	SNAP(s, "count", counter->count);
+	SNAP(s, "semaphore", counter->semaphore);
+	return f;
+}
+
+SNAPSHOT_TYPE(file, eventfd, &eventfd_ops, snapshot_eventfd);

@@ -238,3 +238,11 @@ struct lock_owner *fd_table_lock_owner(struct fd_table *table)
 {
 	return &table->locks;
 }
+
+int fd_table_put_back(struct fd_table *table, int fd, struct file *f, bool cloexec)
+{
+	int err = fd_table_peek(table, fd) ? -EEXIST : make_room(table, fd);
+	if (!err)
+		fd_table_fill(table, fd, f, cloexec);
+	return err;
+}

@@ -33,6 +33,9 @@ int fd_table_install_pair(struct caller *c, struct fd_table *table, gaddr_t addr
 int fd_table_reserve(struct caller *c, struct fd_table *table, int lowest);
 void fd_table_fill(struct fd_table *table, int fd, struct file *f, bool cloexec);
 
+/* For a restore: gives `f` a number that is free, whatever the limit. Returns 0, -EEXIST or -ENOMEM. */
+int fd_table_put_back(struct fd_table *table, int fd, struct file *f, bool cloexec);
+
 int fd_table_close(struct fd_table *table, int fd);
 int fd_table_next(const struct fd_table *table, int lowest); /* the next open number, or -1 */
 bool fd_table_cloexec(const struct fd_table *table, int fd);

@@ -75,6 +75,10 @@ static ssize_t transfer(struct caller *c, struct file *f, struct io *io, bool wr
 	__auto_type op = writing ? f->ops->write : f->ops->read;
 	if (!op)
 		return S_ISDIR(f->inode->mode) ? -EISDIR : -EINVAL;
+	if (!writing && f->inode->awaited) {
+		f->inode->awaited(c);
+		return -ERESTARTNOINTR;
+	}
 	bool at_offset = io->pos < 0 && f->ops->seekable && !f->ops->own_offset;
 	struct io step = *io;
 	if (at_offset)
@@ -125,6 +129,15 @@ ssize_t file_write(struct caller *c, struct file *f, const void *buf, size_t siz
 uint32_t file_poll(struct caller *c, struct file *f)
 {
 	return f->ops->poll ? f->ops->poll(c, f) : POLL_READABLE | POLL_WRITABLE;
+}
+
+uint32_t file_poll_for(struct caller *c, struct file *f, uint32_t want)
+{
+	if (f->inode->awaited && want & POLLIN) {
+		f->inode->awaited(c);
+		return 0;
+	}
+	return file_poll(c, f) & want;
 }
 
 int file_map(struct caller *c, struct file *f, bool may_write, struct map_source *out)

@@ -104,6 +104,7 @@ struct file {
 	struct lease *lease;
 	struct list dnotify_link;
 	uint32_t dnotify_mask;
+	int stream; /* 1 more than its number among those that the container's first process got; or 0 */
 	uint32_t landlock_denied; /* the rights that its opener lacked: see fs/landlock.h */
 	bool created;		  /* by the open that made this */
 	struct {
@@ -127,6 +128,8 @@ DEFINE_AUTO(file);
 ssize_t file_read(struct caller *c, struct file *f, void *buf, size_t size, off_t pos);
 ssize_t file_write(struct caller *c, struct file *f, const void *buf, size_t size, off_t pos);
 uint32_t file_poll(struct caller *c, struct file *f);
+uint32_t file_poll_for(struct caller *c, struct file *f,
+		       uint32_t want); /* for a guest that waits for these */
 int file_map(struct caller *c, struct file *f, bool may_write, struct map_source *out);
 int file_sync(struct caller *c, struct file *f, bool data_only);
 off_t file_seek(struct caller *c, struct file *f, off_t offset, int whence);

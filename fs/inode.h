@@ -55,6 +55,10 @@ struct inode {
 	struct list kept_link;
 	struct list evicted_files; /* see fs/host/fd_eviction.h */
 	bool never_evicted;
+	bool from_view;	   /* see snapshot_mark_view */
+	bool is_inherited; /* it stands for a host descriptor that a process was started with */
+	int stream;	   /* as in struct file */
+	void (*awaited)(struct caller *c); /* called in place of a read, for a snapshot that waits for one */
 
 	/* Each is borrowed: whoever sets one holds a reference to the inode until it clears it. */
 	struct pipe *pipe;

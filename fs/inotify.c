@@ -6,6 +6,7 @@
 
 #include "common/heap.h"
 #include "fs/host/watch.h"
+#include "fs/snapshot/snapshot.h"
 
 struct queued_event {
 	struct list link;
@@ -224,3 +225,38 @@ int inotify_watch_remove(struct file *f, int descriptor)
 	inotify_end_watch(watch);
 	return 0;
 }
+
+static void *snapshot_inotify(struct snapshot *s, void *object)
+{
+	struct file *f = object ?: snapshot_made(s, inotify_new(s->caller, 0));
+	struct inotify *in = f->data;
+	SNAP_LIST(s, "event", queued, &in->queue, struct queued_event, link) {
+		int descriptor = (int)snap_number(s, "wd", queued->event.wd);
+		struct fs_event event = { snap_up_to(s, "mask", queued->event.mask, UINT32_MAX) };
+		event.cookie = snap_up_to(s, "cookie", queued->event.cookie, UINT32_MAX);
+		const char *name = snap_text(s, "name", queued->event.len ? queued->event.name : "");
+		event.name = *name ? name : NULL;
+		if (s->loading)
+			enqueue(in, descriptor, &event);
+	}
+	return f;
+}
+
+/* The watches come last, so that they hear nothing of the restore. */
+static void finish_inotify(struct snapshot *s, void *object)
+{
+	struct inotify *in = ((struct file *)object)->data;
+	SNAP_TREE(s, "watch", watch, &in->watches, struct inotify_watch, node) {
+		int descriptor = (int)snap_up_to(s, "wd", watch->node.key, INT_MAX);
+		struct inode *inode = snap_need(s, "inode", inode, watch->inode);
+		uint32_t mask = snap_up_to(s, "mask", watch->mask, UINT32_MAX);
+		if (!s->loading)
+			continue;
+		snap_check(s, descriptor > in->last_descriptor, "wd");
+		in->last_descriptor = descriptor - 1;
+		snapshot_try(s, inotify_watch_add(s->caller, object, inode, mask), "watch a file");
+	}
+	SNAP_WITHIN(s, "last_wd", in->last_descriptor, 0, INT_MAX);
+}
+
+SNAPSHOT_TYPE(file, inotify, &inotify_ops, snapshot_inotify, .finish = finish_inotify);

@@ -4,6 +4,7 @@
 
 #include "common/heap.h"
 #include "fs/path.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/state.h"
 
 enum { LAYERS_MAX = 16 };
@@ -243,3 +244,35 @@ int landlock_check_move(const struct caller *c, const struct landlock_move *m)
 		return -EXDEV;
 	return m->exchanges && gains_rights(c->cred, m->to, m->new_dir, m->old_dir) ? -EXDEV : 0;
 }
+
+static void *snapshot_ruleset(struct snapshot *s, void *object)
+{
+	struct domain *domain = object ?: &((struct ruleset *)snapshot_made(s, ruleset_new(0, 0, 0)))->domain;
+	struct ruleset *set = container_of(domain, struct ruleset, domain);
+	SNAP_HOLD(s, "parent", domain, domain->parent);
+	SNAP_WITHIN(s, "depth", domain->depth, 0, LAYERS_MAX);
+	snap_check(s, !domain->parent || domain->parent->depth + 1 == domain->depth, "depth");
+	SNAP(s, "scopes", domain->scopes);
+	SNAP(s, "handled_on_paths", set->handled_on_paths);
+	SNAP(s, "handled_on_ports", set->handled_on_ports);
+	return domain;
+}
+
+static void link_ruleset(struct snapshot *s, void *object)
+{
+	struct ruleset *set = container_of(object, struct ruleset, domain);
+	SNAP_TREE(s, "path", rule, &set->paths, struct landlock_rule, node) {
+		struct dentry *d = snap_need(s, "dentry", dentry, rule->dentry);
+		uint32_t rights = snap_up_to(s, "rights", rule->rights, UINT32_MAX);
+		if (s->loading)
+			snapshot_try(s, ruleset_allow_path(set, d, rights), "add a rule");
+	}
+	SNAP_TREE(s, "port", rule, &set->ports, struct landlock_rule, node) {
+		uint16_t port = snap_up_to(s, "number", rule->node.key, UINT16_MAX);
+		uint32_t rights = snap_up_to(s, "rights", rule->rights, UINT32_MAX);
+		if (s->loading)
+			snapshot_try(s, ruleset_allow_port(set, port, rights), "add a rule");
+	}
+}
+
+SNAPSHOT_TYPE(domain, landlock, NULL, snapshot_ruleset, link_ruleset);

@@ -4,6 +4,7 @@
 #include "common/heap.h"
 #include "common/loop.h"
 #include "fs/inode.h"
+#include "fs/snapshot/snapshot.h"
 
 struct lease {
 	struct list link; /* in its inode */
@@ -105,4 +106,23 @@ int lease_break(struct caller *c, struct inode *inode, bool writing, bool nonblo
 	while (!err && ask_holders(inode, writing))
 		err = io_wait(c, &inode->lease_waiters, nonblock);
 	return err;
+}
+
+void lease_snapshot(struct snapshot *s, struct file *f)
+{
+	SNAP_IF(s, "lease", f->lease) {
+		snap_check(s, f->owner && !f->lease && S_ISREG(f->inode->mode), "lease");
+		if (s->loading) {
+			f->lease = snapshot_made(s, kalloc(sizeof *f->lease));
+			*f->lease = (struct lease){ .file = f, .expiry.fire = on_expiry };
+			list_append(&f->inode->leases, &f->lease->link);
+		}
+		struct lease *lease = f->lease;
+		SNAP_WITHIN(s, "type", lease->type, F_RDLCK, F_WRLCK);
+		SNAP_WITHIN(s, "allowed", lease->allowed, F_RDLCK, F_UNLCK);
+		uint64_t deadline = snap_number(
+			s, "deadline", timer_running(&lease->expiry) ? timer_deadline(&lease->expiry) : 0);
+		if (s->loading && deadline)
+			timer_start(&lease->expiry, deadline);
+	}
 }

@@ -18,6 +18,8 @@ struct mount {
 	bool gives_way;	       /* its mount point may be removed or replaced, which detaches it */
 	bool loose;	       /* from fsmount or open_tree, and yet to be attached */
 	bool expiring;	       /* unused since an umount with MNT_EXPIRE */
+	bool from_view;	       /* the sandbox has put it where it is: see snapshot_mark_view */
+	bool remounted;	       /* its flags may differ from the view's */
 	uint64_t mark;	       /* of the last search that came by */
 	uint64_t unmount_mark; /* see mount_prune */
 	int writers;
@@ -42,7 +44,7 @@ struct mount_ns {
 	struct user_ns *owner;
 	struct mount *root;
 	struct list mounts;
-	size_t mount_count;
+	size_t mount_count, view_mount_count;
 	size_t arriving;  /* mounts that a propagation is about to add; otherwise 0 */
 	uint64_t changes; /* see mount_ns_changed */
 	struct wait_queue watchers;

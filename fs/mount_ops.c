@@ -153,8 +153,10 @@ int mount_change_flags(struct mount_ns *ns, const struct path *at, uint32_t clea
 		if (set & MS_RDONLY && m->writers)
 			return -EBUSY;
 	}
-	for (struct mount *m = top; m; m = recursive ? mount_next(m, top) : NULL)
+	for (struct mount *m = top; m; m = recursive ? mount_next(m, top) : NULL) {
 		m->flags = (m->flags & ~clear) | set;
+		m->remounted = true;
+	}
 	mount_ns_changed(top->ns);
 	return 0;
 }

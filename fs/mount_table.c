@@ -1,6 +1,7 @@
 /* An open /proc/PID/mounts or mountinfo. It can be polled for changes to its namespace. */
 #include "common/heap.h"
 #include "fs/path.h"
+#include "fs/snapshot/snapshot.h"
 
 struct mount_table {
 	struct mount_ns *ns;
@@ -45,17 +46,35 @@ static void table_release(struct file *f)
 	kfree(table);
 }
 
+static const struct file_ops table_ops = {
+	.read = table_read, .poll = table_poll, .release = table_release, .seekable = true
+};
+
 int mount_table_open(struct mount_ns *ns, const struct path *root, bool is_info, struct file *f)
 {
-	static const struct file_ops ops = {
-		.read = table_read, .poll = table_poll, .release = table_release, .seekable = true
-	};
 	struct mount_table *table = kalloc(sizeof *table);
 	if (!table)
 		return -ENOMEM;
 	*table = (struct mount_table){ mount_ns_get(ns), path_get(root), is_info, ns->changes };
 	f->data = table;
-	f->ops = &ops;
+	f->ops = &table_ops;
 	f->waiters = &ns->watchers;
 	return 0;
 }
+
+static void *snapshot_table_file(struct snapshot *s, void *object)
+{
+	struct file *f = file_snapshot_reopen(s, object);
+	snap_check(s, f->ops == &table_ops, "path");
+	return f;
+}
+
+static void finish_table_file(struct snapshot *s, void *object)
+{
+	struct mount_table *table = ((struct file *)object)->data;
+	snapshot_buffer(s, "text", &table->text);
+	bool changed = snap_flag(s, "changed", table->seen_changes != table->ns->changes);
+	table->seen_changes = table->ns->changes - changed;
+}
+
+SNAPSHOT_TYPE(file, mount_table, &table_ops, snapshot_table_file, .finish = finish_table_file);

@@ -33,6 +33,7 @@ static void unhook(struct mount *m)
 	tree_remove(&m->parent->by_point, &m->point_node);
 	dentry_put(steal(m->point));
 	m->parent = NULL;
+	m->from_view = false;
 }
 
 void mount_put(struct mount *m)

@@ -8,6 +8,7 @@
 #include "fs/host/fd_eviction.h"
 #include "fs/host/file_save.h"
 #include "fs/host/file_scratch.h"
+#include "fs/host/host.h"
 #include "fs/landlock.h"
 #include "fs/lease.h"
 #include "fs/notify.h"
@@ -245,6 +246,16 @@ int vfs_open_unlinked(struct caller *c, const char *name, off_t size, struct fil
 	AUTO(dentry) entry = dentry_new(inode->fs, root->dentry, name, inode);
 	err = entry ? open_checked(c, &(struct path){ root->mount, entry }, O_RDWR, out) : -ENOMEM;
 	if (!err) /* as in Linux, this first file does not keep a memfd from being run */
+		drop_write(*out);
+	return err;
+}
+
+int vfs_reopen(struct caller *c, const struct path *path, uint32_t flags, bool holds_write, struct file **out)
+{
+	bool on_host = host_node_behind(path_inode(path)) && !(flags & O_PATH);
+	int err = on_host ? may_open(c, path, flags) : 0;
+	err = err ?: open_checked(c, path, flags, out);
+	if (!err && (*out)->holds_write && !holds_write)
 		drop_write(*out);
 	return err;
 }

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 
 #include "common/heap.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/vfs.h"
 
 enum { DEFAULT_PAGES = 16 };
@@ -341,3 +342,54 @@ int pipe_new(struct caller *c, uint32_t flags, struct file **reader, struct file
 	*writer = steal(out);
 	return 0;
 }
+
+static void *snapshot_pipe(struct snapshot *s, void *object)
+{
+	struct pipe *pipe = object ?: snapshot_made(s, kalloc(sizeof *pipe));
+	SNAP_WITHIN(s, "page_limit", pipe->page_limit, 1, INT_MAX / PAGE_BYTES + 1);
+	SNAP_LIST(s, "page", page, &pipe->pages, struct page, link) {
+		struct reader data = snap_bytes(s, "data", &page->data[page->start], page->end - page->start);
+		bool packet = snap_flag(s, "packet", page->packet);
+		snap_check(s, data.left && data.left <= PAGE_BYTES, "data");
+		if (s->loading)
+			snapshot_try(s, add_page(pipe, (const char *)data.next, data.left, packet),
+				     "fill a pipe");
+	}
+	return pipe;
+}
+
+static void finish_pipe(struct snapshot *s, void *object)
+{
+	struct pipe *pipe = object;
+	SNAP(s, "readers_ever", pipe->readers.ever);
+	SNAP(s, "writers_ever", pipe->writers.ever);
+}
+
+static const struct snapshot_kind pipe_snapshot = { "pipe", snapshot_pipe, .finish = finish_pipe };
+
+static void *snapshot_pipe_end(struct snapshot *s, void *object)
+{
+	struct file *f = file_snapshot_unopened(s, object);
+	struct pipe *pipe = snap_need(s, "pipe", pipe, pipe_of(f));
+	f->data = (void *)snap_number(s, "writers_before", f->data);
+	if (!s->loading)
+		return f;
+	struct inode *inode = inode_primary(f->inode);
+	bool unused = !inode->pipe && !pipe->readers.open && !pipe->writers.open;
+	snap_check(s, S_ISFIFO(inode->mode) && (unused || inode->pipe == pipe), "pipe");
+	inode->pipe = pipe;
+	snapshot_try(s, attach(s->caller, f), "open a pipe");
+	return f;
+}
+
+SNAPSHOT_TYPE(file, pipe, &pipe_ops, snapshot_pipe_end);
+
+static void *snapshot_pipe_inode(struct snapshot *s, void *object)
+{
+	struct inode *inode = object ?: snapshot_made(s, inode_new_anon(s->caller, S_IFIFO));
+	inode->ops = &pipe_inode_ops;
+	inode_snapshot_attributes(s, inode);
+	return inode;
+}
+
+SNAPSHOT_TYPE(inode, pipe, &pipe_inode_ops, snapshot_pipe_inode);

@@ -6,7 +6,7 @@ static int scan(struct caller *c, struct poll_slot *slots, size_t count)
 	int ready = 0;
 	for (struct poll_slot *slot = slots; slot < slots + count; slot++) {
 		if (slot->file)
-			slot->got = file_poll(c, slot->file) & slot->want;
+			slot->got = file_poll_for(c, slot->file, slot->want);
 		ready += slot->got != 0;
 	}
 	return ready;

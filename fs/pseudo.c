@@ -7,6 +7,7 @@
 
 #include "common/heap.h"
 #include "fs/dentry.h"
+#include "fs/snapshot/snapshot.h"
 
 enum { STORE_BYTES_MAX = 64 * 1024, INTS_MAX = 4 };
 
@@ -249,11 +250,12 @@ static void release_text(struct file *f)
 	kfree(f->data);
 }
 
+static const struct file_ops text_ops = {
+	.read = read_text, .write = write_text, .release = release_text, .seekable = true
+};
+
 static int open_file(struct caller *c, struct file *f)
 {
-	static const struct file_ops text_ops = {
-		.read = read_text, .write = write_text, .release = release_text, .seekable = true
-	};
 	struct pseudo p;
 	int err = view_guarded(c, f->inode, &p);
 	if (err || p.node->open)
@@ -331,3 +333,13 @@ int pseudo_store_int(const struct pseudo *p, const char *text, size_t size)
 {
 	return pseudo_parse_ints(text, p->node->min, p->node->max, int_of(p), MAX(p->node->count, 1));
 }
+
+static void *snapshot_text_file(struct snapshot *s, void *object)
+{
+	struct file *f = file_snapshot_reopen(s, object);
+	snap_check(s, f->ops == &text_ops, "path");
+	snapshot_buffer(s, "text", f->data);
+	return f;
+}
+
+SNAPSHOT_TYPE(file, text, &text_ops, snapshot_text_file);

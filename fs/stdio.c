@@ -14,6 +14,7 @@
 #include "fs/regular.h"
 #include "fs/tty/console.h"
 #include "fs/tty/screen.h"
+#include "fs/tty/tty.h"
 
 struct inherited {
 	struct host_stream stream;
@@ -246,6 +247,7 @@ static int open_inherited(struct caller *c, int fd, uint32_t flags, struct list 
 			 &host->waiters);
 	host->map_id = unique_id();
 	inode->ops = &inherited_ops;
+	inode->is_inherited = true;
 	inode->data = host;
 	inode->rdev = makedev(status.stx_rdev_major, status.stx_rdev_minor);
 	inode->size = (off_t)status.stx_size;
@@ -310,4 +312,16 @@ int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *tabl
 			return result;
 	}
 	return 0;
+}
+
+void stdio_mark_streams(struct fd_table *table)
+{
+	for (int fd = -1; (fd = fd_table_next(table, fd + 1)) >= 0;) {
+		struct file *f = fd_table_peek(table, fd);
+		f->stream = f->stream ?: fd + 1;
+		if (file_tty(f))
+			file_tty(f)->is_first_console = true;
+		else
+			f->inode->stream = f->stream;
+	}
 }

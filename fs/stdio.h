@@ -11,3 +11,7 @@ int stdio_install(struct caller *c, struct fs_context *fs, struct fd_table *tabl
 
 /* The same for one more, which is no console. */
 int stdio_install_at(struct caller *c, struct fd_table *table, int fd, const struct host_stdio *host);
+
+/* Notes the number of each descriptor in a table that holds only those of a container's first process. A
+ * restore puts its own client's in their place. */
+void stdio_mark_streams(struct fd_table *table);

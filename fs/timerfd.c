@@ -7,6 +7,7 @@
 
 #include "common/heap.h"
 #include "common/loop.h"
+#include "fs/snapshot/snapshot.h"
 
 #define ABI_TFD_IOC_SET_TICKS _IOW('T', 0, uint64_t)
 
@@ -177,3 +178,28 @@ int timerfd_arm(struct file *f, int flags, const struct itimerspec *want, struct
 	clear_and_restart(tfd);
 	return 0;
 }
+
+/* A time that was set on the wall clock is saved as that, since the monotonic clock may come to differ. */
+static void *snapshot_timerfd(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	clockid_t clock = (clockid_t)snap_up_to(s, "clock", ((struct timerfd *)f->data)->clock, INT_MAX);
+	if (s->loading)
+		snapshot_try(s, timerfd_new(s->caller, clock, false, &f), "make a timer");
+	struct timerfd *tfd = f->data;
+	SNAP(s, "settime_flags", tfd->flags);
+	SNAP_WITHIN(s, "interval_ns", tfd->interval_ns, 0, FOREVER);
+	SNAP(s, "ticks", tfd->ticks);
+	bool on_wall = tfd->flags & TFD_TIMER_ABSTIME && base_clock(clock) == CLOCK_REALTIME;
+	int64_t lead = on_wall ? (int64_t)(clock_now(CLOCK_REALTIME) - monotonic_now()) : 0;
+	SNAP_IF(s, "armed", tfd->next < NEVER) {
+		int64_t expiry = (int64_t)snap_up_to(s, "expiry_ns", MAX(tfd->next + lead, 0), FOREVER);
+		if (s->loading)
+			tfd->next = expiry - lead;
+	}
+	if (s->loading && !tfd->ticks)
+		clear_and_restart(tfd);
+	return f;
+}
+
+SNAPSHOT_TYPE(file, timerfd, &timerfd_ops, snapshot_timerfd);

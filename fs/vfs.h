@@ -66,6 +66,11 @@ enum { O_UNNAMED = O_TMPFILE & ~O_DIRECTORY }; /* the bit that is O_TMPFILE's ow
 int vfs_open(struct caller *c, const struct pathname *name, uint32_t flags, mode_t mode, struct file **out);
 /* Opens what has been looked up, with the same checks. May sleep. */
 int vfs_open_path(struct caller *c, const struct path *path, uint32_t flags, struct file **out);
+/* For a restore: opens a file that was open once, whatever its mode is now. A host file is checked as for
+ * any open. */
+int vfs_reopen(struct caller *c, const struct path *path, uint32_t flags, bool holds_write,
+	       struct file **out);
+
 /* Opens for reading a regular file that the caller may run and nobody is writing. Follow it with
  * inode_deny_write for as long as the program runs. */
 int vfs_open_exec(struct caller *c, const struct pathname *name, struct file **out);

@@ -9,6 +9,7 @@
 #include "fs/file_caps.h"
 #include "fs/notify.h"
 #include "fs/path.h"
+#include "fs/snapshot/snapshot.h"
 
 enum { XATTRS_MAX = 1024 }; /* on one inode */
 
@@ -265,4 +266,20 @@ int path_remove_xattr(struct caller *c, const struct path *path, const char *nam
 	if (xattr_is_acl(name))
 		return acl_set(c, path, name, (struct reader){ 0 });
 	return change(c, path->dentry, name, NULL, XATTR_REPLACE);
+}
+
+void xattrs_snapshot(struct snapshot *s, struct inode *inode)
+{
+	if (s->loading)
+		xattrs_free(&inode->xattrs);
+	SNAP_LIST(s, "xattr", saved, &inode->xattrs, struct xattr, link) {
+		const char *name = snap_text(s, "name", saved->name);
+		struct reader value = snap_bytes(s, "value", &saved->value[0], saved->size);
+		snap_check(s, strlen(name) <= XATTR_NAME_MAX && value.left <= XATTR_SIZE_MAX, "xattr");
+		struct xattr *x = saved ?: snapshot_made(s, xattr_new(name, value));
+		SNAP(s, "covers", x->covers);
+		SNAP(s, "removed", x->removed);
+		if (s->loading)
+			list_append(&inode->xattrs, &x->link);
+	}
 }

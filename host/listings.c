@@ -40,6 +40,8 @@ static const char *feature_name(unsigned features)
 		return "host sockets";
 	if (features & FOR_ENGINE)
 		return "engine";
+	if (features & FOR_SNAPSHOTS)
+		return "snapshots";
 	if (features & FOR_OWNERS)
 		return "owners";
 	if (features & FOR_NETWORK)

@@ -118,6 +118,7 @@ host_sources = files(
   'seccomp/filter.c',
   'seccomp/profile.c',
   'seccomp/seccomp.c',
+  'snapshot/file.c',
 )
 
 jansson = dependency('jansson', version: '>= 2.13', static: not sanitised)

@@ -241,6 +241,10 @@ static const struct host_call launcher_calls[] = {
 	CALL(renameat2, FOR_WRITES, "putting that draft in the file's place", WHEN(IS(4, 0))),
 	CALL(unlinkat, FOR_WRITES, "removing that file, or a draft that cannot be put in its place", WHEN(IS(2, 0))),
 
+	CALL(linkat, FOR_SNAPSHOTS, "naming a snapshot", WHEN(IS(4, AT_SYMLINK_FOLLOW))),
+	CALL(renameat2, FOR_SNAPSHOTS, "putting it in the last one's place", WHEN(IS(4, 0))),
+	CALL(utimensat, FOR_SNAPSHOTS, "marking it as whole", WHEN(IS(1, 0), IS(3, 0))),
+
 	CALL(socket, FOR_NETWORK, "an allowed connection, which is always TCP",
 	     WHEN(IS(0, AF_INET), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
 	     WHEN(IS(0, AF_INET6), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0))),

@@ -15,7 +15,8 @@ enum host_feature {
 	FOR_ENGINE = 8,	       /* a container engine's trees, which keep owners and set-id bits */
 	FOR_HOST_SOCKETS = 16, /* Unix sockets that --host-socket names */
 	FOR_OWNERS = 32,       /* such trees, or a writable root tree that root has granted */
-	HOST_FEATURES_ALL = 63,
+	FOR_SNAPSHOTS = 64,    /* --snapshot or --restore */
+	HOST_FEATURES_ALL = 127,
 };
 
 /* What the launcher watches granted files for: changes, and not who reads what. */

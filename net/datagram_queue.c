@@ -2,6 +2,7 @@
 #include "net/datagram_queue.h"
 
 #include "common/heap.h"
+#include "net/snapshot/snapshot.h"
 
 enum { DATAGRAM_OVERHEAD = 576 };
 
@@ -92,4 +93,21 @@ void datagram_queue_clear(struct datagram_queue *q)
 {
 	list_for_each_safe(d, &q->datagrams, struct datagram, link)
 		discard(q, d);
+}
+
+void datagram_queue_snapshot(struct snapshot *s, const char *name, struct socket *socket,
+			     struct datagram_queue *q)
+{
+	SNAP_LIST(s, name, d, &q->datagrams, struct datagram, link) {
+		struct socket_address from = d ? d->from : (struct socket_address){ 0 };
+		socket_address_snapshot(s, "from", &from);
+		struct reader payload = snap_bytes(s, "payload", &d->bytes[0], d->size);
+		struct reader control = snap_bytes(s, "control", &d->bytes[d->size], d->annotations_size);
+		if (!s->loading)
+			continue;
+		datagram_queue_push(socket, q, &from, &(struct buffer){ (char *)control.next, control.left },
+				    payload);
+		snapshot_made(s, q->drops ? NULL : q);
+	}
+	SNAP(s, "drops", q->drops);
 }

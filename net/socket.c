@@ -11,6 +11,7 @@
 #include "net/interface_ioctl.h"
 #include "net/ip/inet.h"
 #include "net/netlink/netlink.h"
+#include "net/snapshot/snapshot.h"
 #include "net/unix/unix.h"
 
 void *socket_alloc(size_t size, const struct socket_ops *ops, struct net_ns *ns)
@@ -290,7 +291,7 @@ int socket_wait(struct caller *c, struct wait_queue *q, struct socket_timeout *t
 	if (!timeout->timeout_ns)
 		return -EAGAIN;
 	if (!timeout->deadline)
-		timeout->deadline = deadline_after(timeout->timeout_ns);
+		timeout->deadline = caller_deadline(c, timeout->timeout_ns);
 	struct waiter waiter = { { .wake = wake_if_wanted, .owner = &c->sleeper }, timeout->events };
 	wait_add(q, &waiter.entry);
 	int err = caller_sleep(c, timeout->deadline);
@@ -326,3 +327,18 @@ void socket_append_timestamp(const struct socket *s, struct buffer *control, uin
 	if ((s->options.timestamping & software) == software && s->family != AF_UNIX)
 		control_append(control, SOL_SOCKET, SO_TIMESTAMPING_OLD, fine, sizeof fine);
 }
+
+static void *snapshot_socket_file(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	struct socket *socket = snap_need(s, "socket", socket, (struct socket *)f->data);
+	if (!s->loading)
+		return f;
+	snap_check(s, !socket->file, "socket");
+	uid_t uid = socket->uid;
+	snapshot_try(s, socket_open(s->caller, socket_get(socket), 0, &f), "open a socket");
+	socket->uid = uid;
+	return f;
+}
+
+SNAPSHOT_TYPE(file, socket, &socket_file_ops, snapshot_socket_file);

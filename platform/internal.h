@@ -83,6 +83,8 @@ struct platform {
 	struct list used;	      /* released spaces that are yet to be wiped and pooled */
 	bool keeps_files;	      /* stubs have the descriptors for it */
 	bool receive_outlives_thread; /* before Linux 6.11, NOTIF_RECV does not notice a death */
+	uint64_t vdso_pieces; /* a byte for the pages of each of its mappings, from the top; 0 if it cannot
+				 move */
 	struct host_spin_stats spin;
 	struct arena arena;
 };
@@ -155,6 +157,10 @@ int spawner_answer(struct space *s, struct stub_reply *reply);
 
 /* Starts to unmap all of the guest's memory. The space must take requests already. Drops the kernel lock. */
 void mapper_wipe(struct space *s);
+/* Inside a batch, for the vDSO, which lies outside the guest's range. */
+void mapper_move_vdso(struct space *s, uint64_t distance);
+void mapper_map_vdso(struct space *s, const struct space_file *file, uint64_t size);
+
 uint64_t mapper_thread_cpu_ns(struct space *s, pid_t tid);
 
 /* Docker 20 refuses process_vm_readv and process_vm_writev, and so may Yama. The mapper then copies.

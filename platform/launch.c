@@ -95,6 +95,7 @@ static int start_zygote(struct platform *p)
 		return WIFEXITED(status) ? -WEXITSTATUS(status) : -EPERM;
 	}
 	p->info.vdso = hello.value;
+	p->vdso_pieces = hello.pid;
 	uint64_t ceiling = p->info.vdso ? MIN(p->info.vdso - VDSO_MARGIN, STUB_BASE) : STUB_BASE;
 	p->info.top = align_down(ceiling - ARENA_BYTES, 1UL << 21);
 	return space_register(p->zygote, pid);

@@ -156,3 +156,10 @@ uint64_t context_cpu_ns(struct context *c);
 struct fpu;
 void context_get_fpu(struct context *c, struct fpu *out);
 void context_set_fpu(struct context *c, const struct fpu *fpu);
+
+/* For a restore, before the pool has made a space. The first makes `addr` free in all that it will make, and
+ * returns where the host's vDSO is then, or a negative errno. The second maps `size` bytes of a file there,
+ * of which the first `vdso_size` pass for the vDSO from then on. */
+long space_pool_vacate_vdso(struct space_pool *pool, uint64_t addr);
+int space_pool_map_vdso(struct space_pool *pool, const struct space_file *file, uint64_t vdso_size,
+			uint64_t size);

@@ -262,3 +262,23 @@ void mapper_wipe(struct space *s)
 	s->in_flight = true;
 	UNLOCKED((s->platform->ops->post_requests(s), 0));
 }
+
+void mapper_move_vdso(struct space *s, uint64_t distance)
+{
+	uint64_t pieces = s->platform->vdso_pieces, end = STUB_VDSO + (pieces & UINT8_MAX) * PAGE_BYTES;
+	for (; pieces; pieces >>= 8) {
+		uint64_t size = (pieces & UINT8_MAX) * PAGE_BYTES;
+		end -= size;
+		add_last(s, (struct stub_request){
+				    __NR_mremap,
+				    { end, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, end + distance } });
+	}
+}
+
+void mapper_map_vdso(struct space *s, const struct space_file *file, uint64_t size)
+{
+	int fd = provide_file(s, file);
+	add_last(s, (struct stub_request){ __NR_mmap,
+					   { STUB_VDSO, size, PROT_READ | PROT_EXEC,
+					     MAP_PRIVATE | MAP_FIXED_NOREPLACE, fd } });
+}

@@ -20,3 +20,7 @@ bool rewrite_one(struct rewriter *r, size_t offset);
 
 /* Where a jump at `addr`, such as a rewriter makes, leads; or 0 if the code is no such jump. */
 uint64_t rewrite_jump_target(const uint8_t code[JUMP_BYTES], uint64_t addr);
+
+/* Has trampolines that will be mapped at `addr` lead back to each syscall instruction, and not to the stub.
+ */
+void rewrite_bypass_stub(uint8_t *trampolines, uint64_t addr);

@@ -252,3 +252,25 @@ pid_t space_host_pid(const struct space *s)
 {
 	return s->pid;
 }
+
+long space_pool_vacate_vdso(struct space_pool *pool, uint64_t addr)
+{
+	enum { DISTANCE = 1 << 20 };
+	const struct platform *p = pool->platform;
+	if (addr != STUB_VDSO || !p->vdso_pieces)
+		return addr == STUB_VDSO ? (long)p->info.vdso : -EADDRNOTAVAIL;
+	space_begin(pool->zygote);
+	mapper_move_vdso(pool->zygote, DISTANCE);
+	long err = space_commit(pool->zygote);
+	return err < 0 ? err : STUB_VDSO + DISTANCE;
+}
+
+int space_pool_map_vdso(struct space_pool *pool, const struct space_file *file, uint64_t vdso_size,
+			uint64_t size)
+{
+	pool->platform->info.vdso = STUB_VDSO;
+	pool->platform->info.vdso_size = vdso_size;
+	space_begin(pool->zygote);
+	mapper_map_vdso(pool->zygote, file, size);
+	return (int)MIN(space_commit(pool->zygote), 0);
+}

@@ -4,6 +4,7 @@
 #include "common/heap.h"
 #include "common/loop.h"
 #include "fs/eventfd.h"
+#include "sentry/snapshot/snapshot.h"
 #include "sentry/task.h"
 
 enum {
@@ -235,4 +236,40 @@ long aio_get_events(struct task *t, struct aio_context *context, size_t min, siz
 		done += MAX(step, 0);
 	}
 	return done || step == -ETIMEDOUT ? (long)done : step;
+}
+
+static void poll_fields(struct snapshot *s, struct aio_context *context, const struct aio_poll *poll)
+{
+	struct aio_request request = poll ? poll->request : (struct aio_request){ 0 };
+	SNAP_ABI(s, "event", request.event);
+	request.eventfd = snap_ref(s, "eventfd", file, request.eventfd);
+	struct file *f = snap_need(s, "file", file, poll->file);
+	uint32_t events = snap_up_to(s, "events", poll->events, UINT32_MAX);
+	snap_check(s, (!request.eventfd || file_is_eventfd(request.eventfd)) && aio_reserve(context), "poll");
+	if (s->loading)
+		snapshot_try(s, aio_poll(s->caller, context, request, f, events), "poll a file");
+}
+
+void aio_snapshot(struct snapshot *s, struct mm *mm)
+{
+	SNAP_LIST(s, "aio_context", saved, &mm->aio_contexts, struct aio_context, link) {
+		uint32_t asked = snap_up_to(s, "asked", saved->asked, AIO_EVENTS_MAX),
+			 places = MAX(2 * asked, RING_MIN);
+		struct aio_context *context = saved;
+		if (s->loading) {
+			context = snapshot_made(s, kalloc(sizeof *context + places * sizeof *context->ring));
+			*context = (struct aio_context){
+				.refs = 1, .mm = mm, .asked = asked, .capacity = places
+			};
+			list_append(&mm->aio_contexts, &context->link);
+		}
+		SNAP(s, "id", context->id);
+		SNAP_COUNT(s, "completion", i, context->count) {
+			snap_check(s, aio_reserve(context), "completion");
+			SNAP_ABI(s, "event", context->ring[(context->first + i) % context->capacity]);
+			context->count += s->loading;
+		}
+		SNAP_LIST(s, "poll", poll, &context->polls, struct aio_poll, link)
+			poll_fields(s, context, poll);
+	}
 }

@@ -225,6 +225,7 @@ int container_kernel_task(struct container *c, const struct process_spec *spec, 
 	if (!*out)
 		return err;
 	c->tasks.used--;
+	c->kernel->freezer.kernel_tasks++;
 	err = err ?: apply_spec(*out, spec);
 	if (err)
 		container_kernel_task_end(steal(*out));
@@ -234,6 +235,7 @@ int container_kernel_task(struct container *c, const struct process_spec *spec, 
 void container_kernel_task_end(struct task *t)
 {
 	task_release_resources(t);
+	t->kernel->freezer.kernel_tasks--;
 	t->container->tasks.used++; /* which the last put refunds */
 	task_put(t);
 }
@@ -313,6 +315,9 @@ void container_run_first(struct task *t)
 	struct process_spec *spec = t->process->spec;
 	struct process_watcher *watcher = t->process->watcher;
 	int err = take_descriptors(t, spec);
+	if (!t->container->has_streams && !spec->command)
+		stdio_mark_streams(t->files);
+	t->container->has_streams = true;
 	terminal_start(t);
 	struct task *entrant = spec->for_engine ? t->container->init : t;
 	bool in_cwd = !err && (err = vfs_chdir(&entrant->caller,

@@ -10,6 +10,7 @@
 #include "fs/file.h"
 #include "fs/stdio.h"
 #include "fs/view.h"
+#include "sentry/freeze.h"
 #include "sentry/watchdog.h"
 
 struct exec_args;
@@ -64,6 +65,8 @@ struct kernel {
 	uint64_t trace_open_line; /* the id of the tid whose call ends the trace so far, or 0 */
 	struct usage_history usage;
 	struct watchdog watchdog;
+	struct freezer freezer;
+	struct vdso_image *proxied_vdso; /* or NULL: see sentry/snapshot/vdso.h */
 
 	/* Each is zeroed until it is first needed. */
 	struct path ns_files;
@@ -104,7 +107,8 @@ struct container {
 	struct buffer filter;
 	struct run_record *record; /* or NULL: see syscalls/recorder.h */
 	bool paused;
-	bool git_failed; /* as it does when it finds no repository */
+	bool has_streams; /* its first process has taken its descriptors */
+	bool git_failed;  /* as it does when it finds no repository */
 	struct wait_queue resumed;
 };
 

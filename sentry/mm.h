@@ -23,13 +23,14 @@ enum vma_flag {
 	VMA_TRAMPOLINES = 1 << 9,
 	VMA_REWRITTEN = 1 << 10, /* some of its code takes the fast path, or it was found unfit to */
 	VMA_DONT_DUMP = 1 << 15,
+	VMA_RESTORED = 1 << 16, /* some of its pages may come from a snapshot: see sentry/mm/restored.h */
 };
 
 struct vma {
 	struct tree_node node; /* keyed by its start */
 	uint64_t end;
-	int prot;
-	uint16_t flags;
+	uint32_t flags;
+	uint16_t prot;
 	uint16_t policy;   /* mbind's */
 	struct file *file; /* NULL for private anonymous memory */
 	uint64_t offset;
@@ -64,6 +65,7 @@ struct mm {
 	struct mm_layout layout;
 	struct file *exe;
 	struct list aio_contexts;
+	struct buffer restored; /* of struct restored_run */
 	bool dumpable;
 	uint64_t traps; /* calls that did not take the fast path */
 	uint64_t patches, heap_shrinks;

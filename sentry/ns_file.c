@@ -11,6 +11,7 @@
 #include "net/namespace.h"
 #include "sentry/cgroup_ns.h"
 #include "sentry/ipc/namespace.h"
+#include "sentry/snapshot/snapshot.h"
 #include "sentry/uts.h"
 
 #define FIRST_INODE 0xf0000000 /* where Linux starts too */
@@ -157,3 +158,28 @@ int ns_handle_to_path(struct task *t, const struct ns_handle *ns, struct path *o
 	*out = path_get(&(struct path){ root->mount, entry });
 	return 0;
 }
+
+static void *snapshot_ns_file(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	struct ns_handle ns = f ? *ns_handle_of_file(f) : (struct ns_handle){ 0 };
+	SNAP(s, "kind", ns.kind);
+	ns.user = snap_ref(s, "user_ns", user_ns, ns.user);
+	namespaces_snapshot(s, &ns.set);
+	if (!s->loading)
+		return f;
+	const struct namespaces *set = &ns.set;
+	int found = (ns.user ? CLONE_NEWUSER : 0) | (set->pid ? CLONE_NEWPID : 0) |
+		    (set->mount ? CLONE_NEWNS : 0) | (set->net ? CLONE_NEWNET : 0) |
+		    (set->ipc ? CLONE_NEWIPC : 0) | (set->uts ? CLONE_NEWUTS : 0) |
+		    (set->cgroup ? CLONE_NEWCGROUP : 0);
+	snap_check(s, found == ns.kind && __builtin_popcount(found) == 1, "kind");
+	AUTO_PATH path = { 0 };
+	int err = ns_handle_to_path(task_of(s->caller), &ns, &path)
+			  ?: vfs_open_path(s->caller, &path, O_RDONLY, &f);
+	snapshot_try(s, err, "open a namespace");
+	namespaces_put(&ns.set);
+	return f;
+}
+
+SNAPSHOT_TYPE(file, namespace, &ns_file_ops, snapshot_ns_file);

@@ -1,5 +1,6 @@
 /* The files that stand for a process, for pidfd_open and CLONE_PIDFD. */
 #include "sentry/lifecycle.h"
+#include "sentry/snapshot/snapshot.h"
 
 static uint32_t pidfd_poll(struct caller *c, struct file *f)
 {
@@ -43,3 +44,12 @@ struct pid *pidfd_pid(const struct file *f)
 {
 	return f->ops == &pidfd_ops ? f->data : NULL;
 }
+
+static void *snapshot_pidfd(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	struct pid *pid = snap_need(s, "pid", pid, pidfd_pid(f));
+	return f ?: snapshot_made(s, pidfd_new(task_of(s->caller), pid, 0));
+}
+
+SNAPSHOT_TYPE(file, pidfd, &pidfd_ops, snapshot_pidfd);

@@ -6,6 +6,19 @@
 #include "sentry/seccomp.h"
 #include "sentry/timers.h"
 
+/* A freeze may suspend the call any number of times. */
+static void make_call(struct task *t)
+{
+	struct regs *r = &t->regs;
+	do {
+		struct sysargs args = syscall_args(r);
+		t->caller.deadline = 0;
+		long result = t->kernel->config.dispatch(t, r->orig_rax, &args);
+		r->rax = result;
+	} while (t->freeze.asked && freeze_in_call(t, (long)r->rax));
+	t->caller.resumed_deadline = t->freeze.transferred = 0;
+}
+
 static void answer_syscall(struct task *t)
 {
 	struct regs *r = &t->regs;
@@ -14,11 +27,8 @@ static void answer_syscall(struct task *t)
 	/* A tracer may change the call, or cancel it with the number -1. */
 	bool traced = t->tracee.tracer;
 	bool runs = !traced || (ptrace_syscall_entered(t) && (int64_t)r->orig_rax != -1);
-	if (runs && (!t->seccomp || seccomp_permits(t))) {
-		struct sysargs args = syscall_args(r);
-		long result = t->kernel->config.dispatch(t, r->orig_rax, &args);
-		r->rax = result;
-	}
+	if (runs && (!t->seccomp || seccomp_permits(t)))
+		make_call(t);
 	if (t->tracee.tracer)
 		ptrace_syscall_leaving(t);
 }
@@ -85,6 +95,11 @@ void task_run(struct task *t)
 		pid_t tid = caller_pid_nr(&t->caller, t->caller.tid);
 		copy_out(t, t->set_tid, &tid, sizeof tid); /* Linux ignores a fault here too */
 	}
+	if (t->freeze.in_call) { /* it has been restored */
+		freeze_resume_call(t);
+		if (!t->caller.killed)
+			make_call(t);
+	}
 	while (!t->caller.killed) {
 		platform_recycle(t->kernel->platform);
 		signal_deliver(t);
@@ -92,6 +107,8 @@ void task_run(struct task *t)
 			thread_timers_check(t);
 		else if (t->affinity_changed)
 			affinity_apply(t);
+		else if (t->freeze.asked)
+			freeze_between_calls(t);
 		else if (t->container->paused)
 			wait_killable(&t->caller, &t->container->resumed);
 		else if (!t->caller.killed)

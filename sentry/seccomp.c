@@ -8,6 +8,7 @@
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 #include "sentry/seccomp_listener.h"
+#include "sentry/snapshot/snapshot.h"
 
 enum { TOTAL_LENGTH_MAX = 32768, LENGTH_PENALTY = 4, ERRNO_MAX = 4095, ABI_SYS_SECCOMP = 1 };
 
@@ -170,3 +171,25 @@ bool seccomp_permits(struct task *t)
 	}
 	return false;
 }
+
+/* A load builds it on the container's init, which runs no guest code. */
+static void *snapshot_filter(struct snapshot *s, void *object)
+{
+	struct seccomp_filter *filter = object;
+	if (filter && seccomp_listener_open(filter->listener))
+		snapshot_refuse(s, "a seccomp filter that has a listener");
+	struct seccomp_filter *older = snap_ref(s, "older", seccomp_filter, filter->older);
+	struct reader bytes = snap_bytes(s, "code", &filter->code[0], filter->length * sizeof *filter->code);
+	if (!s->loading)
+		return filter;
+	struct task *init = task_of(s->caller);
+	size_t length = bytes.left / sizeof *filter->code;
+	AUTO_FREE struct sock_filter *code =
+		length ? snapshot_made(s, kmemdup(bytes.next, bytes.left)) : NULL;
+	snap_check(s, length ? bpf_valid(code, length) && (!older || older->length) : !older, "code");
+	init->seccomp = seccomp_filter_get(older);
+	snapshot_try(s, push_filter(init, code, length), "add a seccomp filter");
+	return steal(init->seccomp);
+}
+
+SNAPSHOT_KIND(seccomp_filter, .create = snapshot_filter);

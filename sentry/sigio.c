@@ -3,6 +3,7 @@
 
 #include "common/heap.h"
 #include "fs/inode.h"
+#include "sentry/snapshot/snapshot.h"
 
 /* Linux's sigio_perm. */
 static bool may_signal(const struct cred *sender, const struct task *target)
@@ -158,3 +159,21 @@ int sigio_subscribe(struct task *t, struct file *f, int fd)
 	f->owner->fd = fd;
 	return f->owner->pid ? 0 : set_owner(t, f, F_OWNER_PID, t->caller.pid);
 }
+
+static void *snapshot_owner(struct snapshot *s, void *object)
+{
+	struct file_owner *owner = object;
+	struct file *f = snap_need(s, "file", file, (struct file *)owner->entry.owner);
+	owner = owner ?: snapshot_made(s, owner_of(f));
+	SNAP_WITHIN(s, "owner_type", owner->type, F_OWNER_TID, F_OWNER_PGRP);
+	SNAP_HOLD(s, "pid", pid, owner->pid);
+	SNAP_HOLD(s, "cred", cred, owner->cred);
+	SNAP_WITHIN(s, "signal", owner->signo, 0, SIGNAL_MAX);
+	SNAP(s, "fd", owner->fd);
+	snap_check(s, owner->cred || !owner->pid, "cred");
+	if (s->loading && f->stream)
+		file_poll(s->caller, f); /* a host stream wakes nobody until it has been polled */
+	return owner;
+}
+
+SNAPSHOT_TYPE(file_owner, sigio, NULL, snapshot_owner);

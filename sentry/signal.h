@@ -102,6 +102,9 @@ void signal_queue_clear(struct process *p, struct signal_queue *q);
 /* On the way back to the guest: acts on signals and stops, and restarts or fails an interrupted call. */
 void signal_deliver(struct task *t);
 
+/* In place of that, for a call that the kernel is about to make again: undoes its temporary mask. */
+void signal_prepare_retry(struct task *t);
+
 /* A thread that is exiting leaves its process's signals, and its part in a stop, to the others. */
 void signal_task_left(struct task *t);
 

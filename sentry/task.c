@@ -219,6 +219,6 @@ bool task_may_inspect(const struct task *t, const struct task *target)
 uint64_t task_deadline(struct task *t, uint64_t timeout_ns)
 {
 	if (!t->restart.resumed)
-		t->restart.deadline = deadline_after(timeout_ns);
+		t->restart.deadline = caller_deadline(&t->caller, timeout_ns);
 	return t->restart.deadline;
 }

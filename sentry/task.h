@@ -6,6 +6,7 @@
 #include "base/x86_64.h"
 #include "fs/fd_table.h"
 #include "platform/platform.h"
+#include "sentry/freeze.h"
 #include "sentry/kernel.h"
 #include "sentry/paging.h"
 #include "sentry/rlimits.h"
@@ -142,6 +143,7 @@ struct task {
 	struct recorded_names *recorded_names; /* set while the recorder is watching a call */
 	struct sem_undo_list *sem_undo;
 	struct task_works works;
+	struct freeze_state freeze;
 
 	struct {
 		uint64_t number, deadline;

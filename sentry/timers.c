@@ -7,6 +7,7 @@
 #include "common/heap.h"
 #include "common/loop.h"
 #include "sentry/cpu_time.h"
+#include "sentry/snapshot/snapshot.h"
 
 #define CPU_LIMIT_ID ITIMER_ID(ITIMER_PROF + 1)
 #define UNHEARD_REST_NS (4 * NS_PER_MS) /* between expiries whose signal needs no queueing */
@@ -289,4 +290,43 @@ void process_timers_free(struct process *p)
 {
 	destroy_up_to(p, UINT64_MAX);
 	kfree(steal(p->timers));
+}
+
+static void timer_fields(struct snapshot *s, struct process *p, struct process_timer *timer)
+{
+	int id = (int)snap_number(s, "id", id_of(timer));
+	struct guest_clock clock = timer ? timer->clock : (struct guest_clock){ 0 };
+	struct timer_event event = timer ? timer->event : (struct timer_event){ 0 };
+	SNAP_WITHIN(s, "clock_kind", clock.kind, CLOCK_OF_HOST, CLOCK_OF_THREAD);
+	SNAP_WITHIN(s, "clock", clock.host, 0, CLOCK_TAI);
+	SNAP(s, "user_only", clock.user_only);
+	if (clock.task && !list_linked(&clock.task->kernel_link))
+		snapshot_refuse(s, "a timer on the CPU clock of a task that is gone");
+	clock.task = snap_ref(s, "task", task, clock.task);
+	SNAP_WITHIN(s, "signal", event.signo, 0, SIGNAL_MAX);
+	SNAP(s, "value", event.value);
+	event.thread = snap_ref(s, "thread", pid, event.thread);
+	if (s->loading) {
+		snap_check(s,
+			   id >= CPU_LIMIT_ID && !find(p, id) && (clock.kind == CLOCK_OF_HOST) == !clock.task,
+			   "id");
+		clock.task = clock.task ? task_get(clock.task) : NULL;
+		timer = snapshot_made(s, add(p, id, &clock, event));
+	}
+	SNAP_WITHIN(s, "expiry_ns", timer->expiry_ns, 0, FOREVER);
+	SNAP_WITHIN(s, "interval_ns", timer->interval_ns, 0, FOREVER);
+	SNAP(s, "queued", timer->queued);
+	SNAP_WITHIN(s, "overrun", timer->overrun, 0, INT_MAX);
+	if (s->loading)
+		schedule(timer, timer->expiry_ns, 0); /* it looks at its clock as soon as the loop runs */
+}
+
+void process_timers_snapshot(struct snapshot *s, struct process *p)
+{
+	SNAP_IF(s, "timers", p->timers) {
+		p->timers = p->timers ?: snapshot_made(s, kalloc(sizeof *p->timers));
+		SNAP_WITHIN(s, "next_id", p->timers->next_id, 0, INT_MAX);
+		SNAP_TREE(s, "timer", timer, &p->timers->by_id, struct process_timer, node)
+			timer_fields(s, p, timer);
+	}
 }

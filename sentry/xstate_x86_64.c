@@ -4,6 +4,7 @@
 #include <cpuid.h>
 
 #include "platform/platform.h"
+#include "sentry/snapshot/snapshot.h"
 
 enum { XSAVE_LEAF = 0xd, LEGACY_FEATURES = 3, TILE_FEATURES = 3 << 17 };
 
@@ -14,6 +15,9 @@ struct xsave_header {
 static struct {
 	uint64_t features;
 	size_t size;
+	struct {
+		uint32_t offset, size;
+	} parts[32];
 } processor;
 
 /* CPUID is slow in a virtual machine, so it is asked once. A guest cannot enable the tiles of AMX. */
@@ -31,6 +35,8 @@ size_t xstate_size(void)
 		    a + b + FP_XSTATE_MAGIC2_SIZE > FPU_MAX_BYTES)
 			continue;
 		processor.features |= 1U << feature;
+		processor.parts[feature].offset = b;
+		processor.parts[feature].size = a;
 		processor.size = MAX(processor.size, a + b);
 	}
 	return processor.size;
@@ -64,4 +70,41 @@ int xstate_set(struct context *context, struct fpu *state)
 	memcpy((char *)state + processor.size, &(uint32_t){ FP_XSTATE_MAGIC2 }, FP_XSTATE_MAGIC2_SIZE);
 	context_set_fpu(context, state);
 	return 0;
+}
+
+/* Each part is saved under its number, since processors put the same part at different offsets. One that
+ * holds only zeroes is in its initial state, and needs no such processor. */
+void xstate_snapshot(struct snapshot *s, struct context *context)
+{
+	struct fpu state;
+	struct xsave_header header;
+	xstate_get(context, &state);
+	memcpy(&header, state.extended, sizeof header);
+	snapshot_fixed(s, "fxsave", &state, offsetof(struct fpu, layout));
+	for (uint64_t left = header.in_use & ~LEGACY_FEATURES; snapshot_enter(s, "xsave", left);
+	     snapshot_leave(s)) {
+		int feature =
+			(int)snap_up_to(s, "part", __builtin_ctzll(left), ARRAY_SIZE(processor.parts) - 1);
+		char *part = (char *)&state + processor.parts[feature].offset;
+		size_t size = processor.parts[feature].size;
+		struct reader bytes =
+			snapshot_bytes(s, "bytes", s->loading ? NULL : part, s->loading ? 0 : size);
+		left &= left - 1;
+		if (!s->loading || (!size && bytes_are_zero(bytes.next, bytes.left)))
+			continue;
+		if (bytes.left != size)
+			snapshot_fail(
+				s,
+				"this processor lacks the registers of XSAVE component %d, which are in use",
+				feature);
+		reader_copy(&bytes, part, size);
+		header.in_use |= 1ULL << feature;
+	}
+	if (!s->loading)
+		return;
+	memcpy(state.extended, &header, sizeof header);
+	if (xstate_size())
+		snap_check(s, !xstate_set(context, &state), "fxsave");
+	else
+		context_set_fpu(context, &state);
 }

@@ -147,7 +147,8 @@ long sys_io_getevents(struct task *t, const struct sysargs *a)
 	AUTO(aio_context) context = aio_context_find(t->mm, arg_ulong(a, 0));
 	if (!context || min < 0 || min > max)
 		return -EINVAL;
-	uint64_t deadline = deadline_after(timespec_valid(timeout) ? timespec_to_ns(timeout) : 0);
+	uint64_t deadline =
+		caller_deadline(&t->caller, timespec_valid(timeout) ? timespec_to_ns(timeout) : 0);
 	return aio_get_events(t, context, min, max, arg_addr(a, 3), deadline);
 }
 

@@ -54,7 +54,7 @@ static long wait_for_events(struct task *t, const struct sysargs *a, uint64_t ti
 	if (!file_is_epoll(f))
 		return -EINVAL;
 
-	uint64_t deadline = timeout_ns ? deadline_after(timeout_ns) : 0;
+	uint64_t deadline = timeout_ns ? caller_deadline(&t->caller, timeout_ns) : 0;
 	for (;;) {
 		int bound = epoll_await(&t->caller, f, deadline);
 		if (bound <= 0)

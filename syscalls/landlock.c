@@ -3,6 +3,7 @@
 
 #include "fs/inode.h"
 #include "fs/negative_cache.h"
+#include "fs/snapshot/snapshot.h"
 #include "sentry/exec_cred.h"
 #include "syscalls/syscalls.h"
 
@@ -146,3 +147,16 @@ long sys_lsm_list_modules(struct task *t, const struct sysargs *a)
 		return err ?: -E2BIG;
 	return copy_out(t, arg_addr(a, 0), ids, sizeof ids) ?: (long)ARRAY_SIZE(ids);
 }
+
+static void *snapshot_ruleset_file(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	struct domain *domain = snap_need(s, "ruleset", domain, &((struct ruleset *)f->data)->domain);
+	if (s->loading) {
+		f = snapshot_made(s, file_new_anon(s->caller, &ruleset_file_ops, 0600, O_RDWR));
+		f->data = container_of(domain_get(domain), struct ruleset, domain);
+	}
+	return f;
+}
+
+SNAPSHOT_TYPE(file, landlock_ruleset, &ruleset_file_ops, snapshot_ruleset_file);

@@ -145,6 +145,14 @@ ssize_t write_from_guest(struct task *t, struct file *f, struct iov *iov, off_t 
 
 enum shape { READS = 0, WRITES = 1, VECTORED = 2 };
 
+/* Whether only a signal would have stopped it halfway: it writes to a stream, or reads a device like zero. */
+static bool moves_all(const struct file *f, enum shape shape, int rw_flags)
+{
+	if (f->ops->seekable)
+		return S_ISCHR(f->inode->mode);
+	return shape & WRITES && !f->datagram && !(f->flags & O_NONBLOCK) && !(rw_flags & RWF_NOWAIT);
+}
+
 /* Every call of the family starts with the descriptor, the buffer or array, and its length. */
 static long transfer(struct task *t, const struct sysargs *a, enum shape shape, off_t pos, int rw_flags)
 {
@@ -160,7 +168,9 @@ static long transfer(struct task *t, const struct sysargs *a, enum shape shape, 
 				   : iov_single(&iov, arg_addr(a, 1), arg_ulong(a, 2));
 	if (err || (shape & VECTORED && !iov.size))
 		return err;
+	size_t wanted = iov_resume(t, &iov);
 	ssize_t result = (shape & WRITES ? write_from_guest : read_to_guest)(t, f, &iov, pos, rw_flags);
+	result = iov_conclude(t, result, wanted, t->freeze.asked && moves_all(f, shape, rw_flags));
 	struct io_count *count = shape & WRITES ? &t->process->writes : &t->process->reads;
 	count->calls++;
 	count->bytes += MAX(result, 0);

@@ -83,7 +83,7 @@ long sys_rt_sigtimedwait(struct task *t, const struct sysargs *a)
 	err = err ?: copy_timeout_in(t, &timeout_ns, arg_addr(a, 2));
 	if (err)
 		return err;
-	uint64_t deadline = deadline_after(timeout_ns);
+	uint64_t deadline = caller_deadline(&t->caller, timeout_ns);
 	siginfo_t info;
 	while (!signal_dequeue(t, wanted & ~SIGNALS_UNBLOCKABLE, &info)) {
 		if (err || !timeout_ns)

@@ -2,6 +2,7 @@
 #include "syscalls/socket.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "common/heap.h"
 #include "syscalls/iovec.h"
@@ -25,7 +26,7 @@ static int call_flags(const struct socket *s, int flags)
 	return flags | (s->file->flags & O_NONBLOCK ? MSG_DONTWAIT : 0);
 }
 
-ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+static ssize_t send_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool stream = s->type == SOCK_STREAM;
 	int flags = call_flags(s, m->flags);
@@ -73,7 +74,7 @@ static ssize_t receive_step(struct task *t, struct socket *s, struct iov *iov, s
 	return discards || iov_scatter(t, iov, m->data, got) == got ? result : -EFAULT;
 }
 
-ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+static ssize_t receive_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool in_steps = s->type == SOCK_STREAM && !(m->flags & MSG_PEEK);
 	size_t step = MIN(iov->size, in_steps ? STREAM_STEP : DATAGRAM_MAX);
@@ -90,6 +91,30 @@ ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, s
 		    s->error)
 			return done;
 	}
+}
+
+/* The calls that move many messages report each one's size, so theirs may be short. */
+static bool waits_for_all(const struct task *t, const struct socket *s, int flags)
+{
+	bool one_message = t->regs.syscall_number != __NR_sendmmsg && t->regs.syscall_number != __NR_recvmmsg;
+	return one_message && s->type == SOCK_STREAM && !(call_flags(s, flags) & (MSG_DONTWAIT | MSG_PEEK));
+}
+
+ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+{
+	bool goes_on = waits_for_all(t, s, m->flags);
+	if (t->freeze.transferred) /* the files went with the first bytes */
+		socket_message_release(&(struct socket_message){ .rights = steal(m->rights) });
+	size_t wanted = iov_resume(t, iov);
+	return iov_conclude(t, send_pieces(t, s, iov, m), wanted, goes_on);
+}
+
+ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+{
+	bool goes_on = m->flags & MSG_WAITALL && waits_for_all(t, s, m->flags);
+	size_t wanted = iov_resume(t, iov);
+	ssize_t got = receive_pieces(t, s, iov, m);
+	return iov_conclude(t, got, wanted, goes_on && !m->rights);
 }
 
 long sys_sendto(struct task *t, const struct sysargs *a)

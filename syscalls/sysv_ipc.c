@@ -59,7 +59,7 @@ static long operate(struct task *t, const struct sysargs *a, gaddr_t timeout_add
 	if (!timespec_valid(timeout))
 		return -EINVAL;
 	return sem_operate(t, arg_int(a, 0), ops, count,
-			   timeout_addr.raw ? deadline_after(timespec_to_ns(timeout)) : FOREVER);
+			   timeout_addr.raw ? caller_deadline(&t->caller, timespec_to_ns(timeout)) : FOREVER);
 }
 
 long sys_semop(struct task *t, const struct sysargs *a)

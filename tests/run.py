@@ -19,10 +19,12 @@ from pathlib import Path
 
 from tests.box import Box, Process, Result, Setting, Skip, check, executables, run_process
 from tests.fuzz import run as fuzz
+from tests.interrupted import REFUSED, run_interrupted
 
 # Every guest test runs on each. The first is the default, and runs the integration tests too.
 PLATFORMS = ["seccomp", "ptrace"]
 SLOW_SECONDS = 10
+EXIT_OWN_ERROR = 125
 
 
 @dataclass
@@ -40,8 +42,7 @@ def name_frame(frame: re.Match[str]) -> str:
     return run_process(["llvm-symbolizer", "--pretty-print", "--basenames", "--obj", *frame.groups()]).stdout.strip()
 
 
-def run_guest(command: list[str | Path], name: str) -> Result:
-    result = run_process([*command, name])
+def check_verdict(result: Result, name: str) -> Result:
     result.stderr = re.sub(r"0x\w+ +\((/\S+)\+(0x\w+)\).*", name_frame, result.stderr)
     if "no landlock jail" in result.stderr:
         raise Skip(result.stderr.strip())
@@ -51,6 +52,17 @@ def run_guest(command: list[str | Path], name: str) -> Result:
             raise Skip(line.split(": ", 1)[1])
     check(f"pass {name}" in result.stdout, f"no verdict from {result}")
     return result
+
+
+def run_guest(command: list[str | Path], name: str) -> Result:
+    return check_verdict(run_process([*command, name]), name)
+
+
+def run_guest_interrupted(command: list[str | Path], name: str) -> None:
+    result, _ = run_interrupted(command[:-1], [command[-1], name], f"{name} {os.environ.get('SEED')}")
+    if result.status == EXIT_OWN_ERROR and REFUSED.search(result.stderr):
+        result.status = 0
+    check_verdict(result, name)
 
 
 def run_audited(command: list[str | Path], name: str) -> None:
@@ -84,6 +96,14 @@ def guest_cases(build: Path) -> Iterator[Case]:
             commands[platform] = [build / "sentry-run", *guest_options(platform, program, needs)]
         for where, command in commands.items():
             yield Case(f"guest/{program.name}/{name}:{where}", partial(run_guest, command, name))
+
+
+def interrupted_cases(build: Path) -> Iterator[Case]:
+    for program, name, needs in guest_tests(build):
+        for platform in PLATFORMS:
+            command = [build / "sentry-run", *guest_options(platform, program, needs)]
+            yield Case(f"guest/{program.name}/{name}:snapshots:{platform}",
+                       partial(run_guest_interrupted, command, name))
 
 
 def sanitised_cases(build: Path, sanitiser: str) -> Iterator[Case]:
@@ -144,9 +164,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/test", description=__doc__)
     parser.add_argument("patterns", nargs="*", metavar="PATTERN",
                         help="run the tests whose names hold one: unit/, guest/pipe/, 'pipe*:native'")
-    parser.add_argument("--full", action="store_true", help="add heavy toolchains, and both sanitisers")
+    parser.add_argument("--full", action="store_true", help="add heavy toolchains, snapshots, and both sanitisers")
     parser.add_argument("--asan", action="store_true", help="add AddressSanitizer with UBSan, and the fuzzers")
     parser.add_argument("--tsan", action="store_true", help="add ThreadSanitizer")
+    parser.add_argument("--snapshots", action="store_true",
+                        help="add the guest tests, saved and restored at moments that $SEED picks")
     parser.add_argument("--list", action="store_true", help="name the tests, and run none")
     parser.add_argument("-v", "--verbose", action="store_true", help="name every test, whatever its result")
     parser.add_argument("-j", "--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 8))
@@ -157,6 +179,8 @@ def main() -> int:
     build = arguments.build.resolve()
     cases = [*earlier_cases(arguments.earlier), *unit_cases(build), *guest_cases(build),
              *integration_cases(build, arguments.full)]
+    if arguments.snapshots or arguments.full:
+        cases += interrupted_cases(build)
     if arguments.tsan or arguments.full:
         cases += sanitised_cases(build, "tsan")
     if arguments.asan or arguments.full:

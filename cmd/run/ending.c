@@ -74,6 +74,9 @@ static int explain_failure(const struct options *o, const struct plan *plan, con
 	case FAILED_MOUNT:
 		say_bad_grant(&plan->layout, failure);
 		break;
+	case FAILED_SNAPSHOT:
+		say("%s", failure->path);
+		break;
 	case FAILED_ASSERTION:
 		say("internal error at %s; please report it", failure->what);
 		break;
@@ -117,7 +120,7 @@ int ending_explain(const struct options *o, const struct plan *plan, const struc
 		return 128 + WTERMSIG(status);
 	if (!o->quiet && WEXITSTATUS(status) && outcome->unanswered_port)
 		diagnose_loopback(o, outcome->unanswered_port);
-	if (!o->quiet)
+	if (!o->quiet && *o->command)
 		diagnose_exit(o, plan, WEXITSTATUS(status));
 	return WEXITSTATUS(status);
 }

@@ -15,10 +15,13 @@
 
 static int run(struct options *o, const struct plan *plan, struct sandbox *sandbox)
 {
-	if (!*o->command)
+	if (o->restore && *o->command)
+		fatal("--restore goes on with the saved command, but \"%s\" follows; leave it out",
+		      *o->command);
+	if (!o->restore && !*o->command)
 		fatal("no command; usage: sentry-run [OPTIONS] [--] COMMAND [ARG...], or --help");
 	setup_open(o, plan, sandbox);
-	if (!o->quiet)
+	if (!o->quiet && !o->restore)
 		diagnose_other_program(o, plan);
 	struct outcome outcome;
 	launcher_run(sandbox, boot, &outcome);

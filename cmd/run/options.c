@@ -311,6 +311,12 @@ static const struct cli_option table[] = {
 	{ "except", 0, "PATH", "leave out what is under PATH", LIST(changes.except) },
 	{ "json", 0, NULL, "show them as JSON", SWITCH(changes.json) },
 
+	{ "snapshot", 0, "DIR", "save the whole sandbox in DIR when it first reads stdin, and exit",
+	  TEXT(snapshot), .effect = CONFIG_WRITES, .heading = "Snapshots" },
+	{ "snapshot-after", 0, "DURATION", "save it after so long instead", TEXT(snapshot_after) },
+	{ "restore", 0, "DIR", "go on from the snapshot in DIR, in place of a command", TEXT(restore),
+	  .effect = CONFIG_WRITES },
+
 	{ "report", 0, "FILE", "write what the command did and needed, as JSON", take_report,
 	  TEXT(reports.report), .effect = CONFIG_WRITES, .heading = "Reports" },
 	{ "summary", 0, NULL, "the same in short, on stderr", SWITCH(reports.summary) },
@@ -452,6 +458,9 @@ static void settle(struct options *o)
 /* The others say what sentry-run is to do in place of running one. */
 static bool describes_sandbox(const struct cli_option *option)
 {
+	if (option->offset == offsetof(struct options, snapshot) ||
+	    option->offset == offsetof(struct options, snapshot_after))
+		return false;
 	return option->take != take_action && option->offset != offsetof(struct options, changes.only) &&
 	       option->offset != offsetof(struct options, changes.except) &&
 	       option->offset != offsetof(struct options, changes.json);

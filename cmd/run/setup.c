@@ -7,6 +7,7 @@
 #include "cmd/fatal.h"
 #include "cmd/run/ending.h"
 #include "cmd/run/report.h"
+#include "cmd/run/snapshots.h"
 #include "host/changes/session.h"
 #include "host/config/defaults.h"
 #include "host/config/grant_rules.h"
@@ -34,6 +35,8 @@ struct plan setup_plan(struct options *o, struct sandbox *sandbox)
 		exit_on_error();
 		*APPEND(o->grants, o->grant_count) = (struct grant_option){ VIEW_HIDE, o->changes.run };
 	}
+	if (o->action == DO_RUN)
+		snapshots_open(o, sandbox);
 	struct scan scan = writable_scan(o);
 	struct plan plan = plan_make(o);
 	exit_on_error();
@@ -131,7 +134,7 @@ void setup_open(struct options *o, const struct plan *plan, struct sandbox *sand
 int setup_finish(const struct options *o, const struct plan *plan, const struct sandbox *sandbox,
 		 struct outcome *outcome)
 {
-	int status = ending_explain(o, plan, outcome);
+	int status = snapshots_finish(sandbox, outcome, ending_explain(o, plan, outcome));
 	if (sandbox->session && !session_end(sandbox->session, outcome)) {
 		outcome->kind = OUTCOME_FAILED;
 		status = EXIT_OWN_ERROR;

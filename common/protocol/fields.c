@@ -74,6 +74,15 @@ static void guest_file_fields(struct codec *c, void *object)
 	codec_flag(c, 13, &request->follow);
 }
 
+static void snapshot_fields(struct codec *c, void *object)
+{
+	struct snapshot_request *snapshot = object;
+	CODEC_VALUE(c, 1, snapshot->delay_ns);
+	codec_flag(c, 2, &snapshot->at_input);
+	codec_flag(c, 3, &snapshot->ends_sandbox);
+	codec_flag(c, 4, &snapshot->check_data);
+}
+
 static void control_fields(struct codec *c, void *object)
 {
 	struct message_control *control = object;
@@ -90,6 +99,7 @@ static void control_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 11, control->timeout_ns);
 	codec_flag(c, 12, &control->lends_streams);
 	codec_struct(c, 13, &control->files, guest_file_fields);
+	codec_struct(c, 20, &control->snapshot, snapshot_fields);
 }
 
 static void prefix_fields(struct codec *c, void *object)
@@ -173,6 +183,7 @@ static void ended_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 4, ended->git_failed);
 	CODEC_VALUE(c, 5, ended->unanswered_port);
 	CODEC_VALUE(c, 6, ended->timed_out);
+	CODEC_VALUE(c, 10, ended->saved);
 }
 
 static codec_fields *const bodies[MESSAGE_LOCKED_DOWN] = {
@@ -181,6 +192,7 @@ static codec_fields *const bodies[MESSAGE_LOCKED_DOWN] = {
 	[MESSAGE_CREATE... MESSAGE_LIST] = control_fields,
 	[MESSAGE_INTERFACE... MESSAGE_DETACH] = interface_fields,
 	[MESSAGE_GUEST_FILES... MESSAGE_SAVE_CHANGES] = control_fields,
+	[MESSAGE_SAVE... MESSAGE_RESTORE] = control_fields,
 	[MESSAGE_PROCESS] = listed_fields,
 	[MESSAGE_STOPPED] = signal_fields,
 	[MESSAGE_FAILED] = failure_fields,

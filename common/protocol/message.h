@@ -67,6 +67,10 @@ enum message_type {
 	MESSAGE_SAVE_CHANGES, /* it gets a layer, and the guests run on; the result is 1 if that is incomplete
 			       */
 
+	/* From a client: control, with the file of a snapshot. */
+	MESSAGE_SAVE = 40, /* the reply comes once the file is written */
+	MESSAGE_RESTORE, /* the container to come is filled from it, and its process is the saved first one */
+
 	/* To a client. The launcher gets the last two as well, when the sandbox ends with its first process.
 	 */
 	MESSAGE_REPLY = 48,
@@ -79,6 +83,7 @@ enum message_type {
 	MESSAGE_LOCKED_DOWN = 64,
 	MESSAGE_RESIDENT, /* resident, and so is its reply */
 	MESSAGE_MAPPINGS, /* resident, with only its pid; the reply comes with that stub's smaps */
+	MESSAGE_PAGES,	  /* pages, and so is its reply */
 	MESSAGE_AFFINITY, /* affinity */
 	MESSAGE_WATCH,	  /* with a file; the reply is a watch descriptor, with the inotify queue */
 	MESSAGE_UNWATCH,  /* watch_descriptor */
@@ -137,6 +142,7 @@ enum failure_stage {
 	FAILED_SYSCTL, /* `path` */
 	FAILED_STATUS, /* `entry` is the container's enum status, which does not allow the request */
 	FAILED_USER,
+	FAILED_SNAPSHOT, /* `path` is the whole message */
 };
 
 enum lock_action { LOCK_ACTION_SET, LOCK_ACTION_TEST, LOCK_ACTION_FLOCK };
@@ -172,6 +178,15 @@ enum settlement { SETTLED_KEPT, SETTLED_PASSED };
 
 /* How many of each may await their event. */
 enum { LOOKUPS_MAX = 128, CONNECTS_MAX = 4096 };
+
+struct snapshot_request {
+	/* To save. With either of the first two, that waits: from the container's start, or for its first
+	 * process's standard input to be read. */
+	uint64_t delay_ns;
+	bool at_input;
+	bool ends_sandbox; /* if it succeeds */
+	bool check_data;   /* to restore: the file may have been damaged since it was last read whole */
+};
 
 enum { MESSAGE_BODY_MAX = PATH_MAX + 64 };
 
@@ -211,6 +226,7 @@ struct message {
 			uint64_t timeout_ns; /* to exec, or 0 */
 			bool lends_streams;  /* to exec: they are revoked when the process ends */
 			struct guest_file_request files;
+			struct snapshot_request snapshot;
 		} control;
 		struct message_interface {
 			uint32_t index; /* on the host */
@@ -229,6 +245,7 @@ struct message {
 		struct message_ended {
 			int32_t wait_status;
 			uint32_t discarded_writes, layer_incomplete, git_failed, unanswered_port, timed_out;
+			uint32_t saved; /* a snapshot has ended it */
 		} ended;
 		struct message_guarded {
 			uint64_t serial;	/* which the reply repeats */
@@ -246,6 +263,11 @@ struct message {
 			int32_t pid; /* of a stub, or 0 for all */
 			uint32_t with_faults;
 		} resident;
+		struct message_pages {
+			uint64_t start, count;
+			int32_t pid;	       /* of a stub */
+			uint8_t written[4096]; /* a bit for each page that only that stub's memory holds */
+		} pages;
 		struct message_affinity {
 			int32_t pid, tid; /* of a stub, and of one of its threads */
 			cpu_set_t cpus;

@@ -23,5 +23,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 		features |= FOR_OWNERS;
 	if (sandbox_has_network(sandbox) || sandbox->box) /* which may publish a port later */
 		features |= FOR_NETWORK;
+	if (sandbox->snapshot || sandbox->restore)
+		features |= FOR_SNAPSHOTS;
 	return features;
 }

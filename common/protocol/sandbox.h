@@ -84,6 +84,8 @@ struct sandbox {
 	int ready; /* a socket that gets a MESSAGE_REPLY with the sentry's pid, once that is locked down; then
 		      -1 */
 
+	/* Each is NULL unless the first process, or the box, is to be saved or restored. */
+	struct snapshot_file *snapshot, *restore;
 	const char *platform; /* NULL for the default */
 	unsigned jail_tiers;  /* a bit for each that will do; the strongest that works is used */
 	uint64_t timeout_ns;  /* or 0 */

@@ -3,6 +3,7 @@
 #include "fs/host/system_file.h"
 #include "fs/host/untrusted.h"
 #include "fs/regular.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/state.h"
 
 static int fd_of(const struct file *f)
@@ -155,3 +156,5 @@ int host_fs_sync_all(struct filesystem *fs)
 {
 	return flush(host_node_of(fs->root->inode), host_syncfs);
 }
+
+SNAPSHOT_TYPE(file, host, &host_file_ops, file_snapshot_reopen);

@@ -3,6 +3,7 @@
 #include "fs/attr.h"
 #include "fs/image/inode.h"
 #include "fs/regular.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/state.h"
 #include "hostfilter/host.h"
 
@@ -177,3 +178,5 @@ int image_file_transfer(struct inode *inode, layer_sink *sink, void *context)
 	release_data(inode, d);
 	return err;
 }
+
+SNAPSHOT_TYPE(file, image, &image_file_ops, file_snapshot_reopen);

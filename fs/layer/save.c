@@ -131,7 +131,7 @@ static int write_file(struct saver *s, struct inode *inode, struct layer_entry *
 	if (file) {
 		entry->content_at = file->content_at;
 		entry->size = file->size;
-	} else if (bytes && bytes->origin.at) {
+	} else if (bytes && bytes->origin.at && !bytes->origin.in_snapshot) {
 		entry->flags |= LAYER_KEPT;
 		entry->content_at = bytes->origin.at;
 	}

@@ -12,6 +12,7 @@
 #include "fs/host/watch.h"
 #include "fs/overlay/inode.h"
 #include "fs/regular.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/xattr.h"
 
 void overlay_show(struct inode *inode, const struct statx *st)
@@ -349,3 +350,5 @@ struct overlay_status overlay_status_of(const struct inode *inode)
 					o->own_mode,
 					o->lower_nlink > 1 };
 }
+
+SNAPSHOT_TYPE(file, overlay, &overlay_file_ops, file_snapshot_reopen);

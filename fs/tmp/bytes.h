@@ -9,7 +9,8 @@
 struct tmp_origin {
 	int fd;
 	uint64_t at;
-	bool moved; /* see LAYER_MOVED */
+	bool moved;	  /* see LAYER_MOVED */
+	bool in_snapshot; /* and not in a layer */
 };
 
 enum tmp_place {

@@ -4,6 +4,7 @@
 #include "fs/attr.h"
 #include "fs/dentry.h"
 #include "fs/regular.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/tmp/node.h"
 #include "fs/tmp/room.h"
 
@@ -115,3 +116,5 @@ const struct file_ops tmp_file_ops = {
 	.sync = tmp_sync,
 	.seekable = true,
 };
+
+SNAPSHOT_TYPE(file, tmp, &tmp_file_ops, file_snapshot_reopen);

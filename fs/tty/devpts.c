@@ -8,6 +8,7 @@
 
 #include "common/heap.h"
 #include "fs/dentry.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/tmp/tmp.h"
 #include "fs/vfs.h"
 
@@ -191,4 +192,38 @@ int pts_name_open(struct caller *c, const struct pts_name *name, uint32_t flags,
 	f->flags &= ~O_NOCTTY;
 	*out = steal(f);
 	return 0;
+}
+
+static void *snapshot_instance(struct snapshot *s, void *object)
+{
+	struct filesystem *fs = object;
+	if (s->loading)
+		snapshot_try(s, pts_mount(s->caller, "", &fs), "mount devpts");
+	struct instance *pts = fs->data;
+	SNAP(s, "uid", pts->uid);
+	SNAP(s, "gid", pts->gid);
+	SNAP(s, "mode", pts->mode);
+	SNAP(s, "ptmx_mode", pts->ptmx_mode);
+	SNAP(s, "max", pts->max);
+	return fs;
+}
+
+SNAPSHOT_TYPE(filesystem, devpts, &pts_fs_type, snapshot_instance);
+
+void pts_name_snapshot(struct snapshot *s, struct pts_name *name, struct tty *tty)
+{
+	SNAP_IF(s, "name", name->tty) {
+		struct path path = snapshot_path(s, "path", &name->path);
+		uint32_t number = snap_up_to(s, "number", name->node.key, PTS_COUNT_MAX - 1);
+		SNAP(s, "locked", name->locked);
+		if (!s->loading)
+			continue;
+		struct instance *pts = path.mount->fs->data;
+		snap_check(s, path.mount->fs->type == &pts_fs_type && !tree_find(&pts->names, number),
+			   "number");
+		tty->rdev = makedev(PTS_MAJOR, number);
+		name->tty = tty;
+		name->path = path_get(&path);
+		tree_insert(&pts->names, &name->node, number);
+	}
 }

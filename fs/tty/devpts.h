@@ -30,3 +30,6 @@ int pts_name_open(struct caller *c, const struct pts_name *name, uint32_t flags,
 
 /* A file_opener. */
 int pts_open(struct caller *c, struct file *f);
+
+struct snapshot;
+void pts_name_snapshot(struct snapshot *s, struct pts_name *name, struct tty *tty);

@@ -5,6 +5,8 @@
 
 #include "common/heap.h"
 #include "fs/mount.h"
+#include "fs/snapshot/snapshot.h"
+#include "fs/tty/snapshot.h"
 
 struct pty {
 	struct tty tty;
@@ -312,3 +314,46 @@ int pty_open_slave(struct caller *c, struct file *master, uint32_t flags, struct
 	struct pty *pty = master->data;
 	return pts_name_open(c, &pty->name, flags, out);
 }
+
+static void *snapshot_pty(struct snapshot *s, void *object)
+{
+	struct pty *pty = object ? pty_of(object) : snapshot_made(s, kalloc(sizeof *pty));
+	if (s->loading)
+		tty_init(s->caller, &pty->tty, &pty_driver);
+	pts_name_snapshot(s, &pty->name, &pty->tty);
+	SNAP(s, "gone", pty->tty.gone);
+	snap_check(s, pty->tty.gone == !pty->name.tty, "gone");
+	SNAP_ABI(s, "size", pty->size);
+	SNAP(s, "packet_mode", pty->packet_mode);
+	SNAP(s, "slave_closed", pty->slave_closed);
+	ldisc_snapshot(s, &pty->ldisc);
+	tty_snapshot_session(s, &pty->tty);
+	return &pty->tty;
+}
+
+static void put_pty(void *object)
+{
+	tty_put(object);
+}
+
+const struct snapshot_kind pty_snapshot = { "pty", snapshot_pty, .put = put_pty };
+
+bool tty_is_pty(const struct tty *tty)
+{
+	return tty->driver == &pty_driver;
+}
+
+static void *snapshot_master(struct snapshot *s, void *object)
+{
+	struct file *f = file_snapshot_unopened(s, object);
+	struct tty *tty =
+		snapshot_ref(s, "pty", &pty_snapshot, SAVED(s, &((struct pty *)f->data)->tty), true);
+	if (s->loading) {
+		f->ops = &master_ops;
+		f->data = pty_of(tty_get(tty));
+		f->waiters = &pty_of(tty)->master_waiters;
+	}
+	return f;
+}
+
+SNAPSHOT_TYPE(file, pty_master, &master_ops, snapshot_master);

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "common/heap.h"
+#include "fs/tty/snapshot.h"
 
 #define NS_PER_DECISECOND (NS_PER_SEC / 10)
 
@@ -181,3 +182,28 @@ int tty_open_controlling(struct caller *c, struct file *f)
 	struct tty *tty = c->ops->jobs->controlling(c);
 	return tty ? tty_open(c, f, tty) : -ENXIO;
 }
+
+/* A file of a console comes back with no name, and as /dev/null if there is no console for it. */
+static void *snapshot_tty_file(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	struct tty *tty = snapshot_tty(s, "terminal", SAVED(s, file_tty(f)));
+	uint64_t hang_ups = snap_number(s, "hang_ups", ((struct tty_file *)f->data)->hang_ups);
+	uint32_t access = snap_up_to(s, "access", f->flags & O_ACCMODE, O_ACCMODE);
+	if (!tty)
+		return f ?: file_snapshot_null(s);
+	if (tty_is_pty(tty))
+		f = file_snapshot_unopened(s, f);
+	else if (s->loading)
+		f = snapshot_made(s, file_new_anon(s->caller, NULL, S_IFCHR | 0620, access));
+	if (s->loading) {
+		f->data = snapshot_made(
+			s, kmemdup(&(struct tty_file){ tty_get(tty), hang_ups }, sizeof(struct tty_file)));
+		f->ops = &tty_ops;
+		f->waiters = &tty->waiters;
+		tty->open_count++;
+	}
+	return f;
+}
+
+SNAPSHOT_TYPE(file, tty, &tty_ops, snapshot_tty_file);

@@ -21,6 +21,7 @@ struct tty {
 	uint64_t hang_ups; /* a file that was opened before the last one is dead */
 	int open_count;
 	bool gone, exclusive;
+	bool is_first_console; /* the container's first process was started on it */
 	dev_t rdev;
 	struct wait_queue waiters;
 };

@@ -168,6 +168,8 @@ const char *client_explain(const struct message *answer, const struct process_sp
 		return text_of("cannot mount %s: %s", *failure->path ? failure->path : "a grant", cause);
 	case FAILED_SYSCTL:
 		return text_of("the sysctl %s is not supported, or not with that value", failure->path);
+	case FAILED_SNAPSHOT:
+		return failure->path;
 	case FAILED_ASSERTION:
 		return text_of("internal error at %s; please report it", failure->what);
 	default:

@@ -54,6 +54,8 @@ struct options {
 	const char *timeout; /* as it was typed */
 	struct limits limits;
 	const char *disk_dir;
+	const char *snapshot, *snapshot_after, *restore; /* as they were typed */
+	int restore_fd; /* in place of `restore`: a snapshot that this process has had saved; or 0 */
 	struct report_options reports;
 	struct changes_options changes;
 	struct tools tools;

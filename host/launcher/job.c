@@ -7,6 +7,10 @@
 #include "host/error.h"
 #include "host/launcher/launcher.h"
 #include "host/launcher/stop_notice.h"
+#include "host/say.h"
+#include "host/snapshot/file.h"
+
+enum { LAST_NEWS_MAX = 16 };
 
 static bool is_catchable_stop(int signo)
 {
@@ -69,11 +73,26 @@ static void forward(struct job *job, int signo, enum signal_target target)
 		     &(struct message){ MESSAGE_SIGNAL, .signal = { signo, target } }, MSG_DONTWAIT);
 }
 
+/* Returns whether the news was of a snapshot. The guest runs on after a save that has failed. */
+static bool hear_of_snapshot(struct launcher *l, const struct message *news)
+{
+	if (news->type == MESSAGE_REPLY && l->sandbox->restore)
+		snapshot_file_mark_whole(l->sandbox->restore);
+	if (news->type != MESSAGE_FAILED || news->failure.stage != FAILED_SNAPSHOT || !news->failure.entry)
+		return news->type == MESSAGE_REPLY;
+	if (!l->outcome.save_failed)
+		say("%s", news->failure.path);
+	l->outcome.save_failed = true;
+	return true;
+}
+
 /* The process's end needs no answer here, since the sandbox ends with it. */
 static void on_news(struct watch *watch, uint32_t events)
 {
 	struct launcher *l = container_of(watch, struct launcher, connection);
 	struct message news = client_receive(watch->fd);
+	if (hear_of_snapshot(l, &news))
+		watch_arm(watch, POLLIN);
 	if (news.type != MESSAGE_STOPPED)
 		return;
 	if (!l->timed_out)
@@ -105,13 +124,23 @@ int job_start(struct launcher *l)
 	l->connection.ready = on_news;
 	watch_arm(&l->connection, POLLIN);
 	struct message create = { MESSAGE_CREATE, .control = { "", sandbox->container, sandbox->process } };
-	if (client_send_request(l->connection.fd, &create))
+	create.wants_reply = sandbox->restore && sandbox->restore->request.check_data;
+	if (snapshot_file_send(l->connection.fd, MESSAGE_RESTORE, sandbox->restore) ||
+	    client_send_request(l->connection.fd, &create) ||
+	    snapshot_file_send(l->connection.fd, MESSAGE_SAVE, sandbox->snapshot))
 		return -1;
 	return client_send_request(l->connection.fd, &(struct message){ MESSAGE_START, .control.id = "" });
 }
 
 void job_finish(struct launcher *l)
 {
+	bool has_snapshot = !l->sandbox->box && (l->sandbox->snapshot || l->sandbox->restore);
+	struct message news;
+	for (int left = LAST_NEWS_MAX;
+	     has_snapshot && left && !message_receive(l->connection.fd, &news, MSG_DONTWAIT); left--) {
+		message_close(&news);
+		hear_of_snapshot(l, &news);
+	}
 	watch_cancel(&l->connection);
 	stop_notice_finish();
 	group_probe_dismiss(&l->job.probe);

@@ -19,6 +19,7 @@ struct outcome {
 	uint32_t discarded_writes; /* a bit for each implicit grant that was written to */
 	bool layer_incomplete;
 	bool git_failed;
+	bool saved, save_failed;  /* for --snapshot */
 	uint16_t unanswered_port; /* on the guest's loopback, or 0 */
 	struct message_failure failure;
 	enum jail_tier tier;

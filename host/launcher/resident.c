@@ -144,3 +144,28 @@ int64_t serve_affinity(struct launcher *l, struct message *request, struct messa
 		return -ESRCH;
 	return sched_setaffinity(tid, sizeof request->affinity.cpus, &request->affinity.cpus) ? -errno : 0;
 }
+
+/* The file itself would tell a sentry that root has started where each page is in the host's memory. */
+int64_t serve_pages(struct launcher *l, struct message *request, struct message *reply)
+{
+	enum { PRESENT = 63, SWAPPED = 62, OF_FILE = 61, ENTRIES = 2048 };
+	const struct message_pages *asked = &request->pages;
+	pid_t stub;
+	int fd = asked->count > 8 * sizeof asked->written ? -EINVAL
+							  : open_in_stub(l, asked->pid, "pagemap", &stub);
+	if (fd < 0)
+		return fd;
+	uint64_t entries[ENTRIES], done = 0;
+	while (done < asked->count) {
+		size_t count = MIN(asked->count - done, ENTRIES);
+		off_t at = (off_t)((asked->start / PAGE_BYTES + done) * sizeof *entries);
+		if (host_pread(fd, entries, count * sizeof *entries, at, 0) !=
+		    (ssize_t)(count * sizeof *entries))
+			break;
+		for (const uint64_t *entry = entries; entry < entries + count; entry++, done++)
+			if (*entry >> SWAPPED & 1 || (*entry >> PRESENT && !(*entry >> OF_FILE & 1)))
+				reply->pages.written[done / 8] |= 1 << done % 8;
+	}
+	close(fd);
+	return done == asked->count ? 0 : -EIO;
+}

@@ -12,6 +12,7 @@ static int64_t serve_failed(struct launcher *l, struct message *request, struct 
 {
 	struct message_failure *failure = &request->failure;
 	failure->what[sizeof failure->what - 1] = '\0';
+	failure->path[sizeof failure->path - 1] = '\0';
 	/* A sentry that has run the guest must not talk its way into a second start, in a weaker tier. */
 	if (l->locked_down && failure->stage == FAILED_JAIL)
 		failure->stage = FAILED_KERNEL;
@@ -26,6 +27,7 @@ static int64_t serve_ended(struct launcher *l, struct message *request, struct m
 	l->outcome.kind = OUTCOME_ENDED;
 	l->outcome.wait_status = request->ended.wait_status;
 	l->outcome.discarded_writes = request->ended.discarded_writes;
+	l->outcome.saved = request->ended.saved;
 	l->outcome.git_failed = request->ended.git_failed;
 	l->outcome.unanswered_port = request->ended.unanswered_port;
 	l->outcome.layer_incomplete = request->ended.layer_incomplete;
@@ -48,6 +50,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_TRUST] = serve_trust,
 	[MESSAGE_RESIDENT] = serve_resident,
 	[MESSAGE_MAPPINGS] = serve_mappings,
+	[MESSAGE_PAGES] = serve_pages,
 	[MESSAGE_AFFINITY] = serve_affinity,
 	[MESSAGE_SAMPLE] = serve_sample,
 	[MESSAGE_LIMIT] = serve_limit,

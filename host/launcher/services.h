@@ -14,6 +14,7 @@ service serve_lock;			/* locks, for which the sentry has no call of its own: loc
 service serve_watch, serve_unwatch;	/* the host's inotify: watches.c */
 service serve_resident;			/* the stubs' memory, which only /proc knows: resident.c */
 service serve_mappings, serve_affinity; /* resident.c */
+service serve_pages;			/* resident.c */
 service serve_sample, serve_limit;	/* limit_monitor.c */
 service serve_layer;			/* the layers of --changes: host/changes/session.c */
 

@@ -3,6 +3,7 @@
 
 #include "common/heap.h"
 #include "net/ip/ports.h"
+#include "net/snapshot/snapshot.h"
 
 enum { GROUPS_MAX = 64, ECN_BITS = 3 };
 
@@ -256,4 +257,16 @@ int inet_get_option(struct caller *c, struct socket *s, int level, int name, str
 	if (level == SOL_IPV6 && s->family == AF_INET6)
 		return get_v6_option(inet_of(s), name, out);
 	return level == SOL_SOCKET || s->family == AF_INET6 ? -ENOPROTOOPT : -EOPNOTSUPP;
+}
+
+/* A group on an interface that this sandbox lacks has no traffic. */
+void inet_snapshot_groups(struct snapshot *s, struct inet_socket *inet)
+{
+	SNAP_LIST(s, "group", saved, &inet->groups, struct membership, link) {
+		struct membership one = saved ? *saved : (struct membership){ 0 };
+		SNAP_ABI(s, "address", one.group);
+		one.interface = snapshot_interface(s, inet->socket.ns, one.interface);
+		if (s->loading && one.interface)
+			list_append(&inet->groups, snapshot_made(s, kmemdup(&one, sizeof one)));
+	}
 }

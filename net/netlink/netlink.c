@@ -2,6 +2,7 @@
 #include "net/netlink/netlink.h"
 
 #include "net/options.h"
+#include "net/snapshot/snapshot.h"
 
 static const struct int_option plain_options[] = {
 	FLAG_OPTION(NETLINK_CAP_ACK, struct netlink_socket, short_acks),
@@ -178,3 +179,28 @@ int netlink_create(struct caller *c, struct net_ns *ns, int type, int protocol, 
 	*out = &netlink->socket;
 	return 0;
 }
+
+static void *snapshot_netlink(struct snapshot *s, void *object)
+{
+	struct socket identity, *socket = object;
+	socket_snapshot_identity(s, socket, &identity);
+	snap_check(s, identity.family == AF_NETLINK, "family");
+	if (s->loading)
+		snapshot_try(
+			s, netlink_create(s->caller, identity.ns, identity.type, identity.protocol, &socket),
+			"make a socket");
+	struct netlink_socket *netlink = netlink_of(socket);
+	socket_snapshot_fields(s, socket, &identity);
+	SNAP(s, "port", netlink->port);
+	SNAP(s, "groups", netlink->groups);
+	SNAP(s, "short_acks", netlink->short_acks);
+	SNAP(s, "extended_acks", netlink->extended_acks);
+	SNAP(s, "strict", netlink->strict);
+	SNAP(s, "want_info", netlink->want_info);
+	SNAP(s, "no_overrun_errors", netlink->no_overrun_errors);
+	SNAP(s, "broadcast_errors", netlink->broadcast_errors);
+	datagram_queue_snapshot(s, "reply", socket, &netlink->replies);
+	return socket;
+}
+
+SNAPSHOT_TYPE(socket, netlink, &netlink_ops, snapshot_netlink);

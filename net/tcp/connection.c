@@ -42,7 +42,7 @@ void tcp_end_deferral_late(struct timer *defer_timer)
 	tcp_end_deferral(container_of(defer_timer, struct tcp_socket, defer_timer));
 }
 
-static void defer(struct tcp_socket *listener, struct tcp_socket *tcp)
+void tcp_defer(struct tcp_socket *listener, struct tcp_socket *tcp)
 {
 	tcp->deferred_by = listener;
 	list_append(&listener->deferred, &tcp->accept_link);
@@ -183,7 +183,7 @@ struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *inte
 
 	interface->ns->counters.tcp_passive_opens++;
 	if (listener->options.defer_accept_s && listener->deferred_count <= tcp_base(listener)->backlog)
-		defer(listener, tcp);
+		tcp_defer(listener, tcp);
 	else
 		enqueue(listener, tcp);
 	return tcp;

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "common/heap.h"
+#include "net/snapshot/snapshot.h"
 #include "net/tcp/transport.h"
 
 enum {
@@ -327,3 +328,5 @@ struct inet_socket *tcp_new(struct net_ns *ns)
 	strcpy(tcp->options.congestion, ns->settings.tcp_reno ? "reno" : "cubic");
 	return &tcp->inet;
 }
+
+SNAPSHOT_TYPE(socket, tcp, &tcp_ops, tcp_snapshot_create, tcp_snapshot_link, tcp_snapshot_finish);

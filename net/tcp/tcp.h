@@ -80,3 +80,10 @@ void tcp_push(struct tcp_socket *tcp); /* ends any holding back, and lets the tr
 void tcp_push_late(struct timer *push_timer);
 void tcp_end_deferral(struct tcp_socket *tcp); /* queues it for accept, if it was deferred */
 void tcp_end_deferral_late(struct timer *defer_timer);
+
+void tcp_defer(struct tcp_socket *listener, struct tcp_socket *tcp);
+
+struct snapshot;
+void *tcp_snapshot_create(struct snapshot *s, void *object);
+void tcp_snapshot_link(struct snapshot *s, void *object);
+void tcp_snapshot_finish(struct snapshot *s, void *object);

@@ -7,6 +7,7 @@
 
 #include "net/ip/ports.h"
 #include "net/options.h"
+#include "net/snapshot/snapshot.h"
 
 static int udp_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags)
 {
@@ -132,3 +133,29 @@ struct inet_socket *udp_new(struct net_ns *ns, int protocol)
 	udp->inet.ports = protocol == IPPROTO_UDP ? &ns->udp_ports : &ns->icmp_ports;
 	return &udp->inet;
 }
+
+static void *snapshot_udp(struct snapshot *s, void *object)
+{
+	struct socket identity, *socket = object;
+	socket_snapshot_identity(s, socket, &identity);
+	bool is_icmp = identity.protocol == (identity.family == AF_INET ? IPPROTO_ICMP : IPPROTO_ICMPV6);
+	snap_check(s,
+		   identity.type == SOCK_DGRAM ? is_icmp || identity.protocol == IPPROTO_UDP
+					       : is_icmp && identity.type == SOCK_RAW,
+		   "protocol");
+	socket = socket ?: snapshot_made(s, udp_new(identity.ns, identity.protocol));
+	struct udp_socket *udp = udp_of(socket);
+	socket_snapshot_fields(s, socket, &identity);
+	inet_snapshot_fields(s, &udp->inet);
+	datagram_queue_snapshot(s, "received", socket, &udp->received);
+	datagram_queue_snapshot(s, "error", socket, &udp->errors);
+	SNAP(s, "filters_replies", udp->filters_replies);
+	SNAP(s, "cork", udp->cork);
+	SNAP_WITHIN(s, "segment_size", udp->segment_size, 0, UINT16_MAX);
+	SNAP(s, "takes_joined", udp->takes_joined);
+	if (udp->corked.data)
+		snapshot_refuse(s, "a datagram that UDP_CORK or MSG_MORE is holding back");
+	return socket;
+}
+
+SNAPSHOT_TYPE(socket, udp, &udp_ops, snapshot_udp);

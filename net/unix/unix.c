@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "net/options.h"
+#include "net/snapshot/snapshot.h"
 
 static struct unix_socket *add_to_namespace(struct unix_socket *u)
 {
@@ -307,3 +308,5 @@ int unix_create(struct net_ns *ns, int type, int protocol, struct socket **out)
 	*out = &u->socket;
 	return 0;
 }
+
+SNAPSHOT_TYPE(socket, local, &unix_ops, unix_snapshot_create, unix_snapshot_link, unix_snapshot_finish);

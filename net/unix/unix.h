@@ -94,3 +94,9 @@ struct unix_socket *unix_of_file(const struct file *f); /* NULL if it is somethi
 void unix_collect_garbage(void);
 /* The same, but only now and then while much is in flight, so that no close costs much on average. */
 void unix_collect_after_close(void);
+
+/* snapshot.c */
+struct snapshot;
+void *unix_snapshot_create(struct snapshot *s, void *object);
+void unix_snapshot_link(struct snapshot *s, void *object);
+void unix_snapshot_finish(struct snapshot *s, void *object);

@@ -227,3 +227,12 @@ uint64_t rewrite_jump_target(const uint8_t code[JUMP_BYTES], uint64_t addr)
 	memcpy(&displacement, code + 1, sizeof displacement);
 	return code[0] == OP_JUMP ? addr + JUMP_BYTES + displacement : 0;
 }
+
+void rewrite_bypass_stub(uint8_t *trampolines, uint64_t addr)
+{
+	const uint64_t target = addr + sizeof target;
+	static const uint8_t back[] = {
+		0x48, 0x8d, 0x49, -SYSCALL_BYTES, 0xff, 0xe1
+	}; /* lea -2(%rcx), %rcx; jmp *%rcx */
+	memcpy(mempcpy(trampolines, &target, sizeof target), back, sizeof back);
+}

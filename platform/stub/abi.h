@@ -7,7 +7,7 @@
  *   the image  at STUB_BASE: code and constants, the scratch page, and, read-only here, the requests and the
  *              the negative lookup cache
  *
- * with the host's vDSO somewhere above the slots. Slots, requests and the negative lookup cache are pieces of
+ * with the host's vDSO above those, at STUB_VDSO. Slots, requests and the negative lookup cache are pieces of
  * one memfd, the arena. The guest can write to its slots and to the scratch page, so nothing that matters is
  * kept there. */
 #pragma once
@@ -116,7 +116,7 @@ struct request_page {
  * from a stub that has yet to run guest code. */
 struct stub_reply {
 	int64_t value; /* a tracee's id; the result of requests; the first stub's vDSO */
-	int64_t pid;   /* of a new stub */
+	int64_t pid;   /* of a new stub; from the first, the sizes of the vDSO's mappings */
 };
 
 /* That the host refused a thread or a fork is told by the size of the message, which no guest can change. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #define STUB_BASE 0x7ff000000000
+#define STUB_VDSO (STUB_BASE + 0x40000000) /* snapshots hold this address, so it never changes */
 #define STUB_TEXT (STUB_BASE + 0x1000)
 #define STUB_SCRATCH (STUB_BASE + 0x3000)
 #define STUB_REQUESTS (STUB_BASE + 0x4000)

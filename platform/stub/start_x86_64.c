@@ -1,6 +1,7 @@
 /* Sets up the first stub, and defines the seccomp filters and message headers of every stub. This code has no
  * libc, and runs once: other stubs are forks. */
 #include <elf.h>
+#include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/futex.h>
@@ -148,6 +149,35 @@ static void catch_traps(void)
 		call(__NR_rt_sigaction, signals[i], (long)&action, 0, sizeof action.mask, 0, 0);
 }
 
+/* The host moves one of its own mappings only whole, which tells how many pages that has. It starts at `from`
+ * or, if `ends`, ends there. Returns the count, or 0. */
+static long move_special_mapping(uint64_t from, uint64_t to, bool ends)
+{
+	enum { PAGES_MAX = 32 };
+	long result = -EINVAL;
+	for (long pages = 1; pages <= PAGES_MAX && result == -EINVAL; pages++) {
+		long size = pages * PAGE_BYTES, back = ends ? size : 0;
+		result = stub_syscall(__NR_mremap, from - back, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+				      to - back, 0);
+		if (result > 0)
+			return pages;
+	}
+	return 0;
+}
+
+/* Moves the vDSO, and the mappings of its data just below it, to where every stub has them. Returns a byte
+ * for the pages of each, the vDSO's lowest; or 0 if the host has sealed them. */
+static uint64_t move_vdso(uint64_t vdso, uint64_t stack_end)
+{
+	uint64_t pieces = vdso ? move_special_mapping(vdso, STUB_VDSO, false) : 0, below = 0;
+	for (int shift = 8; pieces >> (shift - 8) && shift < 64 && vdso - below != stack_end; shift += 8) {
+		uint64_t pages = move_special_mapping(vdso - below, STUB_VDSO - below, true);
+		pieces |= pages << shift;
+		below += pages * PAGE_BYTES;
+	}
+	return pieces;
+}
+
 void stub_start(const uint64_t *stack)
 {
 	call(__NR_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0, 0);
@@ -160,10 +190,15 @@ void stub_start(const uint64_t *stack)
 	call(__NR_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, (long)&stub_filter, 0, 0,
 	     0);
 
-	*(volatile int64_t *)SCRATCH_AT(reply.value) = (int64_t)auxiliary_value(stack, AT_SYSINFO_EHDR);
+	/* The program's name is the last thing on a new stack. */
+	uint64_t vdso = auxiliary_value(stack, AT_SYSINFO_EHDR),
+		 end = page_up(auxiliary_value(stack, AT_EXECFN) + 1);
+	uint64_t pieces = move_vdso(vdso, end);
+	*(volatile int64_t *)SCRATCH_AT(reply.value) = (int64_t)(pieces ? STUB_VDSO : vdso);
+	*(volatile int64_t *)SCRATCH_AT(reply.pid) = (int64_t)pieces;
 	call(__NR_sendmsg, FD_SOCKET, (long)&reply_message, MSG_NOSIGNAL, 0, 0, 0);
 
-	/* The program's name is the last thing on a new stack, and 1 MiB below one nothing else is mapped. */
+	/* Within 1 MiB below a new stack nothing else is mapped. */
 	uint64_t bottom = page_down(stack) - (1 << 20);
-	stub_become_spawner(bottom, page_up(auxiliary_value(stack, AT_EXECFN) + 1) - bottom);
+	stub_become_spawner(bottom, end - bottom);
 }

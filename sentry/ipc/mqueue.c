@@ -5,6 +5,7 @@
 #include "common/heap.h"
 #include "net/netlink/netlink.h"
 #include "sentry/ipc/mqueue_file.h"
+#include "sentry/snapshot/snapshot.h"
 
 enum { COOKIE_WOKEN_UP = 1, COOKIE_REMOVED = 2 }; /* in its last byte */
 
@@ -181,3 +182,58 @@ static void release_inode(struct inode *inode)
 }
 
 const struct inode_ops mqueue_inode_ops = { .open = open_file, .release = release_inode };
+
+static void *snapshot_queue(struct snapshot *s, void *object)
+{
+	struct inode *inode = object;
+	struct filesystem *fs = snap_need(s, "fs", filesystem, inode->fs);
+	if (s->loading) {
+		inode = snapshot_made(s, inode_new(fs, &mqueue_inode_ops, S_IFREG));
+		inode->data = snapshot_made(s, kmemdup(&(struct mqueue){ inode }, sizeof(struct mqueue)));
+		snap_check(s, mqueue_put_back(inode->data), "fs");
+	}
+	struct mqueue *q = inode->data;
+	inode_snapshot_attributes(s, inode);
+	SNAP_WITHIN(s, "size", inode->size, 0, INT_MAX);
+	SNAP(s, "payer", q->payer);
+	SNAP_WITHIN(s, "messages_max", q->messages_max, 1, MQUEUE_MESSAGES_MAX);
+	SNAP_WITHIN(s, "message_bytes_max", q->message_bytes_max, 1, MQUEUE_MESSAGE_BYTES_MAX);
+	SNAP_TREE(s, "message", saved, &q->messages, struct mqueue_message, node) {
+		uint32_t priority = snap_up_to(s, "priority", MQ_PRIO_MAX - saved->node.key, MQ_PRIO_MAX - 1);
+		struct reader text = snap_bytes(s, "text", &saved->text[0], saved->size);
+		if (!s->loading)
+			continue;
+		snap_check(s, q->count < q->messages_max && text.left <= (size_t)q->message_bytes_max,
+			   "message");
+		struct mqueue_message *m = snapshot_made(s, kalloc(sizeof *m + text.left));
+		m->size = text.left;
+		reader_copy(&text, m->text, m->size);
+		tree_insert(&q->messages, &m->node, MQ_PRIO_MAX - priority);
+		q->count++;
+		q->bytes += m->size;
+	}
+	return inode;
+}
+
+SNAPSHOT_TYPE(inode, mqueue, &mqueue_inode_ops, snapshot_queue);
+
+static void link_queue_file(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	snap_check(s, f->ops == &queue_file_ops, "path");
+	struct mqueue *q = queue_of(f);
+	SNAP_IF(s, "notice", q->listener_file == f) {
+		q->listener_file = f;
+		SNAP_HOLD(s, "listener", pid, q->listener);
+		SNAP(s, "method", q->notice.method);
+		SNAP_WITHIN(s, "signal", q->notice.signo, 0, SIGNAL_MAX);
+		SNAP_ABI(s, "value", q->notice.value);
+		SNAP_HOLD(s, "socket", file, q->notice.socket);
+		SNAP_ABI(s, "cookie", q->notice.cookie);
+		const struct socket *socket = q->notice.socket ? socket_of(q->notice.socket) : NULL;
+		snap_check(s, q->listener && (!q->notice.socket || (socket && socket->family == AF_NETLINK)),
+			   "socket");
+	}
+}
+
+SNAPSHOT_TYPE(file, mqueue, &queue_file_ops, file_snapshot_reopen, link_queue_file);

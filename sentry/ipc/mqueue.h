@@ -38,3 +38,6 @@ struct mqueue_notice {
 
 /* NULL withdraws the process's request. Takes its own reference to the socket. May drop the kernel lock. */
 int mqueue_notify(struct task *t, struct file *f, const struct mqueue_notice *notice);
+
+struct snapshot;
+void mqueue_ns_snapshot(struct snapshot *s, struct ipc_ns *ns);

@@ -22,3 +22,6 @@ struct mqueue {
 };
 
 extern const struct inode_ops mqueue_inode_ops;
+
+/* For a restore: lists a queue in its file system. Returns false if that is of another type. */
+bool mqueue_put_back(struct mqueue *q);

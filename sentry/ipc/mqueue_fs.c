@@ -3,6 +3,7 @@
 #include "fs/dentry.h"
 #include "fs/vfs.h"
 #include "sentry/ipc/mqueue_file.h"
+#include "sentry/snapshot/snapshot.h"
 
 #define MQUEUE_MAGIC 0x19800202
 enum { MESSAGE_OVERHEAD = 96 }; /* what Linux charges for a message, besides its text */
@@ -77,19 +78,29 @@ static int remove_entry(struct caller *c, struct dentry *entry)
 	return 0;
 }
 
-/* Mounts the namespace's directory for the kernel's own use, if that is yet to be done. */
-static int prepare(struct caller *c, struct ipc_ns *ns)
+/* NULL for ENOMEM. */
+static struct filesystem *directory_new(struct caller *c)
 {
 	static const struct inode_ops root_ops = { .create = create, .remove = remove_entry };
-	if (ns->posix.root.mount)
-		return 0;
 	AUTO(filesystem) fs = filesystem_new(c, &mqueue_fs_type);
 	struct directory *dir = fs ? fs->data = kalloc(sizeof *dir) : NULL;
 	AUTO(inode) root = dir ? inode_new(fs, &root_ops, S_IFDIR | S_ISVTX | ACCESSPERMS) : NULL;
-	if (!root)
-		return -ENOMEM;
-	dir->limits = &ns->posix;
-	return filesystem_set_root(fs, root) ?: mount_internal(fs, &ns->posix.root);
+	return root && !filesystem_set_root(fs, root) ? steal(fs) : NULL;
+}
+
+static int give_directory(struct ipc_ns *ns, struct filesystem *fs)
+{
+	((struct directory *)fs->data)->limits = &ns->posix;
+	return mount_internal(fs, &ns->posix.root);
+}
+
+/* Mounts the namespace's directory for the kernel's own use, if that is yet to be done. */
+static int prepare(struct caller *c, struct ipc_ns *ns)
+{
+	if (ns->posix.root.mount)
+		return 0;
+	AUTO(filesystem) fs = directory_new(c);
+	return fs ? give_directory(ns, fs) : -ENOMEM;
 }
 
 static int mount_queues(struct caller *c, const char *options, struct filesystem **out)
@@ -154,4 +165,31 @@ int mqueue_unlink(struct task *t, const char *name)
 {
 	AUTO(fs_context) fs = NULL;
 	return enter(t, name, &fs) ?: vfs_unlink(&t->caller, &(struct pathname){ .fs = fs, .text = name });
+}
+
+static void *snapshot_directory(struct snapshot *s, void *object)
+{
+	return object ?: snapshot_made(s, directory_new(s->caller));
+}
+
+SNAPSHOT_TYPE(filesystem, mqueue, &mqueue_fs_type, snapshot_directory);
+
+/* A view that mounts the directory has made it already. */
+void mqueue_ns_snapshot(struct snapshot *s, struct ipc_ns *ns)
+{
+	struct filesystem *own = ns->posix.root.mount ? ns->posix.root.mount->fs : NULL;
+	struct filesystem *fs = snap_ref(s, "mqueue", filesystem, own);
+	if (!fs || fs == own)
+		return;
+	snap_check(s, fs->type == &mqueue_fs_type && !((struct directory *)fs->data)->limits, "mqueue");
+	mqueue_ns_release(&ns->posix);
+	snapshot_try(s, give_directory(ns, fs), "mount mqueue");
+}
+
+bool mqueue_put_back(struct mqueue *q)
+{
+	struct filesystem *fs = q->inode->fs;
+	if (fs->type == &mqueue_fs_type)
+		list_append(&((struct directory *)fs->data)->queues, &q->link);
+	return fs->type == &mqueue_fs_type;
 }

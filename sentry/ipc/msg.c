@@ -5,6 +5,7 @@
 
 #include "common/heap.h"
 #include "sentry/ipc/namespace.h"
+#include "sentry/snapshot/snapshot.h"
 
 struct msg {
 	struct list link;
@@ -216,3 +217,28 @@ ssize_t msg_receive(struct task *t, int id, gaddr_t addr, size_t size, long type
 	size = MIN(size, m->size);
 	return copy_out(t, addr, &m->type, sizeof m->type + size) ?: (ssize_t)size;
 }
+
+static void *snapshot_queue(struct snapshot *s, void *object)
+{
+	struct msg_queue *q = object ?: snapshot_made(s, kalloc(sizeof *q));
+	SNAP(s, "bytes_max", q->bytes_max);
+	SNAP(s, "send_time", q->send_time);
+	SNAP(s, "receive_time", q->receive_time);
+	SNAP_HOLD(s, "last_sender", pid, q->last_sender);
+	SNAP_HOLD(s, "last_receiver", pid, q->last_receiver);
+	SNAP_LIST(s, "message", saved, &q->messages, struct msg, link) {
+		long type = (long)snap_up_to(s, "type", saved->type, LONG_MAX);
+		struct reader text = snap_bytes(s, "text", &saved->text[0], saved->size);
+		if (!s->loading)
+			continue;
+		struct msg *m = snapshot_made(s, kalloc(sizeof *m + text.left));
+		*m = (struct msg){ .size = text.left, .type = type };
+		reader_copy(&text, m->text, m->size);
+		list_append(&q->messages, &m->link);
+		q->count++;
+		q->bytes += m->size;
+	}
+	return q;
+}
+
+SNAPSHOT_TYPE(ipc_object, queue, &msg_kind, snapshot_queue);

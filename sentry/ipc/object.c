@@ -3,6 +3,7 @@
 
 #include "common/heap.h"
 #include "sentry/ipc/namespace.h"
+#include "sentry/snapshot/snapshot.h"
 
 enum { INDEX_CYCLE_MIN = 64, SEQUENCE_COUNT = INT32_MAX / IPC_INDEX_COUNT };
 
@@ -222,3 +223,36 @@ void ipc_table_print(struct task *t, const struct ipc_table *table, struct buffe
 		table->kind->print(&status, out);
 	}
 }
+
+bool ipc_table_put_back(struct ipc_table *table, struct ipc_object *o)
+{
+	if (o->table || find_index(table, o->id))
+		return false;
+	ipc_object_get(o)->table = table;
+	tree_insert(&table->by_index, &o->index_node, o->id % IPC_INDEX_COUNT);
+	if (o->key != IPC_PRIVATE)
+		tree_insert(&table->by_key, &o->key_node, (uint32_t)o->key);
+	table->count++;
+	table->units += o->units;
+	return true;
+}
+
+static void *create_ipc_object(struct snapshot *s, void *object)
+{
+	struct ipc_object *o = object;
+	const struct snapshot_type *type = snapshot_type(s, SAVED(s, o->kind));
+	o = type->create(s, o);
+	o->kind = type->ops;
+	o->refs += s->loading;
+	SNAP_WITHIN(s, "id", o->id, 0, INT_MAX);
+	SNAP(s, "key", o->key);
+	SNAP(s, "uid", o->uid);
+	SNAP(s, "gid", o->gid);
+	SNAP(s, "creator_uid", o->creator_uid);
+	SNAP(s, "creator_gid", o->creator_gid);
+	SNAP(s, "mode", o->mode);
+	SNAP(s, "change_time", o->change_time);
+	return o;
+}
+
+SNAPSHOT_KIND(ipc_object, .create = create_ipc_object);

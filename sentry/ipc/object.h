@@ -86,6 +86,9 @@ DEFINE_AUTO(ipc_object);
 void ipc_object_hide(struct ipc_object *o);
 void ipc_object_remove(struct ipc_object *o);
 
+/* For a restore: lists it under the id and the key that it has. Returns false if those are taken. */
+bool ipc_table_put_back(struct ipc_table *table, struct ipc_object *o);
+
 /* Borrowed, or NULL. */
 struct ipc_object *ipc_find(const struct ipc_table *table, int id);
 

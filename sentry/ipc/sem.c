@@ -4,6 +4,7 @@
 
 #include "common/heap.h"
 #include "sentry/ipc/namespace.h"
+#include "sentry/snapshot/snapshot.h"
 
 enum { VALUE_MAX = 32767, BLOCKED = 1, END_OF_LIST = -1, NUMBER_SHIFT = 44 };
 
@@ -411,3 +412,43 @@ const struct ipc_kind sem_kind = {
 	.stat_any_command = SEM_STAT_ANY,
 	.info_command = SEM_INFO,
 };
+
+static void *snapshot_set(struct snapshot *s, void *object)
+{
+	struct sem_set *set = object;
+	size_t count = snap_up_to(s, "count", set->object.units, INT_MAX);
+	snap_check(s, count, "count");
+	set = set ?: snapshot_made(s, kalloc(sizeof *set + count * sizeof *set->sems));
+	set->object.units = count;
+	SNAP(s, "operation_time", set->operation_time);
+	SNAP_COUNT(s, "semaphore", i, count) {
+		snap_check(s, i < count, "semaphore");
+		SNAP_WITHIN(s, "value", set->sems[i].value, 0, VALUE_MAX);
+		SNAP_HOLD(s, "last_pid", pid, set->sems[i].last_pid);
+	}
+	return set;
+}
+
+SNAPSHOT_TYPE(ipc_object, semaphores, &sem_kind, snapshot_set);
+
+/* A loaded list has no references until its tasks take theirs. */
+static void *snapshot_undo_list(struct snapshot *s, void *object)
+{
+	struct sem_undo_list *list = object ?: snapshot_made(s, kalloc(sizeof *list));
+	SNAP_TREE(s, "undo", saved, &list->undos, struct sem_undo, node) {
+		struct ipc_object *o = snap_need(s, "set", ipc_object, &saved->set->object);
+		snap_check(s, o->kind == &sem_kind, "set");
+		struct sem_undo *undo =
+			saved ?: snapshot_made(s, own_undo(&(struct task){ .sem_undo = list }, set_of(o)));
+		snapshot_fixed(s, "adjustments", undo->adjustments, o->units * sizeof *undo->adjustments);
+	}
+	return list;
+}
+
+void sem_undo_snapshot(struct snapshot *s, struct task *t)
+{
+	static const struct snapshot_kind sem_undo_list_snapshot = { "sem_undo_list", snapshot_undo_list };
+	t->sem_undo = snap_ref(s, "sem_undo", sem_undo_list, t->sem_undo);
+	if (s->loading && t->sem_undo)
+		t->sem_undo->refs++;
+}

@@ -8,6 +8,7 @@
 #include "fs/vfs.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/mm.h"
+#include "sentry/snapshot/snapshot.h"
 
 struct segment {
 	struct ipc_object object; /* its units are pages */
@@ -227,3 +228,31 @@ long shm_control(struct task *t, int id, int command, gaddr_t addr)
 	struct ipc_object *o = ipc_find(table, id);
 	return o ? set_locked(t, o, command == SHM_LOCK) : -EINVAL;
 }
+
+static void *snapshot_segment(struct snapshot *s, void *object)
+{
+	struct segment *segment = object ?: snapshot_made(s, kalloc(sizeof *segment));
+	SNAP_HOLD(s, "memory", file, segment->memory);
+	snap_check(s, segment->memory && segment->memory->path.mount && inode_is_tmp(segment->memory->inode),
+		   "memory");
+	SNAP_WITHIN(s, "size", segment->size, 1, INT64_MAX - PAGE_BYTES);
+	segment->object.units = page_up(segment->size) / PAGE_BYTES;
+	SNAP(s, "attach_time", segment->attach_time);
+	SNAP(s, "detach_time", segment->detach_time);
+	SNAP_HOLD(s, "creator", pid, segment->creator);
+	SNAP_HOLD(s, "last_pid", pid, segment->last_pid);
+	return segment;
+}
+
+SNAPSHOT_TYPE(ipc_object, segment, &shm_kind, snapshot_segment);
+
+static void *snapshot_attachment(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	struct ipc_object *o = snap_need(s, "segment", ipc_object, &((struct segment *)f->data)->object);
+	bool writable = snap_flag(s, "writable", f->writable);
+	snap_check(s, o->kind == &shm_kind, "segment");
+	return f ?: snapshot_made(s, open_attachment(task_of(s->caller), segment_of(o), writable));
+}
+
+SNAPSHOT_TYPE(file, shm_attachment, &attachment_ops, snapshot_attachment);

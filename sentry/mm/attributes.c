@@ -1,5 +1,6 @@
 /* Changes the attributes of mapped ranges, for mprotect, madvise, mlock, mseal and msync. */
 #include "fs/vfs.h"
+#include "sentry/mm/restored.h"
 #include "sentry/mm/vma.h"
 
 /* Whole pages from an aligned address. Returns 0, -EINVAL, or `wrap_error` if the range wraps. */
@@ -150,7 +151,7 @@ static int punch_hole(struct caller *c, struct file *f, off_t offset, off_t size
 	return file_allocate(c, f, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, size);
 }
 
-static int apply_advice(struct mm *mm, uint64_t addr, uint64_t end, int advice)
+static int apply_advice(struct task *t, struct mm *mm, uint64_t addr, uint64_t end, int advice)
 {
 	const struct advice *kind = &advices[advice];
 	WITH_MUTEX(&mm->lock);
@@ -165,7 +166,9 @@ static int apply_advice(struct mm *mm, uint64_t addr, uint64_t end, int advice)
 		return -ENOMEM;
 	if (kind->discards)
 		paging_before_release(mm, end - addr);
-	int err = advise_host(mm, addr, end, advice);
+	int err = vma_any_flagged(mm, addr, end, VMA_RESTORED)
+			  ? mm_advise_restored(&t->caller, mm, addr, end, advice)
+			  : advise_host(mm, addr, end, advice);
 	bool taken = !err || err == -ENOMEM; /* the host skips holes, and then reports them */
 	change_flags(mm, addr, end, taken ? kind->set : 0, taken ? kind->clear : 0);
 	return err;
@@ -178,8 +181,8 @@ int mm_advise(struct task *t, struct mm *mm, uint64_t addr, uint64_t size, int a
 		report_unsupported(t, "advice", advice);
 		return -EINVAL;
 	}
-	int err =
-		range_end(addr, size, -EINVAL, &end) ?: apply_advice(mm, addr, MIN(end, mm_top(mm)), advice);
+	int err = range_end(addr, size, -EINVAL, &end)
+			  ?: apply_advice(t, mm, addr, MIN(end, mm_top(mm)), advice);
 	if (!err && advice == MADV_REMOVE)
 		err = for_shared_files(t, mm, addr, end, punch_hole);
 	return err ?: vma_run_end(mm, addr, end) < end ? -ENOMEM : 0;

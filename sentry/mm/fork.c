@@ -37,6 +37,10 @@ static int inherit(const struct mm *parent, struct mm *mm)
 	mm->barriers = parent->barriers;
 	mm->patches = parent->patches;
 	mm_set_exe(mm, parent->exe);
+	if (parent->restored.size)
+		buffer_append(&mm->restored, parent->restored.data, parent->restored.size);
+	if (mm->restored.failed)
+		return -ENOMEM;
 	tree_for_each(v, &parent->vmas, struct vma, node) {
 		if (v->flags & VMA_DONT_FORK)
 			continue;

@@ -56,6 +56,7 @@ void mm_put(struct mm *mm)
 	if (mm->exe)
 		inode_allow_write(mm->exe->inode);
 	file_put(mm->exe);
+	buffer_free(&mm->restored);
 	kfree(mm);
 }
 

@@ -1,4 +1,5 @@
 /* Moves and resizes mappings, for mremap(2). */
+#include "sentry/mm/restored.h"
 #include "sentry/mm/vma.h"
 
 struct remap {
@@ -19,15 +20,21 @@ static bool arguments_valid(const struct mm *mm, const struct remap *r, int flag
 }
 
 /* Moves or grows the range, which lies within one mapping. A size of 0 makes a second view of it. */
-static long move(struct mm *mm, const struct remap *r)
+static long move(struct task *t, const struct remap *r)
 {
+	struct mm *mm = t->mm;
 	AUTO(vma) moved = vma_copy(mm_find(mm, r->from), r->from, r->new_size);
 	if (!moved || mm->vma_count >= VMA_COUNT_MAX || vma_isolate(mm, r->from, r->from + r->size) ||
 	    vma_isolate(mm, r->to, r->to + r->new_size))
 		return -ENOMEM;
-	space_begin(mm->space);
-	space_remap(mm->space, r->from, r->size, r->to, r->new_size, r->keep_old);
-	long result = space_commit(mm->space);
+	long result;
+	if (moved->flags & VMA_RESTORED) {
+		result = mm_remap_restored(&t->caller, mm, moved, r->size, r->to, r->keep_old);
+	} else {
+		space_begin(mm->space);
+		space_remap(mm->space, r->from, r->size, r->to, r->new_size, r->keep_old);
+		result = space_commit(mm->space);
+	}
 	if (result >= 0) {
 		if (!r->keep_old && r->size)
 			vma_remove_range(mm, r->from, r->from + r->size);
@@ -78,5 +85,5 @@ long mm_remap(struct task *t, uint64_t addr, uint64_t size, uint64_t new_size, i
 	} else if (!must_move || r.to < MAP_MIN_ADDR || !vma_range_free(mm, r.to, r.new_size)) {
 		r.to = flags & MREMAP_MAYMOVE ? mm_place(mm, r.new_size, PAGE_BYTES) : 0;
 	}
-	return r.to ? move(mm, &r) : -ENOMEM;
+	return r.to ? move(t, &r) : -ENOMEM;
 }

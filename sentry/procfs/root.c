@@ -5,6 +5,7 @@
 #include "sentry/ipc/namespace.h"
 #include "sentry/procfs/cpu.h"
 #include "sentry/procfs/procfs.h"
+#include "sentry/snapshot/snapshot.h"
 #include "sentry/uts.h"
 
 static bool advance_to(struct pseudo *p, bool leaders_only)
@@ -142,3 +143,17 @@ const struct fs_type procfs_type = { .name = "proc",
 				     .mount = mount_proc,
 				     .release = release_proc,
 				     .user_mountable = true };
+
+static void *snapshot_proc(struct snapshot *s, void *object)
+{
+	struct filesystem *fs = object;
+	struct pid_ns *shown = snap_need(s, "pid_ns", pid_ns, (struct pid_ns *)fs->data);
+	if (s->loading) {
+		snapshot_try(s, mount_proc(s->caller, "", &fs), "mount proc");
+		pid_ns_put(fs->data);
+		fs->data = pid_ns_get(shown);
+	}
+	return fs;
+}
+
+SNAPSHOT_TYPE(filesystem, proc, &procfs_type, snapshot_proc);

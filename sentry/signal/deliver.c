@@ -154,3 +154,9 @@ void signal_deliver(struct task *t)
 		restore_mask(t);
 	} while (t->caller.interrupted && !t->caller.killed);
 }
+
+void signal_prepare_retry(struct task *t)
+{
+	restore_mask(t);
+	signal_recheck(t);
+}

@@ -6,6 +6,7 @@
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 #include "sentry/signal/internal.h"
+#include "sentry/snapshot/snapshot.h"
 #include "sentry/timers.h"
 
 #define SIGNALS_SYNCHRONOUS                                                                    \
@@ -286,4 +287,22 @@ bool signal_permitted(const struct task *t, const struct task *target, int signo
 	       mine->effective == theirs->real || mine->real == theirs->saved || mine->real == theirs->real ||
 	       capable_in(t->caller.cred, target->caller.cred->ns, CAP_KILL) ||
 	       (signo == SIGCONT && t->process->session == target->process->session);
+}
+
+void signal_queue_snapshot(struct snapshot *s, struct process *p, struct signal_queue *q)
+{
+	SNAP_IF(s, "pending_signals", q->pending) {
+		SNAP(s, "mask", q->pending);
+		SNAP_LIST(s, "signal", saved, &q->entries, struct queued_signal, link) {
+			struct queued_signal *entry = saved ?: snapshot_made(s, kalloc(sizeof *entry));
+			SNAP_ABI(s, "info", entry->info);
+			if (!s->loading)
+				continue;
+			int signo = entry->info.si_signo;
+			snap_check(s, signo >= 1 && signo <= SIGNAL_MAX && q->pending & SIGNAL_BIT(signo),
+				   "info");
+			list_append(&q->entries, &entry->link);
+			p->queued_signals++;
+		}
+	}
 }

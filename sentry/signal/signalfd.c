@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "common/heap.h"
+#include "sentry/snapshot/snapshot.h"
 #include "sentry/task.h"
 
 struct signalfd {
@@ -103,3 +104,12 @@ int signalfd_set_mask(struct file *f, sigmask_t mask)
 	wait_wake(f->waiters, POLLIN);
 	return 0;
 }
+
+static void *snapshot_signalfd(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	sigmask_t mask = snap_number(s, "mask", ((struct signalfd *)f->data)->mask);
+	return f ?: snapshot_made(s, signalfd_new(task_of(s->caller), mask, 0));
+}
+
+SNAPSHOT_TYPE(file, signalfd, &signalfd_ops, snapshot_signalfd);

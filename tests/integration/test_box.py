@@ -86,7 +86,7 @@ def test_create_takes_every_option_that_describes_a_sandbox(box: Box) -> None:
 
     with Boxes(box) as boxes:
         lacking = options(box.run("--help").stdout) - options(boxes("create", "--help").stdout)
-        check_equal({name for name in lacking if not name.startswith(("--list-", "--show-", "--apply-"))},
+        check_equal({name for name in lacking if not name.startswith(("--list-", "--show-", "--apply-", "--snapshot"))},
                     {"--only", "--except", "--doctor", "--version"})
         box.write("box.conf", "env = FROM=file\nmemory = 64M\n")
         described = boxes.create("--config", "box.conf", "--report", box.top / "report.json")

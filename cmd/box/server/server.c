@@ -6,6 +6,7 @@
 #include "host/client/client.h"
 #include "host/launcher/backlog.h"
 #include "host/network/publish.h"
+#include "host/snapshot/file.h"
 
 #define ACCEPT_RETRY_NS (50 * NS_PER_MS)
 #define FAREWELL_NS NS_PER_SEC
@@ -153,6 +154,8 @@ static void on_created(struct watch *watch, uint32_t events)
 	message_close(&answer);
 	if (answer.type != MESSAGE_REPLY || !l->locked_down || error_status())
 		return;
+	if (l->sandbox->restore && l->sandbox->restore->request.check_data)
+		snapshot_file_mark_whole(l->sandbox->restore);
 	watch_arm(&box->listener, POLLIN);
 	if (box->owner.fd >= 0)
 		watch_arm(&box->owner, POLLIN);
@@ -173,7 +176,8 @@ static void start(struct box_hooks *hooks, struct launcher *l)
 	l->connection.ready = on_created;
 	watch_arm(&l->connection, POLLIN);
 	struct message create = { MESSAGE_CREATE, .control = { "", sandbox->container, sandbox->process } };
-	client_send_request(l->connection.fd, &create);
+	if (!snapshot_file_send(l->connection.fd, MESSAGE_RESTORE, sandbox->restore))
+		client_send_request(l->connection.fd, &create);
 }
 
 static void fail_unanswered(struct connection *c)

@@ -381,3 +381,14 @@ void context_set_fpu(struct context *c, const struct fpu *fpu)
 	else
 		fpu_reset(&c->fpu);
 }
+
+long space_pool_vacate_vdso(struct space_pool *pool, uint64_t addr)
+{
+	return -ENOSYS;
+}
+
+int space_pool_map_vdso(struct space_pool *pool, const struct space_file *file, uint64_t vdso_size,
+			uint64_t size)
+{
+	return -ENOSYS;
+}

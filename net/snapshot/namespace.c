@@ -1,0 +1,107 @@
+/* Network namespaces in a snapshot: their settings, their loopback interface, and the guest's routes. */
+#include "net/namespace.h"
+
+#include "net/interface.h"
+#include "net/ip/route.h"
+#include "net/snapshot/snapshot.h"
+
+static void settings_fields(struct snapshot *s, struct net_settings *settings)
+{
+	SNAP_WITHIN(s, "backlog_max", settings->backlog_max, 0, INT_MAX);
+	SNAP_WITHIN(s, "send_buffer_default", settings->send_buffer_default, 1, INT_MAX);
+	SNAP_WITHIN(s, "receive_buffer_default", settings->receive_buffer_default, 1, INT_MAX);
+	SNAP_WITHIN(s, "send_buffer_max", settings->send_buffer_max, 1, INT_MAX);
+	SNAP_WITHIN(s, "receive_buffer_max", settings->receive_buffer_max, 1, INT_MAX);
+	SNAP_WITHIN(s, "first_ephemeral_port", settings->ephemeral_ports[0], 1, UINT16_MAX);
+	SNAP_WITHIN(s, "last_ephemeral_port", settings->ephemeral_ports[1], settings->ephemeral_ports[0],
+		    UINT16_MAX);
+	SNAP(s, "first_unprivileged_port", settings->first_unprivileged_port);
+	SNAP_ABI(s, "ping_groups", settings->ping_groups);
+	SNAP(s, "bind_v6_only", settings->bind_v6_only);
+	SNAP(s, "default_ttl", settings->default_ttl);
+	SNAP(s, "keep_alive_idle_s", settings->keep_alive_idle_s);
+	SNAP(s, "keep_alive_interval_s", settings->keep_alive_interval_s);
+	SNAP(s, "keep_alive_probes", settings->keep_alive_probes);
+	SNAP(s, "unix_datagram_backlog", settings->unix_datagram_backlog);
+	SNAP_ABI(s, "bind_anywhere", settings->bind_anywhere);
+	SNAP(s, "ignore_echo", settings->ignore_echo);
+	SNAP_ABI(s, "ipv6_disabled", settings->ipv6_disabled);
+	SNAP_ABI(s, "tcp_receive_buffer", settings->tcp_receive_buffer);
+	SNAP_ABI(s, "tcp_send_buffer", settings->tcp_send_buffer);
+	SNAP(s, "tcp_tunes_receive_buffer", settings->tcp_tunes_receive_buffer);
+	SNAP(s, "tcp_unsent_low_water", settings->tcp_unsent_low_water);
+	SNAP(s, "tcp_syn_retries", settings->tcp_syn_retries);
+	SNAP(s, "tcp_syn_ack_retries", settings->tcp_syn_ack_retries);
+	SNAP(s, "tcp_retries", settings->tcp_retries);
+	SNAP(s, "tcp_fin_timeout_s", settings->tcp_fin_timeout_s);
+	SNAP(s, "tcp_half_open_max", settings->tcp_half_open_max);
+	SNAP(s, "tcp_survives_floods", settings->tcp_survives_floods);
+	SNAP(s, "tcp_abort_on_overflow", settings->tcp_abort_on_overflow);
+	SNAP(s, "tcp_time_wait_max", settings->tcp_time_wait_max);
+	SNAP(s, "tcp_sack", settings->tcp_sack);
+	SNAP(s, "tcp_timestamps", settings->tcp_timestamps);
+	SNAP(s, "tcp_window_scaling", settings->tcp_window_scaling);
+	SNAP(s, "tcp_fast_open", settings->tcp_fast_open);
+	SNAP(s, "tcp_reno", settings->tcp_reno);
+}
+
+static void prefix_fields(struct snapshot *s, struct ip_prefix *prefix)
+{
+	SNAP_ABI(s, "address", prefix->address);
+	SNAP_WITHIN(s, "prefix_length", prefix->length, 0, ip_bits(prefix->address));
+}
+
+static void loopback_fields(struct snapshot *s, struct interface *loopback)
+{
+	SNAP(s, "flags", loopback->flags);
+	SNAP_WITHIN(s, "mtu", loopback->mtu, ETH_MIN_MTU, ETH_MAX_MTU + 1);
+	SNAP(s, "ipv6_disabled", loopback->ipv6_disabled);
+	for (const struct interface_address *own;
+	     s->loading && (own = list_first(&loopback->addresses, struct interface_address, link));)
+		interface_remove_address(loopback, own->prefix.address);
+	SNAP_LIST(s, "address", address, &loopback->addresses, struct interface_address, link) {
+		struct ip_prefix prefix = address ? address->prefix : (struct ip_prefix){ 0 };
+		prefix_fields(s, &prefix);
+		if (s->loading)
+			snapshot_try(s, interface_add_address(loopback, prefix), "give loopback an address");
+	}
+}
+
+struct interface *snapshot_interface(struct snapshot *s, struct net_ns *ns, const struct interface *interface)
+{
+	return interface_by_index(ns,
+				  (int)snap_up_to(s, "interface", interface ? interface->index : 0, INT_MAX));
+}
+
+static void route_fields(struct snapshot *s, struct net_ns *ns, struct route route)
+{
+	prefix_fields(s, &route.destination);
+	SNAP_ABI(s, "gateway", route.gateway);
+	SNAP_ABI(s, "source", route.source);
+	route.interface = snapshot_interface(s, ns, route.interface);
+	SNAP(s, "metric", route.metric);
+	SNAP(s, "type", route.type);
+	SNAP(s, "protocol", route.protocol);
+	if (s->loading)
+		snapshot_try(s, route.interface ? route_add(&route) : -ENODEV,
+			     "add a route that the guest had added");
+}
+
+static void *create_net_ns(struct snapshot *s, void *object)
+{
+	struct net_ns *ns = object;
+	struct user_ns *owner = snap_need(s, "owner", user_ns, ns->owner);
+	ns = ns ?: snapshot_made(s, net_ns_new(owner));
+	SNAP(s, "id", ns->id);
+	SNAP_IF(s, "loopback", true)
+		loopback_fields(s, ns->loopback);
+	SNAP_IF(s, "settings", true)
+		settings_fields(s, &ns->settings);
+	SNAP_LIST(s, "route", route, &ns->routes, struct route, link) {
+		SNAP_IF(s, "added", route->protocol)
+			route_fields(s, ns, route ? *route : (struct route){ 0 });
+	}
+	return ns;
+}
+
+SNAPSHOT_KIND(net_ns, .create = create_net_ns);
