@@ -39,6 +39,9 @@ _sentry_run() {
 		choices=(-W 'never missing always')
 	elif [[ $option = --jail ]]; then
 		choices=(-W 'auto namespaces landlock none')
+	elif [[ $option = --secret ]]; then
+		choices=(-e -S @)
+		compopt -o nospace 2>/dev/null
 	elif [[ ! $option && $word = -* ]]; then
 		choices=(-W "${names[*]}")
 	elif [[ ! $option || $option = --tool ]]; then

@@ -65,8 +65,9 @@ static void take_allow_net(struct options *o, const struct cli_option *option, c
 static void take_secret(struct options *o, const struct cli_option *option, const char *value)
 {
 	const struct secret_option *secret = http_add_secret(o, value, option->number);
-	if (secret && secret->file && S_ISREG(path_mode(secret->file, 0)) && realpath(secret->file, NULL))
-		add_grant(o, VIEW_HIDE, secret->file, NULL);
+	const char *file = secret && secret->file ? realpath(secret->file, NULL) : NULL;
+	if (file && S_ISREG(path_mode(file, 0)))
+		add_grant(o, VIEW_HIDE, file, NULL);
 }
 
 static void take_allow_http(struct options *o, const struct cli_option *option, const char *value)
@@ -267,7 +268,7 @@ static const struct cli_option table[] = {
 	{ "secret", 0, "NAME@HOST",
 	  "give a placeholder for $NAME, which becomes its value only at HOST[:PORT]", take_secret, false,
 	  .effect = CONFIG_WEAKENS },
-	{ "secret-file", 0, "NAME@HOST=FILE", "the same, with the value from a file", take_secret, true,
+	{ "secret-file", 0, "SPEC", "NAME@HOST[:PORT]=FILE: the same, with the value from a file", take_secret, true,
 	  .effect = CONFIG_WEAKENS },
 	{ "ca-bundle", 0, "FILE", "trust these certificate authorities too", take_ca_bundle,
 	  LIST(http.bundles), .effect = CONFIG_WEAKENS },

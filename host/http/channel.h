@@ -19,6 +19,7 @@ enum proxy_kind { PROXY_NONE, PROXY_HTTP, PROXY_HTTPS, PROXY_KIND_COUNT };
 
 enum http_message_type {
 	/* To the helper. */
+	HTTP_WAKE,   /* start now, if it has yet to */
 	HTTP_RELAY,  /* with the guest's socket and, unless `text` says why there is none, the server's */
 	HTTP_TUNNEL, /* with a socket to a proxy, which is to connect it to the host */
 	HTTP_FINISH, /* send on what the guest has written, and exit */

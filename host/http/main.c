@@ -112,7 +112,7 @@ static void take_messages(void)
 	int err;
 	while (!(err = http_message_receive(HELPER_SOCKET_FD, &m, MSG_DONTWAIT))) {
 		helper.finishing |= m.type == HTTP_FINISH;
-		struct connection *c = m.type == HTTP_FINISH ? NULL : connection_new(&m);
+		struct connection *c = m.fd_count ? connection_new(&m) : NULL;
 		http_message_close(&m);
 		helper.connection_count += c != NULL;
 		if (c && !(watch(c, GUEST) && watch(c, SERVER)))

@@ -19,7 +19,7 @@
 #define START_GRACE_NS (30 * NS_PER_SEC)
 #define FINISH_GRACE_NS (5 * NS_PER_SEC)
 
-enum { MESSAGES_PER_TURN = 64 };
+enum { MESSAGES_PER_TURN = 64, START_DELAY_MS = 20 };
 
 extern const char http_image[], http_image_end[];
 
@@ -125,6 +125,8 @@ int64_t serve_trust(struct launcher *l, struct message *request, struct message 
 	uint32_t file = request->trust_file;
 	if (file >= TRUST_FILE_COUNT || !l->sandbox->network.cover_count || !helper->process.pid)
 		return -EINVAL;
+	if (!helper->trust_count)
+		http_helper_send(l, &(struct http_message){ HTTP_WAKE });
 	uint64_t deadline = deadline_after(START_GRACE_NS);
 	while (file >= helper->trust_count)
 		if (!hear_before(l, deadline))
@@ -134,9 +136,11 @@ int64_t serve_trust(struct launcher *l, struct message *request, struct message 
 	return reply->has_fd ? 0 : -EMFILE;
 }
 
-/* With a time zone in its environment, libc does not look for a file of them. */
+/* Its start takes longer than the sandbox's, so it keeps out of the way until it is first needed or the
+ * guest is well under way. With a time zone in its environment, libc does not look for a file of them. */
 static _Noreturn void become_helper(void)
 {
+	poll(&(struct pollfd){ HELPER_SOCKET_FD, POLLIN }, 1, START_DELAY_MS);
 	int image = memfd_create("sentry-http", MFD_CLOEXEC | MFD_EXEC);
 	if (image < 0 && errno == EINVAL)
 		image = memfd_create("sentry-http", MFD_CLOEXEC);

@@ -6,6 +6,7 @@ targets = {
   'config': ['command', 'json'],
   'dns': [],
   'elf': ['machine'],
+  'http': [],
   'image_index': ['image'],
   'image_unpack': ['image'],
   'launcher': ['command'],
@@ -69,11 +70,12 @@ foreach name, needs : targets
   foreach function : wraps
     link_args += '-Wl,--wrap=' + function
   endforeach
+  own_libraries = name == 'http' ? http_for_tests : []
   if fuzzing
     executable(name, name + '.c', include_directories: root_include, link_whole: whole,
-      link_with: [commands, program_libraries], link_args: link_args, dependencies: [jansson, dependency('libseccomp'),
+      link_with: [commands, program_libraries], link_args: link_args, dependencies: [own_libraries, jansson, dependency('libseccomp'),
         resolv, name == 'image_unpack' ? image_dependencies : []])
   else
-    static_library('fuzz-' + name, name + '.c', include_directories: root_include)
+    static_library('fuzz-' + name, name + '.c', include_directories: root_include, dependencies: own_libraries)
   endif
 endforeach

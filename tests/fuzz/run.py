@@ -29,7 +29,7 @@ def prepare(build: Path, target: Path, corpus: str) -> tuple[Path, list[str | Pa
     for folder in (corpus, "findings"):
         (home / folder).mkdir(parents=True, exist_ok=True)
     seeds = SOURCES.glob(f"seeds/{target.name}")
-    size = 16384 if target.name in ("syscalls", "config", "profile") else 1024
+    size = 16384 if target.name in ("syscalls", "http", "config", "profile") else 1024
     return home, [target, f"-max_len={size}", f"-timeout={INPUT_SECONDS_MAX}", f"-artifact_prefix={home}/findings/",
                   "-len_control=0", "-entropic=0", "-close_fd_mask=3", "-detect_leaks=0", corpus, *seeds]
 

@@ -29,3 +29,6 @@ foreach unit : ['ip', 'tcp']
   executable(unit, unit + '.c', 'simulation.c', include_directories: root_include, link_with: kernel,
     dependencies: check)
 endforeach
+
+executable('http', 'http.c', include_directories: root_include, link_with: program_libraries,
+  dependencies: [check, http_for_tests])
