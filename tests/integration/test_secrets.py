@@ -15,7 +15,9 @@ from urllib.parse import quote
 
 from tests.box import ROOT, Box, Process, Result, Skip, Word, check, check_equal, descendants, heavy, in_both_tiers
 from tests.box import in_every_jail, wait_until
+from tests.images import file, local_image, symlink
 from tests.integration.api_server import ALIAS, LARGE_BYTES, Api, make_certificate
+from tests.integration.boxes import Boxes
 
 SECRET = "sk-live/Qm7+vX2pLw9ZrT4bN8cY1hK6="
 CURL = "curl -sS --max-time 20"
@@ -426,3 +428,33 @@ def test_a_root_tree_keeps_its_own_authorities_and_saves_none_of_ours(box: Box) 
         world.run(*options, f"echo new >{path}.new && /busybox mv {path}.new {path} && /busybox cat {path}").expect(
             "new\n")
         check(world.run(*options, f"/busybox cat {path}").stdout.startswith("new\n"), "the guest's list was lost")
+
+
+def test_an_image_trusts_the_authority_whatever_lists_it_has(box: Box) -> None:
+    with served(box) as world:
+        own = make_certificate(box.top, "own")[0].read_text()
+        alpine = local_image(box, [file("etc/ssl/certs/ca-certificates.crt", own), symlink("run", "tmp"),
+                                   symlink("etc/ssl/cert.pem", "certs/ca-certificates.crt"),
+                                   file("opt/jdk/lib/security/cacerts", "theirs")], name="lists")
+        options: list[Word] = [world.secret, "-q", "-e", "JAVA_HOME=/opt/jdk", "--image"]
+        added, system, bundle, store = world.shell(
+            "for list in $NODE_EXTRA_CA_CERTS /etc/ssl/cert.pem $SSL_CERT_FILE; do cat $list; echo @; done; "
+            "head -c 200 $JAVA_HOME/lib/security/cacerts", *options, alpine).expect().stdout.split("@\n", 3)
+        check_equal((added.count("BEGIN"), system, bundle), (2, f"{own}\n{added}", f"{own}\n{added}"))
+        check("X.509" in store, store)
+        # This one has no list at all. It borrows the host's curl.
+        grants = [word for path in ("/usr", "/lib", "/lib64") if Path(path).exists() for word in ("--ro", path)]
+        world.shell(f"/usr/bin/{SEND} $URL", *grants, *options, local_image(box)).expect("ok\n")
+        check_equal(world.keys(), [SECRET])
+
+
+@in_every_jail
+def test_a_box_has_secrets_and_rules(box: Box) -> None:
+    with served(box) as world, Boxes(box) as boxes:
+        box.environment["KEY"] = SECRET
+        boxes.create(world.secret, "--ca-bundle", world.authority, f"--allow-http=GET {world.api.host}/echo")
+        del box.environment["KEY"]
+        result = boxes.sh(f"{SEND} {world.api.url}/echo; env").expect()
+        check_equal(world.keys(), [SECRET])
+        check(SECRET not in result.stdout + boxes("inspect", "--json", "b").stdout, result)
+        boxes.sh(f"{STATUS} {world.api.url}/closed").complains(0, "--allow-http").expect("403 ", stderr=None)
