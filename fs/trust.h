@@ -6,7 +6,7 @@
 #include "common/protocol/trust.h"
 #include "fs/inode.h"
 
-enum { COVERS_MAX = 16 };
+enum { COVERS_MAX = 24 };
 
 struct trust_covers {
 	struct lazy_cover {

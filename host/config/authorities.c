@@ -86,16 +86,29 @@ static void cover_java(const struct environment *env, struct sandbox *sandbox)
 	}
 }
 
+/* A list that the variable names already is extended instead, unless it is one of the project's files. */
+static void point_at(struct environment *env, struct sandbox *sandbox, const char *variable, const char *path)
+{
+	const char *own = environment_get(env, variable);
+	environment_set_default(env, variable, path);
+	if (!own || *own != '/')
+		return;
+	const struct view_entry *owner =
+		&layout_owner(&sandbox->layout, layout_look_up(&sandbox->layout, own).path)->entry;
+	if (owner->kind == VIEW_SYSTEM || !strcmp(owner->path, "/"))
+		cover(&sandbox->network, own, COVER_SYSTEM);
+}
+
 void authorities_show(struct options *o, struct sandbox *sandbox)
 {
 	struct network_grants *network = &sandbox->network;
-	for (size_t i = 0; i < ARRAY_SIZE(bundle_variables); i++)
-		environment_set_default(&o->environment, bundle_variables[i], BUNDLE);
-	for (size_t i = 0; i < ARRAY_SIZE(added_variables); i++)
-		environment_set_default(&o->environment, added_variables[i], ADDED);
 	for (size_t i = 0; i < ARRAY_SIZE(system_bundles); i++)
 		cover(network, system_bundles[i], COVER_SYSTEM);
 	cover(network, BUNDLE, COVER_BUNDLE);
 	cover(network, ADDED, COVER_ADDED);
 	cover_java(&o->environment, sandbox);
+	for (size_t i = 0; i < ARRAY_SIZE(bundle_variables); i++)
+		point_at(&o->environment, sandbox, bundle_variables[i], BUNDLE);
+	for (size_t i = 0; i < ARRAY_SIZE(added_variables); i++)
+		point_at(&o->environment, sandbox, added_variables[i], ADDED);
 }

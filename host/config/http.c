@@ -82,12 +82,17 @@ int http_check(const struct options *o)
 					 "server by its address; allow the other hosts by name",
 					 http->rules.list[i]);
 	}
-	for (const struct secret_option *s = http->secrets; s < http->secrets + http->secret_count; s++)
+	for (const struct secret_option *s = http->secrets; s < http->secrets + http->secret_count; s++) {
+		if (environment_get(&o->environment, s->name))
+			return error_set(
+				"%s is a secret, so -e and --env-file must not set it too; drop it there",
+				s->name);
 		for (const struct secret_option *earlier = http->secrets; earlier < s; earlier++)
 			if (!strcmp(s->name, earlier->name) && !same_source(s, earlier))
 				return error_set(
 					"the secret %s has two sources; give it one, or use two names",
 					s->name);
+	}
 	return 0;
 }
 
@@ -190,9 +195,6 @@ static bool holds_value(const char *text, const struct secret_value *value)
 static int check_not_given(const struct options *o, const struct secret_option *secret,
 			   const struct secret_value *value)
 {
-	if (environment_get(&o->environment, secret->name))
-		return error_set("%s is a secret, so -e and --env-file must not set it too; drop it there",
-				 secret->name);
 	if (value->size < PLACEHOLDER_BYTES_MIN)
 		return 0;
 	for (char **word = o->command; word && *word; word++)

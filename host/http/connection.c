@@ -149,8 +149,8 @@ static bool await_greeting(struct connection *c)
 	}
 	c->site.tls = true;
 	c->state = GREETING_GUEST;
-	if (c->site.proxy)
-		fail(c, "cannot reach", "the proxy passes only plain HTTP to that port");
+	if (c->site.proxy) /* it has made no tunnel, and the user has been told if it refused one */
+		return false;
 	return peer_start_tls(guest, SSL_new(contexts[GUEST])) && SSL_set_app_data(guest->ssl, c) &&
 	       authority_certify(guest->ssl, c->site.host);
 }

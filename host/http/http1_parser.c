@@ -52,6 +52,7 @@ static int on_target(llhttp_t *llhttp)
 	if (parser->value.size && memchr(parser->value.data, '\t', parser->value.size))
 		return -1;
 	queue_printf(&parser->name, ":path");
+	parser->has_target = true;
 	head_add(&parser->fields, ":method", llhttp_method_name(llhttp->method));
 	return on_field(llhttp);
 }
@@ -60,12 +61,6 @@ static int on_reason(llhttp_t *llhttp)
 {
 	queue_printf(&parser_of(llhttp)->name, ":reason");
 	return on_field(llhttp);
-}
-
-static int on_begin(llhttp_t *llhttp)
-{
-	parser_of(llhttp)->begun = true;
-	return 0;
 }
 
 static int on_head(llhttp_t *llhttp)
@@ -99,7 +94,6 @@ static int on_end(llhttp_t *llhttp)
 }
 
 static const llhttp_settings_t callbacks = {
-	.on_message_begin = on_begin,
 	.on_url = on_value,
 	.on_url_complete = on_target,
 	.on_status = on_value,
@@ -127,8 +121,28 @@ void http1_parser_start(struct http1_parser *parser, llhttp_type_t type,
 	llhttp_init(&parser->llhttp, type, &callbacks);
 }
 
+/* Clients such as curl send a query's UTF-8 as it is. llhttp's strict mode takes it only in escapes. */
+static bool escape_target(struct http1_parser *parser, struct queue *in)
+{
+	for (size_t at = 0; at < in->size && in->data[at] != '\n';) {
+		char escape[sizeof "%FF"];
+		uint8_t byte = in->data[at++];
+		if (isascii(byte))
+			continue;
+		sprintf(escape, "%%%02X", byte);
+		if (llhttp_execute(&parser->llhttp, in->data, at - 1) ||
+		    llhttp_execute(&parser->llhttp, escape, strlen(escape)))
+			return false;
+		queue_drop(in, at);
+		at = 0;
+	}
+	return true;
+}
+
 bool http1_parser_feed(struct http1_parser *parser, struct queue *in)
 {
+	if (parser->llhttp.type == HTTP_REQUEST && !parser->has_target && !escape_target(parser, in))
+		return false;
 	llhttp_errno_t result = llhttp_execute(&parser->llhttp, in->data, in->size);
 	if (result == HPE_PAUSED)
 		queue_drop(in, llhttp_get_error_pos(&parser->llhttp) - in->data);

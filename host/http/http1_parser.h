@@ -18,7 +18,7 @@ struct http1_parser {
 	llhttp_t llhttp;
 	const struct http1_handlers *handlers;
 	struct head fields;
-	bool begun, complete;
+	bool has_target, complete;
 	bool skips_body;	  /* the handler of the head sets it for a response that cannot have one */
 	bool stopped;		  /* by a handler */
 	struct queue name, value; /* of the field that is being read */

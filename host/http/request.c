@@ -39,10 +39,14 @@ static bool rule_is_for(const struct http_rule *rule, const struct site *site)
 	return rule_covers(&rule->host, site->host, site->port);
 }
 
+/* Ports 80 and 443 are as a rule one server, so a rule for either of them closes the other. */
 static bool has_rules(const struct site *site)
 {
+	bool is_web = site->port == PORT_HTTP || site->port == PORT_HTTPS;
+	uint16_t twin = is_web ? PORT_HTTP + PORT_HTTPS - site->port : site->port;
 	for (size_t i = 0; i < settings.rule_count; i++)
-		if (rule_is_for(&settings.rules[i], site))
+		if (rule_is_for(&settings.rules[i], site) ||
+		    rule_covers(&settings.rules[i].host, site->host, twin))
 			return true;
 	return false;
 }
@@ -241,9 +245,9 @@ static int judge(struct exchange *x, const struct head *in, const char *target)
 int exchange_request(struct exchange *x, const struct head *in, struct head *out)
 {
 	const struct site *site = x->site;
-	const char *target = check_server(site, in), *logged = target ?: head_get(in, ":path");
+	const char *target = check_server(site, in), *logged = target ?: head_get(in, ":path") ?: "";
 	snprintf(x->method, sizeof x->method, "%s", head_get(in, ":method") ?: "");
-	x->path = logged ? strndup(logged, strcspn(logged, "?")) : NULL;
+	x->path = strndup(logged, strcspn(logged, "?"));
 	if (!x->path)
 		return exchange_refuse(x, 503, "the HTTP helper is out of memory");
 	if (judge(x, in, target))

@@ -143,17 +143,18 @@ void scrub_whole(const struct needles *needles, char *text, size_t size)
 static size_t matching_tail(struct needles *needles, const char *text, size_t size)
 {
 	size_t longest = 0;
+	bool is_new = false;
 	const char *end = text + size;
 	for (struct needle *needle = needles->list; needle < needles->list + needles->count; needle++) {
 		const char *at = end - MIN(size, needle->size - 1);
 		while ((at = memchr(at, *needle->text, end - at)) && memcmp(at, needle->text, end - at) != 0)
 			at++;
 		size_t length = at ? end - at : 0;
-		if (length > FREE_PREFIX_BYTES && !needle->shown[length])
-			needles->prefixes_shown++;
+		is_new |= length > FREE_PREFIX_BYTES && !needle->shown[length];
 		needle->shown[length] = true;
 		longest = MAX(longest, length);
 	}
+	needles->prefixes_shown += is_new;
 	return longest;
 }
 

@@ -99,6 +99,12 @@ static bool is_exception(const struct net_rule *rule, const char *host, uint16_t
 	return !strcmp(suffix, rule->name) && (suffix == host || suffix[-1] == '.');
 }
 
+/* A guest may be allowed to speak to the proxy itself. */
+static bool is_the_proxy(const struct proxy *proxy, const char *host, uint16_t port)
+{
+	return proxy->variable && port == proxy->port && !strcmp(host, proxy->host);
+}
+
 enum proxy_kind proxy_choose(const struct proxies *proxies, const char *host, uint16_t port)
 {
 	ip_t address;
@@ -107,6 +113,9 @@ enum proxy_kind proxy_choose(const struct proxies *proxies, const char *host, ui
 		return PROXY_NONE;
 	for (size_t i = 0; i < proxies->exception_count; i++)
 		if (is_exception(&proxies->exceptions[i], host, port))
+			return PROXY_NONE;
+	for (enum proxy_kind kind = PROXY_HTTP; kind < PROXY_KIND_COUNT; kind++)
+		if (is_the_proxy(&proxies->list[kind], host, port))
 			return PROXY_NONE;
 	if (port != PORT_HTTP && proxies->list[PROXY_HTTPS].variable)
 		return PROXY_HTTPS;

@@ -39,13 +39,15 @@ static void run(struct connection **c, const int ends[SIDE_COUNT], struct queue 
 
 static bool check_request(struct http1_parser *parser)
 {
-	const char *method = head_get(&parser->fields, ":method"), *target = head_get(&parser->fields, ":path");
+	const char *method = head_get(&parser->fields, ":method"),
+		   *target = head_get(&parser->fields, ":path");
 	if (!strncmp(target, "http://", strlen("http://")))
 		target = strchrnul(target + strlen("http://"), '/');
 	char *path = strndup(target, strcspn(target, "?"));
 	path[percent_decode(path, strlen(path))] = '\0';
 	EXPECT(!strcmp(method, "GET") || !strcmp(method, "POST"));
-	EXPECT(!strncmp(path, "/open/", strlen("/open/")) && !strstr(path, "/../") && !strstr(target, SECRET));
+	EXPECT(!strncmp(path, "/open/", strlen("/open/")) && !strstr(path, "/../") &&
+	       !strstr(target, SECRET));
 	EXPECT(head_count(&parser->fields, "host") == 1 && http1_framing_is_plain(parser));
 	free(path);
 	return !parser->llhttp.upgrade;

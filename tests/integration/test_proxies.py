@@ -121,6 +121,9 @@ def test_a_ruled_host_is_not_reached_by_way_of_a_neighbour(box: Box) -> None:
         HANDSHAKE_FAILED, "only at the address of its name")
     world.start("--ca-bundle=cert.pem", "--allow-http=GET *.wild.test/page", *CURL,
                 "https://a.wild.test/page").finish().expect("the page\n")
+    box.environment["KEY"] = "a long key"
+    world.start("--ca-bundle=cert.pem", "--secret=KEY@good.test", "--allow-http=GET good.test:443/page", *CURL,
+                "http://good.test/hosts").finish().complains(22, "--allow-http")
 
 
 def test_a_private_server_must_prove_its_name(box: Box) -> None:

@@ -120,12 +120,12 @@ def memory_holds(pid: int, text: str) -> bool:
 @in_every_jail
 def test_the_value_goes_only_into_headers(box: Box) -> None:
     with served(box) as world:
-        result = world.shell(f'echo "$KEY"; {SEND} -u "me:$KEY" -d "$KEY" "$URL/path?$KEY"').expect()
+        result = world.shell(f'echo "$KEY"; {SEND} -u "me:$KEY" -d "$KEY" "$URL/path?é=$KEY"').expect()
         placeholder, request = result.stdout.split()[0], world.api.requests[0]
         check(placeholder != SECRET and placeholder != world.shell('echo "$KEY"').stdout.strip(), placeholder)
         check_equal(request.headers["x-key"], SECRET)
         check_equal(base64.b64decode(request.headers["authorization"].split()[1]).decode(), f"me:{SECRET}")
-        check_equal((request.target, request.body.decode()), (f"/path?{placeholder}", placeholder))
+        check_equal((request.target, request.body.decode()), (f"/path?%C3%A9={placeholder}", placeholder))
 
 
 def test_no_echo_shows_the_value(box: Box) -> None:
@@ -435,12 +435,13 @@ def test_an_image_trusts_the_authority_whatever_lists_it_has(box: Box) -> None:
         own = make_certificate(box.top, "own")[0].read_text()
         alpine = local_image(box, [file("etc/ssl/certs/ca-certificates.crt", own), symlink("run", "tmp"),
                                    symlink("etc/ssl/cert.pem", "certs/ca-certificates.crt"),
-                                   file("opt/jdk/lib/security/cacerts", "theirs")], name="lists")
+                                   file("opt/jdk/lib/security/cacerts", "theirs"), file("company.pem", own)],
+                             name="lists", Env=["KEY=", "NODE_EXTRA_CA_CERTS=/company.pem"])
         options: list[Word] = [world.secret, "-q", "-e", "JAVA_HOME=/opt/jdk", "--image"]
-        added, system, bundle, store = world.shell(
-            "for list in $NODE_EXTRA_CA_CERTS /etc/ssl/cert.pem $SSL_CERT_FILE; do cat $list; echo @; done; "
-            "head -c 200 $JAVA_HOME/lib/security/cacerts", *options, alpine).expect().stdout.split("@\n", 3)
-        check_equal((added.count("BEGIN"), system, bundle), (2, f"{own}\n{added}", f"{own}\n{added}"))
+        added, *lists, store = world.shell(
+            "for list in $DENO_CERT /etc/ssl/cert.pem $SSL_CERT_FILE /company.pem; do cat $list; echo @; done; "
+            "head -c 200 $JAVA_HOME/lib/security/cacerts", *options, alpine).expect().stdout.split("@\n", 4)
+        check_equal((added.count("BEGIN"), lists), (2, [f"{own}\n{added}"] * 3))
         check("X.509" in store, store)
         # This one has no list at all. It borrows the host's curl.
         grants = [word for path in ("/usr", "/lib", "/lib64") if Path(path).exists() for word in ("--ro", path)]

@@ -24,7 +24,8 @@ START_TEST(a_star_stays_in_its_segment_unless_it_is_last)
 	ck_assert(allows("GET a.test", "GET", "/"));
 	ck_assert(allows("* a.test/*/x*.whl", "PURGE", "/a%20b/x-1.whl.whl"));
 	ck_assert(allows("GET a.test/caf\xc3\xa9/@a", "GET", "/caf%c3%A9/%40a"));
-	const char *const others[] = { "/a/b/x.whl", "/a%2fb/x.whl", "/a/x%3F.whl", "/a/x;.whl", "/a/x.whl/" };
+	const char *const others[] = { "/a/b/x.whl", "/a%2fb/x.whl", "/a/x%3F.whl", "/a/x;.whl",
+				       "/a/x.whl/" };
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
 		ck_assert_msg(!allows("* a.test/*/x*.whl", "GET", others[i]), "%s", others[i]);
 	ck_assert(!allows("GET,HEAD a.test/*", "GET,HEAD", "/") && !allows("GET a.test/*", "get", "/"));
@@ -33,9 +34,14 @@ END_TEST
 
 START_TEST(dots_are_removed_as_rfc_3986_says)
 {
-	const char *const cases[][2] = { { "/a/b/c/./../../g", "/a/g" }, { "/../a", "/a" },	 { "/a/..", "/" },
-					 { "/a/.", "/a/" },		 { "/a//../b", "/a/b" }, { "/a/%2e%2E/b", "/b" },
-					 { "/a/.../b", "/a/.../b" },	 { "/", "/" } };
+	const char *const cases[][2] = { { "/a/b/c/./../../g", "/a/g" },
+					 { "/../a", "/a" },
+					 { "/a/..", "/" },
+					 { "/a/.", "/a/" },
+					 { "/a//../b", "/a/b" },
+					 { "/a/%2e%2E/b", "/b" },
+					 { "/a/.../b", "/a/.../b" },
+					 { "/", "/" } };
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		char path[64];
 		http_path_remove_dots(strcpy(path, cases[i][0]));
@@ -47,7 +53,8 @@ END_TEST
 /* However often a server decodes an allowed path, and whichever slashes it knows, it stays in the folder. */
 START_TEST(no_server_reads_an_allowed_path_as_another)
 {
-	static const char *const parts[] = { "/", "/", ".", "..", "%2e", "%252e", "%2f", "\\", "%5C", "open", "a", "%25" };
+	static const char *const parts[] = { "/",   "/",  ".",	 "..",	 "%2e", "%252e",
+					     "%2f", "\\", "%5C", "open", "a",	"%25" };
 	srandom(_i);
 	for (int round = 0; round < 20000; round++) {
 		char path[128] = "/open/";
