@@ -40,7 +40,7 @@ static bool speaks_http2(const SSL *ssl)
 	const uint8_t *name;
 	unsigned size;
 	SSL_get0_alpn_selected(ssl, &name, &size);
-	return size == strlen(ALPN_HTTP2 + 1) && !memcmp(name, ALPN_HTTP2 + 1, size);
+	return size == strlen("h2") && !memcmp(name, "h2", size);
 }
 
 static int choose_protocol(SSL *ssl, const uint8_t **name, uint8_t *size, const uint8_t *offers,

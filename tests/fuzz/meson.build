@@ -73,8 +73,9 @@ foreach name, needs : targets
   own_libraries = name == 'http' ? http_for_tests : []
   if fuzzing
     executable(name, name + '.c', include_directories: root_include, link_whole: whole,
-      link_with: [commands, program_libraries], link_args: link_args, dependencies: [own_libraries, jansson, dependency('libseccomp'),
-        resolv, name == 'image_unpack' ? image_dependencies : []])
+      link_with: [name == 'http' ? [] : commands, program_libraries], link_args: link_args,
+      dependencies: [own_libraries, jansson, dependency('libseccomp'), resolv,
+        name == 'image_unpack' ? image_dependencies : []])
   else
     static_library('fuzz-' + name, name + '.c', include_directories: root_include, dependencies: own_libraries)
   endif

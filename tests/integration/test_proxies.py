@@ -2,10 +2,9 @@
 import base64
 import json
 import socket
-import threading
 from pathlib import Path
 
-from tests.box import Box, Result, Word, check, check_equal, descendants, in_every_jail, wait_until
+from tests.box import TIMEOUT_SECONDS, Box, Result, Word, check, check_equal, descendants, in_every_jail, wait_until
 from tests.integration.api_server import ALIAS, Api
 from tests.integration.outside import GREETING_PORT, OTHER_PUBLIC, PRIVATE, PUBLIC
 from tests.integration.test_egress import CANNOT_CONNECT, HANDSHAKE_FAILED, NO_SUCH_HOST, Outside
@@ -152,17 +151,13 @@ def test_forward_puts_a_host_port_on_the_guests_loopback(box: Box) -> None:
     box.run("--forward=1:2", "--forward=1:3", "true").complains(125, "twice")
 
 
-def greet_once(path: Path, greeting: bytes) -> socket.socket:
-    def greet() -> None:
-        with server.accept()[0] as client:
-            client.sendall(greeting + client.recv(9))
-
+def listening(path: Path) -> socket.socket:
     path.unlink(missing_ok=True)
     server = socket.socket(socket.AF_UNIX)
     server.bind(str(path))
     path.chmod(0o666)
+    server.settimeout(TIMEOUT_SECONDS)
     server.listen()
-    threading.Thread(target=greet, daemon=True).start()
     return server
 
 
@@ -175,14 +170,21 @@ def test_host_socket_opens_one_socket(box: Box) -> None:
                 failed = connection.connect_ex(path.strip())
                 print("closed" if failed else connection.send(b"you") and connection.recv(99).decode(), flush=True)"""
     far, near, other = box.top / "far.sock", box.work / "near.sock", box.work / "other.sock"
-    with greet_once(far, b"far "), greet_once(near, b"old "), greet_once(other, b"other "):
+
+    def converse(path: Word, server: socket.socket) -> None:
+        assert run.popen.stdin
+        run.popen.stdin.write(f"{path}\n".encode())
+        with server.accept()[0] as connection:
+            connection.sendall(b"hello " + connection.recv(9))
+        check_equal(run.read_line(), "hello you\n")
+
+    with listening(far) as far_server, listening(near), listening(other):
         run = box.start("--host-socket", far, "--host-socket=near.sock", "--report=../report.json", "python3", "-c",
                         client)
-        assert run.popen.stdin
-        run.popen.stdin.write(f"{far}\n".encode())
-        check_equal(run.read_line(), "far you\n")
-        with greet_once(near, b"new "):
-            run.finish("near.sock\nother.sock\n").expect("new you\nclosed\n")
+        converse(far, far_server)
+        with listening(near) as restarted:
+            converse("near.sock", restarted)
+        run.finish("other.sock\nnear.sock\n").expect("closed\nclosed\n")
     grants = json.loads((box.top / "report.json").read_text())["sandbox"]["grants"]
     check({"kind": "host-socket", "rule": str(far)} in grants, grants)
     box.run("--host-socket=missing", "true").complains(125, "start its server")
