@@ -102,6 +102,17 @@ void needles_add(struct needles *needles, const char *secret, const char *placeh
 		add_base64(needles, secret, placeholder, lead);
 }
 
+void needles_free(struct needles *needles)
+{
+	for (size_t i = 0; i < needles->count; i++) {
+		free(needles->list[i].text);
+		free(needles->list[i].replacement);
+		free(needles->list[i].shown);
+	}
+	free(needles->list);
+	*needles = (struct needles){ 0 };
+}
+
 /* The longest needle that is at the start of `text`, or NULL. One secret may begin with another. */
 static const struct needle *needle_at(const struct needles *needles, const char *text, size_t size)
 {

@@ -16,6 +16,7 @@ struct needles {
 
 /* Adds a secret of at least four bytes as it is, percent-encoded, in JSON and in base64. */
 void needles_add(struct needles *needles, const char *secret, const char *placeholder);
+void needles_free(struct needles *needles);
 
 /* For text that is all there. */
 void scrub_whole(const struct needles *needles, char *text, size_t size);

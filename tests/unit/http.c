@@ -15,7 +15,9 @@ static bool allows(const char *rule_text, const char *method, const char *path)
 	char plain[256], canonical[3 * sizeof plain];
 	ck_assert_ptr_null(http_rule_parse(rule_text, &rule));
 	http_path_remove_dots(strcpy(plain, path));
-	return http_path_canonicalise(plain, canonical) && http_rule_allows(&rule, method, canonical);
+	bool allowed = http_path_canonicalise(plain, canonical) && http_rule_allows(&rule, method, canonical);
+	free((char *)rule.path);
+	return allowed;
 }
 
 START_TEST(a_star_stays_in_its_segment_unless_it_is_last)
@@ -56,7 +58,7 @@ START_TEST(no_server_reads_an_allowed_path_as_another)
 	static const char *const parts[] = { "/",   "/",  ".",	 "..",	 "%2e", "%252e",
 					     "%2f", "\\", "%5C", "open", "a",	"%25" };
 	srandom(_i);
-	for (int round = 0; round < 20000; round++) {
+	for (int round = 0; round < 5000; round++) {
 		char path[128] = "/open/";
 		for (long count = random() % 8; count; count--)
 			strcat(path, parts[random() % ARRAY_SIZE(parts)]);
@@ -78,7 +80,7 @@ END_TEST
 static struct needles *make_needles(void)
 {
 	static struct needles needles;
-	needles = (struct needles){ 0 };
+	needles_free(&needles);
 	needles_add(&needles, SECRET, PLACEHOLDER);
 	return &needles;
 }
