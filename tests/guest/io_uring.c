@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "tests/guest/files.h"
 #include "tests/guest/harness.h"
@@ -194,4 +195,80 @@ SANDBOX_TEST(an_exit_gives_up_the_files_of_waiting_requests)
 	EQUAL(wait_for(SPAWN(QUEUE(1, 0, read, ends.in, &byte, 1, 0); io_uring_submit(&ring))), 0);
 	close(ends.in);
 	OK(poll(&(struct pollfd){ ends.out }, 1, -1));
+}
+
+static uint32_t any_of(uint32_t count)
+{
+	return (uint32_t)random() % count;
+}
+
+/* The files are the test's own, and the operations name no path or address. */
+static void queue_any_entry(const int fds[], size_t fd_count)
+{
+	static const uint8_t opcodes[] = {
+		IORING_OP_NOP,
+		IORING_OP_READ,
+		IORING_OP_READV,
+		IORING_OP_WRITE,
+		IORING_OP_READ_FIXED,
+		IORING_OP_RECV,
+		IORING_OP_RECVMSG,
+		IORING_OP_SEND,
+		IORING_OP_POLL_ADD,
+		IORING_OP_POLL_REMOVE,
+		IORING_OP_TIMEOUT,
+		IORING_OP_TIMEOUT_REMOVE,
+		IORING_OP_LINK_TIMEOUT,
+		IORING_OP_LINK_TIMEOUT,
+		IORING_OP_ASYNC_CANCEL,
+		IORING_OP_FILES_UPDATE,
+		IORING_OP_PROVIDE_BUFFERS,
+		IORING_OP_REMOVE_BUFFERS,
+		IORING_OP_MSG_RING,
+	};
+	static uint64_t memory[64];
+	memory[1] = any_of(200000); /* as a timespec, a short time */
+	struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
+	if (!sqe)
+		return;
+	*sqe = (struct io_uring_sqe){
+		.opcode = opcodes[any_of(sizeof opcodes)],
+		.flags = any_of(128) & any_of(128) & (any_of(8) ? ~IOSQE_IO_DRAIN : ~0U),
+		.ioprio = any_of(8) ? 0 : any_of(4),
+		.fd = fds[any_of(fd_count)],
+		.off = any_of(2) ? 0 : any_of(4),
+		.addr = any_of(3) ? (uintptr_t)memory : any_of(4),
+		.len = any_of(2) ? 1 : any_of(8),
+		.rw_flags = any_of(2) ? 0 : 1 << any_of(7),
+		.user_data = any_of(4),
+	};
+}
+
+static void submit_at_random(unsigned seed)
+{
+	int pair[2];
+	struct ends ends = pipe_with(0);
+	srandom(seed);
+	signal(SIGPIPE, SIG_IGN);
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	const int fds[] = { ends.in, ends.out, pair[0], pair[1], file_with("file", "text"), -1 };
+	for (int round = 0; round < 10; round++) {
+		start(16);
+		io_uring_register_files(&ring, fds, 5);
+		const int targets[] = { fds[0], fds[1], fds[2], fds[3], fds[4], ring.ring_fd, 1000 };
+		for (int batch = 0; batch < 10; batch++) {
+			for (uint32_t count = any_of(16); count--;)
+				queue_any_entry(targets, sizeof targets / sizeof *targets);
+			io_uring_submit(&ring);
+			io_uring_cq_advance(&ring, any_of(io_uring_cq_ready(&ring) + 1));
+		}
+		if (round % 2)
+			io_uring_queue_exit(&ring);
+	}
+}
+
+SANDBOX_TEST(random_requests_leave_the_kernel_sound)
+{
+	for (unsigned seed = 1; seed <= 20; seed++)
+		EQUAL(wait_for(SPAWN(submit_at_random(seed))), 0);
 }
