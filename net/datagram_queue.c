@@ -103,11 +103,16 @@ void datagram_queue_snapshot(struct snapshot *s, const char *name, struct socket
 		socket_address_snapshot(s, "from", &from);
 		struct reader payload = snap_bytes(s, "payload", &d->bytes[0], d->size);
 		struct reader control = snap_bytes(s, "control", &d->bytes[d->size], d->annotations_size);
+		uint64_t realtime_ns = snap_number(s, "realtime_ns", d->realtime_ns);
+		uint32_t drops = snap_number(s, "drops_before", d->drops);
 		if (!s->loading)
 			continue;
 		datagram_queue_push(socket, q, &from, &(struct buffer){ (char *)control.next, control.left },
 				    payload);
 		snapshot_made(s, q->drops ? NULL : q);
+		struct datagram *restored = list_last(&q->datagrams, struct datagram, link);
+		restored->realtime_ns = realtime_ns;
+		restored->drops = drops;
 	}
 	SNAP(s, "drops", q->drops);
 }

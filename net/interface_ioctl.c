@@ -1,10 +1,13 @@
 /* SIOCGIFCONF and the other interface ioctls, for programs such as ifconfig. */
 #include "net/interface_ioctl.h"
 
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
+#include <net/route.h>
 #include <sys/ioctl.h>
 
 #include "net/interface.h"
+#include "net/ip/route.h"
 
 static void put_address(struct ifreq *request, in_addr_t address)
 {
@@ -109,11 +112,57 @@ static int on_interface(struct caller *c, const struct net_ns *ns, uint32_t what
 				  : interface_set_up(interface, request.ifr_flags & IFF_UP);
 }
 
+/* A netmask must be all ones and then all zeroes. Returns their number, or -EINVAL. */
+static int prefix_length(const struct sockaddr *mask)
+{
+	uint32_t hosts = ~be32toh(((const struct sockaddr_in *)mask)->sin_addr.s_addr);
+	return hosts & (hosts + 1) ? -EINVAL : IPV4_BITS - __builtin_popcount(hosts);
+}
+
+static ip_t address_in(const struct sockaddr *address)
+{
+	return ip_from_v4(((const struct sockaddr_in *)address)->sin_addr.s_addr);
+}
+
+/* SIOCADDRT and SIOCDELRT, for the route command. */
+static int change_route(struct caller *c, struct net_ns *ns, bool add, gaddr_t arg)
+{
+	struct rtentry entry;
+	char name[IFNAMSIZ] = "";
+	if (caller_copy_in(c, &entry, arg, sizeof entry) ||
+	    (entry.rt_dev &&
+	     caller_copy_string(c, name, gaddr((uintptr_t)entry.rt_dev), sizeof name - 1) == -EFAULT))
+		return -EFAULT;
+	if (!net_ns_admin(ns, c->cred))
+		return -EPERM;
+	if (entry.rt_dst.sa_family != AF_INET)
+		return -EAFNOSUPPORT;
+	struct route route = {
+		.destination = { address_in(&entry.rt_dst),
+				 entry.rt_flags & RTF_HOST ? IPV4_BITS : prefix_length(&entry.rt_genmask) },
+		.gateway = entry.rt_gateway.sa_family == AF_INET ? address_in(&entry.rt_gateway)
+								 : ip_any(AF_INET),
+		.interface = interface_by_name(ns, name),
+		.metric = entry.rt_metric > 0 ? entry.rt_metric - 1 : 0,
+		.type = entry.rt_flags & RTF_REJECT ? RTN_UNREACHABLE : 0,
+		.protocol = RTPROT_BOOT,
+	};
+	if (route.destination.length < 0 ||
+	    !ip_equal(ip_prefix_first(route.destination), route.destination.address))
+		return -EINVAL;
+	if (*name && !route.interface)
+		return -ENODEV;
+	return add ? route_insert(ns, &route, NLM_F_CREATE, false) : route_delete(ns, &route);
+}
+
 long interface_ioctl(struct caller *c, const struct socket *s, uint32_t request, gaddr_t arg)
 {
 	switch (request) {
 	case SIOCGIFCONF:
 		return list_addresses(c, s->ns, arg);
+	case SIOCADDRT:
+	case SIOCDELRT:
+		return s->family == AF_INET ? change_route(c, s->ns, request == SIOCADDRT, arg) : -ENOTTY;
 	case SIOCGIFADDR:
 	case SIOCGIFDSTADDR:
 	case SIOCGIFBRDADDR:

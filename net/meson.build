@@ -21,6 +21,7 @@ kernel_sources += files(
   'ip/ports.c',
   'ip/reassembly.c',
   'ip/route.c',
+  'ip/route_change.c',
   'ip/siphash.c',
   'link/arp.c',
   'link/loopback.c',

@@ -58,3 +58,6 @@ int inet_get_option(struct caller *c, struct socket *s, int level, int name, str
 
 bool inet_in_group(const struct inet_socket *inet, ip_t group, const struct interface *interface);
 void inet_leave_groups(struct inet_socket *inet);
+
+/* Appends an ip_t for each group that the socket has joined on an interface. */
+void inet_list_groups(const struct inet_socket *inet, const struct interface *interface, struct buffer *out);

@@ -66,6 +66,13 @@ bool inet_in_group(const struct inet_socket *inet, ip_t group, const struct inte
 	return find_membership(inet, group, interface);
 }
 
+void inet_list_groups(const struct inet_socket *inet, const struct interface *interface, struct buffer *out)
+{
+	list_for_each(membership, &inet->groups, struct membership, link)
+		if (membership->interface == interface)
+			buffer_append(out, &membership->group, sizeof membership->group);
+}
+
 static void membership_free(struct membership *membership)
 {
 	list_remove(&membership->link);

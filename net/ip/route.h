@@ -18,6 +18,11 @@ enum { ROUTES_MAX = 4096 };
 
 int route_add(const struct route *route); /* copies it */
 void route_remove(struct route *route);
+
+/* As a guest asks for them. Inserting checks the route and finds its interface if it has none; `flags` are
+ * netlink's NLM_F_CREATE, _EXCL and _REPLACE. In deleting, what is left out matches anything. */
+int route_insert(struct net_ns *ns, struct route *route, uint16_t flags, bool gateway_on_link);
+int route_delete(struct net_ns *ns, const struct route *wanted);
 void route_remove_all(const struct interface *interface);
 
 /* Calls `visit` for each route through an interface that is up, but for those to the namespace itself. */

@@ -9,6 +9,7 @@
 
 #include "fs/inode.h"
 #include "net/ip/inet.h"
+#include "net/tcp/tcp.h"
 #include "net/unix/unix.h"
 
 static bool port_matches(uint16_t wanted_be, uint16_t port)
@@ -24,7 +25,18 @@ static void copy_address(uint32_t out[4], int family, ip_t ip)
 		memcpy(out, &ip, sizeof ip);
 }
 
-static void reply_inet(struct netlink_request *request, const struct inet_socket *inet)
+/* `extensions` has a bit for each optional attribute that was asked for. */
+static void put_tcp_details(struct netlink_request *request, const struct tcp_socket *tcp, uint8_t extensions)
+{
+	AUTO_BUFFER info = { 0 };
+	tcp_append_info(tcp, &info);
+	if (extensions & 1 << (INET_DIAG_INFO - 1) && !info.failed)
+		netlink_put(request, INET_DIAG_INFO, info.data, info.size);
+	if (extensions & 1 << (INET_DIAG_CONG - 1))
+		netlink_put_string(request, INET_DIAG_CONG, tcp->options.congestion);
+}
+
+static void reply_inet(struct netlink_request *request, const struct inet_socket *inet, uint8_t extensions)
 {
 	const struct socket *s = &inet->socket;
 	struct socket_queues queues = socket_queues(s);
@@ -44,6 +56,8 @@ static void reply_inet(struct netlink_request *request, const struct inet_socket
 	copy_address(reply.id.idiag_dst, s->family, inet->remote.address);
 	netlink_reply(request, SOCK_DIAG_BY_FAMILY, &reply, sizeof reply);
 	netlink_put_u8(request, INET_DIAG_SHUTDOWN, s->shutdown);
+	if (extensions && s->protocol == IPPROTO_TCP)
+		put_tcp_details(request, tcp_of(s), extensions);
 	if (s->family == AF_INET6 && !inet->remote.port)
 		netlink_put_u8(request, INET_DIAG_SKV6ONLY, inet->options.v6_only);
 }
@@ -64,7 +78,7 @@ static int list_inet(struct netlink_request *request)
 		    !port_matches(wanted.id.idiag_dport, inet->remote.port))
 			continue;
 		if (!request->dump || wanted.idiag_states & 1U << s->state)
-			reply_inet(request, inet);
+			reply_inet(request, inet, wanted.idiag_ext);
 		if (!request->dump)
 			return 0;
 	}

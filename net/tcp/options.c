@@ -144,17 +144,30 @@ static struct tcp_info describe(const struct tcp_socket *tcp)
 	return info;
 }
 
+/* Linux's struct goes on past libc's. Readers go by its length, so it ends with the last figure that is
+ * known. */
+void tcp_append_info(const struct tcp_socket *tcp, struct buffer *out)
+{
+	const struct tcp_info start = describe(tcp);
+	const struct {
+		uint64_t pacing_rate, max_pacing_rate, bytes_acked, bytes_received;
+	} rest = { UINT64_MAX, UINT64_MAX, tcp->sending.start,
+		   stream_buffer_end(&tcp->received) + tcp->peer_finished };
+	buffer_append(out, &start, sizeof start);
+	buffer_append(out, &rest, sizeof rest);
+}
+
 int tcp_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out)
 {
 	const struct tcp_socket *tcp = tcp_of(s);
 	if (level != SOL_TCP)
 		return inet_get_option(c, s, level, name, out);
-	struct tcp_info info = describe(tcp);
 	switch (name) {
 	case TCP_INFO:
-		return option_give(out, &info, sizeof info);
+		tcp_append_info(tcp, out);
+		return 0;
 	case TCP_MAXSEG:
-		return option_give_int(out, info.tcpi_snd_mss);
+		return option_give_int(out, describe(tcp).tcpi_snd_mss);
 	case TCP_CONGESTION:
 		return option_give(out, tcp->options.congestion, sizeof tcp->options.congestion);
 	default:

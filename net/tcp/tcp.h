@@ -67,6 +67,8 @@ static inline struct socket *tcp_base(struct tcp_socket *tcp)
 
 struct inet_socket *tcp_new(struct net_ns *ns); /* NULL means ENOMEM */
 
+void tcp_append_info(const struct tcp_socket *tcp, struct buffer *out); /* the value of TCP_INFO */
+
 /* Between the files of this folder. */
 int tcp_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags);
 int tcp_listen(struct caller *c, struct socket *s, int backlog);

@@ -1,5 +1,6 @@
 /* /proc/net: the sockets and routes of a namespace. Their subject is a struct net_ns. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "net/ip/inet.h"
 #include "net/netlink/netlink.h"
@@ -191,6 +192,56 @@ static int show_v6_addresses(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+static int compare_addresses(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(ip_t));
+}
+
+static void print_groups(const struct interface *interface, int family, struct buffer *out)
+{
+	AUTO_BUFFER list = { 0 };
+	tree_for_each(inet, &interface->ns->udp_ports, struct inet_socket, node)
+		inet_list_groups(inet, interface, &list);
+	const ip_t *groups = (const ip_t *)list.data;
+	size_t count = list.size / sizeof *groups;
+	out->failed |= list.failed;
+	if (count)
+		qsort(list.data, count, sizeof *groups, compare_addresses);
+	for (size_t i = 0, users = 1; i < count; i++, users++) {
+		if (i + 1 < count && ip_equal(groups[i], groups[i + 1]))
+			continue;
+		if (family == AF_INET && ip_is_v4(groups[i])) {
+			buffer_printf(out, "\t\t\t\t%08X %5zu 0:00000000\t\t0\n", ip_to_v4(groups[i]), users);
+		} else if (family == ip_family(groups[i])) {
+			buffer_printf(out, "%-4d %-15s ", interface->index, interface->name);
+			print_v6(groups[i], out);
+			buffer_printf(out, " %5zu 00000004 0\n", users);
+		}
+		users = 0;
+	}
+}
+
+/* The groups that bound UDP sockets have joined. `arg` is the family. */
+static int show_groups(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	if (p->node->arg == AF_INET)
+		buffer_printf(out, "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n");
+	list_for_each(interface, &ns->interfaces, struct interface, link) {
+		AUTO_BUFFER lines = { 0 };
+		print_groups(interface, (int)p->node->arg, &lines);
+		size_t count = 0;
+		for (size_t i = 0; i < lines.size; i++)
+			count += lines.data[i] == '\n';
+		if (count && p->node->arg == AF_INET)
+			buffer_printf(out, "%d\t%-10s: %5zu      V3\n", interface->index, interface->name,
+				      count);
+		buffer_append(out, lines.data, lines.size);
+		out->failed |= lines.failed;
+	}
+	return 0;
+}
+
 static int route_flags(const struct route *route)
 {
 	bool one_host = ip_is_v4(route->destination.address) && route->destination.length == IPV4_BITS;
@@ -240,6 +291,8 @@ const struct pseudo_node net_nodes[] = {
 	SOCKETS("icmp", icmp_ports, AF_INET),
 	SOCKETS("icmp6", icmp_ports, AF_INET6),
 	PSEUDO_FILE("if_inet6", show_v6_addresses),
+	PSEUDO_FILE("igmp", show_groups, .arg = AF_INET),
+	PSEUDO_FILE("igmp6", show_groups, .arg = AF_INET6),
 	PSEUDO_FILE("ipv6_route", show_routes, .arg = AF_INET6),
 	PSEUDO_FILE("netlink", show_netlink_sockets),
 	PSEUDO_TEXT("raw", RAW_HEADING),

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
+#include <net/route.h>
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -151,4 +152,21 @@ ROOT_TEST(traffic_is_counted)
 	FAILS(connect(socket(AF_INET, SOCK_STREAM, 0), &closed, sizeof closed), ECONNREFUSED);
 	EQUAL(counter("/proc/net/snmp", "Tcp:", "InSegs"), 2);
 	EQUAL(counter("/proc/net/snmp", "Tcp:", "OutRsts"), 1);
+}
+
+ROOT_TEST(the_route_command_and_groups_are_served)
+{
+	enter_network();
+	int fd = OK(connect_udp("127.0.0.1"));
+	struct rtentry entry = { .rt_flags = RTF_UP | RTF_HOST, .rt_dev = "lo" };
+	memcpy(&entry.rt_dst, &(struct sockaddr_in){ AF_INET, 0, { inet_addr("198.51.100.1") } },
+	       sizeof entry.rt_dst);
+	OK(ioctl(fd, SIOCADDRT, &entry));
+	FAILS(ioctl(fd, SIOCADDRT, &entry), EEXIST);
+	CHECK(strstr(text_of("/proc/net/route"), "016433C6"));
+	OK(ioctl(fd, SIOCDELRT, &entry));
+	FAILS(ioctl(fd, SIOCDELRT, &entry), ESRCH);
+	struct ip_mreqn group = { { inet_addr("239.1.2.3") }, .imr_ifindex = 1 };
+	OK(setsockopt(fd, SOL_IP, IP_ADD_MEMBERSHIP, &group, sizeof group));
+	CHECK(strstr(text_of("/proc/net/igmp"), "\t030201EF     1 0:"));
 }

@@ -214,3 +214,18 @@ SANDBOX_TEST(localhost_resolves_in_each_configured_family)
 	hints.ai_family = AF_INET6;
 	EQUAL(getaddrinfo("::1", NULL, &hints, &found), 0);
 }
+
+TEST(a_connection_counts_its_bytes)
+{
+	struct {
+		struct tcp_info start;
+		uint64_t pacing_rates[2], bytes_acked, bytes_received;
+	} info;
+	int listener = bound(SOCK_STREAM);
+	put(client(), "hello");
+	int server = OK(accept(listener, NULL, NULL));
+	got(server);
+	OK(getsockopt(server, SOL_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info }));
+	EQUAL(info.bytes_received, 5);
+	EQUAL(info.bytes_acked, 0);
+}

@@ -58,6 +58,8 @@ static long dispatch_and_note(struct task *t, uint64_t number, const struct sysa
 		seed.ops = *seed.real_ops;
 		seed.ops.read = read_and_note;
 	}
+	if (t->caller.ops != seed.real_ops && t->caller.ops != &seed.ops) /* io_uring is making the call */
+		return syscall_dispatch(t, number, a);
 	t->caller.ops = &seed.ops;
 	if (!worth_noting(number))
 		return syscall_dispatch(t, number, a);

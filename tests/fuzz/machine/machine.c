@@ -9,6 +9,7 @@
 #include "common/protocol/record.h"
 #include "fs/state.h"
 #include "net/unix/unix.h"
+#include "sentry/core_dump.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "syscalls/recorder.h"
@@ -138,6 +139,7 @@ static void start_process(const struct machine_spec *spec)
 	lseek(stored, 0, SEEK_SET);
 	AUTO(pid) pid = NULL;
 	EXPECT(!container_start(machine.container, &process, &watcher, &pid));
+	pid->task->process->core_filter_changes = CORE_PRIVATE_MEMORY; /* which would take long to read */
 	threads_settle();
 }
 
