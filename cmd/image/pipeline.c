@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "cmd/image/digest.h"
@@ -104,7 +105,10 @@ static int start_stage(struct pipeline *p, void *(*stage)(void *pipeline))
 
 struct pipeline *pipeline_start(struct extent input, bool digests_input)
 {
-	struct pipeline *p = must_have(calloc(1, sizeof *p));
+	/* Mapped, so that a small layer touches little of it. */
+	struct pipeline *p =
+		mmap(NULL, sizeof *p, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	must_have(p == MAP_FAILED ? NULL : p);
 	p->stream.input = input;
 	sem_init(&p->empty, 0, RING_BLOCKS);
 	sem_init(&p->decoded, 0, 0);
@@ -141,6 +145,6 @@ struct pipeline_digests pipeline_end(struct pipeline *p, bool at_once)
 		pthread_join(p->threads[i], NULL);
 	struct pipeline_digests digests = p->digests;
 	archive_read_free(p->stream.decoder);
-	free(p);
+	munmap(p, sizeof *p);
 	return digests;
 }
