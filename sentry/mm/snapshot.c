@@ -214,6 +214,10 @@ static void *create_mm(struct snapshot *s, void *object)
 	SNAP_ABI(s, "auxv", layout->auxv);
 	SNAP(s, "dumpable", mm->dumpable);
 	SNAP(s, "membarrier_registrations", mm->barriers);
+	if (!s->loading)
+		mm_resident(mm);
+	SNAP(s, "resident_peak_bytes", mm->paging.own.peak_bytes);
+	SNAP(s, "mapped_peak_bytes", mm->paging.mapped_peak_bytes);
 	if (snap_flag(s, "locks_future", mm->default_flags & VMA_LOCKED))
 		mm->default_flags |= VMA_LOCKED;
 	return mm;

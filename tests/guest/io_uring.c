@@ -233,7 +233,7 @@ static void queue_any_entry(const int fds[], size_t fd_count)
 		return;
 	*sqe = (struct io_uring_sqe){
 		.opcode = opcodes[any_of(sizeof opcodes)],
-		.flags = any_of(128) & any_of(128) & (any_of(8) ? ~IOSQE_IO_DRAIN : ~0U),
+		.flags = any_of(128) & (uint32_t)random() & (any_of(8) ? ~IOSQE_IO_DRAIN : ~0U),
 		.ioprio = any_of(8) ? 0 : any_of(4),
 		.fd = fds[any_of(fd_count)],
 		.off = any_of(2) ? 0 : any_of(4),
