@@ -21,7 +21,7 @@ static int ask_for_layer(bool for_saving)
 }
 
 static int load_layer(struct layer *layer, const struct container *container, const struct view *view,
-		      bool resumes, bool restoring)
+		      bool resumes, const struct client *client)
 {
 	int err = layer_open(layer, &container->init->caller, container->init->ns.mount, view);
 	if (!resumes)
@@ -32,8 +32,10 @@ static int load_layer(struct layer *layer, const struct container *container, co
 	int fd = ask_for_layer(false);
 	if (fd == -ENOENT)
 		return layer_load(layer, -1);
-	if (fd >= 0 && restoring)
-		return -EEXIST;
+	if (fd >= 0 && client->restoring) { /* the snapshot has all of its guest's changes */
+		host_close(fd);
+		return restoring_replaces_changes(client) ? layer_load(layer, -1) : -EEXIST;
+	}
 	return fd < 0 ? fd : layer_load(layer, fd);
 }
 
@@ -65,8 +67,7 @@ struct message grants_mount(struct client *client, const struct container_config
 	if (!k->config.observer && !client->restoring)
 		negative_cache_open(k->vfs, platform_info(k->platform)->negative_cache);
 	if (s->sandbox->session || s->sandbox->box)
-		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session,
-				 client->restoring);
+		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session, client);
 	if (err == -EEXIST && client->restoring)
 		return reply_unless(err,
 				    "restore a snapshot over saved changes; give --changes a new directory");

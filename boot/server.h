@@ -176,4 +176,5 @@ void saving_cancel(struct client *client);
 /* Fills the client's new container, and gives it the saved first process, if there is one. It returns only on
  * success. The second lets the tasks run. */
 void restoring_load(struct client *client);
+bool restoring_replaces_changes(const struct client *client);
 void restoring_start(struct client *client);

@@ -158,6 +158,7 @@ void saving_arm(struct client *creator, const struct task *first)
 struct restoring {
 	struct snapshot snapshot;
 	struct client *client;
+	bool replaces_changes;
 };
 
 /* Half a container cannot be taken apart, so the sandbox ends. */
@@ -205,11 +206,18 @@ struct message handle_restore(struct client *client, struct message *request)
 		return (struct message){ 0 };
 	}
 	request->has_fd = false;
-	*restoring = (struct restoring){ { true, request->fd, .abandon = abandon }, client };
+	*restoring = (struct restoring){ { true, request->fd, .abandon = abandon },
+					 client,
+					 request->control.snapshot.replaces_changes };
 	client->restoring = restoring;
 	snapshot_open(&restoring->snapshot, request->control.snapshot.check_data);
 	make_mappable(&restoring->snapshot);
 	return reply_of(0);
+}
+
+bool restoring_replaces_changes(const struct client *client)
+{
+	return client->restoring->replaces_changes;
 }
 
 void restoring_load(struct client *client)

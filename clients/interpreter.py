@@ -25,6 +25,7 @@ import importlib.machinery
 import io
 import json
 import linecache
+import mmap
 import os
 import select
 import signal
@@ -47,6 +48,7 @@ FORMAT_MAX = 8 << 20  # characters of any other form of a value
 FORMATS = ("html", "markdown", "latex", "svg", "png", "jpeg")
 BACKLOG_PIECES = 64  # of the output that appears between two requests
 GATHER_SECONDS = 0.005  # after a little output, so that a loop of prints does not cost a message for each
+MADV_WIPEONFORK = 18
 GRACE_SECONDS = 1.0  # between two attempts to stop the code
 
 # A session: it copies its input to the supervisor, and the answers to its output.
@@ -122,6 +124,9 @@ class Worker:
         self.sending = threading.Lock()
         self.interrupt_pending = False
         self.loop: Any = None
+        self.seeded = mmap.mmap(-1, 1, mmap.MAP_PRIVATE)  # a restore from a snapshot clears it
+        self.seeded.madvise(MADV_WIPEONFORK)
+        self.seeded[0] = 1
 
     def serve(self) -> NoReturn:
         sys.modules["__main__"] = self.main
@@ -189,6 +194,7 @@ class Worker:
         return failure(type(error).__name__, value, "".join(report.format()))
 
     def execute(self, code: str) -> None:
+        self.reseed_if_restored()
         self.find_new_modules()
         code = code.lstrip("\ufeff")
         name = f"<code {self.count}>"
@@ -206,6 +212,17 @@ class Worker:
         if value is not None:
             setattr(builtins, "_", value)
             self.send_result(value, is_main=True)
+
+    def reseed_if_restored(self) -> None:
+        """Otherwise every copy of a box would draw the same numbers."""
+        if self.seeded[0]:
+            return
+        self.seeded[0] = 1
+        for name in ("random", "numpy.random"):
+            if hasattr(sys.modules.get(name), "seed"):
+                sys.modules[name].seed()
+        if "_ssl" in sys.modules:
+            sys.modules["_ssl"].RAND_add(os.urandom(32), 32)
 
     @staticmethod
     def find_new_modules() -> None:

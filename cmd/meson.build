@@ -29,6 +29,7 @@ box_server_sources = files(
   'box/server/replies.c',
   'box/server/request.c',
   'box/server/server.c',
+  'box/server/snapshot.c',
   'box/state.c',
 )
 
@@ -45,11 +46,13 @@ sentry_box_sources = setup_sources + box_server_sources + files(
   'box/main.c',
   'box/manage.c',
   'box/review.c',
+  'box/snapshot.c',
 )
 
 mcp_sources = files(
   'box/mcp/answer.c',
   'box/mcp/changes.c',
+  'box/mcp/checkpoint.c',
   'box/mcp/command.c',
   'box/mcp/excerpt.c',
   'box/mcp/files.c',
@@ -104,6 +107,7 @@ image_dependencies = [
 sentry_oci_sources = files(
   'oci/arguments.c',
   'oci/bundle.c',
+  'oci/checkpoint.c',
   'oci/console.c',
   'oci/create.c',
   'oci/describe.c',

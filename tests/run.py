@@ -25,6 +25,7 @@ from tests.interrupted import REFUSED, run_interrupted
 PLATFORMS = ["seccomp", "ptrace"]
 SLOW_SECONDS = 10
 EXIT_OWN_ERROR = 125
+COUNT_PAGES = ["figures/*peak*", "figures/*pages*", "procfs/resident_size_*"]
 
 
 @dataclass
@@ -59,6 +60,8 @@ def run_guest(command: list[str | Path], name: str) -> Result:
 
 
 def run_guest_interrupted(command: list[str | Path], name: str) -> None:
+    if any(fnmatch.fnmatch(f"{Path(command[-1]).name}/{name}", pattern) for pattern in COUNT_PAGES):
+        raise Skip("counts resident pages, which a restore brings in only on demand")
     result, _ = run_interrupted(command[:-1], [command[-1], name], f"{name} {os.environ.get('SEED')}")
     if result.status == EXIT_OWN_ERROR and REFUSED.search(result.stderr):
         result.status = 0

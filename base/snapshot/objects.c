@@ -260,6 +260,9 @@ void snapshot_load(struct snapshot *s, const struct snapshot_kind *kind, void *o
 	struct snapshot_entry *first = find_record(s, 1, kind, "first record");
 	first->object = object;
 	load_object(s, first, "first record");
+	for (size_t i = 0; i < entry_count(s); i++)
+		if (entry_at(s, i)->object) /* it was given, and perhaps nothing else names it */
+			load_object(s, entry_at(s, i), "first record");
 	while (advance(s))
 		continue;
 	for (size_t i = 0; i < entry_count(s); i++)

@@ -13,10 +13,10 @@
 
 static const struct cli_option table[] = {
 	{ "name", 0, "NAME", "what to call the box (default: a random name)", TEXT(name),
-	  .commands = " create mcp " },
+	  .commands = " create fork mcp " },
 	{ "idle-timeout", 0, "DURATION", "end it after this long unused; 0 for never (default: 1h)",
-	  TEXT(idle_timeout), .commands = " create " },
-	{ "owner", 0, "PID", "end it when that process ends", TEXT(owner), .commands = " create " },
+	  TEXT(idle_timeout), .commands = " create fork " },
+	{ "owner", 0, "PID", "end it when that process ends", TEXT(owner), .commands = " create fork " },
 
 	{ "detach", 'd', NULL, "leave it running, and print its id", SWITCH(detach), .commands = " exec " },
 	{ "timeout", 0, "DURATION", "kill it and its children after 500ms, 10s, 2m, ...", TEXT(timeout),
@@ -37,7 +37,8 @@ static const struct cli_option table[] = {
 	{ "except", 0, "PATH", "leave out what is under PATH", LIST(except), .commands = " diff apply " },
 	{ "quiet", 'q', NULL, "print only the names", SWITCH(quiet), .commands = " ls " },
 	{ "all", 'a', NULL, "every box", SWITCH(all), .commands = " rm " },
-	{ "json", 0, NULL, "print JSON", SWITCH(json), .commands = " create ls ps inspect diff apply port " },
+	{ "json", 0, NULL, "print JSON", SWITCH(json),
+	  .commands = " create fork ls ps inspect diff apply port " },
 	{ "help", 'h', NULL, "this text", SWITCH(help), .commands = "*" },
 	{ "version", 0, NULL, "the version", SWITCH(version) },
 	{ 0 },
@@ -76,7 +77,8 @@ static void parse_operands(struct arguments *a)
 struct arguments arguments_parse(char **words, const struct command *commands)
 {
 	struct arguments a = { 0 };
-	cli.commands = commands;
+	cli.commands = commands ?: cli.commands;
+	cli.command = NULL;
 	cli.next = words;
 	cli_parse_options(&cli, &a);
 	exit_on_error();

@@ -20,7 +20,7 @@ struct arguments {
 	struct words env, env_files, only, except;
 };
 
-/* Exits on a mistake. */
+/* Exits on a mistake. After the first call, `commands` may be NULL. */
 struct arguments arguments_parse(char **words, const struct command *commands);
 
 void arguments_print_help(void);

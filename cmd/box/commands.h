@@ -11,6 +11,7 @@ subcommand command_mcp, command_interpreter;	     /* mcp/server.c and mcp/python
 subcommand command_exec;			     /* exec.c */
 subcommand command_logs, command_wait, command_kill; /* detached.c */
 subcommand command_commit;			     /* commit.c */
+subcommand command_snapshot, command_fork;	     /* snapshot.c */
 subcommand command_cp;				     /* copy.c */
 subcommand command_review;			     /* review.c: diff and apply */
 subcommand command_ls, command_ps, command_inspect;  /* list.c */

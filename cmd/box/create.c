@@ -92,6 +92,8 @@ static _Noreturn void become_launcher(const struct arguments *a, int notes)
 	if (sandbox.session)
 		sandbox.session->applied = path_join(box.home.path, BOX_APPLIED);
 	box.store = &tracked;
+	box.words = a->words;
+	box.cwd = path_absolute(".");
 	box.plan = &plan;
 	box.changes = o.changes.run ? path_absolute(o.changes.run) : NULL;
 	box.listener.fd = state_listen(&box.home);

@@ -16,6 +16,8 @@ static const struct command commands[] = {
 	{ "kill", command_kill, "NAME ID [SIGNAL]", 2, 3, "Signal a command and all that it has started" },
 	{ "cp", command_cp, "SRC DST", 2, 2, "Copy a file or a tree; one side is NAME:PATH" },
 	{ "commit", command_commit, "NAME TAG", 2, 2, "Make an image of a box's files, and print its id" },
+	{ "snapshot", command_snapshot, "NAME DIR", 2, 2, "Save a running box, for create --restore" },
+	{ "fork", command_fork, "NAME", 1, 1, "Start a copy of a running box, and print its name" },
 	{ "ls", command_ls, "", 0, 0, "List the boxes" },
 	{ "ps", command_ps, "NAME", 1, 1, "List a box's processes" },
 	{ "inspect", command_inspect, "NAME", 1, 1, "Show a box's settings, and its use of its limits" },

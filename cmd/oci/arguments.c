@@ -24,15 +24,29 @@ static const struct cli_option flags[] = {
 	{ "debug", 0, NULL },
 	{ "rootless", 0, "" },
 	{ "criu", 0, "" },
-	{ "bundle", 'b', "", "the directory of config.json (.)", TEXT(bundle), .commands = " create run spec " },
-	{ "pid-file", 0, "", "gets the pid of the proxy process", TEXT(pid_file), .commands = " create run exec " },
-	{ "console-socket", 0, "", "gets the master of the terminal", TEXT(console_socket), .commands = " create run exec " },
+	{ "bundle", 'b', "", "the directory of config.json (.)", TEXT(bundle), .commands = " create run restore spec " },
+	{ "pid-file", 0, "", "gets the pid of the proxy process", TEXT(pid_file), .commands = " create run restore exec " },
+	{ "console-socket", 0, "", "gets the master of the terminal", TEXT(console_socket), .commands = " create run restore exec " },
 	{ "preserve-fds", 0, "", "how many descriptors from 3 up the process inherits", TEXT(preserve_fds), .commands = " create run exec " },
-	{ "no-pivot", 0, NULL, .commands = " create run " },
+	{ "no-pivot", 0, NULL, .commands = " create run restore " },
 	{ "no-new-keyring", 0, NULL, .commands = " create run " },
-	{ "no-subreaper", 0, NULL, .commands = " run " },
-	{ "detach", 'd', NULL, "do not wait for the process", SWITCH(detach), .commands = " run exec " },
+	{ "no-subreaper", 0, NULL, .commands = " run restore " },
+	{ "detach", 'd', NULL, "do not wait for the process", SWITCH(detach), .commands = " run restore exec " },
 	{ "keep", 0, NULL, "do not delete the container afterwards", SWITCH(keep), .commands = " run " },
+	{ "image-path", 0, "", "the directory of the snapshot (checkpoint)", TEXT(image_path), .commands = " checkpoint restore " },
+	{ "leave-running", 0, NULL, "let the container run on", SWITCH(leave_running), .commands = " checkpoint " },
+	{ "work-path", 0, "", .commands = " checkpoint restore " },
+	{ "tcp-established", 0, NULL, .commands = " checkpoint restore " },
+	{ "ext-unix-sk", 0, NULL, .commands = " checkpoint restore " },
+	{ "shell-job", 0, NULL, .commands = " checkpoint restore " },
+	{ "file-locks", 0, NULL, .commands = " checkpoint restore " },
+	{ "auto-dedup", 0, NULL, .commands = " checkpoint restore " },
+	{ "manage-cgroups-mode", 0, "", .commands = " checkpoint restore " },
+	{ "empty-ns", 0, "", .commands = " checkpoint restore " },
+	{ "tcp-skip-in-flight", 0, NULL, .commands = " checkpoint " },
+	{ "link-remap", 0, NULL, .commands = " checkpoint " },
+	{ "lsm-profile", 0, "", .commands = " restore " },
+	{ "lsm-mount-context", 0, "", .commands = " restore " },
 	{ "process", 'p', "", "a file that holds an OCI process", TEXT(process), .commands = " exec " },
 	{ "cwd", 0, "", "the working directory", TEXT(cwd), .commands = " exec " },
 	{ "env", 'e', "", "NAME=VALUE", LIST(env), .commands = " exec " },
@@ -74,7 +88,9 @@ static const char *default_root(void)
 
 struct arguments arguments_parse(char **argv, const struct command *commands)
 {
-	struct arguments a = { .root = default_root(), .log_format = "text", .bundle = "." };
+	struct arguments a = {
+		.root = default_root(), .log_format = "text", .bundle = ".", .image_path = "checkpoint"
+	};
 	cli.commands = commands;
 	cli.next = argv;
 	cli_parse_options(&cli, &a);

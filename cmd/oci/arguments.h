@@ -13,6 +13,8 @@ struct arguments {
 
 	const char *bundle, *pid_file, *console_socket, *preserve_fds;
 	bool detach, keep, all, force, quiet, stats;
+	const char *image_path;
+	bool leave_running;
 	const char *format, *interval;
 
 	const char *process, *cwd, *user;

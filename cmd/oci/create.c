@@ -1,5 +1,5 @@
-/* The commands `create` and `run`: they put a container on record, start its proxy process and, for a
- * sandbox's first container, the launcher; and have the sentry create it. */
+/* The commands `create`, `run` and `restore`: they put a container on record, start its proxy process and,
+ * for a sandbox's first container, the launcher; and have the sentry create it. */
 #include <sched.h>
 #include <sys/wait.h>
 
@@ -16,6 +16,7 @@
 #include "cmd/oci/staging.h"
 #include "host/cgroup/container.h"
 #include "host/file.h"
+#include "host/snapshot/file.h"
 #include "hostfilter/host.h"
 
 enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250 };
@@ -25,8 +26,9 @@ struct creation {
 	struct record record;
 	struct proxy proxy;
 	struct words host_sockets;
-	int control; /* of a new sandbox, or -1 */
-	int channel; /* between the creator and the proxy process */
+	const struct snapshot_file *snapshot; /* to restore, or NULL */
+	int control;			      /* of a new sandbox, or -1 */
+	int channel;			      /* between the creator and the proxy process */
 	pid_t creator;
 	bool keep;
 };
@@ -160,7 +162,9 @@ static int64_t request_creation(const struct creation *c)
 	const struct bundle *b = &c->bundle;
 	struct message request = { MESSAGE_CREATE,
 				   .control = { c->record.id, b->container, b->process, b->limits } };
-	return sentry_call(c->proxy.connection, request, text_of("create %s", c->record.id));
+	snapshot_file_send(c->proxy.connection, MESSAGE_RESTORE, c->snapshot);
+	return sentry_call(c->proxy.connection, request,
+			   text_of("%s %s", c->snapshot ? "restore" : "create", c->record.id));
 }
 
 static void create(const struct arguments *a, struct creation *c, bool detached)
@@ -213,13 +217,26 @@ int command_create(const struct arguments *a)
 	return 0;
 }
 
-int command_run(const struct arguments *a)
+static int run(const struct arguments *a, const struct snapshot_file *snapshot)
 {
 	struct creation *c = must_have(calloc(1, sizeof *c));
+	c->snapshot = snapshot;
 	create(a, c, a->detach);
 	if (!a->detach)
 		proxy_hold_signals();
 	container_begin(&c->record);
 	c->keep = a->detach || a->keep;
 	return a->detach ? 0 : proxy_wait(c->record.proxy.pid);
+}
+
+int command_run(const struct arguments *a)
+{
+	return run(a, NULL);
+}
+
+int command_restore(const struct arguments *a)
+{
+	const struct snapshot_file *snapshot = snapshot_file_open(a->image_path);
+	exit_on_error();
+	return run(a, snapshot);
 }

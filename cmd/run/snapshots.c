@@ -27,10 +27,12 @@ void snapshots_open(struct options *o, struct sandbox *sandbox)
 	if (o->restore_fd) {
 		sandbox->restore = must_have(calloc(1, sizeof *sandbox->restore));
 		sandbox->restore->fd = o->restore_fd;
+		sandbox->restore->request.replaces_changes = true;
 	} else if (o->restore) {
 		sandbox->restore = snapshot_file_open(o->restore);
-		hide(o, o->restore);
 	}
+	if (o->restore)
+		hide(o, o->restore);
 	if (o->snapshot) {
 		sandbox->snapshot = snapshot_file_draft(o->snapshot);
 		hide(o, o->snapshot);

@@ -81,6 +81,7 @@ static void snapshot_fields(struct codec *c, void *object)
 	codec_flag(c, 2, &snapshot->at_input);
 	codec_flag(c, 3, &snapshot->ends_sandbox);
 	codec_flag(c, 4, &snapshot->check_data);
+	codec_flag(c, 5, &snapshot->replaces_changes);
 }
 
 static void control_fields(struct codec *c, void *object)

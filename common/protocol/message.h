@@ -184,8 +184,9 @@ struct snapshot_request {
 	 * process's standard input to be read. */
 	uint64_t delay_ns;
 	bool at_input;
-	bool ends_sandbox; /* if it succeeds */
-	bool check_data;   /* to restore: the file may have been damaged since it was last read whole */
+	bool ends_sandbox;     /* if it succeeds */
+	bool replaces_changes; /* to restore: it may take the place of a layer that --changes has saved */
+	bool check_data;       /* to restore: the file may have been damaged since it was last read whole */
 };
 
 enum { MESSAGE_BODY_MAX = PATH_MAX + 64 };

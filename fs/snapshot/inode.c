@@ -1,4 +1,5 @@
 /* Inodes in a snapshot, and the whole of those that the sandbox itself holds. */
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "fs/dentry.h"
@@ -100,6 +101,12 @@ static void store_content(struct snapshot *s, struct content *c, off_t end)
 	}
 }
 
+/* The room that fallocate has set aside past the data. */
+static uint64_t reserved_bytes(const struct tmp_bytes *bytes, off_t data_bytes)
+{
+	return bytes->sparse && bytes->charged > page_up(data_bytes) ? bytes->charged : 0;
+}
+
 /* A restored file is read from the snapshot until it is changed or mapped. */
 void inode_snapshot_content(struct snapshot *s, struct inode *inode)
 {
@@ -123,15 +130,19 @@ void inode_snapshot_content(struct snapshot *s, struct inode *inode)
 		host_node_close(node, opened);
 	c.at = snapshot_place(s, "data", c.at, end);
 	SNAP_WITHIN(s, "allocated", c.stored, 0, page_up(end));
+	struct tmp_bytes *bytes = inode->data;
+	off_t reserved = (off_t)snap_up_to(s, "reserved", node ? 0 : reserved_bytes(bytes, end), INT64_MAX);
 	if (!s->loading)
 		return;
-	struct tmp_bytes *bytes = inode->data;
 	snap_check(s, !bytes->size, "size");
 	if (end)
 		tmp_bytes_defer(bytes, (struct tmp_origin){ .fd = s->fd, .at = c.at, .in_snapshot = true },
 				end, c.stored);
 	if (end < size)
 		snapshot_try(s, tmp_bytes_resize(bytes, size), "make a file");
+	if (reserved)
+		snapshot_try(s, tmp_bytes_allocate(bytes, FALLOC_FL_KEEP_SIZE, 0, reserved),
+			     "set aside room for a file");
 	bytes->changed = true;
 	tmp_refresh(s->caller, inode);
 }

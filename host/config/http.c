@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/random.h>
 
+#include "common/protocol/stamp.h"
 #include "host/config/authorities.h"
 #include "host/config/options.h"
 #include "host/error.h"
@@ -212,13 +213,18 @@ static int check_not_given(const struct options *o, const struct secret_option *
 }
 
 /* It has the value's size, so that scrubbing a response changes no length. Letters and digits need no escape
- * anywhere. */
-static const char *make_placeholder(size_t size)
+ * anywhere. With a `name`, it follows from that alone, so that a restored process still has the right one. */
+static const char *make_placeholder(size_t size, const char *name)
 {
 	static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz0123456789", label[] = "sentry";
 	size = MAX(size, PLACEHOLDER_BYTES_MIN);
 	char *text = must_have(calloc(1, size + 1));
-	if (getrandom(text, size, 0) != (ssize_t)size)
+	uint64_t hash = 0;
+	for (size_t i = 0; name && i < strlen(name) + size; i++) {
+		hash = stamp_mix(hash, i < strlen(name) ? (uint8_t)name[i] : i);
+		text[i % size] = (char)(hash >> 32);
+	}
+	if (!name && getrandom(text, size, 0) != (ssize_t)size)
 		error_set("cannot make a placeholder: %m");
 	for (size_t i = 0; i < size; i++)
 		text[i] = alphabet[(uint8_t)text[i] % strlen(alphabet)];
@@ -228,12 +234,12 @@ static const char *make_placeholder(size_t size)
 }
 
 /* Reads a secret once, for all the hosts that it is given to. */
-static void put_secret(int settings, struct options *o, struct secret_option *first)
+static void put_secret(int settings, struct options *o, struct secret_option *first, bool lasting)
 {
 	struct secret_value value = { 0 };
 	int err = first->file ? read_file(first, &value) : read_variable(first, &value);
 	if (!err && !trim_and_check(first, &value) && !check_not_given(o, first, &value)) {
-		const char *placeholder = make_placeholder(value.size);
+		const char *placeholder = make_placeholder(value.size, lasting ? first->name : NULL);
 		environment_set(&o->environment, text_of("%s=%s", first->name, placeholder));
 		for (struct secret_option *s = first; s < o->http.secrets + o->http.secret_count; s++) {
 			if (strcmp(s->name, first->name) != 0)
@@ -306,7 +312,8 @@ int http_prepare(struct options *o, struct sandbox *sandbox)
 	network->http = http;
 	for (size_t i = 0; i < http->secret_count && !error_status(); i++)
 		if (!http->secrets[i].placeholder)
-			put_secret(settings, o, &http->secrets[i]);
+			put_secret(settings, o, &http->secrets[i],
+				   sandbox->box || sandbox->snapshot || sandbox->restore);
 	for (size_t i = 0; i < http->rules.count; i++) {
 		put(settings, SETTING_RULE);
 		put(settings, http->rules.list[i]);

@@ -117,7 +117,7 @@ static int read_route(struct netlink_request *request, struct rtmsg *message, st
 	*out = (struct route){ .destination.length = message->rtm_dst_len,
 			       .metric = find_u32(request, RTA_PRIORITY),
 			       .type = message->rtm_type > RTN_UNICAST ? message->rtm_type : 0,
-			       .protocol = message->rtm_protocol };
+			       .protocol = message->rtm_protocol ?: RTPROT_BOOT };
 	if (!read_address(request, RTA_DST, family, &out->destination.address) ||
 	    !read_address(request, RTA_GATEWAY, family, &out->gateway) ||
 	    !read_address(request, RTA_PREFSRC, family, &out->source) ||

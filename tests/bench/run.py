@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.bench import boxes, clients, commands, fleet, http_helper, images, kernel, network, storage
+from tests.bench import boxes, clients, commands, fleet, http_helper, images, kernel, network, snapshots, storage
 from tests.bench.site import Settings, Site, adopt_orphans
 from tests.bench.table import Table, print_table
 from tests.box import Skip
@@ -23,7 +23,8 @@ IN_ORDER: list[Callable[[Site], Table]] = [
     commands.operations, commands.scale, kernel.kernel,
     storage.storage, network.servers, network.published, network.wire,
     http_helper.secrets, http_helper.secret_start,
-    fleet.idle, fleet.crowd, fleet.rate, fleet.arrivals, boxes.box, boxes.boxes, boxes.copy, clients.client,
+    fleet.idle, fleet.crowd, fleet.rate, fleet.arrivals, boxes.box, boxes.boxes, boxes.copy,
+    snapshots.snapshots, clients.client,
     images.image_start, images.image_unpack, images.image_jobs, images.image_idle]
 GROUPS = {group.__name__: group for group in IN_ORDER}
 

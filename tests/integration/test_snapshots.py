@@ -5,45 +5,49 @@ import signal
 import socket
 import stat
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from tests.box import Box, Skip, Word, check, check_equal, in_every_jail, wait_until
+from tests.box import Box, Result, Skip, Word, check, check_equal, heavy, in_every_jail, wait_until
+from tests.fuzz import snapshots as fuzz
+from tests.integration.test_terminal import CTRL_C, Terminal
 from tests.interrupted import run_interrupted
 
 OWN_ERROR = 125
 
 
-def python(before, after):
+def python(before: str, after: str) -> list[str]:
     """A command that is saved between its two parts."""
     return ["python3", "-c", f"{textwrap.dedent(before)}\nline = input()\n{textwrap.dedent(after)}"]
 
 
-def save(box: Box, *arguments: Word, name="saved", **options) -> Path:
+def save(box: Box, *arguments: Word, name: str = "saved", **options: Any) -> Path:
     box.run("--snapshot", box.top / name, *arguments, **options).expect()
     return box.top / name
 
 
-def save_python(box: Box, before, after, *grants: Word, **options) -> Path:
+def save_python(box: Box, before: str, after: str, *grants: Word) -> Path:
     box.need("python3")
-    return save(box, *grants, "--", *python(before, after), **options)
+    return save(box, *grants, "--", *python(before, after))
 
 
 @in_every_jail
-def test_a_shell_goes_on_with_its_files_and_children(box: Box):
-    script = "echo kept >/tmp/a; echo copied >b; mkfifo /tmp/f; cat /tmp/f & read x; echo $x >/tmp/f; wait; cat /tmp/a b"
-    saved = save(box, "-q", "sh", "-c", script + "; exit 7")
+def test_a_shell_goes_on_with_its_files_and_children(box: Box) -> None:
+    script = "echo kept >/tmp/a; echo copied >b; mkfifo /tmp/f; cat /tmp/f & read x; echo $x >/tmp/f; wait"
+    saved = save(box, "-q", "sh", "-c", script + "; cat /tmp/a b; exit 7")
     for word in "first", "second":
         box.run("-q", "--restore", saved, text=f"{word}\n").expect(f"{word}\nkept\ncopied\n", status=7)
     check_equal(os.listdir(box.work), [])
 
 
-def test_a_snapshot_opens_on_the_other_platform(box: Box):
+def test_a_snapshot_opens_on_the_other_platform(box: Box) -> None:
     for platform, other in ("seccomp", "ptrace"), ("ptrace", "seccomp"):
         saved = save(box, "--platform", platform, "sh", "-c", "read x; date +%Y >/dev/null; echo $x")
         box.run("--platform", other, "--restore", saved, text="a\n").expect("a\n")
 
 
-def test_copies_run_at_once_and_share_nothing(box: Box):
+def test_copies_run_at_once_and_share_nothing(box: Box) -> None:
     saved = save_python(box, """
         import mmap
         shared, private, file = mmap.mmap(-1, 4096), bytearray(b'-'), open('/tmp/f', 'w+b', buffering=0)
@@ -57,6 +61,7 @@ def test_copies_run_at_once_and_share_nothing(box: Box):
     before = (saved / "snapshot").read_bytes()
     copies = {letter: box.start("--restore", saved) for letter in "abc"}
     for letter, copy in copies.items():
+        assert copy.popen.stdin
         copy.popen.stdin.write(f"{letter}\n".encode())
         copy.read_line()
     for letter, copy in copies.items():
@@ -64,7 +69,7 @@ def test_copies_run_at_once_and_share_nothing(box: Box):
     check((saved / "snapshot").read_bytes() == before, "a copy has changed the snapshot")
 
 
-def test_each_copy_has_its_own_randomness(box: Box):
+def test_each_copy_has_its_own_randomness(box: Box) -> None:
     saved = save_python(box, """
         import mmap, os
         MADV_WIPEONFORK = 18
@@ -79,7 +84,7 @@ def test_each_copy_has_its_own_randomness(box: Box):
     check_equal(len(set(words)), 6)
 
 
-def test_monotonic_clocks_go_on_where_the_hosts_are_behind(box: Box):
+def test_monotonic_clocks_go_on_where_the_hosts_are_behind(box: Box) -> None:
     box.need("python3", "unshare")
     ahead = ["unshare", *(["-Ur"] if os.geteuid() else []), "--time", "--monotonic", "900000", "--boottime", "900000"]
     if box.native(*ahead, "true").status:
@@ -96,9 +101,9 @@ def test_monotonic_clocks_go_on_where_the_hosts_are_behind(box: Box):
     box.run("--restore", box.top / "saved", text="\n").expect("True True True\n")
 
 
-def test_a_restore_lists_the_grants_that_it_lacks(box: Box):
+def test_a_restore_lists_the_grants_that_it_lacks(box: Box) -> None:
     data, out = box.write("../data/in", "text\n").parent, box.write("../out/log").parent
-    grants = ["--ro", data, "--rw", out]
+    grants: list[Word] = ["--ro", data, "--rw", out]
     saved = save(box, *grants, "sh", "-c", f"exec 3<{data}/in 4>{out}/log; read x; cat <&3 >&4")
     box.run("--restore", saved).complains(OWN_ERROR, f"--ro {data}", f"--rw {out}")
     box.run("--ro", data, "--ro", out, "--restore", saved).complains(OWN_ERROR, f"--rw {out}")
@@ -108,7 +113,7 @@ def test_a_restore_lists_the_grants_that_it_lacks(box: Box):
     check_equal((out / "log").read_text(), "text\n")
 
 
-def test_the_network_is_the_restorers_own(box: Box):
+def test_the_network_is_the_restorers_own(box: Box) -> None:
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
         allow = ["--allow-net", f"host.sentry.internal:{port}"]
@@ -132,7 +137,7 @@ def test_the_network_is_the_restorers_own(box: Box):
         box.run("-q", "--restore", saved, text="\n").expect("queued\nreset\ndenied\n", stderr=None)
 
 
-def test_a_mapped_host_file_that_has_changed_is_named(box: Box):
+def test_a_mapped_host_file_that_has_changed_is_named(box: Box) -> None:
     box.write("mapped", "one")
     saved = save_python(box, "import mmap, os; m = mmap.mmap(os.open('mapped', 0), 0, prot=mmap.PROT_READ)",
                         "print(m[:])")
@@ -141,14 +146,14 @@ def test_a_mapped_host_file_that_has_changed_is_named(box: Box):
     box.run("--restore", saved, text="\n").complains(OWN_ERROR, box.work / "mapped", "changed")
 
 
-def test_a_missing_cpu_feature_is_named(box: Box):
+def test_a_missing_cpu_feature_is_named(box: Box) -> None:
     if "avx2" not in Path("/proc/cpuinfo").read_text().split():
         raise Skip("needs AVX2")
     saved = save(box, "sh", "-c", "read x")
     box.run("--restore", saved, env={"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2"}).complains(OWN_ERROR, "avx2")
 
 
-def test_what_cannot_be_saved_is_named_and_the_sandbox_runs_on(box: Box):
+def test_what_cannot_be_saved_is_named_and_the_sandbox_runs_on(box: Box) -> None:
     box.need("python3")
     command = python("memory = open('/proc/self/mem', 'rb')", "print(line)")
     result = box.run("--snapshot", box.top / "saved", *command, text="unharmed\n")
@@ -156,25 +161,26 @@ def test_what_cannot_be_saved_is_named_and_the_sandbox_runs_on(box: Box):
     check_equal(os.listdir(box.top / "saved"), [])
 
 
-def test_a_command_that_ends_first_saves_nothing(box: Box):
+def test_a_command_that_ends_first_saves_nothing(box: Box) -> None:
     box.run("--snapshot", box.top / "saved", "true").complains(OWN_ERROR, "no snapshot", "--snapshot-after")
     box.run("--snapshot", box.top / "saved", "--snapshot-after", "1m", "false").complains(1, "no snapshot")
     box.run("--restore", box.top / "saved").complains(OWN_ERROR, box.top / "saved")
 
 
-def test_the_files_are_private_and_hidden_from_the_guest(box: Box):
+def test_the_files_are_private_and_hidden_from_the_guest(box: Box) -> None:
     box.run("--snapshot", "saved", "sh", "-c", "read x; cat saved/snapshot 2>/dev/null | wc -c", umask=0).expect()
-    check_equal([stat.S_IMODE((box.work / name).stat().st_mode) for name in ("saved", "saved/snapshot")], [0o700, 0o600])
+    for name, mode in ("saved", 0o700), ("saved/snapshot", 0o600):
+        check_equal(stat.S_IMODE((box.work / name).stat().st_mode), mode)
     box.run("--restore", "saved").expect("0\n")
 
 
-def test_a_save_that_is_killed_or_fails_leaves_the_old_snapshot(box: Box):
+def test_a_save_that_is_killed_or_fails_leaves_the_old_snapshot(box: Box) -> None:
     saved = save(box, "sh", "-c", "read x; echo old")
     command = python("large = b'x' * (100 << 20); print(flush=True)", "")
     writer = box.start("--snapshot", saved, *command)
     writer.read_line()
 
-    def has_begun():
+    def has_begun() -> bool:
         drafts = [fd for fd in Path(f"/proc/{writer.pid}/fd").iterdir() if f"{saved}/#" in os.path.realpath(fd)]
         return any(draft.stat().st_size for draft in drafts)
     wait_until(has_begun, "the save has begun")
@@ -184,7 +190,7 @@ def test_a_save_that_is_killed_or_fails_leaves_the_old_snapshot(box: Box):
     check_equal(os.listdir(saved), ["snapshot"])
 
 
-def test_a_damaged_snapshot_is_refused(box: Box):
+def test_a_damaged_snapshot_is_refused(box: Box) -> None:
     file = save(box, "sh", "-c", "read x") / "snapshot"
     whole, chance = file.read_bytes(), random.Random(1)
     for size in 0, 20, 4096, len(whole) // 2, len(whole) - 1:
@@ -197,22 +203,38 @@ def test_a_damaged_snapshot_is_refused(box: Box):
     box.run("--restore", file.parent, text="\n").expect("")
 
 
-def interrupt(box: Box, *command: Word, first_delay_us=5000):
-    result, restores = run_interrupted([box.sentry_run, "-q", "--no-cwd", "--ro", box.work], command, "1", first_delay_us)
+def test_a_field_from_a_later_release_stops_the_restore(box: Box) -> None:
+    file = save(box, "sh", "-c", "read x; echo $x") / "snapshot"
+    whole = file.read_bytes()
+    records = fuzz.records_of(whole)
+    check(fuzz.with_records(whole, records) == whole, "the format is not as documented")
+    records[-1].children[0].children.append(fuzz.Field(b"n", b"novelty", b"\1", []))
+    file.write_bytes(fuzz.with_records(whole, records))
+    box.run("--restore", file.parent).complains(OWN_ERROR, "novelty")
+
+
+def test_forged_records_do_not_crash_the_sentry(box: Box) -> None:
+    saved = save(box, "--no-cwd", "sh", "-c", "echo a >/tmp/a; mkfifo /tmp/f; exec 3<>/tmp/f; cat <&3 & read x")
+    check_equal(list(fuzz.findings([box.sentry_run, "--no-cwd"], saved, random.Random(1), 100)), [])
+
+
+def interrupt(box: Box, *command: Word, options: Sequence[Word] = ()) -> Result:
+    sentry_run: list[Word] = [box.sentry_run, "-q", "--no-cwd", "--ro", box.work, *options]
+    result, restores = run_interrupted(sentry_run, command, "1", first_delay_us=5000)
     check(restores >= 2, f"only {restores} restores of {result}")
     return result
 
 
-def test_a_parallel_build_survives(box: Box):
+def test_a_parallel_build_survives(box: Box) -> None:
     box.need("make", "cc")
     for number in range(4):
         box.write(f"part{number}.c", f"int part{number}(void) {{ return {number}; }}\n")
-    box.write("main.c", "#include <stdio.h>\nint part1(), part3();\nint main() { printf(\"%d\\n\", part1() + part3()); }")
+    box.write("main.c", "int part1(void), part3(void);\nint main(void) { return part1() + part3(); }\n")
     box.write("Makefile", "main: main.o part0.o part1.o part2.o part3.o\n")
-    interrupt(box, "sh", "-c", f"cp {box.work}/* /tmp && cd /tmp && make -sj3 && ./main").expect("4\n")
+    interrupt(box, "sh", "-c", f"cp {box.work}/* /tmp && cd /tmp && make -sj3 && ./main").expect("", status=4)
 
 
-def test_node_survives(box: Box):
+def test_node_survives(box: Box) -> None:
     box.need("node")
     box.write("main.js", """
         const server = require('http').createServer((request, reply) => reply.end(request.url.slice(1)));
@@ -225,3 +247,35 @@ def test_node_survives(box: Box):
         });
         """)
     interrupt(box, "node", box.work / "main.js").expect("4950\n")
+
+
+@heavy
+def test_a_jvm_survives(box: Box) -> None:
+    box.need("javac")
+    box.write("Sum.java", """class Sum { public static void main(String[] words) {
+        System.out.println(java.util.stream.IntStream.range(0, 3000000).parallel().mapToObj(String::valueOf)
+            .mapToLong(String::length).sum()); } }""")
+    interrupt(box, "java", box.work / "Sum.java").expect("19888890\n")
+
+
+@heavy
+def test_postgresql_survives(box: Box) -> None:
+    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not initdb:
+        raise Skip("needs PostgreSQL")
+    result = interrupt(box, "sh", "-ec", f"""
+        PATH={initdb.parent}:$PATH; export PGHOST=localhost PGDATABASE=postgres
+        (initdb -A trust /tmp/db && pg_ctl -D /tmp/db -o '-k /tmp' start && pgbench -i && pgbench -c 4 -t 2000) >&2
+        psql -Atc 'select count(*) from pgbench_history'""", options=["-u", "nobody"] if not os.geteuid() else [])
+    result.expect("8000\n", stderr=None)
+
+
+def test_a_shell_on_a_terminal_survives(box: Box) -> None:
+    box.write("rc", "PS1='inner$ '; kept=$((6*7)); sleep 600 &\n")
+    screen = Terminal(box)
+    screen.type("$S --snapshot ../saved bash --rcfile rc; echo saved $?\n", r"saved 0.*outer\$ ")
+    screen.type("$S --restore ../saved\n", "restore ../saved")
+    screen.type("echo $kept; jobs\n", r"42.*Running.*inner\$ ")
+    screen.type("sh -c 'echo $((7*7)); exec cat'\n", "49")
+    screen.type(CTRL_C, r"inner\$ ")
+    screen.type("echo status $?; exit\n", r"status 130.*outer\$ ")

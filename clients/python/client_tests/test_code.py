@@ -1,9 +1,9 @@
 import importlib.util
 import unittest
 
-from sentry_sandbox import Execution, ExecutionError, SandboxError
+from sentry_sandbox import Execution, ExecutionError, Sandbox, SandboxError
 
-from .support import BoxTest
+from .support import JAIL, BoxTest
 
 
 class Code(BoxTest):
@@ -17,6 +17,15 @@ class Code(BoxTest):
         self.assertEqual((ran.text, ran.stdout, ran.stderr, ran.error, ran.execution_count),
                          ("{'x': 42}", "é", "child\n", None, 2))
         self.assertEqual(self.box.run_code("import asyncio\nawait asyncio.sleep(0, x)").text, "6")
+
+    def test_copies_keep_the_state_and_draw_their_own_numbers(self) -> None:
+        has_numpy = not self.box.run_code("import random; x = 6; import numpy.random").error
+        self.box.snapshot(self.project / "saved")
+        with self.box.fork() as forked, Sandbox.restore(self.project / "saved", cwd=self.project, **JAIL) as restored:
+            boxes = self.box, forked, restored
+            self.assertEqual([box.run_code("x += 1; x").text for box in boxes], ["7"] * 3)
+            for draw in ["random.random()"] + ["numpy.random.random()"] * has_numpy:
+                self.assertEqual(len({box.run_code(draw).text for box in boxes}), 3)
 
     def test_code_as_people_save_it(self) -> None:
         for code in ("\ufeffa = 1\r\na + 1\r\n", "if True:\n\ta = 2\n\na  # two", f"'{'x' * 300_000}'; 2"):

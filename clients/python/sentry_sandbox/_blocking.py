@@ -131,6 +131,11 @@ class Sandbox:
         return cls(**options)
 
     @classmethod
+    def restore(cls, path: HostPath, **options: Any) -> "Sandbox":
+        """A new box that goes on from a snapshot. It has only the grants, hosts and secrets that `options` give."""
+        return cls.__new__(cls)._wrap(finish(BlockingTwin.restore(path, **options)))
+
+    @classmethod
     def connect(cls, name: str, *, shell: str = "/bin/sh", program: HostPath | None = None) -> "Sandbox":
         """A box that exists. Closing this object leaves it running."""
         return cls.__new__(cls)._wrap(finish(BlockingTwin.connect(name, shell=shell, program=program)))
@@ -146,6 +151,11 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def fork(self, *, name: str | None = None, keep: bool = False) -> "Sandbox":
+        """A copy of the box as it is now, with the same options. From here on the two share nothing."""
+        return self.__new__(type(self))._wrap(finish(self._twin.fork(name=name, keep=keep)))
+
+    snapshot = blocking(AsyncSandbox.snapshot)
     run_code = blocking(AsyncSandbox.run_code)
     restart_code_context = blocking(AsyncSandbox.restart_code_context)
     get_info = blocking(AsyncSandbox.get_info)

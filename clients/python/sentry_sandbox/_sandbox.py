@@ -53,6 +53,11 @@ class AsyncSandbox:
         return await cls(**options).__aenter__()
 
     @classmethod
+    async def restore(cls, path: HostPath, **options: Any) -> "AsyncSandbox":
+        """A new box that goes on from a snapshot. It has only the grants, hosts and secrets that `options` give."""
+        return await cls.create(restore=Program.host_operand(path), **options)
+
+    @classmethod
     async def connect(cls, name: str, *, shell: str = "/bin/sh", program: HostPath | None = None) -> "AsyncSandbox":
         """A box that exists. Closing this object leaves it running."""
         sandbox = cls(keep=True, shell=shell, program=program)
@@ -66,14 +71,17 @@ class AsyncSandbox:
     async def __aenter__(self) -> "AsyncSandbox":
         if "_box" in vars(self):
             return self
+        return await self._start("create", *self._command_line.arguments)
+
+    async def _start(self, command: str, *arguments: str) -> "AsyncSandbox":
         self._owner = os.getpid()
         owner = [] if self._keep else [f"--owner={self._owner}"]
-        line = self._command_line
+        variables = self._command_line.variables
 
         def remove(made: subprocess.CompletedProcess[bytes]) -> None:
             self._program.run("rm", json.loads(made.stdout)["name"])
         made = await self._transport.call(
-            lambda: self._program.run("create", "--json", *owner, *line.arguments, variables=line.variables), remove)
+            lambda: self._program.run(command, "--json", *owner, *arguments, variables=variables), remove)
         self.notes = made.stderr.decode(errors="replace").splitlines()
         self._attach(json.loads(made.stdout))
         return self
@@ -148,6 +156,16 @@ class AsyncSandbox:
         """Writes the guest's changes to the host's files. The answer has `applied` and `skipped`."""
         outcome: Message = json.loads(await self._run_program("apply", "--json", *selection(only, exclude), self.name))
         return outcome
+
+    async def snapshot(self, path: HostPath) -> None:
+        """Saves the box, with its processes and the state of run_code, in a directory of the host. It runs on."""
+        await self._run_program("snapshot", self.name, Program.host_operand(path))
+
+    async def fork(self, *, name: str | None = None, keep: bool = False) -> "AsyncSandbox":
+        """A copy of the box as it is now, with the same options. From here on the two share nothing."""
+        copy = type(self)(keep=keep, shell=self._shell, program=self._program.path, cwd=self._program.cwd)
+        copy._command_line = self._command_line
+        return await copy._start("fork", *([f"--name={name}"] if name else []), self.name)
 
     async def pause(self) -> None:
         await self._box.call("pause")

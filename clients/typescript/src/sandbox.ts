@@ -1,5 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 /** A box: making, finding and ending it. */
+import { resolve } from "node:path";
+
 import { Context, type Execution, type RunCodeOptions } from "./code.js";
 import { checkKeys, type CommandInfo, Commands } from "./commands.js";
 import { Box, decodeText, type Text } from "./connection.js";
@@ -72,6 +74,8 @@ export class Sandbox {
   readonly #box: Box;
   readonly #program: Program;
   readonly #keep: boolean;
+  readonly #shell: string;
+  #variables = new Map<string, string>(); // a fork needs the secrets among them
   readonly #contexts = new Map<string, Context>();
 
   private constructor(box: Box, program: Program, info: SandboxInfo, keep: boolean, shell = "/bin/sh") {
@@ -79,6 +83,7 @@ export class Sandbox {
     this.#box = box;
     this.#program = program;
     this.#keep = keep;
+    this.#shell = shell;
     this.name = this.sandboxId = box.name;
     this.workdir = decodeText(info.workdir ?? "/");
     this.files = new Files(box, program, this.workdir);
@@ -88,12 +93,23 @@ export class Sandbox {
 
   /** A new box. It ends on `close`, at the end of an `await using`, or with this process. */
   static async create({ cwd, keep = false, shell, program: path, ...options }: SandboxOptions = {}): Promise<Sandbox> {
-    const program = new Program(path, cwd);
     const line = new CommandLine(options);
+    return Sandbox.#start(new Program(path, cwd), ["create", ...line.arguments], line.variables, keep, shell);
+  }
+
+  /** A new box that goes on from a snapshot. It has only the grants, hosts and secrets that `options` give. */
+  static restore(path: string, options: SandboxOptions = {}): Promise<Sandbox> {
+    return Sandbox.create({ ...options, restore: resolve(path) });
+  }
+
+  static async #start(
+    program: Program, words: string[], variables: Map<string, string>, keep: boolean, shell?: string,
+  ): Promise<Sandbox> {
     const owner = keep ? [] : [`--owner=${process.pid}`];
-    const made = await program.run(["create", "--json", ...owner, ...line.arguments], line.variables);
+    const made = await program.run([...words, "--json", ...owner], variables);
     const info = JSON.parse(made.stdout) as SandboxInfo;
     const sandbox = new Sandbox(await Box.open(info), program, info, keep, shell);
+    sandbox.#variables = variables;
     sandbox.notes.push(...made.stderr.split("\n").filter(Boolean));
     return sandbox;
   }
@@ -167,6 +183,17 @@ export class Sandbox {
   /** Writes the guest's changes to the host's files. */
   async apply(selection: Selection = {}): Promise<{ applied: number; skipped: string[] }> {
     return this.#program.json(["apply", "--json", ...selected(selection), this.name]);
+  }
+
+  /** Saves the box, with its processes and the state of runCode, in a directory of the host. It runs on. */
+  async snapshot(path: string): Promise<void> {
+    await this.#program.run(["snapshot", this.name, resolve(path)]);
+  }
+
+  /** A copy of the box as it is now, with the same options. From here on the two share nothing. */
+  async fork(options: { name?: string; keep?: boolean } = {}): Promise<Sandbox> {
+    const words = ["fork", ...(options.name ? [`--name=${options.name}`] : []), this.name];
+    return Sandbox.#start(this.#program, words, this.#variables, options.keep ?? false, this.#shell);
   }
 
   async pause(): Promise<void> {

@@ -41,6 +41,15 @@ inBox("a result has both streams and the status", async (box) => {
   await assert.rejects(box.run("true", { timeout: 1 }), /timeoutMs/);
 });
 
+inBox("a fork and a restored box keep the state", async (box, project) => {
+  await box.runCode("x = 6");
+  await box.snapshot(`${project}/saved`);
+  for (const copy of [await box.fork(), await Sandbox.restore(`${project}/saved`, { cwd: project, jail }), box]) {
+    assert.equal((await copy.runCode("x += 1; x")).text, "7");
+    await copy.kill();
+  }
+});
+
 inBox("a plain command acts as it would under the shell", async (box) => {
   await box.files.write("script", "echo no first line", { mode: 0o755 });
   for (const command of ["printenv PWD", "./script", "echo -e a", "umask", "A=1 printenv A", "missing a"]) {

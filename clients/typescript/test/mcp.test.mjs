@@ -6,7 +6,8 @@ import test from "node:test";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
-const TOOLS = ["run_command", "run_python", "read_file", "write_file", "list_files", "show_changes"];
+const TOOLS = ["run_command", "run_python", "read_file", "write_file", "list_files", "show_changes",
+  "checkpoint", "rollback"];
 const MODES = [["legacy", "2025-11-25"], ["auto", "2026-07-28"], [{ pin: "2026-07-28" }, "2026-07-28"]];
 
 for (const [mode, version] of MODES) {

@@ -95,7 +95,7 @@ static bool must_wait(const struct server *s, const struct call *call)
 	size_t running = 0;
 	for (const struct call *other = s->calls; other < s->calls + s->count; other++) {
 		const struct tool *tool = other->request.tool;
-		bool holds = tool->holds == HOLDS_ALL ||
+		bool holds = tool->holds == HOLDS_ALL || call->request.tool->waits_for_all ||
 			     (tool->holds == HOLDS_SAME_TOOL && tool == call->request.tool);
 		running += other->pid != 0;
 		if ((other < call && holds) || running == RUNNING_MAX)
@@ -110,6 +110,8 @@ static void start_calls(struct server *s)
 		struct call *call = &s->calls[i];
 		if (call->pid || must_wait(s, call))
 			continue;
+		if (call->request.tool->prepare)
+			call->request.tool->prepare();
 		call->response = memory_file("", 0);
 		call->pid = call->response < 0 ? -1 : fork();
 		if (!call->pid)
@@ -238,7 +240,8 @@ int command_mcp(const struct arguments *a)
 	own.owner = text_of("%d", getpid());
 	own.idle_timeout = "0";
 	static struct server s = { .input.limit = REQUEST_BYTES_MAX, .deadline = FOREVER };
-	s.name = box_create(&own);
+	s.name = own.name = box_create(&own);
+	checkpoints_start(&own);
 	serve(&s, catch_signals());
 	while (s.count)
 		cancel_call(&s, s.calls);

@@ -4,8 +4,8 @@
 enum { SECONDS_MAX = 365 * 86400 };
 
 static const struct tool *const tools[] = {
-	&run_command_tool, &run_python_tool, &read_file_tool,
-	&write_file_tool,  &list_files_tool, &show_changes_tool,
+	&run_command_tool, &run_python_tool,   &read_file_tool,	 &write_file_tool,
+	&list_files_tool,  &show_changes_tool, &checkpoint_tool, &rollback_tool,
 };
 
 static const struct {

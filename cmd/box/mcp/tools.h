@@ -24,13 +24,19 @@ struct tool {
 	void (*run)(struct link *box, const json_t *arguments, struct result *r);
 	/* Calls start in the order in which they came. Which later ones wait for the end of this one? */
 	enum { HOLDS_NONE, HOLDS_SAME_TOOL, HOLDS_ALL } holds;
+	bool waits_for_all;    /* it starts once all earlier ones have ended */
+	void (*prepare)(void); /* runs in the server, just before; or NULL */
 	bool read_only;
 	bool unconfined; /* it starts a program. The others run under the launcher's allowlist. */
 	struct parameter parameters[TOOL_PARAMETERS_MAX + 1];
 };
 
 extern const struct tool run_command_tool, run_python_tool, read_file_tool, write_file_tool, list_files_tool,
-	show_changes_tool;
+	show_changes_tool, checkpoint_tool, rollback_tool;
+
+/* Tells the last two how the box was created. */
+struct arguments;
+void checkpoints_start(const struct arguments *a);
 
 const struct tool *tool_find(const char *name); /* or NULL */
 json_t *tools_describe(void);

@@ -29,6 +29,8 @@ static const struct method_row {
 	{ "files.set", serve_files, " path user mode mtime_ms follow ", 0, GUEST_FILE_SET },
 
 	{ "changes.save", serve_save_changes, " image ", TAKES_FDS },
+	{ "snapshot", serve_snapshot, "", TAKES_FDS },
+	{ "origin", serve_origin, "", ONLY_LOOKS },
 	{ "version", serve_version, "", ONLY_LOOKS },
 	{ "inspect", serve_inspect, "", ONLY_LOOKS },
 	{ "ps", serve_ps, "", ONLY_LOOKS },

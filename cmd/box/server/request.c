@@ -81,6 +81,8 @@ static void on_reply(struct watch *watch, uint32_t events)
 		request_fail(r, RPC_ENDED, NULL, "the box has ended, or has run out of descriptors");
 	else if (failed && reply.failure.stage == FAILED_USER && reply.failure.error == ESRCH)
 		request_fail(r, RPC_INVALID_PARAMS, NULL, NO_USER_FORMAT, param_string(r, "user"));
+	else if (failed && reply.failure.stage == FAILED_SNAPSHOT)
+		request_fail(r, RPC_REFUSED, NULL, "%s", reply.failure.path);
 	else if (failed && reply.failure.stage == FAILED_STATUS) /* it is paused, or resumed, already */
 		r->finish(r, -EALREADY);
 	else if (failed)

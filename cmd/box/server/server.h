@@ -24,6 +24,8 @@ struct box {
 	struct watch owner; /* a pidfd, or -1 */
 	struct watch notes; /* the pipe that is the launcher's standard error */
 	int creator;	    /* a socket that gets the name once the box is ready; then -1 */
+	char **words;	    /* its options, as they were typed */
+	const char *cwd;    /* and where */
 
 	struct box_hooks hooks;
 	struct launcher *launcher;
@@ -184,6 +186,9 @@ method serve_files;
 
 /* changes.c */
 method serve_save_changes;
+
+/* snapshot.c */
+method serve_snapshot, serve_origin;
 
 /* describe.c */
 method serve_version, serve_inspect, serve_ps, serve_port, serve_pause;
