@@ -123,3 +123,13 @@ def test_removed_files_are_freed_and_a_kill_leaves_nothing(box: Box) -> None:
 def test_a_disk_directory_that_will_not_do_is_refused(box: Box) -> None:
     box.run("--disk-dir", "missing", "true").complains(125, "--disk-dir", "missing", "No such")
     box.run("--disk-dir", "/dev/shm", "true").complains(125, "--disk-dir", "in memory")
+
+
+def test_files_keep_their_bytes_however_they_move(box: Box) -> None:
+    need_disk(box)
+    program = Path(__file__).with_name("churn_files.py")
+    script = 'ulimit -n 256; exec "$@"'
+    guest = f"head -c 26M /dev/zero >/dev/shm/pressure; python3 {program} 500"
+    for directory in "/tmp", "/dev/shm":
+        box.native("sh", "-c", script, "sh", box.sentry_run, "--memory", "128M" if directory == "/tmp" else "1G",
+                   "--ro", program, "-w", directory, "sh", "-ec", guest).expect()
