@@ -102,6 +102,7 @@ kernel_sources += files(
   'union/file.c',
   'union/inode.c',
   'union/mount.c',
+  'union/snapshot.c',
   'vfs.c',
   'trust.c',
   'view.c',

@@ -114,6 +114,7 @@ int descriptor_cache_new_unnamed(struct descriptor_cache *cache, bool on_disk, b
 	while (must_retry(cache, &fd, limit));
 	if (fd < 0)
 		return fd;
+	cache->crowded = (uint64_t)fd >= limit / 8 * 7;
 	cache->open.used++;
 	return fd;
 }
@@ -121,6 +122,7 @@ int descriptor_cache_new_unnamed(struct descriptor_cache *cache, bool on_disk, b
 void descriptor_cache_free_unnamed(struct descriptor_cache *cache, int fd)
 {
 	reclaim_unnamed(fd);
+	cache->crowded = false;
 	quota_refund(&cache->open, 1);
 }
 

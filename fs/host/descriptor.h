@@ -12,6 +12,7 @@ struct descriptor_cache {
 	size_t idle_count;
 	struct list evictable; /* of struct file, the longest unused first: see fs/host/fd_eviction.h */
 	size_t evictable_count;
+	bool crowded;	    /* the last unnamed file got a high number, and none has been freed since */
 	bool limit_reached; /* the limit has been reached at some time */
 	struct timer sweep;
 };

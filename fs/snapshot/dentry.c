@@ -12,6 +12,7 @@
 #include "fs/state.h"
 #include "fs/tmp/tmp.h"
 #include "fs/tty/devpts.h"
+#include "fs/union/union.h"
 
 const char *snapshot_entry_name(struct snapshot *s, const char *name)
 {
@@ -148,7 +149,7 @@ static enum origin origin_of(struct snapshot *s, struct dentry *d)
 {
 	if (dentry_deleted(d) || (!d->pinned && inode_is_lost(d->inode)))
 		return DELETED;
-	if (is_change(d) || inode_is_lost(d->inode))
+	if (is_change(d) || inode_is_lost(d->inode) || union_holds(d->inode))
 		return BY_RECORD;
 	const struct inode_ops *ops = d->parent->inode->ops;
 	if (!d->pinned && ops->revalidate && !host_node_behind(d->inode) &&
@@ -179,6 +180,7 @@ static void *create_dentry(struct snapshot *s, void *object)
 	if (dentry_is_covered(dir))
 		snapshot_fail_at(s, dir, NULL,
 				 "was in use, and this sandbox has a mount there; remove that grant");
+	snap_check(s, !union_holds(dir->inode) || (origin != BY_LOOKUP && inode), "origin");
 	if (origin == BY_LOOKUP)
 		return look_up(s, dir, name, view_mode);
 	if (origin == DELETED)

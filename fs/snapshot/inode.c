@@ -9,6 +9,7 @@
 #include "fs/snapshot/snapshot.h"
 #include "fs/tmp/bytes.h"
 #include "fs/tmp/node.h"
+#include "fs/union/union.h"
 
 enum { CHUNK_BYTES = 256 << 10 };
 
@@ -29,6 +30,8 @@ bool inode_has_own_state(const struct inode *inode)
 {
 	if (inode_is_tmp(inode))
 		return !inode_is_as_in_view(inode);
+	if (union_holds(inode))
+		return true;
 	if (overlay_lower(inode))
 		return overlay_status_of(inode).claimed;
 	if (host_node_behind(inode))
@@ -167,6 +170,7 @@ void *inode_snapshot_tmp(struct snapshot *s, void *object)
 	struct inode_spec spec = { .mode = snap_up_to(s, "format", inode->mode & S_IFMT, S_IFMT) };
 	spec.rdev = snap_number(s, "rdev", inode->rdev);
 	spec.target = snap_text(s, "target", target.data);
+	snap_check(s, fs->type != &union_fs_type, "fs");
 	snap_check(s, !(spec.mode & ~S_IFMT) && is_file_type(spec.mode), "format");
 	snap_check(s, S_ISLNK(spec.mode) == !!*spec.target && strlen(spec.target) < PATH_MAX, "target");
 	if (s->loading)
@@ -202,6 +206,8 @@ static const void *key_of(const struct inode *inode)
 {
 	if (inode_is_as_in_view(inode))
 		return &named_key;
+	if (union_holds(inode))
+		return &union_fs_type;
 	if (inode_is_tmp(inode) || inode_is_lost(inode))
 		return &tmp_key;
 	if (image_status_of(inode).in_image)

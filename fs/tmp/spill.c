@@ -133,7 +133,7 @@ void spill_note_closed(struct inode *inode)
 static bool descriptors_are_short(const struct vfs *vfs)
 {
 	const struct descriptor_cache *cache = &vfs->descriptors;
-	return cache->open.used - cache->idle_count >= cache->open.limit / 2 ||
+	return cache->crowded || cache->open.used - cache->idle_count >= cache->open.limit / 2 ||
 	       vfs->storage.own_files * HOST_FILE_OVERHEAD_BYTES > vfs->storage.memory_limit / 16;
 }
 

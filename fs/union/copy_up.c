@@ -25,7 +25,7 @@ static int copy_xattrs(struct caller *c, const struct filesystem *fs, const stru
 	for (size_t at = 0; !err && at < names.size; at += strlen(names.data + at) + 1) {
 		const char *name = names.data + at;
 		AUTO_BUFFER value = { 0 };
-		if (xattr_has_prefix(name, union_fs_of(fs)->private_prefix))
+		if (union_xattr_is_private(fs, name))
 			continue;
 		err = path_get_xattr(c, from, name, &value)
 			      ?: path_set_xattr(c, to, name, reader_over(value.data, value.size), 0);

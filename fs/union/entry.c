@@ -53,7 +53,7 @@ static int remove_whiteout(struct caller *c, const struct path *dir, const char 
 static int make_opaque(struct caller *c, const struct filesystem *fs, struct dentry *real)
 {
 	const struct reader yes = reader_over("y", 1);
-	return xattr_write(c, real, union_fs_of(fs)->opaque_name, &yes);
+	return xattr_write(c, real, union_opaque_xattr(fs), &yes);
 }
 
 /* Keeps a directory that is to have the name of `entry` from merging with a lower one. */

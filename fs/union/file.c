@@ -1,5 +1,6 @@
 /* The open files of a union. Each passes its calls on to an open file of a layer. */
 #include "fs/attr.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/union/inode.h"
 
 /* A lower file stays open after a copy-up, for the private mappings that were made of it. */
@@ -96,6 +97,8 @@ static const struct file_ops union_file_ops = {
 	.release = union_close,
 	.seekable = true,
 };
+
+SNAPSHOT_TYPE(file, union, &union_file_ops, file_snapshot_reopen);
 
 int union_open(struct caller *c, struct file *f)
 {

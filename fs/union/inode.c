@@ -9,6 +9,11 @@
 
 static const struct inode_ops union_inode_ops;
 
+bool union_holds(const struct inode *inode)
+{
+	return inode && inode->ops == &union_inode_ops;
+}
+
 /* Layers on different file systems may use the same numbers. These bits stay clear of fs/host/grant.c's. */
 static uint64_t ino_in(const struct filesystem *fs, const struct path *layer, uint64_t ino)
 {
@@ -93,7 +98,7 @@ bool union_is_whiteout(const struct inode *real)
 static bool is_opaque(const struct filesystem *fs, struct inode *dir)
 {
 	AUTO_BUFFER value = { 0 };
-	return !xattr_read(dir, union_fs_of(fs)->opaque_name, true, &value) && value.size == 1 &&
+	return !xattr_read(dir, union_opaque_xattr(fs), true, &value) && value.size == 1 &&
 	       *value.data == 'y';
 }
 
@@ -173,6 +178,8 @@ static int union_revalidate(struct caller *c, struct inode *dir, const char *nam
 	const struct path *upper = &union_of(found)->upper;
 	if (!upper->dentry || !upper->mount->fs->host_changes || S_ISDIR(found->mode))
 		return 0;
+	if (!union_of(dir)->upper.dentry)
+		return -ENOENT;
 	AS_MOUNTER(c, dir->fs);
 	AUTO_PATH now = { 0 };
 	int err = union_layer_lookup(c, &union_of(dir)->upper, name, &now);
@@ -287,27 +294,23 @@ static int union_setattr(struct caller *c, struct dentry *d, const struct attr_c
 	return err;
 }
 
-static bool is_private(const struct filesystem *fs, const char *name)
-{
-	return xattr_has_prefix(name, union_fs_of(fs)->private_prefix);
-}
-
 static int union_lower_xattr(struct inode *inode, const char *name, bool exact, struct buffer *out)
 {
 	struct inode *real = path_inode(union_real(inode));
 	if (name)
-		return is_private(inode->fs, name) ? -ENODATA : xattr_read(real, name, exact, out);
+		return union_xattr_is_private(inode->fs, name) ? -ENODATA
+							       : xattr_read(real, name, exact, out);
 	AUTO_BUFFER names = { 0 };
 	int err = xattr_read_names(real, &names);
 	for (size_t at = 0; !err && at < names.size; at += strlen(names.data + at) + 1)
-		if (!is_private(inode->fs, names.data + at))
+		if (!union_xattr_is_private(inode->fs, names.data + at))
 			buffer_append(out, names.data + at, strlen(names.data + at) + 1);
 	return err;
 }
 
 static int union_store_xattr(struct caller *c, struct dentry *d, const char *name, const struct reader *value)
 {
-	if (is_private(d->fs, name))
+	if (union_xattr_is_private(d->fs, name))
 		return -EPERM;
 	const struct path *upper = &union_of(d->inode)->upper;
 	return union_copy_up(c, d, INT64_MAX) ?: path_check_writable(upper) ?: xattr_write(c, upper->dentry, name, value);

@@ -4,14 +4,16 @@
  * with the rights of whoever mounted it. Only a copy-up of data drops the kernel lock. */
 #pragma once
 
+#include "common/protocol/xattr.h"
 #include "fs/path.h"
 #include "fs/union/union.h"
 
+enum { UNION_LOWER_MAX = 500 };
+
 struct union_fs {
 	struct cred *mounter;
-	struct mount *upper;	    /* NULL if it is read-only */
-	const char *private_prefix; /* of the extended attributes that belong to the union itself */
-	const char *opaque_name;
+	struct mount *upper; /* NULL if it is read-only */
+	bool user_xattrs;
 	struct tree by_upper; /* of struct union_inode, by the address of the upper inode */
 	int depth;	      /* 1, unless a layer is a union too */
 };
@@ -30,6 +32,17 @@ struct union_inode {
 static inline struct union_fs *union_fs_of(const struct filesystem *fs)
 {
 	return fs->data;
+}
+
+/* Of the extended attributes that belong to the union itself. */
+static inline bool union_xattr_is_private(const struct filesystem *fs, const char *name)
+{
+	return xattr_has_prefix(name, union_fs_of(fs)->user_xattrs ? "user.overlay." : "trusted.overlay.");
+}
+
+static inline const char *union_opaque_xattr(const struct filesystem *fs)
+{
+	return union_fs_of(fs)->user_xattrs ? "user.overlay.opaque" : "trusted.overlay.opaque";
 }
 
 static inline struct union_inode *union_of(const struct inode *inode)
@@ -65,6 +78,12 @@ static inline void cred_give_back(const struct borrowed_cred *borrowed)
 #define WITH_CRED(c, cred) \
 	__attribute__((cleanup(cred_give_back), unused)) struct borrowed_cred borrowed = cred_borrow(c, cred)
 #define AS_MOUNTER(c, fs) WITH_CRED(c, union_fs_of(fs)->mounter)
+
+/* mount.c */
+
+/* The caller is the mounter. `upper` may be zeroed. It takes its own references to the layers. */
+int union_fs_new(struct caller *c, const struct path *upper, const struct path *lower, size_t lower_count,
+		 bool user_xattrs, struct filesystem **out);
 
 /* inode.c */
 
@@ -111,3 +130,8 @@ int union_allocate(struct caller *c, struct file *f, int mode, off_t offset, off
 /* Opens a layer's file as the mounter. */
 int union_open_real(struct caller *c, const struct filesystem *fs, const struct path *real, uint32_t flags,
 		    struct file **out);
+
+/* snapshot.c */
+
+struct snapshot;
+void *union_fs_snapshot(struct snapshot *s, void *object);

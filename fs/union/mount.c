@@ -4,12 +4,13 @@
 #include "fs/attr.h"
 #include "fs/mount_ops.h"
 #include "fs/propagation.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/union/inode.h"
 
-enum { LOWER_LAYERS_MAX = 500, DEPTH_MAX = 2 };
+enum { DEPTH_MAX = 2 };
 
 struct layers {
-	struct path upper, work, lower[LOWER_LAYERS_MAX];
+	struct path upper, work, lower[UNION_LOWER_MAX];
 	size_t lower_count;
 	bool user_xattrs;
 };
@@ -64,8 +65,8 @@ static int find_directory(struct caller *c, const char *text, struct path *out)
 
 static int add_lower(struct caller *c, struct layers *l, const char *text)
 {
-	return l->lower_count < LOWER_LAYERS_MAX ? find_directory(c, text, &l->lower[l->lower_count++])
-						 : -EINVAL;
+	return l->lower_count < UNION_LOWER_MAX ? find_directory(c, text, &l->lower[l->lower_count++])
+						: -EINVAL;
 }
 
 static int set_lower(struct caller *c, struct layers *l, char *list)
@@ -146,24 +147,22 @@ static int depth_of(const struct path *layer)
 	return fs->type == &union_fs_type ? union_fs_of(fs)->depth : 0;
 }
 
-/* Returns the union's depth. The work directory is not needed, and is only checked as Linux checks it. */
+/* The work directory is not needed, and is only checked as Linux checks it. */
 static int check_layers(const struct layers *l)
 {
 	if (l->lower_count < (l->upper.dentry ? 1 : 2))
 		return -EINVAL;
 	if (l->upper.dentry && (l->work.mount != l->upper.mount || overlap(&l->upper, &l->work) ||
-				path_check_writable(&l->upper) || depth_of(&l->upper)))
+				path_check_writable(&l->upper)))
 		return -EINVAL;
-	int depth = 0;
 	for (const struct path *lower = l->lower; lower < l->lower + l->lower_count; lower++) {
 		/* The names in /proc and its kin depend on who asks. */
 		if (!path_inode(lower)->ops->create && !lower->mount->fs->in_memory)
 			return -EINVAL;
 		if (l->upper.dentry && (overlap(lower, &l->upper) || overlap(lower, &l->work)))
 			return -ELOOP;
-		depth = MAX(depth, depth_of(lower));
 	}
-	return depth < DEPTH_MAX ? depth + 1 : -EINVAL;
+	return 0;
 }
 
 /* In a copy of its mount, a layer is clear of what is mounted in it, and outlasts an umount. */
@@ -179,23 +178,22 @@ static int make_private(struct path *layer, uint32_t flags)
 	return 0;
 }
 
-static int make_union(struct caller *c, struct layers *l, int depth, const char *options,
-		      struct filesystem **out)
+int union_fs_new(struct caller *c, const struct path *upper, const struct path *lower, size_t lower_count,
+		 bool user_xattrs, struct filesystem **out)
 {
+	int depth = 0;
+	for (size_t i = 0; i < lower_count; i++)
+		depth = MAX(depth, depth_of(&lower[i]));
+	if (depth == DEPTH_MAX || (upper->dentry && depth_of(upper)))
+		return -EINVAL;
 	AUTO(filesystem) fs = filesystem_new(c, &union_fs_type);
 	struct union_fs *own = fs ? fs->data = kalloc(sizeof *own) : NULL;
-	if (!own || filesystem_set_options(fs, options))
+	if (!own)
 		return -ENOMEM;
-	*own = (struct union_fs){ .mounter = cred_get(c->cred),
-				  .upper = l->upper.mount,
-				  .private_prefix = l->user_xattrs ? "user.overlay." : "trusted.overlay.",
-				  .opaque_name =
-					  l->user_xattrs ? "user.overlay.opaque" : "trusted.overlay.opaque",
-				  .depth = depth };
+	*own = (struct union_fs){ cred_get(c->cred), upper->mount, user_xattrs, .depth = depth + 1 };
 	fs->read_only = !own->upper;
 	AUTO(inode) root = NULL;
-	int err = union_inode_for(fs, &l->upper, l->lower, l->lower_count, &root)
-			  ?: filesystem_set_root(fs, root);
+	int err = union_inode_for(fs, upper, lower, lower_count, &root) ?: filesystem_set_root(fs, root);
 	if (!err)
 		*out = steal(fs);
 	return err;
@@ -204,13 +202,17 @@ static int make_union(struct caller *c, struct layers *l, int depth, const char 
 static int union_mount(struct caller *c, const char *options, struct filesystem **out)
 {
 	__attribute__((cleanup(layers_free))) struct layers *l = kalloc(sizeof *l);
-	int depth = l ? parse_options(c, options, l) ?: check_layers(l) : -ENOMEM;
-	if (depth < 0)
-		return depth;
-	int err = l->upper.dentry ? make_private(&l->upper, 0) : 0;
+	int err = l ? parse_options(c, options, l) ?: check_layers(l) : -ENOMEM;
+	if (!err && l->upper.dentry)
+		err = make_private(&l->upper, 0);
 	for (size_t i = 0; !err && i < l->lower_count; i++)
 		err = make_private(&l->lower[i], MS_RDONLY);
-	return err ?: make_union(c, l, depth, options, out);
+	AUTO(filesystem) fs = NULL;
+	err = err ?: union_fs_new(c, &l->upper, l->lower, l->lower_count, l->user_xattrs, &fs);
+	err = err ?: filesystem_set_options(fs, options);
+	if (!err)
+		*out = steal(fs);
+	return err;
 }
 
 static void union_statfs(struct filesystem *fs, struct statfs *out)
@@ -240,3 +242,5 @@ const struct fs_type union_fs_type = {
 	.release = union_fs_release,
 	.user_mountable = true,
 };
+
+SNAPSHOT_TYPE(filesystem, union, &union_fs_type, union_fs_snapshot);

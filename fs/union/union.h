@@ -5,3 +5,6 @@
 #include "fs/inode.h"
 
 extern const struct fs_type union_fs_type;
+
+/* Whether an inode is one of a union's. Accepts NULL. */
+bool union_holds(const struct inode *inode);

@@ -52,18 +52,20 @@ int64_t serve_xattr(struct launcher *l, struct message *request, struct message 
 	return set_piece(request->fd, x);
 }
 
-/* A link stays within one mount, and a jail with mounts of its own has made only the grants writable.
- * Landlock does not bind the launcher, so without such mounts the directory's path must tell. */
+/* Landlock does not bind the launcher, so the directory's path must tell. A jail with mounts of its own holds
+ * each grant under a number, and has made only the writable ones writable. */
 static bool is_in_writable_grant(const struct launcher *l, int dir)
 {
-	if (l->outcome.tier == JAIL_NAMESPACES)
-		return true;
 	char link[32], path[PATH_MAX];
 	snprintf(link, sizeof link, "/proc/self/fd/%d", dir);
 	ssize_t length = host_readlinkat(AT_FDCWD, link, path, sizeof path);
 	if (length <= 0 || length == sizeof path)
 		return false;
 	path[length] = '\0';
+	if (l->outcome.tier == JAIL_NAMESPACES) {
+		size_t digits = strspn(path + 1, "0123456789");
+		return digits && (!path[1 + digits] || path[1 + digits] == '/');
+	}
 	const struct layout *layout = &l->sandbox->layout;
 	for (const struct layout_part *part = layout->parts; part < layout->parts + layout->count; part++)
 		if (part->entry.kind == VIEW_RW && part->directory && path_below(path, part->source))

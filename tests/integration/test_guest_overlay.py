@@ -39,3 +39,13 @@ def test_it_uncovers_nothing_and_makes_no_file_of_roots_for_a_user(box: Box) -> 
     box.run("-u", "0", "--tmpfs", covered, "sh", "-ec", mount.format("dir")).expect(status=32, stderr=None)
     script = mount.format("/usr/bin") + "; ! ln /tmp/m/env /tmp/m/mine; ! mv /tmp/m/env /tmp/m/mine; ls /tmp/u"
     box.run("-u", "1000", "unshare", "-rm", "sh", "-ec", script).expect("", stderr=None)
+
+
+def test_it_is_saved_in_a_snapshot_with_its_open_files(box: Box) -> None:
+    script = f"""mkdir -p $0; cd $0; {MOUNT}; mkdir -p low/d/e; for f in a b c d/f; do echo $f >low/$f; done
+        cd merged/d/e; exec 3>>../../a 4<../../b 5<../../c; rm ../../b ../f; echo more >&3
+        read -r line; echo $line >&3; echo new >>../../c; touch g; cat ../../a - <&4; cat <&5; ls ..; ls $0/upper/d/e"""
+    saved = box.top / "saved"
+    for directory in "/tmp/own", f"{box.work}/own":
+        box.run("-q", "-u", "0", "--snapshot", saved, "sh", "-ec", script, directory).expect()
+        box.run("-q", "-u", "0", "--restore", saved, text="late\n").expect("a\nmore\nlate\nb\nc\nnew\ne\ng\n")
