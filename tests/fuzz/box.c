@@ -121,7 +121,9 @@ void fuzz_one(struct reader input)
 	EXPECT(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, client) &&
 	       !socketpair(AF_UNIX, SOCK_SEQPACKET, 0, events));
 	struct plan plan = { .workdir = "/work", .home = "/home" };
-	struct sandbox sandbox = { .process = { .envp = (const char *[]){ "HOME=/home", "A=1", NULL },
+	struct layout_part root = { { VIEW_TMP, "/" } };
+	struct sandbox sandbox = { .layout = { &root, 1 },
+				   .process = { .envp = (const char *[]){ "HOME=/home", "A=1", NULL },
 						.cwd = "/work",
 						.stdio = { { -1 }, { -1 }, { -1 } } },
 				   .platform = "seccomp" };
