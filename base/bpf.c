@@ -199,6 +199,7 @@ struct machine {
 	const struct seccomp_data *call;
 	const struct bpf_packet *packet;
 	uint32_t x, memory[BPF_MEMWORDS];
+	bool only_number; /* the rest of the call is not known, and a load of it ends the program */
 };
 
 static bool load(const struct sock_filter *i, const struct machine *m, uint32_t *out)
@@ -207,6 +208,8 @@ static bool load(const struct sock_filter *i, const struct machine *m, uint32_t 
 		return load_from_packet(i, m->packet, m->x, out);
 	switch (BPF_MODE(i->code)) {
 	case BPF_ABS:
+		if (m->only_number && i->k >= offsetof(struct seccomp_data, instruction_pointer))
+			return false;
 		*out = m->call ? ((const uint32_t *)m->call)[i->k / sizeof(uint32_t)] : 0;
 		break;
 	case BPF_MEM:
@@ -255,6 +258,12 @@ static uint32_t run(const struct sock_filter *code, struct machine *m)
 uint32_t bpf_run(const struct sock_filter *code, const struct seccomp_data *input)
 {
 	return run(code, &(struct machine){ .call = input });
+}
+
+bool bpf_always_allows(const struct sock_filter *code, int number, uint32_t arch)
+{
+	const struct seccomp_data call = { number, arch };
+	return run(code, &(struct machine){ .call = &call, .only_number = true }) == SECCOMP_RET_ALLOW;
 }
 
 uint32_t bpf_run_on_packet(const struct sock_filter *code, const struct bpf_packet *packet)

@@ -20,3 +20,6 @@ struct bpf_packet {
 /* Each runs a valid program. */
 uint32_t bpf_run(const struct sock_filter *code, const struct seccomp_data *input);
 uint32_t bpf_run_on_packet(const struct sock_filter *code, const struct bpf_packet *packet);
+
+/* Whether a valid program allows a call without looking at its address or its arguments. */
+bool bpf_always_allows(const struct sock_filter *code, int number, uint32_t arch);

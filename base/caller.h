@@ -15,7 +15,8 @@ struct caller {
 	struct vfs *vfs;       /* the kernel's */
 	struct pid *tid, *pid; /* of the thread and of its process */
 	struct sleeper sleeper;
-	uint64_t negative_cache_hash; /* of its call, while that may yet be kept: see fs/negative_cache.h */
+	uint64_t view;			     /* see fs/negative_cache.h */
+	struct lookup_trace *trace;	     /* see fs/cacheable.h */
 	uint64_t deadline, resumed_deadline; /* see caller_deadline */
 	bool interrupted;		     /* a signal or a stop awaits it */
 	bool killed;			     /* it will never return to the guest; implies `interrupted` */

@@ -3,6 +3,7 @@
 
 #include <linux/futex.h>
 
+#include "base/changes.h"
 #include "base/x86_64.h"
 #include "hostfilter/host.h"
 
@@ -29,6 +30,7 @@ void kernel_lock(void)
 
 void kernel_unlock(void)
 {
+	changes_follow_host();
 	if (atomic_exchange(&core.lock, FREE) == CONTENDED)
 		host_futex(&core.lock, FUTEX_WAKE_PRIVATE, 1, NULL);
 	/* A word may have been freed by now. That is a spurious wake-up, which every sleeper allows for. */

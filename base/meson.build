@@ -1,6 +1,7 @@
 kernel_sources += files(
   'bpf.c',
   'caller.c',
+  'changes.c',
   'core.c',
   'cred.c',
   'launcher.c',

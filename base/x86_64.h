@@ -74,6 +74,17 @@ static inline void regs_restart_syscall(struct regs *r, uint64_t number)
 
 #define USER_ADDRESS_END ((1UL << 47) - PAGE_BYTES) /* Linux's TASK_SIZE */
 
+/* A clock that costs no call, and ticks one to five times a nanosecond. */
+static inline uint64_t cpu_cycles(void)
+{
+	return __builtin_ia32_rdtsc();
+}
+
+static inline void cpu_set_thread_pointer(uint64_t addr)
+{
+	__asm__ volatile("wrfsbase %0" : : "r"(addr));
+}
+
 static inline void cpu_relax(void)
 {
 	__builtin_ia32_pause();

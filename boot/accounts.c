@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "common/protocol/codec.h"
-#include "fs/negative_cache.h"
 #include "fs/vfs.h"
 #include "sentry/task.h"
 
@@ -127,7 +126,6 @@ int account_assume(struct container *c, const char *text, struct process_spec *s
 	bool listed = find_record(passwd.data, name, &user);
 	if (!listed && !parse_id(name, &user.id))
 		return -ESRCH;
-	negative_cache_close(c->kernel->vfs);
 	spec->lacks_home &= user.id != spec->uid;
 	spec->uid = user.id;
 	spec->group_count = 0;

@@ -4,7 +4,6 @@
 
 #include "boot/server.h"
 #include "fs/host/untrusted.h"
-#include "fs/negative_cache.h"
 #include "fs/snapshot/snapshot.h"
 #include "fs/trust.h"
 #include "fs/vfs.h"
@@ -64,8 +63,6 @@ struct message grants_mount(struct client *client, const struct container_config
 	if (err)
 		return reply_unless(err, "make a container");
 	snapshot_mark_view(client->container->init->ns.mount);
-	if (!k->config.observer && !client->restoring)
-		negative_cache_open(k->vfs, platform_info(k->platform)->negative_cache);
 	if (s->sandbox->session || s->sandbox->box)
 		err = load_layer(&s->layer, client->container, &s->view, s->sandbox->session, client);
 	if (err == -EEXIST && client->restoring)

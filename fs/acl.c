@@ -5,6 +5,7 @@
 #include <linux/posix_acl_xattr.h>
 
 #include "fs/attr.h"
+#include "fs/negative_cache.h"
 #include "fs/notify.h"
 #include "fs/xattr.h"
 
@@ -207,6 +208,8 @@ int acl_set(struct caller *c, const struct path *path, const char *name, struct 
 		return err;
 	if (!removes && !is_default)
 		return path_chmod(c, path, (d->inode->mode & ~ACCESSPERMS) | mode_of(&acl));
+	if (S_ISDIR(d->inode->mode))
+		negative_cache_flush(c->vfs);
 	notify_dentry(d, IN_ATTRIB);
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "fs/acl.h"
+#include "fs/cacheable.h"
 #include "fs/file_caps.h"
 #include "fs/landlock.h"
 #include "fs/lease.h"
@@ -40,6 +41,7 @@ static int apply(struct caller *c, struct dentry *d, const struct attr_change *c
 		file_caps_drop_for_write(inode);
 	if (S_ISDIR(inode->mode) && change->mask != ATTR_TIMES)
 		negative_cache_flush(c->vfs);
+	inode_note_change(inode);
 	if (!err && event)
 		notify_dentry(d, event);
 	return err;
@@ -257,17 +259,26 @@ static bool later(struct timespec a, struct timespec b)
 	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
-void path_mark_accessed(const struct path *path)
+bool path_access_changes_time(const struct path *path)
 {
-	struct inode *inode = path_inode(path);
+	const struct inode *inode = path_inode(path);
 	uint32_t flags = path->mount->flags;
 	if (flags & MS_NOATIME || inode->flags & INODE_NO_ATIME ||
 	    (flags & MS_NODIRATIME && S_ISDIR(inode->mode)) || path_check_writable(path))
-		return;
+		return false;
 	struct timespec now = inode_now();
-	if (!(flags & MS_RELATIME) || !later(inode->atime, inode->mtime) ||
-	    !later(inode->atime, inode->ctime) || now.tv_sec - inode->atime.tv_sec >= SECONDS_PER_DAY)
-		inode->atime = now;
+	if (!later(now, inode->atime) && !later(inode->atime, now))
+		return false;
+	return !(flags & MS_RELATIME) || !later(inode->atime, inode->mtime) ||
+	       !later(inode->atime, inode->ctime) || now.tv_sec - inode->atime.tv_sec >= SECONDS_PER_DAY;
+}
+
+void path_mark_accessed(const struct path *path)
+{
+	if (!path_access_changes_time(path))
+		return;
+	path_inode(path)->atime = inode_now();
+	inode_end_answers(path_inode(path));
 }
 
 static int set_flags(struct caller *c, const struct path *path, uint32_t flags)
@@ -282,6 +293,7 @@ static int set_flags(struct caller *c, const struct path *path, uint32_t flags)
 		return -EOPNOTSUPP;
 	dentry_claim(path->dentry);
 	inode->flags = flags;
+	inode_note_change(inode);
 	inode->ctime = inode_now();
 	return 0;
 }

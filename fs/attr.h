@@ -16,6 +16,7 @@ void path_statfs(const struct path *path, struct statfs *out);
 
 /* Something was read there: updates the access time as the mount's flags ask. */
 void path_mark_accessed(const struct path *path);
+bool path_access_changes_time(const struct path *path); /* whether it would now */
 
 /* Before a write: clears the set-id bits that the caller may not keep. */
 int file_drop_privileges(struct caller *c, struct file *f);

@@ -1,4 +1,5 @@
 /* A task's root, working directory and umask. */
+#include "base/changes.h"
 #include "common/heap.h"
 #include "fs/path.h"
 #include "fs/state.h"
@@ -50,7 +51,10 @@ int vfs_chdir(struct caller *c, const struct pathname *name)
 {
 	AUTO_PATH dir = { 0 };
 	int err = vfs_lookup_dir(c, name, &dir);
-	if (!err)
-		path_set(&name->fs->cwd, dir);
-	return err;
+	if (err)
+		return err;
+	path_set(&name->fs->cwd, dir);
+	if (name->fs->refs > 1) /* another thread's stub may have answers about the old one */
+		changes_note(CHANGES_NAMES);
+	return 0;
 }

@@ -2,6 +2,7 @@
 #include "fs/dentry.h"
 
 #include "common/heap.h"
+#include "fs/cacheable.h"
 #include "fs/mount_tree.h"
 #include "fs/notify.h"
 #include "fs/state.h"
@@ -71,7 +72,11 @@ static void cache_remove(struct dentry *d)
 	d->linked = false;
 	if (d->in_negative_cache)
 		negative_cache_flush(d->fs->vfs);
-	d->in_negative_cache = false;
+	else if (d->on_cached_path)
+		changes_note(CHANGES_NAMES);
+	d->in_negative_cache = d->on_cached_path = false;
+	if (d->inode)
+		inode_end_answers(d->inode);
 }
 
 /* The cache gives way when the heap runs low. */
@@ -215,6 +220,7 @@ void dentry_link(struct dentry *d)
 	if (old)
 		dentry_unlink(old);
 	cache_add(d);
+	inode_end_answers(d->parent->inode);
 }
 
 void dentry_pin(struct dentry *d)

@@ -13,6 +13,7 @@ struct dentry {
 	bool linked;		/* a lookup finds it */
 	bool pinned;		/* it is the only record of its entry, and holds a reference to itself */
 	bool in_negative_cache; /* see fs/negative_cache.h */
+	bool on_cached_path;	/* a stub may have an answer about a path that leads through it */
 	bool from_view;		/* it was made for the sandbox, as a mount point or on the way to one */
 	bool scratch;		/* a writable file in a read-only directory: see fs/host/file_scratch.h */
 	uint32_t hash;

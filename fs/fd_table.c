@@ -20,7 +20,14 @@ struct fd_table {
 	int first_with_room; /* no earlier group has a free number */
 	struct fd_group *groups;
 	struct lock_owner locks;
+	struct fd_borrower *borrower; /* or NULL */
 };
+
+static void recall(const struct fd_table *table)
+{
+	if (table->borrower)
+		table->borrower->recall(table->borrower);
+}
 
 static struct fd_group *group_of(const struct fd_table *table, int fd)
 {
@@ -39,6 +46,7 @@ int fd_table_size(const struct fd_table *table)
 
 struct file *fd_table_peek(const struct fd_table *table, int fd)
 {
+	recall(table);
 	return fd >= 0 && fd < fd_table_size(table) ? group_of(table, fd)->files[fd % GROUP_SIZE] : NULL;
 }
 
@@ -140,6 +148,7 @@ static int lowest_free(struct fd_table *table, int lowest)
 
 int fd_table_reserve(struct caller *c, struct fd_table *table, int lowest)
 {
+	recall(table);
 	int fd = lowest_free(table, lowest);
 	if (fd >= fd_limit(c))
 		return -EMFILE;
@@ -157,6 +166,7 @@ void fd_table_set_cloexec(struct fd_table *table, int fd, bool cloexec)
 
 void fd_table_fill(struct fd_table *table, int fd, struct file *f, bool cloexec)
 {
+	recall(table);
 	struct fd_group *group = group_of(table, fd);
 	group->files[fd % GROUP_SIZE] = f ? file_get(f) : NULL;
 	fd_table_set_cloexec(table, fd, f && cloexec);
@@ -203,6 +213,7 @@ int fd_table_install_at(struct caller *c, struct fd_table *table, int fd, struct
 {
 	if (fd < 0 || fd >= fd_limit(c))
 		return -EBADF;
+	recall(table);
 	if (make_room(table, fd))
 		return -ENOMEM;
 	if (group_of(table, fd)->taken & bit_of(fd) && !fd_table_peek(table, fd))
@@ -232,6 +243,20 @@ int fd_table_next(const struct fd_table *table, int lowest)
 bool fd_table_cloexec(const struct fd_table *table, int fd)
 {
 	return fd_table_peek(table, fd) && group_of(table, fd)->cloexec & bit_of(fd);
+}
+
+uint64_t fd_table_lend(struct caller *c, struct fd_table *table, struct fd_borrower *borrower, int *limit)
+{
+	recall(table);
+	table->borrower = borrower;
+	*limit = MIN(fd_limit(c), GROUP_SIZE);
+	return ~table->groups[0].taken & (*limit == GROUP_SIZE ? UINT64_MAX : bit_of(*limit) - 1);
+}
+
+void fd_table_return(struct fd_table *table, const struct fd_borrower *borrower)
+{
+	if (table->borrower == borrower)
+		table->borrower = NULL;
 }
 
 struct lock_owner *fd_table_lock_owner(struct fd_table *table)

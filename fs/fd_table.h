@@ -43,5 +43,16 @@ void fd_table_set_cloexec(struct fd_table *table, int fd, bool cloexec); /* `fd`
 int fd_table_size(const struct fd_table *table);			 /* above every open number */
 struct lock_owner *fd_table_lock_owner(struct fd_table *table);
 
+/* A task whose stub may be opening and closing descriptors by itself. Whoever next uses the table first calls
+ * `recall`, which keeps the kernel lock, and must call fd_table_return before it brings the table up to date.
+ */
+struct fd_borrower {
+	void (*recall)(struct fd_borrower *borrower);
+};
+
+/* Gives a bit for each free number below *limit, which it sets. */
+uint64_t fd_table_lend(struct caller *c, struct fd_table *table, struct fd_borrower *borrower, int *limit);
+void fd_table_return(struct fd_table *table, const struct fd_borrower *borrower); /* if it has the table */
+
 /* The lowest number that the caller may not have. */
 int fd_limit(struct caller *c);

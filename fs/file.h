@@ -84,6 +84,7 @@ struct file_owner {
 
 struct file {
 	int refs;
+	int mapping_refs; /* those of them that mappings hold */
 	const struct file_ops *ops;
 	void *data;	     /* the type's own */
 	struct path path;    /* zeroed for an anonymous file */
@@ -105,8 +106,10 @@ struct file {
 	struct list dnotify_link;
 	uint32_t dnotify_mask;
 	int stream; /* 1 more than its number among those that the container's first process got; or 0 */
-	uint32_t landlock_denied; /* the rights that its opener lacked: see fs/landlock.h */
-	bool created;		  /* by the open that made this */
+	uint32_t landlock_denied;     /* the rights that its opener lacked: see fs/landlock.h */
+	bool created;		      /* by the open that made this */
+	uint64_t loan, last_read_end; /* these three are for sentry/cache */
+	unsigned unused_read_aheads;
 	struct {
 		uint64_t host_ino; /* 0 unless it can be evicted */
 		struct list link;

@@ -5,6 +5,7 @@
 
 #include "common/heap.h"
 #include "fs/acl.h"
+#include "fs/cacheable.h"
 #include "fs/notify.h"
 #include "fs/state.h"
 #include "fs/tmp/metadata.h"
@@ -105,6 +106,7 @@ void inode_put(struct inode *inode)
 	if (!inode || --inode->refs)
 		return;
 	struct filesystem *fs = inode->fs;
+	inode_end_answers(inode);
 	if (inode->ops->release)
 		inode->ops->release(inode);
 	xattrs_free(&inode->xattrs);

@@ -42,6 +42,8 @@ struct inode {
 
 	int writers; /* files open for writing or, if negative, processes that run it */
 	int shared_maps, writable_maps;
+	bool maps_host;	       /* its shared mappings are of a file that the host may change */
+	uint16_t change_index; /* or 0: see fs/cacheable.h */
 	uint32_t flags, seals;
 	bool linkable;	     /* made by O_TMPFILE without O_EXCL */
 	bool bindable;	     /* it can be bind-mounted, although it is in no mount namespace */
@@ -240,13 +242,6 @@ void inode_apply(struct inode *inode, const struct attr_change *change);
 /* ETXTBSY: a file is either run or written. Each success is undone by one inode_allow_write. */
 int inode_deny_write(struct inode *inode);
 void inode_allow_write(struct inode *inode);
-
-/* For mm: a shared mapping has come (+1) or gone (-1). */
-static inline void inode_count_mapping(struct inode *inode, bool may_write, int delta)
-{
-	inode->shared_maps += delta;
-	inode->writable_maps += may_write ? delta : 0;
-}
 
 /* If so, a new shared mapping may be made only if it can never be written. */
 static inline bool inode_write_sealed(const struct inode *inode)

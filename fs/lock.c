@@ -2,6 +2,7 @@
 #include "fs/lock.h"
 
 #include "common/heap.h"
+#include "fs/cacheable.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/lock.h"
 #include "fs/inode.h"
@@ -37,6 +38,7 @@ static struct file_locks *file_locks_get(struct file *f)
 {
 	struct inode *inode = f->inode;
 	if (!inode->locks && (inode->locks = kalloc(sizeof *inode->locks))) {
+		inode_end_answers(inode); /* a stub must not open and close it by itself */
 		inode->locks->inode = inode_get(inode);
 		inode->locks->stays_inside = wal_database_of(f);
 	}

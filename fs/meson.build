@@ -1,6 +1,7 @@
 kernel_sources += files(
   'acl.c',
   'attr.c',
+  'cacheable.c',
   'context.c',
   'dentry.c',
   'dev/dev.c',
@@ -77,6 +78,7 @@ kernel_sources += files(
   'snapshot/lower.c',
   'snapshot/mount.c',
   'splice.c',
+  'stat.c',
   'stdio.c',
   'storage.c',
   'timerfd.c',

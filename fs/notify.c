@@ -1,6 +1,7 @@
-/* Finds the inotify and dnotify watches that must hear of a change that the VFS has made. */
+/* Tells of a change that the VFS has made: inotify and dnotify watches, and the stubs' caches. */
 #include "fs/notify.h"
 
+#include "fs/cacheable.h"
 #include "fs/dnotify.h"
 #include "fs/host/watch.h"
 #include "fs/inotify.h"
@@ -25,11 +26,13 @@ static void tell(struct inode *inode, const struct fs_event *event)
 
 void notify_inode(struct inode *inode, uint32_t event)
 {
+	inode_note_change(inode);
 	tell(inode, &(struct fs_event){ event | kind_of(inode) });
 }
 
 void notify_entry(const struct dentry *d, uint32_t event, uint32_t cookie)
 {
+	inode_note_change(d->parent->inode);
 	tell(d->parent->inode, &(struct fs_event){ event | kind_of(d->inode), cookie, d->name });
 }
 
@@ -45,12 +48,15 @@ static void tell_both(const struct dentry *d, struct fs_event event)
 
 void notify_dentry(const struct dentry *d, uint32_t event)
 {
+	inode_note_change(d->inode);
 	tell_both(d, (struct fs_event){ event });
 }
 
 void file_notify(const struct file *f, uint32_t event)
 {
 	const struct dentry *d = f->path.dentry;
+	if (event == IN_MODIFY)
+		inode_note_change(f->inode);
 	if (d && (!list_empty(&d->fs->watches) || d->fs->dnotify_count))
 		tell_both(d, (struct fs_event){ event, .unlinked = dentry_deleted(d) });
 }
@@ -58,6 +64,8 @@ void file_notify(const struct file *f, uint32_t event)
 void notify_moving(const struct dentry *from, const struct dentry *to)
 {
 	uint32_t cookie = unique_id();
+	inode_note_change(to->parent->inode);
+	inode_note_change(from->inode);
 	if (from->parent == to->parent)
 		dnotify_tell_renamed(from->parent->inode);
 	notify_entry(from, IN_MOVED_FROM, cookie);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "fs/attr.h"
+#include "fs/cacheable.h"
 #include "fs/dir.h"
 #include "fs/entry.h"
 #include "fs/host/fd_eviction.h"
@@ -214,6 +215,8 @@ int vfs_open(struct caller *c, const struct pathname *name, uint32_t flags, mode
 	int err = vfs_lookup(c, &target, &found);
 	if (err)
 		return err;
+	if (c->trace && c->trace->speculative && !inode_may_stay_open(path_inode(&found)))
+		return -EAGAIN;
 	return flags & O_UNNAMED ? open_unnamed(c, &found, flags, mode, name->fs->umask, out)
 				 : vfs_open_path(c, &found, flags, out);
 }

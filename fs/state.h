@@ -36,7 +36,8 @@ struct vfs {
 	struct list unsettled;	   /* of struct host_node: see fs/host/untrusted.h */
 	uint64_t guard_generation; /* see host_guards_changed */
 	size_t added_marks;
-	bool guest_looks_up; /* see vfs_set_guest_running */
+	long shared_host_maps; /* of files that the host may change */
+	bool guest_looks_up;   /* see vfs_set_guest_running */
 	struct git_user git_user;
 	struct trust_covers trust;
 	struct provisional provisional;

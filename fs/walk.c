@@ -4,10 +4,10 @@
 #include <linux/openat2.h>
 
 #include "fs/attr.h"
+#include "fs/cacheable.h"
 #include "fs/host/file_grant.h"
 #include "fs/host/nested_grant.h"
 #include "fs/mount_tree.h"
-#include "fs/negative_cache.h"
 #include "fs/path.h"
 
 enum { LINKS_MAX = 40, RESOLVE_SCOPED = RESOLVE_BENEATH | RESOLVE_IN_ROOT };
@@ -89,13 +89,16 @@ static int follow_link(struct walk *w, const struct path *link)
 static int step(struct walk *w, bool follow, bool passing)
 {
 	w->fresh = false;
+	struct lookup_trace *trace = w->caller->trace;
+	if (trace && w->last_kind != LAST_NAME)
+		lookup_trace_step(trace, w->at.dentry, w->at.dentry);
 	if (w->last_kind != LAST_NAME)
 		return w->last_kind == LAST_DOTDOT ? step_up(w) : 0;
 	struct dentry *child;
 	int err = (passing ? dentry_pass : dentry_lookup)(w->caller, w->at.dentry, w->last, &child);
 	w->missing = err == -ENOENT;
-	if (w->caller->negative_cache_hash)
-		negative_cache_note_name(w->caller, err ? dentry_find(w->at.dentry, w->last) : child);
+	if (trace)
+		lookup_trace_step(trace, w->at.dentry, err ? dentry_find(w->at.dentry, w->last) : child);
 	if (err)
 		return err;
 	AUTO_PATH next = { mount_get(w->at.mount), child };
@@ -158,7 +161,6 @@ static int advance_to_last(struct walk *w)
 
 int walk_to_parent(struct walk *w, struct caller *c, const struct pathname *name)
 {
-	negative_cache_note_path(c, name->text);
 	if (!*name->text)
 		return -ENOENT;
 	struct path start = name->dir ? name->dir->path : name->fs->cwd;
@@ -211,6 +213,8 @@ int vfs_lookup(struct caller *c, const struct pathname *name, struct path *out)
 	int result = walk_to_parent(&w, c, name) ?: WALK_AGAIN;
 	while (result == WALK_AGAIN)
 		result = walk_last(&w, !(name->flags & AT_SYMLINK_NOFOLLOW));
+	if (c->trace && w.at.dentry)
+		lookup_trace_end(c->trace, path_inode(&w.at), w.fresh);
 	if (result)
 		return result;
 	w.at.mount->expiring &= !!(name->flags & AT_UNMOUNTING);

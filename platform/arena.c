@@ -8,6 +8,20 @@
 
 enum { WARM_SLOTS = 32 }; /* free ones that keep their pages */
 
+/* The whole arena would be too large for a caller's limits on address space and file size. */
+static int map_chunk(struct arena *a, size_t chunk)
+{
+	const off_t size = (off_t)SLOTS_PER_CHUNK * SLOT_BYTES, offset = (off_t)chunk * size;
+	int err = host_ftruncate(a->fd, offset + size);
+	if (err)
+		return err;
+	char *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, a->fd, offset);
+	if (base == MAP_FAILED)
+		return -errno;
+	a->chunks[chunk] = base;
+	return 0;
+}
+
 int arena_open(struct arena *a, size_t slots)
 {
 	a->limit = MIN(slots, SLOT_COUNT);
@@ -15,25 +29,31 @@ int arena_open(struct arena *a, size_t slots)
 	if (!a->free)
 		return -ENOMEM;
 	a->fd = host_memfd_create("sentry-arena");
-	int err = a->fd < 0 ? a->fd : host_ftruncate(a->fd, ARENA_BYTES);
-	if (err)
-		return err;
-	a->base = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, a->fd, 0);
-	return a->base == MAP_FAILED ? -errno : 0;
+	return a->fd < 0 ? a->fd : map_chunk(a, 0);
 }
 
 int arena_take(struct arena *a)
 {
 	if (a->free_count)
 		return a->free[--a->free_count];
-	return a->fresh < a->limit ? (int)a->fresh++ : -EAGAIN;
+	size_t chunk = a->fresh / SLOTS_PER_CHUNK;
+	if (a->fresh >= a->limit || (!a->chunks[chunk] && map_chunk(a, chunk)))
+		return -EAGAIN;
+	return (int)a->fresh++;
+}
+
+void arena_wipe(struct arena *a, int slot, size_t kept)
+{
+	kept = page_up(kept);
+	if (kept < SLOT_BYTES &&
+	    host_fallocate(a->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			   (off_t)(slot_offset(slot) + kept), (off_t)(SLOT_BYTES - kept)))
+		kept = SLOT_BYTES;
+	memset(arena_slot(a, slot), 0, kept);
 }
 
 void arena_give_back(struct arena *a, int slot)
 {
-	off_t offset = (off_t)slot_offset(slot);
-	if (a->free_count < WARM_SLOTS ||
-	    host_fallocate(a->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, SLOT_BYTES))
-		memset(a->base + offset, 0, SLOT_BYTES);
+	arena_wipe(a, slot, a->free_count < WARM_SLOTS ? SLOT_LIBRARY_STACK : 0);
 	a->free[a->free_count++] = slot;
 }

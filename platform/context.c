@@ -116,6 +116,8 @@ static void await_end(const struct space *s)
 
 static void run(struct context *c, struct regs *regs, struct trap *trap, bool must_trap)
 {
+	if (space_has_unclaimed(c->space)) /* they are another process's */
+		space_kill(c->space);
 	c->must_trap = must_trap;
 	c->running = true;
 	c->kicked = false;
@@ -206,6 +208,17 @@ bool context_zero(struct context *c, gaddr_t to, size_t size)
 	if (c->in_fast_path)
 		c->payload = (struct payload){ PAYLOAD_ZEROES, to.raw, size };
 	return c->in_fast_path;
+}
+
+struct stub_cache *context_cache(const struct context *c)
+{
+	return c->space->platform->info.has_fast_path ? (struct stub_cache *)(context_slot(c) + SLOT_CACHE)
+						      : NULL;
+}
+
+void context_cache_used(struct context *c, size_t size)
+{
+	c->cache_used = MAX(c->cache_used, size);
 }
 
 void context_will_block(struct context *c)

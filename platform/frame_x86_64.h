@@ -2,9 +2,18 @@
  * it delivers a signal to the guest. */
 #pragma once
 
+#include <signal.h>
+
 #include "base/x86_64.h"
 
 enum { ABI_UC_FP_XSTATE = 1, ABI_UC_SIGCONTEXT_SS = 2, ABI_UC_STRICT_RESTORE_SS = 4 };
+
+/* The flags of sigaction that Linux keeps. */
+#define ABI_SA_EXPOSE_TAGBITS 0x800
+#define ABI_SA_RESTORER 0x04000000
+#define SIGACTION_FLAGS                                                                               \
+	((uint32_t)(SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | \
+		    SA_RESETHAND | ABI_SA_EXPOSE_TAGBITS | ABI_SA_RESTORER))
 
 struct abi_stack {
 	uint64_t base;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/wait.h"
+#include "common/buffer.h"
 #include "common/loop.h"
 #include "platform/platform.h"
 #include "platform/stub/abi.h"
@@ -40,10 +41,12 @@ static inline bool is_fault_signal(int signo)
 	return signo > 0 && signo <= SIGSYS && FAULT_SIGNALS & HOST_SIGNAL(signo);
 }
 
+enum { SLOT_COUNT = ARENA_BYTES / SLOT_BYTES, SLOTS_PER_CHUNK = 256 };
+
 struct arena {
 	int fd;
-	char *base;
-	uint32_t fresh; /* no slot from here on was ever used */
+	char *chunks[SLOT_COUNT / SLOTS_PER_CHUNK]; /* each is mapped when it is first needed */
+	uint32_t fresh;				    /* no slot from here on was ever used */
 	uint32_t limit, free_count;
 	uint16_t *free; /* with room for `limit` */
 };
@@ -52,6 +55,14 @@ struct arena {
 int arena_open(struct arena *a, size_t slots);
 int arena_take(struct arena *a); /* a slot, or -EAGAIN */
 void arena_give_back(struct arena *a, int slot);
+
+/* Zeroes a slot, and frees all but the pages of its first `kept` bytes. */
+void arena_wipe(struct arena *a, int slot, size_t kept);
+
+static inline char *arena_slot(const struct arena *a, int slot)
+{
+	return a->chunks[slot / SLOTS_PER_CHUNK] + (size_t)(slot % SLOTS_PER_CHUNK) * SLOT_BYTES;
+}
 
 static inline uint64_t slot_offset(int slot)
 {
@@ -143,6 +154,12 @@ struct space {
 		uint64_t kept[KEPT_FILES]; /* and those from FD_KEPT on */
 		size_t kept_count;	   /* how many were ever kept; the newest replaces the oldest */
 	} files;
+	struct {
+		uint64_t key;
+		struct buffer mappings; /* those that it can keep */
+		size_t unclaimed;
+		bool wipe_due; /* it has kept mappings for another key */
+	} warm;
 };
 
 /* Wraps a stub that is about to exist. space_register gives it its pid. */
@@ -154,6 +171,20 @@ void space_kill(struct space *s);
  * the host refused it, or -ESRCH. */
 void spawner_ask(struct space *s, int kind, int slot);
 int spawner_answer(struct space *s, struct stub_reply *reply);
+
+/* Requests for warm.c, which checks no range and keeps no record. */
+void mapper_unmap(struct space *s, uint64_t addr, uint64_t size);
+
+/* Each takes the place of a request, or comes before it. Claiming returns whether the mapping is there
+ * already. Forgetting is for a range that is about to change in any other way. Wiping unmaps all that is not
+ * kept. */
+bool warm_claim(struct space *s, uint64_t addr, uint64_t size, int prot, int flags,
+		const struct space_file *file);
+void warm_forget(struct space *s, uint64_t addr, uint64_t size);
+void warm_wipe(struct space *s);
+
+/* The space has left its pool for a use with this key. */
+void warm_assign(struct space *s, uint64_t key);
 
 /* Starts to unmap all of the guest's memory. The space must take requests already. Drops the kernel lock. */
 void mapper_wipe(struct space *s);
@@ -185,7 +216,8 @@ struct context {
 	bool cpu_base_known;
 	uint64_t fpu_offset; /* of its floating-point state in the slot, or FPU_RESET */
 	bool fpu_changed;    /* since the thread last had it */
-	bool attached;	     /* by ptrace */
+	size_t cache_used;
+	bool attached; /* by ptrace */
 
 	bool must_trap;	   /* it may not take the fast path */
 	bool in_fast_path; /* it stopped in the fast path: only its call's registers are known */
@@ -213,7 +245,7 @@ void slot_set_fpu(struct context *c, const struct fpu *fpu);
 /* A context's slot, as the sentry and as the stub address it. */
 static inline char *context_slot(const struct context *c)
 {
-	return c->space->platform->arena.base + slot_offset(c->slot);
+	return arena_slot(&c->space->platform->arena, c->slot);
 }
 
 static inline uint64_t context_slot_addr(const struct context *c)

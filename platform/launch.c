@@ -145,9 +145,10 @@ int platform_new(const char *name, size_t fd_limit, struct platform **out, const
 
 	*why = "start the stub that hosts guest code (it needs seccomp, and to run from a memfd)";
 	p->zygote = space_alloc(p); /* its requests are the first slot, where the stub looks for them */
-	p->info.negative_cache = p->info.has_fast_path ? (uint64_t *)(p->arena.base + SLOT_BYTES) : NULL;
-	p->arena.fresh += NEGATIVE_CACHE_BYTES / SLOT_BYTES;
-	err = p->zygote ? start_zygote(p) : -ENOMEM;
+	int shared_slot = p->zygote ? arena_take(&p->arena) : -ENOMEM;
+	if (shared_slot >= 0 && p->info.has_fast_path)
+		p->info.shared = (struct stub_shared *)arena_slot(&p->arena, shared_slot);
+	err = shared_slot >= 0 ? start_zygote(p) : -ENOMEM;
 	if (!err && ops == &ptrace_platform) {
 		*why = "trace a stub, as the ptrace platform must";
 		err = try_tracing(p->zygote->pid);

@@ -1,15 +1,17 @@
 # The stub has no libc, so it is built with flags of its own.
-stub_files = files('stub/start_x86_64.c', 'stub/x86_64.S')
+stub_files = files('stub/library.c', 'stub/library_files.c', 'stub/library_lookups.c', 'stub/library_task.c',
+  'stub/start_x86_64.c', 'stub/x86_64.S')
 stub = custom_target('sentry-stub',
   input: stub_files,
   output: 'sentry-stub',
   depend_files: files('stub/abi.h', 'stub/abi_x86_64.h', '../base/x86_64.h',
     '../hostfilter/stub_calls.def', 'stub/link_x86_64.ld', 'stub/fast_path.def', 'stub/fast_path.h',
-    'frame_x86_64.h'),
+    'stub/cache.h', 'stub/library.h', 'frame_x86_64.h', '../base/changes.h'),
   command: [
-    cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-Os', '-Wall', '-Werror', '-I', meson.project_source_root(),
+    cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Werror', '-I', meson.project_source_root(),
     '-ffreestanding', '-fPIE', '-fvisibility=hidden', '-fno-stack-protector', '-fcf-protection=none',
-    '-U_FORTIFY_SOURCE', '-nostdlib', '-static', '-s', '-Wl,--build-id=none,--no-relax',
+    '-mgeneral-regs-only', '-Wstack-usage=256', '-U_FORTIFY_SOURCE',
+    '-nostdlib', '-static', '-s', '-Wl,--build-id=none,--no-relax',
     '-T', meson.current_source_dir() / 'stub/link_x86_64.ld', '@INPUT@', '-o', '@OUTPUT@',
   ])
 
@@ -33,4 +35,5 @@ kernel_sources += files(
   'seccomp/spin_policy.c',
   'slot_x86_64.c',
   'space.c',
+  'warm.c',
 )

@@ -20,7 +20,7 @@ struct platform_info {
 	uint64_t vdso;	    /* the host's, at this address in every space */
 	uint64_t vdso_size; /* of its code */
 	bool has_fast_path;
-	uint64_t *negative_cache; /* a table that stubs read on the fast path, or NULL */
+	struct stub_shared *shared; /* what stubs read on the fast path, or NULL */
 };
 
 /* Starts the first stub, so it comes before lockdown. On failure *why says what could not be done. */
@@ -50,8 +50,18 @@ bool space_pool_ready(const struct space_pool *pool);
 /* Empties it for good. Keeps the kernel lock. */
 void space_pool_close(struct space_pool *pool);
 
-/* A space with nothing mapped, and a copy of one. */
-int space_new(struct space_pool *pool, struct space **out);
+/* What a new space is for. Those with the same key, if it is not 0, will ask for much the same mappings. */
+struct space_use {
+	uint64_t key;
+	bool recurs; /* the key has been used before */
+};
+
+/* A space with nothing mapped, and a copy of one. A new space with a key may be warm: it has kept mappings of
+ * its last use, which spare the host those that are asked for again. Before it runs, the rest must be
+ * dropped, inside a batch. */
+int space_new(struct space_pool *pool, struct space_use use, struct space **out);
+bool space_has_unclaimed(const struct space *s);
+void space_drop_unclaimed(struct space *s);
 int space_fork(struct space *parent, struct space **out);
 
 /* `died` is called, and must keep the kernel lock, if the host kills the space. */
@@ -136,6 +146,11 @@ size_t context_write(struct context *c, gaddr_t to, const void *from, size_t siz
 
 /* Has a writable, private range zeroed as the call returns, if it took the fast path, and says whether. */
 bool context_zero(struct context *c, gaddr_t to, size_t size);
+
+/* The cache in its slot, or NULL if the platform has no fast path; and how many bytes of it are in use. Each
+ * keeps the kernel lock. */
+struct stub_cache *context_cache(const struct context *c);
+void context_cache_used(struct context *c, size_t size);
 
 /* A hint that its call will block, so that the thread stops spinning. Keeps the kernel lock. */
 void context_will_block(struct context *c);

@@ -84,14 +84,19 @@ void space_begin(struct space *s)
 		keep_result(s, ops->await_requests(s));
 	s->in_flight = false;
 	s->requests->count = 0;
+	if (s->warm.wipe_due)
+		mapper_unmap(s, 0, s->platform->info.top);
+	s->warm.wipe_due = false;
 }
 
 long space_commit(struct space *s)
 {
 	flush(s);
 	long result = s->result;
-	if (result < 0) /* a file may not have arrived */
+	if (result < 0) { /* a file may not have arrived, and a mapping may not be as it was recorded */
 		s->files = (struct sent_files){ 0 };
+		s->warm.key = 0;
+	}
 	mutex_unlock(&s->lock);
 	return result;
 }
@@ -147,6 +152,8 @@ void space_map(struct space *s, uint64_t addr, uint64_t size, int prot, int flag
 	       const struct space_file *file)
 {
 	check_range(s, addr, size);
+	if (warm_claim(s, addr, size, prot, flags, file))
+		return;
 	int fd = file ? provide_file(s, file) : 0;
 	if (fd < 0) {
 		keep_result(s, -ENOMEM);
@@ -157,29 +164,40 @@ void space_map(struct space *s, uint64_t addr, uint64_t size, int prot, int flag
 			    __NR_mmap, { addr, size, host_prot(prot), flags, fd, file ? file->offset : 0 } });
 }
 
-void space_unmap(struct space *s, uint64_t addr, uint64_t size)
+void mapper_unmap(struct space *s, uint64_t addr, uint64_t size)
+{
+	add_last(s, (struct stub_request){ __NR_munmap, { addr, size } });
+}
+
+static void begin_change(struct space *s, uint64_t addr, uint64_t size)
 {
 	check_range(s, addr, size);
-	add_last(s, (struct stub_request){ __NR_munmap, { addr, size } });
+	warm_forget(s, addr, size);
+}
+
+void space_unmap(struct space *s, uint64_t addr, uint64_t size)
+{
+	begin_change(s, addr, size);
+	mapper_unmap(s, addr, size);
 }
 
 void space_protect(struct space *s, uint64_t addr, uint64_t size, int prot)
 {
-	check_range(s, addr, size);
+	begin_change(s, addr, size);
 	add_last(s, (struct stub_request){ __NR_mprotect, { addr, size, host_prot(prot) } });
 }
 
 void space_remap(struct space *s, uint64_t addr, uint64_t size, uint64_t to, uint64_t new_size, bool keep_old)
 {
-	check_range(s, addr, size);
-	check_range(s, to, new_size);
+	begin_change(s, addr, size);
+	begin_change(s, to, new_size);
 	uint64_t flags = (to == addr ? 0 : MREMAP_MAYMOVE | MREMAP_FIXED) | (keep_old ? MREMAP_DONTUNMAP : 0);
 	add_last(s, (struct stub_request){ __NR_mremap, { addr, size, new_size, flags, to } });
 }
 
 void space_advise(struct space *s, uint64_t addr, uint64_t size, int advice)
 {
-	check_range(s, addr, size);
+	begin_change(s, addr, size);
 	add_last(s, (struct stub_request){ __NR_madvise, { addr, size, advice } });
 }
 
@@ -251,11 +269,8 @@ uint64_t mapper_thread_cpu_ns(struct space *s, pid_t tid)
 void mapper_wipe(struct space *s)
 {
 	WITH_MUTEX(&s->lock);
-	/* The next process can read the requests, and a forked one's would give its parent's layout away. */
-	memset(s->requests->list, 0, sizeof s->requests->list);
-	s->requests->bounce_range = (struct iovec){ 0 };
 	s->requests->count = 0;
-	add(s, (struct stub_request){ __NR_munmap, { 0, s->platform->info.top } });
+	warm_wipe(s);
 	add(s, (struct stub_request){ __NR_dup2, { FD_ARENA, FD_FILE } });
 	add(s, (struct stub_request){ __NR_madvise, { STUB_SCRATCH, PAGE_BYTES, MADV_DONTNEED } });
 	s->files.last = 0;

@@ -4,7 +4,7 @@
 #include "common/heap.h"
 #include "platform/internal.h"
 
-enum { POOL_MAX = 8 };
+enum { POOL_MAX = 12 };
 
 struct space_pool {
 	struct platform *platform;
@@ -32,7 +32,7 @@ struct space *space_alloc(struct platform *p)
 		return NULL;
 	}
 	*s = (struct space){ .platform = p, .socket = -1, .requests_slot = slot, .mapper.listener = -1 };
-	s->requests = (struct request_page *)(p->arena.base + slot_offset(slot));
+	s->requests = (struct request_page *)arena_slot(&p->arena, slot);
 	s->requests->slots_base = p->info.top;
 	return s;
 }
@@ -46,6 +46,7 @@ static void space_free(struct space *s)
 	if (s->socket >= 0)
 		UNLOCKED(host_close(s->socket));
 	arena_give_back(&s->platform->arena, s->requests_slot);
+	buffer_free(&s->warm.mappings);
 	kfree(s);
 }
 
@@ -154,19 +155,40 @@ static bool space_refresh(struct space *s)
 	space_begin(s);
 	if (space_commit(s) || !s->pid || (ops->is_parked && !ops->is_parked(only)))
 		return false;
-	memset(context_slot(only), 0, SLOT_BYTES);
+	arena_wipe(&s->platform->arena, only->slot, SLOT_CACHE + only->cache_used);
+	only->cache_used = 0;
+	/* The next process can read the requests, which would give the last one's layout away. */
+	memset(s->requests->list, 0, sizeof s->requests->list);
+	s->requests->bounce_range = (struct iovec){ 0 };
 	return true;
 }
 
-int space_new(struct space_pool *pool, struct space **out)
+/* The warm one, or else the one that has waited longest. A use that recurs gets a new space if there is room
+ * for one, so that it does not take another's warm space each time. */
+static struct space *choose_space(const struct space_pool *pool, struct space_use use)
+{
+	struct space *cold = NULL;
+	list_for_each(s, &pool->spaces, struct space, link) {
+		if (use.key && s->warm.key == use.key)
+			return s;
+		if (!cold && !s->warm.unclaimed)
+			cold = s;
+	}
+	if (cold || (use.recurs && pool->count < POOL_MAX - 2))
+		return cold;
+	return list_first(&pool->spaces, struct space, link);
+}
+
+int space_new(struct space_pool *pool, struct space_use use, struct space **out)
 {
 	platform_recycle(pool->platform);
-	for (struct space *s; (s = list_first(&pool->spaces, struct space, link));) {
+	for (struct space *s; (s = choose_space(pool, use));) {
 		list_remove(&s->link);
 		pool->count--;
 		if (space_refresh(s)) {
 			s->cpu_base_ns += space_cpu_ns(s);
 			s->cpu_last_ns = 0;
+			warm_assign(s, use.key);
 			*out = s;
 			return 0;
 		}
@@ -174,9 +196,11 @@ int space_new(struct space_pool *pool, struct space **out)
 	}
 	pool->underfilled = false;
 	int err = space_fork(pool->zygote, out);
-	if (!err)
-		(*out)->pool = pool;
-	return err;
+	if (err)
+		return err;
+	(*out)->pool = pool;
+	warm_assign(*out, use.key);
+	return 0;
 }
 
 bool space_pool_ready(const struct space_pool *pool)

@@ -54,14 +54,14 @@ static int make_child(struct task *t, uint64_t flags, struct task **out)
 	int err = fs ? namespaces_clone(&ns, &t->ns, flags & CLONE_NAMESPACES, &cred, fs) : -ENOMEM;
 	if (err)
 		return err;
-	if (cred != t->caller.cred)
-		negative_cache_close(t->caller.vfs);
 	err = task_new(t->container, ns.pid, cred, out);
 	if (err) {
 		namespaces_put(&ns);
 		return err;
 	}
 	struct task *child = *out;
+	if (cred == t->caller.cred && ns.mount == t->ns.mount)
+		child->caller.view = caller_view(&t->caller);
 	child->ns = ns;
 	child->fs = steal(fs);
 	child->files = flags & CLONE_FILES ? fd_table_get(t->files) : fd_table_copy(t->files);

@@ -1,6 +1,7 @@
 /* Ends tasks and processes: exit and kill, reparenting, notifying the parent, and reaping. */
 #include <sys/wait.h>
 
+#include "sentry/cache/cache.h"
 #include "sentry/core_dump.h"
 #include "sentry/cpu_time.h"
 #include "sentry/futex.h"
@@ -37,6 +38,7 @@ void process_die(struct task *t, const siginfo_t *info)
 
 void task_switch_mm(struct task *t, struct mm *mm, struct context *context)
 {
+	cache_end(t);
 	if (t->mm && t->caller.tid->task == t) {
 		task_work_abandon(t);
 		futex_task_exit(t);
@@ -115,6 +117,7 @@ static void tell_parent(struct process *p, int signo, int wait_status)
 
 void process_report_stop(struct process *p, int wait_status)
 {
+	cache_recall_signals(p->parent);
 	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
 	p->unreported_status = wait_status;
 	if (p->watcher && p->watcher->stopped)
@@ -129,6 +132,7 @@ void process_report_exit(struct process *p)
 		ptrace_notify(p->leader, p->exit_status);
 		return;
 	}
+	cache_recall_signals(p->parent);
 	const struct abi_sigaction *action = &p->parent->sighand->actions[SIGCHLD];
 	bool ignored = p->exit_signal == SIGCHLD && action->handler == ABI_SIG_IGN;
 	bool unwanted = ignored || (p->exit_signal == SIGCHLD && action->flags & SA_NOCLDWAIT);

@@ -2,7 +2,10 @@
 #include "common/heap.h"
 #include "common/loop.h"
 #include "fs/dev/dev.h"
+#include "fs/negative_cache.h"
 #include "fs/vfs.h"
+#include "platform/stub/cache.h"
+#include "sentry/cache/cache.h"
 #include "sentry/filesystems.h"
 #include "sentry/futex.h"
 #include "sentry/lifecycle.h"
@@ -34,6 +37,11 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 	int err = platform_new(config->platform, config->host_fd_limit / 2, &k->platform, why);
 	if (err)
 		return err;
+	struct stub_shared *shared = platform_info(k->platform)->shared;
+	if (shared) {
+		changes_share(shared->changes);
+		negative_cache_open(k->vfs, shared->failures);
+	}
 	*why = "start a thread";
 	k->workers = workers_new();
 	return k->workers ? 0 : -EAGAIN;
@@ -42,6 +50,7 @@ int kernel_new(const struct kernel_config *config, struct kernel **out, const ch
 void kernel_run_once(struct kernel *k)
 {
 	loop_run_once();
+	cache_sweep(k);
 	platform_recycle(k->platform);
 	platform_reap(k->platform);
 }

@@ -54,8 +54,10 @@ struct kernel {
 	struct list containers;
 	struct list tasks; /* every one that is not yet reaped */
 	struct list mms;
-	struct list rewritten; /* copies of libc */
-	uint64_t traps;	       /* calls that did not take the fast path */
+	struct list rewritten;			    /* copies of libc */
+	uint64_t traps;				    /* calls that did not take the fast path */
+	struct list holding_caches, known_programs; /* see sentry/cache */
+	struct timer cache_sweep;
 	struct futex_table *futexes;
 	struct workers *workers;
 	struct wait_queue signal_arrivals; /* for signalfds */

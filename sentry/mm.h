@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "fs/file.h"
+#include "platform/platform.h"
 #include "sentry/paging.h"
 
 struct container;
@@ -21,7 +22,9 @@ enum vma_flag {
 	VMA_SEALED = 1 << 7,
 	VMA_ALTERED = 1 << 8, /* private pages of a file that may have been written to */
 	VMA_TRAMPOLINES = 1 << 9,
-	VMA_REWRITTEN = 1 << 10, /* some of its code takes the fast path, or it was found unfit to */
+	VMA_REWRITTEN = 1 << 10,  /* some of its code takes the fast path, or it was found unfit to */
+	VMA_DEFERRED = 1 << 13,	  /* the host has yet to map it: see mm_defer */
+	VMA_NO_RESERVE = 1 << 14, /* and is to do so with MAP_NORESERVE */
 	VMA_DONT_DUMP = 1 << 15,
 	VMA_RESTORED = 1 << 16, /* some of its pages may come from a snapshot: see sentry/mm/restored.h */
 };
@@ -34,6 +37,8 @@ struct vma {
 	uint16_t policy;   /* mbind's */
 	struct file *file; /* NULL for private anonymous memory */
 	uint64_t offset;
+	const struct rewritten
+		*copy; /* of its code or its trampolines, which the host maps instead; or NULL */
 };
 
 static inline uint64_t vma_start(const struct vma *v)
@@ -47,6 +52,7 @@ enum { AUXV_WORDS = 48 };
 struct mm_layout {
 	uint64_t code_start, code_end, data_start, data_end, brk_start, brk, mmap_base, stack_start;
 	uint64_t arg_start, arg_end, env_start, env_end;
+	uint64_t key;	   /* is the same for those that are laid out alike, or 0: see space_new */
 	uint64_t heap_end; /* of the slack, if that is past `brk` */
 	uint64_t auxv[AUXV_WORDS];
 };
@@ -66,7 +72,9 @@ struct mm {
 	struct file *exe;
 	struct list aio_contexts;
 	struct buffer restored; /* of struct restored_run */
-	bool dumpable;
+	bool deferring;
+	struct buffer deferred;
+	bool dumpable, has_forked;
 	uint64_t traps; /* calls that did not take the fast path */
 	uint64_t patches, heap_shrinks;
 	uint32_t default_flags; /* VMA_LOCKED, after mlockall(MCL_FUTURE) */
@@ -74,7 +82,7 @@ struct mm {
 };
 
 /* Each may sleep. */
-int mm_new(struct container *c, struct mm **out);
+int mm_new(struct container *c, struct space_use use, struct mm **out);
 int mm_fork(struct task *t, struct mm **out);
 
 struct mm *mm_get(struct mm *mm);
@@ -113,6 +121,17 @@ int mm_set_policy(struct task *t, uint64_t addr, uint64_t size, int policy);
 int mm_seal(struct task *t, uint64_t addr, uint64_t size);
 int mm_lock(struct task *t, uint64_t addr, uint64_t size, bool lock, bool fault_in);
 int mm_lock_all(struct task *t, int flags); /* 0 unlocks */
+
+/* Between these, what mm_map, mm_brk, mm_protect and mm_unmap do waits to reach the host in one batch. The
+ * address space must have one thread, which must not run meanwhile. Committing may sleep, and if it fails the
+ * address space is unfit to run. It also unmaps what a warm space has left over, so it must follow exec. */
+void mm_defer(struct mm *mm);
+int mm_commit(struct task *t);
+
+/* If the break can move with no change to the mappings, the first says how far. The second moves it so. Each
+ * keeps the kernel lock. */
+void mm_brk_range(const struct mm *mm, uint64_t *low, uint64_t *high);
+void mm_move_brk(struct mm *mm, uint64_t brk, uint64_t high);
 
 /* How far `addr` lies below a stack that may grow down to it, or 0. Keeps the kernel lock. */
 uint64_t mm_stack_gap(const struct task *t, uint64_t addr);

@@ -4,6 +4,7 @@
 #include <linux/sched.h>
 #include <sys/wait.h>
 
+#include "sentry/cache/cache.h"
 #include "sentry/lifecycle.h"
 
 enum { SYSCALL_STOP_MARK = 0x80, MESSAGE_SYSCALL_ENTRY = 1, MESSAGE_SYSCALL_EXIT = 2 };
@@ -105,6 +106,7 @@ void ptrace_notify(struct task *t, int wait_status)
 		info.si_code = CLD_TRAPPED;
 		info.si_status &= 0x7f;
 	}
+	cache_recall_signals(tracer);
 	if (!stop || !(tracer->sighand->actions[SIGCHLD].flags & SA_NOCLDSTOP))
 		signal_send_process(tracer, &info);
 	wait_wake(&tracer->child_events, 0);

@@ -1,4 +1,5 @@
 /* The loop that every task runs: into the guest, and out again with a syscall or a fault. */
+#include "sentry/cache/cache.h"
 #include "sentry/cpu_time.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
@@ -13,7 +14,7 @@ static void make_call(struct task *t)
 	do {
 		struct sysargs args = syscall_args(r);
 		t->caller.deadline = 0;
-		long result = t->kernel->config.dispatch(t, r->orig_rax, &args);
+		long result = cache_dispatch(t, r->orig_rax, &args);
 		r->rax = result;
 	} while (t->freeze.asked && freeze_in_call(t, (long)r->rax));
 	t->caller.resumed_deadline = t->freeze.transferred = 0;
@@ -54,6 +55,7 @@ static void run_guest(struct task *t)
 		watched || t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
 	t->regs.eflags |= step;
 	watchdog_note_run(&t->kernel->watchdog);
+	cache_publish(t);
 	context_run(t->context, &t->regs, &trap, t->tracee.tracer);
 	/* A signal handler could not unwind from a trampoline, so the thread runs on to the call that it is
 	 * about to make. The fast path is closed meanwhile, so that call traps. */
@@ -65,6 +67,7 @@ static void run_guest(struct task *t)
 		watchpoints_after_run(t, watched, &trap);
 	t->guest_exits++;
 	wait_wake(&t->guest_exit_waiters, 0);
+	cache_collect(t, &trap);
 	switch (trap.kind) {
 	case TRAP_SYSCALL:
 		if (!context_in_fast_path(t->context))
@@ -84,6 +87,15 @@ static void run_guest(struct task *t)
 		process_kill(t->process, SIGKILL);
 		break;
 	}
+	if (!t->caller.killed && mm_commit(t))
+		process_kill(t->process, SIGKILL);
+}
+
+/* A snapshot must not have the mappings that were made ahead. */
+static void freeze_task(struct task *t)
+{
+	cache_collect(t, &(struct trap){ TRAP_KICKED });
+	freeze_between_calls(t);
 }
 
 void task_run(struct task *t)
@@ -108,7 +120,7 @@ void task_run(struct task *t)
 		else if (t->affinity_changed)
 			affinity_apply(t);
 		else if (t->freeze.asked)
-			freeze_between_calls(t);
+			freeze_task(t);
 		else if (t->container->paused)
 			wait_killable(&t->caller, &t->container->resumed);
 		else if (!t->caller.killed)

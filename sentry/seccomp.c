@@ -4,7 +4,8 @@
 #include <linux/audit.h>
 
 #include "common/heap.h"
-#include "fs/negative_cache.h"
+#include "platform/stub/fast_path.h"
+#include "sentry/cache/cache.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
 #include "sentry/seccomp_listener.h"
@@ -36,6 +37,16 @@ int seccomp_mode(const struct task *t)
 	return t->seccomp->length ? SECCOMP_MODE_FILTER : SECCOMP_MODE_STRICT;
 }
 
+static bool allows_cached_calls(const struct seccomp_filter *filter)
+{
+	if (!filter->length || (filter->older && !filter->older->allows_cached_calls))
+		return false;
+	for (int number = 0; number < FAST_PATH_CALLS; number++)
+		if (fast_calls[number].cached && !bpf_always_allows(filter->code, number, MACHINE_AUDIT_ARCH))
+			return false;
+	return true;
+}
+
 static int push_filter(struct task *t, const struct sock_filter *code, size_t length)
 {
 	struct seccomp_filter *older = t->seccomp;
@@ -48,7 +59,7 @@ static int push_filter(struct task *t, const struct sock_filter *code, size_t le
 	if (length)
 		memcpy(filter->code, code, length * sizeof *code);
 	t->seccomp = filter;
-	negative_cache_close(t->caller.vfs); /* the filter must see every call */
+	filter->allows_cached_calls = allows_cached_calls(filter);
 	return 0;
 }
 
@@ -84,6 +95,7 @@ int seccomp_attach(struct task *t, const struct sock_filter *code, size_t length
 	if (push_filter(t, code, length))
 		return -ENOMEM;
 	list_for_each(other, &t->process->tasks, struct task, process_link) {
+		cache_recall(other);
 		struct seccomp_filter *old = other->seccomp;
 		other->seccomp = seccomp_filter_get(t->seccomp);
 		seccomp_filter_put(old);

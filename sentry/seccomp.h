@@ -11,6 +11,8 @@ struct seccomp_filter {
 	size_t depth, total_length;
 	size_t length;
 	struct seccomp_listener *listener; /* or NULL */
+	bool allows_cached_calls; /* it and the older ones allow all that a stub may answer, whatever the
+				     arguments */
 	struct sock_filter code[];
 };
 
@@ -28,6 +30,11 @@ bool seccomp_has_listener(const struct task *t);
 
 /* SECCOMP_MODE_DISABLED, _STRICT or _FILTER. */
 int seccomp_mode(const struct task *t);
+
+static inline bool seccomp_allows_cached_calls(const struct task *t)
+{
+	return !t->seccomp || t->seccomp->allows_cached_calls;
+}
 
 /* Judges the call in t->regs. If it may not run, its result is left there. May sleep. */
 bool seccomp_permits(struct task *t);

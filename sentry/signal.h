@@ -20,7 +20,6 @@ typedef uint64_t sigmask_t;
 
 #define ABI_SIG_DFL 0
 #define ABI_SIG_IGN 1
-#define ABI_SA_RESTORER 0x04000000
 #define ABI_SS_AUTODISARM (1U << 31)
 
 struct abi_sigaction {

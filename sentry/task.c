@@ -10,9 +10,26 @@
 #include "sentry/terminal.h"
 #include "sentry/timers.h"
 
+static size_t read_captured(const struct call_capture *capture, void *to, gaddr_t from, size_t size)
+{
+	if (from.raw != CAPTURED_PATH_ADDR)
+		return 0;
+	memcpy(to, capture->path, MIN(size, strlen(capture->path) + 1));
+	return size;
+}
+
+static size_t write_captured(struct call_capture *capture, const void *from, size_t size)
+{
+	capture->output_size = MIN(size, sizeof capture->output);
+	memcpy(capture->output, from, capture->output_size);
+	return capture->output_size;
+}
+
 static size_t read_guest(struct caller *c, void *to, gaddr_t from, size_t size)
 {
 	struct task *t = task_of(c);
+	if (t->capture)
+		return read_captured(t->capture, to, from, size);
 	if (mm_stack_gap(t, from.raw))
 		mm_grow_stack(t, from.raw);
 	return t->context ? context_read(t->context, to, from, size) : mm_read(t->mm, to, from, size);
@@ -21,6 +38,8 @@ static size_t read_guest(struct caller *c, void *to, gaddr_t from, size_t size)
 static size_t write_guest(struct caller *c, gaddr_t to, const void *from, size_t size)
 {
 	struct task *t = task_of(c);
+	if (t->capture)
+		return write_captured(t->capture, from, size);
 	const struct vma *v = mm_find(t->mm, to.raw);
 	if (!v && !mm_grow_stack(t, to.raw))
 		return 0;

@@ -92,6 +92,15 @@ struct process {
 	struct process_watcher *watcher;
 };
 
+/* Stands in for the guest's memory during a call that takes one path, and gives one result. */
+struct call_capture {
+	const char *path; /* is found at CAPTURED_PATH_ADDR */
+	size_t output_size;
+	char output[PATH_MAX];
+};
+
+#define CAPTURED_PATH_ADDR PAGE_BYTES
+
 struct task {
 	struct caller caller;
 	int refs;
@@ -109,6 +118,9 @@ struct task {
 	struct fd_table *files;
 	struct fs_context *fs;
 	struct namespaces ns;
+
+	struct task_cache *cache;     /* or NULL: see sentry/cache/cache.h */
+	struct call_capture *capture; /* or NULL */
 
 	struct regs regs;
 	struct fault fault;   /* the latest, for signal frames */

@@ -1,5 +1,4 @@
 /* Dispatches each guest syscall to its handler, with tracing and restart_syscall. */
-#include "fs/negative_cache.h"
 #include "syscalls/trace.h"
 
 static long call(struct task *t, uint64_t number, const struct sysargs *a)
@@ -8,9 +7,7 @@ static long call(struct task *t, uint64_t number, const struct sysargs *a)
 		report_unsupported(t, "syscall", number);
 		return -ENOSYS;
 	}
-	uint64_t generation = negative_cache_begin(&t->caller, number, a->raw);
 	long result = syscall_handlers[number].run(t, a);
-	negative_cache_end(&t->caller, generation, number, result);
 	/* rt_sigreturn can return any value, and marks itself as no longer a call. */
 	if (result == -ERESTART_RESTARTBLOCK && number != __NR_restart_syscall &&
 	    t->regs.syscall_number == number) {

@@ -1,6 +1,7 @@
 /* Decodes the futex and robust-list syscalls for sentry/futex. */
 #include <linux/futex.h>
 
+#include "sentry/cache/cache.h"
 #include "sentry/futex.h"
 #include "syscalls/syscalls.h"
 
@@ -157,11 +158,12 @@ long sys_set_robust_list(struct task *t, const struct sysargs *a)
 
 long sys_get_robust_list(struct task *t, const struct sysargs *a)
 {
-	const struct task *target = task_or_self(t, arg_int(a, 0));
+	struct task *target = task_or_self(t, arg_int(a, 0));
 	if (!target)
 		return -ESRCH;
 	if (!task_may_inspect(t, target))
 		return -EPERM;
+	cache_recall(target);
 	gaddr_t head = target->robust_list;
 	size_t size = sizeof(struct robust_list_head);
 	return copy_out(t, arg_addr(a, 2), &size, sizeof size)

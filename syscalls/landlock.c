@@ -2,7 +2,6 @@
 #include "fs/landlock.h"
 
 #include "fs/inode.h"
-#include "fs/negative_cache.h"
 #include "fs/snapshot/snapshot.h"
 #include "sentry/exec_cred.h"
 #include "syscalls/syscalls.h"
@@ -128,8 +127,7 @@ long sys_landlock_restrict_self(struct task *t, const struct sysargs *a)
 	err = cred ? ruleset_enforce(f->data, old->domain, &cred->domain) : -ENOMEM;
 	if (err)
 		return err;
-	domain_put(old->domain);	     /* the copy's reference to it */
-	negative_cache_close(t->caller.vfs); /* the rules must see every call */
+	domain_put(old->domain); /* the copy's reference to it */
 	task_set_cred(t, steal(cred));
 	return 0;
 }

@@ -1,4 +1,5 @@
 /* getrlimit, setrlimit and prlimit64: the syscalls on a process's resource limits. */
+#include "sentry/cache/cache.h"
 #include "sentry/timers.h"
 #include "syscalls/syscalls.h"
 
@@ -29,6 +30,8 @@ static long exchange_limit(struct task *t, pid_t tid, uint32_t resource, gaddr_t
 		if ((resource == RLIMIT_NOFILE && new.rlim_max > OPEN_FILES_MAX) ||
 		    (new.rlim_max > old.rlim_max && !capable(t->caller.cred, CAP_SYS_RESOURCE)))
 			return -EPERM;
+		list_for_each(thread, &target->process->tasks, struct task, process_link)
+			cache_recall(thread);
 		target->process->rlimits[resource] = new;
 		if (resource == RLIMIT_CPU)
 			process_timers_update_limit(target->process);

@@ -3,11 +3,6 @@
 
 #include "syscalls/syscalls.h"
 
-#define ABI_SA_EXPOSE_TAGBITS 0x800
-#define ACTION_FLAGS                                                                                      \
-	(SA_NOCLDSTOP | SA_NOCLDWAIT | SA_SIGINFO | SA_ONSTACK | SA_RESTART | SA_NODEFER | SA_RESETHAND | \
-	 ABI_SA_EXPOSE_TAGBITS | ABI_SA_RESTORER)
-
 long sys_rt_sigaction(struct task *t, const struct sysargs *a)
 {
 	int signo = arg_int(a, 0);
@@ -20,7 +15,7 @@ long sys_rt_sigaction(struct task *t, const struct sysargs *a)
 	if (signo < 1 || signo > SIGNAL_MAX || (setting && SIGNAL_BIT(signo) & SIGNALS_UNBLOCKABLE))
 		return -EINVAL;
 	struct abi_sigaction old = t->process->sighand->actions[signo];
-	want.flags &= (uint32_t)ACTION_FLAGS;
+	want.flags &= SIGACTION_FLAGS;
 	if (setting)
 		signal_set_action(t->process, signo, &want);
 	return copy_out_optional(t, arg_addr(a, 2), &old, sizeof old);

@@ -1,13 +1,11 @@
 /* The stat and statfs families of syscalls, which describe files and file systems. */
-#include <sys/sysmacros.h>
-
+#include "fs/stat.h"
 #include "fs/attr.h"
 #include "fs/path.h"
 #include "syscalls/pathname.h"
 
 enum {
 	ABI_STAT_FLAGS = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH | AT_STATX_SYNC_TYPE,
-	ABI_STATX_MNT_ID_UNIQUE = 0x4000,
 };
 
 struct abi_ustat {
@@ -56,11 +54,6 @@ long sys_fstat(struct task *t, const struct sysargs *a)
 	return stat_out(t, f->inode, arg_addr(a, 1));
 }
 
-static struct statx_timestamp stamp_of(struct timespec time)
-{
-	return (struct statx_timestamp){ time.tv_sec, time.tv_nsec };
-}
-
 long sys_statx(struct task *t, const struct sysargs *a)
 {
 	uint32_t flags = arg_uint(a, 2), mask = arg_uint(a, 3);
@@ -72,35 +65,8 @@ long sys_statx(struct task *t, const struct sysargs *a)
 	if (err)
 		return err;
 	struct stat st;
-	struct inode *inode = path_inode(&found);
-	inode_stat(&t->caller, inode, &st);
-	uint32_t chattr_bits = inode->fs->in_memory ? INODE_GUARDED | INODE_NO_DUMP : 0;
-	bool unique = mask & ABI_STATX_MNT_ID_UNIQUE;
-	const struct statx out = {
-		.stx_mask = STATX_BASIC_STATS | (inode->btime.tv_sec ? STATX_BTIME : 0) |
-			    (unique ? ABI_STATX_MNT_ID_UNIQUE : STATX_MNT_ID),
-		.stx_blksize = st.st_blksize,
-		.stx_attributes = (inode->flags & chattr_bits) |
-				  (path_is_mount_root(&found) ? STATX_ATTR_MOUNT_ROOT : 0),
-		.stx_attributes_mask =
-			chattr_bits | STATX_ATTR_MOUNT_ROOT | STATX_ATTR_AUTOMOUNT | STATX_ATTR_DAX,
-		.stx_nlink = st.st_nlink,
-		.stx_uid = st.st_uid,
-		.stx_gid = st.st_gid,
-		.stx_mode = st.st_mode,
-		.stx_ino = st.st_ino,
-		.stx_size = st.st_size,
-		.stx_blocks = st.st_blocks,
-		.stx_atime = stamp_of(st.st_atim),
-		.stx_btime = stamp_of(inode->btime),
-		.stx_ctime = stamp_of(st.st_ctim),
-		.stx_mtime = stamp_of(st.st_mtim),
-		.stx_rdev_major = major(st.st_rdev),
-		.stx_rdev_minor = minor(st.st_rdev),
-		.stx_dev_major = major(st.st_dev),
-		.stx_dev_minor = minor(st.st_dev),
-		.stx_mnt_id = unique ? mount_unique_id(found.mount) : (uint64_t)found.mount->id,
-	};
+	inode_stat(&t->caller, path_inode(&found), &st);
+	const struct statx out = statx_from_stat(&st, &found, mask & ABI_STATX_MNT_ID_UNIQUE);
 	return copy_out(t, arg_addr(a, 4), &out, sizeof out);
 }
 

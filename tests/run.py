@@ -21,8 +21,9 @@ from tests.box import Box, Process, Result, Setting, Skip, check, executables, r
 from tests.fuzz import run as fuzz
 from tests.interrupted import REFUSED, run_interrupted
 
-# Every guest test runs on each. The first is the default, and runs the integration tests too.
-PLATFORMS = ["seccomp", "ptrace"]
+# Every guest test runs in each mode: on the seccomp platform as it starts, on the ptrace platform, which has no fast
+# path, and on the seccomp platform with the fast path and the stub's cache in use from the first call.
+MODES = ["seccomp", "ptrace", "warm"]
 SLOW_SECONDS = 10
 EXIT_OWN_ERROR = 125
 COUNT_PAGES = ["figures/*peak*", "figures/*pages*", "procfs/resident_size_*"]
@@ -87,16 +88,17 @@ def guest_tests(build: Path) -> Iterator[tuple[Path, str, list[str]]]:
             yield program, name, needs
 
 
-def guest_options(platform: str, program: Path, needs: list[str]) -> list[str | Path]:
+def guest_options(mode: str, program: Path, needs: list[str]) -> list[str | Path]:
     user = ["-u", "0"] if "root" in needs else []
-    return ["--platform", platform, "--no-cwd", *user, "--ro", program.parent.parent, program]
+    platform, warm_up = ("seccomp", ["--warm", "4"]) if mode == "warm" else (mode, [])
+    return ["--platform", platform, "--no-cwd", *user, "--ro", program.parent.parent, program, *warm_up]
 
 
 def guest_cases(build: Path) -> Iterator[Case]:
     for program, name, needs in guest_tests(build):
         commands: dict[str, list[str | Path]] = {} if "sandbox" in needs else {"native": [program]}
-        for platform in PLATFORMS:
-            commands[platform] = [build / "sentry-run", *guest_options(platform, program, needs)]
+        for mode in MODES:
+            commands[mode] = [build / "sentry-run", *guest_options(mode, program, needs)]
         for where, command in commands.items():
             yield Case(f"guest/{program.name}/{name}:{where}", partial(run_guest, command, name))
 
@@ -118,12 +120,12 @@ def sanitised_cases(build: Path, sanitiser: str) -> Iterator[Case]:
     yield from unit_cases(build / sanitiser, f":{sanitiser}")
     seeds = fuzz.recorded_seeds(build / sanitiser)
     for program, name, needs in guest_tests(build):
-        for platform in PLATFORMS:
-            record = [f"--trace={seeds / program.name}-{name}"] if platform == PLATFORMS[0] else []
+        for mode in MODES:
+            record = [f"--trace={seeds / program.name}-{name}"] if mode == MODES[0] else []
             # The search for leaks needs /proc, which only this jail can be given.
             command: list[str | Path] = [build / sanitiser / "tests/sanitised/sentry-audited", "--jail", "landlock",
-                                         *record, *guest_options(platform, program, needs)]
-            yield Case(f"guest/{program.name}/{name}:{sanitiser}:{platform}", partial(run_audited, command, name))
+                                         *record, *guest_options(mode, program, needs)]
+            yield Case(f"guest/{program.name}/{name}:{sanitiser}:{mode}", partial(run_audited, command, name))
 
 
 def fuzz_cases(build: Path) -> Iterator[Case]:

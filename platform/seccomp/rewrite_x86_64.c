@@ -8,8 +8,8 @@
 
 #include "platform/stub/fast_path.h"
 
-enum { SYSCALL_BYTES = 2, TRAMPOLINE_BYTES = 32, MOVED_MAX_BYTES = 19 };
-enum { MARGIN_BYTES = 24 }; /* the patterns look this far to either side */
+enum { SYSCALL_BYTES = 2, TRAMPOLINE_BYTES = 36, MOVED_MAX_BYTES = 22 };
+enum { MARGIN_BYTES = 28 }; /* the patterns look this far to either side */
 enum {
 	OP_POP = 0x58,
 	OP_MOV_EAX = 0xb8,
@@ -107,7 +107,7 @@ static bool loads_open_number(const uint8_t *at)
 	uint32_t number;
 	memcpy(&number, at + 1, sizeof number);
 	return at[0] == OP_MOV_EAX && at[-1] != REX_B && number < FAST_PATH_CALLS &&
-	       fast_path_table[number] && !may_be_operand(at);
+	       (fast_calls[number].posted || fast_calls[number].cached) && !may_be_operand(at);
 }
 
 /* The length of an instruction that sets up an argument, and does the same at any address; or 0. */
@@ -133,10 +133,33 @@ static size_t argument_length(const uint8_t *at)
 	}
 }
 
+/* The same for an instruction with which the loader fills in a thread's control block, between the call's
+ * number and the call. */
+static size_t store_length(const uint8_t *at)
+{
+	enum { BY_RBX = 3, WITH_BYTE = 0x40, WITH_WORD = 0x80, MODE_AND_BASE = 0xc7 };
+	if (MATCHES(at, 0x66, REX_W, 0x0f, 0x6e) && at[4] >= 0xc0) /* movq to a vector register */
+		return 5;
+	if (MATCHES(at, 0x66, 0x0f, 0x6c) && at[3] >= 0xc0) /* punpcklqdq */
+		return 4;
+	if (!MATCHES(at, REX_W, 0x89) && !MATCHES(at, 0x0f, 0x11)) /* mov, movups */
+		return 0;
+	switch (at[2] & MODE_AND_BASE) {
+	case BY_RBX:
+		return 3;
+	case BY_RBX | WITH_BYTE:
+		return 4;
+	case BY_RBX | WITH_WORD:
+		return 7;
+	default:
+		return 0;
+	}
+}
+
 static bool only_arguments(const uint8_t *at, const uint8_t *site)
 {
-	while (at < site && argument_length(at))
-		at += argument_length(at);
+	for (size_t length = 1; at < site && length; at += length)
+		length = argument_length(at) ?: store_length(at);
 	return at == site;
 }
 

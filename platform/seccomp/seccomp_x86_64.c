@@ -53,10 +53,10 @@ static void take_call(struct context *c, struct regs *regs, struct trap *trap)
 	regs->r10 = args[3];
 	regs->r8 = args[4];
 	regs->r9 = args[5];
-	uint64_t addr = args[fast_path_table[regs->rax] & FAST_PATH_ARGUMENT], size = mailbox->payload_size;
+	uint64_t addr = args[fast_calls[regs->rax].argument], size = mailbox->payload_size;
 	if (size <= PAYLOAD_BYTES && addr < c->space->platform->info.top)
 		c->payload = (struct payload){ PAYLOAD_IN, addr, size };
-	trap->kind = fast_path_table[regs->rax] ? TRAP_SYSCALL : TRAP_DEAD;
+	trap->kind = fast_calls[regs->rax].posted ? TRAP_SYSCALL : TRAP_DEAD;
 }
 
 static bool take_registers(struct context *c, struct regs *regs, struct trap *trap)

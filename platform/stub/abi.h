@@ -3,21 +3,26 @@
  * A stub's address space, from the bottom:
  *
  *   the guest's
- *   slots      one for each guest thread: its signal stack and mailbox, shared with the sentry
+ *   slots      one for each guest thread: its stacks, mailbox and cache, shared with the sentry
  *   the image  at STUB_BASE: code and constants, the scratch page, and, read-only here, the requests and the
- *              the negative lookup cache
+ *              tables that all stubs share
  *
- * with the host's vDSO above those, at STUB_VDSO. Slots, requests and the negative lookup cache are pieces of
+ * with the host's vDSO above those, at STUB_VDSO. Slots, requests and shared tables are pieces of
  * one memfd, the arena. The guest can write to its slots and to the scratch page, so nothing that matters is
  * kept there. */
 #pragma once
 
 #include "platform/stub/abi_x86_64.h"
 
-#define SLOT_BYTES 0x4000
-#define SLOT_STACK_BYTES 0x2000 /* the mailbox follows it */
-#define SLOT_COUNT 0x10000
-#define ARENA_BYTES (SLOT_BYTES * SLOT_COUNT)
+/* A slot holds the signal stack, the mailbox, the library's stack and the cache, in that order. */
+#define SLOT_STACK_BYTES 0x2000
+#define SLOT_LIBRARY_STACK 0x4000
+#define SLOT_CACHE 0x4400
+#define SLOT_BITS 17
+#define SLOT_BYTES (1 << SLOT_BITS)
+#define ARENA_BITS (SLOT_BITS + 16)
+#define ARENA_BYTES 0x200000000
+#define REQUESTS_BYTES 0x4000
 
 /* A stub's descriptors. The first three are always open, so the numbers of the others are known. */
 #define FD_SOCKET 0 /* to the sentry */
@@ -53,21 +58,16 @@
 #define HANDOFF_GUEST_SPINS 2
 #define HANDOFF_GUEST_SLEEPS 3
 
-/* The size of fast_path_table, and the fields of an entry. */
+/* The calls that may take the fast path have lower numbers, and the stub's library does one of these. */
 #define FAST_PATH_CALLS 512
-#define FAST_PATH_ARGUMENT 7
-#define FAST_PATH_POINTING 8
-#define FAST_PATH_SIZED 16
-#define FAST_PATH_ALLOWED 32
-#define FAST_PATH_LOOKUP 64
-#define FAST_PATH_DETAIL_SHIFT 8
+#define STUB_ANSWERED 0
+#define STUB_POSTED 1
+#define STUB_DECLINED 2
 
-/* The table of fs/negative_cache.h, which all stubs share. It follows the first stub's requests in the arena.
- */
+/* The struct stub_shared of cache.h is in the arena's second slot. */
 #define NEGATIVE_CACHE_BITS 13
 #define NEGATIVE_CACHE_COUNT (1 << NEGATIVE_CACHE_BITS)
-#define NEGATIVE_CACHE_BYTES (NEGATIVE_CACHE_COUNT * 8UL)
-#define NEGATIVE_CACHE_MULTIPLIER 0x9e3779b97f4a7c15
+#define STUB_SHARED_BYTES 0x11000
 
 /* Offsets into the structs below. */
 #define REQUESTS_SPAWN_SERIAL 0
@@ -135,9 +135,11 @@ static_assert(offsetof(struct request_page, spawn_stack) == REQUESTS_SPAWN_STACK
 static_assert(offsetof(struct request_page, count) == REQUESTS_COUNT, "");
 static_assert(offsetof(struct request_page, receive) == REQUESTS_RECEIVE, "");
 static_assert(offsetof(struct request_page, list) == REQUESTS_LIST, "");
-static_assert(sizeof(struct stub_request) == STUB_REQUEST_BYTES && sizeof(struct request_page) <= SLOT_BYTES,
+static_assert(sizeof(struct stub_request) == STUB_REQUEST_BYTES &&
+		      sizeof(struct request_page) <= REQUESTS_BYTES,
 	      "");
 static_assert(offsetof(struct scratch, ready) == SCRATCH_READY, "");
 static_assert(offsetof(struct scratch, output) == SCRATCH_OUTPUT, "");
-static_assert(SLOT_STACK_BYTES + sizeof(struct mailbox) == SLOT_BYTES, "");
+static_assert(SLOT_STACK_BYTES + sizeof(struct mailbox) == SLOT_LIBRARY_STACK, "");
+static_assert(ARENA_BYTES == 1UL << ARENA_BITS, "");
 #endif

@@ -4,10 +4,11 @@
 
 #define STUB_BASE 0x7ff000000000
 #define STUB_VDSO (STUB_BASE + 0x40000000) /* snapshots hold this address, so it never changes */
-#define STUB_TEXT (STUB_BASE + 0x1000)
-#define STUB_SCRATCH (STUB_BASE + 0x3000)
-#define STUB_REQUESTS (STUB_BASE + 0x4000)
-#define STUB_NEGATIVE_CACHE (STUB_BASE + 0x8000)
+#define STUB_LIBRARY (STUB_BASE + 0x1000)
+#define STUB_TEXT (STUB_BASE + 0x4000)
+#define STUB_SCRATCH (STUB_BASE + 0x6000)
+#define STUB_REQUESTS (STUB_BASE + 0x7000)
+#define STUB_SHARED (STUB_BASE + 0xb000)
 
 /* The addresses that follow the three syscall instructions of a guest thread. */
 #define STUB_AFTER_DOORBELL (STUB_TEXT + 0x100)
@@ -26,15 +27,11 @@
 #define MAILBOX_STATE 0
 #define MAILBOX_FRAMED 2
 #define MAILBOX_TRAP_ON_EXIT 3
-#define MAILBOX_NUMBER 4
 #define MAILBOX_PAYLOAD_SIZE 6
-#define MAILBOX_ARGS 8
 #define MAILBOX_RESULT 8
 #define MAILBOX_PAYLOAD_ADDR 16
 #define MAILBOX_ZEROES 24
-#define MAILBOX_IP 56
-#define MAILBOX_SAVED 64
-#define MAILBOX_WOKE 88
+#define MAILBOX_WOKE 64
 #define MAILBOX_FRAME 128
 #define MAILBOX_FS_BASE 136
 #define MAILBOX_GS_BASE 144
@@ -65,7 +62,6 @@ struct mailbox {
 	};
 	uint64_t ip;
 
-	uint64_t saved[3];    /* the stub's own */
 	_Atomic uint8_t woke; /* from the doorbell */
 
 	_Alignas(64) uint64_t frame; /* the address of the context that the host saved */
@@ -77,13 +73,10 @@ struct mailbox {
 
 static_assert(offsetof(struct mailbox, framed) == MAILBOX_FRAMED, "");
 static_assert(offsetof(struct mailbox, trap_on_exit) == MAILBOX_TRAP_ON_EXIT, "");
-static_assert(offsetof(struct mailbox, number) == MAILBOX_NUMBER, "");
 static_assert(offsetof(struct mailbox, payload_size) == MAILBOX_PAYLOAD_SIZE, "");
-static_assert(offsetof(struct mailbox, args) == MAILBOX_ARGS, "");
+static_assert(offsetof(struct mailbox, result) == MAILBOX_RESULT, "");
 static_assert(offsetof(struct mailbox, payload_addr) == MAILBOX_PAYLOAD_ADDR, "");
 static_assert(offsetof(struct mailbox, zeroes) == MAILBOX_ZEROES, "");
-static_assert(offsetof(struct mailbox, ip) == MAILBOX_IP, "");
-static_assert(offsetof(struct mailbox, saved) == MAILBOX_SAVED, "");
 static_assert(offsetof(struct mailbox, woke) == MAILBOX_WOKE, "");
 static_assert(offsetof(struct mailbox, frame) == MAILBOX_FRAME, "");
 static_assert(offsetof(struct mailbox, fs_base) == MAILBOX_FS_BASE, "");

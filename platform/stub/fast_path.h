@@ -5,13 +5,44 @@
 
 #include "platform/stub/abi.h"
 
-#define PLAIN(name) [__NR_##name] = FAST_PATH_ALLOWED,
-#define POINTING(name, n) [__NR_##name] = FAST_PATH_ALLOWED | FAST_PATH_POINTING | (n),
-#define SIZED(name, n) [__NR_##name] = FAST_PATH_ALLOWED | FAST_PATH_POINTING | FAST_PATH_SIZED | (n),
-#define LOOKUP(name, n, detail)                                                           \
-	[__NR_##name] = FAST_PATH_ALLOWED | FAST_PATH_POINTING | FAST_PATH_LOOKUP | (n) | \
-			(detail) << FAST_PATH_DETAIL_SHIFT,
+enum { NO_ARG = 7 };
 
-__attribute__((used)) static const uint16_t fast_path_table[FAST_PATH_CALLS] = {
+struct fast_call {
+	bool posted : 1; /* it may reach the sentry by the fast path */
+	bool cached : 1; /* the stub may answer it */
+	bool pointing : 1, sized : 1, lookup : 1;
+	uint8_t argument : 3; /* that points, or is the path. A path's directory is the argument before it. */
+	uint8_t detail : 4, second_detail : 4, output : 4;
+};
+
+#define PLAIN(name, ...) [__NR_##name] = { .posted = true, __VA_ARGS__ },
+#define POINTING(name, n, ...) PLAIN(name, .pointing = true, .argument = (n), __VA_ARGS__)
+#define SIZED(name, n) POINTING(name, n, .sized = true)
+#define LOOKUP(name, n, a, b, out) \
+	POINTING(name, n, CACHED, .lookup = true, .detail = (a), .second_detail = (b), .output = (out))
+#define CACHED .cached = true
+#define UNPOSTED(name) [__NR_##name] = { CACHED },
+
+static const struct fast_call fast_calls[FAST_PATH_CALLS] = {
 #include "platform/stub/fast_path.def"
 };
+
+#undef PLAIN
+#undef POINTING
+#undef SIZED
+#undef LOOKUP
+#undef CACHED
+#undef UNPOSTED
+
+/* The arguments beside its path on which a lookup's answer depends. */
+static inline uint64_t lookup_details(struct fast_call call, const uint64_t args[6])
+{
+	uint64_t first = call.detail == NO_ARG ? 0 : (uint32_t)args[call.detail];
+	return call.second_detail == NO_ARG ? first : first | args[call.second_detail] << 32;
+}
+
+static inline int lookup_dirfd(struct fast_call call, const uint64_t args[6])
+{
+	enum { ABI_AT_FDCWD = -100 };
+	return call.argument ? (int)args[0] : ABI_AT_FDCWD;
+}

@@ -11,7 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "platform/stub/fast_path.h"
+#include "platform/stub/abi.h"
 
 /* In x86_64.S. */
 long stub_syscall(long number, long a, long b, long c, long d, long e, long f);
@@ -19,8 +19,6 @@ _Noreturn void stub_become_spawner(uint64_t stack_bottom, uint64_t stack_size);
 void stub_trapped(void);
 
 _Noreturn void stub_start(const uint64_t *stack);
-
-extern const uint16_t stub_fast_path_table[FAST_PATH_CALLS] __attribute__((alias("fast_path_table")));
 
 #define SCRATCH_AT(member) ((void *)(STUB_SCRATCH + offsetof(struct scratch, member)))
 
@@ -183,9 +181,9 @@ void stub_start(const uint64_t *stack)
 	call(__NR_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0, 0);
 	call(__NR_prctl, PR_SET_NAME, (long)"sentry-stub", 0, 0, 0, 0);
 	catch_traps();
-	call(__NR_mmap, STUB_REQUESTS, SLOT_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA, 0);
-	call(__NR_mmap, STUB_NEGATIVE_CACHE, NEGATIVE_CACHE_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED,
-	     FD_ARENA, SLOT_BYTES);
+	call(__NR_mmap, STUB_REQUESTS, REQUESTS_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA, 0);
+	call(__NR_mmap, STUB_SHARED, STUB_SHARED_BYTES, PROT_READ, MAP_SHARED | MAP_FIXED, FD_ARENA,
+	     SLOT_BYTES);
 	call(__NR_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0, 0);
 	call(__NR_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, (long)&stub_filter, 0, 0,
 	     0);

@@ -28,6 +28,14 @@
 #define SCRATCH(field) (image + STUB_SCRATCH - STUB_TEXT + SCRATCH_##field)(%rip)
 #define MAILBOX(field) (SLOT_STACK_BYTES + MAILBOX_##field)
 
+/* The struct stub_call at the top of the library's stack. */
+#define CALL(field) (SLOT_CACHE - 80 + CALL_##field)
+#define CALL_NUMBER 0
+#define CALL_RDI 8
+#define CALL_RSI 16
+#define CALL_IP 56
+#define CALL_SP 64
+
 /* Loads the number and the arguments of a syscall. An argument is an operand of mov. */
 .macro prepare number, a, b, c, d, e, f
 	.irp pair, "\a, %rdi", "\b, %rsi", "\c, %rdx", "\d, %r10", "\e, %r8", "\f, %r9"
@@ -65,34 +73,27 @@ image:
 fast_path:
 	rdgsbase %r11
 	sub REQUESTS(SLOTS_BASE), %r11
-	cmp $ARENA_BYTES, %r11
-	jae decline
+	shr $ARENA_BITS, %r11
+	jnz decline
 	cmp $FAST_PATH_CALLS, %rax
 	jae decline
-	add REQUESTS(SLOTS_BASE), %r11
-	mov %rcx, MAILBOX(SAVED)(%r11)
-	mov %rdi, MAILBOX(SAVED) + 8(%r11)
-	mov %rsi, MAILBOX(SAVED) + 16(%r11)
-	lea stub_fast_path_table(%rip), %rcx
-	movzwl (%rcx, %rax, 2), %ecx
-	test %ecx, %ecx
-	jz decline_saved
-	mov %ax, MAILBOX(NUMBER)(%r11)
-	mov %rdi, MAILBOX(ARGS)(%r11)
-	mov %rsi, MAILBOX(ARGS) + 8(%r11)
-	mov %rdx, MAILBOX(ARGS) + 16(%r11)
-	mov %r10, MAILBOX(ARGS) + 24(%r11)
-	mov %r8, MAILBOX(ARGS) + 32(%r11)
-	mov %r9, MAILBOX(ARGS) + 40(%r11)
-	mov MAILBOX(SAVED)(%r11), %rax
-	mov %rax, MAILBOX(IP)(%r11)
-	test $FAST_PATH_POINTING, %cl
-	jnz pack
-no_payload:
-	xor %eax, %eax
-	mov %ax, MAILBOX(PAYLOAD_SIZE)(%r11)
-packed:
-	movb $0, MAILBOX(FRAMED)(%r11)
+	rdgsbase %r11
+	mov %rsp, CALL(SP)(%r11)
+	lea CALL(SP)(%r11), %rsp
+	.irp register, rcx, r9, r8, r10, rdx, rsi, rdi, rax
+	push %\register
+	.endr
+	mov %rsp, %rdi
+	lea SLOT_STACK_BYTES(%r11), %rsi
+	lea SLOT_CACHE(%r11), %rdx
+	call stub_enter
+	lea -CALL(NUMBER)(%rsp), %r11
+	cmp $STUB_POSTED, %eax
+	.irp register, rax, rdi, rsi, rdx, r10, r8, r9, rcx, rsp
+	pop %\register
+	.endr
+	jb leaving
+	ja decline
 
 /* Hands the mailbox to the sentry, and waits for the answer. %r11 is the slot. */
 post:
@@ -146,61 +147,25 @@ spin:
 	je ring
 	jmp answered
 
-/* %cl is the call's entry in the table. */
-pack:
-	mov %ecx, %eax
-	and $FAST_PATH_ARGUMENT, %eax
-	mov MAILBOX(ARGS)(%r11, %rax, 8), %rsi
-	mov MAILBOX(ARGS) + 8(%r11, %rax, 8), %rax
-	test $FAST_PATH_SIZED, %cl
-	jnz 1f
-	mov %rsi, %rcx
-	or $-4096, %rcx
-	neg %rcx
-	mov $PAYLOAD_POINTED_BYTES, %eax
-	cmp %rax, %rcx
-	cmovb %rcx, %rax
-1:	test %rsi, %rsi
-	jz no_payload
-	cmp $PAYLOAD_BYTES, %rax
-	ja no_payload
-	mov %rax, %rcx
-	lea MAILBOX(PAYLOAD)(%r11), %rdi
-packing:
+/* For the library. The handler below makes a fault in either go on at copy_failed. */
+	.globl stub_copy, stub_zero
+stub_copy:
+	mov %rdx, %rcx
+copying:
 	rep movsb
-	mov %ax, MAILBOX(PAYLOAD_SIZE)(%r11)
+	mov $1, %eax
+	ret
+stub_zero:
+	mov %rsi, %rcx
+	xor %eax, %eax
+clearing:
+	rep stosb
+	mov $1, %eax
+	ret
+copy_failed:
+	xor %eax, %eax
+	ret
 
-/* Answers the call if it is in the negative lookup cache. %eax is the size of the payload. */
-	movzwl MAILBOX(NUMBER)(%r11), %ecx
-	lea stub_fast_path_table(%rip), %rsi
-	movzwl (%rsi, %rcx, 2), %edi
-	test $FAST_PATH_LOOKUP, %edi
-	jz packed
-	shr $FAST_PATH_DETAIL_SHIFT, %edi
-	mov MAILBOX(ARGS)(%r11, %rdi, 8), %edi
-	shl $32, %rcx
-	or %rcx, %rdi
-	lea MAILBOX(PAYLOAD)(%r11), %rsi
-1:	dec %eax
-	js packed
-	movzbl (%rsi), %ecx
-	inc %rsi
-	xor %rcx, %rdi
-	imul negative_cache_multiplier(%rip), %rdi
-	test %ecx, %ecx
-	jnz 1b
-	mov %rdi, %rcx
-	shr $64 - NEGATIVE_CACHE_BITS, %rcx
-	lea (image + STUB_NEGATIVE_CACHE - STUB_TEXT)(%rip), %rsi
-	mov (%rsi, %rcx, 8), %rax
-	xor %rax, %rdi
-	shr $8, %rdi
-	jnz packed
-	movsbq %al, %rax
-	jmp unpacked
-
-decline_saved:
-	mov MAILBOX(SAVED)(%r11), %rcx
 decline:
 	sub $2, %rcx
 	jmp *%rcx
@@ -222,9 +187,9 @@ zeroing:
 	rep stosb
 2:	mov MAILBOX(RESULT)(%r11), %rax
 unpacked:
-	mov MAILBOX(SAVED)(%r11), %rcx
-	mov MAILBOX(SAVED) + 8(%r11), %rdi
-	mov MAILBOX(SAVED) + 16(%r11), %rsi
+	mov CALL(IP)(%r11), %rcx
+	mov CALL(RDI)(%r11), %rdi
+	mov CALL(RSI)(%r11), %rsi
 leaving:
 	cmpb $0, MAILBOX(TRAP_ON_EXIT)(%r11)
 	jne trap_on_exit
@@ -241,9 +206,11 @@ stub_trapped:
 	mov FRAME_RIP(%rdx), %rax
 	lea image(%rip), %rbx
 	sub %rbx, %rax
+	cmp $STUB_LIBRARY - STUB_TEXT, %rax
+	jl post_frame
 	cmp $trap_on_exit - image, %rax
-	jb in_fast_path
-	ja post_frame
+	jl in_fast_path
+	jg post_frame
 	mov FRAME_RCX(%rdx), %rax /* the trap on exit is reported as a kick just after the call */
 	mov %rax, FRAME_RIP(%rdx)
 	movl $0, INFO_CODE(%rsi)
@@ -263,10 +230,12 @@ in_fast_path:
 	movb $1, MAILBOX(TRAP_ON_EXIT)(%r11)
 	mov $leaving - image, %ecx
 	cmp %rcx, %rax
-	ja 2f
+	jg 2f
 	jmp sigreturn
-1:	mov $no_payload - image, %ecx
-	cmp $packing - image, %rax
+1:	mov $copy_failed - image, %ecx
+	cmp $copying - image, %rax
+	je 2f
+	cmp $clearing - image, %rax
 	je 2f
 	mov $unpack_failed - image, %ecx
 	cmp $zeroing - image, %rax
@@ -431,7 +400,7 @@ forked:
 	js die
 	sys __NR_close, $FD_HANDOVER
 	sys __NR_close, $FD_CHILD_SOCKET
-	sys __NR_mmap, $STUB_REQUESTS, $SLOT_BYTES, $PROT_READ, $MAP_SHARED_FIXED, $FD_ARENA, %r13
+	sys __NR_mmap, $STUB_REQUESTS, $REQUESTS_BYTES, $PROT_READ, $MAP_SHARED_FIXED, $FD_ARENA, %r13
 	js die
 	sys __NR_munmap, REQUESTS(SLOTS_BASE), $ARENA_BYTES
 	js die
@@ -439,9 +408,6 @@ forked:
 	mov %rax, SCRATCH(REPLY_PID)
 	xor %r15d, %r15d
 	jmp spawner
-
-negative_cache_multiplier:
-	.quad NEGATIVE_CACHE_MULTIPLIER
 
 /* For start_x86_64.c. */
 	.globl _start

@@ -37,6 +37,7 @@ struct image {
 	const struct exec_cred *cred;
 	const char *name;
 	bool randomize;
+	const struct program_layout *layout; /* that it had last time, or NULL */
 
 	/* Set by image_load. */
 	uint64_t entry, program_entry, program_headers, interpreter_base;

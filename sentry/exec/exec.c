@@ -3,6 +3,7 @@
 
 #include "fs/dentry.h"
 #include "fs/vfs.h"
+#include "sentry/cache/startup.h"
 #include "sentry/exec/elf.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
@@ -173,8 +174,12 @@ int task_exec(struct task *t, const struct pathname *name, const char *shown, st
 			       .cred = &cred,
 			       .name = shown,
 			       .randomize = !(t->personality & ADDR_NO_RANDOMIZE) || cred.secure };
+	bool predictable = image.randomize && image.interpreter && cred.dumpable && !t->tracee.tracer;
+	AUTO(known_program) known = predictable ? known_program_find(t, program.file->inode) : NULL;
+	image.layout = known ? known_program_layout(known) : NULL;
+	const struct space_use use = { known ? image.layout->key : 0, known && known_program_has_run(known) };
 	AUTO(mm) mm = NULL;
-	if (mm_new(t->container, &mm))
+	if (mm_new(t->container, use, &mm))
 		return -ENOMEM;
 	mm_set_exe(mm, program.file);
 	err = mm->exe ? image_load(t, mm, &image) : -ETXTBSY;
@@ -187,6 +192,10 @@ int task_exec(struct task *t, const struct pathname *name, const char *shown, st
 	bool first = !t->process->has_execed;
 	commit(t, steal(mm), context, &image);
 	set_comm(t, name->text[0] ? shown : program.file->path.dentry->name);
+	if (known && !t->caller.killed)
+		startup_begin(t, known);
+	if (mm_commit(t))
+		process_kill(t->process, SIGKILL);
 	const struct observer *observer = t->kernel->config.observer;
 	if (observer && observer->exec)
 		observer->exec(t, args, first);

@@ -2,6 +2,7 @@
  *
  * From the top: the stack and room for it to grow, mappings (the interpreter first), and far below them
  * the program and its heap. */
+#include "sentry/cache/startup.h"
 #include "sentry/exec/elf.h"
 #include "sentry/mm.h"
 
@@ -11,7 +12,7 @@
 #define STACK_MAX_ROOM (1UL << 40)
 #define ALIGNMENT_MAX (1UL << 30)
 
-enum { TAILS_MAX = 16 };
+enum { TAILS_MAX = 16, STACK_RANDOM_BITS = 22 };
 enum { RANDOM_STACK = 2, RANDOM_MAPPINGS, RANDOM_PROGRAM, RANDOM_HEAP };
 
 struct loader {
@@ -132,7 +133,8 @@ static int load_stack(struct loader *l, uint64_t top)
 	for_each_segment(s, l->image->program, PT_GNU_STACK)
 		r.prot |= segment_prot(s);
 	/* The top has 28 random bits already. Many more would leave ThreadSanitizer's range. */
-	l->mm->layout.mmap_base = top - MIN(limit, STACK_MAX_ROOM) - STACK_MIN_ROOM -
+	uint64_t lowest_top = mm_top(l->mm) - (PAGE_BYTES << STACK_RANDOM_BITS);
+	l->mm->layout.mmap_base = lowest_top - MIN(limit, STACK_MAX_ROOM) - STACK_MIN_ROOM -
 				  random_pages(l->image, RANDOM_MAPPINGS, 26);
 	return mm_load(l->task, l->mm, &r);
 }
@@ -164,11 +166,15 @@ int image_load(struct task *t, struct mm *mm, struct image *image)
 	static const char zeroes[PAGE_BYTES];
 	if (host_getrandom(image->random, sizeof image->random) != sizeof image->random)
 		return -EIO;
+	if (image->layout) {
+		memcpy(&image->random[RANDOM_MAPPINGS], image->layout->random, sizeof image->layout->random);
+		mm->layout.key = image->layout->key;
+	}
 	int err = prepare_file(t, image->program) ?: prepare_file(t, image->interpreter);
 	if (err)
 		return err;
 	struct loader l = { t, mm, image };
-	uint64_t stack_top = mm_top(mm) - PAGE_BYTES - random_pages(image, RANDOM_STACK, 22);
+	uint64_t stack_top = mm_top(mm) - PAGE_BYTES - random_pages(image, RANDOM_STACK, STACK_RANDOM_BITS);
 	mutex_lock(&mm->lock);
 	space_begin(mm->space);
 	err = request_mappings(&l, stack_top);

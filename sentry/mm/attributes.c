@@ -78,9 +78,7 @@ int mm_protect(struct task *t, uint64_t addr, uint64_t size, int prot)
 		return err;
 	if (vma_isolate(mm, addr, reached))
 		return -ENOMEM;
-	space_begin(mm->space);
-	space_protect(mm->space, addr, reached - addr, prot);
-	int failure = (int)space_commit(mm->space);
+	int failure = mm_change_host(mm, addr, reached - addr, prot);
 	vma_for_each(v, mm, addr, failure ? addr : reached)
 		vma_set_prot(v, prot);
 	vma_merge_range(mm, addr, reached);

@@ -45,6 +45,25 @@ static int grow_heap(struct task *t, uint64_t old_end, uint64_t end)
 	return room ? mm_may_grow(t, &v, vma_size(&v)) ?: mm_install(t, &v, 0) : -ENOMEM;
 }
 
+void mm_brk_range(const struct mm *mm, uint64_t *low, uint64_t *high)
+{
+	const struct mm_layout *layout = &mm->layout;
+	if (mm->heap_shrinks <= HEAP_SHRINKS_EXACT)
+		return;
+	uint64_t end = MAX(page_up(layout->brk), layout->heap_end);
+	uint64_t start = MAX(layout->brk_start, end - MIN(end, HEAP_SLACK_BYTES));
+	if (is_plain(mm, start, end)) {
+		*low = start;
+		*high = end;
+	}
+}
+
+void mm_move_brk(struct mm *mm, uint64_t brk, uint64_t high)
+{
+	mm->layout.brk = brk;
+	mm->layout.heap_end = high;
+}
+
 long mm_brk(struct task *t, uint64_t brk)
 {
 	struct mm *mm = t->mm;

@@ -53,18 +53,18 @@ static int inherit(const struct mm *parent, struct mm *mm)
 	return 0;
 }
 
-/* Trampolines are mapped with the code above them. */
+/* Pages that were patched are mapped as they were before. */
 static int request_mapping(struct task *t, struct mm *mm, struct vma *v)
 {
-	bool rewritten = v->flags & VMA_REWRITTEN;
-	v->flags &= ~VMA_REWRITTEN;
-	if (v->flags & VMA_TRAMPOLINES) {
+	if (!v->copy)
+		v->flags &= ~VMA_REWRITTEN;
+	if (!v->copy && v->flags & VMA_TRAMPOLINES) {
 		v->prot = PROT_NONE;
 		return 0;
 	}
 	struct vma writable = *v;
 	writable.prot |= has_own_pages(v) ? PROT_WRITE : 0;
-	return rewritten && mm_request_rewritten(t, mm, v) ? 0 : mm_request_map(&t->caller, mm, &writable, 0);
+	return mm_request_map(&t->caller, mm, &writable, 0);
 }
 
 static int map_all(struct task *t, struct mm *mm)
@@ -73,6 +73,7 @@ static int map_all(struct task *t, struct mm *mm)
 	space_begin(mm->space);
 	tree_for_each(v, &mm->vmas, struct vma, node)
 		err = err ?: request_mapping(t, mm, v);
+	space_drop_unclaimed(mm->space);
 	return space_commit(mm->space) < 0 ? -ENOMEM : err;
 }
 
@@ -119,7 +120,10 @@ static int protect_all(struct mm *mm)
 static int fork_from_pool(struct task *t, struct mm **out)
 {
 	AUTO(mm) mm = NULL;
-	int err = mm_new(t->container, &mm);
+	/* A fork keeps other mappings warm than a start of the same program does. */
+	const struct space_use use = { ~(t->mm->layout.key ?: t->mm->id), t->mm->has_forked };
+	int err = mm_new(t->container, use, &mm);
+	t->mm->has_forked = true;
 	if (err)
 		return err;
 	mutex_lock(&mm->lock);

@@ -31,19 +31,39 @@ int mm_request_map(struct caller *c, struct mm *mm, const struct vma *v, int ext
 {
 	bool shared = v->flags & VMA_SHARED;
 	struct map_source source = { 0 };
-	int err = v->file ? file_map(c, v->file, shared && v->flags & VMA_MAY_WRITE, &source) : 0;
+	int err = v->file && !v->copy ? file_map(c, v->file, shared && v->flags & VMA_MAY_WRITE, &source) : 0;
 	if (err)
 		return err;
 	int flags = extra | (shared ? MAP_SHARED : MAP_PRIVATE) | (v->flags & VMA_STACK ? MAP_NORESERVE : 0) |
 		    (v->flags & VMA_LOCKED ? MAP_POPULATE : 0);
 	struct space_file file = { source.fd, source.id, v->offset, source.lasting };
-	space_map(mm->space, vma_start(v), vma_size(v), v->prot, flags, v->file ? &file : NULL);
+	if (v->copy)
+		file = rewritten_file(v);
+	space_map(mm->space, vma_start(v), vma_size(v), v->prot, flags, v->file || v->copy ? &file : NULL);
 	return 0;
 }
 
 static int request_new_mapping(struct task *t, struct mm *mm, struct vma *v, int extra)
 {
-	return mm_request_rewritten(t, mm, v) ? 0 : mm_request_map(&t->caller, mm, v, extra);
+	const struct vma *room = mm_use_rewritten(t, mm, v);
+	if (room)
+		mm_request_map(&t->caller, mm, room, 0);
+	return mm_request_map(&t->caller, mm, v, extra);
+}
+
+static int map_on_host(struct task *t, struct mm *mm, struct vma *v, int extra)
+{
+	if (mm->deferring) {
+		struct vma *room = mm_use_rewritten(t, mm, v);
+		if (room)
+			room->flags |= VMA_DEFERRED;
+		v->flags |= VMA_DEFERRED | (extra & MAP_NORESERVE ? VMA_NO_RESERVE : 0);
+		return 0;
+	}
+	space_begin(mm->space);
+	int err = request_new_mapping(t, mm, v, extra);
+	long mapped = space_commit(mm->space);
+	return err ?: (int)MIN(mapped, 0);
 }
 
 int mm_install(struct task *t, const struct vma *like, int extra)
@@ -55,13 +75,10 @@ int mm_install(struct task *t, const struct vma *like, int extra)
 	AUTO(vma) v = vma_copy(like, start, vma_size(like));
 	if (!v || vma_isolate(mm, start, like->end))
 		return -ENOMEM;
-	space_begin(mm->space);
-	int err = request_new_mapping(t, mm, v, extra);
-	long mapped = space_commit(mm->space);
-	if (err || mapped < 0)
-		return err ?: (int)mapped;
-	vma_insert(mm, steal(v), start);
-	return 0;
+	int err = map_on_host(t, mm, v, extra);
+	if (!err)
+		vma_insert(mm, steal(v), start);
+	return err;
 }
 
 uint64_t mm_place(const struct mm *mm, uint64_t size, uint64_t alignment)
@@ -195,9 +212,7 @@ int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end)
 	if (vma_isolate(mm, start, end))
 		return -ENOMEM;
 	paging_before_release(mm, end - start);
-	space_begin(mm->space);
-	space_unmap(mm->space, start, end - start);
-	int err = (int)space_commit(mm->space);
+	int err = mm_change_host(mm, start, end - start, -1);
 	if (!err)
 		vma_remove_range(mm, start, end);
 	return err;

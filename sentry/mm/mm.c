@@ -27,10 +27,10 @@ int mm_wrap(struct kernel *k, struct space *space, struct mm **out)
 	return 0;
 }
 
-int mm_new(struct container *c, struct mm **out)
+int mm_new(struct container *c, struct space_use use, struct mm **out)
 {
 	struct space *space;
-	return space_new(c->pool, &space) ?: mm_wrap(c->kernel, space, out);
+	return space_new(c->pool, use, &space) ?: mm_wrap(c->kernel, space, out);
 }
 
 void mm_set_exe(struct mm *mm, struct file *exe)
@@ -57,6 +57,7 @@ void mm_put(struct mm *mm)
 		inode_allow_write(mm->exe->inode);
 	file_put(mm->exe);
 	buffer_free(&mm->restored);
+	buffer_free(&mm->deferred);
 	kfree(mm);
 }
 

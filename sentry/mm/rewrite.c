@@ -107,24 +107,26 @@ static struct vma *find_room(struct mm *mm, uint64_t start)
 	return fits && room->flags == VMA_TRAMPOLINES && !room->prot ? room : NULL;
 }
 
-bool mm_request_rewritten(struct task *t, struct mm *mm, struct vma *v)
+struct vma *mm_use_rewritten(struct task *t, struct mm *mm, struct vma *v)
 {
 	if (!platform_info(mm->kernel->platform)->has_fast_path || t->tracee.tracer || !is_pristine_libc(v) ||
 	    !will_run_natively(t, mm, v))
-		return false;
+		return NULL;
 	size_t count = 0;
-	uint64_t start = vma_start(v), below = start - v->offset - TRAMPOLINES_BYTES;
 	const struct rewritten *copy = find_copy(mm->kernel, v, &count);
-	struct vma *room = find_room(mm, below);
+	struct vma *room = find_room(mm, vma_start(v) - v->offset - TRAMPOLINES_BYTES);
 	if (!room || !copy || copy->fd < 0)
-		return false;
+		return NULL;
 	room->prot = v->prot;
+	room->copy = v->copy = copy;
 	v->flags |= VMA_REWRITTEN;
-	struct space_file file = { copy->fd, copy->id, .lasting = true };
-	space_map(mm->space, below, TRAMPOLINES_BYTES, v->prot, MAP_PRIVATE, &file);
-	file.offset = TRAMPOLINES_BYTES;
-	space_map(mm->space, start, copy->size, v->prot, MAP_PRIVATE, &file);
-	return true;
+	return room;
+}
+
+struct space_file rewritten_file(const struct vma *v)
+{
+	uint64_t offset = v->file ? TRAMPOLINES_BYTES + v->offset - v->copy->offset : v->offset;
+	return (struct space_file){ v->copy->fd, v->copy->id, offset, .lasting = true };
 }
 
 /* Threads may be running the old code. The new has an instruction wherever that had one. */
@@ -135,9 +137,13 @@ static void switch_to_copy(struct task *t, uint64_t ip)
 	struct vma *v = mm_find(mm, ip);
 	if (!v || !is_pristine_libc(v))
 		return;
-	space_begin(mm->space);
-	mm_request_rewritten(t, mm, v);
+	const struct vma *room = mm_use_rewritten(t, mm, v);
 	v->flags |= VMA_REWRITTEN; /* if there was no room, there will be none next time */
+	if (!room)
+		return;
+	space_begin(mm->space);
+	mm_request_map(&t->caller, mm, room, 0);
+	mm_request_map(&t->caller, mm, v, 0);
 	space_commit(mm->space);
 }
 

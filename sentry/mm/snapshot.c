@@ -195,7 +195,8 @@ static void *create_mm(struct snapshot *s, void *object)
 {
 	struct mm *mm = object;
 	if (s->loading)
-		snapshot_try(s, mm_new(snapshot_container(s), &mm), "start a process");
+		snapshot_try(s, mm_new(snapshot_container(s), (struct space_use){ 0 }, &mm),
+			     "start a process");
 	struct mm_layout *layout = &mm->layout;
 	SNAP(s, "id", mm->id);
 	SNAP(s, "code_start", layout->code_start);

@@ -3,7 +3,7 @@
 #include "sentry/mm/vma.h"
 
 #include "common/heap.h"
-#include "fs/inode.h"
+#include "fs/cacheable.h"
 
 static struct vma *vma_of(struct tree_node *node)
 {
@@ -44,10 +44,13 @@ struct vma *vma_copy(const struct vma *like, uint64_t start, uint64_t size)
 			   .end = start + size,
 			   .prot = like->prot,
 			   .flags = like->flags,
-			   .policy = like->policy };
+			   .policy = like->policy,
+			   .copy = like->copy };
+	if (like->file || like->copy)
+		v->offset = like->offset + (start - vma_start(like));
 	if (like->file) {
 		v->file = file_get(like->file);
-		v->offset = like->offset + (start - vma_start(like));
+		v->file->mapping_refs++;
 		count_mapping(v, +1);
 	}
 	return v;
@@ -58,6 +61,8 @@ void vma_put(struct vma *v)
 	if (!v)
 		return;
 	count_mapping(v, -1);
+	if (v->file)
+		v->file->mapping_refs--;
 	file_put(v->file);
 	kfree(v);
 }
@@ -129,8 +134,8 @@ void vma_insert(struct mm *mm, struct vma *v, uint64_t start)
 static bool continues(const struct vma *v, const struct vma *next)
 {
 	return v->end == vma_start(next) && v->prot == next->prot && v->flags == next->flags &&
-	       v->policy == next->policy && v->file == next->file &&
-	       (!v->file || v->offset + vma_size(v) == next->offset);
+	       v->policy == next->policy && v->file == next->file && v->copy == next->copy &&
+	       ((!v->file && !v->copy) || v->offset + vma_size(v) == next->offset);
 }
 
 void vma_merge_range(struct mm *mm, uint64_t start, uint64_t end)

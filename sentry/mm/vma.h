@@ -53,8 +53,15 @@ int mm_may_grow(struct task *t, const struct vma *v, uint64_t size);
 /* Asks the stub to map `v`, inside a batch. `extra` holds further MAP_ flags. */
 int mm_request_map(struct caller *c, struct mm *mm, const struct vma *v, int extra);
 
-/* The same with a rewritten copy of its code, if there is one and room for it. Returns whether it did. */
-bool mm_request_rewritten(struct task *t, struct mm *mm, struct vma *v);
+/* Has `v` stand for a rewritten copy of its code, if there is one and room for it. Returns the mapping of its
+ * trampolines, which the host must then map too; or NULL. */
+struct vma *mm_use_rewritten(struct task *t, struct mm *mm, struct vma *v);
+
+/* What the host maps for a `v` that has a copy. */
+struct space_file rewritten_file(const struct vma *v);
+
+/* Protects a range on the host, or with a `prot` of -1 unmaps it: now, unless that is deferred. */
+int mm_change_host(struct mm *mm, uint64_t addr, uint64_t size, int prot);
 
 /* The task has made a call from `ip` by a trap, and no such copy will help. May sleep. */
 void mm_patch_if_hot(struct task *t, uint64_t ip);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/heap.h"
+#include "sentry/cache/cache.h"
 #include "sentry/procfs/procfs.h"
 
 static struct user_ns *ns_of(const struct pseudo *p)
@@ -110,6 +111,7 @@ int id_map_store(const struct pseudo *p, const char *text, size_t size)
 	if (!translate(map, map_of(p, ns->parent)) || !may_install(p, ns, map))
 		return -EPERM;
 	*map_of(p, ns) = *map;
+	cache_release_all(task_of(p->caller)->kernel); /* they hold ids as they were shown before */
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* /proc/PID/stat, statm, status and limits: a task's state, for programs such as ps. */
 #include "fs/mount.h"
+#include "sentry/cache/cache.h"
 #include "sentry/procfs/procfs.h"
 #include "sentry/seccomp.h"
 #include "sentry/terminal.h"
@@ -43,6 +44,7 @@ struct dispositions {
 static struct dispositions dispositions_of(const struct process *process)
 {
 	struct dispositions d = { 0 };
+	cache_recall_signals(process);
 	for (int signo = 1; process->sighand && signo <= SIGNAL_MAX; signo++) {
 		uint64_t handler = process->sighand->actions[signo].handler;
 		if (handler != ABI_SIG_DFL)

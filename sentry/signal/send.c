@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "common/heap.h"
+#include "sentry/cache/cache.h"
 #include "sentry/core_dump.h"
 #include "sentry/lifecycle.h"
 #include "sentry/ptrace.h"
@@ -198,6 +199,7 @@ static int offer(struct process *p, struct task *target, const siginfo_t *info, 
 	int signo = info->si_signo;
 	if (p->exiting || !p->parent || (target && target->exited))
 		return -EEXIST;
+	cache_recall_signals(p);
 	if (SIGNAL_BIT(signo) & SIGNALS_STOPPING)
 		signals_discard(p, SIGNAL_BIT(SIGCONT));
 	else if (signo == SIGCONT)

@@ -42,7 +42,7 @@ static void forge_frame(char *slot, struct mailbox *mailbox)
 WRAP(int, handoff_to_guest, (struct context * c, int64_t result))
 {
 	uint8_t form = TAKE(&rest, uint8_t);
-	take_bytes(&rest, mailbox_of(c), offsetof(struct mailbox, saved));
+	take_bytes(&rest, mailbox_of(c), offsetof(struct mailbox, woke));
 	if (form & 1)
 		forge_frame(context_slot(c), mailbox_of(c));
 	if (form & 2) {
@@ -79,7 +79,7 @@ static void serve(struct context *c, struct regs *regs)
 void fuzz_one(struct reader input)
 {
 	static struct platform platform = { .info.top = TOP, .ops = &seccomp_platform };
-	platform.arena.base = memset(aligned_alloc(PAGE_BYTES, SLOT_BYTES), 0, SLOT_BYTES);
+	platform.arena.chunks[0] = memset(aligned_alloc(PAGE_BYTES, SLOT_BYTES), 0, SLOT_BYTES);
 	struct space space = { .platform = &platform };
 	struct context context = { .space = &space, .fpu_offset = FPU_RESET };
 	struct regs regs = { 0 };
@@ -90,5 +90,5 @@ void fuzz_one(struct reader input)
 		for (int count = TAKE(&rest, uint8_t) % 4; trap.kind != TRAP_DEAD && count--;)
 			serve(&context, &regs);
 	}
-	free(platform.arena.base);
+	free(platform.arena.chunks[0]);
 }

@@ -126,8 +126,23 @@ static const struct test *find(const char *name)
 	test_fail(__FILE__, __LINE__, "no test is named %s", name);
 }
 
+/* "--warm N" first makes enough calls for the sandbox to take its fast path, and starts this program N more
+ * times. By then the sandbox has seen how it starts. */
+static void warm_up_and_restart(char **argv)
+{
+	for (int i = 0; i < 200; i++)
+		getppid();
+	if (--*argv[2] == '0') {
+		argv[2] = argv[0];
+		argv += 2;
+	}
+	OK(execv(argv[0], argv));
+}
+
 int main(int argc, char **argv)
 {
+	if (argc > 2 && !strcmp(argv[1], "--warm"))
+		warm_up_and_restart(argv);
 	if (argc == 2 && !strcmp(argv[1], "--list")) {
 		for (const struct test *test = tests; test; test = test->next)
 			printf("%s%s%s\n", test->name, test->needs & NEEDS_ROOT ? " root" : "",

@@ -172,7 +172,7 @@ __attribute__((constructor)) static void play_role(void)
 		__asm__ volatile("movups %0, %%xmm13" : : "m"(vector) : "xmm13");
 	} else if (*role == '0') {
 		uint64_t address = strtoull(role, NULL, 0);
-		CHECK(!memmem((char *)STUB_REQUESTS, SLOT_BYTES, &address, sizeof address));
+		CHECK(!memmem((char *)STUB_REQUESTS, REQUESTS_BYTES, &address, sizeof address));
 	} else {
 		__asm__ volatile("movups %%xmm13, %0" : "=m"(vector));
 		expect_no_secret(vector, sizeof vector);

@@ -10,7 +10,7 @@
 #include <sys/time.h>
 #include <sys/uio.h>
 
-#include "platform/stub/abi.h"
+#include "platform/stub/cache.h"
 #include "tests/guest/rounds.h"
 
 enum { PAGE = 4096, PAGES_PROBED = 512, PAGES_MAX = 64, SITES_MAX = 128 };
@@ -263,6 +263,73 @@ HOSTILE_TEST(every_writable_page_of_the_stub_is_scribbled_on)
 	find_stub();
 	CHECK(writable.count >= 2); /* at least the scratch page, and this thread's slot */
 	run_rounds(scribble, 40);
+}
+
+/* The log of the stub's cache, which the sentry replays. */
+
+static struct stub_cache *own_cache(void)
+{
+	char *slot;
+	for (int i = 0; i < 300; i++)
+		getppid();
+	__asm__ volatile("rdgsbase %0" : "=r"(slot));
+	return slot ? (struct stub_cache *)(slot + SLOT_CACHE) : NULL;
+}
+
+static void *use_descriptors(void *unused)
+{
+	for (;;)
+		close(dup((int)below(8)));
+	return NULL;
+}
+
+static void forge_logs(uint64_t seed)
+{
+	struct stub_cache *cache = own_cache();
+	if (seed % 2)
+		start_thread(use_descriptors, NULL);
+	while (cache) {
+		for (int i = 0; i < 3; i++) /* so that there are lent descriptors and spare files */
+			close(open("/etc/passwd", O_RDONLY));
+		close_range(8, ~0U, 0);
+		open(below(2) ? "/bin/sh" : "/", O_RDONLY);
+		uint32_t count = below(LOG_ENTRIES);
+		for (uint32_t i = 0; i < count; i++)
+			cache->log[i] =
+				(struct log_entry){ below(LOG_ROBUST_LIST + 2),
+						    below(4) ? (int)below(10) : (int)wild_word(),
+						    { wild_word(), wild_word(), wild_word(), wild_word() } };
+		cache->log_state = below(8) ? LOG_OPEN_BIT | count : wild_word();
+		cache->steps_done = wild_word();
+		getppid();
+	}
+}
+
+HOSTILE_TEST(the_log_is_forged)
+{
+	run_rounds(forge_logs, 16);
+}
+
+SANDBOX_TEST(a_forged_log_does_only_what_calls_could)
+{
+	struct stub_cache *cache = own_cache();
+	int ends[2];
+	if (!cache)
+		test_skip("this platform has no fast path");
+	OK(pipe(ends));
+	const struct log_entry entries[] = {
+		{ LOG_SIGACTION, SIGKILL, { (uintptr_t)SIG_IGN } },
+		{ LOG_SIGMASK, 0, { UINT64_MAX } },
+		{ LOG_CLOSE, ends[0] },
+		{ LOG_OPEN, ends[1] },
+		{ LOG_BRK, 0, { (uintptr_t)sbrk(0) + (1 << 30) } },
+	};
+	memcpy(cache->log, entries, sizeof entries);
+	cache->log_state = LOG_OPEN_BIT | ARRAY_SIZE(entries);
+	getppid();
+	EQUAL(write(ends[1], "x", 1), 1);
+	EQUAL(syscall(SYS_brk, 0), sbrk(0));
+	EQUAL(wait_for(SPAWN(raise(SIGKILL))), 128 + SIGKILL);
 }
 
 /* Frames, for the kernel's rt_sigreturn and for the host's. */

@@ -258,7 +258,7 @@ def test_each_call_asks_the_host_once_about_a_name(box: Box) -> None:
     for kind in "--ro", "--rw", "--cow":
         trace = box.top / "trace"
         box.native("strace", "-f", "-o", trace, "-e", "trace=statx", box.sentry_run, kind, ".", *python("""
-            os.stat("probed"), os.stat("probed"), os.readlink("pointer")
+            os.stat("probed"), os.lstat("probed"), os.readlink("pointer")
         """)).expect()
         check_equal([trace.read_text().count(f'"{name}"') for name in ("probed", "pointer")], [2, 1])
 

@@ -88,7 +88,16 @@ void space_pool_free(struct space_pool *pool)
 	free(pool);
 }
 
-int space_new(struct space_pool *pool, struct space **out)
+bool space_has_unclaimed(const struct space *s)
+{
+	return false;
+}
+
+void space_drop_unclaimed(struct space *s)
+{
+}
+
+int space_new(struct space_pool *pool, struct space_use use, struct space **out)
 {
 	drop_lock();
 	if (threads_may_fail())
@@ -99,7 +108,7 @@ int space_new(struct space_pool *pool, struct space **out)
 
 int space_fork(struct space *parent, struct space **out)
 {
-	int err = space_new(NULL, out);
+	int err = space_new(NULL, (struct space_use){ 0 }, out);
 	if (!err)
 		memory_copy(&(*out)->memory, &parent->memory, 0, info.top, 0, 0);
 	return err;
@@ -346,6 +355,15 @@ size_t context_write(struct context *c, gaddr_t to, const void *from, size_t siz
 bool context_zero(struct context *c, gaddr_t to, size_t size)
 {
 	return false;
+}
+
+struct stub_cache *context_cache(const struct context *c)
+{
+	return NULL;
+}
+
+void context_cache_used(struct context *c, size_t size)
+{
 }
 
 void context_will_block(struct context *c)

@@ -27,7 +27,7 @@ static bool is_alive(struct space *s)
 static struct space *new_stub(const struct scene *scene)
 {
 	struct space *s;
-	NEED(!space_new(scene->container->pool, &s));
+	NEED(!space_new(scene->container->pool, (struct space_use){ 0 }, &s));
 	space_begin(s);
 	space_map(s, WORKSPACE, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, NULL);
 	NEED(space_commit(s) >= 0 && is_alive(s));

@@ -1,0 +1,88 @@
+/* Decides which lookups and files the stubs may cache. */
+#include "fs/cacheable.h"
+
+#include "fs/overlay/overlay.h"
+#include "fs/state.h"
+
+/* Memory that is shared with the host can tell the guest of a change with no call at all. */
+static bool holds_files(const struct filesystem *fs)
+{
+	return fs->host_changes ? !fs->vfs->shared_host_maps : fs->in_memory || fs->caches_misses;
+}
+
+static bool leads_on(const struct dentry *d)
+{
+	return d->inode && (S_ISDIR(d->inode->mode) || S_ISLNK(d->inode->mode));
+}
+
+void lookup_trace_step(struct lookup_trace *trace, struct dentry *dir, struct dentry *child)
+{
+	trace->uncacheable |= !holds_files(dir->fs);
+	trace->follows_host |= dir->fs->host_changes;
+	dir->on_cached_path = true;
+	if (child && leads_on(child))
+		child->on_cached_path = true;
+	/* The guest's own files, and whiteouts, come and go too fast for the negative lookup cache. */
+	if (child && (child->pinned ? leads_on(child) : child->fs->caches_misses))
+		child->in_negative_cache = true;
+	else
+		trace->unstable = true;
+}
+
+void lookup_trace_end(struct lookup_trace *trace, struct inode *inode, bool fresh)
+{
+	trace->ended = true;
+	trace->uncacheable |= !holds_files(inode->fs) || inode->writable_maps;
+	trace->follows_host |= inode->fs->host_changes;
+	trace->system_file = inode_is_system_file(inode);
+	trace->fresh = fresh;
+	trace->index = inode_change_index(inode);
+	trace->count = changes_count(trace->index);
+}
+
+bool inode_is_cacheable(const struct inode *inode)
+{
+	const struct filesystem *fs = inode->fs;
+	bool watched = !list_empty(&fs->watches) || fs->dnotify_count || !list_empty(&inode->leases);
+	return (S_ISREG(inode->mode) || S_ISDIR(inode->mode)) && holds_files(fs) && !watched &&
+	       !inode->writable_maps;
+}
+
+bool inode_follows_host(const struct inode *inode)
+{
+	if (!inode->fs->in_memory)
+		return inode->fs->host_changes;
+	return overlay_lower(inode) && !overlay_status_of(inode).copied;
+}
+
+bool inode_is_system_file(const struct inode *inode)
+{
+	return inode->fs->caches_misses;
+}
+
+bool inode_may_stay_open(const struct inode *inode)
+{
+	const struct descriptor_cache *cache = &inode->fs->vfs->descriptors;
+	return inode_is_cacheable(inode) && !inode->locks && !cache->limit_reached &&
+	       cache->open.used - cache->idle_count < cache->open.limit / 4;
+}
+
+uint16_t inode_change_index(struct inode *inode)
+{
+	if (!inode->change_index)
+		inode->change_index = changes_new_index();
+	return inode->change_index;
+}
+
+void inode_count_mapping(struct inode *inode, bool may_write, int delta)
+{
+	if (!inode->shared_maps)
+		inode->maps_host = inode_follows_host(inode);
+	inode->shared_maps += delta;
+	inode->writable_maps += may_write ? delta : 0;
+	inode->fs->vfs->shared_host_maps += inode->maps_host ? delta : 0;
+	if (inode->maps_host)
+		changes_note(CHANGES_HOST);
+	if (may_write)
+		inode_end_answers(inode);
+}

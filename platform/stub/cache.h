@@ -1,0 +1,170 @@
+/* The stub's cache: what the sentry leaves in a thread's slot, so that the stub can answer calls by itself.
+ *
+ * It holds facts about the task, files that were read ahead, answers to lookups, and the memory calls of a
+ * program's start. The stub logs each call that changes something, and the sentry replays the log before it
+ * looks at that state. The guest can write to all of this. So the sentry reads back only the log and
+ * `steps_done`, and takes nothing from them that the calls themselves could not have done. */
+#pragma once
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "base/changes.h"
+#include "platform/stub/abi.h"
+
+/* What all stubs share, and can only read. */
+struct stub_shared {
+	uint32_t changes[CHANGES_COUNT];
+	uint64_t failures[NEGATIVE_CACHE_COUNT]; /* see fs/negative_cache.h */
+};
+
+/* An answer holds for a number of the processor's cycles, and only while three counts stand still. */
+struct validity {
+	uint64_t issued;
+	uint32_t lifetime;
+	uint16_t indexes[3];
+	uint32_t counts[3];
+};
+
+/* What is known of an open file. */
+struct cached_file {
+	struct validity validity;
+	bool has_attributes;
+	bool is_directory;
+	bool at_end; /* the file ends with `bytes`; a directory has no more entries */
+	uint32_t size;
+	uint64_t start; /* the offset of `bytes` */
+	struct stat stat;
+	struct statx statx;
+	char bytes[];
+};
+
+/* A descriptor that is lent to the stub. No other leads to the same open file. */
+struct lent_fd {
+	int fd;
+	uint32_t flags;	 /* as F_GETFL shows them */
+	uint32_t record; /* where its cached_file is, in `data` */
+	uint8_t file;	 /* the sentry's number for the open file */
+	bool cloexec;
+	bool may_close;
+	bool reusable; /* once closed, it can serve another open */
+	uint64_t pos;
+};
+
+/* The answer to a call that looks up a path. */
+struct cached_answer {
+	uint64_t hash; /* of the call: see lookup_hash */
+	uint32_t next; /* in its bucket, or 0 */
+	int32_t result;
+	struct validity validity;
+	struct lent_fd opened; /* for an open that succeeds, all but `fd` */
+	uint32_t output_size;
+	char output[];
+};
+
+/* A memory call that a program is expected to make as it starts. */
+struct cached_step {
+	uint64_t number, args[6];
+	int64_t result;
+	int file; /* that an mmap must name, or -1 */
+};
+
+struct stub_sigaction {
+	uint64_t handler, flags, restorer, mask;
+};
+
+struct log_entry {
+	enum {
+		LOG_OPEN,      /* target: a descriptor; the file's number, and whether it closes on exec */
+		LOG_CLOSE,     /* target: a descriptor */
+		LOG_READ,      /* target: a descriptor; its offset, the bytes read, where they were to end */
+		LOG_SEEK,      /* target: a descriptor; its offset */
+		LOG_CLOEXEC,   /* target: a descriptor; whether it closes on exec */
+		LOG_SIGACTION, /* target: a signal; its stub_sigaction */
+		LOG_SIGMASK,   /* the mask */
+		LOG_BRK,       /* the break */
+		LOG_CLEAR_TID, /* the address */
+		LOG_ROBUST_LIST, /* the address */
+	} kind;
+	int target;
+	uint64_t values[4];
+};
+
+enum {
+	LOG_ENTRIES = 96,
+	LOG_OPEN_BIT = 1 << 30,
+	LENT_FDS = 8,
+	CACHED_FILES = 64,
+	ANSWER_BUCKETS = 128,
+	LOOKUP_PATH_BYTES = PAYLOAD_POINTED_BYTES,
+};
+
+struct stub_cache {
+	/* The count of entries, with LOG_OPEN_BIT while the cache may be used. The stub commits an entry by
+	 * comparing and exchanging this, and the sentry closes the log by exchanging it for 0. */
+	_Atomic uint32_t log_state;
+	uint64_t owner; /* a vfork child uses its parent's slot */
+	uint64_t top;	/* the guest's addresses end here */
+
+	uint32_t pid, tid, uid, euid, gid, egid;
+	bool alone;	   /* no other thread shares its memory */
+	bool owns_signals; /* `blocked` and `actions` are the stub's to change */
+	uint64_t blocked;
+	struct rlimit stack_limit;
+	uint8_t random[32], random_left; /* for the first calls of getrandom */
+	uint64_t brk, brk_low, brk_high; /* the break can move between these, if `brk` is not 0 */
+
+	uint64_t view; /* see fs/negative_cache.h */
+	uint64_t cwd_scope, base_scope;
+	int base_fd; /* the directory that relative paths were last given with, or -1 */
+
+	uint32_t lent_count;
+	int fd_limit;	      /* the descriptors that `free_fds` covers */
+	uint64_t free_fds;    /* a bit for each of the lowest descriptors that an open may take */
+	uint64_t spare_files; /* a bit for each open file that has no descriptor */
+	struct lent_fd lent[LENT_FDS];
+
+	uint32_t steps, step_count, steps_done; /* `steps` is an offset in `data` */
+	uint32_t buckets[ANSWER_BUCKETS];
+	struct stub_sigaction actions[SIGNAL_MAX + 1];
+	struct log_entry log[LOG_ENTRIES];
+	_Alignas(16) char data[];
+};
+
+#define CACHE_DATA_BYTES (SLOT_BYTES - SLOT_CACHE - sizeof(struct stub_cache))
+
+static_assert(sizeof(struct stub_shared) == STUB_SHARED_BYTES, "");
+
+static inline uint64_t hash_fold(uint64_t a, uint64_t b)
+{
+	__uint128_t product = (__uint128_t)(a ^ 0x9e3779b97f4a7c15) * (b ^ 0xd1b54a32d192ed03);
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Stands for a call and its path. `scope` stands for the directory of a relative path, and is otherwise 0.
+ * `view` is random, so whoever names files cannot make two hashes equal. */
+static inline uint64_t lookup_hash(uint64_t view, uint64_t number, uint64_t details, uint64_t scope,
+				   const char *path, size_t length)
+{
+	uint64_t hash = hash_fold(view ^ number ^ length << 16, view ^ details), word;
+	hash = hash_fold(hash ^ scope, view);
+	for (; length >= sizeof word; length -= sizeof word, path += sizeof word) {
+		__builtin_memcpy(&word, path, sizeof word);
+		hash = hash_fold(hash ^ word, view);
+	}
+	for (word = 0; length; length--)
+		word = word << 8 | (uint8_t)path[length - 1];
+	return hash_fold(hash ^ word, view);
+}
+
+static inline size_t failure_index(uint64_t hash)
+{
+	return hash >> (64 - NEGATIVE_CACHE_BITS);
+}
+
+/* An entry of the negative lookup cache is the hash, with the result in its lowest byte. */
+static inline uint64_t failure_entry(uint64_t hash, long result)
+{
+	return (hash & ~0xffUL) | (uint8_t)result;
+}

@@ -1,0 +1,123 @@
+/* Answers calls on the descriptors that are lent to the stub. */
+#include <asm/ioctls.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "platform/stub/library.h"
+
+static const struct cached_file *record_of(const struct stub_cache *cache, const struct lent_fd *lent)
+{
+	return (const struct cached_file *)(cache->data + lent->record);
+}
+
+int64_t stub_stat_fd(struct stub_cache *cache, int fd, uint64_t to, bool extended)
+{
+	const struct lent_fd *lent = lent_find(cache, fd);
+	const struct cached_file *file = lent ? record_of(cache, lent) : NULL;
+	if (!file || !file->has_attributes || !validity_holds(&file->validity))
+		return UNANSWERED;
+	bool copied = extended ? copy_to_guest(cache, to, &file->statx, sizeof file->statx)
+			       : copy_to_guest(cache, to, &file->stat, sizeof file->stat);
+	return copied ? 0 : UNANSWERED;
+}
+
+static int64_t read_at(struct stub_cache *cache, struct lent_fd *lent, const struct stub_call *call,
+		       uint64_t pos, bool advances)
+{
+	const struct cached_file *file = record_of(cache, lent);
+	uint64_t to = call->args[1], wanted = call->args[2], skipped = pos - file->start;
+	if (file->is_directory || !wanted || pos < file->start || skipped > file->size)
+		return UNANSWERED;
+	uint64_t size = MIN(wanted, file->size - skipped);
+	if ((size < wanted && !file->at_end) || !is_guest_range(cache, to, wanted))
+		return UNANSWERED;
+	if (!validity_holds(&file->validity) || !stub_copy((void *)to, file->bytes + skipped, size))
+		return UNANSWERED;
+	uint64_t next = advances ? pos + size : lent->pos;
+	if (!log_append(cache, (struct log_entry){ LOG_READ, lent->fd, { next, size, pos + wanted } }))
+		return UNANSWERED;
+	lent->pos = next;
+	return (int64_t)size;
+}
+
+static int64_t seek(struct stub_cache *cache, struct lent_fd *lent, int64_t offset, int whence)
+{
+	const struct cached_file *file = record_of(cache, lent);
+	int64_t from = whence == SEEK_CUR ? (int64_t)lent->pos : 0, pos;
+	if (whence == SEEK_END && file->has_attributes && validity_holds(&file->validity))
+		from = file->stat.st_size;
+	else if (whence != SEEK_SET && whence != SEEK_CUR)
+		return UNANSWERED;
+	if (file->is_directory || __builtin_add_overflow(from, offset, &pos) || pos < 0)
+		return UNANSWERED;
+	if ((uint64_t)pos != lent->pos &&
+	    !log_append(cache, (struct log_entry){ LOG_SEEK, lent->fd, { pos } }))
+		return UNANSWERED;
+	lent->pos = pos;
+	return pos;
+}
+
+static int64_t close_lent(struct stub_cache *cache, struct lent_fd *lent)
+{
+	if (!lent->may_close || !log_append(cache, (struct log_entry){ LOG_CLOSE, lent->fd }))
+		return UNANSWERED;
+	if (lent->fd < cache->fd_limit)
+		cache->free_fds |= 1ULL << lent->fd;
+	if (lent->fd == cache->base_fd)
+		cache->base_fd = -1;
+	if (lent->reusable)
+		cache->spare_files |= 1ULL << lent->file % CACHED_FILES;
+	*lent = cache->lent[--cache->lent_count % LENT_FDS];
+	return 0;
+}
+
+static int64_t control(struct stub_cache *cache, struct lent_fd *lent, int command, uint64_t arg)
+{
+	if (command == F_GETFL)
+		return lent->flags;
+	if (command == F_GETFD)
+		return lent->cloexec;
+	bool cloexec = arg & FD_CLOEXEC;
+	if (command != F_SETFD ||
+	    !log_append(cache, (struct log_entry){ LOG_CLOEXEC, lent->fd, { cloexec } }))
+		return UNANSWERED;
+	lent->cloexec = cloexec;
+	return 0;
+}
+
+static bool is_listed(const struct cached_file *file, const struct lent_fd *lent)
+{
+	return file->is_directory && file->at_end && lent->pos == file->start &&
+	       validity_holds(&file->validity);
+}
+
+int64_t stub_answer_file(struct stub_cache *cache, const struct stub_call *call)
+{
+	const uint64_t *args = call->args;
+	struct lent_fd *lent = lent_find(cache, (int)args[0]);
+	if (!lent)
+		return UNANSWERED;
+	switch (call->number) {
+	case __NR_read:
+		return read_at(cache, lent, call, lent->pos, true);
+	case __NR_pread64:
+		return read_at(cache, lent, call, args[3], false);
+	case __NR_lseek:
+		return seek(cache, lent, (int64_t)args[1], (int)args[2]);
+	case __NR_fstat:
+		return stub_stat_fd(cache, lent->fd, args[1], false);
+	case __NR_close:
+		return close_lent(cache, lent);
+	case __NR_fcntl:
+		return control(cache, lent, (int)args[1], args[2]);
+	case __NR_ioctl: /* isatty */
+		return (uint32_t)args[1] == TCGETS || (uint32_t)args[1] == TIOCGWINSZ ? -ENOTTY : UNANSWERED;
+	case __NR_fadvise64:
+		return (int64_t)args[2] >= 0 && (uint32_t)args[3] <= POSIX_FADV_NOREUSE ? 0 : UNANSWERED;
+	case __NR_getdents64:
+		return is_listed(record_of(cache, lent), lent) ? 0 : UNANSWERED;
+	default:
+		return UNANSWERED;
+	}
+}

@@ -1,0 +1,297 @@
+/* Takes a process through the script of its program's start, or records one.
+ *
+ * A script falls into stretches, each of which ends in a call that the sentry must see. The calls of a
+ * stretch are made ahead, and its mappings reach the host in one batch. The stub then hands out their
+ * results, as long as the guest makes the same calls. Whenever the task enters the sentry, those that it has
+ * not made are undone, so the kernel never acts on a mapping that the guest has not asked for. */
+#include "common/heap.h"
+#include "sentry/cache/internal.h"
+#include "sentry/cache/script.h"
+#include "sentry/lifecycle.h"
+#include "sentry/mm.h"
+
+/* A memory call that has been made ahead. */
+struct pending {
+	uint16_t step;
+	uint64_t old_brk;
+	struct file *file; /* a reference to what an mmap maps, or NULL */
+};
+
+struct startup {
+	struct known_program *program;
+	struct recorder recorder; /* has a script if this run records one */
+	bool call_is_recorded;
+	uint64_t loader_start, loader_end;
+
+	struct script *script; /* or this run follows one */
+	size_t first, next;    /* the present stretch begins at one step, and ends at the other */
+	struct buffer pending;
+};
+
+/* A cut may have shortened the script meanwhile, but its steps are still there. */
+static const struct step *step_at(const struct startup *s, size_t index)
+{
+	return &script_steps(s->script)[index];
+}
+
+static struct pending *pending_of(const struct startup *s)
+{
+	return (struct pending *)s->pending.data;
+}
+
+static size_t pending_count(const struct startup *s)
+{
+	return s->pending.size / sizeof(struct pending);
+}
+
+static void clear_pending(struct startup *s)
+{
+	for (size_t i = 0; i < pending_count(s); i++)
+		file_put(pending_of(s)[i].file);
+	s->pending.size = 0;
+}
+
+void startup_end(struct task_cache *cache)
+{
+	AUTO_FREE struct startup *s = steal(cache->startup);
+	if (!s)
+		return;
+	if (s->recorder.script)
+		recorder_finish(&s->recorder, s->program);
+	clear_pending(s);
+	buffer_free(&s->pending);
+	script_put(s->script);
+	known_program_put(s->program);
+}
+
+static struct map_request request_of(const struct step *step, struct file *f)
+{
+	const uint64_t *args = step->args.raw;
+	return (struct map_request){ args[0], args[1], (int)args[2], (int)args[3], f, args[5] };
+}
+
+/* Puts back the part of an earlier mapping that a step has replaced. */
+static long restore_base(struct task *t, const struct startup *s, const struct step *step)
+{
+	const struct pending *base = pending_of(s);
+	while (base->step != step->base)
+		base++;
+	struct map_request r = request_of(step_at(s, base->step), base->file);
+	r.addr = step->result;
+	r.size = step->args.raw[1];
+	r.flags |= MAP_FIXED;
+	r.offset += step->result - step_at(s, base->step)->result;
+	return mm_map(t, &r);
+}
+
+static bool undo(struct task *t, const struct startup *s, const struct pending *p, size_t first_undone)
+{
+	const struct step *step = step_at(s, p->step);
+	if (step->kind == STEP_PROTECT)
+		return true;
+	if (step->number == __NR_brk)
+		return mm_brk(t, p->old_brk) == (long)p->old_brk;
+	if (step->base < 0)
+		return !mm_unmap(t, step->result, step->args.raw[1]);
+	return (size_t)step->base >= first_undone || restore_base(t, s, step) >= 0;
+}
+
+/* Keeps the first `done` of the pending calls. If that fails, the process has memory that it cannot trust. */
+static void settle_pending(struct task *t, struct startup *s, size_t done)
+{
+	const struct pending *pending = pending_of(s);
+	bool whole = true;
+	for (size_t i = pending_count(s); i-- > done;)
+		whole &= undo(t, s, &pending[i], pending[done].step);
+	for (size_t i = 0; i < done; i++) {
+		const struct step *step = step_at(s, pending[i].step);
+		if (step->kind == STEP_PROTECT)
+			whole &= !mm_protect(t, step->args.raw[0], step->args.raw[1], (int)step->args.raw[2]);
+	}
+	clear_pending(s);
+	if (!whole)
+		process_kill(t->process, SIGKILL);
+}
+
+static bool changes_memory(int64_t number)
+{
+	return number == __NR_munmap || number == __NR_mprotect;
+}
+
+void startup_settle(struct task_cache *cache, int64_t number)
+{
+	struct startup *s = cache->startup;
+	struct task *t = cache->task;
+	if (!s->script)
+		return;
+	size_t done = MIN(__atomic_load_n(&cache->stub->steps_done, __ATOMIC_RELAXED), pending_count(s));
+	size_t reached = done ? pending_of(s)[done - 1].step + 1U : s->first;
+	bool all_done = done == pending_count(s), at_end = s->next >= script_length(s->script);
+	bool goes_on = all_done && !at_end && step_at(s, s->next)->kind == STEP_CROSSING &&
+		       step_at(s, s->next)->number == number;
+	cache->stub->step_count = 0;
+	if (goes_on && changes_memory(number)) /* so that it shares a batch with the calls around it */
+		mm_defer(t->mm);
+	settle_pending(t, s, done);
+	if (goes_on)
+		return;
+	if (number >= 0)
+		known_program_note_run(s->program, s->script, all_done && at_end ? SIZE_MAX : reached);
+	startup_end(cache);
+}
+
+/* Returns whether the call gave what it did when it was recorded. `f` is the file that it maps. */
+static bool run_memory_step(struct task *t, struct startup *s, struct file *f)
+{
+	const struct step *step = step_at(s, s->next);
+	struct pending *p = buffer_extend(&s->pending, sizeof *p);
+	if (!p)
+		return false;
+	*p = (struct pending){ s->next, t->mm->layout.brk, f ? file_get(f) : NULL };
+	long result = step->result;
+	if (step->number == __NR_brk) {
+		result = mm_brk(t, step->args.raw[0]);
+	} else if (step->number == __NR_mmap) {
+		struct map_request r = request_of(step, f);
+		result = mm_map(t, &r);
+	}
+	if (result == step->result)
+		return true;
+	if (step->number == __NR_brk)
+		mm_brk(t, p->old_brk);
+	else if (result >= 0)
+		mm_unmap(t, result, step->args.raw[1]);
+	file_put(p->file);
+	s->pending.size -= sizeof *p;
+	return false;
+}
+
+/* `files` has the number of the file that each step so far has opened, or -1. */
+static bool run_step(struct task_cache *cache, struct startup *s, int8_t *files, struct cached_step *out)
+{
+	const struct step *step = step_at(s, s->next);
+	int file = -1;
+	if (step->kind == STEP_LOOKUP) {
+		const struct lookup call = { step->number, step->args, s->script->paths.data + step->path };
+		bool prepared = cache_prepare_lookup(cache, &call, step->read_size, true, &file);
+		files[s->next] = (int8_t)file;
+		return prepared;
+	}
+	if (step->number == __NR_mmap && step->opener >= 0) {
+		file = files[step->opener]; /* NOLINT(bugprone-signed-char-misuse,cert-str34-c) */
+		if (file < 0 || !cache->held[file])
+			return false;
+	}
+	out += pending_count(s);
+	*out = (struct cached_step){ step->number, .result = step->result, .file = file };
+	memcpy(out->args, step->args.raw, sizeof out->args);
+	return run_memory_step(cache->task, s, file < 0 ? NULL : cache->held[file]);
+}
+
+static size_t count_memory_steps(const struct startup *s)
+{
+	size_t count = 0;
+	for (size_t i = s->next; i < script_length(s->script) && step_at(s, i)->kind != STEP_CROSSING; i++)
+		count += step_at(s, i)->kind != STEP_LOOKUP;
+	return count;
+}
+
+static void run_stretch(struct task_cache *cache)
+{
+	struct startup *s = cache->startup;
+	struct task *t = cache->task;
+	int8_t files[SCRIPT_STEPS_MAX];
+	s->first = s->next;
+	uint32_t steps = cache_reserve(cache, count_memory_steps(s) * sizeof(struct cached_step));
+	mm_defer(t->mm);
+	while (steps && s->next < script_length(s->script) && step_at(s, s->next)->kind != STEP_CROSSING &&
+	       run_step(cache, s, files, (struct cached_step *)(cache->stub->data + steps)))
+		s->next++;
+	if (mm_commit(t))
+		process_kill(t->process, SIGKILL);
+	cache->stub->steps = steps;
+	cache->stub->step_count = pending_count(s);
+	cache->stub->steps_done = 0;
+}
+
+/* A limit could refuse a call that the stub has answered already. */
+static bool has_memory_limits(const struct task *t)
+{
+	const struct rlimit *limits = t->process->rlimits;
+	return limits[RLIMIT_AS].rlim_cur != RLIM_INFINITY || limits[RLIMIT_DATA].rlim_cur != RLIM_INFINITY;
+}
+
+void startup_begin(struct task *t, struct known_program *p)
+{
+	const struct vma *loader = mm_find(t->mm, t->regs.ip);
+	struct task_cache *cache = loader && loader->copy && !has_memory_limits(t) ? cache_of(t) : NULL;
+	struct startup *s = cache ? kalloc(sizeof *s) : NULL;
+	p->runs++;
+	if (!s)
+		return;
+	*s = (struct startup){ p, .loader_start = vma_start(loader), .loader_end = loader->end };
+	p->refs++;
+	cache->startup = s;
+	struct stub_cache *stub = cache->stub;
+	if (host_getrandom(stub->random, sizeof stub->random) == sizeof stub->random)
+		stub->random_left = sizeof stub->random;
+	if (known_program_needs_recording(p)) {
+		s->recorder.script = script_new();
+		if (!s->recorder.script)
+			startup_end(cache);
+		return;
+	}
+	s->script = p->script;
+	s->script->refs++;
+	run_stretch(cache);
+}
+
+void startup_note_lookup(struct task_cache *cache, const struct lookup *call, int file)
+{
+	struct startup *s = cache->startup;
+	s->call_is_recorded = !call || *call->path == '/';
+	if (s->recorder.script && call && s->call_is_recorded)
+		recorder_add_lookup(&s->recorder, call, file);
+}
+
+void startup_note_read(struct task_cache *cache, unsigned file, uint64_t end)
+{
+	if (cache->startup->recorder.script)
+		recorder_add_read(&cache->startup->recorder, file, end);
+}
+
+/* After these the memory may be shared, or a prediction may be out of date. */
+static bool ends_startup(uint64_t number)
+{
+	return number == __NR_clone || number == __NR_clone3 || number == __NR_fork || number == __NR_vfork ||
+	       number == __NR_prlimit64 || number == __NR_setrlimit || number == __NR_mlockall;
+}
+
+static void record_call(struct task_cache *cache, uint64_t number, const struct sysargs *a, long result)
+{
+	struct startup *s = cache->startup;
+	struct task *t = cache->task;
+	const struct loan *loan = number == __NR_mmap ? cache_find_loan(cache, (int)a->raw[4]) : NULL;
+	bool by_loader = t->regs.ip >= s->loader_start && t->regs.ip < s->loader_end;
+	recorder_add_call(&s->recorder, (struct step){ .number = number, .args = *a, .result = result },
+			  loan ? loan->lent.file : -1, by_loader, !context_in_fast_path(t->context));
+}
+
+void startup_note_call(struct task_cache *cache, uint64_t number, const struct sysargs *a, long result)
+{
+	struct startup *s = cache->startup;
+	bool recorded = s->call_is_recorded;
+	s->call_is_recorded = false;
+	bool restarts = result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
+	if (restarts || ends_startup(number) || cache->task->mm->refs > 1) {
+		startup_end(cache);
+	} else if (s->script) {
+		s->next++;
+		run_stretch(cache);
+	} else {
+		if (!recorded)
+			record_call(cache, number, a, result);
+		if (recorder_is_full(&s->recorder))
+			startup_end(cache);
+	}
+}

@@ -1,0 +1,66 @@
+/* Gathers the host's part of several memory calls into one batch. A mapping that a later one replaces never
+ * reaches the host, and one that a warm space has already is not made again. */
+#include "sentry/mm/vma.h"
+
+struct deferred_change {
+	uint64_t addr, size;
+	int prot; /* or -1, to unmap */
+};
+
+void mm_defer(struct mm *mm)
+{
+	mm->deferring = true;
+}
+
+static void request_change(struct mm *mm, struct deferred_change change)
+{
+	if (change.prot < 0)
+		space_unmap(mm->space, change.addr, change.size);
+	else
+		space_protect(mm->space, change.addr, change.size, change.prot);
+}
+
+int mm_change_host(struct mm *mm, uint64_t addr, uint64_t size, int prot)
+{
+	const struct deferred_change change = { addr, size, prot };
+	if (mm->deferring) {
+		buffer_append(&mm->deferred, &change, sizeof change);
+		return 0;
+	}
+	space_begin(mm->space);
+	request_change(mm, change);
+	return (int)space_commit(mm->space);
+}
+
+static int request_deferred(struct task *t, struct mm *mm)
+{
+	int err = mm->deferred.failed ? -ENOMEM : 0;
+	struct deferred_change change;
+	for (struct reader r = reader_over(mm->deferred.data, mm->deferred.size);
+	     reader_copy(&r, &change, sizeof change);)
+		request_change(mm, change);
+	buffer_free(&mm->deferred);
+	tree_for_each(v, &mm->vmas, struct vma, node) {
+		if (v->flags & VMA_DEFERRED)
+			err = err
+				      ?: mm_request_map(&t->caller, mm, v,
+							v->flags & VMA_NO_RESERVE ? MAP_NORESERVE : 0);
+		v->flags &= ~(VMA_DEFERRED | VMA_NO_RESERVE);
+	}
+	return err;
+}
+
+int mm_commit(struct task *t)
+{
+	struct mm *mm = t->mm;
+	if (!mm->deferring && !space_has_unclaimed(mm->space))
+		return 0;
+	WITH_MUTEX(&mm->lock);
+	mm->deferring = false;
+	space_begin(mm->space);
+	int err = request_deferred(t, mm);
+	space_drop_unclaimed(mm->space);
+	long result = space_commit(mm->space);
+	vma_merge_range(mm, 0, mm_top(mm));
+	return err ?: (int)MIN(result, 0);
+}
