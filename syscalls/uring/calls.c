@@ -59,7 +59,7 @@ static int read_wait_arguments(struct task *t, const struct sysargs *a, uint64_t
 		return -EFAULT;
 	uint64_t timeout_ns =
 		ns_add(timespec_to_ns((struct timespec){ MAX(timeout.tv_sec, 0) }), MAX(timeout.tv_nsec, 0));
-	*deadline = extended.ts ? deadline_after(timeout_ns) : FOREVER;
+	*deadline = extended.ts ? caller_deadline(&t->caller, timeout_ns) : FOREVER;
 	return signal_mask_for_call(t, gaddr(extended.sigmask), extended.sigmask_sz);
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/heap.h"
 #include "fs/eventfd.h"
+#include "fs/snapshot/snapshot.h"
 #include "sentry/mm.h"
 #include "syscalls/uring/ring.h"
 
@@ -211,4 +212,24 @@ void ring_unregister_all(struct ring *ring)
 	unregister_buffers(ring);
 	unregister_eventfd(ring);
 	buffer_groups_free(ring);
+}
+
+void ring_snapshot_registered(struct snapshot *s, struct ring *ring)
+{
+	SNAP_WITHIN(s, "file_count", ring->file_count, 0, FD_COUNT_MAX);
+	if (s->loading && ring->file_count)
+		ring->files = snapshot_made(s, kalloc(ring->file_count * sizeof(struct file *)));
+	for (uint32_t i = 0; i < ring->file_count; i++) {
+		SNAP_HOLD(s, "file", file, ring->files[i]);
+		snap_check(s, !ring->files[i] || !ring_of(ring->files[i]), "file");
+	}
+	SNAP_WITHIN(s, "buffer_count", ring->buffer_count, 0, BUFFERS_MAX);
+	if (s->loading && ring->buffer_count)
+		ring->buffers = snapshot_made(s, kalloc(ring->buffer_count * sizeof *ring->buffers));
+	for (uint32_t i = 0; i < ring->buffer_count; i++) {
+		SNAP(s, "buffer_base", ring->buffers[i].base.raw);
+		SNAP_WITHIN(s, "buffer_size", ring->buffers[i].size, 0, BUFFER_BYTES_MAX);
+	}
+	SNAP_HOLD(s, "eventfd", file, ring->eventfd);
+	snap_check(s, !ring->eventfd || file_is_eventfd(ring->eventfd), "eventfd");
 }

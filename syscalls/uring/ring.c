@@ -6,6 +6,7 @@
 
 #include "common/heap.h"
 #include "fs/eventfd.h"
+#include "fs/snapshot/snapshot.h"
 
 enum { ENTRIES_MAX = 32768, COMPLETIONS_MAX = 2 * ENTRIES_MAX };
 
@@ -235,3 +236,44 @@ int ring_create(struct task *t, uint32_t entries, struct io_uring_params *params
 	(*out)->data = steal(ring);
 	return 0;
 }
+
+static void overflow_fields(struct snapshot *s, struct ring *ring)
+{
+	SNAP_LIST(s, "overflowed", o, &ring->overflow, struct overflowed, link) {
+		struct io_uring_cqe completion = o ? o->completion : (struct io_uring_cqe){ 0 };
+		SNAP_ABI(s, "completion", completion);
+		if (s->loading)
+			keep_overflow(ring, &completion);
+	}
+}
+
+/* The guest has been told the offsets within the memory, so a restore must lay it out the same. */
+static void *snapshot_ring(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	const struct ring *saved = SAVED(s, f->data);
+	if (saved && (saved->request_count || saved->buffer_groups.root))
+		snapshot_refuse(s, saved->request_count ? "a request of io_uring"
+							: "the provided buffers of an io_uring");
+	struct io_uring_params params = { .flags = snap_up_to(s, "setup_flags", saved->flags, UINT32_MAX) };
+	uint32_t entries = snap_up_to(s, "sq_entries", saved->sq_entries, ENTRIES_MAX);
+	params.cq_entries = snap_up_to(s, "cq_entries", saved->cq_entries, COMPLETIONS_MAX);
+	if (s->loading)
+		snapshot_try(s, ring_create(task_of(s->caller), entries, &params, &f), "make an io_uring");
+	struct ring *ring = f->data;
+	uint64_t array_offset = snap_number(s, "array_offset", ring->array_offset);
+	snap_check(s, array_offset == ring->array_offset, "array_offset");
+	snapshot_fixed(s, "memory", ring->shared, ring->memory_size);
+	SNAP(s, "sq_head", ring->sq_head);
+	SNAP(s, "cq_tail", ring->cq_tail);
+	SNAP_HOLD(s, "issuer", pid, ring->issuer);
+	overflow_fields(s, ring);
+	return f;
+}
+
+static void link_ring(struct snapshot *s, void *object)
+{
+	ring_snapshot_registered(s, ring_of(object));
+}
+
+SNAPSHOT_TYPE(file, io_uring, &ring_ops, snapshot_ring, link_ring);

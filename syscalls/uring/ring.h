@@ -165,6 +165,8 @@ long perform_connect(struct task *t, struct request *r);
 long ring_register(struct task *t, struct ring *ring, uint32_t opcode, gaddr_t arg, uint32_t count);
 long ring_update_files(struct task *t, struct ring *ring, uint32_t first, gaddr_t fds, uint32_t count);
 void ring_unregister_all(struct ring *ring);
+struct snapshot;
+void ring_snapshot_registered(struct snapshot *s, struct ring *ring);
 
 /* Puts a file, or NULL, at an entry's `file_index`. Returns 0, or the index that it chose, or an errno. */
 int ring_set_file(struct ring *ring, uint32_t file_index, struct file *f);
