@@ -11,5 +11,6 @@ kernel_sources += files(
   'snapshot/file.c',
   'snapshot/identities.c',
   'snapshot/objects.c',
+  'snapshot/writer.c',
   'wait.c',
 )

@@ -1,6 +1,7 @@
 /* The file of a snapshot: a page with the header, then the bulk data, and then the records. */
 #include "base/core.h"
 #include "base/snapshot/snapshot.h"
+#include "base/snapshot/writer.h"
 #include "hostfilter/host.h"
 
 #define MAGIC "sentry snapshot\n"
@@ -35,16 +36,6 @@ static uint64_t checksum(uint64_t at, const void *data, size_t size)
 	return sum + weigh(word, at + done + WORD_BYTES);
 }
 
-static void write_all(struct snapshot *s, uint64_t at, const void *data, size_t size)
-{
-	for (size_t done = 0; done < size && !*s->error;) {
-		ssize_t put =
-			host_pwrite(s->fd, (const char *)data + done, size - done, (off_t)(at + done), 0);
-		snapshot_try(s, put ?: -ENOSPC, "write the snapshot");
-		done += MAX(put, 0);
-	}
-}
-
 static void read_all(struct snapshot *s, uint64_t at, void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
@@ -67,7 +58,7 @@ uint64_t snapshot_reserve(struct snapshot *s, uint64_t size, uint64_t alignment)
 void snapshot_store(struct snapshot *s, uint64_t at, const void *data, size_t size)
 {
 	s->data_sum += checksum(at, data, size);
-	write_all(s, at, data, size);
+	snapshot_write(s, at, data, size);
 }
 
 uint64_t snapshot_place(struct snapshot *s, const char *name, uint64_t at, uint64_t size)
@@ -86,8 +77,9 @@ void snapshot_write_state(struct snapshot *s)
 	memcpy(header.magic, MAGIC, sizeof header.magic);
 	header.state_sum = checksum(at, s->state.data, s->state.size);
 	header.header_sum = checksum(0, &header, offsetof(struct header, header_sum));
-	write_all(s, at, s->state.data, s->state.size);
-	write_all(s, 0, &header, sizeof header);
+	snapshot_write(s, at, s->state.data, s->state.size);
+	snapshot_flush(s);
+	snapshot_write(s, 0, &header, sizeof header);
 }
 
 static struct header read_header(struct snapshot *s)

@@ -48,6 +48,7 @@ struct snapshot {
 	struct list to_link, to_finish;
 	int recursion;
 	uint64_t data_bytes, data_sum;
+	struct snapshot_writer *writer;
 };
 
 /* An object is loaded in three steps. A save runs the same steps, one after another. */
