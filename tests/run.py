@@ -103,14 +103,9 @@ def guest_cases(build: Path) -> Iterator[Case]:
             yield Case(f"guest/{program.name}/{name}:{where}", partial(run_guest, command, name))
 
 
-# These count resident pages and faults, which a restore changes.
-COUNTING_PAGES = ("a_child_has_its_own_peak_whatever_ran_before", "faults_are_counted_as_pages_are_touched",
-                  "each_mapping_has_its_own_pages", "a_peak_stays_until_it_is_reset")
-
-
 def interrupted_cases(build: Path) -> Iterator[Case]:
     for program, name, needs in guest_tests(build):
-        for platform in () if name in COUNTING_PAGES else PLATFORMS:
+        for platform in PLATFORMS:
             command = [build / "sentry-run", *guest_options(platform, program, needs)]
             yield Case(f"guest/{program.name}/{name}:snapshots:{platform}",
                        partial(run_guest_interrupted, command, name))

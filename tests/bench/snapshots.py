@@ -60,18 +60,18 @@ def snapshots(site: Site) -> Table:
         return seconds
 
     def idle(runner: Runner) -> list[Figure]:
-        if runner is baseline:
-            return []
+        row = f"one of {COPIES} idle pandas / native"
         boxes.remove()
-        command, before = restore("pandas", PANDAS), sum_fields("smaps_rollup", "Pss:")
+        command = PANDAS if runner is baseline else restore("pandas", PANDAS)
+        before = sum_fields("smaps_rollup", "Pss:")
         copies = [subprocess.Popen(command, cwd=site.work, env=site.environment, stdin=subprocess.PIPE,
                                    stdout=subprocess.DEVNULL) for _ in range(COPIES)]
-        time.sleep(1)
+        time.sleep(COPIES / 2 if runner is baseline else 1)
         memory = (sum_fields("smaps_rollup", "Pss:") - before) * 1024
         for copy in copies:
             copy.communicate()
         reap_orphans()
-        return [Figure(f"one of {COPIES} idle copies of pandas", memory / COPIES, mebibytes, None)]
+        return [Figure(row, memory / COPIES, mebibytes)]
 
     def case(row: str, base: Callable[[], float], own: Callable[[], float], rounds: int) -> Case:
         return Case(row, lambda runner: [Figure(row, base() if runner is baseline else own())], rounds, True)

@@ -4,6 +4,7 @@ import json
 from tests.box import Box, Word, check, check_equal, in_every_jail, wait_until
 from tests.bundle import runtime
 from tests.integration.boxes import Boxes
+from tests.integration.test_engines import IMAGE, engines
 from tests.integration.test_mcp import Server
 from tests.integration.test_secrets import SECRET, SEND, served
 
@@ -101,3 +102,22 @@ def test_a_container_is_checkpointed_and_restored(box: Box) -> None:
         oci.call("exec", container, "cat", "/dev/shm/a").expect("kept\n")
         restored.finish("b\n").expect("1 b\nkept\n")
         oci.call("restore", "--image-path", box.top / "none", *oci.bundle(script, "other")).complains(1, "none")
+
+
+def test_containerd_checkpoints_and_restores_a_container(box: Box) -> None:
+    with engines(box) as e:
+        e.docker("save", "-o", "image.tar", IMAGE).expect()
+        e.call("ctr", "images", "import", "image.tar").expect()
+        e.call("ctr", "run", "--runc-binary", box.build / "sentry-oci", "--detach", IMAGE, "a", "sh", "-c", COUNTER
+               ).expect("")
+
+        def count_in(container: str, wanted: int) -> None:
+            script = f"exit $({COUNT})"
+            e.call("ctr", "task", "exec", "--exec-id", f"e{wanted}", container, "sh", "-c", script).expect("", wanted)
+        count_in("a", 1)
+        e.call("ctr", "containers", "checkpoint", "--rw", "--task", "a", "saved").expect()
+        count_in("a", 2)
+        e.call("ctr", "task", "delete", "--force", "a").expect(stderr=None)
+        e.call("ctr", "containers", "restore", "--rw", "--live", "b", "saved").expect()
+        count_in("b", 2)
+        e.call("ctr", "task", "delete", "--force", "b").expect(stderr=None)

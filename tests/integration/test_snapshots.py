@@ -11,6 +11,7 @@ from typing import Any
 
 from tests.box import Box, Result, Skip, Word, check, check_equal, heavy, in_every_jail, wait_until
 from tests.fuzz import snapshots as fuzz
+from tests.images import file as layer_file, local_image
 from tests.integration.test_terminal import CTRL_C, Terminal
 from tests.interrupted import run_interrupted
 
@@ -144,6 +145,15 @@ def test_a_mapped_host_file_that_has_changed_is_named(box: Box) -> None:
     box.run("--restore", saved, text="\n").expect("b'one'\n")
     box.write("mapped", "two")
     box.run("--restore", saved, text="\n").complains(OWN_ERROR, box.work / "mapped", "changed")
+
+
+def test_with_an_image_a_snapshot_needs_nothing_else_of_its_host(box: Box) -> None:
+    image = ["-q", "--no-cwd", "--image", local_image(box, [layer_file("data", "one\ntwo\n")])]
+    saved = save(box, *image, "sh", "-c", "exec 3</data; read a <&3; echo $a >/etc/new; read x; cat /etc/new - <&3")
+    box.native("cp", "-r", saved, box.top / "moved").expect()
+    home = box.write("../other/.keep").parent
+    box.run(*image, "--restore", box.top / "moved", env={"HOME": str(home)}, cwd=home).expect("one\ntwo\n")
+    box.run("--restore", saved).complains(OWN_ERROR, "--image")
 
 
 def test_a_missing_cpu_feature_is_named(box: Box) -> None:
