@@ -15,6 +15,7 @@ struct setup {
 	char *type, *source;
 	struct buffer options; /* as mount(2) takes them */
 	bool read_only;
+	uint32_t super_flags;
 	struct filesystem *fs;
 };
 
@@ -50,6 +51,7 @@ static long open_setup(struct task *t, const char *type, struct filesystem *fs, 
 		setup->phase = SETUP_RECONFIGURING;
 		setup->fs = filesystem_get(fs);
 		setup->read_only = fs->read_only;
+		setup->super_flags = fs->super_flags;
 	}
 	return fd_install(t, f, cloexec);
 }
@@ -119,6 +121,26 @@ static int check_command(uint32_t command, bool key, bool value, int aux)
 	}
 }
 
+/* Returns whether `key` names a flag that any file system can have. */
+static bool set_super_flag(struct setup *setup, const char *key)
+{
+	static const struct {
+		const char *name;
+		uint32_t set, clear;
+	} flags[] = { { "sync", MS_SYNCHRONOUS },
+		      { "async", 0, MS_SYNCHRONOUS },
+		      { "dirsync", MS_DIRSYNC },
+		      { "lazytime", MS_LAZYTIME },
+		      { "nolazytime", 0, MS_LAZYTIME } };
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++) {
+		if (strcmp(key, flags[i].name) != 0)
+			continue;
+		setup->super_flags = (setup->super_flags & ~flags[i].clear) | flags[i].set;
+		return true;
+	}
+	return false;
+}
+
 /* Options are judged when the file system is made or reconfigured. */
 static int set_option(struct setup *setup, const char *key, const char *value)
 {
@@ -128,6 +150,8 @@ static int set_option(struct setup *setup, const char *key, const char *value)
 		setup->read_only = !strcmp(key, "ro");
 		return 0;
 	}
+	if (set_super_flag(setup, key))
+		return 0;
 	if (!strcmp(key, "source")) {
 		if (!value || setup->source)
 			return -EINVAL;
@@ -151,6 +175,8 @@ static int carry_out(struct task *t, struct setup *setup, bool reconfigure)
 				 : -EPERM;
 	if (!err && setup->fs->refs == 1)
 		setup->fs->read_only |= setup->read_only;
+	if (!err && (reconfigure || setup->fs->refs == 1))
+		setup->fs->super_flags = setup->super_flags;
 	setup->phase = err ? SETUP_FAILED : reconfigure ? SETUP_RECONFIGURING : SETUP_CREATED;
 	buffer_free(&setup->options);
 	return err;

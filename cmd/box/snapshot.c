@@ -31,7 +31,7 @@ int command_snapshot(const struct arguments *a)
 
 int snapshot_scratch_open(const struct options *o)
 {
-	AUTO_FD dir = disk_directory_open(o->disk_dir);
+	AUTO_FD dir = disk_directory_open(&(const char *){ o->disk_dir });
 	if (error_status())
 		return -1;
 	int fd = dir < 0 ? memory_file("", 0)

@@ -11,6 +11,7 @@
 #include "host/config/platform.h"
 #include "host/error.h"
 #include "host/file.h"
+#include "host/launcher/disk.h"
 #include "hostfilter/host.h"
 #include "hostfilter/jail.h"
 
@@ -101,6 +102,17 @@ static void examine_io_uring(void)
 				  "seccomp profile");
 }
 
+static void examine_disk(void)
+{
+	const char *path = NULL;
+	AUTO_FD dir = disk_directory_open(&path);
+	if (dir >= 0)
+		print_finding("disk", text_of("yes, in %s", path), NULL);
+	else
+		print_finding("disk", "no, so all that the guest writes counts against --memory",
+			      "set TMPDIR to a writable directory on a local disk, or give --disk-dir");
+}
+
 bool doctor_examine(void)
 {
 	struct utsname host;
@@ -119,5 +131,6 @@ bool doctor_examine(void)
 	examine_cgroup(CONTROLLER_CPU, "cgroup (cpu)", CPU_PERIOD_US,
 		       "a fraction of --cpus is kept by pausing");
 	examine_io_uring();
+	examine_disk();
 	return jailed;
 }

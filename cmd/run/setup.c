@@ -114,7 +114,7 @@ void setup_open(struct options *o, const struct plan *plan, struct sandbox *sand
 	sandbox->jail_tiers = o->jail_tiers;
 	sandbox->timeout_ns = o->timeout_ns;
 	sandbox->limits = o->limits;
-	sandbox->disk_directory = disk_directory_open(o->disk_dir);
+	sandbox->disk_directory = disk_directory_open(&o->disk_dir);
 	sandbox->limits.has_disk = sandbox->disk_directory >= 0;
 	sandbox->trace_fd = open_trace(o);
 	exit_on_error();

@@ -153,8 +153,9 @@ static int update_cache(struct host_node *node, bool exact)
 int host_xattr_get(struct host_node *node, const char *name, bool exact, struct buffer *out)
 {
 	/* In a system directory the guest has what every user of the host has, so no list decides. */
-	if (name &&
-	    (!xattr_host_shows(name) || (node->grant->immutable && !node->grant->owner.engine && !exact)))
+	if (!exact && node->grant->immutable && !node->grant->owner.engine)
+		return -ENODATA;
+	if (name && !xattr_host_shows(name))
 		return -ENODATA;
 	int err = update_cache(node, exact);
 	if (err)

@@ -5,7 +5,6 @@
 
 #include "base/launcher.h"
 #include "fs/state.h"
-#include "fs/tmp/room.h"
 
 /* Each slab holds blocks of one size. It is as large as the host's largest unit of paging, so that dentries,
  * which every lookup passes, can stay in memory while the inodes beside them do not. */
@@ -100,7 +99,7 @@ void *metadata_alloc(struct filesystem *fs, size_t size)
 	/* By now spilling has taken most file data off the heap, and it is not yet tight. */
 	bool heap_is_taken = heap_quota.used > heap_quota.limit / 16 * 7;
 	void *block = NULL;
-	if (heap_is_taken && size <= BLOCK_BYTES_MAX && tmp_fs_uses_disk(fs))
+	if (heap_is_taken && size <= BLOCK_BYTES_MAX && fs->uses_disk)
 		block = annex_alloc(&fs->vfs->storage, align_up(size, GRAIN_BYTES));
 	return block ?: kalloc(size);
 }

@@ -71,8 +71,6 @@ void tmp_place_set(struct tmp_bytes *b, enum tmp_place place, int fd, off_t at, 
 int tmp_host_file_new(struct vfs *vfs, bool on_disk, bool needed)
 {
 	int fd = descriptor_cache_new_unnamed(&vfs->descriptors, on_disk, needed);
-	if (fd == -EOPNOTSUPP) /* the host's file system has no O_TMPFILE */
-		vfs->storage.has_disk = false;
 	return fd < 0 ? -ENOSPC : fd;
 }
 
@@ -130,7 +128,7 @@ static int grow_on_heap(struct tmp_bytes *b, size_t end)
 
 static bool belongs_on_disk(const struct tmp_bytes *b, enum tmp_need need, off_t end)
 {
-	if (!tmp_fs_uses_disk(b->fs))
+	if (!b->fs->uses_disk)
 		return false;
 	return need == NEED_LASTING_FILE || end > SMALL_FILE_MAX ||
 	       tmp_memory_room(b->fs->vfs) < SMALL_FILE_MAX;

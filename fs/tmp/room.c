@@ -9,11 +9,6 @@ bool tmp_fs_has_names(const struct filesystem *fs)
 	return fs != fs->vfs->internal[INTERNAL_TMP].mount->fs;
 }
 
-bool tmp_fs_uses_disk(const struct filesystem *fs)
-{
-	return fs->uses_disk && fs->vfs->storage.has_disk;
-}
-
 static uint64_t quota_room(const struct quota *q)
 {
 	return q->limit > q->used ? q->limit - q->used : 0;
@@ -37,7 +32,7 @@ static uint64_t sandbox_room(const struct filesystem *fs, bool on_disk)
 
 uint64_t tmp_fs_room(const struct filesystem *fs)
 {
-	return page_down(MIN(quota_room(&fs->bytes), sandbox_room(fs, tmp_fs_uses_disk(fs))));
+	return page_down(MIN(quota_room(&fs->bytes), sandbox_room(fs, fs->uses_disk)));
 }
 
 uint64_t tmp_bytes_room(const struct tmp_bytes *b)

@@ -6,9 +6,6 @@
 /* Only shared memory and memfds have none. They do not count against the disk. */
 bool tmp_fs_has_names(const struct filesystem *fs);
 
-/* Whether its files may move to the host's disk. */
-bool tmp_fs_uses_disk(const struct filesystem *fs);
-
 /* How many more bytes of files the sandbox's memory has room for. */
 uint64_t tmp_memory_room(const struct vfs *vfs);
 

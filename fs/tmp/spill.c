@@ -86,7 +86,7 @@ static off_t take_place(struct vfs *vfs, bool on_disk, off_t span)
 /* If the file is opened meanwhile, nothing can change or map it: that waits while it is busy. */
 static void spill(struct vfs *vfs, struct tmp_bytes *b)
 {
-	bool on_disk = tmp_fs_uses_disk(b->fs);
+	bool on_disk = b->fs->uses_disk;
 	uint64_t most = on_disk ? SPILL_BYTES_MAX : MIN(SPILL_BYTES_MAX, storage_memory_room(&vfs->storage));
 	tmp_bytes_recount(b);
 	if (b->charged > most || b->filled > SPILL_FILE_SIZE_MAX / 2)
@@ -107,10 +107,10 @@ static struct list *queue_for(const struct tmp_bytes *b)
 {
 	struct storage *s = &b->fs->vfs->storage;
 	if (b->place == TMP_HEAP)
-		return b->filled && tmp_fs_uses_disk(b->fs) ? &s->closed_on_heap : NULL;
+		return b->filled && b->fs->uses_disk ? &s->closed_on_heap : NULL;
 	if (b->place != TMP_OWN_FILE)
 		return NULL;
-	return !b->on_disk && tmp_fs_uses_disk(b->fs) ? &s->closed_memfds : &s->closed_others;
+	return !b->on_disk && b->fs->uses_disk ? &s->closed_memfds : &s->closed_others;
 }
 
 void spill_note_closed(struct inode *inode)

@@ -26,37 +26,44 @@ static const char *fault_of(int dir)
 		return "its file system is in memory";
 	if (fs.f_flags & ST_NOEXEC)
 		return "it is mounted noexec, so the guest could not run what it builds";
-	return NULL;
+	/* Every start comes here, and these are known to have O_TMPFILE. */
+	if (fs.f_type == EXT4_SUPER_MAGIC || fs.f_type == XFS_SUPER_MAGIC || fs.f_type == BTRFS_SUPER_MAGIC)
+		return NULL;
+	AUTO_FD trial = make_unnamed(dir);
+	if (trial == -EOPNOTSUPP)
+		return "its file system cannot make unnamed files";
+	return trial < 0 ? strerror(-trial) : NULL;
 }
 
-static int open_directory(const char *path)
+/* Returns a descriptor; or -1, and sets *fault. */
+static int open_directory(const char *path, const char **fault)
 {
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static int open_chosen(const char *path)
-{
-	int dir = open_directory(path);
-	const char *fault = fault_of(dir);
-	AUTO_FD trial = fault ? -1 : make_unnamed(dir);
-	if (trial >= 0)
+	int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	*fault = fault_of(dir);
+	if (!*fault)
 		return dir;
 	close_if_open(&dir);
-	return error_set(
-		"cannot keep files in --disk-dir \"%s\": %s; name a writable directory on a local disk", path,
-		fault ?: strerror(-trial));
+	return -1;
 }
 
-int disk_directory_open(const char *path)
+int disk_directory_open(const char **path)
 {
-	if (path)
-		return open_chosen(path);
+	const char *fault;
+	if (*path) {
+		int dir = open_directory(*path, &fault);
+		if (dir < 0)
+			error_set("cannot keep files in --disk-dir \"%s\": %s; name a writable directory on "
+				  "a local disk",
+				  *path, fault);
+		return dir;
+	}
 	const char *const usual[] = { getenv("TMPDIR"), "/var/tmp", "/tmp", getenv("HOME") };
 	for (size_t i = 0; i < ARRAY_SIZE(usual); i++) {
-		int dir = usual[i] ? open_directory(usual[i]) : -1;
-		if (!fault_of(dir))
+		int dir = usual[i] ? open_directory(usual[i], &fault) : -1;
+		if (dir >= 0) {
+			*path = usual[i];
 			return dir;
-		close_if_open(&dir);
+		}
 	}
 	return -1;
 }

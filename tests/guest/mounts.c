@@ -465,6 +465,10 @@ ROOT_TEST(the_table_of_mounts_shows_options)
 	OK(mount(NULL, "dir", NULL, MS_REMOUNT, "size=2m"));
 	CHECK(strstr(text_of("/proc/self/mounts"),
 		     "tmpfs rw,relatime,size=2048k,nr_inodes=50,mode=711,gid=6"));
+	int setup = OK(fspick(AT_FDCWD, "dir", 0));
+	OK(fsconfig(setup, FSCONFIG_SET_FLAG, "lazytime", NULL, 0));
+	OK(fsconfig(setup, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0));
+	CHECK(strstr(text_of("/proc/self/mountinfo"), "scratch rw,lazytime,size=2048k"));
 	OK(mount("pts", "dir", "devpts", 0, "gid=5,mode=620,ptmxmode=666"));
 	CHECK(strstr(text_of("/proc/self/mountinfo"), "devpts pts rw,gid=5,mode=620,ptmxmode=666"));
 }

@@ -2,6 +2,7 @@
 import contextlib
 import glob
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -133,3 +134,8 @@ def test_files_keep_their_bytes_however_they_move(box: Box) -> None:
     for directory in "/tmp", "/dev/shm":
         box.native("sh", "-c", script, "sh", box.sentry_run, "--memory", "128M" if directory == "/tmp" else "1G",
                    "--ro", program, "-w", directory, "sh", "-ec", guest).expect()
+
+
+def test_a_temporary_directory_in_memory_is_passed_over(box: Box) -> None:
+    need_disk(box)
+    check(re.search(r"disk: +yes, in /var/tmp", box.run("--doctor", env={"TMPDIR": "/dev/shm"}).stdout), "no such line")
