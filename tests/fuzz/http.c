@@ -1,5 +1,6 @@
 /* The HTTP helper between a guest and a server that are both hostile. The first byte of the input has flags.
  * After it, "|>" begins a write of the guest's, and "|<" one of the server's. */
+#include <sanitizer/lsan_interface.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -17,7 +18,9 @@ void fuzz_prepare(void)
 {
 	static char text[] = SETTING_SECRET "\0a.test\0placeholder01234\0" SECRET "\0" SETTING_RULE
 					    "\0GET,POST a.test/open/*\0" SETTING_PROXY "\0http\0me:password";
+	__lsan_disable(); /* the settings are never freed */
 	EXPECT(settings_load(text, sizeof text) && connections_prepare() && authority_create());
+	__lsan_enable();
 }
 
 static void run(struct connection **c, const int ends[SIDE_COUNT], struct queue received[SIDE_COUNT])

@@ -215,21 +215,21 @@ def test_files_are_read_as_people_save_them(box: Box) -> None:
 
 def test_mistakes_are_named_and_no_value_is_repeated(box: Box) -> None:
     box.write("project.conf", "secret = KEY@api.test\n")
-    for arguments, *words in ((["--secret=UNSET@api.test"], "UNSET", "export"),
-                              ([f"--secret=KEY={SECRET}@api.test"], "never from the command line"),
-                              (["--secret=KEY"], "NAME@HOST"),
-                              (["--secret=KEY@192.0.2.1"], "name"),
-                              (["--secret=KEY@https://api.test"], "no URL"),
-                              (["--secret=KEY@api.test", "-e", "KEY"], "-e"),
-                              (["--secret=KEY@api.test", "-e", f"COPY=Bearer {SECRET}"], "COPY"),
-                              (["--secret=KEY@api.test", "echo", f"Bearer {SECRET}"], "single quotes"),
-                              (["--config=project.conf"], "came with the code"),
-                              (["--ca-bundle=project.conf"], "no certificate"),
-                              (["--allow-http=api.test/*"], "METHODS HOST/PATH"),
-                              (["--allow-http=GET api.test/a?b"], "query"),
-                              (["--allow-http=GET api.test/a/../b"], "dot segments"),
-                              (["--allow-http=GET api.test/*", "--allow-net=public"], "by its address")):
-        check(SECRET not in box.run(*arguments, "true", env={"KEY": SECRET}).complains(125, *words).stderr, arguments)
+    for arguments, cause in ((["--secret=UNSET@api.test"], "UNSET: there is no such variable"),
+                             ([f"--secret=KEY={SECRET}@api.test"], "never from the command line"),
+                             (["--secret=KEY"], "NAME@HOST"),
+                             (["--secret=KEY@192.0.2.1"], "name"),
+                             (["--secret=KEY@https://api.test"], "no URL"),
+                             (["--secret=KEY@api.test", "-e", "KEY"], "-e"),
+                             (["--secret=KEY@api.test", "-e", f"COPY=Bearer {SECRET}"], "COPY"),
+                             (["--secret=KEY@api.test", "echo", f"Bearer {SECRET}"], "single quotes"),
+                             (["--config=project.conf"], "came with the code"),
+                             (["--ca-bundle=project.conf"], "no certificate"),
+                             (["--allow-http=api.test/*"], "METHODS HOST/PATH"),
+                             (["--allow-http=GET api.test/a?b"], "query"),
+                             (["--allow-http=GET api.test/a/../b"], "dot segments"),
+                             (["--allow-http=GET api.test/*", "--allow-net=public"], "by its address")):
+        check(SECRET not in box.run(*arguments, "true", env={"KEY": SECRET}).complains(125, cause).stderr, arguments)
 
 
 @in_both_tiers
@@ -362,7 +362,7 @@ def test_a_thousand_connections_hold(box: Box) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
         context = ssl.create_default_context(cafile=os.environ["NODE_EXTRA_CA_CERTS"])
         async def ask(reader, writer):
-            writer.write(f"GET / HTTP/1.1\\r\\nHost: {sys.argv[1]}\\r\\nX-Key: {os.environ['KEY']}\\r\\n\\r\\n".encode())
+            writer.write(f"GET / HTTP/1.0\\r\\nX-Key: {os.environ['KEY']}\\r\\n\\r\\n".encode())
             return await reader.readuntil(b"ok\\n")
         async def main():
             streams = await asyncio.gather(*(asyncio.open_connection(*sys.argv[1:], ssl=context) for _ in range(1000)))
@@ -418,8 +418,8 @@ def test_a_root_tree_keeps_its_own_authorities_and_saves_none_of_ours(box: Box) 
         box.write(f"{root}{path}", own)
         box.write(f"{root}/run/.keep")
         box.native("cp", shutil.which("busybox") or "", root).expect()
-        options = [world.secret, "--rootfs", root, "-u0", "--no-cwd", "--changes", box.top / "layer", "/busybox", "sh",
-                   "-c"]
+        options: list[Word] = [world.secret, "--rootfs", root, "-u0", "--no-cwd", "--changes", box.top / "layer",
+                               "/busybox", "sh", "-c"]
         for name in path, "$SSL_CERT_FILE":
             text = world.run(*options, f"/busybox cat {name}").expect().stdout
             check(text.startswith(own), text)
