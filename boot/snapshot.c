@@ -70,6 +70,7 @@ static void write_snapshot(struct client *client, const struct client *creator)
 	struct saving *saving = &client->saving;
 	struct snapshot s = { .fd = saving->fd, .caller = &saving->container->init->caller };
 	s.layout = server->sandbox->engine ? NULL : &server->sandbox->layout;
+	s.seed = server->sandbox->network.seed;
 	struct saved_container saved = { saving->container, creator->pid, creator->group };
 	uint64_t heap_limit = heap_quota.limit;
 	heap_quota.limit *= 2;

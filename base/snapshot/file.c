@@ -12,7 +12,11 @@ struct header {
 	uint64_t version;
 	uint64_t data_bytes, data_sum, state_bytes, state_sum;
 	uint64_t header_sum; /* of all that comes before it */
+	struct http_seed seed;
+	uint64_t seed_sum;
 };
+
+_Static_assert(offsetof(struct header, seed) == SNAPSHOT_SEED_AT, "the launcher reads the seed");
 
 static uint64_t weigh(uint64_t word, uint64_t at)
 {
@@ -76,6 +80,8 @@ void snapshot_write_state(struct snapshot *s)
 	struct header header = { .version = VERSION, s->data_bytes, s->data_sum, s->state.size };
 	memcpy(header.magic, MAGIC, sizeof header.magic);
 	header.state_sum = checksum(at, s->state.data, s->state.size);
+	header.seed = s->seed;
+	header.seed_sum = checksum(SNAPSHOT_SEED_AT, &header.seed, sizeof header.seed);
 	header.header_sum = checksum(0, &header, offsetof(struct header, header_sum));
 	snapshot_write(s, at, s->state.data, s->state.size);
 	snapshot_flush(s);
@@ -97,6 +103,7 @@ static struct header read_header(struct snapshot *s)
 	if (status.stx_size < sizeof start)
 		snapshot_fail(s, "it has been cut short");
 	if (header.header_sum != checksum(0, &header, offsetof(struct header, header_sum)) ||
+	    header.seed_sum != checksum(SNAPSHOT_SEED_AT, &header.seed, sizeof header.seed) ||
 	    !bytes_are_zero(start.page + sizeof header, sizeof start - sizeof header))
 		snapshot_fail(s, "it is corrupt: its header does not match its checksum");
 	if (header.version != VERSION)

@@ -15,6 +15,7 @@
 #include "base/caller.h"
 #include "common/buffer.h"
 #include "common/heap.h"
+#include "common/protocol/trust.h"
 #include "common/tree.h"
 
 enum { SNAPSHOT_NESTING_MAX = 6, SNAPSHOT_ERROR_BYTES = 1000 };
@@ -37,6 +38,7 @@ struct snapshot {
 	struct fd_table *streams;    /* what the restoring client has passed, by number */
 	struct mount_ns *view;	     /* the container's first mounts */
 	const struct layout *layout; /* where those come from, or NULL under an engine */
+	struct http_seed seed;	     /* to be saved */
 	struct buffer missing;	     /* the options that a restore lacks */
 	char error[SNAPSHOT_ERROR_BYTES];
 

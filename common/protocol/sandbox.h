@@ -44,6 +44,7 @@ struct network_grants {
 	size_t forwarded_count;
 	struct trust_cover *covers;
 	size_t cover_count;
+	struct http_seed seed; /* only if the sandbox can be saved */
 
 	/* For the launcher alone. */
 	const struct proxies *proxies;	 /* or NULL */

@@ -3,6 +3,14 @@
 
 #include "common/types.h"
 
+/* Random bytes, from which the placeholders and the authority follow. A snapshot has them at a fixed place,
+ * so that what a restored process has read stays right. Nothing outside that sandbox trusts either. */
+struct http_seed {
+	uint64_t words[2]; /* zero for none */
+};
+
+enum { SNAPSHOT_SEED_AT = 64 };
+
 /* What the launcher has for MESSAGE_TRUST. */
 enum trust_file {
 	TRUST_ADDED, /* in PEM: the sandbox's own authority, and those of --ca-bundle */

@@ -2,10 +2,10 @@
 #include "host/config/http.h"
 
 #include <fcntl.h>
+#include <sha2.h>
 #include <stdio.h>
 #include <sys/random.h>
 
-#include "common/protocol/stamp.h"
 #include "host/config/authorities.h"
 #include "host/config/options.h"
 #include "host/error.h"
@@ -13,6 +13,7 @@
 #include "host/http/rule.h"
 #include "host/network/proxy.h"
 #include "host/path.h"
+#include "host/snapshot/file.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 
@@ -212,34 +213,65 @@ static int check_not_given(const struct options *o, const struct secret_option *
 	return 0;
 }
 
+static void derive(const struct http_seed *seed, const char *purpose, uint8_t out[SHA256_DIGEST_LENGTH])
+{
+	SHA2_CTX hash;
+	SHA256Init(&hash);
+	SHA256Update(&hash, (const uint8_t *)seed, sizeof *seed);
+	SHA256Update(&hash, (const uint8_t *)purpose, strlen(purpose));
+	SHA256Final(out, &hash);
+}
+
+/* Any seed will do, so a snapshot's needs no check. The sentry refuses one that is damaged. */
+static void choose_seed(const struct sandbox *sandbox, struct http_seed *seed)
+{
+	if (sandbox->restore &&
+	    pread(sandbox->restore->fd, seed, sizeof *seed, SNAPSHOT_SEED_AT) == sizeof *seed &&
+	    (seed->words[0] || seed->words[1]))
+		return;
+	if (getrandom(seed, sizeof *seed, 0) != sizeof *seed)
+		error_set("cannot make a placeholder or a key: %m");
+}
+
+static void put_key(int settings, const struct http_seed *seed)
+{
+	uint8_t key[SHA256_DIGEST_LENGTH];
+	char text[2 * sizeof key + 1];
+	derive(seed, "authority", key);
+	for (size_t i = 0; i < sizeof key; i++)
+		sprintf(text + 2 * i, "%02x", key[i]);
+	put(settings, SETTING_KEY);
+	put(settings, text);
+	explicit_bzero(key, sizeof key);
+	explicit_bzero(text, sizeof text);
+}
+
 /* It has the value's size, so that scrubbing a response changes no length. Letters and digits need no escape
- * anywhere. With a `name`, it follows from that alone, so that a restored process still has the right one. */
-static const char *make_placeholder(size_t size, const char *name)
+ * anywhere. */
+static const char *make_placeholder(const struct http_seed *seed, const char *name, size_t size)
 {
 	static const char alphabet[] = "abcdefghijklmnopqrstuvwxyz0123456789", label[] = "sentry";
 	size = MAX(size, PLACEHOLDER_BYTES_MIN);
 	char *text = must_have(calloc(1, size + 1));
-	uint64_t hash = 0;
-	for (size_t i = 0; name && i < strlen(name) + size; i++) {
-		hash = stamp_mix(hash, i < strlen(name) ? (uint8_t)name[i] : i);
-		text[i % size] = (char)(hash >> 32);
+	uint8_t digest[SHA256_DIGEST_LENGTH];
+	for (size_t i = 0; i < size; i++) {
+		if (i % sizeof digest == 0)
+			derive(seed, text_of("placeholder %s %zu", name, i), digest);
+		text[i] = alphabet[digest[i % sizeof digest] % strlen(alphabet)];
 	}
-	if (!name && getrandom(text, size, 0) != (ssize_t)size)
-		error_set("cannot make a placeholder: %m");
-	for (size_t i = 0; i < size; i++)
-		text[i] = alphabet[(uint8_t)text[i] % strlen(alphabet)];
 	if (size >= 2 * (size_t)PLACEHOLDER_BYTES_MIN + strlen(label))
 		memcpy(text, label, sizeof label - 1);
 	return text;
 }
 
 /* Reads a secret once, for all the hosts that it is given to. */
-static void put_secret(int settings, struct options *o, struct secret_option *first, bool lasting)
+static void put_secret(int settings, struct options *o, struct secret_option *first,
+		       const struct http_seed *seed)
 {
 	struct secret_value value = { 0 };
 	int err = first->file ? read_file(first, &value) : read_variable(first, &value);
 	if (!err && !trim_and_check(first, &value) && !check_not_given(o, first, &value)) {
-		const char *placeholder = make_placeholder(value.size, lasting ? first->name : NULL);
+		const char *placeholder = make_placeholder(seed, first->name, value.size);
 		environment_set(&o->environment, text_of("%s=%s", first->name, placeholder));
 		for (struct secret_option *s = first; s < o->http.secrets + o->http.secret_count; s++) {
 			if (strcmp(s->name, first->name) != 0)
@@ -310,10 +342,13 @@ int http_prepare(struct options *o, struct sandbox *sandbox)
 		return -1;
 	network->http_settings = settings;
 	network->http = http;
+	choose_seed(sandbox, &network->seed);
+	put_key(settings, &network->seed);
 	for (size_t i = 0; i < http->secret_count && !error_status(); i++)
 		if (!http->secrets[i].placeholder)
-			put_secret(settings, o, &http->secrets[i],
-				   sandbox->box || sandbox->snapshot || sandbox->restore);
+			put_secret(settings, o, &http->secrets[i], &network->seed);
+	if (!sandbox->box && !sandbox->snapshot)
+		explicit_bzero(&network->seed, sizeof network->seed);
 	for (size_t i = 0; i < http->rules.count; i++) {
 		put(settings, SETTING_RULE);
 		put(settings, http->rules.list[i]);

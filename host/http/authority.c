@@ -38,13 +38,11 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
 }
 
 /* The first one signs itself. Names go in an organisation, so that no client takes one for a host's. */
-static X509 *issue(EVP_PKEY *key, const char *role, const struct extension *extensions)
+static X509 *issue(EVP_PKEY *key, const char *name, const struct extension *extensions)
 {
 	X509 *made = X509_new(), *issuer = authority.certificate ?: made;
 	uint64_t serial;
-	char name[64];
 	bool good = made && RAND_bytes((uint8_t *)&serial, sizeof serial) == 1 &&
-		    snprintf(name, sizeof name, "Sentry sandbox %s %016lx", role, serial) > 0 &&
 		    X509_set_version(made, X509_VERSION_3) &&
 		    ASN1_INTEGER_set_uint64(X509_get_serialNumber(made), serial / 2 + 1) &&
 		    X509_time_adj_ex(X509_getm_notBefore(made), -BACKDATED_DAYS, 0, NULL) &&
@@ -64,6 +62,18 @@ static void permit(struct queue *constraints, const struct net_rule *host)
 	queue_printf(constraints, ",permitted;DNS:%s", host->name + (host->kind == RULE_DOMAIN));
 }
 
+/* Wraps the number as an ECPrivateKey on P-256 (RFC 5915). */
+static EVP_PKEY *load_key(const char *hex)
+{
+	char text[128];
+	long size;
+	snprintf(text, sizeof text, "30310201010420%.64sa00a06082a8648ce3d030107", hex);
+	uint8_t *der = OPENSSL_hexstr2buf(text, &size);
+	EVP_PKEY *key = der ? d2i_PrivateKey(EVP_PKEY_EC, NULL, &(const uint8_t *){ der }, size) : NULL;
+	OPENSSL_free(der);
+	return key;
+}
+
 X509 *authority_create(void)
 {
 	AUTO_QUEUE constraints = { 0 };
@@ -77,10 +87,15 @@ X509 *authority_create(void)
 						{ NID_subject_key_identifier, "hash" },
 						{ NID_name_constraints, constraints.data },
 						{ 0 } };
-	authority.key = EVP_EC_gen("P-256");
+	/* The name follows from the key, so a restored guest finds the authority that it knows. */
+	uint64_t digest[SHA256_DIGEST_LENGTH / sizeof(uint64_t)];
+	char name[64];
+	SHA256((const uint8_t *)settings.key, strlen(settings.key), (uint8_t *)digest);
+	snprintf(name, sizeof name, "Sentry sandbox %016lx", *digest);
+	authority.key = load_key(settings.key);
 	authority.server_key = EVP_EC_gen("P-256");
 	if (authority.key && authority.server_key && !constraints.failed)
-		authority.certificate = issue(authority.key, "authority", extensions);
+		authority.certificate = issue(authority.key, name, extensions);
 	return authority.certificate;
 }
 
@@ -102,7 +117,7 @@ static X509 *certificate_for(const char *host)
 	struct issued *slot = &authority.cache[authority.issued_count++ % CACHED_MAX];
 	X509_free(slot->certificate);
 	strcpy(slot->host, host);
-	return slot->certificate = issue(authority.server_key, "server", extensions);
+	return slot->certificate = issue(authority.server_key, "Sentry sandbox", extensions);
 }
 
 bool authority_certify(SSL *ssl, const char *host)

@@ -1,4 +1,4 @@
-/* The certificate authority of one sandbox. Its key never leaves the helper, and it is valid only for the
+/* The certificate authority of one sandbox. It is valid only for the
  * hosts that have a secret or a rule. */
 #pragma once
 

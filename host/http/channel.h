@@ -7,6 +7,7 @@
 /* The helper's settings are a file of strings, each ended by a NUL. Every setting is a key and then the
  * values that its comment names. */
 #define SETTING_SECRET "secret"	      /* HOST[:PORT], the placeholder, the value */
+#define SETTING_KEY "key"	      /* the private key of the authority, in hex */
 #define SETTING_RULE "rule"	      /* as it was typed after --allow-http */
 #define SETTING_PROXY "proxy"	      /* "http" or "https", and USER:PASSWORD, still percent-encoded */
 #define SETTING_AUTHORITIES "trusted" /* the text of a --ca-bundle */

@@ -66,6 +66,8 @@ bool settings_load(char *text, size_t size)
 			add_proxy(kind, text_of("%s", next_string(&text, end)));
 		} else if (!strcmp(key, SETTING_AUTHORITIES)) {
 			queue_printf(&settings.authorities, "%s\n", next_string(&text, end));
+		} else if (!strcmp(key, SETTING_KEY)) {
+			settings.key = next_string(&text, end);
 		} else if (!strcmp(key, SETTING_HOST_BUNDLE)) {
 			settings.host_bundle = next_string(&text, end);
 		} else {

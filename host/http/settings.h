@@ -17,7 +17,7 @@ extern struct http_settings {
 	const char *proxy_authorization[PROXY_KIND_COUNT]; /* the value of that header, or NULL */
 	struct needles all_needles, proxy_needles;
 	struct queue authorities; /* in PEM */
-	const char *host_bundle;
+	const char *host_bundle, *key;
 	bool log;
 } settings;
 

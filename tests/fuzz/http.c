@@ -18,6 +18,7 @@ void fuzz_prepare(void)
 {
 	static char text[] = SETTING_SECRET "\0a.test\0placeholder01234\0" SECRET "\0" SETTING_RULE
 					    "\0GET,POST a.test/open/*\0" SETTING_PROXY "\0http\0me:password";
+	settings.key = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 	__lsan_disable(); /* the settings are never freed */
 	EXPECT(settings_load(text, sizeof text) && connections_prepare() && authority_create());
 	__lsan_enable();

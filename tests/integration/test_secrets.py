@@ -459,3 +459,30 @@ def test_a_box_has_secrets_and_rules(box: Box) -> None:
         check_equal(world.keys(), [SECRET])
         check(SECRET not in result.stdout + boxes("inspect", "--json", "b").stdout, result)
         boxes.sh(f"{STATUS} {world.api.url}/closed").complains(0, "--allow-http").expect("403 ", stderr=None)
+
+
+def test_a_forked_process_goes_on_with_its_placeholder_and_authority(box: Box) -> None:
+    script = """if True:
+        import os, ssl, sys, time, urllib.request as u
+        context, request = ssl.create_default_context(), u.Request(sys.argv[1], headers={"X-Key": os.environ["KEY"]})
+        open("/tmp/loaded", "w")
+        while not os.path.exists("/tmp/go"):
+            time.sleep(0.02)
+        try:
+            u.urlopen(request, context=context)
+        finally:
+            open("/tmp/done", "w")"""
+    with served(box) as world, Boxes(box) as boxes:
+        box.environment["KEY"] = SECRET
+        for name in "b", "unrelated":
+            boxes.create(world.secret, "--ca-bundle", world.authority, name=name)
+        boxes("exec", "--detach", "b", "--", "python3", "-c", script, world.api.url).expect()
+        boxes.sh("until [ -e /tmp/loaded ]; do sleep 0.02; done").expect()
+        boxes("snapshot", "b", box.top / "saved").expect()
+        check(SECRET.encode() not in (box.top / "saved/snapshot").read_bytes(), "the snapshot has the value")
+        boxes("fork", "--name", "copy", "b").expect()
+        boxes("fork", "--name", "second", "copy").expect()
+        boxes.sh(f"touch /tmp/go; until [ -e /tmp/done ]; do sleep 0.02; done; {SEND} {world.api.url}",
+                 name="second").expect("ok\n")
+        check_equal(world.keys(), [SECRET] * 2)
+        check(boxes.sh("echo $KEY").stdout != boxes.sh("echo $KEY", name="unrelated").stdout, "it is not random")
