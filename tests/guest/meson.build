@@ -24,6 +24,7 @@ foreach family : [
   'landlock',
   'locks',
   'memory',
+  'mount_table',
   'mounts',
   'mqueue',
   'namespaces',

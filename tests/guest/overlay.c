@@ -1,13 +1,11 @@
 /* mount -t overlay, each test in a mount namespace of its own. */
 #include <dirent.h>
 #include <linux/magic.h>
-#include <sched.h>
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
 
-#include "tests/guest/scratch.h"
+#include "tests/guest/mounts.h"
 
 #define WRITABLE "upperdir=upper,workdir=work"
 
@@ -23,12 +21,7 @@ static void make_layers(void)
 {
 	static const char *const directories[] = { "low",     "low/dir", "low/dir/deep", "mid",
 						   "mid/dir", "upper",	 "work",	 "merged" };
-	if (unshare(CLONE_NEWNS))
-		test_skip("no mount namespace here");
-	OK(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-	OK(mkdir("top", 0755));
-	OK(mount("scratch", "top", "tmpfs", 0, NULL));
-	OK(chdir("top"));
+	isolate();
 	for (size_t i = 0; i < sizeof directories / sizeof *directories; i++)
 		OK(mkdir(directories[i], 0755));
 	put_file("low/file", "low");
