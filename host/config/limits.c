@@ -93,8 +93,9 @@ static void say_disk_full(const struct limits *limits, bool in_memory)
 	if (!in_memory)
 		say("the disk limit of %s was hit; raise --disk", size_text(limits->disk_bytes));
 	else if (limits->has_disk)
-		say("files that must stay in memory, such as those in /dev/shm, have filled their %s; raise "
-		    "--memory",
+		say("files have filled their %s of memory, because they are in /dev/shm or a tmpfs mount, or "
+		    "the "
+		    "host's disk is full; raise --memory",
 		    size_text(file_memory_bytes(limits)));
 	else
 		say("files have filled their %s of memory, and no directory on a disk was found for them; "
