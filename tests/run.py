@@ -60,10 +60,11 @@ def run_guest(command: list[str | Path], name: str) -> Result:
     return check_verdict(run_process([*command, name]), name)
 
 
-def run_guest_interrupted(command: list[str | Path], name: str) -> None:
-    if any(fnmatch.fnmatch(f"{Path(command[-1]).name}/{name}", pattern) for pattern in COUNT_PAGES):
+def run_guest_interrupted(command: list[str | Path], program: Path, name: str) -> None:
+    if any(fnmatch.fnmatch(f"{program.name}/{name}", pattern) for pattern in COUNT_PAGES):
         raise Skip("counts resident pages, which a restore brings in only on demand")
-    result, _ = run_interrupted(command[:-1], [command[-1], name], f"{name} {os.environ.get('SEED')}")
+    at = command.index(program)
+    result, _ = run_interrupted(command[:at], [*command[at:], name], f"{name} {os.environ.get('SEED')}")
     if result.status == EXIT_OWN_ERROR and REFUSED.search(result.stderr):
         result.status = 0
     check_verdict(result, name)
@@ -105,10 +106,10 @@ def guest_cases(build: Path) -> Iterator[Case]:
 
 def interrupted_cases(build: Path) -> Iterator[Case]:
     for program, name, needs in guest_tests(build):
-        for platform in PLATFORMS:
-            command = [build / "sentry-run", *guest_options(platform, program, needs)]
-            yield Case(f"guest/{program.name}/{name}:snapshots:{platform}",
-                       partial(run_guest_interrupted, command, name))
+        for mode in MODES:
+            command = [build / "sentry-run", *guest_options(mode, program, needs)]
+            yield Case(f"guest/{program.name}/{name}:snapshots:{mode}",
+                       partial(run_guest_interrupted, command, program, name))
 
 
 def sanitised_cases(build: Path, sanitiser: str) -> Iterator[Case]:
