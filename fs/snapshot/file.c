@@ -134,6 +134,7 @@ static void *create_file(struct snapshot *s, void *object)
 	SNAP_WITHIN(s, "pos", f->pos, 0, INT64_MAX);
 	SNAP_HOLD(s, "opener", cred, f->opener);
 	snap_check(s, f->opener, "opener");
+	SNAP(s, "created", f->created);
 	SNAP(s, "landlock_denied", f->landlock_denied);
 	if (is_anonymous(f) && !(f->flags & O_PATH))
 		inode_snapshot_attributes(s, f->inode);
