@@ -148,3 +148,12 @@ bool capable_over(const struct cred *cred, int cap, uid_t uid, gid_t gid)
 	return cred->cap_effective & CAP_BIT(cap) && id_map_to_inside(&cred->ns->uids, uid) != ID_NONE &&
 	       id_map_to_inside(&cred->ns->gids, gid) != ID_NONE;
 }
+
+bool cred_searches_alike(const struct cred *a, const struct cred *b)
+{
+	return a->ns == b->ns && a->uid.fs == b->uid.fs && a->uid.real == b->uid.real &&
+	       a->gid.fs == b->gid.fs && a->gid.real == b->gid.real && a->cap_effective == b->cap_effective &&
+	       a->cap_permitted == b->cap_permitted && a->securebits == b->securebits &&
+	       a->domain == b->domain && a->group_count == b->group_count &&
+	       !memcmp(a->groups, b->groups, a->group_count * sizeof *a->groups);
+}

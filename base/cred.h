@@ -78,6 +78,9 @@ struct cred *cred_get(struct cred *cred);
 void cred_put(struct cred *cred);
 DEFINE_AUTO(cred);
 
+/* Whether every lookup, open and access gives the same for both. */
+bool cred_searches_alike(const struct cred *a, const struct cred *b);
+
 bool cred_in_group(const struct cred *cred, gid_t gid); /* its fsgid or a supplementary group */
 
 /* Whether it has `cap` over the whole sandbox; over what `ns` owns; over a file with these owners. */

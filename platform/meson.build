@@ -10,7 +10,7 @@ stub = custom_target('sentry-stub',
   command: [
     cc.cmd_array(), '-std=gnu17', '-D_GNU_SOURCE', '-O2', '-Wall', '-Werror', '-I', meson.project_source_root(),
     '-ffreestanding', '-fPIE', '-fvisibility=hidden', '-fno-stack-protector', '-fcf-protection=none',
-    '-mgeneral-regs-only', '-Wstack-usage=256', '-U_FORTIFY_SOURCE',
+    '-mgeneral-regs-only', '-Wframe-larger-than=256', '-U_FORTIFY_SOURCE',
     '-nostdlib', '-static', '-s', '-Wl,--build-id=none,--no-relax',
     '-T', meson.current_source_dir() / 'stub/link_x86_64.ld', '@INPUT@', '-o', '@OUTPUT@',
   ])

@@ -4,6 +4,8 @@
 #include "common/heap.h"
 #include "platform/internal.h"
 
+#define POOL_IDLE_NS (200 * NS_PER_MS)
+
 enum { POOL_MAX = 12 };
 
 struct space_pool {
@@ -11,15 +13,34 @@ struct space_pool {
 	struct space *zygote; /* its new spaces are forks of this one */
 	struct list spaces;
 	size_t count; /* includes the spaces that are yet to be wiped */
+	struct timer trim;
+	bool used; /* since the timer was started */
 	bool closed;
 	bool underfilled; /* it had room for a space that was not reusable, and has made none since */
 };
+
+static void space_discard(struct space *s);
+
+/* An idle sandbox keeps only its newest space. */
+static void trim_pool(struct timer *timer)
+{
+	struct space_pool *pool = container_of(timer, struct space_pool, trim);
+	if (pool->used)
+		timer_start(timer, deadline_after(POOL_IDLE_NS));
+	for (struct space *s;
+	     !pool->used && pool->count > 1 && (s = list_first(&pool->spaces, struct space, link));) {
+		list_remove(&s->link);
+		pool->count--;
+		space_discard(s);
+	}
+	pool->used = false;
+}
 
 struct space_pool *space_pool_new(struct platform *p)
 {
 	struct space_pool *pool = kalloc(sizeof *pool);
 	if (pool)
-		*pool = (struct space_pool){ .platform = p, .zygote = p->zygote };
+		*pool = (struct space_pool){ .platform = p, .zygote = p->zygote, .trim.fire = trim_pool };
 	return pool;
 }
 
@@ -221,6 +242,7 @@ void space_pool_close(struct space_pool *pool)
 		space_discard(s);
 	}
 	pool->closed = true;
+	timer_stop(&pool->trim);
 	if (pool->zygote != pool->platform->zygote)
 		space_kill(pool->zygote);
 }
@@ -249,7 +271,9 @@ void space_release(struct space *s)
 		return;
 	}
 	list_append(&s->platform->used, &s->link);
-	s->pool->count++;
+	s->pool->used = timer_running(&s->pool->trim);
+	if (++s->pool->count > 1 && !s->pool->used && !s->pool->closed)
+		timer_start(&s->pool->trim, deadline_after(POOL_IDLE_NS));
 }
 
 void platform_recycle(struct platform *p)

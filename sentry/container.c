@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "common/heap.h"
+#include "fs/negative_cache.h"
 #include "fs/stdio.h"
 #include "fs/vfs.h"
 #include "sentry/exec/exec.h"
@@ -131,6 +132,7 @@ void container_signal_command(struct container *c, uint64_t command, int signo)
 /* The container itself stays, since its init is the last parent of whatever is still dying. */
 void container_end(struct container *c)
 {
+	cred_put(steal(c->last_cred));
 	container_signal(c, SIGKILL);
 	buffer_free(&c->filter);
 	if (c->pool)
@@ -189,6 +191,17 @@ static int apply_spec(struct task *t, const struct process_spec *spec)
 			      filter->size / sizeof(struct sock_filter), false);
 }
 
+/* A box's commands see the same, as long as they run as the same user, and so can start each other warm. */
+static void share_view(struct container *c, struct task *t)
+{
+	if (!c->last_cred || !cred_searches_alike(c->last_cred, t->caller.cred)) {
+		cred_put(c->last_cred);
+		c->last_cred = cred_get(t->caller.cred);
+		caller_leave_view(&c->init->caller);
+	}
+	t->caller.view = caller_view(&c->init->caller);
+}
+
 int container_start(struct container *c, struct process_spec *spec, struct process_watcher *watcher,
 		    struct pid **out)
 {
@@ -207,6 +220,7 @@ int container_start(struct container *c, struct process_spec *spec, struct proce
 		return err;
 	}
 	struct process *p = t->process;
+	share_view(c, t);
 	p->spec = spec;
 	p->watcher = watcher;
 	p->parent = c->init->process;

@@ -121,20 +121,11 @@ static bool gains_capabilities(const struct cred *old, const struct cred *cred)
 	return true;
 }
 
-static bool searches_alike(const struct cred *a, const struct cred *b)
-{
-	return a->ns == b->ns && a->uid.fs == b->uid.fs && a->uid.real == b->uid.real &&
-	       a->gid.fs == b->gid.fs && a->gid.real == b->gid.real && a->cap_effective == b->cap_effective &&
-	       a->cap_permitted == b->cap_permitted && a->securebits == b->securebits &&
-	       a->domain == b->domain && a->group_count == b->group_count &&
-	       !memcmp(a->groups, b->groups, a->group_count * sizeof *a->groups);
-}
-
 void task_set_cred(struct task *t, struct cred *cred)
 {
 	AUTO(cred) old = t->caller.cred;
 	t->caller.cred = cred;
-	if (!searches_alike(old, cred))
+	if (!cred_searches_alike(old, cred))
 		caller_leave_view(&t->caller);
 	if (cred->uid.effective != old->uid.effective || cred->uid.fs != old->uid.fs ||
 	    cred->gid.effective != old->gid.effective || cred->gid.fs != old->gid.fs ||

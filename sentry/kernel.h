@@ -103,6 +103,7 @@ struct container {
 	struct quota tasks;
 	struct task *init; /* process 1, which only reaps orphans. It runs no guest code. */
 	struct space_pool *pool;
+	struct cred *last_cred; /* of the latest process that it started, or NULL */
 	uint64_t memory_bytes,
 		cpu_quota_us; /* what its guests are told, if not 0, in place of the kernel's */
 	cpu_set_t cpus;	      /* its cpuset, among the kernel's */

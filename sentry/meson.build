@@ -6,6 +6,7 @@ kernel_sources += files(
   'cache/files.c',
   'cache/lookups.c',
   'cache/replay.c',
+  'cache/scan.c',
   'cache/script.c',
   'cache/startup.c',
   'clock.c',

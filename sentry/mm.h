@@ -66,6 +66,7 @@ struct mm {
 	struct mutex lock; /* held while the mappings change. To read them, the kernel lock is enough. */
 	struct tree vmas;
 	size_t vma_count;
+	struct vma *last_found; /* or NULL. Most lookups are for the stack. */
 	uint64_t mapped_bytes;
 	struct mm_paging paging;
 	struct mm_layout layout;

@@ -25,10 +25,12 @@ static const struct rule {
 };
 
 /* Names are compared in any letter case, since the host's file system may ignore it. */
-static bool ends_with(const char *name, const char *suffix)
+static inline bool ends_with(const char *name, const char *suffix)
 {
 	size_t length = strlen(name), suffix_length = strlen(suffix);
-	return length >= suffix_length && !strcasecmp(name + length - suffix_length, suffix);
+	if (length < suffix_length || (name[length - 1] | ' ') != (suffix[suffix_length - 1] | ' '))
+		return false;
+	return !strcasecmp(name + length - suffix_length, suffix);
 }
 
 static inline bool matches(const char *pattern, const char *name)
@@ -110,6 +112,7 @@ static struct guard inherit(struct guard dir, const char *name)
 static struct guard apply_rules(struct guard dir, const char *name)
 {
 	struct guard guard = inherit(dir, name);
+#pragma GCC unroll 256 /* so that each pattern is a constant: this runs for every name that is looked up */
 	for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
 		if (rule->directory && matches(rule->directory, name) && rule->zones & 1U << guard.zone) {
 			guard.directory = rule->directory;
@@ -253,6 +256,7 @@ bool guard_name_makes_repository(const char *name)
 
 bool guard_name_has_git_rule(const char *name)
 {
+#pragma GCC unroll 256
 	for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++)
 		if (rule->zones == IN_GIT && rule->check && matches(rule->name, name))
 			return true;

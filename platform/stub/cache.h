@@ -48,7 +48,8 @@ struct lent_fd {
 	uint8_t file;	 /* the sentry's number for the open file */
 	bool cloexec;
 	bool may_close;
-	bool reusable; /* once closed, it can serve another open */
+	bool in_memory; /* so there is nothing to sync */
+	bool reusable;	/* once closed, it can serve another open */
 	uint64_t pos;
 };
 
@@ -92,7 +93,7 @@ struct log_entry {
 };
 
 enum {
-	LOG_ENTRIES = 96,
+	LOG_ENTRIES = 256, /* a loader makes three or four for each library */
 	LOG_OPEN_BIT = 1 << 30,
 	LENT_FDS = 8,
 	CACHED_FILES = 64,

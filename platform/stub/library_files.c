@@ -115,6 +115,9 @@ int64_t stub_answer_file(struct stub_cache *cache, const struct stub_call *call)
 		return (uint32_t)args[1] == TCGETS || (uint32_t)args[1] == TIOCGWINSZ ? -ENOTTY : UNANSWERED;
 	case __NR_fadvise64:
 		return (int64_t)args[2] >= 0 && (uint32_t)args[3] <= POSIX_FADV_NOREUSE ? 0 : UNANSWERED;
+	case __NR_fsync:
+	case __NR_fdatasync:
+		return lent->in_memory ? 0 : UNANSWERED;
 	case __NR_getdents64:
 		return is_listed(record_of(cache, lent), lent) ? 0 : UNANSWERED;
 	default:

@@ -60,7 +60,6 @@ static void forget(struct task_cache *cache)
 	stub->top = mm_top(cache->task->mm);
 	stub->view = cache->view;
 	stub->step_count = 0;
-	stub->random_left = 0;
 	memset(stub->buckets, 0, sizeof stub->buckets);
 }
 
@@ -78,6 +77,7 @@ struct task_cache *cache_of(struct task *t)
 		*t->cache =
 			(struct task_cache){ t, stub, unique_id(), .borrower.recall = recall_descriptors };
 		forget(t->cache);
+		stub->random_left = 0;
 	}
 	return t->cache;
 }
@@ -321,5 +321,6 @@ void cache_end(struct task *t)
 	recall(t->cache);
 	AUTO_FREE struct task_cache *cache = steal(t->cache);
 	startup_end(cache);
+	scan_end(cache);
 	release(cache);
 }

@@ -3,6 +3,7 @@
 #include "fs/dir.h"
 #include "fs/host/fd_eviction.h"
 #include "fs/stat.h"
+#include "fs/tmp/node.h"
 #include "fs/vfs.h"
 #include "sentry/cache/internal.h"
 
@@ -180,17 +181,20 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 		return;
 	if (inode_follows_host(f->inode))
 		changes_note(CHANGES_HOST);
+	struct dir_entry entry;
+	bool listed = number == __NR_getdents64 && f->data && !dir_entry_at(f, f->pos, &entry);
+	if (listed && result)
+		scan_note_listing(cache, f);
 	if (!may_lend(f) || !context_in_fast_path(cache->task->context))
 		return;
 
 	struct read_ahead wanted = { 0 };
-	struct dir_entry entry;
 	if (number == __NR_read && f->pos >= result)
 		wanted = after_read(f, f->pos - result, a->raw[2], result, false);
 	else if (number == __NR_pread64)
 		wanted = after_read(f, a->raw[3], a->raw[2], result, true);
-	else if (number == __NR_getdents64 && f->data)
-		wanted = (struct read_ahead){ f->pos, .at_end = !dir_entry_at(f, f->pos, &entry) };
+	else if (listed)
+		wanted = (struct read_ahead){ f->pos, .at_end = true };
 	else if (!stats && number != __NR_lseek)
 		return;
 	wanted.attributes = stats || (number == __NR_lseek && (int)a->raw[2] == SEEK_END);
@@ -216,6 +220,7 @@ static void publish_loans(struct task_cache *cache, struct fd_table *table)
 			continue;
 		lent.cloexec = fd_table_cloexec(table, lent.fd);
 		lent.may_close = may_close_late(f);
+		lent.in_memory = f->ops->sync == tmp_sync;
 		lent.pos = f->pos;
 		cache->stub->lent[count] = lent;
 		cache->loans[count++] = (struct loan){ lent, loan->number };

@@ -42,8 +42,9 @@ struct task_cache {
 	bool idle, aged;	  /* it has made no call since the last sweep; it has been through one */
 
 	uint64_t last_open_hash;
-	bool path_was_empty;	 /* in the latest lookup, which so concerned a descriptor */
-	struct startup *startup; /* or NULL */
+	bool path_was_empty;	     /* in the latest lookup, which so concerned a descriptor */
+	struct directory_scan *scan; /* or NULL */
+	struct startup *startup;     /* or NULL */
 };
 
 /* The task's cache, which it gets now if need be; or NULL if it can have none. */
@@ -118,6 +119,14 @@ bool cache_prepare_lookup(struct task_cache *cache, const struct lookup *call, s
 
 /* Stands for a directory in the hash of a relative path. */
 uint64_t lookup_scope(const struct path *dir);
+
+/* scan.c */
+
+/* The guest has read a directory to its end; has made a lookup that succeeded. The second may drop the kernel
+ * lock. */
+void scan_note_listing(struct task_cache *cache, const struct file *dir);
+void scan_note_lookup(struct task_cache *cache, const struct lookup *call, bool opens);
+void scan_end(struct task_cache *cache);
 
 /* startup.c */
 

@@ -149,6 +149,8 @@ static void remember(struct task_cache *cache, const struct lookup *call, const 
 		if (cache->startup)
 			startup_note_lookup(cache, call, -1);
 	}
+	if (repeatable && cache->scan && !cache->startup && o->result >= 0)
+		scan_note_lookup(cache, call, is_open(call));
 }
 
 bool cache_try_lookup(struct task_cache *cache, uint64_t number, const struct sysargs *a, long *result)
@@ -161,7 +163,8 @@ bool cache_try_lookup(struct task_cache *cache, uint64_t number, const struct sy
 	    copy_string_in(t, path, gaddr(a->raw[kind.argument]), sizeof path) < 0)
 		return false;
 	cache->path_was_empty = !*path;
-	cache_make_room(cache, sizeof(struct cached_answer) + OUTPUT_BYTES_MAX);
+	cache_make_room(cache,
+			cache->scan ? CACHE_DATA_BYTES / 2 : sizeof(struct cached_answer) + OUTPUT_BYTES_MAX);
 	const struct lookup call = { number, *a, path };
 	struct outcome o __attribute__((uninitialized));
 	run(cache, &call, false, &o);

@@ -6,7 +6,7 @@
 #include "sentry/cache/internal.h"
 #include "sentry/cache/startup.h"
 
-enum { SCRIPT_STEPS_MAX = 384 };
+enum { SCRIPT_STEPS_MAX = 768 };
 
 enum step_kind {
 	STEP_LOOKUP,   /* its answer can be prepared */
@@ -29,6 +29,7 @@ struct step {
 struct script {
 	int refs;
 	struct buffer steps, paths;
+	bool is_early; /* libc had yet to be rewritten when it was recorded */
 };
 
 struct script *script_new(void);

@@ -202,6 +202,8 @@ static void run_stretch(struct task_cache *cache)
 	struct task *t = cache->task;
 	int8_t files[SCRIPT_STEPS_MAX];
 	s->first = s->next;
+	if (!cache->loan_count && cache->file_count > CACHED_FILES / 2) /* a program with many libraries */
+		cache_make_room(cache, CACHE_DATA_BYTES);
 	uint32_t steps = cache_reserve(cache, count_memory_steps(s) * sizeof(struct cached_step));
 	mm_defer(t->mm);
 	while (steps && s->next < script_length(s->script) && step_at(s, s->next)->kind != STEP_CROSSING &&

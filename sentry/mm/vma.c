@@ -15,9 +15,18 @@ struct vma *vma_next(const struct vma *v)
 	return vma_of(tree_next(&v->node));
 }
 
+/* The last mapping that starts at or below `addr`. */
+static struct vma *vma_at_most(const struct mm *mm, uint64_t addr)
+{
+	struct vma *v = mm->last_found;
+	if (v && addr >= vma_start(v) && addr < v->end)
+		return v;
+	return ((struct mm *)mm)->last_found = vma_of(tree_at_most(&mm->vmas, addr));
+}
+
 struct vma *vma_after(const struct mm *mm, uint64_t addr)
 {
-	struct vma *v = vma_of(tree_at_most(&mm->vmas, addr));
+	struct vma *v = vma_at_most(mm, addr);
 	if (!v)
 		return tree_first(&mm->vmas, struct vma, node);
 	return v->end > addr ? v : vma_next(v);
@@ -25,7 +34,7 @@ struct vma *vma_after(const struct mm *mm, uint64_t addr)
 
 struct vma *mm_find(const struct mm *mm, uint64_t addr)
 {
-	struct vma *v = vma_of(tree_at_most(&mm->vmas, addr));
+	struct vma *v = vma_at_most(mm, addr);
 	return v && v->end > addr ? v : NULL;
 }
 
@@ -91,6 +100,7 @@ static void unlink_vma(struct mm *mm, struct vma *v)
 	struct vma *next = vma_next(v);
 	tree_remove(&mm->vmas, &v->node);
 	mm->vma_count--;
+	mm->last_found = NULL;
 	mm->mapped_bytes -= vma_size(v);
 	measure_hole(next);
 }

@@ -13,13 +13,15 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from tests.bench import boxes, clients, commands, fleet, http_helper, images, kernel, network, snapshots, storage
+from tests.bench import (
+    boxes, clients, commands, fleet, http_helper, images, kernel, network, runtimes, snapshots, storage)
 from tests.bench.site import Settings, Site, adopt_orphans
 from tests.bench.table import Table, print_table
 from tests.box import Skip
 
 IN_ORDER: list[Callable[[Site], Table]] = [
     commands.start, commands.oci, commands.jobs, commands.disk, commands.busy, commands.cpu, commands.build,
+    runtimes.runtimes, runtimes.rootfs,
     commands.operations, commands.scale, kernel.kernel,
     storage.storage, network.servers, network.published, network.wire,
     http_helper.secrets, http_helper.secret_start,

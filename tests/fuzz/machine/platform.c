@@ -6,6 +6,8 @@
 #include "base/core.h"
 #include "base/wait.h"
 #include "platform/fpu_x86_64.h"
+#include "platform/stub/cache.h"
+#include "platform/stub/fast_path.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/fuzz/machine/memory.h"
 
@@ -20,12 +22,14 @@ struct space {
 struct context {
 	struct space *space;
 	struct sleeper sleeper;
-	bool running, kicked, has_errand;
+	bool running, kicked, has_errand, in_fast_path;
+	struct stub_cache *cache;
 	struct errand errand;
 	struct fpu fpu;
 };
 
-static const struct platform_info info = { "test", USER_ADDRESS_END };
+static struct stub_shared shared;
+static const struct platform_info info = { "test", USER_ADDRESS_END, .shared = &shared };
 static size_t traffic_left;
 
 #define NEW(type) ((struct type *)memset(malloc(sizeof(struct type)), 0, sizeof(struct type)))
@@ -259,6 +263,7 @@ int context_new(struct space *s, struct context **out)
 		return -EAGAIN;
 	*out = NEW(context);
 	(*out)->space = s;
+	(*out)->cache = memset(malloc(SLOT_BYTES - SLOT_CACHE), 0, sizeof(struct stub_cache));
 	fpu_reset(&(*out)->fpu);
 	s->context_count++;
 	return 0;
@@ -268,6 +273,7 @@ void context_release(struct context *c)
 {
 	EXPECT(!c->running);
 	c->space->context_count--;
+	free(c->cache);
 	free(c);
 }
 
@@ -309,13 +315,34 @@ static void act_out(const struct call *call, struct regs *regs, struct trap *tra
 	regs->r9 = args[5];
 }
 
+/* As a stub would, or a guest that writes to its cache. The thread goes on running, so that others may be the
+ * first to meet the entry. Returns whether the errand was one of these. */
+static bool forge_log(struct context *c)
+{
+	if (!c->has_errand || c->errand.call.number != STEP_LOG)
+		return false;
+	const uint64_t *args = c->errand.call.args.raw;
+	struct stub_cache *cache = c->cache;
+	int target = args[1] % 2 && cache->lent_count ? cache->lent[0].fd : (int)(args[1] / 2);
+	cache->log[cache->log_state++ % LOG_OPEN_BIT % LOG_ENTRIES] = (struct log_entry){
+		args[0] % (LOG_ROBUST_LIST + 2), target, { args[2], args[3], args[4], args[5] }
+	};
+	cache->steps_done = args[5];
+	c->has_errand = false;
+	return true;
+}
+
 void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
 {
 	*threads_errand() = (struct errand){ 0 };
 	c->running = true;
 	c->kicked = false;
-	while (!c->has_errand && !c->kicked)
-		sleeper_sleep(&c->sleeper, FOREVER);
+	do {
+		while (!c->has_errand && !c->kicked)
+			sleeper_sleep(&c->sleeper, FOREVER);
+	} while (forge_log(c));
+	uint64_t number = c->errand.call.number;
+	c->in_fast_path = c->has_errand && !watched && number < FAST_PATH_CALLS && fast_calls[number].posted;
 	trap->kind = TRAP_KICKED;
 	if (c->has_errand) {
 		*threads_errand() = c->errand;
@@ -326,11 +353,12 @@ void context_run(struct context *c, struct regs *regs, struct trap *trap, bool w
 
 bool context_in_fast_path(const struct context *c)
 {
-	return false;
+	return c->in_fast_path;
 }
 
 int context_complete(struct context *c, struct regs *regs)
 {
+	c->in_fast_path = false;
 	return 0;
 }
 
@@ -359,11 +387,12 @@ bool context_zero(struct context *c, gaddr_t to, size_t size)
 
 struct stub_cache *context_cache(const struct context *c)
 {
-	return NULL;
+	return c->cache;
 }
 
 void context_cache_used(struct context *c, size_t size)
 {
+	EXPECT(size <= SLOT_BYTES - SLOT_CACHE);
 }
 
 void context_will_block(struct context *c)
