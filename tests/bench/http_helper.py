@@ -9,7 +9,7 @@ from tests.box import wait_until
 from tests.integration.api_server import ALIAS, make_certificate
 from tests.lab import need
 
-DOWNLOAD_BYTES = 512 << 20
+DOWNLOAD_BYTES = 256 << 20
 NGINX_CONFIG = """
 daemon off; master_process off; pid pid; worker_rlimit_nofile 4096;
 events {{ worker_connections 2048; }}

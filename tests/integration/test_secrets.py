@@ -458,6 +458,8 @@ def test_a_box_has_secrets_and_rules(box: Box) -> None:
         result = boxes.sh(f"{SEND} {world.api.url}/echo; env").expect()
         check_equal(world.keys(), [SECRET])
         check(SECRET not in result.stdout + boxes("inspect", "--json", "b").stdout, result)
+        for path in boxes.state.rglob("*"):
+            check(not path.is_file() or SECRET.encode() not in path.read_bytes(), path)
         boxes.sh(f"{STATUS} {world.api.url}/closed").complains(0, "--allow-http").expect("403 ", stderr=None)
 
 
