@@ -8,6 +8,7 @@
 
 #include "common/protocol/trust.h"
 #include "host/alloc.h"
+#include "host/http/settings.h"
 
 static struct root {
 	uint8_t *der;
@@ -39,6 +40,8 @@ void trust_add(const char *pem, bool is_hosts)
 			*APPEND(roots, root_count) = root;
 		else
 			free(root.der);
+		if (!is_hosts && !parsed)
+			tell_user("a certificate in a --ca-bundle is damaged, so it is left out");
 		X509_free(parsed);
 	}
 	ERR_clear_error();

@@ -210,6 +210,8 @@ def test_files_are_read_as_people_save_them(box: Box) -> None:
         check_equal(world.keys(), [SECRET] * 3)
         for text, cause in ("", "empty"), ("one line\nand another", "several lines"), ("k\0e\0y\0", "UTF-16"):
             box.run(option + str(box.write("key", text)), "true").complains(125, "KEY", cause)
+        damaged = box.write("damaged.pem", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n")
+        world.shell(f"{SEND} $URL", world.secret, "--ca-bundle", damaged).complains(0, "damaged")
         box.run(option + "missing", "true").complains(125, "missing", "No such file")
 
 
