@@ -13,7 +13,9 @@
 static void hide(struct options *o, const char *directory)
 {
 	exit_on_error();
-	*APPEND(o->grants, o->grant_count) = (struct grant_option){ VIEW_HIDE, directory };
+	const char *path = snapshot_file_to_hide(directory);
+	if (path)
+		*APPEND(o->grants, o->grant_count) = (struct grant_option){ VIEW_HIDE, path };
 }
 
 void snapshots_open(struct options *o, struct sandbox *sandbox)

@@ -14,6 +14,7 @@
 #include "host/client/client.h"
 #include "host/error.h"
 #include "host/file.h"
+#include "host/path.h"
 
 #define FILE_NAME "snapshot"
 
@@ -88,6 +89,16 @@ struct snapshot_file *snapshot_file_open(const char *directory)
 	error_set("\"%s\" holds no snapshot: its " FILE_NAME " is not a regular file", directory);
 	free(file);
 	return NULL;
+}
+
+const char *snapshot_file_to_hide(const char *directory)
+{
+	AUTO_DIR entries = opendir(directory);
+	for (const struct dirent *entry; (entry = directory_next(entries));)
+		if (strcmp(entry->d_name, FILE_NAME) != 0)
+			return path_has_entry(directory, FILE_NAME) ? text_of("%s/" FILE_NAME, directory)
+								    : NULL;
+	return directory;
 }
 
 int snapshot_file_send(int connection, enum message_type type, const struct snapshot_file *file)

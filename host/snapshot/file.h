@@ -19,6 +19,10 @@ int snapshot_file_commit(const struct snapshot_file *draft);
 
 struct snapshot_file *snapshot_file_open(const char *directory);
 
+/* What a guest is not to see: the directory or, if that holds other files too, only the snapshot. NULL, with
+ * no error, if there is none. */
+const char *snapshot_file_to_hide(const char *directory);
+
 /* A restore reads all of the data only if the file may have been damaged: if it has been written to or copied
  * since it was last known to be whole, or the host has been restarted. This notes that it is whole, in the
  * nanoseconds of its modification time. */

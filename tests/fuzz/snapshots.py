@@ -1,4 +1,4 @@
-"""Fuzzes the loader of snapshots, in its jail: python3 -m tests.fuzz.snapshots [--build DIR] [--seconds N].
+"""Fuzzes the loader of snapshots, in its jail: python3 -m tests.fuzz.snapshots [--asan] [--seconds N].
 
 It saves a guest test at a random moment, changes some fields of the records, mends the checksums, and restores that.
 The restore may fail or run, but the sentry must not crash or hang. Each finding is kept in the build directory."""
@@ -18,7 +18,7 @@ from tests.box import Failure, Process, Word, executables, run_process
 
 PAGE, MASK, MAGIC_BYTES = 4096, 2**64 - 1, 16
 EDGES = [0, 1, 2, 63, 64, 65, 255, 4095, 4096, 65535, 2**31 - 1, 2**31, 2**32 - 1, 2**47, 2**63 - 1, 2**63, MASK]
-CRASHED = re.compile(r"internal error|please report|Sanitizer|runtime error")
+CRASHED = re.compile(r"internal error|please report|ERROR: AddressSanitizer|runtime error")
 TRIES_PER_SEED = 20
 
 
@@ -117,13 +117,16 @@ def findings(sentry_run: Sequence[Word], directory: Path, chance: random.Random,
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path("build"), help="such as build/asan")
+    parser.add_argument("--build", type=Path, default=Path("build"), help=argparse.SUPPRESS)
+    parser.add_argument("--asan", action="store_true", help="use the sentry that scripts/test --asan has built")
     parser.add_argument("--seconds", type=float, default=60)
     arguments = parser.parse_args()
     build, deadline, chance = arguments.build.resolve(), time.monotonic() + arguments.seconds, random.Random()
     tests = [(program, line.split()[0]) for program in executables(build, "guest")
              for line in run_process([program, "--list"]).stdout.splitlines()]
-    sentry_run: list[Word] = [build / "sentry-run", "--no-cwd", "-u", "0", "--ro", build / "tests"]
+    sanitised: list[Word] = [build / "asan/tests/sanitised/sentry-audited", "--jail", "landlock"]
+    sentry_run: list[Word] = sanitised if arguments.asan else [build / "sentry-run"]
+    sentry_run += ["--no-cwd", "-u", "0", "--ro", build / "tests"]
     found = tried = 0
     while time.monotonic() < deadline:
         with tempfile.TemporaryDirectory(prefix="sentry-test-") as top:

@@ -182,6 +182,9 @@ def test_the_files_are_private_and_hidden_from_the_guest(box: Box) -> None:
     for name, mode in ("saved", 0o700), ("saved/snapshot", 0o600):
         check_equal(stat.S_IMODE((box.work / name).stat().st_mode), mode)
     box.run("--restore", "saved").expect("0\n")
+    box.write("other", "seen\n")
+    box.run("--snapshot", ".", "sh", "-c", "cat other; read x; cat other snapshot 2>/dev/null; true").expect("seen\n")
+    box.run("--restore", ".").expect("seen\n")
 
 
 def test_a_save_that_is_killed_or_fails_leaves_the_old_snapshot(box: Box) -> None:
