@@ -93,11 +93,11 @@ struct snapshot_file *snapshot_file_open(const char *directory)
 
 const char *snapshot_file_to_hide(const char *directory)
 {
+	const char *file = text_of("%s/" FILE_NAME, directory);
 	AUTO_DIR entries = opendir(directory);
 	for (const struct dirent *entry; (entry = directory_next(entries));)
 		if (strcmp(entry->d_name, FILE_NAME) != 0)
-			return path_has_entry(directory, FILE_NAME) ? text_of("%s/" FILE_NAME, directory)
-								    : NULL;
+			return path_mode(file, 0) ? file : NULL;
 	return directory;
 }
 
