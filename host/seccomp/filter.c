@@ -18,12 +18,25 @@ static void check(int result, const char *what)
 		error_set("linux.seccomp: cannot compile %s: %m", what);
 }
 
+/* The guest kernel may have calls that are newer than libseccomp's own table. Returns -1 for a name that
+ * x86-64 lacks. */
+static int number_of(const char *name)
+{
+	int known = seccomp_syscall_resolve_name(name);
+	if (known >= 0)
+		return known;
+	for (int number = 0; number < SYSCALL_COUNT; number++)
+		if (syscall_table[number].name && !strcmp(syscall_table[number].name, name))
+			return number;
+	return -1;
+}
+
 /* Returns the highest number among its calls. */
 static int add_rule(scmp_filter_ctx filter, const struct rule *rule, uint32_t default_action)
 {
 	int highest = 0;
 	for (const char **name = field_strings(rule->json, "names"); *name; name++) {
-		int number = seccomp_syscall_resolve_name(*name);
+		int number = number_of(*name);
 		highest = MAX(highest, number);
 		/* Profiles name the calls of every architecture. */
 		if (number < 0 || rule->action == default_action)
