@@ -183,10 +183,12 @@ void terminal_start(struct task *t)
 {
 	for (int fd = 0; fd < 3; fd++) {
 		struct file *f = fd_table_peek(t->files, fd);
-		if (f && file_tty(f) && !t->process->tty) {
+		if (!f || !file_tty(f))
+			continue;
+		if (!t->process->tty) /* a session's leader has taken it by opening it */
 			give_to_session(file_tty(f), t->process);
-			pid_replace(&file_tty(f)->callers_group, t->process->group);
-		}
+		pid_replace(&file_tty(f)->callers_group, t->process->group);
+		return;
 	}
 }
 
