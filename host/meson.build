@@ -125,6 +125,7 @@ jansson = dependency('jansson', version: '>= 2.13', static: not sanitised)
 host_dependencies = [
   threads,
   jansson,
+  cc.find_library('m'),
   dependency('libseccomp', static: not sanitised),
   # For --show-changes. Only xdiff is taken from libgit2, and only its archive has that.
   cc.find_library('git2', static: true, has_headers: 'git2/sys/alloc.h'),

@@ -86,16 +86,36 @@ static const char *directory_of(const struct cgroup *cgroup, const char *file)
 	return NULL;
 }
 
+static bool write_setting(const struct cgroup *cgroup, const struct setting *s)
+{
+	const char *directory = directory_of(cgroup, s->file);
+	bool written = directory && cgroup_write(directory, s->file, s->value);
+	return written || (s->optional && errno == ENOENT);
+}
+
+static int refuse_setting(const struct setting *s)
+{
+	return error_set("cannot set the cgroup's %s to %s: %m", s->file, s->value);
+}
+
+/* Settings that are refused for their order are tried again, for as long as others succeed. */
 int cgroup_limit(const struct cgroup *cgroup, const json_t *resources)
 {
-	const struct setting *settings = resources_settings(resources, cgroup->unified);
+	struct setting *settings = resources_settings(resources, cgroup->unified);
 	if (!settings || systemd_scope_weigh(cgroup->scope, settings))
 		return -1;
-	for (const struct setting *s = settings; s->file; s++) {
-		const char *directory = directory_of(cgroup, s->file);
-		bool written = directory && cgroup_write(directory, s->file, s->value);
-		if (!written && !(s->optional && errno == ENOENT))
-			return error_set("cannot set the cgroup's %s to %s: %m", s->file, s->value);
+	while (settings->file) {
+		struct setting *s = settings, *refused_end = settings;
+		for (; s->file; s++) {
+			if (write_setting(cgroup, s))
+				continue;
+			if (errno != EINVAL || !s->depends_on_others)
+				return refuse_setting(s);
+			*refused_end++ = *s;
+		}
+		if (refused_end == s)
+			return refuse_setting(settings);
+		refused_end->file = NULL;
 	}
 	return 0;
 }
@@ -111,6 +131,43 @@ static int64_t figure(const struct cgroup *cgroup, const char *in_version_1, con
 	struct file_text file = host_file_text(directory, name);
 	const char *at = strstr(file.text, label);
 	return at ? strtol(at + strlen(label), NULL, 10) : 0;
+}
+
+void cgroup_complete_bandwidth(const struct cgroup *cgroup, json_t *resources)
+{
+	json_t *cpu = field_object(resources, "cpu");
+	int64_t quota = field_number(cpu, "quota"), period = field_number(cpu, "period");
+	if (!quota && !period)
+		return;
+	if (!quota)
+		quota = figure(cgroup, "cpu.cfs_quota_us", "cpu.max", "");
+	if (!period)
+		period = figure(cgroup, "cpu.cfs_period_us", "cpu.max", cgroup->unified ? " " : "");
+	json_object_set_new(cpu, "quota", json_integer(quota));
+	json_object_set_new(cpu, "period", json_integer(period));
+}
+
+/* A cgroup that is yet to be made would be frozen by those above it, too. */
+bool cgroup_is_frozen(const struct cgroup *cgroup)
+{
+	const char *file = cgroup->unified ? "cgroup.freeze" : "freezer.self_freezing";
+	const char *directory = directory_of(cgroup, file);
+	for (; directory && strlen(directory) > strlen(CGROUP_ROOT); directory = path_parent(directory))
+		if (*host_file_text(directory, file).text == '1')
+			return true;
+	return false;
+}
+
+int cgroup_thaw(const struct cgroup *cgroup)
+{
+	if (!cgroup_is_frozen(cgroup))
+		return 0;
+	const char *file = cgroup->unified ? "cgroup.freeze" : "freezer.state";
+	const char *directory = directory_of(cgroup, file);
+	cgroup_write(directory, file, cgroup->unified ? "0" : "THAWED");
+	if (cgroup_is_frozen(cgroup))
+		return error_set("a cgroup above %s is frozen; thaw that first", directory);
+	return 0;
 }
 
 int64_t cgroup_oom_kills(const struct cgroup *cgroup)

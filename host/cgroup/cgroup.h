@@ -42,6 +42,13 @@ bool cgroup_join(const struct cgroup_directory *directory, pid_t pid);
 /* Sets limits, which have the form of an OCI configuration's linux.resources. */
 int cgroup_limit(const struct cgroup *cgroup, const struct json_t *resources);
 
+/* If the limits have only one of a CPU quota and its period, adds the cgroup's present value of the other. */
+void cgroup_complete_bandwidth(const struct cgroup *cgroup, struct json_t *resources);
+
+/* Whether the host's freezer holds it, or one above it. Thawing fails in the second case. */
+bool cgroup_is_frozen(const struct cgroup *cgroup);
+int cgroup_thaw(const struct cgroup *cgroup);
+
 /* Each is 0 where the host does not say, or there is no limit. */
 struct cgroup_figures {
 	int64_t cpu_ns, memory_bytes, memory_peak_bytes, memory_limit_bytes, oom_kills;

@@ -50,6 +50,10 @@ struct cgroup *container_cgroup_plan(const json_t *config, const char *id, bool 
 	}
 	if (place(cgroup, *path ? path : id))
 		return NULL;
+	if (cgroup_is_frozen(cgroup)) {
+		error_set("the container's cgroup is frozen; thaw it, or name another");
+		return NULL;
+	}
 	/* Limits that cannot be set are refused before anything is made. */
 	return resources_settings(field_object(config, "linux.resources"), cgroup->unified) ? cgroup : NULL;
 }

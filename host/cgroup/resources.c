@@ -1,6 +1,8 @@
 /* Names the file and the value of each limit, in cgroup version 1 and in version 2. */
 #include "host/cgroup/resources.h"
 
+#include <math.h>
+
 #include "host/error.h"
 
 /* The guest's tasks are counted by the sentry. The host's limit is a second line, with room for the threads
@@ -55,9 +57,26 @@ static void add_memory(struct settings *s)
 		add(s, "memory.swappiness", amount(s, field_number(s->resources, "memory.swappiness")));
 }
 
-static const char *weight(int64_t value, int64_t least, int64_t most)
+static const char *io_weight(int64_t share)
 {
-	return text_of("%ld", 1 + (MIN(MAX(value, least), most) - least) * (WEIGHT_MAX - 1) / (most - least));
+	int64_t above_least = MIN(MAX(share, IO_WEIGHT_MIN), IO_WEIGHT_MAX) - IO_WEIGHT_MIN;
+	return text_of("%ld", 1 + above_least * (WEIGHT_MAX - 1) / (IO_WEIGHT_MAX - IO_WEIGHT_MIN));
+}
+
+/* The curve of runc and crun. It takes the least, the default and the most shares (2, 1024 and 262144) to the
+ * least, the default and the most weight (1, 100 and 10000). */
+static const char *cpu_weight(int64_t shares)
+{
+	double bits = log2((double)MIN(MAX(shares, SHARES_MIN), SHARES_MAX));
+	return text_of("%ld", (int64_t)ceil(pow(10, (bits - 1) * (bits + 126) / 612)));
+}
+
+/* For a setting whose 0 is the default: it is written too, to undo another value. */
+static void add_if_given(struct settings *s, const char *key, const char *file)
+{
+	int64_t value = field_number(s->resources, key);
+	if (field(s->resources, key))
+		add(s, file, text_of("%ld", value))->optional = !value;
 }
 
 static void add_cpu(struct settings *s)
@@ -65,18 +84,23 @@ static void add_cpu(struct settings *s)
 	const json_t *cpu = field_object(s->resources, "cpu");
 	int64_t shares = field_number(cpu, "shares"), quota = field_number(cpu, "quota"),
 		period = field_number(cpu, "period");
+	size_t first = s->count;
 	if (!s->unified) {
 		add_amount(s, "cpu.shares", "cpu.shares", NULL);
 		add_amount(s, "cpu.period", "cpu.cfs_period_us", NULL);
 		add_amount(s, "cpu.quota", "cpu.cfs_quota_us", NULL);
 	}
 	if (s->unified && shares)
-		add(s, "cpu.weight", weight(shares, SHARES_MIN, SHARES_MAX));
+		add(s, "cpu.weight", cpu_weight(shares));
 	if (s->unified && (quota || period))
 		add(s, "cpu.max",
 		    period ? text_of("%s %ld", amount(s, quota ?: -1), period) : amount(s, quota));
-	add_amount(s, "cpu.burst", "cpu.cfs_burst_us", "cpu.max.burst");
-	add_amount(s, "cpu.idle", "cpu.idle", "cpu.idle");
+	add_if_given(s, "cpu.burst", s->unified ? "cpu.max.burst" : "cpu.cfs_burst_us");
+	add_if_given(s, "cpu.idle", "cpu.idle");
+	/* Linux checks each against the others' present values: a period against the quota, a quota against
+	 * the burst, and a weight against cpu.idle. */
+	for (size_t i = first; i < s->count; i++)
+		s->list[i].depends_on_others = true;
 	if (field_set(cpu, "cpus"))
 		add(s, "cpuset.cpus", field_string(cpu, "cpus"));
 	if (field_set(cpu, "mems"))
@@ -96,7 +120,7 @@ static void add_io(struct settings *s)
 	int64_t share = field_number(s->resources, "blockIO.weight");
 	if (share)
 		add(s, s->unified ? "io.weight" : "blkio.bfq.weight",
-		    s->unified ? weight(share, IO_WEIGHT_MIN, IO_WEIGHT_MAX) : amount(s, share));
+		    s->unified ? io_weight(share) : amount(s, share));
 	for (size_t i = 0; i < ARRAY_SIZE(throttles); i++) {
 		field_for_each(limit, s->resources, throttles[i].key) {
 			const char *device = text_of("%ld:%ld", field_number(limit, "major"),

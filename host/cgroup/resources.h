@@ -6,7 +6,8 @@
 struct setting {
 	const char *file; /* NULL ends a list */
 	const char *value;
-	bool optional; /* a host may lack the file, and the limit still hold */
+	bool optional;		/* a host may lack the file, and the limit still hold */
+	bool depends_on_others; /* Linux may refuse it until a later setting has been written */
 };
 
 /* For cgroup version 2, or else 1. As under runc, a number that is 0 asks for nothing. Returns NULL for

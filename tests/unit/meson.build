@@ -6,6 +6,7 @@ endif
 
 foreach unit : [
   'allowlist',
+  'cgroup_resources',
   'egress',
   'escapes',
   'guard',
