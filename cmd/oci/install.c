@@ -47,8 +47,9 @@ static char *for_containerd(const char *program, const char *path, const char *o
 {
 	const char *lines = bare(old), *quoted = json_line(json_lossy(program));
 	bool empty = !lines[strspn(lines, "\n")];
-	if (!empty && !strstr(lines, "\nversion=2\n") && !strstr(lines, "\nversion=3\n"))
-		fatal("%s has no \"version = 2\" or 3; \"containerd config dump\" gives it in that form",
+	bool split_cri = strstr(lines, "\nversion=3\n") || strstr(lines, "\nversion=4\n");
+	if (!empty && !split_cri && !strstr(lines, "\nversion=2\n"))
+		fatal("%s has no \"version = 2\", 3 or 4; \"containerd config dump\" gives it in that form",
 		      path);
 	if (strstr(lines, ".runtimes." RUNTIME_NAME "]") || strstr(lines, ".runtimes." RUNTIME_NAME "=")) {
 		if (!strstr(lines, bare(text_of("BinaryName=%s", quoted))))
@@ -56,7 +57,7 @@ static char *for_containerd(const char *program, const char *path, const char *o
 		return text_of("%s", old);
 	}
 	const char *runtimes = text_of("plugins.\"io.containerd.%s\".containerd.runtimes",
-				       strstr(lines, "\nversion=3\n") ? "cri.v1.runtime" : "grpc.v1.cri");
+				       split_cri ? "cri.v1.runtime" : "grpc.v1.cri");
 	char *text = text_of("%s%s\n", old, empty ? "version = 2\n" : "");
 	if (!strstr(lines, "runtimes")) /* naming one runtime drops containerd's default */
 		text = text_of("%s[%s.runc]\n" SHIM_TYPE "\n", text, runtimes);
