@@ -38,7 +38,7 @@ static void start_host_sockets(struct server *s)
 
 static void start_for_engine(struct server *s)
 {
-	if (!s->sandbox->mirrors_ports)
+	if (!s->sandbox->mirrors_ports && !s->sandbox->network.published_count)
 		return;
 	s->net->mirrored = true;
 	s->mirror = (struct broker){ s->net, .interface = s->net->loopback,
@@ -68,6 +68,24 @@ int network_start(struct server *s)
 		return start_broker(s, &sandbox->network);
 	start_for_engine(s);
 	return 0;
+}
+
+int network_open_listener(struct task *t, const struct passed_listener *listener)
+{
+	struct socket_address address = {
+		sizeof address.in, .in = { AF_INET, htobe16(listener->port), { htobe32(INADDR_LOOPBACK) } }
+	};
+	if (listener->family == AF_INET6)
+		address = (struct socket_address){ sizeof address.in6,
+						   .in6 = { AF_INET6, htobe16(listener->port),
+							    .sin6_addr = IN6ADDR_LOOPBACK_INIT } };
+	struct caller *root = &t->container->init->caller; /* the port may be a privileged one */
+	AUTO(file) f = NULL;
+	int err = socket_create(root, t->ns.net, listener->family, SOCK_STREAM, 0, 0, &f);
+	err = err ?: socket_bind(root, socket_of(f), &address);
+	err = err ?: socket_listen(root, socket_of(f), SOMAXCONN);
+	int result = err ?: fd_table_install_at(&t->caller, t->files, listener->number, f, false);
+	return MIN(result, 0);
 }
 
 static struct host_interface *find_interface(const struct server *s, uint32_t index)

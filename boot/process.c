@@ -46,6 +46,11 @@ void process_end(struct client *client, struct message last_word)
 static int on_found(struct process_watcher *watcher, struct task *t)
 {
 	struct client *client = client_of(watcher);
+	for (size_t i = 0; i < client->spec.listener_count; i++) {
+		int err = network_open_listener(t, &client->spec.listeners[i]);
+		if (err)
+			return err;
+	}
 	if (client->wants_reply)
 		client_send(client, &(struct message){ MESSAGE_REPLY, .result = client->stub_ancestor });
 	while (client->container && !client->started)

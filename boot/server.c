@@ -90,6 +90,7 @@ static void dismiss(struct client *client)
 	process_forget(client);
 	deferred_cancel(&client->work);
 	host_close(client->watch.fd);
+	containers_collect(client->server->deferred.kernel);
 	kfree(client);
 }
 

@@ -165,6 +165,7 @@ int guest_file_copy_in(struct caller *c, struct file *f, int fd);
 /* network.c */
 request_handler handle_interface, handle_detach, handle_relay_dns;
 int network_start(struct server *s);
+int network_open_listener(struct task *t, const struct passed_listener *listener);
 
 /* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
 void network_flush(struct server *s);

@@ -44,6 +44,7 @@ static void forget_request(struct saving *saving)
 	timer_stop(&saving->timer);
 	deferred_cancel(&saving->work);
 	host_close(saving->fd);
+	task_put(saving->container->init);
 	*saving = (struct saving){ 0 };
 }
 
@@ -132,6 +133,7 @@ struct message handle_save(struct client *client, struct message *request)
 	if (!request->has_fd || client->saving.container || (waits && creator != client))
 		return reply_unless(request->has_fd ? -EINVAL : -EMFILE, "save the sandbox");
 	request->has_fd = false;
+	task_get(creator->container->init); /* so that the container is not freed, should it end */
 	client->saving = (struct saving){ creator->container,
 					  *wanted,
 					  request->fd,

@@ -111,6 +111,7 @@ sentry_oci_sources = files(
   'oci/console.c',
   'oci/create.c',
   'oci/describe.c',
+  'oci/descriptors.c',
   'oci/exec.c',
   'oci/hooks.c',
   'oci/inspect.c',

@@ -50,6 +50,10 @@ bool space_pool_ready(const struct space_pool *pool);
 /* Empties it for good. Keeps the kernel lock. */
 void space_pool_close(struct space_pool *pool);
 
+/* Lets go of a closed pool, which is freed with the last of its spaces. Accepts NULL. Keeps the kernel lock.
+ */
+void space_pool_put(struct space_pool *pool);
+
 /* What a new space is for. Those with the same key, if it is not 0, will ask for much the same mappings. */
 struct space_use {
 	uint64_t key;

@@ -9,8 +9,10 @@
 enum { POOL_MAX = 12 };
 
 struct space_pool {
+	size_t refs; /* its container's, and one for each of its spaces */
 	struct platform *platform;
-	struct space *zygote; /* its new spaces are forks of this one */
+	struct space *zygote; /* its new spaces are forks of this one; NULL once it is closed and idle */
+	size_t forks_under_way;
 	struct list spaces;
 	size_t count; /* includes the spaces that are yet to be wiped */
 	struct timer trim;
@@ -40,7 +42,16 @@ struct space_pool *space_pool_new(struct platform *p)
 {
 	struct space_pool *pool = kalloc(sizeof *pool);
 	if (pool)
-		*pool = (struct space_pool){ .platform = p, .zygote = p->zygote, .trim.fire = trim_pool };
+		*pool = (struct space_pool){
+			.refs = 1, .platform = p, .zygote = p->zygote, .trim.fire = trim_pool
+		};
+	return pool;
+}
+
+static struct space_pool *space_pool_get(struct space_pool *pool)
+{
+	if (pool)
+		pool->refs++;
 	return pool;
 }
 
@@ -68,6 +79,7 @@ static void space_free(struct space *s)
 		UNLOCKED(host_close(s->socket));
 	arena_give_back(&s->platform->arena, s->requests_slot);
 	buffer_free(&s->warm.mappings);
+	space_pool_put(s->pool);
 	kfree(s);
 }
 
@@ -159,7 +171,7 @@ int space_fork(struct space *parent, struct space **out)
 	struct space *s = space_alloc(parent->platform);
 	if (!s)
 		return -EAGAIN;
-	s->pool = parent->pool;
+	s->pool = space_pool_get(parent->pool);
 	int err = fork_into(parent, s);
 	if (err)
 		space_discard(s); /* a stub that fails its first request dies by itself */
@@ -200,6 +212,15 @@ static struct space *choose_space(const struct space_pool *pool, struct space_us
 	return list_first(&pool->spaces, struct space, link);
 }
 
+static void drop_zygote_if_unused(struct space_pool *pool)
+{
+	if (!pool->closed || pool->forks_under_way)
+		return;
+	if (pool->zygote != pool->platform->zygote)
+		space_discard(pool->zygote);
+	pool->zygote = NULL;
+}
+
 int space_new(struct space_pool *pool, struct space_use use, struct space **out)
 {
 	platform_recycle(pool->platform);
@@ -216,10 +237,15 @@ int space_new(struct space_pool *pool, struct space_use use, struct space **out)
 		space_discard(s);
 	}
 	pool->underfilled = false;
+	if (pool->closed)
+		return -EAGAIN;
+	pool->forks_under_way++;
 	int err = space_fork(pool->zygote, out);
+	pool->forks_under_way--;
+	drop_zygote_if_unused(pool);
 	if (err)
 		return err;
-	(*out)->pool = pool;
+	(*out)->pool = space_pool_get(pool);
 	warm_assign(*out, use.key);
 	return 0;
 }
@@ -234,9 +260,11 @@ pid_t space_pool_zygote(struct space_pool *pool, bool own)
 	return (own ? space_fork(pool->platform->zygote, &pool->zygote) : 0) ?: pool->zygote->pid;
 }
 
-/* A zygote of its own is killed but not freed: a task that is dying may be asking it for a space. */
+/* A zygote of its own is killed now, and freed once no dying task is asking it for a space. */
 void space_pool_close(struct space_pool *pool)
 {
+	if (pool->closed)
+		return;
 	for (struct space *s; (s = list_first(&pool->spaces, struct space, link));) {
 		list_remove(&s->link);
 		space_discard(s);
@@ -245,6 +273,13 @@ void space_pool_close(struct space_pool *pool)
 	timer_stop(&pool->trim);
 	if (pool->zygote != pool->platform->zygote)
 		space_kill(pool->zygote);
+	drop_zygote_if_unused(pool);
+}
+
+void space_pool_put(struct space_pool *pool)
+{
+	if (pool && !--pool->refs)
+		kfree(pool);
 }
 
 void space_set_owner(struct space *s, void (*died)(void *owner), void *owner)

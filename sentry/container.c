@@ -129,7 +129,7 @@ void container_signal_command(struct container *c, uint64_t command, int signo)
 			signal_process(t->process, signo);
 }
 
-/* The container itself stays, since its init is the last parent of whatever is still dying. */
+/* The container itself stays for now, since its init is the last parent of whatever is still dying. */
 void container_end(struct container *c)
 {
 	cred_put(steal(c->last_cred));
@@ -139,6 +139,39 @@ void container_end(struct container *c)
 		space_pool_close(c->pool);
 	if (c->init)
 		namespaces_put(&c->init->ns);
+	c->ended = true;
+}
+
+/* The namespace that it lives in holds only hidden inits, which leave no orphans, so it needs no reaper. */
+static void free_init(struct task *init)
+{
+	struct process *p = init->process;
+	struct pid_ns *home = pid_home(p->pid);
+	if (home->reaper == p)
+		home->reaper = NULL;
+	process_reap(p);
+	task_put(init);
+}
+
+static bool is_unused(const struct container *c)
+{
+	enum { IDLE_INIT_REFS = 2 }; /* the container's, and its pid's */
+	if (!c->init)
+		return c->ended;
+	return c->ended && c->tasks.used == 1 && c->init->refs == IDLE_INIT_REFS;
+}
+
+void containers_collect(struct kernel *k)
+{
+	list_for_each_safe(c, &k->containers, struct container, link) {
+		if (!is_unused(c))
+			continue;
+		list_remove(&c->link);
+		if (c->init)
+			free_init(c->init);
+		space_pool_put(c->pool);
+		kfree(c);
+	}
 }
 
 static int set_credentials(struct task *t, const struct process_spec *spec)
@@ -295,7 +328,7 @@ static int find_file(struct task *t, const char *path, const struct process_spec
 static int try_command(struct task *t, const struct process_spec *spec,
 		       int (*attempt)(struct task *t, const char *path, const struct process_spec *spec))
 {
-	const char *command = spec->argv[0];
+	const char *command = spec->program ?: spec->argv[0];
 	if (strchr(command, '/') || !*command)
 		return attempt(t, command, spec);
 	int verdict = -ENOENT;

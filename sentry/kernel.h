@@ -109,7 +109,7 @@ struct container {
 	cpu_set_t cpus;	      /* its cpuset, among the kernel's */
 	struct buffer filter;
 	struct run_record *record; /* or NULL: see syscalls/recorder.h */
-	bool paused;
+	bool paused, ended;
 	bool has_streams; /* its first process has taken its descriptors */
 	bool git_failed;  /* as it does when it finds no repository */
 	struct wait_queue resumed;
@@ -163,6 +163,9 @@ void container_signal_command(struct container *c, uint64_t command, int signo);
 
 /* Kills its processes, and lets go of what they would have needed. No other may be started. */
 void container_end(struct container *c);
+
+/* Frees each container that has ended, and of whose tasks nothing is left. */
+void containers_collect(struct kernel *k);
 
 /* One iteration of the event loop. Callbacks from other threads end it with loop_wake(). */
 void kernel_run_once(struct kernel *k);

@@ -22,7 +22,7 @@ struct arguments {
 	bool tty, no_new_privs;
 
 	const char *resources, *memory, *memory_swap, *memory_reservation, *cpu_quota, *cpu_period,
-		*cpu_share, *cpuset_cpus, *cpuset_mems, *blkio_weight, *pids_limit;
+		*cpu_share, *cpu_burst, *cpu_idle, *cpuset_cpus, *cpuset_mems, *blkio_weight, *pids_limit;
 };
 
 typedef int command_main(const struct arguments *a);

@@ -16,7 +16,7 @@ static void refuse_unsupported(const json_t *config)
 	static const char *const keys[] = {
 		"linux.uidMappings",	   "linux.gidMappings",		 "linux.mountLabel",
 		"linux.intelRdt",	   "linux.netDevices",		 "linux.memoryPolicy",
-		"linux.personality.flags", "linux.seccomp.listenerPath", "hooks.createContainer",
+		"linux.personality.flags", "linux.seccomp.listenerPath",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(config, keys[i]))

@@ -1,11 +1,10 @@
-/* Chooses the descriptors that a container's process inherits, and makes its terminal. */
+/* Chooses the standard streams of a container's process, and makes its terminal. */
 #include "cmd/oci/console.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -65,38 +64,4 @@ int console_choose_streams(const struct arguments *a, const json_t *process, boo
 		stdio[i] = (struct host_stdio){ fd, fcntl(fd, F_GETFL), .console = terminal && isatty(fd) };
 	}
 	return slave;
-}
-
-/* A directory would lead the sentry out of its jail; and a guest makes no socket call on a host's socket. */
-static const char *unfit_kind(int fd)
-{
-	struct stat status;
-	struct sockaddr_storage peer;
-	if (fcntl(fd, F_GETFD) || fstat(fd, &status)) /* this program's own are closed on exec */
-		return "not open";
-	if (S_ISDIR(status.st_mode) || fcntl(fd, F_GETFL) & O_PATH)
-		return "a directory or a bare path, which is not supported; mount it";
-	if (S_ISSOCK(status.st_mode) &&
-	    getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof peer }))
-		return "a socket with no peer, which is not supported; publish a port";
-	return S_ISBLK(status.st_mode) ? "a host device, which is not supported" : NULL;
-}
-
-struct passed_fd *console_find_preserved(const struct arguments *a, size_t *count)
-{
-	int64_t wanted = argument_number("--preserve-fds", a->preserve_fds ?: "0", false);
-	struct passed_fd *list = NULL;
-	*count = 0;
-	for (int fd = STDERR_FILENO + 1; fd - STDERR_FILENO <= wanted; fd++) {
-		if (unfit_kind(fd))
-			fatal("--preserve-fds: descriptor %d is %s", fd, unfit_kind(fd));
-		*APPEND(list, *count) = (struct passed_fd){ fd, { fd, fcntl(fd, F_GETFL) } };
-	}
-	return list;
-}
-
-void console_close_preserved(const struct process_spec *process)
-{
-	for (size_t i = 0; i < process->passed_count; i++)
-		close(process->passed[i].host.fd);
 }

@@ -1,4 +1,4 @@
-/* The descriptors of a process that is to be started. */
+/* The standard streams of a process that is to be started. */
 #pragma once
 
 #include "cmd/oci/arguments.h"
@@ -9,9 +9,3 @@
  * to. Returns that terminal's slave, or -1. */
 int console_choose_streams(const struct arguments *a, const json_t *process, bool detached,
 			   struct host_stdio stdio[3]);
-
-/* Those of --preserve-fds. Fails unless each is a file, or a stream that a guest can read or write. */
-struct passed_fd *console_find_preserved(const struct arguments *a, size_t *count);
-
-/* Once the sentry has them. */
-void console_close_preserved(const struct process_spec *process);

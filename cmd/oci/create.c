@@ -6,6 +6,7 @@
 #include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
+#include "cmd/oci/descriptors.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/lifecycle.h"
 #include "cmd/oci/proxy.h"
@@ -19,7 +20,7 @@
 #include "host/snapshot/file.h"
 #include "hostfilter/host.h"
 
-enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250 };
+enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250, SENTRY_EXIT_SECONDS = 3 };
 
 struct creation {
 	struct bundle bundle;
@@ -53,6 +54,8 @@ static void claim(const struct arguments *a, struct creation *c)
 	struct bundle *b = &c->bundle;
 	struct record *r = &c->record, first;
 	bool joins = sandbox_find(a->root, b, &first);
+	if (b->process.listener_count && (joins || c->snapshot))
+		fatal("a listening socket is not supported for a container that joins a pod, or is restored");
 	*r = record_claim(a->root, *a->operands.list);
 	r->bundle = b->path;
 	r->rootfs = b->sources.list->path;
@@ -93,12 +96,13 @@ static _Noreturn void be_proxy(struct creation *c)
 	enter_network(c->bundle.namespace_paths[SHARED_NET]);
 	proxy_settle(&c->proxy);
 	if (c->control >= 0)
-		c->proxy.launcher = sandbox_start(&c->record, c->host_sockets, c->control, c->channel,
-						  c->proxy.connection);
+		c->proxy.launcher = sandbox_start(&c->record, &c->bundle.process, c->host_sockets, c->control,
+						  c->channel, c->proxy.connection);
 	else
 		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
 			     0);
 	close(c->control);
+	descriptors_close_listeners(&c->bundle.process);
 	/* If the creator dies, all of this goes with it. */
 	if (c->proxy.launcher < 0 || message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
@@ -120,6 +124,7 @@ static void start_proxy(struct creation *c)
 	if (!pid)
 		be_proxy(c);
 	close(c->control);
+	descriptors_close_listeners(&c->bundle.process);
 	c->record.proxy = host_process_of(pid);
 	record_save(&c->record);
 
@@ -163,21 +168,26 @@ static int64_t request_creation(const struct creation *c)
 	struct message request = { MESSAGE_CREATE,
 				   .control = { c->record.id, b->container, b->process, b->limits } };
 	snapshot_file_send(c->proxy.connection, MESSAGE_RESTORE, c->snapshot);
-	return sentry_call(c->proxy.connection, request,
-			   text_of("%s %s", c->snapshot ? "restore" : "create", c->record.id));
+	exit_on_error();
+	struct message answer = client_exchange(c->proxy.connection, request);
+	if (answer.type == MESSAGE_REPLY && answer.result >= 0)
+		return answer.result;
+	if (client_heard_status(&answer)) { /* the connection closes just before the sentry is gone */
+		host_process_await(c->record.sentry, SENTRY_EXIT_SECONDS);
+		container_need_sentry(&c->record);
+	}
+	fatal("cannot %s %s: %s", c->snapshot ? "restore" : "create", c->record.id,
+	      client_explain(&answer, &b->process));
 }
 
 static void create(const struct arguments *a, struct creation *c, bool detached)
 {
 	struct record *r = &c->record;
 	struct process_spec *process = &c->bundle.process;
-	size_t preserved_count;
-	struct passed_fd *preserved = console_find_preserved(a, &preserved_count);
 	c->host_sockets = a->host_sockets;
 	bundle_read(a->bundle, &c->bundle);
+	descriptors_find(a, descriptors_activate(process), process);
 	claim(a, c);
-	process->passed = preserved;
-	process->passed_count = preserved_count;
 	c->proxy = (struct proxy){
 		.terminal = console_choose_streams(a, field(r->config, "process"), detached, process->stdio),
 		.detached = detached || a->console_socket,
@@ -188,17 +198,17 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	const json_t *resources = field_object(c->bundle.config, "linux.resources");
 	cgroup_limit(r->cgroup, resources);
 	exit_on_error();
+	const char *fault = hooks_run(r, "prestart", "creating") ?: hooks_run(r, "createRuntime", "creating");
+	if (fault)
+		fatal("%s", fault);
 	staging_mount(r, &c->bundle.sources);
 	oci_report_hand_over(c->proxy.report, c->proxy.connection);
 	place_stubs(c, request_creation(c));
 	if (field_set(resources, "cpu.cpus"))
 		container_update(r, resources, (struct guest_limits){ 0 });
-	console_close_preserved(process);
+	descriptors_close_passed(process);
 	close(c->proxy.connection);
 	close(c->proxy.terminal);
-	const char *fault = hooks_run(r, "prestart", "creating") ?: hooks_run(r, "createRuntime", "creating");
-	if (fault)
-		fatal("%s", fault);
 
 	/* The record is whole before the proxy process is told to outlive this process. */
 	r->creator = (struct host_process){ 0 };

@@ -4,6 +4,7 @@
 #include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
+#include "cmd/oci/descriptors.h"
 #include "cmd/oci/process.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/request.h"
@@ -65,7 +66,9 @@ int command_exec(const struct arguments *a)
 	struct message request = { MESSAGE_EXEC, .control.id = r.id };
 	struct process_spec *spec = &request.control.process;
 	process_read(process, spec);
-	spec->passed = console_find_preserved(a, &spec->passed_count);
+	descriptors_find(a, 0, spec);
+	if (spec->listener_count)
+		fatal("a listening socket is not supported for exec; pass it to create or run");
 	struct proxy proxy = {
 		.terminal = console_choose_streams(a, process, a->detach, spec->stdio),
 		.connection = container_connect(&r),
@@ -75,7 +78,7 @@ int command_exec(const struct arguments *a)
 	if (!a->detach)
 		proxy_hold_signals();
 	sentry_call(proxy.connection, request, text_of("exec in %s", r.id));
-	console_close_preserved(spec);
+	descriptors_close_passed(spec);
 
 	pid_t pid = proxy_fork();
 	if (!pid) {

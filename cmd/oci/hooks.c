@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "cmd/fatal.h"
@@ -11,7 +13,8 @@
 #include "cmd/oci/request.h"
 #include "host/file.h"
 
-static const char *const kinds[] = { "prestart", "createRuntime", "startContainer", "poststart", "poststop" };
+static const char *const kinds[] = { "prestart",       "createRuntime", "createContainer",
+				     "startContainer", "poststart",	"poststop" };
 
 struct hook {
 	const char *path, **argv, **envp;
@@ -39,16 +42,15 @@ void hooks_check(const json_t *config)
 static const char *run_in_guest(const struct record *r, const json_t *hook, const char *state)
 {
 	struct hook h = read_hook(hook);
-	json_t *process = must_have(json_deep_copy(field(r->config, "process"))),
-	       *args = json_pack("[s]", h.path);
-	for (const char **arg = h.argv; *arg && *++arg;)
-		json_array_append_new(args, json_string(*arg));
-	json_object_set_new(process, "args", args);
+	json_t *process = must_have(json_deep_copy(field(r->config, "process")));
+	json_object_set(process, "args", *h.argv ? field(hook, "args") : json_pack("[s]", h.path));
 	if (*h.envp)
 		json_object_set(process, "env", field(hook, "env"));
 	struct message request = { MESSAGE_EXEC, .control.id = r->id };
 	struct process_spec *spec = &request.control.process;
 	process_read(process, spec);
+	if (strcmp(*spec->argv, h.path) != 0)
+		spec->program = h.path;
 	AUTO_FD in = memory_file(state, strlen(state));
 	AUTO_FD out = memory_file("", 0);
 	exit_on_error();
@@ -87,6 +89,22 @@ const char *hooks_run(const struct record *r, const char *kind, const char *stat
 	}
 	exit_on_error();
 	return NULL;
+}
+
+/* The IPC and UTS namespaces are new ones, so that what a hook means for the container's spares the host's.
+ */
+void hooks_run_in_container(const struct record *r)
+{
+	if (!field_set(r->config, "hooks.createContainer"))
+		return;
+	AUTO_FD network = open(text_of("/proc/%d/ns/net", r->proxy.pid), O_RDONLY | O_CLOEXEC);
+	if (network < 0 || setns(network, CLONE_NEWNET) ||
+	    unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) ||
+	    mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) || chdir(r->rootfs))
+		fatal("cannot make the namespaces of the createContainer hooks: %m");
+	const char *fault = hooks_run(r, "createContainer", "creating");
+	if (fault)
+		fatal("%s", fault);
 }
 
 json_t *hooks_kind_names(void)

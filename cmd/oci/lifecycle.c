@@ -41,20 +41,29 @@ void container_begin(const struct record *r)
 }
 
 /* It does not wait, since the sandbox may be stuck. */
-static void request_kill(const struct record *r)
+static void request_kill(const struct record *r, int signo, bool all)
 {
 	int connection = client_connect(record_sandbox_path(r, ""), MSG_DONTWAIT);
-	struct message request = { MESSAGE_KILL, .control = { r->id, .signal = SIGKILL, .all = true } };
+	struct message request = { MESSAGE_KILL, .control = { r->id, .signal = signo, .all = all } };
 	exit_on_error();
 	message_send(connection, &request, MSG_DONTWAIT);
 	close(connection);
 }
 
+/* In cgroup version 1 not even SIGKILL ends a frozen process. */
+static void thaw(const struct record *r)
+{
+	if (host_process_lives(r->proxy))
+		cgroup_thaw(r->cgroup);
+	exit_on_error();
+}
+
 void container_destroy(const struct record *r)
 {
+	thaw(r);
 	/* The proxy process gets a moment to end as it would after `kill`, and so to write its report. */
 	if (!r->creator.pid && container_takes_requests(r) && host_process_lives(r->proxy)) {
-		request_kill(r);
+		request_kill(r, SIGKILL, true);
 		host_process_await(r->proxy, EXIT_GRACE_SECONDS);
 	}
 	if (!host_process_end(r->proxy) || (record_is_first(r) && !host_process_end(r->sentry)))
@@ -120,6 +129,12 @@ int command_kill(const struct arguments *a)
 		signal_proxy(&r, signo, a->all);
 		return 0;
 	}
+	if (host_process_lives(r.proxy) && container_is_frozen(&r)) {
+		request_kill(&r, signo, a->all);
+		if (signo == SIGKILL)
+			thaw(&r);
+		return 0;
+	}
 	struct message request = { MESSAGE_KILL, .control = { r.id, .signal = signo, .all = a->all } };
 	struct message answer = client_exchange(container_connect(&r), request);
 	bool stopped = client_heard_status(&answer);
@@ -134,6 +149,11 @@ int command_kill(const struct arguments *a)
 static int pause_or_resume(const struct arguments *a, enum message_type type)
 {
 	struct record r = record_load(a->root, *a->operands.list);
+	if (type == MESSAGE_RESUME && cgroup_is_frozen(r.cgroup)) {
+		thaw(&r);
+		if (container_status(&r) != STATUS_PAUSED)
+			return 0;
+	}
 	container_request(&r, (struct message){ type }, a->command->name);
 	return 0;
 }
@@ -158,11 +178,13 @@ static json_t *resources_from_flags(const struct arguments *a)
 	json_t *memory = json_pack("{so* so* so*}", "limit", number_from("--memory", a->memory, true), "swap",
 				   number_from("--memory-swap", a->memory_swap, true), "reservation",
 				   number_from("--memory-reservation", a->memory_reservation, true));
-	json_t *cpu =
-		json_pack("{so* so* so* ss* ss*}", "quota", number_from("--cpu-quota", a->cpu_quota, false),
-			  "period", number_from("--cpu-period", a->cpu_period, false), "shares",
-			  number_from("--cpu-share", a->cpu_share, false), "cpus", a->cpuset_cpus, "mems",
-			  a->cpuset_mems);
+	json_t *cpu = json_pack("{so* so* so* so* so* ss* ss*}", "quota",
+				number_from("--cpu-quota", a->cpu_quota, false), "period",
+				number_from("--cpu-period", a->cpu_period, false), "shares",
+				number_from("--cpu-share", a->cpu_share, false), "burst",
+				number_from("--cpu-burst", a->cpu_burst, false), "idle",
+				number_from("--cpu-idle", a->cpu_idle, false), "cpus", a->cpuset_cpus, "mems",
+				a->cpuset_mems);
 	return json_pack("{so so s{so*} s{so*}}", "memory", memory, "cpu", cpu, "pids", "limit",
 			 number_from("--pids-limit", a->pids_limit, false), "blockIO", "weight",
 			 number_from("--blkio-weight", a->blkio_weight, false));
@@ -172,10 +194,13 @@ int command_update(const struct arguments *a)
 {
 	struct record r = record_load(a->root, *a->operands.list);
 	json_t *resources = a->resources ? json_read(a->resources) : resources_from_flags(a);
+	cgroup_complete_bandwidth(r.cgroup, resources);
 	struct guest_limits limits = bundle_guest_limits(resources);
 	exit_on_error();
 	if (container_status(&r) == STATUS_STOPPED)
 		fatal("cannot update %s: container not running", r.id);
+	if (container_is_frozen(&r))
+		fatal("cannot update %s: its cgroup, or its pod's, is frozen", r.id);
 	cgroup_limit(r.cgroup, resources);
 	exit_on_error();
 	container_update(&r, resources, limits);

@@ -5,8 +5,19 @@
 #include "host/file.h"
 #include "host/proc.h"
 
+bool container_is_frozen(const struct record *r)
+{
+	struct record first;
+	if (cgroup_is_frozen(r->cgroup))
+		return true;
+	return !record_is_first(r) && record_find(r->root, r->sandbox, &first) &&
+	       cgroup_is_frozen(first.cgroup);
+}
+
 int container_connect(const struct record *r)
 {
+	if (container_is_frozen(r))
+		fatal("the container %s is paused: its cgroup, or its pod's, is frozen", r->id);
 	if (!container_takes_requests(r))
 		fatal("another version of sentry-oci has started %s; use that version, or delete it and "
 		      "create it anew",
@@ -31,12 +42,24 @@ int64_t container_request(const struct record *r, struct message request, const 
 	return sentry_call(connection, request, text_of("%s %s", verb, r->id));
 }
 
+void container_need_sentry(const struct record *r)
+{
+	if (host_process_lives(r->sentry))
+		return;
+	if (cgroup_oom_kills(r->cgroup))
+		fatal("cannot create %s: the sentry was killed for lack of memory; raise the memory limit",
+		      r->id);
+	fatal("cannot create %s: the sentry died; unless it was killed, please report it", r->id);
+}
+
 enum status container_status(const struct record *r)
 {
 	if (r->creator.pid)
 		return host_process_lives(r->creator) ? STATUS_CREATING : STATUS_STOPPED;
 	if (!host_process_lives(r->proxy))
 		return STATUS_STOPPED;
+	if (container_is_frozen(r))
+		return STATUS_PAUSED;
 	if (!container_takes_requests(r))
 		return STATUS_RUNNING;
 	AUTO_FD connection = container_connect(r);

@@ -11,6 +11,9 @@ static inline bool container_takes_requests(const struct record *r)
 	return r->protocol == PROTOCOL_VERSION;
 }
 
+/* Whether somebody has frozen its cgroup, or its sentry's, on the host. No request would be answered then. */
+bool container_is_frozen(const struct record *r);
+
 int container_connect(const struct record *r);
 /* As client_call. It sends nothing if an error has been recorded. */
 int64_t sentry_call(int connection, struct message request, const char *action);
@@ -18,6 +21,9 @@ int64_t sentry_call(int connection, struct message request, const char *action);
 /* Sends a request on a connection of its own, and returns the result. `verb` is for the message of an error.
  */
 int64_t container_request(const struct record *r, struct message request, const char *verb);
+
+/* For `create`: if the sentry has died, fails with the likely cause. */
+void container_need_sentry(const struct record *r);
 
 enum status container_status(const struct record *r);
 

@@ -83,7 +83,8 @@ static void explain_end(const struct sandbox *sandbox, const struct outcome *out
 		message_send(sandbox->ready, &end, MSG_DONTWAIT);
 }
 
-pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int channel, int spare)
+pid_t sandbox_start(const struct record *r, const struct process_spec *first, struct words host_sockets,
+		    int control, int channel, int spare)
 {
 	pid_t parent = getpid(), launcher = fork();
 	if (launcher)
@@ -112,9 +113,13 @@ pid_t sandbox_start(const struct record *r, struct words host_sockets, int contr
 		/* The real limits are the cgroup's and the host's. */
 		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
 	};
-	if (sandbox.mirrors_ports)
-		sandbox.network.published =
-			must_have(calloc(PUBLISHED_PORTS_MAX, sizeof(struct published_port)));
+	struct network_grants *network = &sandbox.network;
+	if (sandbox.mirrors_ports || first->listener_count)
+		network->published = must_have(
+			calloc(MAX(PUBLISHED_PORTS_MAX, first->listener_count), sizeof *network->published));
+	for (size_t i = 0; i < first->listener_count; i++)
+		network->published[network->published_count++] =
+			publish_inherited(first->listeners[i].number, first->listeners[i].port);
 	struct outcome outcome = { 0 };
 	launcher_run(&sandbox, boot, &outcome);
 	explain_end(&sandbox, &outcome);

@@ -10,5 +10,7 @@
 bool sandbox_find(const char *root, struct bundle *b, struct record *out);
 
 /* Forks the launcher, which dies with the caller and reads `control`. It answers on `channel` with the
- * sentry's pid, or with what failed. `spare` is a descriptor that it is not to keep. */
-pid_t sandbox_start(const struct record *r, struct words host_sockets, int control, int channel, int spare);
+ * sentry's pid, or with what failed. `spare` is a descriptor that it is not to keep. It accepts for the
+ * listeners of the `first` process. */
+pid_t sandbox_start(const struct record *r, const struct process_spec *first, struct words host_sockets,
+		    int control, int channel, int spare);

@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 
 #include "cmd/fatal.h"
+#include "cmd/oci/hooks.h"
+#include "cmd/oci/request.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
 
@@ -51,6 +53,7 @@ static int prepare(const struct source *source, const char *point)
 /* There is no way back from another mount namespace to the same root and directory, so a child goes. */
 static _Noreturn void mount_in_jail(const struct record *r, const struct sources *sources)
 {
+	hooks_run_in_container(r);
 	const char *directory = directory_of(r);
 	int *trees = must_have(calloc(sources->count, sizeof *trees));
 	if (mkdir(directory, 0700))
@@ -61,7 +64,8 @@ static _Noreturn void mount_in_jail(const struct record *r, const struct sources
 	/* Once the staging area itself is read-only, the sentry cannot lay a trap there for a later
 	 * container. */
 	int sentry = HOST(pidfd_open, (long)r->sentry.pid, 0L);
-	if (!host_process_lives(r->sentry) || setns(sentry, CLONE_NEWNS) ||
+	container_need_sentry(r);
+	if (setns(sentry, CLONE_NEWNS) ||
 	    mount_setattr(AT_FDCWD, JAILED_STAGING, 0, &(struct mount_attr){ MOUNT_ATTR_RDONLY },
 			  sizeof(struct mount_attr)))
 		fatal("cannot enter the jail of %s: %m", r->sandbox);

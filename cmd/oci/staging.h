@@ -9,7 +9,7 @@
 /* A copy of the source's tree that is mounted nowhere. */
 int staging_copy_tree(const struct source *source);
 
-/* Mounts each source at STAGING/ID/NAME. */
+/* Runs the createContainer hooks, and then mounts each source at STAGING/ID/NAME. */
 void staging_mount(const struct record *r, const struct sources *sources);
 
 /* Removing the mount points takes the mounts with them. */

@@ -30,6 +30,14 @@ static void container_fields(struct codec *c, void *object)
 	CODEC_ARRAY(c, 11, container->filter, container->filter_length, NULL);
 }
 
+static void listener_fields(struct codec *c, void *object)
+{
+	struct passed_listener *listener = object;
+	CODEC_VALUE(c, 1, listener->number);
+	CODEC_VALUE(c, 2, listener->family);
+	CODEC_VALUE(c, 3, listener->port);
+}
+
 static void process_fields(struct codec *c, void *object)
 {
 	struct process_spec *process = object;
@@ -54,6 +62,8 @@ static void process_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 19, process->oom_score_adj);
 	codec_flag(c, 20, &process->no_new_privs);
 	CODEC_VALUE(c, 21, process->command);
+	codec_string(c, 22, &process->program);
+	CODEC_ARRAY(c, 23, process->listeners, process->listener_count, listener_fields);
 }
 
 static void guest_file_fields(struct codec *c, void *object)

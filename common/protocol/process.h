@@ -25,6 +25,13 @@ struct passed_fd {
 	struct host_stdio host;
 };
 
+/* A TCP socket that listens on the guest's loopback. It gets the connections of a host's socket that has the
+ * same port, which the launcher accepts. */
+struct passed_listener {
+	int number; /* in the guest */
+	uint16_t family, port;
+};
+
 struct capability_sets {
 	uint64_t bounding, effective, permitted, inheritable, ambient;
 };
@@ -53,6 +60,9 @@ struct process_spec {
 	uint32_t rlimits_given; /* a bit for each */
 	int oom_score_adj;
 	bool no_new_privs;
+	const char *program; /* if not NULL, it is run in place of argv[0] */
+	struct passed_listener *listeners;
+	size_t listener_count;
 
 	/* Each of these travels in a MESSAGE_PASS. */
 	struct host_stdio stdio[3];

@@ -12,6 +12,7 @@
 struct published_port {
 	struct endpoint host;
 	uint16_t guest_port;
+	bool awaits_guest; /* its clients stay in the host's queue until the guest listens */
 	struct watch listener;
 	struct launcher *launcher;
 };

@@ -74,13 +74,25 @@ int publish_listen(struct network_grants *grants)
 	return 0;
 }
 
+struct published_port publish_inherited(int fd, uint16_t guest_port)
+{
+	return (struct published_port){ .guest_port = guest_port,
+					.awaits_guest = true,
+					.listener = { fd, on_client } };
+}
+
 /* Publishes a port on the loopback of the launcher's network namespace, for good, if it mirrors ports. */
 int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
 {
 	struct network_grants *grants = &l->sandbox->network;
-	if (!l->sandbox->mirrors_ports || grants->published_count == PUBLISHED_PORTS_MAX)
-		return -EPERM;
 	uint16_t port = request->stream.guest_port;
+	for (size_t i = 0; i < grants->published_count; i++)
+		if (grants->published[i].awaits_guest && grants->published[i].guest_port == port) {
+			grants->published[i].awaits_guest = false;
+			publish_resume(l);
+		}
+	if (!l->sandbox->mirrors_ports || grants->published_count >= PUBLISHED_PORTS_MAX)
+		return -EPERM;
 	struct ip_socket_address address = endpoint_to_host((struct endpoint){ ip_loopback(AF_INET), port });
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || bind(fd, &address.in, address.size) || listen(fd, SOMAXCONN)) {
@@ -98,7 +110,8 @@ void publish_resume(struct launcher *l)
 	const struct network_grants *grants = &l->sandbox->network;
 	for (size_t i = 0; i < grants->published_count; i++) {
 		grants->published[i].launcher = l;
-		watch_arm(&grants->published[i].listener, POLLIN);
+		if (!grants->published[i].awaits_guest)
+			watch_arm(&grants->published[i].listener, POLLIN);
 	}
 }
 

@@ -8,6 +8,9 @@ enum { PUBLISHED_PORTS_MAX = 1024 };
 /* Listens on each, and prints the ports that the host picked. */
 int publish_listen(struct network_grants *grants);
 
+/* For a TCP socket that listens already, and does not block. */
+struct published_port publish_inherited(int fd, uint16_t guest_port);
+
 /* Starts accepting, or goes on with it. */
 void publish_resume(struct launcher *l);
 void publish_stop(struct launcher *l);

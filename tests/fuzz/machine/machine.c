@@ -179,7 +179,7 @@ static void free_container(struct container *c)
 	task_put(c->init);
 	if (c->record)
 		madvise(record, sizeof *record, MADV_DONTNEED);
-	space_pool_free(c->pool);
+	space_pool_put(c->pool);
 	list_remove(&c->link);
 	kfree(c);
 }

@@ -87,7 +87,7 @@ void space_pool_close(struct space_pool *pool)
 {
 }
 
-void space_pool_free(struct space_pool *pool)
+void space_pool_put(struct space_pool *pool)
 {
 	free(pool);
 }

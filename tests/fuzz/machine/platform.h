@@ -11,4 +11,3 @@ bool platform_exhausted(void);
 
 bool context_awaits_errand(const struct context *c);
 void context_give_errand(struct context *c, struct errand errand);
-void space_pool_free(struct space_pool *pool);
