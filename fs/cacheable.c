@@ -76,13 +76,11 @@ uint16_t inode_change_index(struct inode *inode)
 
 void inode_count_mapping(struct inode *inode, bool may_write, int delta)
 {
-	if (!inode->shared_maps)
-		inode->maps_host = inode_follows_host(inode);
 	inode->shared_maps += delta;
-	inode->writable_maps += may_write ? delta : 0;
-	inode->fs->vfs->shared_host_maps += inode->maps_host ? delta : 0;
-	if (inode->maps_host)
-		changes_note(CHANGES_HOST);
-	if (may_write)
-		inode_end_answers(inode);
+	if (!may_write)
+		return;
+	inode->writable_maps += delta;
+	if (inode->fs->host_changes && !inode->fs->in_memory)
+		inode->fs->vfs->shared_host_maps += delta;
+	inode_note_change(inode);
 }

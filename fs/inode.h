@@ -42,7 +42,6 @@ struct inode {
 
 	int writers; /* files open for writing or, if negative, processes that run it */
 	int shared_maps, writable_maps;
-	bool maps_host;	       /* its shared mappings are of a file that the host may change */
 	uint16_t change_index; /* or 0: see fs/cacheable.h */
 	uint32_t flags, seals;
 	bool linkable;	     /* made by O_TMPFILE without O_EXCL */

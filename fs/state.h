@@ -36,7 +36,7 @@ struct vfs {
 	struct list unsettled;	   /* of struct host_node: see fs/host/untrusted.h */
 	uint64_t guard_generation; /* see host_guards_changed */
 	size_t added_marks;
-	long shared_host_maps; /* of files that the host may change */
+	long shared_host_maps; /* writable ones, of files under --rw */
 	bool guest_looks_up;   /* see vfs_set_guest_running */
 	struct git_user git_user;
 	struct trust_covers trust;

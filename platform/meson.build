@@ -1,6 +1,6 @@
 # The stub has no libc, so it is built with flags of its own.
 stub_files = files('stub/library.c', 'stub/library_files.c', 'stub/library_lookups.c', 'stub/library_task.c',
-  'stub/start_x86_64.c', 'stub/x86_64.S')
+  'stub/fast_path.c', 'stub/library_x86_64.c', 'stub/start_x86_64.c', 'stub/x86_64.S')
 stub = custom_target('sentry-stub',
   input: stub_files,
   output: 'sentry-stub',
@@ -35,5 +35,6 @@ kernel_sources += files(
   'seccomp/spin_policy.c',
   'slot_x86_64.c',
   'space.c',
+  'stub/fast_path.c',
   'warm.c',
 )

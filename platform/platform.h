@@ -123,6 +123,7 @@ struct trap {
 		int signo, code;
 		uint64_t addr, trap_number, error_code;
 	} fault;
+	bool by_signal; /* the syscall cost one, which rewriting its code would save */
 };
 
 /* A stopped thread whose floating-point state is as after exec. */

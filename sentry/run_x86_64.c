@@ -46,7 +46,7 @@ static void answer_fault(struct task *t, const struct fault *fault)
 
 static void run_guest(struct task *t)
 {
-	struct trap trap;
+	struct trap trap = { 0 };
 	t->regs.orig_rax = -1;
 	bool watched = watchpoints_enabled(&t->tracee.watchpoints);
 	if (watched && !watchpoints_before_step(t))
@@ -70,7 +70,7 @@ static void run_guest(struct task *t)
 	cache_collect(t, &trap);
 	switch (trap.kind) {
 	case TRAP_SYSCALL:
-		if (!context_in_fast_path(t->context))
+		if (trap.by_signal)
 			mm_note_trap(t, t->regs.rip);
 		answer_syscall(t);
 		break;

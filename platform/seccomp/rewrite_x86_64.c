@@ -137,23 +137,15 @@ static size_t argument_length(const uint8_t *at)
  * number and the call. */
 static size_t store_length(const uint8_t *at)
 {
-	enum { BY_RBX = 3, WITH_BYTE = 0x40, WITH_WORD = 0x80, MODE_AND_BASE = 0xc7 };
+	enum { BY_RDX = 2, BY_RBX = 3 };
 	if (MATCHES(at, 0x66, REX_W, 0x0f, 0x6e) && at[4] >= 0xc0) /* movq to a vector register */
 		return 5;
 	if (MATCHES(at, 0x66, 0x0f, 0x6c) && at[3] >= 0xc0) /* punpcklqdq */
 		return 4;
 	if (!MATCHES(at, REX_W, 0x89) && !MATCHES(at, 0x0f, 0x11)) /* mov, movups */
 		return 0;
-	switch (at[2] & MODE_AND_BASE) {
-	case BY_RBX:
-		return 3;
-	case BY_RBX | WITH_BYTE:
-		return 4;
-	case BY_RBX | WITH_WORD:
-		return 7;
-	default:
-		return 0;
-	}
+	static const uint8_t lengths[] = { 3, 4, 7, 0 }; /* by the size of the displacement */
+	return (at[2] & 7) == BY_RDX || (at[2] & 7) == BY_RBX ? lengths[at[2] >> 6] : 0;
 }
 
 static bool only_arguments(const uint8_t *at, const uint8_t *site)

@@ -32,6 +32,7 @@
 #define MAILBOX_PAYLOAD_ADDR 16
 #define MAILBOX_ZEROES 24
 #define MAILBOX_WOKE 64
+#define MAILBOX_TRAP_RETURN 72
 #define MAILBOX_FRAME 128
 #define MAILBOX_FS_BASE 136
 #define MAILBOX_GS_BASE 144
@@ -52,7 +53,8 @@ struct mailbox {
 	uint8_t stop_spinning; /* the thread should stop spinning */
 	uint8_t framed; /* its registers are in a frame, and go back in `resume`; or it took the fast path */
 	uint8_t trap_on_exit; /* it must trap as it leaves the fast path */
-	uint16_t number, payload_size;
+	uint16_t number : 15, by_signal : 1;
+	uint16_t payload_size;
 	union {
 		uint64_t args[6];
 		struct {
@@ -63,6 +65,11 @@ struct mailbox {
 	uint64_t ip;
 
 	_Atomic uint8_t woke; /* from the doorbell */
+
+	/* The stub's own: how a call that came by a signal, and was sent down the fast path, is to return. */
+	struct {
+		uint64_t flags, ip, sp;
+	} trap_return;
 
 	_Alignas(64) uint64_t frame; /* the address of the context that the host saved */
 	uint64_t fs_base, gs_base;
@@ -78,6 +85,7 @@ static_assert(offsetof(struct mailbox, result) == MAILBOX_RESULT, "");
 static_assert(offsetof(struct mailbox, payload_addr) == MAILBOX_PAYLOAD_ADDR, "");
 static_assert(offsetof(struct mailbox, zeroes) == MAILBOX_ZEROES, "");
 static_assert(offsetof(struct mailbox, woke) == MAILBOX_WOKE, "");
+static_assert(offsetof(struct mailbox, trap_return) == MAILBOX_TRAP_RETURN, "");
 static_assert(offsetof(struct mailbox, frame) == MAILBOX_FRAME, "");
 static_assert(offsetof(struct mailbox, fs_base) == MAILBOX_FS_BASE, "");
 static_assert(offsetof(struct mailbox, gs_base) == MAILBOX_GS_BASE, "");

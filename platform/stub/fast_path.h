@@ -15,24 +15,7 @@ struct fast_call {
 	uint8_t detail : 4, second_detail : 4, output : 4;
 };
 
-#define PLAIN(name, ...) [__NR_##name] = { .posted = true, __VA_ARGS__ },
-#define POINTING(name, n, ...) PLAIN(name, .pointing = true, .argument = (n), __VA_ARGS__)
-#define SIZED(name, n) POINTING(name, n, .sized = true)
-#define LOOKUP(name, n, a, b, out) \
-	POINTING(name, n, CACHED, .lookup = true, .detail = (a), .second_detail = (b), .output = (out))
-#define CACHED .cached = true
-#define UNPOSTED(name) [__NR_##name] = { CACHED },
-
-static const struct fast_call fast_calls[FAST_PATH_CALLS] = {
-#include "platform/stub/fast_path.def"
-};
-
-#undef PLAIN
-#undef POINTING
-#undef SIZED
-#undef LOOKUP
-#undef CACHED
-#undef UNPOSTED
+extern const struct fast_call fast_calls[FAST_PATH_CALLS];
 
 /* The arguments beside its path on which a lookup's answer depends. */
 static inline uint64_t lookup_details(struct fast_call call, const uint64_t args[6])

@@ -42,7 +42,8 @@ int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cach
 	mailbox->payload_size = size;
 	for (size_t i = 0; i < ARRAY_SIZE(call->args); i++)
 		mailbox->args[i] = call->args[i];
-	mailbox->ip = call->ip;
+	mailbox->by_signal = call->ip == (uintptr_t)stub_trap_return;
+	mailbox->ip = mailbox->by_signal ? mailbox->trap_return.ip : call->ip;
 	mailbox->framed = false;
 	return STUB_POSTED;
 }

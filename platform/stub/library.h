@@ -18,12 +18,20 @@ struct stub_call {
 
 extern const volatile struct stub_shared stub_shared;
 
+/* Places in x86_64.S. */
+extern const char stub_fast_path[], stub_trap_return[], stub_trap_return_end[];
+
 /* In x86_64.S. Each returns false if the guest's memory faulted. */
 bool stub_copy(void *to, const void *from, size_t size);
 bool stub_zero(void *to, size_t size);
 
 /* Answers the call, or puts it in the mailbox. Returns STUB_ANSWERED, STUB_POSTED or STUB_DECLINED. */
 int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cache *cache);
+
+/* For the handler of signals. Returns true if it has changed the frame so that the thread takes its call down
+ * the fast path. That is closed to it unless `gs_offset`, the distance of the GS base from its slot, is 0. */
+bool stub_route_trap(int signo, const siginfo_t *info, struct abi_ucontext *frame, struct mailbox *mailbox,
+		     uint64_t gs_offset);
 
 /* Each returns the call's result, or UNANSWERED. `path` is a copy of the first `size` bytes of the path. */
 int64_t stub_answer_task(struct stub_cache *cache, const struct stub_call *call);

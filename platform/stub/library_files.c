@@ -22,23 +22,40 @@ int64_t stub_stat_fd(struct stub_cache *cache, int fd, uint64_t to, bool extende
 	return copied ? 0 : UNANSWERED;
 }
 
-static int64_t read_at(struct stub_cache *cache, struct lent_fd *lent, const struct stub_call *call,
-		       uint64_t pos, bool advances)
+static int64_t read_pieces(struct stub_cache *cache, struct lent_fd *lent, const struct iovec *pieces,
+			   size_t count, uint64_t pos, bool advances)
 {
 	const struct cached_file *file = record_of(cache, lent);
-	uint64_t to = call->args[1], wanted = call->args[2], skipped = pos - file->start;
+	uint64_t wanted = 0, skipped = pos - file->start;
+	for (size_t i = 0; i < count; i++) {
+		if (!is_guest_range(cache, (uintptr_t)pieces[i].iov_base, pieces[i].iov_len))
+			return UNANSWERED;
+		wanted += pieces[i].iov_len;
+	}
 	if (file->is_directory || !wanted || pos < file->start || skipped > file->size)
 		return UNANSWERED;
 	uint64_t size = MIN(wanted, file->size - skipped);
-	if ((size < wanted && !file->at_end) || !is_guest_range(cache, to, wanted))
+	if ((size < wanted && !file->at_end) || !validity_holds(&file->validity))
 		return UNANSWERED;
-	if (!validity_holds(&file->validity) || !stub_copy((void *)to, file->bytes + skipped, size))
-		return UNANSWERED;
+	for (uint64_t done = 0, step; done < size; done += step, pieces++) {
+		step = MIN(pieces->iov_len, size - done);
+		if (!stub_copy(pieces->iov_base, file->bytes + skipped + done, step))
+			return UNANSWERED;
+	}
 	uint64_t next = advances ? pos + size : lent->pos;
 	if (!log_append(cache, (struct log_entry){ LOG_READ, lent->fd, { next, size, pos + wanted } }))
 		return UNANSWERED;
 	lent->pos = next;
 	return (int64_t)size;
+}
+
+/* musl's stdio reads into two pieces. */
+static int64_t read_vector(struct stub_cache *cache, struct lent_fd *lent, uint64_t addr, uint64_t count)
+{
+	struct iovec pieces[2];
+	if (count > ARRAY_SIZE(pieces) || !copy_from_guest(cache, pieces, addr, count * sizeof *pieces))
+		return UNANSWERED;
+	return read_pieces(cache, lent, pieces, count, lent->pos, true);
 }
 
 static int64_t seek(struct stub_cache *cache, struct lent_fd *lent, int64_t offset, int whence)
@@ -98,11 +115,14 @@ int64_t stub_answer_file(struct stub_cache *cache, const struct stub_call *call)
 	struct lent_fd *lent = lent_find(cache, (int)args[0]);
 	if (!lent)
 		return UNANSWERED;
+	const struct iovec buffer = { (void *)args[1], args[2] };
 	switch (call->number) {
 	case __NR_read:
-		return read_at(cache, lent, call, lent->pos, true);
+		return read_pieces(cache, lent, &buffer, 1, lent->pos, true);
+	case __NR_readv:
+		return read_vector(cache, lent, args[1], args[2]);
 	case __NR_pread64:
-		return read_at(cache, lent, call, args[3], false);
+		return read_pieces(cache, lent, &buffer, 1, args[3], false);
 	case __NR_lseek:
 		return seek(cache, lent, (int64_t)args[1], (int)args[2]);
 	case __NR_fstat:

@@ -70,7 +70,8 @@ image:
 /* Guest threads. Rewritten code comes here with a syscall's registers, and in %rcx the address after its
  * syscall instruction. Like that instruction this keeps all but %rax, %rcx and %r11; unlike it, not the
  * flags. Signals are not blocked. The GS base is the slot, unless the fast path is closed to this thread. */
-fast_path:
+	.globl stub_fast_path
+stub_fast_path:
 	rdgsbase %r11
 	sub REQUESTS(SLOTS_BASE), %r11
 	shr $ARENA_BITS, %r11
@@ -197,6 +198,17 @@ leaving:
 trap_on_exit:
 	ud2
 
+/* A call that the handler has sent down the fast path returns by way of this, and so keeps the flags too. */
+	.globl stub_trap_return, stub_trap_return_end
+stub_trap_return:
+	lea MAILBOX(TRAP_RETURN)(%r11), %rsp
+	mov (%rsp), %r11
+	popfq
+	pop %rcx
+	pop %rsp
+	jmp *%rcx
+stub_trap_return_end:
+
 /* The handler of every trap, fault and kick: %edi is the signal, and %rsi and %rdx are its details and the
  * saved context, in the slot. */
 	.globl stub_trapped
@@ -207,13 +219,26 @@ stub_trapped:
 	lea image(%rip), %rbx
 	sub %rbx, %rax
 	cmp $STUB_LIBRARY - STUB_TEXT, %rax
-	jl post_frame
+	jl route
 	cmp $trap_on_exit - image, %rax
 	jl in_fast_path
-	jg post_frame
+	jg route
 	mov FRAME_RCX(%rdx), %rax /* the trap on exit is reported as a kick just after the call */
 	mov %rax, FRAME_RIP(%rdx)
 	movl $0, INFO_CODE(%rsi)
+route:
+	push %rdx
+	push %r11
+	lea SLOT_STACK_BYTES(%r11), %rcx
+	push %rcx /* to align the stack */
+	rdgsbase %r8
+	sub %r11, %r8
+	call stub_route_trap
+	pop %rcx
+	pop %r11
+	pop %rdx
+	test %al, %al
+	jnz sigreturn
 post_frame:
 	mov %rdx, MAILBOX(FRAME)(%r11)
 	rdfsbase %rax

@@ -148,11 +148,11 @@ struct validity validity_begin(uint16_t index, bool follows_names, bool follows_
 	return v;
 }
 
-void validity_extend(struct validity *v)
+void validity_extend(const struct task_cache *cache, struct validity *v, bool follows_host)
 {
 	v->lifetime = STARTUP_LIFETIME_CYCLES;
-	v->indexes[2] = CHANGES_NONE;
-	v->counts[2] = changes_count(CHANGES_NONE);
+	v->indexes[2] = follows_host ? cache->stretch_index : CHANGES_NONE;
+	v->counts[2] = changes_count(v->indexes[2]);
 }
 
 static void publish_identity(struct stub_cache *stub, const struct task *t)

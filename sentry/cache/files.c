@@ -49,8 +49,8 @@ uint32_t cache_describe(struct task_cache *cache, struct file *f, struct read_ah
 	bool system = inode_is_system_file(inode);
 	struct validity validity =
 		validity_begin(inode_change_index(inode), false, system || inode_follows_host(inode));
-	if (system && wanted.for_startup)
-		validity_extend(&validity);
+	if (wanted.for_startup)
+		validity_extend(cache, &validity, inode_follows_host(inode));
 	record->validity = validity;
 	record->has_attributes = wanted.attributes;
 	if (wanted.attributes)

@@ -44,6 +44,7 @@ struct task_cache {
 	uint64_t last_open_hash;
 	bool path_was_empty;	     /* in the latest lookup, which so concerned a descriptor */
 	struct directory_scan *scan; /* or NULL */
+	uint16_t stretch_index;	     /* of a count that rises as each stretch of its start ends */
 	struct startup *startup;     /* or NULL */
 };
 
@@ -67,8 +68,10 @@ void cache_close_files(struct task_cache *cache, uint64_t which);
 /* For an answer that is made now. `index` is that of its file's count of changes. */
 struct validity validity_begin(uint16_t index, bool follows_names, bool follows_host);
 
-/* Gives an answer about system files the time that a program may take to start, whatever the host does. */
-void validity_extend(struct validity *v);
+/* Gives an answer the time that a program may take to start, whatever is learnt of the host meanwhile. The
+ * task itself learns nothing until it next crosses, and an answer about a file that `follows_host` ends then.
+ */
+void validity_extend(const struct task_cache *cache, struct validity *v, bool follows_host);
 
 /* replay.c */
 void cache_replay(struct task_cache *cache, size_t count);

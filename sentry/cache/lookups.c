@@ -108,8 +108,8 @@ static bool add_answer(struct task_cache *cache, const struct outcome *o, struct
 		validity_begin(o->trace.index, true, o->trace.follows_host || o->trace.system_file);
 	validity.counts[0] = o->trace.count;
 	validity.counts[1] = o->names;
-	if (for_startup && !o->trace.follows_host)
-		validity_extend(&validity);
+	if (for_startup)
+		validity_extend(cache, &validity, o->trace.follows_host);
 	uint32_t *bucket = &cache->stub->buckets[o->hash % ANSWER_BUCKETS];
 	struct cached_answer *answer = (struct cached_answer *)(cache->stub->data + offset);
 	*answer =

@@ -5,7 +5,7 @@
 #include "sentry/cache/internal.h"
 #include "sentry/mm.h"
 
-enum { PROGRAMS_MAX = 64, CROSSINGS_MAX = 40, EARLY_RUNS = 4, RUNS_PER_RECORDING = 256 };
+enum { PROGRAMS_MAX = 64, CROSSINGS_MAX = 40, RUNS_PER_RECORDING = 256 };
 
 struct script *script_new(void)
 {
@@ -80,12 +80,10 @@ bool known_program_has_run(const struct known_program *p)
 	return p->runs;
 }
 
-/* An early recording may be of code that had yet to be rewritten, and a late one follows a change of habit.
- */
+/* A script can only get shorter, so it is recorded anew now and then. */
 bool known_program_needs_recording(const struct known_program *p)
 {
-	return !p->script || (p->script->is_early && p->runs <= EARLY_RUNS) ||
-	       p->runs % RUNS_PER_RECORDING == 0;
+	return !p->script || p->runs % RUNS_PER_RECORDING == 0;
 }
 
 static void trim_crossings(struct script *script)
@@ -179,7 +177,6 @@ static void defer_protection(struct recorder *r, const struct step *next)
 
 void recorder_add_call(struct recorder *r, struct step step, int file, bool by_loader, bool trapped)
 {
-	r->script->is_early |= trapped && (step.number == __NR_mmap || step.number == __NR_brk);
 	r->past_loader |= !by_loader || trapped;
 	if (!r->past_loader)
 		defer_protection(r, &step);

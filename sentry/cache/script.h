@@ -29,7 +29,6 @@ struct step {
 struct script {
 	int refs;
 	struct buffer steps, paths;
-	bool is_early; /* libc had yet to be rewritten when it was recorded */
 };
 
 struct script *script_new(void);

@@ -26,6 +26,8 @@ struct startup {
 	struct script *script; /* or this run follows one */
 	size_t first, next;    /* the present stretch begins at one step, and ends at the other */
 	struct buffer pending;
+	uint32_t names; /* the count when it began. If that has risen, the script is not to blame for a
+			   crossing. */
 };
 
 /* A cut may have shortened the script meanwhile, but its steps are still there. */
@@ -130,12 +132,13 @@ void startup_settle(struct task_cache *cache, int64_t number)
 	bool goes_on = all_done && !at_end && step_at(s, s->next)->kind == STEP_CROSSING &&
 		       step_at(s, s->next)->number == number;
 	cache->stub->step_count = 0;
+	changes_note(cache->stretch_index);
 	if (goes_on && changes_memory(number)) /* so that it shares a batch with the calls around it */
 		mm_defer(t->mm);
 	settle_pending(t, s, done);
 	if (goes_on)
 		return;
-	if (number >= 0)
+	if (number >= 0 && !cache->stale && s->names == changes_count(CHANGES_NAMES))
 		known_program_note_run(s->program, s->script, all_done && at_end ? SIZE_MAX : reached);
 	startup_end(cache);
 }
@@ -202,6 +205,7 @@ static void run_stretch(struct task_cache *cache)
 	struct task *t = cache->task;
 	int8_t files[SCRIPT_STEPS_MAX];
 	s->first = s->next;
+	s->names = changes_count(CHANGES_NAMES);
 	if (!cache->loan_count && cache->file_count > CACHED_FILES / 2) /* a program with many libraries */
 		cache_make_room(cache, CACHE_DATA_BYTES);
 	uint32_t steps = cache_reserve(cache, count_memory_steps(s) * sizeof(struct cached_step));
@@ -226,7 +230,7 @@ static bool has_memory_limits(const struct task *t)
 void startup_begin(struct task *t, struct known_program *p)
 {
 	const struct vma *loader = mm_find(t->mm, t->regs.ip);
-	struct task_cache *cache = loader && loader->copy && !has_memory_limits(t) ? cache_of(t) : NULL;
+	struct task_cache *cache = loader && !has_memory_limits(t) ? cache_of(t) : NULL;
 	struct startup *s = cache ? kalloc(sizeof *s) : NULL;
 	p->runs++;
 	if (!s)
@@ -245,6 +249,7 @@ void startup_begin(struct task *t, struct known_program *p)
 	}
 	s->script = p->script;
 	s->script->refs++;
+	cache->stretch_index = changes_new_index();
 	run_stretch(cache);
 }
 

@@ -9,6 +9,8 @@
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/uio.h>
 
 #include "tests/guest/files.h"
 #include "tests/guest/rounds.h"
@@ -247,6 +249,16 @@ TEST(bad_buffers_fail_and_move_nothing)
 	FAILS(syscall(SYS_rt_sigaction, SIGUSR1, NULL, bad_address, 8), EFAULT);
 }
 
+/* No compiler makes such code, so the sandbox leaves it to trap. */
+static long call_with_carry(long number, long first, bool *carry)
+{
+	__asm__ volatile("stc; syscall; setc %1"
+			 : "+a"(number), "=q"(*carry)
+			 : "D"(first)
+			 : "rcx", "r11", "cc");
+	return number;
+}
+
 static volatile sig_atomic_t handled;
 
 static void count_signal(int signo)
@@ -268,6 +280,30 @@ TEST(a_signal_meets_the_latest_action_and_mask)
 	OK(sigprocmask(SIG_UNBLOCK, &blocked, NULL));
 	EQUAL(handled, 2);
 	EQUAL(wait_for(child), 0);
+}
+
+TEST(a_call_that_traps_keeps_the_flags_while_signals_arrive)
+{
+	signal(SIGALRM, count_signal);
+	OK(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 100 }, { 0, 100 } }, NULL));
+	for (pid_t self = getpid(); handled < 500;) {
+		bool carry, other_carry;
+		EQUAL(call_with_carry(SYS_getpid, 0, &carry), self);
+		EQUAL(call_with_carry(SYS_close, -1, &other_carry), -EBADF);
+		CHECK(carry && other_carry);
+	}
+}
+
+TEST(a_vector_is_filled_in_order)
+{
+	char first[3] = "", second[8] = "";
+	close(file_with("f", "abcdef"));
+	expect_text("f", "abcdef");
+	int fd = OK(open("f", O_RDONLY));
+	EQUAL(readv(fd, (struct iovec[]){ { first, 2 }, { second, 7 } }, 2), 6);
+	SAME_STRING(first, "ab");
+	SAME_STRING(second, "cdef");
+	EQUAL(lseek(fd, 0, SEEK_CUR), 6);
 }
 
 TEST(a_child_is_reaped_by_the_latest_action)

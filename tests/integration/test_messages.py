@@ -34,7 +34,7 @@ def test_bad_options(box: Box) -> None:
 
 
 def test_a_limit_that_is_too_low_is_named(box: Box) -> None:
-    for limit in ("-n 12", "-f 100", "-v 100000"):
+    for limit in ("-n 12", "-f 100", "-v 30000"):
         box.native("sh", "-c", f"ulimit {limit}; exec {box.sentry_run} true").complains(125, f"ulimit {limit[:2]}")
 
 
