@@ -12,6 +12,7 @@
 #include "boot/server.h"
 #include "common/sparse.h"
 #include "fs/vfs.h"
+#include "platform/platform.h"
 
 #define FREEZE_TIMEOUT_NS (5 * NS_PER_SEC)
 #define FREEZE_STEP_NS (200 * NS_PER_US)
@@ -170,7 +171,7 @@ static _Noreturn void abandon(struct snapshot *s)
 	struct client *client = container_of(s, struct restoring, snapshot)->client;
 	struct message failure = failure_of(false, s->error);
 	client_send(client, &failure);
-	kernel_halt(client->server->deferred.kernel);
+	platform_halt(client->server->deferred.kernel->platform);
 	launcher_tell(&failure);
 	_exit(0);
 }

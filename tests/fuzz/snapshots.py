@@ -19,7 +19,7 @@ from tests.box import Failure, Process, Word, executables, run_process
 PAGE, MASK, MAGIC_BYTES = 4096, 2**64 - 1, 16
 EDGES = [0, 1, 2, 63, 64, 65, 255, 4095, 4096, 65535, 2**31 - 1, 2**31, 2**32 - 1, 2**47, 2**63 - 1, 2**63, MASK]
 CRASHED = re.compile(r"internal error|please report|ERROR: AddressSanitizer|runtime error")
-TRIES_PER_SEED = 20
+TRIES_PER_SEED, SEED_BYTES_MAX = 20, 512 << 10
 
 
 @dataclass
@@ -104,7 +104,7 @@ def findings(sentry_run: Sequence[Word], directory: Path, chance: random.Random,
     file = (directory / "snapshot").read_bytes()
     for _ in range(tries):
         records = records_of(file)
-        changes = [mutate(records, chance) for _ in range(chance.choice([1, 1, 2, 3]))]
+        changes = [mutate(records, chance) for _ in range(chance.choice([1, 3, 9]))]
         (directory / "snapshot").write_bytes(with_records(file, records))
         command = [*sentry_run, "-q", "--timeout", "200ms", "--restore", directory]
         try:
@@ -133,8 +133,10 @@ def main() -> int:
             saved = Path(top, "snapshot")
             run_process([*sentry_run, "--timeout", "1s", "--snapshot", top, "--snapshot-after",
                          f"{1.5 ** chance.uniform(1, 8):.3f}ms", *chance.choice(tests)])
-            tried += TRIES_PER_SEED * saved.exists()
-            for finding in findings(sentry_run, Path(top), chance, TRIES_PER_SEED) if saved.exists() else []:
+            if not saved.exists() or saved.stat().st_size > SEED_BYTES_MAX:
+                continue
+            tried += TRIES_PER_SEED
+            for finding in findings(sentry_run, Path(top), chance, TRIES_PER_SEED):
                 found += 1
                 kept = Path(tempfile.mkdtemp(prefix="snapshot-finding-", dir=build))
                 (kept / "snapshot").write_bytes(saved.read_bytes())
