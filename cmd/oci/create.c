@@ -20,7 +20,7 @@
 #include "host/snapshot/file.h"
 #include "hostfilter/host.h"
 
-enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250, SENTRY_EXIT_SECONDS = 3 };
+enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250 };
 
 struct creation {
 	struct bundle bundle;
@@ -172,10 +172,8 @@ static int64_t request_creation(const struct creation *c)
 	struct message answer = client_exchange(c->proxy.connection, request);
 	if (answer.type == MESSAGE_REPLY && answer.result >= 0)
 		return answer.result;
-	if (client_heard_status(&answer)) { /* the connection closes just before the sentry is gone */
-		host_process_await(c->record.sentry, SENTRY_EXIT_SECONDS);
+	if (client_heard_status(&answer))
 		container_need_sentry(&c->record);
-	}
 	fatal("cannot %s %s: %s", c->snapshot ? "restore" : "create", c->record.id,
 	      client_explain(&answer, &b->process));
 }

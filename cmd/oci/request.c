@@ -44,6 +44,8 @@ int64_t container_request(const struct record *r, struct message request, const 
 
 void container_need_sentry(const struct record *r)
 {
+	enum { EXIT_SECONDS = 3 }; /* its connections and namespaces go before it does */
+	host_process_await(r->sentry, EXIT_SECONDS);
 	if (host_process_lives(r->sentry))
 		return;
 	if (cgroup_oom_kills(r->cgroup))

@@ -22,7 +22,7 @@ int64_t sentry_call(int connection, struct message request, const char *action);
  */
 int64_t container_request(const struct record *r, struct message request, const char *verb);
 
-/* For `create`: if the sentry has died, fails with the likely cause. */
+/* For `create`, once a step has failed: if the sentry is dying or dead, fails with the likely cause. */
 void container_need_sentry(const struct record *r);
 
 enum status container_status(const struct record *r);

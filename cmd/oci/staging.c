@@ -64,11 +64,13 @@ static _Noreturn void mount_in_jail(const struct record *r, const struct sources
 	/* Once the staging area itself is read-only, the sentry cannot lay a trap there for a later
 	 * container. */
 	int sentry = HOST(pidfd_open, (long)r->sentry.pid, 0L);
-	container_need_sentry(r);
-	if (setns(sentry, CLONE_NEWNS) ||
+	if (!host_process_lives(r->sentry) || setns(sentry, CLONE_NEWNS) ||
 	    mount_setattr(AT_FDCWD, JAILED_STAGING, 0, &(struct mount_attr){ MOUNT_ATTR_RDONLY },
-			  sizeof(struct mount_attr)))
-		fatal("cannot enter the jail of %s: %m", r->sandbox);
+			  sizeof(struct mount_attr))) {
+		const char *cause = text_of("%m");
+		container_need_sentry(r);
+		fatal("cannot enter the jail of %s: %s", r->sandbox, cause);
+	}
 	for (size_t i = 0; i < sources->count; i++)
 		if (move_mount(trees[i], "", AT_FDCWD,
 			       text_of(JAILED_STAGING "/%s/%s", r->id, sources->list[i].name),

@@ -7,7 +7,7 @@ import termios
 import tomllib
 from pathlib import Path
 
-from tests.box import TIMEOUT_SECONDS, Box, Process, Skip, check, check_equal, descendants, wait_until
+from tests.box import TIMEOUT_SECONDS, Box, Process, Skip, Word, check, check_equal, descendants, wait_until
 from tests.bundle import Config, Runtime, runtime
 from tests.integration.test_oci import FOREVER, namespaces, python
 
@@ -44,12 +44,15 @@ def test_a_seccomp_rule_holds_for_a_call_that_libseccomp_does_not_know(box: Box)
 
 def test_errors_of_create_reach_the_log(box: Box) -> None:
     with runtime(box) as oci:
-        kill_sentry = shell_hook("""pid=$(sed 's/.*"pid": *\\([0-9]*\\).*/\\1/')
+        find_sentry = """pid=$(sed 's/.*"pid": *\\([0-9]*\\).*/\\1/')
             launcher=$(cat /proc/$pid/task/$pid/children); launcher=${launcher% }
-            kill -9 $(cat /proc/$launcher/task/$launcher/children)""")
+            sentry=$(cat /proc/$launcher/task/$launcher/children);"""
+        at_once = shell_hook(find_sentry + "kill -9 $sentry")
+        while_asked = shell_hook(find_sentry + "kill -STOP $sentry; (sleep 0.5; kill -9 $sentry) &")
         cases: list[tuple[Config, str]] = [({"linux": namespaces(network="/absent")}, "cannot enter /absent"),
                                            ({"linux": namespaces(network="/dev/null")}, "cannot enter /dev/null"),
-                                           ({"hooks": {"createRuntime": kill_sentry}}, "the sentry died")]
+                                           ({"hooks": {"createRuntime": at_once}}, "the sentry died"),
+                                           ({"hooks": {"createRuntime": while_asked}}, "the sentry died")]
         for changes, words in cases:
             log = box.write("log")
             oci.call("--log", log, "create", *oci.bundle("true", **changes)).complains(1, words)
@@ -153,15 +156,20 @@ def test_the_terminals_signals_reach_the_foreground_job(box: Box) -> None:
     with runtime(box) as oci, socket.create_server(str(box.work / "console"), family=socket.AF_UNIX) as server:
         server.settimeout(TIMEOUT_SECONDS)
         container, _ = oci.launch(FOREVER, "other")
-        for command, *arguments in (["run", *oci.bundle("", process={"terminal": True, "args": ["sh"]})],
-                                    ["exec", "--tty", container, "sh"]):
+        commands: list[list[Word]] = [["run", *oci.bundle("", process={"terminal": True, "args": ["sh"]})],
+                                      ["exec", "--tty", container, "sh"]]
+        for command, *arguments in commands:
             oci.start(command, "--detach", "--console-socket", "console", *arguments)
             with server.accept()[0] as peer, open(socket.recv_fds(peer, 100, 1)[1][0], "r+b", 0) as master:
                 os.set_blocking(master.fileno(), False)
                 seen = bytearray()
 
+                def read_more() -> bytearray:
+                    seen.extend(master.read(4096) or b"")
+                    return seen
+
                 def await_text(text: bytes) -> None:
-                    wait_until(lambda: seen.extend(master.read(4096) or b"") or text in seen, f"it prints {text!r}")
+                    wait_until(lambda: text in read_more(), f"it prints {text!r}")
                     seen.clear()
 
                 await_text(b"# ")
