@@ -104,6 +104,8 @@ static void serve(struct reader input)
 		discard_messages(events[1]);
 		EXPECT(l.outcome.kind != OUTCOME_FAILED || l.outcome.failure.stage != FAILED_JAIL);
 	}
+	services_answer(
+		&l, &(struct message){ MESSAGE_LINK }); /* it holds one file until the next such request */
 	EXPECT(open(".", O_PATH) == first_free);
 	terminal_restore(&terminal);
 	timer_stop(&l.timeout);
