@@ -28,8 +28,9 @@ bool stub_zero(void *to, size_t size);
 /* Answers the call, or puts it in the mailbox. Returns STUB_ANSWERED, STUB_POSTED or STUB_DECLINED. */
 int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cache *cache);
 
-/* For the handler of signals. Returns true if it has changed the frame so that the thread takes its call down
- * the fast path. That is closed to it unless `gs_offset`, the distance of the GS base from its slot, is 0. */
+/* For the handler of signals. Returns true if it has changed the frame so that the thread has its answer, or
+ * takes its call down the fast path. Neither happens unless `gs_offset`, the distance of the GS base from its
+ * slot, is 0. */
 bool stub_route_trap(int signo, const siginfo_t *info, struct abi_ucontext *frame, struct mailbox *mailbox,
 		     uint64_t gs_offset);
 

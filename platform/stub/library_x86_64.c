@@ -17,6 +17,18 @@ static void finish_return(struct abi_ucontext *frame, const struct mailbox *mail
 	frame->rsp = mailbox->trap_return.sp;
 }
 
+/* A call that cannot be posted copies nothing. */
+static bool answer_in_handler(struct abi_ucontext *frame, struct stub_cache *cache)
+{
+	if (!fast_calls[frame->rax].cached || !(cache->log_state & LOG_OPEN_BIT))
+		return false;
+	int64_t result =
+		stub_answer_task(cache, &(struct stub_call){ frame->rax, { frame->rdi, frame->rsi } });
+	if (result != UNANSWERED)
+		frame->rax = result;
+	return result != UNANSWERED;
+}
+
 bool stub_route_trap(int signo, const siginfo_t *info, struct abi_ucontext *frame, struct mailbox *mailbox,
 		     uint64_t gs_offset)
 {
@@ -24,9 +36,12 @@ bool stub_route_trap(int signo, const siginfo_t *info, struct abi_ucontext *fram
 	if (signo != SIGSYS || info->si_code != ABI_SYS_SECCOMP || info->si_arch != AUDIT_ARCH_X86_64 ||
 	    gs_offset)
 		return false;
-	if (frame->rax >= FAST_PATH_CALLS || !fast_calls[frame->rax].posted ||
+	if (frame->rax >= FAST_PATH_CALLS ||
 	    frame->eflags & (EFLAGS_TRAP | EFLAGS_DIRECTION | EFLAGS_ALIGNMENT_CHECK))
 		return false;
+	if (!fast_calls[frame->rax].posted)
+		return answer_in_handler(
+			frame, (struct stub_cache *)((char *)mailbox - SLOT_STACK_BYTES + SLOT_CACHE));
 	mailbox->trap_return.flags = frame->eflags;
 	mailbox->trap_return.ip = frame->rip;
 	mailbox->trap_return.sp = frame->rsp;

@@ -5,7 +5,7 @@
 #include "sentry/cache/internal.h"
 #include "sentry/mm.h"
 
-enum { PROGRAMS_MAX = 64, CROSSINGS_MAX = 40, RUNS_PER_RECORDING = 256 };
+enum { PROGRAMS_MAX = 64, CROSSINGS_MAX = 40, RECORDING_DELAY_MIN = 8 };
 
 struct script *script_new(void)
 {
@@ -80,10 +80,9 @@ bool known_program_has_run(const struct known_program *p)
 	return p->runs;
 }
 
-/* A script can only get shorter, so it is recorded anew now and then. */
 bool known_program_needs_recording(const struct known_program *p)
 {
-	return !p->script || p->runs % RUNS_PER_RECORDING == 0;
+	return !p->script || p->runs == p->next_recording;
 }
 
 static void trim_crossings(struct script *script)
@@ -92,7 +91,8 @@ static void trim_crossings(struct script *script)
 		script->steps.size -= sizeof(struct step);
 }
 
-/* One run may leave the script by chance, so it is cut short only after two in a row. */
+/* One run may leave the script by chance, so it is cut short only after two in a row. The recording itself
+ * may have been the odd one out, so there is another, each time after a longer delay. */
 void known_program_note_run(struct known_program *p, const struct script *script, size_t divergence)
 {
 	if (script != p->script)
@@ -101,6 +101,8 @@ void known_program_note_run(struct known_program *p, const struct script *script
 	p->last_divergence = divergence;
 	if (length < script_length(script)) {
 		p->script->steps.size = length * sizeof(struct step);
+		if (p->next_recording <= p->runs)
+			p->next_recording = 4 * p->runs + RECORDING_DELAY_MIN;
 		p->last_divergence = SIZE_MAX;
 	}
 }

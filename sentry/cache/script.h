@@ -51,7 +51,7 @@ struct known_program {
 	uint64_t view, dev, ino;
 	struct program_layout layout;
 	struct script *script; /* or NULL */
-	uint64_t runs;
+	uint64_t runs, next_recording;
 	size_t last_divergence; /* the step at which the latest run left the script, if it did; or SIZE_MAX */
 };
 
