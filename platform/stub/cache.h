@@ -23,7 +23,7 @@ struct stub_shared {
 struct validity {
 	uint64_t issued;
 	uint32_t lifetime;
-	uint16_t indexes[3];
+	uint16_t indexes[3], padding;
 	uint32_t counts[3];
 };
 
@@ -50,6 +50,7 @@ struct lent_fd {
 	bool may_close;
 	bool in_memory; /* so there is nothing to sync */
 	bool reusable;	/* once closed, it can serve another open */
+	uint8_t padding[7];
 	uint64_t pos;
 };
 
@@ -60,7 +61,7 @@ struct cached_answer {
 	int32_t result;
 	struct validity validity;
 	struct lent_fd opened; /* for an open that succeeds, all but `fd` */
-	uint32_t output_size;
+	uint64_t output_size;
 	char output[];
 };
 
@@ -68,7 +69,7 @@ struct cached_answer {
 struct cached_step {
 	uint64_t number, args[6];
 	int64_t result;
-	int file; /* that an mmap must name, or -1 */
+	int64_t file; /* that an mmap must name, or -1 */
 };
 
 struct stub_sigaction {
@@ -135,6 +136,9 @@ struct stub_cache {
 
 #define CACHE_DATA_BYTES (SLOT_BYTES - SLOT_CACHE - sizeof(struct stub_cache))
 
+/* The sentry copies these whole, so none may have padding that the compiler chose. */
+static_assert(sizeof(struct validity) == 32 && sizeof(struct lent_fd) == 32, "");
+static_assert(sizeof(struct cached_answer) == 88 && sizeof(struct cached_step) == 72, "");
 static_assert(sizeof(struct stub_shared) == STUB_SHARED_BYTES, "");
 
 static inline uint64_t hash_fold(uint64_t a, uint64_t b)

@@ -78,6 +78,7 @@ struct task_cache *cache_of(struct task *t)
 			(struct task_cache){ t, stub, unique_id(), .borrower.recall = recall_descriptors };
 		forget(t->cache);
 		stub->random_left = 0;
+		context_cache_used(t->context, sizeof *stub);
 	}
 	return t->cache;
 }

@@ -203,11 +203,13 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 		lend(cache, fd, f, wanted);
 }
 
-/* Closing ends locks, and lets a program that was being written run. */
-static bool may_close_late(const struct file *f)
+/* Closing ends locks. It also lets a program that was being written run, and another thread may be about to
+ * make this file one. */
+static bool may_close_late(const struct file *f, const struct fd_table *table)
 {
-	return !f->inode->locks && !f->owner && list_empty(&f->epoll_items) &&
-	       !(f->writable && f->inode->mode & 0111);
+	if (f->inode->locks || f->owner || !list_empty(&f->epoll_items))
+		return false;
+	return !f->writable || !(f->inode->mode & 0111 || fd_table_shared(table));
 }
 
 static void publish_loans(struct task_cache *cache, struct fd_table *table)
@@ -219,7 +221,7 @@ static void publish_loans(struct task_cache *cache, struct fd_table *table)
 		if (!f || f->loan != loan->number || !has_one_descriptor(f) || f->flags != lent.flags)
 			continue;
 		lent.cloexec = fd_table_cloexec(table, lent.fd);
-		lent.may_close = may_close_late(f);
+		lent.may_close = may_close_late(f, table);
 		lent.in_memory = f->ops->sync == tmp_sync;
 		lent.pos = f->pos;
 		cache->stub->lent[count] = lent;

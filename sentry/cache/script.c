@@ -182,6 +182,10 @@ void recorder_add_call(struct recorder *r, struct step step, int file, bool by_l
 	r->past_loader |= !by_loader || trapped;
 	if (!r->past_loader)
 		defer_protection(r, &step);
+	/* A later process can read a step, and the other registers are none of its business. */
+	size_t used = step.number == __NR_mmap ? 6 : 3;
+	for (size_t i = step.number == __NR_brk ? 1 : used; i < ARRAY_SIZE(step.args.raw); i++)
+		step.args.raw[i] = 0;
 	step.kind = STEP_CROSSING;
 	if (step.number == __NR_mmap && !trapped && describe_mapping(r, &step, file))
 		step.kind = STEP_MEMORY;

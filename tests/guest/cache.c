@@ -208,6 +208,26 @@ TEST(threads_share_an_offset_and_a_table)
 	EQUAL(pthread_join(thread, NULL), 0);
 }
 
+static void *run_script(void *status)
+{
+	await_turn(1);
+	OK(chmod("script", 0755));
+	*(int *)status = wait_for(SPAWN(_exit(execl("./script", "script", NULL))));
+	*turn = 2;
+	return NULL;
+}
+
+TEST(one_thread_can_run_what_another_has_just_written)
+{
+	int status = -1;
+	pthread_t thread;
+	share_turn();
+	EQUAL(pthread_create(&thread, NULL, run_script, &status), 0);
+	OK(close(file_with("script", "#!/bin/sh\n")));
+	pass_turn(1);
+	EQUAL(pthread_join(thread, NULL) + status, 0);
+}
+
 TEST(a_child_goes_on_from_its_parents_offset)
 {
 	char byte;
