@@ -10,7 +10,7 @@ from tests.box import Result, Word, run_process
 FIRST_DELAY_US = 600
 GROWTH = 1.5
 ENDED = re.compile(r"sentry-run: no snapshot was saved: the command ended with status (\d+) .*\n")
-REFUSED = re.compile(r"sentry-run: cannot save the sandbox: (a snapshot cannot hold .*|.* does not stop)\n")
+REFUSED = re.compile(r"sentry-run: cannot save the sandbox: (a snapshot cannot hold .*|.* does not stop|.* is gone)\n")
 
 
 def run_interrupted(sentry_run: Sequence[Word], command: Sequence[Word], seed: str,

@@ -45,6 +45,47 @@ static void settings_fields(struct snapshot *s, struct net_settings *settings)
 	SNAP(s, "tcp_reno", settings->tcp_reno);
 }
 
+/* A pair counts the two directions. */
+static void ip_counter_fields(struct snapshot *s, struct ip_counters *counters)
+{
+	SNAP_ABI(s, "packets", counters->packets);
+	SNAP_ABI(s, "bytes", counters->bytes);
+	SNAP_ABI(s, "icmp", counters->icmp);
+	SNAP_ABI(s, "unreachables", counters->unreachables);
+	SNAP_ABI(s, "echo_requests", counters->echo_requests);
+	SNAP_ABI(s, "echo_replies", counters->echo_replies);
+	SNAP(s, "udp_received", counters->udp_received);
+	SNAP(s, "udp_unwanted", counters->udp_unwanted);
+	SNAP(s, "udp_overflows", counters->udp_overflows);
+	SNAP(s, "udp_filtered", counters->udp_filtered);
+	SNAP(s, "udp_sent", counters->udp_sent);
+}
+
+static void counter_fields(struct snapshot *s, struct net_counters *counters)
+{
+	SNAP_IF(s, "ipv4", true)
+		ip_counter_fields(s, &counters->v4);
+	SNAP_IF(s, "ipv6", true)
+		ip_counter_fields(s, &counters->v6);
+	SNAP_ABI(s, "tcp_segments", counters->tcp_segments);
+	SNAP(s, "tcp_retransmissions", counters->tcp_retransmissions);
+	SNAP(s, "tcp_resets_sent", counters->tcp_resets_sent);
+	SNAP(s, "tcp_timeouts", counters->tcp_timeouts);
+	SNAP(s, "tcp_listen_overflows", counters->tcp_listen_overflows);
+	SNAP(s, "tcp_connects", counters->tcp_connects);
+	SNAP(s, "tcp_passive_opens", counters->tcp_passive_opens);
+	SNAP(s, "tcp_failed_connects", counters->tcp_failed_connects);
+	SNAP(s, "tcp_resets", counters->tcp_resets);
+}
+
+static void traffic_fields(struct snapshot *s, struct interface_counters *counters)
+{
+	SNAP(s, "bytes", counters->bytes);
+	SNAP(s, "packets", counters->packets);
+	SNAP(s, "errors", counters->errors);
+	SNAP(s, "drops", counters->drops);
+}
+
 static void prefix_fields(struct snapshot *s, struct ip_prefix *prefix)
 {
 	SNAP_ABI(s, "address", prefix->address);
@@ -104,4 +145,16 @@ static void *create_net_ns(struct snapshot *s, void *object)
 	return ns;
 }
 
-SNAPSHOT_KIND(net_ns, .create = create_net_ns);
+/* Making the sockets again may have counted as traffic, so this comes last. */
+static void finish_net_ns(struct snapshot *s, void *object)
+{
+	struct net_ns *ns = object;
+	SNAP_IF(s, "counters", true)
+		counter_fields(s, &ns->counters);
+	SNAP_IF(s, "loopback_received", true)
+		traffic_fields(s, &ns->loopback->received);
+	SNAP_IF(s, "loopback_sent", true)
+		traffic_fields(s, &ns->loopback->sent);
+}
+
+SNAPSHOT_KIND(net_ns, .create = create_net_ns, .finish = finish_net_ns);
