@@ -53,6 +53,7 @@ host_sources = files(
   'http/channel.c',
   'http/rule.c',
   'image/options.c',
+  'image/protection.c',
   'image/reference.c',
   'image/store.c',
   'image/tool.c',

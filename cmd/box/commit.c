@@ -32,9 +32,10 @@ int command_commit(const struct arguments *a)
 	struct rpc rpc = rpc_open(name);
 	const char *base = field_string(rpc_call(&rpc, "inspect", NULL), "image");
 	if (!base)
-		fatal("\"%s\" has the host's system, and an image can only be made from another; create the "
-		      "box with --image",
-		      name);
+		fatal("\"%s\" was created without --image, so there is no image to add its changes to; "
+		      "create "
+		      "a box with --image, or keep this one with: sentry-box snapshot %s DIR",
+		      name, name);
 	int changes = open_scratch(store);
 	const json_t *saved = rpc_try(&rpc, "changes.save", json_pack("{sb}", "image", true), changes);
 	if (!saved)

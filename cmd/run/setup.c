@@ -12,7 +12,7 @@
 #include "host/config/defaults.h"
 #include "host/config/grant_rules.h"
 #include "host/config/platform.h"
-#include "host/image/options.h"
+#include "host/image/protection.h"
 #include "host/launcher/disk.h"
 #include "host/network/netns.h"
 #include "host/network/publish.h"

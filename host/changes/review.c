@@ -6,6 +6,7 @@
 #include "host/changes/git_index.h"
 #include "host/changes/protected.h"
 #include "host/error.h"
+#include "host/image/protection.h"
 #include "host/path.h"
 #include "hostfilter/host.h"
 
@@ -13,6 +14,7 @@ struct judge {
 	struct review *review;
 	struct protection protection;
 	struct words only, except;
+	struct store_places image_stores;
 	/* Sets of paths: the directories that earlier steps make and add to, and what they remove. */
 	json_t *made, *filled, *gone;
 };
@@ -156,6 +158,8 @@ static bool judge_content(struct judge *j, struct step *step)
 	else if (stays) /* it holds what the guest did not see, or what is not to be applied */
 		return false;
 	protected_judge(&j->protection, step, is_named(j, step));
+	if (!is_named(j, step) && image_store_is_affected(&j->image_stores, step->path, step->wanted.mode))
+		step->verdict = STEP_PROTECTED;
 	if (step->verdict != STEP_WRITE)
 		return true;
 	if (!step->wanted.mode)
@@ -290,6 +294,7 @@ int review_make(struct review *review, const char *path, enum store_use use,
 			   protection_begin(review, &changes),
 			   resolve_all(review->cwd, options->only),
 			   resolve_all(review->cwd, options->except),
+			   image_store_places(),
 			   json_object(),
 			   json_object(),
 			   json_object() };

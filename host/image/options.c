@@ -6,8 +6,6 @@
 #include "host/image/tool.h"
 #include "host/json.h"
 #include "host/path.h"
-#include "host/protection/pin.h"
-#include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
 static struct image *open_reference(const char *store, const struct image_reference *reference)
@@ -128,14 +126,4 @@ struct layout_part image_part(const struct image *image)
 const char *image_workdir(const struct image *image)
 {
 	return path_join("/", field_string(image->config, "config.WorkingDir") ?: "/");
-}
-
-void image_store_protect(struct sandbox *sandbox)
-{
-	const char *store = sandbox_features(sandbox) & FOR_WRITES ? image_store_location() : NULL;
-	struct statx st;
-	if (!store || statx(AT_FDCWD, store, 0, STATX_INO | STATX_BTIME, &st))
-		return;
-	sandbox_pin(sandbox, store);
-	*APPEND(sandbox->pins, sandbox->pin_count) = (struct view_pin){ host_id_of(&st), PIN_READ_ONLY };
 }

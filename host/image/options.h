@@ -16,6 +16,3 @@ char **image_command(const struct image *image);
 
 /* The absolute directory in which an image wants its command to start. */
 const char *image_workdir(const struct image *image);
-
-/* Keeps the guest from changing the store through a writable grant. */
-void image_store_protect(struct sandbox *sandbox);

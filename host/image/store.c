@@ -14,12 +14,16 @@
 
 enum { RECORD_BYTES_MAX = 16 << 10 };
 
+const char *image_store_usual_location(void)
+{
+	const char *home = getenv("HOME");
+	return home && *home == '/' ? path_join(home, ".local/share/sentry/images") : NULL;
+}
+
 const char *image_store_location(void)
 {
-	const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
-	if (data && *data == '/')
-		return path_join(data, "sentry/images");
-	return home && *home == '/' ? path_join(home, ".local/share/sentry/images") : NULL;
+	const char *data = getenv("XDG_DATA_HOME");
+	return data && *data == '/' ? path_join(data, "sentry/images") : image_store_usual_location();
 }
 
 const char *image_store_checked(void)

@@ -15,6 +15,7 @@ enum { IMAGE_STORE_VERSION = 1 };
 
 /* Where the user's store is, or would be. NULL if no variable says so. */
 const char *image_store_location(void);
+const char *image_store_usual_location(void); /* whatever XDG_DATA_HOME says */
 
 /* The same, with an error if there is no place for it, or if another release's format is there. */
 const char *image_store_checked(void);

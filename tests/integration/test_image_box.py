@@ -64,7 +64,7 @@ def test_a_commit_has_the_changes_that_the_box_began_with(box: Box) -> None:
 def test_what_cannot_be_committed_is_explained(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
-        boxes("commit", "b", "mine").complains(125, "--image")
+        boxes("commit", "b", "mine").complains(125, "--image", "sentry-box snapshot b DIR")
         boxes("rm", "b").expect()
         boxes.create("--image", local_image(box))
         boxes("commit", "b", "oci:dir").complains(125, "NAME:TAG")

@@ -212,6 +212,31 @@ def test_a_writable_grant_cannot_change_the_store(box: Box) -> None:
     shell(box, image, "true").expect()
 
 
+@in_every_jail
+def test_a_writable_grant_cannot_plant_a_store(box: Box) -> None:
+    script = f"""cd {box.home}; ! mkdir -p .local/share/sentry/images/names && ! mkdir -p data/sentry/images/names &&
+                 ! mv .local old && ! rm data && ! mv real old && touch .local/share/beside"""
+    box.run("-q", "--rw", ".", "true").expect()
+    check(not (box.home / ".local/share").exists(), "a grant that cannot reach the store has made it")
+    box.native("ln", "-s", "real/data", box.home / "data").expect()
+    box.environment["XDG_DATA_HOME"] = str(box.home / "data")
+    box.run("-q", "--rw", box.home, "sh", "-c", script).expect(stderr=None)
+    shell(box, local_image(box), "true").expect()
+
+
+@as_every_user
+def test_applied_changes_cannot_plant_a_store(box: Box) -> None:
+    scripts = ["mkdir -p .local/share/sentry/images/names; echo x >.local/share/sentry/images/names/x",
+               "rm -r .local/share/sentry; mkdir -p planted/images; ln -s ../../planted .local/share/sentry"]
+    for number, script in enumerate(scripts):
+        saved = box.top / f"saved{number}"
+        box.run("-q", "--cow", box.home, "-w", box.home, "--changes", saved, "sh", "-ec",
+                f"{script}; touch beside{number}").expect(stderr=None)
+        box.run("--apply-changes", saved)
+        check((box.home / f"beside{number}").exists(), "the other changes were not applied")
+        check(not store_of(box).exists(), "a store was planted")
+
+
 def test_the_report_names_the_image(box: Box) -> None:
     image = image_of(base_layer())
     box.run("--image", image.write(box.top / "layout"), "--report", box.top / "report", "true").expect()
