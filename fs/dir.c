@@ -159,6 +159,11 @@ int dir_begin_read(struct caller *c, struct file *f)
 	return 0;
 }
 
+bool dir_has_listing(const struct file *f)
+{
+	return f->ops == &dir_file_ops && f->data;
+}
+
 bool dir_entry_at(const struct file *f, off_t pos, struct dir_entry *out)
 {
 	const struct dentry *dir = f->path.dentry;

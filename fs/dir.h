@@ -32,5 +32,7 @@ file_opener dir_open;
 
 /* Makes a file ready for dir_entry_at. */
 int dir_begin_read(struct caller *c, struct file *f);
+/* Whether it is a directory that dir_begin_read has made ready. */
+bool dir_has_listing(const struct file *f);
 /* Returns false past the end. The entry after one at `pos` is at `pos` + 1. */
 bool dir_entry_at(const struct file *f, off_t pos, struct dir_entry *out);

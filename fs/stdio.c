@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 
+#include "base/changes.h"
 #include "base/limits.h"
 #include "common/heap.h"
 #include "fs/dentry.h"
@@ -137,6 +138,13 @@ static void inherited_refresh(struct caller *c, struct inode *inode)
 	inode->ctime = (struct timespec){ status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec };
 }
 
+/* A grant may show the same file, as another inode. */
+static void note_changed(const struct inode *inode)
+{
+	if (S_ISREG(inode->mode))
+		changes_note(CHANGES_HOST);
+}
+
 static ssize_t stored_write(struct caller *c, struct file *f, struct io *io)
 {
 	bool limited = S_ISREG(f->inode->mode) && c->ops->rlimit(c, RLIMIT_FSIZE) != RLIM_INFINITY;
@@ -150,8 +158,9 @@ static ssize_t stored_write(struct caller *c, struct file *f, struct io *io)
 			return err;
 	}
 	size_t room = output_reserve(io->size);
-	return output_settle(io->size, room,
-			     UNLOCKED(host_pwrite(fd, io->buf, room, pos, io->append ? RWF_APPEND : 0)));
+	ssize_t put = UNLOCKED(host_pwrite(fd, io->buf, room, pos, io->append ? RWF_APPEND : 0));
+	note_changed(f->inode);
+	return output_settle(io->size, room, put);
 }
 
 static off_t stored_seek(struct caller *c, struct file *f, off_t offset, int whence)
@@ -203,6 +212,7 @@ static int inherited_open(struct caller *c, struct file *f)
 static int inherited_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change)
 {
 	int err = change->mask & ATTR_SIZE ? UNLOCKED(host_ftruncate(fd_of(dentry->inode), change->size)) : 0;
+	note_changed(dentry->inode);
 	if (!err)
 		inode_apply(dentry->inode, change);
 	return err;
@@ -210,8 +220,11 @@ static int inherited_setattr(struct caller *c, struct dentry *dentry, const stru
 
 static int inherited_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size)
 {
-	return output_is_limited() ? -EOPNOTSUPP
-				   : UNLOCKED(host_fallocate(fd_of(f->inode), mode, offset, size));
+	if (output_is_limited())
+		return -EOPNOTSUPP;
+	int err = UNLOCKED(host_fallocate(fd_of(f->inode), mode, offset, size));
+	note_changed(f->inode);
+	return err;
 }
 
 static void inherited_release(struct inode *inode)

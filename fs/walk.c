@@ -106,6 +106,9 @@ static int step(struct walk *w, bool follow, bool passing)
 	if (next.dentry != child) {
 		nested_grant_follow(grant_of(next.mount->fs));
 		err = file_grant_follow(&next);
+		/* A file that is granted alone comes and goes with no change to its directory. */
+		if (trace && (err || file_grant_can_be_saved(next.mount)))
+			trace->uncacheable = true;
 		if (err)
 			return err;
 	}

@@ -6,6 +6,7 @@
 #include "base/launcher.h"
 #include "common/heap.h"
 #include "fs/attr.h"
+#include "fs/cacheable.h"
 #include "fs/host/disk_charge.h"
 #include "fs/host/fd_eviction.h"
 #include "fs/host/file_grant.h"
@@ -152,6 +153,7 @@ static int save_on_host(struct path *target, struct file *source, mode_t mode)
 		note_replaced(old);
 	} else if (err == -EOPNOTSUPP && had_file) {
 		err = overwrite_on_host(host_node_of(old), source, size, mode);
+		inode_note_change(old);
 		storage->host_bytes -= err ? 0 : old_bytes;
 	}
 	if (err) {
@@ -245,6 +247,7 @@ static void overwrite_in_memory(const struct path *target, struct file *source)
 			break;
 	tmp_resize(inode, pos);
 	inode_mark_modified(inode);
+	inode_note_change(inode);
 }
 
 static void finish(struct unfinished_save *later)

@@ -106,7 +106,8 @@ static struct loan *lend(struct task_cache *cache, int fd, struct file *file, st
 	AUTO(file) f = file_get(file);
 	cache_make_room(cache,
 			sizeof(struct cached_file) + wanted.size + sizeof(struct cached_answer) + PAGE_BYTES);
-	uint32_t record = cache_describe(cache, f, wanted);
+	/* It may have been mapped or watched while room was made. */
+	uint32_t record = inode_is_cacheable(f->inode) ? cache_describe(cache, f, wanted) : 0;
 	if (!record)
 		return NULL;
 	struct loan *loan = new_loan(cache, fd, f);
@@ -172,6 +173,7 @@ static bool asks_host(uint64_t number, const struct sysargs *a)
 	       number == __NR_ioctl;
 }
 
+/* Another thread may have put some other file at the descriptor during the call. */
 void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct sysargs *a, long result)
 {
 	int fd = (int)a->raw[0];
@@ -182,7 +184,7 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 	if (inode_follows_host(f->inode))
 		changes_note(CHANGES_HOST);
 	struct dir_entry entry;
-	bool listed = number == __NR_getdents64 && f->data && !dir_entry_at(f, f->pos, &entry);
+	bool listed = number == __NR_getdents64 && dir_has_listing(f) && !dir_entry_at(f, f->pos, &entry);
 	if (listed && result)
 		scan_note_listing(cache, f);
 	if (!may_lend(f) || !context_in_fast_path(cache->task->context))
@@ -197,7 +199,10 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 		wanted = (struct read_ahead){ f->pos, .at_end = true };
 	else if (!stats && number != __NR_lseek)
 		return;
-	wanted.attributes = stats || (number == __NR_lseek && (int)a->raw[2] == SEEK_END);
+	bool seeks_end = number == __NR_lseek && (int)a->raw[2] == SEEK_END;
+	if (seeks_end && !inode_follows_host(f->inode)) /* the seek needed only its size */
+		inode_refresh(&cache->task->caller, f->inode);
+	wanted.attributes = stats || seeks_end;
 	struct loan *loan = cache_find_loan(cache, fd);
 	if (wanted.size || wanted.attributes || wanted.at_end || !loan || loan->number != f->loan)
 		lend(cache, fd, f, wanted);

@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 #include <sys/mman.h>
@@ -85,6 +86,20 @@ TEST(a_store_through_a_mapping_is_seen_by_a_read)
 	expect_text("f", "old");
 	*map = 'O';
 	expect_text("f", "Old");
+}
+
+TEST(a_store_through_a_mapping_shows_in_the_attributes)
+{
+	struct stat st;
+	int fd = file_with("f", "");
+	OK(ftruncate(fd, PAGE));
+	warm_up();
+	char *map = (char *)OK(mmap(NULL, PAGE, PROT_WRITE, MAP_SHARED, fd, 0));
+	*map = 1;
+	OK(munmap(map, PAGE));
+	EQUAL(lseek(fd, 0, SEEK_END), PAGE);
+	OK(fstat(fd, &st));
+	CHECK(st.st_blocks);
 }
 
 TEST(names_that_another_process_changes_are_seen_at_once)
@@ -205,6 +220,33 @@ TEST(threads_share_an_offset_and_a_table)
 	pass_turn(1);
 	FAILS(read(fd, two, 1), EBADF);
 	EQUAL(open("f", O_RDONLY), fd);
+	EQUAL(pthread_join(thread, NULL), 0);
+}
+
+static void *replace_descriptor(void *fd)
+{
+	int dir = OK(open(".", O_RDONLY)), counter = OK(eventfd(0, 0));
+	while (!*turn) {
+		OK(dup2(dir, *(int *)fd));
+		OK(dup2(counter, *(int *)fd));
+	}
+	return NULL;
+}
+
+TEST(a_directory_can_be_replaced_while_it_is_listed)
+{
+	static char entries[4 * PAGE];
+	pthread_t thread;
+	share_turn();
+	for (int i = 0; i < 200; i++)
+		close(file_with(formatted("%040d", i), ""));
+	int fd = OK(open(".", O_RDONLY));
+	EQUAL(pthread_create(&thread, NULL, replace_descriptor, &fd), 0);
+	for (int i = 0; i < 5000; i++) {
+		lseek(fd, 0, SEEK_SET);
+		CHECK(syscall(SYS_getdents64, fd, entries, sizeof entries) >= 0 || errno == ENOTDIR);
+	}
+	*turn = 1;
 	EQUAL(pthread_join(thread, NULL), 0);
 }
 

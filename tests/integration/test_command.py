@@ -155,6 +155,21 @@ def test_a_write_takes_the_set_id_bits_of_an_inherited_file(box: Box) -> None:
         box.run("-u", "1000", "/usr/bin/python3", "-c", code, stdout=output).expect()
 
 
+def test_a_change_to_an_inherited_file_shows_at_once_under_its_name(box: Box) -> None:
+    code = """
+import os
+for _ in range(300):
+    os.pwrite(1, b"x", 0)
+    assert os.stat("output").st_size == 1
+    os.posix_fallocate(1, 0, 2)
+    assert os.stat("output").st_size == 2
+    os.ftruncate(1, 0)
+    assert os.stat("output").st_size == 0
+"""
+    with open(box.write("output"), "w") as output:
+        box.run("--ro", ".", "/usr/bin/python3", "-c", code, stdout=output).expect()
+
+
 def test_stdio_may_be_a_terminal(box: Box) -> None:
     master, terminal = pty.openpty()
     os.write(master, b"typed\n")

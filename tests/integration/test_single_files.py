@@ -188,6 +188,20 @@ def test_a_save_obeys_the_grant_and_the_disk_limit(box: Box) -> None:
     box.run("--rw", path, "--disk", "4M", "sh", "-c", script).expect()
 
 
+def test_a_granted_file_is_seen_to_go_and_come_at_once(box: Box) -> None:
+    code = """
+import os, sys
+for _ in range(300):
+    assert os.path.exists(sys.argv[1])
+    os.unlink(sys.argv[1])
+    assert not os.path.exists(sys.argv[1])
+    open(sys.argv[1], "w").close()
+"""
+    for kind in "--cow", "--rw":
+        path = box.write(box.home / "file")
+        box.run("-q", kind, path, "/usr/bin/python3", "-c", code, path).expect()
+
+
 @in_both_tiers
 @fallen
 def test_the_launcher_reopens_and_replaces_only_what_was_granted_so(box: Box) -> None:
