@@ -3,6 +3,7 @@
 
 #include "cmd/box/commands.h"
 #include "cmd/fatal.h"
+#include "host/path.h"
 
 enum { SAME_TIME_MS = 10000 }; /* the guest may know an earlier time of a directory that is being filled */
 
@@ -64,6 +65,13 @@ static const char *box_of(const char *operand, const char **path)
 	return text_of("%.*s", (int)length, operand);
 }
 
+/* No shell expands the ~ in NAME:~/path. */
+static const char *expand_home(struct rpc *rpc, const char *path)
+{
+	const char *rest = path_below(path, "~");
+	return rest ? text_of("%s%s", text_value(field(rpc_call(rpc, "inspect", NULL), "home")), rest) : path;
+}
+
 int command_cp(const struct arguments *a)
 {
 	const char *source, *destination;
@@ -76,8 +84,8 @@ int command_cp(const struct arguments *a)
 		fatal("an operand of cp is empty");
 	struct copy c = { rpc_open(from ?: to), a->user, umask(0), json_object() };
 	if (from)
-		copy_out(&c, source, destination);
+		copy_out(&c, expand_home(&c.rpc, source), destination);
 	else
-		copy_in(&c, source, destination);
+		copy_in(&c, source, expand_home(&c.rpc, destination));
 	return c.failed ? EXIT_OWN_ERROR : 0;
 }

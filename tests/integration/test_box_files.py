@@ -40,6 +40,17 @@ def test_a_tree_goes_in_and_comes_out_the_same(box: Box) -> None:
         check_equal(tree_of(box.work / "back"), tree_of(source))
 
 
+def test_a_tilde_in_a_copy_is_the_boxs_home(box: Box) -> None:
+    box.write("f", "1")
+    with Boxes(box) as boxes:
+        boxes.create()
+        boxes("cp", "f", "b:~").expect("")
+        boxes("cp", "f", "b:~/sub/").expect("")
+        boxes("exec", "b", "sh", "-c", "cat ~/f ~/sub/f").expect("11")
+        boxes("cp", "b:~/sub/f", "-").expect("1")
+        check_equal(changed(boxes), {})
+
+
 def test_the_destination_is_chosen_as_by_cp(box: Box) -> None:
     box.write("d/f", "1")
     with Boxes(box) as boxes:

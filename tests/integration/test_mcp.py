@@ -73,6 +73,16 @@ def test_the_tools_work_on_a_copy_of_the_project(box: Box) -> None:
     check_equal((box.work / "old").read_text(), "one\n")
 
 
+def test_a_tilde_is_the_home_directory(box: Box) -> None:
+    server = Server(box)
+    server.text("write_file", path="~/sub/note", content="hi\n")
+    server.text("write_file", path="~lock", content="")
+    check_equal(server.text("run_command", command="cat note ~/sub/note", cwd="~/sub"), "hi\nhi\n[exit code 0]")
+    check_equal(server.text("read_file", path="~/sub/note"), "hi\n")
+    check("sub/\n" in server.text("list_files", path="~"), "not in the home directory")
+    check_equal(server.text("list_files"), "~lock (0 bytes)\n")
+
+
 def test_both_revisions(box: Box) -> None:
     server = Server(box)
     found = server.ask("server/discover", _meta=META)["result"]

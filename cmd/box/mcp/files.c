@@ -126,7 +126,7 @@ static void list_files(struct link *box, const json_t *arguments, struct result 
 	result_quote(r, NULL, &text);
 }
 
-#define PATH_DESCRIPTION "A path in the sandbox: absolute, or from its working directory"
+#define PATH_DESCRIPTION "A path in the sandbox: absolute, from ~, or from its working directory"
 
 const struct tool read_file_tool = {
 	.name = "read_file",

@@ -71,7 +71,8 @@ static _Noreturn void run_call(const struct server *s, const struct call *call)
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	struct result result = { 0 };
 	struct link box;
-	if (!link_open(&box, s->name) && !confine(call->request.tool))
+	if (!link_open(&box, s->name) && !confine(call->request.tool) &&
+	    !tool_expand_home(&box, (json_t *)call->request.arguments))
 		call->request.tool->run(&box, call->request.arguments, &result);
 	const char *error = error_take();
 	if (error) {

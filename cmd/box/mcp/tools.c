@@ -1,6 +1,9 @@
 /* The list of tools. A tool's table of parameters gives both its schema and the check of its arguments. */
 #include "cmd/box/mcp/tools.h"
 
+#include "host/error.h"
+#include "host/path.h"
+
 enum { SECONDS_MAX = 365 * 86400 };
 
 static const struct tool *const tools[] = {
@@ -102,4 +105,16 @@ int64_t tool_timeout_ms(const json_t *arguments)
 	const json_t *given = field(arguments, "timeout");
 	double seconds = given ? json_number_value(given) : TOOL_TIMEOUT_SECONDS;
 	return MAX((int64_t)(MIN(seconds, SECONDS_MAX) * 1000), 1);
+}
+
+int tool_expand_home(struct link *box, json_t *arguments)
+{
+	const char *key = field(arguments, "cwd") ? "cwd" : "path";
+	const char *rest = path_below(field_string(arguments, key) ?: "", "~");
+	if (!rest)
+		return 0;
+	const char *home = field_string(link_call(box, "inspect", NULL), "home");
+	if (!home)
+		return error_set("cannot tell where ~ is; give an absolute path");
+	return json_object_set_new(arguments, key, json_string(text_of("%s%s", home, rest)));
 }

@@ -46,3 +46,7 @@ bool tool_check_arguments(const struct tool *tool, const json_t *arguments, stru
 
 /* The argument "timeout", or its default. */
 int64_t tool_timeout_ms(const json_t *arguments);
+
+/* Models write ~/x as in a shell. Puts the box's home in place of that ~ in the arguments "path" and "cwd".
+ * Returns 0, or -1 with an error. */
+int tool_expand_home(struct link *box, json_t *arguments);
