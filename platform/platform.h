@@ -123,7 +123,9 @@ struct trap {
 		int signo, code;
 		uint64_t addr, trap_number, error_code;
 	} fault;
-	bool by_signal; /* the syscall cost one, which rewriting its code would save */
+	/* If the syscall cost a signal, which rewriting its code would save: how many calls have since the
+	 * last that was counted. */
+	unsigned signals;
 };
 
 /* A stopped thread whose floating-point state is as after exec. */

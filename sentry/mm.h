@@ -146,8 +146,8 @@ int mm_poke(struct mm *mm, gaddr_t to, const void *from, size_t size);
 /* As space_compare_exchange, but -EFAULT for a word that cannot be written. May sleep. */
 long mm_compare_exchange(struct mm *mm, gaddr_t word, uint32_t expected, uint32_t desired);
 
-/* The task has made a call, from `ip`, without the fast path. May rewrite that code, and so sleep. */
-void mm_note_trap(struct task *t, uint64_t ip);
+/* The task has made calls that cost a signal, the last from `ip`. May rewrite that code, and so sleep. */
+void mm_note_traps(struct task *t, uint64_t ip, unsigned traps);
 
 /* Whether the instruction at `ip` is on the way from rewritten code to the stub. May drop the kernel lock. */
 bool mm_leads_to_fast_path(struct mm *mm, uint64_t ip);

@@ -70,8 +70,8 @@ static void run_guest(struct task *t)
 	cache_collect(t, &trap);
 	switch (trap.kind) {
 	case TRAP_SYSCALL:
-		if (trap.by_signal)
-			mm_note_trap(t, t->regs.rip);
+		if (trap.signals)
+			mm_note_traps(t, t->regs.rip, trap.signals);
 		answer_syscall(t);
 		break;
 	case TRAP_FOREIGN_SYSCALL:

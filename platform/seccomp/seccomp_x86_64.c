@@ -47,7 +47,7 @@ static void take_call(struct context *c, struct regs *regs, struct trap *trap)
 		args[i] = mailbox->args[i];
 	regs->rax = mailbox->number % FAST_PATH_CALLS;
 	regs->rip = mailbox->ip;
-	trap->by_signal = mailbox->by_signal;
+	trap->signals = mailbox->signals;
 	regs->rdi = args[0];
 	regs->rsi = args[1];
 	regs->rdx = args[2];
@@ -83,7 +83,7 @@ static void run(struct context *c, struct regs *regs, struct trap *trap)
 		post_registers(c, regs);
 	c->payload.kind = PAYLOAD_NONE;
 	int err = handoff_to_guest(c, (int64_t)regs->rax);
-	trap->by_signal = true;
+	trap->signals = 1;
 	c->in_fast_path = !err && !mailbox_of(c)->framed;
 	if (c->in_fast_path)
 		take_call(c, regs, trap);

@@ -52,8 +52,8 @@ struct mailbox {
 	_Atomic uint8_t state;
 	uint8_t stop_spinning; /* the thread should stop spinning */
 	uint8_t framed; /* its registers are in a frame, and go back in `resume`; or it took the fast path */
-	uint8_t trap_on_exit; /* it must trap as it leaves the fast path */
-	uint16_t number : 15, by_signal : 1;
+	uint8_t trap_on_exit;		  /* it must trap as it leaves the fast path */
+	uint16_t number : 9, signals : 7; /* see struct trap */
 	uint16_t payload_size;
 	union {
 		uint64_t args[6];
@@ -70,6 +70,7 @@ struct mailbox {
 	struct {
 		uint64_t flags, ip, sp;
 	} trap_return;
+	uint8_t unreported_signals;
 
 	_Alignas(64) uint64_t frame; /* the address of the context that the host saved */
 	uint64_t fs_base, gs_base;

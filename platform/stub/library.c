@@ -4,6 +4,8 @@
 
 #include "platform/stub/fast_path.h"
 
+enum { UNREPORTED_SIGNALS_MAX = 127 };
+
 /* Returns how many bytes it has put in the payload. */
 static size_t pack(struct fast_call kind, const struct stub_call *call, struct mailbox *mailbox)
 {
@@ -31,7 +33,10 @@ int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cach
 {
 	struct fast_call kind = fast_calls[call->number];
 	size_t size = pack(kind, call, mailbox);
-	int64_t result = answer(kind, cache, call, mailbox->payload, size);
+	/* The sentry must see a site now and then, if it is ever to rewrite it. */
+	bool by_signal = call->ip == (uintptr_t)stub_trap_return;
+	bool reports = by_signal && ++mailbox->unreported_signals >= UNREPORTED_SIGNALS_MAX;
+	int64_t result = reports ? UNANSWERED : answer(kind, cache, call, mailbox->payload, size);
 	if (result != UNANSWERED) {
 		call->number = result;
 		return STUB_ANSWERED;
@@ -42,8 +47,10 @@ int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cach
 	mailbox->payload_size = size;
 	for (size_t i = 0; i < ARRAY_SIZE(call->args); i++)
 		mailbox->args[i] = call->args[i];
-	mailbox->by_signal = call->ip == (uintptr_t)stub_trap_return;
-	mailbox->ip = mailbox->by_signal ? mailbox->trap_return.ip : call->ip;
+	mailbox->signals = by_signal ? mailbox->unreported_signals : 0;
+	if (by_signal)
+		mailbox->unreported_signals = 0;
+	mailbox->ip = by_signal ? mailbox->trap_return.ip : call->ip;
 	mailbox->framed = false;
 	return STUB_POSTED;
 }

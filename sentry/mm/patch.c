@@ -30,10 +30,10 @@ static long map_page(struct mm *mm, uint64_t addr, const struct space_file *file
 	return space_commit(mm->space);
 }
 
-void mm_patch_if_hot(struct task *t, uint64_t ip)
+void mm_patch_if_hot(struct task *t, uint64_t ip, unsigned traps)
 {
 	struct mm *mm = t->mm;
-	if (mm->traps % TRAPS_PER_TRY || mm->patches >= PATCHES_MAX || t->tracee.tracer)
+	if (mm->traps % TRAPS_PER_TRY >= traps || mm->patches >= PATCHES_MAX || t->tracee.tracer)
 		return;
 	WITH_MUTEX(&mm->lock);
 	struct vma *v = mm_find(mm, ip);

@@ -147,15 +147,16 @@ static void switch_to_copy(struct task *t, uint64_t ip)
 	space_commit(mm->space);
 }
 
-void mm_note_trap(struct task *t, uint64_t ip)
+void mm_note_traps(struct task *t, uint64_t ip, unsigned traps)
 {
 	struct kernel *k = t->kernel;
-	t->mm->traps++;
-	if (++k->traps < TRAPS_TO_COPY || !platform_info(k->platform)->has_fast_path)
+	t->mm->traps += traps;
+	k->traps += traps;
+	if (k->traps < TRAPS_TO_COPY || !platform_info(k->platform)->has_fast_path)
 		return;
 	const struct vma *v = mm_find(t->mm, ip);
 	if (!v || !is_pristine_libc(v)) {
-		mm_patch_if_hot(t, ip);
+		mm_patch_if_hot(t, ip, traps);
 		return;
 	}
 	size_t count = 0;

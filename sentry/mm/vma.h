@@ -64,7 +64,7 @@ struct space_file rewritten_file(const struct vma *v);
 int mm_change_host(struct mm *mm, uint64_t addr, uint64_t size, int prot);
 
 /* The task has made a call from `ip` by a trap, and no such copy will help. May sleep. */
-void mm_patch_if_hot(struct task *t, uint64_t ip);
+void mm_patch_if_hot(struct task *t, uint64_t ip, unsigned traps);
 
 /* An address space with no mappings, which takes the space over even if it fails. */
 int mm_wrap(struct kernel *k, struct space *space, struct mm **out);
