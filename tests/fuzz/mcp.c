@@ -1,11 +1,25 @@
 /* What `sentry-box mcp` parses: the lines of its client, and those of the interpreter in the guest. */
+#include "cmd/box/commands.h"
 #include "cmd/box/mcp/answer.h"
 #include "cmd/box/mcp/request.h"
+#include "cmd/box/snapshot.h"
 #include "host/error.h"
 #include "tests/fuzz/harness/command.h"
 #include "tests/fuzz/harness/fuzz.h"
 
 enum { REQUEST_BYTES_MAX = 900, PIECE_BYTES = 97, REPEATS = 100 };
+
+/* The table of tools leads to these two, but no tool is run here. */
+
+const char *box_create(const struct arguments *a)
+{
+	abort();
+}
+
+int snapshot_scratch_open(const struct options *o)
+{
+	abort();
+}
 
 void fuzz_prepare(void)
 {
