@@ -100,6 +100,11 @@ static const struct file_ops union_file_ops = {
 
 SNAPSHOT_TYPE(file, union, &union_file_ops, file_snapshot_reopen);
 
+const struct file *union_written_file(const struct file *f)
+{
+	return f->ops == &union_file_ops && f->writable ? ((const struct union_file *)f->data)->upper : NULL;
+}
+
 int union_open(struct caller *c, struct file *f)
 {
 	int err = f->writable ? union_copy_up(c, f->path.dentry, f->flags & O_TRUNC ? 0 : INT64_MAX) : 0;

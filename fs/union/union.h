@@ -8,3 +8,7 @@ extern const struct fs_type union_fs_type;
 
 /* Whether an inode is one of a union's. Accepts NULL. */
 bool union_holds(const struct inode *inode);
+
+/* Borrows the upper layer's file that takes the writes to `f`; or NULL, unless `f` is a union's and writable.
+ */
+const struct file *union_written_file(const struct file *f);

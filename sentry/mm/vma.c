@@ -4,6 +4,7 @@
 
 #include "common/heap.h"
 #include "fs/cacheable.h"
+#include "fs/union/union.h"
 
 static struct vma *vma_of(struct tree_node *node)
 {
@@ -40,8 +41,10 @@ struct vma *mm_find(const struct mm *mm, uint64_t addr)
 
 static void count_mapping(const struct vma *v, int delta)
 {
-	if (v->flags & VMA_SHARED)
-		inode_count_mapping(v->file->inode, v->flags & VMA_MAY_WRITE, delta);
+	if (!(v->flags & VMA_SHARED))
+		return;
+	for (const struct file *f = v->file; f; f = union_written_file(f))
+		inode_count_mapping(f->inode, v->flags & VMA_MAY_WRITE, delta);
 }
 
 struct vma *vma_copy(const struct vma *like, uint64_t start, uint64_t size)

@@ -190,3 +190,16 @@ ROOT_TEST(bad_layers_are_refused)
 	OK(mkdir("a,b:c", 0755));
 	OK(mount_overlay("lowerdir=a\\,b\\:c:low"));
 }
+
+ROOT_TEST(a_store_through_a_mapping_is_seen_in_the_upper_layer)
+{
+	make_union();
+	char byte,
+		*map = (char *)OK(mmap(NULL, 1, PROT_WRITE, MAP_SHARED, OK(open("merged/file", O_RDWR)), 0));
+	int upper = OK(open("upper/file", O_RDONLY));
+	for (int i = 0; i < 500; i++) {
+		*map = (char)i;
+		EQUAL(pread(upper, &byte, 1, 0), 1);
+		EQUAL(byte, (char)i);
+	}
+}
