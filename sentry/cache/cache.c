@@ -209,7 +209,7 @@ void cache_publish(struct task *t)
 	if (cache->loan_count) /* the stub may close a file, and then make no other call */
 		expect_sweep(cache);
 	cache->open = true;
-	cache->idle = false;
+	cache->idle_sweeps = 0;
 	atomic_store_explicit(&cache->stub->log_state, LOG_OPEN_BIT, memory_order_release);
 }
 
@@ -279,6 +279,7 @@ static void release(struct task_cache *cache)
 {
 	recall(cache);
 	cache->stale = true;
+	cache->idle_sweeps = 0;
 	list_remove(&cache->holding_link);
 	cache_close_files(cache, cache->held_files);
 }
@@ -300,16 +301,17 @@ void cache_sweep(struct kernel *k)
 	if (timer_running(&k->cache_sweep) || list_empty(&k->holding_caches))
 		return;
 	timer_start(&k->cache_sweep, deadline_after(SWEEP_NS));
-	struct list idle = { 0 };
+	/* The idle ones go to the front. They stay in the list, since a release may drop the kernel lock. */
 	list_for_each_safe(cache, &k->holding_caches, struct task_cache, holding_link) {
-		if (cache->idle) {
+		if (cache->idle_sweeps++) {
 			list_remove(&cache->holding_link);
-			list_append(&idle, &cache->holding_link);
+			list_prepend(&k->holding_caches, &cache->holding_link);
 		}
-		cache->idle = true;
 		cache->aged = cache->held_files;
 	}
-	for (struct task_cache *cache; (cache = list_first(&idle, struct task_cache, holding_link));)
+	struct task_cache *cache;
+	while ((cache = list_first(&k->holding_caches, struct task_cache, holding_link)) &&
+	       cache->idle_sweeps > 1)
 		release(cache);
 	if (list_empty(&k->holding_caches))
 		timer_stop(&k->cache_sweep);

@@ -39,7 +39,8 @@ struct task_cache {
 	struct lent_fd spares[CACHED_FILES]; /* how each reusable one is lent */
 	uint64_t held_files, spare_files, reusable_files;
 	struct list holding_link; /* in the kernel's list, while it may hold a file */
-	bool idle, aged;	  /* it has made no call since the last sweep; it has been through one */
+	unsigned idle_sweeps;	  /* how many there have been since it last crossed */
+	bool aged;		  /* it has held files through one */
 
 	uint64_t last_open_hash;
 	bool path_was_empty;	     /* in the latest lookup, which so concerned a descriptor */

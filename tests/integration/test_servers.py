@@ -101,4 +101,4 @@ def test_ip_and_ss_show_the_sandboxs_own_network(box: Box) -> None:
     words = box.run("python3", "-c", listen).expect().stdout.split()
     check(words[:4] == ["LISTEN", "0", "7", "127.0.0.1:8000"] and "python3" in words[5], words)
     words = box.run("ip", "-brief", "address").expect().stdout.split()
-    check(words == ["lo", "UNKNOWN", "127.0.0.1/8", "::1/128"], words)
+    check(words == ["lo", "UNKNOWN", "127.0.0.1/8", "127.0.1.1/32", "::1/128", "fe80::1/64"], words)
