@@ -6,6 +6,7 @@
 #include "fs/negative_cache.h"
 #include "fs/stdio.h"
 #include "fs/vfs.h"
+#include "sentry/cache/startup.h"
 #include "sentry/exec/exec.h"
 #include "sentry/exec_cred.h"
 #include "sentry/lifecycle.h"
@@ -133,6 +134,7 @@ void container_signal_command(struct container *c, uint64_t command, int signo)
 void container_end(struct container *c)
 {
 	cred_put(steal(c->last_cred));
+	known_programs_forget(c);
 	container_signal(c, SIGKILL);
 	buffer_free(&c->filter);
 	if (c->pool)
@@ -169,6 +171,7 @@ void containers_collect(struct kernel *k)
 		list_remove(&c->link);
 		if (c->init)
 			free_init(c->init);
+		known_programs_forget(c); /* a process may have begun an exec as it was killed */
 		space_pool_put(c->pool);
 		kfree(c);
 	}

@@ -54,9 +54,9 @@ struct kernel {
 	struct list containers;
 	struct list tasks; /* every one that is not yet reaped */
 	struct list mms;
-	struct list rewritten;			    /* copies of libc */
-	uint64_t traps;				    /* calls that did not take the fast path */
-	struct list holding_caches, known_programs; /* see sentry/cache */
+	struct list rewritten;	    /* copies of libc */
+	uint64_t traps;		    /* calls that did not take the fast path */
+	struct list holding_caches; /* see sentry/cache */
 	struct timer cache_sweep;
 	struct futex_table *futexes;
 	struct workers *workers;
@@ -103,7 +103,8 @@ struct container {
 	struct quota tasks;
 	struct task *init; /* process 1, which only reaps orphans. It runs no guest code. */
 	struct space_pool *pool;
-	struct cred *last_cred; /* of the latest process that it started, or NULL */
+	struct list known_programs; /* see sentry/cache/startup.h */
+	struct cred *last_cred;	    /* of the latest process that it started, or NULL */
 	uint64_t memory_bytes,
 		cpu_quota_us; /* what its guests are told, if not 0, in place of the kernel's */
 	cpu_set_t cpus;	      /* its cpuset, among the kernel's */

@@ -45,7 +45,7 @@ static struct known_program *known_program_new(uint64_t view, const struct inode
 
 struct known_program *known_program_find(struct task *t, const struct inode *program)
 {
-	struct list *programs = &t->kernel->known_programs; /* the latest first */
+	struct list *programs = &t->container->known_programs; /* the latest first */
 	uint64_t view = caller_view(&t->caller);
 	struct known_program *found = NULL, *oldest = NULL;
 	size_t count = 0;
@@ -68,6 +68,14 @@ struct known_program *known_program_find(struct task *t, const struct inode *pro
 	list_prepend(programs, &found->link);
 	found->refs++;
 	return found;
+}
+
+void known_programs_forget(struct container *c)
+{
+	for (struct known_program *p; (p = list_first(&c->known_programs, struct known_program, link));) {
+		list_remove(&p->link);
+		known_program_put(p);
+	}
 }
 
 const struct program_layout *known_program_layout(const struct known_program *p)

@@ -17,6 +17,8 @@ struct known_program *known_program_find(struct task *t, const struct inode *pro
 void known_program_put(struct known_program *p);
 DEFINE_AUTO(known_program);
 
+void known_programs_forget(struct container *c);
+
 const struct program_layout *known_program_layout(const struct known_program *p);
 bool known_program_has_run(const struct known_program *p);
 
