@@ -250,7 +250,7 @@ def test_under_an_engine_its_capabilities_end_at_the_container_s_mounts(box: Box
         def attempt(wanted: str, *words: Word | int) -> None:
             result = box.native(box.build / "tests/integration/fallen-oci", "--root", oci.state, "run", *oci.bundle(
                 "", mounts=[bind(fixed.path.parent, "/fixed", "ro")], process={"args": list(map(str, words))}))
-            found = result.stdout.strip() or "died with wait status 0x1f" in result.stderr and KILLED
+            found = result.stdout.strip() or "the sentry died" in result.stderr and KILLED
             check(found == wanted, f"wanted {wanted!r} of {words} from {result}")
 
         outside = [*names(box, "secret"), *names(box, "work/other/theirs"), f"{neighbour}/1/theirs",
