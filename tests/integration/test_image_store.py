@@ -179,7 +179,7 @@ def test_a_full_disk_leaves_the_store_whole(box: Box) -> None:
     (box.work / "disk").mkdir()
     script = """mount -t tmpfs -o size=5m none disk; export XDG_DATA_HOME=$PWD/disk
                 ! "$0" pull "$1"; (cd disk/sentry/images; ls drafts images)
-                mount -o remount,size=50m disk; "$0" pull "$1" """
+                mount -o remount,size=50m none disk; "$0" pull "$1" """
     result = box.native("unshare", "-rm", "sh", "-ec", script, box.build / "sentry-image", slow_image(box))
     result.complains(0, "No space left", "prune")
     check(result.stdout.startswith("drafts:\n\nimages:\nsha256:"), result)
