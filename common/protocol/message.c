@@ -7,6 +7,7 @@
 
 #include "common/heap.h"
 #include "common/protocol/fields.h"
+#include "common/protocol/rights.h"
 #include "hostfilter/host.h"
 
 enum { MAGIC = 0x5953, FDS_MAX = 2, INLINE_BYTES_MAX = MESSAGE_BODY_MAX + 64, BODY_BYTES_MAX = 64 << 20 };
@@ -86,14 +87,7 @@ static ssize_t receive_packet(int socket, struct packet *packet, int fds[FDS_MAX
 				.msg_iovlen = 1,
 				.msg_control = &rights,
 				.msg_controllen = sizeof rights };
-	ssize_t size;
-	do /* ECONNRESET comes once, ahead of what the peer sent before it left with messages unread */
-		size = host_recvmsg(socket, &parts, flags | MSG_CMSG_CLOEXEC);
-	while (size == -EINTR || size == -ECONNRESET);
-	if (size >= 0 && parts.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS) {
-		*fd_count = (rights.header.cmsg_len - CMSG_LEN(0)) / sizeof *fds;
-		memcpy(fds, CMSG_DATA(&rights.header), *fd_count * sizeof *fds);
-	}
+	ssize_t size = receive_with_rights(socket, &parts, fds, fd_count, flags);
 	return size >= 0 && parts.msg_flags & MSG_TRUNC ? -EBADMSG : size;
 }
 

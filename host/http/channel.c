@@ -1,6 +1,7 @@
 /* Sends and receives the messages of the HTTP helper, each as one packet. */
 #include "host/http/channel.h"
 
+#include "common/protocol/rights.h"
 #include "hostfilter/host.h"
 
 union rights {
@@ -30,15 +31,9 @@ int http_message_receive(int socket, struct http_message *m, int flags)
 				.msg_control = &rights,
 				.msg_controllen = sizeof rights };
 	*m = (struct http_message){ 0 };
-	ssize_t size;
-	do /* ECONNRESET comes once, ahead of what the peer sent before it left with messages unread */
-		size = host_recvmsg(socket, &parts, flags | MSG_CMSG_CLOEXEC);
-	while (size == -EINTR || size == -ECONNRESET);
-	m->fd_count = 0;
-	if (size >= 0 && parts.msg_controllen && rights.header.cmsg_type == SCM_RIGHTS) {
-		m->fd_count = (rights.header.cmsg_len - CMSG_LEN(0)) / sizeof *m->fds;
-		memcpy(m->fds, CMSG_DATA(&rights.header), m->fd_count * sizeof *m->fds);
-	}
+	size_t fd_count = 0;
+	ssize_t size = receive_with_rights(socket, &parts, m->fds, &fd_count, flags);
+	m->fd_count = fd_count; /* in place of what the peer put there */
 	if (size <= 0) {
 		http_message_close(m);
 		return (int)size ?: -EPIPE;
