@@ -113,7 +113,8 @@ static struct guard apply_rules(struct guard dir, const char *name)
 {
 	struct guard guard = inherit(dir, name);
 #pragma GCC unroll 256 /* so that each pattern is a constant: this runs for every name that is looked up */
-	for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++) {
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
+		const struct rule *rule = &rules[i];
 		if (rule->directory && matches(rule->directory, name) && rule->zones & 1U << guard.zone) {
 			guard.directory = rule->directory;
 			if (rule->check)
@@ -257,8 +258,8 @@ bool guard_name_makes_repository(const char *name)
 bool guard_name_has_git_rule(const char *name)
 {
 #pragma GCC unroll 256
-	for (const struct rule *rule = rules; rule < rules + ARRAY_SIZE(rules); rule++)
-		if (rule->zones == IN_GIT && rule->check && matches(rule->name, name))
+	for (size_t i = 0; i < ARRAY_SIZE(rules); i++)
+		if (rules[i].zones == IN_GIT && rules[i].check && matches(rules[i].name, name))
 			return true;
 	return guard_stem_length(name);
 }
