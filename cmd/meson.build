@@ -5,6 +5,7 @@ setup_sources = files(
   'run/ending.c',
   'run/options.c',
   'run/report.c',
+  'run/settle.c',
   'run/setup.c',
   'run/snapshots.c',
 )

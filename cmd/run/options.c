@@ -5,9 +5,9 @@
 
 #include "cmd/fatal.h"
 #include "cmd/run/report.h"
+#include "cmd/run/settle.h"
 #include "host/cli.h"
 #include "host/config/duration.h"
-#include "host/config/repository.h"
 #include "host/config/settings.h"
 #include "host/image/options.h"
 #include "host/path.h"
@@ -391,22 +391,6 @@ static void take_config(struct options *o, const struct cli_option *option, cons
 		value);
 }
 
-/* Mistakes that lie between options. */
-static void check_changes(const struct options *o)
-{
-	const struct changes_options *changes = &o->changes;
-	if (changes->show && changes->apply)
-		fatal("--show-changes and --apply-changes do not go together; run one, then the other");
-	if ((changes->show || changes->apply) && *o->command)
-		fatal("--show-changes and --apply-changes run no command, but \"%s\" follows; to choose "
-		      "files, use --only",
-		      *o->command);
-	if (!changes->show && !changes->apply && (changes->only.count || changes->except.count))
-		fatal("--only and --except go with --show-changes or --apply-changes");
-	if (changes->json && !changes->show)
-		fatal("--json goes with --show-changes; for a run, use --report");
-}
-
 /* So that a mistake in an earlier option is reported too. */
 static void look_ahead_for_report(struct cli cli)
 {
@@ -416,44 +400,6 @@ static void look_ahead_for_report(struct cli cli)
 			report_expect(value);
 	}
 	error_take();
-}
-
-/* It waits for the last option, which may bring a root tree with accounts of its own. */
-static void choose_user(struct options *o)
-{
-	const char *root = options_root_tree(o).source;
-	struct layout_part part = { { VIEW_RO, "/" }, root ? realpath(root, NULL) : NULL };
-	if (root && !part.source) /* the plan says what is wrong with it */
-		return;
-	if (account_parse(o->user_name, &o->caller, root ? &(struct layout){ &part, 1 } : NULL, &o->user))
-		return;
-	say_from(o->user_origin ? o->user_origin->place : "");
-	if (root)
-		fatal("-u \"%s\" is not in the /etc/passwd and /etc/group of \"%s\"; name an account of "
-		      "that tree, or write UID:GID",
-		      o->user_name, root);
-	fatal("-u \"%s\" is not a user; write UID or UID:GID, as in 1000:1000", o->user_name);
-}
-
-/* What depends on several options, in whichever order they came. */
-static void settle(struct options *o)
-{
-	if (o->repo)
-		repository_grant(o);
-	config_check(o);
-	http_check(o);
-	exit_on_error();
-	if (o->reports.report)
-		report_expect(o->reports.report);
-	if (o->pull && !o->image_name)
-		fatal("--pull goes with --image");
-	if (o->image_name && o->action == DO_RUN)
-		image_options_settle(o);
-	else if (o->user_name && !o->image_name)
-		choose_user(o);
-	exit_on_error();
-	for (const struct grant_option *g = o->grants; g < o->grants + o->grant_count; g++)
-		o->unprotected |= g->kind == VIEW_RW && grant_is_at_root(g);
 }
 
 /* The others say what sentry-run is to do in place of running one. */
@@ -497,13 +443,8 @@ struct options options_parse(char **arguments, const struct cli *own, void *targ
 	else
 		cli_parse_options(&cli, &o);
 	exit_on_error();
-	if (o.netns && (o.network.policy.count || o.network.published_count))
-		fatal("--netns gives the whole of that network, so --allow-net, -p and the like do not "
-		      "apply; drop "
-		      "one or the other");
 	o.command = cli.next + (*cli.next && !strcmp(*cli.next, "--"));
-	check_changes(&o);
-	settle(&o);
+	options_settle(&o);
 	return o;
 }
 
