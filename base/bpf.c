@@ -1,6 +1,8 @@
 /* Validates and interprets the classic BPF programs of the guest's seccomp filters and socket filters. */
 #include "base/bpf.h"
 
+#include <sched.h>
+
 #include "hostfilter/host.h"
 
 #define BPF_LOAD_WORD (BPF_LD | BPF_W | BPF_ABS)
@@ -95,7 +97,7 @@ static bool packet_instruction_valid(const struct sock_filter *i, size_t left)
 		return instruction_valid(i, left);
 	uint32_t field = i->k - SKF_AD_OFF;
 	return !is_ancillary(i) || field == SKF_AD_PROTOCOL || field == SKF_AD_IFINDEX ||
-	       field == SKF_AD_RANDOM;
+	       field == SKF_AD_RANDOM || field == SKF_AD_CPU;
 }
 
 static bool program_valid(const struct sock_filter *code, size_t length,
@@ -180,6 +182,8 @@ static bool load_from_packet(const struct sock_filter *i, const struct bpf_packe
 		*out = field == SKF_AD_PROTOCOL ? packet->protocol : packet->interface;
 		if (field == SKF_AD_RANDOM)
 			host_getrandom(out, sizeof *out);
+		else if (field == SKF_AD_CPU)
+			*out = sched_getcpu();
 		return true;
 	}
 	int64_t offset = (int32_t)(i->k + (BPF_MODE(i->code) == BPF_IND ? x : 0));

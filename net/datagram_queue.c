@@ -55,7 +55,7 @@ ssize_t datagram_queue_take(struct socket *s, struct datagram_queue *q, struct s
 		m->address = d->from;
 		s->stamp_ns = d->realtime_ns;
 		if (s->family != AF_NETLINK)
-			socket_append_timestamp(s, &m->annotations, d->realtime_ns);
+			socket_append_timestamp(s, m, d->realtime_ns);
 		if (s->options.count_drops && d->drops)
 			control_append_int(&m->annotations, SOL_SOCKET, SO_RXQ_OVFL, (int)d->drops);
 		if (d->annotations_size)

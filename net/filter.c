@@ -1,24 +1,42 @@
 /* Attaches, detaches and runs the filters of sockets. */
 #include "net/filter.h"
 
-#include "common/heap.h"
+#include "net/ip/ports.h"
 
-int socket_attach_filter(struct caller *c, struct socket *s, struct reader value)
+static int read_program(struct caller *c, const struct socket *s, struct reader value, struct buffer *code)
 {
 	struct sock_fprog program;
-	if (s->type == SOCK_STREAM && s->family != AF_UNIX) /* most TCP here has no packets to look at */
-		return -ENOPROTOOPT;
 	if (!reader_copy(&value, &program, sizeof program) || value.left || !program.filter)
 		return -EINVAL;
-	AUTO_BUFFER code = { 0 };
-	if (!buffer_extend(&code, program.len * sizeof *program.filter) && program.len)
+	if (!buffer_extend(code, program.len * sizeof *program.filter) && program.len)
 		return -ENOMEM;
-	if (caller_copy_in(c, code.data, gaddr((uintptr_t)program.filter), code.size))
+	if (caller_copy_in(c, code->data, gaddr((uintptr_t)program.filter), code->size))
 		return -EFAULT;
 	if (s->options.filter_locked)
 		return -EPERM;
-	if (!bpf_valid_for_packets((const struct sock_filter *)code.data, program.len))
-		return -EINVAL;
+	return bpf_valid_for_packets((const struct sock_filter *)code->data, program.len) ? 0 : -EINVAL;
+}
+
+int socket_attach_selector(struct caller *c, struct socket *s, struct reader value)
+{
+	AUTO_BUFFER code = { 0 };
+	int err = read_program(c, s, value, &code);
+	if (err)
+		return err;
+	return socket_is_inet(s) ? port_set_selector(inet_of(s), reader_over(code.data, code.size)) : -EINVAL;
+}
+
+int socket_detach_selector(struct socket *s)
+{
+	return socket_is_inet(s) ? port_set_selector(inet_of(s), (struct reader){ 0 }) : -EINVAL;
+}
+
+int socket_attach_filter(struct caller *c, struct socket *s, struct reader value)
+{
+	AUTO_BUFFER code = { 0 };
+	int err = read_program(c, s, value, &code);
+	if (err)
+		return err;
 	struct buffer old = s->filter;
 	s->filter = code;
 	code = old;

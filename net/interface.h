@@ -43,6 +43,7 @@ struct ip_datagram {
 	struct interface *interface; /* that it leaves by, or came in on */
 	uint8_t ttl, tos;
 	struct reader payload;
+	uint16_t segment_size; /* for UDP_GRO: not 0 if the payload is that of several, each of this size */
 };
 
 typedef void neighbour_visitor(const struct interface *interface, ip_t address,

@@ -52,7 +52,8 @@ struct socket_message {
 
 	/* Of a send. */
 	struct reader control;
-	struct sender sender; /* who the caller claims to be, once that is checked */
+	struct sender sender; /* who the caller claims to be, once that is checked. Of a receive, the process
+			       * for which SO_PASSPIDFD wants a descriptor. */
 
 	/* Of a receive. */
 	struct buffer annotations; /* control messages, but for the rights */

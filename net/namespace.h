@@ -64,6 +64,7 @@ struct net_ns {
 	size_t socket_count;
 	struct tree tcp_ports, udp_ports, icmp_ports; /* of struct inet_socket */
 	uint32_t port_cursor;
+	bool fast_open_cookies[2]; /* it has given itself one, for IPv4 and for IPv6 */
 	struct list unix_sockets;
 	struct tree unix_names; /* the abstract ones */
 	struct list netlink_sockets;

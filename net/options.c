@@ -3,11 +3,15 @@
 
 #include <limits.h>
 #include <linux/net_tstamp.h>
+#include <linux/sock_diag.h>
 
+#include "net/datagram_queue.h"
 #include "net/filter.h"
 #include "net/interface.h"
 
 enum { PRIORITY_UNPRIVILEGED_MAX = 6 };
+enum { ABI_TIMESTAMPING_OPT_ID_TCP = 1 << 16, ABI_TIMESTAMPING_OPT_RX_FILTER = 1 << 17 };
+enum { SEND_BUFFER_LOCK = 1, RECEIVE_BUFFER_LOCK = 2 };
 
 static const struct int_option *int_option_find(const struct int_option *table, int name)
 {
@@ -49,7 +53,10 @@ static const struct int_option plain_options[] = {
 	FLAG_OPTION(SO_NO_CHECK, struct socket_options, no_check),
 	FLAG_OPTION(SO_LOCK_FILTER, struct socket_options, filter_locked),
 	FLAG_OPTION(SO_RXQ_OVFL, struct socket_options, count_drops),
-	RANGE_OPTION(SO_TIMESTAMPING_OLD, struct socket_options, timestamping, 0, INT_MAX),
+	FLAG_OPTION(ABI_SO_PASSPIDFD, struct socket_options, pass_pidfd),
+	FLAG_OPTION(SO_PASSSEC, struct socket_options, pass_label),
+	FLAG_OPTION(SO_SELECT_ERR_QUEUE, struct socket_options, errors_are_urgent),
+	RANGE_OPTION(SO_ZEROCOPY, struct socket_options, zero_copy, 0, 1),
 	RANGE_OPTION(SO_SNDBUF, struct socket_options, send_buffer, 0, INT_MAX),
 	RANGE_OPTION(SO_RCVBUF, struct socket_options, receive_buffer, 0, INT_MAX),
 	RANGE_OPTION(SO_RCVLOWAT, struct socket_options, low_water, 1, INT_MAX),
@@ -135,19 +142,42 @@ static int set_device(struct socket *s, struct reader value)
 	return 0;
 }
 
-/* No interface has a clock, so as in Linux the flags for hardware do nothing. Sends get no stamps. */
-static int set_timestamping(struct caller *c, struct socket *s, int flags)
+/* No interface has a clock, so as in Linux the flags for hardware do nothing. */
+static int set_timestamping(struct caller *c, struct socket *s, int name, int flags)
 {
-	const int known = SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE |
-			  SOF_TIMESTAMPING_RX_HARDWARE | SOF_TIMESTAMPING_TX_HARDWARE |
-			  SOF_TIMESTAMPING_SYS_HARDWARE | SOF_TIMESTAMPING_RAW_HARDWARE |
-			  SOF_TIMESTAMPING_OPT_CMSG | SOF_TIMESTAMPING_OPT_TSONLY;
+	const int known =
+		(SOF_TIMESTAMPING_MASK & ~(SOF_TIMESTAMPING_OPT_STATS | SOF_TIMESTAMPING_BIND_PHC)) |
+		ABI_TIMESTAMPING_OPT_ID_TCP | ABI_TIMESTAMPING_OPT_RX_FILTER;
 	if (flags & ~known) {
 		c->ops->unsupported(c, "SO_TIMESTAMPING flags", flags & ~known);
 		return -EINVAL;
 	}
+	if (flags & ABI_TIMESTAMPING_OPT_ID_TCP && !(flags & SOF_TIMESTAMPING_OPT_ID))
+		return -EINVAL;
+	if (flags & ~s->options.timestamping & SOF_TIMESTAMPING_OPT_ID && s->ops->sent_count) {
+		if (s->type == SOCK_STREAM && (s->state == TCP_CLOSE || s->state == TCP_LISTEN))
+			return -EINVAL;
+		s->stamp_origin = s->ops->sent_count(s, flags & ABI_TIMESTAMPING_OPT_ID_TCP);
+	}
 	s->options.timestamping = flags;
+	s->options.timestamping_new = name == SO_TIMESTAMPING_NEW;
 	return 0;
+}
+
+static int set_buffer_locks(struct socket *s, int locks)
+{
+	if (locks & ~(SEND_BUFFER_LOCK | RECEIVE_BUFFER_LOCK))
+		return -EINVAL;
+	s->options.send_buffer_fixed = locks & SEND_BUFFER_LOCK;
+	s->options.receive_buffer_fixed = locks & RECEIVE_BUFFER_LOCK;
+	return 0;
+}
+
+static bool suits_socket(const struct socket *s, int name, int value)
+{
+	if (name == SO_ZEROCOPY)
+		return socket_is_inet(s) && (s->protocol == IPPROTO_TCP || s->protocol == IPPROTO_UDP);
+	return name != SO_REUSEPORT || !value || socket_is_inet(s);
 }
 
 static int set_socket_level(struct caller *c, struct socket *s, int name, struct reader value)
@@ -159,6 +189,8 @@ static int set_socket_level(struct caller *c, struct socket *s, int name, struct
 		return -EINVAL;
 	if (is_privileged(s, name, number) && !net_ns_admin(s->ns, c->cred))
 		return name == SO_DEBUG ? -EACCES : -EPERM;
+	if (!suits_socket(s, name, number))
+		return -EOPNOTSUPP;
 
 	switch (name) {
 	case SO_SNDBUF:
@@ -186,7 +218,14 @@ static int set_socket_level(struct caller *c, struct socket *s, int name, struct
 		s->options.timestamp = number ? name : 0;
 		return 0;
 	case SO_TIMESTAMPING_OLD:
-		return set_timestamping(c, s, number);
+	case SO_TIMESTAMPING_NEW:
+		return set_timestamping(c, s, name, number);
+	case SO_BUF_LOCK:
+		return set_buffer_locks(s, number);
+	case SO_ATTACH_REUSEPORT_CBPF:
+		return socket_attach_selector(c, s, value);
+	case SO_DETACH_REUSEPORT_BPF:
+		return socket_detach_selector(s);
 	case SO_ATTACH_FILTER:
 		return socket_attach_filter(c, s, value);
 	case SO_DETACH_FILTER:
@@ -220,6 +259,37 @@ static int give_device(const struct socket *s, struct buffer *out)
 	return s->options.device ? -ENODEV : 0;
 }
 
+static int give_timestamping(const struct socket *s, int name, struct buffer *out)
+{
+	bool shown = name == SO_TIMESTAMPING_OLD || s->options.timestamping_new;
+	const struct so_timestamping value = { shown ? s->options.timestamping : 0 };
+	return option_give(out, &value, sizeof value);
+}
+
+static int give_peer_name(const struct socket *s, struct buffer *out)
+{
+	struct socket_address peer;
+	return socket_name(s, true, &peer) ? -ENOTCONN : option_give(out, peer.bytes, peer.size);
+}
+
+static int give_memory(const struct socket *s, struct buffer *out)
+{
+	uint32_t figures[SK_MEMINFO_VARS] = {
+		[SK_MEMINFO_RCVBUF] = s->options.receive_buffer, [SK_MEMINFO_SNDBUF] = s->options.send_buffer
+	};
+	if (s->ops->measure && s->state != TCP_LISTEN) {
+		struct socket_queues queues = socket_queues(s);
+		figures[SK_MEMINFO_RMEM_ALLOC] = queues.received;
+		figures[s->protocol == IPPROTO_TCP ? SK_MEMINFO_WMEM_QUEUED : SK_MEMINFO_WMEM_ALLOC] =
+			queues.sending;
+	}
+	if (s->ops->datagrams) {
+		figures[SK_MEMINFO_RMEM_ALLOC] = s->ops->datagrams(s)->cost;
+		figures[SK_MEMINFO_DROPS] = s->ops->datagrams(s)->drops;
+	}
+	return option_give(out, figures, sizeof figures);
+}
+
 static int get_socket_level(struct socket *s, int name, struct buffer *out)
 {
 	switch (name) {
@@ -236,7 +306,18 @@ static int get_socket_level(struct socket *s, int name, struct buffer *out)
 	case SO_SNDLOWAT:
 		return option_give_int(out, 1);
 	case SO_BSDCOMPAT:
+	case SO_INCOMING_NAPI_ID:
 		return option_give_int(out, 0);
+	case SO_TIMESTAMPING_OLD:
+	case SO_TIMESTAMPING_NEW:
+		return give_timestamping(s, name, out);
+	case SO_BUF_LOCK:
+		return option_give_int(out, s->options.send_buffer_fixed * SEND_BUFFER_LOCK |
+						    s->options.receive_buffer_fixed * RECEIVE_BUFFER_LOCK);
+	case SO_PEERNAME:
+		return give_peer_name(s, out);
+	case SO_MEMINFO:
+		return give_memory(s, out);
 	case SO_TIMESTAMP:
 	case SO_TIMESTAMPNS:
 	case SO_TIMESTAMP_NEW:

@@ -9,7 +9,7 @@
 #include "common/heap.h"
 #include "fs/vfs.h"
 #include "net/interface_ioctl.h"
-#include "net/ip/inet.h"
+#include "net/ip/error_queue.h"
 #include "net/netlink/netlink.h"
 #include "net/snapshot/snapshot.h"
 #include "net/unix/unix.h"
@@ -108,7 +108,7 @@ static long give_stamp(struct caller *c, const struct socket *s, bool fine, gadd
 {
 	struct timeval microseconds = timeval_from_ns(s->stamp_ns);
 	struct timespec nanoseconds = timespec_from_ns(s->stamp_ns);
-	if (s->family != AF_INET && s->family != AF_INET6)
+	if (!socket_is_inet(s))
 		return -ENOTTY;
 	if (!s->stamp_ns || s->type == SOCK_STREAM)
 		return -ENOENT;
@@ -266,6 +266,8 @@ ssize_t socket_send(struct caller *c, struct socket *s, struct socket_message *m
 	ssize_t sent = s->ops->send(c, s, m);
 	if (sent == -EPIPE && s->type == SOCK_STREAM && !(m->flags & MSG_NOSIGNAL))
 		c->ops->raise(c, SIGPIPE);
+	if (sent > 0 && socket_is_inet(s))
+		error_queue_note_send(inet_of(s), m->flags);
 	return sent;
 }
 
@@ -301,6 +303,21 @@ int socket_wait(struct caller *c, struct wait_queue *q, struct socket_timeout *t
 	return err ? -EAGAIN : 0;
 }
 
+struct socket *socket_get_if_lingering(const struct file *f)
+{
+	struct socket *s = f ? socket_of(f) : NULL;
+	bool lingers =
+		s && s->protocol == IPPROTO_TCP && s->options.linger.l_onoff && s->options.linger.l_linger;
+	return lingers && socket_is_inet(s) ? socket_get(s) : NULL;
+}
+
+void socket_linger(struct caller *c, struct socket *s)
+{
+	struct socket_timeout timeout = { POLLHUP, (uint32_t)s->options.linger.l_linger * NS_PER_SEC };
+	while (!s->file && s->ops->measure(s, SIOCOUTQ) > 0 && !socket_wait(c, &s->waiters, &timeout))
+		continue;
+}
+
 ssize_t socket_take_datagram(struct socket *s, struct socket_message *m, struct reader datagram)
 {
 	socket_move_peek_offset(s, m->flags,
@@ -314,9 +331,11 @@ uint32_t socket_poll_state(const struct socket *s)
 	       (s->shutdown & SHUT_RECEIVING ? POLL_READABLE | POLLRDHUP : 0);
 }
 
-void socket_append_timestamp(const struct socket *s, struct buffer *control, uint64_t realtime_ns)
+void socket_append_timestamp(const struct socket *s, struct socket_message *m, uint64_t realtime_ns)
 {
-	const int software = SOF_TIMESTAMPING_RX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE;
+	const int software =
+		SOF_TIMESTAMPING_SOFTWARE | (m->flags & MSG_ERRQUEUE ? 0 : SOF_TIMESTAMPING_RX_SOFTWARE);
+	struct buffer *control = &m->annotations;
 	struct timeval coarse = timeval_from_ns(realtime_ns);
 	struct timespec fine[3] = { timespec_from_ns(realtime_ns) }; /* the others are for hardware */
 	int type = s->options.timestamp;
@@ -325,7 +344,9 @@ void socket_append_timestamp(const struct socket *s, struct buffer *control, uin
 	else if (type)
 		control_append(control, SOL_SOCKET, type, fine, sizeof *fine);
 	if ((s->options.timestamping & software) == software && s->family != AF_UNIX)
-		control_append(control, SOL_SOCKET, SO_TIMESTAMPING_OLD, fine, sizeof fine);
+		control_append(control, SOL_SOCKET,
+			       s->options.timestamping_new ? SO_TIMESTAMPING_NEW : SO_TIMESTAMPING_OLD, fine,
+			       sizeof fine);
 }
 
 static void *snapshot_socket_file(struct snapshot *s, void *object)

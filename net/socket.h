@@ -12,6 +12,7 @@
 enum shut { SHUT_RECEIVING = 1, SHUT_SENDING = 2, SHUT_BOTH = 3 };
 
 enum { SEND_BUFFER_MIN = 4608, RECEIVE_BUFFER_MIN = 2304 };
+enum { ABI_SO_PASSPIDFD = 76, ABI_SO_PEERPIDFD = 77 };
 
 /* The options of level SOL_SOCKET. */
 struct socket_options {
@@ -21,8 +22,12 @@ struct socket_options {
 	struct linger linger;
 	int reuse_address, reuse_port, keep_alive, broadcast, oob_inline, pass_credentials;
 	int low_water, peek_offset;
-	int timestamp;	  /* 0, or the form of SO_TIMESTAMP or SO_TIMESTAMPNS that is set */
-	int timestamping; /* the flags of SO_TIMESTAMPING */
+	int timestamp;	       /* 0, or the form of SO_TIMESTAMP or SO_TIMESTAMPNS that is set */
+	int timestamping;      /* the flags of SO_TIMESTAMPING */
+	bool timestamping_new; /* they were set by SO_TIMESTAMPING_NEW */
+	int zero_copy, errors_are_urgent;
+	int pass_pidfd;
+	int pass_label; /* SO_PASSSEC; as on a Linux with no security module, nothing has one */
 	int filter_locked, count_drops;
 	int device; /* the index of the interface that it is bound to, or 0 */
 	int dont_route;
@@ -44,8 +49,9 @@ struct socket {
 	size_t queued, backlog; /* the connections that wait for accept, and how many may */
 	struct wait_queue waiters;
 	struct socket_options options;
-	struct buffer filter; /* see net/filter.h */
-	uint64_t stamp_ns;    /* when what it last received had arrived, on the wall clock; or 0 */
+	struct buffer filter;  /* see net/filter.h */
+	uint64_t stamp_origin; /* the `sent_count` at which SOF_TIMESTAMPING_OPT_ID starts from 0 */
+	uint64_t stamp_ns;     /* when what it last received had arrived, on the wall clock; or 0 */
 };
 
 /* For lists of sockets: the bytes that wait each way or, of a listener, its queue's length and limit. */
@@ -68,11 +74,16 @@ struct socket_ops {
 	uint32_t (*poll)(struct socket *s);
 	/* Answers SIOCINQ, SIOCOUTQ, SIOCOUTQNSD or SIOCATMARK with a count, or returns -ENOTTY. */
 	int (*measure)(const struct socket *s, uint32_t request);
+	/* Optional: where what it has received waits. */
+	const struct datagram_queue *(*datagrams)(const struct socket *s);
 	/* Options of other levels than SOL_SOCKET. `get_option` is offered those of that level too, and
 	 * declines them with -ENOPROTOOPT. */
 	int (*set_option)(struct caller *c, struct socket *s, int level, int name, struct reader value);
 	int (*get_option)(struct caller *c, struct socket *s, int level, int name, struct buffer *out);
 	void (*option_changed)(struct socket *s);
+	/* What numbers its timestamps: the datagrams that have had one, or the bytes of a stream. Of those,
+	 * it counts all that were written, or else only the acknowledged ones. */
+	uint64_t (*sent_count)(const struct socket *s, bool written);
 	void (*close)(struct socket *s); /* may drop the kernel lock */
 	void (*destroy)(struct socket *s);
 };
@@ -92,6 +103,22 @@ struct socket *socket_of(const struct file *f);	      /* NULL if it is no socket
 uint64_t socket_inode_number(const struct socket *s); /* 0 if it has no file */
 
 struct socket_queues socket_queues(const struct socket *s);
+
+static inline bool socket_is_inet(const struct socket *s)
+{
+	return s->family == AF_INET || s->family == AF_INET6;
+}
+
+/* Whether what it receives must say who sent it. */
+static inline bool socket_wants_sender(const struct socket *s)
+{
+	return s->options.pass_credentials || s->options.pass_pidfd;
+}
+
+/* For close: gives a new reference if the file is a socket with a time for SO_LINGER, or else NULL. The
+ * second then sleeps, if the socket has been closed, until its peer has all that it sent. */
+struct socket *socket_get_if_lingering(const struct file *f);
+void socket_linger(struct caller *c, struct socket *s);
 
 /* As the syscalls. */
 int socket_bind(struct caller *c, struct socket *s, const struct socket_address *address);
@@ -155,4 +182,9 @@ ssize_t socket_take_datagram(struct socket *s, struct socket_message *m, struct 
 uint32_t socket_poll_state(const struct socket *s);
 
 /* Appends the control message for `realtime_ns` that the options for timestamps ask for, if any. */
-void socket_append_timestamp(const struct socket *s, struct buffer *control, uint64_t realtime_ns);
+void socket_append_timestamp(const struct socket *s, struct socket_message *m, uint64_t realtime_ns);
+
+static inline bool is_timestamping(int name)
+{
+	return name == SO_TIMESTAMPING_OLD || name == SO_TIMESTAMPING_NEW;
+}

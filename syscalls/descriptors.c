@@ -2,11 +2,16 @@
 #include <linux/close_range.h>
 
 #include "fs/pipe.h"
+#include "net/socket.h"
 #include "syscalls/syscalls.h"
 
 long sys_close(struct task *t, const struct sysargs *a)
 {
-	return fd_table_close(t->files, arg_int(a, 0));
+	AUTO(socket) lingering = socket_get_if_lingering(fd_table_peek(t->files, arg_int(a, 0)));
+	int err = fd_table_close(t->files, arg_int(a, 0));
+	if (lingering)
+		socket_linger(&t->caller, lingering);
+	return err;
 }
 
 long sys_close_range(struct task *t, const struct sysargs *a)

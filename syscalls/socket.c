@@ -4,6 +4,8 @@
 #include <linux/filter.h>
 
 #include "net/options.h"
+#include "net/unix/unix.h"
+#include "sentry/lifecycle.h"
 #include "syscalls/recorder.h"
 
 enum { SOCKET_TYPE_BITS = 0xf, SOCKET_FLAGS = SOCK_CLOEXEC | SOCK_NONBLOCK, OPTION_SIZE_MAX = 512 };
@@ -169,6 +171,22 @@ long sys_setsockopt(struct task *t, const struct sysargs *a)
 	return socket_set_option(&t->caller, s, arg_int(a, 1), arg_int(a, 2), reader_over(value, size));
 }
 
+/* No descriptor shows until the guest has been told of it. */
+static int give_peer_pidfd(struct task *t, const struct socket *s, const struct sysargs *a, int room)
+{
+	struct pid *peer = s->family == AF_UNIX ? unix_of(s)->peer_pid : NULL;
+	if (!peer)
+		return -ENODATA;
+	AUTO(file) f = pidfd_new(t, peer, 0);
+	int fd = f ? fd_table_reserve(&t->caller, t->files, 0) : -ENOMEM;
+	if (fd < 0)
+		return fd;
+	int size = MIN(room, (int)sizeof fd);
+	int err = copy_out(t, arg_addr(a, 3), &fd, size) ?: copy_int_out(t, arg_addr(a, 4), size);
+	fd_table_fill(t->files, fd, err ? NULL : f, true);
+	return err;
+}
+
 long sys_getsockopt(struct task *t, const struct sysargs *a)
 {
 	AUTO(file) f = NULL;
@@ -178,6 +196,8 @@ long sys_getsockopt(struct task *t, const struct sysargs *a)
 	int err = fd_get_socket(t, arg_int(a, 0), &f, &s) ?: copy_in(t, &room, arg_addr(a, 4), sizeof room);
 	if (err || room < 0)
 		return err ?: -EINVAL;
+	if (level == SOL_SOCKET && name == ABI_SO_PEERPIDFD)
+		return give_peer_pidfd(t, s, a, room);
 	if ((err = socket_get_option(&t->caller, s, level, name, &value)))
 		return err;
 	int size = value.size;

@@ -1,4 +1,7 @@
 /* Translates the control messages of sendmsg and recvmsg: passed descriptors and credentials. */
+#include <linux/net_tstamp.h>
+
+#include "sentry/lifecycle.h"
 #include "syscalls/socket.h"
 #include "syscalls/uring/ring.h"
 
@@ -46,16 +49,29 @@ static int import_credentials(struct task *t, struct socket_message *m, struct r
 	return 0;
 }
 
+/* The protocol reads the flags for timestamps. A mark is a hint for parts that a sandbox lacks. */
+static int check_inet_number(struct task *t, const struct socket *s, struct control control)
+{
+	uint32_t number;
+	if (!reader_copy(&control.data, &number, sizeof number) || control.data.left)
+		return -EINVAL;
+	if (control.type == SO_MARK)
+		return net_ns_admin(s->ns, t->caller.cred) ? 0 : -EPERM;
+	return number & ~SOF_TIMESTAMPING_TX_RECORD_MASK ? -EINVAL : 0;
+}
+
 static int import_one(struct task *t, const struct socket *s, struct socket_message *m,
 		      const struct control *control)
 {
 	if (control->type == SCM_RIGHTS || control->type == SCM_CREDENTIALS) {
-		if (s->family == AF_INET || s->family == AF_INET6)
+		if (socket_is_inet(s))
 			return 0; /* Linux ignores them there */
 		if (control->type == SCM_CREDENTIALS)
 			return import_credentials(t, m, control->data);
 		return s->family == AF_UNIX ? import_rights(t, m, control->data) : -EINVAL;
 	}
+	if (socket_is_inet(s) && (control->type == SO_MARK || is_timestamping(control->type)))
+		return check_inet_number(t, s, *control);
 	report_unsupported(t, "control message", control->type);
 	return -EINVAL;
 }
@@ -113,6 +129,21 @@ static void export_rights(struct task *t, struct control_buffer *out, const stru
 	out->truncated |= !told || count < rights->count;
 }
 
+static void export_pidfd(struct task *t, struct control_buffer *out, struct pid *pid)
+{
+	enum { ABI_SCM_PIDFD = 4 };
+	if (out->room < CMSG_LEN(sizeof(int))) {
+		out->truncated = true;
+		return;
+	}
+	AUTO(file) f = pidfd_new(t, pid, 0);
+	int fd = f ? fd_table_reserve(&t->caller, t->files, 0) : -ENOMEM; /* the guest gets an error too */
+	bool told = export_one(t, out,
+			       (struct control){ SOL_SOCKET, ABI_SCM_PIDFD, reader_over(&fd, sizeof fd) });
+	if (fd >= 0)
+		fd_table_fill(t->files, fd, told ? f : NULL, true);
+}
+
 size_t control_export(struct task *t, struct socket_message *m, gaddr_t to, size_t room)
 {
 	struct control_buffer out = { to, to.raw ? room : 0, m->annotations.failed };
@@ -121,6 +152,8 @@ size_t control_export(struct task *t, struct socket_message *m, gaddr_t to, size
 		export_one(t, &out, control);
 	if (m->rights)
 		export_rights(t, &out, m->rights, m->flags & MSG_CMSG_CLOEXEC);
+	if (m->sender.pid)
+		export_pidfd(t, &out, m->sender.pid);
 	if (out.truncated)
 		m->result_flags |= MSG_CTRUNC;
 	return out.next.raw - to.raw;

@@ -42,7 +42,7 @@ static ssize_t send_pieces(struct task *t, struct socket *s, struct iov *iov, st
 			return done ?: -EFAULT;
 		m->flags = (iov->size ? flags & ~MSG_OOB : flags);
 		if (done)
-			m->flags = (m->flags | MSG_NOSIGNAL) & ~MSG_FASTOPEN;
+			m->flags = (m->flags | MSG_NOSIGNAL) & ~(MSG_FASTOPEN | MSG_ZEROCOPY);
 		ssize_t sent = socket_send(&t->caller, s, m);
 		if (m->address.size)
 			recorder_note_destination(t, s, &m->address, sent);
@@ -59,7 +59,7 @@ static ssize_t receive_step(struct task *t, struct socket *s, struct iov *iov, s
 			    size_t size)
 {
 	bool stream = s->type == SOCK_STREAM,
-	     discards = stream && s->family != AF_UNIX && m->flags & MSG_TRUNC;
+	     discards = stream && s->family != AF_UNIX && m->flags & MSG_TRUNC && !(m->flags & MSG_ERRQUEUE);
 	m->size = stream && !discards ? iov_span(t, iov, size, PROT_WRITE) : size;
 	if (size && !m->size) {
 		m->size = 1;

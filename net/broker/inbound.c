@@ -35,7 +35,9 @@ static void admit(struct wait_entry *room, uint32_t events)
 	bool found = find_endpoints(stream, v4 ? AF_INET : AF_INET6, &local, &remote) ||
 		     find_endpoints(stream, v4 ? AF_INET6 : AF_INET, &local, &remote);
 	struct tcp_socket *listener = found ? tcp_find_listener(interface, local, remote) : NULL;
-	if (tcp_wait_if_full(listener, room))
+	bool refused = listener && !tcp_takes_connection(listener, interface, local, remote,
+							 interface->ns->settings.default_ttl);
+	if (tcp_wait_if_full(listener, refused, room))
 		return;
 	struct tcp_socket *tcp = listener ? tcp_admit(listener, interface, local, remote) : NULL;
 	if (!tcp) {

@@ -24,6 +24,8 @@ static ssize_t read_host(const struct stream *stream, void *bytes, size_t size)
 static void pull(struct stream *stream)
 {
 	struct tcp_socket *tcp = stream->tcp;
+	if (tcp_filters(tcp) && !tcp_takes_data(tcp, NULL))
+		return;
 	char bytes[READ_STEP] __attribute__((uninitialized));
 	for (ssize_t size = sizeof bytes; size == sizeof bytes && tcp_receive_room(tcp);) {
 		size = read_host(stream, bytes, sizeof bytes);

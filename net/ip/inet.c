@@ -2,6 +2,7 @@
 #include "net/ip/inet.h"
 
 #include "fs/landlock.h"
+#include "net/ip/multicast.h"
 #include "net/ip/ports.h"
 #include "net/tcp/tcp.h"
 #include "net/udp/udp.h"
@@ -69,6 +70,13 @@ int inet_create(struct caller *c, struct net_ns *ns, int family, int type, int p
 	return 0;
 }
 
+void inet_destroy(struct inet_socket *inet)
+{
+	inet_leave_groups(inet);
+	datagram_queue_clear(&inet->errors);
+	buffer_free(&inet->selector);
+}
+
 int inet_parse(int family, const struct socket_address *address, struct endpoint *out, int *scope)
 {
 	if (address->size < (family == AF_INET ? sizeof address->in : SOCKADDR_IN6_SIZE_MIN))
@@ -100,6 +108,8 @@ int inet_route(const struct inet_socket *inet, ip_t *destination, int device, st
 	if (ip_is_v4(*destination) ? inet->options.v6_only : ip_is_v4(own))
 		return ip_is_v4(own) ? -EAFNOSUPPORT : -ENETUNREACH;
 	device = device ?: inet->socket.options.device;
+	if (!device && inet->socket.type != SOCK_STREAM && !ip_is_multicast(*destination))
+		device = inet->options.unicast_device;
 	if (ip_needs_scope(*destination) && !device)
 		return -EINVAL;
 	int err = route_find(inet->socket.ns, *destination, device, route);
@@ -134,9 +144,9 @@ static int check_bind_address(const struct inet_socket *inet, ip_t address, int 
 		return s->type == SOCK_STREAM && !ip_is_v4(address) ? -EINVAL : 0;
 	bool available =
 		ip_is_any(address) || interface_owning(s->ns, address) || ip_is_broadcast(s->ns, address);
-	return available || inet->options.free_bind || s->ns->settings.bind_anywhere[!ip_is_v4(address)]
-		       ? 0
-		       : -EADDRNOTAVAIL;
+	bool anywhere = inet->options.free_bind || inet->options.transparent ||
+			s->ns->settings.bind_anywhere[!ip_is_v4(address)];
+	return available || anywhere ? 0 : -EADDRNOTAVAIL;
 }
 
 int inet_bind(struct caller *c, struct socket *s, const struct socket_address *address)

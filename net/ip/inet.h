@@ -1,8 +1,8 @@
 /* What TCP, UDP and ICMP sockets share: addresses, ports, and the options of the IP levels. */
 #pragma once
 
+#include "net/datagram_queue.h"
 #include "net/ip/route.h"
-#include "net/socket.h"
 
 struct inet_options {
 	int ttl, hop_limit; /* of IPv4 and of IPv6; -1 for the namespace's default */
@@ -13,7 +13,12 @@ struct inet_options {
 	int report_errors, report_errors6;
 	int want_info, want_info6, want_ttl, want_hop_limit, want_tos, want_traffic_class;
 	int want_destination, want_destination6;
-	int want_options, want_raw_options; /* which no datagram has */
+	int want_options, want_raw_options;				     /* which no datagram has */
+	int want_hop_options, want_destination_options, want_routing_header; /* likewise */
+	int want_label; /* IP_PASSSEC; as on a Linux with no security module, nothing has one */
+	int min_ttl, min_hop_limit;
+	int transparent, unicast_device;
+	int port_range; /* IP_LOCAL_PORT_RANGE: the last port in the high half, and the first in the low */
 	int mtu_discovery, mtu_discovery6, dont_fragment6;
 	in_addr_t multicast_source;
 };
@@ -27,7 +32,12 @@ struct inet_socket {
 	bool address_chosen, port_chosen; /* by bind, so that they outlast a connection */
 	bool shares_port;		  /* it is the kernel's own, and in no other socket's way */
 	struct inet_options options;
-	struct list groups; /* the multicast groups that it has joined */
+	struct buffer selector; /* see port_set_selector */
+	struct list groups;	/* the multicast groups that it has joined */
+
+	/* See net/ip/error_queue.h. */
+	struct datagram_queue errors;
+	uint32_t zero_copies_sent, zero_copies_reported;
 };
 
 static inline struct inet_socket *inet_of(const struct socket *s)
@@ -49,15 +59,11 @@ int inet_route(const struct inet_socket *inet, ip_t *destination, int device, st
 uint8_t inet_ttl(const struct inet_socket *inet, ip_t destination);
 uint8_t inet_tos(const struct inet_socket *inet, ip_t destination);
 
+void inet_destroy(struct inet_socket *inet); /* frees what it holds, but for its port */
+
 /* Socket operations. */
 int inet_bind(struct caller *c, struct socket *s, const struct socket_address *address);
 int inet_name(const struct socket *s, struct socket_address *out);
 int inet_peer_name(const struct socket *s, struct socket_address *out);
 int inet_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value);
 int inet_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out);
-
-bool inet_in_group(const struct inet_socket *inet, ip_t group, const struct interface *interface);
-void inet_leave_groups(struct inet_socket *inet);
-
-/* Appends an ip_t for each group that the socket has joined on an interface. */
-void inet_list_groups(const struct inet_socket *inet, const struct interface *interface, struct buffer *out);

@@ -1,22 +1,19 @@
-/* The socket options of levels SOL_IP and SOL_IPV6, and multicast groups. */
+/* The socket options of levels SOL_IP and SOL_IPV6. */
 #include "net/options.h"
 
-#include "common/heap.h"
+#include "net/ip/multicast.h"
 #include "net/ip/ports.h"
-#include "net/snapshot/snapshot.h"
 
-enum { GROUPS_MAX = 64, ECN_BITS = 3 };
-
-struct membership {
-	struct list link;
-	ip_t group;
-	const struct interface *interface;
-};
+enum { ECN_BITS = 3, ABI_IP_LOCAL_PORT_RANGE = 51, ABI_IP_PROTOCOL = 52 };
 
 static const struct int_option v4_options[] = {
 	DEFAULT_OPTION(IP_TTL, struct inet_options, ttl, 1, 255, -1),
 	RANGE_OPTION(IP_TOS, struct inet_options, tos, 0, 255),
 	FLAG_OPTION(IP_FREEBIND, struct inet_options, free_bind),
+	FLAG_OPTION(IP_TRANSPARENT, struct inet_options, transparent),
+	FLAG_OPTION(IP_PASSSEC, struct inet_options, want_label),
+	RANGE_OPTION(IP_MINTTL, struct inet_options, min_ttl, 0, 255),
+	RANGE_OPTION(ABI_IP_LOCAL_PORT_RANGE, struct inet_options, port_range, INT32_MIN, INT32_MAX),
 	FLAG_OPTION(IP_BIND_ADDRESS_NO_PORT, struct inet_options, bind_without_port),
 	DEFAULT_OPTION(IP_MULTICAST_TTL, struct inet_options, multicast_ttl, 0, 255, 1),
 	FLAG_OPTION(IP_MULTICAST_LOOP, struct inet_options, multicast_loop),
@@ -37,6 +34,11 @@ static const struct int_option v6_options[] = {
 	DEFAULT_OPTION(IPV6_TCLASS, struct inet_options, traffic_class, 0, 255, 0),
 	FLAG_OPTION(IPV6_V6ONLY, struct inet_options, v6_only),
 	FLAG_OPTION(IPV6_FREEBIND, struct inet_options, free_bind),
+	FLAG_OPTION(IPV6_TRANSPARENT, struct inet_options, transparent),
+	RANGE_OPTION(IPV6_MINHOPCOUNT, struct inet_options, min_hop_limit, 0, 255),
+	FLAG_OPTION(IPV6_RECVHOPOPTS, struct inet_options, want_hop_options),
+	FLAG_OPTION(IPV6_RECVDSTOPTS, struct inet_options, want_destination_options),
+	FLAG_OPTION(IPV6_RECVRTHDR, struct inet_options, want_routing_header),
 	RANGE_OPTION(IPV6_MULTICAST_IF, struct inet_options, multicast_device, 0, INT32_MAX),
 	DEFAULT_OPTION(IPV6_MULTICAST_HOPS, struct inet_options, multicast_hops, 0, 255, 1),
 	RANGE_OPTION(IPV6_MULTICAST_LOOP, struct inet_options, multicast_loop6, 0, 1),
@@ -51,63 +53,6 @@ static const struct int_option v6_options[] = {
 		     IPV6_PMTUDISC_OMIT),
 	{ 0 },
 };
-
-static struct membership *find_membership(const struct inet_socket *inet, ip_t group,
-					  const struct interface *interface)
-{
-	list_for_each(membership, &inet->groups, struct membership, link)
-		if (ip_equal(membership->group, group) && (!interface || membership->interface == interface))
-			return membership;
-	return NULL;
-}
-
-bool inet_in_group(const struct inet_socket *inet, ip_t group, const struct interface *interface)
-{
-	return find_membership(inet, group, interface);
-}
-
-void inet_list_groups(const struct inet_socket *inet, const struct interface *interface, struct buffer *out)
-{
-	list_for_each(membership, &inet->groups, struct membership, link)
-		if (membership->interface == interface)
-			buffer_append(out, &membership->group, sizeof membership->group);
-}
-
-static void membership_free(struct membership *membership)
-{
-	list_remove(&membership->link);
-	kfree(membership);
-}
-
-void inet_leave_groups(struct inet_socket *inet)
-{
-	list_for_each_safe(membership, &inet->groups, struct membership, link)
-		membership_free(membership);
-}
-
-static int change_membership(struct inet_socket *inet, bool join, ip_t group, int device)
-{
-	if (!ip_is_multicast(group))
-		return -EINVAL;
-	struct route_result route;
-	bool routed = !route_find(inet->socket.ns, group, device, &route);
-	struct membership *membership = find_membership(inet, group, routed ? route.interface : NULL);
-	if (!join) {
-		if (membership)
-			membership_free(membership);
-		return membership ? 0 : -EADDRNOTAVAIL;
-	}
-	if (!routed || membership)
-		return routed ? -EADDRINUSE : -ENODEV;
-	size_t count = 0;
-	list_for_each(other, &inet->groups, struct membership, link)
-		count++;
-	if (count == GROUPS_MAX || !(membership = kalloc(sizeof *membership)))
-		return -ENOBUFS;
-	*membership = (struct membership){ .group = group, .interface = route.interface };
-	list_append(&inet->groups, &membership->link);
-	return 0;
-}
 
 /* The index of the interface that a request names by index or by address: 0 for none, -1 for a bad one. */
 static int requested_device(const struct net_ns *ns, const struct ip_mreqn *request)
@@ -126,39 +71,124 @@ static bool read_v4_request(struct reader value, struct ip_mreqn *request)
 	       reader_copy(&value, request, sizeof(struct ip_mreq));
 }
 
-static int set_v4_membership(struct inet_socket *inet, bool join, struct reader value)
+/* The action of an option that every family has, or 0. */
+static enum group_action common_group_action(int name)
+{
+	switch (name) {
+	case MCAST_JOIN_GROUP:
+		return GROUP_JOIN;
+	case MCAST_LEAVE_GROUP:
+		return GROUP_LEAVE;
+	case MCAST_JOIN_SOURCE_GROUP:
+		return GROUP_JOIN_SOURCE;
+	case MCAST_LEAVE_SOURCE_GROUP:
+		return GROUP_LEAVE_SOURCE;
+	case MCAST_BLOCK_SOURCE:
+		return GROUP_BLOCK_SOURCE;
+	case MCAST_UNBLOCK_SOURCE:
+		return GROUP_UNBLOCK_SOURCE;
+	default:
+		return 0;
+	}
+}
+
+static int set_v4_membership(struct inet_socket *inet, enum group_action action, struct reader value)
 {
 	struct ip_mreqn request = { 0 };
 	if (inet->socket.type == SOCK_STREAM)
 		return -EPROTO;
 	if (!read_v4_request(value, &request))
 		return -EINVAL;
-	return change_membership(inet, join, ip_from_v4(request.imr_multiaddr.s_addr),
-				 requested_device(inet->socket.ns, &request));
+	const struct group_change change = { action, ip_from_v4(request.imr_multiaddr.s_addr),
+					     .device = requested_device(inet->socket.ns, &request) };
+	return inet_change_group(inet, &change);
 }
 
-static int set_v6_membership(struct inet_socket *inet, bool join, struct reader value)
+static int set_v4_source(struct inet_socket *inet, enum group_action action, struct reader value)
+{
+	struct ip_mreq_source request;
+	if (!reader_copy(&value, &request, sizeof request) || value.left)
+		return -EINVAL;
+	const struct group_change change = {
+		action, ip_from_v4(request.imr_multiaddr.s_addr), ip_from_v4(request.imr_sourceaddr.s_addr),
+		requested_device(inet->socket.ns, &(struct ip_mreqn){ .imr_address = request.imr_interface })
+	};
+	return inet_change_group(inet, &change);
+}
+
+static int set_v6_membership(struct inet_socket *inet, enum group_action action, struct reader value)
 {
 	struct ipv6_mreq request;
 	if (!reader_copy(&value, &request, sizeof request))
 		return -EINVAL;
 	if (inet->socket.type == SOCK_STREAM)
 		return -EPROTO;
-	return change_membership(inet, join, request.ipv6mr_multiaddr, request.ipv6mr_interface);
+	const struct group_change change = { action, request.ipv6mr_multiaddr,
+					     .device = (int)request.ipv6mr_interface };
+	return inet_change_group(inet, &change);
 }
 
-static int set_any_membership(struct inet_socket *inet, int family, bool join, struct reader value)
+static bool read_stored_address(int family, const struct sockaddr_storage *stored, ip_t *out)
 {
-	struct group_req request;
-	struct socket_address address = { .size = sizeof request.gr_group };
-	struct endpoint group;
+	struct socket_address address = { .size = sizeof *stored };
+	struct endpoint endpoint;
 	int scope;
-	if (!reader_copy(&value, &request, sizeof request))
+	memcpy(address.bytes, stored, sizeof *stored);
+	if (inet_parse(family, &address, &endpoint, &scope))
+		return false;
+	*out = endpoint.address;
+	return true;
+}
+
+/* A group_req is the start of a group_source_req. */
+static int set_any_membership(struct inet_socket *inet, int family, enum group_action action,
+			      struct reader value)
+{
+	bool has_source = action != GROUP_JOIN && action != GROUP_LEAVE;
+	struct group_source_req request;
+	if (!reader_copy(&value, &request, has_source ? sizeof request : sizeof(struct group_req)))
 		return -EINVAL;
-	memcpy(address.bytes, &request.gr_group, address.size);
-	if (inet_parse(family, &address, &group, &scope))
+	struct group_change change = { action, .device = (int)request.gsr_interface };
+	if (!read_stored_address(family, &request.gsr_group, &change.group))
+		return has_source ? -EADDRNOTAVAIL : -EINVAL;
+	if (has_source && !read_stored_address(family, &request.gsr_source, &change.source))
+		return -EADDRNOTAVAIL;
+	return inet_change_group(inet, &change);
+}
+
+/* The index is in network order. */
+static int set_unicast_device(struct inet_socket *inet, struct reader value)
+{
+	uint32_t raw;
+	if (!reader_copy(&value, &raw, sizeof raw) || value.left)
 		return -EINVAL;
-	return change_membership(inet, join, group.address, request.gr_interface);
+	int device = (int)be32toh(raw), bound = inet->socket.options.device;
+	if (device && !interface_by_index(inet->socket.ns, device))
+		return -EADDRNOTAVAIL;
+	if (device && bound && device != bound)
+		return -EINVAL;
+	inet->options.unicast_device = device;
+	return 0;
+}
+
+static int set_port_range(struct inet_socket *inet, struct reader value)
+{
+	uint16_t range[2];
+	if (!reader_copy(&value, range, sizeof range) || value.left || (range[1] && range[0] > range[1]))
+		return -EINVAL;
+	memcpy(&inet->options.port_range, range, sizeof range);
+	return 0;
+}
+
+/* The type of service also sets the priority, by its bits for throughput and for low delay. */
+static void set_tos(struct inet_socket *inet, uint8_t tos)
+{
+	static const int priorities[] = { 0, 2, 6, 4 };
+	if (inet->socket.type == SOCK_STREAM)
+		tos &= ~ECN_BITS;
+	if (tos != inet->options.tos)
+		inet->socket.options.priority = priorities[tos >> 3 & 3];
+	inet->options.tos = tos;
 }
 
 static int set_v4_multicast_device(struct inet_socket *inet, struct reader value)
@@ -183,17 +213,32 @@ static int set_v4_option(struct inet_socket *inet, int name, struct reader value
 	if (!reader_copy(&first, &number, sizeof number) && first.left)
 		number = *first.next;
 
+	if (common_group_action(name))
+		return set_any_membership(inet, AF_INET, common_group_action(name), value);
+	if (name == IP_MULTICAST_TTL && inet->socket.type == SOCK_STREAM)
+		return -EINVAL;
+
 	switch (name) {
 	case IP_ADD_MEMBERSHIP:
+		return set_v4_membership(inet, GROUP_JOIN, value);
 	case IP_DROP_MEMBERSHIP:
-		return set_v4_membership(inet, name == IP_ADD_MEMBERSHIP, value);
-	case MCAST_JOIN_GROUP:
-	case MCAST_LEAVE_GROUP:
-		return set_any_membership(inet, AF_INET, name == MCAST_JOIN_GROUP, value);
+		return set_v4_membership(inet, GROUP_LEAVE, value);
+	case IP_ADD_SOURCE_MEMBERSHIP:
+		return set_v4_source(inet, GROUP_JOIN_SOURCE, value);
+	case IP_DROP_SOURCE_MEMBERSHIP:
+		return set_v4_source(inet, GROUP_LEAVE_SOURCE, value);
+	case IP_BLOCK_SOURCE:
+		return set_v4_source(inet, GROUP_BLOCK_SOURCE, value);
+	case IP_UNBLOCK_SOURCE:
+		return set_v4_source(inet, GROUP_UNBLOCK_SOURCE, value);
 	case IP_MULTICAST_IF:
 		return set_v4_multicast_device(inet, value);
+	case IP_UNICAST_IF:
+		return set_unicast_device(inet, value);
+	case ABI_IP_LOCAL_PORT_RANGE:
+		return set_port_range(inet, value);
 	case IP_TOS:
-		inet->options.tos = (uint8_t)number & (inet->socket.type == SOCK_STREAM ? ~ECN_BITS : ~0);
+		set_tos(inet, number);
 		return 0;
 	case IP_OPTIONS: /* no packet ever carries any */
 		return value.left ? -ENOPROTOOPT : 0;
@@ -211,27 +256,50 @@ static int set_v6_option(struct inet_socket *inet, int name, struct reader value
 	if (name == IPV6_MULTICAST_IF && number && !interface_by_index(inet->socket.ns, number))
 		return -ENODEV;
 	if (name == IPV6_JOIN_GROUP || name == IPV6_LEAVE_GROUP)
-		return set_v6_membership(inet, name == IPV6_JOIN_GROUP, value);
-	if (name == MCAST_JOIN_GROUP || name == MCAST_LEAVE_GROUP)
-		return set_any_membership(inet, AF_INET6, name == MCAST_JOIN_GROUP, value);
+		return set_v6_membership(inet, name == IPV6_JOIN_GROUP ? GROUP_JOIN : GROUP_LEAVE, value);
+	if (common_group_action(name))
+		return set_any_membership(inet, AF_INET6, common_group_action(name), value);
+	if (name == IPV6_UNICAST_IF)
+		return set_unicast_device(inet, value);
 	return int_option_set(v6_options, &inet->options, name, number);
+}
+
+static bool asks_for_transparency(int level, int name, struct reader value)
+{
+	int number = 0;
+	reader_copy(&value, &number, MIN(value.left, sizeof number));
+	return number && name == (level == SOL_IP ? IP_TRANSPARENT : IPV6_TRANSPARENT);
 }
 
 int inet_set_option(struct caller *c, struct socket *s, int level, int name, struct reader value)
 {
+	if (asks_for_transparency(level, name, value) && !net_ns_admin(s->ns, c->cred) &&
+	    !capable_in(c->cred, s->ns->owner, CAP_NET_RAW))
+		return -EPERM;
 	if (level == SOL_IP)
 		return set_v4_option(inet_of(s), name, value);
 	return level == SOL_IPV6 && s->family == AF_INET6 ? set_v6_option(inet_of(s), name, value)
 							  : -ENOPROTOOPT;
 }
 
-static int give_mtu(const struct inet_socket *inet, struct buffer *out)
+/* Returns it, or -ENOTCONN. */
+static int path_mtu_of(const struct inet_socket *inet)
 {
 	ip_t peer = inet->remote.address;
 	struct route_result route;
 	if (!inet->remote.port || inet_route(inet, &peer, 0, &route))
 		return -ENOTCONN;
-	return option_give_int(out, MIN(route.interface->mtu, ip_is_v4(peer) ? UINT16_MAX : INT32_MAX));
+	return MIN(route.interface->mtu, ip_is_v4(peer) ? UINT16_MAX : INT32_MAX);
+}
+
+static int give_mtu(const struct inet_socket *inet, bool with_address, struct buffer *out)
+{
+	int mtu = path_mtu_of(inet);
+	if (mtu < 0)
+		return mtu;
+	if (with_address) /* for which Linux only leaves room */
+		buffer_extend(out, sizeof(struct sockaddr_in6));
+	return option_give_int(out, mtu);
 }
 
 static int get_v4_option(const struct inet_socket *inet, int name, struct buffer *out)
@@ -240,7 +308,15 @@ static int get_v4_option(const struct inet_socket *inet, int name, struct buffer
 	case IP_TTL:
 		return option_give_int(out, inet_ttl(inet, ip_any(AF_INET)));
 	case IP_MTU:
-		return give_mtu(inet, out);
+		return give_mtu(inet, false, out);
+	case IP_UNICAST_IF:
+		return option_give_int(out, (int)htobe32(inet->options.unicast_device));
+	case ABI_IP_PROTOCOL:
+		return option_give_int(out, inet->socket.type == SOCK_RAW ? inet->socket.protocol
+									  : inet->local.port);
+	case IP_HDRINCL:
+	case IP_NODEFRAG: /* both are for raw sockets of other protocols */
+		return option_give_int(out, 0);
 	case IP_MULTICAST_IF:
 		return option_give(out, &inet->options.multicast_source, sizeof(in_addr_t));
 	case IP_OPTIONS:
@@ -252,9 +328,17 @@ static int get_v4_option(const struct inet_socket *inet, int name, struct buffer
 
 static int get_v6_option(const struct inet_socket *inet, int name, struct buffer *out)
 {
-	if (name == IPV6_UNICAST_HOPS)
+	switch (name) {
+	case IPV6_UNICAST_HOPS:
 		return option_give_int(out, inet_ttl(inet, ip_any(AF_INET6)));
-	return name == IPV6_MTU ? give_mtu(inet, out) : int_option_get(v6_options, &inet->options, name, out);
+	case IPV6_MTU:
+	case IPV6_PATHMTU:
+		return give_mtu(inet, name == IPV6_PATHMTU, out);
+	case IPV6_UNICAST_IF:
+		return option_give_int(out, (int)htobe32(inet->options.unicast_device));
+	default:
+		return int_option_get(v6_options, &inet->options, name, out);
+	}
 }
 
 int inet_get_option(struct caller *c, struct socket *s, int level, int name, struct buffer *out)
@@ -264,16 +348,4 @@ int inet_get_option(struct caller *c, struct socket *s, int level, int name, str
 	if (level == SOL_IPV6 && s->family == AF_INET6)
 		return get_v6_option(inet_of(s), name, out);
 	return level == SOL_SOCKET || s->family == AF_INET6 ? -ENOPROTOOPT : -EOPNOTSUPP;
-}
-
-/* A group on an interface that this sandbox lacks has no traffic. */
-void inet_snapshot_groups(struct snapshot *s, struct inet_socket *inet)
-{
-	SNAP_LIST(s, "group", saved, &inet->groups, struct membership, link) {
-		struct membership one = saved ? *saved : (struct membership){ 0 };
-		SNAP_ABI(s, "address", one.group);
-		one.interface = snapshot_interface(s, inet->socket.ns, one.interface);
-		if (s->loading && one.interface)
-			list_append(&inet->groups, snapshot_made(s, kmemdup(&one, sizeof one)));
-	}
 }

@@ -1,6 +1,8 @@
 /* Port tables: trees keyed by the local port, then the remote port, then a hash of the remote address. */
 #include "net/ip/ports.h"
 
+#include "base/bpf.h"
+
 static uint64_t key_for(uint16_t port, struct endpoint remote)
 {
 	return (uint64_t)port << 48 |
@@ -68,7 +70,14 @@ bool port_contested(const struct inet_socket *inet)
 static uint16_t find_free_port(const struct inet_socket *inet)
 {
 	struct net_ns *ns = inet->socket.ns;
-	int first = ns->settings.ephemeral_ports[0], count = ns->settings.ephemeral_ports[1] - first + 1;
+	int first = ns->settings.ephemeral_ports[0], last = ns->settings.ephemeral_ports[1];
+	int own_first = (uint16_t)inet->options.port_range,
+	    own_last = (uint32_t)inet->options.port_range >> 16;
+	if (own_first >= first && own_first <= last)
+		first = own_first;
+	if (own_last >= first && own_last <= last)
+		last = own_last;
+	int count = last - first + 1;
 	if (!ns->port_cursor)
 		host_getrandom(&ns->port_cursor, sizeof ns->port_cursor);
 	for (int tries = 0; tries < count; tries++) {
@@ -122,6 +131,60 @@ struct inet_socket *port_find_connected(const struct tree *ports, struct endpoin
 	return NULL;
 }
 
+static int buffer_assign(struct buffer *b, struct reader bytes)
+{
+	buffer_free(b);
+	if (bytes.left) /* so that an empty one has no data */
+		buffer_append(b, bytes.next, bytes.left);
+	return b->failed ? -ENOMEM : 0;
+}
+
+static bool in_same_group(const struct inet_socket *a, const struct inet_socket *b)
+{
+	const struct socket *x = &a->socket, *y = &b->socket;
+	return x->options.reuse_port && y->options.reuse_port && !a->remote.port && !b->remote.port &&
+	       x->state == y->state && x->family == y->family && x->options.device == y->options.device &&
+	       ip_equal(a->local.address, b->local.address);
+}
+
+/* Each member has a copy, so that the program outlasts the socket that brought it. */
+int port_set_selector(struct inet_socket *inet, struct reader code)
+{
+	if (!inet->socket.options.reuse_port)
+		return -EINVAL;
+	bool had = inet->selector.size;
+	int err = buffer_assign(&inet->selector, code);
+	port_for_each(member, inet->ports, inet->local.port) {
+		if (err || member == inet || !port_held(inet) || !in_same_group(inet, member))
+			continue;
+		had |= member->selector.size;
+		err = buffer_assign(&member->selector, code);
+	}
+	return had || code.left ? err : -ENOENT;
+}
+
+/* Members are numbered in the order in which they were bound. A number past the last leaves the choice. */
+static struct inet_socket *select_member(struct inet_socket *chosen, struct reader payload)
+{
+	const struct sock_filter *code = NULL;
+	port_for_each(member, chosen->ports, chosen->local.port) {
+		if (code || member->remote.port)
+			break;
+		if (in_same_group(chosen, member))
+			code = (const struct sock_filter *)member->selector.data;
+	}
+	if (!code)
+		return chosen;
+	uint32_t index = bpf_run_on_packet(code, &(struct bpf_packet){ .body = payload });
+	port_for_each(member, chosen->ports, chosen->local.port) {
+		if (member->remote.port)
+			break;
+		if (in_same_group(chosen, member) && !index--)
+			return member;
+	}
+	return chosen;
+}
+
 /* The closest match wins. Among equals, SO_REUSEPORT spreads the flows, and otherwise the newest wins. */
 static uint64_t rank(const struct inet_socket *inet, struct endpoint remote)
 {
@@ -133,7 +196,8 @@ static uint64_t rank(const struct inet_socket *inet, struct endpoint remote)
 }
 
 struct inet_socket *port_find_bound(const struct tree *ports, int state, struct endpoint local,
-				    struct endpoint remote, const struct interface *interface)
+				    struct endpoint remote, const struct interface *interface,
+				    struct reader payload)
 {
 	struct inet_socket *best = NULL;
 	port_for_each(inet, ports, local.port) {
@@ -143,5 +207,5 @@ struct inet_socket *port_find_bound(const struct tree *ports, int state, struct 
 		    (!best || rank(inet, remote) >= rank(best, remote)))
 			best = inet;
 	}
-	return best;
+	return best && best->socket.options.reuse_port ? select_member(best, payload) : best;
 }

@@ -23,11 +23,17 @@ void port_connect(struct inet_socket *inet, struct endpoint local, struct endpoi
 void port_disconnect(struct inet_socket *inet);
 
 /* Each gives a borrowed socket or NULL: the one with just these endpoints; the best of those with no
- * peer that are in `state` and take traffic for `local` from that interface. */
+ * peer that are in `state` and take traffic for `local` from that interface. `payload` is
+ * for the selector of a group. */
 struct inet_socket *port_find_connected(const struct tree *ports, struct endpoint local,
 					struct endpoint remote);
 struct inet_socket *port_find_bound(const struct tree *ports, int state, struct endpoint local,
-				    struct endpoint remote, const struct interface *interface);
+				    struct endpoint remote, const struct interface *interface,
+				    struct reader payload);
+
+/* Gives the socket's SO_REUSEPORT group a valid classic BPF program that picks a member, or with no code
+ * takes it away. */
+int port_set_selector(struct inet_socket *inet, struct reader code);
 
 /* Whether its address and its interface let it take traffic for `address`. */
 bool port_covers(const struct inet_socket *inet, ip_t address, const struct interface *interface);

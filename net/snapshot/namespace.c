@@ -149,6 +149,8 @@ static void *create_net_ns(struct snapshot *s, void *object)
 static void finish_net_ns(struct snapshot *s, void *object)
 {
 	struct net_ns *ns = object;
+	SNAP(s, "fast_open_cookie", ns->fast_open_cookies[0]);
+	SNAP(s, "fast_open_cookie6", ns->fast_open_cookies[1]);
 	SNAP_IF(s, "counters", true)
 		counter_fields(s, &ns->counters);
 	SNAP_IF(s, "loopback_received", true)

@@ -30,6 +30,11 @@ static void option_fields(struct snapshot *s, struct socket_options *options)
 	SNAP(s, "peek_offset", options->peek_offset);
 	SNAP(s, "timestamp", options->timestamp);
 	SNAP(s, "timestamping", options->timestamping);
+	SNAP(s, "timestamping_new", options->timestamping_new);
+	SNAP(s, "zero_copy", options->zero_copy);
+	SNAP(s, "errors_are_urgent", options->errors_are_urgent);
+	SNAP(s, "pass_pidfd", options->pass_pidfd);
+	SNAP(s, "pass_label", options->pass_label);
 	SNAP(s, "filter_locked", options->filter_locked);
 	SNAP(s, "count_drops", options->count_drops);
 	SNAP(s, "device", options->device);
@@ -40,6 +45,13 @@ static void option_fields(struct snapshot *s, struct socket_options *options)
 	SNAP(s, "mark", options->mark);
 	SNAP(s, "busy_poll", options->busy_poll);
 	SNAP(s, "incoming_cpu", options->incoming_cpu);
+}
+
+static void program_field(struct snapshot *s, const char *name, struct buffer *code)
+{
+	snapshot_buffer(s, name, code);
+	size_t length = code->size / sizeof(struct sock_filter);
+	snap_check(s, !code->size || bpf_valid_for_packets((const void *)code->data, length), name);
 }
 
 void socket_snapshot_fields(struct snapshot *s, struct socket *socket, const struct socket *identity)
@@ -56,10 +68,8 @@ void socket_snapshot_fields(struct snapshot *s, struct socket *socket, const str
 	SNAP(s, "stamp_ns", socket->stamp_ns);
 	SNAP_IF(s, "options", true)
 		option_fields(s, &socket->options);
-	struct buffer *filter = &socket->filter;
-	snapshot_buffer(s, "filter", filter);
-	size_t length = filter->size / sizeof(struct sock_filter);
-	snap_check(s, !filter->size || bpf_valid_for_packets((const void *)filter->data, length), "filter");
+	program_field(s, "filter", &socket->filter);
+	SNAP(s, "stamp_origin", socket->stamp_origin);
 }
 
 struct socket *snapshot_relative(struct snapshot *s, const char *name, const struct socket *like,
@@ -112,6 +122,15 @@ static void inet_option_fields(struct snapshot *s, struct inet_options *options)
 	SNAP(s, "mtu_discovery6", options->mtu_discovery6);
 	SNAP(s, "dont_fragment6", options->dont_fragment6);
 	SNAP(s, "multicast_source", options->multicast_source);
+	SNAP(s, "want_hop_options", options->want_hop_options);
+	SNAP(s, "want_destination_options", options->want_destination_options);
+	SNAP(s, "want_routing_header", options->want_routing_header);
+	SNAP(s, "want_label", options->want_label);
+	SNAP(s, "min_ttl", options->min_ttl);
+	SNAP(s, "min_hop_limit", options->min_hop_limit);
+	SNAP(s, "transparent", options->transparent);
+	SNAP(s, "unicast_device", options->unicast_device);
+	SNAP(s, "port_range", options->port_range);
 }
 
 static void endpoint_fields(struct snapshot *s, const char *name, struct endpoint *endpoint)
@@ -134,6 +153,9 @@ void inet_snapshot_fields(struct snapshot *s, struct inet_socket *inet)
 	SNAP_IF(s, "ip_options", true)
 		inet_option_fields(s, &inet->options);
 	inet_snapshot_groups(s, inet);
+	program_field(s, "selector", &inet->selector);
+	SNAP(s, "zero_copies_sent", inet->zero_copies_sent);
+	SNAP(s, "zero_copies_reported", inet->zero_copies_reported);
 }
 
 static void *create_socket(struct snapshot *s, void *object)

@@ -68,6 +68,7 @@ static void end(struct tcp_socket *tcp, int error, bool reset)
 		socket_put(s);
 	}
 	stream_buffer_clear(&tcp->sending);
+	tcp_stamps_clear(tcp);
 	if (!tcp->inet.port_chosen || !s->file)
 		port_release(&tcp->inet);
 	s->state = TCP_CLOSE;
@@ -112,10 +113,13 @@ bool tcp_finishing(const struct tcp_socket *tcp)
 void tcp_finish_acknowledged(struct tcp_socket *tcp)
 {
 	struct socket *s = tcp_base(tcp);
-	if (s->state == TCP_FIN_WAIT1)
-		s->state = TCP_FIN_WAIT2;
-	else
+	if (s->state != TCP_FIN_WAIT1) {
 		end(tcp, 0, false);
+		return;
+	}
+	s->state = TCP_FIN_WAIT2;
+	if (!s->file) /* for a close that lingers */
+		socket_wake(s, 0);
 }
 
 void tcp_peer_finished(struct tcp_socket *tcp)
@@ -146,19 +150,19 @@ struct tcp_socket *tcp_find_connection(const struct net_ns *ns, struct endpoint 
 struct tcp_socket *tcp_find_listener(const struct interface *interface, struct endpoint local,
 				     struct endpoint remote)
 {
-	struct inet_socket *inet =
-		port_find_bound(&interface->ns->tcp_ports, TCP_LISTEN, local, remote, interface);
+	struct inet_socket *inet = port_find_bound(&interface->ns->tcp_ports, TCP_LISTEN, local, remote,
+						   interface, (struct reader){ 0 });
 	return inet ? tcp_of(&inet->socket) : NULL;
 }
 
-bool tcp_wait_if_full(struct tcp_socket *listener, struct wait_entry *entry)
+bool tcp_wait_if_full(struct tcp_socket *listener, bool refused, struct wait_entry *entry)
 {
-	struct tcp_socket *awaited = listener && tcp_listener_full(listener) ? listener : NULL;
+	struct tcp_socket *awaited = listener && (refused || tcp_listener_full(listener)) ? listener : NULL;
 	if (awaited != entry->owner) { /* moving within the queue that is being woken would never end */
 		wait_remove(entry);
 		entry->owner = awaited;
 		if (awaited) {
-			tcp_base(awaited)->ns->counters.tcp_listen_overflows++;
+			tcp_base(awaited)->ns->counters.tcp_listen_overflows += !refused;
 			wait_add(&awaited->room_waiters, entry);
 		}
 	}
@@ -171,6 +175,13 @@ struct tcp_socket *tcp_admit(struct tcp_socket *listener, struct interface *inte
 	struct tcp_socket *tcp = socket_alloc_child(sizeof *tcp, tcp_base(listener));
 	if (!tcp)
 		return NULL;
+	const struct buffer *filter = &tcp_base(listener)->filter;
+	if (filter->size)
+		buffer_append(&tcp_base(tcp)->filter, filter->data, filter->size);
+	if (tcp_base(tcp)->filter.failed) {
+		socket_put(tcp_base(tcp));
+		return NULL;
+	}
 	tcp_base(tcp)->options = tcp_base(listener)->options;
 	tcp->inet.options = listener->inet.options;
 	tcp->inet.ports = listener->inet.ports;
@@ -243,7 +254,7 @@ static void disconnect(struct tcp_socket *tcp)
 	port_disconnect(&tcp->inet);
 	stream_buffer_clear(&tcp->received);
 	tcp->received.start = tcp->sending.start = tcp->urgent_sent = tcp->urgent_received = 0;
-	tcp->connecting = tcp->connected = tcp->peer_finished = tcp->held_back = false;
+	tcp->connecting = tcp->connected = tcp->peer_finished = tcp->held_back = tcp->opened_fast = false;
 	s->shutdown = 0;
 	socket_wake(s, 0);
 }
@@ -297,7 +308,9 @@ int tcp_connect(struct caller *c, struct socket *s, const struct socket_address 
 	struct socket_timeout timeout = socket_send_timeout(s, flags);
 	bool again = tcp->connecting;
 	int err = again ? 0 : start_connection(c, tcp, address);
-	if (!err && !again && !timeout.timeout_ns)
+	bool wants_fast = flags & MSG_FASTOPEN || tcp->options.fast_open_connect;
+	bool fast = !err && !again && wants_fast && tcp_opens_fast(tcp);
+	if (!err && !again && !fast && !timeout.timeout_ns)
 		return -EINPROGRESS; /* even if the outcome is known, as programs expect to poll for it */
 	while (!err && s->state == TCP_SYN_SENT)
 		err = socket_wait(c, &s->waiters, &timeout);

@@ -19,8 +19,45 @@ static void count_segment(const struct tcp_socket *from, size_t size)
 		       sizeof(struct tcphdr) + size);
 }
 
+static void give_up(struct timer *stall_timer)
+{
+	struct tcp_socket *tcp = container_of(stall_timer, struct tcp_socket, stall_timer);
+	AUTO(socket) held = socket_get(tcp_base(tcp));
+	tcp_abort(tcp, ETIMEDOUT);
+}
+
+static void start_stall_timer(struct tcp_socket *tcp, uint64_t timeout_ms)
+{
+	tcp->stall_timer.fire = give_up;
+	if (!timer_running(&tcp->stall_timer))
+		timer_start(&tcp->stall_timer, deadline_after(timeout_ms * NS_PER_MS));
+}
+
+/* As long as Linux would go on sending its SYN, with twice the pause each time. */
+static uint64_t connect_timeout_ms(const struct tcp_options *options)
+{
+	enum { FIRST_PAUSE_MS = 1000, PAUSE_MAX_MS = 120000 };
+	uint64_t total_ms = 0, pause_ms = FIRST_PAUSE_MS;
+	for (int tries = 0; tries <= options->syn_retries; tries++) {
+		total_ms += pause_ms;
+		pause_ms = MIN(pause_ms * 2, PAUSE_MAX_MS);
+	}
+	return MIN(total_ms, (uint64_t)options->user_timeout_ms ?: UINT64_MAX);
+}
+
+/* TCP_USER_TIMEOUT limits how long data may wait for a peer that takes none. */
+static void watch_for_stall(struct tcp_socket *from, bool moved)
+{
+	bool waits = from->options.user_timeout_ms && from->sending.size;
+	if (moved || !waits)
+		timer_stop(&from->stall_timer);
+	if (waits)
+		start_stall_timer(from, from->options.user_timeout_ms);
+}
+
 static void join(struct tcp_socket *client, struct tcp_socket *server)
 {
+	timer_stop(&client->stall_timer);
 	kfree(client->link);
 	client->link = server;
 	server->link = client;
@@ -39,8 +76,12 @@ static void try_connect(struct wait_entry *entry, uint32_t events)
 		return;
 	}
 	struct tcp_socket *listener = tcp_find_listener(ingress, there, here);
-	if (tcp_wait_if_full(listener, entry))
+	bool refused = listener && !tcp_takes_connection(listener, client->interface, there, here,
+							 inet_ttl(&client->inet, there.address));
+	if (tcp_wait_if_full(listener, refused, entry)) {
+		start_stall_timer(client, connect_timeout_ms(&client->options));
 		return;
+	}
 	if (!listener) {
 		count_segment(client, 0);
 		tcp_base(client)->ns->counters.tcp_resets_sent++;
@@ -75,11 +116,12 @@ static void move_bytes(struct tcp_socket *from, struct tcp_socket *to)
 	tcp_mark_urgent(to, from->urgent_sent);
 	size_t moved =
 		stream_buffer_move(&to->received, &from->sending, to->received.size + tcp_receive_room(to));
+	watch_for_stall(from, moved);
 	if (!moved)
 		return;
 	count_segment(from, moved);
+	tcp_sent(from); /* first, so that no timestamp has the bytes arrive before they left */
 	tcp_arrived(to);
-	tcp_sent(from);
 }
 
 static void loopback_send(struct tcp_socket *from)
@@ -87,6 +129,10 @@ static void loopback_send(struct tcp_socket *from)
 	struct tcp_socket *to = from->link;
 	if (!to || !(from->sending.size || tcp_finishing(from)))
 		return;
+	if (tcp_filters(to) && !tcp_takes_data(to, from)) {
+		watch_for_stall(from, false);
+		return;
+	}
 	AUTO(socket) sender = socket_get(tcp_base(from));
 	AUTO(socket) receiver = socket_get(tcp_base(to));
 	if (from->sending.size && tcp_refuses_data(to)) {
@@ -107,8 +153,20 @@ static void loopback_receive(struct tcp_socket *to)
 		loopback_send(to->link);
 }
 
+/* Each side sends segments of the smaller of the two sizes, less the room that timestamps take. */
+static void loopback_describe(const struct tcp_socket *tcp, struct tcp_info *info)
+{
+	const struct tcp_socket *peer = tcp->inet.socket.state == TCP_SYN_SENT ? NULL : tcp->link;
+	if (!peer)
+		return;
+	uint32_t limit = MIN((uint32_t)tcp->options.max_segment ?: UINT32_MAX,
+			     (uint32_t)peer->options.max_segment ?: UINT32_MAX);
+	info->tcpi_snd_mss = info->tcpi_rcv_mss = MIN(info->tcpi_advmss, limit - TCPOLEN_TSTAMP_APPA);
+}
+
 static void loopback_detach(struct tcp_socket *tcp, bool reset)
 {
+	timer_stop(&tcp->stall_timer);
 	if (tcp_base(tcp)->state == TCP_SYN_SENT) {
 		struct pending_connect *pending = tcp->link;
 		if (pending)
@@ -132,5 +190,6 @@ const struct tcp_transport tcp_loopback = {
 	.send = loopback_send,
 	.receive = loopback_receive,
 	.detach = loopback_detach,
+	.describe = loopback_describe,
 	.changed = loopback_receive, /* the receive buffer may have grown */
 };

@@ -95,6 +95,8 @@ int tcp_set_option(struct caller *c, struct socket *s, int level, int name, stru
 		return inet_set_option(c, s, level, name, value);
 	if (name == TCP_CONGESTION)
 		return set_congestion(tcp, value);
+	if (name == TCP_ULP) /* as on a Linux with no such module, kernel TLS among them */
+		return value.left ? -ENOENT : -EINVAL;
 	int number;
 	if (!reader_copy(&value, &number, sizeof number) ||
 	    (name == TCP_MAXSEG && number && number < SEGMENT_MIN))
@@ -114,6 +116,7 @@ int tcp_set_option(struct caller *c, struct socket *s, int level, int name, stru
 void tcp_option_changed(struct socket *s)
 {
 	struct tcp_socket *tcp = tcp_of(s);
+	wait_wake(&tcp->room_waiters, 0); /* a listener's filter may have gone */
 	if (tcp->transport && tcp->transport->changed)
 		tcp->transport->changed(tcp);
 }
@@ -122,6 +125,7 @@ static struct tcp_info describe(const struct tcp_socket *tcp)
 {
 	struct tcp_info info = {
 		.tcpi_state = tcp->inet.socket.state,
+		.tcpi_options = tcp->opened_fast ? TCPI_OPT_SYN_DATA : 0,
 		.tcpi_rto = RETRANSMIT_MIN_US,
 		.tcpi_snd_mss = tcp->options.max_segment ?: SEGMENT_DEFAULT,
 		.tcpi_snd_ssthresh = INT_MAX,
@@ -165,6 +169,8 @@ int tcp_get_option(struct caller *c, struct socket *s, int level, int name, stru
 	switch (name) {
 	case TCP_INFO:
 		tcp_append_info(tcp, out);
+		return 0;
+	case TCP_ULP:
 		return 0;
 	case TCP_MAXSEG:
 		return option_give_int(out, describe(tcp).tcpi_snd_mss);

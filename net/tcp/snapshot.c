@@ -70,6 +70,8 @@ void *tcp_snapshot_create(struct snapshot *s, void *object)
 		option_fields(s, &tcp->options);
 	SNAP(s, "connecting", tcp->connecting);
 	SNAP(s, "connected", tcp->connected);
+	SNAP(s, "opened_fast", tcp->opened_fast);
+	datagram_queue_snapshot(s, "error_report", socket, &tcp->inet.errors);
 	if (snap_flag(s, "leads_outside", leads_outside(tcp))) {
 		if (s->loading)
 			come_back_reset(tcp);
@@ -84,6 +86,7 @@ void *tcp_snapshot_create(struct snapshot *s, void *object)
 	SNAP(s, "urgent_taken", tcp->urgent_taken);
 	stream_fields(s, "received", &tcp->received);
 	stream_fields(s, "sending", &tcp->sending);
+	tcp_stamps_snapshot(s, tcp);
 	if (s->loading && socket->state != TCP_CLOSE && socket->state != TCP_LISTEN) {
 		tcp->interface = socket->ns->loopback;
 		tcp->transport = &tcp_loopback;
@@ -149,7 +152,8 @@ void tcp_snapshot_finish(struct snapshot *s, void *object)
 	snap_check(s, !socket->file || !list_linked(&tcp->accept_link), "open");
 	if (socket->state == TCP_SYN_SENT && !tcp->link)
 		snapshot_try(s, tcp_loopback.connect(tcp, tcp->inet.remote.address), "connect a socket");
-	if (tcp->held_back && tcp->transport)
+	bool may_stall = tcp->sending.size && tcp->options.user_timeout_ms; /* a push starts its timer */
+	if ((tcp->held_back || may_stall) && tcp->transport)
 		timer_start(&tcp->push_timer, 0);
 	if (socket->state == TCP_LISTEN && socket->ns->mirrored)
 		launcher_tell(&(struct message){ MESSAGE_LISTEN, .stream.guest_port = tcp->inet.local.port });

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "common/heap.h"
+#include "net/ip/error_queue.h"
 #include "net/snapshot/snapshot.h"
 #include "net/tcp/transport.h"
 
@@ -40,6 +41,7 @@ static bool writable(const struct tcp_socket *tcp)
 
 void tcp_sent(struct tcp_socket *tcp)
 {
+	tcp_stamps_report(tcp);
 	if (tcp->wants_room && writable(tcp)) {
 		tcp->wants_room = false;
 		socket_wake(tcp_base(tcp), POLL_WRITABLE);
@@ -89,20 +91,10 @@ static int wait_for_room(struct caller *c, struct tcp_socket *tcp, struct socket
 	}
 }
 
-/* Fast Open, as it goes when there is no cookie for the peer: the data follows the handshake. */
-static int connect_first(struct caller *c, struct socket *s, const struct socket_message *m)
-{
-	if (!(s->ns->settings.tcp_fast_open & 1) || (m->address.size && m->address.family == AF_UNSPEC))
-		return -EOPNOTSUPP;
-	if (!m->address.size)
-		return tcp_of(s)->connected ? -EISCONN : -EINVAL;
-	return tcp_connect(c, s, &m->address, m->flags);
-}
-
 static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_message *m)
 {
 	struct tcp_socket *tcp = tcp_of(s);
-	int refused = m->flags & MSG_FASTOPEN ? connect_first(c, s, m) : 0;
+	int refused = m->flags & MSG_FASTOPEN ? tcp_connect_for_send(c, s, m) : 0;
 	if (refused)
 		return refused;
 	struct socket_timeout timeout = socket_send_timeout(s, m->flags);
@@ -117,7 +109,10 @@ static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_messag
 		done += taken;
 		if (m->flags & MSG_OOB && taken)
 			tcp->urgent_sent = stream_buffer_end(&tcp->sending);
+		if (done == m->size)
+			tcp_stamps_request(tcp, m);
 		offer(tcp, m->flags);
+		tcp_stamps_report(tcp);
 		if (taken < wanted)
 			return done ? (ssize_t)done : -ENOMEM;
 	} while (done < m->size);
@@ -214,7 +209,7 @@ static ssize_t receive_bytes(struct caller *c, struct socket *s, struct socket_m
 {
 	struct tcp_socket *tcp = tcp_of(s);
 	if (m->flags & MSG_ERRQUEUE)
-		return -EAGAIN;
+		return error_queue_receive(&tcp->inet, m);
 	if (s->state == TCP_LISTEN)
 		return -ENOTCONN;
 	if (m->flags & MSG_OOB)
@@ -246,7 +241,7 @@ static ssize_t tcp_receive(struct caller *c, struct socket *s, struct socket_mes
 	if (result < 0 || m->annotations.size)
 		return result;
 	if (result && s->stamp_ns)
-		socket_append_timestamp(s, &m->annotations, s->stamp_ns);
+		socket_append_timestamp(s, m, s->stamp_ns);
 	if (tcp->options.want_queued)
 		control_append_int(&m->annotations, SOL_TCP, TCP_CM_INQ,
 				   (int)tcp->received.size + tcp->peer_finished);
@@ -258,7 +253,8 @@ static uint32_t tcp_poll(struct socket *s)
 	struct tcp_socket *tcp = tcp_of(s);
 	if (s->state == TCP_LISTEN)
 		return s->queued ? POLL_READABLE : 0;
-	uint32_t events = socket_poll_state(s) | (s->state == TCP_CLOSE ? POLLHUP : 0);
+	uint32_t events =
+		socket_poll_state(s) | error_queue_poll(&tcp->inet) | (s->state == TCP_CLOSE ? POLLHUP : 0);
 	if (s->state == TCP_SYN_SENT)
 		return events;
 	if (tcp->received.size - urgent_byte_first(tcp) >= (size_t)s->options.low_water ||
@@ -283,10 +279,16 @@ static int tcp_measure(const struct socket *s, uint32_t request)
 	return request == SIOCOUTQNSD ? unsent_size(tcp) : tcp->sending.size;
 }
 
+static uint64_t tcp_sent_count(const struct socket *s, bool written)
+{
+	return written ? stream_buffer_end(&tcp_of(s)->sending) : tcp_of(s)->sending.start;
+}
+
 static void tcp_destroy(struct socket *s)
 {
 	stream_buffer_clear(&tcp_of(s)->received);
-	inet_leave_groups(inet_of(s));
+	tcp_stamps_clear(tcp_of(s));
+	inet_destroy(inet_of(s));
 }
 
 static const struct socket_ops tcp_ops = {
@@ -301,6 +303,7 @@ static const struct socket_ops tcp_ops = {
 	.receive = tcp_receive,
 	.poll = tcp_poll,
 	.measure = tcp_measure,
+	.sent_count = tcp_sent_count,
 	.set_option = tcp_set_option,
 	.get_option = tcp_get_option,
 	.option_changed = tcp_option_changed,

@@ -14,7 +14,7 @@ struct tcp_options {
 	int user_timeout_ms, syn_retries, fin_timeout_s;
 	int max_segment, window_clamp; /* 0 if the guest has not set them */
 	int defer_accept_s, unsent_low_water, want_queued;
-	int fast_open_queue, fast_open_connect; /* no peer is given or asked for a cookie */
+	int fast_open_queue, fast_open_connect;
 	char congestion[TCP_CONGESTION_NAME_SIZE];
 };
 
@@ -40,6 +40,11 @@ struct tcp_socket {
 	/* Each is the stream position just past an urgent byte, or 0. */
 	uint64_t urgent_sent, urgent_received;
 	bool urgent_announced, urgent_taken;
+
+	bool opened_fast;	  /* its first data counts as having come with the SYN */
+	struct timer stall_timer; /* on loopback, ends a connection that has waited too long for its peer */
+	struct list stamps;	  /* the timestamps that its sends wait for */
+	size_t stamp_count;
 
 	/* Of a listener. */
 	struct list accept_queue;
@@ -85,7 +90,18 @@ void tcp_end_deferral_late(struct timer *defer_timer);
 
 void tcp_defer(struct tcp_socket *listener, struct tcp_socket *tcp);
 
+/* fast_open.c. The second is for a connection that has just been started, and says whether it may send. */
+int tcp_connect_for_send(struct caller *c, struct socket *s, const struct socket_message *m);
+bool tcp_opens_fast(struct tcp_socket *client);
+
+/* stamps.c. A request is for the last byte in tcp->sending. A report queues the timestamps that are due. */
 struct snapshot;
+void tcp_stamps_request(struct tcp_socket *tcp, const struct socket_message *m);
+void tcp_stamps_report(struct tcp_socket *tcp);
+void tcp_stamps_clear(struct tcp_socket *tcp);
+void tcp_stamps_snapshot(struct snapshot *s, struct tcp_socket *tcp);
+void tcp_append_headers(const struct tcp_socket *tcp, struct buffer *out); /* as of a frame that it sent */
+
 void *tcp_snapshot_create(struct snapshot *s, void *object);
 void tcp_snapshot_link(struct snapshot *s, void *object);
 void tcp_snapshot_finish(struct snapshot *s, void *object);

@@ -44,9 +44,21 @@ static inline bool tcp_listener_full(const struct tcp_socket *listener)
 	return listener->inet.socket.queued > listener->inet.socket.backlog;
 }
 
-/* If `listener`, which may be NULL, is full, has `entry` woken when that may have changed, and returns true.
- * Otherwise takes the entry off any queue. */
-bool tcp_wait_if_full(struct tcp_socket *listener, struct wait_entry *entry);
+/* If `listener`, which may be NULL, is full or has `refused` the connection, has `entry` woken when that may
+ * have changed, and returns true. Otherwise takes the entry off any queue. */
+bool tcp_wait_if_full(struct tcp_socket *listener, bool refused, struct wait_entry *entry);
+
+/* What a socket's filter and IP_MINTTL let through. Only one of which the first is true refuses anything. */
+static inline bool tcp_filters(const struct tcp_socket *tcp)
+{
+	return tcp->inet.socket.filter.size || tcp->inet.options.min_ttl || tcp->inet.options.min_hop_limit;
+}
+bool tcp_takes_segment(const struct tcp_socket *tcp, const struct ip_datagram *segment, struct reader header);
+
+/* For a transport with no segments. `sender` is NULL if the peer is outside the sandbox. */
+bool tcp_takes_connection(const struct tcp_socket *listener, struct interface *interface,
+			  struct endpoint local, struct endpoint remote, uint8_t ttl);
+bool tcp_takes_data(const struct tcp_socket *tcp, const struct tcp_socket *sender);
 
 /* Queues an established connection for accept, carried by the interface's transport. Half-open ones are
  * the transport's business. Returns it, borrowed until it is detached, or NULL for ENOMEM. */

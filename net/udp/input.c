@@ -1,13 +1,9 @@
 /* Delivers received datagrams and ICMP errors to the UDP and echo sockets that they are for. */
 #include "net/filter.h"
-#include "net/ip/packet.h"
-#include "net/udp/udp.h"
-
-#include <linux/errqueue.h>
-#include <net/ethernet.h>
-#include <netinet/udp.h>
-
+#include "net/ip/error_queue.h"
+#include "net/ip/multicast.h"
 #include "net/ip/ports.h"
+#include "net/udp/udp.h"
 
 static void annotate(const struct inet_socket *inet, const struct ip_datagram *datagram, struct buffer *out)
 {
@@ -15,6 +11,8 @@ static void annotate(const struct inet_socket *inet, const struct ip_datagram *d
 	ip_t to = datagram->to.address;
 	const struct interface *interface = interface_owning(inet->socket.ns, to) ?: datagram->interface;
 	struct socket_address destination = inet_format(ip_family(to), datagram->to, interface->index);
+	if (datagram->segment_size)
+		control_append_int(out, SOL_UDP, UDP_GRO, datagram->segment_size);
 	if (options->want_info6)
 		control_append(out, SOL_IPV6, IPV6_PKTINFO, &(struct in6_pktinfo){ to, interface->index },
 			       sizeof(struct in6_pktinfo));
@@ -43,24 +41,19 @@ static void annotate(const struct inet_socket *inet, const struct ip_datagram *d
 		control_append(out, SOL_IP, IP_ORIGDSTADDR, destination.bytes, destination.size);
 }
 
-/* A filter expects the headers, so they are made up again. */
+struct bpf_packet udp_make_up_packet(const struct ip_datagram *datagram, struct udp_headers *storage)
+{
+	storage->udp = (struct udphdr){ .source = htobe16(datagram->from.port),
+					.dest = htobe16(datagram->to.port),
+					.len = htobe16(sizeof storage->udp + datagram->payload.left) };
+	size_t header_size = datagram->protocol == IPPROTO_UDP ? sizeof storage->udp : 0;
+	return headers_make_up(datagram, reader_over(&storage->udp, header_size), &storage->ip);
+}
+
 static bool passes_filter(const struct socket *s, const struct ip_datagram *datagram, struct reader *payload)
 {
-	const struct udphdr header = { .source = htobe16(datagram->from.port),
-				       .dest = htobe16(datagram->to.port),
-				       .len = htobe16(sizeof header + payload->left) };
-	const struct ip_path path = { NULL,
-				      datagram->from.address,
-				      datagram->to.address,
-				      .protocol = datagram->protocol,
-				      .ttl = datagram->ttl,
-				      .tos = datagram->tos };
-	size_t header_size = datagram->protocol == IPPROTO_UDP ? sizeof header : 0;
-	struct frame network = { .size = header_size + payload->left };
-	ip_prepend_header(&path, &network, NULL);
-	struct bpf_packet packet = { reader_over(&header, header_size), *payload,
-				     reader_over(frame_head(&network), network.head_size),
-				     ip_is_v4(path.to) ? ETH_P_IP : ETH_P_IPV6, datagram->interface->index };
+	struct udp_headers storage = { 0 };
+	struct bpf_packet packet = udp_make_up_packet(datagram, &storage);
 	bool taken = socket_filter(s, &packet);
 	*payload = packet.body;
 	return taken;
@@ -103,7 +96,17 @@ static struct inet_socket *find_socket(const struct ip_datagram *datagram, struc
 	if (datagram->protocol != IPPROTO_UDP)
 		remote.port = 0;
 	return port_find_connected(ports, local, remote)
-		       ?: port_find_bound(ports, TCP_CLOSE, local, remote, datagram->interface);
+		       ?: port_find_bound(ports, TCP_CLOSE, local, remote, datagram->interface,
+					  datagram->payload);
+}
+
+bool udp_arrives_whole(const struct ip_datagram *segments)
+{
+	const struct net_ns *ns = segments->interface->ns;
+	if (segments->interface != ns->loopback || !interface_owning(ns, segments->to.address))
+		return false;
+	const struct inet_socket *inet = find_socket(segments, segments->to, segments->from);
+	return inet && udp_of(&inet->socket)->takes_joined;
 }
 
 static bool anyone_in_group(const struct ip_datagram *datagram)
@@ -114,14 +117,6 @@ static bool anyone_in_group(const struct ip_datagram *datagram)
 	return false;
 }
 
-/* With IP_MULTICAST_ALL, which is the default, it is enough that any socket has joined the group. */
-static bool hears_group(const struct inet_socket *inet, const struct ip_datagram *datagram)
-{
-	ip_t group = datagram->to.address;
-	bool all = ip_is_v4(group) ? inet->options.multicast_all : inet->options.multicast_all6;
-	return all || inet_in_group(inet, group, datagram->interface);
-}
-
 static void deliver_to_all(const struct ip_datagram *datagram)
 {
 	ip_t to = datagram->to.address;
@@ -130,7 +125,7 @@ static void deliver_to_all(const struct ip_datagram *datagram)
 	port_for_each(inet, ports_for(datagram), datagram->to.port)
 		if (port_covers(inet, to, datagram->interface) &&
 		    (!inet->remote.port || endpoint_equal(inet->remote, datagram->from)) &&
-		    (!ip_is_multicast(to) || hears_group(inet, datagram)))
+		    (!ip_is_multicast(to) || inet_hears_group(inet, datagram)))
 			udp_enqueue(inet, datagram);
 }
 
@@ -157,21 +152,11 @@ static void queue_error(struct inet_socket *inet, const struct ip_datagram *sent
 	struct socket_address to = inet_format(inet->socket.family, sent->to, sent->interface->index);
 	struct socket_address reporter = inet_format(
 		inet->socket.family, (struct endpoint){ error->reporter }, sent->interface->index);
-	struct {
-		struct sock_extended_err error;
-		struct sockaddr_in6 reporter;
-	} report = {
-		{ error->error, ip_is_v4(sent->to.address) ? SO_EE_ORIGIN_ICMP : SO_EE_ORIGIN_ICMP6,
-		  error->type, error->code, .ee_info = error->info },
-		reporter.in6,
-	};
-	bool v4 = inet->socket.family == AF_INET;
-	AUTO_BUFFER annotations = { 0 };
-	control_append(&annotations, v4 ? SOL_IP : SOL_IPV6, v4 ? IP_RECVERR : IPV6_RECVERR, &report,
-		       sizeof report.error + reporter.size);
-	struct datagram_queue *queue = &udp_of(&inet->socket)->errors;
-	if (!datagram_queue_full(&inet->socket, queue))
-		datagram_queue_push(&inet->socket, queue, &to, &annotations, sent->payload);
+	const struct sock_extended_err report = { error->error,
+						  ip_is_v4(sent->to.address) ? SO_EE_ORIGIN_ICMP
+									     : SO_EE_ORIGIN_ICMP6,
+						  error->type, error->code, .ee_info = error->info };
+	error_queue_push(inet, report, &reporter, &to, sent->payload);
 }
 
 void udp_report(const struct ip_datagram *sent, const struct icmp_error *error)

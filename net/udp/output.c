@@ -6,6 +6,7 @@
 #include <netinet/ip_icmp.h>
 #include <netinet/udp.h>
 
+#include "net/ip/error_queue.h"
 #include "net/ip/ports.h"
 
 /* What the control messages of one send ask for. */
@@ -145,6 +146,7 @@ static int address_datagram(struct udp_socket *udp, const struct socket_message 
 	out->ttl = overrides.ttl < 0 ? inet_ttl(inet, out->to.address) : overrides.ttl;
 	out->tos = overrides.tos < 0 ? inet_tos(inet, out->to.address) : overrides.tos;
 	udp->corked_next_hop = route.next_hop;
+	udp->corked_stamps = error_queue_stamps_wanted(s, m) & ~SOF_TIMESTAMPING_TX_ACK;
 	udp->corked_segment_size = s->protocol == IPPROTO_UDP ? overrides.segment_size : 0;
 	return ip_family(out->from.address) == ip_family(out->to.address) ? 0 : -EINVAL;
 }
@@ -173,6 +175,18 @@ static int transmit(const struct inet_socket *inet, const struct ip_datagram *da
 	return datagram->interface->ops->send_datagram(datagram, next_hop);
 }
 
+static void stamp(struct udp_socket *udp, struct reader payload)
+{
+	struct ip_datagram datagram = udp->corked_header;
+	datagram.payload = payload;
+	struct udp_headers storage = { 0 };
+	const struct bpf_packet packet = udp_make_up_packet(&datagram, &storage);
+	AUTO_BUFFER frame = { 0 };
+	headers_append_frame(&packet, &frame);
+	error_queue_stamp(&udp->inet, udp->corked_stamps, udp->stamped++ - udp->inet.socket.stamp_origin,
+			  reader_over(frame.data, frame.size));
+}
+
 /* Sends one datagram or, with UDP_SEGMENT, several that each fit the link. */
 static int transmit_segments(struct udp_socket *udp, struct reader payload)
 {
@@ -188,6 +202,13 @@ static int transmit_segments(struct udp_socket *udp, struct reader payload)
 	}
 	net_ip_counters(datagram.interface->ns, datagram.to.address)->udp_sent +=
 		datagram.protocol == IPPROTO_UDP;
+	if (udp->corked_stamps)
+		stamp(udp, payload);
+	datagram.payload = payload;
+	if (payload.left > step && udp_arrives_whole(&datagram)) {
+		datagram.segment_size = step;
+		step = SIZE_MAX;
+	}
 	int err;
 	do {
 		reader_slice(&payload, MIN(step, payload.left), &datagram.payload);
@@ -224,6 +245,19 @@ static int stamp_echo_request(struct udp_socket *udp)
 	return 0;
 }
 
+static int refuse_size(struct inet_socket *inet, const struct ip_datagram *datagram)
+{
+	const struct socket *s = &inet->socket;
+	bool v4 = ip_is_v4(datagram->to.address);
+	const struct sock_extended_err report = { EMSGSIZE, SO_EE_ORIGIN_LOCAL,
+						  .ee_info = MIN(datagram->interface->mtu,
+								 v4 ? UINT16_MAX : INT32_MAX) };
+	const struct socket_address to = inet_format(s->family, datagram->to, datagram->interface->index);
+	if (v4 ? inet->options.report_errors : inet->options.report_errors6)
+		error_queue_push(inet, report, &(struct socket_address){ 0 }, &to, (struct reader){ 0 });
+	return -EMSGSIZE;
+}
+
 static int send_datagram(struct udp_socket *udp, const struct socket_message *m)
 {
 	struct socket *s = &udp->inet.socket;
@@ -231,7 +265,7 @@ static int send_datagram(struct udp_socket *udp, const struct socket_message *m)
 	if (err)
 		return err;
 	if (udp->corked.size + m->size > payload_max(&udp->inet, &udp->corked_header))
-		return -EMSGSIZE;
+		return refuse_size(&udp->inet, &udp->corked_header);
 	if (s->error || s->shutdown & SHUT_SENDING)
 		return socket_take_error(s) ?: -EPIPE;
 

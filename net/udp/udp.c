@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
 
+#include "net/ip/error_queue.h"
 #include "net/ip/ports.h"
 #include "net/options.h"
 #include "net/snapshot/snapshot.h"
@@ -49,10 +50,9 @@ static ssize_t udp_receive(struct caller *c, struct socket *s, struct socket_mes
 	struct udp_socket *udp = udp_of(s);
 	if (!(m->flags & MSG_ERRQUEUE))
 		return datagram_queue_receive(c, s, &udp->received, m);
-	m->flags &= ~(MSG_PEEK | MSG_TRUNC);
-	m->result_flags |= MSG_ERRQUEUE;
-	ssize_t result = datagram_queue_take(s, &udp->errors, m);
-	if (result >= 0 && !udp->errors.cost)
+	ssize_t result = error_queue_receive(&udp->inet, m);
+	bool queues_errors = udp->inet.options.report_errors || udp->inet.options.report_errors6;
+	if (result >= 0 && queues_errors && !udp->inet.errors.cost)
 		s->error = 0;
 	return result;
 }
@@ -61,7 +61,17 @@ static uint32_t udp_poll(struct socket *s)
 {
 	const struct udp_socket *udp = udp_of(s);
 	return socket_poll_state(s) | POLL_WRITABLE | POLLWRBAND | (udp->received.cost ? POLL_READABLE : 0) |
-	       (udp->errors.cost ? POLLERR : 0);
+	       error_queue_poll(&udp->inet);
+}
+
+static const struct datagram_queue *udp_datagrams(const struct socket *s)
+{
+	return &udp_of(s)->received;
+}
+
+static uint64_t udp_sent_count(const struct socket *s, bool written)
+{
+	return udp_of(s)->stamped;
 }
 
 static int udp_measure(const struct socket *s, uint32_t request)
@@ -104,9 +114,8 @@ static void udp_close(struct socket *s)
 {
 	struct udp_socket *udp = udp_of(s);
 	port_release(&udp->inet);
-	inet_leave_groups(&udp->inet);
+	inet_destroy(&udp->inet);
 	datagram_queue_clear(&udp->received);
-	datagram_queue_clear(&udp->errors);
 	buffer_free(&udp->corked);
 }
 
@@ -120,6 +129,8 @@ static const struct socket_ops udp_ops = {
 	.receive = udp_receive,
 	.poll = udp_poll,
 	.measure = udp_measure,
+	.datagrams = udp_datagrams,
+	.sent_count = udp_sent_count,
 	.set_option = udp_set_option,
 	.get_option = udp_get_option,
 	.close = udp_close,
@@ -148,7 +159,8 @@ static void *snapshot_udp(struct snapshot *s, void *object)
 	socket_snapshot_fields(s, socket, &identity);
 	inet_snapshot_fields(s, &udp->inet);
 	datagram_queue_snapshot(s, "received", socket, &udp->received);
-	datagram_queue_snapshot(s, "error", socket, &udp->errors);
+	datagram_queue_snapshot(s, "error", socket, &udp->inet.errors);
+	SNAP(s, "stamped", udp->stamped);
 	SNAP(s, "filters_replies", udp->filters_replies);
 	SNAP(s, "cork", udp->cork);
 	SNAP_WITHIN(s, "segment_size", udp->segment_size, 0, UINT16_MAX);

@@ -2,19 +2,23 @@
  * link_ops.send_datagram; a link hands what arrives to udp_deliver. */
 #pragma once
 
-#include "net/datagram_queue.h"
+#include <netinet/udp.h>
+
+#include "net/ip/headers.h"
 #include "net/ip/inet.h"
 
 struct udp_socket {
 	struct inet_socket inet;
-	struct datagram_queue received, errors;
+	struct datagram_queue received;
 	bool filters_replies; /* a raw socket whose filter blocks echo replies */
 	int cork, segment_size;
-	int takes_joined;     /* UDP_GRO, which allows datagrams to be joined. None ever is. */
+	int takes_joined;     /* UDP_GRO: what one send on loopback would cut in segments arrives whole */
+	uint64_t stamped;     /* how many datagrams have had a timestamp */
 	struct buffer corked; /* the start of a datagram that MSG_MORE or UDP_CORK holds back */
 	struct ip_datagram corked_header;
 	ip_t corked_next_hop;
 	size_t corked_segment_size;
+	int corked_stamps;
 };
 
 static inline struct udp_socket *udp_of(const struct socket *s)
@@ -40,6 +44,15 @@ struct icmp_error {
 void udp_report(const struct ip_datagram *sent, const struct icmp_error *error);
 
 /* Between the files of this folder. */
+
+bool udp_arrives_whole(const struct ip_datagram *segments); /* at a socket with UDP_GRO */
+
+/* The datagram as a filter sees it. Its headers are built in `storage`, which must be zeroed. */
+struct udp_headers {
+	struct udphdr udp;
+	struct frame ip;
+};
+struct bpf_packet udp_make_up_packet(const struct ip_datagram *datagram, struct udp_headers *storage);
 
 void udp_enqueue(struct inet_socket *inet, const struct ip_datagram *datagram);
 void raw_deliver(const struct ip_datagram *reply);

@@ -94,7 +94,7 @@ int unix_bind(struct caller *c, struct socket *s, const struct socket_address *a
 
 int unix_bind_for_credentials(struct unix_socket *u)
 {
-	return u->socket.options.pass_credentials && !u->name.size ? bind_automatic(u) : 0;
+	return socket_wants_sender(&u->socket) && !u->name.size ? bind_automatic(u) : 0;
 }
 
 void unix_unbind(struct unix_socket *u)

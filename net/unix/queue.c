@@ -43,7 +43,7 @@ static struct sender sender_for(struct caller *c, const struct socket *from, con
 {
 	if (m->sender.pid)
 		return (struct sender){ pid_get(m->sender.pid), m->sender.uid, m->sender.gid };
-	if (from->options.pass_credentials || to->options.pass_credentials || !to->file)
+	if (socket_wants_sender(from) || socket_wants_sender(to) || !to->file)
 		return (struct sender){ pid_get(c->pid), c->cred->uid.real, c->cred->gid.real };
 	return (struct sender){ NULL, ID_NONE, ID_NONE };
 }

@@ -7,7 +7,9 @@ static void describe_sender(struct caller *c, const struct socket *s, const stru
 {
 	m->address = msg->from->name;
 	if (s->type != SOCK_STREAM && s->options.timestamp)
-		socket_append_timestamp(s, &m->annotations, msg->realtime_ns ?: clock_now(CLOCK_REALTIME));
+		socket_append_timestamp(s, m, msg->realtime_ns ?: clock_now(CLOCK_REALTIME));
+	if (s->options.pass_pidfd && !m->sender.pid)
+		m->sender.pid = pid_get(msg->sender.pid);
 	if (s->options.pass_credentials) {
 		struct ucred sender = sender_to_guest(c, &msg->sender);
 		control_append(&m->annotations, SOL_SOCKET, SCM_CREDENTIALS, &sender, sizeof sender);
@@ -97,7 +99,7 @@ static void read_messages(struct caller *c, struct unix_socket *u, struct socket
 	list_for_each_safe(msg, &u->messages, struct unix_message, link) {
 		size_t left = msg->size - msg->consumed;
 		bool at_mark = msg == u->urgent || !left;
-		bool other_sender = s->options.pass_credentials && !same_sender(&p->sender, &msg->sender);
+		bool other_sender = socket_wants_sender(s) && !same_sender(&p->sender, &msg->sender);
 		p->finished = p->started && (at_mark || other_sender);
 		if (p->finished)
 			return;

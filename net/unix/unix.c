@@ -63,6 +63,8 @@ static int join(struct caller *c, struct unix_socket *client, struct unix_socket
 		return -ENOMEM;
 	server->name = listener->name;
 	server->socket.options.pass_credentials = listener->socket.options.pass_credentials;
+	server->socket.options.pass_pidfd = listener->socket.options.pass_pidfd;
+	server->socket.options.pass_label = listener->socket.options.pass_label;
 	unix_set_peer(server, client);
 	unix_set_peer(client, server);
 	set_peer_identity(server, c->pid, c->cred);

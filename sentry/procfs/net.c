@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "net/ip/inet.h"
+#include "net/ip/multicast.h"
 #include "net/netlink/netlink.h"
 #include "net/udp/udp.h"
 #include "net/unix/unix.h"

@@ -8,6 +8,23 @@ static struct tcb *find_tcb(const struct wire *wire, struct endpoint local, stru
 	return tcp && tcp->transport && tcp->interface == wire->interface ? tcp->link : NULL;
 }
 
+static bool is_filtered_out(const struct ip_packet *packet, const struct segment *segment,
+			    const struct tcb *tcb)
+{
+	const struct ip_datagram datagram = { IPPROTO_TCP,
+					      { packet->from, segment->from_port },
+					      { packet->to, segment->to_port },
+					      packet->wire->interface,
+					      packet->ttl,
+					      packet->tos,
+					      segment->payload };
+	const struct tcp_socket *tcp =
+		tcb ? tcb->tcp : tcp_find_listener(datagram.interface, datagram.to, datagram.from);
+	struct reader header =
+		reader_over(packet->payload.next, packet->payload.left - segment->payload.left);
+	return tcp && tcp_filters(tcp) && !tcp_takes_segment(tcp, &datagram, header);
+}
+
 int tcp_wire_receive(const struct ip_packet *packet)
 {
 	struct wire *wire = packet->wire;
@@ -18,6 +35,8 @@ int tcp_wire_receive(const struct ip_packet *packet)
 		return -EADDRNOTAVAIL;
 	struct endpoint local = { packet->to, segment.to_port }, remote = { packet->from, segment.from_port };
 	struct tcb *tcb = find_tcb(wire, local, remote);
+	if (is_filtered_out(packet, &segment, tcb))
+		return -EPERM;
 	if (tcb && tcb_opening(tcb))
 		return tcb_receive_opening(tcb, packet, &segment);
 	if (tcb)
