@@ -3,6 +3,7 @@
 #include "fs/epoll.h"
 
 #include "common/heap.h"
+#include "fs/inode.h"
 #include "fs/snapshot/snapshot.h"
 
 #define MODE_BITS (EPOLLWAKEUP | EPOLLONESHOT | EPOLLET | EPOLLEXCLUSIVE)
@@ -196,7 +197,7 @@ int epoll_await(struct caller *c, struct file *f, uint64_t deadline)
 	return ep->ready_count;
 }
 
-int epoll_collect(struct caller *c, struct file *f, struct epoll_event *events, int max)
+int epoll_collect(struct caller *c, struct file *f, struct epoll_event *events, int *fds, int max)
 {
 	struct epoll *ep = f->data;
 	int count = 0;
@@ -206,6 +207,7 @@ int epoll_collect(struct caller *c, struct file *f, struct epoll_event *events, 
 		uint32_t got = item_poll(c, item);
 		if (!got)
 			continue;
+		fds[count] = (int)item->node.key;
 		events[count++] = (struct epoll_event){ got, item->event.data };
 		if (item->event.events & EPOLLONESHOT)
 			item->event.events &= MODE_BITS;
@@ -224,6 +226,16 @@ struct file *epoll_target(struct file *f, int fd, size_t nth)
 		if (!nth--)
 			return item->target;
 	return NULL;
+}
+
+uint64_t epoll_sole_watcher(const struct file *target, int fd)
+{
+	const struct item *item = list_first(&target->epoll_items, struct item, target_link);
+	if (!item || list_next(&target->epoll_items, item, target_link))
+		return 0;
+	return (int)item->node.key == fd && !(item->event.events & EPOLLEXCLUSIVE)
+		       ? item->epoll->file->inode->ino
+		       : 0;
 }
 
 void epoll_forget(struct file *target)

@@ -47,7 +47,10 @@ int fd_table_size(const struct fd_table *table)
 struct file *fd_table_peek(const struct fd_table *table, int fd)
 {
 	recall(table);
-	return fd >= 0 && fd < fd_table_size(table) ? group_of(table, fd)->files[fd % GROUP_SIZE] : NULL;
+	struct file *f =
+		fd >= 0 && fd < fd_table_size(table) ? group_of(table, fd)->files[fd % GROUP_SIZE] : NULL;
+	file_recall(f);
+	return f;
 }
 
 static int make_room(struct fd_table *table, int fd)

@@ -55,6 +55,7 @@ void file_put(struct file *f)
 {
 	if (!f || --f->refs)
 		return;
+	file_recall(f);
 	epoll_forget(f);
 	lease_end(f);
 	dnotify_end(f);

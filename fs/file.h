@@ -82,6 +82,12 @@ struct file_owner {
 	void (*tell)(const struct file *f); /* of a lease that must go, or a change in a directory */
 };
 
+/* A task whose stub may be making calls on a file by itself. Whoever looks the file up first calls `recall`,
+ * which keeps the kernel lock, brings the file up to date and clears its `borrower`. */
+struct file_borrower {
+	void (*recall)(struct file_borrower *borrower);
+};
+
 struct file {
 	int refs;
 	int mapping_refs; /* those of them that mappings hold */
@@ -102,6 +108,7 @@ struct file {
 	struct list epoll_items;
 	struct lock_owner locks;
 	struct file_owner *owner;
+	struct file_borrower *borrower; /* or NULL */
 	struct lease *lease;
 	struct list dnotify_link;
 	uint32_t dnotify_mask;
@@ -126,6 +133,12 @@ struct file *file_new_anon(struct caller *c, const struct file_ops *ops, mode_t 
 struct file *file_get(struct file *f);
 void file_put(struct file *f); /* the last may drop the kernel lock */
 DEFINE_AUTO(file);
+
+static inline void file_recall(const struct file *f)
+{
+	if (f && f->borrower)
+		f->borrower->recall(f->borrower);
+}
 
 /* Each checks the access mode. `pos` is -1 for the file's own offset, which then advances. */
 ssize_t file_read(struct caller *c, struct file *f, void *buf, size_t size, off_t pos);

@@ -41,7 +41,7 @@ static inline bool is_fault_signal(int signo)
 	return signo > 0 && signo <= SIGSYS && FAULT_SIGNALS & HOST_SIGNAL(signo);
 }
 
-enum { SLOT_COUNT = ARENA_BYTES / SLOT_BYTES, SLOTS_PER_CHUNK = 256 };
+enum { SLOT_COUNT = ARENA_BYTES / SLOT_BYTES, SLOTS_PER_CHUNK = 128 };
 
 struct arena {
 	int fd;

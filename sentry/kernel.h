@@ -58,6 +58,7 @@ struct kernel {
 	uint64_t traps;		    /* calls that did not take the fast path */
 	struct list holding_caches; /* see sentry/cache */
 	struct timer cache_sweep;
+	struct list socket_borrowers; /* see sentry/cache/sockets.h */
 	struct futex_table *futexes;
 	struct workers *workers;
 	struct wait_queue signal_arrivals; /* for signalfds */

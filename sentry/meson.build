@@ -8,6 +8,7 @@ kernel_sources += files(
   'cache/replay.c',
   'cache/scan.c',
   'cache/script.c',
+  'cache/sockets.c',
   'cache/startup.c',
   'clock.c',
   'clone.c',

@@ -47,6 +47,16 @@ static bool allows_cached_calls(const struct seccomp_filter *filter)
 	return true;
 }
 
+static bool allows_socket_calls(const struct seccomp_filter *filter)
+{
+	if (!filter->length || (filter->older && !filter->older->allows_socket_calls))
+		return false;
+	for (int number = 0; number < FAST_PATH_CALLS; number++)
+		if (fast_calls[number].socket && !bpf_always_allows(filter->code, number, MACHINE_AUDIT_ARCH))
+			return false;
+	return true;
+}
+
 static int push_filter(struct task *t, const struct sock_filter *code, size_t length)
 {
 	struct seccomp_filter *older = t->seccomp;
@@ -60,6 +70,7 @@ static int push_filter(struct task *t, const struct sock_filter *code, size_t le
 		memcpy(filter->code, code, length * sizeof *code);
 	t->seccomp = filter;
 	filter->allows_cached_calls = allows_cached_calls(filter);
+	filter->allows_socket_calls = allows_socket_calls(filter);
 	return 0;
 }
 

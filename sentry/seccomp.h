@@ -13,6 +13,7 @@ struct seccomp_filter {
 	struct seccomp_listener *listener; /* or NULL */
 	bool allows_cached_calls; /* it and the older ones allow all that a stub may answer, whatever the
 				     arguments */
+	bool allows_socket_calls; /* the same for the calls on lent sockets */
 	struct sock_filter code[];
 };
 
@@ -34,6 +35,11 @@ int seccomp_mode(const struct task *t);
 static inline bool seccomp_allows_cached_calls(const struct task *t)
 {
 	return !t->seccomp || t->seccomp->allows_cached_calls;
+}
+
+static inline bool seccomp_allows_socket_calls(const struct task *t)
+{
+	return !t->seccomp || t->seccomp->allows_socket_calls;
 }
 
 /* Judges the call in t->regs. If it may not run, its result is left there. May sleep. */

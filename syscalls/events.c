@@ -6,6 +6,7 @@
 #include "fs/epoll.h"
 #include "fs/eventfd.h"
 #include "fs/timerfd.h"
+#include "sentry/cache/sockets.h"
 #include "sentry/mm.h"
 #include "syscalls/iovec.h"
 #include "syscalls/syscalls.h"
@@ -62,10 +63,13 @@ static long wait_for_events(struct task *t, const struct sysargs *a, uint64_t ti
 		/* An edge that was collected cannot be put back, so collect only what can be written. */
 		int room = (int)(iov_span(t, &iov, MIN(bound, max) * event_size, PROT_WRITE) / event_size);
 		BOUNCE(space);
-		struct epoll_event *events = bounce_reserve(&space, room * event_size);
-		int count = epoll_collect(&t->caller, f, events, events ? room : 0);
+		struct epoll_event *events = bounce_reserve(&space, room * (event_size + sizeof(int)));
 		if (!events || !room)
 			return events ? -EFAULT : -ENOMEM;
+		int *fds = (int *)((char *)events + room * event_size);
+		int count = epoll_collect(&t->caller, f, events, fds, room);
+		for (int i = 0; i < count; i++)
+			lent_sockets_expect(t, fds[i]);
 		if (count) /* or else a host descriptor has just stopped being ready */
 			return copy_out(t, arg_addr(a, 1), events, count * event_size) ?: count;
 	}

@@ -119,6 +119,30 @@ static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_messag
 	return done;
 }
 
+static bool is_open_both_ways(const struct tcp_socket *tcp)
+{
+	const struct socket *s = &tcp->inet.socket;
+	return s->state == TCP_ESTABLISHED && !s->error && !s->shutdown;
+}
+
+size_t tcp_promise_room(const struct tcp_socket *tcp)
+{
+	if (!is_open_both_ways(tcp) || !writable(tcp))
+		return 0;
+	return MIN(send_limit(tcp) - tcp->sending.size, unsent_limit(tcp) - unsent_size(tcp));
+}
+
+/* If the connection has ended meanwhile, it did so with these bytes in its buffer. */
+void tcp_send_promised(struct tcp_socket *tcp, const void *bytes, size_t size, int flags)
+{
+	if (!tcp->transport)
+		return;
+	if (stream_buffer_append(&tcp->sending, bytes, size) == size)
+		offer(tcp, flags);
+	else
+		tcp_abort(tcp, ENOBUFS);
+}
+
 /* The buffer stretches so that a low-water mark can always be reached. */
 size_t tcp_receive_room(const struct tcp_socket *tcp)
 {
@@ -179,6 +203,22 @@ static ssize_t receive_urgent(struct tcp_socket *tcp, struct socket_message *m)
 	return socket_message_fill(m, &byte, 1);
 }
 
+bool tcp_reads_plainly(const struct tcp_socket *tcp)
+{
+	const struct socket_options *options = &tcp->inet.socket.options;
+	return is_open_both_ways(tcp) && before_mark(tcp) == SIZE_MAX && options->low_water == 1 &&
+	       options->peek_offset < 0;
+}
+
+void tcp_consume(struct tcp_socket *tcp, size_t size)
+{
+	if (!size)
+		return;
+	stream_buffer_drop(&tcp->received, MIN(size, tcp->received.size));
+	if (tcp->transport)
+		tcp->transport->receive(tcp);
+}
+
 /* Reads what is there into `m`, which has `done` bytes already, but never across the urgent mark. */
 static size_t take(struct tcp_socket *tcp, struct socket_message *m, size_t done)
 {
@@ -192,11 +232,8 @@ static size_t take(struct tcp_socket *tcp, struct socket_message *m, size_t done
 	if (size && !(m->flags & MSG_TRUNC))
 		stream_buffer_peek(&tcp->received, offset, (char *)m->data + done, size);
 	socket_move_peek_offset(s, m->flags, size);
-	if (!(m->flags & MSG_PEEK) && offset + size) {
-		stream_buffer_drop(&tcp->received, offset + size);
-		if (tcp->transport)
-			tcp->transport->receive(tcp);
-	}
+	if (!(m->flags & MSG_PEEK))
+		tcp_consume(tcp, offset + size);
 	return size;
 }
 
@@ -310,6 +347,12 @@ static const struct socket_ops tcp_ops = {
 	.close = tcp_close,
 	.destroy = tcp_destroy,
 };
+
+struct tcp_socket *tcp_of_file(const struct file *f)
+{
+	const struct socket *s = socket_of(f);
+	return s && s->ops == &tcp_ops ? tcp_of(s) : NULL;
+}
 
 struct inet_socket *tcp_new(struct net_ns *ns)
 {

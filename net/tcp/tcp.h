@@ -74,6 +74,15 @@ struct inet_socket *tcp_new(struct net_ns *ns); /* NULL means ENOMEM */
 
 void tcp_append_info(const struct tcp_socket *tcp, struct buffer *out); /* the value of TCP_INFO */
 
+/* For a guest that reads a copy of `received` and writes ahead: see sentry/cache/sockets.h. */
+struct tcp_socket *tcp_of_file(const struct file *f); /* NULL if it is no TCP socket */
+/* Whether a receive with no flags would give just the first bytes of `received`, or else wait for some. */
+bool tcp_reads_plainly(const struct tcp_socket *tcp);
+void tcp_consume(struct tcp_socket *tcp, size_t size);
+/* How many bytes it takes without waiting, until it next wakes its waiters with no events named. */
+size_t tcp_promise_room(const struct tcp_socket *tcp);
+void tcp_send_promised(struct tcp_socket *tcp, const void *bytes, size_t size, int flags);
+
 /* Between the files of this folder. */
 int tcp_connect(struct caller *c, struct socket *s, const struct socket_address *address, int flags);
 int tcp_listen(struct caller *c, struct socket *s, int backlog);

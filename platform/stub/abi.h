@@ -14,14 +14,15 @@
 
 #include "platform/stub/abi_x86_64.h"
 
-/* A slot holds the signal stack, the mailbox, the library's stack and the cache, in that order. */
+/* A slot holds the signal stack, the mailbox, the library's stack, the cache and the lent sockets. */
 #define SLOT_STACK_BYTES 0x2000
 #define SLOT_LIBRARY_STACK 0x4000
 #define SLOT_CACHE 0x4400
-#define SLOT_BITS 17
+#define SLOT_SOCKETS 0x20000
+#define SLOT_BITS 18
 #define SLOT_BYTES (1 << SLOT_BITS)
 #define ARENA_BITS (SLOT_BITS + 16)
-#define ARENA_BYTES 0x200000000
+#define ARENA_BYTES 0x400000000
 #define REQUESTS_BYTES 0x4000
 
 /* A stub's descriptors. The first three are always open, so the numbers of the others are known. */

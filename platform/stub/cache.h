@@ -109,6 +109,8 @@ struct stub_cache {
 	uint64_t owner; /* a vfork child uses its parent's slot */
 	uint64_t top;	/* the guest's addresses end here */
 
+	_Atomic bool has_sockets; /* see sockets.h */
+
 	uint32_t pid, tid, uid, euid, gid, egid;
 	bool alone;	   /* no other thread shares its memory */
 	bool owns_signals; /* `blocked` and `actions` are the stub's to change */
@@ -134,7 +136,7 @@ struct stub_cache {
 	_Alignas(16) char data[];
 };
 
-#define CACHE_DATA_BYTES (SLOT_BYTES - SLOT_CACHE - sizeof(struct stub_cache))
+#define CACHE_DATA_BYTES (SLOT_SOCKETS - SLOT_CACHE - sizeof(struct stub_cache))
 
 /* The sentry copies these whole, so none may have padding that the compiler chose. */
 static_assert(sizeof(struct validity) == 32 && sizeof(struct lent_fd) == 32, "");

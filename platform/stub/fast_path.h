@@ -10,6 +10,7 @@ enum { NO_ARG = 7 };
 struct fast_call {
 	bool posted : 1; /* it may reach the sentry by the fast path */
 	bool cached : 1; /* the stub may answer it */
+	bool socket : 1; /* it may do so if it is on a lent socket */
 	bool pointing : 1, sized : 1, lookup : 1;
 	uint8_t argument : 3; /* that points, or is the path. A path's directory is the argument before it. */
 	uint8_t detail : 4, second_detail : 4, output : 4;

@@ -32,11 +32,14 @@ static int64_t answer(struct fast_call kind, struct stub_cache *cache, const str
 int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cache *cache)
 {
 	struct fast_call kind = fast_calls[call->number];
-	size_t size = pack(kind, call, mailbox);
 	/* The sentry must see a site now and then, if it is ever to rewrite it. */
 	bool by_signal = call->ip == (uintptr_t)stub_trap_return;
 	bool reports = by_signal && ++mailbox->unreported_signals >= UNREPORTED_SIGNALS_MAX;
-	int64_t result = reports ? UNANSWERED : answer(kind, cache, call, mailbox->payload, size);
+	bool tries_socket = !reports && kind.socket && cache->log_state & LOG_OPEN_BIT && cache->has_sockets;
+	int64_t result = tries_socket ? stub_answer_socket(cache, call) : UNANSWERED;
+	size_t size = result == UNANSWERED ? pack(kind, call, mailbox) : 0;
+	if (!reports && result == UNANSWERED)
+		result = answer(kind, cache, call, mailbox->payload, size);
 	if (result != UNANSWERED) {
 		call->number = result;
 		return STUB_ANSWERED;

@@ -37,6 +37,7 @@ bool stub_route_trap(int signo, const siginfo_t *info, struct abi_ucontext *fram
 /* Each returns the call's result, or UNANSWERED. `path` is a copy of the first `size` bytes of the path. */
 int64_t stub_answer_task(struct stub_cache *cache, const struct stub_call *call);
 int64_t stub_answer_file(struct stub_cache *cache, const struct stub_call *call);
+int64_t stub_answer_socket(struct stub_cache *cache, const struct stub_call *call);
 int64_t stub_answer_lookup(struct stub_cache *cache, const struct stub_call *call, const char *path,
 			   size_t size);
 

@@ -3,6 +3,7 @@
 #include "fs/negative_cache.h"
 #include "fs/vfs.h"
 #include "sentry/cache/internal.h"
+#include "sentry/cache/sockets.h"
 #include "sentry/mm.h"
 #include "sentry/seccomp.h"
 
@@ -205,6 +206,7 @@ void cache_publish(struct task *t)
 	publish_identity(cache->stub, t);
 	publish_signals(cache, t);
 	publish_memory(cache, t->mm);
+	lent_sockets_publish(cache);
 	cache_publish_files(cache);
 	if (cache->loan_count) /* the stub may close a file, and then make no other call */
 		expect_sweep(cache);
@@ -215,6 +217,7 @@ void cache_publish(struct task *t)
 
 void cache_collect(struct task *t, const struct trap *trap)
 {
+	lent_sockets_replay_all(t->kernel);
 	struct task_cache *cache = t->cache;
 	if (!cache)
 		return;
@@ -258,6 +261,8 @@ long cache_dispatch(struct task *t, uint64_t number, const struct sysargs *a)
 	if (observes)
 		cache_release_all(t->kernel);
 	struct task_cache *cache = t->cache || context_in_fast_path(t->context) ? cache_of(t) : NULL;
+	if (t->cache)
+		lent_sockets_before_call(t->cache, number);
 	long result;
 	bool is_lookup = cache && cache_try_lookup(cache, number, a, &result);
 	if (!is_lookup)
@@ -270,6 +275,7 @@ long cache_dispatch(struct task *t, uint64_t number, const struct sysargs *a)
 		return result;
 	cache->actions_known &= number != __NR_rt_sigaction;
 	cache_note_fd_call(cache, number, a, result);
+	lent_sockets_after_call(cache, number, a);
 	if (cache->startup)
 		startup_note_call(cache, number, a, result);
 	return result;
@@ -322,6 +328,7 @@ void cache_end(struct task *t)
 	if (!t->cache)
 		return;
 	recall(t->cache);
+	lent_sockets_end(t->cache);
 	AUTO_FREE struct task_cache *cache = steal(t->cache);
 	startup_end(cache);
 	scan_end(cache);

@@ -42,6 +42,10 @@ struct task_cache {
 	unsigned idle_sweeps;	  /* how many there have been since it last crossed */
 	bool aged;		  /* it has held files through one */
 
+	struct lent_sockets *sockets; /* or NULL; and then the next two tell how busy its sockets are */
+	unsigned socket_calls;
+	uint64_t socket_calls_ns;
+
 	uint64_t last_open_hash;
 	bool path_was_empty;	     /* in the latest lookup, which so concerned a descriptor */
 	struct directory_scan *scan; /* or NULL */

@@ -6,6 +6,7 @@ foreach family : [
   'aio',
   'attributes',
   'busy',
+  'busy_sockets',
   'cache',
   'churn',
   'credentials',
