@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Inflated data cannot be refused once its input has been taken, so a limit stands in for flow control. */
-enum { INFLATE_STEP_BYTES = 16 << 10, INFLATED_BACKLOG_MAX = 64 << 20, GZIP_OR_ZLIB = MAX_WBITS + 32 };
-
 struct site_text site_print(const struct site *site)
 {
 	struct site_text out;
@@ -50,60 +47,70 @@ void exchange_answer(const struct exchange *x, struct head *head, struct queue *
 		queue_printf(body, "sentry: %s\n", x->refusal);
 }
 
-static bool names_encoding(struct field field)
+static bool names_message_encoding(struct field field)
 {
-	return field_is(field, "content-encoding") || field_is(field, "grpc-encoding") ||
-	       field_is(field, "connect-content-encoding");
+	return field_is(field, "grpc-encoding") || field_is(field, "connect-content-encoding");
 }
 
-static bool start_inflating(struct exchange *x, struct field encoding)
+/* The inflater for the encoding that a field names, or NULL if it is another field. */
+static struct inflater *inflater_for(struct exchange *x, struct field field)
 {
-	bool known = !strcasecmp(encoding.value, "gzip") || !strcasecmp(encoding.value, "x-gzip") ||
-		     !strcasecmp(encoding.value, "deflate");
-	if (x->inflater || !known || !field_is(encoding, "content-encoding"))
-		return false;
-	x->inflater = calloc(1, sizeof *x->inflater);
-	x->inflated_all = true; /* an empty body is complete too */
-	return x->inflater && inflateInit2(x->inflater, GZIP_OR_ZLIB) == Z_OK;
+	if (names_message_encoding(field))
+		return &x->body.each_message;
+	return field_is(field, "content-encoding") ? &x->body.whole : NULL;
 }
 
-static int prepare_to_read(struct exchange *x, const struct head *in)
+static bool type_begins(const char *type, const char *prefix)
 {
-	head_for_each(field, in)
-		if (names_encoding(field) && *field.value && strcasecmp(field.value, "identity") != 0 &&
-		    !start_inflating(x, field))
-			return exchange_refuse(x, 502,
-					       "refused a response from %s, whose compression could hide a "
-					       "secret; have the client turn compression off",
-					       site_print(x->site).text);
-	/* These carry messages that end in any byte, and whose sender may wait for an answer. */
+	return !strncasecmp(type, prefix, strlen(prefix));
+}
+
+static bool prepare_to_read(struct exchange *x, const struct head *in)
+{
 	const char *type = head_get(in, "content-type") ?: "";
-	x->scrubber.eager = !strncasecmp(type, "application/grpc", strlen("application/grpc")) ||
-			    !strncasecmp(type, "application/connect+", strlen("application/connect+"));
-	return 0;
+	bool is_grpc =
+		type_begins(type, "application/grpc") && !type_begins(type, "application/grpc-web-text");
+	x->body.has_messages = is_grpc || type_begins(type, "application/connect+");
+	head_for_each(field, in) {
+		struct inflater *inflater = inflater_for(x, field);
+		if (inflater && *field.value && strcasecmp(field.value, "identity") != 0 &&
+		    !inflater_start(inflater, field.value))
+			return false;
+	}
+	return x->body.has_messages || !x->body.each_message.started;
+}
+
+/* Whether a field describes the body as it was before it was unpacked. */
+static bool is_outdated(struct exchange *x, struct field field)
+{
+	if (field_is(field, "content-length"))
+		return x->body.whole.started || x->body.each_message.started;
+	const struct inflater *inflater = inflater_for(x, field);
+	return inflater && inflater->started;
 }
 
 int exchange_response(struct exchange *x, const struct head *in, bool has_body, struct head *out)
 {
 	x->status = (int)strtol(head_get(in, ":status") ?: "", NULL, 10);
-	if (x->has_secret && has_body && prepare_to_read(x, in))
-		return x->status;
+	if (x->has_secret && has_body && !prepare_to_read(x, in))
+		return exchange_refuse(
+			x, 502,
+			"refused a response from %s, whose compression could hide a secret; have "
+			"the client use gzip or no compression",
+			site_print(x->site).text);
 	if (x->site->proxy && x->status == 407)
 		tell_user("the proxy wants a password; put USER:PASSWORD@ before its name in HTTP_PROXY");
-	head_for_each(field, in) {
-		bool outdated = x->inflater &&
-				(field_is(field, "content-encoding") || field_is(field, "content-length"));
-		if (!outdated && !field_is_hop_by_hop(field))
+	head_for_each(field, in)
+		if (!is_outdated(x, field) && !field_is_hop_by_hop(field))
 			head_add(out, field.name, field.value);
-	}
-	scrub_whole(x->scrubber.needles, out->text.data, out->text.size);
+	scrub_whole(x->body.scrubber.needles, out->text.data, out->text.size);
 	return 0;
 }
 
 void exchange_response_trailer(const struct exchange *x, const struct head *in, struct head *out)
 {
 	exchange_request_trailer(in, out);
-	scrub_whole(x->scrubber.needles, out->text.data, out->text.size);
+	scrub_whole(x->body.scrubber.needles, out->text.data, out->text.size);
 }
 
 /* Some servers merge a trailer into the head, so it must not name another server or frame another body. */
@@ -113,44 +120,6 @@ void exchange_request_trailer(const struct head *in, struct head *out)
 		if (*field.name != ':' && !field_is_hop_by_hop(field) && !field_is(field, "host") &&
 		    !field_is(field, "content-length"))
 			head_add(out, field.name, field.value);
-}
-
-static bool inflate_body(struct exchange *x, const void *data, size_t size, struct queue *out)
-{
-	z_stream *z = x->inflater;
-	uint8_t plain[INFLATE_STEP_BYTES] __attribute__((uninitialized));
-	z->next_in = (uint8_t *)data;
-	z->avail_in = size;
-	while (z->avail_in || (!x->inflated_all && !z->avail_out)) {
-		z->next_out = plain;
-		z->avail_out = sizeof plain;
-		int result = inflate(z, Z_SYNC_FLUSH);
-		x->inflated_all = result == Z_STREAM_END;
-		if (x->inflated_all) /* gzip's members may follow each other */
-			result = inflateReset(z);
-		if ((result != Z_OK && result != Z_BUF_ERROR) || out->size > INFLATED_BACKLOG_MAX)
-			return false;
-		scrubber_feed(&x->scrubber, plain, sizeof plain - z->avail_out, out);
-	}
-	return true;
-}
-
-bool exchange_body(struct exchange *x, const void *data, size_t size, struct queue *out)
-{
-	x->response_bytes += size;
-	if (!x->inflater)
-		scrubber_feed(&x->scrubber, data, size, out);
-	else if (!inflate_body(x, data, size, out))
-		return false;
-	return !out->failed;
-}
-
-bool exchange_body_end(struct exchange *x, struct queue *out)
-{
-	if (x->inflater && !x->inflated_all)
-		return false;
-	scrubber_flush(&x->scrubber, out);
-	return !out->failed;
 }
 
 static void log_exchange(const struct exchange *x)
@@ -168,10 +137,7 @@ void exchange_end(struct exchange *x)
 {
 	if (x->path && settings.log)
 		log_exchange(x);
-	if (x->inflater)
-		inflateEnd(x->inflater);
-	free(x->inflater);
 	free(x->path);
-	queue_free(&x->scrubber.tail);
+	body_filter_free(&x->body);
 	*x = (struct exchange){ x->site };
 }

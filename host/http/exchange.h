@@ -2,8 +2,7 @@
  */
 #pragma once
 
-#include <zlib.h>
-
+#include "host/http/body.h"
 #include "host/http/head.h"
 #include "host/http/settings.h"
 
@@ -28,9 +27,7 @@ struct exchange {
 	uint64_t request_bytes, response_bytes;
 	char refusal[REASON_SIZE]; /* the body of an answer of the helper's own */
 	bool has_secret;	   /* the server may know one, so responses must be readable */
-	struct scrubber scrubber;
-	z_stream *inflater; /* if the response is compressed all the same. Its size is then unknown. */
-	bool inflated_all;
+	struct body_filter body;   /* of the response */
 };
 
 /* Each judges a head, and adds to `out` the fields to send on. It leaves out those that concern only one
@@ -40,11 +37,6 @@ int exchange_response(struct exchange *x, const struct head *in, bool has_body, 
 
 void exchange_request_trailer(const struct head *in, struct head *out);
 void exchange_response_trailer(const struct exchange *x, const struct head *in, struct head *out);
-
-/* Each appends to `out` what the guest is to get of the response's body. False means that it must be cut off.
- */
-bool exchange_body(struct exchange *x, const void *data, size_t size, struct queue *out);
-bool exchange_body_end(struct exchange *x, struct queue *out);
 
 /* Notes why the helper answers itself, tells the user, and returns `status`. */
 int exchange_refuse(struct exchange *x, int status, const char *format, ...)

@@ -12,6 +12,7 @@ struct progress {
 	bool answered;	/* the guest has the head of a final response */
 	bool finished;	/* and all the rest of it */
 	bool chunked[SIDE_COUNT]; /* what that side is being sent */
+	bool awaits_continue;	  /* the guest has asked whether to send the body, and has had no answer */
 	bool wants_websocket, is_old, is_last;
 };
 
@@ -114,14 +115,26 @@ static bool upgrades_to_websocket(const struct http1_parser *parser)
 	return parser->llhttp.upgrade && !strcasecmp(head_get(&parser->fields, "upgrade") ?: "", "websocket");
 }
 
+/* A server that expects no body with a method may take the body for the next request, which nobody has
+ * judged. It reads no further if it is told to close. */
+static bool has_unexpected_body(const struct http1_parser *parser)
+{
+	static const char *const methods[] = { "GET", "HEAD", "DELETE", "OPTIONS", "TRACE" };
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++)
+		if (!strcmp(parser->method, methods[i]))
+			return parser->llhttp.flags & F_CHUNKED || parser->llhttp.content_length;
+	return false;
+}
+
 static bool on_request(struct http1_parser *parser)
 {
 	struct http1 *h = container_of(parser, struct http1, request);
 	AUTO_HEAD head = { 0 };
 	h->now.is_old = !parser->llhttp.http_minor;
-	h->now.is_last = !llhttp_should_keep_alive(&parser->llhttp);
+	h->now.is_last = !llhttp_should_keep_alive(&parser->llhttp) || has_unexpected_body(parser);
+	h->now.awaits_continue = head_get(&parser->fields, "expect");
 	h->now.chunked[SERVER] = parser->llhttp.flags & F_CHUNKED;
-	h->now.wants_websocket = upgrades_to_websocket(parser) && parser->llhttp.method == HTTP_GET &&
+	h->now.wants_websocket = upgrades_to_websocket(parser) && !strcmp(parser->method, "GET") &&
 				 !h->now.chunked[SERVER] && !parser->llhttp.content_length;
 	if (!http1_framing_is_plain(parser))
 		return false;
@@ -131,7 +144,7 @@ static bool on_request(struct http1_parser *parser)
 		return true;
 	}
 	/* A client that has asked first may or may not send its body now. */
-	h->now.is_last |= head_get(&parser->fields, "expect") || parser->llhttp.method == HTTP_CONNECT;
+	h->now.is_last |= h->now.awaits_continue || parser->llhttp.method == HTTP_CONNECT;
 	answer(h);
 	return true;
 }
@@ -171,11 +184,15 @@ static bool on_response(struct http1_parser *parser)
 		return false;
 	h->now.answered = status >= 200 || upgrades;
 	h->upgraded = upgrades;
+	h->now.awaits_continue &= status != 100 && !h->request.complete;
 
 	bool has_length = parser->skips_body || head_get(&head, "content-length");
 	bool runs_to_close = !parser->skips_body && llhttp_message_needs_eof(&parser->llhttp);
-	h->now.chunked[GUEST] = !has_length && !h->now.is_old && !runs_to_close;
+	/* Once a body is unpacked, only chunks can show the guest that its end is missing. */
+	h->now.chunked[GUEST] = !has_length && !h->now.is_old && (!runs_to_close || x->body.whole.started);
 	if (status >= 200) {
+		/* The guest may never send the body now, and its next request must not be taken for that. */
+		h->now.is_last |= h->now.awaits_continue;
 		parser->llhttp.flags |= parser->skips_body ? F_SKIPBODY : 0;
 		h->now.is_last |=
 			!llhttp_should_keep_alive(&parser->llhttp) || (!has_length && !h->now.chunked[GUEST]);
@@ -192,10 +209,11 @@ static bool on_response(struct http1_parser *parser)
 static bool on_response_body(struct http1_parser *parser, const char *data, size_t size)
 {
 	struct http1 *h = container_of(parser, struct http1, response);
+	h->exchange.response_bytes += size;
 	if (!h->now.chunked[GUEST])
-		return exchange_body(&h->exchange, data, size, output(h, GUEST));
+		return body_filter_feed(&h->exchange.body, data, size, output(h, GUEST));
 	AUTO_QUEUE clean = { 0 };
-	bool good = exchange_body(&h->exchange, data, size, &clean);
+	bool good = body_filter_feed(&h->exchange.body, data, size, &clean);
 	put_body(h, GUEST, clean.data, clean.size);
 	return good;
 }
@@ -207,7 +225,7 @@ static bool on_response_end(struct http1_parser *parser)
 	AUTO_HEAD trailer = { 0 };
 	if (!h->now.answered)
 		return true;
-	if (!exchange_body_end(&h->exchange, &rest))
+	if (!body_filter_end(&h->exchange.body, &rest))
 		return false;
 	exchange_response_trailer(&h->exchange, &parser->fields, &trailer);
 	put_body(h, GUEST, rest.data, rest.size);
@@ -284,7 +302,7 @@ static enum relay_state relay_websocket(struct http1 *h)
 		queue_append(&server->out, guest->in.data, guest->in.size);
 		queue_drop(&guest->in, guest->in.size);
 	}
-	h->websocket.scrubber.needles = x->scrubber.needles;
+	h->websocket.scrubber.needles = x->body.scrubber.needles;
 	while (peer_has_room(guest) && has_input(server)) {
 		x->response_bytes += server->in.size;
 		if (!x->has_secret)

@@ -4,6 +4,9 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "host/http/body.h"
+#include "host/http/rule.h"
+
 static struct http1_parser *parser_of(llhttp_t *llhttp)
 {
 	return container_of(llhttp, struct http1_parser, llhttp);
@@ -53,7 +56,7 @@ static int on_target(llhttp_t *llhttp)
 		return -1;
 	queue_printf(&parser->name, ":path");
 	parser->has_target = true;
-	head_add(&parser->fields, ":method", llhttp_method_name(llhttp->method));
+	head_add(&parser->fields, ":method", parser->method);
 	return on_field(llhttp);
 }
 
@@ -121,6 +124,26 @@ void http1_parser_start(struct http1_parser *parser, llhttp_type_t type,
 	llhttp_init(&parser->llhttp, type, &callbacks);
 }
 
+/* llhttp knows only a fixed list of methods, and APIs have others, such as LIST and QUERY. All but CONNECT
+ * are framed alike, so it is told GET. Empty lines may come first. */
+static bool read_method(struct http1_parser *parser, struct queue *in)
+{
+	for (char c; !parser->has_method && queue_take(in, &c, 1);) {
+		size_t size = strlen(parser->method);
+		if (!size && (c == '\r' || c == '\n'))
+			continue;
+		if (size && c == ' ') {
+			const char *known = strcmp(parser->method, "CONNECT") ? "GET " : "CONNECT ";
+			parser->has_method = true;
+			return !llhttp_execute(&parser->llhttp, known, strlen(known));
+		}
+		if (!c || !strchr(METHOD_CHARACTERS, c) || size + 1 == sizeof parser->method)
+			return false;
+		parser->method[size] = c;
+	}
+	return true;
+}
+
 /* Clients such as curl send a query's UTF-8 as it is. llhttp's strict mode takes it only in escapes. */
 static bool escape_target(struct http1_parser *parser, struct queue *in)
 {
@@ -141,13 +164,14 @@ static bool escape_target(struct http1_parser *parser, struct queue *in)
 
 bool http1_parser_feed(struct http1_parser *parser, struct queue *in)
 {
-	if (parser->llhttp.type == HTTP_REQUEST && !parser->has_target && !escape_target(parser, in))
+	bool in_request_line = parser->llhttp.type == HTTP_REQUEST && !parser->has_target;
+	if (in_request_line && !(read_method(parser, in) && escape_target(parser, in)))
 		return false;
-	llhttp_errno_t result = llhttp_execute(&parser->llhttp, in->data, in->size);
+	size_t size = MIN(in->size, BODY_STEP_BYTES);
+	llhttp_errno_t result = llhttp_execute(&parser->llhttp, in->data, size);
 	if (result == HPE_PAUSED)
-		queue_drop(in, llhttp_get_error_pos(&parser->llhttp) - in->data);
-	else
-		queue_drop(in, in->size);
+		size = llhttp_get_error_pos(&parser->llhttp) - in->data;
+	queue_drop(in, size);
 	return result == HPE_OK || result == HPE_PAUSED;
 }
 

@@ -3,6 +3,7 @@
 
 #include <llhttp.h>
 
+#include "host/http/channel.h"
 #include "host/http/head.h"
 
 struct http1_parser;
@@ -18,7 +19,8 @@ struct http1_parser {
 	llhttp_t llhttp;
 	const struct http1_handlers *handlers;
 	struct head fields;
-	bool has_target, complete;
+	char method[METHOD_SIZE]; /* of a request */
+	bool has_method, has_target, complete;
 	bool skips_body;	  /* the handler of the head sets it for a response that cannot have one */
 	bool stopped;		  /* by a handler */
 	struct queue name, value; /* of the field that is being read */
@@ -29,8 +31,8 @@ void http1_parser_start(struct http1_parser *parser, llhttp_type_t type,
 			const struct http1_handlers *handlers);
 void http1_parser_free(struct http1_parser *parser);
 
-/* Takes bytes off `in`, up to the end of the message. Returns false if it is malformed or has been stopped.
- */
+/* Takes up to BODY_STEP_BYTES off `in`, and nothing past the end of the message. Returns false if that is
+ * malformed or has been stopped. */
 bool http1_parser_feed(struct http1_parser *parser, struct queue *in);
 /* At the end of the stream. Returns whether that completes the message. */
 bool http1_parser_finish(struct http1_parser *parser);

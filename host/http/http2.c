@@ -1,5 +1,6 @@
-/* Relays HTTP/2 with two sessions of nghttp2. A side's window opens only as its data is passed on, so a slow
- * reader stalls its own stream and fills no memory. */
+/* Relays HTTP/2 with two sessions of nghttp2. A stream's window opens only as its data is passed on, so a
+ * slow reader stalls its own stream and fills no memory. The connection's window opens at once, or streams
+ * that nobody reads yet would stall the others. */
 #include <nghttp2/nghttp2.h>
 #include <stdlib.h>
 
@@ -20,8 +21,7 @@ static const int32_t window_bytes[SIDE_COUNT] = { [GUEST] = 256 << 10, [SERVER] 
 struct flow {
 	int32_t id;		   /* of the stream in that side's session, while it is open there; or 0 */
 	struct head head, trailer; /* the one that is being read, and the one that is to be sent */
-	struct queue body;
-	size_t owed; /* to that side's window */
+	struct queue body;	   /* as it came */
 	bool has_head, ended;
 };
 
@@ -29,6 +29,7 @@ struct stream {
 	struct list link;
 	struct exchange exchange;
 	struct flow from[SIDE_COUNT];
+	struct queue filtered; /* what the guest is to get next of the response's body */
 };
 
 struct http2 {
@@ -36,6 +37,7 @@ struct http2 {
 	nghttp2_session *sessions[SIDE_COUNT]; /* the server's is NULL once it has gone */
 	struct list streams;
 	size_t stream_count;
+	bool winds_down;
 };
 
 static enum side side_of(const struct http2 *h, const nghttp2_session *session)
@@ -43,26 +45,26 @@ static enum side side_of(const struct http2 *h, const nghttp2_session *session)
 	return session == h->sessions[GUEST] ? GUEST : SERVER;
 }
 
-static void repay(struct http2 *h, struct stream *s, enum side to, size_t size)
+/* Takes bytes off what a side has sent, and lets it send as much again. */
+static void consume(struct http2 *h, struct stream *s, enum side from, size_t size)
 {
-	struct flow *flow = &s->from[to];
-	size = MIN(size, flow->owed);
-	flow->owed -= size;
-	if (!size || !h->sessions[to])
+	struct flow *flow = &s->from[from];
+	if (!size)
 		return;
-	nghttp2_session_consume_connection(h->sessions[to], size);
-	if (flow->id)
-		nghttp2_session_consume_stream(h->sessions[to], flow->id, size);
+	queue_drop(&flow->body, size);
+	h->relay.peers[from].steps++;
+	if (flow->id && h->sessions[from])
+		nghttp2_session_consume_stream(h->sessions[from], flow->id, size);
 }
 
 static void stream_free(struct http2 *h, struct stream *s)
 {
 	for (enum side side = 0; side < SIDE_COUNT; side++) {
-		repay(h, s, side, SIZE_MAX);
 		head_free(&s->from[side].head);
 		head_free(&s->from[side].trailer);
 		queue_free(&s->from[side].body);
 	}
+	queue_free(&s->filtered);
 	exchange_end(&s->exchange);
 	list_remove(&s->link);
 	h->stream_count--;
@@ -86,16 +88,43 @@ static size_t list_fields(const struct head *head, struct queue *list)
 	return list->failed || head->text.failed ? 0 : list->size / sizeof(nghttp2_nv);
 }
 
+/* A response is unpacked only as the guest takes it, since that can make it much larger. */
+static bool filter_response(struct http2 *h, struct stream *s)
+{
+	struct flow *flow = &s->from[SERVER];
+	while (!s->filtered.size && flow->body.size) {
+		size_t size = MIN(flow->body.size, BODY_STEP_BYTES);
+		if (!body_filter_feed(&s->exchange.body, flow->body.data, size, &s->filtered))
+			return false;
+		s->exchange.response_bytes += size;
+		consume(h, s, SERVER, size);
+	}
+	return flow->body.size || !flow->ended || body_filter_end(&s->exchange.body, &s->filtered);
+}
+
+/* Returns how much it has put in `out`, or -1 if the body must be cut off. */
+static ssize_t take_body(struct http2 *h, struct stream *s, enum side from, uint8_t *out, size_t room)
+{
+	if (from == SERVER)
+		return filter_response(h, s) ? (ssize_t)queue_take(&s->filtered, out, room) : -1;
+	size_t size = MIN(room, s->from[GUEST].body.size);
+	if (size)
+		memcpy(out, s->from[GUEST].body.data, size);
+	consume(h, s, GUEST, size);
+	return (ssize_t)size;
+}
+
 static ssize_t supply_body(nghttp2_session *session, int32_t id, uint8_t *out, size_t room, uint32_t *flags,
 			   nghttp2_data_source *source, void *context)
 {
 	struct stream *s = source->ptr;
 	enum side from = !side_of(context, session);
 	struct flow *flow = &s->from[from];
-	size_t size = queue_take(&flow->body, out, room);
-	repay(context, s, from, flow->body.size ? size : SIZE_MAX);
-	if (flow->body.size || !flow->ended)
-		return size ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
+	ssize_t size = take_body(context, s, from, out, room);
+	if (size < 0)
+		return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+	if (!flow->ended || flow->body.size || (from == SERVER && s->filtered.size))
+		return size ?: NGHTTP2_ERR_DEFERRED;
 	*flags |= NGHTTP2_DATA_FLAG_EOF;
 	if (flow->trailer.text.size) {
 		AUTO_QUEUE list = { 0 };
@@ -104,7 +133,7 @@ static ssize_t supply_body(nghttp2_session *session, int32_t id, uint8_t *out, s
 			return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 		*flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
 	}
-	return (ssize_t)size;
+	return size;
 }
 
 /* Sends a side the head from the other, and the body as that comes. */
@@ -128,10 +157,10 @@ static bool answer(struct http2 *h, struct stream *s)
 {
 	AUTO_HEAD head = { 0 };
 	struct flow *response = &s->from[SERVER];
-	exchange_answer(&s->exchange, &head, &response->body);
+	exchange_answer(&s->exchange, &head, &s->filtered);
 	response->has_head = response->ended = true;
 	reset(h, s, SERVER, NGHTTP2_CANCEL);
-	return submit(h, s, GUEST, &head, response->body.size);
+	return submit(h, s, GUEST, &head, s->filtered.size);
 }
 
 static bool pass_request(struct http2 *h, struct stream *s, bool has_body)
@@ -192,8 +221,6 @@ static void on_stream_frame(struct http2 *h, struct stream *s, enum side from, c
 	if (frame->hd.type == NGHTTP2_HEADERS && is_wanted(s, from))
 		good = pass_head(h, s, from, !ends);
 	head_free(&flow->head);
-	if (good && ends && from == SERVER && !flow->ended)
-		good = exchange_body_end(&s->exchange, &flow->body);
 	if (!good) {
 		abandon(h, s);
 		return;
@@ -207,6 +234,9 @@ static void on_stream_frame(struct http2 *h, struct stream *s, enum side from, c
 static void wind_down(struct http2 *h)
 {
 	nghttp2_session *guest = h->sessions[GUEST];
+	if (h->winds_down)
+		return;
+	h->winds_down = true;
 	nghttp2_submit_goaway(guest, NGHTTP2_FLAG_NONE, nghttp2_session_get_last_proc_stream_id(guest),
 			      NGHTTP2_NO_ERROR, NULL, 0);
 }
@@ -274,23 +304,19 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
 	if (!s || !is_wanted(s, from))
 		return nghttp2_session_consume(session, id, size);
 	struct flow *flow = &s->from[from];
-	flow->owed += size;
-	if (from == GUEST)
-		queue_append(&flow->body, data, size);
-	if (flow->body.failed || (from == SERVER && !exchange_body(&s->exchange, data, size, &flow->body)))
+	queue_append(&flow->body, data, size);
+	if (flow->body.failed)
 		abandon(h, s);
-	if (!flow->body.size)
-		repay(h, s, from, SIZE_MAX);
-	return nghttp2_session_resume_data(h->sessions[!from], s->from[!from].id) == NGHTTP2_ERR_NOMEM ? -1
-												       : 0;
+	if (nghttp2_session_resume_data(h->sessions[!from], s->from[!from].id) == NGHTTP2_ERR_NOMEM)
+		return NGHTTP2_ERR_CALLBACK_FAILURE;
+	return nghttp2_session_consume_connection(session, size);
 }
 
 /* A response that is complete is still delivered, and the rest of its request is dropped. */
 static void close_side(struct http2 *h, struct stream *s, enum side side, uint32_t error)
 {
 	s->from[side].id = 0;
-	queue_free(&s->from[!side].body);
-	repay(h, s, !side, SIZE_MAX);
+	consume(h, s, !side, s->from[!side].body.size);
 	if (!s->from[!side].id)
 		stream_free(h, s);
 	else if (side == GUEST && (error || !s->from[GUEST].ended || !s->from[SERVER].ended))
@@ -381,11 +407,14 @@ static enum relay_state http2_step(struct relay *relay)
 	if (h->sessions[SERVER] && (!receive_frames(h, SERVER) || !send_frames(h, SERVER) ||
 				    relay->peers[SERVER].ended || is_over(h->sessions[SERVER])))
 		lose_server(h);
+	if (*relay->site->failure && h->stream_count) /* the server may be there for the next connection */
+		wind_down(h);
 	if (!send_frames(h, GUEST))
 		return RELAY_BROKEN;
 	list_for_each(s, &h->streams, struct stream, link) {
 		queue_trim(&s->from[GUEST].body);
 		queue_trim(&s->from[SERVER].body);
+		queue_trim(&s->filtered);
 	}
 	bool abandoned =
 		relay->peers[GUEST].ended && peer_has_room(&relay->peers[SERVER]) && !h->stream_count;

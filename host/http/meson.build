@@ -11,6 +11,7 @@ http_dependencies = [
 # All but its main and what it shares with the launcher.
 http_sources = files(
   'authority.c',
+  'body.c',
   'connection.c',
   'exchange.c',
   'http1.c',

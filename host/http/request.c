@@ -62,7 +62,7 @@ static int check_method(struct exchange *x, const char *method, const char *path
 	int shown = (int)strlen(path);
 	if (shown > SHOWN_PATH_BYTES_MAX)
 		shown = (int)((char *)memrchr(path, '/', SHOWN_PATH_BYTES_MAX) - path) + 1;
-	bool is_plain = !method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")] && *method;
+	bool is_plain = !method[strspn(method, METHOD_CHARACTERS)] && *method;
 	return exchange_refuse(
 		x, 403, "refused a request to %s; to allow it, add --allow-http '%.31s %s%.*s%s'", site.text,
 		is_plain ? method : "*", site.text, shown, path, path[shown] ? "*" : "");
@@ -255,9 +255,9 @@ int exchange_request(struct exchange *x, const struct head *in, struct head *out
 
 	x->has_secret = may_know_secret(site);
 	if (x->has_secret)
-		x->scrubber.needles = &settings.all_needles;
+		x->body.scrubber.needles = &settings.all_needles;
 	else if (site->proxy)
-		x->scrubber.needles = &settings.proxy_needles;
+		x->body.scrubber.needles = &settings.proxy_needles;
 	if (x->has_secret && !site->tls)
 		explain_plain_http(site, in);
 	head_add(out, ":method", x->method);

@@ -172,8 +172,7 @@ static const char *parse_methods(char *text, struct http_rule *out)
 		all |= !strcmp(method, "*");
 		for (char *c = method; *c; c++)
 			*c = (char)toupper((uint8_t)*c);
-		if (!all &&
-		    (method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")] || strlen(method) >= METHOD_SIZE))
+		if (!all && (method[strspn(method, METHOD_CHARACTERS)] || strlen(method) >= METHOD_SIZE))
 			return "write the methods like GET,HEAD, or * for all; a blank in the path is %20";
 		out->methods = text_of("%s%s,", out->methods, method);
 	}

@@ -3,6 +3,8 @@
 
 #include "common/policy/network.h"
 
+#define METHOD_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
+
 struct http_rule {
 	const char *methods; /* each between commas; or NULL for all */
 	struct net_rule host;

@@ -4,10 +4,14 @@
 #include <ctype.h>
 #include <openssl/evp.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "host/alloc.h"
 
 enum { GRAM_BYTES = 4, GRAM_SPAN_MAX = 64, FREE_PREFIX_BYTES = 2, PREFIXES_SHOWN_MAX = 4 };
+
+/* Servers change the case of some headers that they echo. A shorter needle would then match by chance. */
+enum { ANY_CASE_BYTES_MIN = 12, CASE_BITS = 0x20202020 };
 
 struct needle {
 	char *text, *replacement;
@@ -19,7 +23,7 @@ static unsigned gram_hash(const char *at)
 {
 	uint32_t gram;
 	memcpy(&gram, at, sizeof gram);
-	return gram * 2654435761U >> (32 - GRAM_HASH_BITS);
+	return (gram | CASE_BITS) * 2654435761U >> (32 - GRAM_HASH_BITS);
 }
 
 /* The replacement is repeated or cut to the needle's size. */
@@ -41,34 +45,37 @@ static void add_needle(struct needles *needles, const char *text, size_t size, c
 		setbit(needles->grams, gram_hash(text + i));
 }
 
-/* Adds the secret with each byte that `is_escaped` written by `format`. */
-static void add_escaped(struct needles *needles, const char *secret, const char *placeholder,
-			bool (*is_escaped)(uint8_t byte), const char *format)
+/* Encoders of URLs differ in the punctuation that they keep. */
+static void add_percent_encoded(struct needles *needles, const char *secret, const char *placeholder,
+				const char *kept, const char *format)
 {
 	AUTO_QUEUE text = { 0 };
 	for (const uint8_t *byte = (const uint8_t *)secret; *byte; byte++)
-		queue_printf(&text, is_escaped(*byte) ? format : "%c", *byte);
+		queue_printf(&text, isalnum(*byte) || strchr(kept, *byte) ? "%c" : format, *byte);
 	add_needle(needles, must_have(text.failed ? NULL : text.data), text.size, placeholder);
 }
 
-static bool escaped_in_query(uint8_t byte)
-{
-	return !isalnum(byte) && !strchr("-._~", byte);
-}
+static const struct json_style {
+	const char *after_backslash, *as_code;
+} json_styles[] = {
+	{ "\"\\", "" },	      /* the least that JSON needs */
+	{ "\"\\/", "" },      /* PHP */
+	{ "\"\\", "<>&" },    /* Go and Rails */
+	{ "\"\\", "<>&='" },  /* Gson */
+	{ "\\", "<>&+'`\"" }, /* .NET */
+};
 
-static bool escaped_in_path(uint8_t byte)
+static void add_json(struct needles *needles, const char *secret, const char *placeholder,
+		     const struct json_style *style)
 {
-	return byte != '/' && escaped_in_query(byte);
-}
-
-static bool escaped_in_json(uint8_t byte)
-{
-	return byte == '"' || byte == '\\';
-}
-
-static bool escaped_in_strict_json(uint8_t byte)
-{
-	return byte == '/' || escaped_in_json(byte);
+	AUTO_QUEUE text = { 0 };
+	for (const uint8_t *byte = (const uint8_t *)secret; *byte; byte++) {
+		if (strchr(style->as_code, *byte))
+			queue_printf(&text, "\\u%04x", *byte);
+		else
+			queue_printf(&text, strchr(style->after_backslash, *byte) ? "\\%c" : "%c", *byte);
+	}
+	add_needle(needles, must_have(text.failed ? NULL : text.data), text.size, placeholder);
 }
 
 static char *base64_after(size_t lead, const char *text)
@@ -86,6 +93,9 @@ static void add_base64(struct needles *needles, const char *secret, const char *
 	char *text = base64_after(lead, secret), *replacement = base64_after(lead, placeholder);
 	size_t first = howmany(8 * lead, 6), end = 8 * (lead + strlen(secret)) / 6;
 	add_needle(needles, text + first, end - first, replacement + first);
+	for (char *c = text; (c = strpbrk(c, "+/"));) /* the alphabet for URLs, which tokens use */
+		*c = *c == '+' ? '-' : '_';
+	add_needle(needles, text + first, end - first, replacement + first);
 	free(text);
 	free(replacement);
 }
@@ -93,11 +103,12 @@ static void add_base64(struct needles *needles, const char *secret, const char *
 void needles_add(struct needles *needles, const char *secret, const char *placeholder)
 {
 	add_needle(needles, secret, strlen(secret), placeholder);
-	add_escaped(needles, secret, placeholder, escaped_in_query, "%%%02X");
-	add_escaped(needles, secret, placeholder, escaped_in_query, "%%%02x");
-	add_escaped(needles, secret, placeholder, escaped_in_path, "%%%02X");
-	add_escaped(needles, secret, placeholder, escaped_in_json, "\\%c");
-	add_escaped(needles, secret, placeholder, escaped_in_strict_json, "\\%c");
+	add_percent_encoded(needles, secret, placeholder, "-._~", "%%%02X");
+	add_percent_encoded(needles, secret, placeholder, "-._~", "%%%02x");
+	add_percent_encoded(needles, secret, placeholder, "-._~/", "%%%02X");
+	add_percent_encoded(needles, secret, placeholder, "-._~!*'()", "%%%02X");
+	for (size_t i = 0; i < ARRAY_SIZE(json_styles); i++)
+		add_json(needles, secret, placeholder, &json_styles[i]);
 	for (size_t lead = 0; lead < 3; lead++)
 		add_base64(needles, secret, placeholder, lead);
 }
@@ -113,13 +124,23 @@ void needles_free(struct needles *needles)
 	*needles = (struct needles){ 0 };
 }
 
+/* Whether the first `size` bytes of the needle, at least one, are those of `text`. */
+static bool needle_begins(const struct needle *needle, const char *text, size_t size)
+{
+	if ((*needle->text | ' ') != (*text | ' '))
+		return false;
+	if (needle->size < ANY_CASE_BYTES_MIN)
+		return !memcmp(needle->text, text, size);
+	return !strncasecmp(needle->text, text, size);
+}
+
 /* The longest needle that is at the start of `text`, or NULL. One secret may begin with another. */
 static const struct needle *needle_at(const struct needles *needles, const char *text, size_t size)
 {
 	const struct needle *found = NULL;
 	for (const struct needle *needle = needles->list; needle < needles->list + needles->count; needle++)
-		if (*needle->text == *text && needle->size <= size &&
-		    !memcmp(needle->text, text, needle->size) && (!found || needle->size > found->size))
+		if (needle->size <= size && needle_begins(needle, text, needle->size) &&
+		    (!found || needle->size > found->size))
 			found = needle;
 	return found;
 }
@@ -150,17 +171,24 @@ void scrub_whole(const struct needles *needles, char *text, size_t size)
 		replace(needles, text, size, size);
 }
 
+/* The size of the longest end of `text` that begins with `first`, and is the start of this needle. */
+static size_t tail_from(const struct needle *needle, int first, const char *text, size_t size)
+{
+	const char *end = text + size, *at = end - MIN(size, needle->size - 1);
+	while ((at = memchr(at, first, end - at)) && !needle_begins(needle, at, end - at))
+		at++;
+	return at ? end - at : 0;
+}
+
 /* The size of the longest end of `text` that is the start of a needle, and not all of it. */
 static size_t matching_tail(struct needles *needles, const char *text, size_t size)
 {
 	size_t longest = 0;
 	bool is_new = false;
-	const char *end = text + size;
 	for (struct needle *needle = needles->list; needle < needles->list + needles->count; needle++) {
-		const char *at = end - MIN(size, needle->size - 1);
-		while ((at = memchr(at, *needle->text, end - at)) && memcmp(at, needle->text, end - at) != 0)
-			at++;
-		size_t length = at ? end - at : 0;
+		uint8_t first = *needle->text;
+		size_t lower = tail_from(needle, tolower(first), text, size);
+		size_t upper = tail_from(needle, toupper(first), text, size), length = MAX(lower, upper);
 		is_new |= length > FREE_PREFIX_BYTES && !needle->shown[length];
 		needle->shown[length] = true;
 		longest = MAX(longest, length);
@@ -197,19 +225,12 @@ void scrubber_feed(struct scrubber *s, const void *data, size_t size, struct que
 	size_t replaced = replace(s->needles, text, total, limit), clean = MAX(limit, replaced);
 	queue_append(&s->tail, text + clean, total - clean);
 	out->failed |= s->tail.failed;
-
-	size_t passed = s->eager && s->tail.size <= FREE_PREFIX_BYTES ? total : MAX(clean, s->released);
-	if (s->released)
-		memmove(text, text + s->released, passed - s->released);
-	out->size += passed - s->released;
-	s->released = passed - clean;
+	out->size += clean;
 }
 
 void scrubber_flush(struct scrubber *s, struct queue *out)
 {
 	scrub_whole(s->needles, s->tail.data, s->tail.size);
-	queue_drop(&s->tail, s->released);
 	queue_append(out, s->tail.data, s->tail.size);
 	queue_free(&s->tail);
-	s->released = 0;
 }

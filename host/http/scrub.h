@@ -14,19 +14,18 @@ struct needles {
 	unsigned prefixes_shown;		  /* see scrub.c */
 };
 
-/* Adds a secret of at least four bytes as it is, percent-encoded, in JSON and in base64. */
+/* Adds a secret of at least four bytes as it is, percent-encoded, in JSON and in base64. All but short
+ * ones are found in any letter case. */
 void needles_add(struct needles *needles, const char *secret, const char *placeholder);
 void needles_free(struct needles *needles);
 
 /* For text that is all there. */
 void scrub_whole(const struct needles *needles, char *text, size_t size);
 
-/* For a stream. Zeroed but for the first two fields, it is at the start. */
+/* For a stream. Zeroed but for its needles, it is at the start. */
 struct scrubber {
 	struct needles *needles; /* with NULL, all passes as it is */
-	bool eager;		 /* the first two bytes of a secret are not worth a wait */
 	struct queue tail;	 /* what may be the start of a secret */
-	size_t released;	 /* how much of that has been passed on all the same */
 };
 
 /* Appends to `out` what is known to be clean. */

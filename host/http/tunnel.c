@@ -50,7 +50,9 @@ static int read_answer(const struct peer *proxy)
 	struct http1_parser parser = { 0 };
 	struct queue rest = { bytes, bytes, size };
 	http1_parser_start(&parser, HTTP_RESPONSE, &handlers);
-	bool good = http1_parser_feed(&parser, &rest);
+	bool good = true;
+	while (good && rest.size && !parser.complete)
+		good = http1_parser_feed(&parser, &rest);
 	http1_parser_free(&parser);
 	if (!parser.complete)
 		return good && !proxy->hangs_up && size < ANSWER_BYTES_MAX ? -EAGAIN : 0;

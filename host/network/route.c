@@ -3,6 +3,7 @@
  * to the sentry as it is, so it costs nothing once it is open. */
 #include "host/network/route.h"
 
+#include <netinet/tcp.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -18,6 +19,8 @@
 #define PROXIED_LOOKUP_NS (500 * NS_PER_MS)
 #define NEXT_ADDRESS_NS (3 * NS_PER_SEC)
 #define TUNNEL_NS (60 * NS_PER_SEC)
+
+enum { KEEPALIVE_SECONDS = 60 };
 
 struct cached_lookup {
 	struct message_lookup found;
@@ -75,6 +78,15 @@ static void finish(struct route *r, int fd)
 	route_free(r);
 }
 
+/* The guest's own keep-alives and pings end at the helper. Without any, a NAT forgets a connection while its
+ * server works on a long request, and nobody notices a server that has gone. */
+static void keep_alive(int fd)
+{
+	socket_set_option(fd, SOL_SOCKET, SO_KEEPALIVE, true);
+	socket_set_option(fd, SOL_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
+	socket_set_option(fd, SOL_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
+}
+
 /* The guest's connection leads to the helper, which gets the server's too if there is one. */
 static void finish_by_helper(struct route *r)
 {
@@ -86,8 +98,10 @@ static void finish_by_helper(struct route *r)
 	r->job.type = HTTP_RELAY;
 	r->job.proxy = r->plain ? PROXY_HTTP : PROXY_NONE;
 	r->job.fds[r->job.fd_count++] = pair[1];
-	if (r->socket.fd >= 0)
+	if (r->socket.fd >= 0) {
+		keep_alive(r->socket.fd);
 		r->job.fds[r->job.fd_count++] = r->socket.fd;
+	}
 	r->socket.fd = -1;
 	r->stream.check_name = false;
 	bool sent = http_helper_send(r->launcher, &r->job);

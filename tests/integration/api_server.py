@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 ALIAS = "host.sentry.internal"
 LARGE_BYTES = 96 << 20
@@ -63,6 +63,9 @@ class Handler(socketserver.StreamRequestHandler):
         while line := self.rfile.readline():
             method, target, _ = line.decode().split()
             headers = self.read_headers()
+            if target == "/early":
+                self.wfile.write(b"HTTP/1.1 401 Refused before the body\r\nContent-Length: 0\r\n\r\n")
+                continue
             self.seen = Request(method, target, headers, self.read_body(headers))
             self.server.requests.append(self.seen)
             self.key = headers.get("x-key", "").encode()
@@ -117,8 +120,8 @@ class Handler(socketserver.StreamRequestHandler):
         self.chunk(b"data: second\n\n")
         self.chunk(b"")
 
-    def do_raw(self, response: str) -> bool:
-        self.wfile.write(response.encode())
+    def do_raw(self, rest: str) -> bool:
+        self.wfile.write(unquote_to_bytes(self.seen.target.removeprefix("/raw/")))
         return True
 
     def do_websocket(self, rest: str) -> bool:

@@ -57,8 +57,9 @@ const call = (path, talk) => new Promise(done => {
 (async () => {
   const echo = await call("/key", stream => stream.end());
   console.log(echo.status, echo.head, echo.text == key, echo.trailer);
+  const ping = "\\0\\0\\0\\0\\x01s";
   let turns = 0; // each message ends as the secret begins, and the next waits for its echo
-  await call("/talk", stream => stream.on("data", () => ++turns < 5 ? stream.write("s") : stream.end()).write("s"));
+  await call("/talk", stream => stream.on("data", () => ++turns < 5 ? stream.write(ping) : stream.end()).write(ping));
   const many = await Promise.all([...Array(150)].map(() => call("/talk", stream => stream.end("x".repeat(300000)))));
   console.log(turns, many.every(got => got.size == 300000 && got.trailer));
   console.log((await call("/closed", stream => stream.end("x".repeat(1 << 20)))).status);

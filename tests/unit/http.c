@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "host/http/body.h"
 #include "host/http/rule.h"
 #include "host/http/websocket.h"
 
@@ -122,6 +123,67 @@ START_TEST(a_secret_is_found_wherever_the_reads_end)
 }
 END_TEST
 
+START_TEST(a_secret_is_found_as_servers_spell_it)
+{
+	struct needles needles = { 0 };
+	needles_add(&needles, "Key+Of/mine(1)~~~=", "xxxxxxxxxxxxxxxxxx");
+	const char *const spellings[] = {
+		"key+of/mine(1)~~~=",	    "KEY+OF/MINE(1)~~~=",	"Key%2bOf%2Fmine(1)~~~%3D",
+		"Key\\u002BOf/mine(1)~~~=", "Key+Of/mine(1)~~~\\u003d", "S2V5K09mL21pbmUoMSl-fn49"
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
+		struct scrubber scrubber = { &needles };
+		AUTO_QUEUE got = { 0 };
+		for (const char *c = spellings[i]; *c; c++)
+			scrubber_feed(&scrubber, c, 1, &got);
+		scrubber_flush(&scrubber, &got);
+		queue_append(&got, "", 1);
+		ck_assert_msg(!got.data[strspn(got.data, "xeHh4")], "%s gives %s", spellings[i], got.data);
+	}
+	needles_free(&needles);
+}
+END_TEST
+
+static void put_message(struct queue *out, const struct queue *text, bool compressed)
+{
+	uint8_t packed[1024];
+	uLongf size = text->size;
+	if (compressed) {
+		size = sizeof packed;
+		compress(packed, &size, (const uint8_t *)text->data, text->size);
+	}
+	queue_append(out, (uint8_t[]){ compressed, 0, 0, size >> 8, size }, 5);
+	queue_append(out, compressed ? (char *)packed : text->data, size);
+}
+
+START_TEST(grpc_messages_come_out_unpacked_and_at_once)
+{
+	srandom(_i);
+	struct body_filter filter = { { make_needles() }, .has_messages = true };
+	ck_assert(inflater_start(&filter.each_message, "deflate"));
+	for (int round = 0; round < 2000; round++) {
+		AUTO_QUEUE text = { 0 };
+		AUTO_QUEUE clean = { 0 };
+		AUTO_QUEUE sent = { 0 };
+		AUTO_QUEUE wanted = { 0 };
+		AUTO_QUEUE got = { 0 };
+		make_text(&text, &clean);
+		put_message(&sent, &text, random() % 2);
+		put_message(&wanted, &clean, false);
+		bool good = true;
+		for (size_t step; sent.size; queue_drop(&sent, step)) {
+			step = 1 + random() % MIN(sent.size, 30);
+			good &= body_filter_feed(&filter, sent.data, step, &got);
+		}
+		if (!good || !equal(&got, &wanted))
+			ck_abort_msg("round %d gives %zu bytes for %zu", round, got.size, wanted.size);
+	}
+	AUTO_QUEUE rest = { 0 };
+	ck_assert(body_filter_feed(&filter, "\1\0\0\0\5x", 6, &rest) && !body_filter_end(&filter, &rest));
+	body_filter_free(&filter);
+}
+END_TEST
+
 static size_t held_back(struct needles *needles, const char *text, size_t size)
 {
 	struct scrubber scrubber = { needles };
@@ -188,6 +250,8 @@ int main(void)
 	tcase_add_test(tests, dots_are_removed_as_rfc_3986_says);
 	tcase_add_loop_test(tests, no_server_reads_an_allowed_path_as_another, 0, 2);
 	tcase_add_loop_test(tests, a_secret_is_found_wherever_the_reads_end, 0, 2);
+	tcase_add_test(tests, a_secret_is_found_as_servers_spell_it);
+	tcase_add_loop_test(tests, grpc_messages_come_out_unpacked_and_at_once, 0, 2);
 	tcase_add_test(tests, delays_soon_stop_telling_right_guesses_from_wrong);
 	tcase_add_loop_test(tests, a_websocket_message_keeps_its_text_but_for_secrets, 0, 2);
 	Suite *suite = suite_create("http");
