@@ -103,6 +103,8 @@ image_dependencies = [
   dependency('libarchive'),
   dependency('libcrypto'),
   dependency('libcurl', version: '>= 7.81'),
+  dependency('libzstd', version: '>= 1.4.7'),
+  dependency('zlib'),
 ]
 
 sentry_oci_sources = files(

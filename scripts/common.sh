@@ -11,7 +11,7 @@ build_needs=(cc:gcc /usr/include/stdio.h:libc6-dev meson:meson ninja:ninja-build
 	/usr/include/git2.h:libgit2-dev /usr/include/sha1.h:libmd-dev /usr/include/zlib.h:zlib1g-dev
 	/usr/include/archive.h:libarchive-dev /usr/include/x86_64-linux-gnu/curl/curl.h:libcurl4-openssl-dev
 	/usr/include/openssl/evp.h:libssl-dev /usr/include/nghttp2/nghttp2.h:libnghttp2-dev
-	/usr/share/llhttp/llhttp.c:node-llhttp)
+	/usr/share/llhttp/llhttp.c:node-llhttp /usr/include/zstd.h:libzstd-dev)
 
 as_root() {
 	if [ "$(id -u)" = 0 ]; then

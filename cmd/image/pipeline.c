@@ -38,13 +38,10 @@ static void wait_for(sem_t *blocks)
 static void *decode(void *pipeline)
 {
 	struct pipeline *p = pipeline;
-	bool opened = stream_open(&p->stream);
 	for (ssize_t i = 0, size = 1; size > 0; i++) {
 		struct block *block = &p->ring[i % RING_BLOCKS];
 		wait_for(&p->empty);
-		size = opened && !p->output_unwanted
-			       ? stream_read(&p->stream, block->bytes, sizeof block->bytes)
-			       : -1;
+		size = p->output_unwanted ? -1 : stream_read(&p->stream, block->bytes, sizeof block->bytes);
 		block->size = size;
 		sem_post(&p->decoded);
 	}
@@ -133,7 +130,7 @@ ssize_t pipeline_next(struct pipeline *p, const char **bytes)
 		block = &p->ring[p->taken++ % RING_BLOCKS];
 	}
 	*bytes = block->bytes;
-	return block->size < 0 ? archive_failed(p->stream.decoder) : block->size;
+	return block->size < 0 ? stream_failed(&p->stream) : block->size;
 }
 
 struct pipeline_digests pipeline_end(struct pipeline *p, bool at_once)
@@ -144,7 +141,7 @@ struct pipeline_digests pipeline_end(struct pipeline *p, bool at_once)
 	for (size_t i = 0; i < p->thread_count; i++)
 		pthread_join(p->threads[i], NULL);
 	struct pipeline_digests digests = p->digests;
-	archive_read_free(p->stream.decoder);
+	stream_close(&p->stream);
 	munmap(p, sizeof *p);
 	return digests;
 }

@@ -22,12 +22,10 @@ static int decompress(void *context)
 	static struct stream stream;
 	static char block[256 << 10];
 	stream.input = (struct extent){ job->fds[0], -1, UINT64_MAX };
-	if (!stream_open(&stream))
-		return archive_failed(stream.decoder);
 	for (uint64_t at = 0;;) {
 		ssize_t size = stream_read(&stream, block, sizeof block);
 		if (size <= 0)
-			return size ? archive_failed(stream.decoder) : 0;
+			return size ? stream_failed(&stream) : 0;
 		if (at + size > job->limits->bytes)
 			return refuse_bytes(job->limits);
 		if (store_failed(write_fully(job->fds[1], block, size, (off_t)at)))

@@ -15,18 +15,24 @@ struct extent {
 struct stream {
 	struct extent input;
 	uint64_t taken; /* of the input */
-	struct archive *decoder;
+	enum { STREAM_UNKNOWN, STREAM_PLAIN, STREAM_GZIP, STREAM_ZSTD } format;
+	struct z_stream_s *gzip;
+	struct ZSTD_DCtx_s *zstd;
+	bool in_frame; /* the input may not end here */
 	bool ended;
-	char block[128 << 10];
+	const char *failure;
+	size_t block_used, block_size;
+	unsigned char block[128 << 10];
 };
 
-/* Neither records an error, so a thread may call them. After a failure, `decoder` has the cause. */
-
-/* Set `input`, and zero the rest. The caller frees `decoder` in any case. */
-bool stream_open(struct stream *s);
-
-/* Gives fewer bytes than were asked for only at the end; or -1. */
+/* Set `input` and zero the rest before the first call. Gives fewer bytes than were asked for only at the end;
+ * or -1. It records no error, so a thread may call it. */
 ssize_t stream_read(struct stream *s, void *to, size_t size);
+
+void stream_close(struct stream *s);
+
+/* Records why stream_read has failed, and returns -1. */
+int stream_failed(const struct stream *s);
 
 /* Records a failure of libarchive, and returns -1. */
 int archive_failed(struct archive *archive);

@@ -3,6 +3,7 @@ import gzip
 import json
 import random
 import resource
+import subprocess
 import tarfile
 from typing import Any
 
@@ -119,6 +120,22 @@ def test_every_digest_is_checked(box: Box) -> None:
         tool(box, "pull", reference).complains(1, name)
     refused(box, image_of(tar_of([file("x", bytes(5000))])[:2000]), "damaged")
     refused(box, image_of(b"no archive" * 100), "damaged")
+
+
+def test_layers_of_several_frames_are_read_whole(box: Box) -> None:
+    box.need("zstd")
+    tar = tar_of([*base_layer(), file("last", "last\n")])
+    parts = [tar[:1000], b"", tar[1000:]]
+    skippable = b"\x50\x2a\x4d\x18\x03\0\0\0abc"
+    frames = [subprocess.run(["zstd", "-1"], input=part, capture_output=True, check=True).stdout for part in parts]
+    members = b"".join(gzip.compress(part, 1) for part in parts)
+    for number, (blob, padding) in enumerate([(members, bytes(9)), (skippable + b"".join(frames), skippable)]):
+        image = image_of(tar, Env=[f"N={number}"])
+        image.manifest["layers"] = [image.add("layer.v1.tar", blob[:-1])]
+        refused(box, image, "ends too soon")
+        image.manifest["layers"] = [image.add("layer.v1.tar", blob + padding)]
+        shell(box, image.write(box.top / f"layout{number}"), "cat /last").expect("last\n")
+        tool(box, "prune", "--all").expect()
 
 
 def test_malformed_descriptions_are_refused(box: Box) -> None:
