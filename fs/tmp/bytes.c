@@ -139,14 +139,46 @@ ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t p
 	return 0;
 }
 
-/* How much of a write is sure to fit. */
-static size_t size_that_fits(const struct tmp_bytes *b, size_t size, uint64_t pos)
+/* Where the pages that the file already has from `pos` on end. May drop the kernel lock. */
+static uint64_t allocated_end(struct tmp_bytes *b, uint64_t pos)
+{
+	if (!b->sparse)
+		return page_up(b->filled);
+	uint64_t end = pos >= b->reserved.start && pos < b->reserved.end ? b->reserved.end : page_down(pos);
+	off_t hole = WHILE_BUSY(b, host_lseek(b->fd, (off_t)end, SEEK_HOLE));
+	end = hole < 0 ? end : page_up(hole);
+	return end >= b->reserved.start ? MAX(end, b->reserved.end) : end;
+}
+
+/* How much of a write is sure to fit. May drop the kernel lock. */
+static size_t size_that_fits(struct tmp_bytes *b, size_t size, uint64_t pos)
 {
 	if (tmp_fs_has_names(b->fs))
 		disk_usage_find_room(&b->fs->vfs->storage, size + PAGE_BYTES);
-	bool full = b->charged >= page_up(b->filled); /* any more is what fallocate has set aside */
-	uint64_t end = MAX(page_down(pos), full ? b->charged : 0) + tmp_bytes_room(b);
+	if (page_down(pos) + tmp_bytes_room(b) >= pos + size)
+		return size;
+	tmp_bytes_recount(b);
+	uint64_t end = MAX(page_down(pos), allocated_end(b, pos));
+	end += tmp_bytes_room(b);
 	return end > pos ? MIN(size, end - pos) : 0;
+}
+
+/* Only one range is kept, so of two that lie apart the earlier is forgotten. */
+static void note_reserved(struct tmp_bytes *b, uint64_t start, uint64_t end)
+{
+	bool joins = start <= b->reserved.end && end >= b->reserved.start;
+	b->reserved.start = joins ? MIN(b->reserved.start, start) : start;
+	b->reserved.end = joins ? MAX(b->reserved.end, end) : end;
+}
+
+static void note_freed(struct tmp_bytes *b, uint64_t start, uint64_t end)
+{
+	if (end <= b->reserved.start || start >= b->reserved.end)
+		return;
+	if (start <= b->reserved.start)
+		b->reserved.start = MIN(end, b->reserved.end);
+	else
+		b->reserved.end = start;
 }
 
 /* Charges for what is about to be added without the kernel lock, or others could take the same room. */
@@ -201,6 +233,7 @@ static int resize_own_file(struct tmp_bytes *b, off_t size)
 					   : host_ftruncate(b->fd, size);
 	if (err)
 		return err;
+	note_freed(b, page_up(size), UINT64_MAX);
 	b->sparse = size && (b->sparse || page_up(size) > page_up(b->size));
 	b->filled = size;
 	return 0;
@@ -243,6 +276,10 @@ int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size)
 	if (adds)
 		charge_ahead(b, size);
 	err = WHILE_BUSY(b, host_fallocate(b->fd, mode, offset, size));
+	if (!adds)
+		note_freed(b, page_down(offset), page_up((uint64_t)offset + size));
+	else if (!err)
+		note_reserved(b, page_down(offset), page_up((uint64_t)offset + size));
 	if (!err && !mode)
 		b->size = b->filled = MAX(b->size, offset + size);
 	tmp_bytes_recount(b);

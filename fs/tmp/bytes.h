@@ -25,6 +25,9 @@ struct tmp_bytes {
 	off_t size;
 	off_t filled;	  /* how much of that its place holds; the rest is a hole */
 	uint64_t charged; /* whole pages */
+	struct {
+		uint64_t start, end;
+	} reserved; /* by fallocate. The host reports such pages as holes until they are written. */
 	enum tmp_place place;
 	int fd;	     /* unless it is on the heap */
 	off_t at;    /* in that file */

@@ -60,6 +60,7 @@ void tmp_place_set(struct tmp_bytes *b, enum tmp_place place, int fd, off_t at, 
 	kfree(steal(b->heap));
 	list_remove(&b->closed_link);
 	b->capacity = 0;
+	b->reserved.start = b->reserved.end = 0;
 	b->place = place;
 	b->fd = fd;
 	b->at = at;

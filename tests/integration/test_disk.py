@@ -92,6 +92,21 @@ def test_the_disk_limit_holds_whatever_the_memory(box: Box) -> None:
         check_equal(result.stdout.split(), [str(80 << 10), str(80 * MIB)])
 
 
+def test_pages_that_are_set_aside_buy_no_room_elsewhere(box: Box) -> None:
+    script = "touch x; fallocate -n -o 1G -l 1M x; head -c 64M /dev/zero >>x 2>/dev/null; stat -c %s x"
+    for directory in "/tmp", "/dev/shm":
+        result = box.run("-w", directory, "--disk", "16M", "sh", "-c", script).complains(0, "--disk")
+        check(14 * MIB < int(result.stdout) <= 15 * MIB, result)
+
+
+def test_a_full_disk_takes_writes_to_pages_that_a_file_has(box: Box) -> None:
+    script = """put() { dd if=/dev/urandom of=$1 bs=1M seek=$2 count=1 conv=notrunc iflag=fullblock status=none; }
+        put holes 100; truncate -s 200M holes; fallocate -o 50M -l 2M reserved; truncate -s 200M reserved
+        ! cat /dev/zero >filler 2>/dev/null; put holes 100; put reserved 51; ! put holes 10 2>/dev/null"""
+    for directory in "/tmp", "/dev/shm":
+        box.run("-w", directory, "--disk", "16M", "sh", "-ec", script).complains(0, "--disk")
+
+
 def test_tmpfs_mounts_and_shared_memory_stay_in_memory(box: Box) -> None:
     need_disk(box)
     for directory in "/dev/shm", "/private":
