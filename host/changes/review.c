@@ -54,6 +54,11 @@ static bool is_protected(const struct judge *j, const struct step *step)
 	return !is_named(j, step) && guard_checks(protected_guard(&j->protection, step), step->host.mode);
 }
 
+static bool touches_image_store(const struct judge *j, const struct step *step)
+{
+	return !is_named(j, step) && image_store_is_affected(&j->image_stores, step->path, step->wanted.mode);
+}
+
 static bool has(const json_t *set, const char *path)
 {
 	return json_object_get(set, path);
@@ -158,7 +163,7 @@ static bool judge_content(struct judge *j, struct step *step)
 	else if (stays) /* it holds what the guest did not see, or what is not to be applied */
 		return false;
 	protected_judge(&j->protection, step, is_named(j, step));
-	if (!is_named(j, step) && image_store_is_affected(&j->image_stores, step->path, step->wanted.mode))
+	if (touches_image_store(j, step))
 		step->verdict = STEP_PROTECTED;
 	if (step->verdict != STEP_WRITE)
 		return true;
@@ -169,6 +174,15 @@ static bool judge_content(struct judge *j, struct step *step)
 	if (S_ISDIR(step->wanted.mode) && !step->keeps_file)
 		json_object_set_new_nocheck(j->made, step->path, json_true());
 	return true;
+}
+
+/* A file of the store keeps its attributes, and gets no other name, through which a guest could write it. */
+static void spare_image_store(struct step *step)
+{
+	if (step->verdict != STEP_DONE)
+		step->verdict = STEP_PROTECTED;
+	step->has_guests_bytes = step->sets_time = false;
+	step->xattrs = (struct layer_entry){ 0 };
 }
 
 static bool judge_step(struct judge *j, struct step *step)
@@ -184,9 +198,12 @@ static bool judge_step(struct judge *j, struct step *step)
 		step->wanted = state_of_change(review_layer(j->review), entry);
 	/* Version 1 has no flag for it. */
 	bool same = has_content(entry->mode) && contents_equal(&step->wanted, &entry->base);
-	if (!same && !(entry->flags & LAYER_UNCHANGED))
-		return judge_content(j, step);
-	judge_attributes(j, step);
+	if (same || entry->flags & LAYER_UNCHANGED)
+		judge_attributes(j, step);
+	else if (!judge_content(j, step))
+		return false;
+	if (touches_image_store(j, step))
+		spare_image_store(step);
 	return true;
 }
 
