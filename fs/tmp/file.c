@@ -41,7 +41,10 @@ int tmp_setattr(struct caller *c, struct dentry *dentry, const struct attr_chang
 	int err = change->mask & ATTR_SIZE ? tmp_resize(dentry->inode, change->size) : 0;
 	if (err)
 		return err;
-	if (change->mask & ATTR_TIMES) /* or an earlier store through a mapping would undo it */
+	/* An earlier store through a mapping must not undo it. A file that still shows the bytes of the host
+	 * or of an image has had none, and its size is not ours to refresh. */
+	const struct tmp_bytes *bytes = dentry->inode->data;
+	if (change->mask & ATTR_TIMES && S_ISREG(dentry->inode->mode) && bytes->may_store)
 		tmp_refresh(c, dentry->inode);
 	inode_apply(dentry->inode, change);
 	return 0;

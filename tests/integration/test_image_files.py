@@ -6,12 +6,15 @@ import tarfile
 from pathlib import Path
 
 from tests.box import Box, Word, as_every_user, check, check_equal, descendants, in_every_jail
-from tests.images import (base_layer, directory, entry, file, hard_link, image_of, local_image, shell, store_of,
-                          symlink, tool)
+from tests.images import (Entry, base_layer, directory, entry, file, hard_link, image_of, local_image, shell, store_of,
+                          symlink, tar_of, tool, tool_of)
+from tests.integration.boxes import Boxes
+from tests.integration.test_disk import need_disk
 from tests.registries import serving
 
 LIST = "find /data | sort | while read -r path; do stat -c '%n %F %a %u:%g' $path; done"
 LARGE = bytes(range(256)) * 1200
+TREES = 40
 
 
 @in_every_jail
@@ -77,6 +80,51 @@ def test_set_id_bits_and_file_capabilities_take_effect(box: Box) -> None:
         "".join(f"CapEff:\t{caps:016x}\n" for caps in (0, net_raw, net_raw)))
     trace = box.run("--image", image, "-u", "app", "--trace", "/su/grep", "x", "/dev/null").stderr
     check("setuid(1234)" in trace or "setresuid" in trace, trace)  # busybox sheds what the bit has given it
+
+
+@as_every_user
+def test_file_capabilities_outlast_all_but_a_write_or_a_new_owner(box: Box) -> None:
+    net_raw, program = 1 << 13, Path("/bin/busybox").read_bytes()
+    marked = {"SCHILY.xattr.security.capability": struct.pack("<5I", 0x02000001, net_raw, 0, 0, 0).decode()}
+    changes = {"chmod 711 grep": net_raw, "touch grep": net_raw, "mv grep x; ln x grep": net_raw,
+               "mv $PWD $PWD.old; mkdir /new; mv grep /new; ln -s new $PWD": net_raw, ": >>grep": net_raw,
+               "echo >>grep": 0, "chown 5 grep": 0, "truncate -s 9M grep": 0}
+    image = local_image(box, [file(f"{i}/grep", program, 0o755, pax_headers=marked) for i in range(len(changes))])
+    report = "".join(f"/{i}/grep CapEff /proc/self/status;" for i in range(len(changes)))
+    wanted = "".join(f"CapEff:\t{caps:016x}\n" for caps in changes.values())
+    script = "".join(f"cd /{i}; {change};" for i, change in enumerate(changes)) + f"cd /; su app -c '{report}'"
+    shell(box, image, script, "--changes", box.top / "saved").expect(wanted)
+    shell(box, image, report, "--changes", box.top / "saved", "-u", "app").expect(wanted)
+    with Boxes(box) as boxes:
+        boxes.create("--image", image, "--changes", box.top / "saved")
+        boxes("commit", "b", "localhost/mine").expect()
+    shell(box, "localhost/mine", report, "-u", "app").expect(wanted)
+
+
+def test_an_image_and_an_overlay_change_as_a_tmpfs_does(box: Box) -> None:
+    def tree(top: str) -> list[Entry]:
+        return [directory(top), directory(f"{top}/d"), directory(f"{top}/d/e"), directory(f"{top}/void"),
+                file(f"{top}/small", "small"), file(f"{top}/large", LARGE), file(f"{top}/empty"),
+                file(f"{top}/d/small", "inner"), file(f"{top}/d/e/large", LARGE[7:]), symlink(f"{top}/link", "d/small"),
+                hard_link(f"{top}/d/twin", f"{top}/large"), hard_link(f"{top}/twin", f"{top}/d/small")]
+
+    box.need("python3")
+    program, tops = Path(__file__).with_name("mirror_files.py"), [f"tree{number}" for number in range(TREES)]
+    layer = tar_of([member for top in tops for member in tree(top)])
+    links = [symlink(name, f"usr/{name}") for name in ("bin", "lib", "lib64")]
+    tool_of(box)
+    box.run("--image", image_of(layer, links).write(box.top / "layout"), "--ro", "/usr", "--ro", program, "-w", "/",
+            "python3", program, *tops).expect()
+    (box.top / "layer").write_bytes(layer)
+    box.native("tar", "-xf", box.top / "layer").expect()
+    box.run("-q", "--ro", program, "python3", program, *tops).expect()
+
+
+def test_files_written_over_an_image_outgrow_memory(box: Box) -> None:
+    need_disk(box)
+    script = "dd if=/dev/zero bs=1M count=64 2>/dev/null >>/large; cp /large /copy; cat /large /copy | wc -c"
+    shell(box, local_image(box, [file("large", LARGE)]), script, "--memory", "48M").expect(
+        f"{2 * (len(LARGE) + (64 << 20))}\n")
 
 
 @in_every_jail
@@ -235,6 +283,27 @@ def test_applied_changes_cannot_plant_a_store(box: Box) -> None:
         box.run("--apply-changes", saved)
         check((box.home / f"beside{number}").exists(), "the other changes were not applied")
         check(not store_of(box).exists(), "a store was planted")
+
+
+@as_every_user
+def test_no_file_of_the_store_gets_another_mode_or_name(box: Box) -> None:
+    shell(box, local_image(box), "true").expect()
+    image = next(store_of(box).glob("images/*"))
+
+    def state() -> list[tuple[int, ...]]:
+        return [(s.st_ino, s.st_mode, s.st_nlink, s.st_mtime_ns) for s in map(Path.stat, sorted(image.iterdir()))]
+
+    before = state()
+    scripts = ["chmod 666 $0/index", "ln $0/index linked", "touch $0/index",
+               "cp -p $0/index copy; ln -f copy $0/index", "ln $0/index changed; chmod 666 changed"]
+    for number, script in enumerate(scripts):
+        saved = box.top / f"saved{number}"
+        box.run("-q", "--cow", box.home, "-w", box.home, "--changes", saved, "sh", "-ec", script, image).expect()
+        box.run("--apply-changes", saved)
+        check_equal((script, state()), (script, before))
+        box.run("-q", "--rw", box.home, "-w", box.home, "sh", "-c", f"mkdir {number}; cd {number}; {script}", image)
+        check_equal((script, state()), (script, before))
+    check_equal((box.home / "linked").read_bytes(), (image / "index").read_bytes())
 
 
 def test_the_report_names_the_image(box: Box) -> None:
