@@ -13,6 +13,7 @@ struct side {
 	struct caller *caller;
 	struct file *file;
 	int fd;
+	off_t at; /* where a host file is written from */
 };
 
 static off_t side_seek(struct side s, off_t offset, int whence)
@@ -31,7 +32,7 @@ static int side_write(struct side s, const char *bytes, size_t size, off_t pos)
 	for (size_t done = 0; done < size;) {
 		off_t at = pos + (off_t)done;
 		ssize_t step = s.file ? file_write(s.caller, s.file, bytes + done, size - done, at)
-				      : UNLOCKED(host_pwrite(s.fd, bytes + done, size - done, at, 0));
+				      : UNLOCKED(host_pwrite(s.fd, bytes + done, size - done, s.at + at, 0));
 		if (step <= 0)
 			return (int)step ?: -ENOSPC;
 		done += step;
@@ -82,21 +83,23 @@ static int64_t copy_range(const struct copy *copy)
 	return pos - copy->start;
 }
 
-int64_t guest_file_copy_out(struct caller *c, struct file *f, uint64_t offset, uint64_t length, int fd)
+int64_t guest_file_copy_out(struct caller *c, struct file *f, uint64_t offset, uint64_t length,
+			    struct layer_place to)
 {
 	inode_refresh(c, f->inode);
 	uint64_t size = (uint64_t)f->inode->size ?: UNSIZED_BYTES_MAX;
 	if (offset >= size)
 		return 0;
 	struct copy copy = { { c, f },
-			     { c, .fd = fd },
+			     { c, .fd = to.fd, .at = (off_t)to.at },
 			     (off_t)offset,
 			     (off_t)(offset + MIN(length, size - offset)),
 			     .skips_holes = f->inode->blocks * S_BLKSIZE < (uint64_t)f->inode->size };
 	int64_t copied = copy_range(&copy);
 	if (!f->inode->size && copied == UNSIZED_BYTES_MAX)
 		return -EFBIG;
-	return copied >= 0 && copy.skips_holes ? host_ftruncate(fd, copied) ?: copied : copied;
+	return copied >= 0 && copy.skips_holes ? host_ftruncate(to.fd, (off_t)to.at + copied) ?: copied
+					       : copied;
 }
 
 int guest_file_copy_in(struct caller *c, struct file *f, int fd)

@@ -62,7 +62,9 @@ static int64_t read_file(struct task *t, const struct kernel_job *job)
 	int err = look_up(t, &job->files, &path)
 			  ?: require_regular(path_inode(&path))
 			  ?: vfs_open_path(&t->caller, &path, O_RDONLY | O_NONBLOCK, &f);
-	return err ?: guest_file_copy_out(&t->caller, f, job->files.offset, job->files.length, job->file);
+	return err
+		       ?: guest_file_copy_out(&t->caller, f, job->files.offset, job->files.length,
+					      (struct layer_place){ job->file });
 }
 
 /* Whether the guest's file is the very host file that is to be copied over it. Emptying it would lose both.
@@ -143,8 +145,7 @@ static int open_directory(struct task *t, const struct pathname *name, uint32_t 
 	return err;
 }
 
-/* Moves an open directory on to its next entry but for "." and "..". */
-static bool next_name(struct file *dir, char name[NAME_MAX + 1])
+bool guest_dir_next(struct file *dir, char name[NAME_MAX + 1])
 {
 	for (struct dir_entry entry; dir_entry_at(dir, dir->pos, &entry);) {
 		dir->pos++;
@@ -160,7 +161,7 @@ static int64_t list_directory(struct task *t, const struct kernel_job *job)
 	struct pathname name = named(t, job->files.path, 0);
 	AUTO(file) dir = NULL;
 	int err = open_directory(t, &name, 0, &dir);
-	for (char child[NAME_MAX + 1]; !err && next_name(dir, child);) {
+	for (char child[NAME_MAX + 1]; !err && guest_dir_next(dir, child);) {
 		AUTO_PATH path = { 0 };
 		err = vfs_lookup(&t->caller, &(struct pathname){ t->fs, dir, child, AT_SYMLINK_NOFOLLOW },
 				 &path);
@@ -228,7 +229,7 @@ static int64_t remove_file(struct task *t, const struct kernel_job *job)
 	int err = remove_or_push(t, &top, job->files.path,
 				 job->files.recursive && !ends_in_parent(job->files.path));
 	for (char child[NAME_MAX + 1]; top;) {
-		if (!err && next_name(top->dir, child)) {
+		if (!err && guest_dir_next(top->dir, child)) {
 			err = UNLOCKED(0) ?: t->caller.killed ? -EINTR : remove_or_push(t, &top, child, true);
 		} else {
 			AUTO_FREE struct level *emptied = top;
@@ -273,6 +274,7 @@ static int64_t (*const actions[GUEST_FILE_ACTION_COUNT])(struct task *t, const s
 	[GUEST_FILE_MKDIR] = make_directory, [GUEST_FILE_REMOVE] = remove_file,
 	[GUEST_FILE_RENAME] = rename_file,   [GUEST_FILE_SYMLINK] = make_symlink,
 	[GUEST_FILE_LINK] = make_link,	     [GUEST_FILE_SET] = set_file,
+	[GUEST_FILE_TREE] = guest_tree_save,
 };
 
 static int64_t act(struct task *t, const struct kernel_job *job)

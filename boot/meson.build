@@ -10,6 +10,7 @@ kernel_sources += files(
   'grants.c',
   'guest_copy.c',
   'guest_files.c',
+  'guest_tree.c',
   'host_sockets.c',
   'mounts.c',
   'network.c',

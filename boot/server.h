@@ -159,8 +159,15 @@ int kernel_job_write(const struct kernel_job *job, const struct buffer *bytes); 
 
 /* guest_files.c, and guest_copy.c. The second returns the count of bytes. Each may sleep. */
 request_handler handle_files;
-int64_t guest_file_copy_out(struct caller *c, struct file *f, uint64_t offset, uint64_t length, int fd);
+int64_t guest_file_copy_out(struct caller *c, struct file *f, uint64_t offset, uint64_t length,
+			    struct layer_place to);
 int guest_file_copy_in(struct caller *c, struct file *f, int fd);
+
+/* Moves an open directory on to its next entry but for "." and "..". */
+bool guest_dir_next(struct file *dir, char name[NAME_MAX + 1]);
+
+/* The job of GUEST_FILE_TREE. */
+int64_t guest_tree_save(struct task *t, const struct kernel_job *job);
 
 /* network.c */
 request_handler handle_interface, handle_detach, handle_relay_dns;

@@ -1,5 +1,5 @@
-/* The command `commit`. The sentry saves how the box's root differs from its image, and sentry-image makes a
- * layer of that. */
+/* The command `commit`. The sentry saves how the box's root differs from its image, or all of it if there is
+ * none, and sentry-image makes a layer of that. */
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -30,21 +30,27 @@ int command_commit(const struct arguments *a)
 		image_reference_parse_tag(a->operands.list[1], &tag) ? NULL : image_store_checked();
 	exit_on_error();
 	struct rpc rpc = rpc_open(name);
-	const char *base = field_string(rpc_call(&rpc, "inspect", NULL), "image");
+	const json_t *box = rpc_call(&rpc, "inspect", NULL);
+	const char *base = field_string(box, "image");
+	if (!base && image_tool_run((const char *[]){ "prepare", NULL }, -1))
+		exit_on_error();
 	if (!base)
-		fatal("\"%s\" was created without --image, so there is no image to add its changes to; "
-		      "create "
-		      "a box with --image, or keep this one with: sentry-box snapshot %s DIR",
-		      name, name);
+		say("note: \"%s\" has no image to build on, so its system directories are copied whole, "
+		    "which "
+		    "may take minutes",
+		    name);
 	int changes = open_scratch(store);
 	const json_t *saved = rpc_try(&rpc, "changes.save", json_pack("{sb}", "image", true), changes);
 	if (!saved)
 		fatal("%s", rpc_message(rpc.error));
 	if (field_true(saved, "incomplete"))
 		fatal("cannot commit: some of the box's files lie too deep or are too large; remove them");
-	const char *loaded =
-		field(saved, "loaded") ? text_of("--loaded=%s", text_value(field(saved, "loaded"))) : "--";
-	const char *arguments[] = { "commit", loaded, base, tag.name, NULL };
+	const char *option = "--";
+	if (!base)
+		option = text_of("--user=%ld:%ld", field_number(box, "uid"), field_number(box, "gid"));
+	else if (field(saved, "loaded"))
+		option = text_of("--loaded=%s", text_value(field(saved, "loaded")));
+	const char *arguments[] = { "commit", option, tag.name, base, NULL };
 	const char *id = image_tool_run(arguments, changes) ? NULL : image_store_find(store, &tag);
 	if (!id)
 		fatal("the image was removed as soon as it was made");

@@ -8,7 +8,7 @@
 
 struct arguments {
 	struct words operands;
-	const char *tag, *output, *max_size, *max_entries, *loaded, *error_fd;
+	const char *tag, *output, *max_size, *max_entries, *loaded, *user, *error_fd;
 	bool plain_http, quiet, json, all, help, version;
 };
 
@@ -17,6 +17,7 @@ int command_ls(const struct arguments *a);
 int command_rm(const struct arguments *a);
 int command_prune(const struct arguments *a);
 int command_save(const struct arguments *a);
+int command_prepare(const struct arguments *a);
 int command_commit(const struct arguments *a);
 
 /* What they share. Each exits on an error. */

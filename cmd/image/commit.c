@@ -1,10 +1,12 @@
-/* The second half of `sentry-box commit`: makes an image of another image and a box's changes to it. */
+/* The second half of `sentry-box commit`: makes an image of another image and a box's changes to it,
+ * or of all the files of a box that has none. */
 #include <fcntl.h>
 #include <time.h>
 
 #include "cmd/image/commands.h"
 #include "cmd/image/export.h"
 #include "host/json.h"
+#include "hostfilter/host.h"
 
 #define LAYER_FILE "layer.tar"
 
@@ -21,6 +23,7 @@ static struct layer_source export_layer(const struct arguments *a, struct pull *
 	const int fds[] = { job.saved, job.loaded, job.tar };
 	job_run(&(struct job){ JOB_OFFLINE, export_changes, &job, fds, ARRAY_SIZE(fds) });
 	exit_on_error();
+	store_failed(host_ftruncate(job.saved, 0)); /* which leaves room for the unpacked layer */
 	off_t size = lseek(job.tar, 0, SEEK_END);
 	pull->source =
 		(struct source){ &archive, .archive = job.tar,
@@ -46,13 +49,28 @@ static struct document extend_config(json_t *config, const char *diff_id)
 	return (struct document){ text, strlen(text), digest_of(text, strlen(text)), config };
 }
 
+/* Makes the store, in which sentry-box needs a file before it has anything to commit. */
+int command_prepare(const struct arguments *a)
+{
+	pull_begin(a);
+	return EXIT_SUCCESS;
+}
+
+static json_t *new_config(const char *user)
+{
+	return json_pack("{ss ss s{ss* s[s]} s{ss}}", "architecture", ARCHITECTURE, "os", "linux", "config",
+			 "User", user, "Cmd", "/bin/sh", "rootfs", "type", "layers");
+}
+
 int command_commit(const struct arguments *a)
 {
-	const char *name = parse_tag(a->operands.list[1]);
+	const char *name = parse_tag(a->operands.list[0]);
 	struct pull *pull = pull_begin(a);
 	say_from("cannot commit: ");
-	struct image *base = open_named(pull->store, a->operands.list[0], &(struct image_reference){ 0 });
-	size_t count = base->tree.index.layer_count;
+	struct image *base = NULL;
+	if (a->operands.count > 1)
+		base = open_named(pull->store, a->operands.list[1], &(struct image_reference){ 0 });
+	size_t count = base ? base->tree.index.layer_count : 0;
 	if (count == IMAGE_LAYERS_MAX)
 		fatal("the box's image has %d layers, and can have no more", IMAGE_LAYERS_MAX);
 	struct manifest *manifest = &pull->manifest;
@@ -60,8 +78,10 @@ int command_commit(const struct arguments *a)
 		manifest->layers[i].file = "a layer of the box's image";
 	manifest->layers[count] = export_layer(a, pull);
 	manifest->layer_count = count + 1;
-	manifest->config = extend_config(base->config, manifest->layers[count].diff_id);
-	image_close(base); /* the lock on the store keeps its layers */
+	manifest->config =
+		extend_config(base ? base->config : new_config(a->user), manifest->layers[count].diff_id);
+	if (base)
+		image_close(base); /* the lock on the store keeps its layers */
 	manifest_take_config(manifest);
 	exit_on_error();
 	pull_image(pull);

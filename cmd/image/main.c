@@ -14,7 +14,9 @@ static const struct command commands[] = {
 	{ "rm", command_rm, "IMAGE...", 1, INT_MAX, "Remove images, by name or by id" },
 	{ "prune", command_prune, "", 0, 0, "Remove what no name and no sandbox needs" },
 	{ "save", command_save, "IMAGE", 1, 1, "Write an archive that Docker, Podman and skopeo load" },
-	{ "commit", command_commit, "BASE NAME", 2, 2 }, /* only for sentry-box, so --help leaves it out */
+	/* Only for sentry-box, so --help leaves them out. */
+	{ "prepare", command_prepare, "", 0, 0 },
+	{ "commit", command_commit, "NAME [BASE]", 1, 2 },
 	{ 0 },
 };
 
@@ -40,6 +42,7 @@ static const struct cli_option options[] = {
 	/* For the other programs: see host/image/tool.h and cmd/box/commit.c. */
 	{ "error-fd", 0, "FD", NULL, TEXT(error_fd) },
 	{ "loaded", 0, "FILE", NULL, TEXT(loaded), .commands = " commit " },
+	{ "user", 0, "UID:GID", NULL, TEXT(user), .commands = " commit " },
 	{ 0 },
 };
 

@@ -4,8 +4,6 @@
 #include "host/error.h"
 #include "host/json.h"
 
-#define ARCHITECTURE "amd64"
-
 enum { INDEX_DEPTH_MAX = 4, CHOICES_BYTES_MAX = 300 };
 
 static const char *checked_digest(const char *digest)

@@ -4,6 +4,8 @@
 #include "cmd/image/source.h"
 #include "common/protocol/image.h"
 
+#define ARCHITECTURE "amd64"
+
 struct layer_source {
 	const char *diff_id; /* the digest of its tar archive, by which the store knows it */
 	const char *digest;  /* of the blob, which may be compressed; NULL in an old archive of Docker's */

@@ -15,6 +15,7 @@ enum guest_file_action {
 	GUEST_FILE_SYMLINK,
 	GUEST_FILE_LINK,
 	GUEST_FILE_SET,
+	GUEST_FILE_TREE, /* the request's file gets all that an image of the box holds, as a layer */
 	GUEST_FILE_ACTION_COUNT
 };
 

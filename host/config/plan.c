@@ -169,15 +169,20 @@ static bool is_in_root_tree(const struct plan *plan, const char *path)
 	return layout_owner(&plan->layout, path)->entry.keeps_owners;
 }
 
-/* All of an image can be written, so it keeps its own /tmp, with what is in it. */
+/* All of an image can be written, so its /tmp is a directory like any other, which a commit keeps. */
 static void add_image(struct plan *plan, const struct options *o)
 {
 	static const char *const temporary[] = { "/tmp", "/var/tmp" };
 	struct layout_part root = image_part(o->image);
 	layout_add(&plan->layout, root);
-	for (size_t i = 0; i < ARRAY_SIZE(temporary); i++)
-		if (S_ISDIR(layout_look_up(&(struct layout){ &root, 1 }, temporary[i]).in_image.mode))
-			layout_clear(&plan->layout, temporary[i]);
+	for (size_t i = 0; i < ARRAY_SIZE(temporary); i++) {
+		struct layout_lookup at = layout_look_up(&(struct layout){ &root, 1 }, temporary[i]);
+		struct layout_part made = tmp_part(at.path, 01777, 0, 0);
+		made.entry.kind = VIEW_DIR;
+		layout_clear(&plan->layout, temporary[i]);
+		if (!at.in_image.mode && layout_owner(&plan->layout, at.path)->entry.image)
+			layout_add(&plan->layout, made);
+	}
 }
 
 /* Makes a directory for the user, if the image lacks it. Returns whether the path belongs to the image. */
@@ -376,8 +381,9 @@ static int hide(struct plan *plan, const char *typed)
 		layout_hide(&plan->layout, on_host);
 	const struct layout_part *owner = layout_owner(&plan->layout, in_guest.path);
 	/* A private /tmp or home holds nothing of the host's. */
-	if (owner && owner->entry.kind != VIEW_TMP &&
-	    !(owner->entry.kind == VIEW_DIR && path_below(owner->entry.path, plan->home)))
+	bool is_private = owner && owner->entry.kind == VIEW_DIR &&
+			  (owner->entry.mode & S_ISVTX || path_below(owner->entry.path, plan->home));
+	if (owner && owner->entry.kind != VIEW_TMP && !is_private)
 		layout_clear(&plan->layout, in_guest.path);
 	const struct layout_part *root = layout_owner(&plan->layout, "/");
 	if (!root || layout_look_up(&plan->layout, "/").state == LOOKUP_HIDDEN)

@@ -2,9 +2,10 @@
 import json
 import random
 import tarfile
+from pathlib import Path
 
 from tests.box import Box, as_every_user, check, check_equal
-from tests.images import directory, file, hard_link, local_image, shell, tool
+from tests.images import base_layer, directory, file, hard_link, image_of, local_image, shell, tar_of, tool, tool_of
 from tests.integration.boxes import Boxes
 from tests.integration.test_engines import IMAGE, engines
 
@@ -13,14 +14,19 @@ STATE = """find /data /far /tmp/t | sort | while read -r path; do stat -c '%n %F
 CHANGE = """cd /data; echo two >>edited; rm -r gone redone; mv tree moved; mkdir redone; touch redone/new "caf\u00e9"
             echo 2 >>twin; ln twin third; chown 9:9 mode; chmod 4700 mode; ln -s x link; echo t >/tmp/t
             rm -r kind; echo file >kind; dd if=/bin/busybox of=big bs=1k count=300 2>/dev/null"""
+DATA = [directory("data"), file("data/edited", "one\n"), file("data/gone/a/b"), file("data/mode"),
+        file("data/tree/file", "x" * 99999), file("data/redone/old"), file("data/twin", "1"),
+        directory("far", 0o711, uid=3), hard_link("far/twin", "data/twin"), file("data/kind/a"),
+        hard_link("far/inner", "data/tree/file")]
 
 
 def make_image(box: Box) -> str:
-    return local_image(box, [directory("data"), file("data/edited", "one\n"), file("data/gone/a/b"), file("data/mode"),
-                             file("data/tree/file", "x" * 99999), file("data/redone/old"), file("data/twin", "1"),
-                             directory("far", 0o711, uid=3), hard_link("far/twin", "data/twin"), file("data/kind/a"),
-                             hard_link("far/inner", "data/tree/file")],
-                       Env=["PATH=/bin", "A=1"], Cmd=["sh"])
+    return local_image(box, DATA, Env=["PATH=/bin", "A=1"], Cmd=["sh"])
+
+
+def write_tree(box: Box) -> Path:
+    (box.top / "tree.tar").write_bytes(tar_of([*base_layer(), *DATA]))
+    return box.top / "tree.tar"
 
 
 @as_every_user
@@ -61,11 +67,51 @@ def test_a_commit_has_the_changes_that_the_box_began_with(box: Box) -> None:
     shell(box, "localhost/mine", STATE, "--pull", "never").expect(wanted)
 
 
+def test_a_commit_keeps_the_tmp_that_its_image_lacks(box: Box) -> None:
+    image = image_of([member for member in base_layer() if member[0].name != "tmp"]).write(box.top / "layout")
+    with Boxes(box) as boxes:
+        boxes.create("--image", image, "-u", "app", "--hide", "/var/tmp")
+        boxes.sh("echo one >/tmp/a; echo two >/var/tmp/b; echo three >~/c").expect()
+        boxes("commit", "b", "localhost/mine").expect()
+    shell(box, "localhost/mine", "cat /tmp/a /var/tmp/b /home/app/c; stat -c '%a %u' /tmp /var/tmp /tmp/a").expect(
+        "one\ntwo\nthree\n1777 0\n1777 0\n644 1234\n")
+
+
+@as_every_user
+def test_a_box_with_no_image_is_committed_whole(box: Box) -> None:
+    tool_of(box)
+    (box.top / "tree").mkdir()
+    box.write(box.top / "other/granted", "granted\n")
+    box.native("tar", "-xC", box.top / "tree", "-f", write_tree(box)).expect()
+    box.write(box.top / "tree/etc/hidden", "hidden\n")
+    with Boxes(box) as boxes:
+        boxes.create("--rootfs", box.top / "tree", "-u", "0", "--hide", "/etc/hidden", "--tmpfs", "/private",
+                     "--ro", f"{box.top}/other:/other", "-e", "PATH=/bin")
+        boxes.sh(f"touch in-project /private/x /dev/shm/x; truncate -s 9M /far/holes; {CHANGE}").expect()
+        wanted = boxes.sh(STATE).expect().stdout
+        boxes("commit", "b", "localhost/mine").expect(stderr=None)
+    shell(box, "localhost/mine", STATE, "--pull", "never").expect(wanted)
+    shell(box, "localhost/mine", "find / -xdev -name in-project -o -name x -o -name hidden -o -name granted",
+          "--no-cwd").expect("")
+
+
+def test_a_commit_of_the_default_view_has_what_the_guest_sees(box: Box) -> None:
+    large = [path for top in ("/usr", "/usr/lib", "/usr/lib64") if Path(top).is_dir() for path in Path(top).iterdir()
+             if path.is_dir() and not path.is_symlink() and str(path) not in ("/usr/lib", "/usr/lib64")]
+    program = box.write("busybox", "", 0o755)
+    program.write_bytes(base_layer()[1][1])
+    with Boxes(box) as boxes:
+        boxes.create("-u", "1234:1235", *(word for path in large for word in ("--hide", path)))
+        boxes("exec", "b", "./busybox", "sh", "-c", "cat busybox >/tmp/sh; echo mine >~/note").expect()
+        boxes("exec", "b", "./busybox", "chmod", "755", "/tmp/sh").expect()
+        boxes("commit", "b", "localhost/mine").complains(0, "copied whole")
+    box.run("--image", "localhost/mine", "--no-cwd", "/tmp/sh", "-c",
+            "read note <~/note; echo $note; [ ! -e /etc/gitconfig -a ! -e /etc/shadow ] && echo new >>~/note"
+            ).expect("mine\n")
+
+
 def test_what_cannot_be_committed_is_explained(box: Box) -> None:
     with Boxes(box) as boxes:
-        boxes.create()
-        boxes("commit", "b", "mine").complains(125, "--image", "sentry-box snapshot b DIR")
-        boxes("rm", "b").expect()
         boxes.create("--image", local_image(box))
         boxes("commit", "b", "oci:dir").complains(125, "NAME:TAG")
         boxes.sh("touch /.wh.bin").expect()

@@ -16,7 +16,10 @@ static void finish(struct request *r, int64_t result)
 {
 	const struct store *store = r->box->store;
 	if (result < 0) {
-		request_fail_errno(r, "save the changes for a review", (int)result);
+		request_fail_errno(r,
+				   param_flag(r, "image") ? "save the files for an image"
+							  : "save the changes for a review",
+				   (int)result);
 		return;
 	}
 	AUTO_BUFFER loaded = { 0 };
@@ -35,5 +38,13 @@ void serve_save_changes(struct request *r)
 	if (request_is_refused(r))
 		return;
 	request_open_file(r);
-	request_call(r, &(struct message){ MESSAGE_SAVE_CHANGES, .control.all = of_image }, finish);
+	const struct sandbox *sandbox = r->box->launcher->sandbox;
+	struct message m = { MESSAGE_SAVE_CHANGES, .control.all = of_image };
+	if (of_image && !sandbox->layout.parts->entry.image) {
+		m = (struct message){ MESSAGE_GUEST_FILES, .control = { .process = sandbox->process,
+									.user = "0:0",
+									.files = { GUEST_FILE_TREE, "/" } } };
+		m.control.process.envp = NULL;
+	}
+	request_call(r, &m, finish);
 }
