@@ -2,8 +2,9 @@
 #include <stdio.h>
 
 #include "boot/server.h"
+#include "sentry/cpu_time.h"
 #include "sentry/mm.h"
-#include "sentry/task.h"
+#include "sentry/terminal.h"
 
 struct client *creator_find(const struct server *s, const char *id)
 {
@@ -86,8 +87,8 @@ struct message handle_update(struct client *client, struct message *request)
 		return refusal_by_status(creator);
 	container_set_limits(creator->container, &request->control.limits);
 	container_set_cpus(creator->container, &request->control.cpus);
-	if (creator->ends_sandbox) /* the sentry shares its cpuset, and must not spin for a missing processor
-				    */
+	if (creator->is_first) /* the sentry shares its cpuset, and must not spin for a missing processor
+				*/
 		core.cpu_count = CPU_COUNT(&creator->container->cpus);
 	return reply_of(0);
 }
@@ -108,7 +109,10 @@ struct message handle_list(struct client *client, struct message *request)
 						 .pid = pid_nr(t->process->pid, c->init->ns.pid),
 						 .parent = pid_nr(t->process->parent->pid, c->init->ns.pid),
 						 .uid = t->caller.cred->uid.effective,
-						 .state = task_state(t) };
+						 .state = task_state(t),
+						 .cpu_ns = cpu_time_total(process_cpu_time(t->process)),
+						 .age_ns = monotonic_now() - t->process->leader->start_ns,
+						 .terminal = terminal_device(t->process) };
 		snprintf(row.listed.name, sizeof row.listed.name, "%s", t->comm);
 		client_send(client, &row);
 	}

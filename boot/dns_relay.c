@@ -44,7 +44,7 @@ static bool pass_connection(struct dns_relay *relay)
 	AUTO(file) f = NULL;
 	int err = socket_accept(relay->proxies->caller, socket_of(relay->listener), O_NONBLOCK, &f);
 	if (!err)
-		socket_proxy_open(relay->proxies, f, -1, 0);
+		socket_proxy_open(relay->proxies, f, (struct proxy_target){ 0 });
 	return !err;
 }
 

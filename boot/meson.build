@@ -16,6 +16,7 @@ kernel_sources += files(
   'network.c',
   'process.c',
   'server.c',
+  'shared_sockets.c',
   'snapshot.c',
   'socket_proxy.c',
 )

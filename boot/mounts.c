@@ -36,11 +36,11 @@ static int find_shared(const struct setup *setup, struct namespaces *out)
 	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++) {
 		const char *id = setup->config->sharers[kind];
 		const struct client *sharer = creator_find(setup->client->server, id);
-		if (id && !sharer)
+		if (id && !sharer && kind != SHARED_NET) /* the network is the sandbox's, whoever has left */
 			return -ESRCH;
 		of[kind] = sharer ? &sharer->container->init->ns : &none;
 	}
-	*out = (struct namespaces){ .net = of[SHARED_NET]->net,
+	*out = (struct namespaces){ .net = setup->client->server->net,
 				    .ipc = of[SHARED_IPC]->ipc,
 				    .uts = of[SHARED_UTS]->uts,
 				    .pid = of[SHARED_PID]->pid };
@@ -203,7 +203,7 @@ static int set_up(struct setup *setup)
 	err = err ?: restrict_paths(setup, init, fs, config->masked, mask);
 	if (err)
 		return err;
-	client->stub_ancestor = space_pool_zygote(client->container->pool, !client->ends_sandbox);
+	client->stub_ancestor = space_pool_zygote(client->container->pool, !client->is_first);
 	return MIN(client->stub_ancestor, 0);
 }
 

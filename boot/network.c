@@ -29,10 +29,10 @@ static int attach(struct server *s, uint32_t index, struct wire *wire, const str
 	return 0;
 }
 
-/* The first container's init acts for the kernel from then on. */
+/* The first container's init acts for the kernel from then on, also once its container has ended. */
 static void start_host_sockets(struct server *s)
 {
-	s->proxies = (struct socket_proxies){ &s->deferred, &s->first->init->caller };
+	s->proxies = (struct socket_proxies){ &s->deferred, &task_get(s->first->init)->caller };
 	host_sockets_start(&s->host_sockets, &s->proxies, !s->sandbox->engine);
 }
 

@@ -6,6 +6,7 @@
 #include "boot/server.h"
 #include "common/protocol/codec.h"
 #include "fs/host_stream.h"
+#include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "sentry/terminal.h"
 #include "syscalls/recorder.h"
@@ -22,7 +23,7 @@ static struct client *client_of(struct process_watcher *watcher)
 static void tell_end(struct client *client, struct message last_word)
 {
 	client_send(client, &last_word);
-	if (client->ends_sandbox && !client->server->over)
+	if (client->is_first && !client->server->over)
 		client->server->last_word = last_word;
 }
 
@@ -185,7 +186,7 @@ static struct message create(struct client *client, struct message *request)
 	struct server *s = client->server;
 	struct message_control *control = &request->control;
 	client->id = control->id;
-	client->ends_sandbox = !s->first;
+	client->is_first = !s->first;
 	struct message failure = s->sandbox->engine ? mounts_set_up(client, &control->container)
 						    : grants_mount(client, &control->container);
 	if (failure.type)
@@ -193,7 +194,7 @@ static struct message create(struct client *client, struct message *request)
 	struct container *c = client->container;
 	container_set_limits(c, &control->limits);
 	c->record = client->record ?: s->sandbox->record;
-	if (client->ends_sandbox) {
+	if (client->is_first) {
 		s->first = c;
 		container_pause(c, s->launcher_stopped);
 		int err = network_start(s);
@@ -274,13 +275,26 @@ struct message handle_record(struct client *client, struct message *request)
 	return reply_of(0);
 }
 
+static bool is_waiting_for_start(const struct client *client)
+{
+	return client->spec.for_engine && client->container && !client->started;
+}
+
+/* Process 1 would ignore these, but under runc they end a container whose program has yet to run. */
+static bool asks_to_end(int signo)
+{
+	return signo == SIGTERM || signo == SIGINT || signo == SIGHUP;
+}
+
 void process_signal(struct client *client, int signo, enum signal_target target)
 {
 	if (!client->pid || !client->pid->task || signo < 1 || signo > SIGNAL_MAX)
 		return;
 	struct process *p = client->pid->task->process;
 	const struct pid *foreground = terminal_foreground(p);
-	if (target == SIGNAL_FOR_COMMAND) {
+	if (is_waiting_for_start(client) && asks_to_end(signo)) {
+		process_kill(p, signo);
+	} else if (target == SIGNAL_FOR_COMMAND) {
 		signal_process(p, signo);
 	} else if (target == SIGNAL_FOR_FOREGROUND && foreground && foreground != client->group) {
 		terminal_signal(p, signo);
@@ -313,7 +327,6 @@ void process_forget(struct client *client)
 	timer_stop(&client->timeout);
 	if (client->keeper)
 		host_close(client->keeper);
-	list_remove(&client->creator_link);
 	if (client->record) {
 		if (client->container)
 			client->container->record = NULL;

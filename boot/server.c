@@ -82,15 +82,30 @@ static bool take_request(struct client *client)
 	return !err;
 }
 
+/* The proxy process of an engine's last container is to hear only of the sentry's exit. */
+static void hang_up(const struct client *client)
+{
+	const struct server *s = client->server;
+	bool is_member = s->sandbox->engine && client->id;
+	if (is_member && s->over)
+		return;
+	if (is_member)
+		client_send(client, &(struct message){ MESSAGE_GOES_ON });
+	host_close(client->watch.fd);
+}
+
 static void dismiss(struct client *client)
 {
-	client->server->over |= client->ends_sandbox;
+	struct server *s = client->server;
+	list_remove(&client->creator_link);
+	if ((client->is_first || client->id) && list_empty(&s->creators))
+		s->over = true;
 	watch_cancel(&client->watch);
 	saving_cancel(client);
 	process_forget(client);
 	deferred_cancel(&client->work);
-	host_close(client->watch.fd);
-	containers_collect(client->server->deferred.kernel);
+	hang_up(client);
+	containers_collect(s->deferred.kernel);
 	kfree(client);
 }
 
@@ -192,7 +207,7 @@ void server_run(struct server *s, int connection)
 			s->last_word = reply_unless(-ENOMEM, "start a process");
 			return;
 		}
-		first->ends_sandbox = true;
+		first->is_first = true;
 	}
 	while (!s->over)
 		deferred_run_once(&s->deferred);

@@ -66,7 +66,7 @@ struct client {
 	struct deferred_work work;
 	struct watch watch;
 	bool gone;
-	bool ends_sandbox; /* its process is the sandbox's first */
+	bool is_first; /* its process is the sandbox's first */
 
 	struct list storage; /* what the spec points into */
 	struct process_spec spec;
@@ -105,7 +105,7 @@ static inline bool client_is_busy(const struct client *client)
 	return client->pid || client->job.task;
 }
 
-/* Takes requests until the first process has ended, halts the kernel, and fills in `last_word`. `connection`
+/* Takes requests until the last container has ended, halts the kernel, and fills in `last_word`. `connection`
  * is that of the first process, or -1 if that is yet to come. */
 void server_run(struct server *s, int connection);
 

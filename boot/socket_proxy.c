@@ -29,6 +29,7 @@ struct socket_proxy {
 	struct file *guest;
 	struct wait_entry guest_changed;
 	struct watch host;
+	struct sender sender; /* of what comes from the host */
 	struct direction from[SIDE_COUNT];
 	uint64_t steps; /* from the guest */
 };
@@ -51,9 +52,12 @@ static ssize_t give(struct socket_proxy *proxy, enum side to, void *bytes, size_
 	struct msghdr message = { .msg_iov = &(struct iovec){ bytes, size }, .msg_iovlen = 1 };
 	ssize_t sent = to == HOST ? host_sendmsg(proxy->host.fd, &message, flags)
 				  : socket_send(proxy->owner->caller, socket_of(proxy->guest),
-						&(struct socket_message){ bytes, size, flags });
+						&(struct socket_message){ bytes, size, flags,
+									  .sender = proxy->sender });
 	if (to == HOST && sent == -EAGAIN)
 		watch_arm(&proxy->host, POLLOUT);
+	else if (sent == -EAGAIN) /* only a poll has a datagram socket hear of room at its peer */
+		file_poll(proxy->owner->caller, proxy->guest);
 	return sent;
 }
 
@@ -76,7 +80,7 @@ static bool step(struct socket_proxy *proxy, enum side from)
 	ssize_t size = 0;
 	if (!direction->held.size) {
 		size = take(proxy, from, type == SOCK_STREAM ? STREAM_STEP_BYTES : DATAGRAM_BYTES_MAX);
-		if (size == -EAGAIN || (!size && type == SOCK_DGRAM))
+		if (size == -EAGAIN || (!size && type == SOCK_DGRAM && from == GUEST))
 			return !size;
 		buffer_append(&direction->held, proxy->owner->scratch, MAX(size, 0));
 		direction->given = 0;
@@ -109,6 +113,7 @@ static void proxy_close(struct socket_proxy *proxy)
 	host_close(proxy->host.fd);
 	list_remove(&proxy->link);
 	proxy->owner->count--;
+	buffer_free(&proxy->from[GUEST].held);
 	buffer_free(&proxy->from[HOST].held);
 	kfree(proxy);
 }
@@ -124,6 +129,15 @@ static bool accept_in_place(struct socket_proxy *proxy)
 	return true;
 }
 
+/* Datagrams go only one way. */
+static bool is_over(struct socket_proxy *proxy)
+{
+	bool guest_ended = proxy->from[GUEST].ended, host_ended = proxy->from[HOST].ended;
+	if (socket_of(proxy->guest)->type == SOCK_DGRAM)
+		return guest_ended || host_ended;
+	return guest_ended && (host_ended || file_poll(proxy->owner->caller, proxy->guest) & POLLHUP);
+}
+
 static void pump(struct deferred_work *work)
 {
 	struct socket_proxy *proxy = container_of(work, struct socket_proxy, work);
@@ -134,8 +148,7 @@ static void pump(struct deferred_work *work)
 	int left = TURN_STEPS_MAX;
 	while (left && (step(proxy, GUEST) + step(proxy, HOST)))
 		left--;
-	if (proxy->from[GUEST].ended &&
-	    (proxy->from[HOST].ended || file_poll(proxy->owner->caller, proxy->guest) & POLLHUP))
+	if (is_over(proxy))
 		proxy_close(proxy);
 	else if (!left)
 		deferred_schedule(work);
@@ -151,24 +164,30 @@ static void on_host_ready(struct watch *watch, uint32_t events)
 	deferred_schedule(&container_of(watch, struct socket_proxy, host)->work);
 }
 
-int socket_proxy_open(struct socket_proxies *proxies, struct file *guest, int path_fd, uint32_t number)
+int socket_proxy_open(struct socket_proxies *proxies, struct file *guest, struct proxy_target target)
 {
-	int type = socket_of(guest)->type;
-	struct message m = { MESSAGE_DIAL, .has_fd = path_fd >= 0, .fd = path_fd, .dial = { type, number } };
+	struct message m = { MESSAGE_DIAL, .has_fd = target.has_file, .fd = target.path_fd };
+	m.dial = (struct message_dial){ socket_of(guest)->type, target.number, target.client_uid,
+					target.client_gid };
 	long err = launcher_ask(&m);
 	if (err || !m.has_fd)
 		return (int)err ?: -ENFILE;
+	return socket_proxy_start(proxies, guest, m.fd, target.server_uid, target.server_gid);
+}
+
+int socket_proxy_start(struct socket_proxies *proxies, struct file *guest, int host, uid_t uid, gid_t gid)
+{
 	proxies->scratch = proxies->scratch ?: kalloc_raw(DATAGRAM_BYTES_MAX);
 	struct socket_proxy *proxy =
 		proxies->scratch && proxies->count < PROXIES_MAX ? kalloc(sizeof *proxy) : NULL;
 	if (!proxy) {
-		host_close(m.fd);
+		host_close(host);
 		return -ENOBUFS;
 	}
 	*proxy = (struct socket_proxy){ proxies, .work = { proxies->queue, pump },
 					.guest_changed.wake = on_guest_changed,
-					.host = { m.fd, on_host_ready } };
-	proxy->from[HOST].ended = type == SOCK_DGRAM; /* the host's end has no name to be answered at */
+					.host = { host, on_host_ready },
+					.sender = { proxies->caller->pid, uid, gid } };
 	watch_guest(proxy, file_get(guest));
 	list_append(&proxies->all, &proxy->link);
 	proxies->count++;

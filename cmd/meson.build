@@ -124,14 +124,18 @@ sentry_oci_sources = files(
   'oci/log.c',
   'oci/main.c',
   'oci/mounts.c',
+  'oci/pod.c',
   'oci/process.c',
   'oci/proxy.c',
+  'oci/ps.c',
   'oci/record.c',
+  'oci/relay.c',
   'oci/report.c',
   'oci/request.c',
   'oci/rootfs_view.c',
   'oci/sandbox.c',
   'oci/staging.c',
+  'oci/tuning.c',
 )
 
 sentry_run_sources += files('fatal.c')

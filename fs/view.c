@@ -65,7 +65,10 @@ static int make_mount(struct caller *c, const struct view *view, const struct vi
 			      &root);
 	if (err)
 		return err;
-	*out = mount_new(root, fs->type->name, locked | entry->mount_flags | MS_RELATIME);
+	/* An engine has asked for a tmpfs at /dev. */
+	bool as_tmpfs = view->owner.engine && !strcmp(fs->type->name, "devtmpfs");
+	uint32_t atime = entry->mount_flags & MS_NOATIME ? 0 : MS_RELATIME;
+	*out = mount_new(root, as_tmpfs ? "tmpfs" : fs->type->name, locked | entry->mount_flags | atime);
 	if (!*out)
 		return -ENOMEM;
 	(*out)->locked_flags = locked;

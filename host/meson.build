@@ -87,6 +87,7 @@ host_sources = files(
   'network/proxy.c',
   'network/publish.c',
   'network/route.c',
+  'network/shared_sockets.c',
   'path.c',
   'proc.c',
   'process.c',

@@ -1,6 +1,7 @@
 /* Watches and ends a container's host processes, and runs hooks and busctl, for sentry-oci. */
 #include "host/process.h"
 
+#include <ctype.h>
 #include <sys/wait.h>
 
 #include "host/error.h"
@@ -72,8 +73,14 @@ static _Noreturn void become(const char *path, const char **argv, const char **e
 const char *host_program_run(const char *path, const char **argv, const char **envp, const char *input,
 			     int timeout_seconds)
 {
-	AUTO_FD in = memory_file(input, strlen(input));
 	AUTO_FD out = memory_file("", 0);
+	return host_program_run_into(out, path, argv, envp, input, timeout_seconds);
+}
+
+const char *host_program_run_into(int out, const char *path, const char **argv, const char **envp,
+				  const char *input, int timeout_seconds)
+{
+	AUTO_FD in = memory_file(input, strlen(input));
 	pid_t child = error_status() ? -1 : fork();
 	if (child < 0) {
 		error_set("cannot fork: %m");
@@ -100,7 +107,10 @@ const char *program_fault(int wait_status, int late_seconds, int output)
 	int length = (int)pread(output, said, sizeof said, 0);
 	while (length > 0 && said[length - 1] == '\n')
 		length--;
-	bool exited = WIFEXITED(wait_status);
-	return text_of("%s %d: %.*s", exited ? "exit status" : "signal",
-		       exited ? WEXITSTATUS(wait_status) : WTERMSIG(wait_status), MAX(length, 0), said);
+	const char *end = text_of("exit status %d", WEXITSTATUS(wait_status));
+	if (WIFSIGNALED(wait_status)) {
+		const char *name = strsignal(WTERMSIG(wait_status));
+		end = text_of("signal %d, %c%s", WTERMSIG(wait_status), tolower(*name), name + 1);
+	}
+	return length > 0 ? text_of("%s: %.*s", end, length, said) : end;
 }

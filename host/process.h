@@ -23,5 +23,9 @@ bool host_process_end(struct host_process p);
 const char *host_program_run(const char *path, const char **argv, const char **envp, const char *input,
 			     int timeout_seconds);
 
+/* The same, and what it prints stays in the file `out`. */
+const char *host_program_run_into(int out, const char *path, const char **argv, const char **envp,
+				  const char *input, int timeout_seconds);
+
 /* That result, for any program. `late_seconds` is its timeout if that has passed, or else 0. */
 const char *program_fault(int wait_status, int late_seconds, int output);

@@ -215,7 +215,7 @@ static const struct host_call launcher_calls[] = {
 	CALL(socket, FOR_NETWORK, "an allowed connection, which is always TCP",
 	     WHEN(IS(0, AF_INET), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
 	     WHEN(IS(0, AF_INET6), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0))),
-	CALL(socket, FOR_HOST_SOCKETS, "a connection to a socket that --host-socket names",
+	CALL(socket, FOR_HOST_SOCKETS, "a socket that --host-socket names, or one that containers share in a volume",
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0)),
 	     WHEN(IS(0, AF_UNIX), IS(1, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC), IS(2, 0))),

@@ -205,6 +205,22 @@ static void set_limits(struct process *p, const struct process_spec *spec)
 	}
 }
 
+static void set_tuning(struct task *t, const struct process_tuning *tuning)
+{
+	t->sched.policy = tuning->policy;
+	t->sched.nice = MIN(MAX(tuning->nice, NICE_MIN), NICE_MAX);
+	t->sched.reset_on_fork = tuning->reset_on_fork;
+	t->sched.ioprio = tuning->io_priority;
+	t->memory_policy = tuning->memory_policy;
+	t->personality = tuning->personality;
+	cpu_set_t allowed;
+	CPU_AND(&allowed, &tuning->cpus, &t->container->cpus);
+	if (!CPU_COUNT(&allowed))
+		return;
+	t->sched.affinity = allowed;
+	t->affinity_changed = true;
+}
+
 static int apply_spec(struct task *t, const struct process_spec *spec)
 {
 	const struct task *init = t->container->init;
@@ -216,6 +232,7 @@ static int apply_spec(struct task *t, const struct process_spec *spec)
 		if (spec->ignored_signals & ~SIGNALS_UNBLOCKABLE & SIGNAL_BIT(signo))
 			t->process->sighand->actions[signo].handler = ABI_SIG_IGN;
 	set_limits(t->process, spec);
+	set_tuning(t, &spec->tuning);
 	t->process->oom_score_adj = spec->oom_score_adj;
 	t->process->command = spec->command;
 	t->no_new_privs = spec->no_new_privs;

@@ -27,6 +27,7 @@ static const struct cli_option flags[] = {
 	{ "bundle", 'b', "", "the directory of config.json (.)", TEXT(bundle), .commands = " create run restore spec " },
 	{ "pid-file", 0, "", "gets the pid of the proxy process", TEXT(pid_file), .commands = " create run restore exec " },
 	{ "console-socket", 0, "", "gets the master of the terminal", TEXT(console_socket), .commands = " create run restore exec " },
+	{ "pidfd-socket", 0, "", "gets a pidfd of the proxy process", TEXT(pidfd_socket), .commands = " create run exec " },
 	{ "preserve-fds", 0, "", "how many descriptors from 3 up the process inherits", TEXT(preserve_fds), .commands = " create run exec " },
 	{ "no-pivot", 0, NULL, .commands = " create run restore " },
 	{ "no-new-keyring", 0, NULL, .commands = " create run " },
@@ -55,6 +56,7 @@ static const struct cli_option flags[] = {
 	{ "cap", 'c', "", "a capability to add", LIST(caps), .commands = " exec " },
 	{ "tty", 't', NULL, "give it a terminal", SWITCH(tty), .commands = " exec " },
 	{ "no-new-privs", 0, NULL, "set no_new_privs", SWITCH(no_new_privs), .commands = " exec " },
+	{ "ignore-paused", 0, NULL, "wait for a paused container to be resumed", SWITCH(ignore_paused), .commands = " exec " },
 	{ "all", 'a', NULL, "signal every process", SWITCH(all), .commands = " kill " },
 	{ "force", 'f', NULL, "kill it first", SWITCH(force), .commands = " delete " },
 	{ "format", 'f', "", "table or json", TEXT(format), .commands = " list ps " },
@@ -112,6 +114,18 @@ struct arguments arguments_parse(char **argv, const struct command *commands)
 void arguments_print_help(void)
 {
 	cli_print_help(&cli);
+}
+
+bool arguments_want_json(const struct arguments *a)
+{
+	if (a->format && strcmp(a->format, "json") != 0 && strcmp(a->format, "table") != 0)
+		fatal("--format must be table or json, not \"%s\"", a->format);
+	return a->format && !strcmp(a->format, "json");
+}
+
+const char *shared_sockets_path(void)
+{
+	return text_of("%s-sockets", default_root());
 }
 
 int64_t argument_number(const char *what, const char *text, bool sized)

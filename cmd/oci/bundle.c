@@ -14,15 +14,14 @@ const char *const shared_kind_names[SHARED_KIND_COUNT] = {
 static void refuse_unsupported(const json_t *config)
 {
 	static const char *const keys[] = {
-		"linux.uidMappings",	   "linux.gidMappings",		 "linux.mountLabel",
-		"linux.intelRdt",	   "linux.netDevices",		 "linux.memoryPolicy",
-		"linux.personality.flags", "linux.seccomp.listenerPath",
+		"linux.uidMappings",	      "linux.gidMappings",
+		"linux.mountLabel",	      "linux.intelRdt",
+		"linux.netDevices",	      "linux.personality.flags",
+		"linux.seccomp.listenerPath",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(config, keys[i]))
 			fatal("%s is not supported", keys[i]);
-	if (strcmp(field_string(config, "linux.personality.domain") ?: "LINUX", "LINUX") != 0)
-		fatal("linux.personality is not supported: there are no 32-bit guests");
 	if (strstr(field_string(config, "linux.rootfsPropagation") ?: "", "shared"))
 		fatal("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
 		      "host");
@@ -155,7 +154,7 @@ void bundle_read(const char *path, struct bundle *out)
 	weigh_as_pod(config);
 	if (!field_object(config, "process"))
 		fatal("\"process\" is missing");
-	process_read(field(config, "process"), &out->process);
+	process_read(config, field(config, "process"), &out->process);
 
 	struct container_config *container = &out->container;
 	*container = (struct container_config){

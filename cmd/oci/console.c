@@ -9,29 +9,28 @@
 #include <unistd.h>
 
 #include "cmd/fatal.h"
+#include "cmd/oci/relay.h"
+#include "host/file.h"
 
-static void send_master(const char *path, int master)
+bool descriptor_send(const char *path, int fd, const char *name)
 {
 	struct sockaddr_un address = { AF_UNIX };
 	const char *slash = strrchr(path, '/');
-	int dir = open(slash ? text_of("%.*s/", (int)(slash - path), path) : ".", O_PATH | O_CLOEXEC);
+	AUTO_FD dir = open(slash ? text_of("%.*s/", (int)(slash - path), path) : ".", O_PATH | O_CLOEXEC);
 	strncpy(address.sun_path, text_of("/proc/self/fd/%d/%s", dir, slash ? slash + 1 : path),
 		sizeof address.sun_path - 1);
 	union {
 		struct cmsghdr header;
-		char space[CMSG_SPACE(sizeof master)];
-	} control = { .header = { CMSG_LEN(sizeof master), SOL_SOCKET, SCM_RIGHTS } };
-	memcpy(CMSG_DATA(&control.header), &master, sizeof master);
-	struct msghdr message = { .msg_iov = &(struct iovec){ "/dev/ptmx", strlen("/dev/ptmx") },
+		char space[CMSG_SPACE(sizeof fd)];
+	} control = { .header = { CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS } };
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+	struct msghdr message = { .msg_iov = &(struct iovec){ (char *)name, strlen(name) },
 				  .msg_iovlen = 1,
 				  .msg_control = &control,
 				  .msg_controllen = sizeof control };
-	int console = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	if (dir < 0 || connect(console, &address, sizeof address) ||
-	    sendmsg(console, &message, MSG_NOSIGNAL) < 0)
-		fatal("cannot send the terminal to \"%s\": %m", path);
-	close(console);
-	close(dir);
+	AUTO_FD receiver = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	return dir >= 0 && !connect(receiver, &address, sizeof address) &&
+	       sendmsg(receiver, &message, MSG_NOSIGNAL) >= 0;
 }
 
 static int make_terminal(const char *console_socket, const json_t *process)
@@ -44,7 +43,12 @@ static int make_terminal(const char *console_socket, const json_t *process)
 		slave = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 	if (slave < 0)
 		fatal("cannot make a terminal: %m");
-	send_master(console_socket, master);
+	if (!console_socket) {
+		relay_open(master);
+		return slave;
+	}
+	if (!descriptor_send(console_socket, master, "/dev/ptmx"))
+		fatal("cannot send the terminal to \"%s\": %m", console_socket);
 	close(master);
 	return slave;
 }
@@ -56,12 +60,12 @@ int console_choose_streams(const struct arguments *a, const json_t *process, boo
 	exit_on_error();
 	if (a->console_socket && !terminal)
 		fatal("--console-socket needs process.terminal");
-	if (terminal && !a->console_socket && (detached || !isatty(STDIN_FILENO)))
-		fatal("process.terminal needs --console-socket, or a terminal to run in the foreground of");
-	int slave = a->console_socket ? make_terminal(a->console_socket, process) : -1;
+	if (terminal && !a->console_socket && detached)
+		fatal("process.terminal needs --console-socket, unless the process runs in the foreground");
+	int slave = terminal ? make_terminal(a->console_socket, process) : -1;
 	for (int i = 0; i < 3; i++) {
 		int fd = slave >= 0 ? slave : i;
-		stdio[i] = (struct host_stdio){ fd, fcntl(fd, F_GETFL), .console = terminal && isatty(fd) };
+		stdio[i] = (struct host_stdio){ fd, fcntl(fd, F_GETFL), .console = terminal };
 	}
 	return slave;
 }

@@ -5,7 +5,11 @@
 #include "common/protocol/process.h"
 #include "host/json.h"
 
-/* They are the caller's own, unless the OCI process wants a terminal and there is a socket to send its master
- * to. Returns that terminal's slave, or -1. */
+/* They are the caller's own, unless the OCI process wants a terminal. Returns that terminal's slave, or -1.
+ * Its master goes to the console socket or, without one, to the relay. */
 int console_choose_streams(const struct arguments *a, const json_t *process, bool detached,
 			   struct host_stdio stdio[3]);
+
+/* Sends a descriptor and its name to the Unix socket at `path`. Returns false, with errno set, if it cannot.
+ */
+bool descriptor_send(const char *path, int fd, const char *name);

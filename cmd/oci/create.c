@@ -9,12 +9,14 @@
 #include "cmd/oci/descriptors.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/lifecycle.h"
+#include "cmd/oci/pod.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/report.h"
 #include "cmd/oci/request.h"
 #include "cmd/oci/rootfs_view.h"
 #include "cmd/oci/sandbox.h"
 #include "cmd/oci/staging.h"
+#include "cmd/oci/tuning.h"
 #include "host/cgroup/container.h"
 #include "host/file.h"
 #include "host/snapshot/file.h"
@@ -45,31 +47,29 @@ static void on_exit_destroy(int status, void *context)
 
 static json_t *config_to_keep(const json_t *config)
 {
-	return json_pack("{sO sO* sO*}", "process", field(config, "process"), "hooks", field(config, "hooks"),
-			 "annotations", field_object(config, "annotations"));
+	return json_pack("{sO sO* sO* so}", "process", field(config, "process"), "hooks",
+			 field(config, "hooks"), "annotations", field_object(config, "annotations"), "linux",
+			 tuning_to_keep(config));
 }
 
 static void claim(const struct arguments *a, struct creation *c)
 {
 	struct bundle *b = &c->bundle;
-	struct record *r = &c->record, first;
-	bool joins = sandbox_find(a->root, b, &first);
+	struct record *r = &c->record, member;
+	bool joins = sandbox_find(a->root, b, &member);
 	if (b->process.listener_count && (joins || c->snapshot))
 		fatal("a listening socket is not supported for a container that joins a pod, or is restored");
 	*r = record_claim(a->root, *a->operands.list);
 	r->bundle = b->path;
 	r->rootfs = b->sources.list->path;
-	if (joins) {
-		r->sandbox = first.id;
-		r->sentry = first.sentry;
-		r->protocol = first.protocol;
-	}
 	c->creator = getpid();
 	on_exit(on_exit_destroy, c);
 	r->cgroup = container_cgroup_plan(b->config, r->id, a->systemd_cgroup);
 	exit_on_error();
 	r->config = config_to_keep(b->config);
 	exit_on_error();
+	if (joins)
+		pod_join(r, &member);
 	record_save(r);
 	if (!joins && mkdir(record_sandbox_path(r, STAGING_NAME), 0700))
 		fatal("cannot keep the state of %s: %m", r->id);
@@ -91,20 +91,23 @@ static _Noreturn void be_proxy(struct creation *c)
 	struct message go_ahead;
 	if (message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
+	client_become_member(record_sandbox_path(&c->record, ""));
+	exit_on_error();
 	container_cgroup_enter(c->record.cgroup);
 	exit_on_error();
+	if (c->control >= 0)
+		tuning_apply_on_host(c->bundle.config, &c->bundle.process.tuning);
 	enter_network(c->bundle.namespace_paths[SHARED_NET]);
 	proxy_settle(&c->proxy);
 	if (c->control >= 0)
-		c->proxy.launcher = sandbox_start(&c->record, &c->bundle.process, c->host_sockets, c->control,
-						  c->channel, c->proxy.connection);
+		sandbox_start(&c->record, &c->proxy, c->host_sockets, c->control, c->channel);
 	else
 		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
 			     0);
 	close(c->control);
 	descriptors_close_listeners(&c->bundle.process);
 	/* If the creator dies, all of this goes with it. */
-	if (c->proxy.launcher < 0 || message_receive(c->channel, &go_ahead, 0))
+	if (message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
 	rootfs_view_enter(&c->bundle);
 	message_send(c->channel, &(struct message){ MESSAGE_REPLY }, 0);
@@ -188,7 +191,7 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	claim(a, c);
 	c->proxy = (struct proxy){
 		.terminal = console_choose_streams(a, field(r->config, "process"), detached, process->stdio),
-		.detached = detached || a->console_socket,
+		.detached = detached || field_true(r->config, "process.terminal"),
 		.process = process,
 		.report = oci_report_open(a->report_dir, r, &c->bundle),
 	};
@@ -199,9 +202,11 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	const char *fault = hooks_run(r, "prestart", "creating") ?: hooks_run(r, "createRuntime", "creating");
 	if (fault)
 		fatal("%s", fault);
+	pod_lock(r);
 	staging_mount(r, &c->bundle.sources);
 	oci_report_hand_over(c->proxy.report, c->proxy.connection);
 	place_stubs(c, request_creation(c));
+	pod_unlock();
 	if (field_set(resources, "cpu.cpus"))
 		container_update(r, resources, (struct guest_limits){ 0 });
 	descriptors_close_passed(process);
@@ -211,7 +216,7 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	/* The record is whole before the proxy process is told to outlive this process. */
 	r->creator = (struct host_process){ 0 };
 	record_save(r);
-	proxy_write_pid(a->pid_file, r->proxy.pid);
+	proxy_announce(a, r->proxy.pid, "standard");
 	if (client_exchange(c->channel, (struct message){ MESSAGE_REPLY }).type != MESSAGE_REPLY)
 		fatal("cannot create %s: its proxy process has ended", r->id);
 	close(c->channel);

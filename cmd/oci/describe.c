@@ -30,7 +30,8 @@ static const char example[] =
 	"'nodev', 'ro']},"
 	"  {'destination': '/sys/fs/cgroup', 'type': 'cgroup', 'source': 'cgroup', 'options': ['nosuid', "
 	"'ro']}],"
-	" 'linux': {'readonlyPaths': ['/proc/sys'],"
+	" 'linux': {'resources': {'devices': [{'allow': false, 'access': 'rwm'}]},"
+	"  'maskedPaths': ['/proc/kcore', '/sys/firmware'], 'readonlyPaths': ['/proc/sys'],"
 	"  'namespaces': [{'type': 'pid'}, {'type': 'network'}, {'type': 'ipc'}, {'type': 'uts'}, {'type': "
 	"'mount'}]}}";
 

@@ -5,9 +5,14 @@
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
 #include "cmd/oci/descriptors.h"
+#include "cmd/oci/log.h"
 #include "cmd/oci/process.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/request.h"
+#include "cmd/oci/tuning.h"
+
+enum { EXIT_EXEC_FAILED = 255 }; /* as under runc, to tell it from the statuses of most programs */
+enum { PAUSE_CHECK_US = 50000 };
 
 static void append_all(json_t *object, const char *key, struct words words)
 {
@@ -53,11 +58,25 @@ static json_t *process_from_flags(const struct arguments *a, const struct record
 	append_all(capabilities, "bounding", a->caps);
 	append_all(capabilities, "effective", a->caps);
 	append_all(capabilities, "permitted", a->caps);
+	if (field_set(capabilities, "inheritable")) /* as under runc, that set itself never grows */
+		append_all(capabilities, "ambient", a->caps);
 	return process;
+}
+
+static void await_resumption(const struct arguments *a, const struct record *r)
+{
+	while (container_status(r) == STATUS_PAUSED) {
+		if (!a->ignore_paused)
+			fatal("cannot exec in a paused container: %s is %s; resume it, or add "
+			      "--ignore-paused",
+			      r->id, container_is_frozen(r) ? "frozen" : "paused");
+		usleep(PAUSE_CHECK_US);
+	}
 }
 
 int command_exec(const struct arguments *a)
 {
+	fatal_configure(EXIT_EXEC_FAILED, log_error);
 	struct record r = record_load(a->root, *a->operands.list);
 	json_t *process = a->process ? json_read(a->process) : process_from_flags(a, &r);
 	exit_on_error();
@@ -65,14 +84,16 @@ int command_exec(const struct arguments *a)
 		json_object_set(process, "rlimits", field_array(r.config, "process.rlimits"));
 	struct message request = { MESSAGE_EXEC, .control.id = r.id };
 	struct process_spec *spec = &request.control.process;
-	process_read(process, spec);
+	process_read(r.config, process, spec);
+	tuning_read_exec_affinity(r.config, process, &spec->tuning);
 	descriptors_find(a, 0, spec);
 	if (spec->listener_count)
 		fatal("a listening socket is not supported for exec; pass it to create or run");
+	await_resumption(a, &r);
 	struct proxy proxy = {
 		.terminal = console_choose_streams(a, process, a->detach, spec->stdio),
 		.connection = container_connect(&r),
-		.detached = a->detach || a->console_socket,
+		.detached = a->detach || field_true(process, "terminal"),
 		.process = spec,
 	};
 	if (!a->detach)
@@ -87,6 +108,6 @@ int command_exec(const struct arguments *a)
 	}
 	close(proxy.connection);
 	close(proxy.terminal);
-	proxy_write_pid(a->pid_file, pid);
+	proxy_announce(a, pid, "setns");
 	return a->detach ? 0 : proxy_wait(pid);
 }

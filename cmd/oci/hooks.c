@@ -48,7 +48,7 @@ static const char *run_in_guest(const struct record *r, const json_t *hook, cons
 		json_object_set(process, "env", field(hook, "env"));
 	struct message request = { MESSAGE_EXEC, .control.id = r->id };
 	struct process_spec *spec = &request.control.process;
-	process_read(process, spec);
+	process_read(r->config, process, spec);
 	if (strcmp(*spec->argv, h.path) != 0)
 		spec->program = h.path;
 	AUTO_FD in = memory_file(state, strlen(state));
@@ -79,13 +79,15 @@ static const char *run_on_host(struct hook h, const char *state)
 
 const char *hooks_run(const struct record *r, const char *kind, const char *status)
 {
+	int number = 0;
 	field_for_each(hook, field_object(r->config, "hooks"), kind) {
 		struct hook h = read_hook(hook);
 		const char *state = json_line(record_state(r, status, strcmp(status, "stopped") != 0));
 		const char *fault =
 			strcmp(kind, "startContainer") ? run_on_host(h, state) : run_in_guest(r, hook, state);
 		if (fault)
-			return text_of("the %s hook %s failed: %s", kind, h.path, fault);
+			return text_of("error running %s hook #%d: %s: %s", kind, number, h.path, fault);
+		number++;
 	}
 	exit_on_error();
 	return NULL;

@@ -1,10 +1,10 @@
-/* The commands that only look: `state`, `list`, `ps` and `events`. */
-#include <ctype.h>
+/* The commands that only look: `state`, `list` and `events`. */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
+#include "cmd/oci/ps.h"
 #include "cmd/oci/request.h"
 #include "common/clock.h"
 #include "host/config/duration.h"
@@ -24,74 +24,25 @@ int command_state(const struct arguments *a)
 	return 0;
 }
 
-static bool wants_json(const struct arguments *a)
-{
-	if (a->format && strcmp(a->format, "json") != 0 && strcmp(a->format, "table") != 0)
-		fatal("--format must be table or json, not \"%s\"", a->format);
-	return a->format && !strcmp(a->format, "json");
-}
-
 int command_list(const struct arguments *a)
 {
 	size_t count;
 	const struct record *records = records_load_all(a->root, &count);
 	json_t *states = json_array();
-	bool as_table = !wants_json(a) && !a->quiet;
+	bool as_table = !arguments_want_json(a) && !a->quiet;
 	if (as_table)
-		printf("%-24s %-8s %-9s %-31s %s\n", "ID", "PID", "STATUS", "CREATED", "BUNDLE");
+		printf("%-24s %-8s %-9s %-31s %s\n", "ID", "PID", "STATUS", "BUNDLE", "CREATED");
 	for (const struct record *r = records; r < records + count; r++) {
 		json_t *state = a->quiet ? NULL : state_of(r);
 		if (a->quiet)
 			puts(r->id);
 		else if (as_table)
 			printf("%-24s %-8ld %-9s %-31s %s\n", r->id, field_number(state, "pid"),
-			       field_string(state, "status"), r->created, r->bundle);
+			       field_string(state, "status"), r->bundle, r->created);
 		json_array_append_new(states, state);
 	}
 	if (!as_table && !a->quiet)
 		puts(json_line(states));
-	return 0;
-}
-
-/* Gives each process's "hostPid" and "row", and returns the count of tasks. */
-static int64_t list_processes(const struct record *r, json_t *out)
-{
-	int connection = container_connect(r);
-	struct message answer =
-		client_exchange(connection, (struct message){ MESSAGE_LIST, .control.id = r->id });
-	json_t *stubs = container_stubs(r);
-	for (size_t rows = 0; answer.type == MESSAGE_PROCESS && rows < PID_LIMIT; rows++) {
-		const struct message_listed *p = &answer.listed;
-		char *row = text_of("%-8u %-7d %-7d %c     %s", p->uid, p->pid, p->parent, p->state, p->name);
-		for (char *byte = row; *byte; byte++) /* the guest chose its name */
-			*byte = isprint((unsigned char)*byte) ? *byte : '?';
-		json_array_append_new(out, json_pack("{sO* ss}", "hostPid",
-						     field(stubs, text_of("%d", p->stub)), "row", row));
-		free(row);
-		answer = client_receive(connection);
-	}
-	close(connection);
-	if (answer.type == MESSAGE_REPLY)
-		return answer.result;
-	if (!client_heard_status(&answer))
-		fatal("cannot list the processes of %s: %s", r->id, client_explain(&answer, NULL));
-	return 0;
-}
-
-int command_ps(const struct arguments *a)
-{
-	struct record r = record_load(a->root, *a->operands.list);
-	json_t *processes = json_array(), *pids = json_array();
-	list_processes(&r, processes);
-	if (!wants_json(a))
-		puts("HOSTPID  UID      PID     PPID    STATE COMMAND");
-	field_for_each(process, processes, "") {
-		json_array_append(pids, field(process, "hostPid"));
-		if (!wants_json(a))
-			printf("%-8ld %s\n", field_number(process, "hostPid"), field_string(process, "row"));
-	}
-	if (wants_json(a))
-		puts(json_line(pids));
 	return 0;
 }
 
@@ -100,7 +51,7 @@ static json_t *statistics(const struct record *r)
 	struct cgroup_figures used = cgroup_figures(r->cgroup);
 	return json_pack("{s{s{sI}} s{s{sI sI sI}} s{sI}}", "cpu", "usage", "total", used.cpu_ns, "memory",
 			 "usage", "usage", used.memory_bytes, "max", used.memory_peak_bytes, "limit",
-			 used.memory_limit_bytes, "pids", "current", list_processes(r, NULL));
+			 used.memory_limit_bytes, "pids", "current", container_count_tasks(r));
 }
 
 static void print_event(const struct record *r, const char *type, json_t *data)

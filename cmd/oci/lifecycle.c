@@ -11,17 +11,22 @@
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/link_monitor.h"
 #include "cmd/oci/log.h"
+#include "cmd/oci/pod.h"
 #include "cmd/oci/request.h"
 #include "cmd/oci/staging.h"
 #include "host/config/signal_name.h"
+#include "host/network/shared_sockets.h"
 
 enum { EXIT_GRACE_SECONDS = 3 };
 
-static void run_hooks_regardless(const struct record *r, const char *kind, enum status status)
+/* A hook that fails stops the container. */
+static void run_start_hooks(const struct record *r, const char *kind, enum status status)
 {
 	const char *fault = hooks_run(r, kind, status_names[status]);
-	if (fault)
-		log_warning(fault);
+	if (!fault)
+		return;
+	host_process_end(r->proxy);
+	fatal("%s", fault);
 }
 
 void container_begin(const struct record *r)
@@ -31,13 +36,9 @@ void container_begin(const struct record *r)
 		fatal("cannot start %s: it is %s", r->id, status_names[status]);
 	if (record_is_first(r))
 		link_monitor_start(r);
-	const char *fault = hooks_run(r, "startContainer", status_names[status]);
-	if (fault) {
-		host_process_end(r->proxy);
-		fatal("%s", fault);
-	}
+	run_start_hooks(r, "startContainer", STATUS_CREATED);
 	container_request(r, (struct message){ MESSAGE_START }, "start");
-	run_hooks_regardless(r, "poststart", STATUS_RUNNING);
+	run_start_hooks(r, "poststart", STATUS_RUNNING);
 }
 
 /* It does not wait, since the sandbox may be stuck. */
@@ -66,12 +67,17 @@ void container_destroy(const struct record *r)
 		request_kill(r, SIGKILL, true);
 		host_process_await(r->proxy, EXIT_GRACE_SECONDS);
 	}
-	if (!host_process_end(r->proxy) || (record_is_first(r) && !host_process_end(r->sentry)))
+	if (!host_process_end(r->proxy))
 		fatal("cannot delete %s: its processes do not die", r->id);
+	pod_lock(r);
+	pod_leave(r);
+	staging_clear(r);
+	pod_unlock();
 	cgroup_remove(r->cgroup);
 	exit_on_error();
-	staging_clear(r);
-	run_hooks_regardless(r, "poststop", STATUS_STOPPED);
+	const char *fault = hooks_run(r, "poststop", status_names[STATUS_STOPPED]);
+	if (fault)
+		log_warning(fault);
 	record_remove(r->root, r->id);
 }
 
@@ -101,6 +107,7 @@ int command_delete(const struct arguments *a)
 			      status_names[status]);
 	}
 	container_destroy(&r);
+	shared_sockets_sweep(shared_sockets_path());
 	return 0;
 }
 
@@ -190,10 +197,18 @@ static json_t *resources_from_flags(const struct arguments *a)
 			 number_from("--blkio-weight", a->blkio_weight, false));
 }
 
+/* The limit on swap counts memory too, and so would remain as a limit on memory. */
+static void lift_swap_with_memory(json_t *resources)
+{
+	if (field_number(resources, "memory.limit") < 0 && !field_number(resources, "memory.swap"))
+		json_object_set_new(field(resources, "memory"), "swap", json_integer(-1));
+}
+
 int command_update(const struct arguments *a)
 {
 	struct record r = record_load(a->root, *a->operands.list);
 	json_t *resources = a->resources ? json_read(a->resources) : resources_from_flags(a);
+	lift_swap_with_memory(resources);
 	cgroup_complete_bandwidth(r.cgroup, resources);
 	struct guest_limits limits = bundle_guest_limits(resources);
 	exit_on_error();

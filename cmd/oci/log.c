@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "host/json.h"
 
@@ -29,26 +30,24 @@ char *timestamp(void)
 	return text_of("%s.%09ldZ", seconds, now.tv_nsec);
 }
 
-static void write_entry(const char *level, const char *text)
+static void write_entry(int fd, const char *level, const char *text)
 {
-	if (destination.fd < 0)
-		return;
 	json_t *message = json_lossy(text);
 	if (destination.as_json)
-		dprintf(destination.fd, "%s\n",
+		dprintf(fd, "%s\n",
 			json_line(json_pack("{ss so ss}", "level", level, "msg", message, "time",
 					    timestamp())));
 	else
-		dprintf(destination.fd, "time=\"%s\" level=%s msg=%s\n", timestamp(), level,
-			json_line(message));
+		dprintf(fd, "time=\"%s\" level=%s msg=%s\n", timestamp(), level, json_line(message));
 }
 
 void log_error(const char *message)
 {
-	write_entry("error", message);
+	if (destination.fd >= 0)
+		write_entry(destination.fd, "error", message);
 }
 
 void log_warning(const char *message)
 {
-	write_entry("warning", message);
+	write_entry(destination.fd >= 0 ? destination.fd : STDERR_FILENO, "warning", message);
 }

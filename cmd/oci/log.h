@@ -9,7 +9,8 @@ void log_open(const char *path, bool as_json);
 
 void log_error(const char *message);
 
-/* A warning goes only to the log, since standard error may be a container's. */
+/* As under runc, a warning goes to standard error only if there is no log, since that may be a container's.
+ */
 void log_warning(const char *message);
 
 /* The present, as RFC 3339 has it. */

@@ -22,7 +22,7 @@ static const struct command commands[] = {
 	{ "delete", command_delete, "ID", 1, 1, "Remove what is left of a container" },
 	{ "state", command_state, "ID", 1, 1, "Print a container's state" },
 	{ "list", command_list, "", 0, 0, "List the containers" },
-	{ "ps", command_ps, "ID", 1, 1, "List a container's processes" },
+	{ "ps", command_ps, "ID [OPTION OF ps...]", 1, SIZE_MAX, "List a container's processes" },
 	{ "events", command_events, "ID", 1, 1, "Print a container's statistics and out-of-memory kills" },
 	{ "spec", command_spec, "", 0, 0, "Write a config.json to start from" },
 	{ "features", command_features, "", 0, 0, "Print what config.json may ask for" },

@@ -3,6 +3,7 @@
 #include "cmd/oci/mounts.h"
 
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 #define FOLLOWS_HOST MS_SLAVE
 #define COPIES_UP MS_MOVE /* no mount has that flag of its own */
+#define ACCESS_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW)
 
 /* clang-format off */
 /* A bind is one mount in the guest, so each flag is the same as its recursive form. */
@@ -37,6 +39,7 @@ struct request {
 	const char *destination, *type, *source;
 	uint32_t flags;
 	const char *data; /* the options that are the file system's own */
+	bool names_flags; /* such as ro or nosuid */
 };
 
 json_t *mounts_option_names(void)
@@ -52,6 +55,7 @@ static void read_option(struct request *r, const char *name)
 	for (const struct option *option = options; option < options + ARRAY_SIZE(options); option++) {
 		if (!strcmp(option->name, name)) {
 			r->flags = (r->flags | option->set) & ~option->clear;
+			r->names_flags |= (option->set | option->clear) & ACCESS_FLAGS;
 			return;
 		}
 	}
@@ -81,17 +85,33 @@ static struct view_entry *add_entry(struct container_config *container, enum vie
 	return entry;
 }
 
+/* The host enforces its own mount's flags whatever the options say, but for those that only the guest kernel
+ * can. As under runc, a mount that names flags of its own does not inherit those. */
+static uint32_t flags_of_host_mount(const char *path, bool names_flags)
+{
+	enum { ABI_ST_NOSYMFOLLOW = 0x2000 };
+	struct statvfs host;
+	if (statvfs(path, &host))
+		return 0;
+	uint32_t flags =
+		host.f_flag & (ST_RDONLY | ST_NOEXEC | ST_NOATIME | ST_NODIRATIME); /* as MS_ has them */
+	if (host.f_flag & ABI_ST_NOSYMFOLLOW)
+		flags |= MS_NOSYMFOLLOW;
+	return names_flags ? flags : flags | (host.f_flag & (ST_NOSUID | ST_NODEV));
+}
+
 static void add_source(struct sources *sources, struct container_config *container, const struct request *r,
 		       const char *bundle)
 {
-	bool writable = !(r->flags & MS_RDONLY);
+	const char *path = path_from(bundle, r->source);
+	uint32_t flags = r->flags | flags_of_host_mount(path, r->names_flags);
+	bool writable = !(flags & MS_RDONLY);
 	struct view_entry *entry = add_entry(container, writable ? VIEW_RW : VIEW_RO, r->destination);
-	entry->mount_flags = r->flags & (MS_NOSUID | MS_NOEXEC | MS_NOSYMFOLLOW);
+	entry->mount_flags = flags & ~(MS_RDONLY | MS_BIND | MS_REC | FOLLOWS_HOST | COPIES_UP);
 	entry->host_name = text_of("%zu", sources->count);
-	*APPEND(sources->list, sources->count) = (struct source){
-		path_from(bundle, r->source), entry->host_name, r->destination, r->flags & MS_REC, writable,
-		r->flags & FOLLOWS_HOST
-	};
+	*APPEND(sources->list, sources->count) =
+		(struct source){ path,	   entry->host_name,	   r->destination, r->flags & MS_REC,
+				 writable, r->flags & FOLLOWS_HOST };
 }
 
 /* The usual way to blank out a file. */
@@ -137,6 +157,18 @@ static void inherit_mode(struct request *r, const char *rootfs)
 		r->data = text_of("mode=%o,%s", status.st_mode & ALLPERMS, r->data);
 }
 
+/* As under runc, an image may not choose where these go, and so what the masked paths lead to. */
+static void refuse_symlink(const struct request *r, const char *rootfs)
+{
+	struct stat status;
+	AUTO_FD root = open(rootfs, O_PATH | O_CLOEXEC);
+	AUTO_FD parent = host_path_within(root, path_parent(r->destination));
+	if (!fstatat(parent, basename(r->destination), &status, AT_SYMLINK_NOFOLLOW) &&
+	    S_ISLNK(status.st_mode))
+		fatal("%s must be mounted on ordinary directory, but %s is a symlink", r->type,
+		      r->destination);
+}
+
 static void add_mount(struct sources *sources, struct container_config *container, struct request r,
 		      const char *bundle)
 {
@@ -144,6 +176,8 @@ static void add_mount(struct sources *sources, struct container_config *containe
 		r.type = "cgroup2";
 	if (!(r.flags & MS_BIND) && !strcmp(r.type, "tmpfs") && strcmp(r.destination, "/dev") != 0)
 		inherit_mode(&r, sources->list->path);
+	if (!(r.flags & MS_BIND) && (!strcmp(r.type, "proc") || !strcmp(r.type, "sysfs")))
+		refuse_symlink(&r, sources->list->path);
 	if (!(r.flags & MS_BIND) && strcmp(r.type, "bind") != 0) {
 		add_own(container, &r);
 		return;

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 
 #include "cmd/oci/log.h"
+#include "cmd/oci/tuning.h"
 
 /* clang-format off */
 #define NAMED(constant) [constant] = #constant
@@ -92,6 +93,15 @@ static void read_rlimit(const json_t *limit, struct process_spec *spec)
 	set_rlimit(spec, resource, value);
 }
 
+static void warn_of_ambient(const struct capability_sets *sets)
+{
+	for (int cap = 0; cap < CAP_COUNT; cap++)
+		if (sets->ambient & ~(sets->permitted & sets->inheritable) & CAP_BIT(cap))
+			log_warning(text_of(
+				"can't raise ambient capability %s: it must be permitted and inheritable too",
+				capability_names[cap]));
+}
+
 static void read_privileges(const json_t *process, struct process_spec *spec)
 {
 	spec->capabilities = (struct capability_sets){
@@ -101,6 +111,8 @@ static void read_privileges(const json_t *process, struct process_spec *spec)
 		.inheritable = read_capabilities(process, "capabilities.inheritable"),
 		.ambient = read_capabilities(process, "capabilities.ambient"),
 	};
+	exit_on_error();
+	warn_of_ambient(&spec->capabilities);
 	spec->oom_score_adj = (int)field_within(process, "oomScoreAdj", -1000, 1000);
 	spec->no_new_privs = field_true(process, "noNewPrivileges");
 	gid_t *groups = NULL;
@@ -140,17 +152,15 @@ static void read_environment(const json_t *process, struct process_spec *out)
 
 static void refuse_unsupported(const json_t *process)
 {
-	static const char *const keys[] = { "selinuxLabel", "scheduler", "ioPriority", "execCPUAffinity" };
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
-		if (field_set(process, keys[i]))
-			fatal("process.%s is not supported", keys[i]);
+	if (field_set(process, "selinuxLabel"))
+		fatal("process.selinuxLabel is not supported");
 	const char *profile = field_string(process, "apparmorProfile") ?: "";
 	if (index_of(stock_apparmor_profiles, profile) < 0)
 		fatal("process.apparmorProfile \"%s\" is not supported: the guest kernel has no AppArmor",
 		      profile);
 }
 
-void process_read(const json_t *process, struct process_spec *out)
+void process_read(const json_t *config, const json_t *process, struct process_spec *out)
 {
 	refuse_unsupported(process);
 	*out = (struct process_spec){
@@ -161,6 +171,7 @@ void process_read(const json_t *process, struct process_spec *out)
 		.gid = field_within(process, "user.gid", 0, ID_NONE - 1),
 		.umask = field(process, "user.umask") ? field_within(process, "user.umask", 0, ACCESSPERMS)
 						      : 022,
+		.tuning = tuning_read(config, process),
 	};
 	if (!*out->argv)
 		fatal("process.args is empty");

@@ -6,5 +6,5 @@
 
 extern const char *const capability_names[]; /* by number, and then NULL */
 
-/* Fills in all but the descriptors. */
-void process_read(const json_t *process, struct process_spec *out);
+/* Fills in all but the descriptors. `config` is the container's, or what its record keeps of that. */
+void process_read(const json_t *config, const json_t *process, struct process_spec *out);

@@ -1,13 +1,15 @@
 /* The life of a proxy process, and what its parent does for it. */
 #include "cmd/oci/proxy.h"
 
+#include <ctype.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <termios.h>
 
 #include "cmd/fatal.h"
+#include "cmd/oci/console.h"
+#include "cmd/oci/relay.h"
 #include "cmd/oci/report.h"
 #include "host/client/client.h"
 #include "host/file.h"
@@ -30,11 +32,13 @@ pid_t proxy_fork(void)
 	pid_t pid = fork();
 	if (pid < 0)
 		fatal("cannot fork: %m");
-	if (pid)
+	if (pid) {
 		sigprocmask(SIG_SETMASK, &before, NULL);
-	else
-		close_inherited();
-	return pid;
+		return pid;
+	}
+	close_inherited();
+	relay_close();
+	return 0;
 }
 
 void proxy_settle(const struct proxy *proxy)
@@ -68,6 +72,16 @@ static void pass_signal(int signals, int connection)
 		     MSG_DONTWAIT);
 }
 
+/* The program was there, but its interpreter is not, or it is for another machine. Users search for runc's
+ * words. */
+static void explain_failed_exec(const struct process_spec *process, int error)
+{
+	const char *cause = strerrordesc_np(error) ?: "unknown error";
+	const char *line = text_of("exec %s: %c%s\n", *process->argv, tolower(*cause), cause + 1);
+	if (write(STDERR_FILENO, line, strlen(line)) < 0)
+		return;
+}
+
 /* Returns the wait status, or -1 if the process could not be run. */
 static int follow(const struct proxy *proxy, int signals)
 {
@@ -81,8 +95,25 @@ static int follow(const struct proxy *proxy, int signals)
 	if (last.type != MESSAGE_FAILED ||
 	    last.failure.stage != FAILED_EXEC) /* the sandbox is gone, and the process with it */
 		return SIGKILL;
-	say("%s", client_explain(&last, proxy->process));
+	explain_failed_exec(proxy->process, last.failure.error);
 	return -1;
+}
+
+/* If the process was the sandbox's last, the sentry hangs up only once it has sent what the guests' sockets
+ * hold. The engine would otherwise remove the interfaces first. */
+static bool sandbox_goes_on(int connection)
+{
+	struct message next;
+	return !message_receive(connection, &next, 0) && next.type == MESSAGE_GOES_ON;
+}
+
+static void reap_launcher(const struct proxy *proxy)
+{
+	char text[PIPE_BUF];
+	host_wait4(proxy->launcher, NULL, 0, NULL);
+	for (ssize_t size; (size = read(proxy->launcher_errors, text, sizeof text)) > 0;)
+		if (write(STDERR_FILENO, text, size) < 0)
+			break;
 }
 
 void proxy_run(const struct proxy *proxy)
@@ -95,16 +126,21 @@ void proxy_run(const struct proxy *proxy)
 	int wait_status = follow(proxy, signals),
 	    status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
 	oci_report_write(proxy->report, wait_status, status);
-	close(proxy->connection);
-	if (proxy->launcher)
-		host_wait4(proxy->launcher, NULL, 0, NULL);
+	if (!sandbox_goes_on(proxy->connection) && proxy->launcher)
+		reap_launcher(proxy);
 	_exit(status);
 }
 
-void proxy_write_pid(const char *path, pid_t pid)
+void proxy_announce(const struct arguments *a, pid_t pid, const char *kind)
 {
-	if (path && !host_file_replace(path, text_of("%d", pid), 0644))
-		fatal("cannot write the pid file \"%s\": %m", path);
+	if (a->pid_file && !host_file_replace(a->pid_file, text_of("%d", pid), 0644))
+		error_set("cannot write the pid file \"%s\": %m", a->pid_file);
+	AUTO_FD pidfd = a->pidfd_socket ? HOST(pidfd_open, (long)pid, 0L) : -1;
+	if (a->pidfd_socket && !descriptor_send(a->pidfd_socket, pidfd, kind))
+		error_set("cannot send a pidfd to \"%s\": %m", a->pidfd_socket);
+	if (error_status())
+		kill(pid, SIGKILL);
+	exit_on_error();
 }
 
 void proxy_hold_signals(void)
@@ -114,18 +150,33 @@ void proxy_hold_signals(void)
 	sigprocmask(SIG_SETMASK, &all, NULL);
 }
 
+/* Without a terminal of its own it is in this process's group, and has had the signals of the caller's. */
+static void pass_to_proxy(const struct signalfd_siginfo *info, pid_t pid)
+{
+	bool from_terminal = info->ssi_code == SI_KERNEL;
+	bool from_own_write = info->ssi_signo == SIGPIPE && (pid_t)info->ssi_pid == getpid();
+	if (info->ssi_signo == SIGWINCH && relay_is_open())
+		relay_copy_size();
+	else if (from_own_write)
+		relay_close();
+	else if (info->ssi_code <= 0 || (from_terminal && relay_is_open()))
+		kill(pid, (int)info->ssi_signo);
+}
+
 int proxy_wait(pid_t pid)
 {
 	sigset_t all;
-	struct termios modes;
 	int status;
 	sigfillset(&all);
-	bool on_terminal = !tcgetattr(STDIN_FILENO, &modes);
-	/* It is in this process's group, so it has had the terminal's signals already. */
-	for (siginfo_t info; waitpid(pid, &status, WNOHANG) != pid;)
-		if (sigwaitinfo(&all, &info) > 0 && info.si_code <= 0)
-			kill(pid, info.si_signo);
-	if (on_terminal && tcgetpgrp(STDIN_FILENO) == getpgrp())
-		tcsetattr(STDIN_FILENO, TCSANOW, &modes);
+	AUTO_FD signals = signalfd(-1, &all, SFD_CLOEXEC);
+	if (signals < 0)
+		fatal("cannot wait for signals: %m");
+	while (waitpid(pid, &status, WNOHANG) != pid) {
+		struct signalfd_siginfo info;
+		relay_run(signals);
+		if (read(signals, &info, sizeof info) == sizeof info)
+			pass_to_proxy(&info, pid);
+	}
+	relay_finish();
 	return exit_status_of(status);
 }

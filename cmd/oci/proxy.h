@@ -13,6 +13,7 @@ struct proxy {
 	const struct process_spec *process;
 	struct oci_report *report; /* or NULL */
 	pid_t launcher;		   /* its child, if the process is a sandbox's first */
+	int launcher_errors;	   /* a pipe from that child's standard error */
 };
 
 /* As fork. The child has every signal blocked, and none of the descriptors that this program inherited
@@ -25,8 +26,9 @@ void proxy_settle(const struct proxy *proxy);
 /* In the child, once the parent has no more use for the connection. */
 _Noreturn void proxy_run(const struct proxy *proxy);
 
-/* In the parent. Nothing is written if there is no path. */
-void proxy_write_pid(const char *path, pid_t pid);
+/* In the parent: serves --pid-file and --pidfd-socket, or else kills the proxy process and fails. `kind` goes
+ * with the pidfd, and is runc's word for a first process or a later one. */
+void proxy_announce(const struct arguments *a, pid_t pid, const char *kind);
 
 /* In a parent that will wait, before the guest's process runs: a signal from then on is the guest's. */
 void proxy_hold_signals(void);

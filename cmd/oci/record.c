@@ -20,21 +20,23 @@ static bool id_is_valid(const char *id)
 	       strcmp(id, "..") != 0;
 }
 
-static char *path_of(const char *root, const char *id, const char *name)
+char *record_path(const char *root, const char *id, const char *name)
 {
 	if (!id_is_valid(id))
 		fatal("\"%s\" is not a container id; use letters, digits and _+-.", id);
 	return text_of("%s/%s/%s", root, id, name);
 }
 
+/* Earlier releases gave a container that joined a pod no link to the control socket. */
 char *record_sandbox_path(const struct record *r, const char *name)
 {
-	return path_of(r->root, r->sandbox, name);
+	bool linked = record_is_first(r) || !access(record_path(r->root, r->id, CONTROL_NAME), F_OK);
+	return record_path(r->root, linked ? r->id : r->sandbox, name);
 }
 
 struct record record_claim(const char *root, const char *id)
 {
-	const char *directory = path_of(root, id, "");
+	const char *directory = record_path(root, id, "");
 	char *above = text_of("%s/", root);
 	for (char *slash = above; (slash = strchr(slash + 1, '/'));)
 		mkdir(text_of("%.*s", (int)(slash - above), above), 0711);
@@ -67,13 +69,13 @@ void record_save(const struct record *r)
 			  "created", r->created, "sandbox", r->sandbox, "config", r->config, "cgroup",
 			  container_cgroup_to_json(r->cgroup), "creator", process_to_json(r->creator),
 			  "standIn", process_to_json(r->proxy), "sentry", process_to_json(r->sentry));
-	if (!host_file_replace(path_of(r->root, r->id, RECORD_NAME), json_line(document), 0600))
+	if (!host_file_replace(record_path(r->root, r->id, RECORD_NAME), json_line(document), 0600))
 		fatal("cannot keep the state of %s: %m", r->id);
 }
 
 bool record_find(const char *root, const char *id, struct record *out)
 {
-	const char *path = path_of(root, id, RECORD_NAME);
+	const char *path = record_path(root, id, RECORD_NAME);
 	json_t *document = json_read_optional(path);
 	exit_on_error();
 	if (!document)
@@ -126,17 +128,18 @@ struct record *records_load_all(const char *root, size_t *count)
 void record_remove(const char *root, const char *id)
 {
 	/* The record goes last. */
-	static const char *const names[] = { STAGING_NAME, CONTROL_NAME, RECORD_NAME ".new", RECORD_NAME };
+	static const char *const names[] = { STAGING_NAME, POD_NAME, CONTROL_NAME, RECORD_NAME ".new",
+					     RECORD_NAME };
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (!host_tree_remove(path_of(root, id, names[i])))
-			fatal("cannot remove \"%s\": %m", path_of(root, id, names[i]));
-	rmdir(path_of(root, id, ""));
+		if (!host_tree_remove(record_path(root, id, names[i])))
+			fatal("cannot remove \"%s\": %m", record_path(root, id, names[i]));
+	rmdir(record_path(root, id, ""));
 }
 
 json_t *record_state(const struct record *r, const char *status, bool has_pid)
 {
-	return json_pack("{ss ss ss si so so ss sO*}", "ociVersion", OCI_VERSION, "id", r->id, "status",
-			 status, "pid", has_pid ? r->proxy.pid : 0, "bundle", json_lossy(r->bundle), "rootfs",
-			 json_lossy(r->rootfs), "created", r->created, "annotations",
+	return json_pack("{ss ss si ss so so ss sO*}", "ociVersion", OCI_VERSION, "id", r->id, "pid",
+			 has_pid ? r->proxy.pid : 0, "status", status, "bundle", json_lossy(r->bundle),
+			 "rootfs", json_lossy(r->rootfs), "created", r->created, "annotations",
 			 field_object(r->config, "annotations"));
 }

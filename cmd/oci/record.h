@@ -8,14 +8,16 @@
 #include "host/cgroup/container.h"
 #include "host/process.h"
 
-/* The staging area. It and the control socket lie beside the record of a sandbox's first container. Format 1
- * fixes this name. */
+/* The file that names the owner of a pod, and is its lock: see pod.h. */
+#define POD_NAME "pod"
+
+/* The staging area, which lies beside the record of that owner. Format 1 fixes this name. */
 #define STAGING_NAME "shelf"
 
 struct record {
 	const char *root, *id;
 	const char *bundle, *rootfs, *created;
-	const char *sandbox; /* the id of the container that its sandbox was made for */
+	const char *sandbox; /* the id of its sandbox's owner when it was created */
 	int protocol;	/* the version that its sentry speaks; 0 if that is from before there were versions */
 	json_t *config; /* the parts of config.json that are needed later */
 	struct cgroup *cgroup;
@@ -37,7 +39,8 @@ struct record *records_load_all(const char *root, size_t *count);
 /* Also what a crash in record_claim has left. */
 void record_remove(const char *root, const char *id);
 
-/* A path in the directory of the container's sandbox. */
+/* A path in a container's directory, and in the one that has its control socket. */
+char *record_path(const char *root, const char *id, const char *name);
 char *record_sandbox_path(const struct record *r, const char *name);
 
 /* The OCI state, for hooks and for `state`. */
@@ -46,4 +49,9 @@ json_t *record_state(const struct record *r, const char *status, bool has_pid);
 static inline bool record_is_first(const struct record *r)
 {
 	return !strcmp(r->sandbox, r->id);
+}
+
+static inline bool record_shares_sandbox(const struct record *r, const struct record *other)
+{
+	return r->sentry.pid == other->sentry.pid && r->sentry.start_ticks == other->sentry.start_ticks;
 }

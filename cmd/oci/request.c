@@ -2,16 +2,17 @@
 #include "cmd/oci/request.h"
 
 #include "cmd/fatal.h"
+#include "cmd/oci/pod.h"
 #include "host/file.h"
 #include "host/proc.h"
 
 bool container_is_frozen(const struct record *r)
 {
-	struct record first;
+	struct record owner;
 	if (cgroup_is_frozen(r->cgroup))
 		return true;
-	return !record_is_first(r) && record_find(r->root, r->sandbox, &first) &&
-	       cgroup_is_frozen(first.cgroup);
+	return !record_is_first(r) && record_find(r->root, pod_owner(r), &owner) &&
+	       cgroup_is_frozen(owner.cgroup);
 }
 
 int container_connect(const struct record *r)

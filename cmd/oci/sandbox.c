@@ -26,7 +26,7 @@ static bool is_namespace_of(const struct record *r, enum shared_kind kind, const
 {
 	const char *own =
 		text_of("/proc/%d/ns/%s", r->proxy.pid, kind == SHARED_NET ? "net" : shared_kind_names[kind]);
-	return (kind == SHARED_NET ? record_is_first(r) && same_file(own, path) : !strcmp(own, path)) &&
+	return (kind == SHARED_NET ? same_file(own, path) : !strcmp(own, path)) &&
 	       host_process_lives(r->proxy);
 }
 
@@ -45,21 +45,21 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 	const char *network = b->namespace_paths[SHARED_NET];
 	if (network && (same_file(network, "/proc/self/ns/net") || same_file(network, "/proc/1/ns/net")))
 		fatal("the host's network namespace is not supported: it lies outside the sandbox");
-	const struct record *first = network ? find_holder(root, SHARED_NET, network) : NULL;
+	const struct record *member = network ? find_holder(root, SHARED_NET, network) : NULL;
 	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++) {
 		const char *path = b->namespace_paths[kind];
-		if (!path || (kind == SHARED_NET && !first))
+		if (!path || (kind == SHARED_NET && !member))
 			continue;
-		const struct record *holder = kind == SHARED_NET ? first : find_holder(root, kind, path);
-		if (!holder || !first || strcmp(holder->sandbox, first->id) != 0)
+		const struct record *holder = kind == SHARED_NET ? member : find_holder(root, kind, path);
+		if (!holder || !member || !record_shares_sandbox(holder, member))
 			fatal("cannot join the %s namespace %s: it is not that of a running container with "
 			      "the same network",
 			      shared_kind_names[kind], path);
 		b->container.sharers[kind] = holder->id;
 	}
-	if (first)
-		*out = *first;
-	return first;
+	if (member)
+		*out = *member;
+	return member;
 }
 
 /* Until the sandbox is ready its creator waits to hear, and explains a failure. Later only a fault of the
@@ -83,17 +83,27 @@ static void explain_end(const struct sandbox *sandbox, const struct outcome *out
 		message_send(sandbox->ready, &end, MSG_DONTWAIT);
 }
 
-pid_t sandbox_start(const struct record *r, const struct process_spec *first, struct words host_sockets,
-		    int control, int channel, int spare)
+void sandbox_start(const struct record *r, struct proxy *proxy, struct words host_sockets, int control,
+		   int channel)
 {
-	pid_t parent = getpid(), launcher = fork();
-	if (launcher)
-		return launcher;
-	if (prctl(PR_SET_PDEATHSIG, (long)SIGKILL) || getppid() != parent)
-		_exit(EXIT_FAILURE);
+	/* The launcher may outlive the container, whose engine waits for its standard error to be closed. */
+	int errors[2];
+	if (pipe2(errors, O_NONBLOCK | O_CLOEXEC) || (proxy->launcher = fork()) < 0)
+		fatal("cannot start the launcher: %m");
+	proxy->launcher_errors = errors[0];
+	if (proxy->launcher) {
+		close(errors[1]);
+		return;
+	}
+	int shared_sockets = shared_sockets_open_directory(shared_sockets_path());
+	umask(S_IRWXG | S_IRWXO); /* for those sockets */
 	prctl(PR_SET_NAME, "sentry-launcher");
 	setsid();
-	close(spare);
+	close(proxy->connection);
+	dup2(errors[1], STDERR_FILENO);
+	close(errors[0]);
+	close(errors[1]);
+	const struct process_spec *first = proxy->process;
 	struct layout_part staging = { { VIEW_RW, "/" },
 				       record_sandbox_path(r, STAGING_NAME),
 				       .directory = true };
@@ -104,6 +114,7 @@ pid_t sandbox_start(const struct record *r, const struct process_spec *first, st
 		.mirrors_ports = config_is_kubernetes(r->config),
 		.host_sockets = host_sockets.list,
 		.host_socket_count = host_sockets.count,
+		.shared_sockets = MAX(shared_sockets, 0),
 		.engine = true,
 		.control = control,
 		.ready = channel,

@@ -3,14 +3,15 @@
 
 #include "cmd/oci/arguments.h"
 #include "cmd/oci/bundle.h"
+#include "cmd/oci/proxy.h"
 #include "cmd/oci/record.h"
 
 /* Containers that share a network namespace share a sandbox. If the bundle joins another container's, fills
- * in whose namespaces it shares, and returns true with that container's record. */
+ * in whose namespaces it shares, and returns true with the record of a container in it. */
 bool sandbox_find(const char *root, struct bundle *b, struct record *out);
 
-/* Forks the launcher, which dies with the caller and reads `control`. It answers on `channel` with the
- * sentry's pid, or with what failed. `spare` is a descriptor that it is not to keep. It accepts for the
- * listeners of the `first` process. */
-pid_t sandbox_start(const struct record *r, const struct process_spec *first, struct words host_sockets,
-		    int control, int channel, int spare);
+/* In a proxy process: forks the launcher, which reads `control`, and ends when the last of the sandbox's
+ * proxy processes has. It answers on `channel` with the sentry's pid, or with what failed. It accepts for the
+ * listeners of the proxy's process. */
+void sandbox_start(const struct record *r, struct proxy *proxy, struct words host_sockets, int control,
+		   int channel);

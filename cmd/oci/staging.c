@@ -8,6 +8,7 @@
 
 #include "cmd/fatal.h"
 #include "cmd/oci/hooks.h"
+#include "cmd/oci/pod.h"
 #include "cmd/oci/request.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
@@ -16,7 +17,7 @@
 
 static const char *directory_of(const struct record *r)
 {
-	return record_sandbox_path(r, text_of(STAGING_NAME "/%s", r->id));
+	return record_path(r->root, pod_owner(r), text_of(STAGING_NAME "/%s", r->id));
 }
 
 int staging_copy_tree(const struct source *source)

@@ -9,6 +9,8 @@
 /* A copy of the source's tree that is mounted nowhere. */
 int staging_copy_tree(const struct source *source);
 
+/* Each of the next two needs the pod's lock. */
+
 /* Runs the createContainer hooks, and then mounts each source at STAGING/ID/NAME. */
 void staging_mount(const struct record *r, const struct sources *sources);
 

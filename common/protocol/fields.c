@@ -38,6 +38,18 @@ static void listener_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 3, listener->port);
 }
 
+static void tuning_fields(struct codec *c, void *object)
+{
+	struct process_tuning *tuning = object;
+	CODEC_VALUE(c, 1, tuning->policy);
+	CODEC_VALUE(c, 2, tuning->nice);
+	codec_flag(c, 3, &tuning->reset_on_fork);
+	CODEC_VALUE(c, 4, tuning->io_priority);
+	CODEC_VALUE(c, 5, tuning->memory_policy);
+	CODEC_VALUE(c, 6, tuning->personality);
+	CODEC_VALUE(c, 7, tuning->cpus);
+}
+
 static void process_fields(struct codec *c, void *object)
 {
 	struct process_spec *process = object;
@@ -64,6 +76,7 @@ static void process_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 21, process->command);
 	codec_string(c, 22, &process->program);
 	CODEC_ARRAY(c, 23, process->listeners, process->listener_count, listener_fields);
+	codec_struct(c, 30, &process->tuning, tuning_fields);
 }
 
 static void guest_file_fields(struct codec *c, void *object)
@@ -173,6 +186,9 @@ static void listed_fields(struct codec *c, void *object)
 	CODEC_VALUE(c, 4, listed->uid);
 	CODEC_VALUE(c, 5, listed->state);
 	CODEC_TEXT(c, 6, listed->name);
+	CODEC_VALUE(c, 7, listed->cpu_ns);
+	CODEC_VALUE(c, 8, listed->age_ns);
+	CODEC_VALUE(c, 9, listed->terminal);
 }
 
 static void failure_fields(struct codec *c, void *object)

@@ -67,6 +67,10 @@ enum message_type {
 	MESSAGE_SAVE_CHANGES, /* it gets a layer, and the guests run on; the result is 1 if that is incomplete
 			       */
 
+	/* To a sandbox's control socket, with the pidfd of a container's proxy process. The launcher ends the
+	 * sandbox once all of those have ended. */
+	MESSAGE_MEMBER = 39,
+
 	/* From a client: control, with the file of a snapshot. */
 	MESSAGE_SAVE = 40, /* the reply comes once the file is written */
 	MESSAGE_RESTORE, /* the container to come is filled from it, and its process is the saved first one */
@@ -78,6 +82,7 @@ enum message_type {
 	MESSAGE_STOPPED, /* signal: the one that has stopped the process */
 	MESSAGE_FAILED,	 /* failure */
 	MESSAGE_ENDED,	 /* ended */
+	MESSAGE_GOES_ON, /* it follows the end of an engine's container if the sandbox has others */
 
 	/* From the sentry to the launcher. */
 	MESSAGE_LOCKED_DOWN = 64,
@@ -98,6 +103,8 @@ enum message_type {
 	MESSAGE_LAYER,	  /* for_saving; the reply has the file */
 	MESSAGE_LISTEN,	  /* stream, with only its guest_port */
 	MESSAGE_DIAL,  /* dial, with a socket's file, its number, or else for DNS; the reply has a socket */
+	MESSAGE_SHARE, /* dial, with a socket's file; the reply has a listener for other sandboxes' clients */
+	MESSAGE_ADMIT, /* with that listener; the reply is a dial, with a connection */
 	MESSAGE_FILE,  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
 	MESSAGE_TRUST, /* trust_file; the reply has it */
 
@@ -203,7 +210,8 @@ struct message {
 		int32_t watch_descriptor;
 		struct message_dial {
 			int32_t type;
-			uint32_t number; /* of a VIEW_SOCKET */
+			uint32_t number;   /* of a VIEW_SOCKET */
+			uint32_t uid, gid; /* of the client, if the server is in another sandbox */
 		} dial;
 		uint32_t trust_file;
 		uint32_t for_saving;
@@ -237,6 +245,7 @@ struct message {
 			int32_t stub, pid, parent; /* the first is its stub's pid in the jail */
 			uint32_t uid;
 			char state, name[16];
+			uint64_t cpu_ns, age_ns, terminal; /* the last is a device number, or 0 */
 		} listed;
 		struct message_failure {
 			uint32_t stage, entry;

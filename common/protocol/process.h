@@ -1,6 +1,7 @@
 /* A process that a client asks the sentry to start. */
 #pragma once
 
+#include <sched.h>
 #include <sys/resource.h>
 
 #include "common/list.h"
@@ -36,6 +37,15 @@ struct capability_sets {
 	uint64_t bounding, effective, permitted, inheritable, ambient;
 };
 
+/* What the process would otherwise set with sched_setattr and the like. Zeroed, it has the defaults. */
+struct process_tuning {
+	int32_t policy, nice; /* the policy is not a real-time one */
+	bool reset_on_fork;
+	int32_t io_priority, memory_policy;
+	uint32_t personality;
+	cpu_set_t cpus; /* if it is empty, all those of its container */
+};
+
 struct process_spec {
 	const char **argv; /* argv[0] is looked up in the PATH of envp if it has no slash */
 	const char **envp;
@@ -60,6 +70,7 @@ struct process_spec {
 	uint32_t rlimits_given; /* a bit for each */
 	int oom_score_adj;
 	bool no_new_privs;
+	struct process_tuning tuning;
 	const char *program; /* if not NULL, it is run in place of argv[0] */
 	struct passed_listener *listeners;
 	size_t listener_count;

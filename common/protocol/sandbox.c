@@ -14,7 +14,7 @@ unsigned sandbox_features(const struct sandbox *sandbox)
 	unsigned features = sandbox->platform && !strcmp(sandbox->platform, "ptrace") ? FOR_PTRACE : 0;
 	if (sandbox->engine)
 		features |= FOR_ENGINE | FOR_OWNERS;
-	if (sandbox->host_socket_count)
+	if (sandbox->host_socket_count || sandbox->shared_sockets)
 		features |= FOR_HOST_SOCKETS | FOR_NETWORK;
 	for (size_t i = 0; i < sandbox->layout.count; i++)
 		if (sandbox->layout.parts[i].entry.kind == VIEW_RW)

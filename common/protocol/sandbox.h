@@ -68,6 +68,7 @@ struct sandbox {
 	bool mirrors_ports;		/* each port that a guest listens on is published */
 	const char **host_sockets;	/* the absolute paths of those that guests may connect to */
 	size_t host_socket_count;
+	int shared_sockets; /* the directory in which an engine's sandboxes meet, or 0 */
 
 	/* The launcher starts this process in a container of its own, and stands in for it towards the
 	 * caller. */

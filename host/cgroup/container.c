@@ -29,7 +29,7 @@ static int place(struct cgroup *cgroup, const char *path)
 		const char *start = unified ? path_parent(own->path) : own->path;
 		const char *directory = path_join(own->base, path_join(start, path) + 1);
 		if (is_in_use(directory))
-			return error_set("the cgroup %s is in use", directory);
+			return error_set("the container's cgroup is not empty: %s is in use", directory);
 		*APPEND(cgroup->directories, cgroup->count) =
 			(struct cgroup_directory){ own->controllers, own->base, directory };
 	}
@@ -51,7 +51,7 @@ struct cgroup *container_cgroup_plan(const json_t *config, const char *id, bool 
 	if (place(cgroup, *path ? path : id))
 		return NULL;
 	if (cgroup_is_frozen(cgroup)) {
-		error_set("the container's cgroup is frozen; thaw it, or name another");
+		error_set("container's cgroup unexpectedly frozen; thaw it, or name another");
 		return NULL;
 	}
 	/* Limits that cannot be set are refused before anything is made. */
@@ -89,6 +89,20 @@ int container_cgroup_adopt(const struct cgroup *cgroup, pid_t pid)
 	cgroup_for_each(directory, cgroup)
 		if (!cgroup_join(directory, pid) && errno != ENOENT)
 			return error_set("cannot enter the cgroup %s: %m", directory->path);
+	return 0;
+}
+
+int container_cgroup_move_all(const struct cgroup *from, const struct cgroup *to)
+{
+	enum { LIST_BYTES_MAX = 1 << 20 };
+	cgroup_for_each(source, from) {
+		char *list =
+			path_read(path_join(source->path, "cgroup.procs"), LIST_BYTES_MAX, &(size_t){ 0 });
+		for (pid_t pid; list && (pid = (pid_t)strtol(list, &list, 10));)
+			cgroup_for_each(target, to)
+				if (!cgroup_join(target, pid) && errno != ENOENT && errno != ESRCH)
+					return error_set("cannot enter the cgroup %s: %m", target->path);
+	}
 	return 0;
 }
 

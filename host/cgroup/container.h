@@ -14,6 +14,9 @@ int container_cgroup_enter(const struct cgroup *cgroup);
 /* Moves another process into as much of it as was made. */
 int container_cgroup_adopt(const struct cgroup *cgroup, pid_t pid);
 
+/* The same for all the processes of another cgroup. */
+int container_cgroup_move_all(const struct cgroup *from, const struct cgroup *to);
+
 /* A copy whose paths are relative to the host's root, so that a process with another can read its figures. */
 struct cgroup *container_cgroup_from_root(const struct cgroup *cgroup);
 

@@ -151,7 +151,8 @@ static void add_unified(struct settings *s)
 	json_t *value;
 	json_object_foreach(field_object(s->resources, "unified"), file, value) {
 		if (!s->unified || strchr(file, '/') || !json_is_string(value))
-			error_set("linux.resources.unified: \"%s\" is not a setting of this host's cgroups",
+			error_set("invalid configuration: linux.resources.unified has \"%s\", which is not a "
+				  "setting of this host's cgroups",
 				  file);
 		else
 			add(s, file, json_string_value(value));

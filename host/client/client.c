@@ -62,6 +62,16 @@ int client_keep_open(const char *directory, int fd)
 	return send_to_launcher(directory, MESSAGE_KEEP_OPEN, fd, 0);
 }
 
+int client_become_member(const char *directory)
+{
+	int self = HOST(pidfd_open, (long)getpid(), 0L);
+	if (self < 0)
+		return unreachable(directory, self);
+	int err = send_to_launcher(directory, MESSAGE_MEMBER, self, 0);
+	close(self);
+	return err;
+}
+
 int client_connect(const char *directory, int flags)
 {
 	int pair[2];

@@ -175,6 +175,7 @@ static void serve(struct launcher *l)
 	helper_reap(&l->job.probe.process);
 	egress_stop(l);
 	publish_stop(l);
+	shared_sockets_stop(l);
 	backlog_clear(l);
 	if (l->timed_out && !l->halt_asked)
 		l->outcome.kind = OUTCOME_TIMED_OUT;

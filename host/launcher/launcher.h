@@ -7,6 +7,7 @@
 #include "host/launcher/job.h"
 #include "host/launcher/limit_monitor.h"
 #include "host/network/network.h"
+#include "host/network/shared_sockets.h"
 
 struct outcome {
 	enum {
@@ -39,9 +40,11 @@ struct launcher {
 	struct watch
 		connection; /* to the sentry, as the client of the first process; unless there is an engine */
 	struct watch control;
+	size_t member_count; /* of the proxy processes that keep an engine's sandbox alive */
 	struct job job;
 	struct outcome outcome;
 	struct network_state network;
+	struct shared_sockets shared_sockets;
 	struct limit_monitor monitor;
 	struct {
 		int queue; /* an inotify descriptor, or 0 */

@@ -23,7 +23,8 @@ service serve_xattr, serve_link; /* file_changes.c */
 
 /* In host/network/: egress.c, publish.c and dial.c. */
 service serve_resolve, serve_connect, serve_refused, serve_tune, serve_listening, serve_dial;
-service serve_trust; /* http_helper.c */
+service serve_trust;		  /* http_helper.c */
+service serve_share, serve_admit; /* shared_sockets.c */
 
 /* Returns 0, or a negative errno if the sentry has broken the protocol. */
 int services_answer(struct launcher *l, struct message *request);

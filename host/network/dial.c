@@ -1,6 +1,7 @@
 /* Connects a sentry to the Unix sockets that the user has named, and an engine's to Docker's name server.
  * The sentry names no path and no address. What an engine's can open lies in its containers' mounts, so it
- * reaches only a socket that both the operator and a bundle have named. */
+ * reaches only a socket that both the operator and a bundle have named, or one of another sandbox that shares
+ * a volume with it. */
 
 #include <stdio.h>
 #include <sys/un.h>
@@ -44,12 +45,13 @@ static int dial_file(const struct sandbox *sandbox, int file, int type)
 	return dial(&address, sizeof address, type);
 }
 
-static int dial_for_engine(const struct sandbox *sandbox, const struct message *request)
+static int dial_for_engine(struct launcher *l, const struct message *request)
 {
 	const struct sockaddr_in name_server = docker_name_server();
 	if (!request->has_fd)
 		return dial(&name_server, sizeof name_server, SOCK_STREAM);
-	return dial_file(sandbox, request->fd, request->dial.type);
+	int fd = dial_file(l->sandbox, request->fd, request->dial.type);
+	return fd == -EPERM ? shared_sockets_dial(l, request->fd, &request->dial) : fd;
 }
 
 /* The path is opened anew each time, so the server may restart. No symlink is followed on the way. */
@@ -67,8 +69,7 @@ static int dial_by_number(const struct sandbox *sandbox, const struct message_di
 int64_t serve_dial(struct launcher *l, struct message *request, struct message *reply)
 {
 	const struct sandbox *sandbox = l->sandbox;
-	reply->fd =
-		sandbox->engine ? dial_for_engine(sandbox, request) : dial_by_number(sandbox, &request->dial);
+	reply->fd = sandbox->engine ? dial_for_engine(l, request) : dial_by_number(sandbox, &request->dial);
 	reply->has_fd = reply->fd >= 0;
 	return MIN(reply->fd, 0);
 }

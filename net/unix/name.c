@@ -80,6 +80,7 @@ static int bind_path(struct caller *c, struct unix_socket *u, const struct socke
 	name_by_path(u, address);
 	u->inode = inode;
 	inode_primary(inode)->socket = &u->socket;
+	unix_share(u);
 	return 0;
 }
 
@@ -97,8 +98,22 @@ int unix_bind_for_credentials(struct unix_socket *u)
 	return socket_wants_sender(&u->socket) && !u->name.size ? bind_automatic(u) : 0;
 }
 
+void unix_share(struct unix_socket *u)
+{
+	struct unix_gateway *gateway = core.unix_gateway;
+	bool ready = u->socket.type == SOCK_DGRAM || u->socket.state == TCP_LISTEN;
+	if (!ready || !u->inode || u->shared || !gateway || !gateway->share)
+		return;
+	struct shared_socket *shared = gateway->share(gateway, u);
+	if (shared && u->shared) /* another thread has done the same meanwhile */
+		gateway->unshare(shared);
+	u->shared = u->shared ?: shared;
+}
+
 void unix_unbind(struct unix_socket *u)
 {
+	if (u->shared)
+		core.unix_gateway->unshare(steal(u->shared));
 	if (tree_linked(&u->name_node))
 		tree_remove(&u->socket.ns->unix_names, &u->name_node);
 	if (u->inode && inode_primary(u->inode)->socket == &u->socket)
@@ -121,7 +136,11 @@ static int reach_outside(struct caller *c, const struct socket *s, const struct 
 		inode_primary(inode)->socket = &far->socket;
 	}
 	err = gateway->connect(gateway, c, inode, f);
-	return err || s->type == SOCK_DGRAM ? err : socket_listen(gateway->owner, &far->socket, 0);
+	if (err || s->type == SOCK_DGRAM)
+		return err;
+	/* Whoever has made the file is, as a rule, the server. */
+	return socket_listen(gateway->owner, &far->socket, 0)
+		       ?: unix_set_outside_identity(far, inode->uid, inode->gid);
 }
 
 int unix_lookup(struct caller *c, const struct unix_socket *u, const struct socket_address *address,

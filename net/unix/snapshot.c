@@ -104,4 +104,6 @@ void unix_snapshot_finish(struct snapshot *s, void *object)
 	snap_check(s, !u->socket.file || !list_linked(&u->accept_link), "socket");
 	if (s->loading && !u->socket.file && !list_linked(&u->accept_link))
 		u->socket.ops->close(&u->socket);
+	else if (s->loading)
+		unix_share(u);
 }

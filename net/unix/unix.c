@@ -22,6 +22,15 @@ static void set_peer_identity(struct unix_socket *u, struct pid *pid, struct cre
 	u->peer_cred = cred_get(cred);
 }
 
+int unix_set_outside_identity(struct unix_socket *u, uid_t uid, gid_t gid)
+{
+	const struct caller *owner = core.unix_gateway->owner;
+	AUTO(cred) cred = cred_new(owner->cred->ns, uid, gid);
+	if (cred)
+		set_peer_identity(u, owner->pid, cred);
+	return cred ? 0 : -ENOMEM;
+}
+
 void unix_set_peer(struct unix_socket *u, struct unix_socket *peer)
 {
 	struct socket *old = u->peer ? &u->peer->socket : NULL;
@@ -51,6 +60,7 @@ static int unix_listen(struct caller *c, struct socket *s, int backlog)
 	s->backlog = backlog;
 	set_peer_identity(u, c->pid, c->cred);
 	wait_wake(&u->room_waiters, 0);
+	unix_share(u);
 	return 0;
 }
 
@@ -123,6 +133,22 @@ static int unix_connect(struct caller *c, struct socket *s, const struct socket_
 			return -EPERM;
 	}
 	replace_peer(u, peer);
+	return 0;
+}
+
+int unix_connect_from_outside(struct unix_socket *u, uid_t uid, gid_t gid, struct file **out)
+{
+	struct caller *owner = core.unix_gateway->owner;
+	struct socket *s = &u->socket;
+	if (s->shutdown & SHUT_RECEIVING || u->peer)
+		return -ECONNREFUSED;
+	int err = socket_create(owner, s->ns, AF_UNIX, s->type, 0, O_NONBLOCK, out);
+	if (err)
+		return err;
+	struct unix_socket *client = unix_of(socket_of(*out));
+	if (s->type != SOCK_DGRAM)
+		return join(owner, client, u) ?: unix_set_outside_identity(client->peer, uid, gid);
+	unix_set_peer(client, u);
 	return 0;
 }
 

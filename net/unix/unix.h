@@ -8,9 +8,10 @@ struct unix_socket {
 	struct list link; /* in its namespace, until it is closed */
 	bool closed;
 
-	struct socket_address name; /* its size is 0 until it is bound */
-	struct inode *inode;	    /* of a name in the file system */
-	struct tree_node name_node; /* of an abstract one */
+	struct socket_address name;   /* its size is 0 until it is bound */
+	struct inode *inode;	      /* of a name in the file system */
+	struct shared_socket *shared; /* the gateway's, if other sandboxes can reach that name */
+	struct tree_node name_node;   /* of an abstract one */
 
 	struct unix_socket *peer; /* a reference, which outlasts the peer's close */
 	struct pid *peer_pid;	  /* with peer_cred, for SO_PEERCRED. A listener's are its own. */
@@ -53,7 +54,15 @@ struct unix_gateway {
 	/* `far` is a new socket that stands for the one outside: it takes one connection or, bound to the
 	 * inode, every datagram. To succeed, this keeps a reference. May drop the kernel lock. */
 	int (*connect)(struct unix_gateway *gateway, struct caller *c, struct inode *inode, struct file *far);
+
+	/* Each may be NULL. The first is for a socket with a name in the file system that is ready for peers.
+	 * It may return NULL, and drop the kernel lock. The second undoes it, and keeps the lock. */
+	struct shared_socket *(*share)(struct unix_gateway *gateway, struct unix_socket *u);
+	void (*unshare)(struct shared_socket *shared);
 };
+
+/* For the gateway: makes a socket that does not block, and is connected to `u` as by that user. */
+int unix_connect_from_outside(struct unix_socket *u, uid_t uid, gid_t gid, struct file **out);
 
 /* Between the files of this folder. */
 
@@ -63,12 +72,16 @@ int unix_check_address(const struct socket_address *address);
 /* Gives it an abstract name if it has none and passes credentials. */
 int unix_bind_for_credentials(struct unix_socket *u);
 void unix_unbind(struct unix_socket *u);
+/* Lets other sandboxes reach it, if it is ready for peers. May drop the kernel lock. */
+void unix_share(struct unix_socket *u);
 /* Gives a borrowed socket, of the type of `u`. May drop the kernel lock, but not once it has found it. */
 int unix_lookup(struct caller *c, const struct unix_socket *u, const struct socket_address *address,
 		struct unix_socket **out);
 
 /* unix.c */
 void unix_set_peer(struct unix_socket *u, struct unix_socket *peer); /* accepts NULL */
+/* Has a listener, or the server's end of a connection, name that user of another sandbox for SO_PEERCRED. */
+int unix_set_outside_identity(struct unix_socket *u, uid_t uid, gid_t gid);
 /* Whether a datagram from `u` has to wait for `receiver` to read. */
 bool unix_queue_full(const struct unix_socket *receiver, const struct unix_socket *u);
 /* All of a close but freeing its messages, which join `unread`. */

@@ -1,4 +1,5 @@
-/* /proc/PID/maps, smaps and smaps_rollup: a process's mappings and their sizes. */
+/* /proc/PID/maps, smaps, smaps_rollup and numa_maps: a process's mappings and their sizes. */
+#include <linux/mempolicy.h>
 #include <sys/sysmacros.h>
 
 #include "fs/vfs.h"
@@ -140,5 +141,69 @@ int smaps_rollup_show(const struct pseudo *p, struct buffer *out)
 	}
 	print_line(p, &whole, "[rollup]", out);
 	print_sizes(kib, out);
+	return host.failed ? -ENOMEM : 0;
+}
+
+/* Linux's mpol_to_str, for the one node that the guest has. */
+static void print_policy(int policy, struct buffer *out)
+{
+	static const char *const modes[] = {
+		"default", "prefer", "bind", "interleave", "local", "prefer (many)", "weighted interleave"
+	};
+	unsigned mode = policy & ~MPOL_MODE_FLAGS;
+	const char *separator = "=";
+	buffer_printf(out, "%s", mode < ARRAY_SIZE(modes) ? modes[mode] : "unknown");
+	if (policy & (MPOL_F_STATIC_NODES | MPOL_F_RELATIVE_NODES)) {
+		buffer_printf(out, "=%s", policy & MPOL_F_STATIC_NODES ? "static" : "relative");
+		separator = "|";
+	}
+	if (policy & MPOL_F_NUMA_BALANCING)
+		buffer_printf(out, "%sbalancing", separator);
+	if (mode != MPOL_DEFAULT && mode != MPOL_LOCAL)
+		buffer_printf(out, ":0");
+}
+
+static void print_numa_name(const struct pseudo *p, const struct mm *mm, const struct vma *v,
+			    struct buffer *out)
+{
+	const char *label = label_of(mm, v);
+	if (!v->file) {
+		if (label)
+			buffer_printf(out, " %.*s", (int)strlen(label) - 2, label + 1);
+		return;
+	}
+	AUTO_BUFFER name = { 0 };
+	file_print_name(v->file, &reader_of(p)->fs->root, &name);
+	out->failed |= name.failed;
+	buffer_printf(out, " file=");
+	for (size_t i = 0; i < name.size; i++)
+		buffer_printf(out, strchr("\n\t= ", name.data[i]) ? "\\%03o" : "%c", name.data[i]);
+}
+
+int numa_maps_show(const struct pseudo *p, struct buffer *out)
+{
+	enum { PAGE_KIB = PAGE_BYTES / KIB };
+	int tasks_policy = ((const struct task *)p->subject)->memory_policy;
+	AUTO(mm) mm = task_get_mm(p->subject);
+	AUTO_BUFFER host = { 0 };
+	if (!mm)
+		return 0;
+	host_smaps_read(mm, &host);
+	struct reader ranges = reader_over(host.data, host.size);
+	tree_for_each(v, &mm->vmas, struct vma, node) {
+		uint64_t kib[PAGE_FIGURE_COUNT] = { 0 };
+		add_pages(v, &ranges, kib);
+		uint64_t pages = kib[PAGES_RSS] / PAGE_KIB, anonymous = kib[PAGES_ANONYMOUS] / PAGE_KIB;
+		buffer_printf(out, "%08lx ", vma_start(v));
+		print_policy(v->policy ?: tasks_policy, out);
+		print_numa_name(p, mm, v, out);
+		if (anonymous)
+			buffer_printf(out, " anon=%lu", anonymous);
+		if (pages != anonymous)
+			buffer_printf(out, " mapped=%lu", pages);
+		if (pages)
+			buffer_printf(out, " N0=%lu kernelpagesize_kB=%d", pages, PAGE_KIB);
+		buffer_printf(out, "\n");
+	}
 	return host.failed ? -ENOMEM : 0;
 }

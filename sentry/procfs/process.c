@@ -261,6 +261,7 @@ static const struct pseudo_scope net_scope = { find_net };
 	PSEUDO_FILE("maps", maps_show, .guarded = true), \
 	PSEUDO_FILE("mountinfo", NULL, .open = open_mounts, .arg = true), \
 	PSEUDO_FILE("mounts", NULL, .open = open_mounts), \
+	PSEUDO_FILE("numa_maps", numa_maps_show, .guarded = true), \
 	PSEUDO_FILE("oom_score", show_oom_score), \
 	PSEUDO_FILE("smaps", smaps_show, .guarded = true), \
 	PSEUDO_FILE("smaps_rollup", smaps_rollup_show, .guarded = true), \

@@ -53,6 +53,7 @@ int limits_show(const struct pseudo *p, struct buffer *out);
 /* maps.c */
 int maps_show(const struct pseudo *p, struct buffer *out);
 int smaps_show(const struct pseudo *p, struct buffer *out);
+int numa_maps_show(const struct pseudo *p, struct buffer *out);
 int smaps_rollup_show(const struct pseudo *p, struct buffer *out);
 
 /* memory.c */

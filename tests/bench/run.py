@@ -14,13 +14,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.bench import (
-    boxes, clients, commands, fleet, http_helper, images, kernel, network, runtimes, snapshots, storage)
+    boxes, clients, commands, fleet, http_helper, images, kernel, network, pods, runtimes, snapshots, storage)
 from tests.bench.site import Settings, Site, adopt_orphans
 from tests.bench.table import Table, print_table
 from tests.box import Skip
 
 IN_ORDER: list[Callable[[Site], Table]] = [
-    commands.start, commands.oci, commands.jobs, commands.disk, commands.busy, commands.cpu, commands.build,
+    commands.start, commands.oci, pods.pod,
+    commands.jobs, commands.disk, commands.busy, commands.cpu, commands.build,
     runtimes.runtimes, runtimes.rootfs,
     commands.operations, commands.scale, kernel.kernel,
     storage.storage, network.servers, network.published, network.wire,

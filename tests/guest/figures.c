@@ -1,9 +1,11 @@
 /* The memory and CPU figures of processes: rusage, and their files in /proc. */
+#include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "tests/guest/files.h"
 #include "tests/guest/harness.h"
@@ -91,6 +93,21 @@ TEST(each_mapping_has_its_own_pages)
 	EQUAL(smaps_kib(used, "Shared_Dirty"), 8 * KIB_PER_MIB);
 	EQUAL(smaps_kib(used, "Pss"), 4 * KIB_PER_MIB);
 	OK(kill(child, SIGKILL));
+}
+
+TEST(numa_maps_has_the_policy_and_pages_of_each_mapping)
+{
+	unsigned long first_node = 1;
+	char *map =
+		(char *)OK(mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	OK(syscall(SYS_mbind, map, 3 * PAGE, MPOL_BIND | MPOL_F_STATIC_NODES, &first_node, 64, 0));
+	OK(syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &first_node, 64));
+	OK(madvise(map, 3 * PAGE, MADV_DONTDUMP));
+	memset(map, 1, 2 * PAGE);
+	const char *maps = text_of("/proc/self/numa_maps");
+	CHECK(strstr(maps, formatted("\n%lx bind=static:0 ", (uintptr_t)map)));
+	CHECK(strstr(maps, " interleave:0 stack anon="));
+	CHECK(strstr(maps, " interleave:0 file=/"));
 }
 
 static void expect_cpu(int cpu)

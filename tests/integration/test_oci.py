@@ -74,7 +74,7 @@ def test_a_record_of_the_first_release_is_listed_signalled_and_deleted(box: Box)
 
             listed = json.loads(oci.call("list", "--format=json").expect().stdout)
             check_equal([(c["id"], c["status"], c["pid"]) for c in listed], [(name, "running", proxy.pid)])
-            oci.call("exec", name, "true").complains(1, "another version")
+            oci.call("exec", name, "true").complains(255, "another version")
             oci.call("delete", name).complains(1, "--force")
             oci.call(*way_out).expect("")
             check(proxy.finish().status, "the proxy process has lived on")
@@ -352,7 +352,6 @@ def test_what_cannot_be_honoured_is_refused_by_name(box: Box) -> None:
         ({"process": {"user": {"uid": "root"}}}, "user.uid"),
         ({"process": {"args": []}}, "args"),
         ({"process": {"cwd": "/etc/passwd"}}, "cwd"),
-        ({"process": {"terminal": True}}, "--console-socket"),
         ({"root": {"path": "absent"}}, "absent"),
         ({"mounts": [{"destination": "/m", "type": "nfs"}]}, "nfs"),
         ({"mounts": [{"destination": "/m", "type": "tmpfs", "options": ["odd"]}]}, "cannot mount /m"),
@@ -381,8 +380,8 @@ def test_exec(box: Box) -> None:
         oci.call("exec", "-u", "1000:5", "-g", "7", "--cwd=/tmp", "-e", "A=b", container, "sh", "-c",
                  "cat; echo $A $PPID $HOME $PWD $(id -G); exit 4", text="in\n"
                  ).expect("in\nb 0 /home/user /tmp 5 7\n", 4)
-        oci.call("exec", container, "absent").complains(1, "executable file not found")
-        oci.call("exec", "--cwd", "/absent", container, "true").complains(1, "chdir")
+        oci.call("exec", container, "absent").complains(255, "executable file not found")
+        oci.call("exec", "--cwd", "/absent", container, "true").complains(255, "chdir")
 
         spec = box.write("process.json", json.dumps({"args": ["/bin/sleep", "999"], "cwd": "/"}))
         detached = oci.start("exec", "--detach", "--pid-file", "pid", "--process", spec, container)
@@ -393,7 +392,7 @@ def test_exec(box: Box) -> None:
         detached.finish().expect("")
         oci.call("kill", container, "9").expect("")
         oci.wait_for(container, "stopped")
-        oci.call("exec", container, "true").complains(1, "container not running")
+        oci.call("exec", container, "true").complains(255, "container not running")
 
 
 def test_a_terminal_goes_to_the_console_socket(box: Box) -> None:
@@ -426,7 +425,7 @@ def test_pause(box: Box) -> None:
         oci.call("pause", container).expect("")
         check_equal(oci.state_of(container)["status"], "paused")
         wait_until(lambda: holds_still(stub), "it holds still")
-        oci.call("exec", container, "true").complains(1, "is paused")
+        oci.call("exec", container, "true").complains(255, "is paused")
         oci.call("kill", container, "15").expect("")
         check_equal(oci.state_of(container)["status"], "paused")
         oci.call("resume", container).expect("")
@@ -458,7 +457,7 @@ def test_the_pids_limit_counts_guest_tasks(box: Box) -> None:
         oci.run("for i in $(seq 20); do sleep 1000 & echo $i; done", linux={"resources": {"pids": {"limit": 4}}}
                 ).complains(2, "can't fork").expect("1\n2\n3\n", 2, None)
         container, _ = oci.launch(FOREVER, linux={"resources": {"pids": {"limit": 1}}})
-        oci.call("exec", container, "true").complains(1, "temporarily unavailable")
+        oci.call("exec", container, "true").complains(255, "temporarily unavailable")
         oci.call("update", "--resources", "-", container, text='{"pids": {"limit": 2}, "cpu": {"quota": 0}}').expect("")
         oci.call("exec", container, "true").expect("")
 
@@ -565,12 +564,6 @@ def test_a_pod_shares_one_sentry(box: Box) -> None:
         oci.call("delete", server).expect("")
         check_equal(os.listdir(oci.state / first / "shelf"), [first])
 
-        last, _ = oci.launch(FOREVER, "last", linux=namespaces(**shared))
-        oci.call("kill", first, "9").expect("")
-        oci.wait_for(last, "stopped")
-        for container in first, last:
-            oci.call("delete", container).expect("")
-
 
 def test_a_pod_meets_in_a_shared_volume(box: Box) -> None:
     """Over a socket, a FIFO, and a semaphore in shared memory."""
@@ -623,7 +616,7 @@ def test_a_failed_exec_lets_go_of_its_streams(box: Box) -> None:
         "args": ["true"], "cwd": "/", "rlimits": [{"type": "RLIMIT_NOFILE", "soft": 1, "hard": 1}]}))
     with runtime(box) as oci:
         container, _ = oci.launch(FOREVER)
-        oci.call("exec", "--process", process, container).complains(1, "cannot exec")
+        oci.call("exec", "--process", process, container).complains(255, "cannot exec")
 
 
 def test_create_says_at_once_that_the_sentry_has_died(box: Box) -> None:

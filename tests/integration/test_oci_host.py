@@ -70,7 +70,7 @@ def test_no_command_waits_for_a_frozen_cgroup(box: Box) -> None:
         freeze(cgroup)
         check_equal(oci.state_of(container)["status"], "paused")
         for command in ["exec", container, "true"], ["ps", container], ["update", "--pids-limit=9", container]:
-            oci.call(*command).complains(1, "frozen")
+            oci.call(*command).complains(255 if "exec" in command else 1, "frozen")
         joined = namespaces(network=f"/proc/{oci.state_of(container)['pid']}/ns/net")
         oci.run("true", name="member", linux=joined).complains(1, "frozen")
         oci.call("kill", container, "HUP").expect("")
