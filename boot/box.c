@@ -3,6 +3,7 @@
 #include "boot/server.h"
 #include "fs/state.h"
 #include "fs/vfs.h"
+#include "sentry/cache/cache.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 
@@ -32,6 +33,7 @@ static void run_job(struct task *t, void *argument)
 {
 	struct client *client = argument;
 	struct kernel_job *job = &client->job;
+	cache_begin_turn(t->kernel, NULL);
 	int64_t result = job->run(t, job);
 	host_close(job->file);
 	container_kernel_task_end(t);

@@ -8,6 +8,7 @@
 #include "fs/trust.h"
 #include "fs/vfs.h"
 #include "platform/platform.h"
+#include "sentry/cache/cache.h"
 #include "sentry/task.h"
 
 static int ask_for_layer(bool for_saving)
@@ -92,6 +93,7 @@ struct message handle_save_changes(struct client *client, struct message *reques
 		return reply_of(-ENOMEM);
 	review->save_fd = request->fd;
 	review->only = request->control.all ? VIEW_IMAGE : VIEW_COW;
+	cache_release_all(s->first->kernel);
 	vfs_set_guest_running(vfs, false);
 	int err = layer_save(review);
 	vfs_set_guest_running(vfs, true);

@@ -2,7 +2,9 @@
 #include "fs/cacheable.h"
 
 #include "fs/overlay/overlay.h"
+#include "fs/provisional.h"
 #include "fs/state.h"
+#include "fs/tmp/node.h"
 
 /* Memory that is shared with the host can tell the guest of a change with no call at all. */
 static bool holds_files(const struct filesystem *fs)
@@ -58,6 +60,20 @@ bool inode_follows_host(const struct inode *inode)
 bool inode_is_system_file(const struct inode *inode)
 {
 	return inode->fs->caches_misses;
+}
+
+bool inode_has_own_bytes(const struct inode *inode)
+{
+	if (!S_ISREG(inode->mode) || !inode->fs->in_memory)
+		return false;
+	return overlay_lower(inode) ? overlay_status_of(inode).copied : inode->ops->allocate == tmp_allocate;
+}
+
+bool file_is_in_memory(const struct file *f)
+{
+	const struct dentry *d = f->path.dentry;
+	return inode_has_own_bytes(f->inode) && d && !d->scratch && !dentry_is_provisional(d) &&
+	       (d->pinned || !overlay_lower(f->inode));
 }
 
 bool inode_may_stay_open(const struct inode *inode)

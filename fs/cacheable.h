@@ -29,6 +29,11 @@ bool inode_is_cacheable(const struct inode *inode);
 bool inode_follows_host(const struct inode *inode);
 bool inode_is_system_file(const struct inode *inode);
 
+/* Whether it is a regular file whose bytes are in a struct tmp_bytes; whether the same holds of an open file,
+ * and a change to it needs no more than to change those and its inode. */
+bool inode_has_own_bytes(const struct inode *inode);
+bool file_is_in_memory(const struct file *f);
+
 /* Whether a file that the guest may never ask for can be kept open. */
 bool inode_may_stay_open(const struct inode *inode);
 

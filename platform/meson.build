@@ -1,6 +1,6 @@
 # The stub has no libc, so it is built with flags of its own.
-stub_files = files('stub/library.c', 'stub/library_files.c', 'stub/library_lookups.c', 'stub/library_task.c',
-  'stub/library_sockets.c',
+stub_files = files('stub/library.c', 'stub/library_changes.c', 'stub/library_files.c', 'stub/library_lookups.c',
+  'stub/library_sockets.c', 'stub/library_task.c',
   'stub/fast_path.c', 'stub/library_x86_64.c', 'stub/start_x86_64.c', 'stub/x86_64.S')
 stub = custom_target('sentry-stub',
   input: stub_files,

@@ -57,6 +57,11 @@ struct kernel {
 	struct list rewritten;	    /* copies of libc */
 	uint64_t traps;		    /* calls that did not take the fast path */
 	struct list holding_caches; /* see sentry/cache */
+	struct turn {
+		const struct task *task;
+		struct task *holder; /* the same, if its stub may log changes to files; or NULL */
+		uint64_t number;
+	} turn;
 	struct timer cache_sweep;
 	struct list socket_borrowers; /* see sentry/cache/sockets.h */
 	struct futex_table *futexes;

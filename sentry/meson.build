@@ -3,6 +3,7 @@ kernel_sources += files(
   'aio.c',
   'barrier.c',
   'cache/cache.c',
+  'cache/changes.c',
   'cache/files.c',
   'cache/lookups.c',
   'cache/replay.c',

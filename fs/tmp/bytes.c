@@ -201,6 +201,18 @@ static ssize_t write_in_place(struct tmp_bytes *b, const void *from, size_t size
 	return WHILE_BUSY(b, host_pwrite(b->fd, from, size, pos, 0));
 }
 
+static ssize_t write_prepared(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
+{
+	mark_changed(b);
+	ssize_t done = write_in_place(b, from, size, pos);
+	if (done > 0) {
+		b->filled = MAX(b->filled, pos + done);
+		b->size = MAX(b->size, b->filled);
+	}
+	tmp_bytes_recount(b);
+	return done;
+}
+
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
 {
 	int err = tmp_bytes_fetch(b, INT64_MAX);
@@ -214,15 +226,21 @@ ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_
 	size = size_that_fits(b, size, pos);
 	if (!size)
 		return tmp_bytes_refuse(b);
-	mark_changed(b);
 	b->sparse |= leaves_hole;
-	ssize_t done = write_in_place(b, from, size, pos);
-	if (done > 0) {
-		b->filled = MAX(b->filled, pos + done);
-		b->size = MAX(b->size, b->filled);
-	}
-	tmp_bytes_recount(b);
-	return done;
+	return write_prepared(b, from, size, pos);
+}
+
+bool tmp_bytes_can_grow_on_heap(const struct tmp_bytes *b, off_t end)
+{
+	enum { SPARE_BYTES = 1 << 20 };
+	return b->place == TMP_HEAP && !b->busy && b->filled == b->size && b->size < end &&
+	       tmp_bytes_room(b) >= (uint64_t)end + SPARE_BYTES;
+}
+
+int tmp_bytes_write_on_heap(struct tmp_bytes *b, const void *from, size_t size, off_t pos)
+{
+	int err = b->place == TMP_HEAP && !b->busy ? tmp_place_grow_on_heap(b, pos + size) : -EIO;
+	return err ?: (int)MIN(write_prepared(b, from, size, pos), 0);
 }
 
 static int resize_own_file(struct tmp_bytes *b, off_t size)

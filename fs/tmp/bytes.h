@@ -87,6 +87,10 @@ int tmp_bytes_store(const struct tmp_bytes *b, int fd, off_t at);
 ssize_t tmp_bytes_read(const struct tmp_bytes *b, void *to, size_t size, off_t pos);
 /* Writes as much as there is room for. */
 ssize_t tmp_bytes_write(struct tmp_bytes *b, const void *from, size_t size, off_t pos);
+/* Whether it is on the heap, and can be written there up to `end` with room to spare. If so the second does
+ * that, whatever the limits have since become. Both keep the kernel lock. */
+bool tmp_bytes_can_grow_on_heap(const struct tmp_bytes *b, off_t end);
+int tmp_bytes_write_on_heap(struct tmp_bytes *b, const void *from, size_t size, off_t pos);
 int tmp_bytes_resize(struct tmp_bytes *b, off_t size);
 int tmp_bytes_allocate(struct tmp_bytes *b, int mode, off_t offset, off_t size);
 /* As lseek with SEEK_DATA or SEEK_HOLE. */

@@ -89,6 +89,13 @@ static ssize_t tmp_write(struct caller *c, struct file *f, struct io *io)
 	return done;
 }
 
+int tmp_write_on_heap(struct inode *inode, const void *from, size_t size, off_t pos)
+{
+	int err = tmp_bytes_write_on_heap(inode->data, from, size, pos);
+	show_size(inode);
+	return err;
+}
+
 static off_t tmp_seek(struct caller *c, struct file *f, off_t offset, int whence)
 {
 	if (whence == SEEK_DATA || whence == SEEK_HOLE)

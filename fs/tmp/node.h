@@ -9,6 +9,7 @@ extern const struct file_ops tmp_file_ops;
 
 int tmp_inode_new(struct filesystem *fs, const struct inode_spec *spec, struct inode **out);
 int tmp_resize(struct inode *inode, off_t size);
+int tmp_write_on_heap(struct inode *inode, const void *from, size_t size, off_t pos); /* see bytes.h */
 void tmp_refresh(struct caller *c, struct inode *inode);
 int tmp_setattr(struct caller *c, struct dentry *dentry, const struct attr_change *change);
 int tmp_allocate(struct caller *c, struct file *f, int mode, off_t offset, off_t size);

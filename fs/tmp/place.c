@@ -116,8 +116,10 @@ static int restore_to_heap(struct tmp_bytes *b, off_t end)
 	return 0;
 }
 
-static int grow_on_heap(struct tmp_bytes *b, size_t end)
+int tmp_place_grow_on_heap(struct tmp_bytes *b, size_t end)
 {
+	if (end <= b->capacity)
+		return 0;
 	size_t capacity = MAX(end, b->capacity * 2);
 	char *heap = resize_block(b->heap, capacity);
 	if (!heap)
@@ -157,5 +159,5 @@ int tmp_place_prepare(struct tmp_bytes *b, enum tmp_need need, off_t end)
 	}
 	if (b->place == TMP_SPILLED)
 		return restore_to_heap(b, end);
-	return fits ? 0 : grow_on_heap(b, end);
+	return tmp_place_grow_on_heap(b, end);
 }

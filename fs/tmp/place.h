@@ -26,3 +26,6 @@ void tmp_place_set(struct tmp_bytes *b, enum tmp_place place, int fd, off_t at, 
 /* Returns a new, empty host file; or a negative errno. One that is not `needed` is given only while
  * descriptors are plentiful. Asking for one on the disk drops the kernel lock. */
 int tmp_host_file_new(struct vfs *vfs, bool on_disk, bool needed);
+
+/* Makes room for `end` bytes in a file that is on the heap. Keeps the kernel lock. */
+int tmp_place_grow_on_heap(struct tmp_bytes *b, size_t end);

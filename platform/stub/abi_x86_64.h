@@ -5,10 +5,10 @@
 #define STUB_BASE 0x7ff000000000
 #define STUB_VDSO (STUB_BASE + 0x40000000) /* snapshots hold this address, so it never changes */
 #define STUB_LIBRARY (STUB_BASE + 0x1000)
-#define STUB_TEXT (STUB_BASE + 0x4000)
-#define STUB_SCRATCH (STUB_BASE + 0x6000)
-#define STUB_REQUESTS (STUB_BASE + 0x7000)
-#define STUB_SHARED (STUB_BASE + 0xb000)
+#define STUB_TEXT (STUB_BASE + 0x8000)
+#define STUB_SCRATCH (STUB_BASE + 0xa000)
+#define STUB_REQUESTS (STUB_BASE + 0xb000)
+#define STUB_SHARED (STUB_BASE + 0xf000)
 
 /* The addresses that follow the three syscall instructions of a guest thread. */
 #define STUB_AFTER_DOORBELL (STUB_TEXT + 0x100)

@@ -2,10 +2,12 @@
  *
  * It holds facts about the task, files that were read ahead, answers to lookups, and the memory calls of a
  * program's start. The stub logs each call that changes something, and the sentry replays the log before it
- * looks at that state. The guest can write to all of this. So the sentry reads back only the log and
- * `steps_done`, and takes nothing from them that the calls themselves could not have done. */
+ * looks at that state. The guest can write to all of this. So the sentry reads back only the log, the bytes
+ * of logged writes and two counts, and takes nothing from them that the calls themselves could not have done.
+ */
 #pragma once
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -32,13 +34,17 @@ struct cached_file {
 	struct validity validity;
 	bool has_attributes;
 	bool is_directory;
-	bool at_end; /* the file ends with `bytes`; a directory has no more entries */
+	bool at_end;	   /* the file ends with `bytes`; a directory has no more entries */
+	bool marks_access; /* a read changes its time of access */
 	uint32_t size;
 	uint64_t start; /* the offset of `bytes` */
 	struct stat stat;
 	struct statx statx;
 	char bytes[];
 };
+
+/* The calls that the stub may log on a lent file, beside those that only read it. */
+enum lent_right { MAY_LOG_WRITES = 1, MAY_LOG_ATTRIBUTES = 2, MAY_LOG_LOCKS = 4 };
 
 /* A descriptor that is lent to the stub. No other leads to the same open file. */
 struct lent_fd {
@@ -50,7 +56,9 @@ struct lent_fd {
 	bool may_close;
 	bool in_memory; /* so there is nothing to sync */
 	bool reusable;	/* once closed, it can serve another open */
-	uint8_t padding[7];
+	uint8_t rights;
+	uint16_t change_index; /* of the file, and its size, if there are rights */
+	uint32_t size;
 	uint64_t pos;
 };
 
@@ -80,9 +88,16 @@ struct log_entry {
 	enum {
 		LOG_OPEN,      /* target: a descriptor; the file's number, and whether it closes on exec */
 		LOG_CLOSE,     /* target: a descriptor */
-		LOG_READ,      /* target: a descriptor; its offset, the bytes read, where they were to end */
+		LOG_READ,      /* target: a descriptor; its offset, the bytes read, where they were to end,
+				  and whether that marks the file as accessed */
 		LOG_SEEK,      /* target: a descriptor; its offset */
 		LOG_CLOEXEC,   /* target: a descriptor; whether it closes on exec */
+		LOG_WRITE,     /* target: a descriptor; where, how many bytes, and whether its offset moves */
+		LOG_CHMOD,     /* target: a descriptor; the mode */
+		LOG_CHOWN,     /* target: a descriptor, whose file keeps its owner */
+		LOG_SET_TIMES, /* target: a descriptor; the two times */
+		LOG_LOCK,      /* target: a descriptor; the type, the first byte and the last */
+		LOG_FLOCK,     /* target: a descriptor; the type */
 		LOG_SIGACTION, /* target: a signal; its stub_sigaction */
 		LOG_SIGMASK,   /* the mask */
 		LOG_BRK,       /* the break */
@@ -100,6 +115,8 @@ enum {
 	CACHED_FILES = 64,
 	ANSWER_BUCKETS = 128,
 	LOOKUP_PATH_BYTES = PAYLOAD_POINTED_BYTES,
+	LOGGED_FILE_BYTES_MAX = 256 << 10,
+	ANSWER_LIFETIME_CYCLES = 1 << 21, /* about 1 ms */
 };
 
 struct stub_cache {
@@ -129,6 +146,12 @@ struct stub_cache {
 	uint64_t spare_files; /* a bit for each open file that has no descriptor */
 	struct lent_fd lent[LENT_FDS];
 
+	struct timespec now;		     /* the time that logged calls give to files */
+	uint64_t rights_issued;		     /* in cycles */
+	uint64_t changed_files;		     /* see change_bit: answers about these are out of date */
+	uint32_t written_end, written_limit; /* the bytes of logged writes follow each other in `data` */
+	uint32_t written_peak;		     /* how far they have ever reached */
+
 	uint32_t steps, step_count, steps_done; /* `steps` is an offset in `data` */
 	uint32_t buckets[ANSWER_BUCKETS];
 	struct stub_sigaction actions[SIGNAL_MAX + 1];
@@ -142,6 +165,27 @@ struct stub_cache {
 static_assert(sizeof(struct validity) == 32 && sizeof(struct lent_fd) == 32, "");
 static_assert(sizeof(struct cached_answer) == 88 && sizeof(struct cached_step) == 72, "");
 static_assert(sizeof(struct stub_shared) == STUB_SHARED_BYTES, "");
+
+static inline uint64_t change_bit(uint16_t change_index)
+{
+	return 1ULL << change_index % 64;
+}
+
+/* `times` has the seconds and the nanoseconds of each. */
+static inline bool times_can_be_logged(const uint64_t times[4])
+{
+	enum { NANOSECONDS_END = 1000000000 };
+	return (times[1] < NANOSECONDS_END || times[1] == UTIME_NOW || times[1] == UTIME_OMIT) &&
+	       (times[3] < NANOSECONDS_END || times[3] == UTIME_NOW);
+}
+
+static inline bool lock_suits_access(int type, uint32_t flags)
+{
+	uint32_t access = flags & O_ACCMODE;
+	if (type == F_RDLCK || type == F_WRLCK)
+		return access == O_RDWR || access == (type == F_RDLCK ? O_RDONLY : O_WRONLY);
+	return type == F_UNLCK;
+}
 
 static inline uint64_t hash_fold(uint64_t a, uint64_t b)
 {

@@ -47,7 +47,7 @@ int stub_enter(struct stub_call *call, struct mailbox *mailbox, struct stub_cach
 	if (!kind.posted)
 		return STUB_DECLINED;
 	mailbox->number = call->number;
-	mailbox->payload_size = size;
+	mailbox->payload_size = kind.lookup ? size : pack(kind, call, mailbox);
 	for (size_t i = 0; i < ARRAY_SIZE(call->args); i++)
 		mailbox->args[i] = call->args[i];
 	mailbox->signals = by_signal ? mailbox->unreported_signals : 0;

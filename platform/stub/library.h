@@ -41,6 +41,8 @@ int64_t stub_answer_socket(struct stub_cache *cache, const struct stub_call *cal
 int64_t stub_answer_lookup(struct stub_cache *cache, const struct stub_call *call, const char *path,
 			   size_t size);
 
+int64_t stub_answer_change(struct stub_cache *cache, struct lent_fd *lent, const struct stub_call *call);
+
 /* fstat, or statx if `extended`, of a descriptor. */
 int64_t stub_stat_fd(struct stub_cache *cache, int fd, uint64_t to, bool extended);
 
@@ -69,6 +71,11 @@ static inline struct lent_fd *lent_find(struct stub_cache *cache, int fd)
 		if (cache->lent[i].fd == fd)
 			return &cache->lent[i];
 	return NULL;
+}
+
+static inline struct cached_file *record_of(struct stub_cache *cache, const struct lent_fd *lent)
+{
+	return (struct cached_file *)(cache->data + lent->record);
 }
 
 /* The stub's own pages are writable, but a call must find nothing there. */

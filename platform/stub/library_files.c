@@ -6,11 +6,6 @@
 
 #include "platform/stub/library.h"
 
-static const struct cached_file *record_of(const struct stub_cache *cache, const struct lent_fd *lent)
-{
-	return (const struct cached_file *)(cache->data + lent->record);
-}
-
 int64_t stub_stat_fd(struct stub_cache *cache, int fd, uint64_t to, bool extended)
 {
 	const struct lent_fd *lent = lent_find(cache, fd);
@@ -22,10 +17,18 @@ int64_t stub_stat_fd(struct stub_cache *cache, int fd, uint64_t to, bool extende
 	return copied ? 0 : UNANSWERED;
 }
 
+static void mark_accessed(struct stub_cache *cache, struct cached_file *file)
+{
+	file->marks_access = false;
+	file->stat.st_atim = cache->now;
+	file->statx.stx_atime = (struct statx_timestamp){ cache->now.tv_sec, cache->now.tv_nsec };
+	cache->changed_files |= change_bit(file->validity.indexes[0]);
+}
+
 static int64_t read_pieces(struct stub_cache *cache, struct lent_fd *lent, const struct iovec *pieces,
 			   size_t count, uint64_t pos, bool advances)
 {
-	const struct cached_file *file = record_of(cache, lent);
+	struct cached_file *file = record_of(cache, lent);
 	uint64_t wanted = 0, skipped = pos - file->start;
 	for (size_t i = 0; i < count; i++) {
 		if (!is_guest_range(cache, (uintptr_t)pieces[i].iov_base, pieces[i].iov_len))
@@ -43,8 +46,11 @@ static int64_t read_pieces(struct stub_cache *cache, struct lent_fd *lent, const
 			return UNANSWERED;
 	}
 	uint64_t next = advances ? pos + size : lent->pos;
-	if (!log_append(cache, (struct log_entry){ LOG_READ, lent->fd, { next, size, pos + wanted } }))
+	struct log_entry entry = { LOG_READ, lent->fd, { next, size, pos + wanted, file->marks_access } };
+	if (!log_append(cache, entry))
 		return UNANSWERED;
+	if (file->marks_access)
+		mark_accessed(cache, file);
 	lent->pos = next;
 	return (int64_t)size;
 }
@@ -130,7 +136,8 @@ int64_t stub_answer_file(struct stub_cache *cache, const struct stub_call *call)
 	case __NR_close:
 		return close_lent(cache, lent);
 	case __NR_fcntl:
-		return control(cache, lent, (int)args[1], args[2]);
+		return (uint32_t)args[1] > F_SETFL ? stub_answer_change(cache, lent, call)
+						   : control(cache, lent, (int)args[1], args[2]);
 	case __NR_ioctl: /* isatty */
 		return (uint32_t)args[1] == TCGETS || (uint32_t)args[1] == TIOCGWINSZ ? -ENOTTY : UNANSWERED;
 	case __NR_fadvise64:
@@ -141,6 +148,6 @@ int64_t stub_answer_file(struct stub_cache *cache, const struct stub_call *call)
 	case __NR_getdents64:
 		return is_listed(record_of(cache, lent), lent) ? 0 : UNANSWERED;
 	default:
-		return UNANSWERED;
+		return stub_answer_change(cache, lent, call);
 	}
 }

@@ -29,7 +29,8 @@ static const struct cached_answer *find_answer(const struct stub_cache *cache, u
 		answer = (const struct cached_answer *)(cache->data + at);
 		if (answer->hash != hash)
 			continue;
-		if (!validity_holds(&answer->validity))
+		if (!validity_holds(&answer->validity) ||
+		    cache->changed_files & change_bit(answer->validity.indexes[0]))
 			break; /* the others are older still */
 		if (!opens(answer) || cache->spare_files >> answer->opened.file % CACHED_FILES & 1)
 			return answer;

@@ -8,7 +8,7 @@ PHDRS {
 }
 SECTIONS {
 	.library 0x7ff000001000 : { *(.text) *(.text.unlikely) } :text
-	.text 0x7ff000004000 : { *(.text.first) *(.rodata*) *(.data.rel.ro*) } :text
-	.scratch 0x7ff000006000 (NOLOAD) : { . = 0x5000; stub_shared = .; . += 0x11000; } :scratch
+	.text 0x7ff000008000 : { *(.text.first) *(.rodata*) *(.data.rel.ro*) } :text
+	.scratch 0x7ff00000a000 (NOLOAD) : { . = 0x5000; stub_shared = .; . += 0x11000; } :scratch
 	/DISCARD/ : { *(.eh_frame*) *(.note*) *(.comment) }
 }

@@ -10,7 +10,7 @@
 #define SWEEP_NS (20 * NS_PER_MS)
 
 enum { DATA_ALIGNMENT = 16 };
-enum { LIFETIME_CYCLES = 1 << 21, STARTUP_LIFETIME_CYCLES = 1 << 26 }; /* about 1 ms, and 30 ms */
+enum { STARTUP_LIFETIME_CYCLES = 1 << 26 }; /* about 30 ms */
 
 static void recall(struct task_cache *cache)
 {
@@ -78,7 +78,7 @@ struct task_cache *cache_of(struct task *t)
 		*t->cache =
 			(struct task_cache){ t, stub, unique_id(), .borrower.recall = recall_descriptors };
 		forget(t->cache);
-		stub->random_left = 0;
+		stub->random_left = stub->written_peak = 0;
 		context_cache_used(t->context, sizeof *stub);
 	}
 	return t->cache;
@@ -142,7 +142,7 @@ void cache_close_files(struct task_cache *cache, uint64_t which)
 struct validity validity_begin(uint16_t index, bool follows_names, bool follows_host)
 {
 	struct validity v = { cpu_cycles(),
-			      LIFETIME_CYCLES,
+			      ANSWER_LIFETIME_CYCLES,
 			      { index, follows_names ? CHANGES_NAMES : CHANGES_NONE,
 				follows_host ? CHANGES_HOST : CHANGES_NONE } };
 	for (size_t i = 0; i < ARRAY_SIZE(v.indexes); i++)
@@ -199,6 +199,7 @@ static void publish_memory(struct task_cache *cache, struct mm *mm)
 void cache_publish(struct task *t)
 {
 	struct task_cache *cache = t->cache;
+	cache_begin_turn(t->kernel, t);
 	if (!cache || !may_use_cache(t))
 		return;
 	if (is_outdated(cache))
@@ -208,6 +209,7 @@ void cache_publish(struct task *t)
 	publish_memory(cache, t->mm);
 	lent_sockets_publish(cache);
 	cache_publish_files(cache);
+	cache_publish_rights(cache);
 	if (cache->loan_count) /* the stub may close a file, and then make no other call */
 		expect_sweep(cache);
 	cache->open = true;
@@ -219,6 +221,7 @@ void cache_collect(struct task *t, const struct trap *trap)
 {
 	lent_sockets_replay_all(t->kernel);
 	struct task_cache *cache = t->cache;
+	cache_begin_turn(t->kernel, t);
 	if (!cache)
 		return;
 	recall(cache);
@@ -325,10 +328,13 @@ void cache_sweep(struct kernel *k)
 
 void cache_end(struct task *t)
 {
+	cache_begin_turn(t->kernel, NULL);
 	if (!t->cache)
 		return;
 	recall(t->cache);
 	lent_sockets_end(t->cache);
+	uint32_t written_peak = __atomic_load_n(&t->cache->stub->written_peak, __ATOMIC_RELAXED);
+	context_cache_used(t->context, sizeof(struct stub_cache) + MIN(written_peak, CACHE_DATA_BYTES));
 	AUTO_FREE struct task_cache *cache = steal(t->cache);
 	startup_end(cache);
 	scan_end(cache);

@@ -19,7 +19,11 @@ long cache_dispatch(struct task *t, uint64_t number, const struct sysargs *a);
  * the kernel lock. */
 void cache_recall(struct task *t);
 
-/* The same before a look at the signal actions or masks of a process. */
+/* A task, or with NULL something else, is about to look at files. Whatever another task's stub has logged
+ * takes effect first. Keeps the kernel lock. */
+void cache_begin_turn(struct kernel *k, const struct task *t);
+
+/* Recalls the cache before a look at the signal actions or masks of a process. */
 void cache_recall_signals(const struct process *p);
 
 /* Recalls every task's cache, ends its answers, and closes the files that it holds open. For whoever is about

@@ -23,10 +23,21 @@ size_t first_read_ahead(const struct file *f)
 
 static bool may_read_ahead(const struct file *f)
 {
-	if (!S_ISREG(f->inode->mode) || !f->readable || f->flags & O_DIRECT)
-		return false;
-	bool keeps_time = f->inode->fs->in_memory && !inode_follows_host(f->inode) && !(f->flags & O_NOATIME);
-	return !keeps_time || !path_access_changes_time(&f->path);
+	return S_ISREG(f->inode->mode) && f->readable && !(f->flags & O_DIRECT);
+}
+
+bool read_marks_access(const struct file *f)
+{
+	return inode_has_own_bytes(f->inode) && !(f->flags & O_NOATIME) && path_access_changes_time(&f->path);
+}
+
+/* A read ahead does not count as an access. */
+static ssize_t read_ahead(struct caller *c, struct file *f, void *to, size_t size, off_t pos)
+{
+	if (inode_has_own_bytes(f->inode))
+		return tmp_bytes_read(f->inode->data, to, size, pos);
+	struct io io = io_for(f, to, size, pos);
+	return WITH_HOST_FD(f, f->ops->read(c, f, &io));
 }
 
 static void describe_attributes(struct caller *c, const struct file *f, struct cached_file *record)
@@ -56,8 +67,8 @@ uint32_t cache_describe(struct task_cache *cache, struct file *f, struct read_ah
 	if (wanted.attributes)
 		describe_attributes(c, f, record);
 
-	struct io io = io_for(f, record->bytes, size, (off_t)wanted.start);
-	ssize_t got = size ? WITH_HOST_FD(f, f->ops->read(c, f, &io)) : -ENODATA;
+	ssize_t got = size ? read_ahead(c, f, record->bytes, size, (off_t)wanted.start) : -ENODATA;
+	record->marks_access = size && read_marks_access(f);
 	record->is_directory = S_ISDIR(inode->mode);
 	/* A short read is the end only if the size agrees: the host's /sys, for one, gives less at will. */
 	record->at_end = wanted.at_end ||
@@ -106,12 +117,20 @@ static struct loan *lend(struct task_cache *cache, int fd, struct file *file, st
 	AUTO(file) f = file_get(file);
 	cache_make_room(cache,
 			sizeof(struct cached_file) + wanted.size + sizeof(struct cached_answer) + PAGE_BYTES);
+	struct kernel *k = cache->task->kernel;
+	cache_begin_turn(k, cache->task);
+	const struct loan *old = cache_find_loan(cache, fd);
+	bool exclusive = old && old->number == f->loan && old->turn == k->turn.number;
+	if (!exclusive && f->writable && file_is_in_memory(f))
+		inode_end_answers(f->inode);
+	uint64_t turn = k->turn.number;
 	/* It may have been mapped or watched while room was made. */
 	uint32_t record = inode_is_cacheable(f->inode) ? cache_describe(cache, f, wanted) : 0;
 	if (!record)
 		return NULL;
 	struct loan *loan = new_loan(cache, fd, f);
 	loan->lent.record = record;
+	loan->turn = turn;
 	return loan;
 }
 
@@ -173,10 +192,32 @@ static bool asks_host(uint64_t number, const struct sysargs *a)
 	       number == __NR_ioctl;
 }
 
+static bool may_be_logged(uint64_t number, const struct sysargs *a)
+{
+	if (number == __NR_fcntl)
+		return (int)a->raw[1] == F_SETLK || (int)a->raw[1] == F_SETLKW;
+	return number == __NR_write || number == __NR_pwrite64 || number == __NR_writev ||
+	       number == __NR_flock;
+}
+
+/* After a call that the stub could have logged, had the file been lent in this turn. */
+static void renew_loan(struct task_cache *cache, int fd)
+{
+	struct task *t = cache->task;
+	struct file *f = fd_table_peek(t->files, fd);
+	const struct loan *loan = cache_find_loan(cache, fd);
+	if (!may_lend(f) || !file_is_in_memory(f) || f->inode->size >= LOGGED_FILE_BYTES_MAX)
+		return;
+	if (!loan || loan->number != f->loan || loan->turn != t->kernel->turn.number)
+		lend(cache, fd, f, (struct read_ahead){ 0 });
+}
+
 /* Another thread may have put some other file at the descriptor during the call. */
 void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct sysargs *a, long result)
 {
 	int fd = (int)a->raw[0];
+	if (result >= 0 && may_be_logged(number, a) && context_in_fast_path(cache->task->context))
+		renew_loan(cache, fd);
 	bool stats = stats_descriptor(number, cache);
 	struct file *f = stats || asks_host(number, a) ? fd_table_peek(cache->task->files, fd) : NULL;
 	if (!f || result < 0)
@@ -208,29 +249,27 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 		lend(cache, fd, f, wanted);
 }
 
-/* Closing ends locks. It also lets a program that was being written run, and another thread may be about to
- * make this file one. */
-static bool may_close_late(const struct file *f, const struct fd_table *table)
+/* Closing ends locks. */
+static bool may_close_late(const struct file *f, const struct lent_fd *lent)
 {
-	if (f->inode->locks || f->owner || !list_empty(&f->epoll_items))
-		return false;
-	return !f->writable || !(f->inode->mode & 0111 || fd_table_shared(table));
+	return (!f->inode->locks || lent->rights & MAY_LOG_LOCKS) && !f->owner && list_empty(&f->epoll_items);
 }
 
 static void publish_loans(struct task_cache *cache, struct fd_table *table)
 {
 	size_t count = 0;
-	for (const struct loan *loan = cache->loans; loan < cache->loans + cache->loan_count; loan++) {
-		struct lent_fd lent = loan->lent;
-		const struct file *f = fd_table_peek(table, lent.fd);
-		if (!f || f->loan != loan->number || !has_one_descriptor(f) || f->flags != lent.flags)
+	for (struct loan *loan = cache->loans; loan < cache->loans + cache->loan_count; loan++) {
+		struct lent_fd *lent = &loan->lent;
+		struct file *f = fd_table_peek(table, lent->fd);
+		if (!f || f->loan != loan->number || !has_one_descriptor(f) || f->flags != lent->flags)
 			continue;
-		lent.cloexec = fd_table_cloexec(table, lent.fd);
-		lent.may_close = may_close_late(f, table);
-		lent.in_memory = f->ops->sync == tmp_sync;
-		lent.pos = f->pos;
-		cache->stub->lent[count] = lent;
-		cache->loans[count++] = (struct loan){ lent, loan->number };
+		cache_grant_rights(cache, loan, f);
+		lent->cloexec = fd_table_cloexec(table, lent->fd);
+		lent->may_close = may_close_late(f, lent);
+		lent->in_memory = f->ops->sync == tmp_sync;
+		lent->pos = f->pos;
+		cache->stub->lent[count] = *lent;
+		cache->loans[count++] = *loan;
 	}
 	cache->stub->lent_count = cache->loan_count = count;
 }

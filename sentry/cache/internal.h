@@ -12,6 +12,7 @@ enum { READ_AHEAD_BYTES = 32 << 10 };
 struct loan {
 	struct lent_fd lent;
 	uint64_t number;
+	uint64_t turn; /* in which no other stub had answers about the file, or 0 */
 };
 
 struct task_cache {
@@ -25,7 +26,8 @@ struct task_cache {
 	uint64_t view;
 	uint64_t brk_low, brk_high;
 
-	size_t data_used;
+	struct timespec now; /* when it was published */
+	size_t data_used, written_end;
 	size_t file_count; /* numbers are given in order, and again only after a flush */
 	struct loan loans[LENT_FDS];
 	size_t loan_count;
@@ -79,7 +81,21 @@ struct validity validity_begin(uint16_t index, bool follows_names, bool follows_
 void validity_extend(const struct task_cache *cache, struct validity *v, bool follows_host);
 
 /* replay.c */
+
+/* The guest has been told that logged calls succeeded, so they may overdraw the heap. That is bounded, since
+ * nothing is promised once the heap is half full. Returns the limit, for the caller to put back. */
+uint64_t cache_overdraw_heap(void);
+
 void cache_replay(struct task_cache *cache, size_t count);
+
+/* changes.c */
+
+/* As the cache is published: for each loan, and then once. */
+void cache_grant_rights(struct task_cache *cache, struct loan *loan, struct file *f);
+void cache_publish_rights(struct task_cache *cache);
+
+void cache_replay_change(struct task_cache *cache, const struct loan *loan, struct file *f,
+			 const struct log_entry *entry);
 
 /* files.c */
 
@@ -103,6 +119,8 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 
 struct loan *cache_find_loan(struct task_cache *cache, int fd);
 void cache_publish_files(struct task_cache *cache);
+
+bool read_marks_access(const struct file *f);
 
 /* How much of a file to read as it is opened. */
 size_t first_read_ahead(const struct file *f);

@@ -1,7 +1,17 @@
 /* Replays the stub's log. The guest can forge any entry, so each is copied once, and one that the stub could
  * not have written is ignored. Nothing here drops the kernel lock, since any task may do it. */
+#include "common/heap.h"
+#include "fs/lock.h"
 #include "sentry/cache/internal.h"
 #include "sentry/mm.h"
+
+uint64_t cache_overdraw_heap(void)
+{
+	enum { OVERDRAFT_BYTES = 64 << 20 }; /* more than a full log can take */
+	uint64_t limit = heap_quota.limit;
+	heap_quota.limit = MAX(limit, limit + OVERDRAFT_BYTES);
+	return limit;
+}
 
 static void replay_open(struct task_cache *cache, int fd, uint64_t number, bool cloexec)
 {
@@ -25,6 +35,10 @@ static void replay_close(struct task_cache *cache, struct loan *loan, struct fil
 	int fd = loan->lent.fd;
 	if (!loan->lent.may_close)
 		return;
+	if (loan->lent.rights & MAY_LOG_LOCKS) {
+		locks_release(f->inode, fd_table_lock_owner(cache->task->files));
+		locks_release(f->inode, &f->locks);
+	}
 	cache_hold(cache, loan->lent.file, f); /* with the table's reference */
 	fd_table_fill(cache->task->files, fd, NULL, false);
 	if (fd < cache->fd_limit)
@@ -39,6 +53,10 @@ static void replay_read(struct task_cache *cache, const struct loan *loan, struc
 	reads->calls++;
 	reads->bytes += MIN(values[1], CACHE_DATA_BYTES);
 	f->unused_read_aheads = 0;
+	if (values[3] && read_marks_access(f)) {
+		f->inode->atime = cache->now;
+		inode_end_answers(f->inode);
+	}
 	if (cache->startup)
 		startup_note_read(cache, loan->lent.file, values[2]);
 }
@@ -53,6 +71,8 @@ static void replay_on_fd(struct task_cache *cache, const struct log_entry *entry
 		replay_close(cache, loan, f);
 	else if (entry->kind == LOG_CLOEXEC)
 		fd_table_set_cloexec(cache->task->files, entry->target, entry->values[0]);
+	else if (entry->kind != LOG_READ && entry->kind != LOG_SEEK)
+		cache_replay_change(cache, loan, f, entry);
 	else if (S_ISREG(f->inode->mode) && entry->values[0] <= INT64_MAX)
 		f->pos = (off_t)entry->values[0];
 	if (entry->kind == LOG_READ)
@@ -78,6 +98,12 @@ static void replay(struct task_cache *cache, const struct log_entry *entry)
 	case LOG_READ:
 	case LOG_SEEK:
 	case LOG_CLOEXEC:
+	case LOG_WRITE:
+	case LOG_CHMOD:
+	case LOG_CHOWN:
+	case LOG_SET_TIMES:
+	case LOG_LOCK:
+	case LOG_FLOCK:
 		replay_on_fd(cache, entry);
 		break;
 	case LOG_SIGACTION:

@@ -16,7 +16,6 @@ enum {
 	RECENT_CALLS_MAX = 256,	   /* so that it ends within a few ticks */
 	BORROWERS_MAX = 32,	   /* since every crossing looks at each one's log */
 	READ_AHEAD_MAX = 16 << 10, /* a longer read pays for its own crossing */
-	HEAP_OVERDRAFT = 64 << 20, /* more than a full log can take */
 };
 
 struct socket_loan {
@@ -122,15 +121,12 @@ static void replay_entry(struct lent_sockets *l, const struct socket_log_entry *
 	}
 }
 
-/* The guest has been told that these calls succeeded, so they may overdraw the heap. That is bounded, since
- * nothing is promised once the heap is half full. */
 static void replay(struct lent_sockets *l, uint32_t state)
 {
 	size_t count = MIN(state % SOCKET_LOG_EPOCH, SOCKET_LOG_ENTRIES);
 	if (l->replayed >= count)
 		return;
-	uint64_t limit = heap_quota.limit;
-	heap_quota.limit = MAX(limit, limit + HEAP_OVERDRAFT);
+	uint64_t limit = cache_overdraw_heap();
 	while (l->replayed < count) {
 		struct socket_log_entry entry = l->stub->log[l->replayed++];
 		atomic_signal_fence(memory_order_seq_cst); /* the compiler may not go back to the original */

@@ -3,6 +3,7 @@
 
 #include "fs/dentry.h"
 #include "fs/vfs.h"
+#include "sentry/cache/cache.h"
 #include "sentry/cache/startup.h"
 #include "sentry/exec/elf.h"
 #include "sentry/lifecycle.h"
@@ -15,7 +16,12 @@ enum { SCRIPT_LINE_BYTES = 256, SCRIPT_DEPTH_MAX = 5 };
 static int open_program(struct task *t, struct program *p, const struct pathname *name)
 {
 	struct file *file;
-	return vfs_open_exec(&t->caller, name, &file) ?: program_read_head(t, p, file);
+	int err = vfs_open_exec(&t->caller, name, &file);
+	if (err == -ETXTBSY) { /* a stub may have closed the last descriptor that writes to it */
+		cache_release_all(t->kernel);
+		err = vfs_open_exec(&t->caller, name, &file);
+	}
+	return err ?: program_read_head(t, p, file);
 }
 
 /* Splits "#!NAME [ARGUMENT]" in place. Returns how many of the two there are: none if the name is cut. */

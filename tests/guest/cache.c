@@ -1,7 +1,6 @@
 /* Calls that the stub answers from its cache give what Linux gives, whoever changes things in between. */
 #include <dirent.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
@@ -13,44 +12,8 @@
 #include <sys/time.h>
 #include <sys/uio.h>
 
-#include "tests/guest/files.h"
 #include "tests/guest/rounds.h"
-
-static void warm_up(void)
-{
-	for (int i = 0; i < 300; i++)
-		getppid();
-}
-
-/* Two processes or threads take turns through memory, so that the one that waits makes no call. */
-static _Atomic int *turn;
-
-static void share_turn(void)
-{
-	turn = (void *)OK(mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-	warm_up();
-}
-
-static void await_turn(int wanted)
-{
-	while (*turn != wanted)
-		continue;
-}
-
-static void pass_turn(int next)
-{
-	*turn = next;
-	await_turn(next + 1);
-}
-
-/* Runs statements in a child at the next pass_turn(1). */
-#define MEANWHILE(...) SPAWN(await_turn(1); __VA_ARGS__; *turn = 2)
-
-static off_t size_of(const char *path)
-{
-	struct stat st;
-	return stat(path, &st) ? -errno : st.st_size;
-}
+#include "tests/guest/turns.h"
 
 /* Reads it often enough for the stub to open it by itself. */
 static void expect_text(const char *path, const char *text)

@@ -8,6 +8,7 @@ foreach family : [
   'busy',
   'busy_sockets',
   'cache',
+  'cache_changes',
   'churn',
   'credentials',
   'debugging',

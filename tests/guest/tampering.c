@@ -107,7 +107,7 @@ static uint64_t wild_word(void)
 		below(1 << 30) << 34 ^ below(1 << 30) << 4,
 		1UL << below(64),
 		guest_end + below(1 << 18) - PAGE,
-		STUB_BASE + below(8 * PAGE),
+		STUB_BASE + below(12 * PAGE),
 		site_count ? (uintptr_t)sites[below(site_count)] : 0,
 		(uintptr_t)&writable + below(sizeof writable),
 	};
@@ -283,6 +283,11 @@ static void *use_descriptors(void *unused)
 	return NULL;
 }
 
+static uint64_t some_value(void)
+{
+	return below(2) ? wild_word() : below(below(2) ? 4 : 1 << 19);
+}
+
 static void forge_logs(uint64_t seed)
 {
 	struct stub_cache *cache = own_cache();
@@ -293,14 +298,17 @@ static void forge_logs(uint64_t seed)
 			close(open("/etc/passwd", O_RDONLY));
 		close_range(8, ~0U, 0);
 		open(below(2) ? "/bin/sh" : "/", O_RDONLY);
+		if (below(2)) /* so that there are rights to log changes */
+			open("own", O_RDWR | O_CREAT | O_TRUNC | (below(2) ? O_APPEND : 0), 0600);
 		uint32_t count = below(LOG_ENTRIES);
 		for (uint32_t i = 0; i < count; i++)
-			cache->log[i] =
-				(struct log_entry){ below(LOG_ROBUST_LIST + 2),
-						    below(4) ? (int)below(10) : (int)wild_word(),
-						    { wild_word(), wild_word(), wild_word(), wild_word() } };
+			cache->log[i] = (struct log_entry){ below(LOG_ROBUST_LIST + 2),
+							    below(4) ? (int)below(10) : (int)wild_word(),
+							    { some_value(), some_value(), some_value(),
+							      some_value() } };
 		cache->log_state = below(8) ? LOG_OPEN_BIT | count : wild_word();
 		cache->steps_done = wild_word();
+		cache->written_peak = wild_word();
 		getppid();
 	}
 }
@@ -330,6 +338,36 @@ SANDBOX_TEST(a_forged_log_does_only_what_calls_could)
 	EQUAL(write(ends[1], "x", 1), 1);
 	EQUAL(syscall(SYS_brk, 0), sbrk(0));
 	EQUAL(wait_for(SPAWN(raise(SIGKILL))), 128 + SIGKILL);
+}
+
+SANDBOX_TEST(a_forged_log_changes_no_file_that_calls_could_not)
+{
+	struct stub_cache *cache = own_cache();
+	struct stat st;
+	if (!cache)
+		test_skip("this platform has no fast path");
+	OK(close(OK(creat("read only", 0600))));
+	int reader = OK(open("read only", O_RDONLY)), writer = OK(creat("own", 0600));
+	const struct log_entry entries[] = {
+		{ LOG_WRITE, reader, { 0, 100 } },
+		{ LOG_CHMOD, reader, { 0777 } },
+		{ LOG_LOCK, reader, { F_WRLCK, 0, 1 } },
+		{ LOG_WRITE, writer, { 1ULL << 40, 100 } },
+		{ LOG_WRITE, writer, { 0, 1ULL << 30 } },
+		{ LOG_SET_TIMES, writer, { 0, UINT64_MAX, 0, UINT64_MAX } },
+	};
+	memcpy(cache->log, entries, sizeof entries);
+	cache->log_state = LOG_OPEN_BIT | ARRAY_SIZE(entries);
+	getppid();
+	OK(stat("read only", &st));
+	EQUAL(st.st_size, 0);
+	EQUAL(st.st_mode & 0777, 0600);
+	struct flock range = { F_RDLCK };
+	OK(fcntl(reader, F_OFD_GETLK, &range));
+	EQUAL(range.l_type, F_UNLCK);
+	OK(stat("own", &st));
+	EQUAL(st.st_size, 0);
+	CHECK(st.st_mtim.tv_nsec >= 0);
 }
 
 /* Frames, for the kernel's rt_sigreturn and for the host's. */
