@@ -1,20 +1,18 @@
 # shellcheck shell=bash
 # Bash completion for sentry-box. It reads the commands and their options from --help, and the boxes from ls.
 
+# The file beside this one. Both lose their .bash when they are installed.
+# shellcheck source=/dev/null
+. "${BASH_SOURCE[0]%sentry-box*}sentry-run${BASH_SOURCE[0]##*sentry-box}"
+
 _sentry_box() {
-	local program=${1/#\~/$HOME} word=${COMP_WORDS[COMP_CWORD]} command=${COMP_WORDS[1]} line name names=() i
+	local program=${1/#\~/$HOME} word=${COMP_WORDS[COMP_CWORD]} command=${COMP_WORDS[1]} name names=() i
 	if ((COMP_CWORD == 1)); then
 		mapfile -t COMPREPLY < <(compgen -W "$("$program" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p')" -- "$word")
 		return
 	fi
 	local -A value_of=()
-	while IFS= read -r line; do
-		[[ $line =~ ^\ +((-.),\ +)?(--[a-z-]+)(\ ([A-Z][^ ]+|N)\ )? ]] || continue
-		for name in ${BASH_REMATCH[2]} "${BASH_REMATCH[3]}"; do
-			names+=("$name")
-			value_of[$name]=${BASH_REMATCH[5]}
-		done
-	done < <("$program" "$command" --help 2>/dev/null)
+	_sentry_read_options "$program" "$command" --help
 
 	# Count the operands, and skip the values of options. Bash has split the words at = and :.
 	local option='' operands=0
@@ -32,12 +30,8 @@ _sentry_box() {
 	done
 
 	local choices=(-f)
-	if [[ $option = --platform ]]; then
-		choices=(-W 'seccomp ptrace')
-	elif [[ $option = --jail ]]; then
-		choices=(-W 'auto namespaces landlock none')
-	elif [[ $option ]]; then
-		choices=(-f)
+	if [[ $option ]]; then
+		_sentry_choose_value "$option"
 	elif [[ $command = exec ]] && ((operands)) && [[ $word != -* || operands -gt 1 ]]; then
 		((operands > 1)) || choices=(-c)
 	elif [[ $word = -* ]]; then

@@ -1,16 +1,36 @@
 # shellcheck shell=bash
-# Bash completion for sentry-run. It reads the options from --help.
+# Bash completion for sentry-run. It reads the options from --help. sentry-box's uses the first two functions too.
 
-_sentry_run() {
-	local word=${COMP_WORDS[COMP_CWORD]} line name names=() i
-	local -A value_of=()
+# Runs a command that prints help, and fills the caller's `names` and `value_of` with its options.
+_sentry_read_options() {
+	local line name
 	while IFS= read -r line; do
 		[[ $line =~ ^\ +((-.),\ +)?(--[a-z-]+)(\ ([A-Z][^ ]+|N)\ )? ]] || continue
 		for name in ${BASH_REMATCH[2]} "${BASH_REMATCH[3]}"; do
 			names+=("$name")
 			value_of[$name]=${BASH_REMATCH[5]}
 		done
-	done < <("${1/#\~/$HOME}" --help 2>/dev/null)
+	done < <("$@" 2>/dev/null)
+}
+
+# Sets the caller's `choices` to the arguments of compgen for the value of an option.
+_sentry_choose_value() {
+	case $1 in
+	--platform) choices=(-W 'seccomp ptrace') ;;
+	--pull) choices=(-W 'never missing always') ;;
+	--jail) choices=(-W 'auto namespaces landlock none') ;;
+	--tool) choices=(-c) ;;
+	--secret)
+		choices=(-e -S @)
+		compopt -o nospace 2>/dev/null
+		;;
+	esac
+}
+
+_sentry_run() {
+	local word=${COMP_WORDS[COMP_CWORD]} name names=() i
+	local -A value_of=()
+	_sentry_read_options "${1/#\~/$HOME}" --help
 
 	# Skip the options and their values, which bash has split at = and :.
 	local option=
@@ -33,18 +53,11 @@ _sentry_run() {
 	local choices=(-f)
 	if ((i < COMP_CWORD)); then
 		declare -F _command_offset >/dev/null && _command_offset "$i" && return
-	elif [[ $option = --platform ]]; then
-		choices=(-W 'seccomp ptrace')
-	elif [[ $option = --pull ]]; then
-		choices=(-W 'never missing always')
-	elif [[ $option = --jail ]]; then
-		choices=(-W 'auto namespaces landlock none')
-	elif [[ $option = --secret ]]; then
-		choices=(-e -S @)
-		compopt -o nospace 2>/dev/null
-	elif [[ ! $option && $word = -* ]]; then
+	elif [[ $option ]]; then
+		_sentry_choose_value "$option"
+	elif [[ $word = -* ]]; then
 		choices=(-W "${names[*]}")
-	elif [[ ! $option || $option = --tool ]]; then
+	else
 		choices=(-c)
 	fi
 	mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")
