@@ -18,10 +18,11 @@ server = socket.socket(type=socket.SOCK_DGRAM)
 server.bind(("127.0.0.2", 53))
 print("ready")
 addresses = {{1: socket.inet_aton("{PUBLIC}"), 28: socket.inet_pton(socket.AF_INET6, "{outside.PUBLIC_V6}")}}
-for query, client in [server.recvfrom(512), server.recvfrom(512)]:
-    kind = query[-3]
-    record = struct.pack(">HHHIH", 0xc00c, kind, 1, 60, len(addresses[kind])) + addresses[kind]
-    server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, 1, 0, 0) + query[12:] + record, client)
+while True:
+    for query, client in [server.recvfrom(512), server.recvfrom(512)]:
+        kind = query[-3]
+        record = struct.pack(">HHHIH", 0xc00c, kind, 1, 60, len(addresses[kind])) + addresses[kind]
+        server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, 1, 0, 0) + query[12:] + record, client)
 """
 
 
@@ -86,7 +87,9 @@ def test_both_families_are_asked_for_at_once(box: Box) -> None:
     settings = box.write("pairing.conf", "nameserver 127.0.0.2\noptions timeout:10 attempts:1\n")
     world.native("mount", "--bind", settings, "/etc/resolv.conf").expect()
     script = "import socket; print(*sorted({found[4][0] for found in socket.getaddrinfo('pair.test', 80)}))"
-    world.run("pair.test", "python3", "-c", script).expect(f"{PUBLIC} {outside.PUBLIC_V6}\n")
+    for options in "", "single-request":  # a guest's second question may come after the answer to its first
+        world.run("pair.test", "-e", f"RES_OPTIONS={options}", "python3", "-c", script).expect(
+            f"{PUBLIC} {outside.PUBLIC_V6}\n")
 
 
 def test_a_shared_address_serves_only_the_allowed_name(box: Box) -> None:
