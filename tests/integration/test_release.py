@@ -9,8 +9,10 @@ from tests.box import ROOT, Box, Skip, Word, check, check_equal, heavy
 from tests.integration.test_engines import IMAGE, engines
 
 BUILD_SECONDS = 1800
-SHIPPED = ["bin/sentry-box", "share/bash-completion/completions/sentry-box", "share/zsh/site-functions/_sentry-box",
-           "bin/sentry-run", "share/bash-completion/completions/sentry-run", "share/sentry/report.schema.json"]
+COMPLETED = ["sentry-run", "sentry-box", "sentry-image"]
+SHIPPED = [*(f"bin/{program}" for program in [*COMPLETED, "sentry-oci"]),
+           *(f"share/bash-completion/completions/{program}" for program in COMPLETED),
+           *(f"share/zsh/site-functions/_{program}" for program in COMPLETED), "share/sentry/report.schema.json"]
 HARDENING = {"-fstack-protector-strong", "-fstack-clash-protection", "-ftrivial-auto-var-init=zero"}
 TEST_SYMBOLS = re.compile(r"__(?:[a-z]+san|sanitizer|gcov|llvm)_\w+|\w*(?:fuzz|test_hook|inject)\w*", re.IGNORECASE)
 
@@ -37,8 +39,10 @@ def check_linking(box: Box, program: Path) -> None:
 
 def check_installation(box: Box, prefix: Path) -> None:
     check_equal([name for name in SHIPPED if not (prefix / name).is_file()], [])
-    check(list(prefix.glob("share/man/man1/sentry-run.1*")) and list(prefix.glob("share/zsh/*/_sentry-run")), prefix)
-    check(list(prefix.glob("share/man/man1/sentry-image.1*")), prefix)
+    check_equal(sorted(page.name.split(".")[0] for page in prefix.glob("share/man/*/*")),
+                sorted(program.name for program in (prefix / "bin").iterdir()))
+    box.native("bash", "-c", ". $0 && type -t _sentry_read_options",
+               prefix / "share/bash-completion/completions/sentry-box").expect("function\n")
     check("sentry-image" in output(box, prefix / "bin/sentry-image", "--version"), prefix)  # which is dynamic
     for program in set((prefix / "bin").iterdir()) - {prefix / "bin/sentry-image"}:
         check(program.name in ("sentry-run", "sentry-box", "sentry-oci"), f"{program} is not for users")
@@ -95,7 +99,6 @@ def test_a_fresh_clone_makes_a_debian_package(box: Box) -> None:
     package, = box.top.glob("sentry-sandbox_*.deb")
     output(box, "dpkg-deb", "--extract", package, box.top / "root")
     check_installation(box, box.top / "root/usr")
-    check((box.top / "root/usr/bin/sentry-oci").exists(), "sentry-oci is missing")
 
 
 def test_the_package_has_the_programs_version(box: Box) -> None:
