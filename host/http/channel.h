@@ -27,7 +27,7 @@ enum http_message_type {
 
 	/* To the launcher. */
 	HTTP_TRUST,	/* with the file whose enum trust_file is `id`. These come first. */
-	HTTP_TUNNELLED, /* `status` is the proxy's answer, or 0 if it gave none */
+	HTTP_TUNNELLED, /* `status` is the proxy's answer in HTTP's terms, or 0 if it gave none */
 	HTTP_NOTE,	/* `text` is a line for the user */
 	HTTP_LOG,	/* `text` is the path of a request that has ended */
 };
@@ -39,6 +39,7 @@ struct http_message {
 	uint64_t request_bytes, response_bytes;
 	uint32_t proxy; /* an enum proxy_kind: what the server's socket leads to */
 	uint16_t port, status;
+	bool socks;    /* the proxy that is to make a tunnel speaks SOCKS 5 */
 	bool tls_only; /* the server has a restricted address, so it must prove its name */
 	bool any_host; /* `host` is an address that is open whatever it is called */
 	char host[HOST_NAME_SIZE], method[METHOD_SIZE], text[2048];

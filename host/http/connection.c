@@ -104,7 +104,7 @@ struct connection *connection_new(struct http_message *m)
 	c->id = m->id;
 	c->tls_only = m->tls_only;
 	if (tunnels)
-		tunnel_start(c);
+		tunnel_start(c, m->socks);
 	return c;
 }
 

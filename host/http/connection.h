@@ -3,6 +3,7 @@
 
 #include "common/list.h"
 #include "host/http/relay.h"
+#include "host/http/socks.h"
 
 struct connection {
 	struct peer peers[SIDE_COUNT];
@@ -19,6 +20,7 @@ struct connection {
 		TUNNELLING, /* it has only a server, which is a proxy */
 	} state;
 	uint64_t id; /* of a tunnel */
+	enum socks_stage socks;
 	bool tls_only, offers_http1, offers_http2;
 	struct relay *relay;
 	struct list busy; /* for the event loop */
@@ -36,5 +38,5 @@ enum connection_state { CONNECTION_WAITS, CONNECTION_HAS_MORE, CONNECTION_ENDED 
 enum connection_state connection_run(struct connection *c);
 
 /* In tunnel.c. The second returns false once the launcher has been told of the outcome. */
-void tunnel_start(struct connection *c);
+void tunnel_start(struct connection *c, bool socks);
 bool tunnel_step(struct connection *c);

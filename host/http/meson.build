@@ -22,6 +22,7 @@ http_sources = files(
   'request.c',
   'scrub.c',
   'settings.c',
+  'socks.c',
   'trust.c',
   'tunnel.c',
   'websocket.c',

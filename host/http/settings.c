@@ -40,6 +40,7 @@ static void add_proxy(enum proxy_kind kind, char *credentials)
 		credentials[size++] = ':';
 	char *token = must_have(malloc(2 * size + 4));
 	EVP_EncodeBlock((uint8_t *)token, (uint8_t *)credentials, (int)size);
+	settings.proxy_credentials[kind] = text_of("%.*s", (int)size, credentials);
 	settings.proxy_authorization[kind] = text_of("Basic %s", token);
 	if (kind == PROXY_HTTP) {
 		char *hidden = memset(text_of("%s", token), 'x', strlen(token));

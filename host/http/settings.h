@@ -15,6 +15,7 @@ extern struct http_settings {
 	struct http_rule *rules;
 	size_t secret_count, rule_count;
 	const char *proxy_authorization[PROXY_KIND_COUNT]; /* the value of that header, or NULL */
+	const char *proxy_credentials[PROXY_KIND_COUNT];   /* USER:PASSWORD, or NULL */
 	struct needles all_needles, proxy_needles;
 	struct queue authorities; /* in PEM */
 	const char *host_bundle, *key;

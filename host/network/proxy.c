@@ -8,12 +8,19 @@
 #include "host/error.h"
 #include "host/network/network.h"
 
+enum { PORT_SOCKS = 1080 };
+
 /* The lower-case variable wins. An empty one counts as unset. */
 static const char *variable_for(const char *lower, const char *upper)
 {
 	if (*(getenv(lower) ?: ""))
 		return lower;
 	return *(getenv(upper) ?: "") ? upper : NULL;
+}
+
+static bool begins(const char *text, const char *prefix)
+{
+	return !strncasecmp(text, prefix, strlen(prefix));
 }
 
 static int parse_url(const char *variable, struct proxy *out)
@@ -23,13 +30,13 @@ static int parse_url(const char *variable, struct proxy *out)
 	size_t scheme = 0;
 	while (isalnum((uint8_t)url[scheme]))
 		scheme++;
-	if (!strncasecmp(url, "http://", strlen("http://")))
-		url += strlen("http://");
-	else if (url[scheme] == ':' && url[scheme + 1] == '/' && url[scheme + 2] == '/')
-		return error_set(
-			"%s names a proxy of the kind %.*s://, and only http:// is supported; change or "
-			"unset the variable",
-			variable, (int)scheme, url);
+	out->socks = begins(url, "socks5://") || begins(url, "socks5h://");
+	if (out->socks || begins(url, "http://"))
+		url += scheme + strlen("://");
+	else if (begins(url + scheme, "://"))
+		return error_set("%s names a proxy of the kind %.*s://, and only http:// and socks5:// are "
+				 "supported; change or unset the variable",
+				 variable, (int)scheme, url);
 	const char *host = url;
 	for (const char *c = url; *c; c++)
 		if (*c == '@')
@@ -40,7 +47,8 @@ static int parse_url(const char *variable, struct proxy *out)
 	char *authority = text_of("%.*s", (int)strcspn(host, "/ \t\r\n"), host),
 	     *colon = strrchr(authority, ':');
 	bool has_port = colon && !strchr(colon, ']');
-	long port = has_port ? strtol(colon + 1, NULL, 10) : PORT_HTTP;
+	long usual_port = out->socks ? PORT_SOCKS : PORT_HTTP;
+	long port = has_port ? strtol(colon + 1, NULL, 10) : usual_port;
 	if (has_port && colon[1 + strspn(colon + 1, "0123456789")])
 		port = 0;
 	size_t size = has_port ? (size_t)(colon - authority) : strlen(authority);

@@ -8,6 +8,7 @@ struct proxy {
 	const char *variable; /* NULL if there is no such proxy */
 	char host[HOST_NAME_SIZE];
 	uint16_t port;
+	bool socks;		   /* it speaks SOCKS 5, and not HTTP */
 	struct reader credentials; /* USER:PASSWORD, in the environment itself, which the sentry wipes */
 };
 

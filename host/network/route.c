@@ -166,6 +166,7 @@ static void open_tunnel(struct route *r)
 	struct http_message m = r->job;
 	m.type = HTTP_TUNNEL;
 	m.proxy = r->proxy;
+	m.socks = proxy_of(r)->socks;
 	m.fds[0] = fcntl(r->socket.fd, F_DUPFD_CLOEXEC, 0);
 	m.fd_count = m.fds[0] >= 0;
 	r->state = TUNNELLING;
@@ -323,9 +324,9 @@ static void on_timeout(struct timer *timer)
 /* Most proxies make tunnels only to port 443, and pass plain HTTP to many others. */
 static bool fall_back_to_plain(struct route *r, int status)
 {
-	const struct proxies *proxies = r->launcher->sandbox->network.proxies;
+	const struct proxy *plain = &r->launcher->sandbox->network.proxies->list[PROXY_HTTP];
 	char line[2 * HOST_NAME_SIZE];
-	if (status != 403 || r->job.port == PORT_HTTPS || !proxies->list[PROXY_HTTP].variable)
+	if (status != 403 || r->job.port == PORT_HTTPS || !plain->variable || plain->socks)
 		return false;
 	snprintf(line, sizeof line,
 		 "the proxy refused a tunnel to %s:%u with status 403, so only plain HTTP is tried",
@@ -346,7 +347,8 @@ void route_on_tunnelled(struct launcher *l, uint64_t id, int status)
 		if (status / 100 == 2)
 			succeed(r);
 		else if (!status)
-			fail(r, -ECONNRESET, "the proxy that %s names gave no answer in HTTP", variable);
+			fail(r, -ECONNRESET, "the proxy that %s names gave no answer in %s", variable,
+			     proxy_of(r)->socks ? "SOCKS 5" : "HTTP");
 		else if (status == 407 || status == 401)
 			fail(r, -ECONNREFUSED,
 			     "the proxy refused with status %d; check the USER:PASSWORD@ in %s", status,
@@ -378,7 +380,7 @@ void route_start(struct launcher *l, const char *host, uint16_t port, struct mes
 	snprintf(r->job.host, sizeof r->job.host, "%s", host);
 	r->job.any_host = address_parse(host, &(ip_t){ 0 });
 	r->inspected = policy_inspects(policy_of(r), host, port);
-	r->plain = r->proxy && port == PORT_HTTP;
+	r->plain = r->proxy && port == PORT_HTTP && !proxy_of(r)->socks;
 	list_append(&routes->pending, &r->link);
 	if (++routes->count > CONNECTS_MAX)
 		finish(r, -ENOBUFS);

@@ -93,10 +93,31 @@ def test_a_proxys_failures_are_explained(box: Box) -> None:
     for url, status, cause in (("me:mistaken@127.0.0.1:3128", CANNOT_CONNECT, "USER:PASSWORD@ in HTTPS_PROXY"),
                                ("me:mistaken@127.0.0.1:1", CANNOT_CONNECT, "cannot reach the proxy"),
                                ("http://me:mistaken@missing.test", CANNOT_CONNECT, "cannot find the proxy"),
-                               ("socks5://me:mistaken@127.0.0.1:1", 125, "only http://"),
+                               ("socks4://me:mistaken@127.0.0.1:1", 125, "only http://"),
                                ("http://me:mistaken@127.0.0.1:port", 125, "not a proxy's URL")):
         check("mistaken" not in world.behind(*fetch, HTTPS_PROXY=url).complains(status, cause).stderr, url)
-    box.run("true", env={"HTTPS_PROXY": "socks5://127.0.0.1:1"}).expect()
+    box.run("true", env={"HTTPS_PROXY": "socks4://127.0.0.1:1"}).expect()
+
+
+def test_a_socks_proxy_serves_every_port(box: Box) -> None:
+    box.need("microsocks")
+    world = Company(box)
+    for options in ["-p", "1080"], ["-p", "1081", "-u", "me", "-P", PASSWORD]:
+        box.start_native(*world.enter, "microsocks", "-i", "127.0.0.1", *options)
+        wait_until(lambda: f":{options[1]}" in world.native("ss", "-ltn").stdout, "the proxy listens")
+    fetch = ["--allow-net=other.test", "--allow-net=good.test", *CURL]
+    hosts = box.write("all-hosts", f"{PUBLIC} good.test\n")
+    world.native("mount", "--bind", hosts, "/etc/hosts").expect()
+    for url in "socks5://127.0.0.1", f"socks5h://me:%70{PASSWORD[1:]}@localhost:1081":
+        world.behind(*fetch, "https://good.test/page", "http://good.test/page", HTTPS_PROXY=url,
+                     http_proxy=url).expect("the page\n" * 2)
+        world.behind(f"--allow-net={PUBLIC}", "bash", "-c", f"cat </dev/tcp/{PUBLIC}/{GREETING_PORT}",
+                     HTTPS_PROXY=url).expect("hello\n")
+    for url, host, cause in (("me:mistaken@127.0.0.1:1081", "good", "USER:PASSWORD@"),
+                             ("127.0.0.1:1081", "good", "USER:PASSWORD@"),
+                             ("127.0.0.1", "other", "refused a tunnel")):
+        world.behind(*fetch, f"https://{host}.test", HTTPS_PROXY=f"socks5://{url}").complains(CANNOT_CONNECT, cause)
+    check_equal(world.asked(), [])
 
 
 def test_the_guest_never_sees_the_proxys_password(box: Box) -> None:
@@ -184,6 +205,7 @@ def test_host_socket_opens_one_socket(box: Box) -> None:
         converse(far, far_server)
         with listening(near) as restarted:
             converse("near.sock", restarted)
+            restarted.shutdown(socket.SHUT_RDWR)  # another test's fork may hold a copy for a moment
         run.finish("other.sock\nnear.sock\n").expect("closed\nclosed\n")
     grants = json.loads((box.top / "report.json").read_text())["sandbox"]["grants"]
     check({"kind": "host-socket", "rule": str(far)} in grants, grants)
