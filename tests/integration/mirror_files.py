@@ -28,6 +28,11 @@ def opened(path: str, flags: int, action: Callable[[int], object]) -> object:
         os.close(fd)
 
 
+def set_times(path: str, seconds: int) -> float:
+    os.utime(path, (seconds, seconds), follow_symlinks=False)
+    return os.lstat(path).st_mtime
+
+
 def store(fd: int) -> None:
     with mmap.mmap(fd, 0) as mapped:
         mapped[-1] = 1
@@ -46,7 +51,7 @@ def remove_while_open(fd: int, path: str) -> object:
 
 STEPS: dict[str, Callable[[str, str, int], object]] = {
     "touch": lambda a, b, n: os.utime(a),
-    "utime": lambda a, b, n: (os.utime(a, (n, n), follow_symlinks=False), os.lstat(a).st_mtime),
+    "utime": lambda a, b, n: set_times(a, n),
     "chmod": lambda a, b, n: os.chmod(a, 0o700 | n % 64),
     "xattr": lambda a, b, n: os.setxattr(a, "user.a", b"%d" % n),
     "no xattr": lambda a, b, n: os.removexattr(a, "user.a"),
@@ -109,8 +114,8 @@ def mirror(tree: str, model: str, seed: int) -> None:
         found, wanted = ([outcome(STEPS[step], f"{top}/{a}", f"{top}/{b}", number), outcome(describe, f"{top}/{a}")]
                          for top in (tree, copy))
         assert found == wanted, (found, wanted, taken)
-    found, wanted = ([(name, describe(f"{top}/{name}")) for name in list_tree(top)] for top in (tree, copy))
-    assert found == wanted, (found, wanted, taken)
+    trees = [[(name, describe(f"{top}/{name}")) for name in list_tree(top)] for top in (tree, copy)]
+    assert trees[0] == trees[1], (trees, taken)
     subprocess.check_call(["rm", "-r", copy])
 
 

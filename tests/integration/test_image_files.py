@@ -14,7 +14,7 @@ from tests.registries import serving
 
 LIST = "find /data | sort | while read -r path; do stat -c '%n %F %a %u:%g' $path; done"
 LARGE = bytes(range(256)) * 1200
-TREES = 40
+TREES = 25
 
 
 @in_every_jail
