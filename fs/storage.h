@@ -25,9 +25,9 @@ struct storage {
 	int64_t host_bytes;    /* negative if the guest has removed more from the host than it has added */
 	uint64_t last_recount; /* how much of the disk was used then */
 	struct list mapped;    /* of struct tmp_bytes, like the next three */
-	struct list closed_on_heap, closed_memfds, closed_others; /* the longest closed first */
-	struct spill_file spill[2];				  /* in memory, and on the disk */
-	struct list host_open;					  /* of struct disk_usage */
+	struct list closed_on_heap, closed_small, closed_others; /* the longest closed first */
+	struct spill_file spill[2];				 /* in memory, and on the disk */
+	struct list host_open;					 /* of struct disk_usage */
 	struct {
 		struct tree by_ino;
 		struct list queue; /* the next to be checked is the first */

@@ -7,7 +7,7 @@
 #include "fs/tmp/room.h"
 #include "fs/tmp/spill.h"
 
-enum { SMALL_FILE_MAX = 256 << 10, CHUNK_BYTES = 128 << 10 };
+enum { CHUNK_BYTES = 128 << 10 };
 
 /* Up to this size a file stays on the heap while descriptors are scarce. */
 enum { MODERATE_FILE_MAX = 16 << 20 };

@@ -7,6 +7,8 @@
 
 #include "fs/tmp/bytes.h"
 
+enum { SMALL_FILE_MAX = 256 << 10 };
+
 enum tmp_need {
 	NEED_ANY_PLACE,
 	NEED_OWN_FILE,

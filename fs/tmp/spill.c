@@ -110,7 +110,8 @@ static struct list *queue_for(const struct tmp_bytes *b)
 		return b->filled && b->fs->uses_disk ? &s->closed_on_heap : NULL;
 	if (b->place != TMP_OWN_FILE)
 		return NULL;
-	return !b->on_disk && b->fs->uses_disk ? &s->closed_memfds : &s->closed_others;
+	bool is_small = !b->on_disk || b->charged <= SMALL_FILE_MAX;
+	return is_small && b->fs->uses_disk ? &s->closed_small : &s->closed_others;
 }
 
 void spill_note_closed(struct inode *inode)
@@ -149,8 +150,12 @@ static struct list *most_pressing(struct vfs *vfs)
 {
 	struct storage *s = &vfs->storage;
 	bool memory_is_short = s->in_memory > s->memory_limit / 4;
-	if (!list_empty(&s->closed_memfds) && (memory_is_short || descriptors_are_short(vfs)))
-		return &s->closed_memfds;
+	/* A small file on the disk moves while the host still has it in its cache. Later, it would be written
+	 * out, read back and written again. */
+	bool cache_is_short = s->own_files * SMALL_FILE_MAX > s->memory_limit / 4;
+	if (!list_empty(&s->closed_small) &&
+	    (memory_is_short || cache_is_short || descriptors_are_short(vfs)))
+		return &s->closed_small;
 	if (!list_empty(&s->closed_others) && descriptors_are_short(vfs))
 		return &s->closed_others;
 	if (!list_empty(&s->closed_on_heap) && (memory_is_short || heap_is_short(s)))
