@@ -17,6 +17,15 @@ static bool leads_on(const struct dentry *d)
 	return d->inode && (S_ISDIR(d->inode->mode) || S_ISLNK(d->inode->mode));
 }
 
+/* The guest's own files, whiteouts, and the names that are missing where it makes files come and go too fast
+ * for the negative lookup cache, which any change to one of its names empties. */
+static bool is_stable(const struct dentry *dir, const struct dentry *child)
+{
+	if (child->pinned)
+		return leads_on(child);
+	return child->fs->caches_misses && (child->inode || !dir->pinned || !dir->fs->in_memory);
+}
+
 void lookup_trace_step(struct lookup_trace *trace, struct dentry *dir, struct dentry *child)
 {
 	trace->uncacheable |= !holds_files(dir->fs);
@@ -24,8 +33,7 @@ void lookup_trace_step(struct lookup_trace *trace, struct dentry *dir, struct de
 	dir->on_cached_path = true;
 	if (child && leads_on(child))
 		child->on_cached_path = true;
-	/* The guest's own files, and whiteouts, come and go too fast for the negative lookup cache. */
-	if (child && (child->pinned ? leads_on(child) : child->fs->caches_misses))
+	if (child && is_stable(dir, child))
 		child->in_negative_cache = true;
 	else
 		trace->unstable = true;
@@ -59,7 +67,7 @@ bool inode_follows_host(const struct inode *inode)
 
 bool inode_is_system_file(const struct inode *inode)
 {
-	return inode->fs->caches_misses;
+	return inode->fs->caches_misses && !inode->fs->in_memory;
 }
 
 bool inode_has_own_bytes(const struct inode *inode)

@@ -25,7 +25,7 @@ void lookup_trace_end(struct lookup_trace *trace, struct inode *inode, bool fres
 /* Whether every change that the guest makes to it is counted, and nobody is waiting to hear of its use. */
 bool inode_is_cacheable(const struct inode *inode);
 
-/* Whether the host can change it at any time; whether it lies in a system directory or an image. */
+/* Whether the host can change it at any time; whether it lies in one of the host's system directories. */
 bool inode_follows_host(const struct inode *inode);
 bool inode_is_system_file(const struct inode *inode);
 
