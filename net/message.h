@@ -50,6 +50,12 @@ struct socket_message {
 	struct socket_address address; /* where to, or where from; its size is 0 if there is none */
 	struct rights *rights;	       /* a send takes them, and a receive gives them */
 
+	/* For large transfers on TCP. A send may queue this chunk, which holds `data`. A receive that
+	 * `takes_pieces` may stop before the end of what has arrived, and may move `data` into a chunk that it
+	 * gives a reference to. */
+	struct stream_chunk *chunk;
+	bool takes_pieces;
+
 	/* Of a send. */
 	struct reader control;
 	struct sender sender; /* who the caller claims to be, once that is checked. Of a receive, the process

@@ -5,40 +5,47 @@
 
 enum { CHUNK_MIN = 960, CHUNK_MAX = 64 * 1024 };
 
-struct chunk {
-	struct list link;
-	size_t head, tail, capacity; /* the bytes from head to tail are queued */
-	char bytes[];
-};
+struct stream_chunk *stream_chunk_new(size_t capacity)
+{
+	struct stream_chunk *chunk = kalloc_raw(sizeof *chunk + capacity);
+	if (chunk)
+		*chunk = (struct stream_chunk){ .refs = 1, .capacity = capacity };
+	return chunk;
+}
 
-static size_t chunk_size(const struct chunk *chunk)
+void stream_chunk_put(struct stream_chunk *chunk)
+{
+	if (chunk && !--chunk->refs)
+		kfree(chunk);
+}
+
+static size_t chunk_size(const struct stream_chunk *chunk)
 {
 	return chunk->tail - chunk->head;
 }
 
 static size_t room_in_last(const struct stream_buffer *b)
 {
-	const struct chunk *last = list_last(&b->chunks, struct chunk, link);
-	return last ? last->capacity - last->tail : 0;
+	const struct stream_chunk *last = list_last(&b->chunks, struct stream_chunk, link);
+	return last && !last->adopted ? last->capacity - last->tail : 0;
 }
 
-/* A chunk is as large as the queue, so that many small writes make a short list. */
+/* Chunks double in size, so that many small writes make a short list. */
 static bool add_chunk(struct stream_buffer *b, size_t wanted)
 {
-	size_t capacity = MIN(MAX(MAX(wanted, b->size), CHUNK_MIN), CHUNK_MAX);
-	struct chunk *chunk = kalloc_raw(sizeof *chunk + capacity);
-	if (!chunk)
-		return false;
-	*chunk = (struct chunk){ .capacity = capacity };
-	list_append(&b->chunks, &chunk->link);
-	return true;
+	const struct stream_chunk *last = list_last(&b->chunks, struct stream_chunk, link);
+	size_t grown = last && !last->adopted ? MIN(2 * last->capacity, b->size) : 0;
+	struct stream_chunk *chunk = stream_chunk_new(MIN(MAX(MAX(wanted, grown), CHUNK_MIN), CHUNK_MAX));
+	if (chunk)
+		list_append(&b->chunks, &chunk->link);
+	return chunk;
 }
 
 size_t stream_buffer_append(struct stream_buffer *b, const void *data, size_t size)
 {
 	size_t done = 0;
 	while (done < size && (room_in_last(b) || add_chunk(b, size - done))) {
-		struct chunk *last = list_last(&b->chunks, struct chunk, link);
+		struct stream_chunk *last = list_last(&b->chunks, struct stream_chunk, link);
 		size_t step = MIN(size - done, last->capacity - last->tail);
 		memcpy(last->bytes + last->tail, (const char *)data + done, step);
 		last->tail += step;
@@ -48,10 +55,44 @@ size_t stream_buffer_append(struct stream_buffer *b, const void *data, size_t si
 	return done;
 }
 
+size_t stream_buffer_adopt(struct stream_buffer *b, struct stream_chunk *chunk, const void *data, size_t size)
+{
+	if (!chunk || chunk->adopted || size < chunk->capacity / 2)
+		return stream_buffer_append(b, data, size);
+	size_t head = (uintptr_t)data - (uintptr_t)chunk->bytes;
+	if (head >= chunk->capacity)
+		return stream_buffer_append(b, data, size);
+	chunk->refs++;
+	chunk->adopted = true;
+	chunk->head = head;
+	chunk->tail = head + size;
+	list_append(&b->chunks, &chunk->link);
+	b->size += size;
+	return size;
+}
+
+size_t stream_buffer_before_large(const struct stream_buffer *b, size_t limit)
+{
+	size_t size = 0;
+	list_for_each(chunk, &b->chunks, struct stream_chunk, link) {
+		if (size >= limit || chunk_size(chunk) >= STREAM_SHARE_MIN)
+			break;
+		size += chunk_size(chunk);
+	}
+	return MIN(size, limit);
+}
+
+struct stream_chunk *stream_buffer_hold_first(struct stream_buffer *b)
+{
+	struct stream_chunk *chunk = list_first(&b->chunks, struct stream_chunk, link);
+	chunk->refs++;
+	return chunk;
+}
+
 size_t stream_buffer_peek(const struct stream_buffer *b, size_t offset, void *out, size_t size)
 {
 	size_t done = 0;
-	list_for_each(chunk, &b->chunks, struct chunk, link) {
+	list_for_each(chunk, &b->chunks, struct stream_chunk, link) {
 		if (done == size)
 			break;
 		size_t skipped = MIN(offset, chunk_size(chunk));
@@ -65,7 +106,7 @@ size_t stream_buffer_peek(const struct stream_buffer *b, size_t offset, void *ou
 
 size_t stream_buffer_piece(const struct stream_buffer *b, size_t offset, const void **data)
 {
-	const struct chunk *chunk = list_first(&b->chunks, struct chunk, link);
+	const struct stream_chunk *chunk = list_first(&b->chunks, struct stream_chunk, link);
 	for (; chunk && offset >= chunk_size(chunk); chunk = list_next(&b->chunks, chunk, link))
 		offset -= chunk_size(chunk);
 	*data = chunk ? chunk->bytes + chunk->head + offset : NULL;
@@ -74,7 +115,7 @@ size_t stream_buffer_piece(const struct stream_buffer *b, size_t offset, const v
 
 void stream_buffer_drop(struct stream_buffer *b, size_t size)
 {
-	list_for_each_safe(chunk, &b->chunks, struct chunk, link) {
+	list_for_each_safe(chunk, &b->chunks, struct stream_chunk, link) {
 		size_t step = MIN(size, chunk_size(chunk));
 		chunk->head += step;
 		b->start += step;
@@ -83,7 +124,7 @@ void stream_buffer_drop(struct stream_buffer *b, size_t size)
 		if (chunk_size(chunk))
 			break;
 		list_remove(&chunk->link);
-		kfree(chunk);
+		stream_chunk_put(chunk);
 	}
 }
 
@@ -91,7 +132,7 @@ size_t stream_buffer_move(struct stream_buffer *to, struct stream_buffer *from, 
 {
 	size_t before = to->size;
 	while (from->size && to->size < limit) {
-		struct chunk *chunk = list_first(&from->chunks, struct chunk, link);
+		struct stream_chunk *chunk = list_first(&from->chunks, struct stream_chunk, link);
 		size_t size = chunk_size(chunk);
 		if (size <= room_in_last(to)) {
 			stream_buffer_drop(from, stream_buffer_append(to, chunk->bytes + chunk->head, size));

@@ -2,7 +2,9 @@
 #include "syscalls/read_write.h"
 
 #include "fs/inode.h"
+#include "net/tcp/tcp.h"
 #include "sentry/mm.h"
+#include "syscalls/socket.h"
 #include "syscalls/syscalls.h"
 
 enum {
@@ -90,6 +92,10 @@ ssize_t read_to_guest(struct task *t, struct file *f, struct iov *iov, off_t pos
 	/* Directories, and the files that give whole records, refuse even a read of nothing. */
 	if (!iov->size && f->ops->read && f->inode->mode & S_IFMT && !S_ISDIR(f->inode->mode))
 		return 0;
+	if (tcp_of_file(f)) {
+		AUTO_MESSAGE m = { .flags = io.nonblock ? MSG_DONTWAIT : 0 };
+		return socket_receive_pieces(t, socket_of(f), iov, &m);
+	}
 	io.append = false;
 	io.size = iov_span(t, iov, chunk_size(f, &io, iov->size), PROT_WRITE);
 	if (iov->size && !io.size)
@@ -130,6 +136,8 @@ ssize_t write_from_guest(struct task *t, struct file *f, struct iov *iov, off_t 
 		return file_write_io(&t->caller, f, &io);
 	if (!iov->size && !f->datagram && f->inode->mode & S_IFMT)
 		return 0;
+	if (tcp_of_file(f))
+		return socket_send_pieces(t, socket_of(f), iov, &(struct socket_message){ .flags = io.nonblock ? MSG_DONTWAIT : 0 });
 	if (f->datagram && iov->size > UNSPLIT_MAX)
 		return -EMSGSIZE;
 	io.size = chunk_size(f, &io, iov->size);

@@ -33,6 +33,9 @@ struct abi_msghdr {
 struct iov;
 ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
 ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
+/* The same two, for a caller that sees to iov_resume and iov_conclude itself. */
+ssize_t socket_send_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
+ssize_t socket_receive_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
 ssize_t socket_send_message(struct task *t, struct socket *s, gaddr_t at, int flags, bool *whole);
 ssize_t socket_receive_message(struct task *t, struct socket *s, gaddr_t at, int flags,
 			       struct iov *instead); /* of the header's own buffers, unless it is NULL */

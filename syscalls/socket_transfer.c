@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "common/heap.h"
+#include "net/tcp/tcp.h"
 #include "syscalls/iovec.h"
 #include "syscalls/recorder.h"
 
@@ -26,26 +27,38 @@ static int call_flags(const struct socket *s, int flags)
 	return flags | (s->file->flags & O_NONBLOCK ? MSG_DONTWAIT : 0);
 }
 
-static ssize_t send_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+/* A large piece for TCP is gathered into a chunk that can join the send buffer as it is. */
+static ssize_t send_step(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+{
+	bool shares = m->size >= STREAM_SHARE_MIN && tcp_of_file(s->file);
+	AUTO(stream_chunk) chunk = shares ? stream_chunk_new(m->size) : NULL;
+	BOUNCE(bounce);
+	m->data = chunk ? chunk->bytes : bounce_reserve(&bounce, m->size);
+	if (!m->data)
+		return -ENOBUFS;
+	if (iov_gather(t, iov, m->data, m->size) < m->size)
+		return -EFAULT;
+	m->chunk = chunk;
+	ssize_t sent = socket_send(&t->caller, s, m);
+	m->chunk = NULL;
+	if (m->address.size)
+		recorder_note_destination(t, s, &m->address, sent);
+	return sent;
+}
+
+ssize_t socket_send_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool stream = s->type == SOCK_STREAM;
 	int flags = call_flags(s, m->flags);
 	size_t step = MIN(iov->size, stream ? STREAM_STEP : DATAGRAM_MAX);
 	if (step < iov->size && !stream)
 		return -EMSGSIZE;
-	BOUNCE(bounce);
-	if (!(m->data = bounce_reserve(&bounce, step)))
-		return -ENOBUFS;
 	for (ssize_t done = 0;;) {
 		m->size = MIN(iov->size, step);
-		if (iov_gather(t, iov, m->data, m->size) < m->size)
-			return done ?: -EFAULT;
-		m->flags = (iov->size ? flags & ~MSG_OOB : flags);
+		m->flags = m->size < iov->size ? flags & ~MSG_OOB : flags;
 		if (done)
 			m->flags = (m->flags | MSG_NOSIGNAL) & ~(MSG_FASTOPEN | MSG_ZEROCOPY);
-		ssize_t sent = socket_send(&t->caller, s, m);
-		if (m->address.size)
-			recorder_note_destination(t, s, &m->address, sent);
+		ssize_t sent = send_step(t, s, iov, m);
 		if (sent < 0)
 			return done ?: sent;
 		done += sent;
@@ -66,6 +79,7 @@ static ssize_t receive_step(struct task *t, struct socket *s, struct iov *iov, s
 		m->flags |= MSG_PEEK;
 	}
 	ssize_t result = socket_receive(&t->caller, s, m);
+	AUTO(stream_chunk) piece = steal(m->chunk);
 	if (result <= 0)
 		return result;
 	size_t got = MIN((size_t)result, m->size);
@@ -74,19 +88,27 @@ static ssize_t receive_step(struct task *t, struct socket *s, struct iov *iov, s
 	return discards || iov_scatter(t, iov, m->data, got) == got ? result : -EFAULT;
 }
 
-static ssize_t receive_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
+ssize_t socket_receive_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool in_steps = s->type == SOCK_STREAM && !(m->flags & MSG_PEEK);
 	size_t step = MIN(iov->size, in_steps ? STREAM_STEP : DATAGRAM_MAX);
 	m->flags = call_flags(s, m->flags);
 	BOUNCE(bounce);
-	if (!(m->data = bounce_reserve(&bounce, step)))
+	void *buffer = bounce_reserve(&bounce, step);
+	if (!buffer)
 		return -ENOMEM;
+	const struct tcp_socket *tcp = in_steps && !(m->flags & (MSG_OOB | MSG_ERRQUEUE)) ? tcp_of_file(s->file) : NULL;
+	m->takes_pieces = tcp;
 	for (ssize_t done = 0;;) {
+		m->data = buffer;
 		ssize_t got = receive_step(t, s, iov, m, MIN(iov->size, step));
 		if (got < 0)
 			return done ?: got;
 		done += got;
+		if (tcp && got && iov->size && !m->annotations.size && tcp_has_more(tcp) && !(m->flags & MSG_WAITALL)) {
+			m->flags |= MSG_DONTWAIT;
+			continue;
+		}
 		if (!in_steps || !(m->flags & MSG_WAITALL) || (size_t)got < step || !iov->size || m->rights ||
 		    s->error)
 			return done;
@@ -106,14 +128,14 @@ ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, stru
 	if (t->freeze.transferred) /* the files went with the first bytes */
 		socket_message_release(&(struct socket_message){ .rights = steal(m->rights) });
 	size_t wanted = iov_resume(t, iov);
-	return iov_conclude(t, send_pieces(t, s, iov, m), wanted, goes_on);
+	return iov_conclude(t, socket_send_pieces(t, s, iov, m), wanted, goes_on);
 }
 
 ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
 	bool goes_on = m->flags & MSG_WAITALL && waits_for_all(t, s, m->flags);
 	size_t wanted = iov_resume(t, iov);
-	ssize_t got = receive_pieces(t, s, iov, m);
+	ssize_t got = socket_receive_pieces(t, s, iov, m);
 	return iov_conclude(t, got, wanted, goes_on && !m->rights);
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/heap.h"
 #include "hostfilter/ring.h"
+#include "net/stream_buffer.h"
 
 enum {
 	BATCH_MAX = 32,
@@ -26,7 +27,8 @@ struct packet_socket {
 	ssize_t results[BATCH_MAX]; /* of the last batch */
 	struct outgoing queue[BATCH_MAX];
 	size_t queued;
-	uint8_t incoming[BATCH_MAX][FRAME_BYTES_MAX];
+	struct stream_chunk *incoming[BATCH_MAX]; /* the first is always there */
+	struct stream_chunk *spare;
 };
 
 static struct packet_socket *socket_of_wire(struct wire *wire)
@@ -88,16 +90,39 @@ static void queue(struct wire *wire, const struct frame *frame)
 		flush(wire);
 }
 
+/* TCP may keep the chunk of a large frame, provided that there is another to take its place. */
+static void deliver(struct packet_socket *s, struct stream_chunk **chunk, size_t size)
+{
+	if (!s->spare && size >= STREAM_SHARE_MIN && !heap_is_tight())
+		s->spare = stream_chunk_new(FRAME_BYTES_MAX);
+	s->wire.arriving = s->spare ? *chunk : NULL;
+	wire_receive(&s->wire, reader_over((*chunk)->bytes, size));
+	s->wire.arriving = NULL;
+	if ((*chunk)->adopted) {
+		stream_chunk_put(*chunk);
+		*chunk = steal(s->spare);
+	}
+}
+
+/* Returns how many frames there is memory for, up to `count`. */
+static size_t make_room(struct packet_socket *s, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (!s->incoming[i] && !(s->incoming[i] = stream_chunk_new(FRAME_BYTES_MAX)))
+			return i;
+	return count;
+}
+
 /* Tries for `count` frames, and returns how many came. What they cost is added to *spent. */
 static size_t receive_batch(struct packet_socket *s, size_t count, size_t *spent)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (s->has_ring)
-			prepare(s, i, IORING_OP_READ, s->incoming[i], FRAME_BYTES_MAX);
+			prepare(s, i, IORING_OP_READ, s->incoming[i]->bytes, FRAME_BYTES_MAX);
 		else if (i && s->results[i - 1] == -EAGAIN)
 			s->results[i] = -EAGAIN;
 		else
-			s->results[i] = host_pread(s->watch.fd, s->incoming[i], FRAME_BYTES_MAX, -1, 0);
+			s->results[i] = host_pread(s->watch.fd, s->incoming[i]->bytes, FRAME_BYTES_MAX, -1, 0);
 	}
 	if (s->has_ring)
 		run_prepared(s, count);
@@ -108,7 +133,7 @@ static size_t receive_batch(struct packet_socket *s, size_t count, size_t *spent
 	for (size_t i = 0; i < count; i++) {
 		if (sizes[i] < 0)
 			continue;
-		wire_receive(&s->wire, reader_over(s->incoming[i], sizes[i]));
+		deliver(s, &s->incoming[i], sizes[i]);
 		*spent += FRAME_COST + sizes[i];
 		came++;
 	}
@@ -121,7 +146,7 @@ static void on_readable(struct watch *watch, uint32_t events)
 	struct packet_socket *s = container_of(watch, struct packet_socket, watch);
 	size_t spent = 0;
 	for (size_t count = 2; spent < POLL_BUDGET_BYTES; count = MIN(2 * count, BATCH_MAX))
-		if (receive_batch(s, count, &spent) < count)
+		if (receive_batch(s, make_room(s, count), &spent) < count)
 			break;
 	wire_finish_batch(&s->wire);
 	watch_arm(watch, POLLIN);
@@ -137,15 +162,17 @@ static const struct device_ops packet_socket_ops = { .now = now, .queue = queue,
 struct wire *packet_socket_open(int fd, bool with_ring)
 {
 	struct packet_socket *s = kalloc(sizeof *s);
-	if (!s)
+	if (!s || !make_room(s, 1)) {
+		kfree(s);
 		return NULL;
+	}
 	s->wire.device = &packet_socket_ops;
 	host_getrandom(s->wire.secret, sizeof s->wire.secret);
 	s->watch = (struct watch){ .fd = fd, .ready = on_readable };
 	/* Sockets take RWF_NOWAIT from Linux 6.4 on. */
 	s->has_ring = with_ring && !ring_open(&s->ring, RING_PACKETS, BATCH_MAX, fd);
 	if (s->has_ring) {
-		prepare(s, 0, IORING_OP_READ, s->incoming, 0);
+		prepare(s, 0, IORING_OP_READ, s->incoming[0]->bytes, 0);
 		run_prepared(s, 1);
 		s->has_ring &= s->results[0] != -EOPNOTSUPP;
 	}
@@ -169,4 +196,7 @@ void packet_socket_stop(struct wire *wire)
 	}
 	watch_cancel(&s->watch);
 	host_close(s->watch.fd);
+	for (size_t i = 0; i < BATCH_MAX; i++)
+		stream_chunk_put(steal(s->incoming[i]));
+	stream_chunk_put(steal(s->spare));
 }

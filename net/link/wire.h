@@ -35,6 +35,7 @@ struct wire {
 	struct path_mtus path_mtus;
 	uint64_t fragment_ids_made, icmp_busy_until;
 	struct tcp_wire_state tcp;
+	struct stream_chunk *arriving; /* holds the frame in wire_receive, if TCP may adopt it; or NULL */
 };
 
 /* Adds the interface, which keeps the namespace for good. Returns 0 or a negative errno. */

@@ -105,7 +105,7 @@ static ssize_t tcp_send(struct caller *c, struct socket *s, struct socket_messag
 			return done ? (ssize_t)done : err == -EPIPE ? socket_take_error(s) ?: err : err;
 		size_t wanted = MIN(m->size - done, send_limit(tcp) - tcp->sending.size);
 		wanted = MIN(wanted, MAX(unsent_limit(tcp), SEND_BUFFER_UNDER_PRESSURE));
-		size_t taken = stream_buffer_append(&tcp->sending, (char *)m->data + done, wanted);
+		size_t taken = stream_buffer_adopt(&tcp->sending, m->chunk, (char *)m->data + done, wanted);
 		done += taken;
 		if (m->flags & MSG_OOB && taken)
 			tcp->urgent_sent = stream_buffer_end(&tcp->sending);
@@ -127,7 +127,7 @@ static bool is_open_both_ways(const struct tcp_socket *tcp)
 
 size_t tcp_promise_room(const struct tcp_socket *tcp)
 {
-	if (!is_open_both_ways(tcp) || !writable(tcp))
+	if (!is_open_both_ways(tcp) || !writable(tcp) || tcp->inet.socket.options.timestamping)
 		return 0;
 	return MIN(send_limit(tcp) - tcp->sending.size, unsent_limit(tcp) - unsent_size(tcp));
 }
@@ -237,6 +237,35 @@ static size_t take(struct tcp_socket *tcp, struct socket_message *m, size_t done
 	return size;
 }
 
+static bool may_give_piece(const struct tcp_socket *tcp, const struct socket_message *m)
+{
+	const struct socket *s = &tcp->inet.socket;
+	if (!m->takes_pieces || MIN(m->size, tcp->received.size) < STREAM_SHARE_MIN)
+		return false;
+	return !(m->flags & (MSG_PEEK | MSG_TRUNC | MSG_WAITALL)) && before_mark(tcp) == SIZE_MAX &&
+	       s->options.low_water == 1 && !s->stamp_ns && !tcp->options.want_queued;
+}
+
+/* Gives the first piece of the buffer in place if it is large, and otherwise copies up to one that is. */
+static size_t give_piece(struct tcp_socket *tcp, struct socket_message *m)
+{
+	size_t size = stream_buffer_before_large(&tcp->received, m->size);
+	if (size) {
+		stream_buffer_peek(&tcp->received, 0, m->data, size);
+	} else {
+		size = MIN(m->size, stream_buffer_piece(&tcp->received, 0, (const void **)&m->data));
+		m->chunk = stream_buffer_hold_first(&tcp->received);
+	}
+	socket_move_peek_offset(tcp_base(tcp), m->flags, (int)size);
+	tcp_consume(tcp, size);
+	return size;
+}
+
+bool tcp_has_more(const struct tcp_socket *tcp)
+{
+	return tcp->received.size && before_mark(tcp);
+}
+
 static bool stream_ended(const struct socket *s)
 {
 	return s->error || s->shutdown & SHUT_RECEIVING || s->state == TCP_CLOSE;
@@ -254,6 +283,8 @@ static ssize_t receive_bytes(struct caller *c, struct socket *s, struct socket_m
 	struct socket_timeout timeout = socket_receive_timeout(s, m->flags);
 	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
 	for (size_t done = 0;;) {
+		if (!done && may_give_piece(tcp, m))
+			return (ssize_t)give_piece(tcp, m);
 		size_t size = take(tcp, m, done);
 		done += size;
 		if (done == m->size ? done || tcp->received.size : done && !before_mark(tcp))

@@ -74,6 +74,8 @@ struct inet_socket *tcp_new(struct net_ns *ns); /* NULL means ENOMEM */
 
 void tcp_append_info(const struct tcp_socket *tcp, struct buffer *out); /* the value of TCP_INFO */
 
+bool tcp_has_more(const struct tcp_socket *tcp); /* for a receive that has got some bytes already */
+
 /* For a guest that reads a copy of `received` and writes ahead: see sentry/cache/sockets.h. */
 struct tcp_socket *tcp_of_file(const struct file *f); /* NULL if it is no TCP socket */
 /* Whether a receive with no flags would give just the first bytes of `received`, or else wait for some. */

@@ -80,7 +80,7 @@ static void take_in_order(struct tcb *tcb, struct reader bytes)
 {
 	struct tcp_socket *tcp = tcb->tcp;
 	bool fills_hole = tcb->reorder.count;
-	stream_buffer_append(&tcp->received, bytes.next, bytes.left);
+	stream_buffer_adopt(&tcp->received, tcb_wire(tcb)->arriving, bytes.next, bytes.left);
 	reorder_drain(&tcb->reorder, &tcp->received);
 	tcb->expected = stream_buffer_end(&tcp->received);
 	tcb->data_heard_at = tcb->heard_at;
