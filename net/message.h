@@ -51,8 +51,8 @@ struct socket_message {
 	struct rights *rights;	       /* a send takes them, and a receive gives them */
 
 	/* For large transfers on TCP. A send may queue this chunk, which holds `data`. A receive that
-	 * `takes_pieces` may stop before the end of what has arrived, and may move `data` into a chunk that it
-	 * gives a reference to. */
+	 * `takes_pieces` may stop before the end of what has arrived, and may move `data` into a chunk that
+	 * it gives a reference to. */
 	struct stream_chunk *chunk;
 	bool takes_pieces;
 

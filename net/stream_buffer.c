@@ -57,7 +57,7 @@ size_t stream_buffer_append(struct stream_buffer *b, const void *data, size_t si
 
 size_t stream_buffer_adopt(struct stream_buffer *b, struct stream_chunk *chunk, const void *data, size_t size)
 {
-	if (!chunk || chunk->adopted || size < chunk->capacity / 2)
+	if (!chunk || chunk->adopted || !size || size < chunk->capacity / 2)
 		return stream_buffer_append(b, data, size);
 	size_t head = (uintptr_t)data - (uintptr_t)chunk->bytes;
 	if (head >= chunk->capacity)

@@ -34,7 +34,8 @@ size_t stream_buffer_append(struct stream_buffer *b, const void *data, size_t si
 
 /* The same for bytes that may lie in `chunk`, which may be NULL. If they fill half of it, the queue takes a
  * reference and copies nothing, and the caller may no longer change them. */
-size_t stream_buffer_adopt(struct stream_buffer *b, struct stream_chunk *chunk, const void *data, size_t size);
+size_t stream_buffer_adopt(struct stream_buffer *b, struct stream_chunk *chunk, const void *data,
+			   size_t size);
 
 /* How many bytes come before the first piece of at least STREAM_SHARE_MIN, or `limit` if that is less. */
 size_t stream_buffer_before_large(const struct stream_buffer *b, size_t limit);

@@ -137,7 +137,9 @@ ssize_t write_from_guest(struct task *t, struct file *f, struct iov *iov, off_t 
 	if (!iov->size && !f->datagram && f->inode->mode & S_IFMT)
 		return 0;
 	if (tcp_of_file(f))
-		return socket_send_pieces(t, socket_of(f), iov, &(struct socket_message){ .flags = io.nonblock ? MSG_DONTWAIT : 0 });
+		return socket_send_pieces(
+			t, socket_of(f), iov,
+			&(struct socket_message){ .flags = io.nonblock ? MSG_DONTWAIT : 0 });
 	if (f->datagram && iov->size > UNSPLIT_MAX)
 		return -EMSGSIZE;
 	io.size = chunk_size(f, &io, iov->size);

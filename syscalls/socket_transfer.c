@@ -97,7 +97,8 @@ ssize_t socket_receive_pieces(struct task *t, struct socket *s, struct iov *iov,
 	void *buffer = bounce_reserve(&bounce, step);
 	if (!buffer)
 		return -ENOMEM;
-	const struct tcp_socket *tcp = in_steps && !(m->flags & (MSG_OOB | MSG_ERRQUEUE)) ? tcp_of_file(s->file) : NULL;
+	const struct tcp_socket *tcp =
+		in_steps && !(m->flags & (MSG_OOB | MSG_ERRQUEUE)) ? tcp_of_file(s->file) : NULL;
 	m->takes_pieces = tcp;
 	for (ssize_t done = 0;;) {
 		m->data = buffer;
@@ -105,7 +106,8 @@ ssize_t socket_receive_pieces(struct task *t, struct socket *s, struct iov *iov,
 		if (got < 0)
 			return done ?: got;
 		done += got;
-		if (tcp && got && iov->size && !m->annotations.size && tcp_has_more(tcp) && !(m->flags & MSG_WAITALL)) {
+		if (tcp && got && iov->size && !m->annotations.size && tcp_has_more(tcp) &&
+		    !(m->flags & MSG_WAITALL)) {
 			m->flags |= MSG_DONTWAIT;
 			continue;
 		}

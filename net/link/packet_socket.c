@@ -9,9 +9,9 @@
 enum {
 	BATCH_MAX = 32,
 	FRAME_BYTES_MAX = sizeof(struct virtio_net_hdr) + ETH_HLEN + UINT16_MAX + FRAME_HEAD_MAX,
-	POLL_BUDGET_BYTES =
-		512 * 1024, /* then the lock is dropped, and timers and the guest have their turn */
-	FRAME_COST = 2048,  /* what a frame counts as beyond its bytes */
+	/* Then the lock is dropped, and timers and the guest have their turn. */
+	POLL_BUDGET_BYTES = 256 * 1024,
+	FRAME_COST = 2048, /* what a frame counts as beyond its bytes */
 };
 
 struct outgoing {
@@ -22,6 +22,8 @@ struct outgoing {
 struct packet_socket {
 	struct wire wire;
 	struct watch watch;
+	struct timer reader_timer; /* runs in place of the watch while a task is expected to poll */
+	uint64_t polled_at;
 	struct io_uring ring;
 	bool has_ring;
 	ssize_t results[BATCH_MAX]; /* of the last batch */
@@ -122,7 +124,8 @@ static size_t receive_batch(struct packet_socket *s, size_t count, size_t *spent
 		else if (i && s->results[i - 1] == -EAGAIN)
 			s->results[i] = -EAGAIN;
 		else
-			s->results[i] = host_pread(s->watch.fd, s->incoming[i]->bytes, FRAME_BYTES_MAX, -1, 0);
+			s->results[i] =
+				host_pread(s->watch.fd, s->incoming[i]->bytes, FRAME_BYTES_MAX, -1, 0);
 	}
 	if (s->has_ring)
 		run_prepared(s, count);
@@ -141,15 +144,39 @@ static size_t receive_batch(struct packet_socket *s, size_t count, size_t *spent
 }
 
 /* A read that finds nothing is not free, so a batch grows only while the last one was full. */
-static void on_readable(struct watch *watch, uint32_t events)
+static void poll_frames(struct wire *wire)
 {
-	struct packet_socket *s = container_of(watch, struct packet_socket, watch);
+	struct packet_socket *s = socket_of_wire(wire);
+	if (s->watch.fd < 0)
+		return;
+	wire->reader_polls = false;
+	s->polled_at = monotonic_now();
 	size_t spent = 0;
 	for (size_t count = 2; spent < POLL_BUDGET_BYTES; count = MIN(2 * count, BATCH_MAX))
 		if (receive_batch(s, make_room(s, count), &spent) < count)
 			break;
-	wire_finish_batch(&s->wire);
-	watch_arm(watch, POLLIN);
+	wire_finish_batch(wire);
+	if (!wire->reader_polls)
+		watch_arm(&s->watch, POLLIN);
+	else if (!timer_running(&s->reader_timer))
+		timer_start(&s->reader_timer, deadline_after(READER_POLL_NS));
+}
+
+static void on_readable(struct watch *watch, uint32_t events)
+{
+	struct packet_socket *s = container_of(watch, struct packet_socket, watch);
+	if (!s->wire.reader_polls)
+		poll_frames(&s->wire);
+}
+
+static void on_reader_timer(struct timer *timer)
+{
+	struct packet_socket *s = container_of(timer, struct packet_socket, reader_timer);
+	uint64_t due = s->polled_at + READER_POLL_NS;
+	if (s->wire.reader_polls && monotonic_now() < due)
+		timer_start(timer, due);
+	else if (s->wire.reader_polls)
+		poll_frames(&s->wire);
 }
 
 static uint64_t now(struct wire *wire)
@@ -157,7 +184,9 @@ static uint64_t now(struct wire *wire)
 	return monotonic_now();
 }
 
-static const struct device_ops packet_socket_ops = { .now = now, .queue = queue, .flush = flush };
+static const struct device_ops packet_socket_ops = {
+	.now = now, .queue = queue, .flush = flush, .poll = poll_frames
+};
 
 struct wire *packet_socket_open(int fd, bool with_ring)
 {
@@ -169,6 +198,7 @@ struct wire *packet_socket_open(int fd, bool with_ring)
 	s->wire.device = &packet_socket_ops;
 	host_getrandom(s->wire.secret, sizeof s->wire.secret);
 	s->watch = (struct watch){ .fd = fd, .ready = on_readable };
+	s->reader_timer.fire = on_reader_timer;
 	/* Sockets take RWF_NOWAIT from Linux 6.4 on. */
 	s->has_ring = with_ring && !ring_open(&s->ring, RING_PACKETS, BATCH_MAX, fd);
 	if (s->has_ring) {
@@ -195,7 +225,9 @@ void packet_socket_stop(struct wire *wire)
 		wire_unplug(wire);
 	}
 	watch_cancel(&s->watch);
+	timer_stop(&s->reader_timer);
 	host_close(s->watch.fd);
+	s->watch.fd = -1;
 	for (size_t i = 0; i < BATCH_MAX; i++)
 		stream_chunk_put(steal(s->incoming[i]));
 	stream_chunk_put(steal(s->spare));

@@ -15,6 +15,9 @@
 #include "net/link/neighbour.h"
 #include "net/tcp/wire/state.h"
 
+/* How long frames may wait for a task that is expected to poll the device. */
+#define READER_POLL_NS NS_PER_MS
+
 struct wire;
 
 struct device_ops {
@@ -22,6 +25,8 @@ struct device_ops {
 	/* The frame's pieces must stay in place until the flush. */
 	void (*queue)(struct wire *wire, const struct frame *frame);
 	void (*flush)(struct wire *wire);
+	/* Optional: takes the frames that are waiting, on the caller's thread. */
+	void (*poll)(struct wire *wire);
 };
 
 /* Zeroed but for the first two fields, it is ready for wire_attach. */
@@ -35,6 +40,7 @@ struct wire {
 	struct path_mtus path_mtus;
 	uint64_t fragment_ids_made, icmp_busy_until;
 	struct tcp_wire_state tcp;
+	bool reader_polls; /* a task is about to read what has come, and then to poll the device for more */
 	struct stream_chunk *arriving; /* holds the frame in wire_receive, if TCP may adopt it; or NULL */
 };
 

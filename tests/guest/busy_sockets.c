@@ -239,6 +239,22 @@ TEST(many_streams_keep_their_bytes_in_order)
 		EQUAL(streams[i].read, streams[i].written);
 }
 
+TEST(a_read_takes_all_that_has_arrived_in_pieces_of_any_size)
+{
+	static uint8_t sent[60000], got[sizeof sent + 1];
+	const size_t sizes[] = { 1, 20000, 700, 9000, 3, 30296 };
+	struct pair pair = busy_pair();
+	for (size_t i = 0; i < sizeof sent; i++)
+		sent[i] = i % 251;
+	for (size_t i = 0, done = 0; i < ARRAY_SIZE(sizes); done += sizes[i++])
+		EQUAL(write(pair.a, sent + done, sizes[i]), sizes[i]);
+	while (ioctl_int(pair.b, FIONREAD) < (int)sizeof sent)
+		usleep(1000);
+	EQUAL(read(pair.b, got, 10000), 10000);
+	EQUAL(read(pair.b, got + 10000, sizeof got - 10000), sizeof sent - 10000);
+	EQUAL(memcmp(got, sent, sizeof sent), 0);
+}
+
 enum { NUMBERS = 40000, THREADS = 2 };
 static struct pair shared;
 static _Atomic uint32_t next_number;

@@ -20,11 +20,24 @@ static size_t random_size(void)
 
 static void append_some(struct stream_buffer *b)
 {
-	static uint8_t bytes[STEP_MAX];
-	size_t size = random_size();
+	size_t size = random_size(), first = random() % (size + 1);
+	AUTO(stream_chunk) chunk = stream_chunk_new(size);
+	struct stream_chunk *offered = random() % 2 ? chunk : NULL;
 	for (size_t i = 0; i < size; i++)
-		bytes[i] = byte_at(stream_buffer_end(b) + i);
-	ck_assert_uint_eq(stream_buffer_append(b, bytes, size), size);
+		chunk->bytes[i] = (char)byte_at(stream_buffer_end(b) + i);
+	ck_assert_uint_eq(stream_buffer_adopt(b, offered, chunk->bytes, first), first);
+	ck_assert_uint_eq(stream_buffer_adopt(b, offered, chunk->bytes + first, size - first), size - first);
+}
+
+static void check_held_piece(struct stream_buffer *b)
+{
+	if (!b->size)
+		return;
+	const void *piece;
+	size_t size = stream_buffer_piece(b, 0, &piece);
+	AUTO(stream_chunk) held = stream_buffer_hold_first(b);
+	stream_buffer_drop(b, size);
+	ck_assert_uint_eq(((const uint8_t *)piece)[size - 1], byte_at(b->start - 1));
 }
 
 static void check_some(const struct stream_buffer *b)
@@ -52,7 +65,8 @@ START_TEST(bytes_keep_their_order_and_their_memory_is_bounded)
 		check_some(&from);
 		check_some(&to);
 		stream_buffer_drop(&to, random_size());
-		ck_assert_uint_le(heap_quota.used, 2 * (from.size + to.size) + 2 * STEP_MAX);
+		check_held_piece(&to);
+		ck_assert_uint_le(heap_quota.used, 4 * (from.size + to.size) + 2 * STEP_MAX);
 	}
 	stream_buffer_clear(&from);
 	stream_buffer_clear(&to);

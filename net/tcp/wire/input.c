@@ -84,6 +84,7 @@ static void take_in_order(struct tcb *tcb, struct reader bytes)
 	reorder_drain(&tcb->reorder, &tcp->received);
 	tcb->expected = stream_buffer_end(&tcp->received);
 	tcb->data_heard_at = tcb->heard_at;
+	tcb_wire(tcb)->reader_polls |= tcb->heard_at < tcb->read_fast_until;
 	if (fills_hole || tcb->expected - tcb->acknowledged > tcb->mss || !tcb->interactive)
 		tcb->ack_due = true;
 	else if (!tcb->deadlines[TCB_TIMER_ACK])

@@ -5,7 +5,8 @@
 #include "net/tcp/wire/minisock.h"
 
 enum { MSS_FLOOR = 48 }; /* leaves a payload beside the longest options */
-#define TUNING_PERIOD_MIN_NS NS_PER_MS
+enum { FAST_READ_BYTES_PER_US = 500 };
+#define TUNING_PERIOD_MIN_NS (200 * NS_PER_US)
 
 struct tcb *tcb_new(const struct tcp_negotiated *negotiated)
 {
@@ -130,25 +131,44 @@ static void wire_send(struct tcp_socket *tcp)
 	wire_flush(tcb_wire(tcp->link));
 }
 
+/* Echoed timestamps also count the time in queues, which a larger buffer would only make longer. */
+static uint64_t round_trip_ns(const struct tcb *tcb)
+{
+	enum { QUEUEING_FACTOR_MAX = 4 };
+	if (!tcb->srtt_ns)
+		return tcb->echo_rtt_ns;
+	return MIN(MAX(tcb->srtt_ns, tcb->echo_rtt_ns), QUEUEING_FACTOR_MAX * tcb->srtt_ns);
+}
+
 /* The buffer grows to twice what the guest reads in a round trip, so that it never holds the peer back. */
 static void tune_buffer(struct tcb *tcb)
 {
 	struct socket *s = tcp_base(tcb->tcp);
 	uint64_t now = tcb_now(tcb);
-	if (now - tcb->tuned_at < MAX(MAX(tcb->srtt_ns, tcb->echo_rtt_ns), TUNING_PERIOD_MIN_NS))
+	uint64_t elapsed = now - tcb->tuned_at, read = tcb->tcp->received.start - tcb->tuned_position;
+	if (elapsed < MAX(round_trip_ns(tcb), TUNING_PERIOD_MIN_NS))
 		return;
-	uint64_t wanted = 2 * (tcb->tcp->received.start - tcb->tuned_position);
-	int allowed = MIN(wanted, (uint64_t)s->ns->settings.tcp_receive_buffer[2]);
+	if (read >= elapsed / NS_PER_US * FAST_READ_BYTES_PER_US)
+		tcb->read_fast_until = now + READER_POLL_NS;
+	int allowed = MIN(2 * read, (uint64_t)s->ns->settings.tcp_receive_buffer[2]);
 	if (s->ns->settings.tcp_tunes_receive_buffer && !s->options.receive_buffer_fixed && !heap_is_tight())
 		s->options.receive_buffer = MAX(s->options.receive_buffer, allowed);
 	tcb->tuned_at = now;
 	tcb->tuned_position = tcb->tcp->received.start;
 }
 
+/* A fast reader fetches the next frames itself. That saves waking two threads, and the bytes are still in its
+ * processor's cache when they are copied again. */
 static void wire_receive_more(struct tcp_socket *tcp)
 {
 	struct tcb *tcb = tcp->link;
+	struct wire *wire = tcb_wire(tcb);
 	tune_buffer(tcb);
+	bool fetches = wire->reader_polls || wire_now(wire) < tcb->read_fast_until;
+	if (fetches && !tcp->received.size && wire->device->poll)
+		wire->device->poll(wire);
+	if (!tcp->transport)
+		return;
 	if (!tcb_opening(tcb) && tcb_window_update_due(tcb)) {
 		tcb_send_ack(tcb);
 		wire_flush(tcb_wire(tcb));

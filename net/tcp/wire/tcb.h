@@ -64,6 +64,7 @@ struct tcb {
 	bool ack_due;
 	bool interactive; /* the guest tends to answer at once, so an ACK waits to go with that */
 	uint64_t heard_at, data_heard_at, stamp_heard_at, challenged_at;
+	uint64_t read_fast_until;	   /* the guest counts as a fast reader until then */
 	uint64_t echo_rtt_ns;		   /* the round trip as data shows it, for an end that sends none */
 	uint64_t tuned_at, tuned_position; /* how far the guest had read when its buffer was last sized */
 };
