@@ -47,6 +47,12 @@ enum {
 	ERESTART_RESTARTBLOCK = 516, /* any handler runs; a restart keeps the first deadline */
 };
 
+static inline bool is_restart(long error)
+{
+	return error == ERESTARTSYS || error == ERESTARTNOINTR || error == ERESTARTNOHAND ||
+	       error == ERESTART_RESTARTBLOCK;
+}
+
 /* `AUTO(file) f = ...` puts the reference when f leaves scope. DEFINE_AUTO(file) follows file_put's
  * declaration. Counts are plain integers, guarded by the kernel lock, and every _put accepts NULL. */
 #define AUTO(type) __attribute__((cleanup(type##_cleanup))) struct type *

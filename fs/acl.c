@@ -209,7 +209,7 @@ int acl_set(struct caller *c, const struct path *path, const char *name, struct 
 	if (!removes && !is_default)
 		return path_chmod(c, path, (d->inode->mode & ~ACCESSPERMS) | mode_of(&acl));
 	if (S_ISDIR(d->inode->mode))
-		negative_cache_flush(c->vfs);
+		negative_cache_note_access(d);
 	notify_dentry(d, IN_ATTRIB);
 	return 0;
 }

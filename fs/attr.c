@@ -40,7 +40,7 @@ static int apply(struct caller *c, struct dentry *d, const struct attr_change *c
 	if (!err && change->mask & ATTR_SIZE)
 		file_caps_drop_for_write(inode);
 	if (S_ISDIR(inode->mode) && change->mask != ATTR_TIMES)
-		negative_cache_flush(c->vfs);
+		negative_cache_note_access(d);
 	inode_note_change(inode);
 	if (!err && event)
 		notify_dentry(d, event);

@@ -33,10 +33,10 @@ void lookup_trace_step(struct lookup_trace *trace, struct dentry *dir, struct de
 	dir->on_cached_path = true;
 	if (child && leads_on(child))
 		child->on_cached_path = true;
-	if (child && is_stable(dir, child))
-		child->in_negative_cache = true;
-	else
+	if (!child || !is_stable(dir, child))
 		trace->unstable = true;
+	else if (trace->marks)
+		dir->in_negative_cache = child->in_negative_cache = true;
 }
 
 void lookup_trace_end(struct lookup_trace *trace, struct inode *inode, bool fresh)

@@ -8,6 +8,7 @@
 /* What a call's lookup went through. The caller's `trace` points to one while its answer may be cached. */
 struct lookup_trace {
 	bool speculative; /* the guest has not made the call, so it must have no effect */
+	bool marks;	  /* its failure is about to go in the negative lookup cache */
 
 	bool ended;	  /* the lookup has come to its file, or to the directory that lacks it */
 	bool uncacheable; /* it met something that can change with no count of changes rising */

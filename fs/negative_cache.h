@@ -12,9 +12,12 @@
 
 #include "base/caller.h"
 
+struct dentry;
+
 struct negative_cache {
 	uint64_t *table; /* NULL if the platform has none */
 	bool used;
+	uint64_t flushes;
 };
 
 void negative_cache_open(struct vfs *vfs, uint64_t *table);
@@ -22,6 +25,9 @@ void negative_cache_add(struct vfs *vfs, uint64_t hash, long result);
 
 /* Empties it, and ends the stubs' own answers to lookups too. */
 void negative_cache_flush(struct vfs *vfs);
+
+/* The same if any entry rests on this directory, whose permissions have changed. */
+void negative_cache_note_access(const struct dentry *dir);
 
 /* Is 0 only if the host gives no random numbers. */
 uint64_t caller_view(struct caller *c);

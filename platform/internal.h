@@ -174,6 +174,7 @@ int spawner_answer(struct space *s, struct stub_reply *reply);
 
 /* Requests for warm.c, which checks no range and keeps no record. */
 void mapper_unmap(struct space *s, uint64_t addr, uint64_t size);
+void mapper_discard(struct space *s, uint64_t addr, uint64_t size);
 
 /* Each takes the place of a request, or comes before it. Claiming returns whether the mapping is there
  * already. Forgetting is for a range that is about to change in any other way. Wiping unmaps all that is not

@@ -169,6 +169,11 @@ void mapper_unmap(struct space *s, uint64_t addr, uint64_t size)
 	add_last(s, (struct stub_request){ __NR_munmap, { addr, size } });
 }
 
+void mapper_discard(struct space *s, uint64_t addr, uint64_t size)
+{
+	add_last(s, (struct stub_request){ __NR_madvise, { addr, size, MADV_DONTNEED } });
+}
+
 static void begin_change(struct space *s, uint64_t addr, uint64_t size)
 {
 	check_range(s, addr, size);

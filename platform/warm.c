@@ -1,16 +1,16 @@
 /* Warm spaces. Mapping a program's libraries, faulting their pages in and tearing them down again is a large
- * part of a short process. So a space that goes back to its pool keeps its read-only mappings of system
- * files, and the next process with the same layout finds them there. What that process does not ask for is
- * unmapped before it runs. */
+ * part of a short process. So a space that goes back to its pool keeps its mappings of system files
+ * and its small anonymous ones, and the next process with the same layout finds them there. The pages of
+ * those that can be written are discarded. What that process does not ask for is unmapped before it runs. */
 #include <sys/mman.h>
 
 #include "platform/internal.h"
 
-enum { MAPPINGS_MAX = 256, GAPS_MAX = 100 };
+enum { MAPPINGS_MAX = 256, WIPE_REQUESTS_MAX = 100, WRITABLE_BYTES_MAX = 2 << 20 };
 
 struct warm_mapping {
 	uint64_t addr, size, id, offset;
-	int prot;
+	int prot, flags;
 	bool unclaimed; /* it is left from the last process */
 };
 
@@ -57,14 +57,24 @@ void warm_forget(struct space *s, uint64_t addr, uint64_t size)
 		remove_at(s, i);
 }
 
+static bool is_keepable(uint64_t size, int prot, int flags, const struct space_file *file)
+{
+	if (file && !file->lasting)
+		return false;
+	if (prot & PROT_WRITE)
+		return (flags & ~MAP_NORESERVE) == MAP_PRIVATE && size <= WRITABLE_BYTES_MAX;
+	return file && (flags == MAP_PRIVATE || flags == MAP_SHARED);
+}
+
 bool warm_claim(struct space *s, uint64_t addr, uint64_t size, int prot, int flags,
 		const struct space_file *file)
 {
-	bool keepable = s->warm.key && file && file->lasting && flags == MAP_PRIVATE && !(prot & PROT_WRITE);
+	bool keepable = s->warm.key && is_keepable(size, prot, flags, file);
+	uint64_t id = file ? file->id : 0, offset = file ? file->offset : 0;
 	size_t i = index_after(s, addr);
 	struct warm_mapping *m = i < count_of(s) ? &mappings_of(s)[i] : NULL;
 	if (keepable && m && m->unclaimed && m->addr == addr && m->size == size && m->prot == prot &&
-	    m->id == file->id && m->offset == file->offset) {
+	    m->flags == flags && m->id == id && m->offset == offset) {
 		m->unclaimed = false;
 		s->warm.unclaimed--;
 		return true;
@@ -73,7 +83,7 @@ bool warm_claim(struct space *s, uint64_t addr, uint64_t size, int prot, int fla
 	if (keepable && count_of(s) < MAPPINGS_MAX && buffer_extend(&s->warm.mappings, sizeof *m)) {
 		m = &mappings_of(s)[i];
 		memmove(m + 1, m, (count_of(s) - 1 - i) * sizeof *m);
-		*m = (struct warm_mapping){ addr, size, file->id, file->offset, prot };
+		*m = (struct warm_mapping){ addr, size, id, offset, prot, flags };
 	}
 	return false;
 }
@@ -94,11 +104,13 @@ void warm_wipe(struct space *s)
 {
 	uint64_t start = 0;
 	size_t kept = 0;
-	for (size_t gaps = 0; s->warm.key && kept < count_of(s) && gaps < GAPS_MAX; kept++) {
+	for (size_t requests = 0; s->warm.key && kept < count_of(s) && requests < WIPE_REQUESTS_MAX; kept++) {
 		struct warm_mapping *m = &mappings_of(s)[kept];
 		if (m->addr > start)
 			mapper_unmap(s, start, m->addr - start);
-		gaps += m->addr > start;
+		if (m->prot & PROT_WRITE)
+			mapper_discard(s, m->addr, m->size);
+		requests += (m->addr > start) + !!(m->prot & PROT_WRITE);
 		start = m->addr + m->size;
 		m->unclaimed = true;
 	}

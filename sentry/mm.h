@@ -57,6 +57,16 @@ struct mm_layout {
 	uint64_t auxv[AUXV_WORDS];
 };
 
+/* Bytes for several ranges of an address space. Zeroed, there are none. */
+struct mm_writes {
+	struct buffer ranges; /* of struct iovec */
+	struct buffer bytes;
+};
+
+void mm_writes_add(struct mm_writes *w, uint64_t addr, const void *bytes, size_t size);
+bool mm_writes_failed(const struct mm_writes *w);
+void mm_writes_free(struct mm_writes *w);
+
 struct mm {
 	int refs;
 	uint64_t id;
@@ -75,6 +85,8 @@ struct mm {
 	struct buffer restored; /* of struct restored_run */
 	bool deferring;
 	struct buffer deferred;
+	struct mm_writes writes;   /* that wait for mm_commit */
+	struct wait_queue readers; /* that wait for those */
 	bool dumpable, has_forked;
 	uint64_t traps; /* calls that did not take the fast path */
 	uint64_t patches, heap_shrinks;
@@ -123,11 +135,15 @@ int mm_seal(struct task *t, uint64_t addr, uint64_t size);
 int mm_lock(struct task *t, uint64_t addr, uint64_t size, bool lock, bool fault_in);
 int mm_lock_all(struct task *t, int flags); /* 0 unlocks */
 
-/* Between these, what mm_map, mm_brk, mm_protect and mm_unmap do waits to reach the host in one batch. The
- * address space must have one thread, which must not run meanwhile. Committing may sleep, and if it fails the
- * address space is unfit to run. It also unmaps what a warm space has left over, so it must follow exec. */
+/* Between these, what mm_map, mm_load, mm_brk, mm_protect and mm_unmap do waits to reach the host in one
+ * batch. The address space must have one thread, which must not run meanwhile, and a mapping may replace only
+ * one of the same batch. Committing may sleep, and if it fails the address space is unfit to run. It also
+ * unmaps what a warm space has left over, so it must follow exec. */
 void mm_defer(struct mm *mm);
 int mm_commit(struct task *t);
+
+/* Writes now, or between those as the batch ends. May sleep. Returns 0 or -EFAULT. */
+int mm_fill(struct mm *mm, uint64_t addr, const void *bytes, size_t size);
 
 /* If the break can move with no change to the mappings, the first says how far. The second moves it so. Each
  * keeps the kernel lock. */
@@ -155,8 +171,8 @@ bool mm_leads_to_fast_path(struct mm *mm, uint64_t ip);
 /* The caller_ops function of that name. */
 void mm_remap_inode(struct caller *c, struct inode *inode);
 
-/* For exec, which has a new address space to itself, between space_begin and space_commit. A request must
- * have a place already: mm_place finds one for `size` bytes, or gives 0. */
+/* For exec, which has a new address space to itself, after mm_defer or between space_begin and space_commit.
+ * A request must have a place already: mm_place finds one for `size` bytes, or gives 0. */
 int mm_load(struct task *t, struct mm *mm, const struct map_request *request);
 uint64_t mm_place(const struct mm *mm, uint64_t size, uint64_t alignment);
 void mm_set_exe(struct mm *mm, struct file *exe); /* which then cannot be written */

@@ -209,6 +209,7 @@ static inline uint64_t lookup_hash(uint64_t view, uint64_t number, uint64_t deta
 	return hash_fold(hash ^ word, view);
 }
 
+/* An entry is at this index, or at the other one of its pair. */
 static inline size_t failure_index(uint64_t hash)
 {
 	return hash >> (64 - NEGATIVE_CACHE_BITS);

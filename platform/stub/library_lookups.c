@@ -38,6 +38,16 @@ static const struct cached_answer *find_answer(const struct stub_cache *cache, u
 	return NULL;
 }
 
+static int64_t find_failure(uint64_t hash)
+{
+	for (size_t way = 0; way < 2; way++) {
+		uint64_t failure = stub_shared.failures[failure_index(hash) ^ way];
+		if (failure && failure == failure_entry(hash, (int8_t)failure))
+			return (int8_t)failure;
+	}
+	return UNANSWERED;
+}
+
 /* An empty path names the descriptor itself. */
 static int64_t answer_empty_path(struct stub_cache *cache, const struct stub_call *call)
 {
@@ -73,11 +83,8 @@ int64_t stub_answer_lookup(struct stub_cache *cache, const struct stub_call *cal
 	uint64_t hash =
 		lookup_hash(cache->view, call->number, lookup_details(kind, call->args), scope, path, length);
 	const struct cached_answer *answer = find_answer(cache, hash);
-	if (!answer) {
-		uint64_t failure = scope ? 0 : stub_shared.failures[failure_index(hash)];
-		return failure && failure == failure_entry(hash, (int8_t)failure) ? (int8_t)failure
-										  : UNANSWERED;
-	}
+	if (!answer)
+		return scope ? UNANSWERED : find_failure(hash);
 	if (opens(answer))
 		return open_spare(cache, answer->opened);
 	if (answer->output_size &&

@@ -10,7 +10,6 @@
 #define SWEEP_NS (20 * NS_PER_MS)
 
 enum { DATA_ALIGNMENT = 16 };
-enum { STARTUP_LIFETIME_CYCLES = 1 << 26 }; /* about 30 ms */
 
 static void recall(struct task_cache *cache)
 {

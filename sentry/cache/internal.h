@@ -6,6 +6,7 @@
 #include "sentry/cache/cache.h"
 
 enum { READ_AHEAD_BYTES = 32 << 10 };
+enum { STARTUP_LIFETIME_CYCLES = 1 << 26 }; /* about 30 ms */
 
 /* A descriptor that is lent to the stub. It holds no reference: the loan ends if the descriptor no longer
  * leads to the file with that number, or if anything else does. */
@@ -138,10 +139,13 @@ struct lookup {
 bool cache_try_lookup(struct task_cache *cache, uint64_t number, const struct sysargs *a, long *result);
 
 /* Makes a lookup that the guest is expected to make, and leaves the answer. An open reads up to `size` bytes
- * ahead, or if that is SIZE_MAX as many as usual, and gives its file's number in *file. Returns false if
- * there is no answer. May drop the kernel lock. */
+ * ahead, or if that is SIZE_MAX as many as usual, and gives its file's number. Returns false if there is no
+ * answer. May drop the kernel lock. */
+struct prepared {
+	int file, error; /* -1 and 0 for none */
+};
 bool cache_prepare_lookup(struct task_cache *cache, const struct lookup *call, size_t size, bool for_startup,
-			  int *file);
+			  struct prepared *out);
 
 /* Stands for a directory in the hash of a relative path. */
 uint64_t lookup_scope(const struct path *dir);

@@ -59,14 +59,15 @@ static uint64_t hash_of(struct task_cache *cache, const struct lookup *call)
 }
 
 /* Only `output` is left unset in *out: it is large, and is written before it is read. */
-static void run(struct task_cache *cache, const struct lookup *call, bool speculative, struct outcome *out)
+static void run(struct task_cache *cache, const struct lookup *call, struct lookup_trace trace,
+		struct outcome *out)
 {
 	struct task *t = cache->task;
 	struct sysargs args = call->args;
 	args.raw[fast_calls[call->number].argument] = CAPTURED_PATH_ADDR;
 	out->hash = *call->path ? hash_of(cache, call) : 0;
 	out->names = changes_count(CHANGES_NAMES);
-	out->trace = (struct lookup_trace){ .speculative = speculative };
+	out->trace = trace;
 	out->capture.path = call->path;
 	out->capture.output_size = 0;
 	t->capture = &out->capture;
@@ -119,6 +120,14 @@ static bool add_answer(struct task_cache *cache, const struct outcome *o, struct
 	return true;
 }
 
+/* The handler has given the file a descriptor, and has kept the kernel lock since. */
+static struct file *take_opened(struct task *t, const struct outcome *o)
+{
+	struct file *f = fd_table_peek(t->files, (int)o->result);
+	fd_table_fill(t->files, (int)o->result, NULL, false);
+	return f;
+}
+
 /* An open is kept for another only once it has been seen twice in a row. */
 static void remember_open(struct task_cache *cache, const struct lookup *call, const struct outcome *o,
 			  bool repeatable)
@@ -135,13 +144,26 @@ static void remember_open(struct task_cache *cache, const struct lookup *call, c
 		startup_note_lookup(cache, call, loan->lent.file);
 }
 
+/* The lookup is made again to mark its names. Were all lookups to mark theirs, the cache would be emptied
+ * whenever a directory was removed. */
+static void remember_failure(struct task_cache *cache, const struct lookup *call, long result)
+{
+	struct task *t = cache->task;
+	struct outcome o __attribute__((uninitialized));
+	run(cache, call, (struct lookup_trace){ .speculative = true, .marks = true }, &o);
+	if (is_open(call) && o.result >= 0)
+		file_put(take_opened(t, &o));
+	else if (o.result == result && is_repeatable(cache, call, &o) && is_lasting_failure(call, &o))
+		negative_cache_add(t->kernel->vfs, o.hash, result);
+}
+
 static void remember(struct task_cache *cache, const struct lookup *call, const struct outcome *o)
 {
 	bool repeatable = is_repeatable(cache, call, o);
 	if (is_open(call) && o->result >= 0) {
 		remember_open(cache, call, o, repeatable);
 	} else if (repeatable && is_lasting_failure(call, o)) {
-		negative_cache_add(cache->task->kernel->vfs, o->hash, o->result);
+		remember_failure(cache, call, o->result);
 		if (cache->startup)
 			startup_note_lookup(cache, NULL, -1);
 	} else if (repeatable) {
@@ -167,7 +189,7 @@ bool cache_try_lookup(struct task_cache *cache, uint64_t number, const struct sy
 			cache->scan ? CACHE_DATA_BYTES / 2 : sizeof(struct cached_answer) + OUTPUT_BYTES_MAX);
 	const struct lookup call = { number, *a, path };
 	struct outcome o __attribute__((uninitialized));
-	run(cache, &call, false, &o);
+	run(cache, &call, (struct lookup_trace){ 0 }, &o);
 	if (!t->caller.killed)
 		remember(cache, &call, &o);
 	bool faults = o.capture.output_size &&
@@ -176,13 +198,11 @@ bool cache_try_lookup(struct task_cache *cache, uint64_t number, const struct sy
 	return true;
 }
 
-/* The handler has given the file a descriptor, and has kept the kernel lock since. */
 static bool keep_opened(struct task_cache *cache, const struct lookup *call, const struct outcome *o,
 			size_t size, bool for_startup, int *file)
 {
 	struct task *t = cache->task;
-	AUTO(file) f = fd_table_peek(t->files, (int)o->result);
-	fd_table_fill(t->files, (int)o->result, NULL, false);
+	AUTO(file) f = take_opened(t, o);
 	if (!is_repeatable(cache, call, o))
 		return false;
 	if (!o->trace.fresh)
@@ -207,14 +227,15 @@ static bool keep_opened(struct task_cache *cache, const struct lookup *call, con
 }
 
 bool cache_prepare_lookup(struct task_cache *cache, const struct lookup *call, size_t size, bool for_startup,
-			  int *file)
+			  struct prepared *out)
 {
-	*file = -1;
+	*out = (struct prepared){ -1 };
 	if (!only_reads(call) || cache->stale || (is_open(call) && cache->file_count == CACHED_FILES))
 		return false;
 	struct outcome o __attribute__((uninitialized));
-	run(cache, call, true, &o);
+	run(cache, call, (struct lookup_trace){ .speculative = true }, &o);
 	if (is_open(call) && o.result >= 0)
-		return keep_opened(cache, call, &o, size, for_startup, file);
+		return keep_opened(cache, call, &o, size, for_startup, &out->file);
+	out->error = (int)MIN(o.result, 0);
 	return is_repeatable(cache, call, &o) && add_answer(cache, &o, (struct lent_fd){ 0 }, for_startup);
 }

@@ -66,10 +66,10 @@ static void prepare_window(struct task_cache *cache, struct scan_call *c, const 
 	char path[LOOKUP_PATH_BYTES + NAME_MAX];
 	char *last = mempcpy(path, call->path, name - call->path);
 	struct lookup ahead = { call->number, call->args, path };
-	int file;
+	struct prepared prepared;
 	for (unsigned i = 0; i < c->window && c->prepared < scan->names.size; i++) {
 		if (stpcpy(last, scan->names.data + c->prepared) >= path + LOOKUP_PATH_BYTES ||
-		    !cache_prepare_lookup(cache, &ahead, SIZE_MAX, false, &file))
+		    !cache_prepare_lookup(cache, &ahead, SIZE_MAX, false, &prepared))
 			return;
 		c->prepared = entry_after(scan, c->prepared);
 	}

@@ -28,6 +28,8 @@ void known_program_put(struct known_program *p)
 {
 	if (!p || --p->refs)
 		return;
+	for (size_t i = 0; i < START_IMAGES_PER_PROGRAM; i++)
+		start_image_forget(p->images[i]);
 	script_put(p->script);
 	kfree(p);
 }
@@ -95,7 +97,9 @@ bool known_program_needs_recording(const struct known_program *p)
 
 static void trim_crossings(struct script *script)
 {
-	while (script_length(script) && script_steps(script)[script_length(script) - 1].kind == STEP_CROSSING)
+	size_t kept = script->loader_end ? script->loader_end + 1 : 0;
+	while (script_length(script) > kept &&
+	       script_steps(script)[script_length(script) - 1].kind == STEP_CROSSING)
 		script->steps.size -= sizeof(struct step);
 }
 
@@ -179,10 +183,27 @@ static void defer_protection(struct recorder *r, const struct step *next)
 	size_t length = script_length(r->script);
 	struct step *last = length ? &script_steps(r->script)[length - 1] : NULL;
 	if (last && last->number == __NR_mprotect && !last->result &&
-	    (next->number == __NR_mprotect || next->number == __NR_munmap)) {
+	    (next->number == __NR_mprotect || next->number == __NR_munmap || next->number == __NR_mmap)) {
 		last->kind = STEP_PROTECT;
 		r->crossings--;
 	}
+}
+
+/* glibc's loader unmaps its list of libraries last of all, and then runs the constructors. */
+static bool ends_loader(const struct recorder *r, const struct step *step)
+{
+	const struct step *steps = script_steps(r->script), *list = NULL;
+	if (r->past_loader || r->crossings || step->number != __NR_munmap || step->result ||
+	    r->script->paths.failed)
+		return false;
+	for (const struct step *s = steps; s < steps + script_length(r->script); s++) {
+		if (s->kind == STEP_PROTECT && s->args.raw[2] != PROT_READ)
+			return false;
+		if (s->number == __NR_mmap && (uint64_t)s->result == step->args.raw[0] && s->opener >= 0)
+			list = &steps[s->opener];
+	}
+	const char *name = list ? strrchr(r->script->paths.data + list->path, '/') : "";
+	return !strcmp(name, "/ld.so.cache");
 }
 
 void recorder_add_call(struct recorder *r, struct step step, int file, bool by_loader, bool trapped)
@@ -199,6 +220,8 @@ void recorder_add_call(struct recorder *r, struct step step, int file, bool by_l
 		step.kind = STEP_MEMORY;
 	if (step.number == __NR_brk && !trapped && (uint64_t)step.result >= r->brk)
 		step.kind = STEP_MEMORY;
+	if (ends_loader(r, &step))
+		r->script->loader_end = script_length(r->script);
 	if (step.number == __NR_brk)
 		r->brk = step.result;
 	append(r, step);

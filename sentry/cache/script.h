@@ -4,7 +4,7 @@
 #pragma once
 
 #include "sentry/cache/internal.h"
-#include "sentry/cache/startup.h"
+#include "sentry/cache/start_image.h"
 
 enum { SCRIPT_STEPS_MAX = 768 };
 
@@ -29,6 +29,7 @@ struct step {
 struct script {
 	int refs;
 	struct buffer steps, paths;
+	size_t loader_end; /* the step that is the last call of glibc's loader and its first crossing, or 0 */
 };
 
 struct script *script_new(void);
@@ -52,7 +53,9 @@ struct known_program {
 	struct program_layout layout;
 	struct script *script; /* or NULL */
 	uint64_t runs, next_recording;
+	uint64_t flushes;	/* of the negative lookup cache, at the latest run */
 	size_t last_divergence; /* the step at which the latest run left the script, if it did; or SIZE_MAX */
+	struct start_image *images[START_IMAGES_PER_PROGRAM];
 };
 
 /* Whether this run should record the script anew. */

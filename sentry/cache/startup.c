@@ -4,7 +4,10 @@
  * stretch are made ahead, and its mappings reach the host in one batch. The stub then hands out their
  * results, as long as the guest makes the same calls. Whenever the task enters the sentry, those that it has
  * not made are undone, so the kernel never acts on a mapping that the guest has not asked for. */
+#include <stdlib.h>
+
 #include "common/heap.h"
+#include "fs/state.h"
 #include "sentry/cache/internal.h"
 #include "sentry/cache/script.h"
 #include "sentry/lifecycle.h"
@@ -26,8 +29,14 @@ struct startup {
 	struct script *script; /* or this run follows one */
 	size_t first, next;    /* the present stretch begins at one step, and ends at the other */
 	struct buffer pending;
-	uint32_t names; /* the count when it began. If that has risen, the script is not to blame for a
-			   crossing. */
+	uint64_t began;	    /* in cycles */
+	uint32_t names;	    /* the count of changes then */
+	bool lacks_answers; /* that the script counts on: those of the negative lookup cache, or a read */
+
+	uint64_t inputs;	   /* stands for what the lookups so far have found, or is 0 if nothing can */
+	struct start_image *image; /* that this run may make, or NULL */
+	struct buffer stack;	   /* for that, as exec wrote it */
+	uint64_t random;
 };
 
 /* A cut may have shortened the script meanwhile, but its steps are still there. */
@@ -62,6 +71,8 @@ void startup_end(struct task_cache *cache)
 		recorder_finish(&s->recorder, s->program);
 	clear_pending(s);
 	buffer_free(&s->pending);
+	buffer_free(&s->stack);
+	start_image_put(s->image);
 	script_put(s->script);
 	known_program_put(s->program);
 }
@@ -120,6 +131,13 @@ static bool changes_memory(int64_t number)
 	return number == __NR_munmap || number == __NR_mprotect;
 }
 
+/* If not, the script is not to blame for a crossing. */
+static bool answers_have_held(const struct task_cache *cache, const struct startup *s)
+{
+	return !cache->stale && !s->lacks_answers && s->names == changes_count(CHANGES_NAMES) &&
+	       cpu_cycles() - s->began < STARTUP_LIFETIME_CYCLES;
+}
+
 void startup_settle(struct task_cache *cache, int64_t number)
 {
 	struct startup *s = cache->startup;
@@ -138,7 +156,7 @@ void startup_settle(struct task_cache *cache, int64_t number)
 	settle_pending(t, s, done);
 	if (goes_on)
 		return;
-	if (number >= 0 && !cache->stale && s->names == changes_count(CHANGES_NAMES))
+	if (number >= 0 && answers_have_held(cache, s))
 		known_program_note_run(s->program, s->script, all_done && at_end ? SIZE_MAX : reached);
 	startup_end(cache);
 }
@@ -169,22 +187,49 @@ static bool run_memory_step(struct task *t, struct startup *s, struct file *f)
 	return false;
 }
 
+/* A file that has just changed could change again, and keep its times. */
+static void add_input(struct startup *s, const struct inode *inode)
+{
+	enum { SETTLED_SECONDS = 2 };
+	const uint64_t facts[] = { inode->fs->dev,	inode->ino,	      inode->size,
+				   inode->mtime.tv_sec, inode->mtime.tv_nsec, inode->ctime.tv_sec,
+				   inode->ctime.tv_nsec };
+	if (!s->inputs || labs(inode->ctime.tv_sec - inode_now().tv_sec) < SETTLED_SECONDS)
+		s->inputs = 0;
+	else
+		s->inputs = lookup_hash(s->inputs, 0, 0, 0, (const char *)facts, sizeof facts) | 1;
+}
+
+static bool run_lookup_step(struct task_cache *cache, struct startup *s, int8_t *file)
+{
+	const struct step *step = step_at(s, s->next);
+	const struct lookup call = { step->number, step->args, s->script->paths.data + step->path };
+	bool skips_loader = s->image && s->image->inputs && s->next < s->script->loader_end;
+	struct prepared made;
+	if (!cache_prepare_lookup(cache, &call, skips_loader ? 0 : step->read_size, true, &made))
+		return false;
+	*file = (int8_t)made.file;
+	if (s->inputs && made.file >= 0 && cache->held[made.file])
+		add_input(s, cache->held[made.file]->inode);
+	else if (s->inputs)
+		s->inputs = hash_fold(s->inputs, made.error) | 1;
+	return true;
+}
+
 /* `files` has the number of the file that each step so far has opened, or -1. */
 static bool run_step(struct task_cache *cache, struct startup *s, int8_t *files, struct cached_step *out)
 {
 	const struct step *step = step_at(s, s->next);
 	int file = -1;
-	if (step->kind == STEP_LOOKUP) {
-		const struct lookup call = { step->number, step->args, s->script->paths.data + step->path };
-		bool prepared = cache_prepare_lookup(cache, &call, step->read_size, true, &file);
-		files[s->next] = (int8_t)file;
-		return prepared;
-	}
+	if (step->kind == STEP_LOOKUP)
+		return run_lookup_step(cache, s, &files[s->next]);
 	if (step->number == __NR_mmap && step->opener >= 0) {
 		file = files[step->opener]; /* NOLINT(bugprone-signed-char-misuse,cert-str34-c) */
 		if (file < 0 || !cache->held[file])
 			return false;
 	}
+	if (s->inputs)
+		s->inputs = hash_fold(s->inputs, step->result) | 1;
 	out += pending_count(s);
 	*out = (struct cached_step){ step->number, .result = step->result, .file = file };
 	memcpy(out->args, step->args.raw, sizeof out->args);
@@ -199,12 +244,14 @@ static size_t count_memory_steps(const struct startup *s)
 	return count;
 }
 
+/* Its mappings reach the host when the task next commits its address space. */
 static void run_stretch(struct task_cache *cache)
 {
 	struct startup *s = cache->startup;
 	struct task *t = cache->task;
 	int8_t files[SCRIPT_STEPS_MAX];
 	s->first = s->next;
+	s->began = cpu_cycles();
 	s->names = changes_count(CHANGES_NAMES);
 	if (!cache->loan_count && cache->file_count > CACHED_FILES / 2) /* a program with many libraries */
 		cache_make_room(cache, CACHE_DATA_BYTES);
@@ -213,8 +260,6 @@ static void run_stretch(struct task_cache *cache)
 	while (steps && s->next < script_length(s->script) && step_at(s, s->next)->kind != STEP_CROSSING &&
 	       run_step(cache, s, files, (struct cached_step *)(cache->stub->data + steps)))
 		s->next++;
-	if (mm_commit(t))
-		process_kill(t->process, SIGKILL);
 	cache->stub->steps = steps;
 	cache->stub->step_count = pending_count(s);
 	cache->stub->steps_done = 0;
@@ -227,16 +272,60 @@ static bool has_memory_limits(const struct task *t)
 	return limits[RLIMIT_AS].rlim_cur != RLIM_INFINITY || limits[RLIMIT_DATA].rlim_cur != RLIM_INFINITY;
 }
 
-void startup_begin(struct task *t, struct known_program *p)
+static bool is_at_loader_end(const struct startup *s)
+{
+	return s->next == s->script->loader_end && s->next < script_length(s->script);
+}
+
+/* The loader's mappings have been made, and the image stands for the rest of its work. */
+static void skip_loader(struct task_cache *cache, struct startup *s, uint64_t random)
+{
+	struct task *t = cache->task;
+	const uint64_t *args = step_at(s, s->next++)->args.raw;
+	clear_pending(s);
+	if (mm_unmap(t, args[0], args[1]) || start_image_resume(s->image, t, random))
+		process_kill(t->process, SIGKILL);
+	s->inputs = 0;
+	run_stretch(cache);
+}
+
+/* The lookups that fail for good are not in the script, and hold until the negative cache is next emptied. */
+static bool follow_script(struct task_cache *cache, struct startup *s, struct inode *loader, uint64_t random)
+{
+	struct task *t = cache->task;
+	uint64_t flushes = t->kernel->vfs->negative_cache.flushes;
+	if (s->image) {
+		s->inputs = hash_fold(0, flushes) | 1;
+		add_input(s, t->mm->exe->inode);
+		add_input(s, loader);
+	}
+	run_stretch(cache);
+	if (!s->image)
+		return false;
+	if (!is_at_loader_end(s) || flushes != t->kernel->vfs->negative_cache.flushes)
+		s->inputs = 0;
+	s->lacks_answers |= s->image->inputs && s->image->inputs != s->inputs;
+	if (start_image_fits(s->image, s->inputs)) {
+		skip_loader(cache, s, random);
+		return true;
+	}
+	s->random = random;
+	buffer_append(&s->stack, t->mm->writes.bytes.data, t->mm->writes.bytes.size);
+	return false;
+}
+
+bool startup_begin(struct task *t, struct known_program *p, struct start_image *image, uint64_t random)
 {
 	const struct vma *loader = mm_find(t->mm, t->regs.ip);
 	struct task_cache *cache = loader && !has_memory_limits(t) ? cache_of(t) : NULL;
 	struct startup *s = cache ? kalloc(sizeof *s) : NULL;
 	p->runs++;
 	if (!s)
-		return;
+		return false;
 	*s = (struct startup){ p, .loader_start = vma_start(loader), .loader_end = loader->end };
 	p->refs++;
+	s->lacks_answers = p->flushes != t->kernel->vfs->negative_cache.flushes;
+	p->flushes = t->kernel->vfs->negative_cache.flushes;
 	cache->startup = s;
 	struct stub_cache *stub = cache->stub;
 	if (host_getrandom(stub->random, sizeof stub->random) == sizeof stub->random)
@@ -245,12 +334,16 @@ void startup_begin(struct task *t, struct known_program *p)
 		s->recorder.script = script_new();
 		if (!s->recorder.script)
 			startup_end(cache);
-		return;
+		return false;
 	}
 	s->script = p->script;
 	s->script->refs++;
 	cache->stretch_index = changes_new_index();
-	run_stretch(cache);
+	if (image && s->script->loader_end && loader->file) {
+		s->image = image;
+		image->refs++;
+	}
+	return follow_script(cache, s, s->image ? loader->file->inode : NULL, random);
 }
 
 void startup_note_lookup(struct task_cache *cache, const struct lookup *call, int file)
@@ -284,15 +377,28 @@ static void record_call(struct task_cache *cache, uint64_t number, const struct 
 			  loan ? loan->lent.file : -1, by_loader, !context_in_fast_path(t->context));
 }
 
+/* Code that has drawn random bytes would not draw the same again. */
+static void make_image(struct task_cache *cache, struct startup *s, long result)
+{
+	struct task *t = cache->task;
+	if (mm_commit(t))
+		process_kill(t->process, SIGKILL);
+	else if (!result && !s->stack.failed && cache->stub->random_left == sizeof cache->stub->random)
+		start_image_make(s->image, t, s->inputs, result, reader_over(s->stack.data, s->stack.size),
+				 s->random);
+	s->inputs = 0;
+}
+
 void startup_note_call(struct task_cache *cache, uint64_t number, const struct sysargs *a, long result)
 {
 	struct startup *s = cache->startup;
 	bool recorded = s->call_is_recorded;
 	s->call_is_recorded = false;
-	bool restarts = result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK;
-	if (restarts || ends_startup(number) || cache->task->mm->refs > 1) {
+	if (is_restart(-result) || ends_startup(number) || cache->task->mm->refs > 1) {
 		startup_end(cache);
 	} else if (s->script) {
+		if (s->inputs && is_at_loader_end(s))
+			make_image(cache, s, result);
 		s->next++;
 		run_stretch(cache);
 	} else {

@@ -7,7 +7,7 @@
 #include "sentry/exec/exec.h"
 #include "sentry/exec_cred.h"
 
-enum { PROGRAM_HEAD_BYTES = 1024 };
+enum { PROGRAM_HEAD_BYTES = 1024, TAILS_MAX = 16 };
 
 /* A file that is about to be run, and its first bytes. Past its end they are zeroes. */
 struct program {
@@ -38,14 +38,18 @@ struct image {
 	const char *name;
 	bool randomize;
 	const struct program_layout *layout; /* that it had last time, or NULL */
+	bool keeps_stack;		     /* its stack's vectors too are to lie where they did */
 
 	/* Set by image_load. */
 	uint64_t entry, program_entry, program_headers, interpreter_base;
-	uint64_t random[6]; /* two words are the program's; the rest move its parts */
+	uint64_t random[6];	   /* two words are the program's; the rest move its parts */
+	uint64_t tails[TAILS_MAX]; /* where file bytes end in a page whose rest must be zeroed */
+	size_t tail_count;
 };
 
-/* Fills an empty address space. May sleep. */
+/* Together these fill an empty address space, which may be deferring. Each may sleep. */
 int image_load(struct task *t, struct mm *mm, struct image *image);
+int image_zero_tails(struct mm *mm, const struct image *image);
 
 /* Writes the arguments, the environment and the auxiliary vector below `top`, and notes in mm->layout
  * where they are. May sleep. */

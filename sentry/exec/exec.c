@@ -183,12 +183,18 @@ int task_exec(struct task *t, const struct pathname *name, const char *shown, st
 	bool predictable = image.randomize && image.interpreter && cred.dumpable && !t->tracee.tracer;
 	AUTO(known_program) known = predictable ? known_program_find(t, program.file->inode) : NULL;
 	image.layout = known ? known_program_layout(known) : NULL;
+	AUTO(start_image) start = known ? start_image_find(known, t, args, shown) : NULL;
+	image.keeps_stack = start;
 	const struct space_use use = { known ? image.layout->key : 0, known && known_program_has_run(known) };
 	AUTO(mm) mm = NULL;
 	if (mm_new(t->container, use, &mm))
 		return -ENOMEM;
 	mm_set_exe(mm, program.file);
+	if (use.recurs) /* so its mappings will hardly fail */
+		mm_defer(mm);
 	err = mm->exe ? image_load(t, mm, &image) : -ETXTBSY;
+	if (!err && !use.recurs)
+		err = image_zero_tails(mm, &image);
 	if (err == -EINVAL || err == -EFAULT || err == -EPERM) /* Linux finds these too late to return them */
 		process_kill(t->process, SIGSEGV);
 	struct context *context;
@@ -198,8 +204,9 @@ int task_exec(struct task *t, const struct pathname *name, const char *shown, st
 	bool first = !t->process->has_execed;
 	commit(t, steal(mm), context, &image);
 	set_comm(t, name->text[0] ? shown : program.file->path.dentry->name);
-	if (known && !t->caller.killed)
-		startup_begin(t, known);
+	bool resumes = known && !t->caller.killed && startup_begin(t, known, start, image.random[0]);
+	if (use.recurs && !resumes)
+		image_zero_tails(t->mm, &image);
 	if (mm_commit(t))
 		process_kill(t->process, SIGKILL);
 	const struct observer *observer = t->kernel->config.observer;

@@ -28,6 +28,12 @@ int exec_args_replace_first(struct exec_args *args, const char *const *with, siz
 /* How many bytes of arguments, environment and pointers to them the task may pass. */
 size_t exec_args_limit(const struct task *t);
 
+/* The whole pages at the top of a new stack that hold the strings, and the program's name. */
+static inline size_t exec_strings_room(const struct exec_args *args, const char *name)
+{
+	return page_up(sizeof(uint64_t) + strlen(name) + 1 + args->envp.bytes.size + args->argv.bytes.size);
+}
+
 /* `shown` is the program's name as a script's interpreter and AT_EXECFN get it. May sleep. A failure
  * leaves the task as it was. */
 int task_exec(struct task *t, const struct pathname *name, const char *shown, struct exec_args *args);

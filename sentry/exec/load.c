@@ -12,15 +12,13 @@
 #define STACK_MAX_ROOM (1UL << 40)
 #define ALIGNMENT_MAX (1UL << 30)
 
-enum { TAILS_MAX = 16, STACK_RANDOM_BITS = 22 };
+enum { STACK_RANDOM_BITS = 22 };
 enum { RANDOM_STACK = 2, RANDOM_MAPPINGS, RANDOM_PROGRAM, RANDOM_HEAP };
 
 struct loader {
 	struct task *task;
 	struct mm *mm;
 	struct image *image;
-	uint64_t tails[TAILS_MAX]; /* where file bytes end in a page whose rest must be zeroed */
-	size_t tail_count;
 };
 
 #define for_each_segment(s, program, type)                                                                   \
@@ -56,9 +54,9 @@ static int load_segment(struct loader *l, struct file *file, const Elf64_Phdr *s
 		if (err)
 			return err;
 		if (s->p_memsz > s->p_filesz && file_end < zeroes && r.prot & PROT_WRITE) {
-			if (l->tail_count == TAILS_MAX)
+			if (l->image->tail_count == TAILS_MAX)
 				return -EINVAL;
-			l->tails[l->tail_count++] = file_end;
+			l->image->tails[l->image->tail_count++] = file_end;
 		}
 	}
 	uint64_t end = page_up(start + s->p_memsz);
@@ -134,7 +132,9 @@ static int load_stack(struct loader *l, uint64_t top)
 		r.prot |= segment_prot(s);
 	/* The top has 28 random bits already. Many more would leave ThreadSanitizer's range. */
 	uint64_t lowest_top = mm_top(l->mm) - (PAGE_BYTES << STACK_RANDOM_BITS);
-	l->mm->layout.mmap_base = lowest_top - MIN(limit, STACK_MAX_ROOM) - STACK_MIN_ROOM -
+	/* The usual limits all give the same base, so that a start can be predicted. */
+	l->mm->layout.mmap_base = lowest_top -
+				  align_up(MIN(limit, STACK_MAX_ROOM) + STACK_MIN_ROOM, STACK_MIN_ROOM) -
 				  random_pages(l->image, RANDOM_MAPPINGS, 26);
 	return mm_load(l->task, l->mm, &r);
 }
@@ -163,11 +163,11 @@ static int prepare_file(struct task *t, const struct program *p)
 
 int image_load(struct task *t, struct mm *mm, struct image *image)
 {
-	static const char zeroes[PAGE_BYTES];
 	if (host_getrandom(image->random, sizeof image->random) != sizeof image->random)
 		return -EIO;
 	if (image->layout) {
-		memcpy(&image->random[RANDOM_MAPPINGS], image->layout->random, sizeof image->layout->random);
+		for (int i = image->keeps_stack ? RANDOM_STACK : RANDOM_MAPPINGS; i <= RANDOM_HEAP; i++)
+			image->random[i] = image->layout->random[i - RANDOM_STACK];
 		mm->layout.key = image->layout->key;
 	}
 	int err = prepare_file(t, image->program) ?: prepare_file(t, image->interpreter);
@@ -176,14 +176,21 @@ int image_load(struct task *t, struct mm *mm, struct image *image)
 	struct loader l = { t, mm, image };
 	uint64_t stack_top = mm_top(mm) - PAGE_BYTES - random_pages(image, RANDOM_STACK, STACK_RANDOM_BITS);
 	mutex_lock(&mm->lock);
-	space_begin(mm->space);
+	if (!mm->deferring)
+		space_begin(mm->space);
 	err = request_mappings(&l, stack_top);
-	long mapped = space_commit(mm->space);
+	long mapped = mm->deferring ? 0 : space_commit(mm->space);
 	mutex_unlock(&mm->lock);
 	if (err || mapped < 0)
 		return err ?: (int)mapped;
-	for (size_t i = 0; i < l.tail_count; i++)
-		if (!mm_write(mm, gaddr(l.tails[i]), zeroes, page_up(l.tails[i]) - l.tails[i]))
-			return -EFAULT; /* the file is cut short */
 	return image->entry < mm_top(mm) ? image_write_stack(t, mm, image, stack_top) : -EINVAL;
+}
+
+int image_zero_tails(struct mm *mm, const struct image *image)
+{
+	static const char zeroes[PAGE_BYTES];
+	int err = 0; /* if the file is cut short */
+	for (const uint64_t *tail = image->tails; tail < image->tails + image->tail_count && !err; tail++)
+		err = mm_fill(mm, *tail, zeroes, page_up(*tail) - *tail);
+	return err;
 }

@@ -78,7 +78,7 @@ int image_write_stack(struct task *t, struct mm *mm, const struct image *image, 
 	size_t size = name_size + argv->bytes.size + envp->bytes.size + vector_size;
 	if (size > exec_args_limit(t) + 3 * sizeof(uint64_t))
 		return -E2BIG;
-	size = align_up(size + sizeof layout->auxv + SLACK_BYTES, 16);
+	size = align_up(size + sizeof layout->auxv + SLACK_BYTES + (image->keeps_stack ? PAGE_BYTES : 0), 16);
 	AUTO_FREE char *bytes = kalloc(size);
 	if (!bytes)
 		return -ENOMEM;
@@ -87,6 +87,8 @@ int image_write_stack(struct task *t, struct mm *mm, const struct image *image, 
 	uint64_t name = layout->env_end = push(&s, image->name, name_size);
 	layout->arg_end = layout->env_start = push(&s, envp->bytes.data, envp->bytes.size);
 	layout->arg_start = push(&s, argv->bytes.data, argv->bytes.size);
+	if (image->keeps_stack)
+		s.next = top - exec_strings_room(image->args, image->name);
 	size_t auxv_size = fill_auxv(t, mm, image, &s, name);
 
 	uint64_t sp = layout->stack_start = align_down(s.next - auxv_size - vector_size, 16);
@@ -95,5 +97,5 @@ int image_write_stack(struct task *t, struct mm *mm, const struct image *image, 
 	word = list_strings(word, argv, layout->arg_start);
 	word = list_strings(word, envp, layout->env_start);
 	memcpy(word, layout->auxv, auxv_size);
-	return mm_write(mm, gaddr(sp), first, top - sp) == top - sp ? 0 : -ENOMEM;
+	return mm_fill(mm, sp, first, top - sp) ? -ENOMEM : 0;
 }

@@ -4,7 +4,7 @@
 #include "common/heap.h"
 #include "sentry/mm/vma.h"
 
-enum { SMALL_VMA_COUNT = 100, SMALL_BYTES = 1280 << 10, CHUNK_BYTES = 64 << 10 };
+enum { SMALL_VMA_COUNT = 100, SMALL_BYTES = 1280 << 10, BATCH_PAGES = 32 };
 
 static bool has_own_pages(const struct vma *v)
 {
@@ -82,30 +82,63 @@ static bool is_blank(const char *page)
 	return !page[0] && !memcmp(page, page + 1, PAGE_BYTES - 1);
 }
 
-/* Zero pages of fresh memory are not copied. The other pages are packed together in the buffer. */
-static bool copy_chunk(struct mm *parent, struct mm *mm, const struct vma *v, uint64_t start, char *buffer)
+/* Pages that are read with one host call, and written with another. */
+struct batch {
+	struct iovec pages[BATCH_PAGES];
+	bool anonymous[BATCH_PAGES];
+	size_t count;
+	char bytes[BATCH_PAGES * PAGE_BYTES];
+};
+
+/* Joins the pages that follow each other, since the host takes longer over a range than over a page. */
+static bool move_pages(struct mm *mm, bool to_guest, struct batch *b)
 {
-	struct iovec pages[CHUNK_BYTES / PAGE_BYTES];
-	size_t size = MIN(v->end - start, CHUNK_BYTES), count = 0;
-	if (mm_read(parent, buffer, gaddr(start), size) != size)
-		return false;
-	for (size_t at = 0; at < size; at += PAGE_BYTES) {
-		if (!v->file && is_blank(buffer + at))
-			continue;
-		memmove(buffer + count * PAGE_BYTES, buffer + at, PAGE_BYTES);
-		pages[count++] = (struct iovec){ (void *)(start + at), PAGE_BYTES };
+	struct iovec ranges[BATCH_PAGES] __attribute__((uninitialized));
+	size_t count = 0;
+	for (const struct iovec *page = b->pages; page < b->pages + b->count; page++) {
+		if (count && (char *)page[-1].iov_base + PAGE_BYTES == page->iov_base)
+			ranges[count - 1].iov_len += PAGE_BYTES;
+		else
+			ranges[count++] = *page;
 	}
-	return space_copy(mm->space, true, buffer, pages, count) == count * PAGE_BYTES;
+	return space_copy(mm->space, to_guest, b->bytes, ranges, count) == b->count * PAGE_BYTES;
+}
+
+/* Zero pages of fresh memory are not written. */
+static bool copy_batch(struct mm *parent, struct mm *mm, struct batch *b)
+{
+	if (!move_pages(parent, false, b))
+		return false;
+	size_t kept = 0;
+	for (size_t i = 0; i < b->count; i++) {
+		const char *page = b->bytes + i * PAGE_BYTES;
+		if (b->anonymous[i] && is_blank(page))
+			continue;
+		if (kept < i)
+			memcpy(b->bytes + kept * PAGE_BYTES, page, PAGE_BYTES);
+		b->pages[kept++] = b->pages[i];
+	}
+	b->count = kept;
+	bool copied = move_pages(mm, true, b);
+	b->count = 0;
+	return copied;
 }
 
 static int copy_all(struct mm *parent, struct mm *mm)
 {
-	AUTO_FREE char *buffer = kalloc_raw(CHUNK_BYTES);
-	tree_for_each(v, &mm->vmas, struct vma, node)
-		for (uint64_t at = vma_start(v); has_own_pages(v) && at < v->end; at += CHUNK_BYTES)
-			if (!buffer || !copy_chunk(parent, mm, v, at, buffer))
+	AUTO_FREE struct batch *b = kalloc_raw(sizeof *b);
+	if (!b)
+		return -ENOMEM;
+	b->count = 0;
+	tree_for_each(v, &mm->vmas, struct vma, node) {
+		for (uint64_t at = vma_start(v); has_own_pages(v) && at < v->end; at += PAGE_BYTES) {
+			b->anonymous[b->count] = !v->file;
+			b->pages[b->count++] = (struct iovec){ (void *)at, PAGE_BYTES };
+			if (b->count == BATCH_PAGES && !copy_batch(parent, mm, b))
 				return -ENOMEM;
-	return 0;
+		}
+	}
+	return copy_batch(parent, mm, b) ? 0 : -ENOMEM;
 }
 
 static int protect_all(struct mm *mm)

@@ -197,7 +197,7 @@ int mm_load(struct task *t, struct mm *mm, const struct map_request *r)
 	AUTO(vma) v = vma_copy(&like, r->addr, r->size);
 	if (!v || vma_isolate(mm, r->addr, v->end))
 		return -ENOMEM;
-	int err = request_new_mapping(t, mm, v, r->flags & HOST_FLAGS);
+	int err = (mm->deferring ? map_on_host : request_new_mapping)(t, mm, v, r->flags & HOST_FLAGS);
 	if (!err)
 		vma_insert(mm, steal(v), r->addr);
 	return err;
@@ -212,7 +212,8 @@ int mm_unmap_locked(struct mm *mm, uint64_t start, uint64_t end)
 	if (vma_isolate(mm, start, end))
 		return -ENOMEM;
 	paging_before_release(mm, end - start);
-	int err = mm_change_host(mm, start, end - start, -1);
+	bool never_mapped = mm->deferring && vma_bytes(mm, start, end, VMA_DEFERRED) == end - start;
+	int err = never_mapped ? 0 : mm_change_host(mm, start, end - start, -1);
 	if (!err)
 		vma_remove_range(mm, start, end);
 	return err;

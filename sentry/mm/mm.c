@@ -58,6 +58,7 @@ void mm_put(struct mm *mm)
 	file_put(mm->exe);
 	buffer_free(&mm->restored);
 	buffer_free(&mm->deferred);
+	mm_writes_free(&mm->writes);
 	kfree(mm);
 }
 
@@ -82,13 +83,22 @@ size_t mm_span(const struct mm *mm, gaddr_t addr, size_t size, int prot)
 	return reached - addr.raw;
 }
 
+/* Another task may look at a process that is still in its exec. */
+static void await_contents(struct mm *mm)
+{
+	while (mm->writes.ranges.size)
+		wait_uninterruptible(&mm->readers);
+}
+
 size_t mm_read(struct mm *mm, void *to, gaddr_t from, size_t size)
 {
+	await_contents(mm);
 	return space_read(mm->space, to, from, size);
 }
 
 size_t mm_write(struct mm *mm, gaddr_t to, const void *from, size_t size)
 {
+	await_contents(mm);
 	return space_write(mm->space, to, from, size);
 }
 
@@ -115,6 +125,7 @@ static bool poke_page(struct mm *mm, gaddr_t to, const void *from, size_t size)
 
 int mm_poke(struct mm *mm, gaddr_t to, const void *from, size_t size)
 {
+	await_contents(mm);
 	WITH_MUTEX(&mm->lock);
 	for (size_t done = 0, step; done < size; done += step) {
 		step = MIN(size - done, PAGE_BYTES - (to.raw + done) % PAGE_BYTES);

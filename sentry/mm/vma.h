@@ -63,6 +63,9 @@ struct space_file rewritten_file(const struct vma *v);
 /* Protects a range on the host, or with a `prot` of -1 unmaps it: now, unless that is deferred. */
 int mm_change_host(struct mm *mm, uint64_t addr, uint64_t size, int prot);
 
+/* Has the deferred batch map a file, privately and read-only. */
+void mm_defer_map(struct mm *mm, uint64_t addr, uint64_t size, const struct space_file *file);
+
 /* The task has made a call from `ip` by a trap, and no such copy will help. May sleep. */
 void mm_patch_if_hot(struct task *t, uint64_t ip, unsigned traps);
 

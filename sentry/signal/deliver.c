@@ -54,12 +54,6 @@ static long syscall_error(const struct task *t)
 	return (int64_t)t->regs.syscall_number >= 0 ? -(long)t->regs.result : 0;
 }
 
-static bool is_restart(long error)
-{
-	return error == ERESTARTSYS || error == ERESTARTNOINTR || error == ERESTARTNOHAND ||
-	       error == ERESTART_RESTARTBLOCK;
-}
-
 /* Turns an interrupted call into EINTR or a restart. `action` is the handler about to run, or NULL. */
 static void settle_syscall(struct task *t, const struct abi_sigaction *action)
 {
