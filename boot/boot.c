@@ -57,6 +57,7 @@ static struct kernel_config configure(const struct sandbox *sandbox, const struc
 		.output_bytes = limits->output_bytes,
 		.cpu_quota_us = limits->shown_quota_us,
 		.host_fd_limit = kept->fd_limit,
+		.time_offsets = sandbox->time_offsets,
 	};
 	if (sched_getaffinity(0, sizeof config.cpus, &config.cpus)) /* the host has more than a set holds */
 		memset(&config.cpus, 0xff, sizeof config.cpus);

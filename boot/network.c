@@ -64,7 +64,7 @@ int network_start(struct server *s)
 		start_host_sockets(s);
 	if (sandbox->wire)
 		return attach(s, 0, s->wire, sandbox->wire);
-	if (!sandbox->engine)
+	if (!sandbox->engine || sandbox->network.policy.count)
 		return start_broker(s, &sandbox->network);
 	start_for_engine(s);
 	return 0;

@@ -135,7 +135,9 @@ sentry_oci_sources = files(
   'oci/rootfs_view.c',
   'oci/sandbox.c',
   'oci/staging.c',
+  'oci/timens.c',
   'oci/tuning.c',
+  'oci/userns.c',
 )
 
 sentry_run_sources += files('fatal.c')

@@ -35,8 +35,9 @@ struct kernel_config {
 	uint64_t disk_bytes, file_memory_bytes; /* see fs/storage.h */
 	bool has_disk;				/* the same */
 	uint64_t output_bytes;			/* or 0 */
-	uint64_t cpu_quota_us; /* what the guest is told that it has of each CPU_PERIOD_US, or 0 */
-	size_t host_fd_limit;  /* the sentry's RLIMIT_NOFILE */
+	uint64_t cpu_quota_us;	  /* what the guest is told that it has of each CPU_PERIOD_US, or 0 */
+	size_t host_fd_limit;	  /* the sentry's RLIMIT_NOFILE */
+	const char *time_offsets; /* for /proc/PID/timens_offsets; NULL or empty if there are none */
 };
 
 /* What usage.c remembers from one reading to the next. */

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -112,8 +112,8 @@ class Runtime:
 
 
 @contextlib.contextmanager
-def runtime(box: Box) -> Iterator[Runtime]:
-    oci = Runtime(box)
+def runtime(box: Box, make: Callable[[Box], Runtime] = Runtime) -> Iterator[Runtime]:
+    oci = make(box)
     try:
         yield oci
     finally:

@@ -25,6 +25,7 @@ static const struct cli_option flags[] = {
 	{ "rootless", 0, "" },
 	{ "criu", 0, "" },
 	{ "bundle", 'b', "", "the directory of config.json (.)", TEXT(bundle), .commands = " create run restore spec " },
+	{ "rootless", 0, NULL, "with a user namespace in which the caller is root", SWITCH(rootless), .commands = " spec " },
 	{ "pid-file", 0, "", "gets the pid of the proxy process", TEXT(pid_file), .commands = " create run restore exec " },
 	{ "console-socket", 0, "", "gets the master of the terminal", TEXT(console_socket), .commands = " create run restore exec " },
 	{ "pidfd-socket", 0, "", "gets a pidfd of the proxy process", TEXT(pidfd_socket), .commands = " create run exec " },

@@ -9,7 +9,7 @@ struct arguments {
 
 	const char *root, *log, *log_format, *report_dir;
 	struct words host_sockets;
-	bool systemd_cgroup, help, version, list_host_syscalls;
+	bool systemd_cgroup, rootless, help, version, list_host_syscalls;
 
 	const char *bundle, *pid_file, *console_socket, *pidfd_socket, *preserve_fds;
 	bool detach, keep, all, force, quiet, stats;

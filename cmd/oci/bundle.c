@@ -1,6 +1,8 @@
 /* Reads a bundle's config.json into the description of a container and its first process. */
 #include "cmd/oci/bundle.h"
 
+#include <unistd.h>
+
 #include "cmd/fatal.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/process.h"
@@ -14,9 +16,7 @@ const char *const shared_kind_names[SHARED_KIND_COUNT] = {
 static void refuse_unsupported(const json_t *config)
 {
 	static const char *const keys[] = {
-		"linux.uidMappings",	      "linux.gidMappings",
-		"linux.mountLabel",	      "linux.intelRdt",
-		"linux.netDevices",	      "linux.personality.flags",
+		"linux.mountLabel",	      "linux.intelRdt", "linux.netDevices", "linux.personality.flags",
 		"linux.seccomp.listenerPath",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
@@ -25,18 +25,6 @@ static void refuse_unsupported(const json_t *config)
 	if (strstr(field_string(config, "linux.rootfsPropagation") ?: "", "shared"))
 		fatal("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
 		      "host");
-}
-
-/* The guest's clocks are the host's, which is all that a time namespace without offsets has. */
-static void refuse_time_offsets(const json_t *config)
-{
-	const char *clock;
-	json_t *offset;
-	json_object_foreach(field_object(config, "linux.timeOffsets"), clock, offset)
-		if (field_number(offset, "secs") || field_number(offset, "nanosecs"))
-			fatal("linux.timeOffsets: an offset of the \"%s\" clock is not supported: the "
-			      "guest's clocks are the host's",
-			      clock);
 }
 
 /* An engine asks for privilege by allowing every device. */
@@ -58,7 +46,7 @@ static void refuse_devices(const json_t *config)
 /* Whether every container has such a namespace in any case. */
 static bool needs_no_work(const char *type, const char *path)
 {
-	if (!strcmp(type, "mount") || !strcmp(type, "time"))
+	if (!strcmp(type, "mount"))
 		return !*path;
 	return !strcmp(type, "cgroup");
 }
@@ -76,11 +64,18 @@ static void read_namespaces(struct bundle *b)
 				fatal("linux.namespaces: \"%s\" is listed twice", type);
 			listed[kind] = true;
 			b->namespace_paths[kind] = *path ? path : NULL;
+		} else if (!strcmp(type, "user")) {
+			b->user_path = path;
+		} else if (!strcmp(type, "time") && !*path) {
+			b->has_time_namespace = true;
 		} else if (!needs_no_work(type, path)) {
 			fatal("linux.namespaces: %s \"%s\" namespace is not supported",
 			      *path ? "joining a" : "a", type);
 		}
 	}
+	/* An ordinary user cannot give a namespace an interface, so `runc spec --rootless` lists none. */
+	b->dials_out = !listed[SHARED_NET] && geteuid();
+	listed[SHARED_NET] |= b->dials_out;
 	for (int kind = 0; kind < SHARED_KIND_COUNT; kind++)
 		if (!listed[kind])
 			fatal("the host's %s namespace is not supported: it lies outside the sandbox",
@@ -148,7 +143,6 @@ void bundle_read(const char *path, struct bundle *out)
 		fatal("ociVersion %s is not supported", field_required(config, "ociVersion"));
 	refuse_devices(config);
 	refuse_unsupported(config);
-	refuse_time_offsets(config);
 	read_namespaces(out);
 	hooks_check(config);
 	weigh_as_pod(config);

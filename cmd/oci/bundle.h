@@ -11,6 +11,10 @@ struct bundle {
 	struct guest_limits limits;
 	struct sources sources;
 	const char *namespace_paths[SHARED_KIND_COUNT]; /* of those that it is to join, or NULL */
+	const char *user_path; /* of a user namespace to join; "" for a new one, NULL for none */
+	int userns;	       /* that namespace, from when it is opened until it is entered; or -1 */
+	bool has_time_namespace;
+	bool dials_out; /* in place of the host's network, the launcher makes its public TCP connections */
 };
 
 extern const char *const shared_kind_names[SHARED_KIND_COUNT]; /* as config.json has them */

@@ -16,7 +16,9 @@
 #include "cmd/oci/rootfs_view.h"
 #include "cmd/oci/sandbox.h"
 #include "cmd/oci/staging.h"
+#include "cmd/oci/timens.h"
 #include "cmd/oci/tuning.h"
+#include "cmd/oci/userns.h"
 #include "host/cgroup/container.h"
 #include "host/file.h"
 #include "host/snapshot/file.h"
@@ -71,8 +73,11 @@ static void claim(const struct arguments *a, struct creation *c)
 	if (joins)
 		pod_join(r, &member);
 	record_save(r);
-	if (!joins && mkdir(record_sandbox_path(r, STAGING_NAME), 0700))
+	const char *staging = record_sandbox_path(r, STAGING_NAME);
+	if (!joins && (mkdir(staging, 0) || chmod(staging, STAGING_MODE)))
 		fatal("cannot keep the state of %s: %m", r->id);
+	if (b->dials_out)
+		sandbox_add_resolver(r, b);
 	c->control = joins ? -1 : client_make_control(record_sandbox_path(r, ""));
 	exit_on_error();
 }
@@ -97,10 +102,14 @@ static _Noreturn void be_proxy(struct creation *c)
 	exit_on_error();
 	if (c->control >= 0)
 		tuning_apply_on_host(c->bundle.config, &c->bundle.process.tuning);
-	enter_network(c->bundle.namespace_paths[SHARED_NET]);
+	if (geteuid()) /* root enters last, since it needs its power over the host until then */
+		userns_enter(&c->bundle.userns);
+	timens_prepare(&c->bundle, &c->record);
+	if (!c->bundle.dials_out)
+		enter_network(c->bundle.namespace_paths[SHARED_NET]);
 	proxy_settle(&c->proxy);
 	if (c->control >= 0)
-		sandbox_start(&c->record, &c->proxy, c->host_sockets, c->control, c->channel);
+		sandbox_start(&c->record, &c->bundle, &c->proxy, c->host_sockets, c->control, c->channel);
 	else
 		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
 			     0);
@@ -109,7 +118,10 @@ static _Noreturn void be_proxy(struct creation *c)
 	/* If the creator dies, all of this goes with it. */
 	if (message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
+	if (c->bundle.dials_out) /* only the launcher stays in the host's */
+		enter_network(NULL);
 	rootfs_view_enter(&c->bundle);
+	userns_enter(&c->bundle.userns);
 	message_send(c->channel, &(struct message){ MESSAGE_REPLY }, 0);
 	close(c->channel);
 	proxy_run(&c->proxy);
@@ -121,11 +133,13 @@ static void start_proxy(struct creation *c)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel))
 		fatal("cannot make a socket: %m");
 	c->proxy.connection = container_connect(&c->record);
+	c->bundle.userns = userns_open(&c->bundle, &c->record);
 	pid_t pid = proxy_fork();
 	c->channel = channel[!pid];
 	close(channel[pid != 0]);
 	if (!pid)
 		be_proxy(c);
+	close(c->bundle.userns);
 	close(c->control);
 	descriptors_close_listeners(&c->bundle.process);
 	c->record.proxy = host_process_of(pid);

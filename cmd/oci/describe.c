@@ -6,6 +6,7 @@
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/process.h"
+#include "cmd/oci/userns.h"
 #include "host/seccomp/profile.h"
 
 /* With ' for ". */
@@ -40,9 +41,14 @@ int command_spec(const struct arguments *a)
 	char *text = text_of("%s", example);
 	for (char *quote = text; (quote = strchr(quote, '\''));)
 		*quote = '"';
+	json_t *config = json_loads(text, 0, NULL);
+	if (a->rootless) {
+		json_object_update(field(config, "linux"), userns_own_mappings());
+		json_array_append(field(config, "linux.namespaces"), json_pack("{ss}", "type", "user"));
+	}
 	const char *path = text_of("%s/config.json", a->bundle);
 	FILE *file = fopen(path, "wxe");
-	if (!file || fprintf(file, "%s\n", json_page(json_loads(text, 0, NULL))) < 0 || fclose(file))
+	if (!file || fprintf(file, "%s\n", json_page(config)) < 0 || fclose(file))
 		fatal("cannot write \"%s\": %m", path);
 	return 0;
 }
@@ -50,10 +56,10 @@ int command_spec(const struct arguments *a)
 int command_features(const struct arguments *a)
 {
 	json_t *off = json_pack("{sb}", "enabled", false);
-	json_t *on_linux = json_pack("{s[sssssss] so s{sb sb sb sb} so sO sO sO}", "namespaces", "cgroup",
-				     "ipc", "mount", "network", "pid", "time", "uts", "capabilities",
+	json_t *on_linux = json_pack("{s[ssssssss] so s{sb sb sb sb} so sO sO sO}", "namespaces", "cgroup",
+				     "ipc", "mount", "network", "pid", "time", "user", "uts", "capabilities",
 				     json_strings(capability_names, CAP_COUNT), "cgroup", "v1", true, "v2",
-				     true, "systemd", true, "systemdUser", false, "seccomp",
+				     true, "systemd", true, "systemdUser", true, "seccomp",
 				     profile_features(), "apparmor", off, "selinux", off, "intelRdt", off);
 	puts(json_page(json_pack("{ss ss so so so}", "ociVersionMin", "1.0.0", "ociVersionMax", OCI_VERSION,
 				 "hooks", hooks_kind_names(), "mountOptions", mounts_option_names(), "linux",

@@ -10,6 +10,7 @@
 #include "cmd/oci/log.h"
 #include "cmd/oci/proxy.h"
 #include "cmd/oci/request.h"
+#include "cmd/oci/userns.h"
 #include "common/dns.h"
 #include "host/cgroup/container.h"
 #include "host/network/netns.h"
@@ -150,11 +151,11 @@ static _Noreturn void follow_changes(struct network *n, int changes)
 	_exit(0);
 }
 
-void link_monitor_start(const struct record *r)
+static _Noreturn void connect_network(const struct record *r)
 {
 	struct network n = { r, text_of("/proc/%d/ns/net", r->proxy.pid), container_connect(r),
 			     .netfilter = -1 };
-	int way_back = netns_enter(n.path);
+	close(netns_enter(n.path));
 	exit_on_error();
 	int changes = subscribe();
 	n.route = netns_open_netlink(NETLINK_ROUTE);
@@ -162,10 +163,11 @@ void link_monitor_start(const struct record *r)
 	catch_up(&n);
 	if (n.count && !config_is_kubernetes(r->config) && !proxy_fork())
 		follow_changes(&n, changes);
-	close(n.connection);
-	close(changes);
-	close(n.route);
-	close(n.netfilter);
-	netns_leave(way_back);
-	exit_on_error();
+	_exit(0);
+}
+
+void link_monitor_start(const struct record *r)
+{
+	if (userns_fork(r))
+		connect_network(r);
 }

@@ -114,6 +114,13 @@ static void add_source(struct sources *sources, struct container_config *contain
 				 writable, r->flags & FOLLOWS_HOST };
 }
 
+void mounts_add_file(struct sources *sources, struct container_config *container, const char *source,
+		     const char *destination)
+{
+	add_source(sources, container, &(struct request){ destination, .source = source, .flags = MS_RDONLY },
+		   "/");
+}
+
 /* The usual way to blank out a file. */
 static bool is_host_null(const char *path)
 {
@@ -172,6 +179,10 @@ static void refuse_symlink(const struct request *r, const char *rootfs)
 static void add_mount(struct sources *sources, struct container_config *container, struct request r,
 		      const char *bundle)
 {
+	/* Rootless configurations bind it only because Linux would not let them mount one. */
+	if (r.flags & MS_BIND && !strcmp(r.source, "/sys") && !strcmp(r.destination, "/sys"))
+		r = (struct request){ r.destination, "sysfs", .flags = r.flags & ~(MS_BIND | MS_REC),
+				      r.data };
 	if (!strcmp(r.type, "cgroup")) /* whatever the host has, the guest sees its limits in version 2 */
 		r.type = "cgroup2";
 	if (!(r.flags & MS_BIND) && !strcmp(r.type, "tmpfs") && strcmp(r.destination, "/dev") != 0)

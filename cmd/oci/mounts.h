@@ -18,4 +18,8 @@ struct sources {
 /* Fills in the container's entries. Relative sources are taken from `bundle`. */
 struct sources mounts_read(const json_t *config, const char *bundle, struct container_config *container);
 
+/* Adds a read-only mount of a file of the runtime's own. */
+void mounts_add_file(struct sources *sources, struct container_config *container, const char *source,
+		     const char *destination);
+
 json_t *mounts_option_names(void);

@@ -40,9 +40,12 @@ struct record record_claim(const char *root, const char *id)
 	char *above = text_of("%s/", root);
 	for (char *slash = above; (slash = strchr(slash + 1, '/'));)
 		mkdir(text_of("%.*s", (int)(slash - above), above), 0711);
-	if (mkdir(directory, 0700))
-		fatal(errno == EEXIST ? "container %s already exists" : "cannot keep the state of %s: %m",
-		      id);
+	bool made = !mkdir(directory, 0700);
+	if (!made && errno == EEXIST)
+		fatal("container %s already exists", id);
+	if (!made)
+		fatal("cannot keep the state of %s in \"%s\": %m; name another directory with --root", id,
+		      root);
 	return (struct record){ must_have(realpath(root, NULL)),
 				id,
 				.sandbox = id,

@@ -13,6 +13,7 @@
 
 /* The staging area, which lies beside the record of that owner. Format 1 fixes this name. */
 #define STAGING_NAME "shelf"
+enum { STAGING_MODE = 0711 }; /* a sentry may run as another user; the directory above is closed */
 
 struct record {
 	const char *root, *id;

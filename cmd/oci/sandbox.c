@@ -7,6 +7,7 @@
 
 #include "boot/boot.h"
 #include "cmd/fatal.h"
+#include "cmd/oci/userns.h"
 #include "common/protocol/message.h"
 #include "host/client/client.h"
 #include "host/file.h"
@@ -62,6 +63,14 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 	return member;
 }
 
+void sandbox_add_resolver(const struct record *r, struct bundle *b)
+{
+	const char *path = record_sandbox_path(r, STAGING_NAME "/@resolv.conf"); /* no id has an @ */
+	if (!host_file_replace(path, "nameserver 127.0.0.53\n", 0) || chmod(path, 0644))
+		fatal("cannot keep the state of %s: %m", r->id);
+	mounts_add_file(&b->sources, &b->container, path, "/etc/resolv.conf");
+}
+
 /* Until the sandbox is ready its creator waits to hear, and explains a failure. Later only a fault of the
  * sentry's own is reported. */
 static void explain_end(const struct sandbox *sandbox, const struct outcome *outcome)
@@ -83,8 +92,8 @@ static void explain_end(const struct sandbox *sandbox, const struct outcome *out
 		message_send(sandbox->ready, &end, MSG_DONTWAIT);
 }
 
-void sandbox_start(const struct record *r, struct proxy *proxy, struct words host_sockets, int control,
-		   int channel)
+void sandbox_start(const struct record *r, struct bundle *b, struct proxy *proxy, struct words host_sockets,
+		   int control, int channel)
 {
 	/* The launcher may outlive the container, whose engine waits for its standard error to be closed. */
 	int errors[2];
@@ -96,6 +105,10 @@ void sandbox_start(const struct record *r, struct proxy *proxy, struct words hos
 		return;
 	}
 	int shared_sockets = shared_sockets_open_directory(shared_sockets_path());
+	/* The user that it may now become cannot reach the staging area by its path. */
+	if (chdir(record_sandbox_path(r, STAGING_NAME)))
+		fatal("cannot enter the state of %s: %m", r->id);
+	userns_enter_as_member(&b->userns);
 	umask(S_IRWXG | S_IRWXO); /* for those sockets */
 	prctl(PR_SET_NAME, "sentry-launcher");
 	setsid();
@@ -104,9 +117,8 @@ void sandbox_start(const struct record *r, struct proxy *proxy, struct words hos
 	close(errors[0]);
 	close(errors[1]);
 	const struct process_spec *first = proxy->process;
-	struct layout_part staging = { { VIEW_RW, "/" },
-				       record_sandbox_path(r, STAGING_NAME),
-				       .directory = true };
+	struct layout_part staging = { { VIEW_RW, "/" }, ".", .directory = true };
+	struct file_text time_offsets = host_file_text("/proc/self", "timens_offsets");
 	struct sandbox sandbox = {
 		.layout = { &staging, 1 },
 		/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced.
@@ -116,6 +128,8 @@ void sandbox_start(const struct record *r, struct proxy *proxy, struct words hos
 		.host_socket_count = host_sockets.count,
 		.shared_sockets = MAX(shared_sockets, 0),
 		.engine = true,
+		.quiet = true,
+		.time_offsets = time_offsets.text,
 		.control = control,
 		.ready = channel,
 		.process.stdio = { { -1 }, { -1 }, { -1 } },
@@ -125,6 +139,9 @@ void sandbox_start(const struct record *r, struct proxy *proxy, struct words hos
 		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
 	};
 	struct network_grants *network = &sandbox.network;
+	if (b->dials_out)
+		*APPEND(network->policy.rules, network->policy.count) =
+			(struct net_rule){ .kind = RULE_PUBLIC };
 	if (sandbox.mirrors_ports || first->listener_count)
 		network->published = must_have(
 			calloc(MAX(PUBLISHED_PORTS_MAX, first->listener_count), sizeof *network->published));

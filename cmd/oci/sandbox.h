@@ -10,8 +10,11 @@
  * in whose namespaces it shares, and returns true with the record of a container in it. */
 bool sandbox_find(const char *root, struct bundle *b, struct record *out);
 
+/* For a container that dials out: mounts a resolv.conf that names the guest kernel's own name server. */
+void sandbox_add_resolver(const struct record *r, struct bundle *b);
+
 /* In a proxy process: forks the launcher, which reads `control`, and ends when the last of the sandbox's
  * proxy processes has. It answers on `channel` with the sentry's pid, or with what failed. It accepts for the
  * listeners of the proxy's process. */
-void sandbox_start(const struct record *r, struct proxy *proxy, struct words host_sockets, int control,
-		   int channel);
+void sandbox_start(const struct record *r, struct bundle *b, struct proxy *proxy, struct words host_sockets,
+		   int control, int channel);

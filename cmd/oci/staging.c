@@ -4,12 +4,12 @@
 #include <linux/magic.h>
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/wait.h>
 
 #include "cmd/fatal.h"
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/pod.h"
 #include "cmd/oci/request.h"
+#include "cmd/oci/userns.h"
 #include "host/file.h"
 #include "hostfilter/host.h"
 
@@ -55,9 +55,10 @@ static int prepare(const struct source *source, const char *point)
 static _Noreturn void mount_in_jail(const struct record *r, const struct sources *sources)
 {
 	hooks_run_in_container(r);
+	umask(0);
 	const char *directory = directory_of(r);
 	int *trees = must_have(calloc(sources->count, sizeof *trees));
-	if (mkdir(directory, 0700))
+	if (mkdir(directory, STAGING_MODE))
 		fatal("cannot make \"%s\": %m", directory);
 	for (size_t i = 0; i < sources->count; i++)
 		trees[i] = prepare(&sources->list[i], text_of("%s/%s", directory, sources->list[i].name));
@@ -82,14 +83,8 @@ static _Noreturn void mount_in_jail(const struct record *r, const struct sources
 
 void staging_mount(const struct record *r, const struct sources *sources)
 {
-	int status;
-	pid_t child = fork();
-	if (!child)
+	if (userns_fork(r))
 		mount_in_jail(r, sources);
-	if (child < 0 || waitpid(child, &status, 0) < 0)
-		fatal("cannot fork: %m");
-	if (status)
-		exit(EXIT_FAILURE); /* it has said why */
 }
 
 void staging_clear(const struct record *r)

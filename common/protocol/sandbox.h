@@ -82,7 +82,8 @@ struct sandbox {
 	/* In place of that, a container engine's clients create the containers, each with its own mounts and
 	 * limits. The layout is then one directory, the staging area. */
 	bool engine;
-	int control; /* a datagram socket, on which clients send their connections */
+	const char *time_offsets; /* of the time namespace that it is in, as /proc has them; or NULL */
+	int control;		  /* a datagram socket, on which clients send their connections */
 	int ready; /* a socket that gets a MESSAGE_REPLY with the sentry's pid, once that is locked down; then
 		      -1 */
 

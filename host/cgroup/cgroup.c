@@ -95,6 +95,11 @@ static bool write_setting(const struct cgroup *cgroup, const struct setting *s)
 
 static int refuse_setting(const struct setting *s)
 {
+	if (errno == ENOENT)
+		return error_set(
+			"cannot set the cgroup's %s to %s: the host lacks it, or has not delegated its "
+			"controller to this user",
+			s->file, s->value);
 	return error_set("cannot set the cgroup's %s to %s: %m", s->file, s->value);
 }
 

@@ -78,6 +78,8 @@ int container_cgroup_enter(const struct cgroup *cgroup)
 		bool entered = cgroup_make(directory) && cgroup_join(directory, 0);
 		if (!entered && errno != EACCES && errno != EPERM && errno != EROFS)
 			return error_set("cannot enter the cgroup %s: %m", directory->path);
+		if (!entered) /* or limits would be set on an empty cgroup */
+			rmdir(directory->path);
 		if (entered && cgroup->unified)
 			hand_down_controllers(directory);
 	}

@@ -8,6 +8,7 @@
 #include "host/path.h"
 #include "host/process.h"
 
+#define SYSTEMD_MARK "/run/systemd/system"
 #define UNLIMITED "18446744073709551615"
 enum { CALL_TIMEOUT_SECONDS = 30, MOVE_TRIES = 10000, MOVE_PAUSE_US = 2000 };
 
@@ -21,11 +22,48 @@ static const char *slice_path(const char *slice, size_t stem)
 	return path;
 }
 
+/* Root of an engine's user namespace is an ordinary user to the system, and does not own its files. */
+static bool needs_user_manager(void)
+{
+	struct stat status;
+	return !stat(SYSTEMD_MARK, &status) && status.st_uid != geteuid();
+}
+
+static const char **busctl(bool for_user, const char *verb, json_t *words)
+{
+	json_t *command = json_pack("[sssssss]", "busctl", for_user ? "--user" : "--system", verb, "--",
+				    "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+				    "org.freedesktop.systemd1.Manager");
+	json_array_extend(command, words);
+	return field_strings(command, "");
+}
+
+/* busctl prints it as: s "PATH" */
+static const char *user_manager_cgroup(void)
+{
+	const char **argv = busctl(true, "get-property", json_pack("[s]", "ControlGroup"));
+	AUTO_FD out = memory_file("", 0);
+	const char *fault =
+		host_program_run_into(out, *argv, argv, (const char **)environ, "", CALL_TIMEOUT_SECONDS);
+	struct file_text answer = host_file_text("/proc/self/fd", text_of("%d", out));
+	const char *quoted = strchr(answer.text, '"');
+	const char *path =
+		fault || !quoted ? NULL : json_string_value(json_loads(quoted, JSON_DECODE_ANY, NULL));
+	if (!path)
+		error_set(
+			"cannot reach this user's systemd: %s; log in with a session that has D-Bus, or use "
+			"the cgroupfs driver",
+			fault ?: answer.text);
+	return path;
+}
+
 json_t *systemd_scope_of(const char *cgroups_path)
 {
 	char *name = text_of("%s", cgroups_path);
 	const char *slice = strsep(&name, ":"), *prefix = strsep(&name, ":");
-	slice = *slice ? slice : "system.slice";
+	bool for_user = needs_user_manager();
+	if (!*slice)
+		slice = for_user ? "user.slice" : "system.slice";
 	const char *suffix = strrchr(slice, '.') ?: "";
 	if (!name || !*name || strpbrk(name, ":") || strchr(cgroups_path, '/') ||
 	    strcmp(suffix, ".slice") != 0) {
@@ -34,23 +72,23 @@ json_t *systemd_scope_of(const char *cgroups_path)
 		return NULL;
 	}
 	const char *unit = text_of("%s%s%s.scope", prefix, *prefix ? "-" : "", name);
-	return json_pack("{ss ss ss}", "slice", slice, "unit", unit, "path",
-			 text_of("%s/%s", slice_path(slice, suffix - slice), unit));
+	const char *top = for_user ? user_manager_cgroup() : "";
+	if (!top)
+		return NULL;
+	return json_pack("{ss ss sb ss}", "slice", slice, "unit", unit, "user", for_user, "path",
+			 text_of("%s%s/%s", top, slice_path(slice, suffix - slice), unit));
 }
 
 static bool systemd_runs(void)
 {
-	return path_mode("/run/systemd/system", 0);
+	return path_mode(SYSTEMD_MARK, 0);
 }
 
 /* Calls a method of the manager. Takes its name, its signature and its arguments. */
-static int call(const char *unit, json_t *words)
+static int call(const json_t *scope, json_t *words)
 {
-	json_t *command =
-		json_pack("[sssssss]", "busctl", "--quiet", "call", "--", "org.freedesktop.systemd1",
-			  "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager");
-	json_array_extend(command, words);
-	const char **argv = field_strings(command, "");
+	const char *unit = field_required(scope, "unit");
+	const char **argv = busctl(field_true(scope, "user"), "call", words);
 	const char *fault = host_program_run(*argv, argv, (const char **)environ, "", CALL_TIMEOUT_SECONDS);
 	return fault ? error_set("systemd did not set up %s: %s", unit, fault) : error_status();
 }
@@ -71,8 +109,8 @@ int systemd_scope_weigh(const json_t *scope, const struct setting *settings)
 		const char *value = strcmp(s->value, "max") ? s->value : UNLIMITED;
 		for (size_t i = 0; i < ARRAY_SIZE(weights) && !error_status(); i++)
 			if (!strcmp(s->file, weights[i].file))
-				call(unit, json_pack("[ssssssss]", "SetUnitProperties", "sba(sv)", unit,
-						     "true", "1", weights[i].property, "t", value));
+				call(scope, json_pack("[ssssssss]", "SetUnitProperties", "sba(sv)", unit,
+						      "true", "1", weights[i].property, "t", value));
 	}
 	return error_status();
 }
@@ -95,7 +133,7 @@ int systemd_scope_enter(const json_t *scope)
 		"0",
 	};
 	/* clang-format on */
-	if (call(unit, json_strings(words, ARRAY_SIZE(words))))
+	if (call(scope, json_strings(words, ARRAY_SIZE(words))))
 		return -1;
 	/* The call only queues a job. */
 	for (int tries = MOVE_TRIES; tries; tries--) {

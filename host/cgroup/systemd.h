@@ -3,7 +3,8 @@
 
 #include "host/cgroup/resources.h"
 
-/* For "SLICE:PREFIX:NAME": an object with the "slice", the "unit" and the cgroup's "path". */
+/* For "SLICE:PREFIX:NAME": an object with the "slice", the "unit", the cgroup's "path", and whether the scope
+ * is made by the systemd of a "user". */
 json_t *systemd_scope_of(const char *cgroups_path);
 
 /* Where `scope` is NULL or systemd is not running, these do nothing. */

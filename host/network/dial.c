@@ -48,6 +48,8 @@ static int dial_file(const struct sandbox *sandbox, int file, int type)
 static int dial_for_engine(struct launcher *l, const struct message *request)
 {
 	const struct sockaddr_in name_server = docker_name_server();
+	if (!request->has_fd && l->sandbox->network.policy.count) /* this loopback is the host's own */
+		return -EPERM;
 	if (!request->has_fd)
 		return dial(&name_server, sizeof name_server, SOCK_STREAM);
 	int fd = dial_file(l->sandbox, request->fd, request->dial.type);

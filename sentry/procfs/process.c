@@ -78,6 +78,15 @@ static int store_oom_score_adj(const struct pseudo *p, const char *text, size_t 
 		       ?: set_oom_score_adj(p, value);
 }
 
+static int show_time_offsets(const struct pseudo *p, struct buffer *out)
+{
+	const char *offsets = kernel_of(p)->config.time_offsets;
+	if (!offsets || !*offsets)
+		offsets = "monotonic           0         0\nboottime            0         0\n";
+	buffer_printf(out, "%s", offsets);
+	return 0;
+}
+
 /* Thousandths of the sandbox's memory, adjusted, on Linux's scale. */
 static int show_oom_score(const struct pseudo *p, struct buffer *out)
 {
@@ -299,6 +308,7 @@ const struct pseudo_node process_nodes[] = {
 	COMMON_NODES,
 	PSEUDO_SETTING("coredump_filter", show_core_filter, store_core_filter),
 	PSEUDO_FILE("stat", stat_show, .arg = true),
+	PSEUDO_FILE("timens_offsets", show_time_offsets),
 	PSEUDO_DIR("task", threads, .refresh = refresh_task_directory),
 	{ 0 },
 };

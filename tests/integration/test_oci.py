@@ -84,20 +84,6 @@ def test_a_record_of_the_first_release_is_listed_signalled_and_deleted(box: Box)
             check(not cgroup.exists() and not (oci.state / name).exists(), "something is left")
 
 
-def test_a_time_namespace_is_taken_unless_it_has_offsets(box: Box) -> None:
-    def with_time(path: str = "", **offset: int) -> Config:
-        listed = [*namespaces()["namespaces"], {"type": "time", "path": path}]
-        return {"namespaces": listed, **({"timeOffsets": {"boottime": offset}} if offset else {})}
-
-    with runtime(box) as oci:
-        oci.run("echo ran", linux=with_time()).expect("ran\n")
-        oci.run("echo ran", linux=with_time(secs=0, nanosecs=0)).expect("ran\n")
-        oci.run("echo ran", linux=with_time(secs=-5)).complains(1, "timeOffsets", "boottime")
-        oci.run("echo ran", linux=with_time(nanosecs=1)).complains(1, "timeOffsets", "boottime")
-        oci.run("echo ran", linux=with_time("/proc/self/ns/time")).complains(1, "joining", "time")
-        check("time" in json.loads(oci.call("features").stdout)["linux"]["namespaces"], "features lacks it")
-
-
 def test_run_gives_the_status_and_passes_signals(box: Box) -> None:
     with runtime(box) as oci:
         oci.run("echo out; echo err >&2; exit 7").expect("out\n", 7, "err\n")
