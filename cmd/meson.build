@@ -115,6 +115,7 @@ sentry_oci_sources = files(
   'oci/create.c',
   'oci/describe.c',
   'oci/descriptors.c',
+  'oci/engines.c',
   'oci/exec.c',
   'oci/hooks.c',
   'oci/inspect.c',

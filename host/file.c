@@ -124,6 +124,13 @@ int host_path_within(int root, const char *path)
 	return HOST(openat2, (long)root, path, &how, sizeof how);
 }
 
+void host_directories_make(const char *path, mode_t mode)
+{
+	char *above = text_of("%s/", path);
+	for (char *slash = above; (slash = strchr(slash + 1, '/'));)
+		mkdir(text_of("%.*s", (int)(slash - above), above), mode);
+}
+
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
 {
 	return remove(path) && errno != ENOENT;

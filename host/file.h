@@ -57,5 +57,8 @@ bool host_file_replace(const char *path, const char *text, mode_t mode);
 /* An O_PATH descriptor for a path as seen from `root`, which no symlink leads out of; or a negative errno. */
 int host_path_within(int root, const char *path);
 
+/* Makes a directory and those above it, as far as it can. What is to be made in it shows a failure. */
+void host_directories_make(const char *path, mode_t mode);
+
 /* Removes a tree, following no symlink and entering no mount. It is no error if there is none. */
 bool host_tree_remove(const char *path);

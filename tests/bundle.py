@@ -11,6 +11,7 @@ from typing import Any
 from tests.box import Box, Process, Result, Skip, Word, wait_until
 
 BUSYBOX = Path("/bin/busybox")
+FIRST_SUBORDINATE_ID = 200000  # as tests/engines.sh has it
 Config = dict[str, Any]
 
 

@@ -1,6 +1,7 @@
 #!/bin/bash
-# engines.sh DIRECTORY RUNTIME: runs containerd and Docker, with their sockets and data in DIRECTORY, until
-# standard input ends. It prints the pid whose namespaces they are in, once they answer.
+# engines.sh DIRECTORY RUNTIME [FLAG...]: runs containerd and Docker, with their sockets and data in DIRECTORY,
+# until standard input ends. It prints the pid whose namespaces they are in, once they answer. The flags are those
+# of dockerd; with --no-daemons it makes only the namespaces.
 #
 # They get cgroups, mounts, a network and pids of their own, and so change nothing on the host.
 set -eu
@@ -31,6 +32,7 @@ if [ $$ != 1 ]; then
 	exit $status
 fi
 
+shift 2
 read -r outer_pid _ </proc/self/stat
 cd "$top"
 hierarchies=$(grep -E ' cgroup2? ' /proc/mounts)
@@ -52,6 +54,7 @@ mkdir /run/etc /run/etc-work
 mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-work /etc
 rm -f /etc/resolv.conf
 echo 'nameserver 10.99.0.1' >/etc/resolv.conf
+printf '%s:200000:65536\n' root tester | tee /etc/subuid >/etc/subgid
 # The daemons and the kubelet write these, and no namespace holds them.
 for setting in /proc/sys/{vm/{overcommit_memory,panic_on_oom},kernel/{panic,panic_on_oops,keys/root_max{keys,bytes}}}; do
 	cat "$setting" >"/run/${setting##*/}"
@@ -62,9 +65,16 @@ ip link set lo up
 ip link add host0 up type bridge
 ip address add 10.99.0.1/24 dev host0
 
+if [ "${1-}" = --no-daemons ]; then
+	echo "$outer_pid"
+	cat
+	exit
+fi
+
 patiently() {
 	for _ in {1..600}; do
 		"$@" &>/dev/null && return
+		kill -0 $! || break
 		sleep 0.1
 	done
 	tail ./*.log >&2
@@ -74,10 +84,15 @@ patiently() {
 mkdir cni
 echo '{"cniVersion": "1.0.0", "name": "pods", "type": "bridge", "isGateway": true,
 	"ipam": {"type": "host-local", "subnet": "10.77.0.0/24"}}' >cni/pods.conf
-cat >containerd.toml <<-END
-	version = 2
-	[plugins."io.containerd.grpc.v1.cri"]
-	sandbox_image = "localhost/busybox:1"
+version=$(containerd config default | grep '^version')
+if [ "$version" = 'version = 2' ]; then
+	sections=('[plugins."io.containerd.grpc.v1.cri"]' 'sandbox_image = "localhost/busybox:1"')
+else
+	sections=('[plugins."io.containerd.cri.v1.images"]' 'pinned_images = {sandbox = "localhost/busybox:1"}'
+		'[plugins."io.containerd.cri.v1.runtime"]')
+fi
+printf '%s\n' "$version" "${sections[@]}" >containerd.toml
+cat >>containerd.toml <<-END
 	restrict_oom_score_adj = true
 	cni = {bin_dir = "/usr/lib/cni", conf_dir = "$top/cni"}
 END
@@ -85,8 +100,8 @@ END
 "$runtime" install docker docker.json >/dev/null
 containerd --config containerd.toml --address "$CONTAINERD_ADDRESS" &>containerd.log &
 patiently ctr version
-dockerd --config-file docker.json --host "$DOCKER_HOST" --containerd "$CONTAINERD_ADDRESS" \
-	--default-runtime sentry &>docker.log &
+DOCKER_BUILDKIT_RUNC_COMMAND=$runtime dockerd --config-file docker.json --host "$DOCKER_HOST" --containerd "$CONTAINERD_ADDRESS" \
+	--default-runtime sentry "$@" &>docker.log &
 patiently docker ps
 echo "$outer_pid"
 cat

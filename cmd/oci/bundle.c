@@ -108,16 +108,6 @@ static const char *read_name(const json_t *config, const char *key)
 	return name && *name ? name : NULL;
 }
 
-/* Kubernetes gives a pod's first container the least weight, since it only sleeps. Here it has the sentry,
- * which must not starve behind the others that it works for: so it weighs as much as the whole pod. */
-static void weigh_as_pod(json_t *config)
-{
-	const char *shares = config_annotation(config, "io.kubernetes.cri.sandbox-cpu-shares");
-	json_t *cpu = field_object(config, "linux.resources.cpu");
-	if (shares && strtol(shares, NULL, 10) > field_number(cpu, "shares"))
-		json_object_set_new(cpu, "shares", json_integer(strtol(shares, NULL, 10)));
-}
-
 struct guest_limits bundle_guest_limits(const json_t *resources)
 {
 	int64_t quota = field_number(resources, "cpu.quota"),
@@ -145,7 +135,7 @@ void bundle_read(const char *path, struct bundle *out)
 	refuse_unsupported(config);
 	read_namespaces(out);
 	hooks_check(config);
-	weigh_as_pod(config);
+	config_apply_annotations(config, out->path);
 	if (!field_object(config, "process"))
 		fatal("\"process\" is missing");
 	process_read(config, field(config, "process"), &out->process);

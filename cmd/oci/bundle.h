@@ -1,6 +1,7 @@
 /* A bundle's config.json, read before anything is made. What cannot be honoured is refused by name. */
 #pragma once
 
+#include "cmd/oci/engines.h"
 #include "cmd/oci/mounts.h"
 
 struct bundle {
@@ -23,14 +24,3 @@ void bundle_read(const char *path, struct bundle *out);
 
 /* What the guest kernel is to know of linux.resources. */
 struct guest_limits bundle_guest_limits(const json_t *resources);
-
-/* Of config.json. NULL if there is none of that name. */
-static inline const char *config_annotation(const json_t *config, const char *name)
-{
-	return json_string_value(json_object_get(field_object(config, "annotations"), name));
-}
-
-static inline bool config_is_kubernetes(const json_t *config)
-{
-	return config_annotation(config, "io.kubernetes.cri.container-type");
-}

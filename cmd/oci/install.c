@@ -67,27 +67,73 @@ static char *for_containerd(const char *program, const char *path, const char *o
 		       strstr(lines, "\nSystemdCgroup=true\n") ? "SystemdCgroup = true\n" : "");
 }
 
+/* Podman and CRI-O read a directory of such files, so this one is the runtime's own. */
+static char *as_drop_in(const char *path, const char *old, const char *text)
+{
+	static const char heading[] = "# Written by sentry-oci install.\n";
+	if (old[strspn(old, " \t\r\n")] && strncmp(old, heading, strlen(heading)) != 0)
+		fatal("%s has other settings; name a new file in the engine's conf.d directory", path);
+	return text_of("%s%s", heading, text);
+}
+
+/* Podman allows --cgroups=disabled only with the runtimes that are listed. The others are its defaults. */
+static char *for_podman(const char *program, const char *path, const char *old)
+{
+	return as_drop_in(
+		path, old,
+		text_of("[engine]\nruntime_supports_nocgroups = [\"crun\", \"krun\", \"" RUNTIME_NAME
+			"\"]\n\n"
+			"[engine.runtimes]\n" RUNTIME_NAME " = [%s]\n",
+			json_line(json_lossy(program))));
+}
+
+/* A pod's first container, which CRI-O would leave out, holds the sentry apart from the others' limits. */
+static char *for_crio(const char *program, const char *path, const char *old)
+{
+	return as_drop_in(
+		path, old,
+		text_of("[crio.runtime]\ndrop_infra_ctr = false\n\n[crio.runtime.runtimes." RUNTIME_NAME
+			"]\nruntime_path = %s\n"
+			"runtime_type = \"oci\"\nruntime_root = \"/run/sentry-oci\"\n",
+			json_line(json_lossy(program))));
+}
+
+static const struct engine {
+	const char *name;
+	char *(*configure)(const char *program, const char *path, const char *old);
+} engines[] = { { "docker", for_docker },
+		{ "containerd", for_containerd },
+		{ "podman", for_podman },
+		{ "cri-o", for_crio } };
+
+static const struct engine *engine_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(engines); i++)
+		if (!strcmp(engines[i].name, name))
+			return &engines[i];
+	fatal("cannot install for \"%s\"; name docker, containerd, podman or cri-o", name);
+}
+
 int command_install(const struct arguments *a)
 {
-	const char *engine = *a->operands.list, *path = a->operands.count > 1 ? a->operands.list[1] : NULL;
-	bool docker = !strcmp(engine, "docker");
-	if (!docker && strcmp(engine, "containerd") != 0)
-		fatal("cannot install for \"%s\"; name docker or containerd", engine);
+	const struct engine *engine = engine_named(*a->operands.list);
+	const char *path = a->operands.count > 1 ? a->operands.list[1] : NULL;
 	const char *program = path_link_target("/proc/self/exe");
 	if (!program)
 		fatal("cannot find this program's own path: %m");
 	const char *old = path ? path_read(path, CONFIG_BYTES_MAX, &(size_t){ 0 }) : "";
 	if (!old && errno != ENOENT)
 		fatal("cannot read \"%s\": %m", path);
-	char *text = (docker ? for_docker : for_containerd)(program, path, old ?: "");
+	char *text = engine->configure(program, path, old ?: "");
 	if (!path) {
 		fputs(text, stdout);
 		return 0;
 	}
 	umask(0);
+	host_directories_make(path_parent(path_absolute(path)), 0755);
 	if (!host_file_replace(realpath(path, NULL) ?: path, text,
 			       old ? path_mode(path, 0) & ACCESSPERMS : 0644))
 		fatal("cannot write \"%s\": %m", path);
-	printf("%s has the runtime \"" RUNTIME_NAME "\"; restart %s to use it\n", path, engine);
+	printf("%s has the runtime \"" RUNTIME_NAME "\"; restart %s if it is running\n", path, engine->name);
 	return 0;
 }

@@ -26,8 +26,8 @@ static const struct command commands[] = {
 	{ "events", command_events, "ID", 1, 1, "Print a container's statistics and out-of-memory kills" },
 	{ "spec", command_spec, "", 0, 0, "Write a config.json to start from" },
 	{ "features", command_features, "", 0, 0, "Print what config.json may ask for" },
-	{ "install", command_install, "docker|containerd [FILE]", 1, 2,
-	  "Print an engine's configuration, or add it to a file" },
+	{ "install", command_install, "ENGINE [FILE]", 1, 2,
+	  "Configure docker, containerd, podman or cri-o" },
 	{ 0 },
 };
 

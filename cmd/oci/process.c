@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 #include <linux/capability.h>
 
+#include "cmd/oci/engines.h"
 #include "cmd/oci/log.h"
 #include "cmd/oci/tuning.h"
 
@@ -178,6 +179,7 @@ void process_read(const json_t *config, const json_t *process, struct process_sp
 	if (*out->cwd != '/')
 		fatal("process.cwd must be absolute, not \"%s\"", out->cwd);
 	read_privileges(process, out);
+	config_apply_to_process(config, out);
 	read_environment(process, out);
 	exit_on_error();
 }

@@ -37,9 +37,7 @@ char *record_sandbox_path(const struct record *r, const char *name)
 struct record record_claim(const char *root, const char *id)
 {
 	const char *directory = record_path(root, id, "");
-	char *above = text_of("%s/", root);
-	for (char *slash = above; (slash = strchr(slash + 1, '/'));)
-		mkdir(text_of("%.*s", (int)(slash - above), above), 0711);
+	host_directories_make(root, 0711);
 	bool made = !mkdir(directory, 0700);
 	if (!made && errno == EEXIST)
 		fatal("container %s already exists", id);

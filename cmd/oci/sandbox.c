@@ -41,6 +41,18 @@ static const struct record *find_holder(const char *root, enum shared_kind kind,
 	return NULL;
 }
 
+/* CRI-O makes a pod's IPC and UTS namespaces itself, and names the same files to each container. The guest's
+ * take their place. For a pod that asks for the host's, the file is the host's own namespace. */
+static bool is_pinned_for_pod(const struct bundle *b, enum shared_kind kind, const char *path)
+{
+	if (!config_is_crio(b->config) || (kind != SHARED_IPC && kind != SHARED_UTS))
+		return false;
+	if (same_file(path, text_of("/proc/self/ns/%s", shared_kind_names[kind])))
+		fatal("the host's %s namespace is not supported: it lies outside the sandbox",
+		      shared_kind_names[kind]);
+	return true;
+}
+
 bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 {
 	const char *network = b->namespace_paths[SHARED_NET];
@@ -51,7 +63,11 @@ bool sandbox_find(const char *root, struct bundle *b, struct record *out)
 		const char *path = b->namespace_paths[kind];
 		if (!path || (kind == SHARED_NET && !member))
 			continue;
-		const struct record *holder = kind == SHARED_NET ? member : find_holder(root, kind, path);
+		bool of_pod = network && is_pinned_for_pod(b, kind, path);
+		if (of_pod && !member)
+			continue;
+		const struct record *holder =
+			kind == SHARED_NET || of_pod ? member : find_holder(root, kind, path);
 		if (!holder || !member || !record_shares_sandbox(holder, member))
 			fatal("cannot join the %s namespace %s: it is not that of a running container with "
 			      "the same network",

@@ -4,7 +4,7 @@ import json
 from tests.box import Box, Word, check, check_equal, in_every_jail, wait_until
 from tests.bundle import runtime
 from tests.integration.boxes import Boxes
-from tests.integration.test_engines import IMAGE, engines
+from tests.engines import IMAGE, engines
 from tests.integration.test_mcp import Server
 from tests.integration.test_secrets import SECRET, SEND, served
 

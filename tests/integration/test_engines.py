@@ -1,21 +1,12 @@
 """Real engines, on sockets of their own, with sentry-oci as their runtime."""
-import contextlib
 import json
-import os
-import pty
 import re
 import shutil
-import termios
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from tests.box import ROOT, Box, Process, Result, Skip, Word, check, check_equal, heavy, wait_until
-from tests.bundle import make_root, need_runtime
-
-IMAGE = "localhost/busybox:1"
-HOST_ADDRESS = "10.99.0.1"
-SLOW_SECONDS = 180
+from tests.box import ROOT, Box, Skip, Word, check, check_equal, heavy, wait_until
+from tests.bundle import FIRST_SUBORDINATE_ID
+from tests.engines import HOST_ADDRESS, IMAGE, check_terminal, engines
 
 # Gives one address for every name.
 NAME_SERVER = f"""
@@ -43,48 +34,6 @@ ASK_OVER_TCP = r"""(printf '\0\25id\1\0\0\1\0\0\0\0\0\0\3%s\0\0\1\0\1' $2
     tail -c4 /tmp/a | od -An -tu1 | xargs | tr ' ' ."""
 
 
-class Engines:
-    def __init__(self, box: Box, pid: int) -> None:
-        self.box, self.pid = box, pid
-
-    def start(self, *command: Word, **options: Any) -> Process:
-        return self.box.start_native("nsenter", f"--target={self.pid}", "--mount", "--net", "--pid", "--cgroup",
-                                     f"--wdns={self.box.work}", *command, **options)
-
-    def call(self, *command: Word, text: str = "") -> Result:
-        return self.start(*command).finish(text, SLOW_SECONDS)
-
-    def docker(self, *arguments: Word, text: str = "") -> Result:
-        return self.call("docker", *arguments, text=text)
-
-    def run(self, script: str, *flags: Word, text: str = "") -> Result:
-        return self.docker("run", "--rm", "--network=none", *flags, IMAGE, "sh", "-c", script, text=text)
-
-    def inspect(self, name: str, field: str) -> str:
-        return self.docker("inspect", "--format", "{{" + field + "}}", name).expect().stdout.strip()
-
-
-@contextlib.contextmanager
-def engines(box: Box) -> Iterator[Engines]:
-    program = need_runtime(box)
-    box.need("dockerd", "containerd", "iptables", "ip")
-    if box.native("unshare", "--cgroup", "--mount", "mount", "-t", "tmpfs", "none", "/opt").status:
-        raise Skip("needs to mount")
-    box.environment.update(DOCKER_HOST=f"unix://{box.top}/docker.sock", CONTAINERD_ADDRESS=f"{box.top}/c.sock",
-                           PATH="/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin", DOCKER_BUILDKIT="0")
-    daemons = box.start_native(ROOT / "tests/engines.sh", box.top, program)
-    try:
-        assert daemons.popen.stdout
-        pid = daemons.popen.stdout.readline()
-        check(pid, "the engines did not start")
-        e = Engines(box, int(pid))
-        box.native("tar", "-C", make_root(box.top / "rootfs"), "-cf", "root.tar", ".").expect()
-        e.docker("import", "--change", 'CMD ["/bin/sleep", "1000000"]', "root.tar", IMAGE).expect()
-        yield e
-    finally:
-        daemons.finish(timeout=SLOW_SECONDS).expect("")
-
-
 def test_docker_run(box: Box) -> None:
     with engines(box) as e:
         e.run("cat; uname -r | grep -o sentry; echo err >&2; exit 3", "-i", text="in\n"
@@ -105,16 +54,7 @@ def test_docker_run(box: Box) -> None:
             refusal = e.docker("run", "--rm", flag, IMAGE, "true").expect("", 125, None)
             check(words in refusal.stderr, refusal)
 
-        master, slave = pty.openpty()
-        termios.tcsetwinsize(slave, (11, 22))
-        script = "tty; until [ \"$(stty size 2>&1)\" = '11 22' ]; do sleep 0.1; done; echo sized; read a; exit $a"
-        client = e.start("docker", "run", "--rm", "-it", "--network=none", IMAGE, "sh", "-c", script,
-                         stdin=slave, stdout=slave)
-        os.close(slave)
-        with open(master, "r+b", 0) as terminal:
-            check_equal([terminal.readline().strip() for _ in range(2)], [b"/dev/pts/0", b"sized"])
-            terminal.write(b"6\r")
-            client.finish().expect(status=6)
+        check_terminal(e, "docker")
 
 
 def test_docker_manages_a_running_container(box: Box) -> None:
@@ -207,6 +147,47 @@ def test_docker_networks(box: Box) -> None:
         e.docker("run", "--rm", IMAGE, "sh", "-c",
                  f"until nc {HOST_ADDRESS} 9000 -e head -c 2000000 /dev/zero; do sleep 0.1; done").expect(stderr=None)
         listener.finish().expect("2000000\n")
+
+
+@heavy
+def test_buildkit(box: Box) -> None:
+    with engines(box) as e:
+        if e.docker("buildx", "version").status:
+            raise Skip("needs docker-buildx")
+        box.write("image/Dockerfile", f"""FROM {IMAGE}
+            RUN uname -r >/built && chown 7 /built && chmod u+s /built && rm /bin/vi
+            RUN --mount=type=cache,target=/cache --mount=type=secret,id=key --mount=type=bind,target=/context \\
+                cp /run/secrets/key /cache && cat /cache/key /context/note >>/built
+            USER user
+            RUN until nc {HOST_ADDRESS} 9000 >/tmp/fetched; do sleep 0.1; done
+            """)
+        box.write("image/note", "note\n")
+        e.start("busybox", "nc", "-l", "-p", "9000", "-e", "echo", "fetched")
+        build: list[Word] = ["env", "DOCKER_BUILDKIT=1", "docker", "buildx", "build", "--progress=plain"]
+        e.call(*build, "--secret", f"id=key,src={box.write('key', 'key')}", "-t", "built", "image").expect(stderr=None)
+        e.docker("run", "--rm", "--network=none", "built", "sh", "-c",
+                 "cat /built /tmp/fetched | sed s/.*-//; stat -c %u:%a /built; ls -d /bin/vi /cache /context 2>&-"
+                 ).expect("sentry\nkeynote\nfetched\n7:4644\n", 1)
+
+        box.write("image/Dockerfile", f"FROM {IMAGE}\nRUN echo said $((6 * 7)); exit 9\n")
+        failure = e.call(*build, "image").expect(status=1, stderr=None)
+        check("said 42" in failure.stderr and "exit code: 9" in failure.stderr, failure)
+        e.call("pgrep", "-x", "sentry(-.*)?").expect("", 1)
+
+
+@heavy
+def test_docker_remaps_users(box: Box) -> None:
+    box.top.chmod(0o711)
+    with engines(box, "--userns-remap=root") as e:
+        volume = box.write("volume/roots", "", 0o600).parent
+        volume.chmod(0o777)
+        e.docker("run", "-d", "--name", "web", "-v", f"{volume}:/v", IMAGE, "sh", "-c",
+                 "touch /v/made; exec nc -ll -p 80 -e stat -c %u /bin /v/made /v/roots").expect()
+        e.docker("run", "--rm", "--network=container:web", IMAGE, "sh", "-c",
+                 "until nc 127.0.0.1 80 2>&-; do sleep 0.1; done").expect("0\n0\n65534\n")
+        e.docker("exec", "web", "cat", "/v/roots").expect("", 1, None)
+        check_equal((volume / "made").stat().st_uid, FIRST_SUBORDINATE_ID)
+        e.docker("rm", "--force", "web").expect()
 
 
 def test_containerd(box: Box) -> None:

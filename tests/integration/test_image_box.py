@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.box import Box, as_every_user, check, check_equal
 from tests.images import base_layer, directory, file, hard_link, image_of, local_image, shell, tar_of, tool, tool_of
 from tests.integration.boxes import Boxes
-from tests.integration.test_engines import IMAGE, engines
+from tests.engines import IMAGE, engines
 
 STATE = """find /data /far /tmp/t | sort | while read -r path; do stat -c '%n %F %a %u:%g %h %Y' "$path"; done
            cd /data; cat edited twin /far/twin; md5sum moved/file big; readlink link; stat -c %a /tmp"""

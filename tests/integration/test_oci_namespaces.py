@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tests.box import ORDINARY_ID, Box, Process, Skip, Word, check, check_equal, descendants
+from tests.bundle import FIRST_SUBORDINATE_ID as FIRST_ID
 from tests.bundle import Config, Runtime, grant, runtime
 from tests.integration.test_oci import FOREVER, bind, namespaces, python
 from tests.lab import PEER4, Lab
 
-FIRST_ID = 200000  # of the range that containers are mapped to
 OWNERS = {"capabilities": grant("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID")}
 
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from tests.box import ROOT, Box, Skip, Word, check, check_equal, heavy
-from tests.integration.test_engines import IMAGE, engines
+from tests.engines import IMAGE, engines
 
 BUILD_SECONDS = 1800
 COMPLETED = ["sentry-run", "sentry-box", "sentry-image"]
