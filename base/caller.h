@@ -6,8 +6,10 @@
 #include "base/wait.h"
 #include "common/clock.h"
 
+struct file;
 struct fs_context;
 struct inode;
+struct loop_table;
 
 struct caller {
 	const struct caller_ops *ops;
@@ -37,6 +39,10 @@ struct caller_ops {
 	void (*remap_inode)(struct caller *c, struct inode *inode);
 	/* Borrows its root and working directory, for a name that comes in an option; or NULL. */
 	struct fs_context *(*fs_context)(struct caller *c);
+	/* A new reference to the file at a descriptor that comes in an ioctl; or NULL. */
+	struct file *(*get_file)(struct caller *c, int fd);
+	/* Borrows its container's loop devices. */
+	struct loop_table *(*loop_table)(struct caller *c);
 	/* How terminals reach sessions and process groups: sentry/terminal.h's terminal_jobs. */
 	const struct job_control *jobs;
 };

@@ -242,6 +242,11 @@ void inode_apply(struct inode *inode, const struct attr_change *change);
 int inode_deny_write(struct inode *inode);
 void inode_allow_write(struct inode *inode);
 
+static inline bool file_has_blocks(const struct file *f)
+{
+	return S_ISREG(f->inode->mode) || S_ISBLK(f->inode->mode);
+}
+
 /* If so, a new shared mapping may be made only if it can never be written. */
 static inline bool inode_write_sealed(const struct inode *inode)
 {

@@ -33,9 +33,10 @@ static int open_special(struct caller *c, struct file *f)
 	const struct vfs *vfs = f->inode->fs->vfs;
 	if (S_ISFIFO(f->inode->mode))
 		return fifo_open(c, f);
-	for (size_t i = 0; i < vfs->device_count && S_ISCHR(f->inode->mode); i++)
-		if (f->inode->rdev >= vfs->devices[i].first && f->inode->rdev <= vfs->devices[i].last)
-			return vfs->devices[i].open(c, f);
+	for (const struct device_range *r = vfs->devices; r < vfs->devices + vfs->device_count; r++)
+		if ((f->inode->mode & S_IFMT) == r->type && f->inode->rdev >= r->first &&
+		    f->inode->rdev <= r->last)
+			return r->open(c, f);
 	return -ENXIO;
 }
 

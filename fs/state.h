@@ -17,6 +17,7 @@ enum { FS_TYPES_MAX = 16, DEVICE_RANGES_MAX = 16 };
 enum internal_fs { INTERNAL_ANON, INTERNAL_PIPE, INTERNAL_SOCKET, INTERNAL_TMP, INTERNAL_COUNT };
 
 struct device_range {
+	mode_t type;
 	dev_t first, last;
 	file_opener *open;
 };

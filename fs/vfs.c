@@ -108,11 +108,11 @@ void vfs_print_types(const struct vfs *vfs, struct buffer *out)
 		buffer_printf(out, "nodev\t%s\n", vfs->types[i]->name);
 }
 
-int vfs_register_devices(struct vfs *vfs, dev_t first, dev_t last, file_opener *open)
+int vfs_register_devices(struct vfs *vfs, mode_t type, dev_t first, dev_t last, file_opener *open)
 {
 	if (vfs->device_count == DEVICE_RANGES_MAX)
 		return -ENOSPC;
-	vfs->devices[vfs->device_count++] = (struct device_range){ first, last, open };
+	vfs->devices[vfs->device_count++] = (struct device_range){ type, first, last, open };
 	return 0;
 }
 

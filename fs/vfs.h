@@ -37,8 +37,8 @@ int vfs_register_type(struct vfs *vfs, const struct fs_type *type);
 const struct fs_type *vfs_find_type(const struct vfs *vfs, const char *name);
 const char *vfs_type_name(const struct vfs *vfs, size_t index);
 
-/* Who opens the character devices from `first` to `last`. */
-int vfs_register_devices(struct vfs *vfs, dev_t first, dev_t last, file_opener *open);
+/* Who opens the devices from `first` to `last`. `type` is S_IFCHR or S_IFBLK. */
+int vfs_register_devices(struct vfs *vfs, mode_t type, dev_t first, dev_t last, file_opener *open);
 
 /* Whether this VIEW_COW entry now holds anything that the guest has written, made, moved or removed. */
 bool vfs_view_written(const struct vfs *vfs, const struct view_entry *entry);

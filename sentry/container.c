@@ -136,6 +136,7 @@ void container_end(struct container *c)
 	cred_put(steal(c->last_cred));
 	known_programs_forget(c);
 	container_signal(c, SIGKILL);
+	loop_table_close(&c->loops);
 	buffer_free(&c->filter);
 	if (c->pool)
 		space_pool_close(c->pool);

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/x86_64.h"
+#include "fs/dev/loop.h"
 #include "fs/file.h"
 #include "fs/stdio.h"
 #include "fs/view.h"
@@ -115,6 +116,7 @@ struct container {
 	uint64_t memory_bytes,
 		cpu_quota_us; /* what its guests are told, if not 0, in place of the kernel's */
 	cpu_set_t cpus;	      /* its cpuset, among the kernel's */
+	struct loop_table loops;
 	struct buffer filter;
 	struct run_record *record; /* or NULL: see syscalls/recorder.h */
 	bool paused, ended;

@@ -55,6 +55,7 @@ kernel_sources += files(
   'ns_file.c',
   'paging.c',
   'pidfd.c',
+  'procfs/block_class.c',
   'procfs/cgroup.c',
   'procfs/cpu_set.c',
   'procfs/cpu_x86_64.c',

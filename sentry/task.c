@@ -80,6 +80,16 @@ static struct fs_context *own_fs_context(struct caller *c)
 	return task_of(c)->fs;
 }
 
+static struct file *get_file(struct caller *c, int fd)
+{
+	return fd_get(task_of(c), fd);
+}
+
+static struct loop_table *own_loop_table(struct caller *c)
+{
+	return &task_of(c)->container->loops;
+}
+
 static const struct caller_ops task_caller_ops = {
 	.read = read_guest,
 	.write = write_guest,
@@ -88,6 +98,8 @@ static const struct caller_ops task_caller_ops = {
 	.unsupported = unsupported,
 	.remap_inode = mm_remap_inode,
 	.fs_context = own_fs_context,
+	.get_file = get_file,
+	.loop_table = own_loop_table,
 	.jobs = &terminal_jobs,
 };
 

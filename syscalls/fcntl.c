@@ -28,7 +28,7 @@ static long set_flags(struct task *t, struct file *f, int fd, uint32_t flags)
 		return -EPERM;
 	if (flags & ~f->flags & O_NOATIME && !inode_owned_by(f->inode, t->caller.cred))
 		return -EPERM;
-	if (flags & O_DIRECT && !S_ISFIFO(f->inode->mode) && !S_ISREG(f->inode->mode))
+	if (flags & O_DIRECT && !S_ISFIFO(f->inode->mode) && !file_has_blocks(f))
 		return -EINVAL;
 	if (sigio_enable(t, f, fd, flags & O_ASYNC) == -ENOMEM) /* a file that cannot signal ignores it */
 		return -ENOMEM;

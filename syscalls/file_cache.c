@@ -30,7 +30,7 @@ long sys_sync_file_range(struct task *t, const struct sysargs *a)
 	if (report_unknown_flags(t, flags, SYNC_FILE_RANGE_WRITE_AND_WAIT) || offset < 0 || size < 0 ||
 	    offset + size < 0)
 		return -EINVAL;
-	if (!S_ISREG(f->inode->mode) && !S_ISDIR(f->inode->mode))
+	if (!file_has_blocks(f) && !S_ISDIR(f->inode->mode))
 		return -ESPIPE;
 	/* Only this pair of flags promises that anything has been written when the call returns. */
 	bool waits = flags & SYNC_FILE_RANGE_WRITE && flags & SYNC_FILE_RANGE_WAIT_AFTER;
@@ -42,7 +42,7 @@ long sys_readahead(struct task *t, const struct sysargs *a)
 	AUTO(file) f = fd_get(t, arg_int(a, 0));
 	if (!f || !f->readable)
 		return -EBADF;
-	return S_ISREG(f->inode->mode) && arg_long(a, 2) >= 0 ? 0 : -EINVAL;
+	return file_has_blocks(f) && arg_long(a, 2) >= 0 ? 0 : -EINVAL;
 }
 
 long sys_fadvise64(struct task *t, const struct sysargs *a)

@@ -34,7 +34,7 @@ static int apply_flags(struct task *t, struct io *io, int flags)
 /* As in Linux, only death cuts short a transfer with a regular file. */
 static bool should_stop(const struct task *t, const struct file *f)
 {
-	return S_ISREG(f->inode->mode) ? t->caller.killed : t->caller.interrupted;
+	return file_has_blocks(f) ? t->caller.killed : t->caller.interrupted;
 }
 
 /* Linux notices a bad buffer only when it has something to put there. */

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sys/sysmacros.h>
 
+#include "fs/dev/loop.h"
 #include "fs/dev/memory.h"
 #include "fs/tmp/tmp.h"
 #include "fs/tty/pty.h"
@@ -30,8 +31,6 @@ static const struct node {
 	{ "shm", S_IFDIR | 01777 },
 };
 
-static const struct fs_type dev_fs_type;
-
 static int dev_mount(struct caller *c, const char *options, struct filesystem **out)
 {
 	AUTO(filesystem) fs = tmp_fs_new(c, &dev_fs_type, &(struct inode_spec){ S_IFDIR | 0755 });
@@ -44,18 +43,35 @@ static int dev_mount(struct caller *c, const char *options, struct filesystem **
 		if (err)
 			return err;
 	}
-	*out = steal(fs);
-	return 0;
+	/* An engine's containers have it only if their configuration says so, as under runc. */
+	const struct inode_spec control = { S_IFCHR | 0660, 0, DISK_GID,
+					    makedev(MISC_MAJOR, MINOR_LOOP_CONTROL) };
+	int err = strcmp(options, "loop") == 0 ? tmp_add(c, fs->root, "loop-control", &control, NULL) : 0;
+	if (!err)
+		*out = steal(fs);
+	return err;
 }
 
-static const struct fs_type dev_fs_type = { .name = "devtmpfs", .magic = TMPFS_MAGIC, .mount = dev_mount };
+const struct fs_type dev_fs_type = { .name = "devtmpfs", .magic = TMPFS_MAGIC, .mount = dev_mount };
+
+static const struct driver {
+	mode_t type;
+	uint32_t major, first_minor, count;
+	file_opener *open;
+} drivers[] = {
+	{ S_IFCHR, MEMORY_MAJOR, 0, MINOR_URANDOM + 1, memory_device_open },
+	{ S_IFCHR, TTY_AUX_MAJOR, MINOR_TTY, 1, tty_open_controlling },
+	{ S_IFCHR, TTY_AUX_MAJOR, MINOR_PTMX, 1, pty_open_master },
+	{ S_IFCHR, PTS_MAJOR, 0, PTS_COUNT_MAX, pts_open },
+	{ S_IFCHR, MISC_MAJOR, MINOR_LOOP_CONTROL, 1, loop_control_open },
+	{ S_IFBLK, LOOP_MAJOR, 0, LOOP_COUNT_MAX, loop_open },
+};
 
 int devices_register(struct vfs *vfs)
 {
-	dev_t tty = makedev(TTY_AUX_MAJOR, MINOR_TTY), ptmx = makedev(TTY_AUX_MAJOR, MINOR_PTMX);
-	return vfs_register_type(vfs, &dev_fs_type) ?: vfs_register_type(vfs, &pts_fs_type)
-	       ?: vfs_register_devices(vfs, makedev(MEMORY_MAJOR, 0), makedev(MEMORY_MAJOR, MINOR_URANDOM), memory_device_open)
-	       ?: vfs_register_devices(vfs, tty, tty, tty_open_controlling)
-	       ?: vfs_register_devices(vfs, ptmx, ptmx, pty_open_master)
-	       ?: vfs_register_devices(vfs, makedev(PTS_MAJOR, 0), makedev(PTS_MAJOR, PTS_COUNT_MAX - 1), pts_open);
+	int err = vfs_register_type(vfs, &dev_fs_type) ?: vfs_register_type(vfs, &pts_fs_type);
+	for (const struct driver *d = drivers; !err && d < drivers + ARRAY_SIZE(drivers); d++)
+		err = vfs_register_devices(vfs, d->type, makedev(d->major, d->first_minor),
+					   makedev(d->major, d->first_minor + d->count - 1), d->open);
+	return err;
 }

@@ -3,5 +3,7 @@
 
 struct vfs;
 
-/* Registers the character devices, "devtmpfs" and "devpts". */
+extern const struct fs_type dev_fs_type;
+
+/* Registers the devices, "devtmpfs" and "devpts". */
 int devices_register(struct vfs *vfs);

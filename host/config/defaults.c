@@ -213,7 +213,9 @@ void defaults_add_system(struct layout *layout)
 void defaults_add_private(struct layout *layout, bool bare)
 {
 	add_made(layout, VIEW_MOUNT, "/proc", "proc", 0555);
-	add_made(layout, VIEW_MOUNT, "/dev", "devtmpfs", 0755);
+	const struct view_entry dev = { VIEW_MOUNT, "/dev", .text = "devtmpfs", .mode = 0755,
+					.options = "loop" };
+	layout_add(layout, (struct layout_part){ .entry = dev, .directory = true });
 	add_made(layout, VIEW_MOUNT, "/dev/pts", "devpts", 0755);
 	layout_add(layout, memory_part("/dev/shm", 0, 0));
 	if (bare)

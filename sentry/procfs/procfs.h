@@ -87,6 +87,11 @@ int softnet_show(const struct pseudo *p, struct buffer *out);
 extern const struct pseudo_scope loopback_scope, ethernet_scope;
 bool advance_ethernet(struct pseudo *p);
 
+/* block_class.c */
+extern const struct pseudo_node block_links[], block_class_links[], block_number_links[],
+	block_device_nodes[];
+int partitions_show(const struct pseudo *p, struct buffer *out);
+
 /* locks.c */
 int locks_show(const struct pseudo *p, struct buffer *out);
 

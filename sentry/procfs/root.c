@@ -98,12 +98,13 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_FILE("loadavg", loadavg_show),
 	PSEUDO_FILE("locks", locks_show),
 	PSEUDO_FILE("meminfo", meminfo_show),
+	PSEUDO_FILE("partitions", partitions_show),
 	PSEUDO_FILE("stat", system_stat_show),
 	PSEUDO_FILE("uptime", uptime_show),
 	PSEUDO_FILE("vmstat", vmstat_show),
 	PSEUDO_TEXT("version", "Linux version " LINUX_RELEASE " (sentry@sandbox) (gcc) " LINUX_BUILD "\n"),
 	PSEUDO_TEXT("devices", "Character devices:\n  1 mem\n  5 /dev/tty\n  5 /dev/ptmx\n128 ptm\n136 "
-			       "pts\n\nBlock devices:\n"),
+			       "pts\n\nBlock devices:\n  7 loop\n"),
 	/* Files that list things which a sandbox never has. */
 	PSEUDO_TEXT("cgroups", "#subsys_name\thierarchy\tnum_cgroups\tenabled\n"),
 	PSEUDO_TEXT("cmdline", "\n"),
@@ -112,7 +113,6 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_FILE("softirqs", show_interrupts),
 	PSEUDO_TEXT("misc", ""),
 	PSEUDO_TEXT("modules", ""),
-	PSEUDO_TEXT("partitions", "major minor  #blocks  name\n\n"),
 	PSEUDO_TEXT("swaps", "Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority\n"),
 	PSEUDO_DIR("", process_nodes, &task_scope, .advance = advance_process),
 	PSEUDO_DIR("", process_nodes, &task_scope, .advance = advance_task, .unlisted = true),

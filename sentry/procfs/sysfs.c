@@ -161,13 +161,16 @@ static const struct pseudo_node numa_nodes[] = {
 };
 
 static const struct pseudo_node root_nodes[] = {
-	PSEUDO_DIR("block", NULL),
+	PSEUDO_DIR("block", block_links),
 	PSEUDO_DIR("bus", NULL),
-	PSEUDO_DIR("class", PSEUDO_NODES(PSEUDO_DIR("net", net_class_nodes))),
-	PSEUDO_DIR("dev", PSEUDO_NODES(PSEUDO_DIR("block", NULL), PSEUDO_DIR("char", NULL))),
-	PSEUDO_DIR("devices",
-		   PSEUDO_NODES(PSEUDO_DIR("system", PSEUDO_NODES(PSEUDO_DIR("cpu", cpus_nodes),
-								  PSEUDO_DIR("node", numa_nodes))))),
+	PSEUDO_DIR("class",
+		   PSEUDO_NODES(PSEUDO_DIR("block", block_class_links), PSEUDO_DIR("net", net_class_nodes))),
+	PSEUDO_DIR("dev", PSEUDO_NODES(PSEUDO_DIR("block", block_number_links), PSEUDO_DIR("char", NULL))),
+	PSEUDO_DIR(
+		"devices",
+		PSEUDO_NODES(PSEUDO_DIR("system", PSEUDO_NODES(PSEUDO_DIR("cpu", cpus_nodes),
+							       PSEUDO_DIR("node", numa_nodes))),
+			     PSEUDO_DIR("virtual", PSEUDO_NODES(PSEUDO_DIR("block", block_device_nodes))))),
 	PSEUDO_DIR("fs", PSEUDO_NODES(PSEUDO_DIR("cgroup", NULL))),
 	PSEUDO_DIR("kernel", NULL),
 	PSEUDO_DIR("module", NULL),

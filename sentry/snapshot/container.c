@@ -105,6 +105,7 @@ static void *create_container(struct snapshot *s, void *object)
 	snapshot_load_all(s, &pty_snapshot);
 	if (s->loading)
 		take_streams(s, saved);
+	loop_table_snapshot(s, &c->loops);
 	SNAP_HOLD(s, "first", pid, saved->first);
 	SNAP_HOLD(s, "first_group", pid, saved->group);
 	const struct task *first = saved->first ? saved->first->task : NULL;

@@ -25,6 +25,7 @@ foreach family : [
   'io_uring',
   'landlock',
   'locks',
+  'loop',
   'memory',
   'mount_table',
   'mounts',

@@ -109,7 +109,7 @@ static void describe_view(const struct machine_spec *spec)
 		add_entry(VIEW_MOUNT, "/proc", "proc");
 		add_entry(VIEW_MOUNT, "/sys", "sysfs");
 		add_entry(VIEW_MOUNT, "/sys/fs/cgroup", "cgroup2");
-		add_entry(VIEW_MOUNT, "/dev", "devtmpfs");
+		add_entry(VIEW_MOUNT, "/dev", "devtmpfs")->options = "loop";
 		add_entry(VIEW_MOUNT, "/dev/pts", "devpts");
 	}
 	if (spec->has_grants) {
