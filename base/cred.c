@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/core.h"
+#include <limits.h>
+
 #include "common/heap.h"
 
 struct user_ns *user_ns_new(struct user_ns *parent, uid_t creator)
@@ -14,6 +16,9 @@ struct user_ns *user_ns_new(struct user_ns *parent, uid_t creator)
 	ns->refs = 1;
 	ns->id = unique_id();
 	ns->creator = creator;
+	ns->descendants_max = INT_MAX;
+	for (struct user_ns *above = parent; above; above = above->parent)
+		above->descendants++;
 	if (parent) {
 		ns->parent = user_ns_get(parent);
 		ns->depth = parent->depth + 1;
@@ -35,6 +40,8 @@ void user_ns_put(struct user_ns *ns)
 {
 	while (ns && !--ns->refs) {
 		struct user_ns *parent = ns->parent;
+		for (struct user_ns *above = parent; above; above = above->parent)
+			above->descendants--;
 		kfree(ns);
 		ns = parent;
 	}

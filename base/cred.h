@@ -31,6 +31,7 @@ struct user_ns {
 	int depth;
 	uid_t creator;
 	bool setgroups_denied;
+	int descendants, descendants_max;
 	struct id_map uids, gids;
 };
 

@@ -59,6 +59,19 @@ struct pid *pid_new(struct pid_ns *ns)
 	return pid;
 }
 
+int pid_renumber(struct pid *pid, int depth, pid_t nr)
+{
+	struct pid_number *own = &pid->numbers[depth];
+	struct tree *numbers = &own->ns->numbers;
+	if (own->node.key == (uint64_t)nr)
+		return 0;
+	if (tree_find(numbers, nr))
+		return -EEXIST;
+	tree_remove(numbers, &own->node);
+	tree_insert(numbers, &own->node, nr);
+	return 0;
+}
+
 struct pid *pid_get(struct pid *pid)
 {
 	if (pid)

@@ -32,6 +32,8 @@ struct pid {
 	struct list group_members; /* the processes of the group so named */
 	struct list session_members;
 	struct wait_queue exit_waiters;
+	bool reaped;
+	int exit_status; /* once its thread is reaped, for pidfds */
 	int depth;
 	struct pid_number numbers[]; /* from the first namespace down to its own */
 };
@@ -53,6 +55,9 @@ struct pid *pid_new(struct pid_ns *ns);
 struct pid *pid_get(struct pid *pid); /* accepts NULL */
 void pid_put(struct pid *pid);
 DEFINE_AUTO(pid);
+
+/* Changes its number in the namespace of that depth, before anyone knows it. Returns 0 or -EEXIST. */
+int pid_renumber(struct pid *pid, int depth, pid_t nr);
 
 /* Makes *slot a reference to `pid`, and puts the one that it was. Either may be NULL. */
 static inline void pid_replace(struct pid **slot, struct pid *pid)

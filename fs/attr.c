@@ -2,7 +2,6 @@
 #include "fs/attr.h"
 
 #include <linux/falloc.h>
-#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 
 #include "fs/acl.h"
@@ -279,32 +278,4 @@ void path_mark_accessed(const struct path *path)
 		return;
 	path_inode(path)->atime = inode_now();
 	inode_end_answers(path_inode(path));
-}
-
-static int set_flags(struct caller *c, const struct path *path, uint32_t flags)
-{
-	struct inode *inode = path_inode(path);
-	if (path_check_writable(path))
-		return -EROFS;
-	if (!inode_owned_by(inode, c->cred) ||
-	    ((flags ^ inode->flags) & INODE_GUARDED && !capable(c->cred, CAP_LINUX_IMMUTABLE)))
-		return -EPERM;
-	if (flags & ~(INODE_GUARDED | INODE_NO_DUMP | INODE_NO_ATIME))
-		return -EOPNOTSUPP;
-	dentry_claim(path->dentry);
-	inode->flags = flags;
-	inode_note_change(inode);
-	inode->ctime = inode_now();
-	return 0;
-}
-
-long attr_flags_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
-{
-	const uint32_t get = _IOR('f', 1, long), set = _IOW('f', 2, long); /* FS_IOC_GETFLAGS and its twin */
-	uint32_t flags = f->inode->flags;
-	if (!f->inode->fs->in_memory || (request != get && request != set))
-		return -ENOTTY;
-	if (request == get)
-		return caller_copy_out(c, arg, &flags, sizeof flags);
-	return caller_copy_in(c, &flags, arg, sizeof flags) ?: set_flags(c, &f->path, flags);
 }

@@ -21,5 +21,14 @@ bool path_access_changes_time(const struct path *path); /* whether it would now 
 /* Before a write: clears the set-id bits that the caller may not keep. */
 int file_drop_privileges(struct caller *c, struct file *f);
 
+/* The flags of chattr, as file_getattr and file_setattr have them. Only files in memory have any. */
+struct abi_file_attr {
+	uint64_t flags;
+	uint32_t extent_size, extent_count, project, cow_extent_size;
+};
+
+int path_get_file_attr(const struct path *path, struct abi_file_attr *out);
+int path_set_file_attr(struct caller *c, const struct path *path, const struct abi_file_attr *attr);
+
 /* The ioctls of lsattr and chattr, for files in memory. */
 long attr_flags_ioctl(struct caller *c, struct file *f, uint32_t request, gaddr_t arg);

@@ -32,6 +32,7 @@ struct item {
 	struct epoll *epoll;
 	struct file *target; /* not a reference: see epoll_forget */
 	struct epoll_event event;
+	uint32_t news; /* what a poll has taken from the target, and is yet to be reported */
 	struct wait_entry entry;
 	struct list ready_link, nested_link, target_link;
 };
@@ -71,9 +72,11 @@ static void on_change(struct wait_entry *entry, uint32_t events)
 	wait_wake(&item->epoll->pollers, POLL_READABLE | (listed ? REPEATED : 0));
 }
 
-static uint32_t item_poll(struct caller *c, const struct item *item)
+static uint32_t item_poll(struct caller *c, struct item *item)
 {
-	return file_poll_for(c, item->target, item->event.events & ~MODE_BITS);
+	uint32_t want = item->event.events & ~MODE_BITS, got = file_poll_for(c, item->target, want);
+	item->news |= got & item->target->ops->one_time_events;
+	return got | (item->news & want);
 }
 
 static void item_set(struct caller *c, struct item *item, struct epoll_event event)
@@ -205,6 +208,7 @@ int epoll_collect(struct caller *c, struct file *f, struct epoll_event *events, 
 		struct item *item = list_first(&ep->ready, struct item, ready_link);
 		delist(item);
 		uint32_t got = item_poll(c, item);
+		item->news = 0;
 		if (!got)
 			continue;
 		fds[count] = (int)item->node.key;

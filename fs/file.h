@@ -60,11 +60,12 @@ struct file_ops {
 	void (*describe)(struct caller *c, struct file *f, struct buffer *out);
 	/* The last reference is gone. */
 	void (*release)(struct file *f);
-	const char *anon_name; /* "[eventfd]", for a file with no path */
-	bool seekable;	       /* reads and writes happen at f->pos, and pread works */
-	bool own_offset;       /* but the type keeps the offset, and gets a `pos` of -1 for it */
-	bool write_syncs;      /* `write` honours O_SYNC and O_DSYNC itself */
-	bool ignores_writes;   /* `write` gets no buffer, so the guest's is never read */
+	const char *anon_name;	  /* "[eventfd]", for a file with no path */
+	uint32_t one_time_events; /* the POLL bits that `poll` gives only once for each change */
+	bool seekable;		  /* reads and writes happen at f->pos, and pread works */
+	bool own_offset;	  /* but the type keeps the offset, and gets a `pos` of -1 for it */
+	bool write_syncs;	  /* `write` honours O_SYNC and O_DSYNC itself */
+	bool ignores_writes;	  /* `write` gets no buffer, so the guest's is never read */
 };
 
 /* Who holds locks: a descriptor table for POSIX's, an open file for the others. Zeroed, it is ready. */

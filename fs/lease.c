@@ -5,6 +5,7 @@
 #include "common/loop.h"
 #include "fs/inode.h"
 #include "fs/snapshot/snapshot.h"
+#include "fs/vfs.h"
 
 struct lease {
 	struct list link; /* in its inode */
@@ -81,8 +82,14 @@ int lease_set(struct caller *c, struct file *f, int type)
 	return 0;
 }
 
+static uint64_t break_deadline(struct caller *c)
+{
+	int seconds = vfs_settings(c->vfs)->lease_break_seconds;
+	return seconds ? deadline_after(seconds * NS_PER_SEC) : FOREVER;
+}
+
 /* Tells the holders who are in the way, and returns whether there are any. */
-static bool ask_holders(struct inode *inode, bool writing)
+static bool ask_holders(struct caller *c, struct inode *inode, bool writing)
 {
 	int allowed = writing ? F_UNLCK : F_RDLCK;
 	bool in_the_way = false;
@@ -93,7 +100,7 @@ static bool ask_holders(struct inode *inode, bool writing)
 		if (lease->allowed == allowed || lease->allowed == F_UNLCK)
 			continue;
 		if (!is_breaking(lease))
-			timer_start(&lease->expiry, deadline_after(LEASE_BREAK_SECONDS * NS_PER_SEC));
+			timer_start(&lease->expiry, break_deadline(c));
 		lease->allowed = allowed;
 		lease->file->owner->tell(lease->file);
 	}
@@ -103,7 +110,7 @@ static bool ask_holders(struct inode *inode, bool writing)
 int lease_break(struct caller *c, struct inode *inode, bool writing, bool nonblock)
 {
 	int err = 0;
-	while (!err && ask_holders(inode, writing))
+	while (!err && ask_holders(c, inode, writing))
 		err = io_wait(c, &inode->lease_waiters, nonblock);
 	return err;
 }

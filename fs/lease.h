@@ -3,8 +3,6 @@
 
 #include "fs/file.h"
 
-enum { LEASE_BREAK_SECONDS = 45 };
-
 /* As F_SETLEASE and F_GETLEASE. Each keeps the kernel lock. A file with a lease must have an `owner`. */
 int lease_set(struct caller *c, struct file *f, int type);
 int lease_type(const struct file *f);

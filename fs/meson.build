@@ -2,6 +2,7 @@ kernel_sources += files(
   'acl.c',
   'attr.c',
   'cacheable.c',
+  'chattr.c',
   'context.c',
   'dentry.c',
   'dev/dev.c',

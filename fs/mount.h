@@ -43,7 +43,7 @@ struct mount_ns {
 	uint64_t id;
 	struct user_ns *owner;
 	struct mount *root;
-	struct list mounts;
+	struct list link, mounts;
 	size_t mount_count, view_mount_count;
 	size_t arriving;  /* mounts that a propagation is about to add; otherwise 0 */
 	uint64_t changes; /* see mount_ns_changed */
@@ -75,7 +75,8 @@ struct mount_ns *mount_ns_get(struct mount_ns *ns);
 void mount_ns_put(struct mount_ns *ns);
 DEFINE_AUTO(mount_ns);
 
-/* Borrowed. */
+/* Each result is borrowed. The first is NULL if no namespace has that id. */
+struct mount_ns *mount_ns_find(const struct vfs *vfs, uint64_t id);
 struct path mount_ns_root(const struct mount_ns *ns);
 
 /* The id that statx and statmount give, which is told from the old kind by its size. */

@@ -47,7 +47,11 @@ static void table_release(struct file *f)
 }
 
 static const struct file_ops table_ops = {
-	.read = table_read, .poll = table_poll, .release = table_release, .seekable = true
+	.read = table_read,
+	.poll = table_poll,
+	.release = table_release,
+	.one_time_events = POLLPRI | POLLERR,
+	.seekable = true,
 };
 
 int mount_table_open(struct mount_ns *ns, const struct path *root, bool is_info, struct file *f)

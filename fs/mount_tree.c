@@ -252,8 +252,17 @@ struct mount_ns *mount_ns_new(struct mount *root, struct user_ns *owner)
 	*ns = (struct mount_ns){
 		.refs = 1, .id = unique_id(), .owner = user_ns_get(owner), .root = mount_get(root)
 	};
+	list_append(&root->fs->vfs->namespaces, &ns->link);
 	set_namespace(root, ns);
 	return ns;
+}
+
+struct mount_ns *mount_ns_find(const struct vfs *vfs, uint64_t id)
+{
+	list_for_each(ns, &vfs->namespaces, struct mount_ns, link)
+		if (ns->id == id)
+			return ns;
+	return NULL;
 }
 
 void mount_lock(struct mount *m)
@@ -303,6 +312,7 @@ void mount_ns_put(struct mount_ns *ns)
 {
 	if (!ns || --ns->refs)
 		return;
+	list_remove(&ns->link);
 	mount_detach(ns->root);
 	mount_put(ns->root);
 	user_ns_put(ns->owner);

@@ -32,7 +32,7 @@ struct vfs {
 	struct storage storage;
 	struct quota listing_bytes; /* of cached host directories */
 	struct path internal[INTERNAL_COUNT];
-	struct list contexts;
+	struct list contexts, namespaces;
 	struct list writable_grants, cow_grants;
 	struct list unsettled;	   /* of struct host_node: see fs/host/untrusted.h */
 	uint64_t guard_generation; /* see host_guards_changed */

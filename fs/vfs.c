@@ -29,6 +29,7 @@ struct vfs *vfs_new(uint64_t disk_bytes, uint64_t memory_bytes, size_t host_fd_l
 	struct vfs *vfs = kalloc(sizeof *vfs);
 	if (!vfs)
 		return NULL;
+	vfs->settings.lease_break_seconds = 45;
 	vfs->settings.pipe_bytes_max = 1 << 20;
 	vfs->storage = (struct storage){ disk_bytes, memory_bytes };
 	vfs->listing_bytes.limit = LISTING_CACHE_BYTES;

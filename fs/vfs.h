@@ -25,7 +25,8 @@ void vfs_leave_descriptors(struct vfs *vfs, size_t tasks);
 
 /* What /proc/sys/fs changes. */
 struct vfs_settings {
-	int pipe_bytes_max; /* without CAP_SYS_RESOURCE */
+	int lease_break_seconds; /* 0 for no limit */
+	int pipe_bytes_max;	 /* without CAP_SYS_RESOURCE */
 };
 
 struct vfs_settings *vfs_settings(struct vfs *vfs);

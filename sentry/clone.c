@@ -68,6 +68,26 @@ static int make_child(struct task *t, uint64_t flags, struct task **out)
 	return child->files ? ipc_task_clone(child, t, flags) : -ENOMEM;
 }
 
+/* A namespace's first process must be its process 1. */
+static int choose_numbers(const struct task *t, struct pid *pid, const struct clone_request *r)
+{
+	if (r->number_count > (size_t)pid->depth + 1)
+		return -EINVAL;
+	for (size_t i = 0; i < r->number_count; i++) {
+		int depth = pid->depth - (int)i;
+		const struct pid_ns *ns = pid->numbers[depth].ns;
+		pid_t nr = r->numbers[i];
+		if (nr < 1 || nr >= PID_LIMIT || (nr != 1 && !ns->reaper))
+			return -EINVAL;
+		if (!capable_in(t->caller.cred, ns->owner, CAP_SYS_ADMIN) &&
+		    !capable_in(t->caller.cred, ns->owner, CAP_CHECKPOINT_RESTORE))
+			return -EPERM;
+		if (pid_renumber(pid, depth, nr))
+			return -EEXIST;
+	}
+	return 0;
+}
+
 static int make_process(struct task *t, struct task *child, const struct clone_request *r)
 {
 	const struct process *from = t->process;
@@ -86,6 +106,7 @@ static int make_process(struct task *t, struct task *child, const struct clone_r
 	p->oom_score_adj = from->oom_score_adj;
 	p->core_filter_changes = from->core_filter_changes;
 	p->command = from->command;
+	p->refuses_exec_gain = from->refuses_exec_gain && !from->children_may_gain_exec;
 	p->exit_signal = r->flags & CLONE_PARENT ? from->exit_signal : r->exit_signal;
 	return 0;
 }
@@ -130,6 +151,8 @@ static void inherit(const struct task *t, struct task *child, const struct clone
 	child->memory_policy = t->memory_policy;
 	child->personality = t->personality;
 	child->sched = sched_for_child(&t->sched);
+	if (t->sched.io_context && !(r->flags & CLONE_IO))
+		child->sched.io_context = unique_id();
 	affinity_inherit(t, child);
 }
 
@@ -199,7 +222,7 @@ long task_clone(struct task *t, const struct clone_request *r)
 	if (!worker)
 		return -EAGAIN;
 	AUTO(task) child = NULL;
-	int err = make_child(t, r->flags, &child);
+	int err = make_child(t, r->flags, &child) ?: choose_numbers(t, child->caller.tid, r);
 	if (!err && r->flags & CLONE_THREAD)
 		task_join_process(child, t->process);
 	else if (!err)

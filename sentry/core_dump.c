@@ -189,7 +189,9 @@ static bool write_core(struct output *out, const siginfo_t *info)
 		     put(out, notes.data, notes.size, segments->p_offset);
 	for (size_t i = 1; whole && i < count; i++)
 		whole = put_segment(out, &segments[i], chunk);
-	return whole && !file_truncate(&t->caller, out->file, (off_t)end);
+	if (whole)
+		file_truncate(&t->caller, out->file, (off_t)end);
+	return !t->caller.killed; /* as in Linux, a file that a limit has cut short counts */
 }
 
 /* An older file is replaced and never written through, as it could be a link to something else. */

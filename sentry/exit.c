@@ -70,6 +70,8 @@ void task_reap(struct task *t)
 	t->tracee.tracer = NULL;
 	list_remove(&t->kernel_link);
 	t->caller.tid->task = NULL;
+	t->caller.tid->reaped = true;
+	t->caller.tid->exit_status = t == t->process->leader ? t->process->exit_status : t->exit_status;
 	wait_wake(&t->caller.tid->exit_waiters, 0);
 	task_put(t);
 }

@@ -80,6 +80,8 @@ struct clone_request {
 	int exit_signal;
 	uint64_t stack_pointer, tls;
 	gaddr_t parent_tid, child_tid, pidfd;
+	const pid_t *numbers; /* the child's ids, from its own PID namespace outwards */
+	size_t number_count;
 };
 
 long task_clone(struct task *t, const struct clone_request *request);

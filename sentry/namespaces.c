@@ -74,6 +74,9 @@ static int enter_new_user_ns(const struct cred *from, bool in_chroot, struct cre
 {
 	if (from->ns->depth >= USER_NS_DEPTH_MAX)
 		return -ENOSPC;
+	for (const struct user_ns *above = from->ns; above; above = above->parent)
+		if (above->descendants >= above->descendants_max)
+			return -ENOSPC;
 	if (in_chroot || id_map_to_inside(&from->ns->uids, from->uid.effective) == ID_NONE ||
 	    id_map_to_inside(&from->ns->gids, from->gid.effective) == ID_NONE)
 		return -EPERM;

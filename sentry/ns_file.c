@@ -14,6 +14,12 @@
 #include "sentry/snapshot/snapshot.h"
 #include "sentry/uts.h"
 
+#define ABI_NS_GET_MNTNS_ID _IOR(NSIO, 5, uint64_t)
+#define ABI_NS_GET_PID_FROM_PIDNS _IOR(NSIO, 6, int)
+#define ABI_NS_GET_TGID_FROM_PIDNS _IOR(NSIO, 7, int)
+#define ABI_NS_GET_PID_IN_PIDNS _IOR(NSIO, 8, int)
+#define ABI_NS_GET_TGID_IN_PIDNS _IOR(NSIO, 9, int)
+
 #define FIRST_INODE 0xf0000000 /* where Linux starts too */
 
 struct identity {
@@ -56,7 +62,7 @@ void ns_handle_print(const struct ns_handle *ns, struct buffer *out)
 	buffer_printf(out, "%s:[%lu]", identity.name, FIRST_INODE + identity.id);
 }
 
-static long open_handle(struct task *t, const struct ns_handle *ns)
+long ns_handle_open(struct task *t, const struct ns_handle *ns)
 {
 	AUTO_PATH path = { 0 };
 	AUTO(file) f = NULL;
@@ -69,7 +75,7 @@ static long open_owner(struct task *t, const struct ns_handle *ns)
 	struct user_ns *owner = identify(ns).owner;
 	for (const struct user_ns *at = owner; at; at = at->parent)
 		if (at == t->caller.cred->ns)
-			return open_handle(t, &(struct ns_handle){ CLONE_NEWUSER, .user = owner });
+			return ns_handle_open(t, &(struct ns_handle){ CLONE_NEWUSER, .user = owner });
 	return -EPERM;
 }
 
@@ -80,7 +86,21 @@ static long open_parent(struct task *t, const struct ns_handle *ns)
 	struct pid_ns *parent = ns->set.pid->parent;
 	if (!pid_ns_within(parent, pid_home(t->caller.tid)))
 		return -EPERM;
-	return open_handle(t, &(struct ns_handle){ CLONE_NEWPID, { .pid = parent } });
+	return ns_handle_open(t, &(struct ns_handle){ CLONE_NEWPID, { .pid = parent } });
+}
+
+/* Gives the number of a thread, or of its process, on the other side of the caller's and this namespace. */
+static long translate_pid(const struct caller *c, const struct ns_handle *ns, uint32_t request, pid_t nr)
+{
+	if (ns->kind != CLONE_NEWPID)
+		return -EINVAL;
+	bool inwards = request == ABI_NS_GET_PID_IN_PIDNS || request == ABI_NS_GET_TGID_IN_PIDNS;
+	bool of_process = request == ABI_NS_GET_TGID_FROM_PIDNS || request == ABI_NS_GET_TGID_IN_PIDNS;
+	const struct pid_ns *own = pid_home(c->tid);
+	const struct pid *pid = pid_find(inwards ? own : ns->set.pid, nr);
+	if (!pid || !pid->task)
+		return -ESRCH;
+	return pid_nr(of_process ? pid->task->caller.pid : pid, inwards ? ns->set.pid : own) ?: -ESRCH;
 }
 
 static long control(struct caller *c, struct file *f, uint32_t request, gaddr_t arg)
@@ -93,6 +113,12 @@ static long control(struct caller *c, struct file *f, uint32_t request, gaddr_t 
 		return open_parent(task_of(c), ns);
 	case NS_GET_NSTYPE:
 		return ns->kind;
+	case ABI_NS_GET_MNTNS_ID:
+		if (ns->kind != CLONE_NEWNS)
+			return -EINVAL;
+		return caller_copy_out(c, arg, &(uint64_t){ ns->set.mount->id }, sizeof(uint64_t));
+	case ABI_NS_GET_PID_FROM_PIDNS ... ABI_NS_GET_TGID_IN_PIDNS:
+		return translate_pid(c, ns, request, (pid_t)arg.raw);
 	case NS_GET_OWNER_UID:
 		if (ns->kind != CLONE_NEWUSER)
 			return -EINVAL;

@@ -29,13 +29,19 @@ int ptrace_attach(struct task *t, struct task *target, bool seize, uint32_t opti
 	    !task_may_inspect(t, target))
 		return -EPERM;
 	link_tracee(t->process, target, seize, options, has_ptrace_capability(t, target));
-	if (target->stopped) {
+	bool was_stopped = target->stopped;
+	if (was_stopped) {
 		target->stopped = false;
 		target->tracee.stop_wanted = true;
 		task_interrupt(target);
 	}
 	if (!seize)
 		signal_send_task(target, &(siginfo_t){ .si_signo = SIGSTOP, .si_code = SI_KERNEL });
+	/* As in Linux, a task that was stopped takes requests at once, with no wait for it in between. */
+	while (was_stopped && target->tracee.tracer == t->process && target->tracee.stop_wanted &&
+	       !target->caller.killed && !target->exited)
+		if (wait_killable(&t->caller, &t->process->child_events))
+			break;
 	return 0;
 }
 

@@ -6,7 +6,7 @@
 
 #include "sentry/task.h"
 
-/* The tracer's side. Each keeps the kernel lock. */
+/* The tracer's side. Each keeps the kernel lock, but for attaching to a stopped task, which sleeps. */
 
 int ptrace_attach(struct task *t, struct task *target, bool seize, uint32_t options);
 int ptrace_trace_me(struct task *t);

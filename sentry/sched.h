@@ -14,6 +14,7 @@ struct sched {
 	bool reset_on_fork;
 	uint64_t runtime_ns, deadline_ns, period_ns; /* of SCHED_DEADLINE */
 	int ioprio;
+	uint64_t io_context; /* the same for the tasks that share `ioprio`; 0 until one is set */
 	uint64_t timer_slack_ns, default_timer_slack_ns;
 	cpu_set_t affinity;
 	bool no_huge_pages;

@@ -53,6 +53,7 @@ struct process {
 	struct list tracees;
 	struct wait_queue child_events;
 	bool subreaper, has_execed;
+	bool refuses_exec_gain, children_may_gain_exec; /* PR_SET_MDWE's flags */
 
 	struct pid *group, *session;
 	struct list group_link, session_link;

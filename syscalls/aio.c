@@ -3,6 +3,7 @@
 
 #include "fs/eventfd.h"
 #include "fs/inode.h"
+#include "syscalls/priority.h"
 #include "syscalls/read_write.h"
 #include "syscalls/syscalls.h"
 
@@ -34,6 +35,10 @@ static int run_transfer(struct task *t, struct file *f, const struct iocb *cb, l
 {
 	bool writing = cb->aio_lio_opcode == IOCB_CMD_PWRITE || cb->aio_lio_opcode == IOCB_CMD_PWRITEV;
 	bool vectored = cb->aio_lio_opcode == IOCB_CMD_PREADV || cb->aio_lio_opcode == IOCB_CMD_PWRITEV;
+	int err = cb->aio_flags & IOCB_FLAG_IOPRIO ? check_ioprio(t->caller.cred, (uint16_t)cb->aio_reqprio)
+						   : 0;
+	if (err)
+		return err;
 	if (report_unknown_flags(t, cb->aio_rw_flags, RWF_KNOWN))
 		return -EOPNOTSUPP;
 	if (!(writing ? f->writable : f->readable))
@@ -41,8 +46,8 @@ static int run_transfer(struct task *t, struct file *f, const struct iocb *cb, l
 	if (!(writing ? f->ops->write : f->ops->read) || S_ISDIR(f->inode->mode) || cb->aio_offset < 0)
 		return -EINVAL;
 	AUTO_IOV iov = { 0 };
-	int err = vectored ? iov_import(t, &iov, gaddr(cb->aio_buf), cb->aio_nbytes)
-			   : iov_single(&iov, gaddr(cb->aio_buf), cb->aio_nbytes);
+	err = vectored ? iov_import(t, &iov, gaddr(cb->aio_buf), cb->aio_nbytes)
+		       : iov_single(&iov, gaddr(cb->aio_buf), cb->aio_nbytes);
 	if (err)
 		return err;
 	off_t pos = f->ops->seekable ? cb->aio_offset : -1;

@@ -162,3 +162,30 @@ long sys_fallocate(struct task *t, const struct sysargs *a)
 	AUTO(file) f = fd_get(t, arg_int(a, 0));
 	return f ? file_allocate(&t->caller, f, arg_int(a, 1), arg_long(a, 2), arg_long(a, 3)) : -EBADF;
 }
+
+long sys_file_getattr(struct task *t, const struct sysargs *a)
+{
+	size_t size = arg_ulong(a, 3);
+	union {
+		char bytes[PAGE_BYTES];
+		struct abi_file_attr attr;
+	} out = { 0 };
+	if (report_unknown_flags(t, arg_uint(a, 4), ABI_LOOKUP_FLAGS) || size < sizeof out.attr)
+		return -EINVAL;
+	if (size > sizeof out)
+		return -E2BIG;
+	AUTO_PATH found = { 0 };
+	int err = path_from_guest_or_null(t, arg_int(a, 0), arg_addr(a, 1), arg_uint(a, 4), &found);
+	return err ?: path_get_file_attr(&found, &out.attr) ?: copy_out(t, arg_addr(a, 2), &out, size);
+}
+
+long sys_file_setattr(struct task *t, const struct sysargs *a)
+{
+	struct abi_file_attr attr;
+	if (report_unknown_flags(t, arg_uint(a, 4), ABI_LOOKUP_FLAGS))
+		return -EINVAL;
+	AUTO_PATH found = { 0 };
+	int err = copy_struct_in(t, &attr, sizeof attr, sizeof attr, arg_addr(a, 2), arg_ulong(a, 3));
+	err = err ?: path_from_guest_or_null(t, arg_int(a, 0), arg_addr(a, 1), arg_uint(a, 4), &found);
+	return err ?: path_set_file_attr(&t->caller, &found, &attr);
+}

@@ -126,6 +126,8 @@ static long set_three_ids(struct task *t, enum id_kind kind, const struct sysarg
 	uint32_t ids[3];
 	if (!decode_ids(cred, kind, a, 3, ids))
 		return -EINVAL;
+	if (ids[0] == ID_NONE && ids[1] == ID_NONE && ids[2] == ID_NONE)
+		return 0; /* and the file-system id stays too */
 	for (int i = 0; i < 3; i++)
 		if (ids[i] != ID_NONE && !ids_include(ids_of(cred, kind), ids[i]) && !may_set_any(cred, kind))
 			return -EPERM;

@@ -210,6 +210,8 @@ long sys_fcntl(struct task *t, const struct sysargs *a)
 long sys_flock(struct task *t, const struct sysargs *a)
 {
 	int operation = arg_int(a, 1) & ~LOCK_NB;
+	if (operation & LOCK_MAND) /* Linux has ignored these since 5.15 */
+		return 0;
 	if (operation != LOCK_SH && operation != LOCK_EX && operation != LOCK_UN)
 		return -EINVAL;
 	AUTO(file) f = fd_get(t, arg_int(a, 0));

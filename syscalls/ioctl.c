@@ -9,6 +9,12 @@
 /* <linux/fs.h> clashes with libc's headers. */
 #define ABI_FIGETBSZ _IO(0, 2)
 #define ABI_FICLONE _IOW(0x94, 9, int)
+#define ABI_FICLONERANGE _IOW(0x94, 13, struct abi_clone_range)
+
+struct abi_clone_range {
+	int64_t source_fd;
+	uint64_t source_offset, size, offset;
+};
 
 static long set_switch(struct task *t, struct file *f, int fd, uint32_t request, gaddr_t arg)
 {
@@ -43,6 +49,24 @@ static long open_peer(struct task *t, struct file *master, uint32_t flags)
 {
 	AUTO(file) slave = NULL;
 	return pty_open_slave(&t->caller, master, flags, &slave) ?: fd_install(t, slave, flags & O_CLOEXEC);
+}
+
+/* No file system here shares blocks between files, so it ends as on ext4 and tmpfs. */
+static long clone_blocks(struct task *t, const struct file *to, uint32_t request, gaddr_t arg)
+{
+	struct abi_clone_range range = { (int64_t)arg.raw };
+	if (request == ABI_FICLONERANGE && copy_in(t, &range, arg, sizeof range))
+		return -EFAULT;
+	AUTO(file) from = fd_get(t, (int)range.source_fd);
+	if (!from)
+		return -EBADF;
+	if (from->inode->fs != to->inode->fs)
+		return -EXDEV;
+	if (S_ISDIR(from->inode->mode) || S_ISDIR(to->inode->mode))
+		return -EISDIR;
+	if (!S_ISREG(from->inode->mode) || !S_ISREG(to->inode->mode))
+		return -EINVAL;
+	return from->readable && to->writable && !(to->flags & O_APPEND) ? -EOPNOTSUPP : -EBADF;
 }
 
 long sys_ioctl(struct task *t, const struct sysargs *a)
@@ -80,7 +104,8 @@ long sys_ioctl(struct task *t, const struct sysargs *a)
 	case TIOCGPTPEER:
 		return open_peer(t, f, arg_uint(a, 2));
 	case ABI_FICLONE:
-		return -EOPNOTSUPP; /* as on ext4 and tmpfs */
+	case ABI_FICLONERANGE:
+		return clone_blocks(t, f, request, arg);
 	default:
 		break;
 	}

@@ -61,7 +61,7 @@ long sys_kcmp(struct task *t, const struct sysargs *a)
 	case KCMP_SIGHAND:
 		return compare(k, one->process->sighand, other->process->sighand);
 	case KCMP_IO: /* in Linux too, a task has no I/O context until it sets a priority */
-		return compare(k, one->sched.ioprio ? one : NULL, other->sched.ioprio ? other : NULL);
+		return compare(k, (void *)one->sched.io_context, (void *)other->sched.io_context);
 	case KCMP_SYSVSEM:
 		return compare(k, one->sem_undo, other->sem_undo);
 	case KCMP_EPOLL_TFD:

@@ -146,6 +146,45 @@ long sys_lsm_list_modules(struct task *t, const struct sysargs *a)
 	return copy_out(t, arg_addr(a, 0), ids, sizeof ids) ?: (long)ARRAY_SIZE(ids);
 }
 
+struct abi_lsm_context {
+	uint64_t id, flags, size, context_size;
+};
+
+long sys_lsm_get_self_attr(struct task *t, const struct sysargs *a)
+{
+	enum { ABI_LSM_FLAG_SINGLE = 1 };
+	struct abi_lsm_context wanted;
+	uint32_t flags = arg_uint(a, 3), room;
+	if (!arg_uint(a, 0) || !arg_addr(a, 2).raw)
+		return -EINVAL;
+	if (copy_in(t, &room, arg_addr(a, 2), sizeof room))
+		return -EFAULT;
+	if (flags && (flags != ABI_LSM_FLAG_SINGLE || !arg_addr(a, 1).raw))
+		return -EINVAL;
+	if (flags && copy_in(t, &wanted, arg_addr(a, 1), sizeof wanted))
+		return -EFAULT;
+	if (flags && !wanted.id)
+		return -EINVAL;
+	return copy_int_out(t, arg_addr(a, 2), 0) ?: -EOPNOTSUPP;
+}
+
+long sys_lsm_set_self_attr(struct task *t, const struct sysargs *a)
+{
+	struct abi_lsm_context head;
+	char context[PAGE_BYTES];
+	uint32_t size = arg_uint(a, 2);
+	if (arg_uint(a, 3) || size < sizeof head)
+		return -EINVAL;
+	if (size > sizeof context)
+		return -E2BIG;
+	if (copy_in(t, context, arg_addr(a, 1), size))
+		return -EFAULT;
+	memcpy(&head, context, sizeof head);
+	if (head.size > size || head.size < sizeof head || head.context_size > head.size - sizeof head)
+		return -EINVAL;
+	return -EOPNOTSUPP;
+}
+
 static void *snapshot_ruleset_file(struct snapshot *s, void *object)
 {
 	struct file *f = object;

@@ -9,11 +9,13 @@
 #include "syscalls/syscalls.h"
 #include "syscalls/uring/ring.h"
 
-enum { ABI_PROT_SEM = 8 };
+enum { ABI_PROT_SEM = 8, ABI_MAP_ABOVE4G = 0x80, ABI_MEMBARRIER_CMD_GET_REGISTRATIONS = 1 << 9 };
+#define MAP_PAGE_SIZES \
+	(21 << MAP_HUGE_SHIFT | 30 << MAP_HUGE_SHIFT) /* MAP_UNINITIALIZED is one of these bits */
 #define MAP_LEGACY_FLAGS                                                                                    \
 	(MAP_SHARED | MAP_PRIVATE | MAP_FIXED | MAP_ANONYMOUS | MAP_32BIT | MAP_GROWSDOWN | MAP_DENYWRITE | \
 	 MAP_EXECUTABLE | MAP_LOCKED | MAP_NORESERVE | MAP_POPULATE | MAP_NONBLOCK | MAP_STACK |            \
-	 MAP_HUGETLB)
+	 MAP_HUGETLB | ABI_MAP_ABOVE4G | MAP_PAGE_SIZES)
 
 static bool is_dev_zero(const struct file *f)
 {
@@ -39,6 +41,12 @@ long sys_mmap(struct task *t, const struct sysargs *a)
 		return -EINVAL;
 	if (type == MAP_SHARED_VALIDATE && r.size && arg_ulong(a, 3) & ~(uint64_t)MAP_LEGACY_FLAGS)
 		return -EOPNOTSUPP;
+	if (r.flags & MAP_LOCKED && !t->process->rlimits[RLIMIT_MEMLOCK].rlim_cur &&
+	    !capable(t->caller.cred, CAP_IPC_LOCK))
+		return -EPERM;
+	if (r.flags & ABI_MAP_ABOVE4G && !(r.flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) &&
+	    r.addr <= UINT32_MAX)
+		r.addr = 0;
 	if (f && ring_of(f) && ring_place_mapping(ring_of(f), r.size, &r.offset))
 		return -EINVAL;
 	r.file = f;
@@ -189,10 +197,12 @@ long sys_membarrier(struct task *t, const struct sysargs *a)
 		GLOBAL = MEMBARRIER_CMD_GLOBAL | MEMBARRIER_CMD_GLOBAL_EXPEDITED,
 	};
 	int command = arg_int(a, 0);
+	if (command == ABI_MEMBARRIER_CMD_GET_REGISTRATIONS && !arg_uint(a, 1))
+		return t->mm->barriers;
 	if (arg_uint(a, 1) || command & (command - 1) || command & ~(BARRIERS | REGISTRATIONS))
 		return -EINVAL;
 	if (command == MEMBARRIER_CMD_QUERY)
-		return BARRIERS | REGISTRATIONS;
+		return BARRIERS | REGISTRATIONS | ABI_MEMBARRIER_CMD_GET_REGISTRATIONS;
 	if (command & REGISTRATIONS) {
 		t->mm->barriers |= command;
 		return 0;

@@ -1,4 +1,6 @@
 /* The new mount API: fsopen, fsconfig, fsmount, move_mount and the like. */
+#include <stdio.h>
+
 #include "common/heap.h"
 #include "fs/mount_ops.h"
 #include "syscalls/pathname.h"
@@ -141,8 +143,17 @@ static bool set_super_flag(struct setup *setup, const char *key)
 	return false;
 }
 
-/* Options are judged when the file system is made or reconfigured. */
-static int set_option(struct setup *setup, const char *key, const char *value)
+/* Programs probe for an option by setting it, so each is tried alone on a file system that is then thrown
+ * away. An overlay cannot be made from one option. */
+static bool is_refused(struct task *t, const struct setup *setup, const char *option)
+{
+	AUTO(filesystem) trial = NULL;
+	return strcmp(setup->type, "overlay") != 0 &&
+	       filesystem_make(&t->caller, setup->type, option, &trial) == -EINVAL;
+}
+
+static int set_option(struct task *t, struct setup *setup, uint32_t command, const char *key,
+		      const char *value)
 {
 	if (setup->phase != SETUP_DESCRIBING && setup->phase != SETUP_RECONFIGURING)
 		return -EBUSY;
@@ -152,6 +163,8 @@ static int set_option(struct setup *setup, const char *key, const char *value)
 	}
 	if (set_super_flag(setup, key))
 		return 0;
+	if (command != FSCONFIG_SET_FLAG && command != FSCONFIG_SET_STRING)
+		return -EINVAL; /* no file system here has an option of another kind */
 	if (!strcmp(key, "source")) {
 		if (!value || setup->source)
 			return -EINVAL;
@@ -160,8 +173,11 @@ static int set_option(struct setup *setup, const char *key, const char *value)
 	}
 	if (setup->options.size > OPTIONS_MAX)
 		return -EINVAL;
-	buffer_printf(&setup->options, "%s%s%s%s", setup->options.size ? "," : "", key, value ? "=" : "",
-		      value ?: "");
+	char option[KEY_MAX + VALUE_MAX];
+	snprintf(option, sizeof option, "%s%s%s", key, value ? "=" : "", value ?: "");
+	if (is_refused(t, setup, option))
+		return -EINVAL;
+	buffer_printf(&setup->options, "%s%s", setup->options.size ? "," : "", option);
 	return setup->options.failed ? -ENOMEM : 0;
 }
 
@@ -195,15 +211,13 @@ long sys_fsconfig(struct task *t, const struct sysargs *a)
 		return f ? -EINVAL : -EBADF;
 	if (!key_addr.raw)
 		return carry_out(t, f->data, command == FSCONFIG_CMD_RECONFIGURE);
-	if (command != FSCONFIG_SET_FLAG && command != FSCONFIG_SET_STRING)
-		return -EINVAL; /* no file system here has an option of another kind */
 	char key[KEY_MAX], value[VALUE_MAX];
 	ssize_t length = copy_string_in(t, key, key_addr, sizeof key);
-	if (length >= 0 && value_addr.raw)
+	if (length >= 0 && command == FSCONFIG_SET_STRING)
 		length = copy_string_in(t, value, value_addr, sizeof value);
 	if (length < 0)
 		return length == -EFAULT ? -EFAULT : -EINVAL;
-	return set_option(f->data, key, value_addr.raw ? value : NULL);
+	return set_option(t, f->data, command, key, command == FSCONFIG_SET_STRING ? value : NULL);
 }
 
 static uint32_t flags_of_attributes(uint64_t attributes)

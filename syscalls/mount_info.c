@@ -52,18 +52,34 @@ static int copy_request_in(struct task *t, struct abi_mount_request *request, ga
 					offsetof(struct abi_mount_request, ns_id), from, size);
 	if (err || request->spare || request->id <= INT_MAX + 1ULL)
 		return err ?: -EINVAL;
-	return request->ns_id && request->ns_id != t->ns.mount->id ? -ENOENT : 0;
+	return 0;
+}
+
+/* The mounts that a request is about, and the root that their names start from. All is borrowed. */
+struct scope {
+	const struct mount_ns *ns;
+	struct path root;
+	bool sees_all;
+};
+
+static int find_scope(struct task *t, uint64_t ns_id, struct scope *out)
+{
+	const struct mount_ns *ns = ns_id ? mount_ns_find(t->caller.vfs, ns_id) : t->ns.mount;
+	if (!ns)
+		return -ENOENT;
+	bool own = ns == t->ns.mount;
+	*out = (struct scope){ ns, own ? t->fs->root : mount_ns_root(ns),
+			       capable_in(t->caller.cred, ns->owner, CAP_SYS_ADMIN) };
+	return own || out->sees_all ? 0 : -ENOENT;
 }
 
 /* *out is borrowed. */
-static int find_mount(struct task *t, uint64_t id, struct path *out)
+static int find_mount(const struct scope *scope, uint64_t id, struct path *out)
 {
-	const struct mount_ns *ns = t->ns.mount;
-	bool sees_all = capable_in(t->caller.cred, ns->owner, CAP_SYS_ADMIN);
-	list_for_each(m, &ns->mounts, struct mount, ns_link) {
+	list_for_each(m, &scope->ns->mounts, struct mount, ns_link) {
 		*out = mount_root(m);
 		if (mount_unique_id(m) == id)
-			return sees_all || path_within(out, &t->fs->root) ? 0 : -EPERM;
+			return scope->sees_all || path_within(out, &scope->root) ? 0 : -EPERM;
 	}
 	return -ENOENT;
 }
@@ -146,16 +162,18 @@ long sys_statmount(struct task *t, const struct sysargs *a)
 	gaddr_t to = arg_addr(a, 1);
 	size_t size = arg_ulong(a, 2);
 	struct abi_mount_request request;
+	struct scope scope;
 	struct path place;
 	if (report_unknown_flags(t, arg_uint(a, 3), 0))
 		return -EINVAL;
-	int err = copy_request_in(t, &request, arg_addr(a, 0)) ?: find_mount(t, request.id, &place);
+	int err = copy_request_in(t, &request, arg_addr(a, 0)) ?: find_scope(t, request.ns_id, &scope);
+	err = err ?: find_mount(&scope, request.id, &place);
 	if (err)
 		return err;
 	struct abi_statmount st = { .mask = request.parameter & STATMOUNT_ANSWERS };
 	AUTO_BUFFER strings = { 0 };
 	describe_numbers(place.mount, &st);
-	describe_strings(&place, &t->fs->root, &st, &strings);
+	describe_strings(&place, &scope.root, &st, &strings);
 	if (strings.failed || (strings.size && sizeof st + strings.size > size))
 		return strings.failed ? -ENOMEM : -EOVERFLOW;
 	st.size = MIN(size, sizeof st) + strings.size;
@@ -179,14 +197,17 @@ long sys_listmount(struct task *t, const struct sysargs *a)
 	int err = copy_request_in(t, &request, arg_addr(a, 0));
 	if (err || (request.parameter && request.parameter <= INT_MAX + 1ULL))
 		return err ?: -EINVAL;
-	struct path top = t->fs->root;
-	if (request.id != ABI_LSMT_ROOT && (err = find_mount(t, request.id, &top)))
+	struct scope scope;
+	if ((err = find_scope(t, request.ns_id, &scope)))
+		return err;
+	struct path top = scope.root;
+	if (request.id != ABI_LSMT_ROOT && (err = find_mount(&scope, request.id, &top)))
 		return err;
 
 	/* Complemented, the ids sort in reverse. */
 	uint64_t flip = flags ? UINT64_MAX : 0, after = request.parameter ? request.parameter ^ flip : 0;
 	AUTO_BUFFER found = { 0 };
-	list_for_each(m, &t->ns.mount->mounts, struct mount, ns_link) {
+	list_for_each(m, &scope.ns->mounts, struct mount, ns_link) {
 		uint64_t key = mount_unique_id(m) ^ flip;
 		if (key > after && mount_unique_id(m) != request.id &&
 		    path_within(&(struct path){ m, m->root }, &top))

@@ -9,6 +9,9 @@
 
 #define ABI_PR_GET_AUXV 0x41555856
 
+enum { ABI_PR_SET_MDWE = 65, ABI_PR_GET_MDWE = 66 };
+enum { ABI_MDWE_REFUSE_EXEC_GAIN = 1, ABI_MDWE_NO_INHERIT = 2 };
+
 /* Whether the arguments from `index` on are all 0, as most options demand of those they do not use. */
 static bool unused_from(const struct sysargs *a, int index)
 {
@@ -143,6 +146,26 @@ static long set_layout(struct task *t, const struct sysargs *a)
 	return commit_layout(t->mm, &layout);
 }
 
+static long get_mdwe(const struct process *p)
+{
+	return (p->refuses_exec_gain ? ABI_MDWE_REFUSE_EXEC_GAIN : 0) |
+	       (p->children_may_gain_exec ? ABI_MDWE_NO_INHERIT : 0);
+}
+
+/* Once set, it can be neither cleared nor changed. */
+static long set_mdwe(struct task *t, const struct sysargs *a)
+{
+	uint64_t flags = arg_ulong(a, 1), now = get_mdwe(t->process);
+	if (!unused_from(a, 2) || flags & ~(uint64_t)(ABI_MDWE_REFUSE_EXEC_GAIN | ABI_MDWE_NO_INHERIT) ||
+	    flags == ABI_MDWE_NO_INHERIT)
+		return -EINVAL;
+	if (now && flags != now)
+		return -EPERM;
+	t->process->refuses_exec_gain = flags & ABI_MDWE_REFUSE_EXEC_GAIN;
+	t->process->children_may_gain_exec = flags & ABI_MDWE_NO_INHERIT;
+	return 0;
+}
+
 static long set_flag(bool *flag, bool value)
 {
 	*flag = value;
@@ -203,6 +226,10 @@ long sys_prctl(struct task *t, const struct sysargs *a)
 		return copy_out(t, gaddr(value), &(gaddr_t){ t->clear_tid.raw }, sizeof(gaddr_t));
 	case ABI_PR_GET_AUXV:
 		return get_auxv(t, a);
+	case ABI_PR_SET_MDWE:
+		return set_mdwe(t, a);
+	case ABI_PR_GET_MDWE:
+		return unused_from(a, 1) ? get_mdwe(t->process) : -EINVAL;
 	case PR_SET_MM:
 		return set_layout(t, a);
 	case PR_SET_KEEPCAPS:

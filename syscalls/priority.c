@@ -135,7 +135,7 @@ long sys_ioprio_get(struct task *t, const struct sysargs *a)
 }
 
 /* The bits above the level are hints for disks that this kernel does not have. */
-static int check_ioprio(const struct cred *cred, int ioprio)
+int check_ioprio(const struct cred *cred, int ioprio)
 {
 	switch (IOPRIO_PRIO_CLASS(ioprio)) {
 	case IOPRIO_CLASS_RT:
@@ -153,6 +153,15 @@ static int check_ioprio(const struct cred *cred, int ioprio)
 	}
 }
 
+static void share_ioprio(struct task *target, int ioprio)
+{
+	if (!target->sched.io_context)
+		target->sched.io_context = unique_id();
+	list_for_each(t, &target->kernel->tasks, struct task, kernel_link)
+		if (t->sched.io_context == target->sched.io_context)
+			t->sched.ioprio = ioprio;
+}
+
 long sys_ioprio_set(struct task *t, const struct sysargs *a)
 {
 	const struct cred *cred = t->caller.cred;
@@ -168,7 +177,7 @@ long sys_ioprio_set(struct task *t, const struct sysargs *a)
 		     !capable(cred, CAP_SYS_NICE)) ||
 		    !may_outrank(t, each))
 			return -EPERM;
-		each->sched.ioprio = ioprio;
+		share_ioprio(each, ioprio);
 	}
 	return result;
 }

@@ -11,3 +11,6 @@ bool may_outrank(const struct task *t, const struct task *target);
 
 /* Whether the RLIMIT_NICE of `target` lets it have this nice value. */
 bool nice_within_limit(const struct task *target, int nice);
+
+/* Whether the caller may ask for this I/O priority: 0, -EPERM or -EINVAL. */
+int check_ioprio(const struct cred *cred, int ioprio);

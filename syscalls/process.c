@@ -1,4 +1,5 @@
 /* The syscalls that create, identify and end processes: fork, clone, execve, getpid, exit. */
+#include <linux/magic.h>
 #include <linux/sched.h>
 #include <sys/wait.h>
 
@@ -35,6 +36,17 @@ long sys_clone(struct task *t, const struct sysargs *a)
 				     .tls = arg_ulong(a, CLONE_ARG_TLS) });
 }
 
+/* A container has one cgroup, so a child that may be put there starts where it would have anyway. */
+static int check_cgroup(struct task *t, uint64_t fd, size_t args_size)
+{
+	if (fd > INT_MAX || args_size < CLONE_ARGS_SIZE_VER2)
+		return -EINVAL;
+	const struct file *f = fd_table_peek(t->files, (int)fd);
+	if (!f || f->inode->fs->type->magic != CGROUP2_SUPER_MAGIC || !S_ISDIR(f->inode->mode))
+		return -EBADF;
+	return inode_check_mode(t->caller.cred, f->inode, MAY_WRITE);
+}
+
 long sys_clone3(struct task *t, const struct sysargs *a)
 {
 	struct clone_args in;
@@ -42,13 +54,16 @@ long sys_clone3(struct task *t, const struct sysargs *a)
 	if (err)
 		return err;
 	if (report_unknown_flags(t, in.flags,
-				 (UINT32_MAX & ~(CSIGNAL | CLONE_DETACHED)) | CLONE_CLEAR_SIGHAND))
+				 (UINT32_MAX & ~(CSIGNAL | CLONE_DETACHED)) | CLONE_CLEAR_SIGHAND |
+					 CLONE_INTO_CGROUP))
 		return -EINVAL;
-	if (in.set_tid || in.set_tid_size) {
-		report_unsupported(t, "set_tid", in.set_tid_size);
-		return in.set_tid && in.set_tid_size && in.set_tid_size <= PID_NS_DEPTH_MAX ? -EPERM
-											    : -EINVAL;
-	}
+	pid_t numbers[PID_NS_DEPTH_MAX];
+	if (!in.set_tid != !in.set_tid_size || in.set_tid_size > ARRAY_SIZE(numbers))
+		return -EINVAL;
+	if (copy_in(t, numbers, gaddr(in.set_tid), in.set_tid_size * sizeof *numbers))
+		return -EFAULT;
+	if (in.flags & CLONE_INTO_CGROUP && (err = check_cgroup(t, in.cgroup, arg_ulong(a, 1))))
+		return err;
 	if (in.exit_signal > SIGNAL_MAX || (in.exit_signal && in.flags & (CLONE_THREAD | CLONE_PARENT)) ||
 	    !in.stack != !in.stack_size || in.stack > USER_ADDRESS_END ||
 	    in.stack_size > USER_ADDRESS_END - in.stack)
@@ -61,7 +76,9 @@ long sys_clone3(struct task *t, const struct sysargs *a)
 						      .parent_tid = gaddr(in.parent_tid),
 						      .pidfd = gaddr(in.pidfd),
 						      .child_tid = gaddr(in.child_tid),
-						      .tls = in.tls });
+						      .tls = in.tls,
+						      .numbers = numbers,
+						      .number_count = in.set_tid_size });
 }
 
 static long exec_at(struct task *t, int dirfd, gaddr_t path, gaddr_t argv, gaddr_t envp, uint32_t flags)

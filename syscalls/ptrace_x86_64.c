@@ -8,6 +8,7 @@
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
 #include "sentry/ptrace.h"
+#include "sentry/seccomp.h"
 #include "sentry/xstate_x86_64.h"
 #include "syscalls/iovec.h"
 #include "syscalls/syscalls.h"
@@ -218,6 +219,28 @@ static int access_mask(struct task *t, struct task *target, bool write, uint64_t
 	return 0;
 }
 
+/* Filters are counted from the oldest. With no address, it gives only the length. */
+static long get_filter(struct task *t, const struct task *target, uint64_t index, gaddr_t to)
+{
+	if (!capable(t->caller.cred, CAP_SYS_ADMIN) || t->seccomp)
+		return -EACCES;
+	if (seccomp_mode(target) != SECCOMP_MODE_FILTER)
+		return -EINVAL;
+	uint64_t count = 0;
+	for (const struct seccomp_filter *each = target->seccomp; each; each = each->older)
+		count++;
+	if (index >= count)
+		return -ENOENT;
+	struct seccomp_filter *filter = target->seccomp;
+	while (--count > index)
+		filter = filter->older;
+	seccomp_filter_get(filter);
+	long result = copy_out_optional(t, to, filter->code, filter->length * sizeof *filter->code)
+			      ?: (long)filter->length;
+	seccomp_filter_put(filter);
+	return result;
+}
+
 static long request_on_stopped(struct task *t, struct task *target, int request, uint64_t addr, uint64_t data)
 {
 	struct tracee *tracee = &target->tracee;
@@ -253,6 +276,8 @@ static long request_on_stopped(struct task *t, struct task *target, int request,
 		return access_mask(t, target, request == PTRACE_SETSIGMASK, addr, gaddr(data));
 	case PTRACE_GET_SYSCALL_INFO:
 		return get_syscall_info(t, target, addr, gaddr(data));
+	case PTRACE_SECCOMP_GET_FILTER:
+		return get_filter(t, target, addr, gaddr(data));
 	case PTRACE_GETEVENTMSG:
 		return copy_out(t, gaddr(data), &(uint64_t){ tracee->stop->message }, sizeof data);
 	case PTRACE_SETOPTIONS:

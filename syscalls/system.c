@@ -94,7 +94,7 @@ long sys_personality(struct task *t, const struct sysargs *a)
 {
 	uint32_t old = t->personality, wanted = arg_uint(a, 0);
 	if (wanted != UINT32_MAX) {
-		report_unknown_flags(t, wanted, PER_MASK | UNAME26 | ADDR_NO_RANDOMIZE);
+		report_unknown_flags(t, wanted, PER_MASK | UNAME26 | STICKY_TIMEOUTS | ADDR_NO_RANDOMIZE);
 		t->personality = wanted;
 	}
 	return old;

@@ -22,6 +22,7 @@ static void *create_user_ns(struct snapshot *s, void *object)
 	snap_check(s, ns ? !parent : parent && parent->depth < USER_NS_DEPTH_MAX, "parent");
 	ns = ns ?: snapshot_made(s, user_ns_new(parent, 0));
 	SNAP(s, "id", ns->id);
+	SNAP_WITHIN(s, "descendants_max", ns->descendants_max, 0, INT32_MAX);
 	if (!parent)
 		return ns;
 	SNAP(s, "creator", ns->creator);
@@ -110,10 +111,10 @@ static void *create_pid(struct snapshot *s, void *object)
 		uint64_t nr = snap_up_to(s, "number", own->node.key, PID_LIMIT - 1);
 		if (nr == own->node.key)
 			continue;
-		snap_check(s, nr && !object && !tree_find(&own->ns->numbers, nr), "number");
-		tree_remove(&own->ns->numbers, &own->node);
-		tree_insert(&own->ns->numbers, &own->node, nr);
+		snap_check(s, nr && !object && !pid_renumber(pid, depth, (pid_t)nr), "number");
 	}
+	SNAP(s, "reaped", pid->reaped);
+	SNAP(s, "exit_status", pid->exit_status);
 	return pid;
 }
 

@@ -162,6 +162,7 @@ void snapshot_view_fields(struct snapshot *s)
 	snapshot_load_all(s, &view_mount_snapshot);
 	if (s->missing.size)
 		snapshot_fail(s, "it needs more than this sandbox is granted; add%s", s->missing.data);
+	SNAP_WITHIN(s, "lease_break_seconds", vfs->settings.lease_break_seconds, 0, INT_MAX);
 	SNAP_WITHIN(s, "pipe_bytes_max", vfs->settings.pipe_bytes_max, PAGE_BYTES, INT_MAX);
 	uint32_t minors = snap_up_to(s, "last_minor", vfs->last_minor, INT_MAX);
 	int mount_ids = (int)snap_up_to(s, "last_mount_id", vfs->last_mount_id, INT_MAX / 2);

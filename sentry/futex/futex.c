@@ -17,6 +17,14 @@ struct futex_table *futex_table_new(void)
 	return kalloc(sizeof(struct futex_table));
 }
 
+static bool is_past_end(struct caller *c, struct inode *inode, uint64_t offset)
+{
+	if (!S_ISREG(inode->mode) || page_down(offset) < (uint64_t)inode->size)
+		return false;
+	inode_refresh(c, inode);
+	return page_down(offset) >= (uint64_t)inode->size;
+}
+
 int futex_key(struct task *t, struct futex futex, struct futex_key *key)
 {
 	uint64_t addr = futex.addr.raw;
@@ -24,6 +32,9 @@ int futex_key(struct task *t, struct futex futex, struct futex_key *key)
 		return -EINVAL;
 	const struct vma *v = futex.shared ? mm_find(t->mm, addr) : NULL;
 	if (addr >= USER_ADDRESS_END || (futex.shared && (!v || !v->prot)))
+		return -EFAULT;
+	if (v && v->flags & VMA_SHARED &&
+	    is_past_end(&t->caller, v->file->inode, v->offset + addr - vma_start(v)))
 		return -EFAULT;
 	if (v && v->flags & VMA_SHARED)
 		*key = (struct futex_key){ inode_primary(v->file->inode), v->offset + addr - vma_start(v) };

@@ -34,7 +34,7 @@ static int check_protection(struct task *t, const struct vma *v, int prot, uint6
 	if (v->flags & VMA_SEALED)
 		return -EPERM;
 	if ((prot & PROT_WRITE && !(v->flags & VMA_MAY_WRITE)) ||
-	    (prot & PROT_EXEC && v->flags & VMA_NO_EXEC))
+	    (prot & PROT_EXEC && v->flags & VMA_NO_EXEC) || mm_refuses_exec_gain(t, v->prot, prot))
 		return -EACCES;
 	/* As in Linux, only RLIMIT_DATA can refuse memory that is mapped already. */
 	struct vma before = { .prot = v->prot, .flags = v->flags & ~VMA_LOCKED }, after = before;

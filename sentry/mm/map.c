@@ -160,6 +160,8 @@ long mm_map(struct task *t, const struct map_request *r)
 		return -EINVAL;
 	if (!size || size > mm_top(mm))
 		return -ENOMEM;
+	if (mm_refuses_exec_gain(t, r->prot, r->prot))
+		return -EACCES;
 	struct vma v = describe(r);
 	v.flags |= mm->default_flags;
 	if (v.flags & VMA_STACK && (v.file || v.flags & VMA_SHARED))

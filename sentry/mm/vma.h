@@ -90,6 +90,12 @@ static inline void vma_set_prot(struct vma *v, int prot)
 		v->flags |= VMA_ALTERED;
 }
 
+/* Whether PR_SET_MDWE forbids memory that has the protection `old` to get `prot`. */
+static inline bool mm_refuses_exec_gain(const struct task *t, int old, int prot)
+{
+	return t->process->refuses_exec_gain && prot & PROT_EXEC && (prot & PROT_WRITE || !(old & PROT_EXEC));
+}
+
 static inline bool mm_range_valid(const struct mm *mm, uint64_t start, uint64_t size)
 {
 	return size <= mm_top(mm) && start <= mm_top(mm) - size;

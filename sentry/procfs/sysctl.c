@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "fs/inotify.h"
-#include "fs/lease.h"
 #include "fs/vfs.h"
 #include "net/namespace.h"
 #include "sentry/aio.h"
@@ -242,7 +241,8 @@ static const struct pseudo_node fs_nodes[] = {
 	PSEUDO_DIR("epoll", PSEUDO_NODES(CONSTANT("max_user_watches", INT_MAX))),
 	PSEUDO_DIR("inotify", inotify_nodes),
 	CONSTANT("dir-notify-enable", 1),
-	CONSTANT("lease-break-time", LEASE_BREAK_SECONDS),
+	PSEUDO_INT("lease-break-time", struct vfs_settings, lease_break_seconds, 0, INT_MAX,
+		   .scope = &vfs_scope),
 	PSEUDO_DIR("mqueue", mqueue_nodes),
 	CONSTANT("nr_open", OPEN_FILES_MAX),
 	CONSTANT("overflowgid", ID_OVERFLOW),
@@ -272,12 +272,35 @@ static const struct pseudo_node vm_nodes[] = {
 	{ 0 },
 };
 
-/* Only the kernel's heap limits these. */
+static void *find_user_ns(const struct pseudo *p)
+{
+	return p->caller->cred->ns;
+}
+
+static void get_user_ns_owner(const struct pseudo *p, uid_t *uid, gid_t *gid)
+{
+	*uid = capable_in(p->caller->cred, p->subject, CAP_SYS_RESOURCE) ? p->caller->cred->uid.fs : 0;
+	*gid = 0;
+}
+
+static int store_user_limit(const struct pseudo *p, const char *text, size_t size)
+{
+	return capable_in(p->opener, p->subject, CAP_SYS_RESOURCE) ? pseudo_store_int(p, text, size) : -EPERM;
+}
+
+static const struct pseudo_scope user_ns_scope = { find_user_ns, get_user_ns_owner };
+
+/* Only the kernel's heap limits the other kinds. */
 static const struct pseudo_node user_nodes[] = {
-	CONSTANT("max_cgroup_namespaces", INT_MAX), CONSTANT("max_ipc_namespaces", INT_MAX),
-	CONSTANT("max_mnt_namespaces", INT_MAX),    CONSTANT("max_net_namespaces", INT_MAX),
-	CONSTANT("max_pid_namespaces", INT_MAX),    CONSTANT("max_user_namespaces", INT_MAX),
-	CONSTANT("max_uts_namespaces", INT_MAX),    { 0 },
+	CONSTANT("max_cgroup_namespaces", INT_MAX),
+	CONSTANT("max_ipc_namespaces", INT_MAX),
+	CONSTANT("max_mnt_namespaces", INT_MAX),
+	CONSTANT("max_net_namespaces", INT_MAX),
+	CONSTANT("max_pid_namespaces", INT_MAX),
+	PSEUDO_SETTING("max_user_namespaces", pseudo_show_int, store_user_limit, .scope = &user_ns_scope,
+		       .arg = offsetof(struct user_ns, descendants_max), .max = INT_MAX),
+	CONSTANT("max_uts_namespaces", INT_MAX),
+	{ 0 },
 };
 
 const struct pseudo_node sysctl_nodes[] = {

@@ -172,7 +172,8 @@ static const struct pseudo_node root_nodes[] = {
 							       PSEUDO_DIR("node", numa_nodes))),
 			     PSEUDO_DIR("virtual", PSEUDO_NODES(PSEUDO_DIR("block", block_device_nodes))))),
 	PSEUDO_DIR("fs", PSEUDO_NODES(PSEUDO_DIR("cgroup", NULL))),
-	PSEUDO_DIR("kernel", NULL),
+	PSEUDO_DIR("kernel", PSEUDO_NODES(PSEUDO_DIR(
+				     "security", PSEUDO_NODES(PSEUDO_TEXT("lsm", "capability,landlock"))))),
 	PSEUDO_DIR("module", NULL),
 	{ 0 },
 };

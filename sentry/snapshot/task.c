@@ -76,6 +76,8 @@ static void process_fields(struct snapshot *s, struct process *p)
 	SNAP_HOLD(s, "sighand", sighand, p->sighand);
 	snap_check(s, p->sighand, "sighand");
 	SNAP(s, "subreaper", p->subreaper);
+	SNAP(s, "refuses_exec_gain", p->refuses_exec_gain);
+	SNAP(s, "children_may_gain_exec", p->children_may_gain_exec);
 	SNAP(s, "has_execed", p->has_execed);
 	SNAP_WITHIN(s, "exit_signal", p->exit_signal, 0, UINT8_MAX);
 	SNAP(s, "zombie", p->zombie);
@@ -101,6 +103,7 @@ static void sched_fields(struct snapshot *s, struct task *t)
 	SNAP(s, "deadline_ns", sched->deadline_ns);
 	SNAP(s, "period_ns", sched->period_ns);
 	SNAP(s, "ioprio", sched->ioprio);
+	SNAP(s, "io_context", sched->io_context);
 	SNAP(s, "timer_slack_ns", sched->timer_slack_ns);
 	SNAP(s, "default_timer_slack_ns", sched->default_timer_slack_ns);
 	SNAP(s, "no_huge_pages", sched->no_huge_pages);

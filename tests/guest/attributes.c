@@ -314,3 +314,35 @@ ROOT_TEST(chattr_makes_a_file_append_only_or_immutable)
 	OK(statx(fd, "", AT_EMPTY_PATH, 0, &st));
 	CHECK(st.stx_attributes & STATX_ATTR_IMMUTABLE);
 }
+
+ROOT_TEST(each_form_of_the_flags_shows_the_same)
+{
+	enum { NR_FILE_GETATTR = 468, NR_FILE_SETATTR };
+	int fd = OK(memfd_create("flagged", 0)), flags;
+	uint64_t attr[4] = { FS_XFLAG_NODUMP, 0, 0, 0 };
+	struct fsxattr old;
+	if (syscall(NR_FILE_SETATTR, fd, "", attr, sizeof attr, AT_EMPTY_PATH))
+		test_skip("it needs Linux 6.17");
+	OK(ioctl(fd, FS_IOC_GETFLAGS, &flags));
+	EQUAL(flags, FS_NODUMP_FL);
+	OK(ioctl(fd, FS_IOC_FSGETXATTR, &old));
+	EQUAL(old.fsx_xflags, FS_XFLAG_NODUMP);
+	old.fsx_xflags = FS_XFLAG_APPEND;
+	OK(ioctl(fd, FS_IOC_FSSETXATTR, &old));
+	FAILS(ftruncate(fd, 1), EPERM);
+	attr[3] = 1;
+	OK(syscall(NR_FILE_GETATTR, fd, NULL, attr, sizeof attr, AT_EMPTY_PATH));
+	CHECK(attr[0] == FS_XFLAG_APPEND && !attr[3]);
+	FAILS(syscall(NR_FILE_GETATTR, fd, "", attr, 8, AT_EMPTY_PATH), EINVAL);
+	attr[0] = FS_XFLAG_REALTIME;
+	FAILS(syscall(NR_FILE_SETATTR, fd, "", attr, sizeof attr, AT_EMPTY_PATH), EOPNOTSUPP);
+}
+
+TEST(files_in_memory_share_no_blocks)
+{
+	int from = OK(memfd_create("from", 0)), to = OK(memfd_create("to", 0));
+	FAILS(ioctl(to, FICLONE, from), EOPNOTSUPP);
+	FAILS(ioctl(to, FICLONERANGE, &(struct file_clone_range){ from }), EOPNOTSUPP);
+	FAILS(ioctl(to, FICLONE, -1), EBADF);
+	FAILS(ioctl(to, FICLONE, OK(open("/proc/self/stat", O_RDONLY))), EXDEV);
+}

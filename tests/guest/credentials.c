@@ -210,3 +210,10 @@ ROOT_TEST(a_file_can_grant_capabilities)
 	become(5);
 	FAILS(execl("./cat", "cat", "/nonexistent", NULL), EPERM);
 }
+
+ROOT_TEST(changing_no_id_keeps_the_one_for_files)
+{
+	syscall(SYS_setfsuid, 1000);
+	OK(setresuid(-1, -1, -1));
+	EQUAL(syscall(SYS_setfsuid, -1), 1000);
+}

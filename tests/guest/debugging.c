@@ -99,6 +99,14 @@ TEST(a_core_file_has_the_memory_and_every_thread)
 	EQUAL(count_threads(core), 3);
 }
 
+TEST(a_core_file_that_is_cut_short_still_counts)
+{
+	allow_core_files();
+	EQUAL(status_of(SPAWN(setrlimit(RLIMIT_CORE, &(struct rlimit){ 4096, 4096 }); abort())),
+	      SIGABRT | WCOREFLAG);
+	EQUAL(map_core()->e_type, ET_CORE);
+}
+
 TEST(only_some_deaths_leave_a_core_file)
 {
 	allow_core_files();

@@ -222,3 +222,37 @@ TEST(a_domain_cannot_reach_outside_its_scopes)
 		EQUAL(wait_for(child), 128 + SIGKILL);
 	});
 }
+
+SANDBOX_TEST(no_security_module_labels_a_process)
+{
+	enum { NR_GET_SELF_ATTR = 459, NR_SET_SELF_ATTR, ATTR_CURRENT = 100 };
+	uint64_t context[4] = { 110, 0, sizeof context };
+	uint32_t size = sizeof context;
+	FAILS(syscall(NR_GET_SELF_ATTR, 0, context, &size, 0), EINVAL);
+	FAILS(syscall(NR_GET_SELF_ATTR, ATTR_CURRENT, context, &size, 0), EOPNOTSUPP);
+	EQUAL(size, 0);
+	FAILS(syscall(NR_SET_SELF_ATTR, ATTR_CURRENT, context, 8, 0), EINVAL);
+	FAILS(syscall(NR_SET_SELF_ATTR, ATTR_CURRENT, context, sizeof context, 0), EOPNOTSUPP);
+	SAME_STRING(got(OK(open("/sys/kernel/security/lsm", O_RDONLY))), "capability,landlock");
+}
+
+/* This is what bubblewrap's --disable-userns does. */
+TEST(a_user_namespace_limits_those_below_it)
+{
+	char map[32];
+	snprintf(map, sizeof map, "0 %u 1", geteuid());
+	gid_t gid = getegid();
+	if (unshare(CLONE_NEWUSER))
+		test_skip("there are no user namespaces");
+	put(OK(open("/proc/self/setgroups", O_WRONLY)), "deny");
+	put(OK(open("/proc/self/uid_map", O_WRONLY)), map);
+	snprintf(map, sizeof map, "0 %u 1", gid);
+	put(OK(open("/proc/self/gid_map", O_WRONLY)), map);
+	int limit = open("/proc/sys/user/max_user_namespaces", O_WRONLY);
+	if (limit < 0 && errno == EROFS)
+		test_skip("/proc/sys is read-only");
+	put(OK(limit), "1");
+	pid_t holder = SPAWN_ASLEEP(OK(unshare(CLONE_NEWUSER)); pause());
+	FAILS(unshare(CLONE_NEWUSER), ENOSPC);
+	OK(kill(holder, SIGKILL));
+}

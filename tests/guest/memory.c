@@ -1,8 +1,10 @@
 /* Mappings: making, moving, protecting and advising them. */
+#include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <linux/mempolicy.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
 
@@ -301,4 +303,36 @@ TEST(membarrier_needs_registration_and_reaches_a_busy_thread)
 		OK(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0));
 	stop = true;
 	EQUAL(pthread_join(thread, NULL), 0);
+}
+
+TEST(mdwe_keeps_memory_from_becoming_executable)
+{
+	enum { SET_MDWE = 65, GET_MDWE, REFUSE_EXEC_GAIN = 1 };
+	char *data = pages(1, PRIVATE);
+	if (prctl(SET_MDWE, REFUSE_EXEC_GAIN, 0, 0, 0))
+		test_skip("it needs Linux 6.3");
+	FAILS(mmap(NULL, PAGE, RW | PROT_EXEC, PRIVATE, -1, 0), EACCES);
+	FAILS(mprotect(data, PAGE, PROT_READ | PROT_EXEC), EACCES);
+	char *code = (char *)OK(mmap(NULL, PAGE, PROT_EXEC, PRIVATE, -1, 0));
+	OK(mprotect(code, PAGE, PROT_READ | PROT_EXEC));
+	FAILS(prctl(SET_MDWE, 0, 0, 0, 0), EPERM);
+	EQUAL(wait_for(SPAWN(EQUAL(prctl(GET_MDWE, 0, 0, 0, 0), REFUSE_EXEC_GAIN);
+			     execl("/bin/true", "true", NULL); _exit(1))),
+	      0);
+}
+
+TEST(a_futex_past_the_end_of_its_file_is_a_fault)
+{
+	int fd = lettered_file(1);
+	char *shared = (char *)OK(mmap(NULL, 2 * PAGE, RW, MAP_SHARED, fd, 0));
+	EQUAL(syscall(SYS_futex, shared, FUTEX_WAKE, 1), 0);
+	FAILS(syscall(SYS_futex, shared + PAGE, FUTEX_WAKE, 1), EFAULT);
+}
+
+TEST(locking_a_new_mapping_needs_some_allowance)
+{
+	OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }));
+	if (!getuid())
+		OK(setuid(65534));
+	FAILS(mmap(NULL, PAGE, RW, PRIVATE | MAP_LOCKED, -1, 0), EPERM);
 }

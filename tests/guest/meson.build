@@ -34,6 +34,7 @@ foreach family : [
   'overlay',
   'parents',
   'paths',
+  'pidfd',
   'pipes',
   'polling',
   'process',

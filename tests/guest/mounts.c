@@ -1,6 +1,8 @@
 /* Mounts, each test in a mount namespace of its own. */
 #include <linux/magic.h>
 #include <sched.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -394,4 +396,46 @@ TEST_NEEDING(an_unmount_passes_down_a_long_chain_of_slaves, NEEDS_ROOT | NEEDS_S
 	CHECK(exists(name));
 	OK(umount2("head", MNT_DETACH));
 	CHECK(!exists(name));
+}
+
+ROOT_TEST(epoll_reports_each_change_to_the_table_once)
+{
+	isolate();
+	int epoll = OK(epoll_create1(0));
+	struct epoll_event event = { EPOLLPRI };
+	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, OK(open("/proc/self/mountinfo", O_RDONLY)), &event));
+	EQUAL(epoll_wait(epoll, &event, 1, 0), 0);
+	mount_tmp("dir", 0, NULL);
+	EQUAL(epoll_wait(epoll, &event, 1, 0), 1);
+	EQUAL(event.events, EPOLLPRI | EPOLLERR);
+	EQUAL(epoll_wait(epoll, &event, 1, 0), 0);
+}
+
+ROOT_TEST(another_namespace_is_listed_by_its_id)
+{
+	uint64_t ids[1000], request[4] = { sizeof request, UINT64_MAX };
+	isolate();
+	if (ioctl(OK(open("/proc/self/ns/mnt", O_RDONLY)), _IOR(0xb7, 5, uint64_t), &request[3]))
+		test_skip("it needs Linux 6.11");
+	isolate();
+	long before = OK(syscall(NR_LISTMOUNT, request, ids, 1000, 0));
+	mount_tmp("more", 0, NULL);
+	EQUAL(syscall(NR_LISTMOUNT, request, ids, 1000, 0), before);
+	request[1] = ids[0];
+	OK(syscall(NR_STATMOUNT, request, ids, sizeof ids, 0));
+	request[3] = 0;
+	FAILS(syscall(NR_STATMOUNT, request, ids, sizeof ids, 0), ENOENT);
+}
+
+ROOT_TEST(a_bad_option_is_refused_as_it_is_set)
+{
+	int setup = fsopen("tmpfs", 0);
+	if (setup < 0)
+		test_skip("no mounting here");
+	FAILS(fsconfig(setup, FSCONFIG_SET_FLAG, "no-such-option", NULL, 0), EINVAL);
+	FAILS(fsconfig(setup, FSCONFIG_SET_STRING, "size", "lots", 0), EINVAL);
+	FAILS(fsconfig(setup, FSCONFIG_SET_FD, "size", NULL, setup), EINVAL);
+	OK(fsconfig(setup, FSCONFIG_SET_FD, "sync", NULL, setup));
+	OK(fsconfig(setup, FSCONFIG_SET_STRING, "size", "1m", 0));
+	OK(fsconfig(setup, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
 }

@@ -218,3 +218,28 @@ TEST(a_filter_calls_the_tracer)
 	OK(filter_getppid(SECCOMP_RET_TRACE, 0));
 	FAILS(syscall(SYS_getppid), ENOSYS);
 }
+
+TEST(a_stopped_task_takes_requests_as_soon_as_it_is_attached)
+{
+	pid_t child = SPAWN(raise(SIGSTOP));
+	EQUAL(waitpid(child, NULL, WUNTRACED), child);
+	OK(ptrace(PTRACE_ATTACH, child, 0, 0));
+	CHECK(regs_of(child).rip);
+	OK(kill(child, SIGKILL));
+}
+
+ROOT_TEST(a_tracer_reads_the_filters_from_the_oldest_on)
+{
+	struct sock_filter code[7];
+	pid_t child = SPAWN(OK(filter_getppid(SECCOMP_RET_LOG, 0)); OK(filter_getppid(SECCOMP_RET_TRAP, 0));
+			    OK(ptrace(PTRACE_TRACEME, 0, 0, 0)); raise(SIGSTOP));
+	EQUAL(next_stop(child), SIGSTOP);
+	if (ptrace(PTRACE_SECCOMP_GET_FILTER, child, 0, NULL) < 0)
+		test_skip("the host lacks it, or this process has a filter");
+	EQUAL(ptrace(PTRACE_SECCOMP_GET_FILTER, child, 1, code), 7);
+	uint32_t second = code[5].k;
+	EQUAL(ptrace(PTRACE_SECCOMP_GET_FILTER, child, 0, code), 7);
+	CHECK(code[5].k == SECCOMP_RET_LOG && second == SECCOMP_RET_TRAP);
+	FAILS(ptrace(PTRACE_SECCOMP_GET_FILTER, child, 2, code), ENOENT);
+	EQUAL(finish(child), 0);
+}
