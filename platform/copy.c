@@ -20,8 +20,9 @@ static struct iovec readable_part(const struct space *s, gaddr_t addr, size_t si
 }
 
 /* The stub itself takes the page faults of a long read. If the sentry took the one that passes a cgroup's
- * limit, its copy would keep the killed stub's memory in use, and the host would kill a second process. */
-static void prefault_long_fill(struct space *s, struct iovec range)
+ * limit, its copy would keep the killed stub's memory in use, and the host would kill a second process.
+ * Returns false if the stub has died of it: its last threads may still be there to copy into. */
+static bool prefault_long_fill(struct space *s, struct iovec range)
 {
 	enum { LONG_FILL_BYTES = 4 << 20 };
 	uint64_t start = (uintptr_t)range.iov_base;
@@ -29,10 +30,11 @@ static void prefault_long_fill(struct space *s, struct iovec range)
 		s->fill_start = start;
 	s->fill_end = start + range.iov_len;
 	if (!range.iov_len || s->fill_end - s->fill_start < LONG_FILL_BYTES)
-		return;
+		return true;
 	space_begin(s);
 	space_advise(s, page_down(start), page_up(s->fill_end) - page_down(start), MADV_POPULATE_WRITE);
 	space_commit(s);
+	return !s->killed;
 }
 
 size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *ranges, size_t count)
@@ -46,8 +48,8 @@ size_t space_copy(struct space *s, bool to_guest, void *buf, struct iovec *range
 		local.iov_len += ranges[used].iov_len;
 		whole = ranges[used].iov_len == asked.iov_len;
 	}
-	if (to_guest && used)
-		prefault_long_fill(s, ranges[0]);
+	if (to_guest && used && !prefault_long_fill(s, ranges[0]))
+		return 0;
 	pid_t pid = s->pid;
 	ssize_t done = local.iov_len ? UNLOCKED(host_process_vm_copy(pid, to_guest, local, ranges, used)) : 0;
 	return copy_forbidden(done) ? mapper_copy(s, to_guest, buf, ranges, used) : (size_t)MAX(done, 0);

@@ -109,7 +109,7 @@ static long finish_batch(struct space *s)
 {
 	for (;;) {
 		if (doorbell_wait(&s->mapper))
-			return -ENOMEM;
+			return -ESRCH;
 		if (s->mapper.args[0] == s->batch)
 			return (long)s->mapper.args[1];
 		doorbell_answer(&s->mapper, (int64_t)s->batch);
@@ -118,7 +118,11 @@ static long finish_batch(struct space *s)
 
 static long await_requests(struct space *s)
 {
-	return UNLOCKED(finish_batch(s));
+	long result = UNLOCKED(finish_batch(s));
+	if (result != -ESRCH)
+		return result;
+	space_kill(s);
+	return -ENOMEM;
 }
 
 const struct platform_ops seccomp_platform = {
