@@ -92,7 +92,9 @@ void boot(struct sentry_start *start)
 		_exit(EXIT_INTERNAL_ERROR);
 	exit_if_failed(err, "open a descriptor");
 
-	struct server server = { sandbox, .first_sample_ns = start->first_sample_ns };
+	static struct server server; /* its pages are touched only as they are needed */
+	server.sandbox = sandbox;
+	server.first_sample_ns = start->first_sample_ns;
 	enter_jail(start, &server.view);
 	server.view.helper = kept.guard_helper;
 

@@ -56,31 +56,55 @@ static scmp_filter_ctx build(enum host_role role, unsigned features)
 	return filter;
 }
 
-static void print_program(scmp_filter_ctx filter)
+static struct program {
+	struct sock_filter steps[BPF_MAXINSNS];
+	unsigned length, start;
+} * programs[ROLE_COUNT * (HOST_FEATURES_ALL + 1)];
+static unsigned program_count, step_count;
+
+/* Most roles have the same program for many sets of features. Each is printed once. */
+static const struct program *print_program(scmp_filter_ctx filter)
 {
 	FILE *program = tmpfile();
 	if (!program)
 		err(EXIT_FAILURE, "tmpfile");
 	check(seccomp_export_bpf(filter, fileno(program)), "to export");
 	rewind(program);
-	unsigned length = 0;
-	puts("{ .filter = (struct sock_filter *)(const struct sock_filter[]){");
-	for (struct sock_filter step; fread(&step, sizeof step, 1, program); length++)
-		printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
-	printf("}, .len = %u },\n", length);
+	struct program *made = calloc(1, sizeof *made);
+	if (!made)
+		err(EXIT_FAILURE, "calloc");
+	made->length = fread(made->steps, sizeof *made->steps, BPF_MAXINSNS, program);
 	fclose(program);
+	for (unsigned i = 0; i < program_count; i++) {
+		if (!memcmp(programs[i]->steps, made->steps, sizeof made->steps)) {
+			free(made);
+			return programs[i];
+		}
+	}
+	for (const struct sock_filter *step = made->steps; step < made->steps + made->length; step++)
+		printf("\t{ %#x, %u, %u, %#x },\n", step->code, step->jt, step->jf, step->k);
+	made->start = step_count;
+	step_count += made->length;
+	return programs[program_count++] = made;
 }
 
 int main(void)
 {
 	check(seccomp_api_set(3), "KILL_PROCESS"); /* the build's host need not be able to run the result */
+	static const struct program *chosen[ROLE_COUNT][HOST_FEATURES_ALL + 1];
+	puts("static const struct sock_filter steps[] = {");
 	for (int role = 0; role < ROLE_COUNT; role++) {
 		for (unsigned features = 0; features <= HOST_FEATURES_ALL; features++) {
 			scmp_filter_ctx filter = build(role, features);
-			printf("[%d][%u] = ", role, features);
-			print_program(filter);
+			chosen[role][features] = print_program(filter);
 			seccomp_release(filter);
 		}
 	}
+	puts("};\nstatic const struct program programs[ROLE_COUNT][HOST_FEATURES_ALL + 1] = {");
+	for (int role = 0; role < ROLE_COUNT; role++)
+		for (unsigned features = 0; features <= HOST_FEATURES_ALL; features++)
+			printf("\t[%d][%u] = { %u, %u },\n", role, features, chosen[role][features]->start,
+			       chosen[role][features]->length);
+	puts("};");
 	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -7,16 +7,20 @@
 #include "hostfilter/allowlist.h"
 #include "hostfilter/host.h"
 
-static const struct sock_fprog programs[ROLE_COUNT][HOST_FEATURES_ALL + 1] = {
-#include "hostfilter/programs.inc"
+/* A part of `steps`. Pointers would have to be relocated at every start. */
+struct program {
+	unsigned start, length;
 };
+
+#include "hostfilter/programs.inc"
 
 int allowlist_enforce(enum host_role role, unsigned features)
 {
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L))
 		return -errno;
-	long result = HOST(seccomp, (long)SECCOMP_SET_MODE_FILTER, (long)SECCOMP_FILTER_FLAG_TSYNC,
-			   &programs[role][features]);
+	struct program chosen = programs[role][features];
+	const struct sock_fprog program = { chosen.length, (struct sock_filter *)steps + chosen.start };
+	long result = HOST(seccomp, (long)SECCOMP_SET_MODE_FILTER, (long)SECCOMP_FILTER_FLAG_TSYNC, &program);
 	return result > 0 ? -ESRCH : (int)result; /* a thread that could not follow */
 }
 

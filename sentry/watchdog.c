@@ -2,6 +2,7 @@
 #include "sentry/watchdog.h"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include "base/limits.h"
 #include "common/heap.h"
@@ -47,25 +48,45 @@ static bool any_task_runs(struct kernel *k)
 	return false;
 }
 
-/* A box may wait like this for hours, and many do so side by side. */
-static void shrink_if_empty(struct kernel *k)
+static bool is_empty(struct kernel *k)
 {
 	list_for_each(t, &k->tasks, struct task, kernel_link)
 		if (t != t->container->init)
-			return;
-	workers_shrink(k->workers);
-	malloc_trim(0);
+			return false;
+	return true;
+}
+
+/* What this thread's deepest calls have left below the present one. */
+static void trim_stack(void)
+{
+	enum { TRIMMED_BYTES = 64 << 10 };
+	uintptr_t end = page_down(__builtin_frame_address(0)) - PAGE_BYTES;
+	madvise((void *)(end - TRIMMED_BYTES), TRIMMED_BYTES, MADV_DONTNEED);
+}
+
+/* A sandbox may wait for hours, and many do so side by side. A large heap takes long to search, so that is
+ * done only once its tasks have gone. */
+static void shrink(struct kernel *k)
+{
+	enum { SMALL_HEAP_BYTES = 4 << 20 };
+	bool empty = is_empty(k);
+	if (empty)
+		workers_shrink(k->workers);
+	if (empty || heap_quota.used < SMALL_HEAP_BYTES)
+		malloc_trim(0);
+	trim_stack();
 }
 
 static void on_answer(struct launcher_listener *listener, struct message *event)
 {
 	struct kernel *k = container_of(listener, struct kernel, watchdog.answers);
 	k->watchdog.interval_ns = event->interval_ns;
-	if (any_task_runs(k))
+	if (any_task_runs(k)) {
 		watchdog_wake(&k->watchdog);
-	else
-		k->watchdog.asleep = true;
-	shrink_if_empty(k);
+		return;
+	}
+	k->watchdog.asleep = true;
+	shrink(k);
 }
 
 void watchdog_wake(struct watchdog *w)

@@ -91,7 +91,7 @@ def guest_tests(build: Path) -> Iterator[tuple[Path, str, list[str]]]:
 
 def guest_options(mode: str, program: Path, needs: list[str]) -> list[str | Path]:
     user = ["-u", "0"] if "root" in needs else []
-    platform, warm_up = ("seccomp", ["--warm", "4"]) if mode == "warm" else (mode, [])
+    platform, warm_up = ("seccomp", ["--warm", "7"]) if mode == "warm" else (mode, [])
     return ["--platform", platform, "--no-cwd", *user, "--ro", program.parent.parent, program, *warm_up]
 
 

@@ -7,7 +7,7 @@
 #include "fs/inode.h"
 #include "sentry/mm/vma.h"
 
-enum { COPIES_MAX = 8, TEXT_MAX_BYTES = 4 << 20, TRAPS_TO_COPY = 150, TRAPS_TO_SWITCH = 40 };
+enum { COPIES_MAX = 8, TEXT_MAX_BYTES = 4 << 20, TRAPS_TO_COPY = 250, TRAPS_TO_SWITCH = 40 };
 enum { TRAMPOLINES_BYTES = 4 * PAGE_BYTES, PIECE_BYTES = 128 << 10 };
 
 struct rewritten {

@@ -127,22 +127,24 @@ static const struct test *find(const char *name)
 }
 
 /* "--warm N" first makes enough calls for the sandbox to take its fast path, and starts this program N more
- * times. By then the sandbox has seen how it starts. */
+ * times. By then the sandbox has seen how it starts, and has a start image of it. */
 static void warm_up_and_restart(char **argv)
 {
-	for (int i = 0; i < 200; i++)
+	if ((*argv[2])-- == '0')
+		return;
+	for (int i = 0; i < 300; i++)
 		getppid();
-	if (--*argv[2] == '0') {
-		argv[2] = argv[0];
-		argv += 2;
-	}
 	OK(execv(argv[0], argv));
 }
 
 int main(int argc, char **argv)
 {
-	if (argc > 2 && !strcmp(argv[1], "--warm"))
+	if (argc > 2 && !strcmp(argv[1], "--warm")) {
 		warm_up_and_restart(argv);
+		argv[2] = argv[0];
+		argv += 2;
+		argc -= 2;
+	}
 	if (argc == 2 && !strcmp(argv[1], "--list")) {
 		for (const struct test *test = tests; test; test = test->next)
 			printf("%s%s%s\n", test->name, test->needs & NEEDS_ROOT ? " root" : "",
