@@ -18,6 +18,7 @@ targets = {
   'profile': ['command', 'json'],
   'record': ['command'],
   'server_name': [],
+  'starts': ['machine'],
   'stub': [],
   'syscalls': ['machine', 'scripts'],
   'tcp': ['machine', 'link'],

@@ -9,6 +9,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "platform/stub/cache.h"
 #include "tests/guest/files.h"
 
 enum { RUNS = 16 };
@@ -33,6 +34,17 @@ static void map_in_two_steps(const char *path, bool second)
 	else
 		getppid();
 	EQUAL(map[PAGE], second ? 0 : 'b');
+}
+
+/* The stub counts the memory calls that it has answered. This claims more of them, or fewer. */
+static void map_after_forging(const char *path)
+{
+	char *slot;
+	__asm__ volatile("rdgsbase %0" : "=r"(slot));
+	if (slot)
+		((struct stub_cache *)(slot + SLOT_CACHE))->steps_done = getpid() % 2 ? UINT32_MAX : 0;
+	getppid();
+	map_in_two_steps(path, false);
 }
 
 static uint64_t canary(void)
@@ -76,6 +88,8 @@ static void act(const char *role, const char *path)
 		_exit(untouched++);
 	if (!strcmp(role, "random"))
 		EQUAL(write(STDOUT_FILENO, &random, OK(getrandom(&random, sizeof random, 0))), sizeof random);
+	if (!strcmp(role, "forge count"))
+		map_after_forging(path);
 	if (!strcmp(role, "identity"))
 		check_identity();
 	if (!strcmp(role, "canary"))
@@ -133,6 +147,17 @@ TEST(a_start_that_stops_halfway_has_its_first_mapping_whole)
 	EQUAL(pwrite(fd, "b", 1, PAGE), 1);
 	start_often("two steps", 0);
 	start_often("one step", 0);
+}
+
+SANDBOX_TEST(a_start_that_forges_its_count_of_steps_spoils_no_other)
+{
+	int fd = file_with("f", "a");
+	EQUAL(pwrite(fd, "b", 1, PAGE), 1);
+	for (int i = 0; i < RUNS; i++) {
+		start_often("two steps", 0);
+		int status = start("forge count");
+		CHECK(!status || status == 128 + SIGSEGV);
+	}
 }
 
 TEST(relocated_data_is_read_only_from_the_first_instruction)
