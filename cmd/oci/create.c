@@ -121,6 +121,7 @@ static _Noreturn void be_proxy(struct creation *c)
 	if (c->bundle.dials_out) /* only the launcher stays in the host's */
 		enter_network(NULL);
 	rootfs_view_enter(&c->bundle);
+	staging_close_id_maps(&c->bundle.sources);
 	userns_enter(&c->bundle.userns);
 	message_send(c->channel, &(struct message){ MESSAGE_REPLY }, 0);
 	close(c->channel);
@@ -134,6 +135,7 @@ static void start_proxy(struct creation *c)
 		fatal("cannot make a socket: %m");
 	c->proxy.connection = container_connect(&c->record);
 	c->bundle.userns = userns_open(&c->bundle, &c->record);
+	staging_open_id_maps(&c->bundle.sources, c->bundle.userns);
 	pid_t pid = proxy_fork();
 	c->channel = channel[!pid];
 	close(channel[pid != 0]);

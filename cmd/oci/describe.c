@@ -61,6 +61,7 @@ int command_features(const struct arguments *a)
 				     json_strings(capability_names, CAP_COUNT), "cgroup", "v1", true, "v2",
 				     true, "systemd", true, "systemdUser", true, "seccomp",
 				     profile_features(), "apparmor", off, "selinux", off, "intelRdt", off);
+	json_object_set_new(on_linux, "mountExtensions", json_pack("{s{sb}}", "idmap", "enabled", true));
 	puts(json_page(json_pack("{ss ss so so so}", "ociVersionMin", "1.0.0", "ociVersionMax", OCI_VERSION,
 				 "hooks", hooks_kind_names(), "mountOptions", mounts_option_names(), "linux",
 				 on_linux)));

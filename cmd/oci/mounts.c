@@ -12,7 +12,10 @@
 #include "host/path.h"
 
 #define FOLLOWS_HOST MS_SLAVE
-#define COPIES_UP MS_MOVE /* no mount has that flag of its own */
+/* No mount has these flags of its own. */
+#define COPIES_UP MS_MOVE
+#define MAPS_IDS MS_KERNMOUNT
+#define MAPS_IDS_BELOW MS_I_VERSION
 #define ACCESS_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC | MS_NOSYMFOLLOW)
 
 /* clang-format off */
@@ -27,7 +30,7 @@ static const struct option {
 	FLAG("noexec", "exec", MS_NOEXEC), FLAG("nosymfollow", "symfollow", MS_NOSYMFOLLOW),
 	{ "bind", MS_BIND }, { "rbind", MS_BIND | MS_REC },
 	{ "private" }, { "rprivate" }, { "slave", FOLLOWS_HOST }, { "rslave", FOLLOWS_HOST },
-	{ "tmpcopyup", COPIES_UP },
+	{ "tmpcopyup", COPIES_UP }, { "idmap", MAPS_IDS }, { "ridmap", MAPS_IDS | MAPS_IDS_BELOW },
 	/* Defaults, and advice. */
 	{ "defaults" }, { "async" }, { "nomand" }, { "silent" }, { "loud" }, { "iversion" }, { "noiversion" },
 	{ "atime" }, { "noatime" }, { "diratime" }, { "nodiratime" }, { "relatime" }, { "norelatime" },
@@ -40,6 +43,7 @@ struct request {
 	uint32_t flags;
 	const char *data; /* the options that are the file system's own */
 	bool names_flags; /* such as ro or nosuid */
+	const json_t *mappings;
 };
 
 json_t *mounts_option_names(void)
@@ -69,8 +73,10 @@ static struct request read_request(const json_t *mount)
 			     .data = "" };
 	for (const char **name = field_strings(mount, "options"); *name; name++)
 		read_option(&r, *name);
-	if (field_set(mount, "uidMappings") || field_set(mount, "gidMappings"))
-		fatal("the mount at %s maps ids, which is not supported", r.destination);
+	if (field_set(mount, "uidMappings") || field_set(mount, "gidMappings")) {
+		r.flags |= MAPS_IDS;
+		r.mappings = mount;
+	}
 	if (!r.destination[1])
 		fatal("a mount cannot replace the root; name it in root.path");
 	return r;
@@ -107,11 +113,19 @@ static void add_source(struct sources *sources, struct container_config *contain
 	uint32_t flags = r->flags | flags_of_host_mount(path, r->names_flags);
 	bool writable = !(flags & MS_RDONLY);
 	struct view_entry *entry = add_entry(container, writable ? VIEW_RW : VIEW_RO, r->destination);
-	entry->mount_flags = flags & ~(MS_RDONLY | MS_BIND | MS_REC | FOLLOWS_HOST | COPIES_UP);
+	entry->mount_flags = flags & ((ACCESS_FLAGS & ~MS_RDONLY) | MS_NOATIME | MS_NODIRATIME);
 	entry->host_name = text_of("%zu", sources->count);
-	*APPEND(sources->list, sources->count) =
-		(struct source){ path,	   entry->host_name,	   r->destination, r->flags & MS_REC,
-				 writable, r->flags & FOLLOWS_HOST };
+	*APPEND(sources->list, sources->count) = (struct source){
+		.path = path,
+		.name = entry->host_name,
+		.destination = r->destination,
+		.recursive = flags & MS_REC,
+		.writable = writable,
+		.follows_host = flags & FOLLOWS_HOST,
+		.maps_ids = flags & MAPS_IDS,
+		.maps_recursively = flags & MAPS_IDS_BELOW,
+		.mappings = r->mappings,
+	};
 }
 
 void mounts_add_file(struct sources *sources, struct container_config *container, const char *source,
@@ -147,6 +161,8 @@ static void add_own(struct container_config *container, const struct request *r)
 		fatal("the mount at %s has the type \"%s\", which is not supported; mount it on the host, "
 		      "and bind it",
 		      r->destination, r->type);
+	if (r->flags & MAPS_IDS)
+		fatal("the mount at %s maps ids, which only a bind mount can", r->destination);
 	struct view_entry *entry = add_entry(container, VIEW_MOUNT, r->destination);
 	entry->text = !strcmp(r->type, "tmpfs") && !strcmp(r->destination, "/dev") ? "devtmpfs" : r->type;
 	entry->options = r->data;

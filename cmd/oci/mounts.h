@@ -8,6 +8,12 @@
 struct source {
 	const char *path, *name, *destination;
 	bool recursive, writable, follows_host; /* the last: it receives the host's later mounts */
+
+	/* Of an id-mapped mount. Without mappings of its own it takes those of the container's user
+	 * namespace. */
+	bool maps_ids, maps_recursively;
+	const json_t *mappings; /* an object with "uidMappings" and "gidMappings", or NULL */
+	int userns;		/* from staging_open_id_maps */
 };
 
 struct sources {

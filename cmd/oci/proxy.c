@@ -120,6 +120,10 @@ void proxy_run(const struct proxy *proxy)
 {
 	sigset_t all;
 	sigfillset(&all);
+	if (proxy->terminal >= 0) { /* tools look for it in /proc/PID/fd */
+		dup2(STDERR_FILENO, STDIN_FILENO);
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	}
 	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals < 0 || allowlist_enforce(ROLE_LAUNCHER, 0))
 		fatal("cannot set up a proxy process: %m");

@@ -20,6 +20,36 @@ static const char *directory_of(const struct record *r)
 	return record_path(r->root, pod_owner(r), text_of(STAGING_NAME "/%s", r->id));
 }
 
+void staging_open_id_maps(struct sources *sources, int userns)
+{
+	for (struct source *source = sources->list; source < sources->list + sources->count; source++) {
+		if (!source->maps_ids)
+			continue;
+		if (!source->mappings && userns < 0)
+			fatal("the id-mapped mount at %s needs mappings, or a container with a user "
+			      "namespace",
+			      source->destination);
+		source->userns =
+			source->mappings ? userns_make(source->mappings) : fcntl(userns, F_DUPFD_CLOEXEC, 0);
+	}
+}
+
+void staging_close_id_maps(const struct sources *sources)
+{
+	for (size_t i = 0; i < sources->count; i++)
+		if (sources->list[i].maps_ids)
+			close(sources->list[i].userns);
+}
+
+static void map_ids(int tree, const struct source *source)
+{
+	struct mount_attr map = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = source->userns };
+	if (mount_setattr(tree, "", AT_EMPTY_PATH | (source->maps_recursively ? AT_RECURSIVE : 0), &map,
+			  sizeof map))
+		fatal("cannot map the ids of \"%s\": %m; that needs root, and a file system that supports it",
+		      source->path);
+}
+
 int staging_copy_tree(const struct source *source)
 {
 	struct mount_attr limits = {
@@ -30,6 +60,8 @@ int staging_copy_tree(const struct source *source)
 			     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | (source->recursive ? AT_RECURSIVE : 0));
 	if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &limits, sizeof limits))
 		fatal("cannot mount \"%s\" at %s: %m", source->path, source->destination);
+	if (source->maps_ids)
+		map_ids(tree, source);
 	return tree;
 }
 

@@ -6,6 +6,10 @@
 #include "cmd/oci/mounts.h"
 #include "cmd/oci/record.h"
 
+/* Gives each id-mapped source a descriptor of its user namespace. `userns` is the container's, or -1. */
+void staging_open_id_maps(struct sources *sources, int userns);
+void staging_close_id_maps(const struct sources *sources);
+
 /* A copy of the source's tree that is mounted nowhere. */
 int staging_copy_tree(const struct source *source);
 

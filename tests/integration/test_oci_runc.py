@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.box import TIMEOUT_SECONDS, Box, Skip, check, check_equal, wait_until
 from tests.bundle import Config, grant, runtime
-from tests.integration.test_oci import FOREVER, WAITING, bind
+from tests.integration.test_oci import FOREVER, WAITING, bind, namespaces
 from tests.integration.test_oci_host import cgroup_of, record_of, shell_hook
 
 TERMINAL = {"terminal": True}
@@ -187,3 +187,23 @@ def test_a_bind_mount_has_the_flags_of_the_hosts(box: Box) -> None:
         box.native("unshare", "--mount", "sh", "-ec", 'mount -t tmpfs -o ro,nosuid,noexec,noatime x "$0"; exec "$@"',
                    volume, oci.program, "--root", oci.state, "run", *arguments
                    ).expect("tmpfs\nro,nosuid,noexec,noatime\nro,noexec,noatime\n")
+
+
+def test_an_id_mapped_mount_shifts_its_owners(box: Box) -> None:
+    def mappings(host_id: int) -> Config:
+        return dict.fromkeys(["uidMappings", "gidMappings"], [{"containerID": 0, "hostID": host_id, "size": 1000}])
+
+    volume = box.write("volume/kept").parent
+    os.chown(volume / "kept", 1, 2)
+    with runtime(box) as oci:
+        result = oci.run("stat -c %u:%g /m/kept /n/kept",
+                         mounts=[{**bind(volume), **mappings(5000)}, bind(volume, "/n")])
+        if "a file system that supports it" in result.stderr:
+            raise Skip("needs id-mapped mounts")
+        result.expect("5001:5002\n1:2\n")
+        oci.run("true", mounts=[bind(volume, "/m", "idmap")]).complains(1, "needs mappings")
+        oci.run("true", mounts=[{"destination": "/m", "type": "tmpfs", **mappings(5000)}]).complains(1, "only a bind")
+        linux = {"namespaces": [*namespaces()["namespaces"], {"type": "user"}], **mappings(100000)}
+        oci.run("touch /m/made; stat -c %u:%g /m/kept /m/made", mounts=[bind(volume, "/m", "ridmap")], linux=linux,
+                root={"readonly": True}).expect("1:2\n0:0\n")
+        check_equal((volume / "made").stat().st_uid, 0)
