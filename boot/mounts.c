@@ -8,6 +8,7 @@
 #include "common/heap.h"
 #include "fs/host/host.h"
 #include "fs/mount_ops.h"
+#include "fs/propagation.h"
 #include "fs/snapshot/snapshot.h"
 #include "fs/tmp/tmp.h"
 #include "sentry/mm.h"
@@ -184,11 +185,22 @@ static int set_sysctls(struct setup *setup, struct task *init, struct fs_context
 	return 0;
 }
 
+/* It travels among the flags of the root, but is set only once the other mounts are in place. */
+static uint32_t take_root_propagation(struct container_config *config)
+{
+	if (!config->entry_count)
+		return 0;
+	uint32_t propagation = config->entries->mount_flags & (MS_SHARED | MS_UNBINDABLE);
+	config->entries->mount_flags &= ~propagation;
+	return propagation;
+}
+
 static int set_up(struct setup *setup)
 {
 	const struct container_config *config = setup->config;
 	struct client *client = setup->client;
 	struct namespaces shared;
+	uint32_t propagation = take_root_propagation(setup->config);
 	int err = find_shared(setup, &shared) ?: make_container(setup, &shared);
 	if (err)
 		return err;
@@ -203,6 +215,8 @@ static int set_up(struct setup *setup)
 	err = err ?: restrict_paths(setup, init, fs, config->masked, mask);
 	if (err)
 		return err;
+	if (propagation)
+		mount_set_propagation(mount_ns_root(init->ns.mount).mount, propagation, false);
 	client->stub_ancestor = space_pool_zygote(client->container->pool, !client->is_first);
 	return MIN(client->stub_ancestor, 0);
 }

@@ -16,15 +16,15 @@ const char *const shared_kind_names[SHARED_KIND_COUNT] = {
 static void refuse_unsupported(const json_t *config)
 {
 	static const char *const keys[] = {
-		"linux.mountLabel",	      "linux.intelRdt", "linux.netDevices", "linux.personality.flags",
-		"linux.seccomp.listenerPath",
+		"linux.mountLabel",
+		"linux.intelRdt",
+		"linux.netDevices",
+		"linux.personality.flags",
+
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(config, keys[i]))
 			fatal("%s is not supported", keys[i]);
-	if (strstr(field_string(config, "linux.rootfsPropagation") ?: "", "shared"))
-		fatal("shared linux.rootfsPropagation is not supported: a guest's mounts never reach the "
-		      "host");
 }
 
 /* An engine asks for privilege by allowing every device. */

@@ -73,7 +73,7 @@ void container_destroy(const struct record *r)
 	pod_leave(r);
 	staging_clear(r);
 	pod_unlock();
-	cgroup_remove(r->cgroup);
+	container_cgroup_remove(r->cgroup);
 	exit_on_error();
 	const char *fault = hooks_run(r, "poststop", status_names[STATUS_STOPPED]);
 	if (fault)

@@ -225,12 +225,22 @@ static bool mounts_at(const struct container_config *container, const char *path
 	return false;
 }
 
+/* It holds among the guest's own mount namespaces. A mount that is to be shared with the host is refused. */
+static uint32_t root_propagation(const json_t *config)
+{
+	const char *name = field_string(config, "linux.rootfsPropagation") ?: "";
+	if (!strcmp(name, "shared") || !strcmp(name, "rshared"))
+		return MS_SHARED;
+	return !strcmp(name, "unbindable") || !strcmp(name, "runbindable") ? MS_UNBINDABLE : 0;
+}
+
 struct sources mounts_read(const json_t *config, const char *bundle, struct container_config *container)
 {
 	struct sources sources = { 0 };
 	struct request root = { "/", .source = field_required(config, "root.path"),
 				.flags = MS_REC | (field_true(config, "root.readonly") ? MS_RDONLY : 0) };
 	add_source(&sources, container, &root, bundle);
+	container->entries->mount_flags |= root_propagation(config);
 	field_for_each(mount, config, "mounts")
 		add_mount(&sources, container, read_request(mount), bundle);
 	if (!mounts_at(container, "/dev")) { /* every container gets the usual devices */

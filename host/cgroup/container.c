@@ -108,6 +108,27 @@ int container_cgroup_move_all(const struct cgroup *from, const struct cgroup *to
 	return 0;
 }
 
+static void remove_children(const char *path)
+{
+	struct stat status;
+	AUTO_DIR children = !stat(path, &status) && status.st_nlink > 2 ? opendir(path) : NULL;
+	for (const struct dirent *child; (child = directory_next(children));) {
+		if (child->d_type != DT_DIR)
+			continue;
+		remove_children(path_join(path, child->d_name));
+		rmdir(path_join(path, child->d_name));
+	}
+}
+
+int container_cgroup_remove(const struct cgroup *cgroup)
+{
+	if (!cgroup)
+		return 0;
+	cgroup_for_each(directory, cgroup)
+		remove_children(directory->path);
+	return cgroup_remove(cgroup);
+}
+
 struct cgroup *container_cgroup_from_root(const struct cgroup *cgroup)
 {
 	struct cgroup *copy = must_have(calloc(1, sizeof *copy));

@@ -17,6 +17,9 @@ int container_cgroup_adopt(const struct cgroup *cgroup, pid_t pid);
 /* The same for all the processes of another cgroup. */
 int container_cgroup_move_all(const struct cgroup *from, const struct cgroup *to);
 
+/* As cgroup_remove, with the empty cgroups that a hook or the operator has made below it. */
+int container_cgroup_remove(const struct cgroup *cgroup);
+
 /* A copy whose paths are relative to the host's root, so that a process with another can read its figures. */
 struct cgroup *container_cgroup_from_root(const struct cgroup *cgroup);
 

@@ -207,3 +207,24 @@ def test_an_id_mapped_mount_shifts_its_owners(box: Box) -> None:
         oci.run("touch /m/made; stat -c %u:%g /m/kept /m/made", mounts=[bind(volume, "/m", "ridmap")], linux=linux,
                 root={"readonly": True}).expect("1:2\n0:0\n")
         check_equal((volume / "made").stat().st_uid, 0)
+
+
+def test_the_root_may_be_shared_within_the_guest(box: Box) -> None:
+    with runtime(box) as oci:
+        for name, shown in ("shared", "shared:"), ("unbindable", "unbindable"), ("rslave", "-"):
+            result = oci.run("awk '$5 == \"/\" { print $7 }' /proc/self/mountinfo", linux={"rootfsPropagation": name})
+            check(result.expect().stdout.startswith(shown), result)
+
+
+def test_a_seccomp_listener_is_ignored_if_nothing_notifies(box: Box) -> None:
+    with runtime(box) as oci:
+        oci.run("true", linux={"seccomp": {"defaultAction": "SCMP_ACT_ALLOW", "listenerPath": "/absent"}}).expect("")
+
+
+def test_delete_removes_the_cgroups_below_a_containers(box: Box) -> None:
+    with runtime(box) as oci:
+        container, _ = oci.launch(FOREVER)
+        cgroup = cgroup_of(oci, container, "pids")
+        (cgroup / "a/b").mkdir(parents=True)
+        oci.call("delete", "--force", container).expect("")
+        check(not cgroup.exists(), "the cgroup is left")
