@@ -80,8 +80,10 @@ struct shared_socket *shared_socket_open(struct socket_proxies *proxies, struct 
 	return steal(shared);
 }
 
+/* The listener is closed later, but the very next connect must be refused. */
 void shared_socket_close(struct shared_socket *shared)
 {
+	HOST(shutdown, (long)shared->listener.fd, (long)SHUT_RD);
 	wait_remove(&shared->room);
 	shared->socket = NULL;
 	deferred_schedule(&shared->work);

@@ -93,6 +93,7 @@ static const struct host_call sentry_calls[] = {
 	CALL(fsync, ALWAYS, "flushing an inherited or a granted file to the disk", ANY),
 	CALL(close, ALWAYS, "closing descriptors", ANY),
 	CALL(shutdown, FOR_NETWORK, "half-closing a stream that the launcher connected", WHEN(IS(1, SHUT_WR))),
+	CALL(shutdown, FOR_NETWORK | FOR_ENGINE, "turning away the clients of a socket that was shared in a volume", WHEN(IS(1, SHUT_RD))),
 
 	/* Granted files. Landlock would let O_TRUNC through before Linux 6.2, and an access mode of 3 in any. */
 	CALL(openat, ALWAYS, "opening one name in a granted directory, never through a symlink",

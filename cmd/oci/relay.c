@@ -52,7 +52,9 @@ void relay_open(int master)
 /* If the output reaches this terminal by way of a pipe, it has only line feeds. */
 static void make_raw(void)
 {
-	if (relay.raw || tcgetattr(STDIN_FILENO, &relay.callers_modes))
+	pid_t foreground = tcgetpgrp(STDIN_FILENO);
+	bool in_background = foreground > 0 && foreground != getpgrp();
+	if (relay.raw || in_background || tcgetattr(STDIN_FILENO, &relay.callers_modes))
 		return;
 	struct termios modes = relay.callers_modes;
 	cfmakeraw(&modes);

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.box import Box, check, check_equal, descendants, state_of, wait_until
 from tests.bundle import Config, Runtime, runtime
+from tests.engines import IMAGE, engines
 from tests.integration.test_oci import FOREVER, bind, namespaces, python
 from tests.integration.test_oci_host import cgroup_of, record_of
 
@@ -86,6 +87,19 @@ def test_the_containers_of_a_pod_may_be_deleted_at_once(box: Box) -> None:
                 process.finish().expect("")
             oci.run("echo joined", linux=beside(oci, last)).expect("joined\n")
             oci.call("delete", "--force", last).expect("")
+
+
+def test_docker_restarts_a_container_that_another_has_joined(box: Box) -> None:
+    with engines(box) as e:
+        attached = e.start("docker", "run", "--name", "first", "--memory=64m", IMAGE, "sh", "-c", f"echo; {FOREVER}")
+        attached.read_line()
+        e.docker("run", "-d", "--name", "joined", "--network=container:first", IMAGE, "sh", "-c", ECHO).expect()
+        e.docker("restart", "-t", "0", "first").expect()
+        check_equal(attached.finish().status, 137)
+        e.docker("exec", "first", "ip", "link", "show", "eth0").expect()
+        e.docker("rm", "--force", "first").expect()
+        e.docker("exec", "joined", "sh", "-c", f"{ASK}; ls /sys/class/net").expect("hello\nlo\n")
+        e.docker("rm", "--force", "joined").expect()
 
 
 def as_user(uid: int, changes: Config) -> Config:
@@ -176,9 +190,10 @@ def test_shared_sockets_leave_nothing_on_the_host(box: Box) -> None:
 
     volume = make_volume(box)
     server = """
-        import os, socket
+        import errno, os, socket
         for _ in range(1100):  # more than a sandbox may have at once
             socket.create_server("/m/s", family=socket.AF_UNIX).close()
+            assert socket.socket(socket.AF_UNIX).connect_ex("/m/s") == errno.ECONNREFUSED
             os.unlink("/m/s")
         s = socket.create_server("/m/s", family=socket.AF_UNIX)
         print("ready")
