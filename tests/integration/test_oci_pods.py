@@ -9,6 +9,7 @@ from tests.bundle import Config, Runtime, runtime
 from tests.engines import IMAGE, engines
 from tests.integration.test_oci import FOREVER, bind, namespaces, python
 from tests.integration.test_oci_host import cgroup_of, record_of
+from tests.integration.test_oci_namespaces import mapped
 
 ECHO = "exec nc -ll -p 8000 -e head -n1"
 ASK = "until echo hello | nc 127.0.0.1 8000 2>/dev/null; do sleep 0.05; done"
@@ -182,6 +183,24 @@ def test_a_socket_of_the_hosts_stays_closed_in_the_place_of_a_guests(box: Box) -
         (volume / "s").unlink()
         with socket.create_server(str(volume / "s"), family=socket.AF_UNIX):
             oci.run("", **python(connect, bind(volume))).expect("111\n")
+
+
+def test_remapped_containers_meet_only_under_the_same_root(box: Box) -> None:
+    def remapped(script: str, first_id: int) -> Config:
+        return {**python(script, bind(volume)), "linux": mapped((0, first_id, 1000)), "root": {"readonly": True}}
+
+    volume = make_volume(box)
+    connect = "import socket; print(socket.socket(socket.AF_UNIX).connect_ex('/m/s'))"
+    with runtime(box) as oci:
+        _, output = oci.launch("", "server", **remapped("""
+            import os, socket
+            os.umask(0)
+            s = socket.create_server("/m/s", family=socket.AF_UNIX)
+            print("ready")
+            input()""", 100000))
+        check_equal(output.read_line(), "ready\n")
+        oci.run("", **remapped(connect, 100000)).expect("0\n")
+        oci.run("", **remapped(connect, 200000)).expect("111\n")
 
 
 def test_shared_sockets_leave_nothing_on_the_host(box: Box) -> None:
