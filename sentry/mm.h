@@ -88,7 +88,8 @@ struct mm {
 	struct mm_writes writes;   /* that wait for mm_commit */
 	struct wait_queue readers; /* that wait for those */
 	bool dumpable, has_forked;
-	uint64_t traps; /* calls that did not take the fast path */
+	bool was_written; /* by mm_write */
+	uint64_t traps;	  /* calls that did not take the fast path */
 	uint64_t patches, heap_shrinks;
 	uint32_t default_flags; /* VMA_LOCKED, after mlockall(MCL_FUTURE) */
 	int barriers;		/* the MEMBARRIER_CMD_REGISTER_ commands that it has given */

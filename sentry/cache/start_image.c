@@ -186,6 +186,8 @@ void start_image_make(struct start_image *image, struct task *t, uint64_t inputs
 	};
 	if (!stack_is_unchanged(t->mm, stack) || !capture(made, t, stack, random) || !image->place)
 		return;
+	if (t->mm->was_written) /* by another process, which would so reach into every later run */
+		return;
 	struct start_image **place = made->place = image->place;
 	start_image_forget(image);
 	timer_start(&made->expiry, deadline_after(UNUSED_NS));

@@ -99,6 +99,7 @@ size_t mm_read(struct mm *mm, void *to, gaddr_t from, size_t size)
 size_t mm_write(struct mm *mm, gaddr_t to, const void *from, size_t size)
 {
 	await_contents(mm);
+	mm->was_written = true;
 	return space_write(mm->space, to, from, size);
 }
 
