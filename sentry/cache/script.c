@@ -146,6 +146,17 @@ void recorder_add_read(struct recorder *r, unsigned file, uint64_t end)
 	open->read_size = MAX(open->read_size, MIN(end, READ_AHEAD_BYTES));
 }
 
+/* Whether its range is an untouched part of the latest mapping that chose its own address. */
+static bool lies_in_base(const struct recorder *r, struct step *step)
+{
+	if (!r->base || r->script->steps.failed)
+		return false;
+	step->base = r->base - 1;
+	const struct step *base = &script_steps(r->script)[step->base];
+	uint64_t addr = step->args.raw[0], size = page_up(step->args.raw[1]);
+	return addr >= r->fixed_end && addr + size <= base->result + page_up(base->args.raw[1]);
+}
+
 /* A mapping can be made ahead if that can be undone: it is new, or it replaces an untouched part of one that
  * is. Mappings that write to a file, or that take time, are left to the guest to ask for. */
 static bool describe_mapping(struct recorder *r, struct step *step, int file)
@@ -154,7 +165,7 @@ static bool describe_mapping(struct recorder *r, struct step *step, int file)
 		PLAIN_FLAGS =
 			MAP_PRIVATE | MAP_SHARED | MAP_FIXED | MAP_ANONYMOUS | MAP_DENYWRITE | MAP_NORESERVE
 	};
-	uint64_t addr = step->args.raw[0], size = page_up(step->args.raw[1]), flags = step->args.raw[3];
+	uint64_t addr = step->args.raw[0], flags = step->args.raw[3];
 	if (step->result < 0 || flags & ~PLAIN_FLAGS ||
 	    (flags & MAP_SHARED && flags & (MAP_PRIVATE | MAP_ANONYMOUS)))
 		return false;
@@ -167,12 +178,8 @@ static bool describe_mapping(struct recorder *r, struct step *step, int file)
 		r->fixed_end = step->result;
 		return !addr;
 	}
-	if (!r->base || r->script->steps.failed)
-		return false;
-	step->base = r->base - 1;
-	const struct step *base = &script_steps(r->script)[step->base];
-	bool inside = addr >= r->fixed_end && addr + size <= base->result + page_up(base->args.raw[1]);
-	r->fixed_end = addr + size;
+	bool inside = lies_in_base(r, step);
+	r->fixed_end = step->args.raw[0] + page_up(step->args.raw[1]);
 	return inside;
 }
 
@@ -182,7 +189,7 @@ static void defer_protection(struct recorder *r, const struct step *next)
 {
 	size_t length = script_length(r->script);
 	struct step *last = length ? &script_steps(r->script)[length - 1] : NULL;
-	if (last && last->number == __NR_mprotect && !last->result &&
+	if (last && last->kind == STEP_CROSSING && last->number == __NR_mprotect && !last->result &&
 	    (next->number == __NR_mprotect || next->number == __NR_munmap || next->number == __NR_mmap)) {
 		last->kind = STEP_PROTECT;
 		r->crossings--;
@@ -217,6 +224,9 @@ void recorder_add_call(struct recorder *r, struct step step, int file, bool by_l
 		step.args.raw[i] = 0;
 	step.kind = STEP_CROSSING;
 	if (step.number == __NR_mmap && !trapped && describe_mapping(r, &step, file))
+		step.kind = STEP_MEMORY;
+	if (step.number == __NR_mprotect && !r->past_loader && !step.result &&
+	    step.args.raw[2] == PROT_NONE && step.args.raw[1] && lies_in_base(r, &step))
 		step.kind = STEP_MEMORY;
 	if (step.number == __NR_brk && !trapped && (uint64_t)step.result >= r->brk)
 		step.kind = STEP_MEMORY;

@@ -10,7 +10,7 @@ enum { SCRIPT_STEPS_MAX = 768 };
 
 enum step_kind {
 	STEP_LOOKUP,   /* its answer can be prepared */
-	STEP_MEMORY,   /* an mmap or a brk that can be made ahead */
+	STEP_MEMORY,   /* an mmap, a brk or the mprotect of a library's holes, which can be made ahead */
 	STEP_PROTECT,  /* an mprotect that can wait, since the loader makes another call straight away */
 	STEP_CROSSING, /* the sentry must see it */
 };
@@ -23,7 +23,8 @@ struct step {
 	uint32_t path;	    /* of a lookup: its offset in `paths` */
 	uint32_t read_size; /* of an open: how much of the file is then read */
 	int opener;	    /* of an mmap: the step that opened its file, or -1 */
-	int base;	    /* of an mmap at a fixed address: the step whose mapping it lies in, or -1 */
+	int base; /* of an mmap at a fixed address, or such an mprotect: the step whose mapping it lies in, or
+		     -1 */
 };
 
 struct script {

@@ -83,18 +83,45 @@ static struct map_request request_of(const struct step *step, struct file *f)
 	return (struct map_request){ args[0], args[1], (int)args[2], (int)args[3], f, args[5] };
 }
 
-/* Puts back the part of an earlier mapping that a step has replaced. */
-static long restore_base(struct task *t, const struct startup *s, const struct step *step)
+/* Maps a part of a step's base anew, with the base's own protection if `prot` is -1. */
+static long remap_base(struct task *t, const struct startup *s, int index, uint64_t start, uint64_t end,
+		       int prot)
 {
 	const struct pending *base = pending_of(s);
-	while (base->step != step->base)
+	while (base->step != index)
 		base++;
-	struct map_request r = request_of(step_at(s, base->step), base->file);
-	r.addr = step->result;
-	r.size = step->args.raw[1];
+	struct map_request r = request_of(step_at(s, index), base->file);
+	r.addr = start;
+	r.size = end - start;
+	r.prot = prot < 0 ? r.prot : prot;
 	r.flags |= MAP_FIXED;
-	r.offset += step->result - step_at(s, base->step)->result;
+	r.offset += start - step_at(s, index)->result;
 	return mm_map(t, &r);
+}
+
+static uint64_t end_of(const struct step *step)
+{
+	return step->args.raw[0] + page_up(step->args.raw[1]);
+}
+
+static bool closes_holes(const struct step *step)
+{
+	return step->kind == STEP_MEMORY && step->number == __NR_mprotect;
+}
+
+/* Puts back the part of an earlier mapping that a step has replaced. */
+static bool restore_base(struct task *t, const struct startup *s, const struct pending *p)
+{
+	const struct step *step = step_at(s, p->step);
+	bool whole = remap_base(t, s, step->base, step->args.raw[0], end_of(step), -1) >= 0;
+	for (const struct pending *before = pending_of(s); before < p; before++) {
+		const struct step *holes = step_at(s, before->step);
+		uint64_t start = MAX(step->args.raw[0], holes->args.raw[0]),
+			 end = MIN(end_of(step), end_of(holes));
+		if (closes_holes(holes) && holes->base == step->base && start < end)
+			whole &= remap_base(t, s, step->base, start, end, PROT_NONE) >= 0;
+	}
+	return whole;
 }
 
 static bool undo(struct task *t, const struct startup *s, const struct pending *p, size_t first_undone)
@@ -106,7 +133,7 @@ static bool undo(struct task *t, const struct startup *s, const struct pending *
 		return mm_brk(t, p->old_brk) == (long)p->old_brk;
 	if (step->base < 0)
 		return !mm_unmap(t, step->result, step->args.raw[1]);
-	return (size_t)step->base >= first_undone || restore_base(t, s, step) >= 0;
+	return (size_t)step->base >= first_undone || restore_base(t, s, p);
 }
 
 /* Keeps the first `done` of the pending calls. If that fails, the process has memory that it cannot trust. */
@@ -175,6 +202,8 @@ static bool run_memory_step(struct task *t, struct startup *s, struct file *f)
 	} else if (step->number == __NR_mmap) {
 		struct map_request r = request_of(step, f);
 		result = mm_map(t, &r);
+	} else if (closes_holes(step)) {
+		result = MIN(remap_base(t, s, step->base, step->args.raw[0], end_of(step), PROT_NONE), 0);
 	}
 	if (result == step->result)
 		return true;

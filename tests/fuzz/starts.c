@@ -117,7 +117,8 @@ static void act(struct run *r, struct action a)
 		map(r, earlier + a.size / 4 % 4 * PAGE_BYTES, size, prot, anonymous | MAP_FIXED);
 		break;
 	case PROTECT:
-		memory_call(__NR_mprotect, (struct sysargs){ { earlier, size, prot } });
+		memory_call(__NR_mprotect, (struct sysargs){ { earlier + a.size / 4 % 4 * PAGE_BYTES, size,
+							       a.prot & 4 ? PROT_NONE : prot } });
 		break;
 	case UNMAP:
 		GUEST(munmap, earlier, size);
@@ -145,7 +146,8 @@ static void check_memory(void)
 		return;
 	EXPECT(!t->mm->deferring);
 	tree_for_each(v, &t->mm->vmas, struct vma, node) {
-		EXPECT(!(v->flags & VMA_DEFERRED) && (v->file || is_readable(t->mm, vma_start(v))));
+		EXPECT(!(v->flags & VMA_DEFERRED) &&
+		       (v->file || !v->prot || is_readable(t->mm, vma_start(v))));
 		EXPECT(mm_find(t->mm, v->end) || !is_readable(t->mm, v->end));
 		EXPECT(mm_find(t->mm, vma_start(v) - 1) || !is_readable(t->mm, vma_start(v) - 1));
 	}
