@@ -22,7 +22,7 @@ static bool leads_on(const struct dentry *d)
 static bool is_stable(const struct dentry *dir, const struct dentry *child)
 {
 	if (child->pinned)
-		return leads_on(child);
+		return leads_on(child) && (child->from_view || !child->parent || child->fs->caches_misses);
 	return child->fs->caches_misses && (child->inode || !dir->pinned || !dir->fs->in_memory);
 }
 

@@ -69,6 +69,7 @@ static int64_t set_mask(struct stub_cache *cache, const uint64_t *args)
 
 static int64_t take_step(struct stub_cache *cache, const struct stub_call *call, size_t arg_count)
 {
+	enum { MMAP_FD_ARG = 4 }; /* whose number depends on what the process has inherited */
 	if (cache->steps_done >= cache->step_count)
 		return UNANSWERED;
 	const struct cached_step *step =
@@ -76,9 +77,9 @@ static int64_t take_step(struct stub_cache *cache, const struct stub_call *call,
 	if (step->number != call->number)
 		return UNANSWERED;
 	for (size_t i = 0; i < arg_count; i++)
-		if (step->args[i] != call->args[i])
+		if (i != MMAP_FD_ARG && step->args[i] != call->args[i])
 			return UNANSWERED;
-	const struct lent_fd *lent = lent_find(cache, (int)call->args[4]);
+	const struct lent_fd *lent = lent_find(cache, (int)call->args[MMAP_FD_ARG]);
 	if (step->file >= 0 && (!lent || lent->file != step->file))
 		return UNANSWERED;
 	cache->steps_done++;
