@@ -464,7 +464,10 @@ struct plan plan_make(const struct options *o)
 	if (!plan.workdir || layout_look_up(&plan.layout, plan.workdir).state != LOOKUP_FOUND)
 		plan.workdir =
 			layout_look_up(&plan.layout, plan.home).state == LOOKUP_FOUND ? plan.home : "/";
-	if (o->workdir)
+	if (o->workdir) {
 		plan.workdir = path_join(plan.host_cwd ?: "/", o->workdir);
+		if (o->image)
+			complete_image(&plan, o, plan.workdir, 0755);
+	}
 	return plan;
 }

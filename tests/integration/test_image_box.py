@@ -141,10 +141,19 @@ def test_docker_loads_a_commit_and_its_own_images_run(box: Box) -> None:
         check_equal(e.inspect("localhost/mine", ".Id") + "\n", made)
         e.docker("run", "--rm", "--network=none", "localhost/mine").expect(wanted)
 
+        box.native("sh", "-ec", 'mkdir tree; tar -xC tree -f "$0"', write_tree(box)).expect()
+        boxes.create("--rootfs", "tree", "-u", "app", name="whole")
+        boxes.sh("echo whole >/tmp/note", name="whole").expect()
+        boxes("commit", "whole", "localhost/whole").expect(stderr=None)
+        tool(box, "save", "-o", "whole.tar", "localhost/whole").expect()
+        e.docker("load", "-i", "whole.tar").expect()
+        e.docker("run", "--rm", "--network=none", "localhost/whole", "sh", "-c", "id -u; cat /tmp/note").expect(
+            "1234\nwhole\n")
+
 
 def random_steps(rng: random.Random, count: int) -> str:
     forms = ["rm -rf {0}", "mv -T {0} {1}", "mv -T {0} {1}", "mkdir -p {0}", "echo {2} >>{0}", "ln -T {0} {1}",
-             "chmod 7{2}0 {0}", "truncate -s {2} {0}", "chown {2} {0}"]
+             "chmod 7{2}0 {0}", "truncate -s {2} {0}", "chown {2} {0}", "touch {0}"]
 
     def path() -> str:
         return "/".join(rng.choices("abc", k=rng.choice([1, 2, 2, 3, 3])))

@@ -163,6 +163,7 @@ def test_the_configuration_applies_and_options_override_it(box: Box) -> None:
     box.run("--image", image).expect(f"word 1 2  /home/app {box.work} 1234 1235 77\n")
     box.run("--image", image, "--no-cwd", "-e", "B=3", "-u", "0").expect("word 1 3  /root /srv/new 0 0\n")
     box.run("--image", image, "-w", "/etc", "--", "pwd").expect("/etc\n")
+    shell(box, image, "touch file; pwd", "-w", "/new/place").expect("/new/place\n")
     shell(box, image, "echo kept >out", "--rw", ".").expect()
     check_equal((box.work / "out").stat().st_uid, box.uid)
     shell(box, local_image(box, name="numeric", User="4321"), "id -u; id -g").expect("4321\n0\n")
