@@ -15,8 +15,10 @@ enum {
 	ABI_STATMOUNT_MNT_NS_ID = 0x40,
 	ABI_STATMOUNT_MNT_OPTS = 0x80,
 	ABI_STATMOUNT_SB_SOURCE = 0x200,
+	ABI_STATMOUNT_OPT_ARRAY = 0x400,
 	ABI_STATMOUNT_SUPPORTED_MASK = 0x1000,
-	STATMOUNT_ANSWERS = 0x12ff,
+	STATMOUNT_ANSWERS = 0x16ff,
+	STATMOUNT_EMPTY = 0x6900, /* no mount has a subtype, security options or id maps */
 	ABI_LISTMOUNT_REVERSE = 1,
 	ABI_LISTMOUNT_MAX = 1000000,
 };
@@ -39,7 +41,7 @@ struct abi_statmount {
 	uint64_t attributes, propagation, peer_group, master, propagate_from;
 	uint32_t root, point;
 	uint64_t ns_id;
-	uint32_t subtype, source, option_lists[4];
+	uint32_t subtype, source, option_count, option_array, security_option_count, security_option_array;
 	uint64_t supported_mask, spare[45];
 };
 
@@ -117,7 +119,8 @@ static void describe_numbers(const struct mount *m, struct abi_statmount *st)
 	}
 	st->propagate_from = st->mask & ABI_STATMOUNT_PROPAGATE_FROM ? m->master_group : 0;
 	st->ns_id = st->mask & ABI_STATMOUNT_MNT_NS_ID ? m->ns->id : 0;
-	st->supported_mask = st->mask & ABI_STATMOUNT_SUPPORTED_MASK ? STATMOUNT_ANSWERS : 0;
+	st->supported_mask =
+		st->mask & ABI_STATMOUNT_SUPPORTED_MASK ? STATMOUNT_ANSWERS | STATMOUNT_EMPTY : 0;
 }
 
 /* Ends the string before, and gives the offset of the next. The first is empty, for those not asked for. */
@@ -144,10 +147,18 @@ static void describe_strings(const struct path *place, const struct path *root, 
 	}
 	const char *options = place->mount->fs->options;
 	if (!options || !*options) /* Linux leaves out a string that is empty */
-		st->mask &= ~ABI_STATMOUNT_MNT_OPTS;
+		st->mask &= ~(ABI_STATMOUNT_MNT_OPTS | ABI_STATMOUNT_OPT_ARRAY);
 	if (st->mask & ABI_STATMOUNT_MNT_OPTS) {
 		st->options = next_string(strings);
 		buffer_printf(strings, "%s", options);
+	}
+	for (const char *rest = st->mask & ABI_STATMOUNT_OPT_ARRAY ? options : ""; *rest;) {
+		uint32_t offset = next_string(strings);
+		size_t length = strcspn(rest, ",");
+		if (!st->option_count++)
+			st->option_array = offset;
+		buffer_append(strings, rest, length);
+		rest += length + (rest[length] == ',');
 	}
 	if (st->mask & ABI_STATMOUNT_SB_SOURCE) {
 		st->source = next_string(strings);

@@ -152,6 +152,8 @@ static void commit(struct task *t, struct mm *mm, struct context *context, const
 		sighand_reset_handlers(p->sighand);
 		process_timers_exec(p);
 		p->has_execed = true;
+		if (p->children_may_gain_exec)
+			p->refuses_exec_gain = p->children_may_gain_exec = false;
 		p->exit_signal = SIGCHLD;
 	}
 	task_switch_mm(t, mm, context);

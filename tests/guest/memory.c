@@ -321,6 +321,16 @@ TEST(mdwe_keeps_memory_from_becoming_executable)
 	      0);
 }
 
+TEST(mdwe_need_not_be_inherited)
+{
+	enum { SET_MDWE = 65, GET_MDWE, REFUSE_EXEC_GAIN = 1, NO_INHERIT = 2 };
+	if (prctl(SET_MDWE, REFUSE_EXEC_GAIN | NO_INHERIT, 0, 0, 0))
+		test_skip("it needs Linux 6.6");
+	EQUAL(wait_for(SPAWN(EQUAL(prctl(GET_MDWE, 0, 0, 0, 0), 0))), 0);
+	execlp("perl", "perl", "-e", "exit syscall(157, 66, 0, 0, 0, 0)", NULL);
+	test_skip("there is no perl");
+}
+
 TEST(a_futex_past_the_end_of_its_file_is_a_fault)
 {
 	int fd = lettered_file(1);

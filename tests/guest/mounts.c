@@ -439,3 +439,20 @@ ROOT_TEST(a_bad_option_is_refused_as_it_is_set)
 	OK(fsconfig(setup, FSCONFIG_SET_STRING, "size", "1m", 0));
 	OK(fsconfig(setup, FSCONFIG_CMD_CREATE, NULL, NULL, 0));
 }
+
+ROOT_TEST(statmount_gives_the_options_one_by_one)
+{
+	enum { ASK_FOR_ARRAY = 0x400, MASK_AT = 2, COUNT_AT = 32, ARRAY_AT, STRINGS_AT = 512 };
+	uint32_t answer[1024];
+	struct statx status;
+	isolate();
+	mount_tmp("dir", 0, "size=8k,mode=700");
+	OK(statx(AT_FDCWD, "dir", 0, STATX_UNIQUE_MOUNT_ID, &status));
+	uint64_t request[3] = { sizeof request, status.stx_mnt_id, ASK_FOR_ARRAY };
+	if (syscall(NR_STATMOUNT, request, answer, sizeof answer, 0) || answer[MASK_AT] != ASK_FOR_ARRAY)
+		test_skip("it needs Linux 6.13");
+	const char *first = (char *)answer + STRINGS_AT + answer[ARRAY_AT];
+	CHECK(answer[COUNT_AT] >= 2);
+	SAME_STRING(first, "size=8k");
+	SAME_STRING(first + sizeof "size=8k", "mode=700");
+}
