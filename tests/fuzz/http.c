@@ -12,7 +12,7 @@
 
 #define SECRET "real/key+0123456"
 
-enum { AS_IF_TLS = 1, SERVER_IS_PROXY = 2, NO_SERVER = 4, GUESSED_TOO_OFTEN = 8 };
+enum { AS_IF_TLS = 1, SERVER_IS_PROXY = 2, NO_SERVER = 4, GUESSED_TOO_OFTEN = 8, TUNNEL = 16, SOCKS = 32 };
 
 void fuzz_prepare(void)
 {
@@ -96,7 +96,12 @@ static struct connection *connect_both(uint8_t flags, int ends[SIDE_COUNT])
 		m.fds[side] = pair[1];
 	}
 	m.proxy = flags & SERVER_IS_PROXY ? PROXY_HTTP : PROXY_NONE;
-	if (flags & NO_SERVER) {
+	if (flags & TUNNEL) {
+		m.type = HTTP_TUNNEL;
+		m.socks = flags & SOCKS;
+		close(m.fds[GUEST]);
+		m.fds[0] = m.fds[--m.fd_count];
+	} else if (flags & NO_SERVER) {
 		strcpy(m.text, "there is no server");
 		close(m.fds[--m.fd_count]);
 	}
@@ -126,6 +131,8 @@ void fuzz_one(struct reader input)
 		side = TAKE(&input, uint16_t) >> 8 == '<' ? SERVER : GUEST;
 	}
 	shutdown(ends[SERVER], SHUT_WR);
+	if (c && flags & TUNNEL)
+		peer_notify(&c->peers[SERVER], EPOLLRDHUP);
 	run(&c, ends, received);
 	shutdown(ends[GUEST], SHUT_RDWR);
 	if (c)
@@ -137,7 +144,7 @@ void fuzz_one(struct reader input)
 	if (!holds(&said, "real")) {
 		EXPECT(!holds(&received[GUEST], SECRET));
 		EXPECT(flags & AS_IF_TLS || !holds(&received[SERVER], SECRET));
-		if (is_http1)
+		if (is_http1 && !(flags & TUNNEL))
 			check_requests(&received[SERVER]);
 	}
 	for (enum side side = 0; side < SIDE_COUNT; side++) {
