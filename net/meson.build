@@ -2,6 +2,7 @@ kernel_sources += files(
   'broker/broker.c',
   'broker/http_name.c',
   'broker/inbound.c',
+  'broker/polling.c',
   'broker/resolver.c',
   'broker/server_name.c',
   'broker/stream.c',

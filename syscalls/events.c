@@ -6,6 +6,7 @@
 #include "fs/epoll.h"
 #include "fs/eventfd.h"
 #include "fs/timerfd.h"
+#include "net/broker/broker.h"
 #include "sentry/cache/sockets.h"
 #include "sentry/mm.h"
 #include "syscalls/iovec.h"
@@ -56,6 +57,8 @@ static long wait_for_events(struct task *t, const struct sysargs *a, uint64_t ti
 		return -EINVAL;
 
 	uint64_t deadline = timeout_ns ? caller_deadline(&t->caller, timeout_ns) : 0;
+	if (t->ns.net->broker)
+		broker_poll(&t->caller, t->ns.net->broker, f, lent_sockets_busy(t), timeout_ns);
 	for (;;) {
 		int bound = epoll_await(&t->caller, f, deadline);
 		if (bound <= 0)

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/launcher.h"
+#include "common/loop.h"
 #include "common/policy/network.h"
+#include "fs/file.h"
 #include "net/interface.h"
 
 struct broker {
@@ -16,6 +18,10 @@ struct broker {
 	struct list queries; /* that wait for the launcher */
 	struct tree streams; /* by id */
 	size_t query_count, stream_count, unanswered_count;
+	struct list polled; /* the streams that tasks poll: see polling.c */
+	size_t polled_count;
+	uint64_t polled_until; /* by when a busy task is expected to poll them again */
+	struct timer poll_timer;
 	uint16_t unanswered_port; /* the last on the guest's loopback that refused a connection, or 0 */
 };
 
@@ -25,6 +31,10 @@ int broker_start(struct net_ns *ns, const struct net_policy *policy, bool publis
 
 /* How many bytes the guest has written that the host has yet to take. */
 size_t broker_unsent(const struct broker *broker);
+
+/* For a task that is about to ask an epoll instance for events: reads what has come on the streams that the
+ * event loop does not watch. `busy` says that it will soon ask again. May drop the kernel lock. */
+void broker_poll(struct caller *c, struct broker *broker, struct file *epoll, bool busy, bool may_wait);
 
 /* Has the launcher tell the user. `name` may be empty. */
 void broker_report(enum refusal why, struct endpoint to, const char *name);

@@ -49,7 +49,7 @@ static void pull(struct stream *stream)
 		tcp_arrived(tcp);
 	}
 	if (tcp_receive_room(tcp))
-		watch_arm(&stream->host, POLLIN);
+		stream_await_data(stream);
 }
 
 /* Returns what name_check_next does. */
@@ -105,7 +105,8 @@ static void brokered_send(struct tcp_socket *tcp)
 static void brokered_receive(struct tcp_socket *tcp)
 {
 	struct stream *stream = tcp->link;
-	if (tcp_base(tcp)->state != TCP_SYN_SENT && !tcp->peer_finished && !(stream->host.events & POLLIN))
+	bool awaited = stream->host.events & POLLIN || list_linked(&stream->polled_link);
+	if (tcp_base(tcp)->state != TCP_SYN_SENT && !tcp->peer_finished && !awaited)
 		pull(stream);
 }
 
@@ -169,6 +170,7 @@ struct stream *stream_new(struct broker *broker)
 
 void stream_free(struct stream *stream)
 {
+	stream_stop_polling(stream);
 	watch_cancel(&stream->host);
 	if (stream->host.fd >= 0)
 		host_close(stream->host.fd);

@@ -197,9 +197,14 @@ static void expect(struct lent_sockets *l, int fd)
 	mark_due(loan);
 }
 
+bool lent_sockets_busy(const struct task *t)
+{
+	return t->cache && t->cache->sockets;
+}
+
 void lent_sockets_expect(struct task *t, int fd)
 {
-	if (t->cache && t->cache->sockets)
+	if (lent_sockets_busy(t))
 		expect(t->cache->sockets, fd);
 }
 

@@ -16,6 +16,8 @@ void lent_sockets_replay_all(struct kernel *k);
 void lent_sockets_before_call(struct task_cache *cache, uint64_t number);
 void lent_sockets_after_call(struct task_cache *cache, uint64_t number, const struct sysargs *a);
 
+bool lent_sockets_busy(const struct task *t); /* whether it borrows sockets just now */
+
 /* The task is being told that a descriptor is ready, and so is likely to use it. */
 void lent_sockets_expect(struct task *t, int fd);
 
