@@ -45,7 +45,8 @@ void stream_await_data(struct stream *stream)
 	const struct file *f = tcp_base(stream->tcp)->file;
 	uint64_t now = monotonic_now();
 	stream_stop_polling(stream);
-	if (now >= broker->polled_until || broker->polled_count == POLLED_MAX || !f || list_empty(&f->epoll_items)) {
+	if (now >= broker->polled_until || broker->polled_count == POLLED_MAX || !f ||
+	    list_empty(&f->epoll_items)) {
 		watch_arm(&stream->host, POLLIN);
 		return;
 	}
@@ -57,8 +58,7 @@ void stream_await_data(struct stream *stream)
 		timer_start(&broker->poll_timer, broker->polled_until);
 }
 
-/* Returns whether any had something. Reading one stream ends no other. */
-static bool poll_streams(struct broker *broker, uint64_t now)
+static void poll_streams(struct broker *broker, uint64_t now)
 {
 	struct pollfd fds[POLLED_MAX] __attribute__((uninitialized));
 	struct stream *streams[POLLED_MAX] __attribute__((uninitialized));
@@ -72,14 +72,20 @@ static bool poll_streams(struct broker *broker, uint64_t now)
 		fds[count++] = (struct pollfd){ stream->host.fd, POLLIN };
 	}
 	if (!count || host_ppoll(fds, count, &(struct timespec){ 0 }, NULL) <= 0)
-		return false;
+		return;
+
+	/* Reading one stream may end any other, so those yet to be read wait on a list. */
+	struct list ready = { 0 };
 	for (size_t i = 0; i < count; i++) {
 		if (!fds[i].revents)
 			continue;
-		stream_stop_polling(streams[i]);
-		streams[i]->host.ready(&streams[i]->host, fds[i].revents);
+		list_remove(&streams[i]->polled_link);
+		list_append(&ready, &streams[i]->polled_link);
 	}
-	return true;
+	for (struct stream *stream; (stream = list_first(&ready, struct stream, polled_link));) {
+		stream_stop_polling(stream);
+		watch_fire(&stream->host, POLLIN);
+	}
 }
 
 void broker_poll(struct caller *c, struct broker *broker, struct file *epoll, bool busy, bool may_wait)

@@ -323,7 +323,11 @@ static void start_tick(struct lent_sockets *l)
 static void on_tick(struct timer *tick)
 {
 	struct lent_sockets *l = container_of(tick, struct lent_sockets, tick);
-	replay(l, l->stub->state);
+	uint32_t state = l->stub->state;
+	if (l->replayed <
+	    state % SOCKET_LOG_EPOCH) /* a peer must find done what the task did before it wrote */
+		cache_recall(l->cache->task);
+	replay(l, state);
 	l->recent_calls = MIN(l->recent_calls, RECENT_CALLS_MAX) / 2;
 	if (l->recent_calls < BUSY_CALLS / 4 || heap_is_tight())
 		lent_sockets_end(l->cache);

@@ -8,6 +8,7 @@
 #include "platform/fpu_x86_64.h"
 #include "platform/stub/cache.h"
 #include "platform/stub/fast_path.h"
+#include "platform/stub/sockets.h"
 #include "tests/fuzz/harness/fuzz.h"
 #include "tests/fuzz/machine/memory.h"
 
@@ -332,6 +333,22 @@ static bool forge_log(struct context *c)
 	return true;
 }
 
+/* The same for the log of the lent sockets. */
+static bool forge_socket_log(struct context *c)
+{
+	if (!c->has_errand || c->errand.call.number != STEP_SOCKET_LOG)
+		return false;
+	const uint64_t *args = c->errand.call.args.raw;
+	struct stub_sockets *sockets = stub_sockets_of(c->cache);
+	c->has_errand = false;
+	if (!c->cache->has_sockets)
+		return true;
+	sockets->log[sockets->state % SOCKET_LOG_EPOCH % SOCKET_LOG_ENTRIES] =
+		(struct socket_log_entry){ args[0], args[1], args[2], args[3], args[4], args[5] };
+	sockets->state += 1 + (args[0] >> 8);
+	return true;
+}
+
 void context_run(struct context *c, struct regs *regs, struct trap *trap, bool watched)
 {
 	*threads_errand() = (struct errand){ 0 };
@@ -340,7 +357,7 @@ void context_run(struct context *c, struct regs *regs, struct trap *trap, bool w
 	do {
 		while (!c->has_errand && !c->kicked)
 			sleeper_sleep(&c->sleeper, FOREVER);
-	} while (forge_log(c));
+	} while (forge_log(c) || forge_socket_log(c));
 	uint64_t number = c->errand.call.number;
 	c->in_fast_path = c->has_errand && !watched && number < FAST_PATH_CALLS && fast_calls[number].posted;
 	trap->kind = TRAP_KICKED;

@@ -8,7 +8,7 @@
 enum { STEPS_MAX = 96, CHUNKS_MAX = 8, CHUNK_BYTES = 512, SCRIPT_BYTES = 16 << 10 };
 
 /* What a step can be besides a syscall. */
-enum { STEP_SLEEP = 1000, STEP_FAULT, STEP_FOREIGN, STEP_LOG, STEP_END };
+enum { STEP_SLEEP = 1000, STEP_FAULT, STEP_FOREIGN, STEP_LOG, STEP_SOCKET_LOG, STEP_END };
 
 /* An argument that stands for the highest open descriptor. */
 enum { NEWEST_FD = 0xfdfd };
