@@ -111,6 +111,9 @@ static int create_at(struct caller *c, const struct pathname *name, struct inode
 	AUTO_WALK w = { 0 };
 	AUTO(dentry) entry = NULL;
 	mode_t umask = S_ISLNK(spec.mode) ? 0 : name->fs->umask;
+	if (S_ISSOCK(spec.mode)) /* as in Linux's bind, even where a default access list sets the umask aside
+				  */
+		spec.mode &= ~umask;
 	int err = walk_to_new(&w, c, name, S_ISDIR(spec.mode))
 			  ?: entry_create(c, &w.at, w.last, spec, umask, &entry);
 	if (!err && out)

@@ -252,8 +252,9 @@ static void epoll_describe(struct caller *c, struct file *f, struct buffer *out)
 {
 	struct epoll *ep = f->data;
 	tree_for_each(item, &ep->items, struct item, node)
-		buffer_printf(out, "tfd: %8d events: %8x data: %16lx  pos:%ld\n", (int)item->node.key,
-			      item->event.events, item->event.data.u64, item->target->pos);
+		buffer_printf(out, "tfd: %8d events: %8x data: %16lx  pos:%ld ino:%lx sdev:%lx\n",
+			      (int)item->node.key, item->event.events, item->event.data.u64,
+			      item->target->pos, item->target->inode->ino, item->target->inode->fs->dev);
 }
 
 static void epoll_release(struct file *f)

@@ -88,6 +88,24 @@ static bool parse_suffix(const char *name, const char *prefix, uint64_t *out)
 	return count && !digits[count] && (*digits != '0' || count == 1) && *out <= INT_MAX;
 }
 
+static void spell(const struct pseudo *entry, char name[NAME_MAX + 1])
+{
+	if (entry->node->spell)
+		entry->node->spell(entry, name);
+	else
+		snprintf(name, NAME_MAX + 1, "%s%lu", entry->node->name, entry->number);
+}
+
+static bool is_spelled(struct pseudo *entry, const char *name)
+{
+	char own[NAME_MAX + 1];
+	entry->number = strtoul(name, NULL, 16);
+	if (!entry->node->advance(entry))
+		return false;
+	spell(entry, own);
+	return !strcmp(name, own);
+}
+
 static int find_entry(struct caller *c, const struct inode *dir, const char *name, struct pseudo *out)
 {
 	struct pseudo parent;
@@ -98,6 +116,8 @@ static int find_entry(struct caller *c, const struct inode *dir, const char *nam
 		out->node = node;
 		if (!node->advance && !strcmp(name, node->name))
 			return 0;
+		if (node->spell)
+			return is_spelled(out, name) ? 0 : -ENOENT;
 		if (node->advance && parse_suffix(name, node->name, &out->number)) {
 			out->outer_number = parent.number;
 			uint64_t wanted = out->number;
@@ -130,7 +150,7 @@ static void list_numbered(struct pseudo entry, const struct inode *dir, struct l
 	const struct pseudo parent = entry;
 	for (entry.number = 0; entry.node->advance(&entry); entry.number++, entry.pid = parent.pid) {
 		char name[NAME_MAX + 1];
-		snprintf(name, sizeof name, "%s%lu", entry.node->name, entry.number);
+		spell(&entry, name);
 		listing_add(out, name, number_inode(dir, name), entry.node->mode);
 	}
 }

@@ -57,6 +57,8 @@ struct pseudo_node {
 	 * of the next one that exists, and may set p->pid. False past the last. The subject is
 	 * the parent's. */
 	bool (*advance)(struct pseudo *p);
+	/* For such a row whose names are not decimal: writes one, which starts with the number in hex. */
+	void (*spell)(const struct pseudo *p, char name[NAME_MAX + 1]);
 
 	long arg, count, min, max; /* the row's own */
 };

@@ -17,6 +17,7 @@ struct interface *interface_new(struct net_ns *ns, const struct link_ops *ops, c
 	const struct interface *last = list_last(&ns->interfaces, struct interface, link);
 	interface->ns = ns;
 	interface->ops = ops;
+	interface->queue_length = INTERFACE_QUEUE_LENGTH;
 	interface->ipv6_disabled = ns->settings.ipv6_disabled[1];
 	interface->index = last ? last->index + 1 : 1;
 	snprintf(interface->name, sizeof interface->name, "%s", name);
@@ -60,6 +61,29 @@ int interface_set_up(struct interface *interface, bool up)
 	if (err)
 		return err;
 	interface->flags = up ? interface->flags | up_flags : interface->flags & ~up_flags;
+	netlink_notify_link(interface);
+	return 0;
+}
+
+/* Without packet sockets or a filter in a device, only IFF_UP changes what is received. */
+int interface_change_flags(struct interface *interface, uint32_t flags, uint32_t mask)
+{
+	const uint32_t advisory =
+		IFF_DEBUG | IFF_NOTRAILERS | IFF_PROMISC | IFF_ALLMULTI | IFF_MULTICAST | IFF_DYNAMIC;
+	uint32_t changed = (flags ^ interface->flags) & mask;
+	interface->flags ^= changed & advisory;
+	if (changed & IFF_UP)
+		return interface_set_up(interface, flags & IFF_UP);
+	if (changed & advisory)
+		netlink_notify_link(interface);
+	return 0;
+}
+
+int interface_set_queue_length(struct interface *interface, int length)
+{
+	if (length < 0)
+		return -EINVAL;
+	interface->queue_length = length;
 	netlink_notify_link(interface);
 	return 0;
 }

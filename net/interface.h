@@ -8,7 +8,7 @@
 #include "common/buffer.h"
 #include "net/namespace.h"
 
-enum { INTERFACE_ADDRESSES_MAX = 256, INTERFACE_QUEUE_LENGTH = 1000 /* only shown */ };
+enum { INTERFACE_ADDRESSES_MAX = 256, INTERFACE_QUEUE_LENGTH = 1000 };
 
 struct interface_address {
 	struct list link;
@@ -28,6 +28,7 @@ struct interface {
 	char name[IFNAMSIZ];
 	uint32_t flags; /* IFF_ */
 	int mtu;
+	int queue_length; /* only shown, as nothing waits to be sent */
 	int ipv6_disabled;
 	uint16_t hardware_type; /* ARPHRD_ */
 	uint8_t hardware_address[ETH_ALEN];
@@ -69,6 +70,9 @@ struct interface *interface_by_index(const struct net_ns *ns, int index);
 struct interface *interface_by_name(const struct net_ns *ns, const char *name);
 
 int interface_set_up(struct interface *interface, bool up);
+/* Changes those of the IFF_ flags in `mask` that a guest may. */
+int interface_change_flags(struct interface *interface, uint32_t flags, uint32_t mask);
+int interface_set_queue_length(struct interface *interface, int length);
 int interface_set_mtu(struct interface *interface, int mtu);
 int interface_set_ipv6_disabled(struct interface *interface, bool disabled); /* which drops its addresses */
 int interface_add_address(struct interface *interface, struct ip_prefix prefix); /* -EEXIST if it has it */

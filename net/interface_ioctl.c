@@ -77,7 +77,7 @@ static int get(const struct interface *interface, uint32_t what, struct ifreq *r
 		request->ifr_metric = 0;
 		return 0;
 	case SIOCGIFTXQLEN:
-		request->ifr_qlen = INTERFACE_QUEUE_LENGTH;
+		request->ifr_qlen = interface->queue_length;
 		return 0;
 	case SIOCGIFMAP:
 		memset(&request->ifr_map, 0, sizeof request->ifr_map);
@@ -95,7 +95,7 @@ static int get(const struct interface *interface, uint32_t what, struct ifreq *r
 
 static int on_interface(struct caller *c, const struct net_ns *ns, uint32_t what, gaddr_t arg)
 {
-	bool changes = what == SIOCSIFFLAGS || what == SIOCSIFMTU;
+	bool changes = what == SIOCSIFFLAGS || what == SIOCSIFMTU || what == SIOCSIFTXQLEN;
 	struct ifreq request;
 	if (caller_copy_in(c, &request, arg, sizeof request))
 		return -EFAULT;
@@ -108,8 +108,10 @@ static int on_interface(struct caller *c, const struct net_ns *ns, uint32_t what
 		return -ENODEV;
 	if (!changes)
 		return get(interface, what, &request) ?: caller_copy_out(c, arg, &request, sizeof request);
+	if (what == SIOCSIFTXQLEN)
+		return interface_set_queue_length(interface, request.ifr_qlen);
 	return what == SIOCSIFMTU ? interface_set_mtu(interface, request.ifr_mtu)
-				  : interface_set_up(interface, request.ifr_flags & IFF_UP);
+				  : interface_change_flags(interface, request.ifr_flags, UINT16_MAX);
 }
 
 /* A netmask must be all ones and then all zeroes. Returns their number, or -EINVAL. */
@@ -179,6 +181,7 @@ long interface_ioctl(struct caller *c, const struct socket *s, uint32_t request,
 	case SIOCETHTOOL:
 	case SIOCSIFFLAGS:
 	case SIOCSIFMTU:
+	case SIOCSIFTXQLEN:
 		return on_interface(c, s->ns, request, arg);
 	default:
 		return -ENOTTY;

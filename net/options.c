@@ -3,9 +3,7 @@
 
 #include <limits.h>
 #include <linux/net_tstamp.h>
-#include <linux/sock_diag.h>
 
-#include "net/datagram_queue.h"
 #include "net/filter.h"
 #include "net/interface.h"
 
@@ -274,19 +272,8 @@ static int give_peer_name(const struct socket *s, struct buffer *out)
 
 static int give_memory(const struct socket *s, struct buffer *out)
 {
-	uint32_t figures[SK_MEMINFO_VARS] = {
-		[SK_MEMINFO_RCVBUF] = s->options.receive_buffer, [SK_MEMINFO_SNDBUF] = s->options.send_buffer
-	};
-	if (s->ops->measure && s->state != TCP_LISTEN) {
-		struct socket_queues queues = socket_queues(s);
-		figures[SK_MEMINFO_RMEM_ALLOC] = queues.received;
-		figures[s->protocol == IPPROTO_TCP ? SK_MEMINFO_WMEM_QUEUED : SK_MEMINFO_WMEM_ALLOC] =
-			queues.sending;
-	}
-	if (s->ops->datagrams) {
-		figures[SK_MEMINFO_RMEM_ALLOC] = s->ops->datagrams(s)->cost;
-		figures[SK_MEMINFO_DROPS] = s->ops->datagrams(s)->drops;
-	}
+	uint32_t figures[SK_MEMINFO_VARS];
+	socket_memory(s, figures);
 	return option_give(out, figures, sizeof figures);
 }
 

@@ -206,7 +206,24 @@ struct socket_queues socket_queues(const struct socket *s)
 {
 	if (s->state == TCP_LISTEN)
 		return (struct socket_queues){ s->queued, s->backlog };
-	return (struct socket_queues){ s->ops->measure(s, SIOCINQ), s->ops->measure(s, SIOCOUTQ) };
+	size_t received =
+		s->ops->datagrams ? s->ops->datagrams(s)->cost : (size_t)s->ops->measure(s, SIOCINQ);
+	return (struct socket_queues){ received, s->ops->measure(s, SIOCOUTQ) };
+}
+
+void socket_memory(const struct socket *s, uint32_t figures[SK_MEMINFO_VARS])
+{
+	memset(figures, 0, SK_MEMINFO_VARS * sizeof *figures);
+	figures[SK_MEMINFO_RCVBUF] = s->options.receive_buffer;
+	figures[SK_MEMINFO_SNDBUF] = s->options.send_buffer;
+	if (s->ops->measure && s->state != TCP_LISTEN) {
+		struct socket_queues queues = socket_queues(s);
+		figures[SK_MEMINFO_RMEM_ALLOC] = queues.received;
+		figures[s->protocol == IPPROTO_TCP ? SK_MEMINFO_WMEM_QUEUED : SK_MEMINFO_WMEM_ALLOC] =
+			queues.sending;
+	}
+	if (s->ops->datagrams)
+		figures[SK_MEMINFO_DROPS] = s->ops->datagrams(s)->drops;
 }
 
 static int blocking_flags(const struct socket *s)

@@ -4,6 +4,7 @@
  * An operation keeps the kernel lock unless its comment says otherwise; those with a caller may sleep. */
 #pragma once
 
+#include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 
 #include "net/message.h"
@@ -103,6 +104,7 @@ struct socket *socket_of(const struct file *f);	      /* NULL if it is no socket
 uint64_t socket_inode_number(const struct socket *s); /* 0 if it has no file */
 
 struct socket_queues socket_queues(const struct socket *s);
+void socket_memory(const struct socket *s, uint32_t figures[SK_MEMINFO_VARS]); /* as SO_MEMINFO gives */
 
 static inline bool socket_is_inet(const struct socket *s)
 {

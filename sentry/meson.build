@@ -56,6 +56,7 @@ kernel_sources += files(
   'paging.c',
   'pidfd.c',
   'procfs/block_class.c',
+  'procfs/blocked.c',
   'procfs/cgroup.c',
   'procfs/cpu_set.c',
   'procfs/cpu_x86_64.c',

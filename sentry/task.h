@@ -21,6 +21,13 @@ struct cpu_time {
 	uint64_t user_ns, system_ns;
 };
 
+/* What read, write and their relatives have moved. */
+struct io_counts {
+	struct io_count {
+		uint64_t calls, bytes;
+	} reads, writes;
+};
+
 struct ptrace_stop {
 	int code;	 /* what wait shows above the low byte */
 	siginfo_t *info; /* NULL in a job-control stop, unless the task was seized */
@@ -84,9 +91,7 @@ struct process {
 	struct core_dump *core_dump;  /* while one is being written */
 	struct step_turns step_turns;
 	int oom_score_adj;
-	struct io_count {
-		uint64_t calls, bytes;
-	} reads, writes;
+	struct io_counts io;	      /* with that of its reaped descendants */
 	struct record_item *recorded; /* the recorder's */
 	uint64_t command;	      /* in a box, the id of the one that it descends from */
 	struct process_spec *spec;    /* these two are NULL unless a client started it */
@@ -135,6 +140,7 @@ struct task {
 	clockid_t worker_clock;	   /* the CPU clock of the sentry's thread, or 0 */
 	uint64_t worker_base_ns;
 	bool cpu_timers_due;
+	struct io_counts io;
 
 	sigmask_t blocked, saved_blocked;
 	bool restore_blocked;
@@ -188,6 +194,19 @@ void task_set_comm(struct task *t, const char *name); /* reads at most COMM_SIZE
 static inline struct task *process_parent_thread(const struct process *p)
 {
 	return p->parent_thread ?: list_first(&p->parent->tasks, struct task, process_link);
+}
+
+static inline void io_count_add(struct io_count *sum, struct io_count more)
+{
+	sum->calls += more.calls;
+	sum->bytes += more.bytes;
+}
+
+static inline void task_count_io(struct task *t, bool writes, uint64_t bytes)
+{
+	const struct io_count one = { 1, bytes };
+	io_count_add(writes ? &t->io.writes : &t->io.reads, one);
+	io_count_add(writes ? &t->process->io.writes : &t->process->io.reads, one);
 }
 
 /* The letter that ps shows: R, S, T, t or Z. */

@@ -41,6 +41,8 @@ static void collect(struct task *t, struct process *p, int options, struct wait_
 	if (p->zombie) {
 		t->process->children_time = cpu_time_add(t->process->children_time, result->time);
 		t->process->children_paging = paging_add(t->process->children_paging, result->paging);
+		io_count_add(&t->process->io.reads, p->io.reads);
+		io_count_add(&t->process->io.writes, p->io.writes);
 		process_reap(p);
 	}
 }

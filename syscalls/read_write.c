@@ -181,9 +181,7 @@ static long transfer(struct task *t, const struct sysargs *a, enum shape shape, 
 	size_t wanted = iov_resume(t, &iov);
 	ssize_t result = (shape & WRITES ? write_from_guest : read_to_guest)(t, f, &iov, pos, rw_flags);
 	result = iov_conclude(t, result, wanted, t->freeze.asked && moves_all(f, shape, rw_flags));
-	struct io_count *count = shape & WRITES ? &t->process->writes : &t->process->reads;
-	count->calls++;
-	count->bytes += MAX(result, 0);
+	task_count_io(t, shape & WRITES, MAX(result, 0));
 	return result;
 }
 

@@ -109,6 +109,8 @@ static int tmp_map(struct caller *c, struct file *f, bool may_write, struct map_
 		return -EACCES;
 	if (may_write && inode_write_sealed(f->inode))
 		return -EPERM;
+	if (f->path.mount && !(f->flags & O_NOATIME))
+		path_mark_accessed(&f->path);
 	return tmp_bytes_map(f->inode->data, may_write, f->inode->writers > 0, out);
 }
 

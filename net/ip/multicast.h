@@ -16,6 +16,13 @@ struct group_change {
 	int device; /* the index of an interface, or 0 to have one chosen */
 };
 
+/* Every interface is in this one. */
+static inline ip_t all_hosts_group(int family)
+{
+	const ip_t v6 = { .s6_addr = { 0xff, 0x02, [15] = 1 } };
+	return family == AF_INET ? ip_from_v4(htobe32(INADDR_ALLHOSTS_GROUP)) : v6;
+}
+
 int inet_change_group(struct inet_socket *inet, const struct group_change *change);
 void inet_leave_groups(struct inet_socket *inet);
 

@@ -56,6 +56,36 @@ void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *rou
 	}
 }
 
+static void visit_address(struct interface *interface, struct ip_prefix prefix,
+			  void (*visit)(const struct route *route, void *context), void *context)
+{
+	ip_t own = prefix.address;
+	bool has_v4_subnet = ip_is_v4(own) && prefix.length < IPV4_BITS;
+	struct route route = { .destination = { ip_prefix_first(prefix), prefix.length },
+			       .gateway = ip_any(ip_family(own)),
+			       .interface = interface,
+			       .source = ip_is_v4(own) ? own : in6addr_any,
+			       .type = RTN_LOCAL,
+			       .protocol = RTPROT_KERNEL };
+	if (has_v4_subnet && interface == interface->ns->loopback)
+		visit(&route, context);
+	route.destination = (struct ip_prefix){ own, ip_bits(own) };
+	visit(&route, context);
+	route.destination.address = ip_prefix_last(prefix);
+	route.type = RTN_BROADCAST;
+	if (has_v4_subnet && prefix.length < IPV4_BITS - 1)
+		visit(&route, context);
+}
+
+void routes_visit_local(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
+			void *context)
+{
+	list_for_each(interface, &ns->interfaces, struct interface, link)
+		list_for_each(address, &interface->addresses, struct interface_address, link)
+			if (interface->flags & IFF_UP)
+				visit_address(interface, address->prefix, visit, context);
+}
+
 struct search {
 	ip_t destination;
 	int device;

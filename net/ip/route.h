@@ -29,6 +29,10 @@ void route_remove_all(const struct interface *interface);
 void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
 		  void *context);
 
+/* The same for those to the namespace itself, whose type is RTN_LOCAL, and for RTN_BROADCAST ones. */
+void routes_visit_local(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
+			void *context);
+
 /* The result of a route lookup for one destination. */
 struct route_result {
 	struct interface *interface; /* the loopback one, for any address of the namespace's own */

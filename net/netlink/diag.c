@@ -36,6 +36,13 @@ static void put_tcp_details(struct netlink_request *request, const struct tcp_so
 		netlink_put_string(request, INET_DIAG_CONG, tcp->options.congestion);
 }
 
+static void put_memory(struct netlink_request *request, uint16_t type, const struct socket *s)
+{
+	uint32_t figures[SK_MEMINFO_VARS];
+	socket_memory(s, figures);
+	netlink_put(request, type, figures, sizeof figures);
+}
+
 static void reply_inet(struct netlink_request *request, const struct inet_socket *inet, uint8_t extensions)
 {
 	const struct socket *s = &inet->socket;
@@ -56,6 +63,10 @@ static void reply_inet(struct netlink_request *request, const struct inet_socket
 	copy_address(reply.id.idiag_dst, s->family, inet->remote.address);
 	netlink_reply(request, SOCK_DIAG_BY_FAMILY, &reply, sizeof reply);
 	netlink_put_u8(request, INET_DIAG_SHUTDOWN, s->shutdown);
+	if (extensions & 1 << (INET_DIAG_SKMEMINFO - 1))
+		put_memory(request, INET_DIAG_SKMEMINFO, s);
+	if (extensions & 1 << (INET_DIAG_TOS - 1))
+		netlink_put_u8(request, INET_DIAG_TOS, inet->options.tos);
 	if (extensions && s->protocol == IPPROTO_TCP)
 		put_tcp_details(request, tcp_of(s), extensions);
 	if (s->family == AF_INET6 && !inet->remote.port)
@@ -107,6 +118,8 @@ static void reply_unix(struct netlink_request *request, const struct unix_socket
 		netlink_put(request, UNIX_DIAG_RQLEN,
 			    &(struct unix_diag_rqlen){ queues.received, queues.sending },
 			    sizeof(struct unix_diag_rqlen));
+	if (show & UDIAG_SHOW_MEMINFO)
+		put_memory(request, UNIX_DIAG_MEMINFO, s);
 	netlink_put_u8(request, UNIX_DIAG_SHUTDOWN, s->shutdown);
 	if (show & UDIAG_SHOW_UID)
 		netlink_put_u32(request, UNIX_DIAG_UID, uid_to_guest(request->caller->cred, s->uid));

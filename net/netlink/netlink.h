@@ -40,6 +40,7 @@ int netlink_diag(struct netlink_request *request);
 int netlink_change_route(struct netlink_request *request, bool add);
 int netlink_get_route(struct netlink_request *request);
 void netlink_dump_routes(struct netlink_request *request);
+void netlink_dump_rules(struct netlink_request *request);
 
 /* Every request for a dump starts with the family that it is for. */
 bool netlink_dump_wants(const struct netlink_request *request, int family);

@@ -1,6 +1,7 @@
 /* NETLINK_ROUTE: shows and changes links and addresses, for ip and getifaddrs. */
 #include "net/ip/route.h"
 
+#include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 
 #include "net/netlink/netlink.h"
@@ -29,7 +30,7 @@ static void reply_link(struct netlink_request *request, const struct interface *
 	memset(broadcast, loopback ? 0 : 0xff, sizeof broadcast);
 	netlink_reply(request, RTM_NEWLINK, &link, sizeof link);
 	netlink_put_string(request, IFLA_IFNAME, interface->name);
-	netlink_put_u32(request, IFLA_TXQLEN, INTERFACE_QUEUE_LENGTH);
+	netlink_put_u32(request, IFLA_TXQLEN, interface->queue_length);
 	netlink_put_u8(request, IFLA_OPERSTATE,
 		       !up	  ? OPERATION_DOWN
 		       : loopback ? OPERATION_UNKNOWN
@@ -37,6 +38,10 @@ static void reply_link(struct netlink_request *request, const struct interface *
 	netlink_put_u8(request, IFLA_LINKMODE, 0);
 	netlink_put_u32(request, IFLA_MTU, interface->mtu);
 	netlink_put_u32(request, IFLA_GROUP, 0);
+	netlink_put_u32(request, IFLA_PROMISCUITY, !!(interface->flags & IFF_PROMISC));
+	netlink_put_u32(request, IFLA_NUM_TX_QUEUES, 1);
+	netlink_put_u32(request, IFLA_NUM_RX_QUEUES, 1);
+	netlink_put_u8(request, IFLA_CARRIER, true);
 	netlink_put_string(request, IFLA_QDISC, "noqueue");
 	netlink_put(request, IFLA_ADDRESS, interface->hardware_address, ETH_ALEN);
 	netlink_put(request, IFLA_BROADCAST, broadcast, ETH_ALEN);
@@ -78,13 +83,13 @@ static int get_link(struct netlink_request *request)
 	return err;
 }
 
-/* Whether the attributes ask for no change but to the MTU. */
+/* Whether the attributes ask for no change but to the MTU or the length of the queue. */
 static bool can_change_link(struct reader attributes, const struct interface *interface)
 {
 	struct reader value;
 	for (int type; (type = netlink_next(&attributes, &value)) >= 0;) {
 		bool own_name = type == IFLA_IFNAME && link_by_name(interface->ns, value) == interface;
-		if (!own_name && type != IFLA_MTU && type != IFLA_EXT_MASK)
+		if (!own_name && type != IFLA_MTU && type != IFLA_TXQLEN && type != IFLA_EXT_MASK)
 			return false;
 	}
 	return true;
@@ -95,7 +100,7 @@ static int set_link(struct netlink_request *request)
 	struct ifinfomsg link;
 	struct interface *interface;
 	struct reader value;
-	int mtu, err = find_link(request, &link, &interface);
+	int mtu, length, err = find_link(request, &link, &interface);
 	if (err)
 		return err == -ENODEV && request->header.nlmsg_flags & NLM_F_CREATE ? -EOPNOTSUPP : err;
 	if (request->header.nlmsg_flags & NLM_F_EXCL)
@@ -104,8 +109,12 @@ static int set_link(struct netlink_request *request)
 		return -EOPNOTSUPP;
 	if (netlink_find(request->body, IFLA_MTU, &value))
 		err = reader_copy(&value, &mtu, sizeof mtu) ? interface_set_mtu(interface, mtu) : -EINVAL;
-	bool sets_up = link.ifi_change ? link.ifi_change & IFF_UP : link.ifi_flags;
-	return err || !sets_up ? err : interface_set_up(interface, link.ifi_flags & IFF_UP);
+	if (!err && netlink_find(request->body, IFLA_TXQLEN, &value))
+		err = reader_copy(&value, &length, sizeof length)
+			      ? interface_set_queue_length(interface, length)
+			      : -EINVAL;
+	uint32_t mask = link.ifi_change ?: link.ifi_flags ? UINT32_MAX : 0;
+	return err ?: interface_change_flags(interface, link.ifi_flags, mask);
 }
 
 static void reply_address(struct netlink_request *request, uint16_t type, const struct interface *interface,
@@ -129,6 +138,7 @@ static void reply_address(struct netlink_request *request, uint16_t type, const 
 			netlink_put_ip(request, IFA_BROADCAST, ip_prefix_last(prefix));
 		netlink_put_string(request, IFA_LABEL, interface->name);
 	}
+	netlink_put_u32(request, IFA_FLAGS, address.ifa_flags);
 	netlink_put(request, IFA_CACHEINFO, &(struct ifa_cacheinfo){ UINT32_MAX, UINT32_MAX },
 		    sizeof(struct ifa_cacheinfo));
 }
@@ -174,6 +184,29 @@ static int change_address(struct netlink_request *request, bool add)
 	return err == -EEXIST && request->header.nlmsg_flags & NLM_F_REPLACE ? 0 : err;
 }
 
+static void reply_neighbour(const struct interface *interface, ip_t address, const uint8_t *hardware_address,
+			    void *request)
+{
+	const struct ndmsg neighbour = { .ndm_family = ip_family(address),
+					 .ndm_ifindex = interface->index,
+					 .ndm_state = NUD_REACHABLE,
+					 .ndm_type = RTN_UNICAST };
+	if (!netlink_dump_wants(request, neighbour.ndm_family))
+		return;
+	netlink_reply(request, RTM_NEWNEIGH, &neighbour, sizeof neighbour);
+	netlink_put_ip(request, NDA_DST, address);
+	netlink_put(request, NDA_LLADDR, hardware_address, ETH_ALEN);
+}
+
+static void reply_queue(struct netlink_request *request, const struct interface *interface)
+{
+	const struct tcmsg queue = { .tcm_ifindex = interface->index,
+				     .tcm_parent = TC_H_ROOT,
+				     .tcm_info = 1 };
+	netlink_reply(request, RTM_NEWQDISC, &queue, sizeof queue);
+	netlink_put_string(request, TCA_KIND, "noqueue");
+}
+
 static int dump(struct netlink_request *request)
 {
 	request->dump = true;
@@ -189,9 +222,24 @@ static int dump(struct netlink_request *request)
 	case RTM_GETROUTE:
 		netlink_dump_routes(request);
 		return 0;
-	case RTM_GETNEIGH:
 	case RTM_GETRULE:
+		netlink_dump_rules(request);
+		return 0;
+	case RTM_GETNEIGH:
+		list_for_each(interface, &request->ns->interfaces, struct interface, link)
+			if (interface->ops->visit_neighbours)
+				interface->ops->visit_neighbours(interface, reply_neighbour, request);
+		return 0;
 	case RTM_GETQDISC:
+		list_for_each(interface, &request->ns->interfaces, struct interface, link)
+			if (interface->flags & IFF_UP)
+				reply_queue(request, interface);
+		return 0;
+	case RTM_GETTCLASS:
+	case RTM_GETTFILTER:
+	case RTM_GETNEXTHOP:
+	case RTM_GETADDRLABEL:
+	case RTM_GETNSID:
 		return 0; /* there are none to show */
 	default:
 		return -EOPNOTSUPP;

@@ -1,4 +1,6 @@
-/* NETLINK_ROUTE: shows, adds and deletes routes. There is one table, the main one. */
+/* NETLINK_ROUTE: shows, adds and deletes routes. Only the main table can be changed. The local one follows
+ * from the addresses. */
+#include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 
 #include "net/netlink/netlink.h"
@@ -10,18 +12,23 @@ static void reply_route(struct netlink_request *request, uint16_t type, const st
 {
 	ip_t destination = route->destination.address;
 	bool direct = ip_is_any(route->gateway);
-	bool on_link = direct && kind == RTN_UNICAST && ip_is_v4(destination) && !flags;
+	bool has_scope = direct && ip_is_v4(destination) && !flags;
+	bool on_link = has_scope && (kind == RTN_UNICAST || kind == RTN_BROADCAST);
+	uint8_t table =
+		route->type == RTN_LOCAL || route->type == RTN_BROADCAST ? RT_TABLE_LOCAL : RT_TABLE_MAIN;
 	struct rtmsg message = {
 		.rtm_family = ip_family(destination),
 		.rtm_dst_len = route->destination.length,
-		.rtm_table = RT_TABLE_MAIN,
+		.rtm_table = table,
 		.rtm_protocol = route->protocol ?: RTPROT_BOOT,
 		.rtm_scope = on_link ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
 		.rtm_type = kind,
 		.rtm_flags = flags,
 	};
+	if (has_scope && kind == RTN_LOCAL)
+		message.rtm_scope = RT_SCOPE_HOST;
 	netlink_reply(request, type, &message, sizeof message);
-	netlink_put_u32(request, RTA_TABLE, RT_TABLE_MAIN);
+	netlink_put_u32(request, RTA_TABLE, table);
 	if (route->destination.length)
 		netlink_put_ip(request, RTA_DST, destination);
 	if (route->metric)
@@ -30,7 +37,7 @@ static void reply_route(struct netlink_request *request, uint16_t type, const st
 		netlink_put_ip(request, RTA_PREFSRC, route->source);
 	if (!direct)
 		netlink_put_ip(request, RTA_GATEWAY, route->gateway);
-	if (!route->type || !ip_is_v4(destination))
+	if (!route->type || table == RT_TABLE_LOCAL || !ip_is_v4(destination))
 		netlink_put_u32(request, RTA_OIF, route->interface->index);
 }
 
@@ -48,9 +55,48 @@ static void dump_route(const struct route *route, void *request)
 		reply_route(request, RTM_NEWROUTE, route, route->type ?: RTN_UNICAST, 0);
 }
 
+/* A socket that asks for strict checks can name a table, and is then given no other. */
+static uint32_t table_wanted(const struct netlink_request *request)
+{
+	struct reader attributes = request->body, value;
+	struct rtmsg filter;
+	if (!request->from->strict || !reader_copy(&attributes, &filter, sizeof filter))
+		return RT_TABLE_UNSPEC;
+	uint32_t table = filter.rtm_table;
+	if (netlink_find(attributes, RTA_TABLE, &value))
+		reader_copy(&value, &table, sizeof table);
+	return table;
+}
+
 void netlink_dump_routes(struct netlink_request *request)
 {
-	routes_visit(request->ns, dump_route, request);
+	uint32_t table = table_wanted(request);
+	if (!table || table == RT_TABLE_MAIN)
+		routes_visit(request->ns, dump_route, request);
+	if (!table || table == RT_TABLE_LOCAL)
+		routes_visit_local(request->ns, dump_route, request);
+}
+
+static void reply_rule(struct netlink_request *request, uint8_t family, uint32_t priority, uint8_t table)
+{
+	const struct fib_rule_hdr rule = { family, .table = table, .action = FR_ACT_TO_TBL };
+	if (!netlink_dump_wants(request, family))
+		return;
+	netlink_reply(request, RTM_NEWRULE, &rule, sizeof rule);
+	netlink_put_u32(request, FRA_TABLE, table);
+	if (priority)
+		netlink_put_u32(request, FRA_PRIORITY, priority);
+}
+
+/* Those that Linux starts with. */
+void netlink_dump_rules(struct netlink_request *request)
+{
+	enum { MAIN_PRIORITY = 32766 };
+	reply_rule(request, AF_INET, 0, RT_TABLE_LOCAL);
+	reply_rule(request, AF_INET, MAIN_PRIORITY, RT_TABLE_MAIN);
+	reply_rule(request, AF_INET, MAIN_PRIORITY + 1, RT_TABLE_DEFAULT);
+	reply_rule(request, AF_INET6, 0, RT_TABLE_LOCAL);
+	reply_rule(request, AF_INET6, MAIN_PRIORITY, RT_TABLE_MAIN);
 }
 
 static uint32_t find_u32(const struct netlink_request *request, uint16_t type)

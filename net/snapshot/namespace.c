@@ -97,6 +97,7 @@ static void loopback_fields(struct snapshot *s, struct interface *loopback)
 	SNAP(s, "flags", loopback->flags);
 	SNAP_WITHIN(s, "mtu", loopback->mtu, ETH_MIN_MTU, ETH_MAX_MTU + 1);
 	SNAP(s, "ipv6_disabled", loopback->ipv6_disabled);
+	SNAP_WITHIN(s, "queue_length", loopback->queue_length, 0, INT_MAX);
 	for (const struct interface_address *own;
 	     s->loading && (own = list_first(&loopback->addresses, struct interface_address, link));)
 		interface_remove_address(loopback, own->prefix.address);

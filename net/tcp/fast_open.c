@@ -4,7 +4,13 @@
 #include "net/tcp/transport.h"
 
 /* The bits of net.ipv4.tcp_fastopen. */
-enum { CLIENT = 1, SERVER = 2, CLIENT_NEEDS_NO_COOKIE = 4, SERVER_NEEDS_NO_COOKIE = 0x200 };
+enum {
+	CLIENT = 1,
+	SERVER = 2,
+	CLIENT_NEEDS_NO_COOKIE = 4,
+	SERVER_NEEDS_NO_COOKIE = 0x200,
+	EVERY_LISTENER = 0x400
+};
 
 bool tcp_opens_fast(struct tcp_socket *client)
 {
@@ -13,7 +19,7 @@ bool tcp_opens_fast(struct tcp_socket *client)
 		return false;
 	struct tcp_socket *server = client->link;
 	int setting = s->ns->settings.tcp_fast_open;
-	if (!server || !(setting & SERVER) || !server->options.fast_open_queue)
+	if (!server || !(setting & SERVER) || !(server->options.fast_open_queue || setting & EVERY_LISTENER))
 		return false;
 	bool *cookie = &s->ns->fast_open_cookies[!ip_is_v4(client->inet.remote.address)];
 	bool waived = setting & CLIENT_NEEDS_NO_COOKIE && setting & SERVER_NEEDS_NO_COOKIE;

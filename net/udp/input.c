@@ -120,7 +120,8 @@ static bool anyone_in_group(const struct ip_datagram *datagram)
 static void deliver_to_all(const struct ip_datagram *datagram)
 {
 	ip_t to = datagram->to.address;
-	if (ip_is_multicast(to) && !anyone_in_group(datagram))
+	if (ip_is_multicast(to) && !ip_equal(to, all_hosts_group(ip_family(to))) &&
+	    !anyone_in_group(datagram))
 		return;
 	port_for_each(inet, ports_for(datagram), datagram->to.port)
 		if (port_covers(inet, to, datagram->interface) &&

@@ -98,9 +98,7 @@ static void replay_write(struct task_cache *cache, struct file *f, const uint64_
 		f->pos = (off_t)(pos + size);
 	inode->mtime = inode->ctime = cache->now;
 	inode_note_change(inode);
-	struct io_count *writes = &cache->task->process->writes;
-	writes->calls++;
-	writes->bytes += size;
+	task_count_io(cache->task, true, size);
 }
 
 static struct timespec time_from(const struct task_cache *cache, const uint64_t *values)

@@ -49,9 +49,7 @@ static void replay_close(struct task_cache *cache, struct loan *loan, struct fil
 static void replay_read(struct task_cache *cache, const struct loan *loan, struct file *f,
 			const uint64_t *values)
 {
-	struct io_count *reads = &cache->task->process->reads;
-	reads->calls++;
-	reads->bytes += MIN(values[1], CACHE_DATA_BYTES);
+	task_count_io(cache->task, false, MIN(values[1], CACHE_DATA_BYTES));
 	f->unused_read_aheads = 0;
 	if (values[3] && read_marks_access(f)) {
 		f->inode->atime = cache->now;

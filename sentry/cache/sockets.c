@@ -58,12 +58,6 @@ static void mark_due(struct socket_loan *loan)
 		list_append(&loan->owner->due, &loan->due_link);
 }
 
-static void count_io(struct io_count *count, size_t size)
-{
-	count->calls++;
-	count->bytes += size;
-}
-
 static void replay_read(struct socket_loan *loan, const struct socket_log_entry *entry)
 {
 	struct lent_sockets *l = loan->owner;
@@ -72,7 +66,7 @@ static void replay_read(struct socket_loan *loan, const struct socket_log_entry 
 	loan->unread -= entry->value;
 	l->unread -= entry->value;
 	if (entry->call == SOCKET_READ)
-		count_io(&l->cache->task->process->reads, entry->value);
+		task_count_io(l->cache->task, false, entry->value);
 	tcp_consume(loan->tcp, entry->value);
 }
 
@@ -86,7 +80,7 @@ static void replay_write(struct socket_loan *loan, const struct socket_log_entry
 	loan->room -= entry->value;
 	mark_due(loan);
 	if (entry->call == SOCKET_WRITE)
-		count_io(&l->cache->task->process->writes, entry->value);
+		task_count_io(l->cache->task, true, entry->value);
 	tcp_send_promised(loan->tcp, bytes, entry->value, entry->call == SOCKET_SEND_MORE ? MSG_MORE : 0);
 }
 

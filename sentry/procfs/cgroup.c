@@ -30,6 +30,11 @@ static int show_memory_stat(const struct pseudo *p, struct buffer *out)
 	struct memory_usage usage = memory_usage(kernel_of(p));
 	buffer_printf(out, "anon %lu\nfile %lu\nkernel %lu\nshmem %lu\nactive_file 0\ninactive_file 0\n",
 		      usage.anon, usage.files, usage.kernel, usage.files);
+	buffer_printf(out,
+		      "file_mapped %lu\nfile_dirty 0\nactive_anon %lu\ninactive_anon 0\npagetables %lu\n",
+		      usage.mapped, usage.anon + usage.files, usage.tables);
+	buffer_printf(out, "slab_reclaimable 0\nslab_unreclaimable %lu\nslab %lu\n", usage.kernel,
+		      usage.kernel);
 	return 0;
 }
 
@@ -75,8 +80,10 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_TEXT("cgroup.events", "populated 1\nfrozen 0\n"),
 	PSEUDO_FILE("cgroup.procs", show_members),
 	PSEUDO_FILE("cgroup.threads", show_members, .arg = true),
+	PSEUDO_TEXT("cgroup.stat", "nr_descendants 0\nnr_dying_descendants 0\n"),
 	PSEUDO_TEXT("cgroup.type", "domain\n"),
 	PSEUDO_FILE("cpu.max", show_cpu_max),
+	PSEUDO_TEXT("cpu.max.burst", "0\n"),
 	PSEUDO_FILE("cpu.stat", show_cpu_stat),
 	PSEUDO_TEXT("cpu.weight", "100\n"),
 	PSEUDO_FILE("cpuset.cpus.effective", show_cpus),
@@ -90,6 +97,7 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_TEXT("memory.swap.current", "0\n"),
 	PSEUDO_FILE("memory.max", show_figure, .arg = MEMORY_MAX),
 	PSEUDO_FILE("memory.stat", show_memory_stat),
+	PSEUDO_TEXT("memory.swap.high", "max\n"),
 	PSEUDO_TEXT("memory.swap.max", "0\n"),
 	PSEUDO_FILE("pids.current", show_figure, .arg = PIDS_CURRENT),
 	PSEUDO_FILE("pids.max", show_figure, .arg = PIDS_MAX),

@@ -1,5 +1,7 @@
 /* A task's magic links: its program, its directories, its descriptors and its namespaces. Each leads to an
  * object of this kernel's that the task already holds, and never by way of a host path. */
+#include <stdio.h>
+
 #include "fs/vfs.h"
 #include "sentry/ns_file.h"
 #include "sentry/procfs/procfs.h"
@@ -74,6 +76,7 @@ static int show_fdinfo(const struct pseudo *p, struct buffer *out)
 	uint32_t flags = f->flags | (fd_table_cloexec(t->files, (int)p->number) ? O_CLOEXEC : 0);
 	buffer_printf(out, "pos:\t%ld\nflags:\t0%o\nmnt_id:\t%d\nino:\t%lu\n", f->pos, flags,
 		      f->path.mount ? f->path.mount->id : 0, f->inode->ino);
+	locks_print_held(p, f, out);
 	if (f->ops->describe)
 		f->ops->describe(p->caller, f, out);
 	return 0;
@@ -87,6 +90,55 @@ const struct pseudo_node fd_nodes[] = {
 
 const struct pseudo_node fdinfo_nodes[] = {
 	PSEUDO_FILE("", show_fdinfo, .guarded = true, .advance = advance_fd),
+	{ 0 },
+};
+
+/* The first mapping of a file that starts at the node's number or later, or NULL. */
+static const struct vma *next_file_mapping(const struct pseudo *p)
+{
+	const struct mm *mm = ((const struct task *)p->subject)->mm;
+	struct tree_node *node = mm ? tree_at_least(&mm->vmas, p->number) : NULL;
+	while (node && !container_of(node, struct vma, node)->file)
+		node = tree_next(node);
+	return tree_entry(node, struct vma, node);
+}
+
+static bool advance_mapping(struct pseudo *p)
+{
+	const struct vma *v = next_file_mapping(p);
+	p->number = v ? vma_start(v) : 0;
+	return v;
+}
+
+static void spell_mapping(const struct pseudo *p, char name[NAME_MAX + 1])
+{
+	snprintf(name, NAME_MAX + 1, "%lx-%lx", p->number, next_file_mapping(p)->end);
+}
+
+static int find_mapped_file(const struct pseudo *p, struct path *out)
+{
+	const struct vma *v = next_file_mapping(p);
+	return v && vma_start(v) == p->number ? file_to_path(v->file, out) : -ENOENT;
+}
+
+static int show_mapped_file(const struct pseudo *p, struct buffer *out)
+{
+	AUTO_PATH target = { 0 };
+	int err = find_mapped_file(p, &target);
+	if (!err)
+		path_print(&target, &reader_of(p)->fs->root, out);
+	return err;
+}
+
+/* Linux lets a privileged task open the file. Here some mappings are of the kernel's own, so none may. */
+static int refuse_to_follow(const struct pseudo *p, struct path *out)
+{
+	return -EPERM;
+}
+
+const struct pseudo_node map_file_nodes[] = {
+	PSEUDO_LINK("", .guarded = true, .show = show_mapped_file, .follow = refuse_to_follow,
+		    .advance = advance_mapping, .spell = spell_mapping),
 	{ 0 },
 };
 

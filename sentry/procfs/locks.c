@@ -39,6 +39,23 @@ static void print_lock(size_t number, const struct inode *inode, const struct lo
 		buffer_printf(out, "%ld\n", lock->last);
 }
 
+static pid_t holder_nr(const struct pseudo *p, const struct lock *lock)
+{
+	return lock->kind == LOCK_KIND_OFD ? -1 : pid_nr(lock->pid, shown_ns(p));
+}
+
+void locks_print_held(const struct pseudo *p, struct file *f, struct buffer *out)
+{
+	const struct lock_owner *process = fd_table_lock_owner(((const struct task *)p->subject)->files);
+	size_t number = 0;
+	for (const struct lock *lock = NULL; (lock = lock_next(f->inode, lock));) {
+		if (lock->owner != &f->locks && lock->owner != process)
+			continue;
+		buffer_printf(out, "lock:\t");
+		print_lock(++number, f->inode, lock, holder_nr(p, lock), out);
+	}
+}
+
 int locks_show(const struct pseudo *p, struct buffer *out)
 {
 	AUTO_BUFFER found = { 0 };
@@ -52,7 +69,7 @@ int locks_show(const struct pseudo *p, struct buffer *out)
 		if (i && inodes[i] == inodes[i - 1])
 			continue;
 		for (const struct lock *lock = NULL; (lock = lock_next(inodes[i], lock));) {
-			pid_t pid = lock->kind == LOCK_KIND_OFD ? -1 : pid_nr(lock->pid, shown_ns(p));
+			pid_t pid = holder_nr(p, lock);
 			if (pid)
 				print_lock(++number, inodes[i], lock, pid, out);
 		}

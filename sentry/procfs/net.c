@@ -1,9 +1,11 @@
 /* /proc/net: the sockets and routes of a namespace. Their subject is a struct net_ns. */
+#include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "net/ip/multicast.h"
 #include "net/netlink/netlink.h"
+#include "net/tcp/tcp.h"
 #include "net/udp/udp.h"
 #include "net/unix/unix.h"
 #include "sentry/procfs/procfs.h"
@@ -17,6 +19,8 @@ enum {
 	UNIX_UNCONNECTED = 1,
 	UNIX_CONNECTED = 3
 };
+#define ROUTE_NO_NEXT_HOP 0x00200000U
+#define ROUTE_LOCAL 0x80000000U
 enum { SCOPE_HOST = 0x10, SCOPE_LINK = 0x20, ADDRESS_PERMANENT = 0x80 };
 
 /* Linux prints an address as the 32-bit words that it is stored in. */
@@ -142,14 +146,19 @@ static int show_devices(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+static void format_v4(ip_t address, char text[INET_ADDRSTRLEN])
+{
+	const uint8_t *bytes = ip_bytes(&address);
+	snprintf(text, INET_ADDRSTRLEN, "%u.%u.%u.%u", bytes[0], bytes[1], bytes[2], bytes[3]);
+}
+
 static void print_neighbour(const struct interface *interface, ip_t address, const uint8_t *hardware,
 			    void *out)
 {
 	if (!ip_is_v4(address))
 		return;
 	char text[INET_ADDRSTRLEN];
-	const uint8_t *bytes = ip_bytes(&address);
-	snprintf(text, sizeof text, "%u.%u.%u.%u", bytes[0], bytes[1], bytes[2], bytes[3]);
+	format_v4(address, text);
 	buffer_printf(out, "%-16s 0x1         0x2         %02x:%02x:%02x:%02x:%02x:%02x     *        %s\n",
 		      text, hardware[0], hardware[1], hardware[2], hardware[3], hardware[4], hardware[5],
 		      interface->name);
@@ -202,6 +211,9 @@ static void print_groups(const struct interface *interface, int family, struct b
 	AUTO_BUFFER list = { 0 };
 	tree_for_each(inet, &interface->ns->udp_ports, struct inet_socket, node)
 		inet_list_groups(inet, interface, &list);
+	const ip_t everyone = all_hosts_group(family);
+	if (interface->flags & IFF_UP)
+		buffer_append(&list, &everyone, sizeof everyone);
 	const ip_t *groups = (const ip_t *)list.data;
 	size_t count = list.size / sizeof *groups;
 	out->failed |= list.failed;
@@ -221,7 +233,7 @@ static void print_groups(const struct interface *interface, int family, struct b
 	}
 }
 
-/* The groups that bound UDP sockets have joined. `arg` is the family. */
+/* The group of all hosts, and those that bound UDP sockets have joined. `arg` is the family. */
 static int show_groups(const struct pseudo *p, struct buffer *out)
 {
 	const struct net_ns *ns = p->subject;
@@ -245,6 +257,8 @@ static int show_groups(const struct pseudo *p, struct buffer *out)
 static int route_flags(const struct route *route)
 {
 	bool one_host = ip_is_v4(route->destination.address) && route->destination.length == IPV4_BITS;
+	if (route->type == RTN_LOCAL)
+		return (int)(ROUTE_UP | ROUTE_NO_NEXT_HOP | ROUTE_LOCAL);
 	return ROUTE_UP | (ip_is_any(route->gateway) ? 0 : ROUTE_GATEWAY) | (one_host ? ROUTE_HOST : 0) |
 	       (route->type ? ROUTE_REJECT : 0);
 }
@@ -275,6 +289,60 @@ static int show_routes(const struct pseudo *p, struct buffer *out)
 		buffer_printf(out, "Iface\tDestination\tGateway "
 				   "\tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT\n");
 	routes_visit(p->subject, p->node->arg == AF_INET ? print_v4_route : print_v6_route, out);
+	if (p->node->arg == AF_INET6)
+		routes_visit_local(p->subject, print_v6_route, out);
+	return 0;
+}
+
+static void print_trie_leaf(const struct route *route, void *out)
+{
+	char text[INET_ADDRSTRLEN];
+	ip_t address = route->destination.address;
+	if (!ip_is_v4(address) || route->type > RTN_BROADCAST)
+		return;
+	const char *kind = ip_is_any(route->gateway) ? "link UNICAST" : "universe UNICAST";
+	if (route->type)
+		kind = route->type == RTN_LOCAL ? "host LOCAL" : "link BROADCAST";
+	format_v4(address, text);
+	buffer_printf(out, "     |-- %s\n        /%d %s\n", text, route->destination.length, kind);
+}
+
+/* Scripts find their own addresses here. The table is a list, so it is shown as one node's leaves. */
+static int show_route_trie(const struct pseudo *p, struct buffer *out)
+{
+	static const char *const tables[] = { "Main", "Local" };
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+		buffer_printf(out, "%s:\n  +-- 0.0.0.0/0 0 0 0\n", tables[i]);
+		routes_visit(p->subject, print_trie_leaf, out);
+		routes_visit_local(p->subject, print_trie_leaf, out);
+	}
+	return 0;
+}
+
+static int show_protocols(const struct pseudo *p, struct buffer *out)
+{
+	const struct net_ns *ns = p->subject;
+	size_t streams = 0, others = 0;
+	list_for_each(u, &ns->unix_sockets, struct unix_socket, link)
+		*(u->socket.type == SOCK_STREAM ? &streams : &others) += 1;
+	const struct {
+		const char *name;
+		size_t size, count;
+	} rows[] = {
+		{ "UDPv6", sizeof(struct udp_socket), count_sockets(&ns->udp_ports, AF_INET6) },
+		{ "TCPv6", sizeof(struct tcp_socket), count_sockets(&ns->tcp_ports, AF_INET6) },
+		{ "UNIX-STREAM", sizeof(struct unix_socket), streams },
+		{ "UNIX", sizeof(struct unix_socket), others },
+		{ "UDP", sizeof(struct udp_socket), count_sockets(&ns->udp_ports, AF_INET) },
+		{ "TCP", sizeof(struct tcp_socket), count_sockets(&ns->tcp_ports, AF_INET) },
+	};
+	buffer_printf(out, "protocol  size sockets  memory press maxhdr  slab module    "
+			   " cl co di ac io in de sh ss gs se re bi br ha uh gp em\n");
+	for (size_t i = 0; i < ARRAY_SIZE(rows); i++) /* the last columns are about Linux's own functions */
+		buffer_printf(out,
+			      "%-9s %4zu %6zu      -1   NI       0   no   kernel     "
+			      " n  n  n  n  n  n  n  n  n  n  n  n  n  n  n  n  n  n\n",
+			      rows[i].name, rows[i].size, rows[i].count);
 	return 0;
 }
 
@@ -288,6 +356,10 @@ static int show_routes(const struct pseudo *p, struct buffer *out)
 
 const struct pseudo_node net_nodes[] = {
 	PSEUDO_FILE("dev", show_devices),
+	PSEUDO_FILE("fib_trie", show_route_trie),
+	PSEUDO_FILE("protocols", show_protocols),
+	PSEUDO_TEXT("anycast6", ""),
+	PSEUDO_TEXT("psched", "000003e8 00000040 000f4240 3b9aca00\n"), /* the units of tc's times */
 	SOCKETS("icmp", icmp_ports, AF_INET),
 	SOCKETS("icmp6", icmp_ports, AF_INET6),
 	PSEUDO_FILE("if_inet6", show_v6_addresses),

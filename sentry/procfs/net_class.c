@@ -110,6 +110,20 @@ static const struct pseudo_node statistics_nodes[] = {
 	FIELD("tx_packets", show_counter, sent.packets),
 	PSEUDO_TEXT("collisions", "0\n"),
 	PSEUDO_TEXT("multicast", "0\n"),
+	/* Only hardware has errors of these kinds. */
+	PSEUDO_TEXT("rx_compressed", "0\n"),
+	PSEUDO_TEXT("rx_crc_errors", "0\n"),
+	PSEUDO_TEXT("rx_fifo_errors", "0\n"),
+	PSEUDO_TEXT("rx_frame_errors", "0\n"),
+	PSEUDO_TEXT("rx_length_errors", "0\n"),
+	PSEUDO_TEXT("rx_missed_errors", "0\n"),
+	PSEUDO_TEXT("rx_over_errors", "0\n"),
+	PSEUDO_TEXT("tx_aborted_errors", "0\n"),
+	PSEUDO_TEXT("tx_carrier_errors", "0\n"),
+	PSEUDO_TEXT("tx_compressed", "0\n"),
+	PSEUDO_TEXT("tx_fifo_errors", "0\n"),
+	PSEUDO_TEXT("tx_heartbeat_errors", "0\n"),
+	PSEUDO_TEXT("tx_window_errors", "0\n"),
 	{ 0 },
 };
 
@@ -131,7 +145,11 @@ static const struct pseudo_node interface_nodes[] = {
 	PSEUDO_TEXT("dormant", "0\n"),
 	PSEUDO_TEXT("ifalias", ""),
 	PSEUDO_TEXT("link_mode", "0\n"),
-	PSEUDO_TEXT("tx_queue_len", "1000\n"),
+	FIELD("tx_queue_len", pseudo_show_int, queue_length),
+	PSEUDO_TEXT("addr_assign_type", "0\n"),
+	PSEUDO_TEXT("dev_id", "0x0\n"),
+	PSEUDO_TEXT("dev_port", "0\n"),
+	PSEUDO_TEXT("netdev_group", "0\n"),
 	{ 0 },
 };
 

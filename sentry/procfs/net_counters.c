@@ -1,5 +1,6 @@
 /* /proc/net/snmp, snmp6, netstat and softnet_stat: the traffic of a namespace, which is their subject. Some
- * readers go by position, so the rows of snmp have all of Linux's columns. */
+ * readers go by position, and .NET fails on a missing name, so snmp and snmp6 also list what is not counted.
+ */
 #include <netinet/tcp.h>
 
 #include "net/interface.h"
@@ -44,6 +45,11 @@ static size_t count_established(const struct net_ns *ns)
 	{ "InErrors", (ip)->udp_overflows + (ip)->udp_filtered }, { "OutDatagrams", (ip)->udp_sent }, \
 	{ "RcvbufErrors", (ip)->udp_overflows }, { "SndbufErrors" }, { "InCsumErrors" }, { "IgnoredMulti" }, \
 	{ "MemErrors" })
+#define ICMP6_COUNTERS(ip, direction) COUNTERS( \
+	{ "DestUnreachs", (ip)->unreachables[direction] }, { "PktTooBigs" }, { "TimeExcds" }, { "ParmProblems" }, \
+	{ "Echos", (ip)->echo_requests[direction] }, { "EchoReplies", (ip)->echo_replies[direction] }, \
+	{ "GroupMembQueries" }, { "GroupMembResponses" }, { "GroupMembReductions" }, { "RouterSolicits" }, \
+	{ "RouterAdvertisements" }, { "NeighborSolicits" }, { "NeighborAdvertisements" }, { "Redirects" })
 
 int snmp_show(const struct pseudo *p, struct buffer *out)
 {
@@ -85,14 +91,17 @@ int snmp6_show(const struct pseudo *p, struct buffer *out)
 {
 	const struct ip_counters *ip = &((const struct net_ns *)p->subject)->counters.v6;
 	print_list("Ip6", COUNTERS(
-		{ "InReceives", ip->packets[INBOUND] }, { "InDelivers", ip->packets[INBOUND] },
-		{ "OutForwDatagrams" }, { "OutRequests", ip->packets[OUTBOUND] },
+		{ "InReceives", ip->packets[INBOUND] }, { "InHdrErrors" }, { "InTooBigErrors" }, { "InNoRoutes" },
+		{ "InAddrErrors" }, { "InUnknownProtos" }, { "InTruncatedPkts" }, { "InDiscards" },
+		{ "InDelivers", ip->packets[INBOUND] }, { "OutForwDatagrams" }, { "OutRequests", ip->packets[OUTBOUND] },
+		{ "OutDiscards" }, { "OutNoRoutes" }, { "ReasmTimeout" }, { "ReasmReqds" }, { "ReasmOKs" },
+		{ "ReasmFails" }, { "FragOKs" }, { "FragFails" }, { "FragCreates" },
 		{ "InOctets", ip->bytes[INBOUND] }, { "OutOctets", ip->bytes[OUTBOUND] }), out);
 	print_list("Icmp6", COUNTERS(
-		{ "InMsgs", ip->icmp[INBOUND] }, { "OutMsgs", ip->icmp[OUTBOUND] },
-		{ "InDestUnreachs", ip->unreachables[INBOUND] }, { "InEchos", ip->echo_requests[INBOUND] },
-		{ "InEchoReplies", ip->echo_replies[INBOUND] }, { "OutDestUnreachs", ip->unreachables[OUTBOUND] },
-		{ "OutEchos", ip->echo_requests[OUTBOUND] }, { "OutEchoReplies", ip->echo_replies[OUTBOUND] }), out);
+		{ "InMsgs", ip->icmp[INBOUND] }, { "InErrors" }, { "OutMsgs", ip->icmp[OUTBOUND] }, { "OutErrors" },
+		{ "InCsumErrors" }), out);
+	print_list("Icmp6In", ICMP6_COUNTERS(ip, INBOUND), out);
+	print_list("Icmp6Out", ICMP6_COUNTERS(ip, OUTBOUND), out);
 	print_list("Udp6", UDP_COUNTERS(ip), out);
 	return 0;
 }

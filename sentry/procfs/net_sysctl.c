@@ -1,5 +1,6 @@
 /* /proc/sys/net: the settings of the reader's network namespace. One that cannot be written shows what this
  * stack always does. */
+#include "common/heap.h"
 #include "net/interface.h"
 #include "net/socket.h"
 #include "sentry/procfs/procfs.h"
@@ -22,6 +23,14 @@ static int store_port_range(const struct pseudo *p, const char *text, size_t siz
 static int show_congestion(const struct pseudo *p, struct buffer *out)
 {
 	buffer_printf(out, "%s\n", settings_of(p)->tcp_reno ? "reno" : "cubic");
+	return 0;
+}
+
+/* In pages. All buffers come from the kernel's heap, and stay small once that is half full. */
+static int show_memory_limits(const struct pseudo *p, struct buffer *out)
+{
+	uint64_t pages = heap_quota.limit / PAGE_BYTES;
+	buffer_printf(out, "%lu\t%lu\t%lu\n", pages / 2, pages / 2, pages);
 	return 0;
 }
 
@@ -93,8 +102,11 @@ static const struct pseudo_node ipv4_nodes[] = {
 					INTERFACES(ipv4_interface_nodes))),
 	SWITCH("icmp_echo_ignore_all", ignore_echo),
 	FIXED("icmp_echo_ignore_broadcasts", 1),
+	FIXED("igmp_max_memberships", 64),
+	FIXED("igmp_max_msf", 10),
 	SETTING("ip_default_ttl", default_ttl, 1, UINT8_MAX),
 	FIXED("ip_forward", 0),
+	FIXED("ip_no_pmtu_disc", 0),
 	PSEUDO_SETTING("ip_local_port_range", pseudo_show_int, store_port_range,
 		       .arg = offsetof(struct net_ns, settings.ephemeral_ports), .count = 2),
 	PSEUDO_TEXT("ip_local_reserved_ports", "\n"),
@@ -105,8 +117,10 @@ static const struct pseudo_node ipv4_nodes[] = {
 	FIXED("tcp_allowed_congestion_control", reno cubic),
 	FIXED("tcp_available_congestion_control", reno cubic),
 	PSEUDO_SETTING("tcp_congestion_control", show_congestion, store_congestion),
+	FIXED("tcp_autocorking", 0),
+	PSEUDO_TEXT("tcp_available_ulp", "\n"),
 	FIXED("tcp_ecn", 0),
-	SETTING("tcp_fastopen", tcp_fast_open, 0, 3),
+	SETTING("tcp_fastopen", tcp_fast_open, 0, INT_MAX),
 	SETTING("tcp_fin_timeout", tcp_fin_timeout_s, 0, INT16_MAX),
 	SETTING("tcp_keepalive_intvl", keep_alive_interval_s, 1, INT16_MAX),
 	SETTING("tcp_keepalive_probes", keep_alive_probes, 1, INT8_MAX),
@@ -116,6 +130,7 @@ static const struct pseudo_node ipv4_nodes[] = {
 	SWITCH("tcp_moderate_rcvbuf", tcp_tunes_receive_buffer),
 	FIXED("tcp_mtu_probing", 0),
 	FIXED("tcp_no_metrics_save", 1),
+	PSEUDO_FILE("tcp_mem", show_memory_limits),
 	SETTING("tcp_notsent_lowat", tcp_unsent_low_water, 1, INT_MAX),
 	SETTING("tcp_retries2", tcp_retries, 0, UINT8_MAX),
 	SETTING("tcp_rmem", tcp_receive_buffer, 1, INT_MAX, .count = 3),
@@ -128,6 +143,7 @@ static const struct pseudo_node ipv4_nodes[] = {
 	FIXED("tcp_tw_reuse", 1),
 	SWITCH("tcp_window_scaling", tcp_window_scaling),
 	SETTING("tcp_wmem", tcp_send_buffer, 1, INT_MAX, .count = 3),
+	PSEUDO_FILE("udp_mem", show_memory_limits),
 	{ 0 },
 };
 

@@ -26,6 +26,8 @@ static void get_task_owner(const struct pseudo *p, uid_t *uid, gid_t *gid)
 
 static bool may_inspect_task(const struct pseudo *p)
 {
+	if (p->node->children == process_nodes)
+		return !proc_hides_contents(p);
 	return task_may_inspect(reader_of(p), p->subject);
 }
 
@@ -100,12 +102,13 @@ static int show_oom_score(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
-/* Only the host knows what reached a disk. */
+/* Only the host knows what reached a disk. `arg` is whether it is about the whole process. */
 static int show_io(const struct pseudo *p, struct buffer *out)
 {
-	const struct process *process = ((const struct task *)p->subject)->process;
-	buffer_printf(out, "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\n", process->reads.bytes,
-		      process->writes.bytes, process->reads.calls, process->writes.calls);
+	const struct task *t = p->subject;
+	const struct io_counts *io = p->node->arg ? &t->process->io : &t->io;
+	buffer_printf(out, "rchar: %lu\nwchar: %lu\nsyscr: %lu\nsyscw: %lu\n", io->reads.bytes,
+		      io->writes.bytes, io->reads.calls, io->writes.calls);
 	buffer_printf(out, "read_bytes: 0\nwrite_bytes: 0\ncancelled_write_bytes: 0\n");
 	return 0;
 }
@@ -149,6 +152,34 @@ static int show_schedstat(const struct pseudo *p, struct buffer *out)
 	AUTO(task) t = task_get(p->subject);
 	uint64_t run_ns = cpu_time_total(task_cpu_time(t));
 	buffer_printf(out, "%lu 0 %lu\n", run_ns, t->caller.sleeper.sleeps + 1);
+	return 0;
+}
+
+static int show_sched(const struct pseudo *p, struct buffer *out)
+{
+	enum { DEFAULT_PRIORITY = 120 };
+	AUTO(task) t = task_get(p->subject);
+	uint64_t run_ns = cpu_time_total(task_cpu_time(t));
+	if (p->pid->task != t)
+		return -ESRCH;
+	buffer_printf(out, "%s (%d, #threads: %zu)\n", t->comm, pid_nr(p->pid, shown_ns(p)),
+		      thread_count(t->process));
+	buffer_printf(out, "-------------------------------------------------------------------\n");
+	buffer_printf(out, "%-45s:%14llu.%06llu\n", "se.sum_exec_runtime", run_ns / NS_PER_MS,
+		      run_ns % NS_PER_MS);
+	const struct {
+		const char *name;
+		int64_t value;
+	} lines[] = {
+		{ "nr_switches", (int64_t)t->caller.sleeper.sleeps },
+		{ "nr_voluntary_switches", (int64_t)t->caller.sleeper.sleeps },
+		{ "nr_involuntary_switches" },
+		{ "policy", t->sched.policy },
+		{ "prio", policy_realtime(t->sched.policy) ? REALTIME_PRIORITY_MAX - t->sched.priority
+							   : DEFAULT_PRIORITY + t->sched.nice },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		buffer_printf(out, "%-45s:%21ld\n", lines[i].name, lines[i].value);
 	return 0;
 }
 
@@ -288,13 +319,15 @@ static const struct pseudo_scope net_scope = { find_net };
 	PSEUDO_FILE("schedstat", show_schedstat), \
 	PSEUDO_SETTING("oom_adj", show_oom_adj, store_oom_adj), \
 	{ "clear_refs", S_IFREG | 0200, .text = "", .store = store_clear_refs }, \
-	{ "io", S_IFREG | 0400, .guarded = true, .show = show_io }, \
-	PSEUDO_TEXT("wchan", "0")
+	{ "syscall", S_IFREG | 0400, .guarded = true, .show = syscall_show }, \
+	PSEUDO_FILE("sched", show_sched), \
+	PSEUDO_FILE("wchan", wchan_show)
 /* clang-format on */
 
 static const struct pseudo_node thread_nodes[] = {
 	COMMON_NODES,
 	PSEUDO_FILE("children", show_children),
+	{ "io", S_IFREG | 0400, .guarded = true, .show = show_io },
 	PSEUDO_FILE("stat", stat_show),
 	{ 0 },
 };
@@ -307,6 +340,8 @@ static const struct pseudo_node threads[] = {
 const struct pseudo_node process_nodes[] = {
 	COMMON_NODES,
 	PSEUDO_SETTING("coredump_filter", show_core_filter, store_core_filter),
+	{ "io", S_IFREG | 0400, .guarded = true, .show = show_io, .arg = true },
+	{ "map_files", S_IFDIR | 0500, map_file_nodes, .guarded = true },
 	PSEUDO_FILE("stat", stat_show, .arg = true),
 	PSEUDO_FILE("timens_offsets", show_time_offsets),
 	PSEUDO_DIR("task", threads, .refresh = refresh_task_directory),

@@ -29,11 +29,10 @@ static inline const cpu_set_t *cpus_of(const struct pseudo *p)
 	return &kernel_of(p)->config.cpus;
 }
 
-/* The PID namespace that this /proc shows. */
-static inline struct pid_ns *shown_ns(const struct pseudo *p)
-{
-	return p->fs->data;
-}
+/* root.c: the PID namespace that this /proc shows; and whether hidepid keeps the reader out of its subject.
+ */
+struct pid_ns *shown_ns(const struct pseudo *p);
+bool proc_hides_contents(const struct pseudo *p);
 
 /* A leader that has exited still counts. */
 static inline size_t thread_count(const struct process *process)
@@ -56,6 +55,10 @@ int smaps_show(const struct pseudo *p, struct buffer *out);
 int numa_maps_show(const struct pseudo *p, struct buffer *out);
 int smaps_rollup_show(const struct pseudo *p, struct buffer *out);
 
+/* blocked.c */
+int wchan_show(const struct pseudo *p, struct buffer *out);
+int syscall_show(const struct pseudo *p, struct buffer *out);
+
 /* memory.c */
 int cmdline_show(const struct pseudo *p, struct buffer *out);
 int environ_show(const struct pseudo *p, struct buffer *out);
@@ -64,7 +67,7 @@ int mem_open(const struct pseudo *p, struct file *f);
 
 /* links.c. The `arg` of a task's link is its enum task_link. */
 enum task_link { LINK_EXE, LINK_CWD, LINK_ROOT, LINK_FD };
-extern const struct pseudo_node fd_nodes[], fdinfo_nodes[], ns_nodes[];
+extern const struct pseudo_node fd_nodes[], fdinfo_nodes[], map_file_nodes[], ns_nodes[];
 struct path task_root(const struct task *t); /* borrowed, and zeroed for a zombie */
 int task_link_show(const struct pseudo *p, struct buffer *out);
 int task_link_follow(const struct pseudo *p, struct path *out);
@@ -94,9 +97,12 @@ int partitions_show(const struct pseudo *p, struct buffer *out);
 
 /* locks.c */
 int locks_show(const struct pseudo *p, struct buffer *out);
+void locks_print_held(const struct pseudo *p, struct file *f,
+		      struct buffer *out); /* for the subject's fdinfo */
 
 /* system.c */
 int meminfo_show(const struct pseudo *p, struct buffer *out);
+int zoneinfo_show(const struct pseudo *p, struct buffer *out);
 int vmstat_show(const struct pseudo *p, struct buffer *out);
 int system_stat_show(const struct pseudo *p, struct buffer *out);
 int uptime_show(const struct pseudo *p, struct buffer *out);

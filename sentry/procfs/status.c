@@ -1,4 +1,6 @@
 /* /proc/PID/stat, statm, status and limits: a task's state, for programs such as ps. */
+#include <sys/personality.h>
+
 #include "fs/mount.h"
 #include "sentry/cache/cache.h"
 #include "sentry/procfs/procfs.h"
@@ -65,6 +67,15 @@ static int priority_of(const struct sched *s)
 	return policy_realtime(s->policy) ? -1 - s->priority : s->nice - NICE_MIN;
 }
 
+/* Those of Linux's PF_ flags that programs look at. */
+static uint32_t flags_of(const struct task *t)
+{
+	enum { EXITING = 0x4, FORKED_WITHOUT_EXEC = 0x40, RANDOMIZED = 0x400000 };
+	bool forked = !t->process->has_execed || t != t->process->leader;
+	return (t->exited ? EXITING : 0) | (forked ? FORKED_WITHOUT_EXEC : 0) |
+	       (t->personality & ADDR_NO_RANDOMIZE ? 0 : RANDOMIZED);
+}
+
 int stat_show(const struct pseudo *p, struct buffer *out)
 {
 	const sigmask_t standard = SIGNAL_BIT(SIGNAL_FIRST_REALTIME) - 1;
@@ -81,9 +92,10 @@ int stat_show(const struct pseudo *p, struct buffer *out)
 	pid_t tid = pid_nr(t->caller.tid, ns);
 	struct pid *foreground = terminal_foreground(process);
 
-	buffer_printf(out, "%d (%s) %c %d %d %d %u %d 0 ", tid, t->comm, task_state(t), parent_nr(p, process),
-		      pid_nr(process->group, ns), pid_nr(process->session, ns),
-		      (uint32_t)terminal_device(process), foreground ? pid_nr(foreground, ns) : -1);
+	buffer_printf(out, "%d (%s) %c %d %d %d %u %d %u ", tid, t->comm, task_state(t),
+		      parent_nr(p, process), pid_nr(process->group, ns), pid_nr(process->session, ns),
+		      (uint32_t)terminal_device(process), foreground ? pid_nr(foreground, ns) : -1,
+		      flags_of(t));
 	struct paging own = process_paging(process), children = process->children_paging;
 	buffer_printf(out, "%lu %lu %lu %lu ", own.minor_faults, children.minor_faults, own.major_faults,
 		      children.major_faults);
@@ -95,8 +107,8 @@ int stat_show(const struct pseudo *p, struct buffer *out)
 	buffer_printf(out, "%lu %lu %lu %lu %lu %lu 0 0 ", sizes.total, sizes.resident / PAGE_BYTES,
 		      process->rlimits[RLIMIT_RSS].rlim_cur, layout.code_start, layout.code_end,
 		      layout.stack_start);
-	buffer_printf(out, "%lu %lu %lu %lu 0 0 0 ", t->signals.pending & standard, t->blocked & standard,
-		      d.ignored & standard, d.caught & standard);
+	buffer_printf(out, "%lu %lu %lu %lu %d 0 0 ", t->signals.pending & standard, t->blocked & standard,
+		      d.ignored & standard, d.caught & standard, trusted && task_state(t) != 'R');
 	buffer_printf(out, "%d %d %d %d 0 0 0 ", t == process->leader ? process->exit_signal : -1,
 		      sched_cpu(&t->sched, tid), t->sched.priority, t->sched.policy);
 	buffer_printf(out, "%lu %lu %lu %lu %lu %lu %lu %d\n", layout.data_start, layout.data_end,

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 
 #include "fs/inotify.h"
+#include "fs/mount_tree.h"
+#include "fs/tty/devpts.h"
 #include "fs/vfs.h"
 #include "net/namespace.h"
 #include "sentry/aio.h"
@@ -177,6 +179,7 @@ static const struct pseudo_node kernel_nodes[] = {
 	PSEUDO_TEXT("core_pattern", "core\n"),
 	CONSTANT("core_uses_pid", 0),
 	CONSTANT("core_pipe_limit", 0),
+	CONSTANT("io_uring_disabled", 0),
 	CONSTANT("kptr_restrict", 2),
 	CONSTANT("modules_disabled", 1),
 	CONSTANT("numa_balancing", 0),
@@ -202,9 +205,12 @@ static const struct pseudo_node kernel_nodes[] = {
 	CONSTANT("overflowuid", ID_OVERFLOW),
 	CONSTANT("pid_max", PID_LIMIT),
 	PSEUDO_TEXT("printk", "4\t4\t1\t7\n"),
+	PSEUDO_DIR("pty", PSEUDO_NODES(CONSTANT("max", PTS_COUNT_MAX), CONSTANT("reserve", 0))),
 	PSEUDO_DIR("random", random_nodes),
 	CONSTANT("randomize_va_space", 2),
 	CONSTANT("sched_rr_timeslice_ms", ROUND_ROBIN_SLICE_MS),
+	CONSTANT("sched_rt_period_us", 1000000),
+	CONSTANT("sched_rt_runtime_us", -1),
 	PSEUDO_SETTING("sem", show_sem, store_sem, .scope = &ipc_scope),
 	IPC_INT("sem_next_id", semaphores.next_id, -1, INT_MAX),
 	IPC_INT("shm_next_id", segments.next_id, -1, INT_MAX),
@@ -243,12 +249,16 @@ static const struct pseudo_node fs_nodes[] = {
 	CONSTANT("dir-notify-enable", 1),
 	PSEUDO_INT("lease-break-time", struct vfs_settings, lease_break_seconds, 0, INT_MAX,
 		   .scope = &vfs_scope),
+	CONSTANT("leases-enable", 1),
+	CONSTANT("mount-max", MOUNTS_MAX),
 	PSEUDO_DIR("mqueue", mqueue_nodes),
 	CONSTANT("nr_open", OPEN_FILES_MAX),
 	CONSTANT("overflowgid", ID_OVERFLOW),
 	CONSTANT("overflowuid", ID_OVERFLOW),
 	PSEUDO_INT("pipe-max-size", struct vfs_settings, pipe_bytes_max, PAGE_BYTES, INT_MAX,
 		   .scope = &vfs_scope),
+	CONSTANT("pipe-user-pages-hard", 0),
+	CONSTANT("pipe-user-pages-soft", 0),
 	CONSTANT("protected_hardlinks", 1),
 	CONSTANT("protected_fifos", 0),
 	CONSTANT("protected_regular", 0),
@@ -259,6 +269,7 @@ static const struct pseudo_node fs_nodes[] = {
 
 static const struct pseudo_node vm_nodes[] = {
 	CONSTANT("max_map_count", VMA_COUNT_MAX),
+	CONSTANT("memfd_noexec", 0),
 	CONSTANT("mmap_min_addr", MAP_MIN_ADDR),
 	CONSTANT("min_free_kbytes", 0),
 	CONSTANT("nr_hugepages", 0),
@@ -268,6 +279,7 @@ static const struct pseudo_node vm_nodes[] = {
 	CONSTANT("overcommit_ratio", 100),
 	CONSTANT("panic_on_oom", 0),
 	CONSTANT("swappiness", 0),
+	CONSTANT("unprivileged_userfaultfd", 0),
 	CONSTANT("zone_reclaim_mode", 0),
 	{ 0 },
 };
@@ -293,6 +305,8 @@ static const struct pseudo_scope user_ns_scope = { find_user_ns, get_user_ns_own
 /* Only the kernel's heap limits the other kinds. */
 static const struct pseudo_node user_nodes[] = {
 	CONSTANT("max_cgroup_namespaces", INT_MAX),
+	CONSTANT("max_inotify_instances", INT_MAX),
+	CONSTANT("max_inotify_watches", INT_MAX),
 	CONSTANT("max_ipc_namespaces", INT_MAX),
 	CONSTANT("max_mnt_namespaces", INT_MAX),
 	CONSTANT("max_net_namespaces", INT_MAX),

@@ -116,6 +116,9 @@ static const struct pseudo_node topology_nodes[] = {
 	PSEUDO_FILE("core_id", show_number),
 	PSEUDO_FILE("core_siblings", show_cpus, .arg = MASK),
 	PSEUDO_FILE("core_siblings_list", show_cpus, .arg = LIST),
+	PSEUDO_FILE("die_cpus", show_cpus, .arg = MASK),
+	PSEUDO_FILE("die_cpus_list", show_cpus, .arg = LIST),
+	PSEUDO_TEXT("die_id", "0\n"),
 	PSEUDO_FILE("package_cpus", show_cpus, .arg = MASK),
 	PSEUDO_FILE("package_cpus_list", show_cpus, .arg = LIST),
 	PSEUDO_TEXT("physical_package_id", "0\n"),
@@ -127,17 +130,21 @@ static const struct pseudo_node topology_nodes[] = {
 static const struct pseudo_node cpu_nodes[] = {
 	PSEUDO_DIR("cache", PSEUDO_NODES(PSEUDO_DIR("index", cache_nodes, .advance = advance_cache))),
 	PSEUDO_DIR("topology", topology_nodes),
+	PSEUDO_LINK("node0", .text = "../../node/node0"),
 	PSEUDO_TEXT("online", "1\n"),
 	{ 0 },
 };
 
 static const struct pseudo_node cpus_nodes[] = {
 	PSEUDO_DIR("cpu", cpu_nodes, .advance = advance_cpu),
+	PSEUDO_TEXT("isolated", "\n"),
 	PSEUDO_FILE("kernel_max", show_kernel_max),
 	PSEUDO_FILE("offline", show_possible, .arg = true),
 	PSEUDO_FILE("online", show_cpus),
 	PSEUDO_FILE("possible", show_possible),
 	PSEUDO_FILE("present", show_cpus),
+	PSEUDO_DIR("smt",
+		   PSEUDO_NODES(PSEUDO_TEXT("active", "0\n"), PSEUDO_TEXT("control", "notsupported\n"))),
 	{ 0 },
 };
 
@@ -149,14 +156,35 @@ static int show_node_memory(const struct pseudo *p, struct buffer *out)
 	return 0;
 }
 
+static int show_cpu_link(const struct pseudo *p, struct buffer *out)
+{
+	buffer_printf(out, "../../cpu/cpu%lu", p->number);
+	return 0;
+}
+
+static const struct pseudo_node node_nodes[] = {
+	PSEUDO_LINK("cpu", .show = show_cpu_link, .advance = advance_cpu),
+	PSEUDO_FILE("cpulist", show_cpus, .arg = LIST),
+	PSEUDO_FILE("cpumap", show_cpus, .arg = MASK),
+	PSEUDO_TEXT("distance", "10\n"),
+	PSEUDO_FILE("meminfo", show_node_memory),
+	{ 0 },
+};
+
 /* All of it is one NUMA node. */
 static const struct pseudo_node numa_nodes[] = {
-	PSEUDO_DIR("node0",
-		   PSEUDO_NODES(PSEUDO_FILE("cpulist", show_cpus, .arg = LIST),
-				PSEUDO_FILE("cpumap", show_cpus, .arg = MASK),
-				PSEUDO_TEXT("distance", "10\n"), PSEUDO_FILE("meminfo", show_node_memory))),
+	PSEUDO_DIR("node0", node_nodes),
+	PSEUDO_TEXT("has_cpu", "0\n"),
+	PSEUDO_TEXT("has_memory", "0\n"),
+	PSEUDO_TEXT("has_normal_memory", "0\n"),
 	PSEUDO_TEXT("online", "0\n"),
 	PSEUDO_TEXT("possible", "0\n"),
+	{ 0 },
+};
+
+static const struct pseudo_node kernel_nodes[] = {
+	PSEUDO_DIR("mm", PSEUDO_NODES(PSEUDO_DIR("hugepages", NULL))),
+	PSEUDO_DIR("security", PSEUDO_NODES(PSEUDO_TEXT("lsm", "capability,landlock"))),
 	{ 0 },
 };
 
@@ -164,7 +192,8 @@ static const struct pseudo_node root_nodes[] = {
 	PSEUDO_DIR("block", block_links),
 	PSEUDO_DIR("bus", NULL),
 	PSEUDO_DIR("class",
-		   PSEUDO_NODES(PSEUDO_DIR("block", block_class_links), PSEUDO_DIR("net", net_class_nodes))),
+		   PSEUDO_NODES(PSEUDO_DIR("block", block_class_links), PSEUDO_DIR("net", net_class_nodes),
+				PSEUDO_DIR("power_supply", NULL), PSEUDO_DIR("thermal", NULL))),
 	PSEUDO_DIR("dev", PSEUDO_NODES(PSEUDO_DIR("block", block_number_links), PSEUDO_DIR("char", NULL))),
 	PSEUDO_DIR(
 		"devices",
@@ -172,8 +201,7 @@ static const struct pseudo_node root_nodes[] = {
 							       PSEUDO_DIR("node", numa_nodes))),
 			     PSEUDO_DIR("virtual", PSEUDO_NODES(PSEUDO_DIR("block", block_device_nodes))))),
 	PSEUDO_DIR("fs", PSEUDO_NODES(PSEUDO_DIR("cgroup", NULL))),
-	PSEUDO_DIR("kernel", PSEUDO_NODES(PSEUDO_DIR(
-				     "security", PSEUDO_NODES(PSEUDO_TEXT("lsm", "capability,landlock"))))),
+	PSEUDO_DIR("kernel", kernel_nodes),
 	PSEUDO_DIR("module", NULL),
 	{ 0 },
 };

@@ -8,6 +8,17 @@ struct figure {
 	uint64_t bytes;
 };
 
+/* What could be written to without being a file's: Linux's measure of what it has promised. */
+static uint64_t committed_bytes(const struct kernel *k)
+{
+	uint64_t sum = 0;
+	list_for_each(mm, &k->mms, struct mm, kernel_link)
+		tree_for_each(v, &mm->vmas, struct vma, node)
+			if (v->prot & PROT_WRITE && !(v->flags & VMA_SHARED))
+				sum += v->end - vma_start(v);
+	return sum;
+}
+
 int meminfo_show(const struct pseudo *p, struct buffer *out)
 {
 	struct memory_usage m = memory_usage(kernel_of(p));
@@ -43,7 +54,7 @@ int meminfo_show(const struct pseudo *p, struct buffer *out)
 		{ "Bounce:" },
 		{ "WritebackTmp:" },
 		{ "CommitLimit:", m.total },
-		{ "Committed_AS:", m.anon + m.files },
+		{ "Committed_AS:", committed_bytes(kernel_of(p)) + m.files },
 		{ "VmallocTotal:" },
 		{ "VmallocUsed:" },
 		{ "VmallocChunk:" },
@@ -85,6 +96,18 @@ int vmstat_show(const struct pseudo *p, struct buffer *out)
 	sandbox_resident(&faults);
 	buffer_printf(out, "pgfault %lu\npgmajfault %lu\n", faults.minor_faults + faults.major_faults,
 		      faults.major_faults);
+	return 0;
+}
+
+/* One zone, with nothing held in reserve. */
+int zoneinfo_show(const struct pseudo *p, struct buffer *out)
+{
+	struct memory_usage m = memory_usage(kernel_of(p));
+	uint64_t pages = m.total / PAGE_BYTES;
+	buffer_printf(out, "Node 0, zone   Normal\n  pages free     %lu\n", m.free / PAGE_BYTES);
+	buffer_printf(out, "        min      0\n        low      0\n        high     0\n");
+	buffer_printf(out, "        spanned  %lu\n        present  %lu\n        managed  %lu\n", pages, pages,
+		      pages);
 	return 0;
 }
 

@@ -48,6 +48,14 @@ static void paging_fields(struct snapshot *s, const char *name, struct paging *p
 		*paging = now;
 }
 
+static void io_fields(struct snapshot *s, struct io_counts *io)
+{
+	SNAP(s, "read_calls", io->reads.calls);
+	SNAP(s, "read_bytes", io->reads.bytes);
+	SNAP(s, "write_calls", io->writes.calls);
+	SNAP(s, "write_bytes", io->writes.bytes);
+}
+
 static void usage_fields(struct snapshot *s, struct process *p)
 {
 	cpu_time_fields(s, "cpu_time", &p->exited_time, s->loading ? p->exited_time : process_cpu_time(p));
@@ -55,10 +63,7 @@ static void usage_fields(struct snapshot *s, struct process *p)
 	paging_fields(s, "paging", &p->past_paging, s->loading ? p->past_paging : process_paging(p));
 	paging_fields(s, "children_paging", &p->children_paging, p->children_paging);
 	SNAP(s, "reads_child_usage", p->reads_child_usage);
-	SNAP(s, "read_calls", p->reads.calls);
-	SNAP(s, "read_bytes", p->reads.bytes);
-	SNAP(s, "write_calls", p->writes.calls);
-	SNAP(s, "write_bytes", p->writes.bytes);
+	io_fields(s, &p->io);
 }
 
 static void process_fields(struct snapshot *s, struct process *p)
@@ -161,6 +166,7 @@ static void *create_task(struct snapshot *s, void *object)
 	SNAP_HOLD(s, "seccomp", seccomp_filter, t->seccomp);
 	SNAP(s, "personality", t->personality);
 	SNAP(s, "memory_policy", t->memory_policy);
+	io_fields(s, &t->io);
 	sched_fields(s, t);
 	cpu_time_fields(s, "cpu_time", &t->past_time, s->loading ? t->past_time : task_cpu_time(t));
 	if (!s->loading)

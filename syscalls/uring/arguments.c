@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "common/heap.h"
 #include "sentry/mm.h"
 #include "syscalls/socket.h"
 #include "syscalls/uring/ring.h"
@@ -19,6 +20,7 @@ static struct reader keep(struct task *t, struct request *r, uint64_t start, siz
 {
 	struct kept_range range = { start };
 	size_t at = r->kept.size;
+	r->kept.failed |= !heap_can_keep(size);
 	char *place = start ? buffer_extend(&r->kept, sizeof range + size) : NULL;
 	if (!place)
 		return (struct reader){ 0 };

@@ -237,7 +237,7 @@ static int check_entry(struct task *t, struct request *r, const struct request *
 
 static struct request *take_request(struct task *t, struct ring *ring, int *err)
 {
-	AUTO_FREE struct request *r = ring->request_count < REQUESTS_MAX ? kalloc(sizeof *r) : NULL;
+	AUTO_FREE struct request *r = ring->request_count < REQUESTS_MAX ? kalloc_lasting(sizeof *r) : NULL;
 	if (!r)
 		*err = -EAGAIN;
 	if (!r || !ring_take_entry(ring, &r->sqe))

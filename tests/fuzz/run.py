@@ -30,8 +30,10 @@ def prepare(build: Path, target: Path, corpus: str) -> tuple[Path, list[str | Pa
         (home / folder).mkdir(parents=True, exist_ok=True)
     seeds = SOURCES.glob(f"seeds/{target.name}")
     size = 16384 if target.name in ("syscalls", "http", "config", "profile") else 1024
+    # To name new functions, libFuzzer would start a symbolizer, whose pipes upset the checks for leaked descriptors.
     return home, [target, f"-max_len={size}", f"-timeout={INPUT_SECONDS_MAX}", f"-artifact_prefix={home}/findings/",
-                  "-len_control=0", "-entropic=0", "-close_fd_mask=3", "-detect_leaks=0", corpus, *seeds]
+                  "-len_control=0", "-entropic=0", "-close_fd_mask=3", "-detect_leaks=0", "-print_funcs=0", corpus,
+                  *seeds]
 
 
 def short_pass(build: Path, target: Path) -> None:

@@ -38,6 +38,7 @@ foreach family : [
   'pipes',
   'polling',
   'process',
+  'proc_details',
   'procfs',
   'read_write',
   'routing',

@@ -85,6 +85,50 @@ ROOT_TEST(routes_are_added_used_announced_and_deleted)
 	FAILS(connect_udp("198.51.100.1"), EACCES);
 }
 
+/* Whether a dump of IPv4's routes or rules has one of that kind, in the local table. */
+static bool local_table_has(int type, int kind)
+{
+	struct {
+		struct nlmsghdr header;
+		struct rtmsg filter;
+	} request = { { sizeof request, type, NLM_F_REQUEST | NLM_F_DUMP }, { AF_INET } };
+	int fd = listening_to(0);
+	OK(send(fd, &request, sizeof request, 0));
+	_Alignas(struct nlmsghdr) char replies[8192];
+	long size = OK(recv(fd, replies, sizeof replies, 0));
+	for (struct nlmsghdr *m = (void *)replies; NLMSG_OK(m, size); m = NLMSG_NEXT(m, size)) {
+		const struct rtmsg *entry = NLMSG_DATA(m); /* a rule starts with the same fields */
+		if (m->nlmsg_type != NLMSG_DONE && entry->rtm_table == RT_TABLE_LOCAL &&
+		    entry->rtm_type == kind)
+			return true;
+	}
+	return false;
+}
+
+ROOT_TEST(own_addresses_are_in_the_local_table)
+{
+	enum { LOOK_UP_TABLE = 1 };
+	enter_network();
+	CHECK(local_table_has(RTM_GETROUTE, RTN_LOCAL));
+	CHECK(local_table_has(RTM_GETROUTE, RTN_BROADCAST));
+	CHECK(local_table_has(RTM_GETRULE, LOOK_UP_TABLE));
+	CHECK(strstr(text_of("/proc/net/fib_trie"), "/32 host LOCAL"));
+	CHECK(strstr(text_of("/proc/net/igmp"), "010000E0"));
+}
+
+ROOT_TEST(an_interface_keeps_its_flags_and_the_length_of_its_queue)
+{
+	enter_network();
+	int fd = OK(socket(AF_INET, SOCK_DGRAM, 0));
+	struct ifreq request = { .ifr_name = "lo" };
+	OK(ioctl(fd, SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_MULTICAST }));
+	OK(ioctl(fd, SIOCGIFFLAGS, &request));
+	EQUAL(request.ifr_flags, IFF_UP | IFF_RUNNING | IFF_LOOPBACK | IFF_MULTICAST);
+	OK(ioctl(fd, SIOCSIFTXQLEN, &(struct ifreq){ .ifr_name = "lo", .ifr_qlen = 5 }));
+	OK(ioctl(fd, SIOCGIFTXQLEN, &request));
+	EQUAL(request.ifr_qlen, 5);
+}
+
 ROOT_TEST(links_and_addresses_are_announced)
 {
 	OK(unshare(CLONE_NEWNET));

@@ -30,6 +30,13 @@ __attribute__((constructor)) static void overlook_the_launcher(void)
 		__lsan_disable();
 }
 
+/* That thread hands its descriptors over with a raw write, which ThreadSanitizer does not see. */
+const char *__tsan_default_suppressions(void); /* NOLINT(bugprone-reserved-identifier) */
+const char *__tsan_default_suppressions(void)  /* NOLINT(bugprone-reserved-identifier) */
+{
+	return "race:open_small_pipe\n";
+}
+
 /* A sanitiser's runtime makes host calls of its own. */
 WRAP(int, allowlist_enforce, (enum host_role role, unsigned features))
 {
