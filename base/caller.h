@@ -22,6 +22,8 @@ struct caller {
 	uint64_t deadline, resumed_deadline; /* see caller_deadline */
 	bool interrupted;		     /* a signal or a stop awaits it */
 	bool killed;			     /* it will never return to the guest; implies `interrupted` */
+	bool cut_short;			     /* see caller_should_yield */
+	uint64_t transferred;		     /* the bytes that its call moved before a freeze suspended it */
 };
 
 struct caller_ops {
@@ -63,6 +65,20 @@ static inline uint64_t caller_deadline(struct caller *c, uint64_t timeout_ns)
 	c->deadline = c->resumed_deadline ?: deadline_after(timeout_ns);
 	c->resumed_deadline = 0;
 	return c->deadline;
+}
+
+/* Whether a call that would go on is to return now. Noting that lets a freeze tell a result that it has
+ * caused from one that the call would have given anyway. */
+static inline bool caller_should_yield(struct caller *c)
+{
+	c->cut_short |= c->interrupted;
+	return c->interrupted;
+}
+
+/* How many bytes a call that waits for `minimum` in all has yet to get. */
+static inline size_t caller_bytes_due(const struct caller *c, size_t minimum)
+{
+	return minimum - MIN(minimum, c->transferred);
 }
 
 /* The number by which the caller knows a process: 0 if it cannot see it. */

@@ -140,12 +140,12 @@ static int sleep_on(struct wait_queue *q, struct sleeper *s, uint64_t deadline)
  * first: as in Linux, a call that can complete is not interrupted. */
 int caller_sleep(struct caller *c, uint64_t deadline)
 {
-	return c->interrupted ? -EINTR : sleeper_sleep(&c->sleeper, deadline);
+	return caller_should_yield(c) ? -EINTR : sleeper_sleep(&c->sleeper, deadline);
 }
 
 int wait_until(struct caller *c, struct wait_queue *q, uint64_t deadline)
 {
-	return c->interrupted ? -EINTR : sleep_on(q, &c->sleeper, deadline);
+	return caller_should_yield(c) ? -EINTR : sleep_on(q, &c->sleeper, deadline);
 }
 
 int wait_killable(struct caller *c, struct wait_queue *q)

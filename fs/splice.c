@@ -121,7 +121,7 @@ static ssize_t move_all(struct move *m, size_t size)
 			let_others_run(m->caller, &slice_end);
 		step = move_from_file(m, MIN(size - done, CHUNK));
 		done += MAX(step, 0);
-	} while (step == CHUNK && done < size && !file_pipe(m->out->file) && !m->caller->interrupted);
+	} while (step == CHUNK && done < size && !file_pipe(m->out->file) && !caller_should_yield(m->caller));
 	return done ? (ssize_t)done : step;
 }
 

@@ -221,7 +221,7 @@ static long read_some(struct task *t, struct aio_context *context, size_t max, g
 long aio_get_events(struct task *t, struct aio_context *context, size_t min, size_t max, gaddr_t events,
 		    uint64_t deadline)
 {
-	size_t done = 0;
+	size_t done = t->freeze.items;
 	long step = 0;
 	while (done < max && step >= 0) {
 		if (!list_linked(&context->link))
@@ -235,6 +235,8 @@ long aio_get_events(struct task *t, struct aio_context *context, size_t min, siz
 			break;
 		done += MAX(step, 0);
 	}
+	if (freeze_has_cut_short(t))
+		return freeze_suspend_at(t, done);
 	return done || step == -ETIMEDOUT ? (long)done : step;
 }
 

@@ -84,6 +84,27 @@ void freeze_resume_call(struct task *t)
 	signal_prepare_retry(t);
 }
 
+bool freeze_has_cut_short(const struct task *t)
+{
+	return t->freeze.asked && t->caller.cut_short;
+}
+
+long freeze_suspend_at(struct task *t, uint64_t items)
+{
+	t->freeze.items = items;
+	return -ERESTARTNOINTR;
+}
+
+ssize_t freeze_conclude_transfer(struct task *t, ssize_t moved)
+{
+	ssize_t total = (ssize_t)t->caller.transferred + MAX(moved, 0);
+	bool suspends = freeze_has_cut_short(t);
+	t->caller.transferred = suspends ? total : 0;
+	if (suspends)
+		return -ERESTARTNOINTR;
+	return total ?: moved;
+}
+
 bool freeze_in_call(struct task *t, long result)
 {
 	bool interrupted = result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK);

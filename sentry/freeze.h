@@ -22,8 +22,9 @@ struct freezer {
 /* A task's part in it. */
 struct freeze_state {
 	bool asked, parked;
-	bool in_call;	      /* a suspended one */
-	uint64_t transferred; /* by that call so far */
+	bool in_call;	/* a suspended one */
+	uint64_t items; /* the messages, requests or events that it has done with; see also caller.transferred
+			 */
 };
 
 /* Each keeps the kernel lock. A step asks the tasks that are not frozen yet, and returns whether all are. If
@@ -38,6 +39,15 @@ void freeze_for_input(struct caller *c);
  * returns whether to make the call again. */
 void freeze_between_calls(struct task *t);
 bool freeze_in_call(struct task *t, long result);
+
+/* For a call that has part of its result. The first says whether the freeze has stopped it. If so, it returns
+ * what the second gives, and starts from freeze.items when it is made again. */
+bool freeze_has_cut_short(const struct task *t);
+long freeze_suspend_at(struct task *t, uint64_t items);
+
+/* The same for bytes: takes what this attempt has moved, or its error. Gives the total, or -ERESTARTNOINTR if
+ * the call is to go on after caller.transferred bytes. */
+ssize_t freeze_conclude_transfer(struct task *t, ssize_t moved);
 
 /* Waits for the thaw, in a suspended call. */
 void freeze_resume_call(struct task *t);

@@ -14,10 +14,12 @@ static void make_call(struct task *t)
 	do {
 		struct sysargs args = syscall_args(r);
 		t->caller.deadline = 0;
+		t->caller.cut_short = false;
 		long result = cache_dispatch(t, r->orig_rax, &args);
 		r->rax = result;
 	} while (t->freeze.asked && freeze_in_call(t, (long)r->rax));
-	t->caller.resumed_deadline = t->freeze.transferred = 0;
+	t->caller.resumed_deadline = t->caller.transferred = t->freeze.items = 0;
+	t->caller.cut_short = false;
 }
 
 static void answer_syscall(struct task *t)

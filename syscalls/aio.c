@@ -51,7 +51,11 @@ static int run_transfer(struct task *t, struct file *f, const struct iocb *cb, l
 	if (err)
 		return err;
 	off_t pos = f->ops->seekable ? cb->aio_offset : -1;
+	iov_resume(t, &iov);
 	*result = (writing ? write_from_guest : read_to_guest)(t, f, &iov, pos, cb->aio_rw_flags);
+	*result = freeze_conclude_transfer(t, *result);
+	if (freeze_has_cut_short(t))
+		return -ERESTARTNOINTR;
 	if (*result <= -ERESTARTSYS)
 		*result = -EINTR;
 	return 0;
@@ -122,11 +126,13 @@ static int submit(struct task *t, struct aio_context *context, gaddr_t slot)
 long sys_io_submit(struct task *t, const struct sysargs *a)
 {
 	AUTO(aio_context) context = aio_context_find(t->mm, arg_ulong(a, 0));
-	long count = arg_long(a, 1), done = 0;
+	long count = arg_long(a, 1), done = (long)t->freeze.items;
 	if (count < 0 || !context)
 		return -EINVAL;
 	for (; done < count; done++) {
 		int err = submit(t, context, gaddr_add(arg_addr(a, 2), done * sizeof(gaddr_t)));
+		if (err == -ERESTARTNOINTR)
+			return freeze_suspend_at(t, done);
 		if (err)
 			return done ?: err;
 	}

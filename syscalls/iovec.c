@@ -133,19 +133,9 @@ void bounce_free(struct bounce *b)
 	kfree(b->large);
 }
 
-size_t iov_resume(const struct task *t, struct iov *iov)
+void iov_resume(struct task *t, struct iov *iov)
 {
-	if (t->freeze.transferred)
-		iov_advance(iov, MIN(t->freeze.transferred, iov->size));
-	return iov->size;
-}
-
-ssize_t iov_conclude(struct task *t, ssize_t moved, size_t wanted, bool goes_on)
-{
-	bool cut_short = moved > 0 ? (size_t)moved < wanted : moved == -ERESTARTSYS || moved == -EINTR;
-	if (t->freeze.asked && goes_on && cut_short) {
-		t->freeze.transferred += MAX(moved, 0);
-		return -ERESTARTNOINTR;
-	}
-	return t->freeze.transferred ? (ssize_t)t->freeze.transferred + MAX(moved, 0) : moved;
+	t->caller.cut_short = false;
+	if (t->caller.transferred)
+		iov_advance(iov, MIN(t->caller.transferred, iov->size));
 }

@@ -43,11 +43,8 @@ size_t iov_scatter(struct task *t, struct iov *iov, const void *from, size_t siz
 
 void iov_advance(struct iov *iov, size_t size);
 
-/* Around a call's one transfer, so that a freeze does not cut it short. The first skips what the call moved
- * before it was suspended, and returns how much is left. The second takes the transfer's result and gives the
- * call's. `goes_on` says whether the call would have waited to move more. */
-size_t iov_resume(const struct task *t, struct iov *iov);
-ssize_t iov_conclude(struct task *t, ssize_t moved, size_t wanted, bool goes_on);
+/* Begins a transfer that freeze_conclude_transfer ends. It skips what was moved before a freeze. */
+void iov_resume(struct task *t, struct iov *iov);
 
 /* A kernel buffer for data on its way to or from the guest: on the stack if it is small. Declare it as
  * `BOUNCE(name);`. */

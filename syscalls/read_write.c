@@ -31,10 +31,11 @@ static int apply_flags(struct task *t, struct io *io, int flags)
 	return 0;
 }
 
-/* As in Linux, only death cuts short a transfer with a regular file. */
-static bool should_stop(const struct task *t, const struct file *f)
+/* As in Linux, a signal cuts short a read of a device like zero, and only death one of data that is there. */
+static bool should_stop(struct task *t, const struct file *f)
 {
-	return file_has_blocks(f) ? t->caller.killed : t->caller.interrupted;
+	bool is_endless = f->ops->seekable && !file_has_blocks(f);
+	return is_endless ? caller_should_yield(&t->caller) : t->caller.killed;
 }
 
 /* Linux notices a bad buffer only when it has something to put there. */
@@ -72,7 +73,7 @@ static ssize_t read_chunks(struct task *t, struct file *f, struct iov *iov, stru
 				f->pos -= got - (off_t)copied;
 			return done ? (ssize_t)done : -EFAULT;
 		}
-		if (copied < io.size || f->datagram || should_stop(t, f))
+		if (copied < io.size || f->datagram || !iov->size || should_stop(t, f))
 			return done;
 		if (S_ISSOCK(f->inode->mode) && file_poll(&t->caller, f) & POLLERR)
 			return done; /* another read would take the error, which is for the next call */
@@ -155,14 +156,6 @@ ssize_t write_from_guest(struct task *t, struct file *f, struct iov *iov, off_t 
 
 enum shape { READS = 0, WRITES = 1, VECTORED = 2 };
 
-/* Whether only a signal would have stopped it halfway: it writes to a stream, or reads a device like zero. */
-static bool moves_all(const struct file *f, enum shape shape, int rw_flags)
-{
-	if (f->ops->seekable)
-		return S_ISCHR(f->inode->mode);
-	return shape & WRITES && !f->datagram && !(f->flags & O_NONBLOCK) && !(rw_flags & RWF_NOWAIT);
-}
-
 /* Every call of the family starts with the descriptor, the buffer or array, and its length. */
 static long transfer(struct task *t, const struct sysargs *a, enum shape shape, off_t pos, int rw_flags)
 {
@@ -178,9 +171,9 @@ static long transfer(struct task *t, const struct sysargs *a, enum shape shape, 
 				   : iov_single(&iov, arg_addr(a, 1), arg_ulong(a, 2));
 	if (err || (shape & VECTORED && !iov.size))
 		return err;
-	size_t wanted = iov_resume(t, &iov);
+	iov_resume(t, &iov);
 	ssize_t result = (shape & WRITES ? write_from_guest : read_to_guest)(t, f, &iov, pos, rw_flags);
-	result = iov_conclude(t, result, wanted, t->freeze.asked && moves_all(f, shape, rw_flags));
+	result = freeze_conclude_transfer(t, result);
 	task_count_io(t, shape & WRITES, MAX(result, 0));
 	return result;
 }

@@ -2,7 +2,6 @@
 #include "syscalls/socket.h"
 
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 #include "common/heap.h"
 #include "net/tcp/tcp.h"
@@ -117,28 +116,20 @@ ssize_t socket_receive_pieces(struct task *t, struct socket *s, struct iov *iov,
 	}
 }
 
-/* The calls that move many messages report each one's size, so theirs may be short. */
-static bool waits_for_all(const struct task *t, const struct socket *s, int flags)
-{
-	bool one_message = t->regs.syscall_number != __NR_sendmmsg && t->regs.syscall_number != __NR_recvmmsg;
-	return one_message && s->type == SOCK_STREAM && !(call_flags(s, flags) & (MSG_DONTWAIT | MSG_PEEK));
-}
-
 ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
-	bool goes_on = waits_for_all(t, s, m->flags);
-	if (t->freeze.transferred) /* the files went with the first bytes */
+	if (t->caller.transferred) /* the files went with the first bytes */
 		socket_message_release(&(struct socket_message){ .rights = steal(m->rights) });
-	size_t wanted = iov_resume(t, iov);
-	return iov_conclude(t, socket_send_pieces(t, s, iov, m), wanted, goes_on);
+	iov_resume(t, iov);
+	return freeze_conclude_transfer(t, socket_send_pieces(t, s, iov, m));
 }
 
 ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m)
 {
-	bool goes_on = m->flags & MSG_WAITALL && waits_for_all(t, s, m->flags);
-	size_t wanted = iov_resume(t, iov);
+	iov_resume(t, iov);
 	ssize_t got = socket_receive_pieces(t, s, iov, m);
-	return iov_conclude(t, got, wanted, goes_on && !m->rights);
+	/* A peek has taken nothing, and so starts over. */
+	return freeze_conclude_transfer(t, m->flags & MSG_PEEK && freeze_has_cut_short(t) ? 0 : got);
 }
 
 long sys_sendto(struct task *t, const struct sysargs *a)
@@ -251,11 +242,13 @@ long sys_sendmmsg(struct task *t, const struct sysargs *a)
 	AUTO(file) f = NULL;
 	struct socket *s;
 	int err = fd_get_socket(t, arg_int(a, 0), &f, &s);
-	long count = 0;
+	long count = (long)t->freeze.items;
 	for (bool whole = true; !err && whole && count < MIN(arg_uint(a, 2), IOV_COUNT_MAX); count += !err) {
 		gaddr_t entry = gaddr_add(arg_addr(a, 1), count * sizeof(struct abi_mmsghdr));
 		err = record_size(t, entry, socket_send_message(t, s, entry, arg_int(a, 3), &whole));
 	}
+	if (freeze_has_cut_short(t))
+		return freeze_suspend_at(t, count);
 	return count ?: err;
 }
 
@@ -269,10 +262,12 @@ long sys_recvmmsg(struct task *t, const struct sysargs *a)
 	AUTO(file) f = NULL;
 	struct socket *s;
 	err = err ?: fd_get_socket(t, arg_int(a, 0), &f, &s);
-	if (err || (!(flags & MSG_ERRQUEUE) && (err = socket_take_error(s))))
+	long count = (long)t->freeze.items;
+	if (!err && !count && !(flags & MSG_ERRQUEUE))
+		err = socket_take_error(s);
+	if (err)
 		return err;
 
-	long count = 0;
 	while (count < arg_uint(a, 2) && !t->caller.killed) {
 		gaddr_t entry = gaddr_add(arg_addr(a, 1), count * sizeof(struct abi_mmsghdr));
 		if ((err = record_size(t, entry, socket_receive_message(t, s, entry, flags, NULL))))
@@ -282,10 +277,12 @@ long sys_recvmmsg(struct task *t, const struct sysargs *a)
 		if (timeout_at.raw && monotonic_now() >= deadline)
 			break;
 	}
+	struct timespec left = timespec_from_ns(ns_until(deadline, monotonic_now()));
+	if (freeze_has_cut_short(t))
+		return copy_out_optional(t, timeout_at, &left, sizeof left) ?: freeze_suspend_at(t, count);
 	if (!count)
 		return err;
 	if (err && err != -EAGAIN && err != -ERESTARTSYS && err != -EINTR)
 		s->error = -err;
-	struct timespec left = timespec_from_ns(ns_until(deadline, monotonic_now()));
 	return copy_out_optional(t, timeout_at, &left, sizeof left) ?: count;
 }

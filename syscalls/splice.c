@@ -41,11 +41,18 @@ static bool is_appending(const struct file *f)
 	return f->flags & O_APPEND && !S_ISFIFO(f->inode->mode);
 }
 
+/* A call that a freeze has suspended goes on from the offsets that it has left. */
+static size_t size_left(const struct task *t, size_t size)
+{
+	return caller_bytes_due(&t->caller, MIN(size, TRANSFER_MAX));
+}
+
 static long move(struct task *t, struct operand *in, struct operand *out, size_t size, bool nonblock)
 {
-	ssize_t moved =
-		size ? splice_move(&t->caller, &in->end, &out->end, MIN(size, TRANSFER_MAX), nonblock) : 0;
-	return moved < 0 ? moved : pos_export(t, out) ?: pos_export(t, in) ?: moved;
+	ssize_t moved = size ? splice_move(&t->caller, &in->end, &out->end, size, nonblock) : 0;
+	if (moved >= 0 && (pos_export(t, out) || pos_export(t, in)))
+		return -EFAULT;
+	return freeze_conclude_transfer(t, moved);
 }
 
 long sys_splice(struct task *t, const struct sysargs *a)
@@ -75,7 +82,7 @@ long sys_splice(struct task *t, const struct sysargs *a)
 	if (!has_pipe || from->inode == to->inode || !pos_valid(&in) || !pos_valid(&out) ||
 	    is_appending(to) || !can_splice(from) || !can_splice(to) || (ssize_t)size < 0)
 		return -EINVAL;
-	return move(t, &in, &out, size, flags & SPLICE_F_NONBLOCK);
+	return move(t, &in, &out, size_left(t, size), flags & SPLICE_F_NONBLOCK);
 }
 
 long sys_tee(struct task *t, const struct sysargs *a)
@@ -113,8 +120,10 @@ long sys_vmsplice(struct task *t, const struct sysargs *a)
 	int rw_flags = flags & SPLICE_F_NONBLOCK ? RWF_NOWAIT : 0;
 	if (!f->writable)
 		return read_to_guest(t, f, &iov, -1, rw_flags);
-	if (!file_pipe(f))
-		return write_from_guest(t, f, &iov, -1, rw_flags);
+	if (!file_pipe(f)) {
+		iov_resume(t, &iov);
+		return freeze_conclude_transfer(t, write_from_guest(t, f, &iov, -1, rw_flags));
+	}
 	ssize_t room = pipe_await_room(&t->caller, file_pipe(f), rw_flags);
 	if (room < 0)
 		return room;
@@ -141,7 +150,7 @@ long sys_sendfile(struct task *t, const struct sysargs *a)
 	if (!(from->ops->seekable || file_pipe(to)) || file_pipe(from) || is_appending(to) ||
 	    !can_splice(from) || !can_splice(to))
 		return -EINVAL;
-	return move(t, &in, &out, size, false);
+	return move(t, &in, &out, size_left(t, size), false);
 }
 
 /* Returns how many of `size` bytes there are to copy. */
@@ -183,6 +192,8 @@ long sys_copy_file_range(struct task *t, const struct sysargs *a)
 		return -EFAULT;
 	if (report_unknown_flags(t, arg_uint(a, 5), 0))
 		return -EINVAL;
-	ssize_t size = check_copy(t, &in, &out, arg_ulong(a, 4));
-	return size <= 0 ? size : move(t, &in, &out, size, false);
+	ssize_t size = check_copy(t, &in, &out, caller_bytes_due(&t->caller, arg_ulong(a, 4)));
+	if (size <= 0)
+		return freeze_conclude_transfer(t, size);
+	return move(t, &in, &out, MIN((size_t)size, size_left(t, SIZE_MAX)), false);
 }

@@ -66,6 +66,22 @@ long sys_sysinfo(struct task *t, const struct sysargs *a)
 	return copy_out(t, arg_addr(a, 0), &info, sizeof info);
 }
 
+static long fill_randomly(struct task *t, struct iov *iov)
+{
+	long total = 0;
+	while (iov->size && !(total && caller_should_yield(&t->caller))) {
+		char bytes[4 * PAGE_BYTES] __attribute__((uninitialized));
+		ssize_t made = host_getrandom(bytes, MIN(iov->size, sizeof bytes));
+		if (made < 0)
+			return total ?: made;
+		size_t given = iov_scatter(t, iov, bytes, made);
+		total += (long)given;
+		if (given < (size_t)made)
+			return total ?: -EFAULT;
+	}
+	return total;
+}
+
 /* The host's generator is ready long before a sandbox starts, so the flags make no difference. */
 long sys_getrandom(struct task *t, const struct sysargs *a)
 {
@@ -76,18 +92,8 @@ long sys_getrandom(struct task *t, const struct sysargs *a)
 	AUTO_IOV iov = { 0 };
 	if (iov_single(&iov, arg_addr(a, 0), MIN(arg_ulong(a, 1), TRANSFER_MAX)))
 		return -EFAULT;
-	long total = 0;
-	while (iov.size && !(total && t->caller.interrupted)) {
-		char bytes[4 * PAGE_BYTES] __attribute__((uninitialized));
-		ssize_t made = host_getrandom(bytes, MIN(iov.size, sizeof bytes));
-		if (made < 0)
-			return total ?: made;
-		size_t given = iov_scatter(t, &iov, bytes, made);
-		total += (long)given;
-		if (given < (size_t)made)
-			return total ?: -EFAULT;
-	}
-	return total;
+	iov_resume(t, &iov);
+	return freeze_conclude_transfer(t, fill_randomly(t, &iov));
 }
 
 long sys_personality(struct task *t, const struct sysargs *a)

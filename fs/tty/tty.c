@@ -55,14 +55,17 @@ struct read_rule {
 	bool all_at_once;  /* the bytes stay in the terminal until there are enough */
 };
 
-static struct read_rule rule_for(const struct termios2 *termios, const struct io *io)
+static struct read_rule rule_for(struct caller *c, const struct termios2 *termios, const struct io *io)
 {
 	size_t minimum = termios->c_cc[VMIN];
 	uint64_t time_ns = termios->c_cc[VTIME] * NS_PER_DECISECOND;
 	if (termios->c_lflag & ICANON || io->nonblock)
 		return (struct read_rule){ 1, FOREVER, FOREVER };
 	if (!minimum)
-		return (struct read_rule){ 1, deadline_after(time_ns), FOREVER };
+		return (struct read_rule){ 1, caller_deadline(c, time_ns), FOREVER };
+	if (c->transferred) /* a freeze has suspended it between two bytes */
+		return (struct read_rule){ MIN(caller_bytes_due(c, minimum) ?: 1, io->size),
+					   caller_deadline(c, time_ns ?: FOREVER), time_ns ?: FOREVER };
 	/* Without VTIME, a host's terminal polls as readable only when it holds VMIN bytes. */
 	bool all_at_once = !time_ns && minimum > 1 && minimum <= io->size;
 	return (struct read_rule){ MIN(minimum, io->size), FOREVER, time_ns ?: FOREVER, all_at_once };
@@ -83,7 +86,7 @@ static ssize_t tty_read(struct caller *c, struct file *f, struct io *io)
 	union tty_arg now;
 	if (hung_up(f) || tty->driver->control(tty, TCGETS2, &now))
 		return 0;
-	struct read_rule rule = rule_for(&now.termios, io);
+	struct read_rule rule = rule_for(c, &now.termios, io);
 	size_t done = 0;
 	while (done < rule.minimum) {
 		ssize_t got = read_some(c, tty, &rule, (char *)io->buf + done, io->size - done);
@@ -96,7 +99,7 @@ static ssize_t tty_read(struct caller *c, struct file *f, struct io *io)
 		if (got <= 0)
 			return done ? (ssize_t)done : got;
 		done += got;
-		rule.deadline = deadline_after(rule.gap_ns);
+		rule.deadline = caller_deadline(c, rule.gap_ns);
 	}
 	return done;
 }

@@ -281,7 +281,8 @@ static ssize_t receive_bytes(struct caller *c, struct socket *s, struct socket_m
 	if (m->flags & MSG_OOB)
 		return receive_urgent(tcp, m);
 	struct socket_timeout timeout = socket_receive_timeout(s, m->flags);
-	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
+	size_t enough =
+		m->flags & MSG_WAITALL ? m->size : MIN(m->size, caller_bytes_due(c, s->options.low_water));
 	for (size_t done = 0;;) {
 		if (!done && may_give_piece(tcp, m))
 			return (ssize_t)give_piece(tcp, m);

@@ -134,7 +134,8 @@ static ssize_t receive_stream(struct caller *c, struct unix_socket *u, struct so
 		return -EINVAL;
 	if (m->flags & MSG_OOB)
 		return receive_urgent(u, m);
-	size_t enough = m->flags & MSG_WAITALL ? m->size : MIN(m->size, (size_t)s->options.low_water);
+	size_t enough =
+		m->flags & MSG_WAITALL ? m->size : MIN(m->size, caller_bytes_due(c, s->options.low_water));
 	struct socket_timeout timeout = socket_receive_timeout(s, m->flags);
 	for (struct progress progress = { 0 };;) {
 		read_messages(c, u, m, &progress);

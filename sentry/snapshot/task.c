@@ -84,6 +84,7 @@ static void process_fields(struct snapshot *s, struct process *p)
 	SNAP(s, "refuses_exec_gain", p->refuses_exec_gain);
 	SNAP(s, "children_may_gain_exec", p->children_may_gain_exec);
 	SNAP(s, "has_execed", p->has_execed);
+	SNAP_WITHIN(s, "command", p->command, 0, INT64_MAX);
 	SNAP_WITHIN(s, "exit_signal", p->exit_signal, 0, UINT8_MAX);
 	SNAP(s, "zombie", p->zombie);
 	SNAP(s, "exit_status", p->exit_status);
@@ -213,7 +214,8 @@ static void call_fields(struct snapshot *s, struct task *t)
 	SNAP_IF(s, "call", t->freeze.in_call) {
 		t->freeze.in_call = true;
 		SNAP(s, "deadline", t->caller.resumed_deadline);
-		SNAP_WITHIN(s, "transferred", t->freeze.transferred, 0, INT_MAX);
+		SNAP_WITHIN(s, "transferred", t->caller.transferred, 0, INT_MAX);
+		SNAP_WITHIN(s, "items", t->freeze.items, 0, INT64_MAX);
 	}
 }
 

@@ -63,10 +63,11 @@ static int read_wait_arguments(struct task *t, const struct sysargs *a, uint64_t
 	return signal_mask_for_call(t, gaddr(extended.sigmask), extended.sigmask_sz);
 }
 
-/* A timeout that fires ends the wait, however few completions there are. */
+/* A timeout that fires ends the wait, however few completions there are. A call that a freeze suspends here
+ * keeps the count of timeouts, plus one, as its `items`. */
 static int await_completions(struct task *t, struct ring *ring, uint32_t wanted, uint64_t deadline)
 {
-	uint64_t timeouts = ring->timeouts_fired;
+	uint64_t timeouts = t->freeze.items ? t->freeze.items - 1 : ring->timeouts_fired;
 	int err = 0;
 	for (;;) {
 		task_work_run(t);
@@ -81,8 +82,10 @@ static int await_completions(struct task *t, struct ring *ring, uint32_t wanted,
 			return err == -ETIMEDOUT ? -ETIME : err;
 		if (list_empty(&t->works.queued))
 			err = wait_until(&t->caller, &ring->waiters, deadline);
-		else if (t->caller.interrupted)
+		else if (caller_should_yield(&t->caller))
 			err = -EINTR;
+		if (err == -EINTR && freeze_has_cut_short(t))
+			return (int)freeze_suspend_at(t, timeouts + 1);
 	}
 }
 
@@ -91,8 +94,13 @@ static long submit_and_wait(struct task *t, struct ring *ring, const struct sysa
 	/* With IORING_SETUP_SQPOLL, this call does the work of the thread that would poll the queue. */
 	bool polled = ring->flags & IORING_SETUP_SQPOLL;
 	uint32_t count = arg_uint(a, 1);
-	long submitted = requests_submit(t, ring, polled ? ring->sq_entries : MIN(count, ring->sq_entries));
-	task_work_run(t);
+	bool resumes = t->freeze.items; /* then it only has to wait */
+	long submitted = count;
+	if (!resumes) {
+		submitted =
+			requests_submit(t, ring, polled ? ring->sq_entries : MIN(count, ring->sq_entries));
+		task_work_run(t);
+	}
 	if (polled)
 		submitted = count;
 	if (submitted != count || !(arg_uint(a, 3) & IORING_ENTER_GETEVENTS))
@@ -100,7 +108,7 @@ static long submit_and_wait(struct task *t, struct ring *ring, const struct sysa
 	uint64_t deadline;
 	int err =
 		read_wait_arguments(t, a, &deadline) ?: await_completions(t, ring, arg_uint(a, 2), deadline);
-	return submitted ?: err;
+	return submitted && err != -ERESTARTNOINTR ? submitted : err;
 }
 
 long sys_io_uring_enter(struct task *t, const struct sysargs *a)

@@ -266,6 +266,7 @@ static void *snapshot_ring(struct snapshot *s, void *object)
 	snapshot_fixed(s, "memory", ring->shared, ring->memory_size);
 	SNAP(s, "sq_head", ring->sq_head);
 	SNAP(s, "cq_tail", ring->cq_tail);
+	SNAP(s, "timeouts_fired", ring->timeouts_fired);
 	SNAP_HOLD(s, "issuer", pid, ring->issuer);
 	overflow_fields(s, ring);
 	return f;

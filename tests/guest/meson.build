@@ -52,6 +52,7 @@ foreach family : [
   'starts',
   'stub',
   'supervision',
+  'suspension',
   'system',
   'sysv_ipc',
   'tampering',

@@ -1,0 +1,179 @@
+/* Calls that wait while they hold part of their result. tests/integration/test_snapshots.py saves and
+ * restores the sandbox meanwhile, and each must still give the whole. */
+#include <liburing.h>
+#include <linux/aio_abi.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <pty.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <termios.h>
+
+#include "tests/guest/harness.h"
+
+enum { PAUSE_US = 150000, LARGE = 8 << 20 };
+
+static char large[LARGE];
+
+static pid_t write_later(int fd, const char *text)
+{
+	return SPAWN(usleep(PAUSE_US); EQUAL(write(fd, text, strlen(text)), strlen(text)));
+}
+
+static void expect_pattern(int fd, size_t size)
+{
+	char piece[4096];
+	for (size_t done = 0; done < size;)
+		for (ssize_t got = OK(read(fd, piece, sizeof piece)), i = 0; i < got; i++)
+			EQUAL(piece[i], large[done++]);
+}
+
+static pid_t read_later(int fd, size_t size)
+{
+	for (size_t i = 0; i < LARGE; i++)
+		large[i] = (char)(i % 251);
+	return SPAWN(usleep(PAUSE_US); expect_pattern(fd, size));
+}
+
+static void connect_over_tcp(int pair[2])
+{
+	struct sockaddr_in address = { AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	int listener = OK(socket(AF_INET, SOCK_STREAM, 0));
+	OK(bind(listener, (struct sockaddr *)&address, sizeof address));
+	OK(listen(listener, 1));
+	OK(getsockname(listener, (struct sockaddr *)&address, &(socklen_t){ sizeof address }));
+	pair[1] = OK(socket(AF_INET, SOCK_STREAM, 0));
+	OK(connect(pair[1], (struct sockaddr *)&address, sizeof address));
+	pair[0] = OK(accept(listener, NULL, NULL));
+}
+
+TEST(sendfile_to_a_full_socket_sends_everything)
+{
+	enum { SIZE = 1 << 20 };
+	int pair[2], file = OK(memfd_create("source", 0));
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	pid_t reader = read_later(pair[0], SIZE);
+	EQUAL(write(file, large, SIZE + 1), SIZE + 1);
+	off_t offset = 0;
+	EQUAL(sendfile(pair[1], file, &offset, SIZE), SIZE);
+	EQUAL(offset, SIZE);
+	EQUAL(wait_for(reader), 0);
+}
+
+TEST(long_transfers_that_never_wait_are_whole)
+{
+	int zero = OK(open("/dev/zero", O_RDONLY)), null = OK(open("/dev/null", O_WRONLY));
+	int from = OK(memfd_create("from", 0)), to = OK(memfd_create("to", 0));
+	OK(ftruncate(from, LARGE + 1));
+	for (int round = 0; round < 4; round++) {
+		EQUAL(getrandom(large, LARGE, 0), LARGE);
+		EQUAL(read(zero, large, LARGE), LARGE);
+		EQUAL(sendfile(null, from, &(off_t){ 0 }, LARGE), LARGE);
+		off_t in = 0, out = 0;
+		EQUAL(copy_file_range(from, &in, to, &out, LARGE, 0), LARGE);
+		CHECK(in == LARGE && out == LARGE);
+	}
+}
+
+TEST(sendmmsg_sends_every_message)
+{
+	enum { SIZE = 300000 };
+	int pair[2];
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	struct iovec parts[] = { { large, 1 }, { large + 1, SIZE }, { large + 1 + SIZE, SIZE } };
+	struct mmsghdr messages[3];
+	for (int i = 0; i < 3; i++)
+		messages[i] = (struct mmsghdr){ { .msg_iov = &parts[i], .msg_iovlen = 1 } };
+	pid_t reader = read_later(pair[0], 1 + 2 * SIZE);
+	EQUAL(sendmmsg(pair[1], messages, 3, 0), 3);
+	for (int i = 0; i < 3; i++)
+		EQUAL(messages[i].msg_len, parts[i].iov_len);
+	EQUAL(wait_for(reader), 0);
+}
+
+TEST(recvmmsg_waits_for_every_message)
+{
+	int pair[2];
+	char first[8] = "", second[8] = "";
+	OK(socketpair(AF_UNIX, SOCK_DGRAM, 0, pair));
+	struct mmsghdr messages[] = { { { .msg_iov = &(struct iovec){ first, 7 }, .msg_iovlen = 1 } },
+				      { { .msg_iov = &(struct iovec){ second, 7 }, .msg_iovlen = 1 } } };
+	OK(write(pair[1], "one", 3));
+	write_later(pair[1], "two");
+	EQUAL(recvmmsg(pair[0], messages, 2, 0, NULL), 2);
+	SAME_STRING(first, "one");
+	SAME_STRING(second, "two");
+}
+
+static void expect_both_halves(int from, int to)
+{
+	char text[16] = "";
+	OK(write(to, "ab", 2));
+	write_later(to, "cd");
+	EQUAL(read(from, text, sizeof text - 1), 4);
+	SAME_STRING(text, "abcd");
+}
+
+TEST(a_read_waits_for_the_low_water_mark)
+{
+	int pair[2];
+	OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+	OK(setsockopt(pair[0], SOL_SOCKET, SO_RCVLOWAT, &(int){ 4 }, sizeof(int)));
+	expect_both_halves(pair[0], pair[1]);
+}
+
+TEST(a_peek_waits_for_all)
+{
+	int pair[2];
+	char text[5] = "";
+	connect_over_tcp(pair);
+	OK(write(pair[1], "ab", 2));
+	write_later(pair[1], "cd");
+	EQUAL(recv(pair[0], text, 4, MSG_PEEK | MSG_WAITALL), 4);
+	SAME_STRING(text, "abcd");
+}
+
+TEST(a_terminal_waits_for_its_minimum)
+{
+	int master, slave;
+	struct termios raw = { 0 };
+	cfmakeraw(&raw);
+	raw.c_cc[VMIN] = 4;
+	raw.c_cc[VTIME] = 200;
+	OK(openpty(&master, &slave, NULL, &raw, NULL));
+	expect_both_halves(slave, master);
+}
+
+TEST(io_getevents_waits_for_its_minimum)
+{
+	aio_context_t context = 0;
+	int ends[2];
+	OK(pipe(ends));
+	OK(syscall(SYS_io_setup, 2, &context));
+	struct iocb room = { 1, .aio_lio_opcode = IOCB_CMD_POLL, .aio_fildes = ends[1], .aio_buf = POLLOUT };
+	struct iocb data = { 2, .aio_lio_opcode = IOCB_CMD_POLL, .aio_fildes = ends[0], .aio_buf = POLLIN };
+	EQUAL(syscall(SYS_io_submit, context, 2, (struct iocb *[]){ &room, &data }), 2);
+	write_later(ends[1], "a");
+	struct io_event events[2];
+	EQUAL(syscall(SYS_io_getevents, context, 2, 2, events, NULL), 2);
+	CHECK(events[0].data == 1 && events[1].data == 2);
+}
+
+/* With no request under way, the ring can be saved. */
+TEST(io_uring_enter_waits_after_it_has_submitted)
+{
+	struct io_uring ring;
+	struct io_uring_cqe *completion;
+	struct timespec before, after;
+	if (io_uring_queue_init(4, &ring, 0))
+		test_skip("needs io_uring");
+	io_uring_prep_nop(io_uring_get_sqe(&ring));
+	OK(clock_gettime(CLOCK_MONOTONIC, &before));
+	io_uring_submit_and_wait_timeout(&ring, &completion, 2,
+					 &(struct __kernel_timespec){ 0, PAUSE_US * 1000L }, NULL);
+	OK(clock_gettime(CLOCK_MONOTONIC, &after));
+	CHECK((after.tv_sec - before.tv_sec) * 1000000 + (after.tv_nsec - before.tv_nsec) / 1000 >= PAUSE_US);
+	EQUAL(io_uring_cq_ready(&ring), 1);
+}
