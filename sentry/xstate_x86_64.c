@@ -6,7 +6,7 @@
 #include "platform/platform.h"
 #include "sentry/snapshot/snapshot.h"
 
-enum { XSAVE_LEAF = 0xd, LEGACY_FEATURES = 3, TILE_FEATURES = 3 << 17 };
+enum { XSAVE_LEAF = 0xd, LEGACY_FEATURES = 3, PKRU_FEATURE = 9, TILE_FEATURES = 3 << 17 };
 
 struct xsave_header {
 	uint64_t in_use, reserved[7];
@@ -55,6 +55,14 @@ void xstate_get(struct context *context, struct fpu *out)
 	memcpy(&out->layout, &processor.features, sizeof processor.features);
 }
 
+static void install(struct context *context, struct fpu *state)
+{
+	state->layout = (struct _fpx_sw_bytes){ FP_XSTATE_MAGIC1, processor.size + FP_XSTATE_MAGIC2_SIZE,
+						processor.features, processor.size };
+	memcpy((char *)state + processor.size, &(uint32_t){ FP_XSTATE_MAGIC2 }, FP_XSTATE_MAGIC2_SIZE);
+	context_set_fpu(context, state);
+}
+
 int xstate_set(struct context *context, struct fpu *state)
 {
 	struct fpu current __attribute__((uninitialized));
@@ -65,15 +73,14 @@ int xstate_set(struct context *context, struct fpu *state)
 	if (memcmp(&header, &clean, sizeof header) != 0 || state->mxcsr & ~current.mxcsr_mask)
 		return -EINVAL;
 	state->mxcsr_mask = current.mxcsr_mask;
-	state->layout = (struct _fpx_sw_bytes){ FP_XSTATE_MAGIC1, processor.size + FP_XSTATE_MAGIC2_SIZE,
-						processor.features, processor.size };
-	memcpy((char *)state + processor.size, &(uint32_t){ FP_XSTATE_MAGIC2 }, FP_XSTATE_MAGIC2_SIZE);
-	context_set_fpu(context, state);
+	install(context, state);
 	return 0;
 }
 
 /* Each part is saved under its number, since processors put the same part at different offsets. One that
- * holds only zeroes is in its initial state, and needs no such processor. */
+ * holds only zeroes is in its initial state, and needs no such processor. Nor does PKRU, as guests get no
+ * keys. A state that the guest has forged comes back as it is, and the host refuses it as it would have.
+ */
 void xstate_snapshot(struct snapshot *s, struct context *context)
 {
 	struct fpu state;
@@ -90,7 +97,8 @@ void xstate_snapshot(struct snapshot *s, struct context *context)
 		struct reader bytes =
 			snapshot_bytes(s, "bytes", s->loading ? NULL : part, s->loading ? 0 : size);
 		left &= left - 1;
-		if (!s->loading || (!size && bytes_are_zero(bytes.next, bytes.left)))
+		bool is_unused = feature == PKRU_FEATURE || bytes_are_zero(bytes.next, bytes.left);
+		if (!s->loading || (!size && is_unused))
 			continue;
 		if (bytes.left != size)
 			snapshot_fail(
@@ -104,7 +112,7 @@ void xstate_snapshot(struct snapshot *s, struct context *context)
 		return;
 	memcpy(state.extended, &header, sizeof header);
 	if (xstate_size())
-		snap_check(s, !xstate_set(context, &state), "fxsave");
+		install(context, &state);
 	else
 		context_set_fpu(context, &state);
 }
