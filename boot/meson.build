@@ -15,6 +15,7 @@ kernel_sources += files(
   'mounts.c',
   'network.c',
   'process.c',
+  'saved_commands.c',
   'server.c',
   'shared_sockets.c',
   'snapshot.c',

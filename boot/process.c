@@ -161,6 +161,16 @@ static struct message adopt_restored(struct client *client, const struct message
 	return reply_of(0);
 }
 
+void process_adopt_command(struct client *client, struct process *p, struct pid *group, uint64_t timeout_ns)
+{
+	client->spec.command = p->command;
+	client->pid = pid_get(p->pid);
+	client->group = pid_get(group);
+	prepare_watcher(client, &client->spec);
+	prepare_command(client, &(struct message_control){ .timeout_ns = timeout_ns });
+	p->watcher = &client->watcher;
+}
+
 static int start_process(struct client *client, struct container *c, struct message *request)
 {
 	struct process_spec *spec = &request->control.process;

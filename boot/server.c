@@ -130,7 +130,7 @@ static void on_readable(struct watch *watch, uint32_t events)
 	deferred_schedule(&container_of(watch, struct client, watch)->work);
 }
 
-static struct client *client_new(struct server *s, int connection)
+struct client *client_new(struct server *s, int connection)
 {
 	struct client *client = kalloc(sizeof *client);
 	if (!client)

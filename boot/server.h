@@ -113,6 +113,7 @@ void server_run(struct server *s, int connection);
  * message. To keep the request's descriptor, it clears has_fd. May drop the kernel lock. */
 typedef struct message request_handler(struct client *client, struct message *request);
 
+struct client *client_new(struct server *s, int connection); /* NULL means ENOMEM */
 void client_send(const struct client *client, const struct message *m);
 
 static inline struct message reply_of(int64_t result)
@@ -126,6 +127,8 @@ struct message reply_unless(int err, const char *what);
 /* process.c */
 request_handler handle_pass, handle_record, handle_signal, handle_create, handle_exec;
 void process_signal(struct client *client, int signo, enum signal_target target);
+/* Makes a restored process the client's command. A timeout of 0 is none. */
+void process_adopt_command(struct client *client, struct process *p, struct pid *group, uint64_t timeout_ns);
 void process_abandon(struct client *client); /* kills its process and, in a box, all that has started */
 void process_end(struct client *client, struct message last_word); /* tells the client, and then hangs up */
 void process_forget(struct client *client); /* lets go of all that it has started or handed over */
@@ -176,6 +179,16 @@ int network_open_listener(struct task *t, const struct passed_listener *listener
 
 /* Linux goes on sending what a program wrote before its exit. So does this, while the peers keep reading. */
 void network_flush(struct server *s);
+
+/* saved_commands.c: the detached commands of a box. The first asks the launcher for them, with the tasks
+ * frozen. It returns -EAGAIN if the launcher has yet to hear of the end of one. */
+struct saved_commands {
+	struct server *server;
+	uint64_t last_id;
+	struct buffer list; /* of struct saved_command */
+};
+int saved_commands_fetch(struct saved_commands *commands);
+void saved_commands_fields(struct snapshot *s, void *commands);
 
 /* snapshot.c */
 request_handler handle_save, handle_restore;

@@ -65,23 +65,17 @@ static void fail(struct client *client, const char *text)
 	saving_cancel(client);
 }
 
-/* The records are no part of what the guest has used. */
-static void write_snapshot(struct client *client, const struct client *creator)
+static void add_commands(struct saved_container *saved, struct saved_commands *commands)
 {
-	struct server *server = client->server;
-	struct saving *saving = &client->saving;
-	struct snapshot s = { .fd = saving->fd, .caller = &saving->container->init->caller };
-	s.layout = server->sandbox->engine ? NULL : &server->sandbox->layout;
-	s.seed = server->sandbox->network.seed;
-	struct saved_container saved = { saving->container, creator->pid, creator->group };
-	uint64_t heap_limit = heap_quota.limit;
-	heap_quota.limit *= 2;
-	bool written = container_save(&s, &saved);
-	heap_quota.limit = heap_limit;
-	if (!written) {
-		fail(client, s.error);
+	if (!commands->server->sandbox->box)
 		return;
-	}
+	saved->command_fields = saved_commands_fields;
+	saved->commands = commands;
+}
+
+static void conclude(struct client *client)
+{
+	struct saving *saving = &client->saving;
 	if (saving->wants_reply)
 		client_send(client, &(struct message){ MESSAGE_REPLY });
 	if (!saving->request.ends_sandbox) {
@@ -89,8 +83,33 @@ static void write_snapshot(struct client *client, const struct client *creator)
 		return;
 	}
 	forget_request(saving);
-	server->last_word = (struct message){ MESSAGE_ENDED, .ended.saved = true };
-	server->over = true;
+	client->server->last_word = (struct message){ MESSAGE_ENDED, .ended.saved = true };
+	client->server->over = true;
+}
+
+/* Returns false if it is too early. The records are no part of what the guest has used. */
+static bool write_snapshot(struct client *client, const struct client *creator)
+{
+	struct server *server = client->server;
+	struct saving *saving = &client->saving;
+	struct snapshot s = { .fd = saving->fd, .caller = &saving->container->init->caller };
+	s.layout = server->sandbox->engine ? NULL : &server->sandbox->layout;
+	s.seed = server->sandbox->network.seed;
+	struct saved_container saved = { saving->container, creator->pid, creator->group };
+	struct saved_commands commands = { server };
+	add_commands(&saved, &commands);
+	uint64_t heap_limit = heap_quota.limit;
+	heap_quota.limit *= 2;
+	int err = saved.commands ? saved_commands_fetch(&commands) : 0;
+	snapshot_try(&s, err, "list the box's commands");
+	bool written = !err && container_save(&s, &saved);
+	buffer_free(&commands.list);
+	heap_quota.limit = heap_limit;
+	if (written)
+		conclude(client);
+	else if (err != -EAGAIN)
+		fail(client, s.error);
+	return err != -EAGAIN;
 }
 
 static void fail_late(struct client *client, const struct task *late)
@@ -109,11 +128,13 @@ static void advance(struct deferred_work *work)
 	const struct client *creator = creator_of(client->server, saving->container);
 	struct task *late;
 	saving->deadline = saving->deadline ?: deadline_after(FREEZE_TIMEOUT_NS);
-	if (!creator || client->server->over)
+	if (!creator || client->server->over) {
 		saving_cancel(client);
-	else if (kernel_freeze_step(saving->container->kernel, &late))
-		write_snapshot(client, creator);
-	else if (monotonic_now() < saving->deadline)
+		return;
+	}
+	if (kernel_freeze_step(saving->container->kernel, &late) && write_snapshot(client, creator))
+		return;
+	if (monotonic_now() < saving->deadline)
 		timer_start(&saving->timer, deadline_after(FREEZE_STEP_NS));
 	else
 		fail_late(client, late && late->context ? late : NULL);
@@ -230,18 +251,18 @@ void restoring_load(struct client *client)
 	const struct server *server = client->server;
 	struct saved_container saved = { client->container, .stdio = client->spec.stdio,
 					 .spec = &client->spec };
+	struct saved_commands commands = { client->server };
+	add_commands(&saved, &commands);
 	s->caller = &client->container->init->caller;
 	vfs_set_guest_running(s->caller->vfs, false);
 	container_restore(s, &saved);
+	buffer_free(&commands.list);
 	vfs_set_guest_running(s->caller->vfs, !server->sandbox->engine);
 	if (server->sandbox->box) {
 		pid_put(saved.first);
 		pid_put(saved.group);
 		return;
 	}
-	if (!saved.first)
-		snapshot_fail(s, "it is of a box, which has no command to go on with; use sentry-box create "
-				 "--restore");
 	client->pid = saved.first;
 	client->group = saved.group;
 }

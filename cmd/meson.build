@@ -29,6 +29,7 @@ box_server_sources = files(
   'box/server/params.c',
   'box/server/replies.c',
   'box/server/request.c',
+  'box/server/saved_commands.c',
   'box/server/server.c',
   'box/server/snapshot.c',
   'box/state.c',

@@ -302,7 +302,8 @@ static void item_fields(struct snapshot *s, struct epoll *ep, struct item *item)
 	struct file *target = snap_need(s, "file", file, item->target);
 	struct epoll_event event = { snap_up_to(s, "events", item->event.events, UINT32_MAX) };
 	event.data.u64 = snap_number(s, "data", item->event.data.u64);
-	bool ready = snap_flag(s, "ready", list_linked(&item->ready_link) || target->stream);
+	bool ready = snap_flag(
+		s, "ready", list_linked(&item->ready_link) || target->stream || target->inode->is_inherited);
 	uint32_t reported = snap_up_to(s, "reported", file_poll(s->caller, target), UINT32_MAX);
 	if (!s->loading)
 		return;

@@ -7,12 +7,14 @@
 #include <sys/sysmacros.h>
 
 #include "base/changes.h"
+#include "base/launcher.h"
 #include "base/limits.h"
 #include "common/heap.h"
 #include "fs/dentry.h"
 #include "fs/dev/memory.h"
 #include "fs/host_stream.h"
 #include "fs/regular.h"
+#include "fs/snapshot/snapshot.h"
 #include "fs/tty/console.h"
 #include "fs/tty/screen.h"
 #include "fs/tty/tty.h"
@@ -21,7 +23,9 @@ struct inherited {
 	struct host_stream stream;
 	struct wait_queue waiters;
 	uint64_t map_id;
-	struct buffer peeked; /* taken from the host for splice or tee, and yet to be read */
+	struct buffer peeked; /* taken from the host for splice, tee or a snapshot, and yet to be read */
+	uint64_t command;     /* see stdio_mark_command; or 0 */
+	uint32_t number;      /* among that command's streams */
 };
 
 static struct host_stream *stream_of(const struct inode *inode)
@@ -338,3 +342,88 @@ void stdio_mark_streams(struct fd_table *table)
 			f->inode->stream = f->stream;
 	}
 }
+
+void stdio_mark_command(struct fd_table *table, uint64_t command)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		const struct file *f = fd_table_peek(table, fd);
+		struct inherited *host = f && f->ops == &stream_ops ? f->inode->data : NULL;
+		if (host) {
+			host->command = command;
+			host->number = fd;
+		}
+	}
+}
+
+static const char command_key;
+
+const void *stdio_command_key(const struct file *f)
+{
+	return f->ops == &stream_ops && ((struct inherited *)f->inode->data)->command ? &command_key : NULL;
+}
+
+/* Moves what the host's pipe holds to where a save can see it. Returns whether no more will come. */
+static bool take_input(struct snapshot *s, struct inherited *host)
+{
+	enum { PIPE_BYTES = 64 << 10 };
+	AUTO_BUFFER all = { 0 }; /* so that nothing is lost if memory runs out */
+	buffer_append(&all, host->peeked.data, host->peeked.size);
+	char *room = snapshot_made(s, buffer_extend(&all, PIPE_BYTES));
+	ssize_t got = room ? host_stream_read(&host->stream, room, PIPE_BYTES) : -ENOMEM;
+	if (got > 0) {
+		all.size = host->peeked.size + got;
+		struct buffer former = host->peeked;
+		host->peeked = all;
+		all = former;
+		wait_wake(&host->waiters, POLLIN);
+	}
+	return host_stream_poll(&host->stream) & POLLHUP;
+}
+
+/* A load gives NULL if the box has forgotten the command. */
+static void *create_command_pipe(struct snapshot *s, void *object)
+{
+	struct inode *inode = object;
+	struct inherited *host = SAVED(s, inode->data);
+	struct message m = { MESSAGE_COMMANDS, .commands.action = COMMANDS_PIPE };
+	uint64_t command = m.commands.id = snap_number(s, "command", host->command);
+	uint32_t number = m.commands.stream = snap_up_to(s, "stream", host->number, STDERR_FILENO);
+	m.commands.at_end = snap_flag(s, "at_end", number == STDIN_FILENO && take_input(s, host));
+	struct reader unread = snap_bytes(s, "unread", host->peeked.data, host->peeked.size);
+	long err = s->loading ? launcher_ask(&m) : 0;
+	if (!s->loading || err == -ESRCH)
+		return inode;
+	snapshot_try(s, err || m.has_fd ? err : -EMFILE, "make a command's pipe");
+	AUTO(file) f = NULL;
+	snapshot_try(s,
+		     open_inherited(s->caller, m.fd, number == STDIN_FILENO ? O_RDONLY : O_WRONLY, NULL, &f),
+		     "open a command's pipe");
+	host = f->inode->data;
+	host->command = command;
+	host->number = number;
+	buffer_append(&host->peeked, unread.next, unread.left);
+	return snapshot_made(s, host->peeked.failed ? NULL : inode_get(f->inode));
+}
+
+static void put_command_pipe(void *object)
+{
+	inode_put(object);
+}
+
+static void *snapshot_command_stream(struct snapshot *s, void *object)
+{
+	static const struct snapshot_kind pipe = { "command_pipe", create_command_pipe,
+						   .put = put_command_pipe };
+	struct file *f = object;
+	struct inode *inode = snapshot_ref(s, "pipe", &pipe, SAVED(s, f->inode), false);
+	uint32_t access = snap_up_to(s, "access", f->flags & O_ACCMODE, O_ACCMODE);
+	if (!s->loading)
+		return f;
+	if (!inode)
+		return file_snapshot_null(s);
+	f = snapshot_made(s, file_new(s->caller, NULL, inode, NULL, access));
+	inherited_open(s->caller, f);
+	return f;
+}
+
+SNAPSHOT_TYPE(file, command_stream, &command_key, snapshot_command_stream);

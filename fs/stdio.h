@@ -15,3 +15,10 @@ int stdio_install_at(struct caller *c, struct fd_table *table, int fd, const str
 /* Notes the number of each descriptor in a table that holds only those of a container's first process. A
  * restore puts its own client's in their place. */
 void stdio_mark_streams(struct fd_table *table);
+
+/* The same for a detached command of a box, whose three streams are pipes to the launcher. A restore asks its
+ * own launcher for new ones. */
+void stdio_mark_command(struct fd_table *table, uint64_t command);
+
+/* What tells such a pipe in a snapshot from other files, or NULL if this is none. */
+const void *stdio_command_key(const struct file *f);

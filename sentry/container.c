@@ -385,6 +385,8 @@ void container_run_first(struct task *t)
 	int err = take_descriptors(t, spec);
 	if (!t->container->has_streams && !spec->command)
 		stdio_mark_streams(t->files);
+	else if (spec->command && !spec->stdio->lent)
+		stdio_mark_command(t->files, spec->command);
 	t->container->has_streams = true;
 	terminal_start(t);
 	struct task *entrant = spec->for_engine ? t->container->init : t;

@@ -171,7 +171,7 @@ static void *snapshot_owner(struct snapshot *s, void *object)
 	SNAP_WITHIN(s, "signal", owner->signo, 0, SIGNAL_MAX);
 	SNAP(s, "fd", owner->fd);
 	snap_check(s, owner->cred || !owner->pid, "cred");
-	if (s->loading && f->stream)
+	if (s->loading && (f->stream || f->inode->is_inherited))
 		file_poll(s->caller, f); /* a host stream wakes nobody until it has been polled */
 	return owner;
 }

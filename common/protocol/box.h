@@ -47,6 +47,29 @@ struct guest_process {
 	char name[16], state, padding[7];
 };
 
+/* The launcher knows the detached commands and keeps their output, and the sentry puts both in a snapshot.
+ * All but the first are for a restore, and are refused once the box runs. */
+enum commands_action {
+	COMMANDS_LIST,	  /* the reply has a file with a saved_command for each; its result is the last id */
+	COMMANDS_ADOPT,	  /* with such a file, and the last id */
+	COMMANDS_CONNECT, /* the command `id` still runs: the reply has the connection of its client */
+	COMMANDS_PIPE, /* the reply has the guest's end of its `stream`; with `at_end`, of a closed input */
+};
+
+/* They come in the order of their ids. The arguments follow each, as in /proc/PID/cmdline, and then its
+ * output, as a saved_output and the bytes for each piece. */
+struct saved_command {
+	uint64_t id;
+	uint64_t log_start; /* how much of its output has been dropped */
+	int32_t pid, wait_status;
+	uint32_t ended, timed_out;
+	uint32_t argv_size, piece_count;
+};
+
+struct saved_output {
+	uint32_t stream, size;
+};
+
 /* The part of a sandbox's usage that only the sentry knows. */
 struct guest_usage {
 	uint64_t tasks, memfd_bytes, disk_bytes, output_bytes;

@@ -108,6 +108,8 @@ enum message_type {
 	MESSAGE_FILE,  /* file; the reply has a descriptor, unless the action is FILE_COMMIT */
 	MESSAGE_TRUST, /* trust_file; the reply has it */
 
+	MESSAGE_COMMANDS, /* commands: the detached ones of a box, for a snapshot */
+
 	/* The same, for the guest's files. */
 	MESSAGE_DISK_FILE, /* the reply has a new, unnamed file on the host's disk */
 	MESSAGE_XATTR,	   /* xattr, with the file. The reply to a get has a piece, and the whole size as its
@@ -278,6 +280,10 @@ struct message {
 			int32_t pid;	       /* of a stub */
 			uint8_t written[4096]; /* a bit for each page that only that stub's memory holds */
 		} pages;
+		struct message_commands {
+			uint64_t id;
+			uint32_t action, stream, at_end; /* see enum commands_action */
+		} commands;
 		struct message_affinity {
 			int32_t pid, tid; /* of a stub, and of one of its threads */
 			cpu_set_t cpus;

@@ -11,6 +11,7 @@
 #include "fs/fd_table.h"
 #include "fs/lock.h"
 #include "fs/snapshot/snapshot.h"
+#include "fs/stdio.h"
 #include "fs/vfs.h"
 
 #define O_FIXED (O_ACCMODE | O_PATH)
@@ -100,6 +101,8 @@ SNAPSHOT_TYPE(file, stream, &stream_key, create_stream);
 
 static const void *key_of(const struct file *f)
 {
+	if (stdio_command_key(f))
+		return stdio_command_key(f);
 	if (f->stream || f->inode->is_inherited)
 		return &stream_key;
 	if (f->flags & O_PATH)

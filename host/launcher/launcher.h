@@ -61,6 +61,8 @@ struct launcher {
 struct box_hooks {
 	void (*start)(struct box_hooks *hooks, struct launcher *l); /* after the sentry's fork */
 	void (*finish)(struct box_hooks *hooks);		    /* before the sentry is reaped */
+	/* The service for MESSAGE_COMMANDS. */
+	int64_t (*commands)(struct box_hooks *hooks, const struct message *request, struct message *reply);
 };
 
 /* Runs the sandbox to its end, in a fork that calls `sentry`. When it returns no process of the sandbox is

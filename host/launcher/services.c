@@ -35,6 +35,12 @@ static int64_t serve_ended(struct launcher *l, struct message *request, struct m
 	return 0;
 }
 
+static int64_t serve_commands(struct launcher *l, struct message *request, struct message *reply)
+{
+	struct box_hooks *box = l->sandbox->box;
+	return box ? box->commands(box, request, reply) : -EPERM;
+}
+
 static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_LOCKED_DOWN] = serve_locked_down,
 	[MESSAGE_FAILED] = serve_failed,
@@ -63,6 +69,7 @@ static service *const services[MESSAGE_TYPE_COUNT] = {
 	[MESSAGE_DISK_FILE] = serve_disk_file,
 	[MESSAGE_XATTR] = serve_xattr,
 	[MESSAGE_LINK] = serve_link,
+	[MESSAGE_COMMANDS] = serve_commands,
 };
 
 int services_answer(struct launcher *l, struct message *request)

@@ -97,6 +97,7 @@ static void *create_container(struct snapshot *s, void *object)
 	uint64_t last_id = snap_up_to(s, "last_id", core.last_id, 1ULL << 47);
 	core.last_id = MAX(core.last_id, last_id);
 	SNAP(s, "boot_ns", c->kernel->boot_ns);
+	SNAP_ABI(s, "boot_id", c->kernel->boot_id);
 	SNAP(s, "tasks_started", c->kernel->tasks_started);
 	given_fields(s, c->init);
 	snapshot_view_fields(s);
@@ -113,6 +114,13 @@ static void *create_container(struct snapshot *s, void *object)
 		   !saved->first ||
 			   (first && saved->group && first != c->init && first == first->process->leader),
 		   "first");
+	if (s->loading && !saved->first && !saved->commands)
+		snapshot_fail(s, "it is of a box, which has no command to go on with; use sentry-box create "
+				 "--restore");
+	SNAP_IF(s, "commands", saved->commands) {
+		snap_check(s, saved->commands, "commands");
+		saved->command_fields(s, saved->commands);
+	}
 	return saved;
 }
 

@@ -12,6 +12,10 @@ struct saved_container {
 	struct pid *first, *group;
 	struct host_stdio *stdio;	 /* to restore: the client's three streams, which are taken */
 	const struct process_spec *spec; /* the same, for its other descriptors */
+	/* Only in a box: names the fields of its commands. It comes after the tasks, and before their files.
+	 */
+	void (*command_fields)(struct snapshot *s, void *commands);
+	void *commands;
 };
 
 /* The kernel is frozen. Returns whether the file was written; if not, s->error says why. */

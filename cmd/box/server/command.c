@@ -28,6 +28,16 @@ json_t *command_status(const struct box_command *command)
 			 signo ? json_integer(signo) : json_null(), "timed_out", command->timed_out);
 }
 
+int stream_open(struct command_stream *stream)
+{
+	int ends[2], is_output = stream != &stream->command->streams[STDIN_FILENO];
+	if (pipe2(ends, O_CLOEXEC))
+		return -errno;
+	stream->pipe.fd = ends[!is_output];
+	fcntl(stream->pipe.fd, F_SETFL, O_NONBLOCK);
+	return ends[is_output];
+}
+
 void stream_close(struct command_stream *stream)
 {
 	watch_cancel(&stream->pipe);
@@ -126,8 +136,7 @@ static void on_input_room(struct watch *watch, uint32_t events)
 	command_write_input(container_of(watch, struct command_stream, pipe)->command);
 }
 
-/* Takes what the pipe holds now, however much is written meanwhile. */
-static void drain(struct command_stream *stream)
+void stream_drain(struct command_stream *stream)
 {
 	int left = 0;
 	if (stream->pipe.fd >= 0)
@@ -166,8 +175,8 @@ void command_end(struct box_command *command, int wait_status)
 {
 	struct box *box = command->box;
 	answer_exec(command);
-	drain(&command->streams[STDOUT_FILENO]);
-	drain(&command->streams[STDERR_FILENO]);
+	stream_drain(&command->streams[STDOUT_FILENO]);
+	stream_drain(&command->streams[STDERR_FILENO]);
 	if (wait_status)
 		limit_monitor_check_cgroup(box->launcher);
 	if (command->connection)
@@ -253,29 +262,32 @@ static void on_news(struct watch *watch, uint32_t events)
 static int make_pipes(struct box_command *command, struct request *r, struct host_stdio stdio[3])
 {
 	for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++) {
-		int ends[2], is_output = i != STDIN_FILENO;
-		if (pipe2(ends, O_CLOEXEC))
-			return -errno;
-		stdio[i] = (struct host_stdio){ ends[is_output], is_output ? O_WRONLY : O_RDONLY };
-		r->fds[r->fd_count++] = stdio[i].fd;
-		command->streams[i].pipe.fd = ends[!is_output];
-		fcntl(ends[!is_output], F_SETFL, O_NONBLOCK);
+		int fd = stream_open(&command->streams[i]);
+		if (fd < 0)
+			return fd;
+		stdio[i] = (struct host_stdio){ fd, i == STDIN_FILENO ? O_RDONLY : O_WRONLY };
+		r->fds[r->fd_count++] = fd;
 	}
 	if (!param_flag(r, "stdin"))
 		stream_close(&command->streams[STDIN_FILENO]);
 	return 0;
 }
 
-static struct box_command *command_new(struct request *r)
+struct box_command *command_add(struct box *box, uint64_t id, json_t *argv)
 {
-	struct box *box = r->box;
 	struct box_command *command = must_have(malloc(sizeof *command));
-	*command = (struct box_command){ box, .id = ++box->last_command_id,
-					 .argv = json_incref(param(r, "argv")), .sentry = { -1, on_news } };
+	*command = (struct box_command){ box, .id = id, .argv = argv, .sentry = { -1, on_news } };
 	for (int i = STDIN_FILENO; i <= STDERR_FILENO; i++)
 		command->streams[i] =
 			(struct command_stream){ { -1, i ? on_output : on_input_room }, command };
 	list_prepend(&box->commands, &command->link);
+	return command;
+}
+
+static struct box_command *command_new(struct request *r)
+{
+	struct box *box = r->box;
+	struct box_command *command = command_add(box, ++box->last_command_id, json_incref(param(r, "argv")));
 	list_append(&command->starting, &r->queue_link);
 	request_count_call(r);
 	if (param_flag(r, "detach")) {

@@ -120,7 +120,7 @@ void serve_inspect(struct request *r)
 static void finish_ps(struct request *r, int64_t result)
 {
 	AUTO_BUFFER bytes = { 0 };
-	int err = result < 0 ? (int)result : request_read_file(r, PROCESS_LIST_BYTES_MAX, &bytes);
+	int err = result < 0 ? (int)result : read_whole_file(r->file, PROCESS_LIST_BYTES_MAX, &bytes);
 	json_t *processes = err ? NULL : processes_decode(reader_over(bytes.data, bytes.size));
 	if (processes)
 		request_answer(r, json_pack("{so}", "processes", processes));

@@ -50,9 +50,9 @@ static void finish(struct request *r, int64_t result)
 	AUTO_BUFFER bytes = { 0 };
 	int err = (int)MIN(result, 0);
 	if (!err && r->number == GUEST_FILE_READ && !r->flag)
-		err = request_read_file(r, read_length(r), &bytes);
+		err = read_whole_file(r->file, read_length(r), &bytes);
 	else if (!err && (r->number == GUEST_FILE_STAT || r->number == GUEST_FILE_LIST))
-		err = request_read_file(r, LISTING_BYTES_MAX, &bytes);
+		err = read_whole_file(r->file, LISTING_BYTES_MAX, &bytes);
 	json_t *described = err ? NULL : describe_result(r, result, reader_over(bytes.data, bytes.size));
 	if (described)
 		request_answer(r, described);

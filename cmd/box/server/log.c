@@ -1,6 +1,7 @@
 /* Keeps output as a list of pieces, each from one stream, and drops the oldest. */
 #include "cmd/box/server/log.h"
 
+#include "common/protocol/box.h"
 #include "host/alloc.h"
 
 /* A command that changes streams with every byte keeps less, and so cannot take much more memory. */
@@ -49,6 +50,16 @@ void log_clear(struct log *log)
 {
 	while (log->piece_count)
 		drop_oldest(log);
+}
+
+void log_export(const struct log *log, struct buffer *out)
+{
+	list_for_each(piece, &log->pieces, struct piece, link) {
+		uint64_t from = MAX(log->start, piece->start);
+		struct saved_output output = { piece->stream, piece->end - from };
+		buffer_append(out, &output, sizeof output);
+		buffer_append(out, piece->bytes + (from - piece->start), output.size);
+	}
 }
 
 json_t *log_read(const struct log *log, uint64_t cursor)

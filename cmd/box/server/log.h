@@ -19,6 +19,9 @@ void log_clear(struct log *log); /* keeps its end */
 /* What is kept from `cursor` on, as the method `logs` gives it. */
 json_t *log_read(const struct log *log, uint64_t cursor);
 
+/* Appends what is kept, as a saved_output and the bytes for each piece. */
+void log_export(const struct log *log, struct buffer *out);
+
 static inline const char *stream_name(int stream)
 {
 	return stream == 1 ? "stdout" : "stderr";

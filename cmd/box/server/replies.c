@@ -55,11 +55,9 @@ json_t *entries_decode(struct reader bytes)
 	return steal(entries);
 }
 
-static json_t *decode_arguments(struct reader bytes)
+json_t *words_decode(struct reader bytes)
 {
 	json_t *argv = json_array();
-	while (bytes.left && !bytes.next[bytes.left - 1] && (bytes.left == 1 || !bytes.next[bytes.left - 2]))
-		bytes.left--; /* the padding after a title that the process has given itself */
 	while (bytes.left) {
 		struct reader word = bytes;
 		reader_slice(&bytes, strnlen((const char *)bytes.next, bytes.left), &word);
@@ -67,6 +65,13 @@ static json_t *decode_arguments(struct reader bytes)
 		json_array_append_new(argv, text_encode(word));
 	}
 	return argv;
+}
+
+static json_t *decode_arguments(struct reader bytes)
+{
+	while (bytes.left && !bytes.next[bytes.left - 1] && (bytes.left == 1 || !bytes.next[bytes.left - 2]))
+		bytes.left--; /* the padding after a title that the process has given itself */
+	return words_decode(bytes);
 }
 
 json_t *processes_decode(struct reader bytes)

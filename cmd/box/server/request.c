@@ -133,12 +133,12 @@ int request_open_file(struct request *r)
 	return MIN(r->file, 0);
 }
 
-int request_read_file(const struct request *r, size_t limit, struct buffer *out)
+int read_whole_file(int fd, size_t limit, struct buffer *out)
 {
 	struct statx status;
-	int err = host_statx(r->file, "", &status);
+	int err = host_statx(fd, "", &status);
 	if (err || status.stx_size > limit)
 		return err ?: -EOVERFLOW;
 	void *bytes = must_have(buffer_extend(out, status.stx_size));
-	return host_pread(r->file, bytes, out->size, 0, 0) == (ssize_t)out->size ? 0 : -EIO;
+	return host_pread(fd, bytes, out->size, 0, 0) == (ssize_t)out->size ? 0 : -EIO;
 }

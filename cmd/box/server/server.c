@@ -218,7 +218,7 @@ void serve_remove(struct request *r)
 void server_prepare(struct box *box, struct sandbox *sandbox)
 {
 	own_uid = geteuid();
-	box->hooks = (struct box_hooks){ start, finish };
+	box->hooks = (struct box_hooks){ start, finish, serve_saved_commands };
 	box->created_ms = (int64_t)(clock_now(CLOCK_REALTIME) / NS_PER_MS);
 	box->listener.ready = on_client;
 	box->owner.ready = on_owner_gone;

@@ -151,7 +151,7 @@ void request_count_call(struct request *r);
 void request_check_file(
 	const struct request *r);	  /* records an error unless any descriptor is one regular file */
 int request_open_file(struct request *r); /* the descriptor that came with it, or else a file in memory */
-int request_read_file(const struct request *r, size_t limit, struct buffer *out);
+int read_whole_file(int fd, size_t limit, struct buffer *out);
 
 /* params.c. On a bad value each records an error, so call request_is_refused before acting on any. */
 const char *param_text(struct request *r, const char *key, const char *fallback); /* NULL for required */
@@ -166,11 +166,16 @@ bool request_is_refused(struct request *r);			/* then it has been answered */
 
 /* command.c */
 method serve_exec;
+struct box_command *command_add(struct box *box, uint64_t id, json_t *argv); /* takes the reference */
 struct box_command *command_find(const struct box *box, uint64_t id);
 json_t *command_status(const struct box_command *command); /* null while it runs */
 void command_end(struct box_command *command, int wait_status);
 void command_forget(struct box_command *command); /* once it has ended */
 void command_read_output(struct box_command *command);
+int stream_open(
+	struct command_stream *stream); /* returns the guest's end of a new pipe, or a negative errno */
+void stream_drain(
+	struct command_stream *stream); /* takes what it holds now, however much is written meanwhile */
 void stream_close(struct command_stream *stream);
 
 /* command_spec.c: reads the parameters of `exec`. The message points into the request. */
@@ -190,10 +195,14 @@ method serve_save_changes;
 /* snapshot.c */
 method serve_snapshot, serve_origin;
 
+/* saved_commands.c */
+int64_t serve_saved_commands(struct box_hooks *hooks, const struct message *request, struct message *reply);
+
 /* describe.c */
 method serve_version, serve_inspect, serve_ps, serve_port, serve_pause;
 
 /* replies.c: each turns the contents of a request's file into JSON, or returns NULL if they are bad. */
+json_t *words_decode(struct reader bytes);
 json_t *entry_decode(struct reader bytes);
 json_t *entries_decode(struct reader bytes);
 json_t *processes_decode(struct reader bytes);
