@@ -52,6 +52,14 @@ struct interface *interface_by_name(const struct net_ns *ns, const char *name)
 	return NULL;
 }
 
+void interface_note_setup(struct interface *interface)
+{
+	interface->given_mtu = interface->mtu;
+	interface->has_lost_setup = false;
+	list_for_each(address, &interface->addresses, struct interface_address, link)
+		address->is_given = true;
+}
+
 int interface_set_up(struct interface *interface, bool up)
 {
 	const uint32_t up_flags = IFF_UP | IFF_RUNNING;
@@ -135,6 +143,8 @@ int interface_remove_address(struct interface *interface, ip_t unwanted)
 {
 	list_for_each(address, &interface->addresses, struct interface_address, link) {
 		if (ip_equal(address->prefix.address, unwanted)) {
+			bool follows_ipv6 = interface->ipv6_disabled && !ip_is_v4(unwanted);
+			interface->has_lost_setup |= address->is_given && !follows_ipv6;
 			list_remove(&address->link);
 			netlink_notify_address(interface, address->prefix, false);
 			kfree(address);

@@ -13,6 +13,7 @@ enum { INTERFACE_ADDRESSES_MAX = 256, INTERFACE_QUEUE_LENGTH = 1000 };
 struct interface_address {
 	struct list link;
 	struct ip_prefix prefix; /* the address itself, and the length of its subnet's prefix */
+	bool is_given;		 /* see interface_note_setup */
 };
 
 struct interface_counters {
@@ -34,6 +35,8 @@ struct interface {
 	uint8_t hardware_address[ETH_ALEN];
 	struct list addresses;
 	struct interface_counters received, sent;
+	int given_mtu;	     /* see interface_note_setup */
+	bool has_lost_setup; /* the guest has removed an address or a route that it was given */
 };
 
 /* A UDP datagram, or an ICMP echo message. The payload of the latter starts with its ICMP header, and the
@@ -68,6 +71,10 @@ void interface_free(struct interface *interface); /* only with its namespace */
 
 struct interface *interface_by_index(const struct net_ns *ns, int index);
 struct interface *interface_by_name(const struct net_ns *ns, const char *name);
+
+/* Notes that its MTU and its addresses are the sandbox's doing. A snapshot holds only what the guest changes
+ * afterwards, since a restore sets up interfaces of its own. */
+void interface_note_setup(struct interface *interface);
 
 int interface_set_up(struct interface *interface, bool up);
 /* Changes those of the IFF_ flags in `mask` that a guest may. */

@@ -327,6 +327,7 @@ static void finish_mount(struct snapshot *s, void *object)
 		mount_set_groups(m, peers, master);
 	SNAP(s, "unbindable", m->unbindable);
 	SNAP(s, "expiring", m->expiring);
+	SNAP(s, "remounted", m->remounted);
 }
 
 SNAPSHOT_KIND(mount, .create = create_mount, .link = link_mount, .finish = finish_mount);

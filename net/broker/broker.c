@@ -67,7 +67,9 @@ static int add_interface(struct broker *broker)
 	interface->mtu = ETHERMTU;
 	interface->hardware_type = ARPHRD_ETHER;
 	memcpy(interface->hardware_address, locally_administered, ETH_ALEN);
-	return add_family(broker, AF_INET) ?: add_family(broker, AF_INET6) ?: interface_set_up(interface, true);
+	int err = add_family(broker, AF_INET) ?: add_family(broker, AF_INET6);
+	interface_note_setup(interface);
+	return err ?: interface_set_up(interface, true);
 }
 
 /* With AI_ADDRCONFIG, libc resolves a name, even localhost, only in a family that has an address besides

@@ -18,6 +18,7 @@ int route_delete(struct net_ns *ns, const struct route *wanted)
 		if (same_destination(route, wanted) && (!wanted->metric || wanted->metric == route->metric) &&
 		    (!wanted->interface || wanted->interface == route->interface) &&
 		    (ip_is_any(wanted->gateway) || ip_equal(wanted->gateway, route->gateway))) {
+			route->interface->has_lost_setup |= !route->protocol;
 			route_remove(route);
 			return 0;
 		}
@@ -54,6 +55,7 @@ static int add_route(struct net_ns *ns, struct route *added, uint16_t flags)
 		if (!same_destination(route, added) || route->metric != added->metric)
 			continue;
 		if (flags & NLM_F_REPLACE && !(flags & NLM_F_EXCL)) {
+			route->interface->has_lost_setup |= !route->protocol;
 			added->link = route->link;
 			*route = *added;
 			netlink_notify_route(route, true);

@@ -113,6 +113,7 @@ int wire_configure(struct wire *wire, const struct wire_config *config)
 	for (size_t i = 0; i < config->neighbour_count && !err; i++)
 		err = neighbour_pin(wire, config->neighbours[i].address,
 				    config->neighbours[i].hardware_address);
+	interface_note_setup(interface);
 	return err;
 }
 

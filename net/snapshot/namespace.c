@@ -1,4 +1,5 @@
-/* Network namespaces in a snapshot: their settings, their loopback interface, and the guest's routes. */
+/* Network namespaces in a snapshot: their settings, their loopback interface, and what the guest has done to
+ * other interfaces and to routes. */
 #include "net/namespace.h"
 
 #include "net/interface.h"
@@ -109,6 +110,54 @@ static void loopback_fields(struct snapshot *s, struct interface *loopback)
 	}
 }
 
+static bool guest_has_changed(const struct interface *interface)
+{
+	list_for_each(address, &interface->addresses, struct interface_address, link)
+		if (!address->is_given)
+			return true;
+	return !(interface->flags & IFF_UP) || interface->mtu != interface->given_mtu;
+}
+
+static void change_fields(struct snapshot *s, struct interface *interface)
+{
+	bool up = snap_flag(s, "up", interface->flags & IFF_UP);
+	int mtu = (int)snap_up_to(s, "mtu", interface->mtu == interface->given_mtu ? 0 : interface->mtu,
+				  INT_MAX);
+	if (s->loading)
+		snapshot_try(s,
+			     interface_set_up(interface, up)
+				     ?: interface_set_mtu(interface, mtu ?: interface->mtu),
+			     "set up an interface as the guest had");
+	SNAP_LIST(s, "address", address, &interface->addresses, struct interface_address, link) {
+		SNAP_IF(s, "added", !address->is_given) {
+			struct ip_prefix prefix = address ? address->prefix : (struct ip_prefix){ 0 };
+			prefix_fields(s, &prefix);
+			int err = s->loading ? interface_add_address(interface, prefix) : 0;
+			snapshot_try(s, err == -EEXIST ? 0 : err, "add an address that the guest had added");
+		}
+	}
+}
+
+/* A restore has interfaces of its own, and applies the guest's changes to those of the same names. */
+static void interface_fields(struct snapshot *s, struct net_ns *ns, struct interface *interface)
+{
+	if (!s->loading && interface->has_lost_setup)
+		snapshot_fail(s, "a snapshot cannot hold %s without an address or a route that it was given",
+			      interface->name);
+	const char *name = snap_text(s, "name", &interface->name[0]);
+	interface = interface ?: interface_by_name(ns, name);
+	bool ipv6_disabled = snap_flag(s, "ipv6_disabled", interface->ipv6_disabled);
+	if (s->loading && interface && ipv6_disabled)
+		interface_set_ipv6_disabled(interface, true);
+	SNAP_IF(s, "changed", guest_has_changed(interface)) {
+		if (interface)
+			change_fields(s, interface);
+		else
+			snapshot_fail(s, "its guest has set up %s, and this sandbox has no such interface",
+				      name);
+	}
+}
+
 struct interface *snapshot_interface(struct snapshot *s, struct net_ns *ns, const struct interface *interface)
 {
 	return interface_by_index(ns,
@@ -139,6 +188,9 @@ static void *create_net_ns(struct snapshot *s, void *object)
 		loopback_fields(s, ns->loopback);
 	SNAP_IF(s, "settings", true)
 		settings_fields(s, &ns->settings);
+	SNAP_EACH(s, "interface", struct interface, other, list_next(&ns->interfaces, ns->loopback, link),
+		  list_next(&ns->interfaces, other, link))
+		interface_fields(s, ns, other); /* loopback is the first in the list */
 	SNAP_LIST(s, "route", route, &ns->routes, struct route, link) {
 		SNAP_IF(s, "added", route->protocol)
 			route_fields(s, ns, route ? *route : (struct route){ 0 });
