@@ -59,9 +59,22 @@ void snapshot_file_mark_whole(const struct snapshot_file *file)
 			 (struct timespec[]){ { 0, UTIME_OMIT }, { status.stx_mtime.tv_sec, file->mark } });
 }
 
+/* Waiting for the disk takes longer than the save. It is needed only where a power failure could otherwise
+ * destroy a snapshot that is whole. */
+static int protect_predecessor(const struct snapshot_file *draft)
+{
+	struct statx status;
+	if (host_statx(draft->dir, FILE_NAME, &status) == -ENOENT)
+		return 0;
+	errno = -host_fsync(draft->fd);
+	return errno ? error_set("cannot write the snapshot to the disk of \"%s\": %m", draft->directory) : 0;
+}
+
 /* A link cannot replace a name, so the file has another for a moment. */
 int snapshot_file_commit(const struct snapshot_file *draft)
 {
+	if (protect_predecessor(draft))
+		return -1;
 	snapshot_file_mark_whole(draft);
 	const char *unnamed = text_of("/proc/self/fd/%d", draft->fd),
 		   *name = text_of("." FILE_NAME "-%ld", draft->mark);
