@@ -1,10 +1,12 @@
 """Snapshots of boxes, under MCP, and of containers."""
+import base64
 import json
+from typing import Any
 
-from tests.box import Box, Word, check, check_equal, in_every_jail, wait_until
+from tests.box import Box, Skip, Word, check, check_equal, heavy, in_every_jail, wait_until
 from tests.bundle import runtime
-from tests.integration.boxes import Boxes
-from tests.engines import IMAGE, engines
+from tests.engines import HOST_ADDRESS, IMAGE, engines
+from tests.integration.boxes import Boxes, encoded
 from tests.integration.test_mcp import Server
 from tests.integration.test_secrets import SECRET, SEND, served
 
@@ -30,6 +32,58 @@ def test_a_box_runs_on_and_its_copies_go_their_own_ways(box: Box) -> None:
         boxes("fork", "--name", "third", "forked").expect("third\n")
         boxes.sh(COUNT, name="third").expect("4\n")
         box.run("--restore", box.top / "saved").complains(125, "sentry-box create --restore")
+
+
+def test_detached_commands_keep_their_ids_logs_and_input(box: Box) -> None:
+    with Boxes(box) as boxes:
+        boxes.create()
+        wire = boxes.connect()
+
+        def detach(script: str, **params: Any) -> int:
+            return int(wire.call("exec", argv=["sh", "-c", script, ""], detach=True, **params)["command"])
+        ended = detach("echo gone >&2; exit 4")
+        wire.call("wait", command=ended)
+        reader = detach("echo before; until [ -e /tmp/go ]; do sleep 0.01; done; cat >/dev/stdout; exit 5", stdin=True)
+        wire.call("logs", command=reader, wait=True)
+        wire.call("stdin", command=reader, data=encoded(b"unread\n"))
+        parent, limited = detach("sleep 600 & exec sleep 601"), detach("exec sleep 602", timeout_ms=600_000)
+        attached = wire.run("true")["command"]
+        boxes("fork", "--name", "first", "b").expect()
+        boxes("fork", "--name", "copy", "first").expect()
+        copy = boxes.connect("copy")
+        check_equal(copy.call("inspect")["commands"], wire.call("inspect")["commands"])
+        check_equal(copy.call("logs", command=ended), wire.call("logs", command=ended))
+        for each, word in (copy, b"copy\n"), (wire, b"original\n"):
+            check(each.run("touch /tmp/go")["command"] > attached, "an id has been used again")
+            each.call("stdin", command=reader, data=encoded(word), close=True)
+            check_equal(each.call("wait", command=reader)["exit_code"], 5)
+            output = b"".join(base64.b64decode(piece["data"]) for piece in each.call("logs", command=reader)["output"])
+            check_equal(output, b"before\nunread\n" + word)
+        for command in parent, limited:
+            copy.call("kill", command=command)
+            check_equal(copy.call("wait", command=command)["signal"], 15)
+        wait_until(lambda: "sleep" not in copy.names(), "all that the commands started has ended")
+
+
+def test_a_command_keeps_the_time_that_it_had_left(box: Box) -> None:
+    with Boxes(box) as boxes:
+        boxes.create()
+        command = boxes.connect().call("exec", argv=["sleep", "600"], detach=True, timeout_ms=1500)["command"]
+        boxes("fork", "--name", "copy", "b").expect()
+        check(boxes.connect("copy").call("wait", command=command)["timed_out"], "it has not timed out")
+
+
+def test_commands_that_end_during_a_save_have_their_status(box: Box) -> None:
+    with Boxes(box) as boxes:
+        boxes.create()
+        wire = boxes.connect()
+        for number in range(1, 41):
+            wire.call("exec", argv=["sh", "-c", f"sleep 0.{number:02}; echo {number}; exit {number}"], detach=True)
+        boxes("fork", "--name", "copy", "b").expect()
+        copy = boxes.connect("copy")
+        for number in range(1, 41):
+            check_equal(copy.call("wait", command=number)["exit_code"], number)
+            check_equal(copy.call("logs", command=number)["output"][0]["data"], encoded(b"%d\n" % number))
 
 
 def test_a_paused_box_can_be_saved_and_stays_paused(box: Box) -> None:
@@ -121,3 +175,31 @@ def test_containerd_checkpoints_and_restores_a_container(box: Box) -> None:
         e.call("ctr", "containers", "restore", "--rw", "--live", "b", "saved").expect()
         count_in("b", 2)
         e.call("ctr", "task", "delete", "--force", "b").expect(stderr=None)
+
+
+@heavy
+def test_podman_checkpoints_and_restores_a_container(box: Box) -> None:
+    box.need("podman")
+    with engines(box) as e:
+        podman: list[Word] = ["podman", "--cgroup-manager=cgroupfs", "--events-backend=file", "--runtime",
+                              box.build / "sentry-oci"]
+        if e.call("criu", "--version").status:
+            raise Skip("needs CRIU, whose version Podman checks")
+        e.docker("save", "-o", "image.tar", IMAGE).expect()
+        e.call(*podman, "load", "-i", "image.tar").expect(stderr=None)
+        e.call(*podman, "run", "-d", "--name", "a", "--tmpfs", "/tmp", "-p", "8080:80", IMAGE, "sh", "-c",
+               f"echo served >/file; nc -ll -p 80 -e cat /file & {COUNTER}").expect(stderr=None)
+
+        def count_in(container: str, wanted: int) -> None:
+            e.call(*podman, "exec", container, "sh", "-c", COUNT).expect(f"{wanted}\n", stderr=None)
+        count_in("a", 1)
+        e.call(*podman, "container", "checkpoint", "a").expect(stderr=None)
+        e.call(*podman, "container", "restore", "a").expect(stderr=None)
+        count_in("a", 2)
+        e.call("busybox", "nc", HOST_ADDRESS, "8080").expect("served\n")
+        e.call(*podman, "container", "checkpoint", "--leave-running", "--export", "a.tar", "a").expect(stderr=None)
+        count_in("a", 3)
+        e.call(*podman, "container", "restore", "--import", "a.tar", "--name", "b", "-p", "8081:80").expect(stderr=None)
+        count_in("b", 3)
+        e.call("busybox", "nc", HOST_ADDRESS, "8081").expect("served\n")
+        e.call(*podman, "rm", "--force", "--time=0", "a", "b").expect(stderr=None)

@@ -1,6 +1,8 @@
 """sentry-run --snapshot and --restore: what a snapshot promises. tests/run.py --snapshots covers the kinds of state."""
+import gzip
 import os
 import random
+import shutil
 import signal
 import socket
 import stat
@@ -9,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tests.box import Box, Result, Skip, Word, check, check_equal, heavy, in_every_jail, wait_until
+from tests.box import ROOT, Box, Result, Setting, Skip, Word, check, check_equal, heavy, in_every_jail, wait_until
 from tests.fuzz import snapshots as fuzz
-from tests.images import file as layer_file, local_image
+from tests.images import file as layer_file, local_image, tool_of
 from tests.integration.test_terminal import CTRL_C, Terminal
 from tests.interrupted import run_interrupted
 
@@ -100,6 +102,9 @@ def test_monotonic_clocks_go_on_where_the_hosts_are_behind(box: Box) -> None:
         """)
     box.native(*ahead, box.sentry_run, "--snapshot", box.top / "saved", *command).expect()
     box.run("--restore", box.top / "saved", text="\n").expect("True True True\n")
+    save(box, "--restore", box.top / "saved", "--snapshot-after", "1ms", name="again", text="\n")
+    for host in [], ahead:
+        box.native(*host, box.sentry_run, "--restore", box.top / "again", text="\n").expect("True True True\n")
 
 
 def test_a_restore_lists_the_grants_that_it_lacks(box: Box) -> None:
@@ -154,6 +159,53 @@ def test_with_an_image_a_snapshot_needs_nothing_else_of_its_host(box: Box) -> No
     home = box.write("../other/.keep").parent
     box.run(*image, "--restore", box.top / "moved", env={"HOME": str(home)}, cwd=home).expect("one\ntwo\n")
     box.run("--restore", saved).complains(OWN_ERROR, "--image")
+
+
+def test_with_an_image_a_snapshot_moves_to_another_user_and_store(box: Box) -> None:
+    if os.geteuid():
+        raise Skip("needs root")
+    reference = local_image(box, [layer_file("data", "one\ntwo\n")])
+    script = "exec 3</data; read a <&3; echo $a >/etc/new; rm /etc/group; read x; cat /etc/new - <&3; id -u; ls /etc/g*"
+    saved = save(box, "-q", "--no-cwd", "--image", reference, "sh", "-c", script)
+    with Box(box.build, Setting(ordinary=True)) as other:
+        shutil.copytree(saved, other.work / "moved")
+        shutil.copytree(box.top / "layout", other.work / "image")
+        tool_of(other)
+        box.native("chown", "-R", f"{other.uid}:{other.gid}", other.top).expect()
+        other.run("-q", "--no-cwd", "--image", "oci:image", "--restore", "moved").expect("one\ntwo\n0\n", 1, None)
+
+
+def test_a_snapshot_of_format_1_opens(box: Box) -> None:
+    box.write("saved/snapshot").write_bytes(gzip.decompress((ROOT / "tests/samples/snapshot_1.gz").read_bytes()))
+    found = "input file pipe unix tcp terminal lock inotify epoll eventfd timerfd ipc signal seccomp child "
+    for platform in "seccomp", "ptrace":
+        box.run("--platform", platform, "--no-cwd", "--restore", "saved", text="input\n"
+                ).expect(found.replace(" ", "\n"), 7)
+
+
+def save_twice(box: Box, before: str, after: str, *options: Word) -> Result:
+    """What a restore fails to note for the next save shows only in the second copy."""
+    first = save(box, *options, "sh", "-ec", f"{before}; read x; sleep 0.3; {after}", name="first")
+    second = save(box, *options, "--restore", first, "--snapshot-after", "1ms", name="second", text="\n")
+    return box.run(*options, "--restore", second, text="\n")
+
+
+def test_a_remount_and_the_boot_id_last_through_generations(box: Box) -> None:
+    boot_id = "$(cat /proc/sys/kernel/random/boot_id)"
+    save_twice(box, f"id={boot_id}; mount -o remount,bind,ro /dev/shm", f"[ $id = {boot_id} ]; test -w /dev/shm",
+               "-u", "0").expect("", 1)
+
+
+def test_changes_to_an_interface_are_kept_or_refused(box: Box) -> None:
+    box.need("ip")
+    options = ["-u", "0", "--allow-net", "host.sentry.internal:1"]
+    show = "$(ip address; ip route)"
+    for change in ("ip address add 10.9.8.7/24 dev eth0; ip link set eth0 mtu 1300; ip route add 10.1/16 via 10.9.8.1",
+                   "echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "ip link set eth0 down"):
+        save_twice(box, f'{change}; shown="{show}"', f'[ "$shown" = "{show}" ]', *options).expect("")
+    for change in "ip route del default", "ip -4 address flush dev eth0":
+        box.run(*options, "--snapshot", box.top / "saved", "sh", "-c", f"{change}; read x; true"
+                ).complains(OWN_ERROR, "cannot save", "eth0")
 
 
 def test_a_missing_cpu_feature_is_named(box: Box) -> None:
@@ -236,6 +288,14 @@ def interrupt(box: Box, *command: Word, options: Sequence[Word] = ()) -> Result:
     result, restores = run_interrupted(sentry_run, command, "1", first_delay_us=5000)
     check(restores >= 2, f"only {restores} restores of {result}")
     return result
+
+
+def test_a_call_that_has_part_of_its_result_goes_on(box: Box) -> None:
+    program = box.build / "tests/guest/suspension"
+    for name in box.native(program, "--list").expect().stdout.split():
+        sentry_run: list[Word] = [box.sentry_run, "-q", "--no-cwd", "--ro", program.parent]
+        result, restores = run_interrupted(sentry_run, [program, name], name, first_delay_us=3000)
+        check(restores and not result.status, f"after {restores} restores: {result}")
 
 
 def test_a_parallel_build_survives(box: Box) -> None:
