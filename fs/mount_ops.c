@@ -195,8 +195,10 @@ int filesystem_reconfigure(struct caller *c, struct filesystem *fs, const char *
 	if (err)
 		return err;
 	fs->read_only = read_only;
-	list_for_each(m, &fs->mounts, struct mount, fs_link)
+	list_for_each(m, &fs->mounts, struct mount, fs_link) {
+		m->remounted = true;
 		mount_ns_changed(m->ns);
+	}
 	return 0;
 }
 

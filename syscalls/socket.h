@@ -33,7 +33,7 @@ struct abi_msghdr {
 struct iov;
 ssize_t socket_send_from(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
 ssize_t socket_receive_into(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
-/* The same two, for a caller that sees to iov_resume and iov_conclude itself. */
+/* The same two, for a caller that sees to iov_resume and freeze_conclude_transfer itself. */
 ssize_t socket_send_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
 ssize_t socket_receive_pieces(struct task *t, struct socket *s, struct iov *iov, struct socket_message *m);
 ssize_t socket_send_message(struct task *t, struct socket *s, gaddr_t at, int flags, bool *whole);

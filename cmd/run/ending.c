@@ -108,7 +108,7 @@ int ending_explain(const struct options *o, const struct plan *plan, const struc
 		return explain_failure(o, plan, outcome);
 	if (outcome->kind == OUTCOME_SENTRY_DIED)
 		return explain_death(status);
-	if (outcome->discarded_writes && !o->quiet && !o->changes.run)
+	if (outcome->discarded_writes && !o->quiet && !o->changes.run && !outcome->saved)
 		diagnose_discarded(plan, outcome->discarded_writes);
 	if (outcome->git_failed && !o->quiet)
 		diagnose_git(o, plan);

@@ -204,6 +204,19 @@ static void *create_plain_filesystem(struct snapshot *s, void *object)
 
 SNAPSHOT_TYPE(filesystem, plain, NULL, create_plain_filesystem);
 
+/* A tmpfs of the view takes the guest's sizes as a remount would, so within this sandbox's limits. */
+static void remount_fields(struct snapshot *s, const struct mount *m)
+{
+	struct filesystem *fs = m->fs;
+	SNAP_IF(s, "remount", m->remounted && fs->type == &tmp_fs_type && fs->owner) {
+		const char *options = snap_text(s, "options", fs->options);
+		snap_check(s, fs->type == &tmp_fs_type && fs->owner, "remount");
+		if (s->loading)
+			snapshot_try(s, fs->type->remount(s->caller, fs, options),
+				     "resize a tmpfs as the guest had");
+	}
+}
+
 static void *create_filesystem(struct snapshot *s, void *object)
 {
 	struct vfs *vfs = s->caller->vfs;
@@ -213,6 +226,7 @@ static void *create_filesystem(struct snapshot *s, void *object)
 				   : view_mount_field(s, SAVED(s, view_mount_of(fs)));
 	if (m) {
 		fs = s->loading ? filesystem_get(m->fs) : fs;
+		remount_fields(s, m);
 	} else {
 		fs = snapshot_type(s, SAVED(s, fs->data && snapshot_has_type(&filesystem_snapshot, fs->type)
 						       ? fs->type

@@ -312,7 +312,8 @@ off_t tmp_bytes_search(struct tmp_bytes *b, off_t offset, int whence)
 	off_t data_end = MIN((off_t)page_up(b->filled), b->size);
 	if (offset >= data_end)
 		return whence == SEEK_HOLE ? offset : -ENXIO;
-	if (!b->sparse)
+	bool origin_has_holes = b->place == TMP_DEFERRED && b->stored < page_up(b->filled);
+	if (!b->sparse && !origin_has_holes)
 		return whence == SEEK_HOLE ? data_end : offset;
 	off_t found = WHILE_BUSY(b, host_lseek(b->fd, b->at + offset, whence));
 	if (found < 0)

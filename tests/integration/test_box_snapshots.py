@@ -1,11 +1,13 @@
 """Snapshots of boxes, under MCP, and of containers."""
 import base64
 import json
+import random
 from typing import Any
 
 from tests.box import Box, Skip, Word, check, check_equal, heavy, in_every_jail, wait_until
 from tests.bundle import runtime
 from tests.engines import HOST_ADDRESS, IMAGE, engines
+from tests.fuzz import snapshots as fuzz
 from tests.integration.boxes import Boxes, encoded
 from tests.integration.test_mcp import Server
 from tests.integration.test_secrets import SECRET, SEND, served
@@ -84,6 +86,26 @@ def test_commands_that_end_during_a_save_have_their_status(box: Box) -> None:
         for number in range(1, 41):
             check_equal(copy.call("wait", command=number)["exit_code"], number)
             check_equal(copy.call("logs", command=number)["output"][0]["data"], encoded(b"%d\n" % number))
+
+
+def test_forged_commands_harm_neither_the_launcher_nor_the_sentry(box: Box) -> None:
+    with Boxes(box) as boxes:
+        boxes.create("--no-cwd")
+        boxes("wait", "b", boxes.sh("echo a", "-d").stdout.strip()).expect()
+        boxes.sh("echo b >&2; exec sleep 600", "-d", "--timeout", "9m").expect()
+        boxes("snapshot", "b", "saved").expect()
+        file, chance = box.work / "saved/snapshot", random.Random(1)
+        whole = file.read_bytes()
+        for _ in range(60):
+            records = fuzz.records_of(whole)
+            parts = [field for _, field in fuzz.places(records) if field.name in (b"commands", b"command_pipe")]
+            change = fuzz.mutate(parts, chance)
+            file.write_bytes(fuzz.with_records(whole, records))
+            created = boxes("create", "--no-cwd", "--name", "copy", "--restore", "saved")
+            check(not created.status or "cannot restore" in created.stderr, f"{change}: {created}")
+            if not created.status:
+                boxes.json("inspect", "copy")
+                boxes("rm", "copy").expect()
 
 
 def test_a_paused_box_can_be_saved_and_stays_paused(box: Box) -> None:

@@ -194,6 +194,18 @@ def test_a_remount_and_the_boot_id_last_through_generations(box: Box) -> None:
     boot_id = "$(cat /proc/sys/kernel/random/boot_id)"
     save_twice(box, f"id={boot_id}; mount -o remount,bind,ro /dev/shm", f"[ $id = {boot_id} ]; test -w /dev/shm",
                "-u", "0").expect("", 1)
+    save_twice(box, "mount -o remount,size=5m /dev/shm", "df --output=size /dev/shm | tail -n 1 | xargs", "-u", "0"
+               ).expect("5120\n")
+
+
+def test_a_sparse_file_keeps_its_holes_through_generations(box: Box) -> None:
+    save_twice(box, "truncate -s 200M /tmp/f; echo end >>/tmp/f", "du -k /tmp/f; tail -c 4 /tmp/f"
+               ).expect("4\t/tmp/f\nend\n")
+    check((box.top / "second/snapshot").stat().st_blocks < 20_000, "the holes have been filled")
+
+
+def test_changes_that_a_snapshot_holds_are_not_called_discarded(box: Box) -> None:
+    save(box, "sh", "-c", "echo a >file; read x")
 
 
 def test_changes_to_an_interface_are_kept_or_refused(box: Box) -> None:
