@@ -54,7 +54,7 @@ mkdir /run/etc /run/etc-work
 mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-work /etc
 rm -f /etc/resolv.conf
 echo 'nameserver 10.99.0.1' >/etc/resolv.conf
-printf '%s:200000:65536\n' root tester | tee /etc/subuid >/etc/subgid
+printf '%s:200000:65536\n' daemon tester | tee /etc/subuid >/etc/subgid
 # The daemons and the kubelet write these, and no namespace holds them.
 for setting in /proc/sys/{vm/{overcommit_memory,panic_on_oom},kernel/{panic,panic_on_oops,keys/root_max{keys,bytes}}}; do
 	cat "$setting" >"/run/${setting##*/}"
@@ -87,14 +87,16 @@ echo '{"cniVersion": "1.0.0", "name": "pods", "type": "bridge", "isGateway": tru
 version=$(containerd config default | grep '^version')
 if [ "$version" = 'version = 2' ]; then
 	sections=('[plugins."io.containerd.grpc.v1.cri"]' 'sandbox_image = "localhost/busybox:1"')
+	plugins='bin_dir = "/usr/lib/cni"'
 else
 	sections=('[plugins."io.containerd.cri.v1.images"]' 'pinned_images = {sandbox = "localhost/busybox:1"}'
 		'[plugins."io.containerd.cri.v1.runtime"]')
+	plugins='bin_dirs = ["/usr/lib/cni"]'
 fi
 printf '%s\n' "$version" "${sections[@]}" >containerd.toml
 cat >>containerd.toml <<-END
 	restrict_oom_score_adj = true
-	cni = {bin_dir = "/usr/lib/cni", conf_dir = "$top/cni"}
+	cni = {$plugins, conf_dir = "$top/cni"}
 END
 "$runtime" install containerd containerd.toml >/dev/null
 "$runtime" install docker docker.json >/dev/null

@@ -17,6 +17,7 @@ static const struct cli_option flags[] = {
 	{ "log", 0, "", "a file that gets errors too", TEXT(log) },
 	{ "log-format", 0, "", "text or json", TEXT(log_format) },
 	{ "systemd-cgroup", 0, NULL, "cgroupsPath is SLICE:PREFIX:NAME", SWITCH(systemd_cgroup) },
+	{ "cgroup-manager", 0, "", "cgroupfs, systemd or disabled, as for crun", TEXT(cgroup_manager) },
 	{ "report-dir", 0, "", "gets a report and a seccomp profile for each container", TEXT(report_dir) },
 	{ "host-socket", 0, "", "a Unix socket that containers which mount it may connect to", LIST(host_sockets) },
 	{ "version", 'v', NULL, "print the version", SWITCH(version) },

@@ -7,7 +7,7 @@ struct arguments {
 	const struct command *command;
 	struct words operands; /* the first is the container's id, for most commands */
 
-	const char *root, *log, *log_format, *report_dir;
+	const char *root, *log, *log_format, *report_dir, *cgroup_manager;
 	struct words host_sockets;
 	bool systemd_cgroup, rootless, help, version, list_host_syscalls;
 

@@ -35,6 +35,7 @@ struct creation {
 	int control;			      /* of a new sandbox, or -1 */
 	int channel;			      /* between the creator and the proxy process */
 	pid_t creator;
+	bool replaces_proxy; /* by one that has a pid namespace of its own */
 	bool keep;
 };
 
@@ -54,6 +55,16 @@ static json_t *config_to_keep(const json_t *config)
 			 tuning_to_keep(config));
 }
 
+static struct cgroup *plan_cgroup(const struct arguments *a, const struct bundle *b, const char *id)
+{
+	const char *manager = a->cgroup_manager ?: "cgroupfs";
+	if (!strcmp(manager, "disabled"))
+		return must_have(calloc(1, sizeof(struct cgroup)));
+	if (strcmp(manager, "cgroupfs") != 0 && strcmp(manager, "systemd") != 0)
+		fatal("--cgroup-manager must be cgroupfs, systemd or disabled, not \"%s\"", manager);
+	return container_cgroup_plan(b->config, id, a->systemd_cgroup || !strcmp(manager, "systemd"));
+}
+
 static void claim(const struct arguments *a, struct creation *c)
 {
 	struct bundle *b = &c->bundle;
@@ -66,7 +77,7 @@ static void claim(const struct arguments *a, struct creation *c)
 	r->rootfs = b->sources.list->path;
 	c->creator = getpid();
 	on_exit(on_exit_destroy, c);
-	r->cgroup = container_cgroup_plan(b->config, r->id, a->systemd_cgroup);
+	r->cgroup = plan_cgroup(a, b, r->id);
 	exit_on_error();
 	r->config = config_to_keep(b->config);
 	exit_on_error();
@@ -90,14 +101,51 @@ static void enter_network(const char *path)
 		fatal("cannot enter %s: %m", path ?: "a new network namespace");
 }
 
+static void add_member(const struct creation *c, pid_t proxy)
+{
+	client_add_member(record_sandbox_path(&c->record, ""), proxy);
+	exit_on_error();
+}
+
+/* The creator hears the sentry's pid. */
+static void provide_sandbox(struct creation *c)
+{
+	if (c->control >= 0)
+		sandbox_start(&c->record, &c->bundle, &c->proxy, c->host_sockets, c->control, c->channel);
+	else
+		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
+			     0);
+}
+
+/* `podman cp` and `podman top` enter the proxy process's pid namespace. In the host's, the first would need
+ * root, and the second would list the host's processes.
+ *
+ * Returns in a new child of the creator. The launcher must not be in that namespace, which ends with the
+ * container, so the old process starts it and then exits. */
+static void continue_in_pid_namespace(struct creation *c)
+{
+	pid_t successor = HOST(clone, (long)(CLONE_PARENT | CLONE_NEWPID | SIGCHLD), NULL, NULL, NULL, NULL);
+	if (!successor)
+		return;
+	if (successor < 0)
+		fatal("cannot make a pid namespace: %s", strerror(-successor));
+	add_member(c, successor);
+	message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = successor }, 0);
+	close(c->proxy.terminal);
+	c->proxy.terminal = -1;
+	proxy_settle(&c->proxy);
+	provide_sandbox(c);
+	_exit(0);
+}
+
 static _Noreturn void be_proxy(struct creation *c)
 {
 	/* Until it is on record, `delete` could not stop it from making cgroups. */
 	struct message go_ahead;
 	if (message_receive(c->channel, &go_ahead, 0))
 		_exit(EXIT_FAILURE);
-	client_become_member(record_sandbox_path(&c->record, ""));
-	exit_on_error();
+	if (!c->replaces_proxy)
+		add_member(c, getpid());
 	container_cgroup_enter(c->record.cgroup);
 	exit_on_error();
 	if (c->control >= 0)
@@ -107,12 +155,11 @@ static _Noreturn void be_proxy(struct creation *c)
 	timens_prepare(&c->bundle, &c->record);
 	if (!c->bundle.dials_out)
 		enter_network(c->bundle.namespace_paths[SHARED_NET]);
+	if (c->replaces_proxy)
+		continue_in_pid_namespace(c);
 	proxy_settle(&c->proxy);
-	if (c->control >= 0)
-		sandbox_start(&c->record, &c->bundle, &c->proxy, c->host_sockets, c->control, c->channel);
-	else
-		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
-			     0);
+	if (!c->replaces_proxy)
+		provide_sandbox(c);
 	close(c->control);
 	descriptors_close_listeners(&c->bundle.process);
 	/* If the creator dies, all of this goes with it. */
@@ -136,6 +183,7 @@ static void start_proxy(struct creation *c)
 	c->proxy.connection = container_connect(&c->record);
 	c->bundle.userns = userns_open(&c->bundle, &c->record);
 	staging_open_id_maps(&c->bundle.sources, c->bundle.userns);
+	c->replaces_proxy = config_is_podman(c->bundle.config);
 	pid_t pid = proxy_fork();
 	c->channel = channel[!pid];
 	close(channel[pid != 0]);
@@ -148,6 +196,14 @@ static void start_proxy(struct creation *c)
 	record_save(&c->record);
 
 	struct message ready = client_exchange(c->channel, (struct message){ MESSAGE_REPLY });
+	if (c->replaces_proxy && ready.type == MESSAGE_REPLY) {
+		c->record.proxy = host_process_of((pid_t)ready.result);
+		record_save(&c->record);
+		int ended = 0;
+		if (waitpid(pid, &ended, 0) > 0 && ended)
+			fatal("cannot start the sandbox of %s", c->record.id);
+		ready = client_receive(c->channel);
+	}
 	int status = 0;
 	if (client_heard_status(&ready) && waitpid(pid, &status, 0) > 0 && WIFEXITED(status))
 		exit(EXIT_FAILURE); /* it has said why */

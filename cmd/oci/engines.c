@@ -20,6 +20,11 @@ bool config_is_crio(const json_t *config)
 	return annotation_is(config, "io.container.manager", "cri-o");
 }
 
+bool config_is_podman(const json_t *config)
+{
+	return annotation_is(config, "io.container.manager", "libpod");
+}
+
 bool config_is_kubernetes(const json_t *config)
 {
 	return config_annotation(config, "io.kubernetes.cri.container-type") || config_is_crio(config);

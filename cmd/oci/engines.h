@@ -8,6 +8,7 @@
 const char *config_annotation(const json_t *config, const char *name);
 
 bool config_is_crio(const json_t *config);
+bool config_is_podman(const json_t *config);
 bool config_is_kubernetes(const json_t *config);
 
 /* Writes what the annotations ask for into the configuration itself. `bundle` is its directory. */

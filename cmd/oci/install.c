@@ -10,6 +10,7 @@
 
 #define RUNTIME_NAME "sentry"
 #define SHIM_TYPE "runtime_type = \"io.containerd.runc.v2\"\n"
+#define WITHOUT_CGROUPS "[\"crun\", \"krun\", \"" RUNTIME_NAME "\"]\n"
 enum { CONFIG_BYTES_MAX = 1 << 20 };
 
 static json_t *object_at(json_t *parent, const char *key)
@@ -76,15 +77,15 @@ static char *as_drop_in(const char *path, const char *old, const char *text)
 	return text_of("%s%s", heading, text);
 }
 
-/* Podman allows --cgroups=disabled only with the runtimes that are listed. The others are its defaults. */
+/* Podman allows --cgroups=disabled only with the runtimes that are listed; the others are its defaults. Its
+ * manual spells the key with an s, and its parser without. */
 static char *for_podman(const char *program, const char *path, const char *old)
 {
-	return as_drop_in(
-		path, old,
-		text_of("[engine]\nruntime_supports_nocgroups = [\"crun\", \"krun\", \"" RUNTIME_NAME
-			"\"]\n\n"
-			"[engine.runtimes]\n" RUNTIME_NAME " = [%s]\n",
-			json_line(json_lossy(program))));
+	static const char lists[] = "runtime_supports_nocgroup = " WITHOUT_CGROUPS
+				    "runtime_supports_nocgroups = " WITHOUT_CGROUPS;
+	return as_drop_in(path, old,
+			  text_of("[engine]\n%s\n[engine.runtimes]\n" RUNTIME_NAME " = [%s]\n", lists,
+				  json_line(json_lossy(program))));
 }
 
 /* A pod's first container, which CRI-O would leave out, holds the sentry apart from the others' limits. */

@@ -37,7 +37,7 @@ static void enter_own_namespace(const struct sources *sources)
 void rootfs_view_enter(const struct bundle *b)
 {
 	AUTO_FD host = open("/", O_PATH | O_CLOEXEC);
-	if (config_annotation(b->config, "io.container.manager") && !config_is_crio(b->config))
+	if (config_is_podman(b->config))
 		enter_own_namespace(&b->sources);
 	else if (chroot(b->sources.list->path))
 		fatal("cannot enter \"%s\": %m", b->sources.list->path);

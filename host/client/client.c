@@ -62,13 +62,13 @@ int client_keep_open(const char *directory, int fd)
 	return send_to_launcher(directory, MESSAGE_KEEP_OPEN, fd, 0);
 }
 
-int client_become_member(const char *directory)
+int client_add_member(const char *directory, pid_t pid)
 {
-	int self = HOST(pidfd_open, (long)getpid(), 0L);
-	if (self < 0)
-		return unreachable(directory, self);
-	int err = send_to_launcher(directory, MESSAGE_MEMBER, self, 0);
-	close(self);
+	int member = HOST(pidfd_open, (long)pid, 0L);
+	if (member < 0)
+		return unreachable(directory, member);
+	int err = send_to_launcher(directory, MESSAGE_MEMBER, member, 0);
+	close(member);
 	return err;
 }
 

@@ -20,8 +20,8 @@ int client_connect(const char *directory, int flags);
 /* Has the launcher keep a descriptor open for as long as the sandbox lasts. */
 int client_keep_open(const char *directory, int fd);
 
-/* Has the sandbox last for at least as long as the calling process, unless its sentry ends it. */
-int client_become_member(const char *directory);
+/* Has the sandbox last for at least as long as a process, unless its sentry ends it. */
+int client_add_member(const char *directory, pid_t pid);
 
 /* Sends a request, after the descriptors of the process that it starts, if any. A sandbox that is gone is no
  * error here: the next answer says so. */

@@ -1,6 +1,8 @@
 """The calls and configurations of engines that the tests cannot run, as their sources have them."""
 import contextlib
 import json
+import os
+import signal
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 
 from tests.box import Box, Word, check, check_equal, wait_until
 from tests.bundle import Config, Runtime, grant, runtime
-from tests.integration.test_oci import FOREVER, bind
+from tests.integration.test_oci import FOREVER, bind, namespaces
 from tests.lab import GUEST4, Lab
 
 POD = "f00d"
@@ -26,12 +28,12 @@ class CrioPod:
         self.shm = oci.box.write("shm/old").parent
 
     def bundle(self, name: str, script: str, annotations: Config = {}, **linux: Any) -> list[Word]:
-        namespaces = [{"type": "pid"}, {"type": "mount"}, {"type": "cgroup"},
-                      *({"type": kind, "path": path} for kind, path in self.paths.items())]
+        listed = [{"type": "pid"}, {"type": "mount"}, {"type": "cgroup"},
+                  *({"type": kind, "path": path} for kind, path in self.paths.items())]
         return self.oci.bundle(
             script, f"{name}/userdata", [bind(self.shm, "/dev/shm", "rw")], hostname="pod",
             process={"apparmorProfile": "crio-default", "capabilities": grant("CHOWN", "KILL")},
-            linux={"namespaces": namespaces, **linux},
+            linux={"namespaces": listed, **linux},
             annotations={"io.container.manager": "cri-o", "io.kubernetes.cri-o.SandboxID": POD,
                          "io.kubernetes.cri-o.ContainerType": "sandbox" if name == POD else "container", **annotations},
         )[:2] + [f"{self.oci.prefix}-{name}"]
@@ -92,6 +94,35 @@ def test_a_container_of_docker_29(box: Box) -> None:
     with runtime(box) as oci:
         oci.run("xargs </proc/self/timens_offsets", linux={"namespaces": listed}).expect("monotonic 0 0 boottime 0 0\n")
         check("time" in json.loads(oci.call("features").stdout)["linux"]["namespaces"], "features lacks it")
+
+
+def test_podman_may_disable_cgroups(box: Box) -> None:
+    with runtime(box) as oci:
+        oci.need_controller("memory")
+        for manager, stays in ("disabled", True), ("cgroupfs", False):
+            *arguments, container = oci.bundle(FOREVER, manager)
+            check_equal(oci.start("--cgroup-manager", manager, "create", *arguments, container).popen.wait(), 0)
+            cgroups = Path(f"/proc/{oci.state_of(str(container))['pid']}/cgroup").read_text()
+            check_equal(cgroups == Path("/proc/self/cgroup").read_text(), stays)
+        limited = oci.bundle("true", linux={"resources": {"memory": {"limit": 64 << 20}}})
+        oci.call("--cgroup-manager=disabled", "run", *limited).complains(1, "cannot set the cgroup's memory")
+        oci.call("--cgroup-manager=other", "run", *limited).complains(1, "--cgroup-manager")
+
+
+def test_podmans_proxy_process_has_a_pid_namespace(box: Box) -> None:
+    """The sandbox is outside it, and so outlives the container for which it was made."""
+    podman = {"io.container.manager": "libpod"}
+    with runtime(box) as oci:
+        first, process = oci.launch("trap 'exit 3' TERM; echo ready; sleep 1000 & wait", annotations=podman)
+        pid = oci.state_of(first)["pid"]
+        check(f"NSpid:\t{pid}\t1\n" in Path(f"/proc/{pid}/status").read_text(), "it is not process 1")
+        second, _ = oci.launch(FOREVER, "d", annotations=podman, linux=namespaces(network=f"/proc/{pid}/ns/net"))
+        check_equal(process.read_line(), "ready\n")
+        os.kill(pid, signal.SIGTERM)
+        oci.wait_for(first, "stopped")
+        oci.call("delete", first).expect("")
+        oci.call("exec", second, "echo", "lives").expect("lives\n")
+        oci.run("exit 4", annotations=podman).expect("", 4)
 
 
 def test_install_writes_a_file_of_its_own_for_podman_and_crio(box: Box) -> None:
