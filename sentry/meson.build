@@ -5,6 +5,7 @@ kernel_sources += files(
   'cache/cache.c',
   'cache/changes.c',
   'cache/files.c',
+  'cache/followers.c',
   'cache/lookups.c',
   'cache/replay.c',
   'cache/scan.c',

@@ -22,6 +22,14 @@ static int64_t log_change(struct stub_cache *cache, const struct lent_fd *lent, 
 	return 0;
 }
 
+/* After a write, all that is known of the file's bytes is where they end. */
+static void note_end(struct cached_file *file, const struct lent_fd *lent)
+{
+	file->start = lent->size;
+	file->at_end = (lent->flags & O_ACCMODE) == O_RDWR;
+	file->marks_access = true; /* the sentry knows whether it does */
+}
+
 /* Returns how many bytes it has put after those of the earlier writes, or 0 if it could not take them all. */
 static uint64_t gather(struct stub_cache *cache, const struct iovec *pieces, size_t count)
 {
@@ -50,6 +58,7 @@ static int64_t write_pieces(struct stub_cache *cache, struct lent_fd *lent, cons
 		return UNANSWERED;
 	cache->written_end += size;
 	lent->size = MAX(lent->size, pos + size);
+	note_end(record_of(cache, lent), lent);
 	if (advances)
 		lent->pos = pos + size;
 	return (int64_t)size;

@@ -35,9 +35,9 @@ static int64_t read_pieces(struct stub_cache *cache, struct lent_fd *lent, const
 			return UNANSWERED;
 		wanted += pieces[i].iov_len;
 	}
-	if (file->is_directory || !wanted || pos < file->start || skipped > file->size)
+	if (file->is_directory || !wanted || pos < file->start || pos > INT64_MAX - wanted)
 		return UNANSWERED;
-	uint64_t size = MIN(wanted, file->size - skipped);
+	uint64_t size = skipped < file->size ? MIN(wanted, file->size - skipped) : 0;
 	if ((size < wanted && !file->at_end) || !validity_holds(&file->validity))
 		return UNANSWERED;
 	for (uint64_t done = 0, step; done < size; done += step, pieces++) {

@@ -277,6 +277,7 @@ long cache_dispatch(struct task *t, uint64_t number, const struct sysargs *a)
 		return result;
 	cache->actions_known &= number != __NR_rt_sigaction;
 	cache_note_fd_call(cache, number, a, result);
+	followers_note_call(cache, number);
 	lent_sockets_after_call(cache, number, a);
 	if (cache->startup)
 		startup_note_call(cache, number, a, result);
@@ -337,5 +338,6 @@ void cache_end(struct task *t)
 	AUTO_FREE struct task_cache *cache = steal(t->cache);
 	startup_end(cache);
 	scan_end(cache);
+	followers_end(cache);
 	release(cache);
 }

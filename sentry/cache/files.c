@@ -241,9 +241,10 @@ void cache_note_fd_call(struct task_cache *cache, uint64_t number, const struct 
 	else if (!stats && number != __NR_lseek)
 		return;
 	bool seeks_end = number == __NR_lseek && (int)a->raw[2] == SEEK_END;
-	if (seeks_end && !inode_follows_host(f->inode)) /* the seek needed only its size */
+	bool is_database = number == __NR_pread64 && f->writable && inode_has_own_bytes(f->inode);
+	wanted.attributes = stats || seeks_end || is_database;
+	if (wanted.attributes && !stats && !inode_follows_host(f->inode)) /* the call needed only its size */
 		inode_refresh(&cache->task->caller, f->inode);
-	wanted.attributes = stats || seeks_end;
 	struct loan *loan = cache_find_loan(cache, fd);
 	if (wanted.size || wanted.attributes || wanted.at_end || !loan || loan->number != f->loan)
 		lend(cache, fd, f, wanted);
@@ -266,7 +267,7 @@ static void publish_loans(struct task_cache *cache, struct fd_table *table)
 		cache_grant_rights(cache, loan, f);
 		lent->cloexec = fd_table_cloexec(table, lent->fd);
 		lent->may_close = may_close_late(f, lent);
-		lent->in_memory = f->ops->sync == tmp_sync;
+		lent->in_memory = f->inode->fs->in_memory;
 		lent->pos = f->pos;
 		cache->stub->lent[count] = *lent;
 		cache->loans[count++] = *loan;

@@ -52,8 +52,10 @@ struct task_cache {
 	uint64_t last_open_hash;
 	bool path_was_empty;	     /* in the latest lookup, which so concerned a descriptor */
 	struct directory_scan *scan; /* or NULL */
-	uint16_t stretch_index;	     /* of a count that rises as each stretch of its start ends */
-	struct startup *startup;     /* or NULL */
+	struct followers *followers; /* or NULL; and then the next tells how many lookups have crossed */
+	unsigned lookup_count;
+	uint16_t stretch_index;	 /* of a count that rises as each stretch of its start ends */
+	struct startup *startup; /* or NULL */
 };
 
 /* The task's cache, which it gets now if need be; or NULL if it can have none. */
@@ -152,11 +154,20 @@ uint64_t lookup_scope(const struct path *dir);
 
 /* scan.c */
 
-/* The guest has read a directory to its end; has made a lookup that succeeded. The second may drop the kernel
- * lock. */
+/* The guest has read a directory to its end. */
 void scan_note_listing(struct task_cache *cache, const struct file *dir);
-void scan_note_lookup(struct task_cache *cache, const struct lookup *call, bool opens);
+
+/* It has made a lookup that succeeded. Returns whether that was of the next entry. May drop the kernel lock.
+ */
+bool scan_note_lookup(struct task_cache *cache, const struct lookup *call, bool opens);
 void scan_end(struct task_cache *cache);
+
+/* followers.c */
+
+/* The guest has made a lookup, or another call. Each may drop the kernel lock. */
+void followers_note_lookup(struct task_cache *cache, const struct lookup *call, long result, bool repeatable);
+void followers_note_call(struct task_cache *cache, uint64_t number);
+void followers_end(struct task_cache *cache);
 
 /* startup.c */
 

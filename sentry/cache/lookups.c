@@ -171,8 +171,10 @@ static void remember(struct task_cache *cache, const struct lookup *call, const 
 		if (cache->startup)
 			startup_note_lookup(cache, call, -1);
 	}
-	if (repeatable && cache->scan && !cache->startup && o->result >= 0)
-		scan_note_lookup(cache, call, is_open(call));
+	if (cache->startup || !*call->path)
+		return;
+	if (!repeatable || !cache->scan || o->result < 0 || !scan_note_lookup(cache, call, is_open(call)))
+		followers_note_lookup(cache, call, o->result, repeatable);
 }
 
 bool cache_try_lookup(struct task_cache *cache, uint64_t number, const struct sysargs *a, long *result)
@@ -214,6 +216,7 @@ static bool keep_opened(struct task_cache *cache, const struct lookup *call, con
 				.file = cache->file_count,
 				.cloexec = open_flags(call) & O_CLOEXEC,
 				.may_close = true,
+				.in_memory = f->inode->fs->in_memory,
 				.reusable = for_startup };
 	if (!lent.record || !add_answer(cache, o, lent, for_startup))
 		return false;

@@ -75,14 +75,14 @@ static void prepare_window(struct task_cache *cache, struct scan_call *c, const 
 	}
 }
 
-void scan_note_lookup(struct task_cache *cache, const struct lookup *call, bool opens)
+bool scan_note_lookup(struct task_cache *cache, const struct lookup *call, bool opens)
 {
 	struct directory_scan *scan = cache->scan;
 	struct scan_call *c = opens ? &scan->open : &scan->other;
 	const char *slash = strrchr(call->path, '/'), *name = slash ? slash + 1 : call->path;
 	size_t at = scan->names.failed ? SIZE_MAX : find_entry(scan, c, name);
 	if (at == SIZE_MAX)
-		return;
+		return false;
 	uint64_t details = lookup_details(fast_calls[call->number], call->args.raw);
 	if (c->number != call->number || c->details != details)
 		*c = (struct scan_call){ call->number,	      details, at, at, .streak_needed = STREAK_MIN,
@@ -98,4 +98,5 @@ void scan_note_lookup(struct task_cache *cache, const struct lookup *call, bool 
 	c->next = c->prepared = entry_after(scan, at);
 	if (++c->streak >= c->streak_needed)
 		prepare_window(cache, c, call, name);
+	return true;
 }

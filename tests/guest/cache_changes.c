@@ -68,6 +68,22 @@ TEST(a_process_sees_its_own_writes)
 	EQUAL(OK(fstat(fd, &st)) + st.st_size, 5);
 }
 
+TEST(a_read_past_what_was_written_finds_the_end)
+{
+	char byte;
+	warm_up();
+	int both = create("f", 0), write_only = OK(open("g", O_WRONLY | O_CREAT, 0644));
+	for (int size = 1; size < 4; size++) {
+		put(both, "x");
+		EQUAL(pread(both, &byte, 1, size), 0);
+		EQUAL(pread(both, &byte, 1, PAGE), 0);
+		FAILS(pread(both, &byte, 1, INT64_MAX), EINVAL);
+		EQUAL(pread(both, &byte, 1, size - 1), 1);
+		put(write_only, "x");
+		FAILS(pread(write_only, &byte, 1, size), EBADF);
+	}
+}
+
 TEST(appends_go_to_the_end_and_move_the_offset)
 {
 	warm_up();

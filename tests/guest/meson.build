@@ -9,6 +9,7 @@ foreach family : [
   'busy_sockets',
   'cache',
   'cache_changes',
+  'cache_followers',
   'churn',
   'credentials',
   'debugging',
