@@ -35,7 +35,8 @@ install_missing() {
 	[ ${#missing[@]} = 0 ] && return
 	echo "installing ${missing[*]}"
 	as_root apt-get update -qq || true # the lists that it has may do
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" && return
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
+		-o DPkg::Lock::Timeout=120 "${missing[@]}" && return
 	echo "cannot install packages; as root, run: apt-get install ${missing[*]}"
 	return 1
 } >&2 </dev/null

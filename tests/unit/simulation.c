@@ -250,7 +250,7 @@ ssize_t stream_read(struct tcp_socket *tcp, size_t size)
 	static uint8_t bytes[TRANSFER_MAX];
 	uint64_t position = tcp->received.start;
 	struct socket_message m = { bytes, MIN(size, TRANSFER_MAX), MSG_DONTWAIT };
-	ssize_t got = tcp_base(tcp)->ops->receive(NULL, tcp_base(tcp), &m);
+	ssize_t got = tcp_base(tcp)->ops->receive(&(struct caller){ 0 }, tcp_base(tcp), &m);
 	if (got > 0 && !world.client.faults.mangle_percent &&
 	    memcmp(bytes, pattern + position % PATTERN_PERIOD, got) != 0)
 		ck_abort_msg("wrong bytes after position %lu", position);
