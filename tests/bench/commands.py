@@ -21,6 +21,19 @@ JOBS = {
     "numeric loop": LOOP.format(5_000_000),
 }
 
+SMALL_FILE_JOBS = {
+    "SQLite, 1,500 commits": "seq 1500 | sed 's/.*/insert into t values(&);/' >$1/sql; "
+                             "sqlite3 $1/db 'create table t(a)' \".read $1/sql\" 'select sum(a) from t'",
+    "tar, pack and unpack": "tar cf $1/tar tree; cd $1; tar xf tar; rm -r tree",
+    "cp -a and diff -r": "cp -a tree $1/copy; diff -r tree $1/copy",
+    "compileall": "cp -r /usr/lib/python3*/email /usr/lib/python3*/encodings $1; python3 -m compileall -fq $1",
+    "sed, once for each file": "for f in $(find tree -type f | sort | head -150); do sed s/a/b/ $f >>$1/all; done; "
+                               "wc -c <$1/all",
+    "lock, write and rename": "cd $1; python3 -c 'import fcntl, os\nfor n in range(2000):\n"
+                              " with open(\"new\", \"w\") as f: fcntl.flock(f, fcntl.LOCK_EX); f.write(str(n))\n"
+                              " os.replace(\"new\", str(n))'; cat * | wc -c",
+}
+
 
 def timed(site: Site, name: str, rounds: int, *commands: Sequence[str], warm_up: bool = True) -> Case:
     def take(runner: Runner) -> list[Figure]:
@@ -48,6 +61,13 @@ def jobs(site: Site, runners: Sequence[str] = EVERY) -> Table:
     """real jobs, start included"""
     write_job_inputs(site.work)
     return Table(site.runners(*runners), [timed(site, name, 5, shell(JOBS[name])) for name in JOBS], mean=True)
+
+
+def small_files(site: Site) -> Table:
+    """jobs that do little but read, write and lock small files, and start short processes"""
+    write_job_inputs(site.work)
+    return Table(site.runners("native", "sentry", "gVisor"),
+                 [timed(site, name, 5, shell(job)) for name, job in SMALL_FILE_JOBS.items()], mean=True)
 
 
 def disk(site: Site) -> Table:

@@ -21,7 +21,7 @@ from tests.box import Skip
 
 IN_ORDER: list[Callable[[Site], Table]] = [
     commands.start, commands.oci, pods.pod,
-    commands.jobs, commands.disk, commands.busy, commands.cpu, commands.build,
+    commands.jobs, commands.small_files, commands.disk, commands.busy, commands.cpu, commands.build,
     runtimes.runtimes, runtimes.rootfs,
     commands.operations, commands.scale, kernel.kernel,
     storage.storage, network.servers, network.published, network.wire,
