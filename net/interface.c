@@ -70,6 +70,9 @@ int interface_set_up(struct interface *interface, bool up)
 		return err;
 	interface->flags = up ? interface->flags | up_flags : interface->flags & ~up_flags;
 	netlink_notify_link(interface);
+	list_for_each(address, &interface->addresses, struct interface_address, link)
+		routes_announce_implied(interface, address->prefix, true);
+	routes_prune(interface);
 	return 0;
 }
 
@@ -136,6 +139,7 @@ int interface_add_address(struct interface *interface, struct ip_prefix prefix)
 	added->prefix = prefix;
 	list_append(&interface->addresses, &added->link);
 	netlink_notify_address(interface, prefix, true);
+	routes_announce_implied(interface, prefix, true);
 	return 0;
 }
 
@@ -147,6 +151,8 @@ int interface_remove_address(struct interface *interface, ip_t unwanted)
 			interface->has_lost_setup |= address->is_given && !follows_ipv6;
 			list_remove(&address->link);
 			netlink_notify_address(interface, address->prefix, false);
+			routes_announce_implied(interface, address->prefix, false);
+			routes_prune(interface);
 			kfree(address);
 			return 0;
 		}

@@ -174,9 +174,10 @@ static void syscall_stop(struct task *t, uint64_t message)
 bool ptrace_syscall_entered(struct task *t)
 {
 	int mode = t->tracee.resumed_by;
-	if (mode == PTRACE_SYSCALL || mode == PTRACE_SYSEMU)
+	bool emulated = mode == PTRACE_SYSEMU || mode == PTRACE_SYSEMU_SINGLESTEP;
+	if (mode == PTRACE_SYSCALL || emulated)
 		syscall_stop(t, MESSAGE_SYSCALL_ENTRY);
-	return mode != PTRACE_SYSEMU && !t->caller.killed;
+	return !emulated && !t->caller.killed;
 }
 
 void ptrace_syscall_leaving(struct task *t)

@@ -11,7 +11,7 @@
 int ptrace_attach(struct task *t, struct task *target, bool seize, uint32_t options);
 int ptrace_trace_me(struct task *t);
 
-/* Lets a stopped tracee go on, as PTRACE_CONT, _SYSCALL, _SYSEMU, _SINGLESTEP or _LISTEN asks. */
+/* Lets a stopped tracee go on, as a request such as PTRACE_CONT, _SYSCALL or _LISTEN asks. */
 void ptrace_resume(struct task *target, int request, int signo);
 
 /* Asks a seized tracee for a PTRACE_EVENT_STOP. */
@@ -25,6 +25,11 @@ void ptrace_detach_all(struct process *tracer);
 void ptrace_notify(struct task *t, int wait_status);
 
 /* The tracee's side. Each does nothing to a task that is not traced, and may sleep. */
+
+static inline bool ptrace_is_stepping(const struct task *t)
+{
+	return t->tracee.resumed_by == PTRACE_SINGLESTEP || t->tracee.resumed_by == PTRACE_SYSEMU_SINGLESTEP;
+}
 
 /* Stops if the tracer has asked for this event, and says whether it did and the task still lives. */
 bool ptrace_event(struct task *t, int event, uint64_t message);

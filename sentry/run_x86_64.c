@@ -53,8 +53,7 @@ static void run_guest(struct task *t)
 	bool watched = watchpoints_enabled(&t->tracee.watchpoints);
 	if (watched && !watchpoints_before_step(t))
 		return;
-	uint64_t step =
-		watched || t->tracee.resumed_by == PTRACE_SINGLESTEP ? EFLAGS_TRAP & ~t->regs.eflags : 0;
+	uint64_t step = watched || ptrace_is_stepping(t) ? EFLAGS_TRAP & ~t->regs.eflags : 0;
 	t->regs.eflags |= step;
 	watchdog_note_run(&t->kernel->watchdog);
 	cache_publish(t);

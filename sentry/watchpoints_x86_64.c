@@ -2,6 +2,7 @@
 #include <sys/ptrace.h>
 
 #include "sentry/mm.h"
+#include "sentry/ptrace.h"
 #include "sentry/task.h"
 
 enum { STATUS_REGISTER = 6, CONTROL_REGISTER = 7, ON_EXECUTE = 0, ON_WRITE = 1, ABI_TRAP_HWBKPT = 4 };
@@ -120,7 +121,7 @@ void watchpoints_after_run(struct task *t, bool watched, struct trap *trap)
 	if (trap->kind != TRAP_FAULT || trap->fault.signo != SIGTRAP || trap->fault.code != TRAP_TRACE)
 		return;
 	w->resume_ip = 0;
-	if (!watched || t->tracee.resumed_by == PTRACE_SINGLESTEP) {
+	if (!watched || ptrace_is_stepping(t)) {
 		w->status = hits | STATUS_SINGLE_STEP;
 	} else if (hits) {
 		w->status = hits;

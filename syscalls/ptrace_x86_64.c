@@ -293,6 +293,7 @@ static long request_on_stopped(struct task *t, struct task *target, int request,
 	case PTRACE_CONT:
 	case PTRACE_SYSCALL:
 	case PTRACE_SYSEMU:
+	case PTRACE_SYSEMU_SINGLESTEP:
 	case PTRACE_SINGLESTEP:
 	case PTRACE_DETACH:
 		if (data > SIGNAL_MAX)

@@ -33,27 +33,30 @@ void route_remove_all(const struct interface *interface)
 			route_remove(route);
 }
 
+static void visit_subnet(struct interface *interface, struct ip_prefix prefix,
+			 void (*visit)(const struct route *route, void *context), void *context)
+{
+	const struct route subnet = {
+		.destination = { ip_prefix_first(prefix), prefix.length },
+		.gateway = ip_any(ip_family(prefix.address)),
+		.interface = interface,
+		.source = ip_is_v4(prefix.address) ? prefix.address : in6addr_any,
+		.protocol = RTPROT_KERNEL,
+	};
+	if (interface != interface->ns->loopback)
+		visit(&subnet, context);
+}
+
 void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
 		  void *context)
 {
 	list_for_each(route, &ns->routes, struct route, link)
 		if (route->type || route->interface->flags & IFF_UP)
 			visit(route, context);
-	list_for_each(interface, &ns->interfaces, struct interface, link) {
-		if (interface == ns->loopback || !(interface->flags & IFF_UP))
-			continue;
-		list_for_each(address, &interface->addresses, struct interface_address, link) {
-			struct route subnet = {
-				.destination = { ip_prefix_first(address->prefix), address->prefix.length },
-				.gateway = ip_any(ip_family(address->prefix.address)),
-				.interface = interface,
-				.source = ip_is_v4(address->prefix.address) ? address->prefix.address
-									    : in6addr_any,
-				.protocol = RTPROT_KERNEL,
-			};
-			visit(&subnet, context);
-		}
-	}
+	list_for_each(interface, &ns->interfaces, struct interface, link)
+		list_for_each(address, &interface->addresses, struct interface_address, link)
+			if (interface->flags & IFF_UP)
+				visit_subnet(interface, address->prefix, visit, context);
 }
 
 static void visit_address(struct interface *interface, struct ip_prefix prefix,
@@ -84,6 +87,19 @@ void routes_visit_local(const struct net_ns *ns, void (*visit)(const struct rout
 		list_for_each(address, &interface->addresses, struct interface_address, link)
 			if (interface->flags & IFF_UP)
 				visit_address(interface, address->prefix, visit, context);
+}
+
+static void announce(const struct route *route, void *added)
+{
+	netlink_notify_route(route, *(bool *)added);
+}
+
+void routes_announce_implied(struct interface *interface, struct ip_prefix prefix, bool added)
+{
+	if (!(interface->flags & IFF_UP))
+		return;
+	visit_subnet(interface, prefix, announce, &added);
+	visit_address(interface, prefix, announce, &added);
 }
 
 struct search {

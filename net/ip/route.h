@@ -25,6 +25,10 @@ int route_insert(struct net_ns *ns, struct route *route, uint16_t flags, bool ga
 int route_delete(struct net_ns *ns, const struct route *wanted);
 void route_remove_all(const struct interface *interface);
 
+/* Deletes the routes that a guest has added through an interface, once that is down, or once the address
+ * that they send from has gone. */
+void routes_prune(const struct interface *interface);
+
 /* Calls `visit` for each route through an interface that is up, but for those to the namespace itself. */
 void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
 		  void *context);
@@ -32,6 +36,9 @@ void routes_visit(const struct net_ns *ns, void (*visit)(const struct route *rou
 /* The same for those to the namespace itself, whose type is RTN_LOCAL, and for RTN_BROADCAST ones. */
 void routes_visit_local(const struct net_ns *ns, void (*visit)(const struct route *route, void *context),
 			void *context);
+
+/* Tells netlink's listeners of the routes that come or go with an address, if its interface is up. */
+void routes_announce_implied(struct interface *interface, struct ip_prefix prefix, bool added);
 
 /* The result of a route lookup for one destination. */
 struct route_result {

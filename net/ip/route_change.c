@@ -26,6 +26,19 @@ int route_delete(struct net_ns *ns, const struct route *wanted)
 	return -ESRCH;
 }
 
+void routes_prune(const struct interface *interface)
+{
+	list_for_each_safe(route, &interface->ns->routes, struct route, link) {
+		if (!route->protocol || route->type)
+			continue;
+		bool is_down = route->interface == interface && !(interface->flags & IFF_UP);
+		bool lost_source =
+			!ip_is_any(route->source) && !interface_owning(interface->ns, route->source);
+		if (is_down || lost_source)
+			route_remove(route);
+	}
+}
+
 /* A gateway must itself be on a link, unless the request vouches for that. */
 static int choose_interface(struct net_ns *ns, struct route *route, bool on_link)
 {

@@ -6,6 +6,8 @@
 #include "net/netlink/netlink.h"
 #include "net/netlink/notify.h"
 
+enum { PREFERENCE_MEDIUM };
+
 /* `kind` is an RTN_ number. */
 static void reply_route(struct netlink_request *request, uint16_t type, const struct route *route,
 			uint8_t kind, uint32_t flags)
@@ -39,6 +41,8 @@ static void reply_route(struct netlink_request *request, uint16_t type, const st
 		netlink_put_ip(request, RTA_GATEWAY, route->gateway);
 	if (!route->type || table == RT_TABLE_LOCAL || !ip_is_v4(destination))
 		netlink_put_u32(request, RTA_OIF, route->interface->index);
+	if (!ip_is_v4(destination))
+		netlink_put_u8(request, RTA_PREF, PREFERENCE_MEDIUM);
 }
 
 void netlink_notify_route(const struct route *route, bool added)

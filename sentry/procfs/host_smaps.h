@@ -5,7 +5,14 @@
 #include "sentry/mm.h"
 
 /* The lines of smaps that are taken from the host, in Linux's order. */
-enum page_figure { PAGES_RSS, PAGES_PSS, PAGES_ANONYMOUS = 8, PAGES_LOCKED = 18, PAGE_FIGURE_COUNT };
+enum page_figure {
+	PAGES_RSS,
+	PAGES_PSS,
+	PAGES_SHARED_CLEAN = 3,
+	PAGES_ANONYMOUS = 8,
+	PAGES_LOCKED = 18,
+	PAGE_FIGURE_COUNT
+};
 extern const char *const page_figure_names[PAGE_FIGURE_COUNT];
 
 struct host_range {

@@ -1,4 +1,5 @@
 /* /proc/PID/maps, smaps, smaps_rollup and numa_maps: a process's mappings and their sizes. */
+#include <linux/magic.h>
 #include <linux/mempolicy.h>
 #include <sys/sysmacros.h>
 
@@ -84,21 +85,26 @@ static void add_pages(const struct vma *v, struct reader *ranges, uint64_t kib[P
 	}
 }
 
-static void print_sizes(const uint64_t kib[PAGE_FIGURE_COUNT], struct buffer *out)
+static void print_size(const char *name, uint64_t kib, struct buffer *out)
 {
-	for (size_t i = 0; i < PAGE_FIGURE_COUNT; i++)
-		buffer_printf(out, "%-16s%8lu kB\n", page_figure_names[i], kib[i]);
+	buffer_printf(out, "%-16s%8lu kB\n", name, kib);
+}
+
+static void print_sizes(const uint64_t kib[PAGE_FIGURE_COUNT], size_t from, size_t to, struct buffer *out)
+{
+	for (size_t i = from; i < to; i++)
+		print_size(page_figure_names[i], kib[i], out);
 }
 
 static void print_flags(const struct vma *v, struct buffer *out)
 {
-	buffer_printf(out, "VmFlags: %s%s%s%smr %s%s%s%s%s%s%s%s\n", v->prot & PROT_READ ? "rd " : "",
+	buffer_printf(out, "VmFlags: %s%s%s%smr %s%s%s%s%s%s%s%s%s\n", v->prot & PROT_READ ? "rd " : "",
 		      v->prot & PROT_WRITE ? "wr " : "", v->prot & PROT_EXEC ? "ex " : "",
 		      v->flags & VMA_SHARED ? "sh " : "", v->flags & VMA_MAY_WRITE ? "mw " : "",
-		      v->flags & VMA_NO_EXEC ? "" : "me ", v->flags & VMA_STACK ? "gd " : "",
-		      v->flags & VMA_LOCKED ? "lo " : "", v->flags & VMA_DONT_FORK ? "dc " : "",
-		      v->flags & VMA_DONT_DUMP ? "dd " : "", v->flags & VMA_WIPE_ON_FORK ? "wf " : "",
-		      v->flags & VMA_SEALED ? "sl " : "");
+		      v->flags & VMA_NO_EXEC ? "" : "me ", v->flags & VMA_SHARED ? "ms " : "",
+		      v->flags & VMA_STACK ? "gd " : "", v->flags & VMA_LOCKED ? "lo " : "",
+		      v->flags & VMA_DONT_FORK ? "dc " : "", v->flags & VMA_DONT_DUMP ? "dd " : "",
+		      v->flags & VMA_WIPE_ON_FORK ? "wf " : "", v->flags & VMA_SEALED ? "sl " : "");
 }
 
 /* The host's figures are read first, since that drops the kernel lock. */
@@ -118,10 +124,27 @@ int smaps_show(const struct pseudo *p, struct buffer *out)
 			out,
 			"Size:           %8lu kB\nKernelPageSize:        4 kB\nMMUPageSize:           4 kB\n",
 			(v->end - vma_start(v)) / KIB);
-		print_sizes(kib, out);
+		print_sizes(kib, 0, PAGE_FIGURE_COUNT, out);
 		print_flags(v, out);
 	}
 	return host.failed ? -ENOMEM : 0;
+}
+
+struct pss_kinds {
+	uint64_t anonymous, file, shared_memory;
+};
+
+/* The host gives one Pss for a mapping, so a private one of a file is split as its resident pages are. */
+static void add_pss(const struct vma *v, const uint64_t kib[PAGE_FIGURE_COUNT], struct pss_kinds *sum)
+{
+	uint64_t anonymous = kib[PAGES_PSS];
+	if (v->file && kib[PAGES_ANONYMOUS] < kib[PAGES_RSS])
+		anonymous = (unsigned __int128)anonymous * kib[PAGES_ANONYMOUS] / kib[PAGES_RSS];
+	sum->anonymous += anonymous;
+	if (v->file && v->file->inode->fs->type->magic == TMPFS_MAGIC)
+		sum->shared_memory += kib[PAGES_PSS] - anonymous;
+	else
+		sum->file += kib[PAGES_PSS] - anonymous;
 }
 
 int smaps_rollup_show(const struct pseudo *p, struct buffer *out)
@@ -133,14 +156,23 @@ int smaps_rollup_show(const struct pseudo *p, struct buffer *out)
 	host_smaps_read(mm, &host);
 	struct reader ranges = reader_over(host.data, host.size);
 	struct vma whole = { 0 };
-	uint64_t kib[PAGE_FIGURE_COUNT] = { 0 };
+	uint64_t total[PAGE_FIGURE_COUNT] = { 0 };
+	struct pss_kinds pss = { 0 };
 	tree_for_each(v, &mm->vmas, struct vma, node) {
+		uint64_t kib[PAGE_FIGURE_COUNT] = { 0 };
 		whole.node.key = whole.end ? vma_start(&whole) : vma_start(v);
 		whole.end = v->end;
 		add_pages(v, &ranges, kib);
+		add_pss(v, kib, &pss);
+		for (size_t i = 0; i < PAGE_FIGURE_COUNT; i++)
+			total[i] += kib[i];
 	}
 	print_line(p, &whole, "[rollup]", out);
-	print_sizes(kib, out);
+	print_sizes(total, 0, PAGES_SHARED_CLEAN, out);
+	print_size("Pss_Anon:", pss.anonymous, out);
+	print_size("Pss_File:", pss.file, out);
+	print_size("Pss_Shmem:", pss.shared_memory, out);
+	print_sizes(total, PAGES_SHARED_CLEAN, PAGE_FIGURE_COUNT, out);
 	return host.failed ? -ENOMEM : 0;
 }
 

@@ -92,7 +92,7 @@ static void run_handler(struct task *t, const siginfo_t *info)
 	}
 	t->restore_blocked = false;
 	t->regs.syscall_number = -1;
-	if (t->tracee.resumed_by == PTRACE_SINGLESTEP) /* entering the handler is the step */
+	if (ptrace_is_stepping(t)) /* entering the handler is the step */
 		signal_force(t, &(siginfo_t){ .si_signo = SIGTRAP, .si_code = TRAP_TRACE });
 	signal_set_blocked(t, t->blocked | action.mask | (action.flags & SA_NODEFER ? 0 : SIGNAL_BIT(signo)));
 }

@@ -152,3 +152,13 @@ TEST(anybody_may_move_their_command_line)
 	OK(prctl(PR_SET_MM, PR_SET_MM_MAP, &map, size, 0));
 	SAME_STRING(text_of("/proc/self/cmdline"), title);
 }
+
+TEST(the_rollup_tells_private_from_shared_memory)
+{
+	const char *rollup = "/proc/self/smaps_rollup";
+	fill(8);
+	memset((char *)OK(mmap(NULL, 4UL * MIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)),
+	       1, 4UL * MIB);
+	EQUAL(strtol(field_of(rollup, "Pss_Anon"), NULL, 10) / (4 * KIB_PER_MIB), 2);
+	EQUAL(strtol(field_of(rollup, "Pss_Shmem"), NULL, 10) / (4 * KIB_PER_MIB), 1);
+}

@@ -85,6 +85,22 @@ ROOT_TEST(routes_are_added_used_announced_and_deleted)
 	FAILS(connect_udp("198.51.100.1"), EACCES);
 }
 
+ROOT_TEST(routes_come_and_go_with_their_interface)
+{
+	OK(unshare(CLONE_NEWNET));
+	int monitor = listening_to(RTMGRP_IPV4_ROUTE);
+	start_loopback();
+	const struct nlmsghdr *implied = next_message(monitor);
+	EQUAL(implied->nlmsg_type, RTM_NEWROUTE);
+	EQUAL(((struct rtmsg *)NLMSG_DATA(implied))->rtm_table, RT_TABLE_LOCAL);
+	EQUAL(change_route(RTM_NEWROUTE, NLM_F_CREATE, RTN_UNICAST, "198.51.100.0"), 0);
+	EQUAL(change_route(RTM_NEWROUTE, NLM_F_CREATE, RTN_PROHIBIT, "203.0.113.0"), 0);
+	OK(ioctl(OK(socket(AF_INET, SOCK_DGRAM, 0)), SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo" }));
+	start_loopback();
+	FAILS(connect_udp("198.51.100.1"), ENETUNREACH);
+	FAILS(connect_udp("203.0.113.1"), EACCES);
+}
+
 /* Whether a dump of IPv4's routes or rules has one of that kind, in the local table. */
 static bool local_table_has(int type, int kind)
 {

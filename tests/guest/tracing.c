@@ -64,6 +64,19 @@ TEST(a_tracer_sees_and_changes_calls)
 	EQUAL(finish(child), 12);
 }
 
+TEST(a_tracer_steps_up_to_a_call_and_answers_it)
+{
+	pid_t child = TRACED(PTRACE_O_TRACESYSGOOD, _exit(syscall(SYS_close, STDIN_FILENO)));
+	int steps = 0, stop;
+	while ((stop = resume(PTRACE_SYSEMU_SINGLESTEP, child)) == SIGTRAP)
+		steps++;
+	EQUAL(stop, SYSCALL_STOP);
+	CHECK(steps > 1);
+	EQUAL(regs_of(child).orig_rax, SYS_close);
+	OK(ptrace(PTRACE_POKEUSER, child, offsetof(struct user_regs_struct, rax), 12));
+	EQUAL(finish(child), 12);
+}
+
 static __attribute__((noinline)) void marked(void)
 {
 	__asm__ volatile("nop; nop");
