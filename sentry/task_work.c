@@ -26,6 +26,7 @@ bool task_work_attend(struct task *t, bool attended)
 	bool before = t->works.attended;
 	t->works.attended = attended;
 	signal_recheck(t);
+	t->caller.interrupted |= t->freeze.asked; /* io_uring_enter comes here each time that it wakes */
 	return before;
 }
 

@@ -62,6 +62,7 @@ kernel_sources += files(
   'uring/provided.c',
   'uring/registered.c',
   'uring/request.c',
+  'uring/request_snapshot.c',
   'uring/ring.c',
   'uring/transfer.c',
   'uring/waiting.c',

@@ -150,8 +150,6 @@ static void *create_task(struct snapshot *s, void *object)
 	if (!s->loading && t->tracee.tracer)
 		snapshot_fail(s, "a snapshot cannot hold a process that is being traced, as \"%s\" is",
 			      t->comm);
-	if (!s->loading && !(list_empty(&t->works.parked) && list_empty(&t->works.queued)))
-		snapshot_refuse(s, "a request of io_uring");
 	struct pid *tid = snap_need(s, "tid", pid, t->caller.tid);
 	struct cred *cred = snap_need(s, "cred", cred, t->caller.cred);
 	struct task *leader =

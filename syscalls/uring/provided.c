@@ -1,6 +1,7 @@
 /* The groups of buffers that a guest provides to an io_uring, by requests or in a ring of its own. */
 #include <sys/mman.h>
 
+#include "base/snapshot/snapshot.h"
 #include "common/heap.h"
 #include "sentry/mm.h"
 #include "syscalls/uring/ring.h"
@@ -182,4 +183,30 @@ void buffer_give_back(struct ring *ring, uint16_t id, const struct provided_buff
 	struct buffer_run *run = run_new(*buffer, 1);
 	if (run)
 		list_prepend(&group->runs, &run->link);
+}
+
+static void run_fields(struct snapshot *s, struct buffer_group *group, struct buffer_run *run)
+{
+	if (s->loading) {
+		run = snapshot_made(s, run_new((struct provided_buffer){ 0 }, 0));
+		list_append(&group->runs, &run->link);
+	}
+	SNAP(s, "base", run->first.base.raw);
+	SNAP(s, "size", run->first.size);
+	SNAP(s, "id", run->first.id);
+	SNAP(s, "position", run->first.position);
+	SNAP_WITHIN(s, "count", run->count, 1, BUFFER_IDS);
+}
+
+void buffer_groups_snapshot(struct snapshot *s, struct ring *ring)
+{
+	SNAP_TREE(s, "buffer_group", saved, &ring->buffer_groups, struct buffer_group, node) {
+		uint16_t id = snap_up_to(s, "id", saved->node.key, UINT16_MAX);
+		struct buffer_group *group = snapshot_made(s, ensure_group(ring, id));
+		SNAP(s, "ring", group->ring.raw);
+		SNAP(s, "mask", group->mask);
+		SNAP(s, "head", group->head);
+		SNAP_LIST(s, "run", run, &group->runs, struct buffer_run, link)
+			run_fields(s, group, run);
+	}
 }

@@ -235,19 +235,31 @@ static int check_entry(struct task *t, struct request *r, const struct request *
 	return r->operation->prepare ? r->operation->prepare(t, r) : 0;
 }
 
-static struct request *take_request(struct task *t, struct ring *ring, int *err)
+struct request *request_new(struct task *t, struct ring *ring)
 {
-	AUTO_FREE struct request *r = ring->request_count < REQUESTS_MAX ? kalloc_lasting(sizeof *r) : NULL;
+	struct request *r = ring->request_count < REQUESTS_MAX ? kalloc_lasting(sizeof *r) : NULL;
 	if (!r)
-		*err = -EAGAIN;
-	if (!r || !ring_take_entry(ring, &r->sqe))
 		return NULL;
-	r->operation = operation_find(r->sqe.opcode);
 	r->work = (struct task_work){ .task = t, .run = run };
 	r->ring = ring;
 	ring->refs++;
 	ring->request_count++;
-	return steal(r);
+	return r;
+}
+
+static struct request *take_request(struct task *t, struct ring *ring, int *err)
+{
+	struct request *r = request_new(t, ring);
+	if (!r) {
+		*err = -EAGAIN;
+		return NULL;
+	}
+	if (!ring_take_entry(ring, &r->sqe)) {
+		request_free(r);
+		return NULL;
+	}
+	r->operation = operation_find(r->sqe.opcode);
+	return r;
 }
 
 struct chain {

@@ -252,9 +252,6 @@ static void *snapshot_ring(struct snapshot *s, void *object)
 {
 	struct file *f = object;
 	const struct ring *saved = SAVED(s, f->data);
-	if (saved && (saved->request_count || saved->buffer_groups.root))
-		snapshot_refuse(s, saved->request_count ? "a request of io_uring"
-							: "the provided buffers of an io_uring");
 	struct io_uring_params params = { .flags = snap_up_to(s, "setup_flags", saved->flags, UINT32_MAX) };
 	uint32_t entries = snap_up_to(s, "sq_entries", saved->sq_entries, ENTRIES_MAX);
 	params.cq_entries = snap_up_to(s, "cq_entries", saved->cq_entries, COMPLETIONS_MAX);
@@ -269,6 +266,7 @@ static void *snapshot_ring(struct snapshot *s, void *object)
 	SNAP(s, "timeouts_fired", ring->timeouts_fired);
 	SNAP_HOLD(s, "issuer", pid, ring->issuer);
 	overflow_fields(s, ring);
+	buffer_groups_snapshot(s, ring);
 	return f;
 }
 
@@ -277,4 +275,9 @@ static void link_ring(struct snapshot *s, void *object)
 	ring_snapshot_registered(s, ring_of(object));
 }
 
-SNAPSHOT_TYPE(file, io_uring, &ring_ops, snapshot_ring, link_ring);
+static void finish_ring(struct snapshot *s, void *object)
+{
+	ring_snapshot_requests(s, ring_of(object));
+}
+
+SNAPSHOT_TYPE(file, io_uring, &ring_ops, snapshot_ring, link_ring, finish_ring);

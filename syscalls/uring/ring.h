@@ -128,6 +128,9 @@ const struct operation *operation_find(uint8_t opcode);
 /* request.c. Submitting returns how many entries it took, or an errno if it took none. It may sleep. */
 long requests_submit(struct task *t, struct ring *ring, uint32_t count);
 
+/* A request with an empty entry, which `t` is to perform. NULL if the ring or the heap has no room. */
+struct request *request_new(struct task *t, struct ring *ring);
+
 /* Each keeps the kernel lock. Ending settles the result of a request that is not running, and has its task
  * finish it. Awaiting has it performed again once its file has one of the POLL bits. */
 void request_end(struct request *r, int32_t result);
@@ -184,3 +187,7 @@ long buffer_ring_register(struct task *t, struct ring *ring, gaddr_t arg, bool a
 int buffer_take(struct task *t, struct ring *ring, uint16_t group, struct provided_buffer *out);
 void buffer_give_back(struct ring *ring, uint16_t group, const struct provided_buffer *buffer);
 void buffer_groups_free(struct ring *ring);
+void buffer_groups_snapshot(struct snapshot *s, struct ring *ring);
+
+/* request_snapshot.c. It comes once tasks and files are whole. */
+void ring_snapshot_requests(struct snapshot *s, struct ring *ring);

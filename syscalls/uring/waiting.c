@@ -3,6 +3,7 @@
 
 enum { ABI_TIMEOUT_MULTISHOT = 1 << 6, ABI_CANCEL_USER_DATA = 1 << 4, ABI_CANCEL_OP = 1 << 5 };
 
+#define FROZEN_RETRY_NS (10 * NS_PER_MS)
 #define CANCEL_FLAGS                                                                  \
 	(IORING_ASYNC_CANCEL_ALL | IORING_ASYNC_CANCEL_FD | IORING_ASYNC_CANCEL_ANY | \
 	 IORING_ASYNC_CANCEL_FD_FIXED | ABI_CANCEL_USER_DATA | ABI_CANCEL_OP)
@@ -63,6 +64,10 @@ int prepare_timeout(struct task *t, struct request *r)
 static void expire(struct timer *timer)
 {
 	struct request *r = container_of(timer, struct request, timer);
+	if (r->work.task->kernel->freezer.active) { /* a snapshot must find the ring standing still */
+		timer_start(timer, deadline_after(FROZEN_RETRY_NS));
+		return;
+	}
 	if (r->timed) {
 		r->ended = true;
 		r->result = r->timed->ended ? -ECANCELED : cancel(r->timed) ?: -ETIME;
@@ -138,6 +143,7 @@ static void update_poll(struct request *target, const struct io_uring_sqe *updat
 		tree_remove(&target->ring->started, &target->node);
 		tree_insert(&target->ring->started, &target->node, update->off);
 	}
+	target->woken = true;
 	task_work_queue(&target->work);
 }
 

@@ -161,7 +161,6 @@ TEST(io_getevents_waits_for_its_minimum)
 	CHECK(events[0].data == 1 && events[1].data == 2);
 }
 
-/* With no request under way, the ring can be saved. */
 TEST(io_uring_enter_waits_after_it_has_submitted)
 {
 	struct io_uring ring;
@@ -176,4 +175,52 @@ TEST(io_uring_enter_waits_after_it_has_submitted)
 	OK(clock_gettime(CLOCK_MONOTONIC, &after));
 	CHECK((after.tv_sec - before.tv_sec) * 1000000 + (after.tv_nsec - before.tv_nsec) / 1000 >= PAUSE_US);
 	EQUAL(io_uring_cq_ready(&ring), 1);
+}
+
+TEST(io_uring_requests_that_are_under_way_complete)
+{
+	enum { PROVIDE, READ, REPLY, SILENCE, LIMIT, COUNTER, TIMER, LAST, COUNT, GROUP = 7 };
+	struct io_uring ring;
+	int input[2], output[2], results[COUNT];
+	char buffer[8] = "", echoed[8] = "";
+	struct __kernel_timespec pause = { 0, PAUSE_US * 1000L }, hour = { 3600 };
+	struct iovec reply = { buffer, 4 };
+	if (io_uring_queue_init(COUNT, &ring, 0))
+		test_skip("needs io_uring");
+	OK(pipe(input));
+	OK(pipe(output));
+	struct io_uring_sqe *e[COUNT];
+	for (int id = 0; id < COUNT; id++)
+		e[id] = io_uring_get_sqe(&ring);
+	io_uring_prep_provide_buffers(e[PROVIDE], buffer, sizeof buffer, 1, GROUP, 0);
+	io_uring_prep_read(e[READ], input[0], NULL, 4, -1);
+	e[READ]->flags = IOSQE_BUFFER_SELECT | IOSQE_IO_LINK;
+	e[READ]->buf_group = GROUP;
+	io_uring_prep_writev(e[REPLY], output[1], &reply, 1, -1);
+	io_uring_prep_poll_add(e[SILENCE], input[1], POLLIN);
+	e[SILENCE]->flags = IOSQE_IO_LINK;
+	io_uring_prep_link_timeout(e[LIMIT], &pause, 0);
+	io_uring_prep_timeout(e[COUNTER], &hour, 3, 0);
+	io_uring_prep_timeout(e[TIMER], &pause, 0, 0);
+	io_uring_prep_nop(e[LAST]);
+	e[LAST]->flags = IOSQE_IO_DRAIN;
+	for (int id = 0; id < COUNT; id++)
+		e[id]->user_data = id;
+	EQUAL(io_uring_submit(&ring), COUNT);
+	reply = (struct iovec){ 0 };
+	write_later(input[1], "ping");
+	for (int done = 1; done <= COUNT; done++) {
+		struct io_uring_cqe *completion;
+		EQUAL(io_uring_wait_cqe(&ring, &completion), 0);
+		EQUAL(completion->user_data == LAST, done == COUNT);
+		results[completion->user_data] = completion->res;
+		io_uring_cqe_seen(&ring, completion);
+	}
+	const int wanted[COUNT] = {
+		[READ] = 4, [REPLY] = 4, [SILENCE] = -ECANCELED, [LIMIT] = -ETIME, [TIMER] = -ETIME
+	};
+	for (int id = 0; id < COUNT; id++)
+		EQUAL(results[id], wanted[id]);
+	EQUAL(read(output[0], echoed, sizeof echoed), 4);
+	SAME_STRING(echoed, "ping");
 }
