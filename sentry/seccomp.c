@@ -82,7 +82,7 @@ int seccomp_enter_strict(struct task *t)
 bool seccomp_has_listener(const struct task *t)
 {
 	for (const struct seccomp_filter *filter = t->seccomp; filter; filter = filter->older)
-		if (seccomp_listener_open(filter->listener))
+		if (seccomp_listener_file(filter->listener))
 			return true;
 	return false;
 }
@@ -199,10 +199,9 @@ bool seccomp_permits(struct task *t)
 static void *snapshot_filter(struct snapshot *s, void *object)
 {
 	struct seccomp_filter *filter = object;
-	if (filter && seccomp_listener_open(filter->listener))
-		snapshot_refuse(s, "a seccomp filter that has a listener");
 	struct seccomp_filter *older = snap_ref(s, "older", seccomp_filter, filter->older);
 	struct reader bytes = snap_bytes(s, "code", &filter->code[0], filter->length * sizeof *filter->code);
+	struct seccomp_listener *listener = seccomp_listener_snapshot(s, SAVED(s, filter->listener));
 	if (!s->loading)
 		return filter;
 	struct task *init = task_of(s->caller);
@@ -212,6 +211,7 @@ static void *snapshot_filter(struct snapshot *s, void *object)
 	snap_check(s, length ? bpf_valid(code, length) && (!older || older->length) : !older, "code");
 	init->seccomp = seccomp_filter_get(older);
 	snapshot_try(s, push_filter(init, code, length), "add a seccomp filter");
+	init->seccomp->listener = listener;
 	return steal(init->seccomp);
 }
 

@@ -4,13 +4,16 @@
 #include <sys/ioctl.h>
 
 #include "common/heap.h"
+#include "fs/snapshot/snapshot.h"
 
 #define ABI_NOTIF_SET_FLAGS SECCOMP_IOW(4, uint64_t)
 #define ABI_NOTIF_ID_VALID_OLD SECCOMP_IOR(2, uint64_t)
 enum { ABI_SYNC_WAKE_UP = 1 };
 
 struct seccomp_listener {
-	bool open, attached, wait_killable;
+	struct file *file; /* NULL once it is closed */
+	bool attached, wait_killable;
+	uint64_t last_id;
 	struct list notifications;
 	struct wait_queue waiters;
 };
@@ -35,8 +38,9 @@ static void answer(struct notification *n, int64_t result, bool run)
 
 bool seccomp_listener_ask(struct task *t, struct seccomp_listener *listener, const struct seccomp_data *call)
 {
-	struct notification n = { .task = t, .id = unique_id(), .call = *call, .result = -ENOSYS };
-	if (seccomp_listener_open(listener)) {
+	struct notification n = { .task = t, .call = *call, .result = -ENOSYS };
+	if (seccomp_listener_file(listener)) {
+		n.id = ++listener->last_id;
 		list_append(&listener->notifications, &n.link);
 		wait_wake(&listener->waiters, POLL_READABLE);
 	}
@@ -194,7 +198,7 @@ static uint32_t listener_poll(struct caller *c, struct file *f)
 static void listener_release(struct file *f)
 {
 	struct seccomp_listener *listener = f->data;
-	listener->open = false;
+	listener->file = NULL;
 	list_for_each_safe(n, &listener->notifications, struct notification, link)
 		answer(n, -ENOSYS, false);
 	if (!listener->attached)
@@ -214,7 +218,7 @@ struct file *seccomp_listener_new(struct task *t, bool wait_killable)
 	struct file *f = listener ? file_new_anon(&t->caller, &listener_ops, 0600, O_RDWR) : NULL;
 	if (!f)
 		return NULL;
-	*listener = (struct seccomp_listener){ .open = true, .wait_killable = wait_killable };
+	*listener = (struct seccomp_listener){ .file = f, .wait_killable = wait_killable };
 	f->waiters = &listener->waiters;
 	f->data = steal(listener);
 	return f;
@@ -229,7 +233,7 @@ struct seccomp_listener *seccomp_listener_attach(struct file *f)
 
 void seccomp_listener_detach(struct seccomp_listener *listener)
 {
-	if (!seccomp_listener_open(listener)) {
+	if (!seccomp_listener_file(listener)) {
 		kfree(listener);
 		return;
 	}
@@ -237,7 +241,29 @@ void seccomp_listener_detach(struct seccomp_listener *listener)
 	wait_wake(&listener->waiters, POLLHUP);
 }
 
-bool seccomp_listener_open(const struct seccomp_listener *listener)
+struct file *seccomp_listener_file(const struct seccomp_listener *listener)
 {
-	return listener && listener->open;
+	return listener ? listener->file : NULL;
+}
+
+/* A freeze withdraws each notification, as a signal would, and the call that is made again sends a new one.
+ */
+static void *snapshot_listener(struct snapshot *s, void *object)
+{
+	struct file *f = object ?: snapshot_made(s, seccomp_listener_new(task_of(s->caller), false));
+	struct seccomp_listener *listener = f->data;
+	SNAP(s, "wait_killable", listener->wait_killable);
+	SNAP(s, "last_id", listener->last_id);
+	return f;
+}
+
+SNAPSHOT_TYPE(file, seccomp_listener, &listener_ops, snapshot_listener);
+
+struct seccomp_listener *seccomp_listener_snapshot(struct snapshot *s, struct seccomp_listener *listener)
+{
+	struct file *f = snap_ref(s, "listener", file, seccomp_listener_file(listener));
+	if (!s->loading || !f)
+		return listener;
+	snap_check(s, f->ops == &listener_ops && !((struct seccomp_listener *)f->data)->attached, "listener");
+	return seccomp_listener_attach(f);
 }

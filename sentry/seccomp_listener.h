@@ -16,8 +16,12 @@ struct file *seccomp_listener_new(struct task *t, bool wait_killable);
 struct seccomp_listener *seccomp_listener_attach(struct file *f);
 void seccomp_listener_detach(struct seccomp_listener *listener);
 
-/* Whether its file is still open. Accepts NULL. */
-bool seccomp_listener_open(const struct seccomp_listener *listener);
+/* Its file, borrowed, or NULL if that has been closed. Accepts NULL. */
+struct file *seccomp_listener_file(const struct seccomp_listener *listener);
+
+/* Saves which listener a filter has, if any. A load passes NULL, and gets one that is attached, or NULL. */
+struct snapshot;
+struct seccomp_listener *seccomp_listener_snapshot(struct snapshot *s, struct seccomp_listener *listener);
 
 /* Waits for the supervisor's answer. Returns whether the call is to run; if not, its result is in t->regs. */
 bool seccomp_listener_ask(struct task *t, struct seccomp_listener *listener, const struct seccomp_data *call);

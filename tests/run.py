@@ -63,6 +63,8 @@ def run_guest(command: list[str | Path], name: str) -> Result:
 def run_guest_interrupted(command: list[str | Path], program: Path, name: str) -> None:
     if any(fnmatch.fnmatch(f"{program.name}/{name}", pattern) for pattern in COUNT_PAGES):
         raise Skip("counts resident pages, which a restore brings in only on demand")
+    if program.name == "supervision" and "cgroup" not in name:
+        raise Skip("holds a notification of seccomp, which a freeze withdraws and sends again")
     at = command.index(program)
     result, _ = run_interrupted(command[:at], [*command[at:], name], f"{name} {os.environ.get('SEED')}")
     if result.status == EXIT_OWN_ERROR and REFUSED.search(result.stderr):

@@ -153,7 +153,7 @@ TEST(anybody_may_move_their_command_line)
 	SAME_STRING(text_of("/proc/self/cmdline"), title);
 }
 
-TEST(the_rollup_tells_private_from_shared_memory)
+TEST(the_rollup_tells_private_from_shared_pages)
 {
 	const char *rollup = "/proc/self/smaps_rollup";
 	fill(8);

@@ -2,10 +2,14 @@
  * restores the sandbox meanwhile, and each must still give the whole. */
 #include <liburing.h>
 #include <linux/aio_abi.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pty.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -223,4 +227,26 @@ TEST(io_uring_requests_that_are_under_way_complete)
 		EQUAL(results[id], wanted[id]);
 	EQUAL(read(output[0], echoed, sizeof echoed), 4);
 	SAME_STRING(echoed, "ping");
+}
+
+/* An answer is refused if a freeze has withdrawn the call, which then comes again. */
+TEST(a_call_waits_for_its_supervisor)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getsid, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	int listener = OK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+				  &(struct sock_fprog){ sizeof code / sizeof *code, code }));
+	pid_t child = SPAWN(EQUAL(getsid(0), 1234));
+	usleep(PAUSE_US);
+	struct seccomp_notif call;
+	do {
+		call = (struct seccomp_notif){ 0 };
+		OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call));
+	} while (ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){ call.id, 1234 }));
+	EQUAL(wait_for(child), 0);
 }
