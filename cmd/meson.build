@@ -129,6 +129,7 @@ sentry_oci_sources = files(
   'oci/pod.c',
   'oci/process.c',
   'oci/proxy.c',
+  'oci/proxy_setup.c',
   'oci/ps.c',
   'oci/record.c',
   'oci/relay.c',

@@ -20,7 +20,6 @@ static void refuse_unsupported(const json_t *config)
 		"linux.intelRdt",
 		"linux.netDevices",
 		"linux.personality.flags",
-
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
 		if (field_set(config, keys[i]))

@@ -4,34 +4,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "cmd/fatal.h"
+#include "cmd/oci/descriptors.h"
 #include "cmd/oci/relay.h"
-#include "host/file.h"
-
-bool descriptor_send(const char *path, int fd, const char *name)
-{
-	struct sockaddr_un address = { AF_UNIX };
-	const char *slash = strrchr(path, '/');
-	AUTO_FD dir = open(slash ? text_of("%.*s/", (int)(slash - path), path) : ".", O_PATH | O_CLOEXEC);
-	strncpy(address.sun_path, text_of("/proc/self/fd/%d/%s", dir, slash ? slash + 1 : path),
-		sizeof address.sun_path - 1);
-	union {
-		struct cmsghdr header;
-		char space[CMSG_SPACE(sizeof fd)];
-	} control = { .header = { CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS } };
-	memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-	struct msghdr message = { .msg_iov = &(struct iovec){ (char *)name, strlen(name) },
-				  .msg_iovlen = 1,
-				  .msg_control = &control,
-				  .msg_controllen = sizeof control };
-	AUTO_FD receiver = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	return dir >= 0 && !connect(receiver, &address, sizeof address) &&
-	       sendmsg(receiver, &message, MSG_NOSIGNAL) >= 0;
-}
 
 static int make_terminal(const char *console_socket, const json_t *process)
 {

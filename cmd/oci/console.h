@@ -9,7 +9,3 @@
  * Its master goes to the console socket or, without one, to the relay. */
 int console_choose_streams(const struct arguments *a, const json_t *process, bool detached,
 			   struct host_stdio stdio[3]);
-
-/* Sends a descriptor and its name to the Unix socket at `path`. Returns false, with errno set, if it cannot.
- */
-bool descriptor_send(const char *path, int fd, const char *name);

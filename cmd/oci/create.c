@@ -1,8 +1,5 @@
-/* The commands `create`, `run` and `restore`: they put a container on record, start its proxy process and,
- * for a sandbox's first container, the launcher; and have the sentry create it. */
-#include <sched.h>
-#include <sys/wait.h>
-
+/* The commands `create`, `run` and `restore`: they put a container on record, start its proxy process, and
+ * have the sentry create it. */
 #include "cmd/fatal.h"
 #include "cmd/oci/commands.h"
 #include "cmd/oci/console.h"
@@ -10,34 +7,17 @@
 #include "cmd/oci/hooks.h"
 #include "cmd/oci/lifecycle.h"
 #include "cmd/oci/pod.h"
-#include "cmd/oci/proxy.h"
+#include "cmd/oci/proxy_setup.h"
 #include "cmd/oci/report.h"
 #include "cmd/oci/request.h"
-#include "cmd/oci/rootfs_view.h"
 #include "cmd/oci/sandbox.h"
 #include "cmd/oci/staging.h"
-#include "cmd/oci/timens.h"
 #include "cmd/oci/tuning.h"
-#include "cmd/oci/userns.h"
 #include "host/cgroup/container.h"
 #include "host/file.h"
 #include "host/snapshot/file.h"
-#include "hostfilter/host.h"
 
 enum { OOM_SCORE_MAX = 1000, OOM_SCORE_STUB_LEAD = 250 };
-
-struct creation {
-	struct bundle bundle;
-	struct record record;
-	struct proxy proxy;
-	struct words host_sockets;
-	const struct snapshot_file *snapshot; /* to restore, or NULL */
-	int control;			      /* of a new sandbox, or -1 */
-	int channel;			      /* between the creator and the proxy process */
-	pid_t creator;
-	bool replaces_proxy; /* by one that has a pid namespace of its own */
-	bool keep;
-};
 
 static void on_exit_destroy(int status, void *context)
 {
@@ -93,127 +73,6 @@ static void claim(const struct arguments *a, struct creation *c)
 	exit_on_error();
 }
 
-/* The engine puts the container's interface into the namespace that it finds the proxy process in. */
-static void enter_network(const char *path)
-{
-	AUTO_FD ns = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	if (path ? ns < 0 || setns(ns, CLONE_NEWNET) : unshare(CLONE_NEWNET))
-		fatal("cannot enter %s: %m", path ?: "a new network namespace");
-}
-
-static void add_member(const struct creation *c, pid_t proxy)
-{
-	client_add_member(record_sandbox_path(&c->record, ""), proxy);
-	exit_on_error();
-}
-
-/* The creator hears the sentry's pid. */
-static void provide_sandbox(struct creation *c)
-{
-	if (c->control >= 0)
-		sandbox_start(&c->record, &c->bundle, &c->proxy, c->host_sockets, c->control, c->channel);
-	else
-		message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = c->record.sentry.pid },
-			     0);
-}
-
-/* `podman cp` and `podman top` enter the proxy process's pid namespace. In the host's, the first would need
- * root, and the second would list the host's processes.
- *
- * Returns in a new child of the creator. The launcher must not be in that namespace, which ends with the
- * container, so the old process starts it and then exits. */
-static void continue_in_pid_namespace(struct creation *c)
-{
-	pid_t successor = HOST(clone, (long)(CLONE_PARENT | CLONE_NEWPID | SIGCHLD), NULL, NULL, NULL, NULL);
-	if (!successor)
-		return;
-	if (successor < 0)
-		fatal("cannot make a pid namespace: %s", strerror(-successor));
-	add_member(c, successor);
-	message_send(c->channel, &(struct message){ MESSAGE_REPLY, .result = successor }, 0);
-	close(c->proxy.terminal);
-	c->proxy.terminal = -1;
-	proxy_settle(&c->proxy);
-	provide_sandbox(c);
-	_exit(0);
-}
-
-static _Noreturn void be_proxy(struct creation *c)
-{
-	/* Until it is on record, `delete` could not stop it from making cgroups. */
-	struct message go_ahead;
-	if (message_receive(c->channel, &go_ahead, 0))
-		_exit(EXIT_FAILURE);
-	if (!c->replaces_proxy)
-		add_member(c, getpid());
-	container_cgroup_enter(c->record.cgroup);
-	exit_on_error();
-	if (c->control >= 0)
-		tuning_apply_on_host(c->bundle.config, &c->bundle.process.tuning);
-	if (geteuid()) /* root enters last, since it needs its power over the host until then */
-		userns_enter(&c->bundle.userns);
-	timens_prepare(&c->bundle, &c->record);
-	if (!c->bundle.dials_out)
-		enter_network(c->bundle.namespace_paths[SHARED_NET]);
-	if (c->replaces_proxy)
-		continue_in_pid_namespace(c);
-	proxy_settle(&c->proxy);
-	if (!c->replaces_proxy)
-		provide_sandbox(c);
-	close(c->control);
-	descriptors_close_listeners(&c->bundle.process);
-	/* If the creator dies, all of this goes with it. */
-	if (message_receive(c->channel, &go_ahead, 0))
-		_exit(EXIT_FAILURE);
-	if (c->bundle.dials_out) /* only the launcher stays in the host's */
-		enter_network(NULL);
-	rootfs_view_enter(&c->bundle);
-	staging_close_id_maps(&c->bundle.sources);
-	userns_enter(&c->bundle.userns);
-	message_send(c->channel, &(struct message){ MESSAGE_REPLY }, 0);
-	close(c->channel);
-	proxy_run(&c->proxy);
-}
-
-static void start_proxy(struct creation *c)
-{
-	int channel[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel))
-		fatal("cannot make a socket: %m");
-	c->proxy.connection = container_connect(&c->record);
-	c->bundle.userns = userns_open(&c->bundle, &c->record);
-	staging_open_id_maps(&c->bundle.sources, c->bundle.userns);
-	c->replaces_proxy = config_is_podman(c->bundle.config);
-	pid_t pid = proxy_fork();
-	c->channel = channel[!pid];
-	close(channel[pid != 0]);
-	if (!pid)
-		be_proxy(c);
-	close(c->bundle.userns);
-	close(c->control);
-	descriptors_close_listeners(&c->bundle.process);
-	c->record.proxy = host_process_of(pid);
-	record_save(&c->record);
-
-	struct message ready = client_exchange(c->channel, (struct message){ MESSAGE_REPLY });
-	if (c->replaces_proxy && ready.type == MESSAGE_REPLY) {
-		c->record.proxy = host_process_of((pid_t)ready.result);
-		record_save(&c->record);
-		int ended = 0;
-		if (waitpid(pid, &ended, 0) > 0 && ended)
-			fatal("cannot start the sandbox of %s", c->record.id);
-		ready = client_receive(c->channel);
-	}
-	int status = 0;
-	if (client_heard_status(&ready) && waitpid(pid, &status, 0) > 0 && WIFEXITED(status))
-		exit(EXIT_FAILURE); /* it has said why */
-	if (ready.type != MESSAGE_REPLY)
-		fatal("cannot start the sandbox of %s: %s", c->record.id,
-		      client_heard_status(&ready) ? "it was killed" : client_explain(&ready, NULL));
-	if (c->control >= 0)
-		c->record.sentry = host_process_of((pid_t)ready.result);
-}
-
 static bool set_oom_score(pid_t pid, int score)
 {
 	return host_file_write(text_of("/proc/%d/oom_score_adj", pid),
@@ -267,7 +126,7 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 		.process = process,
 		.report = oci_report_open(a->report_dir, r, &c->bundle),
 	};
-	start_proxy(c);
+	proxy_setup_begin(c);
 	const json_t *resources = field_object(c->bundle.config, "linux.resources");
 	cgroup_limit(r->cgroup, resources);
 	exit_on_error();
@@ -289,9 +148,7 @@ static void create(const struct arguments *a, struct creation *c, bool detached)
 	r->creator = (struct host_process){ 0 };
 	record_save(r);
 	proxy_announce(a, r->proxy.pid, "standard");
-	if (client_exchange(c->channel, (struct message){ MESSAGE_REPLY }).type != MESSAGE_REPLY)
-		fatal("cannot create %s: its proxy process has ended", r->id);
-	close(c->channel);
+	proxy_setup_finish(c);
 }
 
 int command_create(const struct arguments *a)

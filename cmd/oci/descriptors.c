@@ -1,12 +1,15 @@
-/* Sorts the descriptors that a process inherits into those that the sentry gets, and TCP listeners. */
+/* Sorts the descriptors that a process inherits into those that the sentry gets, and TCP listeners; and sends
+ * the caller those that it asks for. */
 #include "cmd/oci/descriptors.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "cmd/fatal.h"
+#include "host/file.h"
 
 int64_t descriptors_activate(struct process_spec *process)
 {
@@ -98,4 +101,25 @@ void descriptors_close_listeners(const struct process_spec *process)
 {
 	for (size_t i = 0; i < process->listener_count; i++)
 		close(process->listeners[i].number);
+}
+
+bool descriptor_send(const char *path, int fd, const char *name)
+{
+	struct sockaddr_un address = { AF_UNIX };
+	const char *slash = strrchr(path, '/');
+	AUTO_FD dir = open(slash ? text_of("%.*s/", (int)(slash - path), path) : ".", O_PATH | O_CLOEXEC);
+	strncpy(address.sun_path, text_of("/proc/self/fd/%d/%s", dir, slash ? slash + 1 : path),
+		sizeof address.sun_path - 1);
+	union {
+		struct cmsghdr header;
+		char space[CMSG_SPACE(sizeof fd)];
+	} control = { .header = { CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS } };
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+	struct msghdr message = { .msg_iov = &(struct iovec){ (char *)name, strlen(name) },
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof control };
+	AUTO_FD receiver = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	return dir >= 0 && !connect(receiver, &address, sizeof address) &&
+	       sendmsg(receiver, &message, MSG_NOSIGNAL) >= 0;
 }

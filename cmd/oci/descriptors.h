@@ -1,4 +1,5 @@
-/* The descriptors from 3 up that a process inherits: those of socket activation, then of --preserve-fds. */
+/* The descriptors that pass between the caller and a process. From 3 up it inherits those of socket
+ * activation, then those of --preserve-fds. */
 #pragma once
 
 #include "cmd/oci/arguments.h"
@@ -15,3 +16,7 @@ void descriptors_find(const struct arguments *a, int64_t activated, struct proce
 /* The first is for when the sentry has the others, and the second for when the launcher has the listeners. */
 void descriptors_close_passed(const struct process_spec *process);
 void descriptors_close_listeners(const struct process_spec *process);
+
+/* Sends a descriptor and its name to the Unix socket at `path`. Returns false, with errno set, if it cannot.
+ */
+bool descriptor_send(const char *path, int fd, const char *name);

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "cmd/fatal.h"
-#include "cmd/oci/console.h"
+#include "cmd/oci/descriptors.h"
 #include "cmd/oci/relay.h"
 #include "cmd/oci/report.h"
 #include "host/client/client.h"
@@ -39,6 +39,12 @@ pid_t proxy_fork(void)
 	close_inherited();
 	relay_close();
 	return 0;
+}
+
+void proxy_open_launcher_errors(struct proxy *proxy)
+{
+	if (pipe2(proxy->launcher_errors, O_CLOEXEC) || fcntl(proxy->launcher_errors[1], F_SETFL, O_NONBLOCK))
+		fatal("cannot make a pipe: %m");
 }
 
 void proxy_settle(const struct proxy *proxy)
@@ -107,13 +113,14 @@ static bool sandbox_goes_on(int connection)
 	return !message_receive(connection, &next, 0) && next.type == MESSAGE_GOES_ON;
 }
 
-static void reap_launcher(const struct proxy *proxy)
+static void await_launcher(const struct proxy *proxy)
 {
 	char text[PIPE_BUF];
-	host_wait4(proxy->launcher, NULL, 0, NULL);
-	for (ssize_t size; (size = read(proxy->launcher_errors, text, sizeof text)) > 0;)
+	for (ssize_t size; (size = read(proxy->launcher_errors[0], text, sizeof text)) > 0;)
 		if (write(STDERR_FILENO, text, size) < 0)
 			break;
+	if (proxy->launcher)
+		host_wait4(proxy->launcher, NULL, 0, NULL);
 }
 
 void proxy_run(const struct proxy *proxy)
@@ -127,11 +134,11 @@ void proxy_run(const struct proxy *proxy)
 	int signals = signalfd(-1, &all, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (signals < 0 || allowlist_enforce(ROLE_LAUNCHER, 0))
 		fatal("cannot set up a proxy process: %m");
-	int wait_status = follow(proxy, signals),
-	    status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
+	int wait_status = follow(proxy, signals);
+	int status = wait_status < 0 ? EXIT_FAILURE : exit_status_of(wait_status);
 	oci_report_write(proxy->report, wait_status, status);
-	if (!sandbox_goes_on(proxy->connection) && proxy->launcher)
-		reap_launcher(proxy);
+	if (!sandbox_goes_on(proxy->connection) && proxy->launcher_errors[0])
+		await_launcher(proxy);
 	_exit(status);
 }
 

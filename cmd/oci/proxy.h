@@ -12,13 +12,17 @@ struct proxy {
 	bool detached; /* from the caller's session */
 	const struct process_spec *process;
 	struct oci_report *report; /* or NULL */
-	pid_t launcher;		   /* its child, if the process is a sandbox's first */
-	int launcher_errors;	   /* a pipe from that child's standard error */
+	int launcher_errors[2];	   /* for a sandbox's first process, a pipe from the launcher; or zeros */
+	pid_t launcher;		   /* if that is its child */
 };
 
 /* As fork. The child has every signal blocked, and none of the descriptors that this program inherited
  * beyond the standard three. */
 pid_t proxy_fork(void);
+
+/* In the child, before it starts a launcher. That may outlive the container, whose engine waits for its
+ * standard error to be closed; so the launcher writes to a pipe, which the proxy process passes on. */
+void proxy_open_launcher_errors(struct proxy *proxy);
 
 /* In the child: leaves the caller's session and streams, but for a standard error that is the process's. */
 void proxy_settle(const struct proxy *proxy);

@@ -108,18 +108,52 @@ static void explain_end(const struct sandbox *sandbox, const struct outcome *out
 		message_send(sandbox->ready, &end, MSG_DONTWAIT);
 }
 
+static void grant_network(struct sandbox *sandbox, const struct bundle *b)
+{
+	struct network_grants *network = &sandbox->network;
+	const struct process_spec *first = &b->process;
+	/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced. */
+	sandbox->mirrors_ports = config_is_kubernetes(b->config);
+	if (b->dials_out)
+		*APPEND(network->policy.rules, network->policy.count) =
+			(struct net_rule){ .kind = RULE_PUBLIC };
+	if (sandbox->mirrors_ports || first->listener_count)
+		network->published = must_have(
+			calloc(MAX(PUBLISHED_PORTS_MAX, first->listener_count), sizeof *network->published));
+	for (size_t i = 0; i < first->listener_count; i++)
+		network->published[network->published_count++] =
+			publish_inherited(first->listeners[i].number, first->listeners[i].port);
+}
+
+/* The staging area is the working directory. */
+static struct sandbox describe(const struct bundle *b, struct words host_sockets)
+{
+	static struct layout_part staging = { { VIEW_RW, "/" }, ".", .directory = true };
+	struct sandbox sandbox = {
+		.layout = { &staging, 1 },
+		.host_sockets = host_sockets.list,
+		.host_socket_count = host_sockets.count,
+		.engine = true,
+		.quiet = true,
+		.time_offsets = text_of("%s", host_file_text("/proc/self", "timens_offsets").text),
+		.process.stdio = { { -1 }, { -1 }, { -1 } },
+		.jail_tiers = 1U << JAIL_NAMESPACES,
+		.trace_fd = -1,
+		/* The real limits are the cgroup's and the host's. */
+		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
+	};
+	grant_network(&sandbox, b);
+	return sandbox;
+}
+
 void sandbox_start(const struct record *r, struct bundle *b, struct proxy *proxy, struct words host_sockets,
 		   int control, int channel)
 {
-	/* The launcher may outlive the container, whose engine waits for its standard error to be closed. */
-	int errors[2];
-	if (pipe2(errors, O_NONBLOCK | O_CLOEXEC) || (proxy->launcher = fork()) < 0)
+	proxy->launcher = fork();
+	if (proxy->launcher < 0)
 		fatal("cannot start the launcher: %m");
-	proxy->launcher_errors = errors[0];
-	if (proxy->launcher) {
-		close(errors[1]);
+	if (proxy->launcher)
 		return;
-	}
 	int shared_sockets = shared_sockets_open_directory(shared_sockets_path());
 	/* The user that it may now become cannot reach the staging area by its path. */
 	if (chdir(record_sandbox_path(r, STAGING_NAME)))
@@ -129,41 +163,13 @@ void sandbox_start(const struct record *r, struct bundle *b, struct proxy *proxy
 	prctl(PR_SET_NAME, "sentry-launcher");
 	setsid();
 	close(proxy->connection);
-	dup2(errors[1], STDERR_FILENO);
-	close(errors[0]);
-	close(errors[1]);
-	const struct process_spec *first = proxy->process;
-	struct layout_part staging = { { VIEW_RW, "/" }, ".", .directory = true };
-	struct file_text time_offsets = host_file_text("/proc/self", "timens_offsets");
-	struct sandbox sandbox = {
-		.layout = { &staging, 1 },
-		/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced.
-		 */
-		.mirrors_ports = config_is_kubernetes(r->config),
-		.host_sockets = host_sockets.list,
-		.host_socket_count = host_sockets.count,
-		.shared_sockets = MAX(shared_sockets, 0),
-		.engine = true,
-		.quiet = true,
-		.time_offsets = time_offsets.text,
-		.control = control,
-		.ready = channel,
-		.process.stdio = { { -1 }, { -1 }, { -1 } },
-		.jail_tiers = 1U << JAIL_NAMESPACES,
-		.trace_fd = -1,
-		/* The real limits are the cgroup's and the host's. */
-		.limits = { .memory_bytes = sysconf(_SC_PHYS_PAGES) * PAGE_BYTES, .disk_bytes = INT64_MAX },
-	};
-	struct network_grants *network = &sandbox.network;
-	if (b->dials_out)
-		*APPEND(network->policy.rules, network->policy.count) =
-			(struct net_rule){ .kind = RULE_PUBLIC };
-	if (sandbox.mirrors_ports || first->listener_count)
-		network->published = must_have(
-			calloc(MAX(PUBLISHED_PORTS_MAX, first->listener_count), sizeof *network->published));
-	for (size_t i = 0; i < first->listener_count; i++)
-		network->published[network->published_count++] =
-			publish_inherited(first->listeners[i].number, first->listeners[i].port);
+	dup2(proxy->launcher_errors[1], STDERR_FILENO);
+	close(proxy->launcher_errors[0]);
+	close(proxy->launcher_errors[1]);
+	struct sandbox sandbox = describe(b, host_sockets);
+	sandbox.shared_sockets = MAX(shared_sockets, 0);
+	sandbox.control = control;
+	sandbox.ready = channel;
 	struct outcome outcome = { 0 };
 	launcher_run(&sandbox, boot, &outcome);
 	explain_end(&sandbox, &outcome);

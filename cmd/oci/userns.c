@@ -214,6 +214,8 @@ bool userns_fork(const struct record *r)
 	}
 	if (child < 0 || waitpid(child, &status, 0) < 0)
 		fatal("cannot fork: %m");
+	if (WIFSIGNALED(status))
+		fatal("cannot set up %s: a child was killed by signal %d", r->id, WTERMSIG(status));
 	if (status)
 		exit(EXIT_FAILURE); /* it has said why */
 	return false;

@@ -125,6 +125,15 @@ def test_podmans_proxy_process_has_a_pid_namespace(box: Box) -> None:
         oci.run("exit 4", annotations=podman).expect("", 4)
 
 
+def test_the_death_of_a_sentry_is_reported_under_podman_too(box: Box) -> None:
+    """The sentry of that program makes the host call that its command names, which the allowlist kills."""
+    with runtime(box) as oci:
+        bundle = oci.bundle("", process={"args": ["make_device", "new"]},
+                            annotations={"io.container.manager": "libpod"})
+        result = box.native(box.build / "tests/integration/fallen-oci", "--root", oci.state, "run", *bundle)
+        check("the sentry died" in result.stderr, result)
+
+
 def test_install_writes_a_file_of_its_own_for_podman_and_crio(box: Box) -> None:
     with runtime(box) as oci:
         settings = {}
