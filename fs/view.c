@@ -108,13 +108,35 @@ static int walk_making_parents(struct walk *w, struct caller *c, struct fs_conte
 	return err;
 }
 
-/* Finds a place of the right kind, or makes one. Only a directory is reached through a symlink. */
-static int find_or_add(struct caller *c, struct walk *w, const struct inode_spec *spec)
+static int walk_to_end(struct walk *w, bool follow)
 {
 	int result;
 	do
-		result = walk_last(w, S_ISDIR(spec->mode));
+		result = walk_last(w, follow);
 	while (result == WALK_AGAIN);
+	return result;
+}
+
+/* If `path` is a symlink that dangles, makes the directories that are missing above its target. */
+static int make_parents_of_target(struct caller *c, struct fs_context *fs, const char *path)
+{
+	for (;;) {
+		AUTO_WALK w = { 0 };
+		int err = walk_making_parents(&w, c, fs, path);
+		if (err || walk_to_end(&w, true) != -ENOENT || w.missing)
+			return err;
+		err = add(c, &w.at, w.last, &(struct inode_spec){ S_IFDIR | DEFAULT_DIR_MODE }, &w.at);
+		if (err)
+			return err;
+	}
+}
+
+/* Finds a place of the right kind, or makes one. A file takes the place of a symlink, except in an engine's
+ * tree, where as under runc it goes to the target. */
+static int find_or_add(struct caller *c, struct walk *w, const struct view *view,
+		       const struct inode_spec *spec)
+{
+	int result = walk_to_end(w, S_ISDIR(spec->mode) || view->owner.engine);
 	if (result == -ENOENT && w->missing)
 		return add(c, &w->at, w->last, spec, &w->at);
 	if (!result && S_ISDIR(spec->mode) != S_ISDIR(path_inode(&w->at)->mode))
@@ -144,7 +166,7 @@ static int add_mount(struct caller *c, struct walk *w, const struct view *view,
 	if (own && grant_hides(own, (struct host_id){ 0 }, "", own->root->id))
 		return 0;
 	mode_t type = S_ISDIR(m->root->inode->mode) ? S_IFDIR : S_IFREG;
-	err = find_or_add(c, w, &(struct inode_spec){ type | DEFAULT_DIR_MODE });
+	err = find_or_add(c, w, view, &(struct inode_spec){ type | DEFAULT_DIR_MODE });
 	if (err)
 		return err;
 
@@ -202,13 +224,14 @@ static int apply(struct caller *c, struct fs_context *fs, const struct view *vie
 	AUTO_WALK w = { 0 };
 	if (entry->provisional)
 		make_real_parent(c, fs, entry);
-	int err = walk_making_parents(&w, c, fs, entry->path);
+	int err = view->owner.engine ? make_parents_of_target(c, fs, entry->path) : 0;
+	err = err ?: walk_making_parents(&w, c, fs, entry->path);
 	if (err)
 		return err;
 	struct inode_spec spec = { entry->mode & ALLPERMS, entry->uid, entry->gid };
 	if (entry->kind == VIEW_DIR) {
 		spec.mode |= S_IFDIR;
-		return find_or_add(c, &w, &spec);
+		return find_or_add(c, &w, view, &spec);
 	}
 	if (entry->kind != VIEW_FILE && entry->kind != VIEW_GIT_USER && entry->kind != VIEW_SYMLINK)
 		return add_mount(c, &w, view, entry);

@@ -191,6 +191,18 @@ def test_a_symlink_in_a_mount_path_stays_inside(box: Box) -> None:
         check_equal(os.listdir(outside), ["kept"])
 
 
+def test_a_mount_goes_to_the_target_of_a_dangling_symlink(box: Box) -> None:
+    file = box.write("volume/file", "text\n")
+    with runtime(box) as oci:
+        (oci.root / "jump").symlink_to("/run/a")
+        (oci.root / "etc/hosts").symlink_to("../jump/b/hosts")
+        (oci.root / "data").symlink_to("/var/lib/data")
+        for read_only in True, False:
+            oci.run("readlink /etc/hosts; cat /run/a/b/hosts /var/lib/data/file", root={"readonly": read_only},
+                    mounts=[bind(file, "/etc/hosts"), bind(file.parent, "/data")]
+                    ).expect("../jump/b/hosts\ntext\ntext\n")
+
+
 def test_tools_find_the_containers_files_by_its_pid(box: Box) -> None:
     mount = bind(box.write("volume/file").parent, "/v")
     with runtime(box) as oci:
