@@ -187,6 +187,29 @@ ROOT_TEST(settings_take_effect)
 	CHECK(strstr(text_of("/proc/net/if_inet6"), "lo"));
 }
 
+ROOT_TEST(settings_are_the_defaults_of_new_sockets)
+{
+	static const struct {
+		const char *setting, *text;
+		int type, level, option, value;
+	} cases[] = {
+		{ "ipv4/ip_default_ttl", "9", SOCK_DGRAM, SOL_IP, IP_TTL, 9 },
+		{ "ipv4/tcp_keepalive_time", "77", SOCK_STREAM, SOL_TCP, TCP_KEEPIDLE, 77 },
+		{ "ipv4/tcp_keepalive_intvl", "7", SOCK_STREAM, SOL_TCP, TCP_KEEPINTVL, 7 },
+		{ "ipv4/tcp_keepalive_probes", "3", SOCK_STREAM, SOL_TCP, TCP_KEEPCNT, 3 },
+		{ "ipv4/tcp_wmem", "4096 60000 1000000", SOCK_STREAM, SOL_SOCKET, SO_SNDBUF, 60000 },
+		{ "ipv6/bindv6only", "1", SOCK_STREAM, SOL_IPV6, IPV6_V6ONLY, 1 },
+	};
+	enter_network();
+	for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+		int value;
+		OK(put_text(formatted("/proc/sys/net/%s", cases[i].setting), cases[i].text));
+		int fd = OK(socket(cases[i].level == SOL_IPV6 ? AF_INET6 : AF_INET, cases[i].type, 0));
+		OK(getsockopt(fd, cases[i].level, cases[i].option, &value, &(socklen_t){ sizeof value }));
+		EQUAL(value, cases[i].value);
+	}
+}
+
 static long counter(const char *file, const char *group, const char *name)
 {
 	char *names = strstr(text_of(file), group), *values = strchr(names, '\n');

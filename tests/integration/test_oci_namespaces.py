@@ -1,10 +1,11 @@
-"""sentry-oci with user and time namespaces, and without root."""
+"""sentry-oci with user, time and network namespaces, and without root."""
 import contextlib
 import json
 import os
 import shutil
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from tests.box import ORDINARY_ID, Box, Process, Skip, Word, check, check_equal,
 from tests.bundle import FIRST_SUBORDINATE_ID as FIRST_ID
 from tests.bundle import Config, Runtime, grant, runtime
 from tests.integration.test_oci import FOREVER, bind, namespaces, python
-from tests.lab import PEER4, Lab
+from tests.lab import GUEST4, Lab
 
 OWNERS = {"capabilities": grant("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID")}
 
@@ -59,6 +60,13 @@ def rootless(box: Box, *enter: Word) -> Iterator[Runtime]:
         yield oci
 
 
+def users_of(pids: Iterable[int]) -> Iterator[int]:
+    """A process that has ended meanwhile is left out."""
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            yield int(Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0])
+
+
 def test_a_user_namespace_shifts_owners_and_holds_the_sentry(box: Box) -> None:
     with runtime(box) as oci:
         box.native("chown", "-hR", f"{FIRST_ID}:{FIRST_ID}", oci.root).expect()
@@ -73,8 +81,7 @@ def test_a_user_namespace_shifts_owners_and_holds_the_sentry(box: Box) -> None:
         check_equal([owner_of(oci.root / name) for name in ("a", "tmp/b")],
                     [(FIRST_ID, FIRST_ID), (FIRST_ID + 1000, FIRST_ID + 1000)])
         proxy = oci.state_of(container)["pid"]
-        check_equal({Path(f"/proc/{pid}/status").read_text().split("Uid:")[1].split()[0] for pid in descendants(proxy)},
-                    {str(FIRST_ID)})
+        check_equal(set(users_of(descendants(proxy))), {FIRST_ID})
 
         network, user = f"/proc/{proxy}/ns/net", f"/proc/{proxy}/ns/user"
         for joined in network, "":
@@ -187,3 +194,28 @@ def test_a_faulty_time_namespace_is_refused(box: Box) -> None:
                              (with_namespace("time", "/proc/self/ns/time"), "joining")]:
             oci.run("true", linux=linux).complains(1, words)
         check({"time", "user"} < set(json.loads(oci.call("features").stdout)["linux"]["namespaces"]), "features")
+
+
+def test_the_networks_sysctls_take_effect(box: Box) -> None:
+    """They are set at `create`, and the interface comes only at `start`."""
+    settings = {"core.somaxconn": "7", "ipv4.ip_unprivileged_port_start": "80", "ipv4.tcp_sack": "0",
+                "ipv4.tcp_timestamps": "0", "ipv4.tcp_window_scaling": "0", "ipv6.conf.all.disable_ipv6": "1"}
+    guest = python("""
+        import socket
+        try:
+            socket.create_server(("", 79))
+        except PermissionError:
+            server = socket.create_server(("", 80), backlog=100)
+        backlog = server.getsockopt(socket.SOL_TCP, socket.TCP_INFO, 32)[28]
+        print(backlog, open("/proc/net/if_inet6").readlines())
+        server.accept()[0].recv(1)""")
+    guest["process"].update(user={"uid": 1000, "gid": 1000}, capabilities=grant())
+    peer = f"""import socket
+print(socket.create_connection(("{GUEST4}", 80)).getsockopt(socket.SOL_TCP, socket.TCP_INFO, 8)[5])"""
+    with Lab() as lab, runtime(box) as oci:
+        lab.connect_directly()
+        _, process = oci.launch("", **guest, linux={
+            **namespaces(network=lab.guest.path), "sysctl": {f"net.{name}": value for name, value in settings.items()}})
+        check_equal(process.read_line(), "7 []\n")
+        check_equal(lab.peer.run(sys.executable, "-c", peer), "0\n")  # the options that were agreed
+        process.finish().expect("")

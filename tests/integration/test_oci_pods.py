@@ -95,8 +95,9 @@ def test_docker_restarts_a_container_that_another_has_joined(box: Box) -> None:
         attached = e.start("docker", "run", "--name", "first", "--memory=64m", IMAGE, "sh", "-c", f"echo; {FOREVER}")
         attached.read_line()
         e.docker("run", "-d", "--name", "joined", "--network=container:first", IMAGE, "sh", "-c", ECHO).expect()
-        e.docker("restart", "-t", "0", "first").expect()
-        check_equal(attached.finish().status, 137)
+        e.docker("stop", "-t", "0", "first").expect()
+        check_equal(attached.finish().status, 137)  # under `restart`, Docker may have forgotten it already
+        e.docker("start", "first").expect()
         e.docker("exec", "first", "ip", "link", "show", "eth0").expect()
         e.docker("rm", "--force", "first").expect()
         e.docker("exec", "joined", "sh", "-c", f"{ASK}; ls /sys/class/net").expect("hello\nlo\n")
