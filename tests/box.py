@@ -160,7 +160,7 @@ def as_every_user(test: Test) -> Test:
 
 
 def heavy(test: Test) -> Test:
-    """Runs the test only under --full."""
+    """Runs the test only under --heavy or --full."""
     setattr(test, "heavy", True)
     return test
 

@@ -141,13 +141,13 @@ def run_integration(test: Callable[[Box], None], build: Path, setting: Setting) 
         test(box)
 
 
-def integration_cases(build: Path, full: bool) -> Iterator[Case]:
+def integration_cases(build: Path, with_heavy: bool) -> Iterator[Case]:
     for path in sorted(Path(__file__).parent.glob("integration/test_*.py")):
         module = importlib.import_module(f"tests.integration.{path.stem}")
         for name, test in vars(module).items():
             if not name.startswith("test_") or not inspect.isfunction(test):
                 continue
-            if getattr(test, "heavy", False) and not full:
+            if getattr(test, "heavy", False) and not with_heavy:
                 continue
             for setting in getattr(test, "settings", [Setting()]):
                 label = f"{path.stem.removeprefix('test_')}/{name.removeprefix('test_')}{setting}"
@@ -173,6 +173,7 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*", metavar="PATTERN",
                         help="run the tests whose names hold one: unit/, guest/pipe/, 'pipe*:native'")
     parser.add_argument("--full", action="store_true", help="add heavy toolchains, snapshots, and both sanitisers")
+    parser.add_argument("--heavy", action="store_true", help="add the heavy tests whose programs are installed")
     parser.add_argument("--asan", action="store_true", help="add AddressSanitizer with UBSan, and the fuzzers")
     parser.add_argument("--tsan", action="store_true", help="add ThreadSanitizer")
     parser.add_argument("--snapshots", action="store_true",
@@ -186,7 +187,7 @@ def main() -> int:
 
     build = arguments.build.resolve()
     cases = [*earlier_cases(arguments.earlier), *unit_cases(build), *guest_cases(build),
-             *integration_cases(build, arguments.full)]
+             *integration_cases(build, arguments.heavy or arguments.full)]
     if arguments.snapshots or arguments.full:
         cases += interrupted_cases(build)
     if arguments.tsan or arguments.full:
