@@ -1,7 +1,8 @@
 #!/bin/bash
 # confined.sh NAME COMMAND...: runs a command as process 1, with cgroups, mounts, a network, IPC and a /run of its own.
 #
-# Its cgroups are children of the caller's that are called NAME. They are removed when it ends.
+# Its cgroups are children of the caller's that are called NAME. They are removed when it ends. The command
+# finds the pid that it has outside in $OUTER_PID.
 set -eu
 name=$1
 shift
@@ -26,6 +27,8 @@ if [ $$ != 1 ]; then
 	exit $status
 fi
 
+read -r OUTER_PID _ </proc/self/stat
+export OUTER_PID
 hierarchies=$(grep -E ' cgroup2? ' /proc/mounts)
 mount -t proc proc /proc
 umount --recursive --lazy /sys

@@ -24,7 +24,7 @@ class Engines:
 
     def start(self, *command: Word, **options: Any) -> Process:
         return self.box.start_native("nsenter", f"--target={self.pid}", "--mount", "--net", "--pid", "--cgroup",
-                                     f"--wdns={self.box.work}", *self.user, *command, **options)
+                                     "--ipc", "--uts", f"--wdns={self.box.work}", *self.user, *command, **options)
 
     def call(self, *command: Word, text: str = "") -> Result:
         return self.start(*command).finish(text, SLOW_SECONDS)

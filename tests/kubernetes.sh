@@ -1,6 +1,6 @@
 #!/bin/bash
-# Starts a cluster of one node, in the working directory. Run it only in the namespaces of tests/engines.sh,
-# which keep the kubelet from the host's settings and end it.
+# kubernetes.sh SOCKET: starts a cluster of one node, in the working directory, on the engine that listens at SOCKET.
+# Run it only in the namespaces of tests/engines.sh, which keep the kubelet from the host's settings and end it.
 set -eu
 mountpoint -q /proc/sys/kernel/panic
 
@@ -18,5 +18,5 @@ for _ in {1..120}; do
 	kubectl get namespace default && break
 	sleep 1
 done
-kubelet --kubeconfig ~/.kube/config --container-runtime-endpoint "unix://$CONTAINERD_ADDRESS" --hostname-override node \
+kubelet --kubeconfig ~/.kube/config --container-runtime-endpoint "unix://$1" --hostname-override node \
 	--node-ip 10.99.0.1 --eviction-hard= --image-gc-high-threshold 100 --fail-swap-on=false &>kubelet.log &

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.box import ROOT, Box, Skip, Word, check, check_equal, heavy, wait_until
 from tests.bundle import FIRST_SUBORDINATE_ID
-from tests.engines import HOST_ADDRESS, IMAGE, check_terminal, engines
+from tests.engines import HOST_ADDRESS, IMAGE, Engines, check_terminal, engines, namespaces
 
 # Gives one address for every name.
 NAME_SERVER = f"""
@@ -238,14 +238,18 @@ def pod_container(name: str, script: str, **more: object) -> dict[str, object]:
             "volumeMounts": [{"name": "site", "mountPath": "/site"}], **more}
 
 
-@heavy
-def test_kubernetes(box: Box) -> None:
+def find_kubernetes() -> Path:
     """Takes Kubernetes and etcd from the PATH that the tests were started with."""
     kubelet = shutil.which("kubelet")
     if not kubelet or not Path("/usr/lib/cni/bridge").exists():
         raise Skip("needs kubelet, with kube-apiserver, kubectl and etcd beside it, and containernetworking-plugins")
+    return Path(kubelet).parent
+
+
+def check_kubernetes(e: Engines, programs: Path, endpoint: Word) -> None:
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": {
         "nodeName": "node", "runtimeClassName": "sentry", "restartPolicy": "Never",
+        "securityContext": {"sysctls": [{"name": "net.ipv4.tcp_keepalive_time", "value": "77"}]},
         "volumes": [{"name": "site", "emptyDir": {}}],
         "initContainers": [pod_container("init", "uname -r | grep -o sentry >/site/index.html")],
         "containers": [
@@ -256,29 +260,50 @@ def test_kubernetes(box: Box) -> None:
             pod_container("hog", "until [ -e /go ]; do sleep 1; done; exec dd if=/dev/zero of=/dev/null bs=200M",
                           resources={"limits": {"memory": "32Mi"}}),
         ]}}
+    e.box.environment["PATH"] += f":{programs}"
+    e.call(ROOT / "tests/kubernetes.sh", endpoint).expect(stderr=None)
+    e.call("kubectl", "create", "-f", ROOT / "deploy/runtime-class.yaml").expect()
+    e.call("kubectl", "create", "-f", "-", text=json.dumps(pod)).expect()
+    ready = e.call("kubectl", "wait", "--for=condition=Ready", "--timeout=90s", "pod/p")
+    check(ready.status == 0, e.call("kubectl", "describe", "pod/p"))
+    e.call("kubectl", "logs", "p", "-c", "client").expect("sentry\n")
+    e.call("kubectl", "exec", "p", "-c", "web", "--", "cat", "/proc/1/comm", "/sys/fs/cgroup/memory.max",
+           "/proc/sys/net/ipv4/tcp_keepalive_time").expect(f"httpd\n{64 << 20}\n77\n")
+    forwarder = e.start("kubectl", "port-forward", "p", "8080:80")
+    check("Forwarding" in forwarder.read_line(), "port-forward did not start")
+    e.call("busybox", "wget", "-qO-", "http://127.0.0.1:8080").expect("sentry\n")
+    sentry, = e.call("pgrep", "-x", "sentry").stdout.split()
+    weight = e.call("sh", "-c", f"cd /sys/fs/cgroup; cat .$(sed -n 's/^0:://p' /proc/{sentry}/cgroup)/cpu.weight ||"
+                    f"cat cpu$(sed -nE 's/.*:cpu(,cpuacct)?://p' /proc/{sentry}/cgroup)/cpu.shares")
+    check(weight.stdout in ("20\n", "512\n"), f"the sentry does not weigh as the pod: {weight}")
+
+    e.call("kubectl", "exec", "p", "-c", "hog", "--", "touch", "/go")
+    states = "{.status.containerStatuses[?(@.name=='hog')].state.terminated.reason}"
+    e.call("kubectl", "wait", f"--for=jsonpath={states}=OOMKilled", "--timeout=60s", "pod/p").expect()
+    e.call("kubectl", "exec", "p", "-c", "client", "--", "wget", "-qO-", "127.0.0.1").expect("sentry\n")
+    e.call("kubectl", "delete", "--grace-period=1", "pod/p").expect()
+    e.call("pgrep", "-x", "sentry(-.*)?").expect("", 1)
+
+
+@heavy
+def test_kubernetes_on_containerd(box: Box) -> None:
+    programs = find_kubernetes()
     with engines(box) as e:
-        box.environment["PATH"] += f":{Path(kubelet).parent}"
         e.docker("save", "-o", "image.tar", IMAGE).expect()
         e.call("ctr", "-n", "k8s.io", "images", "import", "image.tar").expect()
-        e.call(ROOT / "tests/kubernetes.sh").expect(stderr=None)
-        e.call("kubectl", "create", "-f", ROOT / "deploy/runtime-class.yaml").expect()
-        e.call("kubectl", "create", "-f", "-", text=json.dumps(pod)).expect()
-        ready = e.call("kubectl", "wait", "--for=condition=Ready", "--timeout=90s", "pod/p")
-        check(ready.status == 0, e.call("kubectl", "describe", "pod/p"))
-        e.call("kubectl", "logs", "p", "-c", "client").expect("sentry\n")
-        e.call("kubectl", "exec", "p", "-c", "web", "--", "cat", "/proc/1/comm", "/sys/fs/cgroup/memory.max"
-               ).expect(f"httpd\n{64 << 20}\n")
-        forwarder = e.start("kubectl", "port-forward", "p", "8080:80")
-        check("Forwarding" in forwarder.read_line(), "port-forward did not start")
-        e.call("busybox", "wget", "-qO-", "http://127.0.0.1:8080").expect("sentry\n")
-        sentry, = e.call("pgrep", "-x", "sentry").stdout.split()
-        weight = e.call("sh", "-c", f"cd /sys/fs/cgroup; cat .$(sed -n 's/^0:://p' /proc/{sentry}/cgroup)/cpu.weight ||"
-                        f"cat cpu$(sed -nE 's/.*:cpu(,cpuacct)?://p' /proc/{sentry}/cgroup)/cpu.shares")
-        check(weight.stdout in ("20\n", "512\n"), f"the sentry does not weigh as the pod: {weight}")
+        check_kubernetes(e, programs, box.environment["CONTAINERD_ADDRESS"])
 
-        e.call("kubectl", "exec", "p", "-c", "hog", "--", "touch", "/go")
-        states = "{.status.containerStatuses[?(@.name=='hog')].state.terminated.reason}"
-        e.call("kubectl", "wait", f"--for=jsonpath={states}=OOMKilled", "--timeout=60s", "pod/p").expect()
-        e.call("kubectl", "exec", "p", "-c", "client", "--", "wget", "-qO-", "127.0.0.1").expect("sentry\n")
-        e.call("kubectl", "delete", "--grace-period=1", "pod/p").expect()
-        e.call("pgrep", "-x", "sentry(-.*)?").expect("", 1)
+
+@heavy
+def test_kubernetes_on_crio(box: Box) -> None:
+    programs = find_kubernetes()
+    box.need("crio", "podman")
+    with namespaces(box, "--no-daemons") as e:
+        e.call("podman", "--cgroup-manager=cgroupfs", "--events-backend=file", "import", "--change",
+               'CMD ["/bin/sleep", "1000000"]', "root.tar", IMAGE).expect(stderr=None)
+        e.call(box.build / "sentry-oci", "install", "cri-o", "crio.d/50-sentry.conf").expect()
+        e.start("sh", "-c", 'exec "$@" >crio.log 2>&1', "sh", "crio", "--config-dir=crio.d",
+                f"--listen={box.top}/crio.sock", "--cgroup-manager=cgroupfs", "--conmon-cgroup=pod",
+                f"--pause-image={IMAGE}", "--pause-command=", f"--cni-config-dir={box.top}/cni",
+                "--cni-plugin-dir=/usr/lib/cni")
+        check_kubernetes(e, programs, box.top / "crio.sock")
