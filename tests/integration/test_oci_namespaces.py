@@ -13,7 +13,7 @@ from tests.box import ORDINARY_ID, Box, Process, Skip, Word, check, check_equal,
 from tests.bundle import FIRST_SUBORDINATE_ID as FIRST_ID
 from tests.bundle import Config, Runtime, grant, runtime
 from tests.integration.test_oci import FOREVER, bind, namespaces, python
-from tests.lab import GUEST4, Lab
+from tests.lab import GUEST4, PEER4, Lab
 
 OWNERS = {"capabilities": grant("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETUID", "SETGID")}
 
