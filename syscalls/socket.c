@@ -157,18 +157,25 @@ long sys_getpeername(struct task *t, const struct sysargs *a)
 	return give_name(t, a, true);
 }
 
+int socket_set_option_from(struct task *t, struct socket *s, int level, int name, gaddr_t from, int size)
+{
+	char value[OPTION_SIZE_MAX]; /* no option reads more */
+	if (size < 0)
+		return -EINVAL;
+	size = MIN(size, OPTION_SIZE_MAX);
+	if (copy_in(t, value, from, size))
+		return -EFAULT;
+	return socket_set_option(&t->caller, s, level, name, reader_over(value, size));
+}
+
 long sys_setsockopt(struct task *t, const struct sysargs *a)
 {
 	AUTO(file) f = NULL;
 	struct socket *s;
-	char value[OPTION_SIZE_MAX]; /* no option reads more */
-	int size = MIN(arg_int(a, 4), OPTION_SIZE_MAX);
 	int err = fd_get_socket(t, arg_int(a, 0), &f, &s);
-	if (err || size < 0)
-		return err ?: -EINVAL;
-	if (copy_in(t, value, arg_addr(a, 3), size))
-		return -EFAULT;
-	return socket_set_option(&t->caller, s, arg_int(a, 1), arg_int(a, 2), reader_over(value, size));
+	return err
+		       ?: socket_set_option_from(t, s, arg_int(a, 1), arg_int(a, 2), arg_addr(a, 3),
+						 arg_int(a, 4));
 }
 
 /* No descriptor shows until the guest has been told of it. */

@@ -11,6 +11,9 @@ int fd_get_socket(struct task *t, int fd, struct file **f, struct socket **s);
 int socket_address_copy_in(struct task *t, struct socket_address *address, gaddr_t from, int size);
 int socket_address_copy_out(struct task *t, const struct socket_address *address, gaddr_t to, gaddr_t size);
 
+/* As setsockopt, once the socket is in hand. Drops the kernel lock. */
+int socket_set_option_from(struct task *t, struct socket *s, int level, int name, gaddr_t from, int size);
+
 /* Checks the control messages of a send, and takes those of level SOL_SOCKET into `m`. */
 int control_import(struct task *t, const struct socket *s, struct socket_message *m);
 

@@ -1,11 +1,17 @@
 /* The table of io_uring's operations, and those that never wait. One that names a path is the syscall of the
  * same name, and passes the dispatch point, so that traces and reports show it. */
 #include <linux/openat2.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "fs/vfs.h"
+#include "net/options.h"
 #include "syscalls/socket.h"
 #include "syscalls/uring/ring.h"
+
+enum { ABI_NOP_INJECT_RESULT = 1 };
+enum { ABI_SOCKET_SIOCINQ, ABI_SOCKET_SIOCOUTQ, ABI_SOCKET_GETSOCKOPT, ABI_SOCKET_SETSOCKOPT };
 
 static long call(struct task *t, const struct request *r, uint64_t number, struct sysargs args)
 {
@@ -52,8 +58,10 @@ static long perform_call(struct task *t, struct request *r)
 		return CALL(epoll_ctl, e->fd, e->len, e->off, e->addr);
 	case IORING_OP_MADVISE:
 		return CALL(madvise, e->addr, e->off ?: e->len, e->fadvise_advice);
-	default:
-		return 0; /* IORING_OP_NOP */
+	default: /* IORING_OP_NOP */
+		if (e->rw_flags & ~ABI_NOP_INJECT_RESULT)
+			return -EINVAL;
+		return e->rw_flags ? (int32_t)e->len : 0;
 	}
 }
 
@@ -84,7 +92,9 @@ static long perform_on_file(struct task *t, struct request *r)
 	case IORING_OP_FALLOCATE:
 		return file_allocate(&t->caller, r->file, (int)e->len, (off_t)e->off, (off_t)e->addr);
 	case ABI_OP_FTRUNCATE:
-		return (off_t)e->off < 0 ? -EINVAL : file_truncate(&t->caller, r->file, (off_t)e->off);
+		if ((off_t)e->off < 0 || e->addr || e->len || e->rw_flags)
+			return -EINVAL;
+		return file_truncate(&t->caller, r->file, (off_t)e->off);
 	default: /* IORING_OP_FADVISE, which is only advice */
 		return e->fadvise_advice > POSIX_FADV_NOREUSE ? -EINVAL : 0;
 	}
@@ -99,9 +109,37 @@ static long perform_on_socket(struct task *t, struct request *r)
 	if (r->sqe.opcode == IORING_OP_SHUTDOWN)
 		return socket_shutdown(s, (int)r->sqe.len);
 	if (r->sqe.opcode == ABI_OP_LISTEN)
-		return socket_listen(&t->caller, s, (int)r->sqe.len);
+		return r->sqe.addr || r->sqe.addr2 ? -EINVAL : socket_listen(&t->caller, s, (int)r->sqe.len);
 	return socket_address_copy_in(t, &address, gaddr(r->sqe.addr), (int)r->sqe.addr2)
 		       ?: socket_bind(&t->caller, s, &address);
+}
+
+/* Returns the size of the value. */
+static long get_option(struct task *t, struct socket *s, int name, gaddr_t to, int room)
+{
+	AUTO_BUFFER value = { 0 };
+	int err = room < 0 ? -EINVAL : socket_get_option(&t->caller, s, SOL_SOCKET, name, &value);
+	if (err)
+		return err;
+	size_t size = MIN(value.size, (size_t)room);
+	return copy_out(t, to, value.data, size) ?: (long)size;
+}
+
+/* Only sockets take commands, which are how a registered one gets its options. */
+static long perform_command(struct task *t, struct request *r)
+{
+	const struct io_uring_sqe *e = &r->sqe;
+	struct socket *s = socket_of(r->file);
+	int level = (int)e->addr, name = (int)(e->addr >> 32), size = (int)e->file_index;
+	if (!s)
+		return -EOPNOTSUPP;
+	if (e->cmd_op == ABI_SOCKET_SETSOCKOPT)
+		return socket_set_option_from(t, s, level, name, gaddr(e->addr3), size);
+	if (e->cmd_op == ABI_SOCKET_GETSOCKOPT && level == SOL_SOCKET)
+		return get_option(t, s, name, gaddr(e->addr3), size);
+	if (e->cmd_op <= ABI_SOCKET_SIOCOUTQ && socket_is_inet(s))
+		return s->ops->measure(s, e->cmd_op == ABI_SOCKET_SIOCINQ ? SIOCINQ : SIOCOUTQ);
+	return -EOPNOTSUPP;
 }
 
 static long perform_files_update(struct task *t, struct request *r)
@@ -160,6 +198,7 @@ static const struct operation operations[OPERATION_COUNT] = {
 	[ABI_OP_BIND] = ON_FILE(perform_on_socket, .shape = SHAPE_ADDRESS),
 	[ABI_OP_LISTEN] = ON_FILE(perform_on_socket),
 	[IORING_OP_SHUTDOWN] = ON_FILE(perform_on_socket),
+	[IORING_OP_URING_CMD] = ON_FILE(perform_command),
 	[IORING_OP_ACCEPT] = ON_FILE(perform_accept, .takes_ioprio = true),
 	[IORING_OP_CONNECT] = ON_FILE(perform_connect, .shape = SHAPE_ADDRESS),
 	[IORING_OP_SEND] = ON_FILE(perform_send, .takes_ioprio = true, .shape = SHAPE_SEND_ADDRESS),

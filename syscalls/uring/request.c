@@ -137,8 +137,10 @@ static void wake(struct wait_entry *entry, uint32_t events)
 	if (!poll_concerns(events, r->awaited | POLLERR | POLLHUP))
 		return;
 	r->woken = true;
-	if (!r->running)
-		task_work_queue(&r->work);
+	if (r->running)
+		return;
+	wait_remove(entry); /* or many requests on one file would each be woken by every other */
+	task_work_queue(&r->work);
 }
 
 /* The file may have become ready while the kernel lock was dropped, before the request listened to it. */

@@ -262,6 +262,9 @@ long perform_accept(struct task *t, struct request *r)
 				 IORING_ACCEPT_MULTISHOT | ABI_ACCEPT_DONTWAIT | ABI_ACCEPT_POLL_FIRST) ||
 	    r->sqe.accept_flags & ~(SOCK_NONBLOCK | (r->sqe.file_index ? 0 : SOCK_CLOEXEC)))
 		return -EINVAL;
+	bool names_a_slot = r->sqe.file_index && r->sqe.file_index != IORING_FILE_INDEX_ALLOC;
+	if (r->sqe.ioprio & IORING_ACCEPT_MULTISHOT && names_a_slot)
+		return -EINVAL;
 	long result = accept_one(t, r, s);
 	if (result == -EAGAIN && !(r->sqe.ioprio & ABI_ACCEPT_DONTWAIT))
 		return request_await(r, POLLIN);

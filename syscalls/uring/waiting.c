@@ -118,6 +118,14 @@ static struct request *find_started(const struct ring *ring, uint64_t user_data,
 	return NULL;
 }
 
+static struct request *find_linked_timeout(const struct ring *ring, uint64_t user_data)
+{
+	tree_for_each(r, &ring->started, struct request, node)
+		if (r->timeout && r->timeout->sqe.user_data == user_data && timer_running(&r->timeout->timer))
+			return r->timeout;
+	return NULL;
+}
+
 int prepare_removal(struct task *t, struct request *r)
 {
 	if (r->sqe.opcode == IORING_OP_POLL_REMOVE)
@@ -127,9 +135,8 @@ int prepare_removal(struct task *t, struct request *r)
 			       ? -EINVAL
 			       : 0;
 	uint32_t flags = r->sqe.timeout_flags;
-	if (r->sqe.len ||
-	    report_unknown_flags(
-		    t, flags, flags & IORING_TIMEOUT_UPDATE ? IORING_TIMEOUT_UPDATE | IORING_TIMEOUT_ABS : 0))
+	uint32_t known = flags & IORING_TIMEOUT_UPDATE ? IORING_TIMEOUT_UPDATE_MASK | IORING_TIMEOUT_ABS : 0;
+	if (r->sqe.len || report_unknown_flags(t, flags, known))
 		return -EINVAL;
 	return flags ? read_time(t, r, r->sqe.addr2) : 0;
 }
@@ -160,8 +167,13 @@ static void update_timeout(struct request *target, const struct request *update)
 long perform_removal(struct task *t, struct request *r)
 {
 	bool of_poll = r->sqe.opcode == IORING_OP_POLL_REMOVE;
-	struct request *target =
-		find_started(r->ring, r->sqe.addr, of_poll ? IORING_OP_POLL_ADD : IORING_OP_TIMEOUT);
+	struct request *target;
+	if (of_poll)
+		target = find_started(r->ring, r->sqe.addr, IORING_OP_POLL_ADD);
+	else if (r->sqe.timeout_flags & IORING_LINK_TIMEOUT_UPDATE)
+		target = find_linked_timeout(r->ring, r->sqe.addr);
+	else
+		target = find_started(r->ring, r->sqe.addr, IORING_OP_TIMEOUT);
 	if (!target)
 		return -ENOENT;
 	if (!(of_poll ? r->sqe.len : r->sqe.timeout_flags))

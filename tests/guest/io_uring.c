@@ -272,3 +272,65 @@ SANDBOX_TEST(random_requests_leave_the_kernel_sound)
 	for (unsigned seed = 1; seed <= 20; seed++)
 		EQUAL(wait_for(SPAWN(submit_at_random(seed))), 0);
 }
+
+TEST(a_linked_timeout_can_be_brought_forward)
+{
+	struct __kernel_timespec soon = { 0, 1000000 }, never = { 1000 };
+	struct ends ends = pipe_with(0);
+	start(4);
+	QUEUE(1, IOSQE_IO_LINK, poll_add, ends.in, POLLIN);
+	QUEUE(2, 0, link_timeout, &never, 0);
+	QUEUE(3, 0, timeout_update, &soon, 2, IORING_LINK_TIMEOUT_UPDATE);
+	EQUAL(result_of(3), 0);
+	EQUAL(result_of(1), -ECANCELED);
+	EQUAL(result_of(2), -ETIME);
+}
+
+TEST(a_multishot_accept_cannot_name_one_slot)
+{
+	start(2);
+	EQUAL(io_uring_register_files(&ring, (int[]){ -1 }, 1), 0);
+	int listener = OK(socket(AF_INET, SOCK_STREAM, 0));
+	OK(listen(listener, 1));
+	QUEUE(1, 0, multishot_accept, listener, NULL, NULL, 0)->file_index = 1;
+	EQUAL(result_of(1), -EINVAL);
+}
+
+static int reuse_address_command(int fd, uint32_t command, int *value)
+{
+	struct io_uring_sqe *entry = QUEUE(1, 0, nop);
+	*entry = (struct io_uring_sqe){ IORING_OP_URING_CMD, .fd = fd, .cmd_op = command, .user_data = 1 };
+	entry->addr = (uint64_t)SO_REUSEADDR << 32 | SOL_SOCKET;
+	entry->addr3 = (uintptr_t)value;
+	entry->file_index = sizeof *value;
+	return result_of(1);
+}
+
+TEST(a_command_sets_and_gets_an_option_of_a_socket)
+{
+	enum { GET = 2, SET = 3 };
+	int fd = OK(socket(AF_INET, SOCK_STREAM, 0)), value = 0;
+	start(2);
+	int result = reuse_address_command(fd, SET, &(int){ 1 });
+	if (result == -EOPNOTSUPP)
+		test_skip("needs Linux 6.7");
+	EQUAL(result, 0);
+	EQUAL(reuse_address_command(fd, GET, &value), sizeof value);
+	EQUAL(value, 1);
+}
+
+/* Each completion makes the ring readable again, which once woke all that were left. */
+TEST(many_polls_of_one_file_complete)
+{
+	enum { BATCH = 2048, BATCHES = 32 };
+	start(BATCH);
+	for (int batch = 0; batch < BATCHES; batch++) {
+		for (int i = 0; i < BATCH; i++)
+			QUEUE(1, 0, poll_add, ring.ring_fd, POLLIN);
+		EQUAL(io_uring_submit(&ring), BATCH);
+	}
+	QUEUE(2, 0, nop);
+	EQUAL(io_uring_submit(&ring), 1);
+	EQUAL(result_of(2), 0);
+	CHECK(result_of(1) & POLLIN);
+}
