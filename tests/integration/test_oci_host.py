@@ -7,7 +7,7 @@ import termios
 import tomllib
 from pathlib import Path
 
-from tests.box import TIMEOUT_SECONDS, Box, Process, Skip, Word, check, check_equal, descendants, wait_until
+from tests.box import TIMEOUT_SECONDS, Box, Process, Skip, Word, check, check_equal, wait_until
 from tests.bundle import Config, Runtime, runtime
 from tests.integration.test_oci import FOREVER, namespaces, python
 
@@ -181,26 +181,6 @@ def test_the_terminals_signals_reach_the_foreground_job(box: Box) -> None:
                 await_text(b"# ")
                 master.write(b"echo status $?\n")
                 await_text(b"status 9")
-
-
-def test_a_pod_keeps_nothing_of_the_containers_that_have_left(box: Box) -> None:
-    with runtime(box) as oci:
-        first, _ = oci.launch(FOREVER, "first")
-        pid, sentry = oci.state_of(first)["pid"], record_of(oci, first)["sentry"]["pid"]
-
-        def come_and_go(count: int) -> None:
-            for number in range(count):
-                joined = namespaces(network=f"/proc/{pid}/ns/net", pid=f"/proc/{pid}/ns/pid" * (number % 2))
-                oci.run("sleep 1000 & ls /bin /proc | wc -l >/tmp/count", linux=joined).expect("")
-
-        def held() -> int:
-            oci.state_of(first)
-            return len(os.listdir(f"/proc/{sentry}/fd")) + len(list(descendants(sentry)))
-
-        come_and_go(2)
-        before = held()
-        come_and_go(20)
-        wait_until(lambda: held() <= before, "the sentry has no more descriptors and stubs than before")
 
 
 def test_socket_activation(box: Box) -> None:

@@ -4,10 +4,10 @@ import signal
 import socket
 from pathlib import Path
 
-from tests.box import Box, check, check_equal, descendants, state_of, wait_until
+from tests.box import Box, check, check_equal, descendants, heavy, state_of, wait_until
 from tests.bundle import Config, Runtime, runtime
 from tests.engines import IMAGE, engines
-from tests.integration.test_oci import FOREVER, bind, namespaces, python
+from tests.integration.test_oci import FOREVER, WAITING, bind, namespaces, python
 from tests.integration.test_oci_host import cgroup_of, record_of
 from tests.integration.test_oci_namespaces import mapped
 
@@ -233,3 +233,51 @@ def test_shared_sockets_leave_nothing_on_the_host(box: Box) -> None:
             check_equal(names(), [])
             oci.call("delete", "--force", container).expect("")
             (volume / "s").unlink()
+
+
+class BusyPod:
+    """A pod that containers join and leave, one after another."""
+
+    def __init__(self, oci: Runtime) -> None:
+        self.oci = oci
+        self.first, _ = oci.launch(WAITING, "first")  # it reaps the orphans of those that share its pids
+        self.proxy = oci.state_of(self.first)["pid"]
+        self.launcher = int(Path(f"/proc/{self.proxy}/task/{self.proxy}/children").read_text())
+        self.sentry = record_of(oci, self.first)["sentry"]["pid"]
+
+    def come_and_go(self, count: int) -> None:
+        for number in range(count):
+            joined = namespaces(network=f"/proc/{self.proxy}/ns/net", pid=f"/proc/{self.proxy}/ns/pid" * (number % 2))
+            self.oci.run("sleep 1000 & ls /bin /proc | wc -l >/tmp/count", linux=joined).expect("")
+
+    def count_held(self) -> int:
+        """Descriptors, stubs and mounts."""
+        self.oci.state_of(self.first)
+        return (len([*Path(f"/proc/{self.launcher}/fd").iterdir(), *Path(f"/proc/{self.sentry}/fd").iterdir()]) +
+                len(list(descendants(self.sentry))) + Path(f"/proc/{self.sentry}/mountinfo").read_text().count("\n"))
+
+    def resident_kib(self) -> int:
+        return sum(int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0])
+                   for pid in (self.launcher, self.sentry))
+
+    def check_keeps_nothing(self, count: int) -> None:
+        before = self.count_held()
+        self.come_and_go(count)
+        wait_until(lambda: self.count_held() <= before, "the sandbox holds no more than before")
+
+
+def test_a_pod_keeps_nothing_of_the_containers_that_have_left(box: Box) -> None:
+    with runtime(box) as oci:
+        pod = BusyPod(oci)
+        pod.come_and_go(2)
+        pod.check_keeps_nothing(20)
+
+
+@heavy
+def test_a_pod_stays_flat_over_a_thousand_containers(box: Box) -> None:
+    with runtime(box) as oci:
+        pod = BusyPod(oci)
+        pod.come_and_go(200)
+        before = pod.resident_kib()
+        pod.check_keeps_nothing(800)
+        check(pod.resident_kib() < before + 400, f"{before} KiB grew to {pod.resident_kib()}")
