@@ -5,7 +5,7 @@ import struct
 import tarfile
 from pathlib import Path
 
-from tests.box import Box, Word, as_every_user, check, check_equal, descendants, in_every_jail
+from tests.box import Box, Word, as_every_user, check, check_equal, descendants, in_every_jail, wait_until
 from tests.images import (Entry, base_layer, directory, entry, file, hard_link, image_of, local_image, shell, store_of,
                           symlink, tar_of, tool, tool_of)
 from tests.integration.boxes import Boxes
@@ -290,6 +290,7 @@ def test_applied_changes_cannot_plant_a_store(box: Box) -> None:
 def test_no_file_of_the_store_gets_another_mode_or_name(box: Box) -> None:
     shell(box, local_image(box), "true").expect()
     image = next(store_of(box).glob("images/*"))
+    wait_until(lambda: not (image / "unflushed").is_symlink(), "the image is on the disk")
 
     def state() -> list[tuple[int, ...]]:
         return [(s.st_ino, s.st_mode, s.st_nlink, s.st_mtime_ns) for s in map(Path.stat, sorted(image.iterdir()))]
