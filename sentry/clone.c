@@ -5,6 +5,7 @@
 #include "fs/negative_cache.h"
 #include "fs/vfs.h"
 #include "platform/fpu_x86_64.h"
+#include "sentry/cache/cache.h"
 #include "sentry/ipc/ipc.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
@@ -239,6 +240,7 @@ long task_clone(struct task *t, const struct clone_request *r)
 	context_get_fpu(t->context, &fpu);
 	inherit(t, child, r);
 	if (!child->context) {
+		cache_note_written(t);
 		context_leave_thread(t->context);
 		child->context = steal(t->context);
 		child->context_borrowed = true;

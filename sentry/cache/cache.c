@@ -326,6 +326,14 @@ void cache_sweep(struct kernel *k)
 		timer_stop(&k->cache_sweep);
 }
 
+void cache_note_written(struct task *t)
+{
+	if (!t->cache || !t->context) /* a task may be killed while a vfork child has its context */
+		return;
+	uint32_t written_peak = __atomic_load_n(&t->cache->stub->written_peak, __ATOMIC_RELAXED);
+	context_cache_used(t->context, sizeof(struct stub_cache) + MIN(written_peak, CACHE_DATA_BYTES));
+}
+
 void cache_end(struct task *t)
 {
 	cache_begin_turn(t->kernel, NULL);
@@ -333,8 +341,7 @@ void cache_end(struct task *t)
 		return;
 	recall(t->cache);
 	lent_sockets_end(t->cache);
-	uint32_t written_peak = __atomic_load_n(&t->cache->stub->written_peak, __ATOMIC_RELAXED);
-	context_cache_used(t->context, sizeof(struct stub_cache) + MIN(written_peak, CACHE_DATA_BYTES));
+	cache_note_written(t);
 	AUTO_FREE struct task_cache *cache = steal(t->cache);
 	startup_end(cache);
 	scan_end(cache);

@@ -33,5 +33,8 @@ void cache_release_all(struct kernel *k);
 /* For the event loop: releases the caches of the tasks that have made no call for a while. */
 void cache_sweep(struct kernel *k);
 
+/* Tells the context how much its stub has written to the cache, before a vfork child borrows both. */
+void cache_note_written(struct task *t);
+
 /* The task is about to leave its context. */
 void cache_end(struct task *t);

@@ -85,6 +85,17 @@ TEST(a_vfork_child_may_be_killed_while_it_waits_for_its_own)
 	EQUAL(wait_for(child), 128 + SIGKILL);
 }
 
+TEST(a_busy_process_may_be_killed_while_its_vfork_child_runs)
+{
+	static char stack[1 << 16] __attribute__((aligned(16)));
+	pid_t child = SPAWN({
+		for (int i = 0; i < 2000; i++) /* enough calls to make them fast ones */
+			poll(NULL, 0, 0);
+		clone(kill_parent, stack + sizeof stack, VFORK_FLAGS, NULL);
+	});
+	EQUAL(wait_for(child), 128 + SIGKILL);
+}
+
 static int poll_for_ever(void *calls)
 {
 	for (;; ++*(volatile int *)calls)
