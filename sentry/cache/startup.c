@@ -423,7 +423,8 @@ void startup_note_call(struct task_cache *cache, uint64_t number, const struct s
 	struct startup *s = cache->startup;
 	bool recorded = s->call_is_recorded;
 	s->call_is_recorded = false;
-	if (is_restart(-result) || ends_startup(number) || cache->task->mm->refs > 1) {
+	bool may_be_repeated = is_restart(-result) || result == -EINTR; /* a freeze repeats both */
+	if (may_be_repeated || ends_startup(number) || cache->task->mm->refs > 1) {
 		startup_end(cache);
 	} else if (s->script) {
 		if (s->inputs && is_at_loader_end(s))
