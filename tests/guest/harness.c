@@ -92,6 +92,8 @@ static void run_in(const struct test *test, const char *directory)
 {
 	current = test;
 	signal(SIGALRM, SIG_DFL);
+	signal(SIGINT, SIG_DFL); /* a shell has its background jobs ignore these two */
+	signal(SIGQUIT, SIG_DFL);
 	OK(chdir(directory));
 	if (test->needs & NEEDS_ROOT && geteuid() != 0)
 		test_skip("needs root");
