@@ -21,6 +21,7 @@ struct fd_table {
 	struct fd_group *groups;
 	struct lock_owner locks;
 	struct fd_borrower *borrower; /* or NULL */
+	uint64_t rank;		      /* see syscalls/kcmp.c */
 };
 
 static void recall(const struct fd_table *table)
@@ -89,6 +90,11 @@ struct fd_table *fd_table_copy(const struct fd_table *from)
 		fd_table_fill(table, fd, fd_table_peek(from, fd), fd_table_cloexec(from, fd));
 	}
 	return table;
+}
+
+uint64_t *fd_table_rank(struct fd_table *table)
+{
+	return &table->rank;
 }
 
 struct fd_table *fd_table_get(struct fd_table *table)

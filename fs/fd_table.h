@@ -12,6 +12,7 @@ struct fd_table *fd_table_copy(const struct fd_table *from);
 struct fd_table *fd_table_get(struct fd_table *table);
 void fd_table_put(struct fd_table *table);
 bool fd_table_shared(const struct fd_table *table);
+uint64_t *fd_table_rank(struct fd_table *table); /* see syscalls/kcmp.c */
 void fd_table_close_on_exec(struct fd_table *table);
 
 /* A new reference, or NULL for EBADF. Only the _raw one gives out O_PATH files. */

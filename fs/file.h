@@ -111,6 +111,7 @@ struct file {
 	struct file_owner *owner;
 	struct file_borrower *borrower; /* or NULL */
 	struct lease *lease;
+	uint64_t rank; /* see syscalls/kcmp.c */
 	struct list dnotify_link;
 	uint32_t dnotify_mask;
 	int stream; /* 1 more than its number among those that the container's first process got; or 0 */

@@ -55,6 +55,7 @@ struct fs_context {
 	struct path root, cwd;
 	mode_t umask;
 	struct list link;
+	uint64_t rank; /* see syscalls/kcmp.c */
 };
 
 /* Neither drops the kernel lock. Both accept a zeroed path, which path_put leaves behind. */

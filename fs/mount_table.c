@@ -1,6 +1,7 @@
 /* An open /proc/PID/mounts or mountinfo. It can be polled for changes to its namespace. */
 #include "common/heap.h"
 #include "fs/path.h"
+#include "fs/pseudo.h"
 #include "fs/snapshot/snapshot.h"
 
 struct mount_table {
@@ -66,9 +67,24 @@ int mount_table_open(struct mount_ns *ns, const struct path *root, bool is_info,
 	return 0;
 }
 
+/* Its process may since have ended, or moved to another namespace or root. */
+static struct file *snapshot_source(struct snapshot *s, struct file *f)
+{
+	const struct mount_table *table = SAVED(s, f->data);
+	f = file_snapshot_unopened(s, f);
+	struct mount_ns *ns = snap_need(s, "mount_ns", mount_ns, table->ns);
+	struct path root = snapshot_path(s, "root", SAVED(s, &table->root));
+	bool is_info = snap_flag(s, "is_info", table->is_info);
+	snap_check(s, pseudo_node_of(f->inode) && S_ISREG(f->inode->mode), "path");
+	if (s->loading)
+		snapshot_try(s, mount_table_open(ns, &root, is_info, f), "open a table of mounts");
+	return f;
+}
+
 static void *snapshot_table_file(struct snapshot *s, void *object)
 {
-	struct file *f = file_snapshot_reopen(s, object);
+	bool has_source = snap_flag(s, "has_source", true); /* older snapshots have only the name */
+	struct file *f = has_source ? snapshot_source(s, object) : file_snapshot_reopen(s, object);
 	snap_check(s, f->ops == &table_ops, "path");
 	return f;
 }

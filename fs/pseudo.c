@@ -274,17 +274,22 @@ static const struct file_ops text_ops = {
 	.read = read_text, .write = write_text, .release = release_text, .seekable = true
 };
 
-static int open_file(struct caller *c, struct file *f)
+static int open_text(struct file *f)
 {
-	struct pseudo p;
-	int err = view_guarded(c, f->inode, &p);
-	if (err || p.node->open)
-		return err ?: p.node->open(&p, f);
 	f->data = kalloc(sizeof(struct buffer));
 	if (!f->data)
 		return -ENOMEM;
 	f->ops = &text_ops;
 	return 0;
+}
+
+static int open_file(struct caller *c, struct file *f)
+{
+	struct pseudo p;
+	int err = view_guarded(c, f->inode, &p);
+	if (err)
+		return err;
+	return p.node->open ? p.node->open(&p, f) : open_text(f);
 }
 
 static const struct inode_ops plain_ops = {
@@ -354,9 +359,60 @@ int pseudo_store_int(const struct pseudo *p, const char *text, size_t size)
 	return pseudo_parse_ints(text, p->node->min, p->node->max, int_of(p), MAX(p->node->count, 1));
 }
 
+const struct pseudo_node *pseudo_node_of(const struct inode *inode)
+{
+	if (inode->ops != &plain_ops && inode->ops != &magic_link_ops)
+		return NULL;
+	return ((const struct pseudo *)inode->data)->node;
+}
+
+bool pseudo_task_is_gone(const struct inode *inode)
+{
+	const struct pid *pid = pseudo_node_of(inode) ? ((const struct pseudo *)inode->data)->pid : NULL;
+	return pid && !pid->task;
+}
+
+static bool could_be_named(const struct pseudo_node *node, const char *name)
+{
+	if (!node->advance)
+		return !strcmp(name, node->name);
+	return node->spell || parse_suffix(name, node->name, &(uint64_t){ 0 });
+}
+
+struct inode *pseudo_snapshot_gone(struct snapshot *s, struct inode *dir, const char *name,
+				   struct inode *inode)
+{
+	struct pid *pid = snap_need(s, "pid", pid, ((struct pseudo *)inode->data)->pid);
+	if (!s->loading)
+		return inode;
+	snap_check(s, pseudo_node_of(dir) && !pid->task, "pid");
+	struct pseudo entry;
+	view_inode(s->caller, dir, &entry);
+	entry.pid = pid;
+	for (entry.node = entry.node->children; entry.node && entry.node->name; entry.node++) {
+		if (!could_be_named(entry.node, name))
+			continue;
+		inode = snapshot_made(s, make_inode(&entry, number_inode(dir, name)));
+		snap_check(s, !view_inode(s->caller, inode, &entry), "name");
+		return inode;
+	}
+	snapshot_corrupt(s, "name");
+}
+
+static struct file *snapshot_gone_text(struct snapshot *s, struct file *f)
+{
+	f = file_snapshot_unopened(s, f);
+	snap_check(s, pseudo_task_is_gone(f->inode) && S_ISREG(f->inode->mode), "gone");
+	if (s->loading)
+		snapshot_try(s, open_text(f), "open a file");
+	return f;
+}
+
 static void *snapshot_text_file(struct snapshot *s, void *object)
 {
-	struct file *f = file_snapshot_reopen(s, object);
+	struct file *f = object;
+	bool gone = snap_flag(s, "gone", pseudo_task_is_gone(f->inode));
+	f = gone ? snapshot_gone_text(s, f) : file_snapshot_reopen(s, f);
 	snap_check(s, f->ops == &text_ops, "path");
 	snapshot_buffer(s, "text", f->data);
 	return f;

@@ -90,3 +90,12 @@ struct filesystem *pseudo_fs_new(struct caller *c, const struct fs_type *type,
 
 /* For the operations of a file that a node's `open` made. Returns 0, or -ESRCH if the subject is gone. */
 int pseudo_of_file(struct caller *c, const struct file *f, struct pseudo *out);
+
+const struct pseudo_node *pseudo_node_of(const struct inode *inode); /* NULL for an inode of another kind */
+
+/* Whether it belongs to a task that has been reaped, so that no lookup would find it again. The second saves
+ * such an entry of `dir`; a load gives a new reference. */
+struct snapshot;
+bool pseudo_task_is_gone(const struct inode *inode);
+struct inode *pseudo_snapshot_gone(struct snapshot *s, struct inode *dir, const char *name,
+				   struct inode *inode);

@@ -1,6 +1,7 @@
 /* Ends tasks and processes: exit and kill, reparenting, notifying the parent, and reaping. */
 #include <sys/wait.h>
 
+#include "net/socket.h"
 #include "sentry/cache/cache.h"
 #include "sentry/core_dump.h"
 #include "sentry/cpu_time.h"
@@ -249,6 +250,7 @@ void task_exit(struct task *t)
 	if (observer)
 		observer->exit(t, t->exit_status);
 	container_note_exit(t);
+	socket_put(steal(t->freeze.lingering));
 	task_release_resources(t);
 
 	/* From here on the kernel lock is kept, unless a PID namespace ends. */

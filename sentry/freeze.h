@@ -10,6 +10,7 @@
 
 struct caller;
 struct kernel;
+struct socket;
 struct task;
 
 struct freezer {
@@ -22,9 +23,11 @@ struct freezer {
 /* A task's part in it. */
 struct freeze_state {
 	bool asked, parked;
-	bool in_call;	/* a suspended one */
-	uint64_t items; /* the messages, requests or events that it has done with; see also caller.transferred
-			 */
+	bool in_call; /* a suspended one */
+
+	/* How far that call has got, beside caller.transferred. */
+	uint64_t items;		  /* the messages, requests or events that it has done with */
+	struct socket *lingering; /* a reference to the one that its close waits for, or NULL */
 };
 
 /* Each keeps the kernel lock. A step asks the tasks that are not frozen yet, and returns whether all are. If

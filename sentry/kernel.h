@@ -80,7 +80,6 @@ struct kernel {
 
 	/* Each is zeroed until it is first needed. */
 	struct path ns_files;
-	uint64_t kcmp_key[2];
 	uint8_t boot_id[16];
 };
 

@@ -149,27 +149,28 @@ static void release_inode(struct inode *inode)
 	user_ns_put(ns->user);
 }
 
+static const struct inode_ops ns_inode_ops = { .open = open_file, .release = release_inode };
+static const struct fs_type ns_fs_type = { .name = "nsfs", .magic = NSFS_MAGIC };
+
 static int mount_once(struct task *t)
 {
-	static const struct fs_type type = { .name = "nsfs", .magic = NSFS_MAGIC };
 	static const struct inode_ops no_ops;
 	if (t->kernel->ns_files.mount)
 		return 0;
-	AUTO(filesystem) fs = filesystem_new(&t->caller, &type);
+	AUTO(filesystem) fs = filesystem_new(&t->caller, &ns_fs_type);
 	AUTO(inode) root = fs ? inode_new(fs, &no_ops, S_IFDIR) : NULL;
 	return root ? filesystem_set_root(fs, root) ?: mount_internal(fs, &t->kernel->ns_files) : -ENOMEM;
 }
 
 int ns_handle_to_path(struct task *t, const struct ns_handle *ns, struct path *out)
 {
-	static const struct inode_ops ops = { .open = open_file, .release = release_inode };
 	AUTO_BUFFER name = { 0 };
 	ns_handle_print(ns, &name);
 	AUTO_FREE struct ns_handle *kept = kalloc(sizeof *kept);
 	if (name.failed || !kept || mount_once(t))
 		return -ENOMEM;
 	const struct path *root = &t->kernel->ns_files;
-	AUTO(inode) inode = inode_new(root->mount->fs, &ops, S_IFREG | 0444);
+	AUTO(inode) inode = inode_new(root->mount->fs, &ns_inode_ops, S_IFREG | 0444);
 	if (!inode)
 		return -ENOMEM;
 	kept->kind = ns->kind;
@@ -185,27 +186,52 @@ int ns_handle_to_path(struct task *t, const struct ns_handle *ns, struct path *o
 	return 0;
 }
 
-static void *snapshot_ns_file(struct snapshot *s, void *object)
+/* A load fills in *out, with new references. */
+static void handle_fields(struct snapshot *s, const struct inode *inode, struct path *out)
 {
-	struct file *f = object;
-	struct ns_handle ns = f ? *ns_handle_of_file(f) : (struct ns_handle){ 0 };
+	struct ns_handle ns = inode ? *(struct ns_handle *)inode->data : (struct ns_handle){ 0 };
 	SNAP(s, "kind", ns.kind);
 	ns.user = snap_ref(s, "user_ns", user_ns, ns.user);
 	namespaces_snapshot(s, &ns.set);
 	if (!s->loading)
-		return f;
+		return;
 	const struct namespaces *set = &ns.set;
 	int found = (ns.user ? CLONE_NEWUSER : 0) | (set->pid ? CLONE_NEWPID : 0) |
 		    (set->mount ? CLONE_NEWNS : 0) | (set->net ? CLONE_NEWNET : 0) |
 		    (set->ipc ? CLONE_NEWIPC : 0) | (set->uts ? CLONE_NEWUTS : 0) |
 		    (set->cgroup ? CLONE_NEWCGROUP : 0);
 	snap_check(s, found == ns.kind && __builtin_popcount(found) == 1, "kind");
-	AUTO_PATH path = { 0 };
-	int err = ns_handle_to_path(task_of(s->caller), &ns, &path)
-			  ?: vfs_open_path(s->caller, &path, O_RDONLY, &f);
-	snapshot_try(s, err, "open a namespace");
+	snapshot_try(s, ns_handle_to_path(task_of(s->caller), &ns, out), "open a namespace");
 	namespaces_put(&ns.set);
+}
+
+static void *snapshot_ns_file(struct snapshot *s, void *object)
+{
+	struct file *f = object;
+	AUTO_PATH path = { 0 };
+	handle_fields(s, SAVED(s, f->inode), &path);
+	if (s->loading)
+		snapshot_try(s, vfs_open_path(s->caller, &path, O_RDONLY, &f), "open a namespace");
 	return f;
 }
 
 SNAPSHOT_TYPE(file, namespace, &ns_file_ops, snapshot_ns_file);
+
+/* These two are for a namespace that the guest has bound to a path. */
+static void *snapshot_ns_inode(struct snapshot *s, void *object)
+{
+	AUTO_PATH path = { 0 };
+	handle_fields(s, object, &path);
+	return object ?: inode_get(path_inode(&path));
+}
+
+SNAPSHOT_TYPE(inode, namespace, &ns_inode_ops, snapshot_ns_inode);
+
+static void *snapshot_ns_fs(struct snapshot *s, void *object)
+{
+	struct task *init = task_of(s->caller);
+	snapshot_try(s, mount_once(init), "mount nsfs");
+	return object ?: filesystem_get(init->kernel->ns_files.mount->fs);
+}
+
+SNAPSHOT_TYPE(filesystem, nsfs, &ns_fs_type, snapshot_ns_fs);

@@ -32,6 +32,7 @@ struct sighand {
 	int refs;
 	struct abi_sigaction actions[SIGNAL_MAX + 1];
 	struct wait_queue arrivals; /* woken by each signal that is queued, blocked or not */
+	uint64_t rank;		    /* see syscalls/kcmp.c */
 };
 
 struct signal_queue {

@@ -5,13 +5,22 @@
 #include "net/socket.h"
 #include "syscalls/syscalls.h"
 
+/* After a freeze only the wait is made again, since the descriptor is gone by then. */
 long sys_close(struct task *t, const struct sysargs *a)
 {
-	AUTO(socket) lingering = socket_get_if_lingering(fd_table_peek(t->files, arg_int(a, 0)));
-	int err = fd_table_close(t->files, arg_int(a, 0));
-	if (lingering)
-		socket_linger(&t->caller, lingering);
-	return err;
+	AUTO(socket) lingering = steal(t->freeze.lingering);
+	int err = 0;
+	if (!lingering) {
+		lingering = socket_get_if_lingering(fd_table_peek(t->files, arg_int(a, 0)));
+		err = fd_table_close(t->files, arg_int(a, 0));
+	}
+	if (!lingering)
+		return err;
+	socket_linger(&t->caller, lingering);
+	if (!freeze_has_cut_short(t))
+		return err;
+	t->freeze.lingering = steal(lingering);
+	return -ERESTARTNOINTR;
 }
 
 long sys_close_range(struct task *t, const struct sysargs *a)

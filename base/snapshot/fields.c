@@ -107,10 +107,20 @@ uint64_t snapshot_number(struct snapshot *s, const char *name, uint64_t value)
 	return snapshot_integer(s, FIELD_NUMBER, name, value);
 }
 
+void snapshot_check_range(struct snapshot *s, const char *name, uint64_t value, uint64_t min, uint64_t max)
+{
+	if (value - min <= max - min)
+		return;
+	if (s->loading)
+		snapshot_corrupt(s, name);
+	snapshot_fail(s, "\"%s\" in %s is %#lx, which no restore would accept", name, snapshot_record_name(s),
+		      value);
+}
+
 uint64_t snapshot_bounded(struct snapshot *s, const char *name, uint64_t value, uint64_t max)
 {
 	value = snapshot_number(s, name, value);
-	snap_check(s, value <= max, name);
+	snapshot_check_range(s, name, value, 0, max);
 	return value;
 }
 

@@ -92,7 +92,7 @@ static void *create_pid_ns(struct snapshot *s, void *object)
 static void finish_pid_ns(struct snapshot *s, void *object)
 {
 	struct pid_ns *ns = object;
-	SNAP_WITHIN(s, "last", ns->last, 0, PID_LIMIT - 1);
+	SNAP_WITHIN(s, "last", ns->last, 0, PID_LIMIT);
 	if (ns->dead)
 		ns->reaper = NULL;
 }

@@ -104,6 +104,9 @@ _Noreturn void snapshot_corrupt(struct snapshot *s, const char *field);
  * has yet to make. */
 #define SAVED(s, value) ((s)->loading ? (__typeof__((void)0, (value)))0 : (value))
 
+/* A value that is out of range fails a save too, so that it cannot leave a snapshot that never opens. */
+void snapshot_check_range(struct snapshot *s, const char *name, uint64_t value, uint64_t min, uint64_t max);
+
 uint64_t snapshot_number(struct snapshot *s, const char *name, uint64_t value);
 uint64_t snapshot_bounded(struct snapshot *s, const char *name, uint64_t value, uint64_t max);
 #define snap_number(s, name, value) snapshot_number(s, name, (uint64_t)SAVED(s, value))
@@ -117,10 +120,10 @@ uint64_t snapshot_bounded(struct snapshot *s, const char *name, uint64_t value, 
 		(variable) = (__typeof__(variable))snap_field;                        \
 		snap_check(s, (uint64_t)(variable) == snap_field, name);              \
 	})
-#define SNAP_WITHIN(s, name, variable, min, max)                                              \
-	({                                                                                    \
-		SNAP(s, name, variable);                                                      \
-		snap_check(s, (uint64_t)(variable) - (min) <= (uint64_t)(max) - (min), name); \
+#define SNAP_WITHIN(s, name, variable, min, max)                               \
+	({                                                                     \
+		SNAP(s, name, variable);                                       \
+		snapshot_check_range(s, name, (uint64_t)(variable), min, max); \
 	})
 
 /* What these return lasts until the end of the restore. Text has no NUL in it. */

@@ -8,6 +8,7 @@
 #include "fs/host/host.h"
 #include "fs/overlay/overlay.h"
 #include "fs/path.h"
+#include "fs/pseudo.h"
 #include "fs/snapshot/snapshot.h"
 #include "fs/state.h"
 #include "fs/tmp/tmp.h"
@@ -38,6 +39,13 @@ void snapshot_fail_at(struct snapshot *s, struct dentry *dir, const char *name, 
 		path_print_names((struct path){ m, dir }, NULL, &path);
 	bool at_root = path.size == 1;
 	snapshot_fail(s, "\"%s%s%s\" %s", path.data ?: "", name && !at_root ? "/" : "", name ?: "", problem);
+}
+
+static void check_uncovered(struct snapshot *s, struct dentry *d)
+{
+	if (dentry_is_covered(d))
+		snapshot_fail_at(s, d, NULL,
+				 "was in use, and this sandbox has a mount there; remove that grant");
 }
 
 /* Whether it is the only record of its entry, or of the entry's absence. */
@@ -143,10 +151,33 @@ static void *create_root(struct snapshot *s, struct dentry *d)
 	return s->loading ? dentry_get(fs->root) : d;
 }
 
-enum origin { BY_LOOKUP, BY_RECORD, DELETED };
+/* The root of a mount that shows a namespace. It is in no directory. */
+static struct dentry *create_bound(struct snapshot *s, struct dentry *d)
+{
+	struct inode *inode = snap_need(s, "inode", inode, d->inode);
+	const char *name = snapshot_entry_name(s, SAVED(s, d->name));
+	snap_check(s, inode->bindable, "inode");
+	return d ?: snapshot_made(s, dentry_new(inode->fs, NULL, name, inode));
+}
+
+static struct dentry *create_of_gone_task(struct snapshot *s, struct dentry *dir, struct dentry *d)
+{
+	const char *name = snapshot_entry_name(s, SAVED(s, d->name));
+	snap_check(s, dir->inode, "parent");
+	struct inode *inode = pseudo_snapshot_gone(s, dir->inode, name, SAVED(s, d->inode));
+	if (!s->loading)
+		return d;
+	d = snapshot_made(s, dentry_new(dir->fs, dir, name, inode));
+	inode_put(inode);
+	return d;
+}
+
+enum origin { BY_LOOKUP, BY_RECORD, DELETED, OF_GONE_TASK };
 
 static enum origin origin_of(struct snapshot *s, struct dentry *d)
 {
+	if (d->inode && pseudo_task_is_gone(d->inode))
+		return OF_GONE_TASK;
 	if (dentry_deleted(d) || (!d->pinned && inode_is_lost(d->inode)))
 		return DELETED;
 	if (is_change(d) || inode_is_lost(d->inode) || union_holds(d->inode))
@@ -163,23 +194,21 @@ static void *create_dentry(struct snapshot *s, void *object)
 	struct dentry *d = object;
 	struct dentry *dir = snap_ref(s, "parent", dentry, d->parent);
 	if (!dir)
-		return create_root(s, d);
-	enum origin origin = snap_up_to(s, "origin", origin_of(s, d), DELETED);
+		return snap_flag(s, "bound", d->inode->bindable) ? create_bound(s, d) : create_root(s, d);
+	enum origin origin = snap_up_to(s, "origin", origin_of(s, d), OF_GONE_TASK);
+	if (origin == OF_GONE_TASK)
+		return create_of_gone_task(s, dir, d);
 	const char *name =
 		origin == DELETED ? snap_text(s, "name", d->name) : snapshot_entry_name(s, SAVED(s, d->name));
-	struct inode *inode = snap_ref(
-		s, "inode", inode,
-		origin != BY_LOOKUP || is_change(d) || (d->inode && inode_has_own_state(d->inode)) ? d->inode
-												   : NULL);
+	bool keeps_inode = SAVED(s, d->inode && (origin != BY_LOOKUP || inode_has_own_state(d->inode)));
+	struct inode *inode = snap_ref(s, "inode", inode, keeps_inode ? d->inode : NULL);
 	mode_t view_mode = snap_up_to(s, "view_mode", d->inode && d->inode->from_view ? d->inode->mode : 0,
 				      S_IFDIR | S_IFMT | ALLPERMS);
 	bool scratch = snap_flag(s, "scratch", d->scratch);
 	if (!s->loading)
 		return d;
 	snap_check(s, dir->inode && S_ISDIR(dir->inode->mode) && (origin != DELETED || inode), "parent");
-	if (dentry_is_covered(dir))
-		snapshot_fail_at(s, dir, NULL,
-				 "was in use, and this sandbox has a mount there; remove that grant");
+	check_uncovered(s, dir);
 	snap_check(s, !union_holds(dir->inode) || (origin != BY_LOOKUP && inode), "origin");
 	if (origin == BY_LOOKUP)
 		return look_up(s, dir, name, view_mode);
@@ -229,8 +258,7 @@ struct path snapshot_path(struct snapshot *s, const char *name, const struct pat
 		found.dentry = snap_need(s, "dentry", dentry, path->dentry);
 	}
 	snap_check(s, found.mount && found.dentry->inode && found.dentry->fs == found.mount->fs, name);
-	if (s->loading && dentry_is_covered(found.dentry))
-		snapshot_fail_at(s, found.dentry, NULL,
-				 "was in use, and this sandbox has a mount there; remove that grant");
+	if (s->loading)
+		check_uncovered(s, found.dentry);
 	return found;
 }

@@ -132,6 +132,7 @@ static void *create_file(struct snapshot *s, void *object)
 		return f;
 	uint32_t carried = type->ops == &stream_key ? O_NONBLOCK | O_ASYNC : ~(uint32_t)O_FIXED;
 	f->flags = (f->flags & ~carried) | (snap_number(s, "flags", f->flags) & carried);
+	SNAP(s, "rank", f->rank);
 	if (type->ops == &stream_key)
 		return f;
 	SNAP_WITHIN(s, "pos", f->pos, 0, INT64_MAX);
@@ -188,7 +189,9 @@ const struct snapshot_kind file_owner_snapshot = { "file_owner", snapshot_create
 
 static void *create_fd_table(struct snapshot *s, void *object)
 {
-	return object ?: snapshot_made(s, fd_table_new());
+	struct fd_table *table = object ?: snapshot_made(s, fd_table_new());
+	SNAP(s, "rank", *fd_table_rank(table));
+	return table;
 }
 
 static void link_fd_table(struct snapshot *s, void *object)

@@ -104,10 +104,20 @@ static void store_content(struct snapshot *s, struct content *c, off_t end)
 	}
 }
 
-/* The room that fallocate has set aside past the data. */
-static uint64_t reserved_bytes(const struct tmp_bytes *bytes, off_t data_bytes)
+struct extent {
+	off_t start, size;
+};
+
+/* The room that fallocate has set aside. A file knows only its latest range, so if it has more room than that
+ * and its data explain, all of it counts from the start. */
+static struct extent reserved_extent(struct tmp_bytes *bytes, off_t data_bytes)
 {
-	return bytes->sparse && bytes->charged > page_up(data_bytes) ? bytes->charged : 0;
+	off_t start = (off_t)bytes->reserved.start, end = (off_t)bytes->reserved.end;
+	if (bytes->sparse && bytes->charged > page_up(data_bytes) + (end - start))
+		return (struct extent){ 0, (off_t)bytes->charged };
+	if (start == end || tmp_bytes_search(bytes, start, SEEK_HOLE) >= end) /* it has been filled */
+		return (struct extent){ 0 };
+	return (struct extent){ start, end - start };
 }
 
 /* A restored file is read from the snapshot until it is changed or mapped. */
@@ -134,7 +144,9 @@ void inode_snapshot_content(struct snapshot *s, struct inode *inode)
 	c.at = snapshot_place(s, "data", c.at, end);
 	SNAP_WITHIN(s, "allocated", c.stored, 0, page_up(end));
 	struct tmp_bytes *bytes = inode->data;
-	off_t reserved = (off_t)snap_up_to(s, "reserved", node ? 0 : reserved_bytes(bytes, end), INT64_MAX);
+	struct extent reserved = s->loading || node ? (struct extent){ 0 } : reserved_extent(bytes, end);
+	SNAP_WITHIN(s, "reserved", reserved.size, 0, INT64_MAX);
+	SNAP_WITHIN(s, "reserved_at", reserved.start, 0, INT64_MAX - reserved.size);
 	if (!s->loading)
 		return;
 	snap_check(s, !bytes->size, "size");
@@ -143,8 +155,8 @@ void inode_snapshot_content(struct snapshot *s, struct inode *inode)
 				end, c.stored);
 	if (end < size)
 		snapshot_try(s, tmp_bytes_resize(bytes, size), "make a file");
-	if (reserved)
-		snapshot_try(s, tmp_bytes_allocate(bytes, FALLOC_FL_KEEP_SIZE, 0, reserved),
+	if (reserved.size)
+		snapshot_try(s, tmp_bytes_allocate(bytes, FALLOC_FL_KEEP_SIZE, reserved.start, reserved.size),
 			     "set aside room for a file");
 	bytes->changed = true;
 	tmp_refresh(s->caller, inode);

@@ -204,16 +204,22 @@ static void *create_plain_filesystem(struct snapshot *s, void *object)
 
 SNAPSHOT_TYPE(filesystem, plain, NULL, create_plain_filesystem);
 
-/* A tmpfs of the view takes the guest's sizes as a remount would, so within this sandbox's limits. */
+static const void *key_of(const struct filesystem *fs)
+{
+	return snapshot_has_type(&filesystem_snapshot, fs->type) ? fs->type : NULL;
+}
+
+/* A file system of the view takes the guest's options as a remount would, so within this sandbox's limits. */
 static void remount_fields(struct snapshot *s, const struct mount *m)
 {
 	struct filesystem *fs = m->fs;
-	SNAP_IF(s, "remount", m->remounted && fs->type == &tmp_fs_type && fs->owner) {
+	bool takes_options = fs->owner && fs->type->remount && !grant_of(fs);
+	SNAP_IF(s, "remount", m->remounted && takes_options) {
 		const char *options = snap_text(s, "options", fs->options);
-		snap_check(s, fs->type == &tmp_fs_type && fs->owner, "remount");
+		snap_check(s, takes_options, "remount");
 		if (s->loading)
 			snapshot_try(s, fs->type->remount(s->caller, fs, options),
-				     "resize a tmpfs as the guest had");
+				     "remount a file system as the guest had");
 	}
 }
 
@@ -228,10 +234,7 @@ static void *create_filesystem(struct snapshot *s, void *object)
 		fs = s->loading ? filesystem_get(m->fs) : fs;
 		remount_fields(s, m);
 	} else {
-		fs = snapshot_type(s, SAVED(s, fs->data && snapshot_has_type(&filesystem_snapshot, fs->type)
-						       ? fs->type
-						       : NULL))
-			     ->create(s, fs);
+		fs = snapshot_type(s, SAVED(s, key_of(fs)))->create(s, fs);
 		SNAP_HOLD(s, "owner", user_ns, fs->owner);
 		SNAP(s, "byte_limit", fs->bytes.limit);
 		SNAP(s, "inode_limit", fs->inodes.limit);
@@ -392,6 +395,7 @@ static void *create_fs_context(struct snapshot *s, void *object)
 		path_set(&fs->cwd, cwd);
 	}
 	SNAP_WITHIN(s, "umask", fs->umask, 0, ACCESSPERMS);
+	SNAP(s, "rank", fs->rank);
 	return fs;
 }
 

@@ -12,7 +12,10 @@ static void show_size(struct inode *inode)
 {
 	const struct tmp_bytes *bytes = inode->data;
 	inode->size = bytes->size;
-	inode->blocks = (bytes->place == TMP_DEFERRED ? page_up(bytes->size) : bytes->charged) / S_BLKSIZE;
+	uint64_t allocated = bytes->charged;
+	if (bytes->place == TMP_DEFERRED)
+		allocated = bytes->origin.in_snapshot ? bytes->stored : page_up(bytes->size);
+	inode->blocks = allocated / S_BLKSIZE;
 }
 
 void tmp_refresh(struct caller *c, struct inode *inode)

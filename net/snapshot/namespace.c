@@ -149,6 +149,14 @@ static void interface_fields(struct snapshot *s, struct net_ns *ns, struct inter
 	bool ipv6_disabled = snap_flag(s, "ipv6_disabled", interface->ipv6_disabled);
 	if (s->loading && interface && ipv6_disabled)
 		interface_set_ipv6_disabled(interface, true);
+	SNAP_IF(s, "shown", true) {
+		uint32_t flags = snap_up_to(s, "flags", interface->flags, UINT32_MAX);
+		int queue_length = (int)snap_up_to(s, "queue_length", interface->queue_length, INT_MAX);
+		if (s->loading && interface) {
+			interface_change_flags(interface, flags, ~IFF_UP);
+			interface_set_queue_length(interface, queue_length);
+		}
+	}
 	SNAP_IF(s, "changed", guest_has_changed(interface)) {
 		if (interface)
 			change_fields(s, interface);

@@ -21,6 +21,7 @@ struct socket *snapshot_relative(struct snapshot *s, const char *name, const str
 void socket_address_snapshot(struct snapshot *s, const char *name, struct socket_address *address);
 void datagram_queue_snapshot(struct snapshot *s, const char *name, struct socket *socket,
 			     struct datagram_queue *q);
+void endpoint_snapshot(struct snapshot *s, const char *name, struct endpoint *endpoint);
 void inet_snapshot_fields(struct snapshot *s, struct inet_socket *inet);
 void inet_snapshot_groups(struct snapshot *s, struct inet_socket *inet);
 

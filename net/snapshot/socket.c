@@ -133,7 +133,7 @@ static void inet_option_fields(struct snapshot *s, struct inet_options *options)
 	SNAP(s, "port_range", options->port_range);
 }
 
-static void endpoint_fields(struct snapshot *s, const char *name, struct endpoint *endpoint)
+void endpoint_snapshot(struct snapshot *s, const char *name, struct endpoint *endpoint)
 {
 	SNAP_IF(s, name, true) {
 		SNAP_ABI(s, "address", endpoint->address);
@@ -144,8 +144,8 @@ static void endpoint_fields(struct snapshot *s, const char *name, struct endpoin
 void inet_snapshot_fields(struct snapshot *s, struct inet_socket *inet)
 {
 	snap_check(s, inet->socket.family == AF_INET || inet->socket.family == AF_INET6, "family");
-	endpoint_fields(s, "local", &inet->local);
-	endpoint_fields(s, "remote", &inet->remote);
+	endpoint_snapshot(s, "local", &inet->local);
+	endpoint_snapshot(s, "remote", &inet->remote);
 	SNAP(s, "address_chosen", inet->address_chosen);
 	SNAP(s, "port_chosen", inet->port_chosen);
 	if (snap_flag(s, "holds_port", port_held(inet)) && s->loading)

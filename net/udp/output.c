@@ -151,17 +151,23 @@ static int address_datagram(struct udp_socket *udp, const struct socket_message 
 	return ip_family(out->from.address) == ip_family(out->to.address) ? 0 : -EINVAL;
 }
 
+size_t udp_payload_max(const struct ip_datagram *datagram)
+{
+	size_t ip_header = ip_is_v4(datagram->to.address) ? sizeof(struct iphdr) : 0;
+	return UINT16_MAX - ip_header - (datagram->protocol == IPPROTO_UDP ? sizeof(struct udphdr) : 0);
+}
+
 static size_t payload_max(const struct inet_socket *inet, const struct ip_datagram *datagram)
 {
 	const struct inet_options *options = &inet->options;
 	bool v4 = ip_is_v4(datagram->to.address);
 	bool whole = v4 ? options->mtu_discovery == IP_PMTUDISC_DO
 			: options->mtu_discovery6 == IPV6_PMTUDISC_DO || options->dont_fragment6;
-	size_t max = UINT16_MAX - (v4 ? sizeof(struct iphdr) : 0);
-	if (whole)
-		max = MIN(max,
-			  datagram->interface->mtu - (v4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr)));
-	return max - (datagram->protocol == IPPROTO_UDP ? sizeof(struct udphdr) : 0);
+	if (!whole)
+		return udp_payload_max(datagram);
+	size_t headers = (v4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr)) +
+			 (datagram->protocol == IPPROTO_UDP ? sizeof(struct udphdr) : 0);
+	return MIN(udp_payload_max(datagram), datagram->interface->mtu - headers);
 }
 
 static int transmit(const struct inet_socket *inet, const struct ip_datagram *datagram, ip_t next_hop)

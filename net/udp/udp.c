@@ -145,6 +145,35 @@ struct inet_socket *udp_new(struct net_ns *ns, int protocol)
 	return &udp->inet;
 }
 
+/* The datagram takes the route that the restoring sandbox has for it. */
+static void corked_fields(struct snapshot *s, struct udp_socket *udp)
+{
+	const struct socket *socket = &udp->inet.socket;
+	struct ip_datagram *header = &udp->corked_header;
+	endpoint_snapshot(s, "from", &header->from);
+	endpoint_snapshot(s, "to", &header->to);
+	SNAP(s, "ttl", header->ttl);
+	SNAP(s, "tos", header->tos);
+	SNAP_WITHIN(s, "segment_size", udp->corked_segment_size, 0, UINT16_MAX);
+	SNAP(s, "stamps", udp->corked_stamps);
+	const struct interface *interface = snapshot_interface(s, socket->ns, header->interface);
+	struct reader data = snap_bytes(s, "data", udp->corked.data, udp->corked.size);
+	if (!s->loading)
+		return;
+	snap_check(s, socket->protocol == IPPROTO_UDP, "protocol");
+	struct route_result route = { 0 };
+	int device = interface && interface != socket->ns->loopback ? interface->index : 0;
+	snapshot_try(s, udp_route(&udp->inet, &header->to.address, device, &route),
+		     "route a datagram that a socket is holding back");
+	header->protocol = IPPROTO_UDP;
+	header->interface = route.interface;
+	udp->corked_next_hop = route.next_hop;
+	snap_check(s, ip_family(header->from.address) == ip_family(header->to.address), "from");
+	snap_check(s, data.left <= udp_payload_max(header), "data");
+	buffer_append(&udp->corked, data.next, data.left);
+	snapshot_made(s, udp->corked.data);
+}
+
 static void *snapshot_udp(struct snapshot *s, void *object)
 {
 	struct socket identity, *socket = object;
@@ -165,8 +194,8 @@ static void *snapshot_udp(struct snapshot *s, void *object)
 	SNAP(s, "cork", udp->cork);
 	SNAP_WITHIN(s, "segment_size", udp->segment_size, 0, UINT16_MAX);
 	SNAP(s, "takes_joined", udp->takes_joined);
-	if (udp->corked.data)
-		snapshot_refuse(s, "a datagram that UDP_CORK or MSG_MORE is holding back");
+	SNAP_IF(s, "corked", udp->corked.data)
+		corked_fields(s, udp);
 	return socket;
 }
 

@@ -45,6 +45,7 @@ void udp_report(const struct ip_datagram *sent, const struct icmp_error *error);
 
 /* Between the files of this folder. */
 
+size_t udp_payload_max(const struct ip_datagram *datagram); /* if it may be cut in fragments */
 bool udp_arrives_whole(const struct ip_datagram *segments); /* at a socket with UDP_GRO */
 
 /* The datagram as a filter sees it. Its headers are built in `storage`, which must be zeroed. */

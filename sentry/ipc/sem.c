@@ -2,6 +2,7 @@
  * for that, so a waiter cannot miss a value that lasts only a moment. */
 #include "sentry/ipc/sem.h"
 
+#include "base/core.h"
 #include "common/heap.h"
 #include "sentry/ipc/namespace.h"
 #include "sentry/snapshot/snapshot.h"
@@ -26,6 +27,7 @@ struct sem_set {
 struct sem_undo_list {
 	int refs;
 	struct tree undos; /* by the address of the set */
+	uint64_t id;
 };
 
 /* The SEM_UNDO adjustments of one undo list for one set. They are freed with the list or with the set. */
@@ -172,8 +174,13 @@ static void serve_requests(struct sem_set *set)
 static struct sem_undo_list *own_undo_list(struct task *t)
 {
 	if (!t->sem_undo && (t->sem_undo = kalloc(sizeof *t->sem_undo)))
-		t->sem_undo->refs = 1;
+		*t->sem_undo = (struct sem_undo_list){ .refs = 1, .id = unique_id() };
 	return t->sem_undo;
+}
+
+uint64_t sem_undo_id(const struct task *t)
+{
+	return t->sem_undo ? t->sem_undo->id : 0;
 }
 
 static struct sem_undo *own_undo(struct task *t, struct sem_set *set)
@@ -435,6 +442,8 @@ SNAPSHOT_TYPE(ipc_object, semaphores, &sem_kind, snapshot_set);
 static void *snapshot_undo_list(struct snapshot *s, void *object)
 {
 	struct sem_undo_list *list = object ?: snapshot_made(s, kalloc(sizeof *list));
+	list->id = list->id ?: unique_id();
+	SNAP(s, "id", list->id);
 	SNAP_TREE(s, "undo", saved, &list->undos, struct sem_undo, node) {
 		struct ipc_object *o = snap_need(s, "set", ipc_object, &saved->set->object);
 		snap_check(s, o->kind == &sem_kind, "set");

@@ -1,5 +1,6 @@
 /* /proc/PID/cmdline, environ, auxv and mem: the files that show a task's memory. */
 #include "common/heap.h"
+#include "fs/snapshot/snapshot.h"
 #include "sentry/procfs/procfs.h"
 
 enum { STRINGS_BYTES_MAX = 8 << 20 }; /* more than exec takes */
@@ -76,17 +77,34 @@ static void release_mem(struct file *f)
 	kfree(f->data);
 }
 
-int mem_open(const struct pseudo *p, struct file *f)
+static const struct file_ops mem_ops = {
+	.read = read_mem, .write = write_mem, .release = release_mem, .seekable = true
+};
+
+static int tie_to_space(struct file *f, uint64_t mm_id)
 {
-	static const struct file_ops ops = {
-		.read = read_mem, .write = write_mem, .release = release_mem, .seekable = true
-	};
-	const struct mm *mm = ((const struct task *)p->subject)->mm;
-	if (!mm)
-		return -ESRCH;
-	f->data = kmemdup(&mm->id, sizeof mm->id);
+	f->data = kmemdup(&mm_id, sizeof mm_id);
 	if (!f->data)
 		return -ENOMEM;
-	f->ops = &ops;
+	f->ops = &mem_ops;
 	return 0;
 }
+
+int mem_open(const struct pseudo *p, struct file *f)
+{
+	const struct mm *mm = ((const struct task *)p->subject)->mm;
+	return mm ? tie_to_space(f, mm->id) : -ESRCH;
+}
+
+static void *snapshot_mem_file(struct snapshot *s, void *object)
+{
+	struct file *f = file_snapshot_unopened(s, object);
+	uint64_t mm_id = snap_number(s, "mm_id", *(uint64_t *)f->data);
+	const struct pseudo_node *node = pseudo_node_of(f->inode);
+	snap_check(s, node && node->open == mem_open, "path");
+	if (s->loading)
+		snapshot_try(s, tie_to_space(f, mm_id), "open a process's memory");
+	return f;
+}
+
+SNAPSHOT_TYPE(file, process_memory, &mem_ops, snapshot_mem_file);

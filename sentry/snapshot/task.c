@@ -1,6 +1,7 @@
 /* Tasks and processes in a snapshot. A process is saved with its leader. */
 #include "common/syscalls.h"
 #include "fs/tty/snapshot.h"
+#include "net/snapshot/snapshot.h"
 #include "sentry/cpu_time.h"
 #include "sentry/lifecycle.h"
 #include "sentry/mm.h"
@@ -12,6 +13,7 @@ static void *create_sighand(struct snapshot *s, void *object)
 {
 	struct sighand *sighand = object ?: snapshot_made(s, sighand_new(NULL));
 	SNAP_ABI(s, "actions", sighand->actions);
+	SNAP(s, "rank", sighand->rank);
 	snap_check(s, !sighand->actions[SIGKILL].handler && !sighand->actions[SIGSTOP].handler, "actions");
 	return sighand;
 }
@@ -214,6 +216,8 @@ static void call_fields(struct snapshot *s, struct task *t)
 		SNAP(s, "deadline", t->caller.resumed_deadline);
 		SNAP_WITHIN(s, "transferred", t->caller.transferred, 0, INT_MAX);
 		SNAP_WITHIN(s, "items", t->freeze.items, 0, INT64_MAX);
+		SNAP_HOLD(s, "lingering", socket, t->freeze.lingering);
+		snap_check(s, !t->freeze.lingering || t->freeze.lingering->type == SOCK_STREAM, "lingering");
 	}
 }
 

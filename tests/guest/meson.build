@@ -25,6 +25,7 @@ foreach family : [
   'interfaces',
   'io_uring',
   'landlock',
+  'lasting',
   'locks',
   'loop',
   'memory',

@@ -6,6 +6,7 @@
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <pthread.h>
 #include <pty.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -51,6 +52,39 @@ static void connect_over_tcp(int pair[2])
 	pair[1] = OK(socket(AF_INET, SOCK_STREAM, 0));
 	OK(connect(pair[1], (struct sockaddr *)&address, sizeof address));
 	pair[0] = OK(accept(listener, NULL, NULL));
+}
+
+struct late_drain {
+	int fd;
+	_Atomic bool has_begun;
+	size_t size;
+};
+
+static void *drain_later(void *argument)
+{
+	struct late_drain *drain = argument;
+	usleep(PAUSE_US);
+	drain->has_begun = true;
+	for (ssize_t got; (got = OK(read(drain->fd, large, LARGE)));)
+		drain->size += got;
+	return NULL;
+}
+
+TEST(a_close_lingers_until_its_peer_has_taken_everything)
+{
+	int pair[2];
+	connect_over_tcp(pair);
+	size_t sent = 0;
+	for (ssize_t more; (more = send(pair[1], large, LARGE, MSG_DONTWAIT)) > 0;)
+		sent += more;
+	OK(setsockopt(pair[1], SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 15 }, sizeof(struct linger)));
+	pthread_t reader;
+	struct late_drain drain = { pair[0] };
+	EQUAL(pthread_create(&reader, NULL, drain_later, &drain), 0);
+	OK(close(pair[1]));
+	CHECK(drain.has_begun);
+	EQUAL(pthread_join(reader, NULL), 0);
+	EQUAL(drain.size, sent);
 }
 
 TEST(sendfile_to_a_full_socket_sends_everything)

@@ -1,6 +1,7 @@
 """Snapshots of boxes, under MCP, and of containers."""
 import base64
 import json
+import os
 import random
 from typing import Any
 
@@ -10,7 +11,9 @@ from tests.engines import HOST_ADDRESS, IMAGE, engines
 from tests.fuzz import snapshots as fuzz
 from tests.integration.boxes import Boxes, encoded
 from tests.integration.test_mcp import Server
+from tests.integration.test_oci_namespaces import with_offsets
 from tests.integration.test_secrets import SECRET, SEND, served
+from tests.integration.test_snapshots import HOLD_WHAT_CANNOT_BE_SAVED
 
 COUNTER = "mkfifo /tmp/in /tmp/out; n=0; while :; do read x </tmp/in; n=$((n+1)); echo $n >/tmp/out; done"
 COUNT = "until [ -p /tmp/out ]; do sleep 0.01; done; echo >/tmp/in; cat /tmp/out"
@@ -124,10 +127,10 @@ def test_a_refused_save_leaves_the_box_and_the_old_snapshot(box: Box) -> None:
     with Boxes(box) as boxes:
         boxes.create()
         boxes("snapshot", "b", box.top / "saved").expect("")
-        boxes.sh(f"exec 3</proc/self/mem; {COUNTER}", "-d").expect()
+        boxes.sh(f"{HOLD_WHAT_CANNOT_BE_SAVED}; {COUNTER}", "-d").expect()
         boxes.sh(COUNT).expect("1\n")
-        boxes("snapshot", "b", box.top / "saved").complains(125, "cannot save", "mem")
-        boxes("fork", "b").complains(125, "cannot save", "mem")
+        boxes("snapshot", "b", box.top / "saved").complains(125, "cannot save", "fdinfo/4")
+        boxes("fork", "b").complains(125, "cannot save", "fdinfo/4")
         boxes.sh(COUNT).expect("2\n")
         boxes.create("--restore", box.top / "saved", name="old")
         boxes.sh("ls /tmp/in", name="old").expect(status=2, stderr=None)
@@ -178,6 +181,20 @@ def test_a_container_is_checkpointed_and_restored(box: Box) -> None:
         oci.call("exec", container, "cat", "/dev/shm/a").expect("kept\n")
         restored.finish("b\n").expect("1 b\nkept\n")
         oci.call("restore", "--image-path", box.top / "none", *oci.bundle(script, "other")).complains(1, "none")
+
+
+def test_a_container_keeps_its_clocks_when_it_loses_its_time_offsets(box: Box) -> None:
+    if not os.path.exists("/proc/self/ns/time"):
+        raise Skip("needs time namespaces")
+    now = "$(cut -d. -f1 /proc/uptime)"
+    script = f"before={now}; echo ready; read x; sleep 0.01; echo $(( {now} >= before && {now} < before + 60 ))"
+    ahead = with_offsets(monotonic={"secs": 900_000}, boottime={"secs": 900_000})
+    with runtime(box) as oci:
+        container, process = oci.launch(script, linux=ahead)
+        process.read_line()
+        oci.call("checkpoint", "--image-path", "image", container).expect("")
+        for linux in ahead, {}:
+            oci.call("restore", "--image-path", "image", *oci.bundle(script, linux=linux), text="\n").expect("1\n")
 
 
 def test_containerd_checkpoints_and_restores_a_container(box: Box) -> None:

@@ -18,6 +18,7 @@ from tests.integration.test_terminal import CTRL_C, Terminal
 from tests.interrupted import run_interrupted
 
 OWN_ERROR = 125
+HOLD_WHAT_CANNOT_BE_SAVED = "exec 4</dev/null 3</proc/self/fdinfo/4; exec 4<&-"
 
 
 def python(before: str, after: str) -> list[str]:
@@ -198,6 +199,20 @@ def test_a_remount_and_the_boot_id_last_through_generations(box: Box) -> None:
                ).expect("5120\n")
 
 
+def test_what_the_guest_has_set_in_proc_lasts_through_generations(box: Box) -> None:
+    save_twice(box, "mount -o remount,hidepid=2 /proc", "grep -c hidepid=invisible /proc/mounts", "-u", "0"
+               ).expect("1\n")
+    saved = save(box, "-u", "0", "sh", "-c", """cd /proc/sys/kernel; last=$(cat pid_max); echo $last >ns_last_pid
+                                                read x; [ $last = $(cat pid_max) ]""")
+    box.run("--restore", saved, text="\n").expect("")
+
+
+def test_a_loop_device_lasts_through_generations(box: Box) -> None:
+    box.need("/sbin/losetup")
+    attach = "seq 2000 | head -c 4105 >/tmp/disk; loop=$(/sbin/losetup --find --show --offset 9 /tmp/disk); exec 3<$loop"
+    save_twice(box, attach, "head -c 3 <&3; /sbin/losetup -nO back-file $loop", "-u", "0").expect("\n6\n/tmp/disk\n")
+
+
 def test_a_sparse_file_keeps_its_holes_through_generations(box: Box) -> None:
     save_twice(box, "truncate -s 200M /tmp/f; echo end >>/tmp/f", "du -k /tmp/f; tail -c 4 /tmp/f"
                ).expect("4\t/tmp/f\nend\n")
@@ -213,7 +228,8 @@ def test_changes_to_an_interface_are_kept_or_refused(box: Box) -> None:
     options = ["-u", "0", "--allow-net", "host.sentry.internal:1"]
     show = "$(ip address; ip route)"
     for change in ("ip address add 10.9.8.7/24 dev eth0; ip link set eth0 mtu 1300; ip route add 10.1/16 via 10.9.8.1",
-                   "echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "ip link set eth0 down"):
+                   "echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6", "ip link set eth0 down",
+                   "ip link set eth0 promisc on multicast off txqueuelen 7"):
         save_twice(box, f'{change}; shown="{show}"', f'[ "$shown" = "{show}" ]', *options).expect("")
     for change in "ip route del default", "ip -4 address flush dev eth0":
         box.run(*options, "--snapshot", box.top / "saved", "sh", "-c", f"{change}; read x; true"
@@ -228,10 +244,9 @@ def test_a_missing_cpu_feature_is_named(box: Box) -> None:
 
 
 def test_what_cannot_be_saved_is_named_and_the_sandbox_runs_on(box: Box) -> None:
-    box.need("python3")
-    command = python("memory = open('/proc/self/mem', 'rb')", "print(line)")
-    result = box.run("--snapshot", box.top / "saved", *command, text="unharmed\n")
-    check_equal(result.complains(OWN_ERROR, "cannot save", "mem").stdout, "unharmed\n")
+    script = f"{HOLD_WHAT_CANNOT_BE_SAVED}; read x; echo $x"
+    result = box.run("--snapshot", box.top / "saved", "sh", "-c", script, text="unharmed\n")
+    check_equal(result.complains(OWN_ERROR, "cannot save", "fdinfo/4").stdout, "unharmed\n")
     check_equal(os.listdir(box.top / "saved"), [])
 
 
@@ -302,12 +317,20 @@ def interrupt(box: Box, *command: Word, options: Sequence[Word] = ()) -> Result:
     return result
 
 
-def test_a_call_that_has_part_of_its_result_goes_on(box: Box) -> None:
-    program = box.build / "tests/guest/suspension"
+def interrupt_family(box: Box, family: str) -> None:
+    program = box.build / "tests/guest" / family
     for name in box.native(program, "--list").expect().stdout.split():
         sentry_run: list[Word] = [box.sentry_run, "-q", "--no-cwd", "--ro", program.parent]
         result, restores = run_interrupted(sentry_run, [program, name], name, first_delay_us=3000)
         check(restores and not result.status, f"after {restores} restores: {result}")
+
+
+def test_a_call_that_has_part_of_its_result_goes_on(box: Box) -> None:
+    interrupt_family(box, "suspension")
+
+
+def test_rare_kinds_of_state_are_saved(box: Box) -> None:
+    interrupt_family(box, "lasting")
 
 
 def test_a_parallel_build_survives(box: Box) -> None:
