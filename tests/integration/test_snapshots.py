@@ -104,7 +104,7 @@ def test_monotonic_clocks_go_on_where_the_hosts_are_behind(box: Box) -> None:
     box.native(*ahead, box.sentry_run, "--snapshot", box.top / "saved", *command).expect()
     box.run("--restore", box.top / "saved", text="\n").expect("True True True\n")
     save(box, "--restore", box.top / "saved", "--snapshot-after", "1ms", name="again", text="\n")
-    for host in [], ahead:
+    for host in ["env"], ahead:
         box.native(*host, box.sentry_run, "--restore", box.top / "again", text="\n").expect("True True True\n")
 
 
@@ -209,7 +209,7 @@ def test_what_the_guest_has_set_in_proc_lasts_through_generations(box: Box) -> N
 
 def test_a_loop_device_lasts_through_generations(box: Box) -> None:
     box.need("/sbin/losetup")
-    attach = "seq 2000 | head -c 4105 >/tmp/disk; loop=$(/sbin/losetup --find --show --offset 9 /tmp/disk); exec 3<$loop"
+    attach = "seq 2000 | head -c 4105 >/tmp/disk; loop=$(/sbin/losetup -f --show -o 9 /tmp/disk); exec 3<$loop"
     save_twice(box, attach, "head -c 3 <&3; /sbin/losetup -nO back-file $loop", "-u", "0").expect("\n6\n/tmp/disk\n")
 
 
