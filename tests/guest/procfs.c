@@ -308,7 +308,8 @@ SANDBOX_TEST(only_the_sandbox_shows)
 	SAME_STRING(text_of("/proc/1/comm"), "init\n");
 	SAME_STRING(text_of("/proc/1/mountinfo"), text_of("/proc/self/mountinfo"));
 	SAME_STRING(text_of("/proc/cmdline"), "\n");
-	CHECK(!lists("/proc", "kcore") && !lists("/proc", "kallsyms") && !lists("/sys", "firmware"));
+	SAME_STRING(text_of("/proc/kallsyms"), "");
+	CHECK(!lists("/proc", "kcore") && !lists("/sys", "firmware"));
 	CHECK(!strstr(text_of("/proc/self/maps"), "stub"));
 }
 
