@@ -140,6 +140,7 @@ sentry_oci_sources = files(
   'oci/staging.c',
   'oci/timens.c',
   'oci/tuning.c',
+  'oci/update.c',
   'oci/userns.c',
 )
 

@@ -33,8 +33,10 @@ static const struct option {
 	{ "tmpcopyup", COPIES_UP }, { "idmap", MAPS_IDS }, { "ridmap", MAPS_IDS | MAPS_IDS_BELOW },
 	/* Defaults, and advice. */
 	{ "defaults" }, { "async" }, { "nomand" }, { "silent" }, { "loud" }, { "iversion" }, { "noiversion" },
-	{ "atime" }, { "noatime" }, { "diratime" }, { "nodiratime" }, { "relatime" }, { "norelatime" },
-	{ "strictatime" }, { "nostrictatime" }, { "lazytime" }, { "nolazytime" },
+	{ "lazytime" }, { "nolazytime" },
+	/* Access times follow the host's mount. */
+	FLAG("noatime", "atime", 0), FLAG("nodiratime", "diratime", 0), FLAG("relatime", "norelatime", 0),
+	FLAG("strictatime", "nostrictatime", 0),
 };
 /* clang-format on */
 
@@ -192,6 +194,17 @@ static void refuse_symlink(const struct request *r, const char *rootfs)
 		      r->destination);
 }
 
+static void add_file_system(struct container_config *container, struct request r, const char *rootfs)
+{
+	if (!strcmp(r.type, "cgroup")) /* whatever the host has, the guest sees its limits in version 2 */
+		r.type = "cgroup2";
+	if (!strcmp(r.type, "tmpfs") && strcmp(r.destination, "/dev") != 0)
+		inherit_mode(&r, rootfs);
+	if (!strcmp(r.type, "proc") || !strcmp(r.type, "sysfs"))
+		refuse_symlink(&r, rootfs);
+	add_own(container, &r);
+}
+
 static void add_mount(struct sources *sources, struct container_config *container, struct request r,
 		      const char *bundle)
 {
@@ -199,19 +212,11 @@ static void add_mount(struct sources *sources, struct container_config *containe
 	if (r.flags & MS_BIND && !strcmp(r.source, "/sys") && !strcmp(r.destination, "/sys"))
 		r = (struct request){ r.destination, "sysfs", .flags = r.flags & ~(MS_BIND | MS_REC),
 				      r.data };
-	if (!strcmp(r.type, "cgroup")) /* whatever the host has, the guest sees its limits in version 2 */
-		r.type = "cgroup2";
-	if (!(r.flags & MS_BIND) && !strcmp(r.type, "tmpfs") && strcmp(r.destination, "/dev") != 0)
-		inherit_mode(&r, sources->list->path);
-	if (!(r.flags & MS_BIND) && (!strcmp(r.type, "proc") || !strcmp(r.type, "sysfs")))
-		refuse_symlink(&r, sources->list->path);
-	if (!(r.flags & MS_BIND) && strcmp(r.type, "bind") != 0) {
-		add_own(container, &r);
-		return;
-	}
-	if (*r.data)
+	if (!(r.flags & MS_BIND) && strcmp(r.type, "bind") != 0)
+		add_file_system(container, r, sources->list->path);
+	else if (*r.data)
 		fatal("the mount at %s has the option \"%s\", which is not supported", r.destination, r.data);
-	if (is_host_null(r.source))
+	else if (is_host_null(r.source))
 		add_mask(container, r.destination);
 	else
 		add_source(sources, container, &r, bundle);

@@ -173,7 +173,7 @@ def test_mounts(box: Box) -> None:
 def test_the_mount_options_of_the_specification(box: Box) -> None:
     advice = "diratime iversion noiversion lazytime nolazytime loud silent norelatime nostrictatime nomand".split()
     program = box.write("shared/program", "#!/bin/sh\necho ran\n", 0o755)
-    mounts = [bind(program.parent, "/open", "rnoexec", "rexec", "rro", "rrw", *advice),
+    mounts = [bind(program.parent, "/open", "rnoexec", "rexec", "rro", "rrw", "rnoatime", *advice),
               bind(program.parent, "/shut", "rnoexec", "rnosuid", "rnodev"),
               {"destination": "/memory", "type": "tmpfs", "options": advice}]
     with runtime(box) as oci:
