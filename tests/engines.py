@@ -52,7 +52,8 @@ def namespaces(box: Box, *flags: str) -> Iterator[Engines]:
     if box.native("unshare", "--cgroup", "--mount", "mount", "-t", "tmpfs", "none", "/opt").status:
         raise Skip("needs to mount")
     box.environment.update(DOCKER_HOST=f"unix://{box.top}/docker.sock", CONTAINERD_ADDRESS=f"{box.top}/c.sock",
-                           PATH="/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin", DOCKER_BUILDKIT="0")
+                           PATH="/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin", DOCKER_BUILDKIT="0",
+                           CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS="1")
     box.native("tar", "-C", make_root(box.top / "rootfs"), "-cf", "root.tar", ".").expect()
     daemons = box.start_native(ROOT / "tests/engines.sh", box.top, program, *flags)
     try:
