@@ -11,6 +11,7 @@
 #include "host/file.h"
 
 #define RECORD_NAME "sentry.json"
+#define DRAFT_NAME (RECORD_NAME ".new")
 #define ID_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
 enum { RECORD_FORMAT = 1 };
 
@@ -129,8 +130,7 @@ struct record *records_load_all(const char *root, size_t *count)
 void record_remove(const char *root, const char *id)
 {
 	/* The record goes last. */
-	static const char *const names[] = { STAGING_NAME, POD_NAME, CONTROL_NAME, RECORD_NAME ".new",
-					     RECORD_NAME };
+	static const char *const names[] = { STAGING_NAME, POD_NAME, CONTROL_NAME, DRAFT_NAME, RECORD_NAME };
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (!host_tree_remove(record_path(root, id, names[i])))
 			fatal("cannot remove \"%s\": %m", record_path(root, id, names[i]));

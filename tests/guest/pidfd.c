@@ -132,8 +132,8 @@ TEST(clone_io_shares_the_io_priority)
 	enum { WHO_PROCESS = 1, BEST_EFFORT = 2 << 13 };
 	OK(syscall(SYS_ioprio_set, WHO_PROCESS, 0, BEST_EFFORT | 3));
 	pid_t apart = SPAWN(pause()), sharing = OK(syscall(SYS_clone, CLONE_IO | SIGCHLD, 0, 0, 0, 0));
-	while (!sharing)
-		pause();
+	if (!sharing)
+		_exit(pause());
 	OK(syscall(SYS_ioprio_set, WHO_PROCESS, 0, BEST_EFFORT | 6));
 	EQUAL(syscall(SYS_ioprio_get, WHO_PROCESS, sharing), BEST_EFFORT | 6);
 	EQUAL(syscall(SYS_ioprio_get, WHO_PROCESS, apart), BEST_EFFORT | 3);

@@ -101,7 +101,7 @@ def test_a_commit_of_the_default_view_has_what_the_guest_sees(box: Box) -> None:
     program = box.write("busybox", "", 0o755)
     program.write_bytes(base_layer()[1][1])
     with Boxes(box) as boxes:
-        boxes.create("-u", "1234:1235", *(word for path in large for word in ("--hide", path)))
+        boxes.create("-u", "1234:1235", *(f"--hide={path}" for path in large))
         boxes("exec", "b", "./busybox", "sh", "-c", "cat busybox >/tmp/sh; echo mine >~/note").expect()
         boxes("exec", "b", "./busybox", "chmod", "755", "/tmp/sh").expect()
         boxes("commit", "b", "localhost/mine").complains(0, "copied whole")
