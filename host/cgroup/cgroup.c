@@ -204,7 +204,7 @@ int cgroup_remove(const struct cgroup *cgroup)
 			usleep(REMOVE_PAUSE_US);
 		}
 		if (cgroup->scope)
-			rmdir(path_parent(directory->path));
+			systemd_scope_remove(path_parent(directory->path), cgroup->unified);
 	}
 	return 0;
 }

@@ -10,7 +10,7 @@
 
 #define SYSTEMD_MARK "/run/systemd/system"
 #define UNLIMITED "18446744073709551615"
-enum { CALL_TIMEOUT_SECONDS = 30, MOVE_TRIES = 10000, MOVE_PAUSE_US = 2000 };
+enum { CALL_TIMEOUT_SECONDS = 30, MOVE_TRIES = 10000, END_TRIES = 1000, PAUSE_US = 2000 };
 
 /* "a-b.slice" lies in "a.slice", and "-.slice" is the root. */
 static const char *slice_path(const char *slice, size_t stem)
@@ -139,7 +139,19 @@ int systemd_scope_enter(const json_t *scope)
 	for (int tries = MOVE_TRIES; tries; tries--) {
 		if (strstr(host_file_text("/proc/self", "cgroup").text, unit))
 			return 0;
-		usleep(MOVE_PAUSE_US);
+		usleep(PAUSE_US);
 	}
 	return error_set("systemd did not move the container into %s", unit);
+}
+
+/* In version 2 systemd learns from a file in the directory that the scope is empty. If the directory went
+ * first, the unit would stay for good, and its name could not be used again. */
+void systemd_scope_remove(const char *directory, bool unified)
+{
+	if (!unified || !systemd_runs()) {
+		rmdir(directory);
+		return;
+	}
+	for (int tries = END_TRIES; tries && path_mode(directory, 0); tries--)
+		usleep(PAUSE_US);
 }

@@ -7,6 +7,9 @@
  * is made by the systemd of a "user". */
 json_t *systemd_scope_of(const char *cgroups_path);
 
+/* Removes one of the directories of a scope that is empty, or waits a moment for systemd to do so. */
+void systemd_scope_remove(const char *directory, bool unified);
+
 /* Where `scope` is NULL or systemd is not running, these do nothing. */
 
 /* Has systemd make the scope around the calling process. */

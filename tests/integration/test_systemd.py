@@ -82,6 +82,7 @@ def check_life_in_cgroup(oci: Runtime, above: str) -> None:
     check_equal(process.read_line(), "alive\n")
     oci.call("delete", "--force", container).expect("")
     wait_until(lambda: not list(Path("/sys/fs/cgroup").glob(f"**/*{container}*")), "its cgroups are gone")
+    oci.run("echo again").expect("again\n")  # under the same name
 
 
 @heavy
