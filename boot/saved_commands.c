@@ -125,7 +125,8 @@ static void client_fields(struct snapshot *s, struct server *server, struct clie
 				   p->parent == server->first->init->process,
 			   "task");
 		struct message m = { MESSAGE_COMMANDS, .commands = { p->command, COMMANDS_CONNECT } };
-		snapshot_try(s, launcher_ask(&m) ?: m.has_fd ? 0 : -EMFILE, "connect to a command");
+		snapshot_try(s, launcher_ask(&m), "connect to a command");
+		snapshot_try(s, m.has_fd ? 0 : -EMFILE, "connect to a command");
 		client = snapshot_made(s, client_new(server, m.fd));
 		process_adopt_command(client, p, group, timeout_ns);
 	}

@@ -17,7 +17,7 @@
 #define FREEZE_TIMEOUT_NS (5 * NS_PER_SEC)
 #define FREEZE_STEP_NS (200 * NS_PER_US)
 
-/* `entry` tells a save, after which the sandbox runs on, from a restore. */
+/* The client must know which has failed, since the sandbox runs on after a save. */
 static struct message failure_of(bool saving, const char *text)
 {
 	struct message m = { MESSAGE_FAILED, .failure = { FAILED_SNAPSHOT, saving } };
@@ -209,12 +209,11 @@ static void make_mappable(struct snapshot *s)
 	snapshot_try(s, copy < 0 ? copy : host_ftruncate(copy, (off_t)status.stx_size), "copy it");
 	AUTO_FREE char *chunk = snapshot_made(s, kalloc_raw(CHUNK_BYTES));
 	struct sparse_reader from = { s->fd, 0, (off_t)status.stx_size };
-	for (ssize_t got; (got = sparse_read(&from, chunk, CHUNK_BYTES));)
-		snapshot_try(s,
-			     got < 0						       ? got
-			     : host_pwrite(copy, chunk, got, from.pos - got, 0) == got ? 0
-										       : -ENOSPC,
-			     "copy it");
+	for (ssize_t got; (got = sparse_read(&from, chunk, CHUNK_BYTES));) {
+		snapshot_try(s, got, "read it");
+		if (host_pwrite(copy, chunk, got, from.pos - got, 0) != got)
+			snapshot_try(s, -ENOSPC, "copy it");
+	}
 	host_close(s->fd);
 	s->fd = copy;
 }

@@ -97,7 +97,8 @@ static void store_content(struct snapshot *s, struct content *c, off_t end)
 			size = MIN(stop - pos, CHUNK_BYTES);
 			ssize_t got = c->host ? host_pread(c->host->fd, chunk, size, pos, 0)
 					      : tmp_bytes_read(c->inode->data, chunk, size, pos);
-			snapshot_try(s, got == (ssize_t)size ? 0 : MIN(got, 0) ?: -EIO, "read a file");
+			if (got != (ssize_t)size)
+				snapshot_try(s, got < 0 ? got : -EIO, "read a file");
 			snapshot_store(s, c->at + pos, chunk, size);
 			c->stored += page_up(size);
 		}

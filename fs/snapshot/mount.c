@@ -49,6 +49,13 @@ static const char *image_id(const struct mount *m)
 	return image_of_fs(m->fs) ? image_of_fs(m->fs)->id : "";
 }
 
+static const char *grant_option(const struct mount *m)
+{
+	if (m->fs->type == &overlay_fs_type)
+		return "cow";
+	return is_writable_grant(m) ? "rw" : "ro";
+}
+
 /* What a user would type to get this mount. */
 static void print_option(const struct snapshot *s, const struct mount *m, const char *path,
 			 struct buffer *out)
@@ -59,7 +66,7 @@ static void print_option(const struct snapshot *s, const struct mount *m, const 
 		    !strcmp(s->layout->parts[i].entry.path, path))
 			source = s->layout->parts[i].source;
 	source = source ?: path;
-	const char *option = m->fs->type == &overlay_fs_type ? "cow" : is_writable_grant(m) ? "rw" : "ro";
+	const char *option = grant_option(m);
 	if (*image_id(m))
 		buffer_printf(out, "--image %s", image_id(m));
 	else if (s->layout && m->fs->type == &tmp_fs_type && path[1])

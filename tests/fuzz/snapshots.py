@@ -120,9 +120,11 @@ def main() -> int:
     parser.add_argument("--build", type=Path, default=Path("build"), help=argparse.SUPPRESS)
     parser.add_argument("--asan", action="store_true", help="use the sentry that scripts/test --asan has built")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--family", action="append", metavar="NAME", help="save only the guest tests of this program")
     arguments = parser.parse_args()
     build, deadline, chance = arguments.build.resolve(), time.monotonic() + arguments.seconds, random.Random()
     tests = [(program, line.split()[0]) for program in executables(build, "guest")
+             if not arguments.family or program.name in arguments.family
              for line in run_process([program, "--list"]).stdout.splitlines()]
     sanitised: list[Word] = [build / "asan/tests/sanitised/sentry-audited", "--jail", "landlock"]
     sentry_run: list[Word] = sanitised if arguments.asan else [build / "sentry-run"]
