@@ -27,6 +27,7 @@ MODES = ["seccomp", "ptrace", "warm"]
 SLOW_SECONDS = 10
 EXIT_OWN_ERROR = 125
 COUNT_PAGES = ["figures/*peak*", "figures/*pages*", "procfs/resident_size_*"]
+POINT_INTO_STUB = ["busy_sockets/the_stub_answers_only_*", "busy_sockets/a_forged_log_*"]
 
 
 @dataclass
@@ -63,6 +64,8 @@ def run_guest(command: list[str | Path], name: str) -> Result:
 def run_guest_interrupted(command: list[str | Path], program: Path, name: str) -> None:
     if any(fnmatch.fnmatch(f"{program.name}/{name}", pattern) for pattern in COUNT_PAGES):
         raise Skip("counts resident pages, which a restore brings in only on demand")
+    if any(fnmatch.fnmatch(f"{program.name}/{name}", pattern) for pattern in POINT_INTO_STUB):
+        raise Skip("keeps a pointer into the stub's own memory, which a restore replaces")
     if program.name == "supervision" and "cgroup" not in name:
         raise Skip("holds a notification of seccomp, which a freeze withdraws and sends again")
     at = command.index(program)

@@ -4,12 +4,21 @@
 #include "common/heap.h"
 #include "fs/inode.h"
 #include "sentry/futex/queue.h"
-#include "sentry/mm.h"
+#include "sentry/mm/vma.h"
+#include "sentry/snapshot/snapshot.h"
 
 enum { BUCKET_BITS = 8 };
 
 struct futex_table {
 	struct futex_bucket buckets[1 << BUCKET_BITS];
+	struct list suspended;
+};
+
+/* A waiter that has been requeued stays in its queue while a freeze suspends its call, since the call's
+ * arguments would lead back to the first futex. */
+struct suspended_waiter {
+	struct list link;
+	struct futex_waiter waiter;
 };
 
 struct futex_table *futex_table_new(void)
@@ -106,12 +115,109 @@ static bool all_waiting(const struct futex_waiter *waiters, size_t count)
 	return !count;
 }
 
-int futex_sleep(struct task *t, struct futex_waiter *waiters, size_t count, uint64_t deadline)
+static int sleep_in_queues(struct task *t, const struct futex_waiter *waiters, size_t count,
+			   uint64_t deadline)
 {
 	int err = 0;
 	while (!err && all_waiting(waiters, count))
 		err = caller_sleep(&t->caller, deadline);
-	return leave(waiters, count, err);
+	return err;
+}
+
+int futex_sleep(struct task *t, struct futex_waiter *waiters, size_t count, uint64_t deadline)
+{
+	return leave(waiters, count, sleep_in_queues(t, waiters, count, deadline));
+}
+
+static struct suspended_waiter *find_suspended(const struct task *t)
+{
+	list_for_each(suspended, &t->kernel->futexes->suspended, struct suspended_waiter, link)
+		if (suspended->waiter.task == t)
+			return suspended;
+	return NULL;
+}
+
+void futex_forget_suspended(const struct task *t)
+{
+	AUTO_FREE struct suspended_waiter *suspended = find_suspended(t);
+	if (!suspended)
+		return;
+	list_remove(&suspended->link);
+	list_remove(&suspended->waiter.link);
+}
+
+static struct futex_waiter *add_suspended(struct task *t, uint32_t bitset)
+{
+	futex_forget_suspended(t);
+	struct suspended_waiter *suspended = kalloc(sizeof *suspended);
+	if (!suspended)
+		return NULL;
+	suspended->waiter = (struct futex_waiter){ .task = t, .bitset = bitset };
+	list_append(&t->kernel->futexes->suspended, &suspended->link);
+	freeze_suspend_at(t, 1);
+	return &suspended->waiter;
+}
+
+/* Puts `waiter` in the queue of `model`, unless that has been woken. */
+static void wait_beside(struct futex_waiter *waiter, const struct futex_waiter *model)
+{
+	if (waiter && list_linked(&model->link))
+		futex_enqueue(&(struct futex_hold){ model->key, bucket_of(model->task, model->key) }, waiter);
+}
+
+static int wait_on_one(struct task *t, const struct futex_wait *wait, uint32_t bitset, uint64_t deadline)
+{
+	struct futex_waiter waiter = { .task = t, .bitset = bitset };
+	struct futex_key joined = { 0 };
+	const struct suspended_waiter *suspended = t->freeze.items ? find_suspended(t) : NULL;
+	if (suspended) {
+		wait_beside(&waiter, &suspended->waiter);
+		futex_forget_suspended(t);
+	} else {
+		int err = futex_join(t, wait, &waiter);
+		if (err)
+			return err;
+		joined = waiter.key;
+	}
+	int err = sleep_in_queues(t, &waiter, 1, deadline);
+	bool is_requeued = list_linked(&waiter.link) && !futex_key_equal(waiter.key, joined);
+	if (is_requeued && freeze_has_cut_short(t))
+		wait_beside(add_suspended(t, bitset), &waiter);
+	return leave(&waiter, 1, err);
+}
+
+/* Returns 0 if the task has no mapping of it. */
+static uint64_t address_of(const struct task *t, struct futex_key key)
+{
+	if (key.object == t->mm)
+		return key.offset;
+	tree_for_each(v, &t->mm->vmas, struct vma, node) {
+		bool maps_file =
+			v->flags & VMA_SHARED && v->prot && inode_primary(v->file->inode) == key.object;
+		if (maps_file && key.offset - v->offset < vma_size(v))
+			return vma_start(v) + key.offset - v->offset;
+	}
+	return 0;
+}
+
+/* One that waits where its own task has no mapping comes back woken, which futex(2) allows. */
+void futex_snapshot(struct snapshot *s, struct task *t)
+{
+	const struct suspended_waiter *saved = find_suspended(t);
+	SNAP_IF(s, "requeued", saved) {
+		uint32_t bitset = snap_up_to(s, "bitset", saved->waiter.bitset, UINT32_MAX);
+		uint64_t addr =
+			snap_number(s, "address",
+				    list_linked(&saved->waiter.link) ? address_of(t, saved->waiter.key) : 0);
+		bool shared = snap_flag(s, "shared", saved->waiter.key.object != t->mm);
+		if (!s->loading)
+			continue;
+		snap_check(s, t->freeze.in_call, "requeued");
+		struct futex_waiter *waiter = snapshot_made(s, add_suspended(t, bitset));
+		AUTO_HOLD hold = { 0 };
+		if (addr && !futex_hold(t, (struct futex){ gaddr(addr), shared }, &hold))
+			futex_enqueue(&hold, waiter);
+	}
 }
 
 int futex_wait(struct task *t, const struct futex_wait *waits, size_t count, uint32_t bitset,
@@ -120,6 +226,8 @@ int futex_wait(struct task *t, const struct futex_wait *waits, size_t count, uin
 	struct futex_waiter waiters[FUTEX_WAIT_MAX] __attribute__((uninitialized));
 	if (!bitset)
 		return -EINVAL;
+	if (count == 1)
+		return wait_on_one(t, waits, bitset, deadline);
 	for (size_t i = 0; i < count; i++) {
 		waiters[i] = (struct futex_waiter){ .task = t, .bitset = bitset };
 		int err = futex_join(t, &waits[i], &waiters[i]);

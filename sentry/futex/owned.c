@@ -182,6 +182,7 @@ static void walk_robust_list(struct task *t, gaddr_t addr)
 
 void futex_task_exit(struct task *t)
 {
+	futex_forget_suspended(t);
 	if (t->robust_list.raw)
 		walk_robust_list(t, t->robust_list);
 	if (t->clear_tid.raw && t->mm->refs > 1) {

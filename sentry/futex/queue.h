@@ -49,3 +49,6 @@ int futex_join(struct task *t, const struct futex_wait *wait, struct futex_waite
 
 /* Sleeps until one of them is woken, and dequeues all. Returns its index, -ETIMEDOUT or -EINTR. */
 int futex_sleep(struct task *t, struct futex_waiter *waiters, size_t count, uint64_t deadline);
+
+/* Ends the wait that a freeze has suspended, if the task has one. */
+void futex_forget_suspended(const struct task *t);

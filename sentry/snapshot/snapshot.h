@@ -39,4 +39,5 @@ void namespaces_snapshot(struct snapshot *s, struct namespaces *ns);
 void signal_queue_snapshot(struct snapshot *s, struct process *p, struct signal_queue *q);
 void process_timers_snapshot(struct snapshot *s, struct process *p);
 void sem_undo_snapshot(struct snapshot *s, struct task *t);
+void futex_snapshot(struct snapshot *s, struct task *t);
 void aio_snapshot(struct snapshot *s, struct mm *mm);

@@ -271,6 +271,8 @@ static void finish_task(struct snapshot *s, void *object)
 		t->freeze.asked = true;
 		signal_recheck(t);
 	}
+	if (t->mm)
+		futex_snapshot(s, t);
 	if (t == p->leader && p->parent && !p->zombie)
 		process_timers_snapshot(s, p);
 }

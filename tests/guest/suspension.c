@@ -3,6 +3,7 @@
 #include <liburing.h>
 #include <linux/aio_abi.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -85,6 +86,18 @@ TEST(a_close_lingers_until_its_peer_has_taken_everything)
 	CHECK(drain.has_begun);
 	EQUAL(pthread_join(reader, NULL), 0);
 	EQUAL(drain.size, sent);
+}
+
+TEST(a_requeued_waiter_stays_with_its_second_futex)
+{
+	int *words = (void *)OK(mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+	pid_t waiter = SPAWN(OK(syscall(SYS_futex, words, FUTEX_WAIT, 0, NULL)));
+	while (!OK(syscall(SYS_futex, words, FUTEX_CMP_REQUEUE, 0, 1, words + 1, 0)))
+		usleep(1000);
+	usleep(PAUSE_US);
+	EQUAL(syscall(SYS_futex, words, FUTEX_WAKE, 1), 0);
+	EQUAL(syscall(SYS_futex, words + 1, FUTEX_WAKE, 1), 1);
+	EQUAL(wait_for(waiter), 0);
 }
 
 TEST(sendfile_to_a_full_socket_sends_everything)
