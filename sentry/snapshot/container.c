@@ -99,6 +99,7 @@ static void *create_container(struct snapshot *s, void *object)
 	SNAP(s, "boot_ns", c->kernel->boot_ns);
 	SNAP_ABI(s, "boot_id", c->kernel->boot_id);
 	SNAP(s, "tasks_started", c->kernel->tasks_started);
+	SNAP(s, "sleeps", core.sleeps);
 	given_fields(s, c->init);
 	snapshot_view_fields(s);
 	SNAP_EACH(s, "member", struct task, t, next_task(c, NULL), next_task(c, t))

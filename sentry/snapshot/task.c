@@ -239,6 +239,9 @@ static void living_fields(struct snapshot *s, struct task *t)
 	signal_fields(s, t);
 	call_fields(s, t);
 	sem_undo_snapshot(s, t);
+	SNAP(s, "sleeps", t->caller.sleeper.sleeps);
+	if (s->loading) /* they were saved in the process's total too */
+		t->process->past_paging.sleeps -= t->caller.sleeper.sleeps;
 }
 
 static void link_task(struct snapshot *s, void *object)

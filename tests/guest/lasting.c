@@ -140,3 +140,12 @@ TEST(kcmp_keeps_its_order)
 	for (int i = COUNT; i--;)
 		EQUAL(syscall(SYS_kcmp, self, self, KCMP_FILE, fds[i], fds[i / 2]), order[i]);
 }
+
+TEST(voluntary_switches_stay_counted)
+{
+	for (int i = 0; i < 50; i++)
+		usleep(100);
+	long before = atol(field_of("/proc/self/status", "voluntary_ctxt_switches"));
+	let_time_pass();
+	CHECK(atol(field_of("/proc/self/status", "voluntary_ctxt_switches")) > before);
+}
