@@ -107,7 +107,7 @@ static int refuse_setting(const struct setting *s)
 int cgroup_limit(const struct cgroup *cgroup, const json_t *resources)
 {
 	struct setting *settings = resources_settings(resources, cgroup->unified);
-	if (!settings || systemd_scope_weigh(cgroup->scope, settings))
+	if (!settings || systemd_scope_limit(cgroup->scope, settings))
 		return -1;
 	while (settings->file) {
 		struct setting *s = settings, *refused_end = settings;

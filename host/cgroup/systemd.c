@@ -45,7 +45,9 @@ static const char *user_manager_cgroup(void)
 	AUTO_FD out = memory_file("", 0);
 	const char *fault =
 		host_program_run_into(out, *argv, argv, (const char **)environ, "", CALL_TIMEOUT_SECONDS);
-	struct file_text answer = host_file_text("/proc/self/fd", text_of("%d", out));
+	struct file_text answer = { 0 };
+	if (!fault && pread(out, answer.text, sizeof answer.text - 1, 0) < 0)
+		fault = text_of("%m");
 	const char *quoted = strchr(answer.text, '"');
 	const char *path =
 		fault || !quoted ? NULL : json_string_value(json_loads(quoted, JSON_DECODE_ANY, NULL));
@@ -93,24 +95,22 @@ static int call(const json_t *scope, json_t *words)
 	return fault ? error_set("systemd did not set up %s: %s", unit, fault) : error_status();
 }
 
-int systemd_scope_weigh(const json_t *scope, const struct setting *settings)
+int systemd_scope_limit(const json_t *scope, const struct setting *settings)
 {
 	static const struct {
 		const char *file, *property;
-	} weights[] = { { "cpu.weight", "CPUWeight" },
-			{ "cpu.shares", "CPUShares" },
-			{ "io.weight", "IOWeight" },
-			{ "memory.low", "MemoryLow" },
-			{ "memory.min", "MemoryMin" } };
+	} copied[] = { { "cpu.weight", "CPUWeight" }, { "cpu.shares", "CPUShares" },
+		       { "io.weight", "IOWeight" },   { "memory.low", "MemoryLow" },
+		       { "memory.min", "MemoryMin" }, { "memory.max", "MemoryMax" } };
 	if (!scope || !systemd_runs())
 		return 0;
 	const char *unit = field_required(scope, "unit");
 	for (const struct setting *s = settings; s->file; s++) {
 		const char *value = strcmp(s->value, "max") ? s->value : UNLIMITED;
-		for (size_t i = 0; i < ARRAY_SIZE(weights) && !error_status(); i++)
-			if (!strcmp(s->file, weights[i].file))
+		for (size_t i = 0; i < ARRAY_SIZE(copied) && !error_status(); i++)
+			if (!strcmp(s->file, copied[i].file))
 				call(scope, json_pack("[ssssssss]", "SetUnitProperties", "sba(sv)", unit,
-						      "true", "1", weights[i].property, "t", value));
+						      "true", "1", copied[i].property, "t", value));
 	}
 	return error_status();
 }

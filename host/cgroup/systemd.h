@@ -15,5 +15,6 @@ void systemd_scope_remove(const char *directory, bool unified);
 /* Has systemd make the scope around the calling process. */
 int systemd_scope_enter(const json_t *scope);
 
-/* Gives the scope those of the settings that count only against its neighbours. */
-int systemd_scope_weigh(const json_t *scope, const struct setting *settings);
+/* Gives the scope those of the settings that count only against its neighbours; and the memory limit, which
+ * `podman stats` reads there. */
+int systemd_scope_limit(const json_t *scope, const struct setting *settings);
