@@ -299,8 +299,9 @@ def test_kubernetes_on_crio(box: Box) -> None:
     programs = find_kubernetes()
     box.need("crio", "podman")
     with namespaces(box, "--no-daemons") as e:
+        # CRI-O waits for minutes if a pod's first container ignores SIGTERM.
         e.call("podman", "--cgroup-manager=cgroupfs", "--events-backend=file", "import", "--change",
-               'CMD ["/bin/sleep", "1000000"]', "root.tar", IMAGE).expect(stderr=None)
+               'CMD ["/bin/sh", "-c", "trap exit TERM; sleep 1000000 & wait"]', "root.tar", IMAGE).expect(stderr=None)
         e.call(box.build / "sentry-oci", "install", "cri-o", "crio.d/50-sentry.conf").expect()
         e.start("sh", "-c", 'exec "$@" >crio.log 2>&1', "sh", "crio", "--config-dir=crio.d",
                 f"--listen={box.top}/crio.sock", "--cgroup-manager=cgroupfs", "--conmon-cgroup=pod",

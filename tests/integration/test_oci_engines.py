@@ -1,4 +1,4 @@
-"""The calls and configurations of engines that the tests cannot run, as their sources have them."""
+"""The calls and configurations of engines that are seldom installed, as their sources have them."""
 import contextlib
 import json
 import os
