@@ -112,8 +112,10 @@ static void grant_network(struct sandbox *sandbox, const struct bundle *b)
 {
 	struct network_grants *network = &sandbox->network;
 	const struct process_spec *first = &b->process;
-	/* For port-forward, the engine dials the loopback of the pod's network namespace unannounced. */
-	sandbox->mirrors_ports = config_is_kubernetes(b->config);
+	/* For port-forward, and for the ports that rootless Podman publishes, the engine connects from inside
+	 * the network namespace, unannounced. A launcher that dials out is in the host's. */
+	sandbox->mirrors_ports =
+		!b->dials_out && (config_is_kubernetes(b->config) || config_is_podman(b->config));
 	if (b->dials_out)
 		*APPEND(network->policy.rules, network->policy.count) =
 			(struct net_rule){ .kind = RULE_PUBLIC };

@@ -81,7 +81,8 @@ struct published_port publish_inherited(int fd, uint16_t guest_port)
 					.listener = { fd, on_client } };
 }
 
-/* Publishes a port on the loopback of the launcher's network namespace, for good, if it mirrors ports. */
+/* If the launcher mirrors ports, publishes one for good in its network namespace, which is the container's.
+ * One that the guest has on its loopback stays on the loopback. */
 int64_t serve_listening(struct launcher *l, struct message *request, struct message *reply)
 {
 	struct network_grants *grants = &l->sandbox->network;
@@ -93,7 +94,8 @@ int64_t serve_listening(struct launcher *l, struct message *request, struct mess
 		}
 	if (!l->sandbox->mirrors_ports || grants->published_count >= PUBLISHED_PORTS_MAX)
 		return -EPERM;
-	struct ip_socket_address address = endpoint_to_host((struct endpoint){ ip_loopback(AF_INET), port });
+	ip_t local = ip_is_loopback(request->stream.address) ? ip_loopback(AF_INET) : ip_any(AF_INET);
+	struct ip_socket_address address = endpoint_to_host((struct endpoint){ local, port });
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || bind(fd, &address.in, address.size) || listen(fd, SOMAXCONN)) {
 		close(fd);

@@ -218,7 +218,8 @@ int tcp_listen(struct caller *c, struct socket *s, int backlog)
 	    (port_held(&tcp->inet) ? port_contested(&tcp->inet) : port_claim(&tcp->inet, 0)))
 		return -EADDRINUSE;
 	if (s->ns->mirrored && s->state != TCP_LISTEN)
-		launcher_tell(&(struct message){ MESSAGE_LISTEN, .stream.guest_port = tcp->inet.local.port });
+		launcher_tell(&(struct message){ MESSAGE_LISTEN, .stream.address = tcp->inet.local.address,
+						 .stream.guest_port = tcp->inet.local.port });
 	s->state = TCP_LISTEN;
 	s->backlog = backlog;
 	wait_wake(&tcp->room_waiters, 0);

@@ -156,7 +156,8 @@ void tcp_snapshot_finish(struct snapshot *s, void *object)
 	if ((tcp->held_back || may_stall) && tcp->transport)
 		timer_start(&tcp->push_timer, 0);
 	if (socket->state == TCP_LISTEN && socket->ns->mirrored)
-		launcher_tell(&(struct message){ MESSAGE_LISTEN, .stream.guest_port = tcp->inet.local.port });
+		launcher_tell(&(struct message){ MESSAGE_LISTEN, .stream.address = tcp->inet.local.address,
+						 .stream.guest_port = tcp->inet.local.port });
 	/* The kernel itself had it open, for a relay. */
 	if (!socket->file && !list_linked(&tcp->accept_link) && (was_open || !tcp->transport))
 		tcp_close(socket);

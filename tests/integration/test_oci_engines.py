@@ -125,6 +125,21 @@ def test_podmans_proxy_process_has_a_pid_namespace(box: Box) -> None:
         oci.run("exit 4", annotations=podman).expect("", 4)
 
 
+def test_podman_reaches_a_port_from_inside_the_network_namespace(box: Box) -> None:
+    """As its forwarders do without root. They dial the container's own address, or its loopback."""
+    def ask(address: str, port: int) -> str:
+        return lab.guest.start("busybox", "nc", address, str(port)).finish().stdout
+
+    with Lab() as lab, runtime(box) as oci:
+        lab.connect_directly()
+        oci.launch("httpd -p 127.0.0.1:8001; exec nc -ll -p 8000 -e echo open",
+                   annotations={"io.container.manager": "libpod"}, linux=namespaces(network=lab.guest.path))
+        wait_until(lambda: ask(GUEST4, 8000) == ask("127.0.0.1", 8000) == "open\n", "the port answers")
+        for address, words in ("127.0.0.1", "404"), (GUEST4, "refused"):
+            result = lab.guest.start("busybox", "wget", "-qO-", f"{address}:8001").finish()
+            check(words in result.stderr, result)
+
+
 def test_the_death_of_a_sentry_is_reported_under_podman_too(box: Box) -> None:
     """The sentry of that program makes the host call that its command names, which the allowlist kills."""
     with runtime(box) as oci:

@@ -50,10 +50,11 @@ def check_everyday_use(e: Engines, *engine: Word) -> None:
     output_of("run", "--rm", "--network=none", IMAGE, "absent", status=127)
     check_terminal(e, *engine)
 
-    output_of("run", "-d", "--name", "web", "-u", "1000", "-p", f"{HOST_ADDRESS}:8080:80",
+    output_of("run", "-d", "--name", "web", "-u", "1000", "-p", "8080:80",
               "--sysctl", "net.ipv4.ip_unprivileged_port_start=0", IMAGE, "sh", "-c", SERVER)
-    wait_until(lambda: e.call("busybox", "wget", "-qO-", f"http://{HOST_ADDRESS}:8080").stdout == "page\n",
-               "the published port answers")
+    for address in HOST_ADDRESS, "127.0.0.1":
+        wait_until(lambda: e.call("busybox", "wget", "-qO-", f"http://{address}:8080").stdout == "page\n",
+                   f"the published port answers at {address}")
     check_equal(output_of("run", "--rm", "--network=container:web", IMAGE, "wget", "-qO-", "127.0.0.1"), "page\n")
     output_of("cp", "a", "web:/copied")
     check_equal(output_of("exec", "web", "sh", "-c", "id -u; ls /copied"), "1000\n/copied\n")
