@@ -37,10 +37,15 @@ static void tell_creator(const struct creation *c, pid_t pid)
 }
 
 /* The engine puts the container's interface into the namespace that it finds the proxy process in. */
-static void enter_network(const char *path)
+static void enter_network(const char *path, int userns)
 {
-	AUTO_FD ns = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	if (path ? ns < 0 || setns(ns, CLONE_NEWNET) : unshare(CLONE_NEWNET))
+	if (!path && userns < 0) {
+		if (unshare(CLONE_NEWNET))
+			fatal("cannot make a network namespace: %m");
+		return;
+	}
+	AUTO_FD ns = path ? open(path, O_RDONLY | O_CLOEXEC) : userns_make_network(userns);
+	if (ns < 0 || setns(ns, CLONE_NEWNET))
 		fatal("cannot enter %s: %m", path ?: "a new network namespace");
 }
 
@@ -95,7 +100,7 @@ static _Noreturn void be_proxy(struct creation *c)
 		userns_enter(&c->bundle.userns);
 	timens_prepare(&c->bundle, &c->record);
 	if (!c->bundle.dials_out)
-		enter_network(c->bundle.namespace_paths[SHARED_NET]);
+		enter_network(c->bundle.namespace_paths[SHARED_NET], c->bundle.userns);
 	if (needs_pid_namespace(c))
 		continue_in_pid_namespace(c);
 	else
@@ -108,7 +113,7 @@ static _Noreturn void be_proxy(struct creation *c)
 
 	await_creator(c);
 	if (c->bundle.dials_out) /* only the launcher stays in the host's */
-		enter_network(NULL);
+		enter_network(NULL, c->bundle.userns);
 	rootfs_view_enter(&c->bundle);
 	staging_close_id_maps(&c->bundle.sources);
 	userns_enter(&c->bundle.userns);

@@ -96,6 +96,25 @@ int userns_make(const json_t *mappings)
 	return userns;
 }
 
+/* A child makes it there, and puts it into the table of descriptors that the two share. */
+int userns_make_network(int userns)
+{
+	int status, network = fcntl(userns, F_DUPFD_CLOEXEC, 0);
+	pid_t child = HOST(clone, (long)(CLONE_FILES | SIGCHLD), NULL, NULL, NULL, NULL);
+	if (!child) {
+		bool made = !setns(userns, CLONE_NEWUSER) && !unshare(CLONE_NEWNET);
+		int own = made ? open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC) : -1;
+		int error = own < 0 || dup3(own, network, O_CLOEXEC) < 0 ? errno : 0;
+		close(own);
+		_exit(error);
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status))
+		fatal("cannot start a process to make a network namespace");
+	if (status)
+		fatal("cannot make a network namespace: %s", strerror(WEXITSTATUS(status)));
+	return network;
+}
+
 static void need_mapped(const json_t *mappings, const struct id_kind *kind, int64_t id)
 {
 	field_for_each(item, mappings, kind->key) {

@@ -25,3 +25,7 @@ void userns_enter_as_member(int *userns);
  * ordinary user's child has that power from the container's user namespace. Returns true in the child. The
  * parent returns once the child has exited, and fails if that has. */
 bool userns_fork(const struct record *r);
+
+/* Opens a new network namespace that `userns` owns, without entering either. slirp4netns counts on that
+ * owner. */
+int userns_make_network(int userns);

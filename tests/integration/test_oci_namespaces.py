@@ -84,6 +84,7 @@ def test_a_user_namespace_shifts_owners_and_holds_the_sentry(box: Box) -> None:
         check_equal(set(users_of(descendants(proxy))), {FIRST_ID})
 
         network, user = f"/proc/{proxy}/ns/net", f"/proc/{proxy}/ns/user"
+        box.native("nsenter", f"--user={user}", "nsenter", f"--net={network}", "true").expect("")  # it owns that
         for joined in network, "":
             oci.run("stat -c %u /a", name="d", linux=with_namespace("user", user, network=joined)).expect("0\n")
         oci.run("true", name="d", linux=namespaces(network=network)).complains(1, "without its user namespace")
