@@ -6,6 +6,7 @@
 
 #include "boot/confine.h"
 #include "boot/server.h"
+#include "common/poll_ring.h"
 #include "hostfilter/allowlist.h"
 #include "net/link/packet_socket.h"
 #include "syscalls/recorder.h"
@@ -116,5 +117,6 @@ void boot(struct sentry_start *start)
 		       "tell the launcher to lock down");
 	server_run(&server, kept.client);
 	host_close(kept.guard_helper); /* so that it exits while this process does */
+	poll_ring_end_withdrawn();
 	exit_with(server.last_word);
 }

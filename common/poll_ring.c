@@ -56,6 +56,12 @@ static bool prepare_removals(struct poll_ring *polls)
 	return true;
 }
 
+void poll_ring_end_withdrawn(void)
+{
+	if (loop.poll_ring && prepare_removals(loop.poll_ring))
+		io_uring_submit(&loop.poll_ring->ring);
+}
+
 static bool prepare_polls(struct poll_ring *polls)
 {
 	list_for_each_safe(watch, &loop.watches, struct watch, link) {
