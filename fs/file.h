@@ -35,7 +35,7 @@ struct io {
 struct map_source {
 	int fd;
 	uint64_t id;  /* a unique_id() for that open host file, which lets a stub keep it between mappings */
-	bool lasting; /* it is a system file, which is there whether or not somebody holds it open */
+	bool lasting; /* a stub may keep it, open and mapped, for later programs */
 };
 
 /* Lists only what a kind of file does; the file_ wrappers supply Linux's defaults. Any operation but

@@ -1,5 +1,5 @@
 /* Warm spaces. Mapping a program's libraries, faulting their pages in and tearing them down again is a large
- * part of a short process. So a space that goes back to its pool keeps its mappings of system files
+ * part of a short process. So a space that goes back to its pool keeps its mappings of lasting files
  * and its small anonymous ones, and the next process with the same layout finds them there. The pages of
  * those that can be written are discarded. What that process does not ask for is unmapped before it runs. */
 #include <sys/mman.h>

@@ -50,7 +50,7 @@ static int host_fs_map(struct caller *c, struct file *f, bool may_write, struct 
 {
 	const struct descriptor *d = f->data;
 	disk_usage_of(f->inode)->mapped |= may_write;
-	*out = (struct map_source){ d->fd, d->id, host_node_of(f->inode)->grant->immutable };
+	*out = (struct map_source){ d->fd, d->id, host_node_may_stay_mapped(host_node_of(f->inode)) };
 	return 0;
 }
 

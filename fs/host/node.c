@@ -393,3 +393,14 @@ void host_node_close(struct host_node *node, struct descriptor *d)
 	if (!node->grant->immutable) /* or it would keep a removed file's blocks */
 		descriptor_close(host_node_cache(node), d);
 }
+
+bool host_node_may_stay_mapped(const struct host_node *node)
+{
+	enum { HELD_BYTES_MAX = 16 << 20, SETTLED_SECONDS = 60 };
+	const struct grant *grant = node->grant;
+	if (grant->immutable)
+		return true;
+	bool is_settled = node->inode->mtime.tv_sec < inode_now().tv_sec - SETTLED_SECONDS;
+	bool counts_against_disk = grant->writable && !grant->owner.engine;
+	return is_settled && !counts_against_disk && !node->filter.on && node->inode->size <= HELD_BYTES_MAX;
+}

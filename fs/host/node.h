@@ -103,4 +103,8 @@ int host_node_open(struct host_node *node, bool writing, struct descriptor **out
 int host_node_open_apart(struct host_node *node, struct descriptor *d);
 void host_node_close(struct host_node *node, struct descriptor *d);
 
+/* Whether an idle stub may keep the file for a later run. That would keep the blocks of a removed file, so
+ * outside the system's directories it is only for small files that are not being written. */
+bool host_node_may_stay_mapped(const struct host_node *node);
+
 struct descriptor_cache *host_node_cache(const struct host_node *node);

@@ -274,7 +274,7 @@ static int overlay_map(struct caller *c, struct file *f, bool may_write, struct 
 	if (err || overlay_of(f->inode)->copied)
 		return err ?: tmp_file_ops.map(c, f, may_write, out);
 	const struct descriptor *d = f->data;
-	*out = (struct map_source){ d->fd, d->id };
+	*out = (struct map_source){ d->fd, d->id, host_node_may_stay_mapped(overlay_of(f->inode)->lower) };
 	return 0;
 }
 

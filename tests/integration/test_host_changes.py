@@ -58,6 +58,22 @@ def test_a_system_program_that_is_upgraded_runs_whole(box: Box) -> None:
     check_equal(guest.run(f"{SYSTEM}/tool -c 'echo moved'"), "moved\n")
 
 
+def test_a_project_program_that_has_run_often_follows_the_host(box: Box) -> None:
+    def install(source: str, path: Path) -> None:
+        shutil.copy(source, path)
+        os.utime(path, (0, 0))
+
+    often = "for i in $(seq 30); do ./tool word; done | uniq"
+    install("/bin/echo", box.work / "tool")
+    guest = Shell(box)
+    check_equal(guest.run(often), "word\n")
+    install("/usr/bin/dirname", box.work / "draft")
+    (box.work / "draft").rename(box.work / "tool")
+    check_equal(guest.run(often), ".\n")
+    install("/usr/bin/basename", box.work / "tool")
+    check_equal(guest.run(often), "word\n")
+
+
 def test_the_disk_limit_does_not_count_what_the_host_has_freed(box: Box) -> None:
     guest = Shell(box, "--rw", ".", "--disk", "4M")
     for free in ["rm -r out", "truncate -s 0 out/file", "mv out/file ../taken"] * 3:
