@@ -188,7 +188,7 @@ class Box:
         # A host may lack a tier, and then its tests cannot have passed.
         refusal = self.run("true").stderr if error and self.setting.jail != "auto" else ""
         subprocess.run(["chmod", "-R", "u+rwX", self.top], stderr=subprocess.DEVNULL)
-        shutil.rmtree(self.top)
+        subprocess.run(["rm", "-rf", self.top], check=True)  # a box that is ending may remove its own files
         if f"no {self.setting.jail} jail" in refusal:
             raise Skip(refusal.strip())
 

@@ -30,15 +30,21 @@ char *timestamp(void)
 	return text_of("%s.%09ldZ", seconds, now.tv_nsec);
 }
 
-static void write_entry(int fd, const char *level, const char *text)
+static char *format_entry(const char *level, const char *text)
 {
 	json_t *message = json_lossy(text);
-	if (destination.as_json)
-		dprintf(fd, "%s\n",
-			json_line(json_pack("{ss so ss}", "level", level, "msg", message, "time",
-					    timestamp())));
-	else
-		dprintf(fd, "time=\"%s\" level=%s msg=%s\n", timestamp(), level, json_line(message));
+	if (!destination.as_json)
+		return text_of("time=\"%s\" level=%s msg=%s\n", timestamp(), level, json_line(message));
+	return text_of("%s\n", json_line(json_pack("{ss so ss}", "level", level, "msg", message, "time",
+						   timestamp())));
+}
+
+/* dprintf would ask whether a device is a terminal, which the link monitor's allowlist forbids. */
+static void write_entry(int fd, const char *level, const char *text)
+{
+	char *line = format_entry(level, text);
+	(void)!write(fd, line, strlen(line));
+	free(line);
 }
 
 void log_error(const char *message)

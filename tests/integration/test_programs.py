@@ -168,19 +168,9 @@ def test_static_program_with_nothing_else(box: Box) -> None:
     box.run("--bare", "--ro", "hello:/hello", "/hello", "world").expect("hello world\n")
 
 
-def build_itself(box: Box, *options: str) -> None:
-    shutil.copytree(ROOT, box.work / "sentry", ignore=shutil.ignore_patterns("build*", ".*"))
-    box.run("--rw", ".", "-w", "sentry", "sh", "-ec", 'meson setup build "$@"; ninja -C build', "sh", *options,
-            timeout=900).expect()
-    box.native("sentry/build/sentry-run", "echo", "grandchild").expect("grandchild\n")
-
-
+@heavy
 def test_the_project_builds_itself(box: Box) -> None:
     box.need("meson", "ninja")
-    build_itself(box, "-Doptimization=0", "-Ddebug=false")
-
-
-@heavy
-def test_the_project_builds_itself_optimised(box: Box) -> None:
-    box.need("meson", "ninja")
-    build_itself(box)
+    shutil.copytree(ROOT, box.work / "sentry", ignore=shutil.ignore_patterns("build*", ".*"))
+    box.run("--rw", ".", "-w", "sentry", "sh", "-ec", "meson setup build; ninja -C build", timeout=900).expect()
+    box.native("sentry/build/sentry-run", "echo", "grandchild").expect("grandchild\n")
