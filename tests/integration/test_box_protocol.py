@@ -253,7 +253,7 @@ def test_many_commands_leave_the_descriptors_as_they_were(box: Box) -> None:
         launcher = boxes.create()["pid"]
         wire = boxes.connect()
         wire.call("version")
-        before = len(os.listdir(f"/proc/{launcher}/fd"))
+        before = len(os.listdir(f"/proc/{launcher}/fd"))  # it may yet close one that the start used
         run_many(wire)
-        wait_until(lambda: len(os.listdir(f"/proc/{launcher}/fd")) == before, "the launcher has closed them")
+        wait_until(lambda: len(os.listdir(f"/proc/{launcher}/fd")) <= before, "the launcher has closed them")
         check_equal(wire.call("inspect")["usage"]["pids"], 0)

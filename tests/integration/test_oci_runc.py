@@ -194,8 +194,8 @@ def test_an_id_mapped_mount_shifts_its_owners(box: Box) -> None:
         return dict.fromkeys(["uidMappings", "gidMappings"], [{"containerID": 0, "hostID": host_id, "size": 1000}])
 
     volume = box.write("volume/kept").parent
-    os.chown(volume / "kept", 1, 2)
     with runtime(box) as oci:
+        os.chown(volume / "kept", 1, 2)
         result = oci.run("stat -c %u:%g /m/kept /n/kept",
                          mounts=[{**bind(volume), **mappings(5000)}, bind(volume, "/n")])
         if "a file system that supports it" in result.stderr:
