@@ -117,6 +117,8 @@ static long settings_ioctl(struct caller *c, struct tty *tty, uint32_t request, 
 		return set_termios(c, tty, LAYOUT_TERMIOS, request - TCSETS, arg);
 	case TCSETS2 ... TCSETSF2:
 		return set_termios(c, tty, LAYOUT_TERMIOS2, request - TCSETS2, arg);
+	case TIOCGLCKTRMIOS: /* no setting can be locked */
+		return caller_copy_out(c, arg, &(struct termios){ 0 }, sizeof(struct termios));
 	case TIOCGWINSZ:
 		return get(c, tty, request, arg, sizeof(struct winsize));
 	case TIOCSWINSZ:

@@ -230,6 +230,13 @@ static void become_job(void)
 		signal(signo, SIG_DFL);
 }
 
+TEST(no_setting_of_a_new_terminal_is_locked)
+{
+	struct termios locked = { .c_lflag = ECHO };
+	OK(ioctl(controlling_pty().slave, TIOCGLCKTRMIOS, &locked));
+	EQUAL(locked.c_lflag, 0);
+}
+
 TEST(keys_and_resizing_signal_the_foreground)
 {
 	struct pty pty = controlling_pty();

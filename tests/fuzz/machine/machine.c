@@ -184,6 +184,17 @@ static void free_container(struct container *c)
 	kfree(c);
 }
 
+/* A kernel keeps them for as long as it lives. */
+static void close_spill_files(struct vfs *vfs)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(vfs->storage.spill); i++) {
+		struct spill_file *file = &vfs->storage.spill[i];
+		if (file->size)
+			descriptor_cache_free_unnamed(&vfs->descriptors, file->fd);
+		*file = (struct spill_file){ 0 };
+	}
+}
+
 void machine_clear(void)
 {
 	struct kernel *k = machine.kernel;
@@ -194,6 +205,7 @@ void machine_clear(void)
 	k->ns_files = (struct path){ 0 };
 	for (int i = 0; i < 100 && threads_skip_to_next_deadline(); i++)
 		continue;
+	close_spill_files(k->vfs);
 	threads_end();
 	if (heap_quota.used != heap_bytes)
 		host_describe_blocks();
