@@ -8,6 +8,9 @@
 #include "base/core.h"
 #include "common/clock.h"
 
+/* A file that has changed within this time could change again, and keep its times. */
+enum { COARSEST_STAMP_S = 2 };
+
 /* Zeroed, it has ended. */
 struct cache_validity {
 	uint64_t generation, end_ns;

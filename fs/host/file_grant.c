@@ -7,8 +7,6 @@
 #include "fs/overlay/overlay.h"
 #include "fs/path.h"
 
-enum { COARSEST_STAMP_S = 2 };
-
 int file_grant_init(struct grant *grant, const struct view *view, host_inode_maker *inode_for)
 {
 	if (!S_ISREG(grant->root->type) || grant->immutable || grant->owner.engine)

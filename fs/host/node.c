@@ -261,7 +261,6 @@ static bool is_host_proc(int dir, const char *name)
 /* A file that has just changed may be how the host tells the guest of another change. */
 static void note_if_recent(const struct statx *st)
 {
-	enum { COARSEST_STAMP_S = 2 };
 	core.host_generation += st->stx_ctime.tv_sec + COARSEST_STAMP_S >=
 				(int64_t)(clock_now(CLOCK_REALTIME_COARSE) / NS_PER_SEC);
 }

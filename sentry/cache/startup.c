@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "common/heap.h"
+#include "fs/cache_validity.h"
 #include "fs/state.h"
 #include "sentry/cache/internal.h"
 #include "sentry/cache/script.h"
@@ -219,11 +220,10 @@ static bool run_memory_step(struct task *t, struct startup *s, struct file *f)
 /* A file that has just changed could change again, and keep its times. */
 static void add_input(struct startup *s, const struct inode *inode)
 {
-	enum { SETTLED_SECONDS = 2 };
 	const uint64_t facts[] = { inode->fs->dev,	inode->ino,	      inode->size,
 				   inode->mtime.tv_sec, inode->mtime.tv_nsec, inode->ctime.tv_sec,
 				   inode->ctime.tv_nsec };
-	if (!s->inputs || labs(inode->ctime.tv_sec - inode_now().tv_sec) < SETTLED_SECONDS)
+	if (!s->inputs || labs(inode->ctime.tv_sec - inode_now().tv_sec) < COARSEST_STAMP_S)
 		s->inputs = 0;
 	else
 		s->inputs = lookup_hash(s->inputs, 0, 0, 0, (const char *)facts, sizeof facts) | 1;
